@@ -1,0 +1,1 @@
+//! Reads cgroup v2 and reports throttling, pressure and OOM kills.

@@ -1,0 +1,1 @@
+//! Headroom's custom resources and stored formats.

@@ -1,0 +1,1 @@
+//! Resizes and reverts pods in place.

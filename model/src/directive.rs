@@ -1,0 +1,52 @@
+//! What the controller tells an agent, which has no Kubernetes permission to find it out.
+
+use std::time::Duration;
+
+use crate::{ContainerId, ContainerName, Namespace, PodUid, Ratio};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Directive {
+    /// All the node's pods, on each connection. It replaces what was said before.
+    Pods(Vec<PodDirective>),
+    Pod(PodDirective),
+    Forget(PodUid),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PodDirective {
+    pub uid: PodUid,
+    pub namespace: Namespace,
+    pub name: String,
+    pub containers: Vec<(ContainerId, ContainerName)>,
+    pub thresholds: Thresholds,
+    pub summary_interval: Duration,
+}
+
+impl PodDirective {
+    /// The interval for a pod that no directive names.
+    pub const DEFAULT_SUMMARY_INTERVAL: Duration = Duration::from_mins(1);
+}
+
+/// The levels at which episodes begin.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Thresholds {
+    /// Share of time stopped by a CPU quota.
+    pub throttled: Ratio,
+    /// Share of time waiting for a CPU.
+    pub cpu_pressure: Ratio,
+    /// Share of time stalled on memory.
+    pub memory_pressure: Ratio,
+    /// Unreclaimable memory as a share of the limit.
+    pub memory_near_limit: Ratio,
+}
+
+impl Default for Thresholds {
+    fn default() -> Self {
+        Self {
+            throttled: Ratio::percent(20),
+            cpu_pressure: Ratio::percent(40),
+            memory_pressure: Ratio::percent(10),
+            memory_near_limit: Ratio::percent(90),
+        }
+    }
+}

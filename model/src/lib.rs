@@ -1,0 +1,21 @@
+//! The words that Headroom's parts share: units, sizes, names, and what a node says and is told.
+
+mod directive;
+mod histogram;
+mod ids;
+mod quantity;
+mod report;
+mod signal;
+mod size;
+mod time;
+mod units;
+
+pub use directive::{Directive, PodDirective, Thresholds};
+pub use histogram::CpuHistogram;
+pub use ids::{ContainerId, ContainerName, Namespace, NodeName, PodUid};
+pub use quantity::{Quantity, QuantityError};
+pub use report::{ContainerState, CpuUsage, MemoryUsage, NodeState, Report, Summary, Usage};
+pub use signal::{Event, Evidence, Harm, OomScope, Phase, QuotaLevel};
+pub use size::{Allotment, Enforced, Limit, Limits, Size};
+pub use time::Timestamp;
+pub use units::{Amount, Bytes, Millicores, Ratio, Resource};

@@ -1,0 +1,171 @@
+//! Harm, as a node sees it.
+
+use std::{fmt, time::Duration};
+
+use crate::{Bytes, ContainerId, Enforced, Millicores, PodUid, Ratio, Resource};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Harm {
+    Throttled,
+    /// Waiting for a CPU that the quota does not explain.
+    CpuPressure,
+    MemoryPressure,
+    MemoryNearLimit,
+    OomKill,
+}
+
+impl Harm {
+    pub const ALL: [Self; 5] = [
+        Self::Throttled,
+        Self::CpuPressure,
+        Self::MemoryPressure,
+        Self::MemoryNearLimit,
+        Self::OomKill,
+    ];
+
+    pub const fn resource(self) -> Resource {
+        match self {
+            Self::Throttled | Self::CpuPressure => Resource::Cpu,
+            Self::MemoryPressure | Self::MemoryNearLimit | Self::OomKill => Resource::Memory,
+        }
+    }
+
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Throttled => "throttled",
+            Self::CpuPressure => "cpu_pressure",
+            Self::MemoryPressure => "memory_pressure",
+            Self::MemoryNearLimit => "memory_near_limit",
+            Self::OomKill => "oom_kill",
+        }
+    }
+}
+
+impl fmt::Display for Harm {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+/// Whose quota stopped the container.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum QuotaLevel {
+    Container,
+    Pod,
+}
+
+/// Whose memory ran out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OomScope {
+    Container,
+    Pod,
+    /// The node's, or that of a cgroup above the pod. A larger limit would not have helped.
+    Node,
+}
+
+/// The measurements behind an event.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Evidence {
+    Throttled {
+        level: QuotaLevel,
+        /// Of the scheduler periods in which it ran, those in which it used up its quota.
+        periods: Ratio,
+        /// Of wall time, the share for which it was stopped.
+        stalled: Ratio,
+        usage: Millicores,
+    },
+    CpuPressure {
+        /// Of wall time, the share in which a task waited for a CPU, throttling left out.
+        waiting: Ratio,
+        usage: Millicores,
+    },
+    MemoryPressure {
+        stalled: Ratio,
+        /// Memory that was evicted and had to be read back, per second.
+        refaulted: Bytes,
+        unreclaimable: Bytes,
+    },
+    MemoryNearLimit {
+        unreclaimable: Bytes,
+        /// Per second; zero when use is flat or falling.
+        growth: Bytes,
+    },
+    OomKill {
+        scope: OomScope,
+        processes: u32,
+    },
+}
+
+impl Evidence {
+    pub const fn harm(&self) -> Harm {
+        match self {
+            Self::Throttled { .. } => Harm::Throttled,
+            Self::CpuPressure { .. } => Harm::CpuPressure,
+            Self::MemoryPressure { .. } => Harm::MemoryPressure,
+            Self::MemoryNearLimit { .. } => Harm::MemoryNearLimit,
+            Self::OomKill { .. } => Harm::OomKill,
+        }
+    }
+}
+
+impl fmt::Display for Evidence {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::Throttled { level, periods, stalled, usage } => {
+                let by = if level == QuotaLevel::Pod { " by the pod's quota" } else { "" };
+                write!(
+                    f,
+                    "throttled{by} for {stalled} of the time ({periods} of periods), using {usage} CPU"
+                )
+            }
+            Self::CpuPressure { waiting, usage } => {
+                write!(f, "waiting for a CPU {waiting} of the time, using {usage} CPU")
+            }
+            Self::MemoryPressure { stalled, refaulted, unreclaimable } => write!(
+                f,
+                "stalled on memory {stalled} of the time, rereading {}/s, with {} unreclaimable",
+                refaulted.approximate(),
+                unreclaimable.approximate()
+            ),
+            Self::MemoryNearLimit { unreclaimable, growth } => write!(
+                f,
+                "near the memory limit with {} unreclaimable, growing {}/s",
+                unreclaimable.approximate(),
+                growth.approximate()
+            ),
+            Self::OomKill { scope, processes } => {
+                let place = match scope {
+                    OomScope::Container => "at the container's limit",
+                    OomScope::Pod => "at the pod's limit",
+                    OomScope::Node => "because the node ran out of memory",
+                };
+                let plural = if processes == 1 { "" } else { "es" };
+                write!(f, "OOM-killed {place} ({processes} process{plural})")
+            }
+        }
+    }
+}
+
+/// An OOM kill only begins. The other harms are episodes, which also end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    Began,
+    Ended,
+}
+
+/// The start or end of harm.
+///
+/// An episode belongs to the size under which it began. When the kernel's limit or weight for that
+/// resource changes, it ends, and a new one begins if the harm goes on.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Event {
+    pub pod: PodUid,
+    /// `None` when only the pod's cgroup shows the harm and the container cannot be told.
+    pub container: Option<ContainerId>,
+    pub phase: Phase,
+    pub evidence: Evidence,
+    /// The limits in force when it happened. Targets are computed from these, so a replay is harmless.
+    pub limits: Enforced,
+    /// How long ago it happened, so that no two clocks are ever compared.
+    pub age: Duration,
+}

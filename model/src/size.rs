@@ -1,0 +1,150 @@
+//! What a container is given, as the pod's spec says it and as the kernel enforces it.
+
+use std::fmt;
+
+use crate::{Amount, Bytes, Millicores};
+
+/// The request and limit of one resource. `None` is "not set", which differs from zero.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Allotment<A> {
+    pub request: Option<A>,
+    pub limit: Option<A>,
+}
+
+impl<A: Amount> Allotment<A> {
+    pub const fn new(request: A, limit: A) -> Self {
+        Self { request: Some(request), limit: Some(limit) }
+    }
+
+    pub const fn request_only(request: A) -> Self {
+        Self { request: Some(request), limit: None }
+    }
+
+    /// Combines the values that are set in both, and keeps the rest of `self`. So it never adds
+    /// or removes a value, just as a resize cannot.
+    pub fn merge(self, other: Self, combine: impl Fn(A, A) -> A) -> Self {
+        let merge = |ours: Option<A>, theirs: Option<A>| {
+            ours.map(|ours| theirs.map_or(ours, |theirs| combine(ours, theirs)))
+        };
+        Self { request: merge(self.request, other.request), limit: merge(self.limit, other.limit) }
+    }
+
+    pub fn at_least(self, floor: Self) -> Self {
+        self.merge(floor, A::max)
+    }
+
+    pub fn at_most(self, ceiling: Self) -> Self {
+        self.merge(ceiling, A::min)
+    }
+
+    /// Whether the request or the limit is smaller than `other`'s.
+    pub fn is_below(self, other: Self) -> bool {
+        self.at_least(other) != self
+    }
+}
+
+/// `100m/500m` is request and limit, and `-` is a value that is not set.
+impl<A: Amount> fmt::Display for Allotment<A> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let text = |value: Option<A>| value.map_or_else(|| "-".to_owned(), |set| set.to_string());
+        f.pad(&format!("{}/{}", text(self.request), text(self.limit)))
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Size {
+    pub cpu: Allotment<Millicores>,
+    pub memory: Allotment<Bytes>,
+}
+
+impl Size {
+    pub fn at_least(self, floor: Self) -> Self {
+        Self { cpu: self.cpu.at_least(floor.cpu), memory: self.memory.at_least(floor.memory) }
+    }
+
+    pub fn at_most(self, ceiling: Self) -> Self {
+        Self { cpu: self.cpu.at_most(ceiling.cpu), memory: self.memory.at_most(ceiling.memory) }
+    }
+
+    /// Whether any request or limit is smaller than `other`'s.
+    pub fn is_below(self, other: Self) -> bool {
+        self.at_least(other) != self
+    }
+}
+
+impl fmt::Display for Size {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "cpu {}, memory {}", self.cpu, self.memory)
+    }
+}
+
+/// The content of `cpu.max` or `memory.max`. Any limit is less than `Unlimited`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Limit<A> {
+    At(A),
+    Unlimited,
+}
+
+impl<A> Limit<A> {
+    pub fn amount(self) -> Option<A> {
+        match self {
+            Self::At(amount) => Some(amount),
+            Self::Unlimited => None,
+        }
+    }
+}
+
+impl<A: Amount> fmt::Display for Limit<A> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::At(amount) => fmt::Display::fmt(amount, f),
+            Self::Unlimited => f.pad("max"),
+        }
+    }
+}
+
+/// One cgroup's limits. `None` means that the file could not be read.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Limits {
+    pub cpu: Option<Limit<Millicores>>,
+    pub memory: Option<Limit<Bytes>>,
+}
+
+/// The limits on a container at both levels. The kubelet sets them one after the other, and has
+/// been known to miss the pod's.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Enforced {
+    pub container: Limits,
+    pub pod: Limits,
+}
+
+impl Enforced {
+    /// The tighter of the two levels, if either is known and set.
+    pub fn tightest<A: Amount>(&self) -> Option<A> {
+        A::enforced(&self.container).into_iter().chain(A::enforced(&self.pod)).min()?.amount()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn merging_never_adds_or_removes_a_value() {
+        let bare = Allotment::request_only(Millicores(100));
+        let full = Allotment::new(Millicores(50), Millicores(500));
+        assert_eq!(bare.at_least(full), bare);
+        assert_eq!(full.at_least(bare), Allotment::new(Millicores(100), Millicores(500)));
+    }
+
+    #[test]
+    fn the_tightest_limit_may_be_the_pods() {
+        let memory = |limit| Limits { cpu: None, memory: Some(limit) };
+        let enforced = Enforced {
+            container: memory(Limit::Unlimited),
+            pod: memory(Limit::At(Bytes::mib(64))),
+        };
+        assert_eq!(enforced.tightest(), Some(Bytes::mib(64)));
+        assert_eq!(enforced.tightest::<Millicores>(), None);
+    }
+}

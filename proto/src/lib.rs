@@ -1,0 +1,1 @@
+//! The wire contract between Headroom's agent and controller.

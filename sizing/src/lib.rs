@@ -1,0 +1,5 @@
+//! Every sizing decision, as a state machine with no I/O.
+
+pub mod recommend;
+pub mod schedule;
+pub mod settings;

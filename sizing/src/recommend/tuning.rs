@@ -1,0 +1,108 @@
+//! What a policy can say about how one container is sized. The `Default`s are the built-in layer.
+
+use std::time::Duration;
+
+use headroom_model::{Bytes, Millicores, Ratio};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Tuning {
+    pub cpu: ResourceTuning<Millicores>,
+    pub memory: ResourceTuning<Bytes>,
+    pub history: History,
+    /// The share of time for which a recommended CPU limit may be too low.
+    pub throttling_target: Ratio,
+    /// Sizes memory from CPU instead of from its own usage: this much per core.
+    pub memory_per_core: Option<Bytes>,
+    /// A memory limit is lowered no closer than this to what is in use.
+    pub decrease_usage_margin: Ratio,
+}
+
+impl Default for Tuning {
+    fn default() -> Self {
+        Self {
+            cpu: ResourceTuning {
+                percentile: Ratio::percent(95),
+                overhead: 0.2,
+                burst_sensitivity: 0.1,
+                min_allowed: Millicores(1),
+                max_allowed: None,
+                controlled: Controlled::RequestsOnly,
+                allow_decrease: true,
+                max_increase: None,
+                max_decrease: Ratio::percent(50),
+            },
+            memory: ResourceTuning {
+                percentile: Ratio::percent(99),
+                overhead: 0.3,
+                burst_sensitivity: 0.1,
+                min_allowed: Bytes::mib(4),
+                max_allowed: None,
+                controlled: Controlled::RequestsOnly,
+                allow_decrease: false,
+                max_increase: None,
+                max_decrease: Ratio::percent(30),
+            },
+            history: History::default(),
+            throttling_target: Ratio::percent(1),
+            memory_per_core: None,
+            decrease_usage_margin: Ratio::percent(10),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct ResourceTuning<A> {
+    pub percentile: Ratio,
+    /// Added on top of usage: 0.2 is 20%.
+    pub overhead: f64,
+    /// From 0, which ignores bursts, to 1.
+    pub burst_sensitivity: f64,
+    pub min_allowed: A,
+    /// Bounds requests and limits, planned or raised by the guard.
+    pub max_allowed: Option<A>,
+    pub controlled: Controlled,
+    pub allow_decrease: bool,
+    /// The largest planned rise in one change: 0.5 is 50%. `None` rises at once.
+    pub max_increase: Option<f64>,
+    /// The largest planned fall in one change.
+    pub max_decrease: Ratio,
+}
+
+/// Which values planned changes may touch. The guard is not bound by it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Controlled {
+    RequestsOnly,
+    RequestsAndLimits,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct History {
+    /// Usage older than this is not considered.
+    pub window: Duration,
+    /// The length of one data point.
+    pub step: Duration,
+    /// How many data points there must be before a recommendation is applied.
+    pub minimum_points: u32,
+}
+
+impl Default for History {
+    fn default() -> Self {
+        Self {
+            window: Duration::from_hours(7 * 24),
+            step: Duration::from_mins(5),
+            minimum_points: 48,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Prices {
+    pub per_core_hour: f64,
+    pub per_gib_hour: f64,
+}
+
+impl Default for Prices {
+    fn default() -> Self {
+        Self { per_core_hour: 0.031, per_gib_hour: 0.004 }
+    }
+}

@@ -1,0 +1,132 @@
+//! A policy with all its layers resolved. The `Default`s here are the built-in layer.
+
+use std::{collections::BTreeMap, num::NonZeroU32, time::Duration};
+
+use headroom_model::{ContainerName, PodDirective, Thresholds};
+
+use crate::{
+    recommend::{Prices, Tuning},
+    schedule::Schedule,
+};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Settings {
+    pub mode: Mode,
+    pub paused: bool,
+    /// For every container that `overrides` does not name.
+    pub containers: ContainerSettings,
+    pub overrides: BTreeMap<ContainerName, ContainerSettings>,
+    /// The least time between planned changes to one workload, before any back-off.
+    pub cooldown: Duration,
+    /// How much measured time a pod must spend unharmed before a change counts as good.
+    pub observation: Duration,
+    pub auto_revert: bool,
+    pub max_concurrent_resizes: NonZeroU32,
+    /// When planned changes may be made. `None` is any time.
+    pub schedule: Option<Schedule>,
+    /// Whether a resize may restart a container whose `resizePolicy` is `RestartContainer`.
+    pub allow_restart: bool,
+    pub thresholds: Thresholds,
+    pub prices: Prices,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            mode: Mode::Recommend,
+            paused: false,
+            containers: ContainerSettings::default(),
+            overrides: BTreeMap::new(),
+            cooldown: Duration::from_hours(1),
+            observation: Duration::from_mins(5),
+            auto_revert: true,
+            max_concurrent_resizes: NonZeroU32::MIN,
+            schedule: None,
+            allow_restart: false,
+            thresholds: Thresholds::default(),
+            prices: Prices::default(),
+        }
+    }
+}
+
+impl Settings {
+    pub fn container(&self, name: &ContainerName) -> &ContainerSettings {
+        self.overrides.get(name).unwrap_or(&self.containers)
+    }
+
+    /// Often enough that the policy's shortest period sees several summaries.
+    pub fn summary_interval(&self) -> Duration {
+        let canary = match self.mode {
+            Mode::Canary(canary) => canary.observation,
+            _ => self.observation,
+        };
+        (self.observation.min(canary) / 4)
+            .min(self.containers.tuning.history.step)
+            .clamp(Duration::from_secs(1), PodDirective::DEFAULT_SUMMARY_INTERVAL)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    /// Gathers history and says nothing.
+    Observe,
+    /// Publishes recommendations, and says what the guard would do.
+    Recommend,
+    /// Changes one pod per cooldown.
+    OneShot,
+    /// Changes some pods, watches them, then changes the rest.
+    Canary(Canary),
+    Auto,
+}
+
+impl Mode {
+    pub const fn changes_pods(self) -> bool {
+        !matches!(self, Self::Observe | Self::Recommend)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Canary {
+    /// The share of pods that go first, from 1 to 100. At least one does.
+    pub percentage: u8,
+    pub observation: Duration,
+    pub auto_promote: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ContainerSettings {
+    /// Neither sized nor guarded.
+    pub excluded: bool,
+    pub tuning: Tuning,
+    pub guard: GuardSettings,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct GuardSettings {
+    pub throttling: Reaction,
+    pub cpu_contention: Reaction,
+    /// Covers both pressure and a near miss.
+    pub memory_pressure: Reaction,
+    pub oom_kill: Reaction,
+    /// How long a raise must go unneeded before it is taken back a step.
+    pub step_back_after: Duration,
+}
+
+impl Default for GuardSettings {
+    fn default() -> Self {
+        Self {
+            throttling: Reaction::Grow,
+            cpu_contention: Reaction::Grow,
+            memory_pressure: Reaction::Grow,
+            oom_kill: Reaction::Grow,
+            step_back_after: Duration::from_hours(1),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reaction {
+    Grow,
+    /// Says what it would have done.
+    Report,
+}

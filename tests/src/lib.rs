@@ -1,0 +1,1 @@
+//! Tests that cross crates, and the workload that they run.

@@ -1,0 +1,1 @@
+//! Lab, image, manifests and demo.
