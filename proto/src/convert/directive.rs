@@ -1,0 +1,95 @@
+//! From controller to agent.
+
+use headroom_model::{Directive, PodDirective, Ratio, Thresholds};
+
+use super::{Invalid, Wire, duration, line, list, millis, name};
+use crate::{
+    FromController, Refusal,
+    v1::{self, controller_message::Kind},
+};
+
+impl Wire for FromController {
+    type Message = v1::ControllerMessage;
+
+    fn into_wire(self) -> v1::ControllerMessage {
+        let kind = match self {
+            Self::Directive(Directive::Pods(pods)) => {
+                Kind::Pods(v1::PodList { pods: pods.into_iter().map(Into::into).collect() })
+            }
+            Self::Directive(Directive::Pod(pod)) => Kind::Pod(pod.into()),
+            Self::Directive(Directive::Forget(pod)) => {
+                Kind::Forget(v1::Forget { pod_uid: pod.to_string() })
+            }
+            Self::Ack(sequence) => Kind::Ack(v1::Ack { sequence }),
+            Self::Refusal(Refusal { pod, reason }) => {
+                Kind::Refusal(v1::Refusal { pod_uid: pod.to_string(), reason })
+            }
+        };
+        v1::ControllerMessage { kind: Some(kind) }
+    }
+
+    fn from_wire(message: v1::ControllerMessage) -> Result<Option<Self>, Invalid> {
+        let Some(kind) = message.kind else { return Ok(None) };
+        Ok(Some(match kind {
+            Kind::Pods(wire) => Self::Directive(Directive::Pods(list("pods", wire.pods, pod)?)),
+            Kind::Pod(wire) => Self::Directive(Directive::Pod(pod(wire)?)),
+            Kind::Forget(wire) => {
+                Self::Directive(Directive::Forget(name("pod_uid", wire.pod_uid)?))
+            }
+            Kind::Ack(wire) => Self::Ack(wire.sequence),
+            Kind::Refusal(wire) => Self::Refusal(Refusal {
+                pod: name("pod_uid", wire.pod_uid)?,
+                reason: line(&wire.reason),
+            }),
+        }))
+    }
+}
+
+impl From<PodDirective> for v1::PodDirective {
+    fn from(pod: PodDirective) -> Self {
+        let containers = pod.containers.into_iter().map(|(id, name)| v1::NamedContainer {
+            container_id: id.to_string(),
+            name: name.to_string(),
+        });
+        Self {
+            pod_uid: pod.uid.to_string(),
+            namespace: pod.namespace.to_string(),
+            name: pod.name,
+            containers: containers.collect(),
+            thresholds: Some(v1::Thresholds {
+                throttled: Some(pod.thresholds.throttled.basis_points()),
+                cpu_pressure: Some(pod.thresholds.cpu_pressure.basis_points()),
+                memory_pressure: Some(pod.thresholds.memory_pressure.basis_points()),
+                memory_near_limit: Some(pod.thresholds.memory_near_limit.basis_points()),
+            }),
+            summary_interval_ms: millis(pod.summary_interval),
+        }
+    }
+}
+
+fn pod(wire: v1::PodDirective) -> Result<PodDirective, Invalid> {
+    Ok(PodDirective {
+        uid: name("pod_uid", wire.pod_uid)?,
+        namespace: name("namespace", wire.namespace)?,
+        name: name("name", wire.name)?,
+        containers: list("containers", wire.containers, |container| {
+            Ok((name("container_id", container.container_id)?, name("name", container.name)?))
+        })?,
+        thresholds: thresholds(wire.thresholds.unwrap_or_default()),
+        summary_interval: match wire.summary_interval_ms {
+            0 => PodDirective::DEFAULT_SUMMARY_INTERVAL,
+            set => duration(set),
+        },
+    })
+}
+
+fn thresholds(wire: v1::Thresholds) -> Thresholds {
+    let default = Thresholds::default();
+    let or = |points: Option<u32>, default| points.map_or(default, Ratio::from_basis_points);
+    Thresholds {
+        throttled: or(wire.throttled, default.throttled),
+        cpu_pressure: or(wire.cpu_pressure, default.cpu_pressure),
+        memory_pressure: or(wire.memory_pressure, default.memory_pressure),
+        memory_near_limit: or(wire.memory_near_limit, default.memory_near_limit),
+    }
+}

@@ -1,0 +1,88 @@
+//! What travels in each direction.
+
+use std::fmt;
+
+use headroom_model::{Directive, Event, PodUid, Report};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum FromAgent {
+    /// The first message on each connection.
+    Hello(Hello),
+    /// Sent again on each connection until it is acknowledged.
+    Event {
+        sequence: u64,
+        event: Event,
+    },
+    /// An event of a kind from a later release. There is nothing to do but acknowledge it.
+    UnknownEvent {
+        sequence: u64,
+    },
+    /// Sent once, and not acknowledged.
+    Report(Report),
+    Dropped(Dropped),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum FromController {
+    Directive(Directive),
+    /// Acknowledges every event up to this sequence number.
+    Ack(u64),
+    Refusal(Refusal),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Hello {
+    pub version: String,
+    pub session: Session,
+    pub lacks: Vec<KernelFeature>,
+}
+
+/// One run of an agent's process. Sequence numbers count from 1 in each.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Session(pub u64);
+
+impl fmt::Display for Session {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:016x}", self.0)
+    }
+}
+
+/// Something without which the agent sees less.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum KernelFeature {
+    Pressure,
+    CpuController,
+    MemoryController,
+    HierarchicalEvents,
+}
+
+impl KernelFeature {
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Pressure => "psi",
+            Self::CpuController => "cpu_controller",
+            Self::MemoryController => "memory_controller",
+            Self::HierarchicalEvents => "hierarchical_memory_events",
+        }
+    }
+}
+
+impl fmt::Display for KernelFeature {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+/// What full buffers have cost since the session began.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Dropped {
+    pub events: u64,
+    pub reports: u64,
+}
+
+/// A report about this pod was not believed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Refusal {
+    pub pod: PodUid,
+    pub reason: String,
+}

@@ -1,0 +1,86 @@
+//! The two ends of the stream, with the generated types kept out of sight.
+
+use std::{pin::Pin, sync::Arc};
+
+use tokio_stream::{Stream, StreamExt};
+use tonic::{Request, Response, Status, Streaming, transport::Channel};
+
+use crate::{FromAgent, FromController, MAX_MESSAGE_BYTES, Wire, v1};
+
+const AUTHORIZATION: &str = "authorization";
+const BEARER: &str = "Bearer ";
+
+/// The other side's messages, checked.
+#[derive(Debug)]
+pub struct Incoming<M: Wire>(Streaming<M::Message>);
+
+impl<M: Wire> Incoming<M> {
+    /// The next message of a known kind, or `None` once the other side has closed the stream.
+    /// One that breaks the contract gives `INVALID_ARGUMENT`. Safe to cancel.
+    pub async fn next(&mut self) -> Result<Option<M>, Status> {
+        while let Some(message) = self.0.message().await? {
+            let decoded = M::from_wire(message);
+            if let Some(known) = decoded.map_err(|why| Status::invalid_argument(why.to_string()))? {
+                return Ok(Some(known));
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// Opens the agent's end.
+pub async fn open(
+    channel: Channel,
+    token: &str,
+    outgoing: impl Stream<Item = FromAgent> + Send + 'static,
+) -> Result<Incoming<FromController>, Status> {
+    let mut credentials: tonic::metadata::AsciiMetadataValue =
+        format!("{BEARER}{token}")
+            .parse()
+            .map_err(|_| Status::unauthenticated("the token has characters that no token has"))?;
+    credentials.set_sensitive(true);
+    let mut request = Request::new(outgoing.map(Wire::into_wire));
+    request.metadata_mut().insert(AUTHORIZATION, credentials);
+    let mut client =
+        v1::feed_client::FeedClient::new(channel).max_decoding_message_size(MAX_MESSAGE_BYTES);
+    Ok(Incoming(client.exchange(request).await?.into_inner()))
+}
+
+/// The controller's end.
+pub trait Feed: Send + Sync + 'static {
+    type Outgoing: Stream<Item = Result<FromController, Status>> + Send + 'static;
+
+    /// Called for each agent that connects with a bearer token, which is yet to be reviewed.
+    fn accept(
+        &self,
+        token: String,
+        incoming: Incoming<FromAgent>,
+    ) -> impl Future<Output = Result<Self::Outgoing, Status>> + Send;
+}
+
+pub type FeedServer<F> = v1::feed_server::FeedServer<Typed<F>>;
+
+/// The service to add to a tonic server.
+pub fn server<F: Feed>(feed: F) -> FeedServer<F> {
+    FeedServer::from_arc(Arc::new(Typed(feed))).max_decoding_message_size(MAX_MESSAGE_BYTES)
+}
+
+#[derive(Debug)]
+pub struct Typed<F>(F);
+
+#[tonic::async_trait]
+impl<F: Feed> v1::feed_server::Feed for Typed<F> {
+    type ExchangeStream = Pin<Box<dyn Stream<Item = Result<v1::ControllerMessage, Status>> + Send>>;
+
+    async fn exchange(
+        &self,
+        request: Request<Streaming<v1::AgentMessage>>,
+    ) -> Result<Response<Self::ExchangeStream>, Status> {
+        let header = request.metadata().get(AUTHORIZATION).and_then(|value| value.to_str().ok());
+        let token = header.and_then(|value| value.strip_prefix(BEARER)).ok_or_else(|| {
+            Status::unauthenticated("send the agent's token as `authorization: Bearer TOKEN`")
+        })?;
+        let outgoing = self.0.accept(token.to_owned(), Incoming(request.into_inner())).await?;
+        Ok(Response::new(Box::pin(outgoing.map(|message| message.map(Wire::into_wire)))))
+    }
+}
