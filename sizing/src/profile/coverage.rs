@@ -1,0 +1,64 @@
+//! The wall time for which usage is known, however many replicas reported it.
+
+use std::time::Duration;
+
+use headroom_model::Timestamp;
+use serde::{Deserialize, Serialize};
+
+const CAPACITY: usize = 16;
+
+/// Summaries are timed on arrival, so those that adjoin can seem this far apart.
+pub(super) const JITTER: Duration = Duration::from_millis(500);
+
+/// Stretches of time that do not touch, oldest first.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Coverage(Vec<Stretch>);
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+struct Stretch {
+    from: Timestamp,
+    to: Timestamp,
+}
+
+impl Coverage {
+    /// How much of the time after `from` is known.
+    pub(crate) fn since(&self, from: Timestamp) -> Duration {
+        self.0.iter().map(|stretch| stretch.to.since(stretch.from.max(from))).sum()
+    }
+
+    pub(crate) fn end(&self) -> Option<Timestamp> {
+        self.0.last().map(|stretch| stretch.to)
+    }
+
+    pub(super) fn contains(&self, at: Timestamp) -> bool {
+        self.0.iter().any(|stretch| stretch.from < at && at <= stretch.to)
+    }
+
+    pub(super) fn record(&mut self, from: Timestamp, to: Timestamp) {
+        let first = self.0.partition_point(|stretch| stretch.to + JITTER < from);
+        let end = self.0.partition_point(|stretch| stretch.from <= to + JITTER).max(first);
+        let joined = self.0.drain(first..end).fold(Stretch { from, to }, |joined, stretch| {
+            Stretch { from: joined.from.min(stretch.from), to: joined.to.max(stretch.to) }
+        });
+        self.0.insert(first, joined);
+        if self.0.len() > CAPACITY {
+            self.close_smallest_gap();
+        }
+    }
+
+    pub(super) fn fill_from(&mut self, other: &Self) {
+        for stretch in &other.0 {
+            self.record(stretch.from, stretch.to);
+        }
+    }
+
+    /// Moves a stretch back to meet the one before it, so the total stays true and no time seems
+    /// fresher than it is. The newest stays where it is, since it is still growing.
+    fn close_smallest_gap(&mut self) {
+        let gap = |index: &usize| self.0[*index].from.since(self.0[index - 1].to);
+        if let Some(index) = (1..self.0.len() - 1).min_by_key(gap) {
+            let moved = self.0.remove(index);
+            self.0[index - 1].to = self.0[index - 1].to + moved.to.since(moved.from);
+        }
+    }
+}

@@ -1,0 +1,151 @@
+//! What one container of a workload has needed, over all its replicas, in a few kilobytes.
+
+#![expect(dead_code, reason = "the recommender does not read all of it yet")]
+
+mod checkpoint;
+mod coverage;
+mod level;
+mod peaks;
+mod rates;
+mod ring;
+mod runs;
+mod series;
+
+use std::time::Duration;
+
+use headroom_model::{Amount, Bytes, CpuUsage, Millicores, Ratio, Timestamp, Usage};
+use serde::{Deserialize, Serialize};
+
+pub use checkpoint::CheckpointError;
+use peaks::Peaks;
+use rates::Rates;
+use runs::Runs;
+use series::Series;
+
+/// The longest history window that a policy can ask for.
+const LONGEST_MEMORY: Duration = Duration::from_hours(30 * 24);
+
+/// The part of a container's life that a summary comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stage {
+    /// Not yet ready. It counts towards limits, not towards requests.
+    Startup,
+    Steady,
+    /// Any part of a Job's run.
+    Run,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Profile {
+    pub(crate) cpu: Demand<Millicores>,
+    pub(crate) memory: Demand<Bytes>,
+    pub(crate) rates: Rates,
+    /// The limits at which it was killed.
+    pub(crate) kills: Peaks<Bytes>,
+    /// Shared memory and tmpfs.
+    pub(crate) shared: Peaks<Bytes>,
+    /// `memory.current`, page cache and all.
+    pub(crate) charged: Peaks<Bytes>,
+    /// When the present image arrived. Earlier usage still counts, but gives no confidence.
+    pub(crate) trusted_from: Timestamp,
+    last_seen: Option<Timestamp>,
+}
+
+/// What was used of one resource, plus what the container was kept from using.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(bound = "")]
+pub(crate) struct Demand<A> {
+    pub(crate) steady: Series<A>,
+    pub(crate) runs: Runs<A>,
+    /// Of every stage.
+    pub(crate) peaks: Peaks<A>,
+}
+
+impl Profile {
+    /// Adds one replica's summary. Order does not matter.
+    pub fn record(&mut self, usage: &Usage, end: Timestamp, stage: Stage) {
+        let start = end - usage.span;
+        if let Some(cpu) = &usage.cpu {
+            self.cpu.record(cpu_demand(cpu), start, end, stage);
+            if stage != Stage::Startup {
+                self.rates.record(&cpu.rates, end);
+            }
+        }
+        if let Some(memory) = &usage.memory {
+            self.memory.record(unclipped(memory.peak, memory.stalled), start, end, stage);
+            for (peaks, amount) in
+                [(&mut self.shared, memory.shared), (&mut self.charged, memory.current)]
+            {
+                if let Some(amount) = amount {
+                    peaks.record(amount, end);
+                }
+            }
+        }
+        if usage.cpu.is_some() || usage.memory.is_some() {
+            self.last_seen = self.last_seen.max(Some(end));
+        }
+    }
+
+    /// Notes that `limit` was too little. It is kept apart from usage, so it never compounds.
+    pub fn record_oom(&mut self, limit: Bytes, at: Timestamp) {
+        self.kills.record(limit, at);
+        self.last_seen = self.last_seen.max(Some(at));
+    }
+
+    /// For a new image: usage is kept, but confidence must be earned again and old kills are void.
+    pub fn restart_confidence(&mut self, at: Timestamp) {
+        self.trusted_from = self.trusted_from.max(at);
+        self.kills.forget_before(at);
+    }
+
+    pub fn last_seen(&self) -> Option<Timestamp> {
+        self.last_seen
+    }
+
+    /// Takes from `older` the time that this profile knows nothing about.
+    pub fn absorb(&mut self, older: Self) {
+        for (ours, theirs) in [
+            (&mut self.kills, &older.kills),
+            (&mut self.shared, &older.shared),
+            (&mut self.charged, &older.charged),
+        ] {
+            theirs.entries().for_each(|(at, amount)| ours.record(amount, at));
+        }
+        self.cpu.fill_from(older.cpu);
+        self.memory.fill_from(older.memory);
+        self.rates.fill_from(older.rates);
+        self.restart_confidence(self.trusted_from.max(older.trusted_from));
+        self.last_seen = self.last_seen.max(older.last_seen);
+    }
+}
+
+impl<A: Amount> Demand<A> {
+    fn record(&mut self, amount: A, start: Timestamp, end: Timestamp, stage: Stage) {
+        self.peaks.record(amount, end);
+        match stage {
+            Stage::Startup => {}
+            Stage::Steady => self.steady.record(amount, start, end),
+            Stage::Run => self.runs.record(amount, start, end),
+        }
+    }
+
+    fn fill_from(&mut self, other: Self) {
+        for (at, amount) in other.peaks.entries() {
+            if !self.steady.coverage.contains(at) {
+                self.peaks.record(amount, at);
+            }
+        }
+        self.steady.fill_from(other.steady);
+        self.runs.fill_from(other.runs);
+    }
+}
+
+/// Waiting for a CPU counts for less than throttling, since threads also wait for each other.
+fn cpu_demand(cpu: &CpuUsage) -> Millicores {
+    unclipped(cpu.mean, cpu.stalled).scale(1.0 + cpu.waiting.map_or(0.0, Ratio::fraction))
+}
+
+/// What would have been used without the stall. Past a doubling that is a guess, so it stops there.
+fn unclipped<A: Amount>(used: A, stalled: Option<Ratio>) -> A {
+    stalled.map_or(used, |stalled| used.scale(1.0 / (1.0 - stalled.fraction().min(0.5))))
+}

@@ -1,0 +1,101 @@
+//! How CPU demand is spread from one sample to the next, which is what a quota acts on.
+
+use std::time::Duration;
+
+use headroom_model::{CpuHistogram, Millicores, Ratio, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use super::ring::Ring;
+
+const BUCKETS_KEPT: usize = 16;
+
+type Minutes = Ring<Tail, 120, 2>;
+type Hours = Ring<Tail, 7200, 2>;
+type Days = Ring<Tail, 172_800, 5>;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Rates {
+    minutes: Minutes,
+    hours: Hours,
+    days: Days,
+}
+
+impl Rates {
+    /// The rate that demand passed for at most `share` of the time, in every slot of the `span`
+    /// before `now`. Slots are judged apart so that quiet days do not dilute a busy one.
+    pub(crate) fn exceeded_for(
+        &self,
+        share: Ratio,
+        span: Duration,
+        now: Timestamp,
+    ) -> Option<Millicores> {
+        let slots = if span <= Minutes::REACH {
+            self.minutes.between(now - span, now)
+        } else if span <= Hours::REACH {
+            self.hours.between(now - span, now)
+        } else {
+            self.days.between(now - span, now)
+        };
+        slots.iter().filter_map(|tail| tail.exceeded_for(share)).max()
+    }
+
+    pub(super) fn record(&mut self, rates: &CpuHistogram, at: Timestamp) {
+        if rates.is_empty() {
+            return;
+        }
+        let slots = [self.minutes.slot(at), self.hours.slot(at), self.days.slot(at)];
+        for tail in slots.into_iter().flatten() {
+            for (bucket, millis) in rates.buckets() {
+                tail.add(bucket, millis as f32);
+            }
+        }
+    }
+
+    pub(super) fn fill_from(&mut self, other: Self) {
+        self.minutes.fill_from(other.minutes);
+        self.hours.fill_from(other.hours);
+        self.days.fill_from(other.days);
+    }
+}
+
+/// A histogram of few buckets, finest at the top: bucket and milliseconds, highest first.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+struct Tail(Vec<(u8, f32)>);
+
+impl Tail {
+    fn exceeded_for(&self, share: Ratio) -> Option<Millicores> {
+        let total: f64 = self.0.iter().map(|&(_, millis)| f64::from(millis)).sum();
+        let mut allowed = total * share.fraction();
+        let reached = self.0.iter().find(|&&(_, millis)| {
+            allowed -= f64::from(millis);
+            allowed < 0.0
+        });
+        reached.or(self.0.last()).map(|&(bucket, _)| CpuHistogram::upper_edge(bucket))
+    }
+
+    fn add(&mut self, bucket: u8, millis: f32) {
+        match self.0.binary_search_by(|(other, _)| bucket.cmp(other)) {
+            Ok(index) => self.0[index].1 += millis,
+            Err(index) => {
+                self.0.reserve_exact(1);
+                self.0.insert(index, (bucket, millis));
+            }
+        }
+        if self.0.len() > BUCKETS_KEPT {
+            self.fold_one_upwards();
+        }
+    }
+
+    /// Folds a bucket into the one above it, which can only overstate demand. It picks the one
+    /// that moves least: over a short distance, and with little time beside all that is above it.
+    fn fold_one_upwards(&mut self) {
+        let mut above = 0.0;
+        let errors = self.0.windows(2).map(|pair| {
+            above += pair[0].1;
+            f32::from(pair[0].0.abs_diff(pair[1].0)) * pair[1].1 / (above + pair[1].1)
+        });
+        if let Some((upper, _)) = errors.enumerate().min_by(|a, b| a.1.total_cmp(&b.1)) {
+            self.0[upper].1 += self.0.remove(upper + 1).1;
+        }
+    }
+}

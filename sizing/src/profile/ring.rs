@@ -1,0 +1,115 @@
+//! The latest slots of time of one width, aligned to the epoch.
+
+use std::time::Duration;
+
+use headroom_model::Timestamp;
+use serde::{Deserialize, Serialize};
+
+/// Up to `LENGTH` adjoining slots of `SECONDS` each. `T::default()` is a slot with no data.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Ring<T, const SECONDS: u64, const LENGTH: usize> {
+    /// The number of `slots[0]`, counted from the epoch.
+    first: u32,
+    slots: Vec<T>,
+}
+
+impl<T: Default + PartialEq, const SECONDS: u64, const LENGTH: usize> Ring<T, SECONDS, LENGTH> {
+    /// A span this long always fits, however it falls on the slots.
+    pub(super) const REACH: Duration = Duration::from_secs(SECONDS * (LENGTH as u64 - 1));
+
+    /// The slot that `at` falls in, unless it is too old to keep.
+    pub(super) fn slot(&mut self, at: Timestamp) -> Option<&mut T> {
+        self.numbered(Self::number(at))
+    }
+
+    /// Changes every slot that holds a part of `from..to`.
+    pub(super) fn update(&mut self, from: Timestamp, to: Timestamp, change: impl Fn(&mut T)) {
+        let last = Self::number_before(to);
+        let first = Self::number(from).max((last + 1).saturating_sub(LENGTH));
+        for number in (first.min(last)..=last).rev() {
+            self.numbered(number).map(&change);
+        }
+    }
+
+    /// The slots that hold a part of `from..to`, oldest first.
+    pub(super) fn between(&self, from: Timestamp, to: Timestamp) -> &[T] {
+        let index =
+            |number: usize| number.saturating_sub(self.first as usize).min(self.slots.len());
+        let slots = index(Self::number(from))..index(Self::number_before(to) + 1);
+        self.slots.get(slots).unwrap_or_default()
+    }
+
+    /// Takes `other`'s slots where this ring has no data.
+    pub(super) fn fill_from(&mut self, other: Self) {
+        for (number, theirs) in (other.first as usize..).zip(other.slots) {
+            if let Some(ours) = self.numbered(number).filter(|ours| **ours == T::default()) {
+                *ours = theirs;
+            }
+        }
+    }
+
+    fn number(at: Timestamp) -> usize {
+        // Half the range, so that no sum of a number and a length overflows.
+        (at.unix_seconds() / SECONDS).min(u64::from(u32::MAX / 2)) as usize
+    }
+
+    fn number_before(end: Timestamp) -> usize {
+        Self::number(end - Duration::from_millis(1))
+    }
+
+    fn numbered(&mut self, number: usize) -> Option<&mut T> {
+        let (first, end) = (self.first as usize, self.first as usize + self.slots.len());
+        if self.slots.is_empty() || number + 1 >= end + LENGTH {
+            self.slots.clear();
+            self.first = number as u32;
+        } else if number + LENGTH < end {
+            return None;
+        } else if number < first {
+            self.slots.reserve_exact(first - number);
+            self.slots.splice(..0, (number..first).map(|_| T::default()));
+            self.first = number as u32;
+        } else {
+            let expired = (number + 1).saturating_sub(first + LENGTH);
+            self.slots.drain(..expired);
+            self.first += expired as u32;
+        }
+        let index = number - self.first as usize;
+        if index >= self.slots.len() {
+            self.slots.reserve_exact(index + 1 - self.slots.len());
+            self.slots.resize_with(index + 1, T::default);
+        }
+        self.slots.get_mut(index)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #[test]
+        fn a_ring_holds_its_newest_slots_in_any_order_of_arrival(
+            seconds in prop::collection::vec(0..300_u64, 1..60),
+        ) {
+            let mut ring = Ring::<u32, 10, 8>::default();
+            let mut counts = BTreeMap::new();
+            for &second in &seconds {
+                if let Some(count) = ring.slot(Timestamp::from_unix_seconds(second)) {
+                    *count += 1;
+                }
+                *counts.entry(second / 10).or_insert(0) += 1;
+            }
+            let newest = *counts.keys().max().unwrap();
+            for slot in 0..30 {
+                let [from, to] = [slot * 10, slot * 10 + 10].map(Timestamp::from_unix_seconds);
+                let kept = counts.get(&slot).filter(|_| slot + 8 > newest);
+                prop_assert_eq!(ring.between(from, to).iter().sum::<u32>(), *kept.unwrap_or(&0));
+            }
+            prop_assert!(ring.slots.capacity() <= 8);
+        }
+    }
+}

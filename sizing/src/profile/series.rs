@@ -1,0 +1,62 @@
+//! One resource's steady use over time: in detail for the recent past, by the hour for a week.
+
+use std::time::Duration;
+
+use headroom_model::{Amount, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use super::{coverage::Coverage, level::Level, ring::Ring};
+
+type Highs<A, const SECONDS: u64, const LENGTH: usize> = Ring<Option<Level<A>>, SECONDS, LENGTH>;
+type Seconds<A> = Highs<A, 5, 61>;
+type Minutes<A> = Highs<A, 300, 73>;
+type Hours<A> = Highs<A, 3600, 193>;
+
+/// Each slot holds the most that any replica used in it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(bound = "")]
+pub(crate) struct Series<A> {
+    pub(crate) coverage: Coverage,
+    seconds: Seconds<A>,
+    minutes: Minutes<A>,
+    hours: Hours<A>,
+}
+
+impl<A: Amount> Series<A> {
+    /// The highs of the `span` before `now`, oldest first, in the finest slots that reach so far.
+    pub(crate) fn recent(&self, span: Duration, now: Timestamp) -> impl Iterator<Item = A> {
+        let from = now - span;
+        amounts(if span <= Seconds::<A>::REACH {
+            self.seconds.between(from, now)
+        } else if span <= Minutes::<A>::REACH {
+            self.minutes.between(from, now)
+        } else {
+            self.hours.between(from, now)
+        })
+    }
+
+    /// The high of each hour that holds a part of `from..to`, oldest first.
+    pub(crate) fn hourly(&self, from: Timestamp, to: Timestamp) -> impl Iterator<Item = A> {
+        amounts(self.hours.between(from, to))
+    }
+
+    pub(super) fn record(&mut self, amount: A, from: Timestamp, to: Timestamp) {
+        let level = Some(Level::of(amount));
+        let raise = |high: &mut Option<Level<A>>| *high = level.max(*high);
+        self.seconds.update(from, to, raise);
+        self.minutes.update(from, to, raise);
+        self.hours.update(from, to, raise);
+        self.coverage.record(from, to);
+    }
+
+    pub(super) fn fill_from(&mut self, other: Self) {
+        self.seconds.fill_from(other.seconds);
+        self.minutes.fill_from(other.minutes);
+        self.hours.fill_from(other.hours);
+        self.coverage.fill_from(&other.coverage);
+    }
+}
+
+fn amounts<A: Amount>(slots: &[Option<Level<A>>]) -> impl Iterator<Item = A> {
+    slots.iter().flatten().map(|level| level.amount())
+}

@@ -1,0 +1,174 @@
+//! The explanation of a recommendation: each rule that changed a value, and what it left.
+
+use std::fmt;
+
+use headroom_model::{Amount, Bytes, Millicores, Ratio, Resource};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Step {
+    pub part: Part,
+    pub rule: Rule,
+    /// The request or limit after this step.
+    pub value: Value,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Part {
+    Request,
+    Limit,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Value {
+    Cpu(Millicores),
+    Memory(Bytes),
+}
+
+/// Margins are shares of the value before them: 0.2 is 20%.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Rule {
+    NoData,
+    Recent { percentile: Ratio },
+    EarlierDays,
+    Runs { percentile: Ratio, count: usize },
+    External,
+    MemoryPerCore(Bytes),
+    Overhead(f64),
+    Bursts(f64),
+    Latest,
+    LowConfidence(Ratio),
+    Peak,
+    ThrottlingTarget(Ratio),
+    OriginalRatio,
+    OomKill { limit: Bytes },
+    FixedMemory,
+    InUse,
+    Rounded,
+    MinAllowed,
+    MaxAllowed,
+    RequestWithinLimit,
+    LimitCoversRequest,
+    Stale,
+    DecreaseNotAllowed,
+    SmallChange,
+    MaxIncrease,
+    MaxDecrease,
+}
+
+/// A request or limit being worked out, which notes each rule that changes it.
+pub(super) struct Working<'a, A> {
+    value: A,
+    part: Part,
+    steps: &'a mut Vec<Step>,
+}
+
+impl<'a, A: Amount> Working<'a, A> {
+    pub(super) fn start(steps: &'a mut Vec<Step>, part: Part, rule: Rule, value: A) -> Self {
+        let mut working = Self::resume(steps, part, value);
+        working.note(rule);
+        working
+    }
+
+    pub(super) fn resume(steps: &'a mut Vec<Step>, part: Part, value: A) -> Self {
+        Self { value, part, steps }
+    }
+
+    pub(super) fn value(&self) -> A {
+        self.value
+    }
+
+    pub(super) fn set(&mut self, rule: Rule, value: A) {
+        if value != self.value {
+            self.value = value;
+            self.note(rule);
+        }
+    }
+
+    pub(super) fn add_margin(&mut self, rule: fn(f64) -> Rule, margin: f64) {
+        self.at_least(rule(margin), self.value.scale(1.0 + margin));
+    }
+
+    pub(super) fn at_least(&mut self, rule: Rule, floor: impl Into<Option<A>>) {
+        self.set(rule, floor.into().map_or(self.value, |floor| self.value.max(floor)));
+    }
+
+    pub(super) fn at_most(&mut self, rule: Rule, ceiling: impl Into<Option<A>>) {
+        self.set(rule, ceiling.into().map_or(self.value, |ceiling| self.value.min(ceiling)));
+    }
+
+    fn note(&mut self, rule: Rule) {
+        let value = match A::RESOURCE {
+            Resource::Cpu => Value::Cpu(Millicores(self.value.get())),
+            Resource::Memory => Value::Memory(Bytes(self.value.get())),
+        };
+        self.steps.push(Step { part: self.part, rule, value });
+    }
+}
+
+/// As in `request 240m: plus 20% overhead`.
+impl fmt::Display for Step {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}: {}", self.part, self.value, self.rule)
+    }
+}
+
+impl fmt::Display for Part {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Request => "request",
+            Self::Limit => "limit",
+        })
+    }
+}
+
+impl fmt::Display for Value {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Cpu(amount) => amount.fmt(f),
+            Self::Memory(amount) => amount.approximate().fmt(f),
+        }
+    }
+}
+
+impl fmt::Display for Rule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match *self {
+            Self::Recent { percentile } => {
+                return write!(f, "covers {percentile} of recent usage");
+            }
+            Self::Runs { percentile, count } => {
+                return write!(f, "covers {percentile} of the peaks of runs ({count} known)");
+            }
+            Self::MemoryPerCore(bytes) => return write!(f, "{bytes} for each core requested"),
+            Self::Overhead(margin) => return write!(f, "plus {:.0}% overhead", margin * 100.0),
+            Self::Bursts(margin) => return write!(f, "plus {:.0}% for bursts", margin * 100.0),
+            Self::LowConfidence(confidence) => {
+                return write!(f, "lowered less while confidence is {confidence}");
+            }
+            Self::ThrottlingTarget(share) => {
+                return write!(f, "sub-second demand passes it for at most {share} of the time");
+            }
+            Self::OomKill { limit } => {
+                return write!(f, "killed for lack of memory at {}", limit.approximate());
+            }
+            Self::NoData => "kept, since no usage is known",
+            Self::EarlierDays => "the coming hours were busier on earlier days",
+            Self::External => "the VerticalPodAutoscaler's target",
+            Self::Latest => "covers the latest usage",
+            Self::Peak => "the highest usage seen, start-up included",
+            Self::OriginalRatio => "the original ratio of limit to request",
+            Self::FixedMemory => "covers the heap or shared memory that is fixed at start",
+            Self::InUse => "stays clear of the memory in use",
+            Self::Rounded => "rounded",
+            Self::MinAllowed => "raised to minAllowed",
+            Self::MaxAllowed => "capped by maxAllowed",
+            Self::RequestWithinLimit => "capped by the limit",
+            Self::LimitCoversRequest => "raised to the request",
+            Self::Stale => "not lowered without fresh usage",
+            Self::DecreaseNotAllowed => "not lowered, since allowDecrease is off",
+            Self::SmallChange => "kept, since the change is too small to be worth a resize",
+            Self::MaxIncrease => "held to maxIncreasePercent",
+            Self::MaxDecrease => "held to maxDecreasePercent",
+        })
+    }
+}
