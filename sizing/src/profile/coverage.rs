@@ -30,10 +30,6 @@ impl Coverage {
         self.0.last().map(|stretch| stretch.to)
     }
 
-    pub(super) fn contains(&self, at: Timestamp) -> bool {
-        self.0.iter().any(|stretch| stretch.from < at && at <= stretch.to)
-    }
-
     pub(super) fn record(&mut self, from: Timestamp, to: Timestamp) {
         let first = self.0.partition_point(|stretch| stretch.to + JITTER < from);
         let end = self.0.partition_point(|stretch| stretch.from <= to + JITTER).max(first);

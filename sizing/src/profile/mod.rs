@@ -1,7 +1,5 @@
 //! What one container of a workload has needed, over all its replicas, in a few kilobytes.
 
-#![expect(dead_code, reason = "the recommender does not read all of it yet")]
-
 mod checkpoint;
 mod coverage;
 mod level;
@@ -17,10 +15,10 @@ use headroom_model::{Amount, Bytes, CpuUsage, Millicores, Ratio, Timestamp, Usag
 use serde::{Deserialize, Serialize};
 
 pub use checkpoint::CheckpointError;
-use peaks::Peaks;
-use rates::Rates;
+pub(crate) use peaks::Peaks;
+pub(crate) use rates::Rates;
 use runs::Runs;
-use series::Series;
+pub(crate) use series::Series;
 
 /// The longest history window that a policy can ask for.
 const LONGEST_MEMORY: Duration = Duration::from_hours(30 * 24);
@@ -42,12 +40,8 @@ pub struct Profile {
     pub(crate) rates: Rates,
     /// The limits at which it was killed.
     pub(crate) kills: Peaks<Bytes>,
-    /// Shared memory and tmpfs.
-    pub(crate) shared: Peaks<Bytes>,
     /// `memory.current`, page cache and all.
     pub(crate) charged: Peaks<Bytes>,
-    /// When the present image arrived. Earlier usage still counts, but gives no confidence.
-    pub(crate) trusted_from: Timestamp,
     last_seen: Option<Timestamp>,
 }
 
@@ -57,8 +51,11 @@ pub struct Profile {
 pub(crate) struct Demand<A> {
     pub(crate) steady: Series<A>,
     pub(crate) runs: Runs<A>,
-    /// Of every stage.
-    pub(crate) peaks: Peaks<A>,
+    /// When the present image arrived. Earlier usage still counts, but gives no confidence.
+    pub(crate) trusted_from: Timestamp,
+    /// Of steady use and of runs.
+    peaks: Peaks<A>,
+    startups: Peaks<A>,
 }
 
 impl Profile {
@@ -73,13 +70,7 @@ impl Profile {
         }
         if let Some(memory) = &usage.memory {
             self.memory.record(unclipped(memory.peak, memory.stalled), start, end, stage);
-            for (peaks, amount) in
-                [(&mut self.shared, memory.shared), (&mut self.charged, memory.current)]
-            {
-                if let Some(amount) = amount {
-                    peaks.record(amount, end);
-                }
-            }
+            self.charged.record(memory.current.unwrap_or(memory.peak), end);
         }
         if usage.cpu.is_some() || usage.memory.is_some() {
             self.last_seen = self.last_seen.max(Some(end));
@@ -94,7 +85,8 @@ impl Profile {
 
     /// For a new image: usage is kept, but confidence must be earned again and old kills are void.
     pub fn restart_confidence(&mut self, at: Timestamp) {
-        self.trusted_from = self.trusted_from.max(at);
+        self.cpu.trusted_from = self.cpu.trusted_from.max(at);
+        self.memory.trusted_from = self.cpu.trusted_from;
         self.kills.forget_before(at);
     }
 
@@ -102,39 +94,39 @@ impl Profile {
         self.last_seen
     }
 
-    /// Takes from `older` the time that this profile knows nothing about.
+    /// Takes from `older` the time that this profile knows nothing about, and all its peaks.
     pub fn absorb(&mut self, older: Self) {
-        for (ours, theirs) in [
-            (&mut self.kills, &older.kills),
-            (&mut self.shared, &older.shared),
-            (&mut self.charged, &older.charged),
-        ] {
-            theirs.entries().for_each(|(at, amount)| ours.record(amount, at));
-        }
+        let trusted_from = self.cpu.trusted_from.max(older.cpu.trusted_from);
+        self.kills.merge(&older.kills);
+        self.charged.merge(&older.charged);
         self.cpu.fill_from(older.cpu);
         self.memory.fill_from(older.memory);
         self.rates.fill_from(older.rates);
-        self.restart_confidence(self.trusted_from.max(older.trusted_from));
+        self.restart_confidence(trusted_from);
         self.last_seen = self.last_seen.max(older.last_seen);
     }
 }
 
 impl<A: Amount> Demand<A> {
+    /// The highest use after `from`. A start-up counts however long ago it was, since the next
+    /// restart will need as much.
+    pub(crate) fn peak_since(&self, from: Timestamp) -> Option<A> {
+        self.peaks.since(from).max(self.startups.since(Timestamp::default()))
+    }
+
     fn record(&mut self, amount: A, start: Timestamp, end: Timestamp, stage: Stage) {
-        self.peaks.record(amount, end);
         match stage {
-            Stage::Startup => {}
+            Stage::Startup => return self.startups.record(amount, end),
             Stage::Steady => self.steady.record(amount, start, end),
             Stage::Run => self.runs.record(amount, start, end),
         }
+        self.peaks.record(amount, end);
     }
 
     fn fill_from(&mut self, other: Self) {
-        for (at, amount) in other.peaks.entries() {
-            if !self.steady.coverage.contains(at) {
-                self.peaks.record(amount, at);
-            }
-        }
+        // A peak's time may be later than the truth, so it cannot be told whether we cover it.
+        self.peaks.merge(&other.peaks);
+        self.startups.merge(&other.startups);
         self.steady.fill_from(other.steady);
         self.runs.fill_from(other.runs);
     }

@@ -32,12 +32,14 @@ impl<A: Amount> Peaks<A> {
         }
     }
 
-    pub(super) fn forget_before(&mut self, from: Timestamp) {
-        self.0.retain(|&(at, _)| at >= from);
+    pub(super) fn merge(&mut self, other: &Self) {
+        for &(at, level) in &other.0 {
+            self.record(level.amount(), at);
+        }
     }
 
-    pub(super) fn entries(&self) -> impl Iterator<Item = (Timestamp, A)> {
-        self.0.iter().map(|&(at, level)| (at, level.amount()))
+    pub(super) fn forget_before(&mut self, from: Timestamp) {
+        self.0.retain(|&(at, _)| at >= from);
     }
 
     /// Lets one peak stand for the next too, where that overstates least and for the least time.

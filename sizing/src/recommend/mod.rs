@@ -1,17 +1,22 @@
 //! Turns a profile into a size, and says how.
 
+mod estimate;
+mod knowledge;
+mod next;
+mod round;
 mod savings;
 mod steps;
+mod target;
 mod tuning;
 
 use std::time::Duration;
 
-use headroom_model::{Allotment, Amount, Bytes, Ratio, Size, Timestamp};
+use headroom_model::{Bytes, Ratio, Size, Timestamp};
 
-use crate::profile::{Demand, Profile};
+use crate::profile::Profile;
 pub use savings::{Grade, monthly_savings};
-use steps::Working;
 pub use steps::{Part, Rule, Step, Value};
+use target::Case;
 pub use tuning::{Controlled, History, Prices, ResourceTuning, Tuning};
 
 /// The container to be sized.
@@ -62,51 +67,34 @@ pub fn recommend(
     tuning: &Tuning,
     now: Timestamp,
 ) -> Result<Recommendation, Collecting> {
-    let history = tuning.history;
-    let have = profile.cpu.steady.coverage.since(profile.trusted_from.max(now - history.window));
-    let progress = Collecting { have, need: history.step * history.minimum_points };
-    if profile.last_seen().is_none() {
-        return Err(progress);
+    let cpu = Case::new(&profile.cpu, &tuning.cpu, subject, tuning.history, now);
+    let memory = Case::new(&profile.memory, &tuning.memory, subject, tuning.history, now);
+    // One resource that cannot be measured must not hold back the other.
+    let known = std::cmp::max_by_key(cpu.known, memory.known, |known| known.progress.have);
+    let kill = profile.kills.since(now - tuning.history.window);
+    if !(cpu.known.has_usage || memory.known.has_usage || kill.is_some()) {
+        return Err(known.progress);
     }
-    let (mut cpu_steps, mut memory_steps) = (Vec::new(), Vec::new());
-    let current = subject.current;
-    let target = Size {
-        cpu: size(&profile.cpu, current.cpu, &tuning.cpu, history, now, &mut cpu_steps),
-        memory: size(
-            &profile.memory,
-            current.memory,
-            &tuning.memory,
-            history,
-            now,
-            &mut memory_steps,
-        ),
-    };
-    let collecting = (have < progress.need).then_some(progress);
-    let confidence = Ratio::of(have.as_secs(), history.window.as_secs()).unwrap_or_default();
-    let next = if collecting.is_some() { current } else { target };
-    let grade = Grade::of(current, target);
-    Ok(Recommendation { target, next, confidence, collecting, cpu_steps, memory_steps, grade })
-}
 
-fn size<A: Amount>(
-    demand: &Demand<A>,
-    current: Allotment<A>,
-    tuning: &ResourceTuning<A>,
-    history: History,
-    now: Timestamp,
-    steps: &mut Vec<Step>,
-) -> Allotment<A> {
-    let (Some(request), Some(high)) =
-        (current.request, demand.steady.recent(history.window, now).max())
-    else {
-        return current;
+    let mut cpu = cpu.plan(&profile.rates, tuning.throttling_target);
+    let from_cpu = tuning.memory_per_core.zip(cpu.basis());
+    let mut memory = memory.plan(from_cpu, subject.fixed_memory, kill);
+    memory.keep_clear_of(&profile.charged, tuning.decrease_usage_margin);
+
+    let target = Size { cpu: cpu.target, memory: memory.target };
+    let collecting = known.collecting();
+    let resizing = cpu.is_due() || memory.is_due();
+    let next = match collecting {
+        Some(_) => subject.current,
+        None => Size { cpu: cpu.next(resizing), memory: memory.next(resizing) },
     };
-    let mut working = Working::start(steps, Part::Request, Rule::Peak, high);
-    working.add_margin(Rule::Overhead, tuning.overhead);
-    working.set(Rule::Rounded, working.value().round_up_to(A::UNIT));
-    working.at_least(Rule::DecreaseNotAllowed, (!tuning.allow_decrease).then_some(request));
-    working.at_least(Rule::MinAllowed, tuning.min_allowed);
-    working.at_most(Rule::MaxAllowed, tuning.max_allowed);
-    working.at_most(Rule::RequestWithinLimit, current.limit);
-    Allotment { request: Some(working.value()), ..current }
+    Ok(Recommendation {
+        target,
+        next,
+        confidence: known.confidence,
+        collecting,
+        cpu_steps: cpu.steps,
+        memory_steps: memory.steps,
+        grade: Grade::of(subject.current, target),
+    })
 }

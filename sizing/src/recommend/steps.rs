@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use headroom_model::{Amount, Bytes, Millicores, Ratio, Resource};
+use headroom_model::{Allotment, Amount, Bytes, Millicores, Ratio, Resource};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Step {
@@ -16,6 +16,23 @@ pub struct Step {
 pub enum Part {
     Request,
     Limit,
+}
+
+impl Part {
+    pub(super) fn of<A>(self, allotment: Allotment<A>) -> Option<A> {
+        match self {
+            Self::Request => allotment.request,
+            Self::Limit => allotment.limit,
+        }
+    }
+
+    /// It is set in multiples of this.
+    pub(super) fn step<A: Amount>(self) -> A {
+        match self {
+            Self::Request => A::UNIT,
+            Self::Limit => A::LIMIT_STEP,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,9 +52,11 @@ pub enum Rule {
     MemoryPerCore(Bytes),
     Overhead(f64),
     Bursts(f64),
+    TypicalHour,
     Latest,
     LowConfidence(Ratio),
     Peak,
+    Headroom(f64),
     ThrottlingTarget(Ratio),
     OriginalRatio,
     OomKill { limit: Bytes },
@@ -46,6 +65,7 @@ pub enum Rule {
     Rounded,
     MinAllowed,
     MaxAllowed,
+    GrowthCeiling,
     RequestWithinLimit,
     LimitCoversRequest,
     Stale,
@@ -75,6 +95,10 @@ impl<'a, A: Amount> Working<'a, A> {
 
     pub(super) fn value(&self) -> A {
         self.value
+    }
+
+    pub(super) fn part(&self) -> Part {
+        self.part
     }
 
     pub(super) fn set(&mut self, rule: Rule, value: A) {
@@ -142,6 +166,9 @@ impl fmt::Display for Rule {
             Self::MemoryPerCore(bytes) => return write!(f, "{bytes} for each core requested"),
             Self::Overhead(margin) => return write!(f, "plus {:.0}% overhead", margin * 100.0),
             Self::Bursts(margin) => return write!(f, "plus {:.0}% for bursts", margin * 100.0),
+            Self::Headroom(margin) => {
+                return write!(f, "plus {:.0}%, since passing it is fatal", margin * 100.0);
+            }
             Self::LowConfidence(confidence) => {
                 return write!(f, "lowered less while confidence is {confidence}");
             }
@@ -152,15 +179,19 @@ impl fmt::Display for Rule {
                 return write!(f, "killed for lack of memory at {}", limit.approximate());
             }
             Self::NoData => "kept, since no usage is known",
-            Self::EarlierDays => "the coming hours were busier on earlier days",
+            Self::EarlierDays => "earlier days always needed this much at about this time",
             Self::External => "the VerticalPodAutoscaler's target",
+            Self::TypicalHour => "covers the peak of a typical hour of the last day",
             Self::Latest => "covers the latest usage",
             Self::Peak => "the highest usage seen, start-up included",
-            Self::OriginalRatio => "the original ratio of limit to request",
+            Self::OriginalRatio => {
+                "kept in its original ratio to the request, since peaks are not known"
+            }
             Self::FixedMemory => "covers the heap or shared memory that is fixed at start",
             Self::InUse => "stays clear of the memory in use",
             Self::Rounded => "rounded",
             Self::MinAllowed => "raised to minAllowed",
+            Self::GrowthCeiling => "capped at four times the original; set maxAllowed to go higher",
             Self::MaxAllowed => "capped by maxAllowed",
             Self::RequestWithinLimit => "capped by the limit",
             Self::LimitCoversRequest => "raised to the request",

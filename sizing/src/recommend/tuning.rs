@@ -21,9 +21,9 @@ impl Default for Tuning {
     fn default() -> Self {
         Self {
             cpu: ResourceTuning {
-                percentile: Ratio::percent(95),
-                overhead: 0.2,
-                burst_sensitivity: 0.1,
+                percentile: Ratio::percent(90),
+                overhead: 0.08,
+                burst_sensitivity: 0.05,
                 min_allowed: Millicores(1),
                 max_allowed: None,
                 controlled: Controlled::RequestsOnly,
@@ -33,8 +33,8 @@ impl Default for Tuning {
             },
             memory: ResourceTuning {
                 percentile: Ratio::percent(99),
-                overhead: 0.3,
-                burst_sensitivity: 0.1,
+                overhead: 0.05,
+                burst_sensitivity: 0.3,
                 min_allowed: Bytes::mib(4),
                 max_allowed: None,
                 controlled: Controlled::RequestsOnly,
@@ -55,7 +55,7 @@ pub struct ResourceTuning<A> {
     pub percentile: Ratio,
     /// Added on top of usage: 0.2 is 20%.
     pub overhead: f64,
-    /// From 0, which ignores bursts, to 1.
+    /// How much of usage's swing from hour to hour is added on top, from 0 to 1.
     pub burst_sensitivity: f64,
     pub min_allowed: A,
     /// Bounds requests and limits, planned or raised by the guard.

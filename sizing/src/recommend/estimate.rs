@@ -1,0 +1,89 @@
+//! The request that usage calls for. docs/recommendations.md gives the reason for each rule.
+
+use std::time::Duration;
+
+use headroom_model::{Amount, Ratio, Resource, Timestamp};
+
+use super::{History, Part, Rule, Step, steps::Working, target::Case};
+use crate::profile::Series;
+
+const HOUR: Duration = Duration::from_hours(1);
+const DAY: Duration = Duration::from_hours(24);
+const RECENT_CPU: Duration = Duration::from_hours(4);
+/// CPU use that has held for this long is a new level, not a burst.
+const SUSTAINED: Duration = Duration::from_mins(15);
+
+impl History {
+    /// The span that the percentile is taken over. Too little CPU slows a container for a while,
+    /// so CPU follows the last hours. Too little memory can kill it, so memory forgets slowly.
+    pub(super) fn recent<A: Amount>(self) -> Duration {
+        match A::RESOURCE {
+            Resource::Cpu => RECENT_CPU.min(self.window),
+            Resource::Memory => self.window,
+        }
+    }
+}
+
+pub(super) fn request<'s, A: Amount>(
+    case: &Case<'_, A>,
+    steps: &'s mut Vec<Step>,
+) -> Working<'s, A> {
+    let Case { demand, tuning, history, now, .. } = *case;
+    let (percentile, window) = (tuning.percentile, history.window);
+    let runs: Vec<A> = demand.runs.since(now - window).collect();
+    if let Some(peak) = quantile(runs.clone(), percentile) {
+        let rule = Rule::Runs { percentile, count: runs.len() };
+        let mut request = Working::start(steps, Part::Request, rule, peak);
+        request.add_margin(Rule::Overhead, tuning.overhead);
+        return request;
+    }
+
+    let series = &demand.steady;
+    // Usage that has stopped coming is read as it last stood.
+    let last = series.coverage.end().map_or(now, |end| end.min(now));
+    let highs = |span: Duration| series.recent(span.min(last.since(now - window)), last);
+    let usual = quantile(highs(history.recent::<A>()).collect(), percentile).unwrap_or_default();
+    let mut request = Working::start(steps, Part::Request, Rule::Recent { percentile }, usual);
+    let day: Vec<A> = highs(DAY).collect();
+    let swing = swing(&day);
+    match A::RESOURCE {
+        Resource::Cpu => {
+            request.at_least(Rule::TypicalHour, quantile(day, Ratio::percent(50)));
+            request.at_least(Rule::Latest, highs(SUSTAINED).min());
+        }
+        Resource::Memory => request.at_least(Rule::Latest, highs(HOUR).max()),
+    }
+    request.add_margin(Rule::Overhead, tuning.overhead);
+    request.add_margin(Rule::Bursts, (tuning.burst_sensitivity * swing).min(1.0));
+    request.at_least(Rule::EarlierDays, recurring(series, window, now));
+    request
+}
+
+/// The least value that `share` of the values do not pass.
+fn quantile<A: Amount>(mut values: Vec<A>, share: Ratio) -> Option<A> {
+    let last = values.len().checked_sub(1)?;
+    let rank = (values.len() * share.basis_points() as usize).div_ceil(10_000);
+    Some(*values.select_nth_unstable(rank.saturating_sub(1).min(last)).1)
+}
+
+/// The mean change from one high to the next, as a share of the mean high.
+fn swing<A: Amount>(highs: &[A]) -> f64 {
+    let change: f64 =
+        highs.windows(2).map(|pair| pair[0].get().abs_diff(pair[1].get()) as f64).sum();
+    let total: f64 = highs.iter().map(|high| high.get() as f64).sum();
+    change / total.max(1.0)
+}
+
+/// What this hour or the next reached on every earlier day of this kind, weekday or weekend.
+/// A single spike is not a pattern, so the lowest of those days counts.
+fn recurring<A: Amount>(series: &Series<A>, window: Duration, now: Timestamp) -> Option<A> {
+    let days = (1..=7).map(|ago| DAY * ago).take_while(|&ago| ago <= window).map(|ago| now - ago);
+    let high = |then: Timestamp| series.hourly(then, then + HOUR + Duration::from_millis(1)).max();
+    let alike = days.clone().filter(|&then| is_weekend(then) == is_weekend(now));
+    alike.filter_map(high).min().or_else(|| days.filter_map(high).min())
+}
+
+/// In UTC. The epoch was a Thursday.
+fn is_weekend(at: Timestamp) -> bool {
+    (at.unix_seconds() / DAY.as_secs() + 3) % 7 >= 5
+}

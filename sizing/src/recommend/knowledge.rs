@@ -1,0 +1,84 @@
+//! How far the history of one resource can be trusted.
+
+use std::time::Duration;
+
+use headroom_model::{Amount, Ratio, Timestamp};
+
+use super::{Collecting, History};
+use crate::profile::Demand;
+
+/// By then each hour of the day has been seen twice.
+const FULL_CONFIDENCE: Duration = Duration::from_hours(48);
+const RUNS_FOR_FULL_CONFIDENCE: u32 = 10;
+const RUNS_NEEDED: u32 = 3;
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Knowledge {
+    pub(super) has_usage: bool,
+    pub(super) progress: Collecting,
+    pub(super) confidence: Ratio,
+    /// There is enough usage, and it is recent enough, to lower something.
+    pub(super) may_lower: bool,
+}
+
+impl Knowledge {
+    /// For a size that another recommender has worked out.
+    pub(super) fn given(history: History) -> Self {
+        let need = history.needed();
+        let progress = Collecting { have: need, need };
+        Self { has_usage: true, progress, confidence: Ratio::ONE, may_lower: true }
+    }
+
+    pub(super) fn of<A: Amount>(demand: &Demand<A>, history: History, now: Timestamp) -> Self {
+        let from = now - history.window;
+        let trusted_from = from.max(demand.trusted_from);
+        if demand.runs.since(from).next().is_some() {
+            return Self::of_runs(demand.runs.since(trusted_from).count() as u32, history);
+        }
+        let coverage = &demand.steady.coverage;
+        let (have, need) = (coverage.since(trusted_from), history.needed());
+        let is_live = coverage.end().is_some_and(|end| now.since(end) <= history.stale_after());
+        // After a gap, the first few summaries say little about recent usage.
+        let recent = history.recent::<A>();
+        let is_representative = coverage.since(now - recent) >= need.min(recent) / 2;
+        let full = FULL_CONFIDENCE.min(history.attainable()).max(need);
+        Self {
+            has_usage: !coverage.since(from).is_zero(),
+            progress: Collecting { have, need },
+            confidence: Ratio::of(have.as_millis() as u64, full.as_millis() as u64)
+                .unwrap_or_default(),
+            may_lower: have >= need && is_live && is_representative,
+        }
+    }
+
+    /// Each run is one data point, however short. No run is stale, since Jobs are mostly idle.
+    fn of_runs(runs: u32, history: History) -> Self {
+        let needed = history.minimum_points.clamp(1, RUNS_NEEDED);
+        let [have, need] = [runs, needed].map(|points| history.step.saturating_mul(points));
+        Self {
+            has_usage: true,
+            progress: Collecting { have, need },
+            confidence: Ratio::of(runs.into(), RUNS_FOR_FULL_CONFIDENCE.into()).unwrap_or_default(),
+            may_lower: runs >= needed,
+        }
+    }
+
+    pub(super) fn collecting(self) -> Option<Collecting> {
+        (self.progress.have < self.progress.need).then_some(self.progress)
+    }
+}
+
+impl History {
+    /// The latest summary is always on its way, so a window is never quite full.
+    fn attainable(self) -> Duration {
+        self.window / 10 * 9
+    }
+
+    fn needed(self) -> Duration {
+        self.step.saturating_mul(self.minimum_points).min(self.attainable())
+    }
+
+    pub(super) fn stale_after(self) -> Duration {
+        self.step.saturating_mul(3).max(Duration::from_mins(5)).min(self.window / 2)
+    }
+}

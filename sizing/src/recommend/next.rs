@@ -1,0 +1,142 @@
+//! How far to move towards a target in one resize, if at all.
+
+use headroom_model::{Allotment, Amount, Bytes, Millicores, Ratio, Resource};
+
+use super::{Part, Rule, Step, round::round_up, steps::Working, target::Case};
+use crate::profile::Peaks;
+
+/// A request rises once it is this share under its target. A limit rises at any shortfall.
+const RISE_BAND: f64 = 0.05;
+/// A value falls once its target is this share under it.
+const FALL_BAND: f64 = 0.1;
+
+/// A target, with all that is needed to step towards it.
+pub(super) struct Plan<'a, A> {
+    case: Case<'a, A>,
+    pub(super) target: Allotment<A>,
+    pub(super) steps: Vec<Step>,
+    /// The request that usage calls for, even if the container has none or its limit is lower.
+    wanted: Option<A>,
+    /// No rule, not even `maxAllowed`, cuts the limit to less.
+    least_safe_limit: Option<A>,
+}
+
+impl Plan<'_, Millicores> {
+    pub(super) fn basis(&self) -> Option<Millicores> {
+        self.wanted.filter(|_| self.case.known.has_usage)
+    }
+}
+
+impl Plan<'_, Bytes> {
+    /// A limit under what is in use is refused by the kubelet, or else kills the container.
+    pub(super) fn keep_clear_of(&mut self, charged: &Peaks<Bytes>, margin: Ratio) {
+        let in_use = charged.since(self.case.now - self.case.history.stale_after());
+        let clear = in_use.map(|in_use| in_use.scale(1.0 + margin.fraction()));
+        self.least_safe_limit = clear.max(self.case.observed_peak()).map(round_up);
+    }
+}
+
+impl<'a, A: Amount> Plan<'a, A> {
+    /// A limit that `wanted` does not set stays as it is.
+    pub(super) fn new(case: Case<'a, A>, wanted: Allotment<A>, mut steps: Vec<Step>) -> Self {
+        let limit = wanted.limit.or(case.current.limit);
+        let request = wanted.request.map(|request| within(limit, request, &mut steps));
+        let target = Allotment { request, limit };
+        Self { case, target, steps, wanted: wanted.request, least_safe_limit: None }
+    }
+
+    /// Whether this resource alone is worth a resize.
+    pub(super) fn is_due(&self) -> bool {
+        self.step_all(false, &mut Vec::new()) != self.case.current
+    }
+
+    /// Once the pod is `resizing` anyway, small corrections are free, and put off the next resize.
+    pub(super) fn next(&mut self, resizing: bool) -> Allotment<A> {
+        let mut steps = std::mem::take(&mut self.steps);
+        let next = self.step_all(resizing, &mut steps);
+        self.steps = steps;
+        next
+    }
+
+    fn step_all(&self, resizing: bool, steps: &mut Vec<Step>) -> Allotment<A> {
+        let request = self.step(Part::Request, resizing, steps).map(|request| request.value());
+        let limit = match self.step(Part::Limit, resizing, steps) {
+            Some(mut limit) if self.case.controls_limit() => {
+                // A request that falls more slowly than its limit holds the limit up.
+                if request > Some(limit.value()) {
+                    let covering = request.map(|request| request.round_up_to(A::LIMIT_STEP));
+                    limit.at_least(Rule::LimitCoversRequest, covering.min(self.case.current.limit));
+                }
+                Some(limit.value())
+            }
+            _ => self.case.current.limit,
+        };
+        Allotment { request: request.map(|request| within(limit, request, steps)), limit }
+    }
+
+    fn step<'s>(
+        &self,
+        part: Part,
+        resizing: bool,
+        steps: &'s mut Vec<Step>,
+    ) -> Option<Working<'s, A>> {
+        let current = part.of(self.case.current)?;
+        let mut next = Working::resume(steps, part, part.of(self.target)?);
+        if next.value() == current {
+            return Some(next);
+        }
+        if next.value() > current {
+            self.cap_rise(&mut next, current);
+        } else {
+            self.cap_fall(&mut next, current);
+        }
+        if !resizing && is_small(part, current, part.of(self.target)?) {
+            next.set(Rule::SmallChange, current);
+        }
+        if !self.case.is_within_bounds(next.value()) {
+            self.case.bound(&mut next);
+        }
+        if !self.case.known.may_lower {
+            next.at_least(Rule::Stale, current);
+        }
+        if part == Part::Limit {
+            next.at_least(Rule::InUse, self.least_safe_limit.min(Some(current)));
+        }
+        Some(next)
+    }
+
+    fn cap_rise(&self, next: &mut Working<'_, A>, current: A) {
+        let Some(most) = self.case.tuning.max_increase else { return };
+        let step = next.part().step();
+        let smallest_rise = current.round_down_to(step) + step;
+        let cap = A::new((current.get() as f64 * (1.0 + most)) as u64).round_down_to(step);
+        next.at_most(Rule::MaxIncrease, cap.max(smallest_rise));
+    }
+
+    fn cap_fall(&self, next: &mut Working<'_, A>, current: A) {
+        if !self.case.tuning.allow_decrease {
+            return next.set(Rule::DecreaseNotAllowed, current);
+        }
+        let step = next.part().step();
+        let smallest_fall = current.round_up_to(step) - step;
+        let cap = current.scale(1.0 - self.case.tuning.max_decrease.fraction());
+        next.at_least(Rule::MaxDecrease, round_up(cap).round_up_to(step).min(smallest_fall));
+    }
+}
+
+fn is_small<A: Amount>(part: Part, current: A, target: A) -> bool {
+    if target > current {
+        return part == Part::Request && target <= current.scale(1.0 + RISE_BAND);
+    }
+    let not_worth_freeing = match A::RESOURCE {
+        Resource::Cpu => Millicores(5).get(),
+        Resource::Memory => Bytes::mib(8).get(),
+    };
+    target >= current.scale(1.0 - FALL_BAND) || (current - target).get() < not_worth_freeing
+}
+
+fn within<A: Amount>(limit: Option<A>, request: A, steps: &mut Vec<Step>) -> A {
+    let mut request = Working::resume(steps, Part::Request, request);
+    request.at_most(Rule::RequestWithinLimit, limit);
+    request.value()
+}

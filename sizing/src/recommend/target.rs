@@ -1,0 +1,221 @@
+//! The request and limit that one resource is heading for.
+
+use headroom_model::{Allotment, Amount, Bytes, Millicores, Ratio, Timestamp};
+
+use super::{
+    Controlled, FixedMemory, History, Part, ResourceTuning, Rule, Step, Subject, estimate,
+    knowledge::Knowledge, next::Plan, round::round_up, steps::Working,
+};
+use crate::profile::{Demand, Rates};
+
+/// Keeps a memory limit's peak clear of the level at which the guard calls it a near miss.
+const MEMORY_HEADROOM: f64 = 0.2;
+/// Over a limit that was too little, and over a heap for the memory that lies outside it.
+const KNOWN_NEED_FACTOR: f64 = 1.25;
+/// Without `maxAllowed`, a leak or a busy loop would raise its own limit for ever.
+const GROWTH_FACTOR: f64 = 4.0;
+
+/// All that bears on one resource of one container.
+#[derive(Clone, Copy)]
+pub(super) struct Case<'a, A> {
+    pub(super) demand: &'a Demand<A>,
+    pub(super) tuning: &'a ResourceTuning<A>,
+    pub(super) history: History,
+    pub(super) now: Timestamp,
+    pub(super) known: Knowledge,
+    pub(super) current: Allotment<A>,
+    original: Allotment<A>,
+    external: Option<A>,
+}
+
+impl<'a> Case<'a, Millicores> {
+    pub(super) fn plan(self, rates: &Rates, throttling_target: Ratio) -> Plan<'a, Millicores> {
+        let mut steps = Vec::new();
+        let request = self.estimate(&mut steps).map(|request| self.settle(request));
+        let limit = self.peak(&mut steps).map(|mut limit| {
+            let burst = rates.exceeded_for(throttling_target, self.history.window, self.now);
+            limit.at_least(Rule::ThrottlingTarget(throttling_target), burst);
+            limit.add_margin(Rule::Overhead, self.tuning.overhead);
+            if burst.is_none() {
+                self.keep_ratio(&mut limit, request);
+            }
+            self.settle_limit(limit, request)
+        });
+        Plan::new(self, Allotment { request, limit }, steps)
+    }
+}
+
+impl<'a> Case<'a, Bytes> {
+    /// `from_cpu` is memory per core with the CPU request, and `kill` a limit that was too little.
+    pub(super) fn plan(
+        self,
+        from_cpu: Option<(Bytes, Millicores)>,
+        fixed: Option<FixedMemory>,
+        kill: Option<Bytes>,
+    ) -> Plan<'a, Bytes> {
+        let mut steps = Vec::new();
+        let fixed = self.fixed_floor(fixed);
+        let request = match from_cpu {
+            Some((per_core, cpu)) => {
+                let rule = Rule::MemoryPerCore(per_core);
+                Some(Working::start(&mut steps, Part::Request, rule, per_core.scale(cpu.cores())))
+            }
+            None => self.estimate(&mut steps),
+        };
+        let request = request.map(|mut request| {
+            if let Some(limit) = kill {
+                request.at_least(Rule::OomKill { limit }, limit);
+            }
+            request.at_least(Rule::FixedMemory, fixed.request);
+            self.settle(request)
+        });
+        let limit = self.peak(&mut steps).map(|mut limit| {
+            if self.observed_peak().is_some() {
+                limit.add_margin(Rule::Overhead, self.tuning.overhead);
+                limit.add_margin(Rule::Headroom, MEMORY_HEADROOM);
+            }
+            if let Some(kill) = kill {
+                limit.at_least(Rule::OomKill { limit: kill }, kill.scale(KNOWN_NEED_FACTOR));
+            }
+            limit.at_least(Rule::FixedMemory, fixed.limit);
+            self.settle_limit(limit, request)
+        });
+        Plan::new(self, Allotment { request, limit }, steps)
+    }
+
+    /// It only stops a fall: a heap that is larger than its container is no reason to grow.
+    fn fixed_floor(&self, fixed: Option<FixedMemory>) -> Allotment<Bytes> {
+        let floor = match (fixed, self.original.limit.max(self.current.limit)) {
+            (None, _) => Allotment::default(),
+            (Some(FixedMemory::Heap(heap)), _) => {
+                Allotment::new(heap, heap.scale(KNOWN_NEED_FACTOR))
+            }
+            // A running process keeps the heap that it worked out from its limit at start.
+            (Some(FixedMemory::ShareOfLimit(share)), Some(limit)) => {
+                Allotment::new(limit.scale(share.fraction()), limit)
+            }
+            (Some(FixedMemory::ShareOfLimit(_)), None) => self.current,
+        };
+        floor.at_most(self.current)
+    }
+}
+
+impl<'a, A: Amount> Case<'a, A> {
+    pub(super) fn new(
+        demand: &'a Demand<A>,
+        tuning: &'a ResourceTuning<A>,
+        subject: &Subject,
+        history: History,
+        now: Timestamp,
+    ) -> Self {
+        let external = subject.external.and_then(|size| A::of(&size).request);
+        let known = match external {
+            Some(_) => Knowledge::given(history),
+            None => Knowledge::of(demand, history, now),
+        };
+        let (current, original) = (A::of(&subject.current), A::of(&subject.original));
+        Self { demand, tuning, history, now, known, current, original, external }
+    }
+
+    pub(super) fn controls_limit(&self) -> bool {
+        self.tuning.controlled == Controlled::RequestsAndLimits && self.current.limit.is_some()
+    }
+
+    pub(super) fn observed_peak(&self) -> Option<A> {
+        self.demand.peak_since(self.now - self.history.window)
+    }
+
+    pub(super) fn is_within_bounds(&self, amount: A) -> bool {
+        amount >= self.tuning.min_allowed && self.tuning.max_allowed.is_none_or(|max| amount <= max)
+    }
+
+    /// The bounds, on the grid that the part is set in where they leave room for that.
+    pub(super) fn bound(&self, working: &mut Working<'_, A>) {
+        let (min, max) = (self.tuning.min_allowed, self.tuning.max_allowed);
+        if working.part() == Part::Request {
+            working.at_least(Rule::MinAllowed, min);
+            return working.at_most(Rule::MaxAllowed, max);
+        }
+        let step = A::LIMIT_STEP;
+        let max =
+            max.map(|max| Some(max.round_down_to(step)).filter(|&max| max >= min).unwrap_or(max));
+        working.at_least(Rule::MinAllowed, min.max(step).round_up_to(step));
+        working.at_most(Rule::MaxAllowed, max.map(|max| max.max(step)));
+    }
+
+    /// A container with no request gets advice too, though a resize cannot add one.
+    fn estimate<'s>(&self, steps: &'s mut Vec<Step>) -> Option<Working<'s, A>> {
+        if let Some(external) = self.external {
+            let mut request = Working::start(steps, Part::Request, Rule::External, external);
+            request.add_margin(Rule::Overhead, self.tuning.overhead);
+            Some(request)
+        } else if self.known.has_usage {
+            let mut request = estimate::request(self, steps);
+            self.doubt(&mut request);
+            Some(request)
+        } else {
+            Some(Working::start(steps, Part::Request, Rule::NoData, self.current.request?))
+        }
+    }
+
+    /// The start of a limit, if the limit is ours to change.
+    fn peak<'s>(&self, steps: &'s mut Vec<Step>) -> Option<Working<'s, A>> {
+        let current = self.current.limit.filter(|_| self.controls_limit())?;
+        Some(match self.observed_peak() {
+            Some(peak) => Working::start(steps, Part::Limit, Rule::Peak, peak),
+            None => Working::start(steps, Part::Limit, Rule::NoData, current),
+        })
+    }
+
+    /// Like doubt, it only slows a fall.
+    fn keep_ratio(&self, limit: &mut Working<'_, A>, request: Option<A>) {
+        let kept = match (request, self.original) {
+            (Some(request), Allotment { request: Some(from), limit: Some(to) }) => {
+                Some(request.scale(to.get() as f64 / from.get().max(1) as f64))
+            }
+            _ => self.current.limit,
+        };
+        limit.at_least(Rule::OriginalRatio, kept.min(self.current.limit));
+    }
+
+    /// Up to doubles the value while little is known. That slows a fall but never causes a rise,
+    /// or every new image would grow its pods.
+    fn doubt(&self, working: &mut Working<'_, A>) {
+        let confidence = self.known.confidence;
+        let padded = working.value().scale(1.0 + (1.0 - confidence.fraction()).powi(2));
+        let current = working.part().of(self.current).unwrap_or(padded);
+        working.at_least(Rule::LowConfidence(confidence), padded.min(current));
+    }
+
+    fn settle_limit(&self, mut limit: Working<'_, A>, request: Option<A>) -> A {
+        self.doubt(&mut limit);
+        limit.at_least(Rule::LimitCoversRequest, request);
+        self.round(&mut limit);
+        if let (None, Some(original)) = (self.tuning.max_allowed, self.original.limit) {
+            let ceiling = original.scale(GROWTH_FACTOR).round_down_to(A::LIMIT_STEP);
+            limit.at_most(Rule::GrowthCeiling, self.current.limit.max(Some(ceiling)));
+        }
+        self.hold_and_bound(limit)
+    }
+
+    fn settle(&self, mut request: Working<'_, A>) -> A {
+        self.round(&mut request);
+        self.hold_and_bound(request)
+    }
+
+    /// A value that was only kept, or was heading down, is not rounded into a rise.
+    fn round(&self, working: &mut Working<'_, A>) {
+        let rounded = round_up(working.value()).round_up_to(working.part().step());
+        let current = working.part().of(self.current).filter(|&now| working.value() <= now);
+        working.set(Rule::Rounded, current.map_or(rounded, |current| rounded.min(current)));
+    }
+
+    fn hold_and_bound(&self, mut working: Working<'_, A>) -> A {
+        // While collecting, the target is an early guess that nothing acts on.
+        if !self.known.may_lower && self.known.collecting().is_none() {
+            working.at_least(Rule::Stale, working.part().of(self.current));
+        }
+        self.bound(&mut working);
+        working.value()
+    }
+}
