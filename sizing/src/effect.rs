@@ -1,0 +1,44 @@
+//! Everything that a [`Cluster`](crate::Cluster) can ask for.
+
+use headroom_model::{ContainerName, Directive, NodeName, PodUid, Size};
+
+use crate::{
+    facts::{PodRef, Version},
+    notice::Notice,
+    record::PodRecord,
+    status::WorkloadStatus,
+};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Effect {
+    /// Answer with [`Input::Written`](crate::Input::Written). A pod has one write in flight at most.
+    Write(Box<PodWrite>),
+    /// A Kubernetes Event on the pod, and a log line.
+    Notify(Box<Notice>),
+    /// The workload's status changed. A newer one replaces it, but for checkpoints that it lacks.
+    Publish(Box<WorkloadStatus>),
+    Direct(NodeName, Directive),
+    /// The node reported on a pod that runs elsewhere, and was not believed.
+    Refuse(NodeName, PodUid),
+}
+
+/// Store `record` on the pod if it is still at `version`; then, if there is anything to resize,
+/// patch `pods/resize` at the version that the first write returned.
+#[derive(Clone, Debug, PartialEq)]
+pub struct PodWrite {
+    pub pod: PodRef,
+    pub version: Version,
+    pub record: PodRecord,
+    pub resize: Vec<ContainerResize>,
+    /// A revert or a raise. It goes ahead of planned work.
+    pub urgent: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ContainerResize {
+    pub name: ContainerName,
+    pub sidecar: bool,
+    pub from: Size,
+    /// Sets the same values as `from` does: none is added or removed.
+    pub to: Size,
+}

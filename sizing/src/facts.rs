@@ -1,0 +1,202 @@
+//! What Kubernetes says about the cluster, cut down to what decisions need.
+//!
+//! Nothing here changes on a heartbeat, so equal facts need not be passed in again.
+
+use std::{collections::BTreeMap, fmt, sync::Arc};
+
+use headroom_model::{
+    Bytes, ContainerId, ContainerName, Millicores, Namespace, NodeName, PodUid, Size, Timestamp,
+};
+
+use crate::{recommend::FixedMemory, record::PodRecord};
+
+/// By name, not by UID, so that history outlives a workload that is deleted and made again.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct WorkloadId {
+    pub namespace: Namespace,
+    pub kind: WorkloadKind,
+    pub name: Arc<str>,
+}
+
+impl fmt::Display for WorkloadId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}/{}", self.kind.name(), self.namespace, self.name)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum WorkloadKind {
+    Deployment,
+    StatefulSet,
+    DaemonSet,
+    ReplicaSet,
+    ReplicationController,
+    Job,
+    CronJob,
+}
+
+impl WorkloadKind {
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Deployment => "Deployment",
+            Self::StatefulSet => "StatefulSet",
+            Self::DaemonSet => "DaemonSet",
+            Self::ReplicaSet => "ReplicaSet",
+            Self::ReplicationController => "ReplicationController",
+            Self::Job => "Job",
+            Self::CronJob => "CronJob",
+        }
+    }
+
+    /// Whether its pods run to completion.
+    pub const fn is_batch(&self) -> bool {
+        matches!(self, Self::Job | Self::CronJob)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct WorkloadFacts {
+    /// The template's containers and native sidecars.
+    pub template: BTreeMap<ContainerName, TemplateContainer>,
+    /// Pods of an older template are still being replaced. A pod that is merely unready is not a rollout.
+    pub rolling_out: bool,
+    /// A `VerticalPodAutoscaler`'s targets, when the policy takes them in place of usage.
+    pub external: BTreeMap<ContainerName, Size>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct TemplateContainer {
+    pub image: String,
+    /// With requests defaulted to limits, as the API server does for pods.
+    pub size: Size,
+    pub fixed_memory: Option<FixedMemory>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct PodRef {
+    pub uid: PodUid,
+    pub namespace: Namespace,
+    pub name: Arc<str>,
+}
+
+/// A `resourceVersion`. Those of one object are ordered.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Version(pub u64);
+
+/// Every pod that is bound to a node is passed in, managed or not, because all take room on it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct PodFacts {
+    pub id: PodRef,
+    pub version: Version,
+    pub node: NodeName,
+    /// The top of the owner chain.
+    pub workload: Option<WorkloadId>,
+    pub phase: PodPhase,
+    pub ready: bool,
+    /// Why Headroom must leave it alone, if it must.
+    pub exempt: Option<Exemption>,
+    pub resize: Option<ResizeCondition>,
+    /// Containers and native sidecars.
+    pub containers: Vec<ContainerFacts>,
+    /// Plain init containers. They count towards the QoS class, but take no room once they finish.
+    pub init_containers: Vec<Size>,
+    /// Requests beyond the containers': runtime overhead, and any excess of pod-level requests.
+    pub overhead: Capacity,
+    pub record: StoredRecord,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PodPhase {
+    Pending,
+    Running,
+    /// Being deleted. It still takes room.
+    Terminating,
+    Finished,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Exemption {
+    SkipAnnotation,
+    /// One of Headroom's own pods.
+    Headroom,
+    StaticPod,
+    Windows,
+    PodLevelResources,
+}
+
+/// What the kubelet says of the resize in the spec. A condition about an older generation is left out.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ResizeCondition {
+    InProgress,
+    /// Accepted, but applying it failed. The kubelet tries again.
+    Error(String),
+    Deferred(String),
+    Infeasible(String),
+}
+
+/// What the pod's annotations hold.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum StoredRecord {
+    /// None, or a copy of another pod's.
+    #[default]
+    Absent,
+    Found(Box<PodRecord>),
+    /// Damaged or of a newer version, with the cause.
+    Unreadable(String),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ContainerFacts {
+    pub name: ContainerName,
+    /// Listed under `initContainers`.
+    pub sidecar: bool,
+    pub spec: Size,
+    /// From the pod's status. While the container is down, it only repeats what was allocated.
+    pub actual: Option<Size>,
+    pub restart_on_cpu_resize: bool,
+    pub restart_on_memory_resize: bool,
+    /// The current run, or the latest if it is down.
+    pub id: Option<ContainerId>,
+    /// `None` while it is down.
+    pub running_since: Option<Timestamp>,
+    pub restarts: u32,
+    /// The latest run that ended.
+    pub last_exit: Option<Exit>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Exit {
+    pub id: ContainerId,
+    /// Reason `OOMKilled` or exit code 137. The runtime often misses the reason.
+    pub killed: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Capacity {
+    pub cpu: Millicores,
+    pub memory: Bytes,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct NodeFacts {
+    pub allocatable: Capacity,
+    pub memory_pressure: bool,
+    /// Disk or PID pressure.
+    pub other_pressure: bool,
+    /// The kubelet's minor version: 34 for 1.34.
+    pub minor_version: u32,
+    /// DaemonSets are sized per class: the instance type, or else the node's shape.
+    pub class: Option<Arc<str>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct NamespaceFacts {
+    pub frozen: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct ClusterFacts {
+    pub paused: bool,
+    /// The API server's minor version.
+    pub minor_version: u32,
+}

@@ -1,0 +1,180 @@
+//! Every reason for not doing something.
+
+use std::fmt;
+
+use headroom_model::{Bytes, Millicores, Resource, Timestamp};
+
+use crate::{facts::Exemption, input::Rejection};
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Hold {
+    PolicyPaused,
+    NamespaceFrozen,
+    ClusterPaused,
+    Cooldown { until: Timestamp },
+    OutsideSchedule,
+    MidRollout,
+    RevertStorm { until: Timestamp },
+
+    Exempt(Exemption),
+    UnreadableRecord(String),
+    UserEdit,
+    Harmed(Resource),
+    AgentSilent,
+
+    QosClass,
+    WouldRestart(Resource),
+    NoRequest(Resource),
+    NoLimit(Resource),
+    RequestAtLimit(Resource),
+    CpuCeiling(Millicores),
+    MemoryCeiling(Bytes),
+    MemoryInUse,
+    MemoryLimitFixed,
+
+    NodeFull(Resource),
+    NodePressure,
+    NodeOom,
+    NodeUnknown,
+
+    Deferred(String),
+    Infeasible(String),
+    Stuck(String),
+    Rejected(Rejection),
+}
+
+impl Hold {
+    /// A stable word for conditions, Events and metric labels.
+    pub const fn reason(&self) -> &'static str {
+        match self {
+            Self::PolicyPaused => "PolicyPaused",
+            Self::NamespaceFrozen => "NamespaceFrozen",
+            Self::ClusterPaused => "ClusterPaused",
+            Self::Cooldown { .. } => "Cooldown",
+            Self::OutsideSchedule => "OutsideSchedule",
+            Self::MidRollout => "MidRollout",
+            Self::RevertStorm { .. } => "RevertStorm",
+            Self::Exempt(Exemption::SkipAnnotation) => "Skipped",
+            Self::Exempt(Exemption::PodLevelResources) => "PodLevelResources",
+            Self::Exempt(_) => "Unresizable",
+            Self::UnreadableRecord(_) => "UnreadableRecord",
+            Self::UserEdit => "UserEdit",
+            Self::Harmed(_) => "Harmed",
+            Self::AgentSilent => "AgentSilent",
+            Self::QosClass => "QosClass",
+            Self::WouldRestart(_) => "WouldRestart",
+            Self::NoRequest(_) => "NoRequest",
+            Self::NoLimit(_) => "NoLimit",
+            Self::RequestAtLimit(_) => "RequestAtLimit",
+            Self::CpuCeiling(_) | Self::MemoryCeiling(_) => "Capped",
+            Self::MemoryInUse => "MemoryInUse",
+            Self::MemoryLimitFixed => "MemoryLimitFixed",
+            Self::NodeFull(_) => "NodeFull",
+            Self::NodePressure => "NodePressure",
+            Self::NodeOom => "NodeOom",
+            Self::NodeUnknown => "NodeUnknown",
+            Self::Deferred(_) => "Deferred",
+            Self::Infeasible(_) => "Infeasible",
+            Self::Stuck(_) => "Stuck",
+            Self::Rejected(_) => "Rejected",
+        }
+    }
+}
+
+impl fmt::Display for Hold {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::PolicyPaused => f.write_str("the policy is paused"),
+            Self::NamespaceFrozen => {
+                f.write_str("the namespace has the annotation headroom.dev/freeze")
+            }
+            Self::ClusterPaused => f.write_str("Headroom is paused for the whole cluster"),
+            Self::Cooldown { until } => write!(f, "cooling down until {}", Utc(*until)),
+            Self::OutsideSchedule => f.write_str("the time is outside the policy's schedule"),
+            Self::MidRollout => f.write_str("the workload is rolling out"),
+            Self::RevertStorm { until } => {
+                write!(
+                    f,
+                    "many workloads were reverted at once, so nothing is reduced until {}",
+                    Utc(*until)
+                )
+            }
+            Self::Exempt(exemption) => f.write_str(match exemption {
+                Exemption::SkipAnnotation => "it has the annotation headroom.dev/skip",
+                Exemption::Headroom => "Headroom never resizes itself",
+                Exemption::StaticPod => "Kubernetes cannot resize a static pod",
+                Exemption::Windows => "Kubernetes cannot resize a Windows pod",
+                Exemption::PodLevelResources => {
+                    "it sets pod-level resources; set them on its containers instead"
+                }
+            }),
+            Self::UnreadableRecord(cause) => write!(f, "its undo record cannot be read: {cause}"),
+            Self::UserEdit => {
+                f.write_str("someone else resized it in place, and their size stands")
+            }
+            Self::Harmed(resource) => {
+                write!(f, "it is short of {resource} now, so none is taken away")
+            }
+            Self::AgentSilent => {
+                f.write_str("the node's agent is not reporting, so nothing there shrinks")
+            }
+            Self::QosClass => f.write_str(
+                "the change would alter the pod's QoS class; a Guaranteed pod needs \
+                 controlledValues: RequestsAndLimits, and a BestEffort pod needs requests",
+            ),
+            Self::WouldRestart(resource) => write!(
+                f,
+                "its resizePolicy restarts it on a {resource} change; \
+                 set updateStrategy.allowContainerRestart to allow that"
+            ),
+            Self::NoRequest(resource) => {
+                write!(
+                    f,
+                    "it has no {resource} request, and adding one could not be undone; set one in the template"
+                )
+            }
+            Self::NoLimit(resource) => write!(f, "it has no {resource} limit of its own to raise"),
+            Self::RequestAtLimit(resource) => write!(
+                f,
+                "its {resource} request has reached its limit; \
+                 raise the limit or set controlledValues: RequestsAndLimits"
+            ),
+            Self::CpuCeiling(at) => {
+                write!(f, "cpu is capped at {at}; set cpu.maxAllowed higher to allow more")
+            }
+            Self::MemoryCeiling(at) => write!(
+                f,
+                "memory is capped at {at}; look for a leak, or set memory.maxAllowed higher to allow more"
+            ),
+            Self::MemoryInUse => {
+                f.write_str("the memory in use, page cache included, is too near the new limit")
+            }
+            Self::MemoryLimitFixed => {
+                f.write_str("before Kubernetes 1.34, a memory limit cannot be lowered in place")
+            }
+            Self::NodeFull(resource) => write!(f, "the node has no {resource} to spare"),
+            Self::NodePressure => f.write_str("the node is under pressure"),
+            Self::NodeOom => f.write_str(
+                "the node itself ran out of memory, which a larger limit would not cure",
+            ),
+            Self::NodeUnknown => f.write_str("the node's capacity is not known"),
+            Self::Deferred(message) => write!(f, "the kubelet deferred the resize: {message}"),
+            Self::Infeasible(message) => {
+                write!(f, "the kubelet found the resize infeasible: {message}")
+            }
+            Self::Stuck(message) => write!(f, "the resize did not finish: {message}"),
+            Self::Rejected(rejection) => {
+                write!(f, "the API server refused the write: {}", rejection.message)
+            }
+        }
+    }
+}
+
+struct Utc(Timestamp);
+
+impl fmt::Display for Utc {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let seconds = i64::try_from(self.0.unix_seconds()).unwrap_or(i64::MAX);
+        jiff::Timestamp::from_second(seconds).unwrap_or(jiff::Timestamp::MAX).fmt(f)
+    }
+}

@@ -1,0 +1,145 @@
+//! What Headroom says about a pod: each change and each refusal, with its evidence.
+
+use std::{fmt, time::Duration};
+
+use headroom_model::{ContainerName, Evidence, Size};
+
+use crate::{
+    facts::{PodRef, WorkloadId},
+    hold::Hold,
+    record::{Action, Symptom},
+};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Notice {
+    pub pod: PodRef,
+    pub workload: WorkloadId,
+    pub container: ContainerName,
+    pub from: Size,
+    /// The new size, or the one that was wanted.
+    pub to: Size,
+    pub cause: Cause,
+    pub outcome: Outcome,
+}
+
+/// Why a new size is wanted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    Planned,
+    Harm(Evidence),
+    /// The evidence is missing for a pod that is reverted because another was harmed.
+    Revert(Symptom, Option<Evidence>),
+    StepBack,
+    /// A wish that was stored: on this pod before a restart, or on its workload.
+    Remembered,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    /// The API server accepted the resize.
+    Requested,
+    /// The node shows it, this long after the wish arose.
+    Confirmed {
+        after: Duration,
+    },
+    /// It was taken back, because the kubelet would not or could not finish it.
+    Withdrawn(Hold),
+    Held(Hold),
+    /// The mode, or the reaction's setting, allows only a report.
+    Reported,
+}
+
+impl Cause {
+    pub const fn action(self) -> Option<Action> {
+        match self {
+            Self::Planned => Some(Action::Resized),
+            Self::Harm(evidence) => Some(Action::Raised(evidence.harm())),
+            Self::Revert(symptom, _) => Some(Action::Reverted(symptom)),
+            Self::StepBack => Some(Action::SteppedBack),
+            Self::Remembered => None,
+        }
+    }
+}
+
+impl Notice {
+    /// The Event's `reason`.
+    pub fn reason(&self) -> &'static str {
+        match (&self.outcome, self.cause) {
+            (Outcome::Requested, Cause::Planned) => "Resized",
+            (Outcome::Requested, Cause::Harm(_)) => "Raised",
+            (Outcome::Requested, Cause::Revert(..)) => "Reverted",
+            (Outcome::Requested, Cause::StepBack) => "SteppedBack",
+            (Outcome::Requested, Cause::Remembered) => {
+                if self.from.is_below(self.to) {
+                    "Raised"
+                } else {
+                    "Resized"
+                }
+            }
+            (Outcome::Confirmed { .. }, _) => "ResizeConfirmed",
+            (Outcome::Withdrawn(_), _) => "ResizeWithdrawn",
+            (Outcome::Held(_), _) => "ResizeHeld",
+            (Outcome::Reported, _) => "WouldRaise",
+        }
+    }
+
+    /// Whether the Event's `type` is `Warning`.
+    pub const fn is_warning(&self) -> bool {
+        match self.outcome {
+            Outcome::Requested => matches!(self.cause, Cause::Revert(..)),
+            Outcome::Confirmed { .. } => false,
+            Outcome::Withdrawn(_) | Outcome::Held(_) | Outcome::Reported => true,
+        }
+    }
+}
+
+/// The Event's message.
+impl fmt::Display for Notice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { container, cause, .. } = self;
+        let change = Difference(self.from, self.to);
+        match &self.outcome {
+            Outcome::Requested => write!(f, "{container}: {change}; {cause}"),
+            Outcome::Confirmed { after } => {
+                write!(f, "{container}: {change} is in force after {:.1}s", after.as_secs_f64())
+            }
+            Outcome::Withdrawn(hold) => {
+                write!(f, "{container}: withdrew {change} ({}): {hold}", hold.reason())
+            }
+            Outcome::Held(hold) => {
+                write!(f, "{container}: {change} is held ({}): {hold}; {cause}", hold.reason())
+            }
+            Outcome::Reported => write!(f, "{container}: would make it {change}; {cause}"),
+        }
+    }
+}
+
+impl fmt::Display for Cause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Planned => f.write_str("recommended from usage"),
+            Self::Harm(evidence) => evidence.fmt(f),
+            Self::Revert(_, Some(evidence)) => write!(f, "after a reduction, {evidence}"),
+            Self::Revert(symptom, None) => write!(f, "the change harmed a pod ({symptom})"),
+            Self::StepBack => f.write_str("the need for the raise has passed"),
+            Self::Remembered => f.write_str("following an earlier decision"),
+        }
+    }
+}
+
+/// The resources that differ, as `cpu 100m/200m -> 100m/400m`, or the size when none does.
+pub struct Difference(pub Size, pub Size);
+
+impl fmt::Display for Difference {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self(from, to) = self;
+        let cpu = format_args!("cpu {} -> {}", from.cpu, to.cpu);
+        let memory = format_args!("memory {} -> {}", from.memory, to.memory);
+        match (from.cpu != to.cpu, from.memory != to.memory) {
+            (true, true) => write!(f, "{cpu}, {memory}"),
+            (true, false) => f.write_fmt(cpu),
+            (false, true) => f.write_fmt(memory),
+            (false, false) => from.fmt(f),
+        }
+    }
+}

@@ -1,0 +1,166 @@
+//! What must survive the controller: stored on each pod, and in each workload's `WorkloadSizing`.
+
+use std::{
+    collections::{BTreeMap, VecDeque},
+    fmt,
+    sync::Arc,
+    time::Duration,
+};
+
+use headroom_model::{ContainerName, Harm, Size, Timestamp};
+
+/// Names a planned change by when it began.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ChangeId(pub Timestamp);
+
+impl fmt::Display for ChangeId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.unix_millis().fmt(f)
+    }
+}
+
+/// The undo record. It is written before the resize that it describes.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct PodRecord {
+    pub containers: BTreeMap<ContainerName, ContainerRecord>,
+    /// The planned change that gave this pod its baseline, and when it did.
+    pub change: Option<(ChangeId, Timestamp)>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct ContainerRecord {
+    /// What the user gave it. Only the user's own edit moves this.
+    pub original: Size,
+    /// The baseline before the latest planned change: where a revert goes.
+    pub last_good: Size,
+    /// The planned size.
+    pub baseline: Size,
+    /// What the guard wants on top of the baseline. Values that it has not raised are not set.
+    pub raise: Size,
+    /// The spec before and after Headroom's latest write. Any other spec is the user's edit.
+    pub before: Size,
+    pub after: Size,
+    /// The user resized it in place, so planned changes leave it alone.
+    pub pinned: bool,
+}
+
+impl ContainerRecord {
+    pub fn untouched(size: Size) -> Self {
+        Self {
+            original: size,
+            last_good: size,
+            baseline: size,
+            raise: Size::default(),
+            before: size,
+            after: size,
+            pinned: false,
+        }
+    }
+}
+
+/// What gets one profile and one size: a container, and for a DaemonSet a class of node.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Slot {
+    pub container: ContainerName,
+    pub class: Option<Arc<str>>,
+}
+
+/// A workload's rollout state. Its size does not grow with replicas.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct WorkloadRecord {
+    /// The change that is on its way out.
+    pub trial: Option<Trial>,
+    /// The latest change that passed. New pods get it too.
+    pub accepted: Option<Change>,
+    /// The latest change that failed. Any pod that still has it goes back.
+    pub reverted: Option<ChangeId>,
+    /// Reverts since a change last passed. Each doubles the cooldown.
+    pub reverts: u32,
+    pub cooldown_from: Option<Timestamp>,
+    /// After a revert, the least that a planned change may give.
+    pub floors: BTreeMap<Slot, Floor>,
+    /// Raises after an OOM kill, which pods made later start with.
+    pub raises: BTreeMap<Slot, Floor>,
+    /// The template as last seen, to notice a new image or the user's edit across restarts.
+    pub template: BTreeMap<ContainerName, (String, Size)>,
+    /// Oldest first, and at most [`Self::HISTORY_LENGTH`].
+    pub history: VecDeque<HistoryEntry>,
+}
+
+impl WorkloadRecord {
+    pub const HISTORY_LENGTH: usize = 20;
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Change {
+    pub id: ChangeId,
+    pub sizes: BTreeMap<Slot, Size>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Trial {
+    pub change: Change,
+    pub stage: TrialStage,
+    /// The measured time that every pod with the change has spent unharmed.
+    pub observed: Duration,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TrialStage {
+    /// Only the first pods have it: the canaries, or OneShot's one.
+    Canary,
+    AwaitingPromotion,
+    /// Every pod gets it.
+    Spreading,
+}
+
+/// Values that are not set have no floor.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Floor {
+    pub size: Size,
+    pub until: Timestamp,
+}
+
+/// One incident, however many pods it touched.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct HistoryEntry {
+    pub at: Timestamp,
+    pub container: ContainerName,
+    pub action: Action,
+    pub from: Size,
+    pub to: Size,
+}
+
+/// Why a size changed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Action {
+    Resized,
+    Raised(Harm),
+    Reverted(Symptom),
+    SteppedBack,
+}
+
+/// What gets a change reverted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Symptom {
+    Harm(Harm),
+    Restarts,
+    NotReady,
+}
+
+impl fmt::Display for Symptom {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Harm(harm) => harm.fmt(f),
+            Self::Restarts => f.pad("restarts"),
+            Self::NotReady => f.pad("not_ready"),
+        }
+    }
+}
+
+/// A workload's stored state, as it is handed back after a restart.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Stored {
+    pub record: WorkloadRecord,
+    pub checkpoints: BTreeMap<Slot, Vec<u8>>,
+}
