@@ -1,0 +1,63 @@
+//! What can be wrong with a policy that the API server has accepted.
+
+use std::{fmt, time::Duration};
+
+use kube::{Resource, ResourceExt};
+
+use super::Layer;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum PolicyError {
+    #[error(
+        "{kind} {name} cannot be read: {cause}; correct it, or upgrade the controller if it is \
+         written for a newer release"
+    )]
+    Unreadable { kind: String, name: String, cause: String },
+    #[error("targetRef needs either a name or a selector that is not empty")]
+    NoTarget,
+    #[error("targetRef.selector is not valid: {0}")]
+    Selector(String),
+    #[error("{min}, but {max}; lower the one or raise the other")]
+    BoundsCrossed { min: Setting, max: Setting },
+    #[error(
+        "updateStrategy.type is Canary in {0}, but nothing sets updateStrategy.canary; \
+         add it with a percentage"
+    )]
+    CanaryMissing(Layer),
+    #[error("{0}, which is not a time zone; write an IANA name, such as Europe/Berlin")]
+    UnknownTimeZone(Setting),
+    #[error(
+        "{window}, which cannot hold minimumDataPoints ({points}) of queryStep ({}); \
+         lengthen the window, or lower one of those",
+        go_duration(*.step)
+    )]
+    WindowTooShort { window: Setting, points: u32, step: Duration },
+}
+
+impl PolicyError {
+    pub(crate) fn unreadable<K: Resource<DynamicType = ()>>(object: &K, cause: &str) -> Self {
+        Self::Unreadable { kind: K::kind(&()).into(), name: object.name_any(), cause: cause.into() }
+    }
+}
+
+/// A value, and where to go to change it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Setting {
+    pub path: String,
+    pub value: String,
+    pub layer: Layer,
+}
+
+impl fmt::Display for Setting {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} is {} in {}", self.path, self.value, self.layer)
+    }
+}
+
+/// To the second, as a policy would spell it: `1h30m`.
+pub(crate) fn go_duration(span: Duration) -> String {
+    let seconds = span.as_secs();
+    let parts = [(seconds / 3600, 'h'), (seconds / 60 % 60, 'm'), (seconds % 60, 's')];
+    let parts = parts.into_iter().filter(|&(count, unit)| count > 0 || (seconds, unit) == (0, 's'));
+    parts.map(|(count, unit)| format!("{count}{unit}")).collect::<Vec<_>>().concat()
+}

@@ -1,0 +1,199 @@
+//! Merges a policy with the layers under it, into the [`Settings`] that decisions use.
+
+mod container;
+mod error;
+mod layers;
+mod source;
+mod strategy;
+
+use std::{cell::RefCell, collections::BTreeMap};
+
+use headroom_model::{ContainerName, Ratio, Thresholds};
+use headroom_sizing::{
+    recommend::{History, Prices},
+    settings::{ContainerSettings, Settings},
+};
+use kube::ResourceExt;
+
+pub(crate) use error::go_duration;
+pub use error::{PolicyError, Setting};
+use layers::Stack;
+pub use layers::{Layer, Origins};
+pub use source::{Credential, Location, PrometheusSource, Source, SourceRefusal};
+
+use crate::spec::{
+    self, ClusterDefaults, ClusterSizingDefaults, CostPricing, Decimal, Inherited, MetricsSource,
+    NamespaceDefaults, Policy, RuntimeProfile, SizingDefaults, SizingPolicy,
+};
+
+/// Injected by a mesh or an agent that has its own ideas about their size.
+const KNOWN_SIDECARS: [&str; 8] = [
+    "cloud-sql-proxy",
+    "cloudsql-proxy",
+    "consul-dataplane",
+    "gce-proxy",
+    "istio-proxy",
+    "kuma-dp",
+    "linkerd-proxy",
+    "vault-agent",
+];
+
+/// The defaults objects that lie under a policy.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Defaults<'a> {
+    pub namespace: Option<&'a SizingDefaults>,
+    pub cluster: Option<&'a ClusterSizingDefaults>,
+}
+
+impl<'a> Defaults<'a> {
+    /// The first by name of each. `namespace` holds those of the policy's namespace only.
+    pub fn choose(
+        namespace: impl IntoIterator<Item = &'a SizingDefaults>,
+        cluster: impl IntoIterator<Item = &'a ClusterSizingDefaults>,
+    ) -> Self {
+        Self {
+            namespace: namespace.into_iter().min_by_key(|it| &it.metadata.name),
+            cluster: cluster.into_iter().min_by_key(|it| &it.metadata.name),
+        }
+    }
+
+    fn of_namespace(self) -> Result<Option<&'a NamespaceDefaults>, PolicyError> {
+        let read = |it: &'a SizingDefaults| {
+            it.spec.0.meaning().map_err(|cause| PolicyError::unreadable(it, cause))
+        };
+        self.namespace.map(read).transpose()
+    }
+
+    fn of_cluster(self) -> Result<Option<&'a ClusterDefaults>, PolicyError> {
+        let read = |it: &'a ClusterSizingDefaults| {
+            it.spec.0.meaning().map_err(|cause| PolicyError::unreadable(it, cause))
+        };
+        self.cluster.map(read).transpose()
+    }
+}
+
+/// Whether any of them says so. A stop must work even if the rest of its object cannot be read.
+pub fn cluster_paused<'a>(objects: impl IntoIterator<Item = &'a ClusterSizingDefaults>) -> bool {
+    objects.into_iter().any(|it| it.spec.0.raw()["paused"] == true)
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Resolved {
+    pub settings: Settings,
+    pub source: Source,
+    pub origins: Origins,
+}
+
+pub fn resolve(object: &SizingPolicy, defaults: Defaults<'_>) -> Result<Resolved, PolicyError> {
+    object.target()?;
+    let (policy, namespace, cluster) =
+        (object.meaning()?, defaults.of_namespace()?, defaults.of_cluster()?);
+    let profile = policy.runtime_profile.map(profile_layer);
+    let origins = RefCell::default();
+    let stack = Stack::new(
+        [
+            (Layer::Policy, Some(&policy.inherited)),
+            (Layer::Namespace, namespace.map(|it| &it.inherited)),
+            (Layer::Cluster, cluster.map(|it| &it.defaults.inherited)),
+            (Layer::RuntimeProfile, profile.as_ref()),
+        ],
+        &origins,
+    );
+    let pricing = Stack::new(
+        [(Layer::Namespace, namespace), (Layer::Cluster, cluster.map(|it| &it.defaults))],
+        &origins,
+    );
+
+    let metrics = stack.block("metricsSource", |it| &it.metrics_source);
+    let containers = container::settings(&stack, None, history(&metrics)?)?;
+    let settings = Settings {
+        paused: policy.paused.unwrap_or_default(),
+        overrides: overrides(&stack, policy, &containers)?,
+        containers,
+        thresholds: thresholds(&stack.block("guard.thresholds", |it| &it.guard.thresholds)),
+        prices: prices(&pricing.block("costPricing", |it| &it.cost_pricing)),
+        ..strategy::settings(&stack.block("updateStrategy", |it| &it.update_strategy))?
+    };
+    let access = cluster.map(|it| it.prometheus_access.clone()).unwrap_or_default();
+    let source = source::source(&metrics, &object.namespace().unwrap_or_default(), &access);
+    Ok(Resolved { settings, source, origins: origins.take() })
+}
+
+/// These runtimes are slow to give memory back, or never do.
+fn profile_layer(profile: RuntimeProfile) -> Inherited {
+    let mut layer = Inherited::default();
+    let memory = &mut layer.memory.sizing;
+    match profile {
+        RuntimeProfile::Java => {
+            memory.allow_decrease = Some(false);
+            memory.overhead = Some(Decimal(40.0));
+        }
+        RuntimeProfile::Python | RuntimeProfile::Nodejs => memory.allow_decrease = Some(false),
+        RuntimeProfile::Generic | RuntimeProfile::Golang => {}
+    }
+    layer
+}
+
+fn overrides<'a>(
+    stack: &Stack<'a, Inherited>,
+    policy: &'a Policy,
+    others: &ContainerSettings,
+) -> Result<BTreeMap<ContainerName, ContainerSettings>, PolicyError> {
+    let exclude =
+        |name: &str| (name.into(), ContainerSettings { excluded: true, ..others.clone() });
+    let mut overrides = BTreeMap::new();
+    if stack.pick("excludeKnownSidecars", |it| it.exclude_known_sidecars).unwrap_or(true) {
+        overrides.extend(KNOWN_SIDECARS.map(exclude));
+    }
+    for own in &policy.containers {
+        let settings = container::settings(stack, Some(own), others.tuning.history)?;
+        overrides.insert(own.name.as_str().into(), settings);
+    }
+    overrides.extend(policy.excluded_containers.iter().map(|name| exclude(name)));
+    Ok(overrides)
+}
+
+fn history(stack: &Stack<'_, MetricsSource>) -> Result<History, PolicyError> {
+    let built_in = History::default();
+    let window =
+        stack.pick("historyWindow", |it| it.history_window).map_or(built_in.window, |it| it.0);
+    let step = stack.pick("queryStep", |it| it.query_step).map_or(built_in.step, |it| it.0);
+    let points = stack
+        .pick("minimumDataPoints", |it| it.minimum_data_points)
+        .unwrap_or(built_in.minimum_points);
+    if step.saturating_mul(points) > window {
+        let window = stack.setting("historyWindow", &go_duration(window));
+        return Err(PolicyError::WindowTooShort { window, points, step });
+    }
+    Ok(History { window, step, minimum_points: points })
+}
+
+fn thresholds(stack: &Stack<'_, spec::Thresholds>) -> Thresholds {
+    let built_in = Thresholds::default();
+    Thresholds {
+        throttled: stack
+            .pick("throttlingPercent", |it| it.throttling)
+            .map_or(built_in.throttled, Ratio::percent),
+        cpu_pressure: stack
+            .pick("cpuContentionPercent", |it| it.cpu_contention)
+            .map_or(built_in.cpu_pressure, Ratio::percent),
+        memory_pressure: stack
+            .pick("memoryPressurePercent", |it| it.memory_pressure)
+            .map_or(built_in.memory_pressure, Ratio::percent),
+        memory_near_limit: stack
+            .pick("memoryNearLimitPercent", |it| it.memory_near_limit)
+            .map_or(built_in.memory_near_limit, Ratio::percent),
+    }
+}
+
+fn prices(stack: &Stack<'_, CostPricing>) -> Prices {
+    let built_in = Prices::default();
+    Prices {
+        per_core_hour: stack
+            .pick("cpuPerCoreHour", |it| it.per_core_hour)
+            .map_or(built_in.per_core_hour, |it| it.0),
+        per_gib_hour: stack
+            .pick("memoryPerGiBHour", |it| it.per_gib_hour)
+            .map_or(built_in.per_gib_hour, |it| it.0),
+    }
+}

@@ -1,0 +1,137 @@
+//! `SizingDefaults` and `ClusterSizingDefaults`.
+
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Cpu, Decimal, Guard, Memory, MetricsSource, UpdateStrategy, Written, source::address_rule,
+};
+use crate::schema::decimal_within;
+
+/// What a policy and both kinds of defaults can set.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Inherited {
+    /// How CPU is sized.
+    pub cpu: Cpu,
+    /// How memory is sized.
+    pub memory: Memory,
+    /// Whether, when and how fast pods are changed.
+    pub update_strategy: UpdateStrategy,
+    /// What is done, within seconds, when a container runs short.
+    pub guard: Guard,
+    /// How much history counts, and where it comes from besides the agents.
+    pub metrics_source: MetricsSource,
+    /// Whether well-known injected sidecars, such as istio-proxy, are left alone. If it is not
+    /// set, they are.
+    pub exclude_known_sidecars: Option<bool>,
+}
+
+#[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "headroom.dev",
+    version = "v1alpha1",
+    kind = "SizingDefaults",
+    plural = "sizingdefaults",
+    doc = "Fills the fields that this namespace's policies leave out. Of several, the first by name counts.",
+    namespaced,
+    shortname = "szd",
+    category = "headroom",
+    derive = "PartialEq",
+    printcolumn(name = "Type", type_ = "string", json_path = ".spec.updateStrategy.type"),
+    printcolumn(
+        name = "Prometheus",
+        type_ = "string",
+        json_path = ".spec.metricsSource.prometheus.address"
+    ),
+    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
+)]
+#[serde(transparent)]
+pub struct SizingDefaultsSpec(pub Written<NamespaceDefaults>);
+
+/// Values for the policies of one namespace.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct NamespaceDefaults {
+    #[serde(flatten)]
+    pub inherited: Inherited,
+    /// The prices behind estimated savings, in any one currency.
+    #[serde(default)]
+    pub cost_pricing: CostPricing,
+}
+
+#[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "headroom.dev",
+    version = "v1alpha1",
+    kind = "ClusterSizingDefaults",
+    plural = "clustersizingdefaults",
+    doc = "Fills the fields that policies and SizingDefaults leave out, and holds what they cannot override. Of several, the first by name counts.",
+    shortname = "cszd",
+    category = "headroom",
+    derive = "PartialEq",
+    printcolumn(name = "Type", type_ = "string", json_path = ".spec.updateStrategy.type"),
+    printcolumn(name = "Paused", type_ = "boolean", json_path = ".spec.paused"),
+    printcolumn(
+        name = "Prometheus",
+        type_ = "string",
+        json_path = ".spec.metricsSource.prometheus.address"
+    ),
+    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
+)]
+#[serde(transparent)]
+pub struct ClusterSizingDefaultsSpec(pub Written<ClusterDefaults>);
+
+/// Values for every policy in the cluster.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ClusterDefaults {
+    #[serde(flatten)]
+    pub defaults: NamespaceDefaults,
+    /// Stops planned changes and raises in the whole cluster. Harmful changes are still reverted.
+    /// This field counts on any ClusterSizingDefaults, not only the first.
+    pub paused: Option<bool>,
+    /// Which Prometheus servers policies and SizingDefaults may use. Without it, only the address
+    /// in this object's own metricsSource is called.
+    #[serde(default)]
+    pub prometheus_access: PrometheusAccess,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
+pub struct CostPricing {
+    /// The price of one core for one hour.
+    #[serde(rename = "cpuPerCoreHour")]
+    #[schemars(transform = decimal_within(0.0, 1_000_000.0))]
+    pub per_core_hour: Option<Decimal>,
+    /// The price of one GiB for one hour.
+    #[serde(rename = "memoryPerGiBHour")]
+    #[schemars(transform = decimal_within(0.0, 1_000_000.0))]
+    pub per_gib_hour: Option<Decimal>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct PrometheusAccess {
+    /// The addresses that may be named in metricsSource.prometheus.address.
+    #[schemars(length(max = 64))]
+    pub allowed: Vec<AllowedAddress>,
+    /// Where to look for a Prometheus Service when no address is given, in order. Whoever can
+    /// create a Service there is trusted with queries.
+    #[schemars(
+        length(max = 16),
+        inner(length(max = 63), pattern("^[a-z0-9]([-a-z0-9]*[a-z0-9])?$"))
+    )]
+    pub discovery_namespaces: Vec<String>,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct AllowedAddress {
+    /// It must match exactly, but for a slash at the end.
+    #[schemars(length(max = 512), transform = address_rule())]
+    pub address: String,
+    /// Whether the controller's own token is sent when a policy or a SizingDefaults names this
+    /// address with no bearerTokenSecret.
+    pub send_controller_token: Option<bool>,
+}

@@ -1,0 +1,151 @@
+//! `SizingPolicy`.
+
+use std::cmp::Reverse;
+
+use kube::{CustomResource, ResourceExt};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Cpu, Inherited, Memory, Reactions, Target, TargetRef, Written};
+use crate::{
+    PolicyError, PolicyStatus,
+    schema::{Shape, rule, unsupported},
+};
+
+#[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "headroom.dev",
+    version = "v1alpha1",
+    kind = "SizingPolicy",
+    doc = "Says which workloads Headroom sizes, within what bounds, and whether it may change pods.",
+    namespaced,
+    shortname = "szp",
+    category = "headroom",
+    status = "PolicyStatus",
+    derive = "PartialEq",
+    printcolumn(name = "Type", type_ = "string", json_path = ".status.type"),
+    printcolumn(name = "Workloads", type_ = "integer", json_path = ".status.workloads.discovered"),
+    printcolumn(
+        name = "Recs",
+        type_ = "integer",
+        json_path = ".status.workloads.withRecommendations"
+    ),
+    printcolumn(name = "Resized", type_ = "integer", json_path = ".status.workloads.resized"),
+    printcolumn(
+        name = "Ready",
+        type_ = "string",
+        json_path = ".status.conditions[?(@.type==\"Ready\")].status"
+    ),
+    printcolumn(
+        name = "Reason",
+        type_ = "string",
+        json_path = ".status.conditions[?(@.type==\"Ready\")].reason"
+    ),
+    printcolumn(
+        name = "Savings/mo",
+        type_ = "string",
+        json_path = ".status.savings.estimatedMonthlySavings"
+    ),
+    printcolumn(
+        name = "CPU saved",
+        type_ = "string",
+        json_path = ".status.savings.cpuRequestReduction",
+        priority = 1
+    ),
+    printcolumn(
+        name = "Mem saved",
+        type_ = "string",
+        json_path = ".status.savings.memoryRequestReduction",
+        priority = 1
+    ),
+    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
+)]
+#[serde(transparent)]
+pub struct SizingPolicySpec(pub Written<Policy>);
+
+/// Only targetRef is needed. A field that is not set comes from the namespace's SizingDefaults,
+/// then the ClusterSizingDefaults, then runtimeProfile, then the built-in value.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(transform = rule(
+    "!has(self.containers) || !has(self.excludedContainers) \
+     || !self.containers.exists(container, container.name in self.excludedContainers)",
+    "a container is in both containers and excludedContainers; remove it from one",
+))]
+pub struct Policy {
+    /// The workloads that this policy covers.
+    pub target_ref: TargetRef,
+    #[serde(flatten)]
+    pub inherited: Inherited,
+    /// Settings for single containers, over the rest of this policy. A known sidecar that is
+    /// named here is sized.
+    #[serde(default)]
+    // Kubernetes 1.33 prices a rule on a quantity as if it filled the request, once per item.
+    #[schemars(
+        length(max = 10),
+        extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]),
+    )]
+    pub containers: Vec<ContainerOverride>,
+    /// Containers that are neither sized nor guarded.
+    #[serde(default)]
+    #[schemars(length(max = 100), inner(length(min = 1, max = 63)))]
+    pub excluded_containers: Vec<String>,
+    /// Fills memory settings that nothing else sets. java, python and nodejs keep memory from
+    /// being lowered, and java adds 40% overhead.
+    pub runtime_profile: Option<RuntimeProfile>,
+    /// Stops planned changes and raises. Harmful changes are still reverted, and history is kept.
+    pub paused: Option<bool>,
+    /// Of the policies that cover a workload, the highest weight wins, then the first by name.
+    /// If it is not set, it is 100.
+    #[schemars(range(min = 1, max = 1000))]
+    pub weight: Option<u16>,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+pub struct ContainerOverride {
+    /// The name of a container or a native sidecar.
+    #[schemars(length(min = 1, max = 63))]
+    pub name: String,
+    /// As spec.cpu, for this container.
+    #[serde(default)]
+    pub cpu: Cpu,
+    /// As spec.memory, for this container.
+    #[serde(default)]
+    pub memory: Memory,
+    /// As spec.guard, for this container.
+    #[serde(default)]
+    #[schemars(transform = unsupported(
+        "thresholds",
+        Shape::Block,
+        "move it to spec.guard; thresholds hold for the whole pod",
+    ))]
+    pub guard: Reactions,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum RuntimeProfile {
+    Generic,
+    Java,
+    Python,
+    Nodejs,
+    Golang,
+}
+
+impl SizingPolicy {
+    const DEFAULT_WEIGHT: u16 = 100;
+
+    pub fn meaning(&self) -> Result<&Policy, PolicyError> {
+        self.spec.0.meaning().map_err(|cause| PolicyError::unreadable(self, cause))
+    }
+
+    pub fn target(&self) -> Result<Target, PolicyError> {
+        Target::new(self.namespace().unwrap_or_default().into(), &self.meaning()?.target_ref)
+    }
+
+    /// Of the policies that cover a workload, the least wins.
+    pub fn precedence(&self) -> impl Ord + use<> {
+        let weight = self.meaning().ok().and_then(|policy| policy.weight);
+        (Reverse(weight.unwrap_or(Self::DEFAULT_WEIGHT)), self.name_any())
+    }
+}

@@ -1,0 +1,191 @@
+//! How single values are spelled.
+
+use std::{borrow::Cow, time::Duration};
+
+use headroom_model::{Amount, Ratio, Resource};
+use jiff::civil::Time;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema, transform::Transform};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de::DeserializeOwned};
+use serde_json::Value;
+
+use crate::schema::{rule, tidy};
+
+/// A spec as it was written, and what it means. One that makes no sense still deserializes, so
+/// that it cannot break a list or a watch of the others.
+#[derive(Clone, Debug)]
+pub struct Written<T> {
+    raw: Value,
+    meaning: Result<T, String>,
+}
+
+impl<T> Written<T> {
+    pub fn meaning(&self) -> Result<&T, &str> {
+        self.meaning.as_ref().map_err(String::as_str)
+    }
+
+    pub fn raw(&self) -> &Value {
+        &self.raw
+    }
+}
+
+impl<T> PartialEq for Written<T> {
+    fn eq(&self, other: &Self) -> bool {
+        self.raw == other.raw
+    }
+}
+
+impl<T> Serialize for Written<T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.raw.serialize(serializer)
+    }
+}
+
+impl<'de, T: DeserializeOwned> Deserialize<'de> for Written<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        // Through `Option`, an object with no spec at all is read too.
+        let raw = Option::<Value>::deserialize(deserializer)?.unwrap_or_default();
+        let meaning = T::deserialize(&raw).map_err(|error| error.to_string());
+        Ok(Self { raw, meaning })
+    }
+}
+
+impl<T: JsonSchema> JsonSchema for Written<T> {
+    fn schema_name() -> Cow<'static, str> {
+        format!("Written{}", T::schema_name()).into()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        let mut schema = T::json_schema(generator);
+        tidy(&mut schema);
+        schema
+    }
+}
+
+/// A Go duration, such as `90s` or `1h30m`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+#[schemars(with = "String", extend("maxLength" = 32))]
+pub struct Period(pub Duration);
+
+impl TryFrom<String> for Period {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        match text.parse::<kube::core::Duration>() {
+            Ok(period) if !period.is_negative() && period != Duration::ZERO => {
+                Ok(Self(period.into()))
+            }
+            _ => Err(format!("{text:?} is not a duration; write one such as 90s or 1h30m")),
+        }
+    }
+}
+
+/// A time of day, as `HH:MM`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+#[schemars(with = "String", extend("maxLength" = 8), transform = rule(
+    "self.matches('^([01][0-9]|2[0-3]):[0-5][0-9]$')",
+    "write a time from \"00:00\" to \"23:59\"",
+))]
+pub struct ClockTime(pub Time);
+
+impl TryFrom<String> for ClockTime {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let time = Time::strptime("%H:%M", &text);
+        time.map(Self).map_err(|_| format!("{text:?} is not a time; write one such as \"22:30\""))
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "a whole number or a string")]
+enum IntOrString {
+    Int(i64),
+    String(String),
+}
+
+impl IntOrString {
+    fn into_text(self) -> String {
+        match self {
+            Self::Int(number) => number.to_string(),
+            Self::String(text) => text,
+        }
+    }
+}
+
+impl JsonSchema for IntOrString {
+    fn schema_name() -> Cow<'static, str> {
+        "IntOrString".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"x-kubernetes-int-or-string": true})
+    }
+}
+
+/// A finite number that is not negative. Kubernetes APIs avoid floats, so a fraction is a string.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(try_from = "IntOrString")]
+#[schemars(with = "IntOrString")]
+pub struct Decimal(pub f64);
+
+impl Decimal {
+    /// For a percentage that may pass 100: 20 gives 0.2.
+    pub(crate) fn hundredths(self) -> f64 {
+        self.0 / 100.0
+    }
+
+    pub(crate) fn percent(self) -> Ratio {
+        Ratio::from_basis_points((self.0 * 100.0).round() as u32)
+    }
+}
+
+impl TryFrom<IntOrString> for Decimal {
+    type Error = String;
+
+    fn try_from(value: IntOrString) -> Result<Self, String> {
+        let text = value.into_text();
+        match text.parse::<f64>() {
+            Ok(number) if number.is_finite() && number >= 0.0 => Ok(Self(number)),
+            _ => Err(format!("{text:?} is not a number of 0 or more; write one such as \"0.5\"")),
+        }
+    }
+}
+
+/// A quantity that bounds a resource.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Bound<A>(pub A);
+
+impl<'de, A: Amount> Deserialize<'de> for Bound<A> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let text = IntOrString::deserialize(deserializer)?.into_text();
+        text.parse().map(Self).map_err(serde::de::Error::custom)
+    }
+}
+
+impl<A: Amount> JsonSchema for Bound<A> {
+    fn schema_name() -> Cow<'static, str> {
+        format!("{}Bound", A::RESOURCE).into()
+    }
+
+    /// The range catches a slip of the unit, such as `4000` cores or `512m` of memory.
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        let (whole, quantity, fix) = match A::RESOURCE {
+            Resource::Cpu => (
+                "self >= 0 && self <= 1024",
+                "!self.startsWith('-') && !quantity(self).isGreaterThan(quantity('1024'))",
+                "write an amount of CPU from 0 to 1024 cores, such as 250m or 2",
+            ),
+            Resource::Memory => (
+                "self >= 1000000",
+                "!quantity(self).isLessThan(quantity('1M'))",
+                "write an amount of memory of 1Mi or more, such as 512Mi or 2Gi",
+            ),
+        };
+        let mut schema = IntOrString::json_schema(generator);
+        rule(format!("type(self) == int ? {whole} : isQuantity(self) && {quantity}"), fix)
+            .transform(&mut schema);
+        schema
+    }
+}

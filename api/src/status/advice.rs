@@ -1,0 +1,130 @@
+//! Recommendations, in the shape of a container's `resources` so that they can be pasted.
+
+use std::collections::BTreeMap;
+
+use headroom_model::{Amount, Bytes, Millicores, Size};
+use headroom_sizing::{recommend::Step, record::Slot, status::Advice};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::Money;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Recommendation {
+    /// The container's name.
+    pub container: String,
+    /// For a DaemonSet, the class of node.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node_class: Option<String>,
+    /// How many pods it applies to.
+    pub replicas: u32,
+    /// What you gave the container.
+    pub original: Resources,
+    /// The planned size that the pods have now.
+    pub current: Resources,
+    /// Where the size is heading.
+    pub recommended: Resources,
+    /// What the next change would give it. It is the current size when nothing should change.
+    pub next: Resources,
+    /// How much history stands behind it, from 0 to 100.
+    pub confidence_percent: u32,
+    /// How much of the request is waste, from A, little, to F.
+    pub grade: String,
+    /// For all replicas, from original to recommended. A negative amount is a cost.
+    pub estimated_monthly_savings: Money,
+    /// How it was worked out.
+    pub explanation: Explanation,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Explanation {
+    /// Each step, with the value that it gave.
+    pub cpu: Vec<String>,
+    /// Each step, with the value that it gave.
+    pub memory: Vec<String>,
+}
+
+impl From<(&Slot, &Advice)> for Recommendation {
+    fn from((slot, advice): (&Slot, &Advice)) -> Self {
+        let advised = &advice.recommendation;
+        let lines = |steps: &[Step]| steps.iter().map(Step::to_string).collect();
+        Self {
+            container: slot.container.to_string(),
+            node_class: slot.class.as_deref().map(Into::into),
+            replicas: advice.replicas,
+            original: advice.original.into(),
+            current: advice.current.into(),
+            recommended: advised.target.into(),
+            next: advised.next.into(),
+            confidence_percent: advised.confidence.basis_points() / 100,
+            grade: advised.grade.to_string(),
+            estimated_monthly_savings: advice.monthly_savings.into(),
+            explanation: Explanation {
+                cpu: lines(&advised.cpu_steps),
+                memory: lines(&advised.memory_steps),
+            },
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Resources {
+    /// What the scheduler reserves.
+    #[serde(default, skip_serializing_if = "Amounts::is_empty")]
+    pub requests: Amounts,
+    /// What the kernel enforces.
+    #[serde(default, skip_serializing_if = "Amounts::is_empty")]
+    pub limits: Amounts,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Amounts {
+    /// A quantity of CPU.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub cpu: Option<Millicores>,
+    /// A quantity of memory.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub memory: Option<Bytes>,
+}
+
+impl Amounts {
+    const fn is_empty(&self) -> bool {
+        self.cpu.is_none() && self.memory.is_none()
+    }
+}
+
+impl From<Size> for Resources {
+    fn from(Size { cpu, memory }: Size) -> Self {
+        Self {
+            requests: Amounts { cpu: cpu.request, memory: memory.request },
+            limits: Amounts { cpu: cpu.limit, memory: memory.limit },
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Summary {
+    /// A pod's CPU requests, as "current -> recommended".
+    pub cpu: String,
+    /// A pod's memory requests, as "current -> recommended".
+    pub memory: String,
+}
+
+impl Summary {
+    /// For a DaemonSet, it shows the class of node that has the most pods.
+    pub(super) fn of(advice: &BTreeMap<Slot, Advice>) -> Option<Self> {
+        let (commonest, _) = advice.iter().max_by_key(|(_, advice)| advice.replicas)?;
+        let pod = advice.iter().filter(|(slot, _)| slot.class == commonest.class);
+        let pod: Vec<_> = pod.map(|(_, advice)| advice).collect();
+        Some(Self { cpu: requests::<Millicores>(&pod), memory: requests::<Bytes>(&pod) })
+    }
+}
+
+fn requests<A: Amount>(pod: &[&Advice]) -> String {
+    let from: A = pod.iter().filter_map(|it| A::of(&it.current).request).sum();
+    let to: A = pod.iter().filter_map(|it| A::of(&it.recommendation.target).request).sum();
+    if from == to { to.to_string() } else { format!("{from} -> {to}") }
+}

@@ -1,0 +1,85 @@
+//! Conditions, by Kubernetes' conventions.
+
+use headroom_model::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::stored::TimeText;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
+pub struct Conditions(pub Vec<Condition>);
+
+/// A condition, before it is known since when it has held.
+pub(super) struct Finding {
+    kind: &'static str,
+    holds: bool,
+    reason: String,
+    message: String,
+}
+
+impl Finding {
+    pub(super) fn yes(kind: &'static str, reason: &str, message: impl Into<String>) -> Self {
+        Self { kind, holds: true, reason: reason.into(), message: message.into() }
+    }
+
+    pub(super) fn no(kind: &'static str, reason: &str, message: impl Into<String>) -> Self {
+        Self { holds: false, ..Self::yes(kind, reason, message) }
+    }
+
+    pub(super) fn reason(&self) -> &str {
+        &self.reason
+    }
+}
+
+impl Conditions {
+    pub const READY: &str = "Ready";
+    pub const RESIZING: &str = "Resizing";
+    pub const RESIZE_BLOCKED: &str = "ResizeBlocked";
+    pub const DEGRADED: &str = "Degraded";
+    pub const AGENTS_REPORTING: &str = "AgentsReporting";
+    pub const HISTORY_INTACT: &str = "HistoryIntact";
+    pub const SOURCE_AVAILABLE: &str = "SourceAvailable";
+
+    pub fn get(&self, kind: &str) -> Option<&Condition> {
+        self.0.iter().find(|condition| condition.type_ == kind)
+    }
+
+    /// The condition, if it is there and has this status.
+    pub fn with_status(&self, kind: &str, holds: bool) -> Option<&Condition> {
+        self.get(kind).filter(|condition| condition.status == status(holds))
+    }
+
+    /// Each keeps its transition time for as long as its status stays the same.
+    pub(super) fn followed_by(
+        &self,
+        findings: impl IntoIterator<Item = Finding>,
+        observed_generation: Option<i64>,
+        now: Timestamp,
+    ) -> Self {
+        // Only whole seconds are stored, and what is read back must equal what was written.
+        let now = Time(TimeText(Timestamp::from_unix_seconds(now.unix_seconds())).into());
+        let conditions = findings.into_iter().map(|Finding { kind, holds, reason, message }| {
+            let since = self.with_status(kind, holds).map(|it| &it.last_transition_time);
+            Condition {
+                type_: kind.into(),
+                status: status(holds).into(),
+                reason,
+                message,
+                observed_generation,
+                last_transition_time: since.unwrap_or(&now).clone(),
+            }
+        });
+        Self(conditions.collect())
+    }
+}
+
+const fn status(holds: bool) -> &'static str {
+    if holds { "True" } else { "False" }
+}
+
+/// As in `1 pod` and `2 pods`.
+pub(super) fn counted(count: u32, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

@@ -1,0 +1,161 @@
+//! A `SizingPolicy`'s status: the sum of its workloads'.
+
+use headroom_model::Timestamp;
+use headroom_sizing::settings::Settings;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Conditions, Savings, WorkloadSizingStatus,
+    conditions::{Finding, counted},
+    or_default,
+};
+use crate::{PolicyError, SizingPolicy, schema::tidy, spec::UpdateType};
+
+/// The sum of the covered workloads. Each has its details in a WorkloadSizing.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+#[schemars(transform = tidy)]
+pub struct PolicyStatus {
+    /// The generation of the policy that the status describes.
+    #[serde(deserialize_with = "or_default")]
+    pub observed_generation: Option<i64>,
+    /// The updateStrategy.type in force, once the defaults are merged in.
+    #[serde(deserialize_with = "or_default")]
+    pub r#type: Option<UpdateType>,
+    /// Ready, Resizing, ResizeBlocked and Degraded. AgentsReporting, HistoryIntact and
+    /// SourceAvailable appear while they are false for some workload.
+    #[serde(deserialize_with = "or_default")]
+    pub conditions: Conditions,
+    /// How many workloads are in each state.
+    #[serde(deserialize_with = "or_default")]
+    pub workloads: WorkloadCounts,
+    /// What the recommendations would free, over all workloads.
+    #[serde(deserialize_with = "or_default")]
+    pub savings: Savings,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct WorkloadCounts {
+    /// Those that this policy manages.
+    pub discovered: u32,
+    /// Those that have a recommendation.
+    pub with_recommendations: u32,
+    /// Those with a pod that differs from its original size.
+    pub resized: u32,
+    /// Those that match targetRef, but that a policy of higher weight manages.
+    pub outranked: u32,
+}
+
+impl SizingPolicy {
+    /// What to replace this policy's status with. The order of `workloads` does not matter.
+    pub fn next_status<'a>(
+        &self,
+        outcome: Result<&Settings, &PolicyError>,
+        workloads: impl IntoIterator<Item = &'a WorkloadSizingStatus>,
+        outranked: u32,
+        now: Timestamp,
+    ) -> PolicyStatus {
+        let all = Workloads(workloads.into_iter().collect());
+        let faults = [
+            Conditions::AGENTS_REPORTING,
+            Conditions::HISTORY_INTACT,
+            Conditions::SOURCE_AVAILABLE,
+        ];
+        let findings = [
+            all.ready(outcome, outranked),
+            all.resizing(),
+            all.any_true(Conditions::RESIZE_BLOCKED, "NothingHeld", "no pod is kept from its size"),
+            all.any_true(Conditions::DEGRADED, "FewReverts", "no workload keeps being reverted"),
+        ];
+        let findings = findings
+            .into_iter()
+            .chain(faults.into_iter().filter_map(|kind| all.any(kind, false, |_| true)));
+        let previous = self.status.as_ref().map(|it| it.conditions.clone()).unwrap_or_default();
+        PolicyStatus {
+            observed_generation: self.metadata.generation,
+            r#type: outcome.ok().map(|settings| settings.mode.into()),
+            conditions: previous.followed_by(findings, self.metadata.generation, now),
+            workloads: WorkloadCounts {
+                discovered: all.count(|_| true),
+                with_recommendations: all.count(|it| !it.recommendations.is_empty()),
+                resized: all.count(|it| it.pods.resized > 0),
+                outranked,
+            },
+            savings: all.0.iter().filter_map(|it| it.savings).sum(),
+        }
+    }
+}
+
+struct Workloads<'a>(Vec<&'a WorkloadSizingStatus>);
+
+impl Workloads<'_> {
+    fn count(&self, test: impl Fn(&WorkloadSizingStatus) -> bool) -> u32 {
+        self.0.iter().filter(|it| test(it)).count() as u32
+    }
+
+    /// If any workload has such a condition, one of them speaks for all that share its reason.
+    fn any(
+        &self,
+        kind: &'static str,
+        holds: bool,
+        counts: impl Fn(&Condition) -> bool,
+    ) -> Option<Finding> {
+        let found = self.0.iter().filter_map(|it| it.conditions.with_status(kind, holds));
+        let found = found.filter(|it| counts(it));
+        let first = found.clone().min_by_key(|it| (&it.reason, &it.message))?;
+        let message = match self.count(|_| true) {
+            1 => first.message.clone(),
+            total => {
+                let alike = found.filter(|it| it.reason == first.reason).count();
+                format!("{alike} of {total} workloads, for example: {}", first.message)
+            }
+        };
+        let finding = if holds { Finding::yes } else { Finding::no };
+        Some(finding(kind, &first.reason, message))
+    }
+
+    fn any_true(&self, kind: &'static str, reason: &str, otherwise: &str) -> Finding {
+        self.any(kind, true, |_| true).unwrap_or_else(|| Finding::no(kind, reason, otherwise))
+    }
+
+    fn resizing(&self) -> Finding {
+        const KIND: &str = Conditions::RESIZING;
+        self.any(KIND, true, |_| true)
+            .or_else(|| self.any(KIND, false, |it| it.reason != "Idle"))
+            .unwrap_or_else(|| Finding::no(KIND, "Idle", "no change is under way"))
+    }
+
+    /// One ready workload is enough: under a selector, some are always new or scaled to zero.
+    fn ready(&self, outcome: Result<&Settings, &PolicyError>, outranked: u32) -> Finding {
+        const KIND: &str = Conditions::READY;
+        let total = self.count(|_| true);
+        let ready = self.count(|it| it.conditions.with_status(KIND, true).is_some());
+        match outcome {
+            Err(error) => Finding::no(KIND, "InvalidConfig", error.to_string()),
+            Ok(settings) if settings.paused => {
+                Finding::no(KIND, "Paused", "spec.paused is set, so only reverts are made")
+            }
+            Ok(_) if total == 0 && outranked > 0 => Finding::no(
+                KIND,
+                "Outranked",
+                "other policies manage every workload that matches; raise weight to take them over",
+            ),
+            Ok(_) if total == 0 => Finding::no(
+                KIND,
+                "NoWorkloadsFound",
+                "no workload in this namespace matches targetRef; check its kind, and its name or \
+                 the workload's own labels",
+            ),
+            Ok(_) if ready == 0 => self.any(KIND, false, |_| true).unwrap_or_else(|| {
+                Finding::no(KIND, "InsufficientData", "waiting for the first usage")
+            }),
+            Ok(_) => {
+                let message = format!("{ready} of {} ready", counted(total, "workload"));
+                Finding::yes(KIND, "Monitoring", message)
+            }
+        }
+    }
+}

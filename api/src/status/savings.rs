@@ -1,0 +1,102 @@
+//! What the recommendations would free, in whole units so that a sum does not depend on its order.
+
+use std::iter::Sum;
+
+use headroom_model::{Amount, Bytes, Millicores};
+use headroom_sizing::status::Advice;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Savings {
+    /// The CPU that the pods requested at their original sizes.
+    #[schemars(with = "String")]
+    pub cpu_request_total: Millicores,
+    /// What the containers that need less CPU would give up.
+    #[schemars(with = "String")]
+    pub cpu_request_reduction: Millicores,
+    /// What the containers that need more CPU would gain.
+    #[schemars(with = "String")]
+    pub cpu_request_increase: Millicores,
+    /// The memory that the pods requested at their original sizes.
+    #[schemars(with = "String")]
+    pub memory_request_total: Bytes,
+    /// What the containers that need less memory would give up.
+    #[schemars(with = "String")]
+    pub memory_request_reduction: Bytes,
+    /// What the containers that need more memory would gain.
+    #[schemars(with = "String")]
+    pub memory_request_increase: Bytes,
+    /// At the prices in costPricing. A negative amount is a cost.
+    pub estimated_monthly_savings: Money,
+}
+
+impl From<&Advice> for Savings {
+    fn from(advice: &Advice) -> Self {
+        let (cpu_from, cpu_to) = requests(advice);
+        let (memory_from, memory_to) = requests(advice);
+        Self {
+            cpu_request_total: cpu_from,
+            cpu_request_reduction: cpu_from - cpu_to,
+            cpu_request_increase: cpu_to - cpu_from,
+            memory_request_total: memory_from,
+            memory_request_reduction: memory_from - memory_to,
+            memory_request_increase: memory_to - memory_from,
+            estimated_monthly_savings: advice.monthly_savings.into(),
+        }
+    }
+}
+
+/// Of all replicas, as they were given and as they are recommended.
+fn requests<A: Amount>(advice: &Advice) -> (A, A) {
+    let total = |request: A| A::new(request.get().saturating_mul(advice.replicas.into()));
+    let from = A::of(&advice.original).request;
+    let to = A::of(&advice.recommendation.target).request;
+    from.map(|from| (total(from), total(to.unwrap_or(from)))).unwrap_or_default()
+}
+
+impl Sum for Savings {
+    fn sum<I: Iterator<Item = Self>>(all: I) -> Self {
+        all.fold(Self::default(), |a, b| Self {
+            cpu_request_total: a.cpu_request_total + b.cpu_request_total,
+            cpu_request_reduction: a.cpu_request_reduction + b.cpu_request_reduction,
+            cpu_request_increase: a.cpu_request_increase + b.cpu_request_increase,
+            memory_request_total: a.memory_request_total + b.memory_request_total,
+            memory_request_reduction: a.memory_request_reduction + b.memory_request_reduction,
+            memory_request_increase: a.memory_request_increase + b.memory_request_increase,
+            estimated_monthly_savings: Money {
+                cents: (a.estimated_monthly_savings.cents)
+                    .saturating_add(b.estimated_monthly_savings.cents),
+            },
+        })
+    }
+}
+
+/// Written with two decimals and no currency, such as `"12.30"`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(into = "String", try_from = "String")]
+#[schemars(with = "String")]
+pub struct Money {
+    pub cents: i64,
+}
+
+impl From<f64> for Money {
+    fn from(amount: f64) -> Self {
+        Self { cents: (amount * 100.0).round() as i64 }
+    }
+}
+
+impl From<Money> for String {
+    fn from(money: Money) -> Self {
+        format!("{:.2}", money.cents as f64 / 100.0)
+    }
+}
+
+impl TryFrom<String> for Money {
+    type Error = std::num::ParseFloatError;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        text.parse::<f64>().map(Self::from)
+    }
+}

@@ -1,0 +1,244 @@
+//! A `WorkloadSizing`'s status.
+
+use headroom_model::Timestamp;
+use headroom_sizing::{
+    record::{Trial, TrialStage},
+    status::{self, Activity, WorkloadStatus},
+};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Conditions, Recommendation, Savings, SourceState, Summary,
+    conditions::{Finding, counted},
+    or_default,
+};
+use crate::{
+    PROMOTE_ANNOTATION, WorkloadSizing,
+    resolve::go_duration,
+    schema::tidy,
+    stored::{Checkpoints, Record},
+};
+
+/// What Headroom recommends for the workload, what it is doing, and what it remembers.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+#[schemars(transform = tidy)]
+pub struct WorkloadSizingStatus {
+    /// The generation of this object that the status describes.
+    #[serde(deserialize_with = "or_default")]
+    pub observed_generation: Option<i64>,
+    /// What it is doing or waiting for, in a word. The conditions say more.
+    #[serde(deserialize_with = "or_default")]
+    pub state: String,
+    /// The ID of the change on trial. The annotation headroom.dev/promote takes it.
+    #[serde(deserialize_with = "or_default", skip_serializing_if = "Option::is_none")]
+    pub change: Option<String>,
+    /// Ready, Resizing, ResizeBlocked, Degraded, AgentsReporting, HistoryIntact, and with a
+    /// metricsSource SourceAvailable.
+    #[serde(deserialize_with = "or_default")]
+    pub conditions: Conditions,
+    /// How many pods are in each state.
+    #[serde(deserialize_with = "or_default")]
+    pub pods: PodCounts,
+    /// Why some pods do not have the size that is wanted for them, one entry per reason.
+    #[serde(deserialize_with = "or_default", skip_serializing_if = "Vec::is_empty")]
+    pub held: Vec<HeldPods>,
+    /// One for each container, and for a DaemonSet each class of node.
+    #[serde(deserialize_with = "or_default", skip_serializing_if = "Vec::is_empty")]
+    pub recommendations: Vec<Recommendation>,
+    /// The recommendations in short.
+    #[serde(deserialize_with = "or_default", skip_serializing_if = "Option::is_none")]
+    pub summary: Option<Summary>,
+    /// What the recommendations would free, over all replicas.
+    #[serde(deserialize_with = "or_default", skip_serializing_if = "Option::is_none")]
+    pub savings: Option<Savings>,
+    /// The rollout's state and the latest changes. The controller reads it back after a restart.
+    pub record: Record,
+    /// The usage history. The controller reads it back after a restart.
+    pub checkpoints: Checkpoints,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct PodCounts {
+    /// Pods that are running.
+    pub running: u32,
+    /// Those that differ from their original size.
+    pub resized: u32,
+    /// Those that have the change on trial.
+    pub on_trial: u32,
+    /// Those on nodes whose agent is not reporting.
+    pub unguarded: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct HeldPods {
+    /// A stable word, such as NodeFull.
+    pub reason: String,
+    /// The cause, as it stands for one of the pods.
+    pub message: String,
+    /// How many pods it holds.
+    pub count: u32,
+}
+
+impl WorkloadSizing {
+    /// What to replace this object's status with.
+    pub fn next_status(
+        &self,
+        status: &WorkloadStatus,
+        source: Option<&SourceState>,
+        now: Timestamp,
+    ) -> WorkloadSizingStatus {
+        let blank = WorkloadSizingStatus::default();
+        let previous = self.status.as_ref().unwrap_or(&blank);
+        let record = previous.record.updated(&status.record);
+        let checkpoints = previous.checkpoints.updated(status);
+
+        let (ready, resizing) = (ready(&status.activity), resizing(status));
+        let state = match status.activity {
+            Activity::Waiting(_) | Activity::RollingOut => resizing.reason().into(),
+            _ => ready.reason().into(),
+        };
+        let intact = history_intact(record.fault().or_else(|| checkpoints.fault(status)));
+        let findings = [ready, resizing, blocked(status), degraded(status), agents(status), intact];
+        let findings = findings.into_iter().chain(source.map(SourceState::finding));
+
+        let status::PodCounts { running, resized, on_trial, unguarded } = status.pods;
+        let held = status.held.iter().map(|status::HeldPods { hold, count }| HeldPods {
+            reason: hold.reason().into(),
+            message: hold.to_string(),
+            count: *count,
+        });
+        let advice = &status.advice;
+        WorkloadSizingStatus {
+            observed_generation: self.metadata.generation,
+            state,
+            change: status.record.trial.as_ref().map(|trial| trial.change.id.to_string()),
+            conditions: previous.conditions.followed_by(findings, self.metadata.generation, now),
+            pods: PodCounts { running, resized, on_trial, unguarded },
+            held: held.collect(),
+            recommendations: advice.iter().map(Into::into).collect(),
+            summary: Summary::of(advice),
+            savings: (!advice.is_empty()).then(|| advice.values().map(Savings::from).sum()),
+            record,
+            checkpoints,
+        }
+    }
+
+    /// For a workload that is gone or has no policy: only what is remembered stays.
+    pub fn released_status(&self, now: Timestamp) -> WorkloadSizingStatus {
+        let previous = self.status.clone().unwrap_or_default();
+        let message = "the workload is gone, or no policy covers it; its history is kept";
+        let ready = Finding::no(Conditions::READY, "Unmanaged", message);
+        WorkloadSizingStatus {
+            observed_generation: self.metadata.generation,
+            state: ready.reason().into(),
+            conditions: previous.conditions.followed_by([ready], self.metadata.generation, now),
+            record: previous.record,
+            checkpoints: previous.checkpoints,
+            ..WorkloadSizingStatus::default()
+        }
+    }
+}
+
+fn ready(activity: &Activity) -> Finding {
+    const KIND: &str = Conditions::READY;
+    match activity {
+        Activity::NoPods => Finding::no(KIND, "NoPods", "waiting for a pod to run"),
+        Activity::Collecting(progress) => {
+            let (have, need) = (go_duration(progress.have), go_duration(progress.need));
+            Finding::no(
+                KIND,
+                "InsufficientData",
+                format!("waiting for {need} of usage; {have} is known"),
+            )
+        }
+        Activity::Gathering => Finding::yes(KIND, "Observing", "gathering history"),
+        Activity::Recommending => {
+            Finding::yes(KIND, "Recommending", "recommending, with no planned changes to pods")
+        }
+        Activity::Steady | Activity::Waiting(_) | Activity::RollingOut => {
+            Finding::yes(KIND, "Monitoring", "following usage")
+        }
+    }
+}
+
+fn resizing(status: &WorkloadStatus) -> Finding {
+    const KIND: &str = Conditions::RESIZING;
+    match (&status.activity, &status.record.trial) {
+        (Activity::Waiting(hold), _) => {
+            Finding::no(KIND, hold.reason(), format!("a change is wanted, but {hold}"))
+        }
+        (Activity::RollingOut, Some(trial)) => rollout(trial, status),
+        (Activity::RollingOut, None) => Finding::yes(KIND, "InProgress", "pods are being resized"),
+        _ => Finding::no(KIND, "Idle", "no change is under way"),
+    }
+}
+
+fn rollout(trial: &Trial, status: &WorkloadStatus) -> Finding {
+    let (id, pods) = (trial.change.id, status.pods);
+    let progress = format!(
+        "change {id} is on {} of {}, unharmed for {}",
+        pods.on_trial,
+        counted(pods.running, "pod"),
+        go_duration(trial.observed)
+    );
+    let (reason, next) = match trial.stage {
+        TrialStage::Canary => ("Canary", "waiting for the observation period to pass".into()),
+        TrialStage::Spreading => ("InProgress", "waiting for every pod to be observed".into()),
+        TrialStage::AwaitingPromotion => (
+            "AwaitingPromotion",
+            format!(
+                "to promote it, run: kubectl annotate --overwrite -n {} workloadsizing {} \
+                 {PROMOTE_ANNOTATION}={id}",
+                status.id.namespace,
+                WorkloadSizing::name_for(&status.id)
+            ),
+        ),
+    };
+    Finding::yes(Conditions::RESIZING, reason, format!("{progress}; {next}"))
+}
+
+fn blocked(status: &WorkloadStatus) -> Finding {
+    const KIND: &str = Conditions::RESIZE_BLOCKED;
+    match status.held.iter().max_by_key(|held| held.count) {
+        Some(status::HeldPods { hold, count }) => {
+            Finding::yes(KIND, hold.reason(), format!("for {}, {hold}", counted(*count, "pod")))
+        }
+        None => Finding::no(KIND, "NothingHeld", "no pod is kept from its size"),
+    }
+}
+
+fn degraded(status: &WorkloadStatus) -> Finding {
+    let reverts = counted(status.record.reverts, "revert");
+    let message = format!("{reverts} since a change last passed");
+    if !status.degraded {
+        return Finding::no(Conditions::DEGRADED, "FewReverts", message);
+    }
+    let message = format!(
+        "{message}, so the cooldown is {} times as long; raise overhead or minAllowed",
+        status.backoff
+    );
+    Finding::yes(Conditions::DEGRADED, "HighRevertRate", message)
+}
+
+fn agents(status: &WorkloadStatus) -> Finding {
+    const KIND: &str = Conditions::AGENTS_REPORTING;
+    match status.pods.unguarded {
+        0 => Finding::yes(KIND, "AllPodsWatched", "an agent watches every pod"),
+        count => {
+            let pods = counted(count, "pod");
+            let message = format!("no agent watches {pods}; look at the headroom-agent DaemonSet");
+            Finding::no(KIND, "AgentSilent", message)
+        }
+    }
+}
+
+fn history_intact(fault: Option<String>) -> Finding {
+    const KIND: &str = Conditions::HISTORY_INTACT;
+    let Some(fault) = fault else {
+        return Finding::yes(KIND, "Readable", "all stored state can be read");
+    };
+    Finding::no(KIND, "Unreadable", format!("{fault}. It is kept, and nothing is saved over it"))
+}

@@ -1,0 +1,112 @@
+//! Usage profiles in a `WorkloadSizing`. What is inside each is `sizing`'s format.
+
+use std::collections::BTreeMap;
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use headroom_sizing::{record::Slot, status::WorkloadStatus};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::readable::{Format, Readable};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Checkpoints(Readable<List>);
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+struct List {
+    /// The version of this block's format.
+    version: u64,
+    /// One for each container, and for a DaemonSet each class of node.
+    #[serde(default)]
+    profiles: Vec<Checkpoint>,
+}
+
+impl Format for List {
+    const VERSION: u64 = 1;
+}
+
+impl Default for List {
+    fn default() -> Self {
+        Self { version: Self::VERSION, profiles: Vec::new() }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+struct Checkpoint {
+    #[serde(flatten)]
+    slot: SlotName,
+    /// The profile, in base64.
+    data: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct SlotName {
+    /// The container's name.
+    container: String,
+    /// For a DaemonSet, the class of node.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    node_class: Option<String>,
+}
+
+impl From<&Slot> for SlotName {
+    fn from(Slot { container, class }: &Slot) -> Self {
+        Self { container: container.to_string(), node_class: class.as_deref().map(Into::into) }
+    }
+}
+
+impl From<&SlotName> for Slot {
+    fn from(SlotName { container, node_class }: &SlotName) -> Self {
+        Self { container: container.as_str().into(), class: node_class.as_deref().map(Into::into) }
+    }
+}
+
+impl Checkpoint {
+    fn decode(&self) -> Result<Vec<u8>, base64::DecodeError> {
+        BASE64_STANDARD.decode(&self.data)
+    }
+
+    /// Why it cannot be used, and so must be kept for someone who can.
+    fn fault(&self, status: &WorkloadStatus) -> Option<String> {
+        let cause = match status.unreadable.get(&Slot::from(&self.slot)) {
+            Some(error) => error.to_string(),
+            None => format!("it is not base64 ({})", self.decode().err()?),
+        };
+        Some(format!("the history of container {} cannot be read: {cause}", self.slot.container))
+    }
+}
+
+impl Checkpoints {
+    pub(crate) fn read(&self) -> BTreeMap<Slot, Vec<u8>> {
+        let Readable::Yes(list) = &self.0 else { return BTreeMap::new() };
+        list.profiles.iter().filter_map(|it| Some(((&it.slot).into(), it.decode().ok()?))).collect()
+    }
+
+    /// With the status's new checkpoints in, and its expired ones out. The rest stay as they are.
+    pub(crate) fn updated(&self, status: &WorkloadStatus) -> Self {
+        let Readable::Yes(list) = &self.0 else { return self.clone() };
+        let mut profiles = list.profiles.clone();
+        profiles.retain(|it| {
+            let slot = Slot::from(&it.slot);
+            let outdated = status.expired.contains(&slot) || status.checkpoints.contains_key(&slot);
+            !outdated || it.fault(status).is_some()
+        });
+        for (slot, bytes) in &status.checkpoints {
+            let slot = SlotName::from(slot);
+            if profiles.iter().all(|kept| kept.slot != slot) {
+                profiles.push(Checkpoint { slot, data: BASE64_STANDARD.encode(bytes) });
+            }
+        }
+        profiles.sort_by(|a, b| a.slot.cmp(&b.slot));
+        Self(Readable::Yes(List { profiles, ..List::default() }))
+    }
+
+    pub(crate) fn fault(&self, status: &WorkloadStatus) -> Option<String> {
+        match &self.0 {
+            Readable::Yes(list) => list.profiles.iter().find_map(|it| it.fault(status)),
+            Readable::No { cause, .. } => {
+                Some(format!("status.checkpoints cannot be read: {cause}"))
+            }
+        }
+    }
+}

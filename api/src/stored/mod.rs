@@ -1,0 +1,15 @@
+//! The formats in which state outlives the controller.
+//!
+//! Each has a version, and types of its own so that a change in `sizing` cannot change it by
+//! accident. `tests/samples` holds what earlier releases wrote, which must stay readable.
+
+mod checkpoints;
+mod incident;
+pub mod pod_record;
+mod readable;
+mod spelling;
+mod workload_record;
+
+pub use checkpoints::Checkpoints;
+pub(crate) use spelling::{TimeText, parse_change_id};
+pub use workload_record::Record;

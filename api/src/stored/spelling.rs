@@ -1,0 +1,86 @@
+//! Sizes, times and IDs as text that people can read.
+
+use headroom_model::{Allotment, Amount, Size, Timestamp};
+use headroom_sizing::record::ChangeId;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// As in `cpu 100m/500m, memory 64Mi/-`: request and limit, with `-` for one that is not set.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(into = "String", try_from = "String")]
+#[schemars(with = "String")]
+pub(super) struct SizeText(pub Size);
+
+impl SizeText {
+    pub(super) fn is_unset(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
+impl From<SizeText> for String {
+    fn from(SizeText(size): SizeText) -> Self {
+        format!("cpu {}, memory {}", size.cpu, size.memory)
+    }
+}
+
+impl TryFrom<String> for SizeText {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let size = || {
+            let (cpu, memory) = text.strip_prefix("cpu ")?.split_once(", memory ")?;
+            Some(Self(Size { cpu: allotment(cpu)?, memory: allotment(memory)? }))
+        };
+        size()
+            .ok_or_else(|| format!("{text:?} is not a size such as \"cpu 100m/1, memory 64Mi/-\""))
+    }
+}
+
+fn allotment<A: Amount>(text: &str) -> Option<Allotment<A>> {
+    let value = |text: &str| (text != "-").then(|| text.parse()).transpose().ok();
+    let (request, limit) = text.split_once('/')?;
+    Some(Allotment { request: value(request)?, limit: value(limit)? })
+}
+
+/// RFC 3339, to the millisecond.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(into = "jiff::Timestamp", from = "jiff::Timestamp")]
+#[schemars(with = "String")]
+pub(crate) struct TimeText(pub Timestamp);
+
+impl From<TimeText> for jiff::Timestamp {
+    fn from(TimeText(time): TimeText) -> Self {
+        let millis = i64::try_from(time.unix_millis()).unwrap_or(i64::MAX);
+        Self::from_millisecond(millis).unwrap_or(Self::MAX)
+    }
+}
+
+impl From<jiff::Timestamp> for TimeText {
+    fn from(time: jiff::Timestamp) -> Self {
+        Self(Timestamp::from_unix_millis(u64::try_from(time.as_millisecond()).unwrap_or(0)))
+    }
+}
+
+/// A string, as in the annotation that promotes it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(into = "String", try_from = "String")]
+#[schemars(with = "String")]
+pub(super) struct ChangeText(pub ChangeId);
+
+impl From<ChangeText> for String {
+    fn from(ChangeText(id): ChangeText) -> Self {
+        id.to_string()
+    }
+}
+
+impl TryFrom<String> for ChangeText {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        parse_change_id(&text).map(Self).ok_or_else(|| format!("{text:?} is not a change's ID"))
+    }
+}
+
+pub(crate) fn parse_change_id(text: &str) -> Option<ChangeId> {
+    text.parse().ok().map(Timestamp::from_unix_millis).map(ChangeId)
+}

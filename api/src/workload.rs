@@ -1,0 +1,104 @@
+//! `WorkloadSizing`: what the controller knows and says about one workload.
+
+use headroom_sizing::{
+    facts::WorkloadId,
+    record::{ChangeId, Stored},
+};
+use kube::{CustomResource, ResourceExt};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize, de::value::StrDeserializer};
+use sha2::{Digest, Sha256};
+
+use crate::{PROMOTE_ANNOTATION, WorkloadSizingStatus, spec::Kind, stored::parse_change_id};
+
+/// The workload that this object is about. The controller writes it.
+#[derive(CustomResource, Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "headroom.dev",
+    version = "v1alpha1",
+    kind = "WorkloadSizing",
+    doc = "One workload's recommendation, rollout state and usage history, written by the controller. It outlives a workload that is deleted and made again.",
+    namespaced,
+    shortname = "wsz",
+    category = "headroom",
+    status = "WorkloadSizingStatus",
+    derive = "PartialEq",
+    printcolumn(name = "Policy", type_ = "string", json_path = ".spec.policy"),
+    printcolumn(name = "State", type_ = "string", json_path = ".status.state"),
+    printcolumn(name = "Pods", type_ = "integer", json_path = ".status.pods.running"),
+    printcolumn(name = "Resized", type_ = "integer", json_path = ".status.pods.resized"),
+    printcolumn(name = "CPU", type_ = "string", json_path = ".status.summary.cpu"),
+    printcolumn(name = "Memory", type_ = "string", json_path = ".status.summary.memory"),
+    printcolumn(
+        name = "Savings/mo",
+        type_ = "string",
+        json_path = ".status.savings.estimatedMonthlySavings"
+    ),
+    printcolumn(name = "Change", type_ = "string", json_path = ".status.change", priority = 1),
+    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
+)]
+#[serde(rename_all = "camelCase")]
+pub struct WorkloadSizingSpec {
+    /// The workload, in this namespace.
+    pub workload_ref: WorkloadRef,
+    /// The SizingPolicy that covers it, or that last did.
+    pub policy: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct WorkloadRef {
+    /// Such as Deployment.
+    pub kind: String,
+    /// The workload's name.
+    pub name: String,
+}
+
+impl WorkloadSizing {
+    /// `<lower-case kind>-<name>`. One that would be too long is cut, and ends in a hash.
+    pub fn name_for(workload: &WorkloadId) -> String {
+        const LONGEST: usize = 253;
+        let whole = format!("{}-{}", workload.kind.name().to_ascii_lowercase(), workload.name);
+        if whole.len() <= LONGEST {
+            return whole;
+        }
+        let hash =
+            Sha256::digest(&whole).iter().fold(0_u64, |hash, &byte| hash << 8 | u64::from(byte));
+        let suffix = format!("-{hash:016x}");
+        let start = &whole[..whole.floor_char_boundary(LONGEST - suffix.len())];
+        // A dot must be followed by a letter or a digit.
+        format!("{}{suffix}", start.trim_end_matches('.'))
+    }
+
+    /// It has no owner, so that the history outlives both the workload and the policy.
+    pub fn for_workload(workload: &WorkloadId, policy: &str) -> Self {
+        let workload_ref =
+            WorkloadRef { kind: workload.kind.name().into(), name: workload.name.to_string() };
+        let spec = WorkloadSizingSpec { workload_ref, policy: policy.into() };
+        let mut object = Self::new(&Self::name_for(workload), spec);
+        object.metadata.namespace = Some(workload.namespace.to_string());
+        object
+    }
+
+    /// `None` for a kind that this release does not know, and for a copy under another name.
+    pub fn workload(&self) -> Option<WorkloadId> {
+        let WorkloadRef { kind, name } = &self.spec.workload_ref;
+        let kind = Kind::deserialize(StrDeserializer::<serde_json::Error>::new(kind)).ok()?;
+        let id = WorkloadId {
+            namespace: self.namespace()?.into(),
+            kind: kind.into(),
+            name: name.as_str().into(),
+        };
+        (self.metadata.name == Some(Self::name_for(&id))).then_some(id)
+    }
+
+    /// What can be read of the stored state. The rest stays stored, and shows in a condition.
+    pub fn stored(&self) -> Stored {
+        let Some(status) = &self.status else { return Stored::default() };
+        Stored { record: status.record.read(), checkpoints: status.checkpoints.read() }
+    }
+
+    /// The canary that the user has approved.
+    pub fn promotion(&self) -> Option<ChangeId> {
+        parse_change_id(self.annotations().get(PROMOTE_ANNOTATION)?.trim())
+    }
+}

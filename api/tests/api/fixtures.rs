@@ -1,0 +1,140 @@
+//! Objects and states to test with.
+
+use std::time::Duration;
+
+use headroom_api::{Defaults, PolicyError, Resolved, WorkloadSizing, resolve};
+use headroom_model::{
+    Allotment, Bytes, CpuUsage, Harm, MemoryUsage, Millicores, Resource, Size, Timestamp, Usage,
+};
+use headroom_sizing::{
+    Hold,
+    facts::{WorkloadId, WorkloadKind},
+    profile::{Profile, Stage},
+    recommend::{Recommendation, Subject, Tuning, recommend},
+    record::{
+        Action, Change, ChangeId, Floor, HistoryEntry, Slot, Symptom, Trial, TrialStage,
+        WorkloadRecord,
+    },
+    status::{Activity, Advice, HeldPods, PodCounts, WorkloadStatus},
+};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+pub(crate) const ATTUNE_POLICY: &str = include_str!("../samples/attune-policy.yaml");
+pub(crate) const TARGET: &str = "targetRef: {kind: Deployment, name: api}";
+
+pub(crate) fn yaml<T: DeserializeOwned>(text: &str) -> T {
+    serde_json::from_value(serde_saphyr::from_str::<Value>(text).unwrap()).unwrap()
+}
+
+/// `fields` are the inside of a YAML flow mapping.
+pub(crate) fn object<T: DeserializeOwned>(kind: &str, name: &str, fields: &str) -> T {
+    serde_json::from_value(json!({
+        "apiVersion": "headroom.dev/v1alpha1",
+        "kind": kind,
+        "metadata": {"name": name, "namespace": "shop", "generation": 4},
+        "spec": yaml::<Value>(&format!("{{{fields}}}")),
+    }))
+    .unwrap()
+}
+
+pub(crate) fn layered(
+    policy: &str,
+    namespace: &str,
+    cluster: &str,
+) -> Result<Resolved, PolicyError> {
+    resolve(
+        &object("SizingPolicy", "api", &format!("{TARGET}, {policy}")),
+        Defaults {
+            namespace: Some(&object("SizingDefaults", "team", namespace)),
+            cluster: Some(&object("ClusterSizingDefaults", "all", cluster)),
+        },
+    )
+}
+
+pub(crate) fn at(seconds: u64) -> Timestamp {
+    Timestamp::from_unix_millis(1_800_000_000_123) + Duration::from_secs(seconds)
+}
+
+pub(crate) fn size(cpu_request: u64) -> Size {
+    Size {
+        cpu: Allotment::new(Millicores(cpu_request), Millicores(1000)),
+        memory: Allotment::request_only(Bytes::gib(1)),
+    }
+}
+
+pub(crate) fn slot(container: &str) -> Slot {
+    Slot { container: container.into(), class: Some("m7.large".into()) }
+}
+
+pub(crate) fn workload(kind: WorkloadKind, name: &str) -> WorkloadId {
+    WorkloadId { namespace: "shop".into(), kind, name: name.into() }
+}
+
+pub(crate) fn sizing() -> WorkloadSizing {
+    WorkloadSizing::for_workload(&workload(WorkloadKind::Deployment, "api"), "api")
+}
+
+/// What `samples/workload-state-v1.json` holds.
+pub(crate) fn record() -> WorkloadRecord {
+    let change = |seconds, cpu| Change {
+        id: ChangeId(at(seconds)),
+        sizes: [(slot("app"), size(cpu))].into(),
+    };
+    WorkloadRecord {
+        trial: Some(Trial {
+            change: change(0, 200),
+            stage: TrialStage::AwaitingPromotion,
+            observed: Duration::from_millis(90_500),
+        }),
+        accepted: Some(change(1, 400)),
+        reverted: Some(ChangeId(at(2))),
+        reverts: 3,
+        cooldown_from: Some(at(3)),
+        floors: [(slot("app"), Floor { size: size(300), until: at(4) })].into(),
+        raises: [(slot("app"), Floor { size: size(600), until: at(5) })].into(),
+        template: [("app".into(), ("shop/app:7".into(), size(500)))].into(),
+        history: [incident(Action::Reverted(Symptom::Harm(Harm::OomKill)))].into(),
+    }
+}
+
+pub(crate) fn incident(action: Action) -> HistoryEntry {
+    HistoryEntry { at: at(6), container: "app".into(), action, from: size(100), to: size(400) }
+}
+
+/// A status with something in every field.
+pub(crate) fn status() -> WorkloadStatus {
+    WorkloadStatus {
+        id: workload(WorkloadKind::Deployment, "api"),
+        activity: Activity::RollingOut,
+        degraded: true,
+        backoff: 8,
+        pods: PodCounts { running: 3, resized: 2, on_trial: 1, unguarded: 1 },
+        held: vec![HeldPods { hold: Hold::NodeFull(Resource::Cpu), count: 2 }],
+        advice: [(slot("app"), advice())].into(),
+        record: record(),
+        checkpoints: [(slot("app"), vec![1, 2, 255])].into(),
+        expired: Vec::new(),
+        unreadable: [].into(),
+    }
+}
+
+fn advice() -> Advice {
+    let usage = Usage {
+        span: Duration::from_hours(6),
+        cpu: Some(CpuUsage { mean: Millicores(150), ..CpuUsage::default() }),
+        memory: Some(MemoryUsage { peak: Bytes::mib(300), ..MemoryUsage::default() }),
+    };
+    let mut profile = Profile::default();
+    profile.record(&usage, at(0), Stage::Steady);
+    let subject =
+        Subject { current: size(400), original: size(500), fixed_memory: None, external: None };
+    let worked_out = recommend(&profile, &subject, &Tuning::default(), at(0)).unwrap();
+    Advice {
+        original: size(500),
+        current: size(400),
+        recommendation: Recommendation { target: size(200), ..worked_out },
+        replicas: 3,
+        monthly_savings: 20.367,
+    }
+}

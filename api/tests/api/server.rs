@@ -1,0 +1,153 @@
+//! Against the API server that KUBECONFIG names: `cargo test -p headroom-api -- --ignored`.
+//!
+//! Policies and defaults are sent as dry runs, so a Headroom in that cluster sees none of them.
+
+mod refusals;
+
+use std::{fs, time::Duration};
+
+use headroom_api::{
+    SizingPolicy, SourceProblem, SourceState, WorkloadSizing, crds, status::Conditions,
+};
+use headroom_model::Harm;
+use headroom_sizing::{
+    facts::{WorkloadId, WorkloadKind},
+    record::{Action, Stored, Symptom, TrialStage},
+    settings::Settings,
+};
+use k8s_openapi::{
+    api::core::v1::Namespace,
+    apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
+};
+use kube::{
+    Api, Client, ResourceExt,
+    api::{DeleteParams, DynamicObject, GroupVersionKind, Patch, PatchParams, PostParams},
+    discovery::{Scope, pinned_kind},
+};
+use serde_json::{Value, json};
+
+use crate::fixtures::{ATTUNE_POLICY, TARGET, at, incident, object, sizing, status, yaml};
+
+/// Installs the CRDs if they are missing, and waits until they are served.
+async fn connect() -> Client {
+    let client = Client::try_default().await.expect("KUBECONFIG must name a cluster");
+    let definitions = Api::<CustomResourceDefinition>::all(client.clone());
+    for crd in crds() {
+        match definitions.create(&PostParams::default(), &crd).await {
+            Err(kube::Error::Api(status)) if status.code == 409 => {}
+            other => drop(other.unwrap()),
+        }
+        let kind = GroupVersionKind::gvk(&crd.spec.group, "v1alpha1", &crd.spec.names.kind);
+        let served = async {
+            while pinned_kind(&client, &kind).await.is_err() {
+                tokio::time::sleep(Duration::from_millis(200)).await;
+            }
+        };
+        tokio::time::timeout(Duration::from_mins(2), served).await.unwrap();
+    }
+    client
+}
+
+/// A server-side apply, which also refuses fields that the schema lacks.
+async fn dry_run(client: &Client, mut object: DynamicObject) -> Result<Value, String> {
+    let kind = GroupVersionKind::try_from(object.types.as_ref().unwrap()).unwrap();
+    let (resource, capabilities) = pinned_kind(client, &kind).await.unwrap();
+    object.metadata.namespace = None;
+    let api: Api<DynamicObject> = match capabilities.scope {
+        Scope::Cluster => Api::all_with(client.clone(), &resource),
+        Scope::Namespaced => Api::namespaced_with(client.clone(), "default", &resource),
+    };
+    let parameters = PatchParams::apply("headroom-api-test").force().dry_run();
+    match api.patch(&object.name_any(), &parameters, &Patch::Apply(&object)).await {
+        Ok(accepted) => Ok(accepted.data),
+        Err(kube::Error::Api(status)) => Err(status.message),
+        Err(error) => panic!("{error}"),
+    }
+}
+
+async fn own_namespace(client: &Client) -> String {
+    let namespace = yaml("metadata: {generateName: headroom-api-test-}");
+    let namespaces = Api::<Namespace>::all(client.clone());
+    namespaces.create(&PostParams::default(), &namespace).await.unwrap().name_any()
+}
+
+async fn remove_namespace(client: &Client, name: &str) {
+    Api::<Namespace>::all(client.clone()).delete(name, &DeleteParams::default()).await.unwrap();
+}
+
+#[tokio::test]
+#[ignore = "needs an API server"]
+async fn an_attune_policy_is_accepted_with_nothing_added_or_dropped() {
+    let accepted = dry_run(&connect().await, yaml(ATTUNE_POLICY)).await.unwrap();
+    assert_eq!(accepted["spec"], yaml::<Value>(ATTUNE_POLICY)["spec"]);
+}
+
+#[tokio::test]
+#[ignore = "needs an API server"]
+async fn every_example_applies() {
+    let client = connect().await;
+    let mut applied = 0;
+    for entry in fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../examples")).unwrap() {
+        let path = entry.unwrap().path();
+        for document in fs::read_to_string(&path).unwrap().split("\n---\n") {
+            let outcome = dry_run(&client, yaml(document)).await;
+            assert!(outcome.is_ok(), "{}: {outcome:?}", path.display());
+            applied += 1;
+        }
+    }
+    assert!(applied > 0);
+}
+
+#[tokio::test]
+#[ignore = "needs an API server"]
+async fn a_full_workload_status_with_every_enum_value_round_trips() {
+    let client = connect().await;
+    let namespace = own_namespace(&client).await;
+    let api = Api::<WorkloadSizing>::namespaced(client.clone(), &namespace);
+    let id = WorkloadId {
+        namespace: namespace.as_str().into(),
+        kind: WorkloadKind::ReplicationController,
+        name: "x".repeat(253).into(),
+    };
+    let object = WorkloadSizing::for_workload(&id, "api");
+    let object = api.create(&PostParams::default(), &object).await.unwrap();
+
+    let mut status = status();
+    let symptoms =
+        Harm::ALL.map(Symptom::Harm).into_iter().chain([Symptom::Restarts, Symptom::NotReady]);
+    let actions = symptoms.map(Action::Reverted).chain(Harm::ALL.map(Action::Raised));
+    status.record.history =
+        actions.chain([Action::Resized, Action::SteppedBack]).map(incident).collect();
+    let source = SourceState::NoData(SourceProblem::Partial, "a store is down".into());
+    for stage in [TrialStage::Canary, TrialStage::AwaitingPromotion, TrialStage::Spreading] {
+        status.record.trial.as_mut().unwrap().stage = stage;
+        let next = object.next_status(&status, Some(&source), at(0));
+        let patch = Patch::Merge(json!({"status": next}));
+        let parameters = PatchParams::default().validation_strict();
+        let read = api.patch_status(&object.name_any(), &parameters, &patch).await.unwrap();
+        assert_eq!(read.status, Some(next));
+        assert_eq!(read.workload().as_ref(), Some(&id));
+        let (record, checkpoints) = (status.record.clone(), status.checkpoints.clone());
+        assert_eq!(read.stored(), Stored { record, checkpoints });
+    }
+    remove_namespace(&client, &namespace).await;
+}
+
+#[tokio::test]
+#[ignore = "needs an API server"]
+async fn a_policys_status_round_trips() {
+    let client = connect().await;
+    let namespace = own_namespace(&client).await;
+    let api = Api::<SizingPolicy>::namespaced(client.clone(), &namespace);
+    let mut policy: SizingPolicy = object("SizingPolicy", "api", TARGET);
+    policy.metadata.namespace = None;
+    let policy = api.create(&PostParams::default(), &policy).await.unwrap();
+
+    let workload = sizing().next_status(&status(), None, at(0));
+    let next = policy.next_status(Ok(&Settings::default()), [&workload], 1, at(0));
+    assert_eq!(next.conditions.get(Conditions::READY).unwrap().observed_generation, Some(1));
+    let patch = Patch::Merge(json!({"status": next}));
+    let read = api.patch_status("api", &PatchParams::default().validation_strict(), &patch).await;
+    assert_eq!(read.unwrap().status, Some(next));
+    remove_namespace(&client, &namespace).await;
+}

@@ -1,0 +1,139 @@
+//! What a status says.
+
+use std::time::Duration;
+
+use headroom_api::{
+    PolicyError, PolicyStatus, SizingPolicy, SourceProblem, SourceState, WorkloadSizingStatus,
+    status::Conditions,
+};
+use headroom_sizing::{
+    Hold,
+    recommend::Collecting,
+    settings::Settings,
+    status::{Activity, WorkloadStatus},
+};
+use serde_json::json;
+
+use crate::fixtures::{TARGET, at, object, sizing, status};
+
+const COLLECTING: Activity = Activity::Collecting(Collecting {
+    have: Duration::from_mins(70),
+    need: Duration::from_hours(4),
+});
+
+fn doing(activity: Activity) -> WorkloadSizingStatus {
+    sizing().next_status(&WorkloadStatus { activity, ..status() }, None, at(0))
+}
+
+fn line(conditions: &Conditions, kind: &str) -> String {
+    let it = conditions.get(kind).unwrap();
+    format!("{} {}: {}", it.status, it.reason, it.message)
+}
+
+fn policy() -> SizingPolicy {
+    object("SizingPolicy", "api", TARGET)
+}
+
+fn summed(workloads: &[WorkloadSizingStatus], outranked: u32) -> PolicyStatus {
+    policy().next_status(Ok(&Settings::default()), workloads, outranked, at(0))
+}
+
+#[test]
+fn conditions_say_what_is_being_waited_for() {
+    assert_eq!(
+        line(&doing(COLLECTING).conditions, Conditions::READY),
+        "False InsufficientData: waiting for 4h of usage; 1h10m is known"
+    );
+    let waiting = doing(Activity::Waiting(Hold::OutsideSchedule));
+    assert_eq!(waiting.state, "OutsideSchedule");
+    assert!(line(&waiting.conditions, Conditions::RESIZING).starts_with("False OutsideSchedule"));
+
+    let conditions = doing(Activity::RollingOut).conditions;
+    assert_eq!(
+        line(&conditions, Conditions::RESIZING),
+        "True AwaitingPromotion: change 1800000000123 is on 1 of 3 pods, unharmed for 1m30s; to \
+         promote it, run: kubectl annotate --overwrite -n shop workloadsizing deployment-api \
+         headroom.dev/promote=1800000000123"
+    );
+    for (kind, start) in [
+        (Conditions::RESIZE_BLOCKED, "True NodeFull: for 2 pods"),
+        (Conditions::DEGRADED, "True HighRevertRate: 3 reverts"),
+        (Conditions::AGENTS_REPORTING, "False AgentSilent: no agent watches 1 pod;"),
+    ] {
+        assert!(line(&conditions, kind).starts_with(start), "{}", line(&conditions, kind));
+    }
+}
+
+#[test]
+fn a_recommendation_can_be_pasted_into_a_manifest() {
+    let found = json!(doing(Activity::Recommending));
+    assert_eq!(
+        found["recommendations"][0]["recommended"],
+        json!({"requests": {"cpu": "200m", "memory": "1Gi"}, "limits": {"cpu": "1"}})
+    );
+    assert_eq!(found["summary"], json!({"cpu": "400m -> 200m", "memory": "1Gi"}));
+}
+
+#[test]
+fn a_transition_time_moves_only_with_its_conditions_status() {
+    let mut object = sizing();
+    object.status = serde_json::from_value(json!(doing(COLLECTING))).unwrap();
+    let same =
+        object.next_status(&WorkloadStatus { activity: COLLECTING, ..status() }, None, at(60));
+    assert_eq!(Some(&same), object.status.as_ref());
+
+    let next = object.next_status(&status(), None, at(60)).conditions;
+    let since = |kind| json!(next.get(kind).unwrap().last_transition_time);
+    assert_eq!(since(Conditions::READY), "2027-01-15T08:01:00Z");
+    assert_eq!(since(Conditions::DEGRADED), "2027-01-15T08:00:00Z");
+}
+
+#[test]
+fn a_policys_status_sums_its_workloads_in_any_order() {
+    let slow = SourceState::NoData(SourceProblem::Slow, "no answer".into());
+    let mut workloads = [
+        doing(COLLECTING),
+        doing(Activity::Waiting(Hold::MidRollout)),
+        doing(Activity::Waiting(Hold::OutsideSchedule)),
+        sizing().next_status(
+            &WorkloadStatus { activity: Activity::Steady, ..status() },
+            Some(&slow),
+            at(0),
+        ),
+    ];
+    let found = summed(&workloads, 1);
+    let text = json!(found);
+    assert_eq!(text["observedGeneration"], 4);
+    assert_eq!(
+        text["workloads"],
+        json!({"discovered": 4, "withRecommendations": 4, "resized": 4, "outranked": 1})
+    );
+    assert_eq!(text["savings"]["cpuRequestReduction"], "3600m");
+    assert_eq!(text["savings"]["estimatedMonthlySavings"], "81.48");
+    assert_eq!(
+        line(&found.conditions, Conditions::READY),
+        "True Monitoring: 3 of 4 workloads ready"
+    );
+    assert_eq!(
+        line(&found.conditions, Conditions::SOURCE_AVAILABLE),
+        "False Slow: 1 of 4 workloads, for example: no answer"
+    );
+
+    workloads.reverse();
+    let stored = SizingPolicy { status: serde_json::from_value(text).unwrap(), ..policy() };
+    assert_eq!(stored.next_status(Ok(&Settings::default()), &workloads, 1, at(600)), found);
+}
+
+#[test]
+fn a_policy_that_is_not_ready_says_why() {
+    let paused = Settings { paused: true, ..Settings::default() };
+    for (found, reason) in [
+        (summed(&[], 0), "NoWorkloadsFound"),
+        (summed(&[], 2), "Outranked"),
+        (summed(&[doing(COLLECTING)], 0), "InsufficientData"),
+        (policy().next_status(Ok(&paused), [], 0, at(0)), "Paused"),
+        (policy().next_status(Err(&PolicyError::NoTarget), [], 0, at(0)), "InvalidConfig"),
+    ] {
+        assert_eq!(found.conditions.with_status(Conditions::READY, false).unwrap().reason, reason);
+    }
+}
