@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::Millicores;
+use crate::{Millicores, Ratio};
 
 /// Time spent per bucket of CPU rate. Each doubling has eight buckets, so a rate is overstated by
 /// at most an eighth, and rates below `16m` are exact.
@@ -48,6 +48,17 @@ impl CpuHistogram {
         self.buckets.iter().copied()
     }
 
+    /// The rate that it stayed at or under for `share` of the time.
+    pub fn quantile(&self, share: Ratio) -> Option<Millicores> {
+        let total: u64 = self.buckets().map(|(_, millis)| u64::from(millis)).sum();
+        let mut below = 0;
+        let (bucket, _) = self.buckets().find(|&(_, millis)| {
+            below += u64::from(millis);
+            Ratio::of(below, total) >= Some(share)
+        })?;
+        Some(Self::upper_edge(bucket))
+    }
+
     pub fn is_empty(&self) -> bool {
         self.buckets.is_empty()
     }
@@ -85,5 +96,7 @@ mod tests {
     fn time_adds_up_per_bucket_in_order() {
         let histogram: CpuHistogram = [(9, 100), (3, 50), (9, 20), (4, 0)].into_iter().collect();
         assert_eq!(histogram.buckets().collect::<Vec<_>>(), [(3, 50), (9, 120)]);
+        assert_eq!(histogram.quantile(Ratio::percent(25)), Some(Millicores(3)));
+        assert_eq!(histogram.quantile(Ratio::percent(50)), Some(Millicores(9)));
     }
 }

@@ -19,6 +19,7 @@ pub enum Hold {
     Exempt(Exemption),
     UnreadableRecord(String),
     UserEdit,
+    NotReady,
     Harmed(Resource),
     AgentSilent,
 
@@ -59,6 +60,7 @@ impl Hold {
             Self::Exempt(_) => "Unresizable",
             Self::UnreadableRecord(_) => "UnreadableRecord",
             Self::UserEdit => "UserEdit",
+            Self::NotReady => "NotReady",
             Self::Harmed(_) => "Harmed",
             Self::AgentSilent => "AgentSilent",
             Self::QosClass => "QosClass",
@@ -111,6 +113,9 @@ impl fmt::Display for Hold {
             Self::UnreadableRecord(cause) => write!(f, "its undo record cannot be read: {cause}"),
             Self::UserEdit => {
                 f.write_str("someone else resized it in place, and their size stands")
+            }
+            Self::NotReady => {
+                f.write_str("it is not Ready, and gets no planned change until it is")
             }
             Self::Harmed(resource) => {
                 write!(f, "it is short of {resource} now, so none is taken away")

@@ -1,17 +1,27 @@
 //! Every sizing decision, as a state machine with no I/O.
 
+mod apply;
+mod cluster;
 mod effect;
+mod enrol;
 pub mod facts;
+mod guard;
 mod hold;
 mod input;
+mod node;
 pub mod notice;
+mod plan;
+mod pod;
 pub mod profile;
 pub mod recommend;
 pub mod record;
+mod resource;
 pub mod schedule;
 pub mod settings;
 pub mod status;
+mod workload;
 
+pub use cluster::{Cluster, step};
 pub use effect::{ContainerResize, Effect, PodWrite};
 pub use hold::Hold;
 pub use input::{Input, Rejection, RejectionKind, WriteOutcome};

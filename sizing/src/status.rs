@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use headroom_model::Size;
+use headroom_model::{Allotment, Amount, Size};
 
 use crate::{
     facts::WorkloadId,
@@ -31,6 +31,30 @@ pub struct WorkloadStatus {
     pub expired: Vec<Slot>,
     /// Stored checkpoints that could not be read. They are never among `checkpoints`.
     pub unreadable: BTreeMap<Slot, CheckpointError>,
+}
+
+impl WorkloadStatus {
+    /// Whether it is worth a write. Figures that drift with every summary wait for the next
+    /// checkpoint, unless they have drifted far.
+    pub(crate) fn is_news_after(&self, old: &Self) -> bool {
+        let same_activity = match (&self.activity, &old.activity) {
+            (Activity::Collecting(new), Activity::Collecting(old)) => {
+                new.need == old.need && new.have.abs_diff(old.have) < new.need / 4
+            }
+            (new, old) => new == old,
+        };
+        let same_advice = self.advice.keys().eq(old.advice.keys())
+            && self
+                .advice
+                .values()
+                .zip(old.advice.values())
+                .all(|(new, old)| new.is_much_like(old));
+        let same = same_activity
+            && same_advice
+            && (self.pods, &self.held, &self.record) == (old.pods, &old.held, &old.record)
+            && self.unreadable == old.unreadable;
+        !same
+    }
 }
 
 /// What the workload is doing or waiting for.
@@ -77,4 +101,21 @@ pub struct Advice {
     pub replicas: u32,
     /// For all replicas, from `original` to the recommendation's target. Negative is a cost.
     pub monthly_savings: f64,
+}
+
+impl Advice {
+    fn is_much_like(&self, other: &Self) -> bool {
+        fn near<A: Amount>(one: Allotment<A>, other: Allotment<A>) -> bool {
+            let within_a_tenth = |one: Option<A>, other: Option<A>| {
+                one.max(other) <= one.min(other).map(|low| low.scale(1.1))
+            };
+            within_a_tenth(one.request, other.request) && within_a_tenth(one.limit, other.limit)
+        }
+        let (ours, theirs) = (&self.recommendation, &other.recommendation);
+        (self.original, self.current, self.replicas)
+            == (other.original, other.current, other.replicas)
+            && ours.collecting.is_some() == theirs.collecting.is_some()
+            && near(ours.target.cpu, theirs.target.cpu)
+            && near(ours.target.memory, theirs.target.memory)
+    }
 }

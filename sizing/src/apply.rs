@@ -1,0 +1,283 @@
+//! Carries a plan out: write it, wait for the node to show it, and take back what the node refuses.
+
+use std::time::Duration;
+
+use headroom_model::{Size, Timestamp};
+
+use crate::{
+    ContainerResize, Effect, Hold, PodWrite, RejectionKind, WriteOutcome,
+    cluster::Scene,
+    notice::{Cause, Outcome},
+    plan::Plan,
+    pod::{Landing, Probation, Purpose, Refusal, Write},
+    record::HistoryEntry,
+};
+
+/// The first waits. Each doubles with every failure in a row.
+const RETRY_UNAVAILABLE: Duration = Duration::from_millis(250);
+const RETRY_REFUSED: Duration = Duration::from_mins(1);
+
+impl Scene<'_> {
+    /// Does the next thing that brings the pod nearer to the size wanted for it.
+    pub(crate) fn advance(&mut self) {
+        if self.pod.flight.write.is_some() {
+            return;
+        }
+        self.pod.holds.clear();
+        if !self.pod.is_live() || !self.workload.settings.mode.changes_pods() {
+            self.pod.flight.landing = None;
+            return;
+        }
+        if let Some(hold) = self.pod.off_limits() {
+            self.pod.flight.landing = None;
+            return self.pod.holds.push(hold);
+        }
+        self.confirm_landing();
+        for container in &mut self.pod.containers {
+            container
+                .refusal
+                .take_if(|refusal| refusal.until.is_some_and(|until| until <= self.now));
+        }
+
+        let plan = self.planner().plan(&self.pod.baselines());
+        self.report_holds(&plan);
+        if self.now < self.pod.flight.retry_at {
+            return;
+        }
+        let specs = self.pod.specs();
+        let step = self.planner().first_step(&plan.sizes);
+        if let Some(landing) = &self.pod.flight.landing {
+            let (deadline, hold) = landing.deadline(self.pod);
+            let relieves = specs.iter().zip(&step).any(|(spec, size)| raises_a_limit(*spec, *size));
+            let blocked = matches!(hold, Hold::Deferred(_) | Hold::Infeasible(_));
+            if self.now >= deadline || (relieves && blocked) {
+                return self.withdraw(hold);
+            }
+            // Only relief, or undoing the very change that is landing, does not wait its turn.
+            let undoes = landing
+                .from
+                .iter()
+                .zip(&specs)
+                .zip(&step)
+                .any(|((from, spec), size)| spec.is_below(from.at_most(*size)));
+            if !relieves && !undoes {
+                return;
+            }
+        }
+        // A write that succeeds is also what shows that an unanswered one never will.
+        if step != specs || !self.pod.is_recorded() || self.pod.flight.in_doubt.is_some() {
+            self.write(step, Purpose::Resize { goal: plan.sizes });
+        } else if self.pod.holds.is_empty() {
+            self.pod.containers.iter_mut().for_each(|container| container.motive = None);
+        }
+    }
+
+    /// The next time at which [`Self::advance`] would do something new with no further input.
+    pub(crate) fn next_look(&self) -> Option<Timestamp> {
+        let pod = &*self.pod;
+        let landing = pod.flight.landing.as_ref().map(|landing| landing.deadline(pod).0);
+        let unready = pod.probation.as_ref().and_then(Probation::deadline);
+        let refusals =
+            pod.containers.iter().filter_map(|container| container.refusal.as_ref()?.until);
+        let times =
+            [landing, unready, Some(pod.flight.retry_at)].into_iter().flatten().chain(refusals);
+        times.filter(|&at| at > self.now).min()
+    }
+
+    fn confirm_landing(&mut self) {
+        let kernel = self.planner().kernel();
+        let done = self
+            .pod
+            .flight
+            .landing
+            .as_ref()
+            .is_some_and(|landing| landing.is_done(self.pod, kernel));
+        let Some(landing) = done.then(|| self.pod.flight.land()).flatten() else { return };
+        for (index, sizes) in changes(&landing.from, &self.pod.specs()) {
+            let container = &self.pod.containers[index];
+            let after =
+                self.now.since(container.motive.map_or(landing.since, |motive| motive.since));
+            self.notify(index, sizes, container.cause(), Outcome::Confirmed { after });
+        }
+        if let Some(probation) = &mut self.pod.probation {
+            probation.since = self.now;
+        }
+    }
+
+    fn report_holds(&mut self, plan: &Plan) {
+        for (index, holds) in plan.holds.iter().enumerate() {
+            for hold in holds {
+                let container = &self.pod.containers[index];
+                let wanted = container.record.baseline.at_least(container.record.raise);
+                self.remark(index, wanted, container.cause(), Outcome::Held(hold.clone()));
+                self.pod.holds.push(hold.clone());
+            }
+        }
+        if self.pod.holds.iter().any(|hold| matches!(hold, Hold::NodeFull(_))) {
+            self.node.waiting.insert(self.pod.facts.id.uid.clone());
+        }
+    }
+
+    fn withdraw(&mut self, hold: Hold) {
+        let Some(landing) = &self.pod.flight.landing else { return };
+        let planner = self.planner();
+        let retreat = planner.legal_retreat(landing.retreat(self.pod, planner.kernel()));
+        let asked = changes(&landing.from, &self.pod.specs());
+        self.refuse(&asked, &hold);
+        self.pod.holds.push(hold.clone());
+
+        if retreat == self.pod.specs() {
+            self.pod.flight.landing = None;
+            for (index, sizes) in asked {
+                self.notify(
+                    index,
+                    sizes,
+                    self.pod.containers[index].cause(),
+                    Outcome::Held(hold.clone()),
+                );
+            }
+        } else {
+            self.abandon_plan(&retreat);
+            self.write(retreat, Purpose::Withdraw(hold));
+        }
+    }
+
+    /// Remembers sizes that were refused, so that they are not sent again in a loop.
+    fn refuse(&mut self, asked: &[(usize, (Size, Size))], hold: &Hold) {
+        let lasting = match hold {
+            Hold::Infeasible(_) => true,
+            Hold::Rejected(rejection) => rejection.kind == RejectionKind::NodeCapacity,
+            _ => false,
+        };
+        let until = (!lasting).then(|| self.now + self.pod.flight.back_off(RETRY_REFUSED));
+        for &(index, (_, size)) in asked {
+            self.pod.containers[index].refusal = Some(Refusal { size, hold: hold.clone(), until });
+        }
+    }
+
+    /// A planned change that did not land is not tried again behind the rollout's back.
+    fn abandon_plan(&mut self, sizes: &[Size]) {
+        let mut abandoned = false;
+        for (container, &size) in self.pod.containers.iter_mut().zip(sizes) {
+            if container.cause() == Cause::Planned {
+                container.set_baseline(container.record.last_good, size);
+                abandoned = true;
+            }
+        }
+        if abandoned
+            && self
+                .pod
+                .containers
+                .iter()
+                .all(|container| container.record.baseline == container.record.last_good)
+        {
+            self.pod.change = None;
+            self.pod.probation = None;
+        }
+    }
+
+    fn write(&mut self, to: Vec<Size>, purpose: Purpose) {
+        let from = self.pod.specs();
+        let changes = changes(&from, &to);
+        let resize = changes.iter().map(|&(index, (from, to))| {
+            let facts = &self.pod.containers[index].facts;
+            ContainerResize { name: facts.name.clone(), sidecar: facts.sidecar, from, to }
+        });
+        let urgent = changes.iter().any(|&(index, (from, to))| {
+            from.is_below(to) && self.pod.containers[index].cause() != Cause::Planned
+        });
+        self.effects.push(Effect::Write(Box::new(PodWrite {
+            pod: self.pod.facts.id.clone(),
+            version: self.pod.facts.version,
+            record: self.pod.record(&to),
+            resize: resize.collect(),
+            urgent,
+        })));
+        self.pod.flight.write = Some(Write { from, to, purpose });
+    }
+
+    /// Nothing is reported as done before the API server has accepted it.
+    pub(crate) fn conclude(&mut self, write: Write, outcome: &WriteOutcome) {
+        let asked = changes(&write.from, &write.to);
+        if matches!(outcome, WriteOutcome::Done(_)) {
+            self.pod.flight.in_doubt = None;
+        }
+        match (outcome, write.purpose) {
+            (WriteOutcome::Done(_), Purpose::Resize { goal }) => {
+                for &(index, sizes) in &asked {
+                    self.announce(index, sizes, goal[index]);
+                }
+                if !asked.is_empty() {
+                    self.await_landing(write.from);
+                }
+            }
+            (WriteOutcome::Done(_), Purpose::Withdraw(hold)) => {
+                self.pod.flight.landing = None;
+                for (index, (withdrawn, kept)) in asked {
+                    let container = &mut self.pod.containers[index];
+                    let cause = container.cause();
+                    container.is_news(Some(&hold), cause, self.now);
+                    self.notify(index, (kept, withdrawn), cause, Outcome::Withdrawn(hold.clone()));
+                }
+            }
+            (WriteOutcome::Rejected(rejection), _) => {
+                let hold = Hold::Rejected(rejection.clone());
+                self.refuse(&asked, &hold);
+                self.abandon_plan(&write.from);
+                // It may have been the record that was refused, and that has no size to avoid.
+                self.pod.flight.retry_at =
+                    self.now + self.pod.flight.back_off(Duration::from_secs(1));
+                for (index, (_, wanted)) in asked {
+                    self.remark(
+                        index,
+                        wanted,
+                        self.pod.containers[index].cause(),
+                        Outcome::Held(hold.clone()),
+                    );
+                }
+            }
+            (WriteOutcome::Unavailable(_), _) => {
+                self.pod.flight.retry_at = self.now + self.pod.flight.back_off(RETRY_UNAVAILABLE);
+                self.pod.flight.in_doubt = Some(write.to);
+            }
+            (WriteOutcome::Conflict(_) | WriteOutcome::Gone, _) => {}
+        }
+    }
+
+    fn announce(&mut self, index: usize, sizes: (Size, Size), goal: Size) {
+        let container = &self.pod.containers[index];
+        if let Some(motive) = container.motive
+            && let Some(action) = motive.cause.action()
+        {
+            let name = container.facts.name.clone();
+            self.workload.log(HistoryEntry {
+                at: self.now,
+                container: name,
+                action,
+                from: motive.from,
+                to: goal,
+            });
+        }
+        self.notify(index, sizes, container.cause(), Outcome::Requested);
+    }
+
+    fn await_landing(&mut self, from: Vec<Size>) {
+        // One that overtakes another is still measured from what the node last showed.
+        let from = self.pod.flight.landing.take().map_or(from, |earlier| earlier.from);
+        self.pod.flight.landing = Some(Landing { from, since: self.now });
+    }
+}
+
+/// Each container whose size differs, with both sizes.
+fn changes(from: &[Size], to: &[Size]) -> Vec<(usize, (Size, Size))> {
+    from.iter()
+        .copied()
+        .zip(to.iter().copied())
+        .enumerate()
+        .filter(|(_, (from, to))| from != to)
+        .collect()
+}
+
+fn raises_a_limit(from: Size, to: Size) -> bool {
+    to.cpu.limit > from.cpu.limit || to.memory.limit > from.memory.limit
+}

@@ -1,0 +1,120 @@
+//! What agents say. A node is believed only about its own pods.
+
+use headroom_model::{
+    ContainerState, Directive, Event, Harm, NodeName, NodeState, Phase, PodUid, Report,
+};
+
+use super::{Alarm, Step, inventory::SETTLE};
+use crate::{
+    Effect,
+    node::{Agent, Dated, KernelView, SILENCE},
+};
+
+impl Step<'_> {
+    pub(super) fn connect(&mut self, name: &NodeName) {
+        self.set_agent(name, Agent::Connected);
+        let pods = self.cluster.nodes.get(name).into_iter().flat_map(|node| &node.pods);
+        let directives = pods.filter_map(|uid| self.directive(uid)).collect();
+        self.effects.push(Effect::Direct(name.clone(), Directive::Pods(directives)));
+    }
+
+    pub(super) fn disconnect(&mut self, name: &NodeName) {
+        self.set_agent(name, Agent::Absent);
+        self.drop_unused_node(name);
+    }
+
+    pub(super) fn check_node(&mut self, name: &NodeName) {
+        let Some(node) = self.cluster.nodes.get_mut(name) else { return };
+        node.expire(self.now);
+        match node.agent {
+            Agent::Reporting { heard } if node.is_watched(self.now) => {
+                self.cluster.timers.set(Alarm::Node(name.clone()), heard + SILENCE);
+            }
+            Agent::Reporting { .. } => self.set_agent(name, Agent::Silent),
+            Agent::Absent | Agent::Connected | Agent::Silent => {}
+        }
+    }
+
+    fn set_agent(&mut self, name: &NodeName, agent: Agent) {
+        let node = self.cluster.nodes.entry(name.clone()).or_default();
+        let reporting = |agent| matches!(agent, Agent::Reporting { .. });
+        if reporting(std::mem::replace(&mut node.agent, agent)) == reporting(agent) {
+            return;
+        }
+        for uid in node.pods.clone() {
+            self.review_owner(&uid, SETTLE);
+            self.pods.push_back(uid);
+        }
+        self.cluster.timers.set(Alarm::Node(name.clone()), self.now + SILENCE);
+    }
+
+    pub(super) fn hear(&mut self, name: &NodeName, report: Report) {
+        let agent = self.cluster.nodes.get(name).map(|node| node.agent);
+        if matches!(agent, Some(Agent::Reporting { .. } | Agent::Silent)) {
+            self.set_agent(name, Agent::Reporting { heard: self.now });
+        }
+        let now = self.now;
+        match report {
+            Report::Heartbeat => {}
+            Report::State(state) => self.restate(name, state),
+            Report::Event(event) => self.hear_event(name, event),
+            Report::Container(state) => self.hear_container(name, state),
+            Report::ContainerGone { pod, container } => {
+                self.observe(name, &pod, |view| view.remove(&container));
+            }
+            Report::Pod { pod, limits } => self.observe(name, &pod, |view| view.pod = limits),
+            Report::Summary(summary) => {
+                self.observe(name, &summary.pod.clone(), |view| view.note_summary(summary, now));
+            }
+        }
+    }
+
+    fn restate(&mut self, name: &NodeName, state: NodeState) {
+        self.cluster.nodes.entry(name.clone()).or_default().reset_kernel();
+        self.set_agent(name, Agent::Reporting { heard: self.now });
+        for (pod, limits) in state.pods {
+            self.observe(name, &pod, |view| view.pod = limits);
+        }
+        for container in state.containers {
+            self.hear_container(name, container);
+        }
+        for episode in state.episodes {
+            self.hear_event(name, episode);
+        }
+    }
+
+    fn hear_container(
+        &mut self,
+        name: &NodeName,
+        ContainerState { pod, container, limits }: ContainerState,
+    ) {
+        self.observe(name, &pod, |view| {
+            view.pod = limits.pod;
+            view.set_limits(container, limits.container);
+        });
+    }
+
+    fn hear_event(&mut self, name: &NodeName, event: Event) {
+        let (uid, now) = (event.pod.clone(), self.now);
+        let dated = Dated { arrived: now, report: event.clone() };
+        self.observe(name, &uid, |view| view.note(event, now));
+        // A kill waits in the kernel's view until the pod's status can place it.
+        let begins_episode =
+            dated.report.phase == Phase::Began && dated.report.evidence.harm() != Harm::OomKill;
+        let pod =
+            self.cluster.pods.get(&uid).filter(|pod| begins_episode && pod.facts.node == *name);
+        if let Some(index) = pod.and_then(|pod| pod.subject_of(&dated)) {
+            self.answer(&uid, index, &dated);
+        }
+    }
+
+    fn observe(&mut self, name: &NodeName, uid: &PodUid, note: impl FnOnce(&mut KernelView)) {
+        if self.cluster.pods.get(uid).is_some_and(|pod| pod.facts.node != *name) {
+            return self.effects.push(Effect::Refuse(name.clone(), uid.clone()));
+        }
+        if let Some(view) = self.cluster.nodes.entry(name.clone()).or_default().kernel_mut(uid) {
+            note(view);
+            self.pods.push_back(uid.clone());
+        }
+    }
+}

@@ -1,0 +1,187 @@
+//! Takes each kill, episode and summary to the container that it is about.
+
+use std::time::Duration;
+
+use headroom_model::{Event, Evidence, OomScope, PodUid, Summary};
+
+use super::{Scene, Step};
+use crate::{
+    guard::{Blame, Levels},
+    node::{Dated, KernelView},
+    notice::Cause,
+    profile::Stage,
+};
+
+/// A container that never turns Ready is not starting up for ever.
+const LONGEST_STARTUP: Duration = Duration::from_mins(10);
+
+impl Step<'_> {
+    /// Acts on the kills and summaries that the pod's status can now place.
+    pub(super) fn claim_reports(&mut self, uid: &PodUid) {
+        let Some(pod) = self.cluster.pods.get(uid) else { return };
+        let node = self.cluster.nodes.get_mut(&pod.facts.node);
+        let Some(kernel) = node.and_then(|node| node.kernel_mut(uid)) else { return };
+        let kills = kernel.claim_kills(|kill| pod.subject_of(kill));
+        let summaries = kernel.claim_summaries(|summary| {
+            pod.containers.iter().position(|container| container.ran_as(&summary.report.container))
+        });
+
+        for (index, kill) in kills {
+            self.scene(uid).iter_mut().for_each(|scene| scene.remember_kill(index, &kill));
+            self.answer(uid, index, &kill);
+            self.review_owner(uid, Duration::ZERO);
+        }
+        for (index, summary) in summaries {
+            let Some(mut scene) = self.scene(uid) else { return };
+            let spacing = scene.workload.settings.summary_interval();
+            if let Some(blame) = scene.absorb(index, &summary) {
+                self.revert(uid, blame);
+            }
+            self.review_owner(uid, spacing);
+        }
+    }
+
+    pub(super) fn answer_episodes(&mut self, uid: &PodUid) {
+        let Some(Scene { pod, node, .. }) = self.scene(uid) else { return };
+        let episodes = node.kernel(uid).into_iter().flat_map(KernelView::episodes);
+        let placed: Vec<_> = episodes
+            .filter_map(|episode| Some((pod.subject_of(episode)?, episode.clone())))
+            .collect();
+        for (index, episode) in placed {
+            self.answer(uid, index, &episode);
+        }
+    }
+
+    pub(super) fn answer(&mut self, uid: &PodUid, index: usize, event: &Dated<Event>) {
+        let synced = self.cluster.synced;
+        let Some(scene) = self.scene(uid).filter(|_| synced) else { return };
+        let evidence = event.report.evidence;
+        let container = &mut scene.pod.containers[index];
+        container.calm.disturb(evidence.harm().resource());
+        container.levels.note(evidence, event.happened());
+
+        if let Some(blame) = scene.blame(index, evidence, event.happened()) {
+            self.revert(uid, blame);
+        }
+        self.scene(uid).iter_mut().for_each(|scene| scene.grow(index, event));
+    }
+
+    /// Takes a change back from the pod that it harmed, then from every other that has it.
+    pub(super) fn revert(&mut self, harmed: &PodUid, blame: Blame) {
+        let now = self.now;
+        let Some(Scene { pod, node, workload, .. }) = self.scene(harmed) else { return };
+        let Some((change, _)) = pod.change else { return };
+        for (index, container) in pod.containers.iter().enumerate() {
+            if blame.evidence.is_none_or(|(subject, _)| subject == index) {
+                let resource = blame.evidence.map(|(_, evidence)| evidence.harm().resource());
+                workload.set_floor(
+                    workload.slot(&container.facts.name, node),
+                    &container.record,
+                    resource,
+                    now,
+                );
+            }
+        }
+        workload.fail(change, now);
+        pod.roll_back(
+            Cause::Revert(blame.symptom, blame.evidence.map(|(_, evidence)| evidence)),
+            blame.since,
+        );
+
+        let id = workload.id.clone();
+        self.cluster.breaker.note_revert(&id, now);
+        self.pods.push_front(harmed.clone());
+        for uid in self.member_list(&id) {
+            if let Some(pod) = self.cluster.pods.get_mut(&uid).filter(|pod| pod.has_change(change))
+            {
+                pod.roll_back(Cause::Revert(blame.symptom, None), blame.since);
+                self.pods.push_back(uid);
+            }
+        }
+        self.workloads.insert(id);
+    }
+}
+
+impl Scene<'_> {
+    /// The limit that a container died at is the least that it wanted.
+    fn remember_kill(&mut self, index: usize, kill: &Dated<Event>) {
+        let facts = &self.pod.containers[index].facts;
+        let limits = kill.report.limits;
+        let limit = if limits.container.memory.is_some() {
+            limits.tightest()
+        } else {
+            facts.spec.memory.limit
+        };
+        let nodewide =
+            matches!(kill.report.evidence, Evidence::OomKill { scope: OomScope::Node, .. });
+        let slot = self.workload.slot(&facts.name, self.node);
+        if let Some(limit) = limit.filter(|_| !nodewide)
+            && let Some(profile) = self.workload.profiles.edit(slot)
+        {
+            profile.record_oom(limit, kill.happened());
+        }
+    }
+
+    /// Adds usage to the history, and to the watch on the container.
+    fn absorb(&mut self, index: usize, summary: &Dated<Summary>) -> Option<Blame> {
+        let Summary { container: id, age, usage, pod: uid } = &summary.report;
+        let end = summary.arrived - *age;
+        let stage = self.stage(index, summary);
+        let container = &mut self.pod.containers[index];
+        if self.workload.settings.container(&container.facts.name).excluded {
+            return None;
+        }
+        if let Some(profile) =
+            self.workload.profiles.edit(self.workload.slot(&container.facts.name, self.node))
+        {
+            profile.record(usage, end, stage);
+        }
+        if container.facts.id.as_ref() != Some(id) {
+            return None;
+        }
+
+        container.memory_in_use =
+            usage.memory.and_then(|memory| memory.current).map(|in_use| (in_use, end));
+        container.calm.observe(usage);
+        let mut ongoing = Vec::new();
+        for episode in self.node.kernel(uid).into_iter().flat_map(KernelView::episodes) {
+            if episode.report.container.as_ref().is_none_or(|subject| subject == id) {
+                let evidence = episode.report.evidence;
+                container.calm.disturb(evidence.harm().resource());
+                ongoing.extend(Levels::sustained(
+                    evidence,
+                    usage,
+                    self.workload.settings.thresholds,
+                ));
+            }
+        }
+        for &evidence in &ongoing {
+            container.levels.note(evidence, end);
+        }
+        let measured = usage.cpu.is_some() && usage.memory.is_some();
+        if let Some(probation) =
+            self.pod.probation.as_mut().filter(|_| measured && self.pod.flight.is_idle())
+        {
+            probation.observe(index, usage.span, end);
+        }
+        self.step_back(index);
+        ongoing.into_iter().find_map(|evidence| self.blame(index, evidence, end - usage.span))
+    }
+
+    /// Start-up lasts until one summary interval after the pod turned Ready.
+    fn stage(&self, index: usize, summary: &Dated<Summary>) -> Stage {
+        if self.workload.id.kind.is_batch() {
+            return Stage::Run;
+        }
+        let container = &self.pod.containers[index];
+        let began = summary.arrived - summary.report.age - summary.report.usage.span;
+        let ready =
+            container.ready_since.map(|since| since + self.workload.settings.summary_interval());
+        let overdue = container.facts.running_since.map(|since| since + LONGEST_STARTUP);
+        if ready.into_iter().chain(overdue).any(|over| began >= over) {
+            Stage::Steady
+        } else {
+            Stage::Startup
+        }
+    }
+}

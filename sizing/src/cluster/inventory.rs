@@ -1,0 +1,244 @@
+//! Nodes, pods and workloads, as they come, change and go.
+
+use std::{sync::Arc, time::Duration};
+
+use headroom_model::{Directive, Namespace, NodeName, PodDirective, PodUid};
+
+use super::{Alarm, Step};
+use crate::{
+    Effect,
+    facts::{
+        ClusterFacts, NamespaceFacts, NodeFacts, PodFacts, PodPhase, WorkloadFacts, WorkloadId,
+    },
+    node::Agent,
+    pod::Pod,
+    record::Stored,
+    settings::Settings,
+    workload::Workload,
+};
+
+/// How long a deleted pod's last kills and usage may take to arrive.
+const LAST_WORDS: Duration = Duration::from_mins(2);
+/// A deploy changes many pods at once.
+pub(super) const SETTLE: Duration = Duration::from_secs(1);
+
+impl Step<'_> {
+    pub(super) fn start(&mut self) {
+        self.cluster.synced = true;
+        for id in self.managed(|_| true) {
+            self.adopt(&id);
+        }
+    }
+
+    pub(super) fn set_cluster(&mut self, facts: ClusterFacts) {
+        if self.cluster.facts != facts {
+            self.cluster.facts = facts;
+            self.managed(|_| true).iter().for_each(|id| self.reconsider(id));
+        }
+    }
+
+    pub(super) fn set_namespace(&mut self, name: &Namespace, facts: Option<NamespaceFacts>) {
+        let old = match facts.clone() {
+            Some(facts) => self.cluster.namespaces.insert(name.clone(), facts),
+            None => self.cluster.namespaces.remove(name),
+        };
+        if old.unwrap_or_default() != facts.unwrap_or_default() {
+            self.managed(|id| id.namespace == *name).iter().for_each(|id| self.reconsider(id));
+        }
+    }
+
+    pub(super) fn set_node(&mut self, name: &NodeName, facts: Option<NodeFacts>) {
+        let node = self.cluster.nodes.entry(name.clone()).or_default();
+        if node.facts != facts {
+            let allocatable = facts.as_ref().map(|facts| facts.allocatable).unwrap_or_default();
+            let resized =
+                std::mem::replace(&mut node.ledger.allocatable, allocatable) != allocatable;
+            node.facts = facts;
+            for uid in &node.pods {
+                // What was infeasible may fit now.
+                let containers = self
+                    .cluster
+                    .pods
+                    .get_mut(uid)
+                    .filter(|_| resized)
+                    .map(|pod| &mut pod.containers);
+                containers.into_iter().flatten().for_each(|container| container.refusal = None);
+                self.pods.push_back(uid.clone());
+            }
+        }
+        self.drop_unused_node(name);
+    }
+
+    pub(super) fn drop_unused_node(&mut self, name: &NodeName) {
+        if self.cluster.nodes.get(name).is_some_and(crate::node::Node::is_unused) {
+            self.cluster.nodes.remove(name);
+        }
+    }
+
+    pub(super) fn set_pod(&mut self, facts: PodFacts) {
+        let uid = facts.id.uid.clone();
+        let known = self.cluster.pods.get(&uid);
+        if known.is_some_and(|pod| pod.deleted.is_some() || pod.facts.version > facts.version) {
+            return;
+        }
+        let told = self.directive(&uid);
+        let old_owner = known.and_then(|pod| pod.facts.workload.clone());
+        let moved = old_owner != facts.workload;
+        if moved {
+            self.leave(old_owner, &uid);
+            if let Some(owner) = facts.workload.clone() {
+                self.cluster.members.entry(owner).or_default().insert(uid.clone());
+            }
+        }
+        self.cluster.nodes.entry(facts.node.clone()).or_default().pods.insert(uid.clone());
+
+        let mut renamed = false;
+        match self.cluster.pods.get_mut(&uid) {
+            Some(pod) if self.cluster.synced => {
+                let ids = pod.containers.iter().map(|container| &container.facts.id);
+                renamed = !ids.eq(facts.containers.iter().map(|container| &container.id));
+                pod.update(facts, self.now);
+            }
+            // Until the lists are in, another controller may still be writing its record.
+            known => {
+                let booked = known.map(|pod| pod.booked).unwrap_or_default();
+                self.cluster.pods.insert(uid.clone(), Pod { booked, ..Pod::new(facts, self.now) });
+            }
+        }
+        self.book(&uid);
+
+        if moved && self.cluster.synced {
+            self.scene(&uid).iter_mut().for_each(|scene| {
+                scene.resume_probation();
+                scene.inherit_raises();
+            });
+        }
+        if moved || renamed {
+            self.answer_episodes(&uid);
+        }
+        self.direct(&uid, told.as_ref());
+        self.pods.push_back(uid.clone());
+        self.review_owner(&uid, SETTLE);
+    }
+
+    pub(super) fn remove_pod(&mut self, uid: &PodUid) {
+        let Some(pod) = self.cluster.pods.get_mut(uid).filter(|pod| pod.deleted.is_none()) else {
+            return;
+        };
+        pod.deleted = Some(self.now);
+        pod.facts.phase = PodPhase::Finished;
+        let (node, owner) = (pod.facts.node.clone(), pod.facts.workload.clone());
+        self.leave(owner, uid);
+        self.tell(&node, Directive::Forget(uid.clone()));
+        self.pods.push_back(uid.clone());
+    }
+
+    /// Forgets a deleted pod once nothing more can come of it.
+    pub(super) fn bury(&mut self, uid: &PodUid) {
+        let Some(pod) = self.cluster.pods.get(uid) else { return };
+        let Some(due) = pod.deleted.map(|at| at + LAST_WORDS) else { return };
+        if self.now < due {
+            return self.cluster.timers.set(Alarm::Pod(uid.clone()), due);
+        }
+        let node = pod.facts.node.clone();
+        self.cluster.pods.remove(uid);
+        self.cluster.nodes.entry(node.clone()).and_modify(|node| node.remove(uid));
+        self.drop_unused_node(&node);
+    }
+
+    fn leave(&mut self, owner: Option<WorkloadId>, uid: &PodUid) {
+        let Some(owner) = owner else { return };
+        if let Some(members) = self.cluster.members.get_mut(&owner) {
+            members.remove(uid);
+            if members.is_empty() {
+                self.cluster.members.remove(&owner);
+            }
+        }
+        self.review_spaced(owner, SETTLE);
+    }
+
+    pub(super) fn manage(
+        &mut self,
+        id: &WorkloadId,
+        facts: WorkloadFacts,
+        settings: Arc<Settings>,
+        stored: Option<Box<Stored>>,
+    ) {
+        let told = self.directives(id);
+        if let Some(workload) = self.cluster.workloads.get_mut(id) {
+            workload.update(facts, settings, self.now);
+            self.reconsider(id);
+        } else {
+            let workload =
+                Workload::new(id.clone(), facts, settings, *stored.unwrap_or_default(), self.now);
+            self.cluster.workloads.insert(id.clone(), workload);
+            self.adopt(id);
+        }
+        for old in &told {
+            self.direct(&old.uid, Some(old));
+        }
+    }
+
+    pub(super) fn release(&mut self, id: &WorkloadId) {
+        let told = self.directives(id);
+        self.checkpoint(id);
+        self.cluster.workloads.remove(id);
+        for old in &told {
+            self.direct(&old.uid, Some(old));
+        }
+    }
+
+    fn adopt(&mut self, id: &WorkloadId) {
+        if self.cluster.synced {
+            for uid in self.member_list(id) {
+                self.scene(&uid).iter_mut().for_each(super::Scene::resume_probation);
+            }
+            self.reconsider(id);
+        }
+    }
+
+    /// What was refused before may be allowed now, so harm that goes on is answered again.
+    fn reconsider(&mut self, id: &WorkloadId) {
+        for uid in self.member_list(id) {
+            self.answer_episodes(&uid);
+            self.pods.push_back(uid);
+        }
+        self.workloads.insert(id.clone());
+    }
+
+    pub(super) fn member_list(&self, id: &WorkloadId) -> Vec<PodUid> {
+        self.cluster.members(id).cloned().collect()
+    }
+
+    /// Sorted, so that the same inputs always give the same effects.
+    pub(super) fn managed(&self, filter: impl Fn(&WorkloadId) -> bool) -> Vec<WorkloadId> {
+        let mut ids: Vec<_> =
+            self.cluster.workloads.keys().filter(|id| filter(id)).cloned().collect();
+        ids.sort_unstable();
+        ids
+    }
+
+    pub(super) fn directive(&self, uid: &PodUid) -> Option<PodDirective> {
+        let pod = self.cluster.pods.get(uid).filter(|pod| pod.deleted.is_none())?;
+        let workload = pod.facts.workload.as_ref().and_then(|id| self.cluster.workloads.get(id));
+        Some(pod.directive(workload.map(|workload| &*workload.settings)))
+    }
+
+    fn directives(&self, id: &WorkloadId) -> Vec<PodDirective> {
+        self.cluster.members(id).filter_map(|uid| self.directive(uid)).collect()
+    }
+
+    /// Tells the pod's agent about it, if that differs from what it was `told`.
+    fn direct(&mut self, uid: &PodUid, told: Option<&PodDirective>) {
+        let directive = self.directive(uid).filter(|directive| Some(directive) != told);
+        if let Some((directive, pod)) = directive.zip(self.cluster.pods.get(uid)) {
+            self.tell(&pod.facts.node.clone(), Directive::Pod(directive));
+        }
+    }
+
+    fn tell(&mut self, node: &NodeName, directive: Directive) {
+        if self.cluster.nodes.get(node).is_some_and(|node| node.agent != Agent::Absent) {
+            self.effects.push(Effect::Direct(node.clone(), directive));
+        }
+    }
+}

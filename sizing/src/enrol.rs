@@ -1,0 +1,142 @@
+//! Gives one pod a planned change.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use headroom_model::Size;
+
+use crate::{
+    Hold,
+    cluster::Scene,
+    facts::StoredRecord,
+    notice::{Cause, Outcome},
+    pod::{Container, Probation},
+    record::{Change, Slot},
+};
+
+/// What a change would do to one pod.
+pub(crate) enum Offer {
+    /// It has that size already, or is in no state to be changed.
+    Nothing,
+    Held(Hold),
+    Sizes {
+        wanted: Vec<Size>,
+        granted: Vec<Size>,
+    },
+}
+
+impl Scene<'_> {
+    /// The baselines that a change to `sizes` asks of this pod.
+    pub(crate) fn baselines_under(&self, sizes: &BTreeMap<Slot, Size>) -> Vec<Size> {
+        let baseline = |container: &Container| {
+            let slot = self.workload.slot(&container.facts.name, self.node);
+            let size = sizes.get(&slot).filter(|_| !container.record.pinned);
+            let baseline = container.record.baseline;
+            size.map_or(baseline, |&size| self.workload.baseline_under(&slot, size, baseline))
+        };
+        self.pod.containers.iter().map(baseline).collect()
+    }
+
+    pub(crate) fn offer(&mut self, sizes: &BTreeMap<Slot, Size>) -> Offer {
+        let wanted = self.baselines_under(sizes);
+        if wanted == self.pod.baselines() {
+            let pinned = self.pod.containers.iter().any(|container| container.record.pinned);
+            return if pinned { Offer::Held(Hold::UserEdit) } else { Offer::Nothing };
+        }
+        if let Some(hold) = self.pod.off_limits() {
+            return Offer::Held(hold);
+        }
+        // Trouble in a pod that is not well to begin with would say nothing about the change.
+        if !self.pod.facts.ready {
+            return Offer::Held(Hold::NotReady);
+        }
+
+        let planner = self.planner();
+        let (plan, without) = (planner.plan(&wanted), planner.plan(&self.pod.baselines()));
+        if plan.sizes != without.sizes {
+            return Offer::Sizes { wanted, granted: plan.sizes };
+        }
+        let mut first = None;
+        for (index, holds) in plan.holds.into_iter().enumerate() {
+            for hold in holds.into_iter().filter(|hold| !without.holds[index].contains(hold)) {
+                self.remark(index, wanted[index], Cause::Planned, Outcome::Held(hold.clone()));
+                first.get_or_insert(hold);
+            }
+        }
+        first.map_or(Offer::Nothing, Offer::Held)
+    }
+
+    pub(crate) fn enrol(&mut self, change: &Change, wanted: &[Size], granted: &[Size]) {
+        // A pod that gets the rest of a change keeps the way back from the whole of it.
+        let first_part = !self.pod.has_change(change.id);
+        for ((container, &wanted), &granted) in
+            self.pod.containers.iter_mut().zip(wanted).zip(granted)
+        {
+            if first_part {
+                container.record.last_good = container.record.baseline;
+            }
+            if wanted != container.record.baseline {
+                container.set_baseline(wanted, granted);
+                container.want(Cause::Planned, self.now);
+            }
+        }
+        self.pod.change = Some((change.id, self.now));
+        self.pod.probation =
+            Some(Probation::begin(&self.pod.containers, self.workload.observation(), self.now));
+    }
+
+    /// Goes on watching a pod that was changed before this controller saw it.
+    pub(crate) fn resume_probation(&mut self) {
+        let Some((change, changed_at)) = self.pod.change else { return };
+        if self.workload.record.reverted == Some(change) {
+            return self.pod.roll_back(Cause::Remembered, self.now);
+        }
+        let trial = self.workload.record.trial.as_ref().filter(|trial| trial.change.id == change);
+        let period = self.workload.observation();
+        if trial.is_some() || self.now.since(changed_at) < period {
+            let mut probation = Probation::begin(&self.pod.containers, period, self.now);
+            // The stored figure may be older than this pod's change.
+            let observed = trial
+                .map_or(Duration::ZERO, |trial| trial.observed.min(self.now.since(changed_at)));
+            probation.containers.iter_mut().for_each(|watch| watch.observed = observed);
+            self.pod.probation = Some(probation);
+        }
+    }
+
+    /// A new pod starts with the memory that its workload has been killed for lack of.
+    pub(crate) fn inherit_raises(&mut self) {
+        if self.pod.facts.record != StoredRecord::Absent
+            || !self.workload.settings.mode.changes_pods()
+        {
+            return;
+        }
+        for container in &mut self.pod.containers {
+            let raise = self
+                .workload
+                .record
+                .raises
+                .get(&self.workload.slot(&container.facts.name, self.node));
+            if let Some(raise) = raise.filter(|raise| container.facts.spec.is_below(raise.size)) {
+                container.record.raise = raise.size;
+            }
+        }
+    }
+
+    /// How long the pod has been well since its change; `None` once it is off probation.
+    pub(crate) fn observed(&self) -> Option<Duration> {
+        let probation = self.pod.probation.as_ref()?;
+        if !self.pod.flight.is_idle() {
+            return Some(Duration::ZERO);
+        }
+        let watched = probation.containers.iter().zip(&self.pod.containers);
+        let reduced = watched.filter(|(_, container)| {
+            container.record.baseline.is_below(container.record.last_good)
+        });
+        // Where nothing was taken away, there is no harm for an agent to miss, and the clock will do.
+        Some(
+            reduced
+                .map(|(watch, _)| watch.observed)
+                .min()
+                .unwrap_or(self.now.since(probation.since)),
+        )
+    }
+}

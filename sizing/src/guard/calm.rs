@@ -1,0 +1,83 @@
+//! Takes a raise back, a step at a time, once measured usage shows that it is not needed.
+
+use std::time::Duration;
+
+use headroom_model::{Allotment, Amount, Bytes, Millicores, Ratio, Resource, Usage};
+
+/// Room left above the most that it used.
+const MARGIN: f64 = 1.3;
+/// A smaller step than this is not worth a resize.
+const WORTHWHILE: f64 = 0.8;
+/// The odd spike is no reason to keep a CPU limit up.
+const SUSTAINED: Ratio = Ratio::percent(95);
+
+/// A container's usage since it was last harmed.
+#[derive(Debug, Default)]
+pub(crate) struct Calm {
+    pub(crate) cpu: Spell<Millicores>,
+    pub(crate) memory: Spell<Bytes>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Spell<A> {
+    measured: Duration,
+    /// The most that a request, and a limit, had to cover.
+    request: A,
+    limit: A,
+}
+
+impl Calm {
+    pub(crate) fn observe(&mut self, usage: &Usage) {
+        if let Some(cpu) = &usage.cpu {
+            self.cpu.extend(
+                usage.span,
+                cpu.mean,
+                cpu.rates.quantile(SUSTAINED).unwrap_or(cpu.peak),
+            );
+        }
+        if let Some(memory) = &usage.memory {
+            self.memory.extend(usage.span, memory.peak, memory.peak);
+        }
+    }
+
+    pub(crate) fn disturb(&mut self, resource: Resource) {
+        match resource {
+            Resource::Cpu => self.cpu = Spell::default(),
+            Resource::Memory => self.memory = Spell::default(),
+        }
+    }
+}
+
+impl<A: Amount> Spell<A> {
+    fn extend(&mut self, span: Duration, request: A, limit: A) {
+        self.measured += span;
+        self.request = self.request.max(request);
+        self.limit = self.limit.max(limit);
+    }
+
+    /// After a whole `period` of calm, what is left of `raise`; a new spell then begins. A step
+    /// halves it at most, and what falls to the baseline is no raise any more.
+    pub(crate) fn step_back(
+        &mut self,
+        raise: Allotment<A>,
+        baseline: Allotment<A>,
+        period: Duration,
+    ) -> Option<Allotment<A>> {
+        if self.measured < period {
+            return None;
+        }
+        let used = std::mem::take(self);
+        let step = |raised: Option<A>, baseline: Option<A>, used: A| {
+            let raised = raised?;
+            let lower = used.scale(MARGIN).max(raised.scale(0.5)).round_up_to(A::LIMIT_STEP);
+            if Some(lower.min(raised)) <= baseline {
+                return None;
+            }
+            Some(if lower <= raised.scale(WORTHWHILE) { lower } else { raised })
+        };
+        Some(Allotment {
+            request: step(raise.request, baseline.request, used.request),
+            limit: step(raise.limit, baseline.limit, used.limit),
+        })
+    }
+}

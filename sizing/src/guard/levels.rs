@@ -1,0 +1,69 @@
+//! How badly a container has been held up lately, so that a change is blamed only for worse.
+
+use std::time::Duration;
+
+use headroom_model::{Evidence, Harm, Ratio, Thresholds, Timestamp, Usage};
+
+const MEMORY: Duration = Duration::from_hours(1);
+/// Two episodes of the same trouble never measure quite the same.
+const NOISE: f64 = 1.25;
+const GRADED: [Harm; 3] = [Harm::Throttled, Harm::CpuPressure, Harm::MemoryPressure];
+
+/// The worst share of time lost to each harm in [`GRADED`], and when.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Levels([(Ratio, Timestamp); 3]);
+
+impl Levels {
+    pub(crate) fn note(&mut self, evidence: Evidence, at: Timestamp) {
+        let Some((index, lost)) = grade(evidence) else { return };
+        let (worst, seen) = &mut self.0[index];
+        if lost >= *worst || at.since(*seen) > MEMORY {
+            (*worst, *seen) = (lost, at);
+        }
+    }
+
+    pub(crate) fn recent(self, now: Timestamp) -> Self {
+        Self(
+            self.0
+                .map(|level| if now.since(level.1) > MEMORY { Default::default() } else { level }),
+        )
+    }
+
+    /// A kill or a near miss has no level, and always counts.
+    pub(crate) fn is_exceeded_by(&self, evidence: Evidence) -> bool {
+        grade(evidence)
+            .is_none_or(|(index, lost)| lost.fraction() > self.0[index].0.fraction() * NOISE)
+    }
+
+    /// An episode is reported as it begins, and may get worse. This is its evidence as a summary
+    /// of the time since shows it, if that is over the threshold.
+    pub(crate) fn sustained(
+        mut evidence: Evidence,
+        usage: &Usage,
+        thresholds: Thresholds,
+    ) -> Option<Evidence> {
+        let cpu = usage.cpu.as_ref();
+        let (lost, measured, threshold) = match &mut evidence {
+            Evidence::Throttled { stalled, .. } => (stalled, cpu?.stalled?, thresholds.throttled),
+            Evidence::CpuPressure { waiting, .. } => {
+                (waiting, cpu?.waiting?, thresholds.cpu_pressure)
+            }
+            Evidence::MemoryPressure { stalled, .. } => {
+                (stalled, usage.memory?.stalled?, thresholds.memory_pressure)
+            }
+            Evidence::MemoryNearLimit { .. } | Evidence::OomKill { .. } => return None,
+        };
+        *lost = measured;
+        (measured >= threshold).then_some(evidence)
+    }
+}
+
+fn grade(evidence: Evidence) -> Option<(usize, Ratio)> {
+    let (Evidence::Throttled { stalled: lost, .. }
+    | Evidence::CpuPressure { waiting: lost, .. }
+    | Evidence::MemoryPressure { stalled: lost, .. }) = evidence
+    else {
+        return None;
+    };
+    Some((GRADED.iter().position(|&harm| harm == evidence.harm())?, lost))
+}

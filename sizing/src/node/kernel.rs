@@ -1,0 +1,133 @@
+//! What a node's kernel shows of one pod.
+//!
+//! It is kept by container ID, apart from the pod, because the kernel knows of a container
+//! before the API does.
+
+use std::{collections::VecDeque, time::Duration};
+
+use headroom_model::{ContainerId, Event, Evidence, Harm, Limits, Phase, Summary, Timestamp};
+
+/// How long a report waits for the pod's status to name its container.
+const PATIENCE: Duration = Duration::from_mins(2);
+const MAX_CONTAINERS: usize = 128;
+const MAX_WAITING: usize = 32;
+
+#[derive(Debug, Default)]
+pub(crate) struct KernelView {
+    pub(crate) pod: Limits,
+    containers: Vec<(ContainerId, Limits)>,
+    episodes: Vec<Dated<Event>>,
+    kills: VecDeque<Dated<Event>>,
+    summaries: VecDeque<Dated<Summary>>,
+}
+
+/// A report with the time at which it arrived, by the controller's clock.
+#[derive(Clone, Debug)]
+pub(crate) struct Dated<T> {
+    pub(crate) arrived: Timestamp,
+    pub(crate) report: T,
+}
+
+impl Dated<Event> {
+    pub(crate) fn happened(&self) -> Timestamp {
+        self.arrived - self.report.age
+    }
+}
+
+impl KernelView {
+    pub(crate) fn limits(&self, container: &ContainerId) -> Option<&Limits> {
+        self.containers.iter().find(|(id, _)| id == container).map(|(_, limits)| limits)
+    }
+
+    pub(crate) fn set_limits(&mut self, container: ContainerId, limits: Limits) {
+        self.containers.retain(|(id, _)| *id != container);
+        if self.containers.len() < MAX_CONTAINERS {
+            self.containers.push((container, limits));
+        }
+    }
+
+    pub(crate) fn remove(&mut self, container: &ContainerId) {
+        self.containers.retain(|(id, _)| id != container);
+        self.episodes.retain(|episode| episode.report.container.as_ref() != Some(container));
+    }
+
+    /// Forgets what holds now, ahead of a fresh statement of it. What has happened is kept.
+    pub(crate) fn reset(&mut self) {
+        self.pod = Limits::default();
+        self.containers.clear();
+        self.episodes.clear();
+    }
+
+    pub(crate) fn note(&mut self, event: Event, now: Timestamp) {
+        let harm = event.evidence.harm();
+        self.episodes.retain(|open| {
+            open.report.container != event.container || open.report.evidence.harm() != harm
+        });
+        let dated = Dated { arrived: now, report: event };
+        match (dated.report.phase, dated.report.evidence) {
+            (Phase::Began, Evidence::OomKill { .. }) => enqueue(&mut self.kills, dated),
+            (Phase::Began, _) if self.episodes.len() < MAX_CONTAINERS => self.episodes.push(dated),
+            _ => {}
+        }
+    }
+
+    pub(crate) fn note_summary(&mut self, summary: Summary, now: Timestamp) {
+        enqueue(&mut self.summaries, Dated { arrived: now, report: summary });
+    }
+
+    pub(crate) fn episodes(&self) -> &[Dated<Event>] {
+        &self.episodes
+    }
+
+    /// The harm that this container is suffering now.
+    pub(crate) fn harms(&self, container: Option<&ContainerId>) -> impl Iterator<Item = Harm> {
+        let events = self.episodes.iter().map(|episode| &episode.report);
+        events
+            .filter(move |event| event.container.is_none() || event.container.as_ref() == container)
+            .map(|event| event.evidence.harm())
+    }
+
+    /// Takes out the OOM kills that `owner` can place.
+    pub(crate) fn claim_kills<O>(
+        &mut self,
+        owner: impl Fn(&Dated<Event>) -> Option<O>,
+    ) -> Vec<(O, Dated<Event>)> {
+        claim(&mut self.kills, owner)
+    }
+
+    /// Takes out the summaries that `owner` can place.
+    pub(crate) fn claim_summaries<O>(
+        &mut self,
+        owner: impl Fn(&Dated<Summary>) -> Option<O>,
+    ) -> Vec<(O, Dated<Summary>)> {
+        claim(&mut self.summaries, owner)
+    }
+
+    /// Drops what nobody claimed, such as the pause container's summaries.
+    pub(crate) fn expire(&mut self, now: Timestamp) {
+        self.kills.retain(|kill| now.since(kill.arrived) < PATIENCE);
+        self.summaries.retain(|summary| now.since(summary.arrived) < PATIENCE);
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.containers.is_empty() && self.kills.is_empty() && self.summaries.is_empty()
+    }
+}
+
+fn enqueue<T>(queue: &mut VecDeque<T>, item: T) {
+    if queue.len() == MAX_WAITING {
+        queue.pop_front();
+    }
+    queue.push_back(item);
+}
+
+fn claim<T, O>(queue: &mut VecDeque<T>, owner: impl Fn(&T) -> Option<O>) -> Vec<(O, T)> {
+    let mut claimed = Vec::new();
+    for item in std::mem::take(queue) {
+        match owner(&item) {
+            Some(owner) => claimed.push((owner, item)),
+            None => queue.push_back(item),
+        }
+    }
+    claimed
+}

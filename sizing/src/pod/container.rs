@@ -1,0 +1,159 @@
+//! One container: what is wanted for it and why, and what it has been through lately.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use headroom_model::{Allotment, Amount, Bytes, ContainerId, Harm, Size, Timestamp};
+
+use crate::{
+    Hold,
+    facts::ContainerFacts,
+    guard::{Calm, Levels},
+    notice::Cause,
+    record::ContainerRecord,
+};
+
+/// The same refusal is not repeated sooner than this.
+const REPEAT_AFTER: Duration = Duration::from_mins(30);
+
+#[derive(Debug)]
+pub(crate) struct Container {
+    pub(crate) facts: ContainerFacts,
+    pub(crate) record: ContainerRecord,
+    /// Why the wanted size last moved, until the pod has it.
+    pub(crate) motive: Option<Motive>,
+    /// The size that the kubelet or the API server last refused.
+    pub(crate) refusal: Option<Refusal>,
+    pub(crate) resized_at: Timestamp,
+    /// When the pod was first seen Ready during this run of the container.
+    pub(crate) ready_since: Option<Timestamp>,
+    /// When the pod's status first showed its latest kill.
+    pub(crate) kill_seen: Option<Timestamp>,
+    /// The latest `memory.current`, and when it was measured.
+    pub(crate) memory_in_use: Option<(Bytes, Timestamp)>,
+    pub(crate) calm: Calm,
+    pub(crate) levels: Levels,
+    said: BTreeMap<Remark, Timestamp>,
+}
+
+/// A refusal's reason or none for a report, and the harm that it was about.
+type Remark = (Option<&'static str>, Option<Harm>);
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Motive {
+    pub(crate) cause: Cause,
+    pub(crate) since: Timestamp,
+    /// The spec when it arose.
+    pub(crate) from: Size,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Refusal {
+    pub(crate) size: Size,
+    pub(crate) hold: Hold,
+    /// `None` lasts until the node changes.
+    pub(crate) until: Option<Timestamp>,
+}
+
+impl Container {
+    pub(super) fn new(facts: ContainerFacts, ready: bool) -> Self {
+        Self {
+            record: ContainerRecord::untouched(facts.spec),
+            motive: None,
+            refusal: None,
+            resized_at: Timestamp::default(),
+            ready_since: facts.running_since.filter(|_| ready),
+            kill_seen: None,
+            memory_in_use: None,
+            calm: Calm::default(),
+            levels: Levels::default(),
+            said: BTreeMap::new(),
+            facts,
+        }
+    }
+
+    pub(super) fn update(&mut self, facts: ContainerFacts, ready: bool, now: Timestamp) {
+        if facts.id != self.facts.id {
+            self.ready_since = None;
+            self.memory_in_use = None;
+        }
+        if ready && facts.running_since.is_some() {
+            self.ready_since.get_or_insert(now);
+        }
+        if facts.last_exit != self.facts.last_exit {
+            self.kill_seen = facts.last_exit.as_ref().filter(|exit| exit.killed).map(|_| now);
+        }
+        self.facts = facts;
+    }
+
+    /// Takes the spec as the user's own. What they did not touch keeps its original.
+    pub(super) fn yield_to_edit(&mut self, ours: Size) {
+        fn original<A: Amount>(
+            was: Allotment<A>,
+            ours: Allotment<A>,
+            is: Allotment<A>,
+        ) -> Allotment<A> {
+            if ours == is { was } else { is }
+        }
+        let (was, spec) = (self.record.original, self.facts.spec);
+        self.record = ContainerRecord {
+            original: Size {
+                cpu: original(was.cpu, ours.cpu, spec.cpu),
+                memory: original(was.memory, ours.memory, spec.memory),
+            },
+            pinned: true,
+            ..ContainerRecord::untouched(spec)
+        };
+        self.motive = None;
+        self.refusal = None;
+    }
+
+    pub(crate) fn ran_as(&self, id: &ContainerId) -> bool {
+        self.facts.id.as_ref() == Some(id)
+            || self.facts.last_exit.as_ref().is_some_and(|exit| exit.id == *id)
+    }
+
+    pub(crate) fn want(&mut self, cause: Cause, since: Timestamp) {
+        self.motive = Some(Motive { cause, since, from: self.facts.spec });
+    }
+
+    pub(crate) fn cause(&self) -> Cause {
+        self.motive.map_or(Cause::Remembered, |motive| motive.cause)
+    }
+
+    /// Whether the latest planned change took some of this resource away.
+    pub(crate) fn was_reduced<A: Amount>(&self) -> bool {
+        A::of(&self.record.baseline).is_below(A::of(&self.record.last_good))
+    }
+
+    /// Makes the baseline what was `granted` of `wanted`, so that no part of a planned change is
+    /// left to land later, unwatched. What the guard added to it stays the guard's.
+    pub(crate) fn set_baseline(&mut self, wanted: Size, granted: Size) {
+        fn resource<A: Amount>(
+            wanted: Allotment<A>,
+            granted: Allotment<A>,
+            raise: Allotment<A>,
+        ) -> Allotment<A> {
+            let unraised = granted.at_most(wanted);
+            Allotment {
+                request: raise.request.map_or(granted.request, |_| unraised.request),
+                limit: raise.limit.map_or(granted.limit, |_| unraised.limit),
+            }
+        }
+        let raise = self.record.raise;
+        self.record.baseline = Size {
+            cpu: resource(wanted.cpu, granted.cpu, raise.cpu),
+            memory: resource(wanted.memory, granted.memory, raise.memory),
+        };
+    }
+
+    /// Whether this is news. If it is, it counts as said.
+    pub(crate) fn is_news(&mut self, hold: Option<&Hold>, cause: Cause, now: Timestamp) -> bool {
+        let harm = if let Cause::Harm(evidence) = cause { Some(evidence.harm()) } else { None };
+        let remark = (hold.map(Hold::reason), harm);
+        let stale = self.said.get(&remark).is_none_or(|&at| now.since(at) >= REPEAT_AFTER);
+        if stale {
+            self.said.insert(remark, now);
+        }
+        stale
+    }
+}

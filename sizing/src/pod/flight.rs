@@ -1,0 +1,186 @@
+//! A resize on its way: first to the API server, then to the kernel.
+
+use std::time::Duration;
+
+use headroom_model::{Allotment, Amount, Bytes, Limit, Millicores, Size, Timestamp};
+
+use super::{Container, Pod};
+use crate::{Hold, facts::ResizeCondition, node::KernelView, resource::Sizable};
+
+/// Before 1.34 a condition has no generation, so for a moment it may be about the last resize.
+const INFEASIBLE_AFTER: Duration = Duration::from_secs(3);
+const DEFERRED_AFTER: Duration = Duration::from_secs(30);
+const STUCK_AFTER: Duration = Duration::from_mins(2);
+
+#[derive(Debug, Default)]
+pub(crate) struct Flight {
+    pub(crate) write: Option<Write>,
+    pub(crate) landing: Option<Landing>,
+    /// The sizes of a write that got no answer. They stay reserved until the pod is seen again.
+    pub(crate) in_doubt: Option<Vec<Size>>,
+    /// No write is sent before this.
+    pub(crate) retry_at: Timestamp,
+    /// Failures since a resize last landed.
+    failures: u32,
+}
+
+/// A write that the API server has not answered. Sizes are in the order of the pod's containers.
+#[derive(Debug)]
+pub(crate) struct Write {
+    pub(crate) from: Vec<Size>,
+    pub(crate) to: Vec<Size>,
+    pub(crate) purpose: Purpose,
+}
+
+#[derive(Debug)]
+pub(crate) enum Purpose {
+    /// With the sizes that this write is all, or the first part, of.
+    Resize {
+        goal: Vec<Size>,
+    },
+    Withdraw(Hold),
+}
+
+/// A resize that is in the spec, and that the node has yet to show.
+#[derive(Debug)]
+pub(crate) struct Landing {
+    pub(crate) from: Vec<Size>,
+    pub(crate) since: Timestamp,
+}
+
+impl Flight {
+    pub(crate) fn is_idle(&self) -> bool {
+        self.write.is_none() && self.landing.is_none()
+    }
+
+    /// Counts a failure, and gives a wait that doubles from `first` up to 64 times that.
+    pub(crate) fn back_off(&mut self, first: Duration) -> Duration {
+        let wait = first * (1 << self.failures.min(6));
+        self.failures = self.failures.saturating_add(1);
+        wait
+    }
+
+    pub(crate) fn land(&mut self) -> Option<Landing> {
+        self.failures = 0;
+        self.landing.take()
+    }
+}
+
+impl Landing {
+    /// Whether the node shows the spec. `kernel` is `None` where no agent reports, and the
+    /// kubelet's word must do.
+    pub(crate) fn is_done(&self, pod: &Pod, kernel: Option<&KernelView>) -> bool {
+        let changed = || {
+            pod.containers
+                .iter()
+                .zip(&self.from)
+                .filter(|(container, from)| container.facts.spec != **from)
+        };
+        let status_agrees =
+            pod.facts.resize.is_none() && changed().all(|(container, _)| status_shows(container));
+        let Some(kernel) = kernel else { return status_agrees };
+
+        // Requests cannot be read back from the kernel, and nor can a container that is down.
+        let needs_status = changed().any(|(container, from)| {
+            let spec = container.facts.spec;
+            container.facts.running_since.is_none()
+                || (spec.cpu.request, spec.memory.request)
+                    != (from.cpu.request, from.memory.request)
+                || kernel_limits::<Millicores>(container, kernel).is_none()
+                || kernel_limits::<Bytes>(container, kernel).is_none()
+        });
+        let kernel_agrees = changed().all(|(container, _)| {
+            kernel_shows::<Millicores>(container, kernel)
+                && kernel_shows::<Bytes>(container, kernel)
+        });
+        kernel_agrees
+            && pod_cgroup_follows::<Millicores>(pod, kernel)
+            && pod_cgroup_follows::<Bytes>(pod, kernel)
+            && (status_agrees || !needs_status)
+    }
+
+    /// When to stop waiting, and why.
+    pub(crate) fn deadline(&self, pod: &Pod) -> (Timestamp, Hold) {
+        let (patience, hold) = match &pod.facts.resize {
+            Some(ResizeCondition::Infeasible(why)) => {
+                (INFEASIBLE_AFTER, Hold::Infeasible(why.clone()))
+            }
+            Some(ResizeCondition::Deferred(why)) => (DEFERRED_AFTER, Hold::Deferred(why.clone())),
+            Some(ResizeCondition::Error(why)) => (STUCK_AFTER, Hold::Stuck(why.clone())),
+            None if pod.containers.iter().all(status_shows) => (
+                STUCK_AFTER,
+                Hold::Stuck(
+                    "the kubelet reports it done, but the pod's cgroups do not show it".into(),
+                ),
+            ),
+            Some(ResizeCondition::InProgress) | None => {
+                (STUCK_AFTER, Hold::Stuck("the kubelet has not applied it".into()))
+            }
+        };
+        (self.since + patience, hold)
+    }
+
+    /// The spec without the part that the node never took.
+    pub(crate) fn retreat(&self, pod: &Pod, kernel: Option<&KernelView>) -> Vec<Size> {
+        fn resource<A: Sizable>(
+            container: &Container,
+            from: &Size,
+            kernel: Option<&KernelView>,
+        ) -> Allotment<A> {
+            let (spec, from) = (A::of(&container.facts.spec), A::of(from));
+            let enforced =
+                kernel.and_then(|kernel| kernel_limits::<A>(container, kernel)?.amount());
+            let in_force = enforced.zip(spec.limit).is_some_and(|(is, asked)| is.is_about(asked));
+            Allotment {
+                request: from.request,
+                limit: if in_force { spec.limit } else { from.limit },
+            }
+        }
+        let size = |(container, from): (&Container, &Size)| {
+            if pod.facts.resize.is_none() && status_shows(container) {
+                return container.facts.spec;
+            }
+            Size {
+                cpu: resource(container, from, kernel),
+                memory: resource(container, from, kernel),
+            }
+        };
+        pod.containers.iter().zip(&self.from).map(size).collect()
+    }
+}
+
+pub(super) fn status_shows(container: &Container) -> bool {
+    fn agree<A: Sizable>(spec: Allotment<A>, actual: Allotment<A>) -> bool {
+        let (asked, is) = (spec.request.unwrap_or_default(), actual.request.unwrap_or_default());
+        // A CPU request comes back through the runtime's shares, which start at 2.
+        let requests = asked.max(is) - asked.min(is) <= A::new(1);
+        requests && spec.limit.zip(actual.limit).is_none_or(|(asked, is)| asked.is_about(is))
+    }
+    let spec = container.facts.spec;
+    container
+        .facts
+        .actual
+        .is_some_and(|actual| agree(spec.cpu, actual.cpu) && agree(spec.memory, actual.memory))
+}
+
+fn kernel_limits<A: Amount>(container: &Container, kernel: &KernelView) -> Option<Limit<A>> {
+    A::enforced(kernel.limits(container.facts.id.as_ref()?)?)
+}
+
+/// A limit that cannot be read, or that the node does not enforce, contradicts nothing.
+fn kernel_shows<A: Sizable>(container: &Container, kernel: &KernelView) -> bool {
+    let enforced = kernel_limits::<A>(container, kernel).and_then(Limit::amount);
+    enforced.zip(A::of(&container.facts.spec).limit).is_none_or(|(is, asked)| is.is_about(asked))
+}
+
+/// The pod's limit is its containers' sum, or more for the sake of an init container or overhead.
+fn pod_cgroup_follows<A: Sizable>(pod: &Pod, kernel: &KernelView) -> bool {
+    let sum: Option<A> =
+        pod.containers.iter().map(|container| A::of(&container.facts.spec).limit).sum();
+    let Some((sum, enforced)) = sum.zip(A::enforced(&kernel.pod).and_then(Limit::amount)) else {
+        return true;
+    };
+    let init = pod.facts.init_containers.iter().filter_map(|size| A::of(size).limit).max();
+    let most = sum + init.unwrap_or_default() + A::capacity(pod.facts.overhead);
+    enforced.is_about(enforced.clamp(sum, most))
+}

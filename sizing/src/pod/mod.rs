@@ -1,0 +1,272 @@
+//! A pod, as the state machine follows it.
+
+mod container;
+mod flight;
+mod probation;
+
+use std::{mem, time::Duration};
+
+use headroom_model::{Amount, Event, PodDirective, Size, Thresholds, Timestamp};
+
+pub(crate) use container::{Container, Refusal};
+pub(crate) use flight::{Flight, Landing, Purpose, Write};
+pub(crate) use probation::Probation;
+
+use crate::{
+    Hold,
+    facts::{PodFacts, PodPhase, StoredRecord},
+    node::{Claim, Dated, Share},
+    notice::Cause,
+    plan::QosClass,
+    record::{ChangeId, ContainerRecord, PodRecord},
+    resource::Sizable,
+    settings::Settings,
+};
+
+/// How far apart a kill and the status that shows it may arrive, and still be one incident.
+const SAME_KILL: Duration = Duration::from_secs(30);
+
+#[derive(Debug)]
+pub(crate) struct Pod {
+    /// Its `containers` have moved to the field below.
+    pub(crate) facts: PodFacts,
+    pub(crate) containers: Vec<Container>,
+    pub(crate) change: Option<(ChangeId, Timestamp)>,
+    pub(crate) probation: Option<Probation>,
+    pub(crate) flight: Flight,
+    /// What the node's ledger holds for it.
+    pub(crate) booked: Claim,
+    /// Why it does not have the size that is wanted for it.
+    pub(crate) holds: Vec<Hold>,
+    /// It is kept a little past its deletion, because its last reports come after that.
+    pub(crate) deleted: Option<Timestamp>,
+}
+
+impl Pod {
+    pub(crate) fn new(mut facts: PodFacts, now: Timestamp) -> Self {
+        let containers =
+            take_containers(&mut facts).map(|container| Container::new(container, facts.ready));
+        let mut pod = Self {
+            containers: containers.collect(),
+            facts,
+            change: None,
+            probation: None,
+            flight: Flight::default(),
+            booked: Claim::default(),
+            holds: Vec::new(),
+            deleted: None,
+        };
+        pod.read_record(now);
+        pod
+    }
+
+    /// Picks up where the last controller left off.
+    fn read_record(&mut self, now: Timestamp) {
+        let StoredRecord::Found(stored) = &self.facts.record else { return };
+        self.change = stored.change;
+        let mut from = self.specs();
+        for (container, from) in self.containers.iter_mut().zip(&mut from) {
+            let Some(record) = stored.containers.get(&container.facts.name) else { continue };
+            container.record = *record;
+            container.resized_at = now;
+            if ![record.before, record.after].contains(&container.facts.spec) {
+                container.yield_to_edit(record.after);
+            } else if self.facts.resize.is_some() || !flight::status_shows(container) {
+                *from = record.before;
+            }
+        }
+        if from != self.specs() {
+            self.flight.landing = Some(Landing { from, since: now });
+        }
+    }
+
+    pub(crate) fn update(&mut self, mut facts: PodFacts, now: Timestamp) {
+        let before = self.specs();
+        for (container, new) in self.containers.iter_mut().zip(take_containers(&mut facts)) {
+            let was = container.facts.spec;
+            container.update(new, facts.ready, now);
+            // The record is written first, so a spec of ours always comes with a record of it.
+            let ours = match &facts.record {
+                StoredRecord::Found(stored) => stored.containers.get(&container.facts.name),
+                _ => None,
+            };
+            let spec = container.facts.spec;
+            if spec != was && ours.is_none_or(|record| record.after != spec) {
+                container.yield_to_edit(was);
+                self.flight.landing = None;
+            } else if spec != was {
+                container.resized_at = now;
+            }
+        }
+        if self
+            .flight
+            .in_doubt
+            .take_if(|sizes| {
+                *sizes != before
+                    && self.containers.iter().map(|container| &container.facts.spec).eq(&*sizes)
+            })
+            .is_some()
+        {
+            self.flight.landing.get_or_insert(Landing { from: before, since: now });
+        }
+        if let Some(probation) = &mut self.probation {
+            probation.note_readiness(facts.ready, now);
+        }
+        let was_unreadable = matches!(self.facts.record, StoredRecord::Unreadable(_));
+        self.facts = facts;
+        if was_unreadable {
+            self.read_record(now);
+        }
+    }
+
+    pub(crate) fn specs(&self) -> Vec<Size> {
+        self.containers.iter().map(|container| container.facts.spec).collect()
+    }
+
+    pub(crate) fn baselines(&self) -> Vec<Size> {
+        self.containers.iter().map(|container| container.record.baseline).collect()
+    }
+
+    pub(crate) fn qos_class(&self, sizes: &[Size]) -> QosClass {
+        QosClass::of(sizes.iter().chain(&self.facts.init_containers))
+    }
+
+    pub(crate) fn is_guaranteed(&self) -> bool {
+        self.qos_class(&self.specs()) == QosClass::Guaranteed
+    }
+
+    pub(crate) fn has_change(&self, id: ChangeId) -> bool {
+        self.change.is_some_and(|(change, _)| change == id)
+    }
+
+    /// Whether the kubelet has started on it and is not done with it.
+    pub(crate) fn is_live(&self) -> bool {
+        match self.facts.phase {
+            PodPhase::Running => true,
+            PodPhase::Pending => {
+                self.containers.iter().any(|container| container.facts.id.is_some())
+            }
+            PodPhase::Terminating | PodPhase::Finished => false,
+        }
+    }
+
+    /// Why it must not be written to at all, if so.
+    pub(crate) fn off_limits(&self) -> Option<Hold> {
+        match (&self.facts.exempt, &self.facts.record) {
+            (Some(exemption), _) => Some(Hold::Exempt(*exemption)),
+            (None, StoredRecord::Unreadable(cause)) => Some(Hold::UnreadableRecord(cause.clone())),
+            (None, _) => None,
+        }
+    }
+
+    /// The largest size that a container has, had or is about to have: the node may be giving it any.
+    pub(crate) fn footprint(&self, index: usize) -> Size {
+        let facts = &self.containers[index].facts;
+        let writing = self.flight.write.as_ref().map(|write| write.to[index]);
+        let landing = self.flight.landing.as_ref().map(|landing| landing.from[index]);
+        let in_doubt = self.flight.in_doubt.as_ref().map(|sizes| sizes[index]);
+        [facts.actual, writing, in_doubt, landing]
+            .into_iter()
+            .flatten()
+            .fold(facts.spec, Size::at_least)
+    }
+
+    pub(crate) fn claim(&self) -> Claim {
+        match self.facts.phase {
+            PodPhase::Finished => Claim::default(),
+            _ => Claim { cpu: self.share(), memory: self.share() },
+        }
+    }
+
+    fn share<A: Sizable>(&self) -> Share<A> {
+        let overhead = Share { requests: A::capacity(self.facts.overhead), growth: A::default() };
+        self.containers.iter().enumerate().fold(overhead, |sum, (index, container)| {
+            sum + Share::of(A::of(&self.footprint(index)), A::of(&container.record.original))
+        })
+    }
+
+    /// The undo record for a write of these sizes.
+    pub(crate) fn record(&self, sizes: &[Size]) -> PodRecord {
+        let entry = |(container, &after): (&Container, &Size)| {
+            let record =
+                ContainerRecord { before: container.facts.spec, after, ..container.record };
+            (container.facts.name.clone(), record)
+        };
+        PodRecord {
+            containers: self.containers.iter().zip(sizes).map(entry).collect(),
+            change: self.change,
+        }
+    }
+
+    /// Whether a controller that started now would come to the same wishes.
+    pub(crate) fn is_recorded(&self) -> bool {
+        let stored = match &self.facts.record {
+            StoredRecord::Found(stored) => Some(stored),
+            _ => None,
+        };
+        stored.and_then(|stored| stored.change) == self.change
+            && self.containers.iter().all(|Container { facts, record, .. }| {
+                let found = stored.and_then(|stored| stored.containers.get(&facts.name)).copied();
+                let found = found.unwrap_or(ContainerRecord::untouched(facts.spec));
+                [found.before, found.after].contains(&facts.spec)
+                    && ContainerRecord { before: record.before, after: record.after, ..found }
+                        == *record
+            })
+    }
+
+    /// Undoes the planned change's reductions. What it added does no harm, and stays.
+    pub(crate) fn roll_back(&mut self, cause: Cause, since: Timestamp) {
+        for container in &mut self.containers {
+            if container.record.baseline.is_below(container.record.last_good) {
+                container.record.baseline =
+                    container.record.baseline.at_least(container.record.last_good);
+                container.want(cause, since);
+            }
+            container.record.last_good = container.record.baseline;
+        }
+        self.change = None;
+        self.probation = None;
+    }
+
+    /// The container that an event is about, unless that would be a guess.
+    pub(crate) fn subject_of(&self, event: &Dated<Event>) -> Option<usize> {
+        if let Some(id) = &event.report.container {
+            return self.containers.iter().position(|container| container.ran_as(id));
+        }
+        if self.containers.len() == 1 && self.facts.phase != PodPhase::Pending {
+            return Some(0);
+        }
+        let window = event.happened() - SAME_KILL..=event.arrived + SAME_KILL;
+        let mut killed = self.containers.iter().enumerate().filter(|(_, container)| {
+            event.report.evidence.harm() == headroom_model::Harm::OomKill
+                && container.kill_seen.is_some_and(|seen| window.contains(&seen))
+        });
+        killed.next().filter(|_| killed.next().is_none()).map(|(index, _)| index)
+    }
+
+    pub(crate) fn directive(&self, settings: Option<&Settings>) -> PodDirective {
+        let named = |container: &Container| {
+            Some((container.facts.id.clone()?, container.facts.name.clone()))
+        };
+        PodDirective {
+            uid: self.facts.id.uid.clone(),
+            namespace: self.facts.id.namespace.clone(),
+            name: self.facts.id.name.to_string(),
+            containers: self.containers.iter().filter_map(named).collect(),
+            thresholds: settings.map_or_else(Thresholds::default, |settings| settings.thresholds),
+            summary_interval: settings
+                .map_or(PodDirective::DEFAULT_SUMMARY_INTERVAL, Settings::summary_interval),
+        }
+    }
+}
+
+/// A limit of zero is no limit, and giving it a value would add one.
+fn take_containers(
+    facts: &mut PodFacts,
+) -> impl Iterator<Item = crate::facts::ContainerFacts> + use<> {
+    mem::take(&mut facts.containers).into_iter().map(|mut container| {
+        container.spec.cpu.limit.take_if(|limit| limit.get() == 0);
+        container.spec.memory.limit.take_if(|limit| limit.get() == 0);
+        container
+    })
+}

@@ -1,0 +1,83 @@
+//! The watch on a pod that has just had a planned change.
+
+use std::time::Duration;
+
+use headroom_model::Timestamp;
+
+use super::Container;
+use crate::{guard::Levels, record::Symptom};
+
+const RESTART_SPIKE: u32 = 2;
+/// A probe that fails once is not yet the change's fault.
+const UNREADY_GRACE: Duration = Duration::from_secs(10);
+
+#[derive(Debug)]
+pub(crate) struct Probation {
+    /// Only usage after this counts.
+    pub(crate) since: Timestamp,
+    /// In the order of the pod's containers.
+    pub(crate) containers: Vec<Watch>,
+    unready_since: Option<Timestamp>,
+    unready_grace: Duration,
+}
+
+#[derive(Debug)]
+pub(crate) struct Watch {
+    /// Time that the agent has measured. The clock alone never ends a probation.
+    pub(crate) observed: Duration,
+    /// The harm that it suffered before the change, which the change is not blamed for.
+    pub(crate) levels_before: Levels,
+    restarts_expected: u32,
+}
+
+impl Probation {
+    pub(crate) fn begin(containers: &[Container], period: Duration, now: Timestamp) -> Self {
+        let restarts = |container: &Container| {
+            let (facts, record) = (&container.facts, &container.record);
+            (facts.restart_on_cpu_resize && record.baseline.cpu != facts.spec.cpu)
+                || (facts.restart_on_memory_resize && record.baseline.memory != facts.spec.memory)
+        };
+        let watch = |container: &Container| Watch {
+            observed: Duration::ZERO,
+            levels_before: container.levels.recent(now),
+            restarts_expected: container.facts.restarts.saturating_add(restarts(container).into()),
+        };
+        Self {
+            since: now,
+            containers: containers.iter().map(watch).collect(),
+            unready_since: None,
+            // A pod that the resize restarts is bound to be unready for a while.
+            unready_grace: if containers.iter().any(restarts) {
+                period
+            } else {
+                UNREADY_GRACE.min(period)
+            },
+        }
+    }
+
+    /// Counts the part of a measured span that came after the change.
+    pub(crate) fn observe(&mut self, container: usize, span: Duration, end: Timestamp) {
+        if let (Some(watch), None) = (self.containers.get_mut(container), self.unready_since) {
+            watch.observed += span.min(end.since(self.since));
+        }
+    }
+
+    pub(super) fn note_readiness(&mut self, ready: bool, now: Timestamp) {
+        self.unready_since = if ready { None } else { self.unready_since.or(Some(now)) };
+    }
+
+    /// When being unready becomes a symptom.
+    pub(crate) fn deadline(&self) -> Option<Timestamp> {
+        self.unready_since.map(|since| since + self.unready_grace)
+    }
+
+    pub(crate) fn symptom(&self, containers: &[Container], now: Timestamp) -> Option<Symptom> {
+        let spiked = |(watch, container): (&Watch, &Container)| {
+            container.facts.restarts >= watch.restarts_expected.saturating_add(RESTART_SPIKE)
+        };
+        if self.containers.iter().zip(containers).any(spiked) {
+            return Some(Symptom::Restarts);
+        }
+        self.deadline().filter(|&deadline| now >= deadline).map(|_| Symptom::NotReady)
+    }
+}

@@ -1,0 +1,157 @@
+//! Asks the recommender about each of a workload's containers.
+
+use std::collections::BTreeMap;
+
+use headroom_model::{Allotment, Amount, Size, Timestamp};
+
+use super::Workload;
+use crate::{
+    guard::union,
+    node::Node,
+    pod::Pod,
+    profile::Profile,
+    recommend::{
+        Collecting, Controlled, Recommendation, ResourceTuning, Subject, monthly_savings, recommend,
+    },
+    record::Slot,
+    settings::Mode,
+    status::Advice,
+};
+
+/// The sizes that a set of pods has, per slot.
+#[derive(Debug, Default)]
+pub(crate) struct Survey(BTreeMap<Slot, Sizes>);
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Sizes {
+    original: Size,
+    /// `None` while every pod seen has a size of the user's own.
+    baseline: Option<Size>,
+    replicas: u32,
+}
+
+impl Survey {
+    pub(crate) fn add(&mut self, workload: &Workload, pod: &Pod, node: &Node) {
+        for container in &pod.containers {
+            let sizes = self.0.entry(workload.slot(&container.facts.name, node)).or_default();
+            sizes.replicas += 1;
+            if sizes.baseline.is_none() {
+                sizes.original = container.record.original;
+            }
+            if !container.record.pinned {
+                sizes.original = union(sizes.original, container.record.original);
+                sizes.baseline =
+                    Some(union(sizes.baseline.unwrap_or_default(), container.record.baseline));
+            }
+        }
+    }
+
+    pub(crate) fn slots(&self) -> impl Iterator<Item = &Slot> {
+        self.0.keys()
+    }
+}
+
+impl Workload {
+    /// Advice for each slot that has any, and how far the one with the least history has come.
+    pub(crate) fn advise(
+        &self,
+        survey: &Survey,
+        now: Timestamp,
+    ) -> (BTreeMap<Slot, Advice>, Option<Collecting>) {
+        // Between a CronJob's runs, or scaled to zero, the template stands in for the pods.
+        let idle = self.profiles.slots().filter(|_| survey.0.is_empty()).filter_map(|slot| {
+            let original = self.facts.template.get(&slot.container)?.size;
+            Some((slot, Sizes { original, baseline: None, replicas: 0 }))
+        });
+        let mut advice = BTreeMap::new();
+        let mut least: Option<Collecting> = None;
+        for (slot, sizes) in survey.0.iter().map(|(slot, sizes)| (slot, *sizes)).chain(idle) {
+            if self.settings.container(&slot.container).excluded {
+                continue;
+            }
+            let Sizes { original, baseline, replicas } = sizes;
+            let current = self.accepted_size(slot).or(baseline).unwrap_or(original);
+            let result = self.recommend(slot, current, original, now);
+            let collecting = result.as_ref().map_or_else(Some, |found| found.collecting.as_ref());
+            least = least
+                .into_iter()
+                .chain(collecting.copied())
+                .min_by_key(|collecting| collecting.have);
+            if let Ok(recommendation) = result {
+                let each = monthly_savings(original, recommendation.target, &self.settings.prices);
+                let monthly_savings = each * f64::from(replicas);
+                advice.insert(
+                    slot.clone(),
+                    Advice { original, current, recommendation, replicas, monthly_savings },
+                );
+            }
+        }
+        (advice, least)
+    }
+
+    /// A new pod has the template's size for a moment, which must not be taken for the workload's.
+    fn accepted_size(&self, slot: &Slot) -> Option<Size> {
+        let spreads = matches!(self.settings.mode, Mode::Auto | Mode::Canary(_));
+        self.record.accepted.as_ref().filter(|_| spreads)?.sizes.get(slot).copied()
+    }
+
+    fn recommend(
+        &self,
+        slot: &Slot,
+        current: Size,
+        original: Size,
+        now: Timestamp,
+    ) -> Result<Recommendation, Collecting> {
+        let subject = Subject {
+            current,
+            original,
+            fixed_memory: self
+                .facts
+                .template
+                .get(&slot.container)
+                .and_then(|container| container.fixed_memory),
+            external: self.facts.external.get(&slot.container).copied(),
+        };
+        let tuning = &self.settings.container(&slot.container).tuning;
+        match self.profiles.get(slot) {
+            Some(profile) => recommend(profile, &subject, tuning, now),
+            None => recommend(&Profile::default(), &subject, tuning, now),
+        }
+    }
+
+    /// The sizes of a change that follows the advice, where that rests on enough history.
+    pub(crate) fn next_sizes(&self, advice: &BTreeMap<Slot, Advice>) -> BTreeMap<Slot, Size> {
+        let next = |(slot, advice): (&Slot, &Advice)| {
+            let Recommendation { next, collecting, .. } = &advice.recommendation;
+            let size = if collecting.is_some() { self.accepted_size(slot)? } else { *next };
+            Some((slot.clone(), self.above_floor(slot, size, advice.current)))
+        };
+        advice.iter().filter_map(next).collect()
+    }
+
+    /// The baseline that a change asks of one container.
+    pub(crate) fn baseline_under(&self, slot: &Slot, size: Size, baseline: Size) -> Size {
+        fn resource<A: Amount>(
+            baseline: Allotment<A>,
+            size: Allotment<A>,
+            tuning: &ResourceTuning<A>,
+        ) -> Allotment<A> {
+            let limit = size.limit.filter(|_| tuning.controlled == Controlled::RequestsAndLimits);
+            baseline.merge(Allotment { limit, ..size }, |_, wanted| wanted)
+        }
+        let tuning = &self.settings.container(&slot.container).tuning;
+        let wanted = Size {
+            cpu: resource(baseline.cpu, size.cpu, &tuning.cpu),
+            memory: resource(baseline.memory, size.memory, &tuning.memory),
+        };
+        self.above_floor(slot, wanted, baseline)
+    }
+
+    /// A floor stops a fall, but lifts nothing.
+    fn above_floor(&self, slot: &Slot, size: Size, current: Size) -> Size {
+        self.record
+            .floors
+            .get(slot)
+            .map_or(size, |floor| size.at_least(floor.size.at_most(current)))
+    }
+}

@@ -1,0 +1,91 @@
+//! A workload's usage profiles, and when they are checkpointed.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    mem,
+    time::Duration,
+};
+
+use headroom_model::{ContainerName, Timestamp};
+
+use crate::{
+    profile::{CheckpointError, Profile},
+    record::Slot,
+};
+
+/// Bounds the size of a `WorkloadSizing`, which etcd caps at 1.5 MiB.
+const MAX_SLOTS: usize = 64;
+/// A container or class of node that has been gone this long is not coming back.
+const FORGET_AFTER: Duration = Duration::from_hours(35 * 24);
+
+#[derive(Debug, Default)]
+pub(crate) struct Profiles {
+    by_slot: BTreeMap<Slot, Profile>,
+    unsaved: BTreeSet<Slot>,
+    /// These slots gather new history, but their stored checkpoints are left as they are.
+    pub(crate) unreadable: BTreeMap<Slot, CheckpointError>,
+}
+
+impl Profiles {
+    pub(crate) fn restore(checkpoints: BTreeMap<Slot, Vec<u8>>) -> Self {
+        let mut restored = Self::default();
+        for (slot, checkpoint) in checkpoints {
+            match Profile::restore(&checkpoint) {
+                Ok(profile) => drop(restored.by_slot.insert(slot, profile)),
+                Err(error) => drop(restored.unreadable.insert(slot, error)),
+            }
+        }
+        restored
+    }
+
+    pub(crate) fn get(&self, slot: &Slot) -> Option<&Profile> {
+        self.by_slot.get(slot)
+    }
+
+    pub(crate) fn slots(&self) -> impl Iterator<Item = &Slot> {
+        self.by_slot.keys()
+    }
+
+    /// The profile to add to, unless there are too many already.
+    pub(crate) fn edit(&mut self, slot: Slot) -> Option<&mut Profile> {
+        if self.by_slot.len() >= MAX_SLOTS && !self.by_slot.contains_key(&slot) {
+            return None;
+        }
+        if !self.unreadable.contains_key(&slot) {
+            self.unsaved.insert(slot.clone());
+        }
+        Some(self.by_slot.entry(slot).or_default())
+    }
+
+    pub(crate) fn restart_confidence(&mut self, container: &ContainerName, now: Timestamp) {
+        let slots: Vec<_> =
+            self.slots().filter(|slot| slot.container == *container).cloned().collect();
+        for slot in slots {
+            if let Some(profile) = self.edit(slot) {
+                profile.restart_confidence(now);
+            }
+        }
+    }
+
+    pub(crate) fn has_unsaved(&self) -> bool {
+        !self.unsaved.is_empty()
+    }
+
+    pub(crate) fn take_checkpoints(&mut self) -> BTreeMap<Slot, Vec<u8>> {
+        let checkpoint = |slot| Some((self.by_slot.get(&slot)?.checkpoint(), slot));
+        mem::take(&mut self.unsaved)
+            .into_iter()
+            .filter_map(checkpoint)
+            .map(|(bytes, slot)| (slot, bytes))
+            .collect()
+    }
+
+    /// Forgets the slots that have long been out of use, and names those whose checkpoints can go.
+    pub(crate) fn expire(&mut self, now: Timestamp) -> Vec<Slot> {
+        let is_stale = |_: &Slot, profile: &mut Profile| {
+            profile.last_seen().is_some_and(|seen| now.since(seen) > FORGET_AFTER)
+        };
+        let expired = self.by_slot.extract_if(.., is_stale).map(|(slot, _)| slot);
+        expired.filter(|slot| !self.unreadable.contains_key(slot)).collect()
+    }
+}

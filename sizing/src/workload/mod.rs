@@ -1,0 +1,225 @@
+//! A managed workload: its settings, history, and what it has learnt from changes that failed.
+
+mod advice;
+mod history;
+
+use std::{
+    collections::BTreeMap,
+    hash::{DefaultHasher, Hash, Hasher},
+    sync::Arc,
+    time::Duration,
+};
+
+use headroom_model::{Allotment, Amount, ContainerName, Resource, Size, Timestamp};
+
+pub(crate) use advice::Survey;
+use history::Profiles;
+
+use crate::{
+    facts::{WorkloadFacts, WorkloadId, WorkloadKind},
+    guard::union,
+    node::Node,
+    record::{ChangeId, ContainerRecord, Floor, HistoryEntry, Slot, Stored, WorkloadRecord},
+    settings::{Mode, Settings},
+    status::WorkloadStatus,
+};
+
+/// Long enough to span the daily peak that caused it.
+const FLOOR_LIFETIME: Duration = Duration::from_hours(24);
+const MAX_DOUBLINGS: u32 = 4;
+const DEGRADED_AFTER_REVERTS: u32 = 3;
+const CHECKPOINT_INTERVAL: Duration = Duration::from_hours(1);
+
+#[derive(Debug)]
+pub(crate) struct Workload {
+    pub(crate) id: WorkloadId,
+    pub(crate) facts: WorkloadFacts,
+    pub(crate) settings: Arc<Settings>,
+    pub(crate) record: WorkloadRecord,
+    pub(crate) profiles: Profiles,
+    pub(crate) reviewed_at: Timestamp,
+    pub(crate) checkpoint_due: Timestamp,
+    pub(crate) published: Option<WorkloadStatus>,
+}
+
+impl Workload {
+    pub(crate) fn new(
+        id: WorkloadId,
+        facts: WorkloadFacts,
+        settings: Arc<Settings>,
+        stored: Stored,
+        now: Timestamp,
+    ) -> Self {
+        let mut workload = Self {
+            id,
+            facts: WorkloadFacts::default(),
+            settings: Arc::clone(&settings),
+            record: stored.record,
+            profiles: Profiles::restore(stored.checkpoints),
+            reviewed_at: Timestamp::default(),
+            checkpoint_due: now,
+            published: None,
+        };
+        workload.update(facts, settings, now);
+        workload.schedule_checkpoint(now);
+        workload
+    }
+
+    pub(crate) fn update(&mut self, facts: WorkloadFacts, settings: Arc<Settings>, now: Timestamp) {
+        let sizing = |settings: &Settings, name| {
+            let container = settings.container(name);
+            (container.excluded, container.tuning.clone())
+        };
+        let retuned = facts
+            .template
+            .keys()
+            .any(|name| sizing(&self.settings, name) != sizing(&settings, name));
+        // Sizes that were worked out under other settings must not reach any more pods.
+        if retuned || !settings.mode.changes_pods() {
+            self.record.trial = None;
+        }
+        if retuned {
+            self.record.accepted = None;
+        }
+        self.facts = facts;
+        self.settings = settings;
+        self.follow_template(now);
+    }
+
+    /// A new image may need a different size, and the user's own edit wins over ours.
+    fn follow_template(&mut self, now: Timestamp) {
+        let template: BTreeMap<_, _> = (self.facts.template.iter())
+            .map(|(name, container)| (name.clone(), (container.image.clone(), container.size)))
+            .collect();
+        for (name, (old_image, old_size)) in std::mem::replace(&mut self.record.template, template)
+        {
+            let Some(new) = self.facts.template.get(&name) else { continue };
+            if new.image != old_image {
+                self.profiles.restart_confidence(&name, now);
+            }
+            if new.size != old_size {
+                self.record.cooldown_from = Some(now);
+                if let Some(accepted) = &mut self.record.accepted {
+                    accepted.sizes.retain(|slot, _| slot.container != name);
+                }
+            }
+            if new.image != old_image || new.size != old_size {
+                self.record.trial = None;
+                self.record.floors.retain(|slot, _| slot.container != name);
+                self.record.raises.retain(|slot, _| slot.container != name);
+            }
+        }
+    }
+
+    pub(crate) fn slot(&self, container: &ContainerName, node: &Node) -> Slot {
+        let by_class = self.id.kind == WorkloadKind::DaemonSet;
+        let class = node.facts.as_ref().filter(|_| by_class).and_then(|node| node.class.clone());
+        Slot { container: container.clone(), class }
+    }
+
+    /// Whether running pods get planned changes. A Job's are never shrunk under it.
+    pub(crate) fn plans_changes(&self) -> bool {
+        self.settings.mode.changes_pods() && !self.id.kind.is_batch()
+    }
+
+    /// How long a pod is watched after a planned change.
+    pub(crate) fn observation(&self) -> Duration {
+        match (self.settings.mode, &self.record.trial) {
+            (Mode::Canary(canary), Some(trial))
+                if trial.stage != crate::record::TrialStage::Spreading =>
+            {
+                canary.observation
+            }
+            _ => self.settings.observation,
+        }
+    }
+
+    pub(crate) fn backoff(&self) -> u32 {
+        1 << self.record.reverts.min(MAX_DOUBLINGS)
+    }
+
+    pub(crate) fn is_degraded(&self) -> bool {
+        self.record.reverts >= DEGRADED_AFTER_REVERTS
+    }
+
+    pub(crate) fn cooldown_end(&self) -> Option<Timestamp> {
+        Some(self.record.cooldown_from? + self.settings.cooldown.saturating_mul(self.backoff()))
+    }
+
+    /// Counts one revert, however many pods had the change.
+    pub(crate) fn fail(&mut self, change: ChangeId, now: Timestamp) {
+        self.record.trial.take_if(|trial| trial.change.id == change);
+        self.record.accepted.take_if(|accepted| accepted.id == change);
+        if self.record.reverted.replace(change) != Some(change) {
+            self.record.reverts = self.record.reverts.saturating_add(1);
+            self.record.cooldown_from = Some(now);
+        }
+    }
+
+    /// Keeps planned changes at least halfway from the size that failed to the one that did not.
+    pub(crate) fn set_floor(
+        &mut self,
+        slot: Slot,
+        record: &ContainerRecord,
+        harmed: Option<Resource>,
+        now: Timestamp,
+    ) {
+        fn halfway<A: Amount>(record: &ContainerRecord, harmed: Option<Resource>) -> Allotment<A> {
+            let (failed, good) = (A::of(&record.baseline), A::of(&record.last_good));
+            let between = |failed: Option<A>, good: Option<A>| {
+                let (failed, good) = failed.zip(good).filter(|(failed, good)| failed < good)?;
+                let middle = A::new(failed.get().midpoint(good.get())).round_up_to(A::LIMIT_STEP);
+                harmed.is_none_or(|harmed| harmed == A::RESOURCE).then_some(middle.min(good))
+            };
+            Allotment {
+                request: between(failed.request, good.request),
+                limit: between(failed.limit, good.limit),
+            }
+        }
+        let size = Size { cpu: halfway(record, harmed), memory: halfway(record, harmed) };
+        lift(&mut self.record.floors, slot, size, now);
+    }
+
+    pub(crate) fn remember_raise(&mut self, slot: Slot, raise: Size, now: Timestamp) {
+        lift(&mut self.record.raises, slot, raise, now);
+    }
+
+    pub(crate) fn log(&mut self, entry: HistoryEntry) {
+        let history = &mut self.record.history;
+        let last = history.iter().rfind(|last| last.container == entry.container);
+        if last.is_some_and(|last| (last.action, last.to) == (entry.action, entry.to)) {
+            return;
+        }
+        history.push_back(entry);
+        history.drain(..history.len().saturating_sub(WorkloadRecord::HISTORY_LENGTH));
+    }
+
+    pub(crate) fn expire(&mut self, now: Timestamp) {
+        self.record.floors.retain(|_, floor| floor.until > now);
+        self.record.raises.retain(|_, raise| raise.until > now);
+        if self.cooldown_end().is_some_and(|end| now.since(end) > FLOOR_LIFETIME) {
+            self.record.reverts = 0;
+        }
+    }
+
+    /// Each workload has its own minute of the hour, so that checkpoints do not all come at once.
+    pub(crate) fn schedule_checkpoint(&mut self, now: Timestamp) {
+        let interval = CHECKPOINT_INTERVAL
+            .min(self.settings.containers.tuning.history.window)
+            .as_secs()
+            .max(1);
+        let mut hasher = DefaultHasher::new();
+        self.id.hash(&mut hasher);
+        let into_interval = now.unix_seconds().wrapping_add(hasher.finish() % interval) % interval;
+        self.checkpoint_due = now + Duration::from_secs(interval - into_interval);
+    }
+}
+
+/// Raises a floor and starts its lifetime anew, unless it is that high already.
+fn lift(floors: &mut BTreeMap<Slot, Floor>, slot: Slot, size: Size, now: Timestamp) {
+    let old = floors.get(&slot).map(|floor| floor.size).unwrap_or_default();
+    let size = union(old, size);
+    if size != old {
+        floors.insert(slot, Floor { size, until: now + FLOOR_LIFETIME });
+    }
+}
