@@ -1,1 +1,23 @@
-//! Reads cgroup v2 and reports throttling, pressure and OOM kills.
+//! Headroom's node agent.
+//!
+//! One thread, the [`Sampler`], finds cgroups, reads them and passes what its detectors make of
+//! them to a [`Sink`]. The [`Daemon`] sends that to the controller, and `watch` prints it.
+
+mod cgroup;
+mod cli;
+mod daemon;
+mod detect;
+mod feed;
+mod finding;
+mod sampler;
+mod serve;
+mod view;
+mod watch;
+
+pub use cgroup::{Root, RootError, Scope};
+pub use cli::Cli;
+pub use daemon::{Daemon, Options};
+pub use detect::TICK;
+pub use feed::{AddressError, ControllerAddress, FeedOptions};
+pub use finding::{Finding, Sink, Subject};
+pub use sampler::{Command, Live, Sampler};

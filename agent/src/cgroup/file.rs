@@ -1,0 +1,200 @@
+//! Reading one file again and again, through a descriptor that stays open while there is room.
+
+use std::{
+    io,
+    os::fd::OwnedFd,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use headroom_proto::{KernelFeature, MAX_ENTRIES};
+use nix::{
+    errno::Errno,
+    fcntl::{OFlag, open},
+    sys::{
+        epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags},
+        resource::{Resource, getrlimit, setrlimit},
+        stat::Mode,
+        uio::pread,
+    },
+};
+
+use super::Root;
+
+/// Descriptors left for sockets, directory listings and files that are opened for one read.
+const SPARE_DESCRIPTORS: usize = 96;
+/// A cgroup that is being made or removed fails a read or two, which is not worth a log line.
+const PATIENCE: u32 = 3;
+/// A file that keeps failing is tried on one read in this many.
+const RETRY_EVERY: u32 = 8;
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Keep {
+    /// Each open cgroup file pins a page of kernel memory, too much for one that is seldom read.
+    Closed,
+    Open,
+    /// Open, and waking the sampler with this token when it changes.
+    Notifying(u64),
+}
+
+#[derive(Debug)]
+pub(super) struct File<T> {
+    name: &'static str,
+    parse: fn(&str) -> Option<T>,
+    keep: Keep,
+    held: Option<Held>,
+    failures: u32,
+    logged: bool,
+}
+
+#[derive(Debug)]
+struct Held {
+    fd: OwnedFd,
+    notifies: bool,
+    _permit: Arc<()>,
+}
+
+impl<T> File<T> {
+    pub(super) fn new(name: &'static str, parse: fn(&str) -> Option<T>, keep: Keep) -> Self {
+        Self { name, parse, keep, held: None, failures: 0, logged: false }
+    }
+
+    /// For a file whose absence is normal.
+    pub(super) fn optional(self) -> Self {
+        Self { logged: true, ..self }
+    }
+
+    pub(super) fn read(&mut self, dir: &Path, reader: &mut Reader) -> Option<T> {
+        if self.is_broken() && !self.failures.is_multiple_of(RETRY_EVERY) {
+            self.failures = self.failures.wrapping_add(1);
+            return None;
+        }
+        let cause = match self.try_read(dir, reader) {
+            Ok(Some(value)) => {
+                self.failures = 0;
+                return Some(value);
+            }
+            Ok(None) => "it is empty or not in the kernel's format",
+            Err(errno) => errno.desc(),
+        };
+        // A removed cgroup's descriptor would wake epoll for ever.
+        self.held = None;
+        self.failures = self.failures.wrapping_add(1);
+        if self.is_broken() && !self.logged && reader.expects(self.name) {
+            self.logged = true;
+            let file = dir.join(self.name);
+            tracing::warn!(file = %file.display(), cause, "cannot read a file; going on without its signal");
+        }
+        None
+    }
+
+    fn try_read(&mut self, dir: &Path, reader: &mut Reader) -> nix::Result<Option<T>> {
+        let length = if let Some(held) = &self.held {
+            pread(&held.fd, &mut reader.buffer, 0)?
+        } else {
+            let fd = reader.open(dir, self.name)?;
+            let length = pread(&fd, &mut reader.buffer, 0)?;
+            self.held = reader.hold(fd, self.keep);
+            length
+        };
+        let whole = reader.buffer.get(..length).filter(|_| length < reader.buffer.len());
+        Ok(whole.and_then(|bytes| str::from_utf8(bytes).ok()).and_then(self.parse))
+    }
+
+    pub(super) fn is_broken(&self) -> bool {
+        self.failures >= PATIENCE
+    }
+
+    /// The last read failed, and it is too early to say that the file is broken.
+    pub(super) fn is_in_doubt(&self) -> bool {
+        self.failures > 0 && !self.is_broken()
+    }
+
+    pub(super) fn notifies(&self) -> bool {
+        self.held.as_ref().is_some_and(|held| held.notifies)
+    }
+
+    /// Makes the next read go by the path again.
+    pub(super) fn reopen(&mut self) {
+        self.held = None;
+        if self.is_broken() {
+            self.failures = RETRY_EVERY;
+        }
+    }
+}
+
+/// Counts descriptors by the permits that are alive.
+#[derive(Debug)]
+struct Pool {
+    permits: Arc<()>,
+    size: usize,
+}
+
+impl Pool {
+    fn take(&self) -> Option<Arc<()>> {
+        (Arc::strong_count(&self.permits) <= self.size).then(|| Arc::clone(&self.permits))
+    }
+}
+
+/// What all reads share.
+#[derive(Debug)]
+pub(crate) struct Reader {
+    pub epoll: Epoll,
+    buffer: Box<[u8]>,
+    path: PathBuf,
+    notifying: Pool,
+    sampled: Pool,
+    lacks: Vec<KernelFeature>,
+}
+
+impl Reader {
+    pub(crate) fn new(root: &Root) -> io::Result<Self> {
+        let budget = raise_descriptor_limit()?.saturating_sub(SPARE_DESCRIPTORS);
+        // When descriptors are short, those that catch OOM kills come first.
+        let notifying = (budget / 6 * 5).min(2 * MAX_ENTRIES);
+        Ok(Self {
+            epoll: Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?,
+            buffer: vec![0; 16 << 10].into(),
+            path: PathBuf::with_capacity(1024),
+            notifying: Pool { permits: Arc::new(()), size: notifying },
+            sampled: Pool { permits: Arc::new(()), size: budget - notifying },
+            lacks: root.lacks().to_vec(),
+        })
+    }
+
+    fn open(&mut self, dir: &Path, name: &str) -> Result<OwnedFd, Errno> {
+        self.path.clear();
+        self.path.extend([dir, Path::new(name)]);
+        open(&self.path, OFlag::O_RDONLY | OFlag::O_CLOEXEC | OFlag::O_NONBLOCK, Mode::empty())
+    }
+
+    fn hold(&self, fd: OwnedFd, keep: Keep) -> Option<Held> {
+        let (permit, token) = match keep {
+            Keep::Closed => return None,
+            Keep::Open => (self.sampled.take()?, None),
+            Keep::Notifying(token) => (self.notifying.take()?, Some(token)),
+        };
+        // The file is always readable; a change is EPOLLPRI. Epoll refuses a plain file.
+        let register = |token| self.epoll.add(&fd, EpollEvent::new(EpollFlags::EPOLLPRI, token));
+        let notifies = token.is_some_and(|token| register(token).is_ok());
+        Some(Held { fd, notifies, _permit: permit })
+    }
+
+    /// What the whole kernel lacks is said once at the start, not for each cgroup.
+    fn expects(&self, name: &str) -> bool {
+        let needs = match name.split_once('.') {
+            Some((_, "pressure")) => KernelFeature::Pressure,
+            Some(("memory", _)) => KernelFeature::MemoryController,
+            Some(("cpu", "max" | "weight")) => KernelFeature::CpuController,
+            _ => return true,
+        };
+        !self.lacks.contains(&needs)
+    }
+}
+
+/// Containers start with a soft limit of 1,024, which any process may raise to the hard limit.
+fn raise_descriptor_limit() -> io::Result<usize> {
+    let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    let limit = setrlimit(Resource::RLIMIT_NOFILE, hard, hard).map_or(soft, |()| hard);
+    Ok(usize::try_from(limit).unwrap_or(usize::MAX))
+}

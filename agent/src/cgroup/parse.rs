@@ -1,0 +1,210 @@
+//! The formats of the files. Nothing here allocates, and what makes no sense is `None`.
+
+use std::time::Duration;
+
+use headroom_model::{Bytes, Limit, Millicores};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct CpuStat {
+    pub usage_usec: u64,
+    /// Absent without the cpu controller.
+    pub throttling: Option<Throttling>,
+}
+
+/// What the cgroup's own quota did. An ancestor's does not show here.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Throttling {
+    pub nr_periods: u32,
+    pub nr_throttled: u32,
+    pub throttled_usec: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct CpuMax {
+    pub quota: Option<Duration>,
+    pub period: Duration,
+}
+
+impl CpuMax {
+    pub(crate) const DEFAULT: Self = Self { quota: None, period: Duration::from_millis(100) };
+
+    pub(crate) fn limit(self) -> Limit<Millicores> {
+        self.quota.map_or(Limit::Unlimited, |quota| {
+            Limit::At(Millicores((quota.div_duration_f64(self.period) * 1000.0).round() as u64))
+        })
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct MemoryEvents {
+    /// Counted on the cgroup whose limit was hit.
+    pub oom: u64,
+    /// Counted on the victim's cgroup, once for each process.
+    pub oom_kill: u64,
+    /// Stays at zero before Linux 5.17.
+    pub oom_group_kill: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct MemoryStat {
+    /// What only swap or a kill can free. It is a sum, since this file lags `memory.current`, and
+    /// a difference between the two would take fresh page cache for growth.
+    pub unreclaimable: Bytes,
+    pub shmem: Option<Bytes>,
+    pub inactive_file: Option<Bytes>,
+    pub refaulted_pages: u64,
+}
+
+/// The values of `keys` in a file of `key value` lines.
+fn values<'a, const N: usize>(text: &'a str, keys: [&str; N]) -> [Option<&'a str>; N] {
+    let mut found = [None; N];
+    for (key, value) in text.lines().filter_map(|line| line.split_once(' ')) {
+        if let Some(at) = keys.iter().position(|&wanted| wanted == key) {
+            found[at] = Some(value);
+        }
+    }
+    found
+}
+
+pub(super) fn number(text: &str) -> Option<u64> {
+    text.trim_ascii().parse().ok()
+}
+
+pub(super) fn bytes(text: &str) -> Option<Bytes> {
+    number(text).map(Bytes)
+}
+
+pub(super) fn cpu_stat(text: &str) -> Option<CpuStat> {
+    let [usage, periods, throttled, time] =
+        values(text, ["usage_usec", "nr_periods", "nr_throttled", "throttled_usec"]);
+    // The kernel prints these two as signed 32-bit numbers, which wrap.
+    let count = |text: &str| text.trim_ascii().parse::<i64>().ok().map(|count| count as u32);
+    let throttling = match (periods, throttled, time) {
+        (None, None, None) => None,
+        _ => Some(Throttling {
+            nr_periods: count(periods?)?,
+            nr_throttled: count(throttled?)?,
+            throttled_usec: number(time?)?,
+        }),
+    };
+    Some(CpuStat { usage_usec: number(usage?)?, throttling })
+}
+
+pub(super) fn cpu_max(text: &str) -> Option<CpuMax> {
+    let (quota, period) = text.split_once(' ')?;
+    let time = |text| number(text).filter(|&usec| usec > 0).map(Duration::from_micros);
+    let quota = if quota == "max" { None } else { Some(time(quota)?) };
+    Some(CpuMax { quota, period: time(period)? })
+}
+
+pub(super) fn memory_max(text: &str) -> Option<Limit<Bytes>> {
+    if text.trim_ascii() == "max" { Some(Limit::Unlimited) } else { bytes(text).map(Limit::At) }
+}
+
+/// The microseconds in which some task was stalled. Unlike the averages, it is fresh at each read.
+pub(super) fn pressure(text: &str) -> Option<u64> {
+    let some = text.lines().find(|line| line.starts_with("some "))?;
+    number(some.rsplit(' ').find_map(|field| field.strip_prefix("total="))?)
+}
+
+pub(super) fn memory_events(text: &str) -> Option<MemoryEvents> {
+    let [oom, kill, group] = values(text, ["oom", "oom_kill", "oom_group_kill"]);
+    Some(MemoryEvents {
+        oom: number(oom?)?,
+        oom_kill: number(kill?)?,
+        oom_group_kill: group.map_or(Some(0), number)?,
+    })
+}
+
+pub(super) fn memory_stat(text: &str) -> Option<MemoryStat> {
+    let (mut stat, mut has_anon) = (MemoryStat::default(), false);
+    for (key, value) in text.lines().filter_map(|line| line.split_once(' ')) {
+        has_anon |= key == "anon";
+        match key {
+            "anon" | "kernel_stack" | "pagetables" | "percpu" | "sock" | "slab_unreclaimable" => {
+                stat.unreclaimable += bytes(value)?;
+            }
+            "shmem" => stat.shmem = Some(bytes(value)?),
+            "inactive_file" => stat.inactive_file = Some(bytes(value)?),
+            // One key until Linux 5.9, and two since.
+            "workingset_refault" | "workingset_refault_anon" | "workingset_refault_file" => {
+                stat.refaulted_pages = stat.refaulted_pages.saturating_add(number(value)?);
+            }
+            _ => {}
+        }
+    }
+    stat.unreclaimable += stat.shmem.unwrap_or_default();
+    has_anon.then_some(stat)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn accepted(text: &str) -> [bool; 7] {
+        [
+            cpu_stat(text).is_some(),
+            cpu_max(text).map(CpuMax::limit).is_some(),
+            memory_max(text).is_some(),
+            bytes(text).is_some(),
+            pressure(text).is_some(),
+            memory_events(text).is_some(),
+            memory_stat(text).is_some(),
+        ]
+    }
+
+    #[test]
+    fn cpu_stat_is_read_by_key_and_its_counts_may_wrap() {
+        let text = "nr_throttled -2\nnew.key 1\nusage_usec 70\nnr_periods 9\nthrottled_usec 31\n";
+        let throttling =
+            Some(Throttling { nr_periods: 9, nr_throttled: u32::MAX - 1, throttled_usec: 31 });
+        assert_eq!(cpu_stat(text), Some(CpuStat { usage_usec: 70, throttling }));
+    }
+
+    #[test]
+    fn without_the_cpu_controller_throttling_is_missing_not_zero() {
+        assert_eq!(cpu_stat("usage_usec 5\nuser_usec 5\n").unwrap().throttling, None);
+    }
+
+    #[test]
+    fn a_quota_is_a_share_of_its_period() {
+        let limit = |text| cpu_max(text).map(CpuMax::limit);
+        assert_eq!(limit("41700 100000\n"), Some(Limit::At(Millicores(417))));
+        assert_eq!(limit("30000 20000\n"), Some(Limit::At(Millicores(1500))));
+        assert_eq!(limit("max 100000\n"), Some(Limit::Unlimited));
+        assert_eq!(limit("1000 0\n"), None);
+    }
+
+    #[test]
+    fn pressure_needs_no_full_line() {
+        let some = "some avg10=1.50 avg60=0.40 avg300=0.08 total=91234567890\n";
+        assert_eq!(pressure(some), Some(91_234_567_890));
+        assert_eq!(pressure("full avg10=0.00 avg60=0.00 avg300=0.00 total=4\n"), None);
+    }
+
+    #[test]
+    fn page_cache_is_reclaimable_and_tmpfs_is_not() {
+        let text = "anon 100\nfile 9020\nshmem 20\nsock 3\nslab_reclaimable 500\nanon_thp 64\n\
+                    inactive_file 8000\nworkingset_refault_anon 1\nworkingset_refault_file 6\n";
+        let stat = memory_stat(text).unwrap();
+        assert_eq!((stat.unreclaimable, stat.refaulted_pages), (Bytes(123), 7));
+    }
+
+    #[test]
+    fn an_empty_or_odd_file_gives_nothing() {
+        for text in ["", "\n", "-1\n", "usage_usec\n", "usage_usec 1\nnr_periods 2\n", "anon x\n"] {
+            assert_eq!(accepted(text), [false; 7], "{text:?}");
+        }
+    }
+
+    proptest! {
+        #[test]
+        fn no_text_passes_for_every_format(
+            text in "((usage_usec|nr_periods|anon|sock|oom|oom_kill|some|max|total=|-)?[ \n]?[0-9]{0,21}\\PC?){0,8}"
+        ) {
+            prop_assert!(accepted(&text).contains(&false));
+        }
+    }
+}

@@ -1,0 +1,183 @@
+//! `headroom-agent run`: the sampler, the feed and the two ports, put together.
+
+use std::{
+    io,
+    net::SocketAddr,
+    sync::{Arc, mpsc},
+    thread,
+    time::{Duration, Instant},
+};
+
+use headroom_model::{Phase, Report};
+use headroom_proto::{Hello, Session};
+use tokio::{net::TcpListener, sync::oneshot, task::JoinSet, time::sleep};
+
+use crate::{
+    Command, FeedOptions, Finding, Root, Sampler, Scope, Sink,
+    feed::{Outbox, keep_connected},
+    serve::{
+        debug::{self, Inspector},
+        health::{self, Health},
+    },
+};
+
+/// How long a stopping agent waits for its last reports to go out.
+const DRAIN: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Debug, clap::Args)]
+pub struct Options {
+    #[command(flatten)]
+    pub feed: FeedOptions,
+    /// Where to serve containers and events; it has no authentication, so keep it on loopback
+    #[arg(long, value_name = "IP:PORT", default_value = "127.0.0.1:7080")]
+    pub debug_address: SocketAddr,
+    /// Where to serve /healthz, /readyz and /metrics
+    #[arg(long, value_name = "IP:PORT", default_value = "0.0.0.0:7081")]
+    pub health_address: SocketAddr,
+}
+
+/// An agent whose ports are bound.
+#[derive(Debug)]
+pub struct Daemon {
+    root: Root,
+    feed: FeedOptions,
+    debug: TcpListener,
+    health: TcpListener,
+}
+
+impl Daemon {
+    pub async fn bind(root: Root, options: Options) -> io::Result<Self> {
+        let debug = listen(options.debug_address, "--debug-address").await?;
+        let health = listen(options.health_address, "--health-address").await?;
+        Ok(Self { root, feed: options.feed, debug, health })
+    }
+
+    pub fn debug_address(&self) -> io::Result<SocketAddr> {
+        self.debug.local_addr()
+    }
+
+    pub fn health_address(&self) -> io::Result<SocketAddr> {
+        self.health.local_addr()
+    }
+
+    /// Runs until `shutdown` completes, or the sampler fails.
+    pub async fn run(self, shutdown: impl Future<Output = ()>) -> io::Result<()> {
+        let (debug_address, health_address) = (self.debug_address()?, self.health_address()?);
+        let outbox = Outbox::default();
+        let (commands, inbox) = mpsc::channel();
+        let health = Arc::new(Health::new(self.root.lacks(), outbox.clone()));
+        let inspector =
+            Arc::new(Inspector::new(self.root.clone(), outbox.clone(), commands.clone()));
+        let sink =
+            Fanout { outbox: outbox.clone(), health: health.clone(), inspector: inspector.clone() };
+        let mut sampler = spawn_sampler(&self.root, sink, inbox)?;
+        let stop = StopOnDrop(commands.clone());
+
+        let hello = Hello {
+            version: env!("CARGO_PKG_VERSION").into(),
+            session: Session(fastrand::u64(..)),
+            lacks: self.root.lacks().to_vec(),
+        };
+        tracing::info!(session = %hello.session, %debug_address, %health_address, "the agent is running");
+        let mut tasks = JoinSet::new();
+        tasks.spawn(keep_connected(self.feed, hello, outbox.clone(), commands));
+        for (port, routes) in
+            [(self.debug, debug::routes(inspector)), (self.health, health::routes(health))]
+        {
+            // axum retries a failed accept, and never returns.
+            tasks.spawn(async { drop(axum::serve(port, routes).await) });
+        }
+
+        let outcome = tokio::select! {
+            outcome = &mut sampler => outcome,
+            _ = tasks.join_next() => return Err(io::Error::other("the feed or a port has failed")),
+            () = shutdown => {
+                drop(stop);
+                sampler.await
+            }
+        };
+        drain(&outbox).await;
+        outcome.map_err(|_| io::Error::other("the sampler has failed"))?
+    }
+}
+
+async fn listen(address: SocketAddr, flag: &str) -> io::Result<TcpListener> {
+    TcpListener::bind(address).await.map_err(|cause| {
+        io::Error::new(
+            cause.kind(),
+            format!("cannot listen on {address}: {cause}. Choose another {flag}"),
+        )
+    })
+}
+
+fn spawn_sampler(
+    root: &Root,
+    sink: Fanout,
+    commands: mpsc::Receiver<Command>,
+) -> io::Result<oneshot::Receiver<io::Result<()>>> {
+    let now = Instant::now();
+    let mut sampler = Sampler::new(root, Scope::Pods, sink, now)?;
+    if sampler.state(now).pods.is_empty() {
+        tracing::warn!(
+            root = %root.path().display(),
+            "found no pods. A container's own /sys/fs/cgroup shows only itself: mount the host's as a hostPath, and pass that as --cgroup-root"
+        );
+    }
+    let (done, outcome) = oneshot::channel();
+    thread::Builder::new()
+        .name("sampler".into())
+        .spawn(move || done.send(sampler.run(&commands)))?;
+    Ok(outcome)
+}
+
+async fn drain(outbox: &Outbox) {
+    let deadline = Instant::now() + DRAIN;
+    loop {
+        let status = outbox.status();
+        // What has left the queues may still be in the connection's buffer.
+        sleep(Duration::from_millis(50)).await;
+        let is_empty = status.unacknowledged_events + status.queued_reports == 0;
+        if is_empty || !status.connected || Instant::now() >= deadline {
+            return;
+        }
+    }
+}
+
+/// Ends the sampler's thread even if the daemon's future is dropped.
+struct StopOnDrop(mpsc::Sender<Command>);
+
+impl Drop for StopOnDrop {
+    fn drop(&mut self) {
+        self.0.send(Command::Stop).ok();
+    }
+}
+
+struct Fanout {
+    outbox: Outbox,
+    health: Arc<Health>,
+    inspector: Arc<Inspector>,
+}
+
+impl Sink for Fanout {
+    fn finding(&mut self, finding: Finding) {
+        if let Some(event) = finding.to_event(finding.at) {
+            self.outbox.push_event(event, finding.at);
+        }
+        if finding.phase == Phase::Began {
+            self.health.began(finding.evidence.harm());
+        }
+        self.inspector.record(finding);
+    }
+
+    fn report(&mut self, report: Report) {
+        self.outbox.push_report(report, Instant::now());
+    }
+
+    fn swept(&mut self, took: Duration, containers: usize) {
+        self.health.swept(took, containers);
+    }
+
+    fn wants_state(&mut self) -> bool {
+        self.outbox.wants_state()
+    }
+}

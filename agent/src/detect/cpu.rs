@@ -1,0 +1,215 @@
+//! Throttling, and the waiting that throttling does not explain.
+
+use std::time::Duration;
+
+use headroom_model::{Evidence, Harm, Millicores, QuotaLevel, Ratio, Thresholds};
+
+use super::{
+    Verdict,
+    stall::{StallGauge, Turn},
+};
+use crate::cgroup::{CpuMax, Throttling};
+
+/// What one quota did between two samples.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Throttle {
+    /// In wall time.
+    pub stalled: Duration,
+    /// Time in periods whose quota was used up. Waiting in those is no sign of contention.
+    pub capped: Duration,
+    periods: u32,
+    throttled_periods: u32,
+}
+
+impl Throttle {
+    /// For a bystander: its waiting is explained, but the stall is not put down to it.
+    pub(crate) fn only_capping(self) -> Self {
+        Self { capped: self.capped, ..Self::default() }
+    }
+
+    /// Nested quotas stop the same tasks at the same time, so their effects do not add up.
+    pub(crate) fn or_worse(self, other: Self) -> Self {
+        let rank = |throttle: Self| (throttle.stalled, throttle.throttled_periods);
+        let worse = if rank(other) > rank(self) { other } else { self };
+        Self { capped: self.capped.max(other.capped), ..worse }
+    }
+}
+
+/// Turns one cgroup's throttling counters into wall time.
+#[derive(Debug, Default)]
+pub(crate) struct QuotaMeter {
+    last: Option<Throttling>,
+    /// `throttled_usec` moves when a run queue is released, which can be periods after
+    /// `nr_throttled` has moved, or just before it. Each waits here for the other.
+    unmatched_periods: u32,
+    unmatched_time: Duration,
+    last_capped: Duration,
+}
+
+impl QuotaMeter {
+    pub(crate) fn advance(&mut self, now: Throttling, max: Option<CpuMax>) -> Option<Throttle> {
+        let last = self.last.replace(now)?;
+        let rise = |now: u32, last| Some(now.wrapping_sub(last)).filter(|&rise| rise < 1 << 31);
+        let periods = rise(now.nr_periods, last.nr_periods)?;
+        let throttled_periods = rise(now.nr_throttled, last.nr_throttled)?;
+        let time = Duration::from_micros(now.throttled_usec.checked_sub(last.throttled_usec)?);
+        let max = max.unwrap_or(CpuMax::DEFAULT);
+        self.unmatched_periods = self.unmatched_periods.saturating_add(throttled_periods);
+        self.unmatched_time = self.unmatched_time.saturating_add(time);
+        // A period is counted at its end, so it covers waiting on either side of a sample.
+        let capped = max.period.saturating_mul(throttled_periods);
+        let capped = capped.saturating_add(std::mem::replace(&mut self.last_capped, capped));
+        Some(Throttle { stalled: self.settle(max), capped, periods, throttled_periods })
+    }
+
+    /// `throttled_usec` is summed over CPUs. In a throttled period the tasks ran for the quota and
+    /// were stopped for the rest, so the ratio of the two holds however many of them there are.
+    fn settle(&mut self, max: CpuMax) -> Duration {
+        if self.unmatched_periods == 0 || self.unmatched_time.is_zero() {
+            return Duration::ZERO;
+        }
+        let periods = f64::from(std::mem::take(&mut self.unmatched_periods));
+        let time = std::mem::take(&mut self.unmatched_time);
+        let stopped = time.as_secs_f64();
+        let ran = periods * max.quota.unwrap_or_default().as_secs_f64();
+        let wall = periods * max.period.as_secs_f64() * stopped / (stopped + ran);
+        Duration::try_from_secs_f64(wall).map_or(time, |wall| wall.min(time))
+    }
+}
+
+/// One container's CPU between two samples.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct CpuInterval {
+    pub elapsed: Duration,
+    pub used: Duration,
+    pub throttle: Option<Throttle>,
+    /// As PSI has it, throttling included.
+    pub pressure: Option<Duration>,
+}
+
+impl CpuInterval {
+    pub(crate) fn rate(&self) -> Millicores {
+        Millicores((self.used.div_duration_f64(self.elapsed) * 1000.0).round() as u64)
+    }
+
+    pub(crate) fn waiting(&self) -> Option<Duration> {
+        Some(self.pressure?.saturating_sub(self.throttle.unwrap_or_default().capped))
+    }
+
+    /// Adds what evidence is made of.
+    fn extend(&mut self, next: &Self) {
+        self.elapsed += next.elapsed;
+        self.used = self.used.saturating_add(next.used);
+        let (sum, next) =
+            (self.throttle.get_or_insert_default(), next.throttle.unwrap_or_default());
+        sum.periods = sum.periods.saturating_add(next.periods);
+        sum.throttled_periods = sum.throttled_periods.saturating_add(next.throttled_periods);
+    }
+}
+
+/// A gauge, and the usage during the run that it is judging.
+#[derive(Debug, Default)]
+struct Witness {
+    gauge: StallGauge,
+    run: CpuInterval,
+}
+
+impl Witness {
+    fn observe(
+        &mut self,
+        interval: &CpuInterval,
+        stalled: Duration,
+        threshold: Ratio,
+    ) -> Option<(Turn, CpuInterval)> {
+        self.run.extend(interval);
+        let run = self.run;
+        // A run's first sample is partly from before it, and is kept only if it is all there is.
+        let was_rising = self.gauge.is_rising();
+        let turn = self.gauge.observe(stalled, interval.elapsed, threshold);
+        if !(was_rising && self.gauge.is_rising()) {
+            self.run = CpuInterval::default();
+        }
+        Some((turn?, run))
+    }
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct CpuDetector {
+    throttling: Witness,
+    waiting: Witness,
+}
+
+impl CpuDetector {
+    pub(crate) fn throttling(
+        &mut self,
+        interval: &CpuInterval,
+        level: QuotaLevel,
+        thresholds: Thresholds,
+    ) -> Option<Verdict> {
+        let stalled = interval.throttle?.stalled;
+        Some(match self.throttling.observe(interval, stalled, thresholds.throttled)? {
+            (Turn::Ended, _) => Verdict::Ended(Harm::Throttled),
+            (Turn::Began(stalled), run) => {
+                let Throttle { periods, throttled_periods, .. } = run.throttle.unwrap_or_default();
+                // With no period ended, the tasks were stopped throughout.
+                let periods = Ratio::of(throttled_periods.into(), periods.into());
+                let periods = periods.unwrap_or(Ratio::ONE);
+                Verdict::Began(Evidence::Throttled { level, periods, stalled, usage: run.rate() })
+            }
+        })
+    }
+
+    pub(crate) fn pressure(
+        &mut self,
+        interval: &CpuInterval,
+        thresholds: Thresholds,
+    ) -> Option<Verdict> {
+        Some(
+            match self.waiting.observe(interval, interval.waiting()?, thresholds.cpu_pressure)? {
+                (Turn::Ended, _) => Verdict::Ended(Harm::CpuPressure),
+                (Turn::Began(waiting), run) => {
+                    Verdict::Began(Evidence::CpuPressure { waiting, usage: run.rate() })
+                }
+            },
+        )
+    }
+
+    pub(crate) fn is_alert(&self) -> bool {
+        self.throttling.gauge.is_alert() || self.waiting.gauge.is_alert()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The milliseconds stalled between readings of (throttled periods, throttled milliseconds).
+    fn stalls(quota_ms: u64, readings: &[(u32, u64)]) -> Vec<u128> {
+        let max = CpuMax { quota: Some(Duration::from_millis(quota_ms)), ..CpuMax::DEFAULT };
+        let mut meter = QuotaMeter::default();
+        let throttles = readings.iter().filter_map(|&(count, ms)| {
+            let now =
+                Throttling { nr_periods: count, nr_throttled: count, throttled_usec: ms * 1000 };
+            meter.advance(now, Some(max))
+        });
+        throttles.map(|throttle| (throttle.stalled.as_micros() + 500) / 1000).collect()
+    }
+
+    #[test]
+    fn time_summed_over_cpus_becomes_wall_time() {
+        assert_eq!(stalls(20, &[(0, 0), (1, 80)]), [80], "one thread");
+        assert_eq!(stalls(900, &[(0, 0), (1, 100)]), [10], "ten threads on nine cores");
+        assert_eq!(stalls(100, &[(0, 0), (1, 700)]), [88], "eight threads on one core");
+    }
+
+    #[test]
+    fn time_credited_after_its_periods_is_not_lost() {
+        assert_eq!(stalls(1, &[(0, 0), (1, 0), (3, 0), (4, 396)]), [0, 0, 396]);
+    }
+
+    #[test]
+    fn counts_may_wrap_but_a_fall_is_a_new_baseline() {
+        assert_eq!(stalls(20, &[(u32::MAX, 0), (0, 80)]), [80]);
+        assert_eq!(stalls(20, &[(500, 40_000), (2, 160), (3, 240)]), [80]);
+    }
+}

@@ -1,0 +1,27 @@
+//! From counters to harm. Nothing here reads a file or a clock.
+
+mod counter;
+mod cpu;
+mod memory;
+mod oom;
+mod stall;
+
+use std::time::Duration;
+
+pub(crate) use counter::{Counter, Trend};
+pub(crate) use cpu::{CpuDetector, CpuInterval, QuotaMeter, Throttle};
+use headroom_model::{Evidence, Harm};
+pub(crate) use memory::{MemoryDetector, MemorySample};
+pub(crate) use oom::Kills;
+
+/// The time between samples of a pod in which something is going on: one scheduler period.
+pub const TICK: Duration = Duration::from_millis(100);
+
+/// How long harm must be absent for its episode to end.
+const CALM: Duration = Duration::from_secs(3);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Verdict {
+    Began(Evidence),
+    Ended(Harm),
+}

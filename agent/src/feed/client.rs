@@ -1,0 +1,170 @@
+//! Connects to the controller, and connects again whenever the stream is lost.
+
+use std::{
+    error::Error,
+    fmt::Write,
+    io,
+    path::{Path, PathBuf},
+    sync::mpsc::Sender,
+    time::{Duration, Instant},
+};
+
+use headroom_proto::{FromAgent, FromController, Hello, Incoming};
+use tokio::time::{sleep, timeout};
+use tokio_stream::StreamExt;
+use tonic::{
+    Code, Status,
+    transport::{Certificate, ClientTlsConfig, Endpoint},
+};
+
+use super::{ControllerAddress, Outbox};
+use crate::Command;
+
+/// Short, because packets to a leader that has died are dropped without an answer.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
+/// Long enough for the controller to queue the reviews of a whole cluster's tokens.
+const ACCEPT_TIMEOUT: Duration = Duration::from_secs(30);
+const KEEPALIVE: Duration = Duration::from_secs(5);
+const FIRST_PAUSE: Duration = Duration::from_millis(200);
+const LONGEST_PAUSE: Duration = Duration::from_millis(1500);
+/// Each attempt with a bad token costs the API server a review.
+const REFUSED_PAUSE: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Debug, clap::Args)]
+pub struct FeedOptions {
+    /// The controller's feed
+    #[arg(long, value_name = "HOST:PORT")]
+    pub controller: ControllerAddress,
+    /// The name that the controller's certificate must have
+    #[arg(long, value_name = "NAME", default_value = "headroom-feed.headroom-system.svc")]
+    pub server_name: String,
+    /// The certificates to trust, in PEM; read again on each connection
+    #[arg(long, value_name = "FILE")]
+    pub ca_file: PathBuf,
+    /// The service account token; read again on each connection
+    #[arg(long, value_name = "FILE")]
+    pub token_file: PathBuf,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum FeedError {
+    #[error(
+        "cannot read the CA file {0}: {1}. It appears within a minute or two of the controller's first start"
+    )]
+    Ca(PathBuf, io::Error),
+    #[error("cannot read the token file {0}: {1}. Mount a projected service account token there")]
+    Token(PathBuf, io::Error),
+    #[error("cannot connect: {}", causes(.0))]
+    Connect(#[from] tonic::transport::Error),
+    #[error("the stream failed ({:?}): {}", .0.code(), .0.message())]
+    Stream(#[from] Status),
+    #[error("the controller did not answer within {ACCEPT_TIMEOUT:?}")]
+    Silent,
+    #[error("the controller closed the stream")]
+    Closed,
+}
+
+/// tonic's own message is only "transport error".
+fn causes(error: &tonic::transport::Error) -> String {
+    let mut text = String::new();
+    for cause in std::iter::successors(error.source(), |&cause| cause.source()) {
+        if !text.contains(&cause.to_string()) {
+            write!(text, "{}{cause}", if text.is_empty() { "" } else { ": " }).ok();
+        }
+    }
+    text
+}
+
+/// Never returns.
+pub(crate) async fn keep_connected(
+    options: FeedOptions,
+    hello: Hello,
+    outbox: Outbox,
+    sampler: Sender<Command>,
+) {
+    let mut pause = FIRST_PAUSE;
+    loop {
+        let began = Instant::now();
+        let error = match timeout(ACCEPT_TIMEOUT, connect(&options, hello.clone(), &outbox)).await {
+            Ok(Ok(incoming)) => {
+                tracing::info!(controller = %options.controller, "the feed is connected");
+                outbox.accepted();
+                listen(incoming, &outbox, &sampler).await
+            }
+            Ok(Err(error)) => error,
+            Err(_) => FeedError::Silent,
+        };
+        let (status, cause) = (outbox.status(), error.to_string());
+        if status.connected || status.last_error.as_ref() != Some(&cause) {
+            tracing::warn!(controller = %options.controller, cause, "the feed is down; retrying");
+        }
+        outbox.detach(cause);
+        pause = match error {
+            _ if status.connected && began.elapsed() > LONGEST_PAUSE => FIRST_PAUSE,
+            FeedError::Stream(status)
+                if matches!(status.code(), Code::Unauthenticated | Code::PermissionDenied) =>
+            {
+                (pause * 2).min(REFUSED_PAUSE)
+            }
+            _ => (pause * 2).min(LONGEST_PAUSE),
+        };
+        // Every node loses a leader at the same moment.
+        sleep(pause.mul_f64(0.25 + 0.75 * fastrand::f64())).await;
+    }
+}
+
+async fn connect(
+    options: &FeedOptions,
+    hello: Hello,
+    outbox: &Outbox,
+) -> Result<Incoming<FromController>, FeedError> {
+    let ca = read(&options.ca_file, FeedError::Ca).await?;
+    let token = read(&options.token_file, FeedError::Token).await?;
+    let tls = ClientTlsConfig::new()
+        .ca_certificate(Certificate::from_pem(ca))
+        .domain_name(&options.server_name)
+        .timeout(KEEPALIVE * 2);
+    let endpoint = Endpoint::from(options.controller.0.clone())
+        .tls_config(tls)?
+        .connect_timeout(CONNECT_TIMEOUT)
+        .http2_keep_alive_interval(KEEPALIVE)
+        .keep_alive_timeout(KEEPALIVE)
+        .keep_alive_while_idle(true);
+    let channel = endpoint.connect().await?;
+    let outgoing = tokio_stream::once(FromAgent::Hello(hello)).chain(outbox.attach());
+    Ok(headroom_proto::open(channel, token.trim(), outgoing).await?)
+}
+
+async fn read(
+    path: &Path,
+    error: fn(PathBuf, io::Error) -> FeedError,
+) -> Result<String, FeedError> {
+    match tokio::fs::read_to_string(path).await {
+        Ok(text) if text.trim().is_empty() => {
+            Err(error(path.into(), io::Error::other("it is empty")))
+        }
+        other => other.map_err(|cause| error(path.into(), cause)),
+    }
+}
+
+async fn listen(
+    mut incoming: Incoming<FromController>,
+    outbox: &Outbox,
+    sampler: &Sender<Command>,
+) -> FeedError {
+    loop {
+        match incoming.next().await {
+            Ok(Some(FromController::Ack(sequence))) => outbox.acknowledge(sequence),
+            Ok(Some(FromController::Directive(directive))) => {
+                // The sampler is gone only while the agent stops.
+                sampler.send(Command::Direct(directive)).ok();
+            }
+            Ok(Some(FromController::Refusal(refusal))) => {
+                outbox.refused();
+                tracing::warn!(pod = %refusal.pod, reason = refusal.reason, "the controller refused a report");
+            }
+            Ok(None) => return FeedError::Closed,
+            Err(status) => return status.into(),
+        }
+    }
+}

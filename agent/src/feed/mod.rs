@@ -1,0 +1,10 @@
+//! The agent's end of the feed.
+
+mod address;
+mod client;
+mod outbox;
+
+pub use address::{AddressError, ControllerAddress};
+pub use client::FeedOptions;
+pub(crate) use client::keep_connected;
+pub(crate) use outbox::{FeedStatus, Outbox};

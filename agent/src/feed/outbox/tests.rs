@@ -1,0 +1,83 @@
+use std::time::Duration;
+
+use headroom_model::{Bytes, Enforced, Evidence, NodeState, OomScope, Phase, Summary, Usage};
+
+use super::*;
+
+const KILL: Evidence = Evidence::OomKill { scope: OomScope::Container, processes: 1 };
+const NEAR: Evidence = Evidence::MemoryNearLimit { unreclaimable: Bytes(9), growth: Bytes(0) };
+
+fn push(outbox: &Outbox, evidence: Evidence) {
+    let (limits, age) = (Enforced::default(), Duration::ZERO);
+    let event =
+        Event { pod: "p".into(), container: None, phase: Phase::Began, evidence, limits, age };
+    outbox.push_event(event, Instant::now());
+}
+
+fn summary() -> Report {
+    let (age, usage) = (Duration::ZERO, Usage::default());
+    Report::Summary(Summary { pod: "p".into(), container: "c".into(), age, usage })
+}
+
+fn give_state(outbox: &Outbox) {
+    assert!(outbox.wants_state());
+    outbox.push_report(Report::State(NodeState::default()), Instant::now());
+}
+
+fn connect(outbox: &Outbox) {
+    outbox.attach();
+    outbox.accepted();
+    give_state(outbox);
+}
+
+fn drain(outbox: &Outbox) -> Vec<String> {
+    let name = |message| match message {
+        FromAgent::Event { sequence, .. } => sequence.to_string(),
+        FromAgent::Report(Report::State(_)) => "state".into(),
+        FromAgent::Report(Report::Summary(_)) => "summary".into(),
+        FromAgent::Dropped(Dropped { events, reports }) => format!("dropped {events} {reports}"),
+        other => format!("{other:?}"),
+    };
+    std::iter::from_fn(|| outbox.lock().next(Instant::now())).map(name).collect()
+}
+
+#[test]
+fn events_overtake_summaries_but_not_the_state_that_they_follow() {
+    let outbox = Outbox::default();
+    outbox.push_report(summary(), Instant::now());
+    push(&outbox, KILL);
+    connect(&outbox);
+    push(&outbox, NEAR);
+    assert_eq!(drain(&outbox), ["1", "state", "2", "summary"]);
+}
+
+#[test]
+fn a_full_queue_gives_up_episodes_before_kills_and_says_so() {
+    let outbox = Outbox::default();
+    push(&outbox, KILL);
+    (0..=MAX_EVENTS).for_each(|_| push(&outbox, NEAR));
+    connect(&outbox);
+    let sent = drain(&outbox);
+    assert_eq!(sent[..2], ["1", "4"]);
+    assert_eq!(sent[MAX_EVENTS..], ["state", "dropped 2 0"]);
+}
+
+#[test]
+fn updates_that_a_slow_reader_misses_are_replaced_by_a_state() {
+    let outbox = Outbox::default();
+    connect(&outbox);
+    (0..MAX_UPDATES).for_each(|_| outbox.push_report(Report::Heartbeat, Instant::now()));
+    give_state(&outbox);
+    assert_eq!(drain(&outbox), ["state", "dropped 0 4097"]);
+}
+
+#[test]
+fn summaries_are_bounded_and_wait_until_the_stream_is_accepted() {
+    let outbox = Outbox::default();
+    (0..MAX_SUMMARIES + 5).for_each(|_| outbox.push_report(summary(), Instant::now()));
+    outbox.attach();
+    give_state(&outbox);
+    assert_eq!(drain(&outbox), ["state", "dropped 0 5"]);
+    outbox.accepted();
+    assert_eq!(drain(&outbox).len(), MAX_SUMMARIES);
+}

@@ -1,0 +1,267 @@
+//! One container: which of its files to read when, and what they come to.
+
+use std::time::{Duration, Instant};
+
+use headroom_model::{
+    Amount, Bytes, ContainerState, Enforced, Limit, Limits, Millicores, QuotaLevel, Report,
+    Resource, Summary, Thresholds,
+};
+
+use super::{Live, Sweep, episodes::Episodes, tally::Tally};
+use crate::{
+    Subject,
+    cgroup::{Cgroup, Settings},
+    detect::{
+        Counter, CpuDetector, CpuInterval, Kills, MemoryDetector, MemorySample, QuotaMeter,
+        Throttle, Trend,
+    },
+};
+
+/// The longest that `memory.stat`, the dearest file, goes unread.
+const STAT_EVERY: Duration = Duration::from_secs(5);
+/// The longest that a container which uses no CPU goes without its other files being read.
+const IDLE_EVERY: Duration = Duration::from_secs(2);
+
+/// Everything that starts afresh when a CPU setting changes.
+#[derive(Debug, Default)]
+struct CpuWatch {
+    quota: QuotaMeter,
+    inner_quota: QuotaMeter,
+    pressure: Counter,
+    detector: CpuDetector,
+}
+
+#[derive(Debug)]
+pub(super) struct Container {
+    pub id: u64,
+    pub cgroup: Cgroup,
+    /// The level that crun adds. Only its limits and its throttling count.
+    pub inner: Option<(u64, Cgroup)>,
+    pub episodes: Episodes,
+    pub kills: Kills,
+    /// Of this level, the inner one and the pod, as last announced.
+    settings: Option<[Settings; 3]>,
+    usage: Counter,
+    rate: Trend,
+    cpu: CpuWatch,
+    /// Measured, and waiting for the pod's throttling to be added.
+    interval: Option<CpuInterval>,
+    memory: MemoryDetector,
+    memory_pressure: Counter,
+    stat_read: Option<Instant>,
+    fully_read: Option<Instant>,
+    sampled: Instant,
+    tally: Tally,
+}
+
+impl Container {
+    pub(super) fn new(
+        id: u64,
+        cgroup: Cgroup,
+        subject: Subject,
+        kills: Kills,
+        now: Instant,
+    ) -> Self {
+        Self {
+            id,
+            cgroup,
+            inner: None,
+            episodes: Episodes::new(subject),
+            kills,
+            settings: None,
+            usage: Counter::default(),
+            rate: Trend::default(),
+            cpu: CpuWatch::default(),
+            interval: None,
+            memory: MemoryDetector::default(),
+            memory_pressure: Counter::default(),
+            stat_read: None,
+            fully_read: None,
+            sampled: now,
+            tally: Tally::new(now),
+        }
+    }
+
+    pub(super) fn cgroups(&mut self) -> impl Iterator<Item = &mut Cgroup> {
+        std::iter::once(&mut self.cgroup).chain(self.inner.as_mut().map(|(_, inner)| inner))
+    }
+
+    pub(super) fn limits(&self) -> Enforced {
+        fn tighter<A: Amount>(
+            outer: Option<Limit<A>>,
+            inner: Option<Limit<A>>,
+        ) -> Option<Limit<A>> {
+            outer.into_iter().chain(inner).min()
+        }
+        let [own, inner, pod] = self.settings.unwrap_or_default().map(|level| level.limits());
+        let (cpu, memory) = (tighter(own.cpu, inner.cpu), tighter(own.memory, inner.memory));
+        Enforced { container: Limits { cpu, memory }, pod }
+    }
+
+    /// Takes up the settings that were last read. An episode does not outlast its size.
+    pub(super) fn adopt_settings(&mut self, pod: Settings, sweep: &mut Sweep) {
+        let inner = self.inner.as_ref().map(|(_, inner)| inner.settings()).unwrap_or_default();
+        let (new, old_limits) = ([self.cgroup.settings(), inner, pod], self.limits());
+        let old = self.settings.replace(new);
+        let cpu = |[own, inner, pod]: [Settings; 3]| {
+            (own.cpu_max, own.cpu_weight, inner.cpu_max, inner.cpu_weight, pod.cpu_max)
+        };
+        if old.map(cpu) != Some(cpu(new)) {
+            self.episodes.end_for(Resource::Cpu, sweep);
+            self.cpu = CpuWatch::default();
+        }
+        let memory = |levels: [Settings; 3]| levels.map(|level| level.memory_max);
+        if old.map(memory) != Some(memory(new)) {
+            self.episodes.end_for(Resource::Memory, sweep);
+            self.memory.restart();
+            self.memory_pressure = Counter::default();
+        }
+        if old != Some(new) {
+            self.fully_read = None;
+        }
+        if let Some(state) = self.state().filter(|new| old.is_none() || new.limits != old_limits) {
+            sweep.sink.report(Report::Container(state));
+        }
+    }
+
+    /// Reads the files. Gives what its own quota did.
+    pub(super) fn measure(
+        &mut self,
+        thresholds: Thresholds,
+        sweep: &mut Sweep,
+    ) -> Option<Throttle> {
+        let now = sweep.now;
+        let stat = self.cgroup.cpu_stat(sweep.reader);
+        let used = stat.and_then(|stat| {
+            self.rate.record(stat.usage_usec, now);
+            self.usage.advance(stat.usage_usec, now)
+        });
+        // On a real kernel, tasks that have not run have not allocated or begun to reclaim.
+        let dormant = sweep.is_kernel
+            && used.is_some_and(|(used, _)| used.is_zero())
+            && self.fully_read.is_some_and(|at| now.duration_since(at) < IDLE_EVERY)
+            && self.episodes.open().is_empty()
+            && !self.is_alert();
+        let own = stat.and_then(|stat| {
+            self.cpu.quota.advance(stat.throttling?, self.cgroup.settings().cpu_max)
+        });
+        let inner = self.inner.as_mut().and_then(|(_, inner)| {
+            let max = inner.settings().cpu_max.filter(|max| max.quota.is_some())?;
+            self.cpu.inner_quota.advance(inner.cpu_stat(sweep.reader)?.throttling?, Some(max))
+        });
+        let throttle = own.into_iter().chain(inner).reduce(Throttle::or_worse);
+        let mut pressure = None;
+        if !dormant {
+            self.fully_read = Some(now);
+            let total = self.cgroup.cpu_pressure(sweep.reader);
+            pressure = total.and_then(|total| Some(self.cpu.pressure.advance(total, now)?.0));
+            self.measure_memory(thresholds, sweep);
+        }
+        self.interval =
+            used.map(|(used, elapsed)| CpuInterval { elapsed, used, throttle, pressure });
+        if stat.is_some() {
+            self.sampled = now;
+        }
+        throttle
+    }
+
+    fn measure_memory(&mut self, thresholds: Thresholds, sweep: &mut Sweep) {
+        let (now, limits) = (sweep.now, self.limits());
+        let limit = limits.tightest::<Bytes>();
+        let total = self.cgroup.memory_pressure(sweep.reader);
+        let stall = total.and_then(|total| self.memory_pressure.advance(total, now));
+        let Some(current) = self.cgroup.memory_current(sweep.reader) else { return };
+        let level = limit.map(|limit| limit.scale(thresholds.memory_near_limit.fraction()));
+        let moved = |last: MemorySample| last.current.0.abs_diff(current.0) > last.current.0 / 32;
+        let needs_stat = level.is_some_and(|level| current >= level)
+            || !self.tally.has_memory()
+            || self.memory.is_near()
+            || self.memory.is_alert()
+            || self.memory.latest().is_none_or(moved)
+            || stall.is_some_and(|(stalled, _)| !stalled.is_zero())
+            || self.stat_read.is_none_or(|at| now.duration_since(at) >= STAT_EVERY);
+        if needs_stat {
+            let Some(stat) = self.cgroup.memory_stat(sweep.reader) else { return };
+            self.stat_read = Some(now);
+            self.memory.record(MemorySample { current, stat }, now);
+            self.tally.add_memory(&MemorySample { current, stat });
+            let verdict = self.memory.near_limit(limit.unwrap_or(Bytes(u64::MAX)), thresholds, now);
+            self.episodes.apply(verdict, limits, sweep);
+        }
+        if let Some(stall) = stall {
+            self.tally.add_memory_stall(stall);
+            self.episodes.apply(self.memory.pressure(stall, limit, thresholds), limits, sweep);
+        }
+        self.sampled = now;
+    }
+
+    /// Judges the CPU as last measured, with what the pod's quota did to this container.
+    pub(super) fn judge_cpu(
+        &mut self,
+        pod: Option<Throttle>,
+        thresholds: Thresholds,
+        sweep: &mut Sweep,
+    ) {
+        let Some(mut interval) = self.interval.take() else { return };
+        interval.throttle = interval.throttle.into_iter().chain(pod).reduce(Throttle::or_worse);
+        self.tally.add_cpu(&interval);
+        let limits = self.limits();
+        // Between equal quotas it is chance which one the kernel finds empty first.
+        let quota = |level: Limits| level.cpu.unwrap_or(Limit::Unlimited);
+        let by_pod = quota(limits.pod) < quota(limits.container);
+        let level = if by_pod { QuotaLevel::Pod } else { QuotaLevel::Container };
+        self.episodes.apply(
+            self.cpu.detector.throttling(&interval, level, thresholds),
+            limits,
+            sweep,
+        );
+        self.episodes.apply(self.cpu.detector.pressure(&interval, thresholds), limits, sweep);
+    }
+
+    pub(super) fn is_alert(&self) -> bool {
+        self.cpu.detector.is_alert() || self.memory.is_alert()
+    }
+
+    /// Over about the last second.
+    pub(super) fn rate(&self) -> Option<Millicores> {
+        self.rate.per_second().map(|usec| Millicores(usec / 1000))
+    }
+
+    /// Reports the usage so far, if it spans at least `interval`.
+    pub(super) fn summarize(&mut self, interval: Duration, sweep: &mut Sweep) {
+        if self.tally.span(self.sampled) < interval {
+            return;
+        }
+        let usage = self.tally.close(self.sampled);
+        // The next span needs a reading of memory too, however short it turns out.
+        self.fully_read = None;
+        if let (Some(usage), Some(ContainerState { pod, container, .. })) = (usage, self.state()) {
+            let age = sweep.now.duration_since(self.sampled);
+            sweep.sink.report(Report::Summary(Summary { pod, container, age, usage }));
+        }
+    }
+
+    /// `None` outside a pod.
+    pub(super) fn state(&self) -> Option<ContainerState> {
+        let Subject { pod, container, .. } = &self.episodes.subject;
+        Some(ContainerState {
+            pod: pod.clone()?,
+            container: container.clone()?,
+            limits: self.limits(),
+        })
+    }
+
+    pub(super) fn live(&self, now: Instant) -> Live {
+        let is_fresh = |at: Instant| now.duration_since(at) < 2 * STAT_EVERY;
+        let memory = self.memory.latest().filter(|_| self.stat_read.is_some_and(is_fresh));
+        Live {
+            subject: self.episodes.subject.clone(),
+            limits: self.limits(),
+            cpu: self.rate().filter(|_| self.usage.read_at().is_some_and(is_fresh)),
+            memory_current: memory.map(|sample| sample.current),
+            working_set: memory.and_then(|sample| sample.working_set()),
+            unreclaimable: memory.map(|sample| sample.stat.unreclaimable),
+            harms: self.episodes.open().iter().map(|start| start.evidence.harm()).collect(),
+        }
+    }
+}

@@ -1,0 +1,163 @@
+//! All the pods on the node, kept in step with discovery and with the controller's directives.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    path::PathBuf,
+    sync::Arc,
+    time::Instant,
+};
+
+use headroom_model::{ContainerId, Directive, NodeState, PodDirective, PodUid};
+use headroom_proto::MAX_ENTRIES;
+
+use super::{
+    Sweep,
+    container::Container,
+    pod::{Pod, Shell},
+};
+use crate::{
+    Subject,
+    cgroup::{Cgroup, Change, Node, Role},
+    detect::Kills,
+};
+
+#[derive(Debug)]
+pub(super) struct Pods {
+    root: PathBuf,
+    /// By the ID of the pod's directory, which is also its epoll token.
+    pub by_id: BTreeMap<u64, Pod>,
+    directives: HashMap<PodUid, Arc<PodDirective>>,
+    /// True during the first scan.
+    pub predate_agent: bool,
+    warned_full: bool,
+}
+
+impl Pods {
+    pub(super) fn new(root: PathBuf) -> Self {
+        let (by_id, directives) = Default::default();
+        Self { root, by_id, directives, predate_agent: true, warned_full: false }
+    }
+
+    pub(super) fn container_count(&self) -> usize {
+        self.by_id.values().map(|pod| pod.containers.len()).sum()
+    }
+
+    pub(super) fn apply(&mut self, changes: Vec<Change>, sweep: &mut Sweep) {
+        let mut touched = Vec::new();
+        for change in changes {
+            match &change {
+                Change::Appeared(node) => self.add(node, sweep.now),
+                Change::Vanished(node) => self.remove(node, sweep),
+                Change::Refiled(node) => {
+                    self.by_id.get_mut(&node.owner).into_iter().for_each(Pod::reopen);
+                }
+                Change::Configured(_) => {}
+            }
+            let (Change::Appeared(node)
+            | Change::Vanished(node)
+            | Change::Refiled(node)
+            | Change::Configured(node)) = change;
+            touched.push(node.owner);
+        }
+        touched.sort_unstable();
+        touched.dedup();
+        for id in touched {
+            if let Some(pod) = self.by_id.get_mut(&id) {
+                pod.reconfigure(sweep);
+                pod.read_kills(sweep);
+            }
+        }
+    }
+
+    fn add(&mut self, node: &Node, now: Instant) {
+        match &node.role {
+            Role::Pod(uid) if self.has_room(self.by_id.len()) => {
+                let subject = self.subject(node, Some(uid.clone()), None);
+                let directive = subject.directive.clone();
+                let shell = Shell::new(cgroup(node), subject, self.predate_agent);
+                let mut pod = Pod::new(Some(shell), now);
+                pod.direct(directive.as_ref());
+                self.by_id.insert(node.id, pod);
+            }
+            Role::Standalone(id) if self.has_room(self.by_id.len()) => {
+                self.by_id.insert(node.id, Pod::new(None, now));
+                self.add_container(node, id.clone(), now);
+            }
+            Role::Container(id) if self.has_room(self.container_count()) => {
+                self.add_container(node, Some(id.clone()), now);
+            }
+            Role::Inner => {
+                if let Some(container) = self.container_around(node) {
+                    container.inner.get_or_insert_with(|| (node.id, cgroup(node)));
+                }
+            }
+            Role::Sandbox => drop(self.by_id.remove(&node.owner)),
+            Role::Branch | Role::Pod(_) | Role::Standalone(_) | Role::Container(_) => {}
+        }
+    }
+
+    fn add_container(&mut self, node: &Node, id: Option<ContainerId>, now: Instant) {
+        let uid = self.by_id.get(&node.owner).and_then(|pod| pod.subject()?.pod.clone());
+        let subject = self.subject(node, uid, id);
+        if let Some(pod) = self.by_id.get_mut(&node.owner) {
+            let kills = Kills::new(self.predate_agent);
+            pod.containers.reserve_exact(1);
+            pod.containers.push(Container::new(node.id, cgroup(node), subject, kills, now));
+        }
+    }
+
+    fn remove(&mut self, node: &Node, sweep: &mut Sweep) {
+        if let Some(pod) = self.by_id.remove(&node.id) {
+            pod.close(sweep);
+        } else if node.role == Role::Inner {
+            if let Some(container) = self.container_around(node) {
+                container.inner.take_if(|(id, _)| *id == node.id);
+            }
+        } else if let Some(pod) = self.by_id.get_mut(&node.owner) {
+            pod.remove_container(node.id, sweep);
+        }
+    }
+
+    fn container_around(&mut self, inner: &Node) -> Option<&mut Container> {
+        self.by_id.get_mut(&inner.owner)?.containers.iter_mut().find(|one| one.id == inner.parent)
+    }
+
+    fn has_room(&mut self, count: usize) -> bool {
+        if count >= MAX_ENTRIES && !std::mem::replace(&mut self.warned_full, true) {
+            tracing::error!(
+                "this node has over {MAX_ENTRIES} pods or containers; the rest are not watched"
+            );
+        }
+        count < MAX_ENTRIES
+    }
+
+    fn subject(&self, node: &Node, pod: Option<PodUid>, container: Option<ContainerId>) -> Subject {
+        let below_root = node.path.strip_prefix(&self.root).unwrap_or(&node.path);
+        let directive = pod.as_ref().and_then(|uid| self.directives.get(uid)).cloned();
+        Subject { cgroup: format!("/{}", below_root.display()).into(), pod, container, directive }
+    }
+
+    pub(super) fn direct(&mut self, directive: Directive) {
+        let entry = |pod: PodDirective| (pod.uid.clone(), Arc::new(pod));
+        match directive {
+            Directive::Pods(pods) => self.directives = pods.into_iter().map(entry).collect(),
+            Directive::Pod(pod) => self.directives.extend([entry(pod)]),
+            Directive::Forget(uid) => drop(self.directives.remove(&uid)),
+        }
+        for pod in self.by_id.values_mut() {
+            let uid = pod.subject().and_then(|subject| subject.pod.as_ref());
+            pod.direct(uid.and_then(|uid| self.directives.get(uid)));
+        }
+    }
+
+    pub(super) fn state(&self, now: Instant) -> NodeState {
+        let mut state = NodeState::default();
+        self.by_id.values().for_each(|pod| pod.describe(&mut state, now));
+        state.episodes.truncate(MAX_ENTRIES);
+        state
+    }
+}
+
+fn cgroup(node: &Node) -> Cgroup {
+    Cgroup::new(node.path.clone(), node.owner)
+}
