@@ -1,1 +1,4 @@
-//! Tests that cross crates, and the workload that they run.
+//! Stories that put Headroom to work on a real cluster. The lab tests and the demo both tell them.
+
+pub mod process;
+pub mod wait;

@@ -1,0 +1,80 @@
+//! `cargo xtask lab`.
+
+use std::{ffi::OsString, io, os::unix::process::CommandExt, path::PathBuf, process::ExitCode};
+
+use anyhow::{Result, ensure};
+use headroom_tests::process::Run;
+
+use super::{Lab, Options, Parts};
+
+pub(super) const NAME_VARIABLE: &str = "HEADROOM_LAB";
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    /// Which lab; several can run side by side
+    #[arg(long, global = true, env = NAME_VARIABLE, default_value = "default")]
+    name: String,
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Start a fresh cluster and leave it running
+    Up {
+        #[command(flatten)]
+        options: Options,
+        /// Start no node
+        #[arg(long, conflicts_with = "cgroup_driver")]
+        control_plane_only: bool,
+    },
+    /// Stop the cluster and forget its state
+    Down,
+    /// Show the lab's processes, nodes and pods
+    Status,
+    /// Run a command beside the control plane, with kubectl and KUBECONFIG set
+    Run {
+        program: OsString,
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        arguments: Vec<OsString>,
+    },
+    /// Run a line of bash on the node, as root
+    Node { shell: String },
+    /// Copy a file to the node
+    Put { file: PathBuf, destination: String },
+    /// Load an image archive on the node
+    Load { archive: PathBuf },
+}
+
+pub(crate) fn run(Arguments { name, action }: Arguments) -> Result<ExitCode> {
+    match action {
+        Action::Up { options, control_plane_only } => {
+            let parts =
+                if control_plane_only { Parts::ControlPlane } else { Parts::ControlPlaneAndNode };
+            Lab::named(&name)?.up(parts, &options)?.keep();
+        }
+        Action::Down => Lab::named(&name)?.down()?,
+        Action::Status => status(&Lab::running(&name)?)?,
+        Action::Run { program, arguments } => {
+            return Err(Lab::running(&name)?.command(program).args(arguments).exec().into());
+        }
+        Action::Node { shell } => {
+            return Ok(Lab::running(&name)?.shell(&shell, &[], &mut io::stdout())?.into());
+        }
+        Action::Put { file, destination } => Lab::running(&name)?.put(&file, &destination)?,
+        Action::Load { archive } => Lab::running(&name)?.load(&archive)?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn status(lab: &Lab) -> Result<()> {
+    println!("logs and kubeconfig: {}\n", lab.directory.display());
+    let daemons = lab.daemons()?;
+    for daemon in &daemons {
+        let state = daemon.pid.map_or("ended".to_owned(), |pid| format!("running as {pid}"));
+        println!("{:<24} {state}", daemon.name);
+    }
+    ensure!(daemons.iter().all(|daemon| daemon.pid.is_some()), "part of the lab has ended");
+    println!();
+    lab.command("kubectl").args(["get", "nodes,pods", "--all-namespaces"]).run()
+}

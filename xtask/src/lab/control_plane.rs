@@ -1,0 +1,70 @@
+//! etcd and the Kubernetes control plane. They need no cgroups, so they run on the host.
+
+use std::{fs, os::unix::fs::symlink};
+
+use anyhow::Result;
+use headroom_tests::process::Run;
+
+use super::{
+    Lab,
+    network::{HOST, SERVICES},
+    pki::Authority,
+};
+use crate::{progress, tools};
+
+impl Lab {
+    pub(super) fn start_control_plane(&self, authority: &Authority, version: &str) -> Result<()> {
+        authority.write_server_files(&self.directory)?;
+        fs::write(self.kubeconfig(), authority.kubeconfig("admin", "system:masters")?)?;
+        fs::create_dir(self.programs())?;
+        symlink(tools::kubernetes("kubectl", version)?, self.programs().join("kubectl"))?;
+        let component = |name| tools::kubernetes(name, version).map(|path| self.command(path));
+        let (mut etcd, mut api_server) =
+            (self.command(tools::etcd()?), component("kube-apiserver")?);
+
+        progress(format_args!("starting the Kubernetes {version} control plane"));
+        self.start("etcd", etcd.args(["--data-dir=etcd", "--unsafe-no-fsync"]))?;
+        self.start(
+            "kube-apiserver",
+            api_server
+                .arg(format!("--advertise-address={HOST}"))
+                .arg(format!("--service-cluster-ip-range={SERVICES}"))
+                .args(API_SERVER),
+        )?;
+        self.wait_for("the API server", || {
+            self.command("kubectl").args(["get", "--raw=/readyz"]).read()
+        })?;
+        self.start("kube-scheduler", component("kube-scheduler")?.args(API_CLIENT))?;
+        self.start(
+            "kube-controller-manager",
+            component("kube-controller-manager")?.args(API_CLIENT).args(CONTROLLER_MANAGER),
+        )?;
+        self.wait_for("the default service account", || {
+            self.command("kubectl").args(["get", "serviceaccount", "default"]).read().map(drop)
+        })
+    }
+}
+
+const API_SERVER: &[&str] = &[
+    "--etcd-servers=http://127.0.0.1:2379",
+    "--tls-cert-file=apiserver.crt",
+    "--tls-private-key-file=apiserver.key",
+    "--client-ca-file=ca.crt",
+    "--authorization-mode=Node,RBAC",
+    "--enable-admission-plugins=NodeRestriction",
+    "--allow-privileged",
+    "--service-account-issuer=https://kubernetes.default.svc",
+    "--service-account-key-file=tokens.pub",
+    "--service-account-signing-key-file=tokens.key",
+    "--kubelet-preferred-address-types=InternalIP",
+    "--enable-aggregator-routing",
+];
+
+const API_CLIENT: &[&str] = &["--kubeconfig=kubeconfig", "--leader-elect=false", "--secure-port=0"];
+
+const CONTROLLER_MANAGER: &[&str] = &[
+    "--root-ca-file=ca.crt",
+    "--service-account-private-key-file=tokens.key",
+    // An emulated node on a busy host misses heartbeats without being dead.
+    "--node-monitor-grace-period=10m",
+];

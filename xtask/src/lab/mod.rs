@@ -1,0 +1,135 @@
+//! A real Kubernetes cluster that needs no container engine, registry or cgroup v2 of its host.
+
+pub(crate) mod cli;
+mod control_plane;
+mod daemons;
+mod disk;
+mod lease;
+mod network;
+mod node;
+mod pki;
+mod shell;
+
+use std::{
+    env,
+    ffi::OsStr,
+    fs::{self, DirBuilder},
+    os::unix::fs::DirBuilderExt,
+    path::PathBuf,
+    process::Command,
+};
+
+use anyhow::{Result, ensure};
+use nix::unistd::geteuid;
+
+pub(crate) use self::lease::Lease;
+use self::{network::Network, pki::Authority};
+use crate::{cache, progress, tools};
+
+#[derive(Clone, clap::Args)]
+pub(crate) struct Options {
+    /// The Kubernetes release to run
+    #[arg(long, value_name = "VERSION", default_value = "1.34.3")]
+    pub kubernetes: String,
+    /// Who manages the node's cgroups
+    #[arg(long, value_enum, default_value_t = CgroupDriver::Systemd)]
+    pub cgroup_driver: CgroupDriver,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub(crate) enum CgroupDriver {
+    Systemd,
+    Cgroupfs,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Parts {
+    ControlPlane,
+    ControlPlaneAndNode,
+}
+
+#[derive(Clone)]
+pub(crate) struct Lab {
+    name: String,
+    directory: PathBuf,
+    network: Network,
+}
+
+impl Lab {
+    pub(crate) fn named(name: &str) -> Result<Self> {
+        let plain = |c: char| c.is_ascii_alphanumeric() || c == '-';
+        ensure!(
+            !name.is_empty() && name.chars().all(plain),
+            "{name:?} cannot name a lab; use letters, digits and dashes"
+        );
+        ensure!(
+            geteuid().is_root(),
+            "the lab needs root, to make a network namespace and the node's disk; \
+             run this as `sudo -E env \"PATH=$PATH:/usr/sbin\" cargo xtask ...`"
+        );
+        let directory = cache::directory("labs")?.join(name);
+        Ok(Self { name: name.to_owned(), directory, network: Network::of_lab(name) })
+    }
+
+    pub(crate) fn running(name: &str) -> Result<Self> {
+        let lab = Self::named(name)?;
+        ensure!(lab.network.exists(), "lab {name} is down; run `cargo xtask lab --name {name} up`");
+        Ok(lab)
+    }
+
+    /// Starts a fresh cluster, which lasts until the lease ends.
+    pub(crate) fn up(&self, parts: Parts, options: &Options) -> Result<Lease> {
+        let name = &self.name;
+        ensure!(
+            !self.network.exists(),
+            "lab {name} is already up; end it with `cargo xtask lab --name {name} down`"
+        );
+        tools::require_system(&[("ip", "iproute2")])?;
+        self.down()?;
+        let lease = Lease::new(self.clone())?;
+        DirBuilder::new().mode(0o700).create(&self.directory)?;
+        self.network.create()?;
+
+        let authority = Authority::new()?;
+        if parts == Parts::ControlPlaneAndNode {
+            self.start_node(&authority, options)?;
+        }
+        self.start_control_plane(&authority, &options.kubernetes)?;
+        if parts == Parts::ControlPlaneAndNode {
+            self.wait_for_node()?;
+        }
+        progress(format_args!("lab {name} is up"));
+        Ok(lease)
+    }
+
+    pub(crate) fn down(&self) -> Result<()> {
+        if self.network.exists() {
+            self.stop_daemons()?;
+            self.network.delete()?;
+        }
+        if self.directory.exists() {
+            fs::remove_dir_all(&self.directory)?;
+        }
+        Ok(())
+    }
+
+    /// A command that runs beside the control plane, with `kubectl` and `KUBECONFIG` at hand.
+    pub(crate) fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut path = self.programs().into_os_string();
+        path.push(":");
+        path.push(env::var_os("PATH").unwrap_or_default());
+        let mut command = self.network.command(program);
+        command.env("PATH", path).env("KUBECONFIG", self.kubeconfig());
+        command.env("KUBECACHEDIR", self.directory.join("kubectl-cache"));
+        command.env(cli::NAME_VARIABLE, &self.name);
+        command
+    }
+
+    fn kubeconfig(&self) -> PathBuf {
+        self.directory.join("kubeconfig")
+    }
+
+    fn programs(&self) -> PathBuf {
+        self.directory.join("bin")
+    }
+}

@@ -1,0 +1,72 @@
+//! The cluster's certificate authority, and the identities that it signs.
+
+use std::{fs, path::Path};
+
+use anyhow::Result;
+use base64::{Engine, prelude::BASE64_STANDARD};
+use rcgen::{
+    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, KeyUsagePurpose,
+};
+use serde_json::json;
+
+use super::network::{API_SERVICE, HOST};
+
+pub(super) struct Authority(CertifiedIssuer<'static, KeyPair>);
+
+impl Authority {
+    pub(super) fn new() -> Result<Self> {
+        let mut params = subject("lab", Vec::new())?;
+        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
+        Ok(Self(CertifiedIssuer::self_signed(params, KeyPair::generate()?)?))
+    }
+
+    pub(super) fn write_server_files(&self, directory: &Path) -> Result<()> {
+        let names =
+            vec![HOST.to_string(), API_SERVICE.to_string(), "kubernetes.default.svc".into()];
+        let (certificate, key) = self.sign(&subject("kube-apiserver", names)?)?;
+        let tokens = KeyPair::generate()?;
+        for (file, pem) in [
+            ("ca.crt", self.0.pem()),
+            ("apiserver.crt", certificate),
+            ("apiserver.key", key),
+            ("tokens.key", tokens.serialize_pem()),
+            ("tokens.pub", tokens.public_key_pem()),
+        ] {
+            fs::write(directory.join(file), pem)?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn kubeconfig(&self, user: &str, group: &str) -> Result<String> {
+        let mut params = subject(user, Vec::new())?;
+        params.distinguished_name.push(DnType::OrganizationName, group);
+        let (certificate, key) = self.sign(&params)?;
+        let config = json!({
+            "apiVersion": "v1",
+            "kind": "Config",
+            "current-context": "lab",
+            "contexts": [{"name": "lab", "context": {"cluster": "lab", "user": user}}],
+            "clusters": [{"name": "lab", "cluster": {
+                "server": format!("https://{HOST}:6443"),
+                "certificate-authority-data": BASE64_STANDARD.encode(self.0.pem()),
+            }}],
+            "users": [{"name": user, "user": {
+                "client-certificate-data": BASE64_STANDARD.encode(certificate),
+                "client-key-data": BASE64_STANDARD.encode(key),
+            }}],
+        });
+        Ok(config.to_string())
+    }
+
+    fn sign(&self, params: &CertificateParams) -> Result<(String, String)> {
+        let key = KeyPair::generate()?;
+        Ok((params.signed_by(&key, &self.0)?.pem(), key.serialize_pem()))
+    }
+}
+
+fn subject(name: &str, alternative_names: Vec<String>) -> Result<CertificateParams> {
+    let mut params = CertificateParams::new(alternative_names)?;
+    params.distinguished_name.push(DnType::CommonName, name);
+    Ok(params)
+}

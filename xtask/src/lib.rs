@@ -1,1 +1,0 @@
-//! Lab, image, manifests and demo.
