@@ -1,4 +1,13 @@
 //! Stories that put Headroom to work on a real cluster. The lab tests and the demo both tell them.
 
+pub mod install;
+pub mod journal;
+pub mod kubectl;
+pub mod node;
+mod pod;
+mod policy;
 pub mod process;
+pub mod stage;
+pub mod stories;
 pub mod wait;
+mod workload;

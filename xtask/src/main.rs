@@ -2,19 +2,46 @@
 
 mod archive;
 mod cache;
+mod demo;
+mod image;
 mod lab;
+mod lab_test;
+mod manifests;
+mod rehearsal;
 mod tools;
+mod workspace;
 
-use std::{fmt::Display, process::ExitCode, sync::LazyLock, time::Instant};
+use std::{
+    ffi::OsString,
+    fmt::Display,
+    process::{Command, ExitCode},
+    sync::LazyLock,
+    time::Instant,
+};
 
 use anyhow::Result;
 use clap::Parser;
+use headroom_tests::process::Run;
 
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
+    /// Watch Headroom resize and revert pods on a real node
+    Demo(demo::Arguments),
+    /// Write target/image/headroom.tar, and the demo's workload.tar
+    Image,
     /// Run a real one-node cluster on this machine
     Lab(lab::cli::Arguments),
+    /// Run the tests that need a cluster
+    LabTest(lab_test::Arguments),
+    /// Generate the chart's CRDs and daemonset.yaml
+    Manifests(manifests::Arguments),
+    /// Run a linter, installing it if need be
+    Tool {
+        linter: tools::Linter,
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        arguments: Vec<OsString>,
+    },
 }
 
 static STARTED: LazyLock<Instant> = LazyLock::new(Instant::now);
@@ -22,8 +49,18 @@ static STARTED: LazyLock<Instant> = LazyLock::new(Instant::now);
 fn main() -> Result<ExitCode> {
     LazyLock::force(&STARTED);
     match Task::parse() {
-        Task::Lab(arguments) => lab::cli::run(arguments),
+        Task::Demo(arguments) => demo::run(arguments)?,
+        Task::Image => {
+            for archive in image::Build::Release.images()? {
+                println!("{}", archive.display());
+            }
+        }
+        Task::Lab(arguments) => return lab::cli::run(arguments),
+        Task::LabTest(arguments) => lab_test::run(&arguments)?,
+        Task::Manifests(arguments) => manifests::run(&arguments)?,
+        Task::Tool { linter, arguments } => Command::new(linter.find()?).args(arguments).run()?,
     }
+    Ok(ExitCode::SUCCESS)
 }
 
 fn progress(step: impl Display) {

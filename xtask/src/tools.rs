@@ -84,3 +84,23 @@ pub(crate) fn kubernetes(program: &str, version: &str) -> Result<PathBuf> {
     };
     conda(program, package, Some(version))
 }
+
+pub(crate) fn helm() -> Result<PathBuf> {
+    conda("helm", "kubernetes-helm", None)
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub(crate) enum Linter {
+    CargoDeny,
+    Shellcheck,
+}
+
+impl Linter {
+    pub(crate) fn find(self) -> Result<PathBuf> {
+        let name = match self {
+            Self::CargoDeny => "cargo-deny",
+            Self::Shellcheck => "shellcheck",
+        };
+        conda(name, name, None)
+    }
+}

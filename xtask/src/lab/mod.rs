@@ -20,6 +20,7 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
+use headroom_tests::kubectl::Kubectl;
 use nix::unistd::geteuid;
 
 pub(crate) use self::lease::Lease;
@@ -123,6 +124,11 @@ impl Lab {
         command.env("KUBECACHEDIR", self.directory.join("kubectl-cache"));
         command.env(cli::NAME_VARIABLE, &self.name);
         command
+    }
+
+    pub(crate) fn kubectl(&self) -> Kubectl {
+        let lab = self.clone();
+        Kubectl::new(move || lab.command("kubectl"))
     }
 
     fn kubeconfig(&self) -> PathBuf {

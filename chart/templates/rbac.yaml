@@ -1,0 +1,99 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: headroom-controller
+  namespace: {{ .Release.Namespace }}
+  labels: {{- include "headroom.labels" "controller" | nindent 4 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: headroom-controller
+  labels: {{- include "headroom.labels" "controller" | nindent 4 }}
+rules:
+  # A pod is patched to record, in an annotation, how its resize is undone.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [""]
+    resources: [pods/resize]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [namespaces, nodes, replicationcontrollers]
+    verbs: [list, watch]
+  - apiGroups: [apps]
+    resources: [daemonsets, deployments, replicasets, statefulsets]
+    verbs: [list, watch]
+  - apiGroups: [batch]
+    resources: [cronjobs, jobs]
+    verbs: [list, watch]
+  # Tells which node an agent speaks for.
+  - apiGroups: [authentication.k8s.io]
+    resources: [tokenreviews]
+    verbs: [create]
+  # Sources of history: finding Prometheus, and reading a VerticalPodAutoscaler's target.
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [list]
+  - apiGroups: [autoscaling.k8s.io]
+    resources: [verticalpodautoscalers]
+    verbs: [get]
+  - apiGroups: [headroom.dev]
+    resources: [clustersizingdefaults, sizingdefaults, sizingpolicies]
+    verbs: [list, watch]
+  - apiGroups: [headroom.dev]
+    resources: [sizingpolicies/status]
+    verbs: [patch]
+  - apiGroups: [headroom.dev]
+    resources: [workloadsizings]
+    verbs: [get, list, watch, create, patch, update, delete]
+  - apiGroups: [headroom.dev]
+    resources: [workloadsizings/status]
+    verbs: [patch, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: headroom-controller
+  namespace: {{ .Release.Namespace }}
+  labels: {{- include "headroom.labels" "controller" | nindent 4 }}
+# Kubernetes cannot limit `create` to a name.
+rules:
+  - apiGroups: [""]
+    resources: [configmaps, secrets]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [configmaps, secrets]
+    resourceNames: [headroom-ca]
+    verbs: [get, update]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [headroom-controller]
+    verbs: [get, update]
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [create]
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    resourceNames: [headroom-feed]
+    verbs: [get, patch]
+{{- range list "ClusterRole" "Role" }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ . }}Binding
+metadata:
+  name: headroom-controller
+  {{- if eq . "Role" }}
+  namespace: {{ $.Release.Namespace }}
+  {{- end }}
+  labels: {{- include "headroom.labels" "controller" | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ . }}, name: headroom-controller}
+subjects:
+  - {kind: ServiceAccount, name: headroom-controller, namespace: {{ $.Release.Namespace }}}
+{{- end }}

@@ -1,0 +1,57 @@
+//! Just enough HTTP to be steered through the API server's pod proxy. Unlike `kubectl exec`, that
+//! starts no process in the cgroup that is being measured.
+
+use std::{
+    io::{self, BufRead, BufReader, Write},
+    net::{Ipv4Addr, Ipv6Addr, Shutdown, SocketAddr, TcpListener, TcpStream},
+    thread,
+};
+
+use anyhow::{Result, bail};
+use headroom_tests::journal::PORT;
+
+use crate::{Workload, locked};
+
+pub(crate) fn listen() -> io::Result<TcpListener> {
+    let addresses: [SocketAddr; 2] =
+        [(Ipv6Addr::UNSPECIFIED, PORT).into(), (Ipv4Addr::UNSPECIFIED, PORT).into()];
+    TcpListener::bind(&addresses[..])
+}
+
+pub(crate) fn serve(listener: &TcpListener, workload: &'static Workload) {
+    for client in listener.incoming().flatten() {
+        thread::spawn(move || converse(&client, workload));
+    }
+}
+
+fn converse(mut client: &TcpStream, workload: &'static Workload) -> io::Result<()> {
+    let mut request = BufReader::new(client);
+    let mut line = String::new();
+    request.read_line(&mut line)?;
+    let (status, body) = match answer(&line, workload) {
+        Ok(body) => ("200 OK", body),
+        Err(error) => ("400 Bad Request", format!("{error:#}")),
+    };
+    let head = format!("HTTP/1.0 {status}\r\nContent-Length: {}\r\n\r\n", body.len());
+    client.write_all((head + &body).as_bytes())?;
+    client.shutdown(Shutdown::Write)?;
+    // Closing with the request unread would reset the connection, and could lose the answer.
+    io::copy(&mut request, &mut io::sink()).map(drop)
+}
+
+fn answer(request: &str, workload: &'static Workload) -> Result<String> {
+    match request.split([' ', '/', '?']).collect::<Vec<_>>()[..] {
+        ["GET", "", "journal", ..] => {}
+        ["POST", "", "burn", cpu, ..] => workload.burn(cpu.parse()?),
+        ["POST", "", "hold", memory, ..] => {
+            let memory = memory.parse()?;
+            thread::spawn(move || workload.hold(memory));
+        }
+        ["POST", "", "worker", memory, ..] => {
+            let memory = memory.parse()?;
+            thread::spawn(move || workload.run_worker(memory));
+        }
+        _ => bail!("ask for GET /journal, or POST /burn/CPU, /hold/MEMORY or /worker/MEMORY"),
+    }
+    Ok(serde_json::to_string(&*locked(&workload.journal))?)
+}

@@ -1,0 +1,99 @@
+//! Headroom itself, installed from daemonset.yaml.
+
+use anyhow::{Context, Result, ensure};
+
+use crate::{kubectl::Kubectl, wait};
+
+const MANIFEST: &str = include_str!("../../daemonset.yaml");
+const NAMESPACE: &str = "headroom-system";
+const AGENT: &str = "daemonset/headroom-agent";
+const CONTROLLER: &str = "deployment/headroom-controller";
+
+/// What comes before the names of the images.
+pub struct Registry(pub String);
+
+impl Default for Registry {
+    fn default() -> Self {
+        Self("headroom.local".into())
+    }
+}
+
+impl Registry {
+    pub fn headroom(&self) -> String {
+        self.image("headroom")
+    }
+
+    pub fn workload(&self) -> String {
+        self.image("headroom-workload")
+    }
+
+    fn image(&self, name: &str) -> String {
+        format!("{}/{name}:{}", self.0.trim_end_matches('/'), env!("CARGO_PKG_VERSION"))
+    }
+
+    fn manifest(&self) -> String {
+        MANIFEST.replace(&Self::default().headroom(), &self.headroom())
+    }
+}
+
+/// Replaces any pods of an earlier install, since an image may have changed under the same name.
+pub fn afresh(kubectl: &Kubectl, registry: &Registry) -> Result<()> {
+    let kubectl = kubectl.within(NAMESPACE);
+    kubectl.run(&["delete", AGENT, CONTROLLER, "--ignore-not-found", "--cascade=foreground"])?;
+    unless_present(&kubectl, registry)
+}
+
+/// Leaves alone an install that its owner may have tuned.
+pub fn unless_present(kubectl: &Kubectl, registry: &Registry) -> Result<()> {
+    let kubectl = kubectl.within(NAMESPACE);
+    let controllers =
+        ["deployments", "--all-namespaces", "--field-selector=metadata.name=headroom-controller"];
+    if !kubectl.list(&controllers)?.is_empty() {
+        return Ok(());
+    }
+    kubectl.feed(&["apply", "--filename=-"], &registry.manifest())?;
+    for part in [CONTROLLER, AGENT] {
+        kubectl.run(&["rollout", "status", part, "--timeout=5m"]).with_context(|| {
+            format!("{part} did not become ready; can the nodes get {}?", registry.headroom())
+        })?;
+    }
+    Ok(())
+}
+
+/// Stops the controller, and starts a new one after `meanwhile`.
+pub(crate) fn without_controller(
+    kubectl: &Kubectl,
+    meanwhile: impl FnOnce() -> Result<()>,
+) -> Result<()> {
+    let kubectl = kubectl.within(NAMESPACE);
+    kubectl.run(&["scale", CONTROLLER, "--replicas=0"])?;
+    let stopped = wait::until("the controller to stop", || {
+        let pods = kubectl.list(&["pods", "--selector=app.kubernetes.io/component=controller"])?;
+        ensure!(pods.is_empty(), "its pod is still there");
+        Ok(())
+    });
+    let outcome = stopped.and_then(|()| meanwhile());
+    kubectl.run(&["scale", CONTROLLER, "--replicas=1"])?;
+    kubectl.run(&["rollout", "status", CONTROLLER, "--timeout=5m"])?;
+    outcome
+}
+
+pub fn diagnosis(kubectl: &Kubectl) -> String {
+    let kubectl = kubectl.within(NAMESPACE);
+    let logs = |part| kubectl.show(&["logs", part, "--tail=150"]);
+    [kubectl.show(&["get", "pods,events"]), logs(CONTROLLER), logs(AGENT)].concat()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn both_pods_of_the_manifest_run_the_image_that_we_build() {
+        let manifest = Registry("registry.example/team/".into()).manifest();
+        let images: Vec<_> =
+            manifest.lines().filter_map(|line| line.trim().strip_prefix("image: ")).collect();
+        let expected = format!("\"registry.example/team/headroom:{}\"", env!("CARGO_PKG_VERSION"));
+        assert_eq!(images, [&expected, &expected]);
+    }
+}

@@ -1,0 +1,71 @@
+//! The cluster, as a user reaches it.
+
+use std::{process::Command, sync::Arc};
+
+use anyhow::Result;
+use serde_json::Value;
+
+use crate::process::Run;
+
+#[derive(Clone)]
+pub struct Kubectl {
+    program: Arc<dyn Fn() -> Command + Send + Sync>,
+    namespace: String,
+}
+
+impl Kubectl {
+    pub fn new(program: impl Fn() -> Command + Send + Sync + 'static) -> Self {
+        Self { program: Arc::new(program), namespace: "default".into() }
+    }
+
+    pub fn for_context(context: &str) -> Self {
+        let context = format!("--context={context}");
+        Self::new(move || {
+            let mut kubectl = Command::new("kubectl");
+            kubectl.arg(&context);
+            kubectl
+        })
+    }
+
+    pub(crate) fn within(&self, namespace: &str) -> Self {
+        Self { namespace: namespace.into(), ..self.clone() }
+    }
+
+    pub(crate) fn namespace(&self) -> &str {
+        &self.namespace
+    }
+
+    pub(crate) fn feed(&self, arguments: &[&str], input: &str) -> Result<String> {
+        (self.program)()
+            .args(["--namespace", &self.namespace])
+            .args(arguments)
+            .feed(input.as_bytes())
+    }
+
+    pub(crate) fn run(&self, arguments: &[&str]) -> Result<String> {
+        self.feed(arguments, "")
+    }
+
+    pub(crate) fn apply(&self, object: &Value) -> Result<()> {
+        self.feed(&["apply", "--server-side", "--filename=-"], &object.to_string()).map(drop)
+    }
+
+    pub(crate) fn get(&self, what: &[&str]) -> Result<Value> {
+        Ok(serde_json::from_str(&self.run(&[&["get", "--output=json"], what].concat())?)?)
+    }
+
+    pub(crate) fn list(&self, what: &[&str]) -> Result<Vec<Value>> {
+        Ok(serde_json::from_value(self.get(what)?["items"].take())?)
+    }
+
+    /// For reports of failure, where a further error is one more thing to show.
+    pub(crate) fn show(&self, arguments: &[&str]) -> String {
+        let output = self.run(arguments).unwrap_or_else(|error| format!("{error:#}\n"));
+        format!("--- kubectl {}\n{output}", arguments.join(" "))
+    }
+}
+
+/// The string in a field, or none.
+pub(crate) fn text(field: &Value) -> &str {
+    field.as_str().unwrap_or_default()
+}

@@ -1,0 +1,107 @@
+//! One pod of the test workload.
+
+use std::{fmt, time::Duration};
+
+use anyhow::{Context, Result, ensure};
+use headroom_model::{Bytes, Millicores};
+use serde_json::Value;
+
+use crate::{
+    journal::{Fact, Journal, PORT},
+    kubectl::{Kubectl, text},
+    node, wait,
+};
+
+pub(crate) struct Pod {
+    pub kubectl: Kubectl,
+    pub name: String,
+}
+
+impl Pod {
+    pub(crate) fn object(&self) -> Result<Value> {
+        self.kubectl.get(&["pod", &self.name])
+    }
+
+    pub(crate) fn container_status(&self) -> Result<Value> {
+        let status = self.object()?.pointer_mut("/status/containerStatuses/0").map(Value::take);
+        status.context("its container has no status")
+    }
+
+    /// As its spec has them.
+    pub(crate) fn requests(&self) -> Result<(Millicores, Bytes)> {
+        node::amounts(&self.object()?["spec"]["containers"][0]["resources"]["requests"])
+    }
+
+    pub(crate) fn restarts(&self) -> Result<u64> {
+        self.container_status()?["restartCount"].as_u64().context("it has no restart count")
+    }
+
+    pub(crate) fn ensure_never_restarted(&self) -> Result<()> {
+        let restarts = self.restarts()?;
+        ensure!(restarts == 0, "{self} was restarted {restarts} times");
+        Ok(())
+    }
+
+    pub(crate) fn ensure_untouched(&self) -> Result<()> {
+        let journal = self.journal()?;
+        ensure!(journal.never_resized(), "the cgroup of {self} changed: {journal:?}");
+        let generation = self.object()?["metadata"]["generation"].as_u64();
+        ensure!(generation.is_none_or(|number| number == 1), "the spec of {self} was changed");
+        self.ensure_never_restarted()
+    }
+
+    /// Gives the workload an order, such as `burn/250m`.
+    pub(crate) fn order(&self, order: &str) -> Result<()> {
+        self.kubectl.run(&["create", "--filename=-", "--raw", &self.url(order)]).map(drop)
+    }
+
+    pub(crate) fn journal(&self) -> Result<Journal> {
+        Ok(serde_json::from_str(&self.kubectl.run(&["get", "--raw", &self.url("journal")])?)?)
+    }
+
+    /// Waits until `find` finds something in the journal.
+    pub(crate) fn sees<T>(&self, what: &str, find: impl Fn(&Journal) -> Option<T>) -> Result<T> {
+        wait::until(&format!("{self} to see {what}"), || {
+            let journal = self.journal()?;
+            find(&journal).with_context(|| format!("it saw {journal:?}"))
+        })
+    }
+
+    /// Waits for `cpu.max` to reach `least` after the latest change of load. Returns the limit,
+    /// and how long after that change it came.
+    pub(crate) fn cpu_limit_reaches(&self, least: Millicores) -> Result<(Millicores, Duration)> {
+        self.sees(&format!("a CPU limit of {least} or more"), |journal| {
+            let load = journal.latest(|fact| matches!(fact, Fact::Burning(_)))?;
+            let mut limits = journal.cpu_limits();
+            let (at, limit) = limits.find(|&(at, limit)| at > load && limit >= least)?;
+            Some((limit, at.saturating_sub(load)))
+        })
+    }
+
+    pub(crate) fn cpu_limit_falls_below(&self, original: Millicores) -> Result<Millicores> {
+        self.sees(&format!("a CPU limit below {original}"), |journal| {
+            journal.cpu_limits().last().map(|(_, limit)| limit).filter(|&limit| limit < original)
+        })
+    }
+
+    /// Waits for an Event with this reason whose message holds `detail`, and returns the message.
+    pub(crate) fn event(&self, reason: &str, detail: &str) -> Result<String> {
+        let selector = format!("--field-selector=involvedObject.name={self},reason={reason}");
+        wait::until(&format!("a {reason} Event on {self} that says {detail:?}"), || {
+            let events = self.kubectl.list(&["events", &selector])?;
+            let mut messages = events.iter().map(|event| text(&event["message"]));
+            let message = messages.find(|message| message.contains(detail));
+            Ok(format!("Event {reason}: {}", message.context("there is none")?))
+        })
+    }
+
+    fn url(&self, path: &str) -> String {
+        format!("/api/v1/namespaces/{}/pods/{self}:{PORT}/proxy/{path}", self.kubectl.namespace())
+    }
+}
+
+impl fmt::Display for Pod {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.name)
+    }
+}

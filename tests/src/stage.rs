@@ -1,0 +1,106 @@
+//! Where a story plays: a namespace of its own, and a timeline.
+
+use std::{fmt::Display, time::Instant};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+
+use crate::{
+    install::Registry,
+    kubectl::{Kubectl, text},
+    pod::Pod,
+    policy::Policy,
+    stories::Story,
+    wait,
+    workload::Workload,
+};
+
+/// The `WorkloadSizing` of every story's Deployment.
+pub(crate) const SIZING: &str = "workloadsizing/deployment-app";
+
+pub struct Stage {
+    pub(crate) kubectl: Kubectl,
+    pub(crate) image: String,
+    opened: Instant,
+}
+
+impl Stage {
+    /// Plays a story in a new namespace, and returns once its pods have given their room back.
+    pub fn perform(kubectl: &Kubectl, registry: &Registry, story: Story) -> Result<()> {
+        let manifest = json!({
+            "apiVersion": "v1",
+            "kind": "Namespace",
+            "metadata": {"generateName": "headroom-story-"},
+        });
+        let create = ["create", "--filename=-", "--output=jsonpath={.metadata.name}"];
+        let namespace = kubectl.feed(&create, &manifest.to_string())?;
+        let kubectl = kubectl.within(&namespace);
+        let stage = Self { kubectl, image: registry.workload(), opened: Instant::now() };
+
+        let outcome = story(&stage).inspect_err(|_| stage.show_state());
+        let kubectl = &stage.kubectl;
+        let cleared = kubectl
+            .run(&["delete", "namespace", &namespace, "--wait=false"])
+            .and_then(|_| kubectl.run(&["delete", "deployments,pods", "--all", "--timeout=5m"]));
+        outcome.and(cleared.map(drop))
+    }
+
+    pub(crate) fn say(&self, line: impl Display) {
+        println!("{:7.1}s  {line}", self.opened.elapsed().as_secs_f64());
+    }
+
+    /// Returns once every pod's container has been started.
+    pub(crate) fn deploy<const REPLICAS: usize>(
+        &self,
+        workload: Workload,
+    ) -> Result<[Pod; REPLICAS]> {
+        self.kubectl.apply(&workload.deployment(&self.image, REPLICAS))?;
+        let pods = wait::until(&format!("pods of {} to start", self.image), || {
+            let pods = self.kubectl.list(&["pods", "--field-selector=status.phase=Running"])?;
+            let pods: Vec<_> =
+                pods.iter().map(|pod| self.pod(text(&pod["metadata"]["name"]))).collect();
+            pods.try_into().ok().context("not all are running")
+        })?;
+        let Workload { cpu_request, cpu_limit, memory_request, memory_limit, burns, holds } =
+            workload;
+        self.say(format_args!(
+            "started {REPLICAS} x (cpu {cpu_request}/{cpu_limit}, memory {memory_request}/{memory_limit}), \
+             using {burns} and {holds}"
+        ));
+        Ok(pods)
+    }
+
+    pub(crate) fn pod(&self, name: &str) -> Pod {
+        Pod { kubectl: self.kubectl.clone(), name: name.into() }
+    }
+
+    /// Returns once the controller has taken the workload on and the node's agent reports to it.
+    pub(crate) fn govern(&self, policy: &Policy) -> Result<()> {
+        let manifest = policy.manifest();
+        self.kubectl.apply(&manifest)?;
+        let mode = text(&manifest["spec"]["updateStrategy"]["type"]);
+        self.say(format_args!("applied a policy in {mode} mode"));
+        self.status_shows("that an agent watches its pods", |status| {
+            status["pods"]["running"] != 0 && status["pods"]["unguarded"] == 0
+        })
+        .map(drop)
+    }
+
+    /// Waits for the status of the workload's `WorkloadSizing` to pass `check`.
+    pub(crate) fn status_shows(&self, what: &str, check: impl Fn(&Value) -> bool) -> Result<Value> {
+        wait::until(&format!("{SIZING} to show {what}"), || {
+            let status = self.kubectl.get(&[SIZING])?["status"].take();
+            ensure!(check(&status), "its state is {}", status["state"]);
+            Ok(status)
+        })
+    }
+
+    pub(crate) fn state_becomes(&self, state: &str) -> Result<Value> {
+        self.status_shows(state, |status| status["state"] == state)
+    }
+
+    fn show_state(&self) {
+        println!("{}", self.kubectl.show(&["get", "pods,events"]));
+        println!("{}", self.kubectl.show(&["get", "workloadsizings", "--output=yaml"]));
+    }
+}

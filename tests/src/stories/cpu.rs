@@ -1,0 +1,62 @@
+//! Pods that run into their CPU limit.
+
+use anyhow::{Result, ensure};
+use headroom_model::Millicores;
+
+use crate::{pod::Pod, policy::Policy, stage::Stage, workload::Workload};
+
+const TIGHT: Workload =
+    Workload { cpu_request: Millicores(50), cpu_limit: Millicores(100), ..Workload::SMALL };
+pub(super) const GUARANTEED: Workload = Workload {
+    cpu_request: Millicores(100),
+    cpu_limit: Millicores(100),
+    memory_request: Workload::SMALL.memory_limit,
+    ..Workload::SMALL
+};
+
+pub fn throttled(stage: &Stage) -> Result<()> {
+    let [pod] = stage.deploy(TIGHT)?;
+    stage.govern(&Policy::new("Auto").growing_on("throttling"))?;
+    overload(stage, &pod)?;
+    is_raised(stage, &pod)
+}
+
+pub fn guaranteed(stage: &Stage) -> Result<()> {
+    let [pod] = stage.deploy(GUARANTEED)?;
+    stage.govern(&Policy::new("Auto").growing_on("throttling"))?;
+    overload(stage, &pod)?;
+    is_raised(stage, &pod)?;
+
+    pod.sees("a higher cpu.weight", |journal| {
+        (journal.cpu_weights().last() > journal.cpu_weights().next()).then_some(())
+    })?;
+    let resources = &pod.object()?["spec"]["containers"][0]["resources"];
+    ensure!(resources["requests"] == resources["limits"], "it is not Guaranteed: {resources}");
+    Ok(())
+}
+
+pub fn only_recommended(stage: &Stage) -> Result<()> {
+    let [pod] = stage.deploy(TIGHT)?;
+    stage.govern(&Policy::new("Recommend").growing_on("throttling").sizing_in_seconds())?;
+    overload(stage, &pod)?;
+    stage.say(pod.event("WouldRaise", "cpu")?);
+    stage.state_becomes("Recommending")?;
+    pod.ensure_untouched()
+}
+
+pub(super) fn overload(stage: &Stage, pod: &Pod) -> Result<()> {
+    pod.sees("its limit", |journal| journal.cpu_limits().next())?;
+    pod.order("burn/300m")?;
+    stage.say("its load rises to 300m");
+    Ok(())
+}
+
+pub(super) fn is_raised(stage: &Stage, pod: &Pod) -> Result<()> {
+    let (limit, delay) = pod.cpu_limit_reaches(TIGHT.cpu_limit + Millicores(1))?;
+    stage.say(format_args!("cpu.max allows {limit}, {delay:.1?} after the load rose"));
+    stage.say(pod.event("Raised", "cpu")?);
+    stage.say(pod.event("ResizeConfirmed", "cpu")?);
+    pod.ensure_never_restarted()?;
+    stage.say("it was never restarted");
+    Ok(())
+}

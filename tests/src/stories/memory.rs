@@ -1,0 +1,67 @@
+//! Pods that run into their memory limit.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use headroom_model::Bytes;
+
+use crate::{
+    journal::Fact, kubectl::text, node, pod::Pod, policy::Policy, stage::Stage, wait,
+    workload::Workload,
+};
+
+const LIMIT: Bytes = Workload::SMALL.memory_limit;
+/// Over the limit, yet within one raise of it.
+pub(super) const TOO_MUCH: Bytes = Bytes::mib(66);
+const STAYS_UP: Duration = Duration::from_secs(10);
+
+pub fn oom_loop(stage: &Stage) -> Result<()> {
+    let [pod] = stage.deploy(Workload { holds: TOO_MUCH, ..Workload::SMALL })?;
+    wait::until("a restart", || {
+        ensure!(pod.restarts()? > 0, "there has been none");
+        Ok(())
+    })?;
+    stage.say("it is killed each time it starts");
+    stage.govern(&Policy::new("Auto").growing_on("oomKill"))?;
+    stage.say(pod.event("Raised", "memory")?);
+
+    let limit = memory_limit_rises(&pod)?;
+    stage.say(format_args!("memory.max is {limit}, and it holds its {TOO_MUCH}"));
+    stage.say(pod.event("ResizeConfirmed", "memory")?);
+    let container = || Ok::<_, anyhow::Error>(pod.container_status()?["containerID"].take());
+    let survivor = wait::until("its status to say that it runs", || {
+        ensure!(pod.container_status()?["ready"] == true, "it does not");
+        container()
+    })?;
+    std::thread::sleep(STAYS_UP);
+    ensure!(container()? == survivor && pod.journal().is_ok(), "it was killed again");
+    stage.say(format_args!("{STAYS_UP:?} later it is still up"));
+    Ok(())
+}
+
+/// Kubernetes shows nothing of this kill: no restart, and no `OOMKilled`.
+pub fn worker_killed(stage: &Stage) -> Result<()> {
+    let [pod] = stage.deploy(Workload { holds: Bytes(0), ..Workload::SMALL })?;
+    stage.govern(&Policy::new("Auto").growing_on("oomKill"))?;
+    let status = pod.container_status()?;
+    let (_, id) = text(&status["containerID"]).split_once("://").context("it has no ID")?;
+    // What the kubelet's singleProcessOOMKill does, for this container alone.
+    node::shell(&format!("echo 0 >{}/memory.oom.group", node::cgroup(id)?))?;
+
+    pod.order(&format!("worker/{TOO_MUCH}"))?;
+    pod.sees("its worker killed", |journal| journal.latest(|fact| fact == Fact::WorkerKilled))?;
+    stage.say(format_args!("memory.max is {}", memory_limit_rises(&pod)?));
+    stage.say(pod.event("Raised", "memory")?);
+
+    pod.order(&format!("worker/{TOO_MUCH}"))?;
+    pod.sees("a worker get its memory", |journal| {
+        journal.latest(|fact| fact == Fact::WorkerHolding(TOO_MUCH))
+    })?;
+    pod.ensure_never_restarted()
+}
+
+pub(super) fn memory_limit_rises(pod: &Pod) -> Result<Bytes> {
+    pod.sees(&format!("a memory limit above {LIMIT}"), |journal| {
+        journal.memory_limits().last().map(|(_, limit)| limit).filter(|&limit| limit > LIMIT)
+    })
+}

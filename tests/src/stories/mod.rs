@@ -1,0 +1,17 @@
+//! Each story waits for outcomes and checks them in the cgroup's files. Delays are told, never judged.
+
+mod calibration;
+mod cpu;
+mod full_node;
+mod memory;
+mod restart;
+mod rollout;
+
+pub use calibration::thirteen_burners;
+pub use cpu::{guaranteed, only_recommended, throttled};
+pub use full_node::{deferred_by_the_kubelet, held_by_the_ledger};
+pub use memory::{oom_loop, worker_killed};
+pub use restart::{history_kept, reverted_by_a_new_controller};
+pub use rollout::{harmed_canary, promoted, reverted};
+
+pub type Story = fn(&crate::stage::Stage) -> anyhow::Result<()>;

@@ -1,0 +1,80 @@
+//! The manifests of the test workload.
+
+use headroom_model::{Bytes, Millicores};
+use serde_json::{Value, json};
+
+use crate::journal::PORT;
+
+/// The name of every story's Deployment, container and policy.
+pub(crate) const APP: &str = "app";
+
+#[derive(Clone, Copy)]
+pub(crate) struct Workload {
+    pub cpu_request: Millicores,
+    pub cpu_limit: Millicores,
+    pub memory_request: Bytes,
+    pub memory_limit: Bytes,
+    pub burns: Millicores,
+    pub holds: Bytes,
+}
+
+impl Workload {
+    pub(crate) const SMALL: Self = Self {
+        cpu_request: Millicores(100),
+        cpu_limit: Millicores(200),
+        memory_request: Bytes::mib(48),
+        memory_limit: Bytes::mib(64),
+        burns: Millicores(20),
+        holds: Bytes::mib(8),
+    };
+    pub(crate) const OVERSIZED: Self =
+        Self { cpu_request: Millicores(150), cpu_limit: Millicores(600), ..Self::SMALL };
+
+    pub(crate) fn deployment(self, image: &str, replicas: usize) -> Value {
+        let arguments =
+            [format!("--cpu={}", self.burns), format!("--memory={}", self.holds), "--serve".into()];
+        let resources = json!({
+            "requests": {"cpu": self.cpu_request, "memory": self.memory_request},
+            "limits": {"cpu": self.cpu_limit, "memory": self.memory_limit},
+        });
+        let mut app = container(APP, image, &arguments, &resources);
+        app["ports"] = json!([{"containerPort": PORT}]);
+        json!({
+            "apiVersion": "apps/v1",
+            "kind": "Deployment",
+            "metadata": {"name": APP},
+            "spec": {
+                "replicas": replicas,
+                "selector": {"matchLabels": {"app": APP}},
+                "template": {"metadata": {"labels": {"app": APP}}, "spec": pod_spec(&[app])},
+            },
+        })
+    }
+}
+
+pub(crate) fn container(name: &str, image: &str, arguments: &[String], resources: &Value) -> Value {
+    json!({
+        "name": name,
+        "image": image,
+        "args": arguments,
+        "resources": resources,
+        "securityContext": {
+            "runAsNonRoot": true,
+            "allowPrivilegeEscalation": false,
+            "capabilities": {"drop": ["ALL"]},
+            "seccompProfile": {"type": "RuntimeDefault"},
+        },
+    })
+}
+
+pub(crate) fn bare_pod(name: &str, containers: &[Value]) -> Value {
+    json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": pod_spec(containers)})
+}
+
+fn pod_spec(containers: &[Value]) -> Value {
+    json!({
+        "containers": containers,
+        "automountServiceAccountToken": false,
+        "terminationGracePeriodSeconds": 1,
+    })
+}

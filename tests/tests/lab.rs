@@ -1,0 +1,62 @@
+//! Headroom as installed by daemonset.yaml, on a real kubelet and a real kernel.
+
+mod on_a_node {
+    use std::{
+        env,
+        sync::{PoisonError, RwLock},
+    };
+
+    use anyhow::{Result, ensure};
+    use headroom_tests::{
+        install::Registry,
+        kubectl::Kubectl,
+        node::XTASK_VARIABLE,
+        stage::Stage,
+        stories::{self, Story},
+    };
+
+    static CLUSTER: RwLock<()> = RwLock::new(());
+
+    fn beside_others(story: Story) -> Result<()> {
+        let _shared = CLUSTER.read().unwrap_or_else(PoisonError::into_inner);
+        perform(story)
+    }
+
+    /// For a story that fills the node or stops the controller.
+    fn alone(story: Story) -> Result<()> {
+        let _exclusive = CLUSTER.write().unwrap_or_else(PoisonError::into_inner);
+        perform(story)
+    }
+
+    fn perform(story: Story) -> Result<()> {
+        // A bare `cargo test -- --ignored` must not find its way to someone's own cluster.
+        ensure!(env::var_os(XTASK_VARIABLE).is_some(), "run this with `cargo xtask lab-test`");
+        Stage::perform(&Kubectl::for_context("lab"), &Registry::default(), story)
+    }
+
+    macro_rules! lab_tests {
+        ($($name:ident: $company:ident($story:ident),)*) => {$(
+            #[test]
+            #[ignore = "needs the lab"]
+            fn $name() -> Result<()> {
+                $company(stories::$story)
+            }
+        )*};
+    }
+
+    lab_tests! {
+        a_throttled_pod_gets_a_higher_cpu_limit_without_a_restart: beside_others(throttled),
+        a_guaranteed_pod_is_raised_and_stays_guaranteed: beside_others(guaranteed),
+        a_recommend_policy_changes_nothing: beside_others(only_recommended),
+        an_oom_looping_pod_gets_more_memory_and_stays_up: beside_others(oom_loop),
+        a_worker_killed_while_pid_1_lives_brings_more_memory: beside_others(worker_killed),
+        a_reduction_is_reverted_when_the_load_returns: beside_others(reverted),
+        an_oversized_deployment_goes_from_recommend_to_canary_to_promoted: beside_others(promoted),
+        a_harmed_canary_is_reverted_and_the_other_pods_are_never_touched: beside_others(harmed_canary),
+        the_ledger_holds_a_raise_until_a_full_node_has_room: alone(held_by_the_ledger),
+        the_limit_rises_though_the_kubelet_defers_the_request: alone(deferred_by_the_kubelet),
+        the_next_controller_reverts_a_reduction_under_observation: alone(reverted_by_a_new_controller),
+        the_next_controller_remembers_usage: alone(history_kept),
+        thirteen_small_burners_add_up_to_what_they_were_asked_for: alone(thirteen_burners),
+    }
+}

@@ -1,0 +1,56 @@
+//! The stories, told as they happen.
+
+use anyhow::{Context, Result};
+use headroom_tests::{
+    install::{self, Registry},
+    kubectl::Kubectl,
+    stage::Stage,
+    stories::{self, Story},
+};
+
+use crate::{progress, rehearsal};
+
+const STORIES: [(&str, Story); 4] = [
+    ("A throttled pod gets a higher CPU limit, without a restart", stories::throttled),
+    ("An OOM-looping pod gets more memory and stays up", stories::oom_loop),
+    ("A quiet pod is shrunk, its load returns, and the reduction is reverted", stories::reverted),
+    ("An oversized Deployment goes from Recommend to Canary, and is promoted", stories::promoted),
+];
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    /// Use this kubectl context instead of the lab, installing Headroom there if it is absent
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["lab", "release", "kubernetes", "cgroup_driver"])]
+    context: Option<String>,
+    /// Where that cluster finds the two images of `cargo xtask image`, unless its nodes have them
+    #[arg(long, value_name = "PREFIX", requires = "context")]
+    registry: Option<String>,
+    #[command(flatten)]
+    rehearsal: rehearsal::Arguments,
+}
+
+pub(crate) fn run(arguments: Arguments) -> Result<()> {
+    let registry = arguments.registry.map(Registry).unwrap_or_default();
+    if let Some(context) = &arguments.context {
+        let kubectl = Kubectl::for_context(context);
+        progress(format_args!("making sure that Headroom runs in {context}"));
+        install::unless_present(&kubectl, &registry)?;
+        return tell(&kubectl, &registry);
+    }
+    let rehearsal = arguments.rehearsal.prepare("demo")?;
+    let kubectl = rehearsal.lab.kubectl();
+    progress("applying daemonset.yaml");
+    install::afresh(&kubectl, &registry).with_context(|| install::diagnosis(&kubectl))?;
+    if !arguments.rehearsal.release {
+        println!("\nThis is the unoptimised build; --release runs the one that is shipped.");
+    }
+    tell(&kubectl, &registry)
+}
+
+fn tell(kubectl: &Kubectl, registry: &Registry) -> Result<()> {
+    for (number, (title, story)) in (1..).zip(STORIES) {
+        println!("\n{number}. {title}");
+        Stage::perform(kubectl, registry, story)?;
+    }
+    Ok(())
+}

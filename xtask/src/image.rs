@@ -1,0 +1,92 @@
+//! Headroom's image and the test workload's, made without a container engine.
+
+use std::{
+    collections::BTreeMap,
+    env, fs,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use anyhow::Result;
+use headroom_tests::{install::Registry, process::Run};
+
+use crate::{archive::Image, progress, workspace};
+
+const PRODUCT: [&str; 2] = ["headroom-agent", "headroom-controller"];
+const WORKLOAD: [&str; 1] = ["headroom-workload"];
+
+#[derive(Clone, Copy)]
+pub(crate) enum Build {
+    /// Optimised and static: what is shipped.
+    Release,
+    /// What `cargo test` builds anyway, with the host's shared libraries beside it.
+    Debug,
+}
+
+impl Build {
+    /// Returns the archives: Headroom's, then the workload's.
+    pub(crate) fn images(self) -> Result<[PathBuf; 2]> {
+        progress("building the images");
+        let target = workspace::target_directory()?;
+        let (programs, output) = match self {
+            Self::Release => (target.join(compile_static()?), target.join("image")),
+            Self::Debug => (target.join(compile_debug()?), target.join("image/debug")),
+        };
+        fs::create_dir_all(&output)?;
+        let archives = [output.join("headroom.tar"), output.join("workload.tar")];
+        let registry = Registry::default();
+        self.pack(&registry.headroom(), &PRODUCT, &programs, &archives[0])?;
+        self.pack(&registry.workload(), &WORKLOAD, &programs, &archives[1])?;
+        Ok(archives)
+    }
+
+    fn pack(self, name: &str, programs: &[&str], directory: &Path, archive: &Path) -> Result<()> {
+        let staging = tempfile::tempdir()?;
+        let mut files = BTreeMap::new();
+        for program in programs {
+            let mut source = directory.join(program);
+            if matches!(self, Self::Debug) {
+                files.extend(shared_libraries(&source)?);
+                let stripped = staging.path().join(program);
+                Command::new("strip").arg(&source).arg("-o").arg(&stripped).read()?;
+                source = stripped;
+            }
+            files.insert(program.into(), source);
+        }
+        Image { name, entrypoint: &[&format!("/{}", programs[0])], files }.write(archive)
+    }
+}
+
+/// Returns where the programs are, under the target directory.
+fn compile_static() -> Result<PathBuf> {
+    let host = Command::new("rustc").args(["--print", "host-tuple"]).read()?;
+    let mut flags = vec!["-Ctarget-feature=+crt-static".to_owned()];
+    // Panic messages hold source paths, which would differ from one builder to the next.
+    let cargo_home = env::var_os("CARGO_HOME").map(PathBuf::from);
+    for (path, name) in [(cargo_home, "cargo"), (Some(workspace::target_directory()?), "target")] {
+        flags.extend(path.map(|path| format!("--remap-path-prefix={}={name}", path.display())));
+    }
+    // Naming the target keeps the flags from build scripts and macros, which cannot be static.
+    workspace::cargo()
+        .args(["build", "--locked", "--release", "--target", host.trim()])
+        .args(PRODUCT.iter().chain(&WORKLOAD).flat_map(|program| ["--bin", program]))
+        .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"))
+        .run()?;
+    Ok(Path::new(host.trim()).join("release"))
+}
+
+fn compile_debug() -> Result<PathBuf> {
+    workspace::cargo()
+        .arg("build")
+        .args(PRODUCT.iter().chain(&WORKLOAD).flat_map(|program| ["--bin", program]))
+        // With a test among the targets, dependencies get the features that `cargo test` gave them.
+        .args(["--test", "lab"])
+        .run()?;
+    Ok("debug".into())
+}
+
+fn shared_libraries(program: &Path) -> Result<Vec<(PathBuf, PathBuf)>> {
+    let list = Command::new("ldd").arg(program).read()?;
+    let library = |path: &str| Some((path.strip_prefix('/')?.into(), path.into()));
+    Ok(list.split_whitespace().filter_map(library).collect())
+}
