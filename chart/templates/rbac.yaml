@@ -40,7 +40,7 @@ rules:
     verbs: [list]
   - apiGroups: [autoscaling.k8s.io]
     resources: [verticalpodautoscalers]
-    verbs: [get]
+    verbs: [list]
   - apiGroups: [headroom.dev]
     resources: [clustersizingdefaults, sizingdefaults, sizingpolicies]
     verbs: [list, watch]
@@ -49,10 +49,10 @@ rules:
     verbs: [patch]
   - apiGroups: [headroom.dev]
     resources: [workloadsizings]
-    verbs: [get, list, watch, create, patch, update, delete]
+    verbs: [list, watch, create, update, delete]
   - apiGroups: [headroom.dev]
     resources: [workloadsizings/status]
-    verbs: [patch, update]
+    verbs: [update]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -82,7 +82,7 @@ rules:
   - apiGroups: [discovery.k8s.io]
     resources: [endpointslices]
     resourceNames: [headroom-feed]
-    verbs: [get, patch]
+    verbs: [patch]
 {{- range list "ClusterRole" "Role" }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -18,7 +18,7 @@ impl Policy {
                 "cpuContention": "Report",
                 "memoryPressure": "Report",
                 "oomKill": "Report",
-                "thresholds": {"throttling": 50, "cpuContention": 100},
+                "thresholds": {"throttlingPercent": 50, "cpuContentionPercent": 100},
             },
         }))
     }

@@ -12,7 +12,7 @@ use headroom_tests::{
 
 use crate::{
     lab::{Lab, Parts},
-    progress, rehearsal, workspace,
+    progress, rehearsal, tools, workspace,
 };
 
 /// The module of the tests that need a node. The others need only an API server.
@@ -49,6 +49,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
 
 impl Arguments {
     fn test_api_server(&self, lab: &Lab) -> Result<()> {
+        tools::require_system(&[("prometheus", "prometheus"), ("promtool", "prometheus")])?;
         let _lease = lab.up(Parts::ControlPlane, &self.rehearsal.options)?;
         self.cargo_test(lab.command("cargo"), Suite::ApiServer).run()
     }
