@@ -3,6 +3,7 @@
 use std::{process::Command, sync::Arc};
 
 use anyhow::Result;
+use headroom_model::Millicores;
 use serde_json::Value;
 
 use crate::process::Run;
@@ -68,4 +69,9 @@ impl Kubectl {
 /// The string in a field, or none.
 pub(crate) fn text(field: &Value) -> &str {
     field.as_str().unwrap_or_default()
+}
+
+/// The CPU in a list of resources, such as a container's requests.
+pub(crate) fn cpu(resources: &Value) -> Result<Millicores> {
+    Ok(resources["cpu"].as_str().unwrap_or("0").parse()?)
 }

@@ -3,10 +3,12 @@
 use std::{env, process::Command};
 
 use anyhow::{Context, Result};
-use headroom_model::{Bytes, Millicores};
-use serde_json::Value;
+use headroom_model::Millicores;
 
-use crate::{kubectl::Kubectl, process::Run};
+use crate::{
+    kubectl::{Kubectl, cpu},
+    process::Run,
+};
 
 /// Set by `cargo xtask lab-test`, to its own program.
 pub const XTASK_VARIABLE: &str = "HEADROOM_XTASK";
@@ -25,21 +27,13 @@ pub(crate) fn cgroup(id: &str) -> Result<String> {
 }
 
 /// What no pod that the API server knows of has requested.
-pub(crate) fn room(kubectl: &Kubectl) -> Result<(Millicores, Bytes)> {
-    let node = kubectl.get(&["node/node-1"])?;
-    let (mut cpu, mut memory) = amounts(&node["status"]["allocatable"])?;
+pub(crate) fn spare_cpu(kubectl: &Kubectl) -> Result<Millicores> {
+    let mut spare = cpu(&kubectl.get(&["node/node-1"])?["status"]["allocatable"])?;
     let running = "--field-selector=status.phase!=Succeeded,status.phase!=Failed";
     for pod in kubectl.list(&["pods", "--all-namespaces", running])? {
         for container in pod["spec"]["containers"].as_array().into_iter().flatten() {
-            let requests = amounts(&container["resources"]["requests"])?;
-            cpu -= requests.0;
-            memory -= requests.1;
+            spare -= cpu(&container["resources"]["requests"])?;
         }
     }
-    Ok((cpu, memory))
-}
-
-pub(crate) fn amounts(resources: &Value) -> Result<(Millicores, Bytes)> {
-    let amount = |name| resources[name].as_str().unwrap_or("0");
-    Ok((amount("cpu").parse()?, amount("memory").parse()?))
+    Ok(spare)
 }

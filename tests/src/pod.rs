@@ -3,13 +3,13 @@
 use std::{fmt, time::Duration};
 
 use anyhow::{Context, Result, ensure};
-use headroom_model::{Bytes, Millicores};
+use headroom_model::Millicores;
 use serde_json::Value;
 
 use crate::{
     journal::{Fact, Journal, PORT},
-    kubectl::{Kubectl, text},
-    node, wait,
+    kubectl::{Kubectl, cpu, text},
+    wait,
 };
 
 pub(crate) struct Pod {
@@ -27,9 +27,9 @@ impl Pod {
         status.context("its container has no status")
     }
 
-    /// As its spec has them.
-    pub(crate) fn requests(&self) -> Result<(Millicores, Bytes)> {
-        node::amounts(&self.object()?["spec"]["containers"][0]["resources"]["requests"])
+    /// As its spec has it.
+    pub(crate) fn cpu_request(&self) -> Result<Millicores> {
+        cpu(&self.object()?["spec"]["containers"][0]["resources"]["requests"])
     }
 
     pub(crate) fn restarts(&self) -> Result<u64> {

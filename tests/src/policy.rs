@@ -1,6 +1,7 @@
 //! The stories' policies. An emulated node is full of stalls that no story asked for, so a policy
 //! starts out reacting to nothing, and each story turns on what it is about.
 
+use headroom_model::Millicores;
 use serde_json::{Value, json};
 
 use crate::workload::APP;
@@ -35,6 +36,11 @@ impl Policy {
             json!({"historyWindow": "30m", "queryStep": "2s", "minimumDataPoints": 8});
         self.0["cpu"] = json!({"controlledValues": "RequestsAndLimits", "minAllowed": "50m"});
         self.0["updateStrategy"]["safetyObservationPeriod"] = "30m".into();
+        self
+    }
+
+    pub(crate) fn with_least_cpu(mut self, least: Millicores) -> Self {
+        self.0["cpu"]["minAllowed"] = json!(least);
         self
     }
 

@@ -1,13 +1,10 @@
 //! Raises for which the node has no room.
 
 use anyhow::{Result, ensure};
-use headroom_model::Bytes;
+use headroom_model::Millicores;
 use serde_json::{Value, json};
 
-use super::{
-    cpu::{GUARANTEED, is_raised, overload},
-    memory::{TOO_MUCH, memory_limit_rises},
-};
+use super::cpu::{GUARANTEED, is_raised, overload};
 use crate::{
     node,
     pod::Pod,
@@ -18,12 +15,13 @@ use crate::{
 };
 
 const STATIC_FILLER: &str = "/lab/static-pods/filler.json";
+/// More than a small pod's request and its limit.
+const WANTED: Millicores = Millicores(300);
 
 /// A Guaranteed pod's limit cannot rise without its request, which Headroom sees will not fit.
 pub fn held_by_the_ledger(stage: &Stage) -> Result<()> {
     let [pod] = stage.deploy(GUARANTEED)?;
-    let (cpu, _) = node::room(&stage.kubectl)?;
-    stage.kubectl.apply(&filler(stage, &json!({"cpu": cpu})))?;
+    stage.kubectl.apply(&filler(stage)?)?;
     stage.kubectl.run(&["wait", "pod/filler", "--for=condition=Ready", "--timeout=5m"])?;
     stage.govern(&Policy::new("Auto").growing_on("throttling"))?;
 
@@ -39,9 +37,7 @@ pub fn held_by_the_ledger(stage: &Stage) -> Result<()> {
 /// that the node is full.
 pub fn deferred_by_the_kubelet(stage: &Stage) -> Result<()> {
     let [pod] = stage.deploy(Workload::SMALL)?;
-    stage.govern(&Policy::new("Auto").growing_on("oomKill"))?;
-    let (_, memory) = node::room(&stage.kubectl)?;
-    let mut filler = filler(stage, &json!({"memory": memory - Bytes::mib(1)}));
+    let mut filler = filler(stage)?;
     let nowhere = format!("not-{}", stage.kubectl.namespace());
     filler["metadata"]["namespace"] = nowhere.as_str().into();
 
@@ -54,9 +50,9 @@ pub fn deferred_by_the_kubelet(stage: &Stage) -> Result<()> {
 }
 
 fn is_deferred(stage: &Stage, pod: &Pod) -> Result<()> {
-    pod.order(&format!("hold/{TOO_MUCH}"))?;
-    let limit = memory_limit_rises(pod)?;
-    stage.say(format_args!("memory.max is {limit}, though the node has no room for a request"));
+    stage.govern(&Policy::new("Auto").sizing_in_seconds().with_least_cpu(WANTED))?;
+    let (limit, _) = pod.cpu_limit_reaches(WANTED)?;
+    stage.say(format_args!("cpu.max allows {limit}, though the node has no room for a request"));
     stage.say(pod.event("ResizeWithdrawn", "Deferred")?);
 
     wait::until("the kubelet to have nothing pending", || {
@@ -65,12 +61,17 @@ fn is_deferred(stage: &Stage, pod: &Pod) -> Result<()> {
         ensure!(conditions.all(|condition| condition["type"] != "PodResizePending"), "it has");
         Ok(())
     })?;
-    let (_, request) = pod.requests()?;
-    ensure!(request == Workload::SMALL.memory_request, "its request is still {request}");
-    ensure!(memory_limit_rises(pod)? >= limit, "the limit was withdrawn with the request");
+    let request = pod.cpu_request()?;
+    ensure!(request == Workload::SMALL.cpu_request, "its request is still {request}");
+    let journal = pod.journal()?;
+    ensure!(journal.cpu_weights().count() == 1, "the request was in force for a time");
+    let kept = journal.cpu_limits().last().is_some_and(|(_, limit)| limit >= WANTED);
+    ensure!(kept, "the limit was withdrawn with the request");
     Ok(())
 }
 
-fn filler(stage: &Stage, requests: &Value) -> Value {
-    bare_pod("filler", &[container("filler", &stage.image, &[], &json!({"requests": requests}))])
+/// A pod that requests all the CPU that is left.
+fn filler(stage: &Stage) -> Result<Value> {
+    let resources = json!({"requests": {"cpu": node::spare_cpu(&stage.kubectl)?}});
+    Ok(bare_pod("filler", &[container("filler", &stage.image, &[], &resources)]))
 }

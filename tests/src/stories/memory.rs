@@ -12,7 +12,7 @@ use crate::{
 
 const LIMIT: Bytes = Workload::SMALL.memory_limit;
 /// Over the limit, yet within one raise of it.
-pub(super) const TOO_MUCH: Bytes = Bytes::mib(66);
+const TOO_MUCH: Bytes = Bytes::mib(66);
 const STAYS_UP: Duration = Duration::from_secs(10);
 
 pub fn oom_loop(stage: &Stage) -> Result<()> {
@@ -60,7 +60,7 @@ pub fn worker_killed(stage: &Stage) -> Result<()> {
     pod.ensure_never_restarted()
 }
 
-pub(super) fn memory_limit_rises(pod: &Pod) -> Result<Bytes> {
+fn memory_limit_rises(pod: &Pod) -> Result<Bytes> {
     pod.sees(&format!("a memory limit above {LIMIT}"), |journal| {
         journal.memory_limits().last().map(|(_, limit)| limit).filter(|&limit| limit > LIMIT)
     })

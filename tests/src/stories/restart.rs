@@ -6,7 +6,8 @@ use serde_json::Value;
 
 use super::rollout::{load_returns, shrunk_pod};
 use crate::{
-    install, node,
+    install,
+    kubectl::cpu,
     policy::Policy,
     stage::{SIZING, Stage},
     workload::Workload,
@@ -41,5 +42,5 @@ pub fn history_kept(stage: &Stage) -> Result<()> {
 }
 
 fn recommended_cpu(status: &Value) -> Result<Millicores> {
-    Ok(node::amounts(&status["recommendations"][0]["recommended"]["requests"])?.0)
+    cpu(&status["recommendations"][0]["recommended"]["requests"])
 }

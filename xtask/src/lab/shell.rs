@@ -20,11 +20,12 @@ const TRAILER_LENGTH: usize = STATUS_MARK.len() + 3;
 impl Lab {
     /// Runs a line of bash on the node, as root, and returns its exit status.
     pub(crate) fn shell(&self, line: &str, input: &[u8], output: &mut impl Write) -> Result<u8> {
-        let mut link = self.network.connect_to_node(PORT).context("cannot reach the lab's node")?;
-        writeln!(link, "(eval {}) 2>&1; printf '{STATUS_MARK}%03d' $?; exit", quoted(line))?;
-        link.write_all(input)?;
-        link.shutdown(Shutdown::Write)?;
-        relay(link, output)
+        let mut socket =
+            self.network.connect_to_node(PORT).context("cannot reach the lab's node")?;
+        writeln!(socket, "(eval {}) 2>&1; printf '{STATUS_MARK}%03d' $?; exit", quoted(line))?;
+        socket.write_all(input)?;
+        socket.shutdown(Shutdown::Write)?;
+        relay(socket, output)
     }
 
     pub(crate) fn put(&self, file: &Path, destination: &str) -> Result<()> {
