@@ -1,1 +1,34 @@
-//! Resizes and reverts pods in place.
+//! The I/O around [`headroom_sizing`]: watches and feeds become its inputs, and its effects become
+//! API calls. No sizing decision is made here.
+//!
+//! ```text
+//! API server -> watch -> facts -> index --+            +--> write: pods, Events, statuses
+//!                                         +-> leader --+
+//! agents ------------------------> feed --+            +--> feed: directives
+//! ```
+//!
+//! Every replica keeps the index, a certificate and its listeners. Only the holder of the lease
+//! has a `leader`, which it builds from the index.
+
+mod call;
+mod clock;
+mod facts;
+mod feed;
+mod health;
+mod index;
+mod leader;
+mod lease;
+mod metrics;
+mod names;
+mod options;
+mod replica;
+#[cfg(test)]
+mod tests;
+mod tls;
+mod version;
+mod watch;
+mod write;
+
+pub use call::CallError;
+pub use options::{LogFormat, Options};
+pub use replica::{Replica, StartError, run_until_signal};

@@ -1,0 +1,158 @@
+//! A pod.
+
+use headroom_api::pod_record;
+use headroom_model::{ContainerId, PodUid};
+use headroom_sizing::facts::{
+    Capacity, ContainerFacts, Exemption, Exit, PodFacts, PodPhase, PodRef, ResizeCondition,
+};
+use k8s_openapi::api::core::v1::{
+    Container, ContainerStateTerminated, ContainerStatus, Pod, PodCondition, PodSpec,
+};
+use kube::ResourceExt;
+
+use super::{
+    ObjectKey, is_skipped, owner,
+    resources::{capacity, is_sidecar, lasting_containers, size},
+    version,
+};
+use crate::{clock::from_api_time, names};
+
+const SIGKILL_EXIT_CODE: i32 = 137;
+
+/// `None` for a pod that is on no node. `workload` is its direct owner: the index follows the chain.
+pub(crate) fn pod(pod: &Pod, own_namespace: &str) -> Option<PodFacts> {
+    let spec = pod.spec.as_ref()?;
+    let node = spec.node_name.as_deref().filter(|name| !name.is_empty())?.into();
+    let uid = PodUid::from(pod.metadata.uid.as_deref()?);
+    let ObjectKey { namespace, name } = ObjectKey::of(pod);
+    let containers: Vec<_> = lasting_containers(spec)
+        .map(|(spec, sidecar)| container(spec, sidecar, status_of(pod, &spec.name)))
+        .collect();
+    let init_containers = spec.init_containers.iter().flatten().filter(|init| !is_sidecar(init));
+    Some(PodFacts {
+        record: pod_record::read(&uid, pod.annotations()),
+        version: version(pod),
+        node,
+        workload: owner(&pod.metadata),
+        phase: phase(pod),
+        ready: condition(pod, "Ready").is_some(),
+        exempt: exemption(pod, spec, namespace.as_str() == own_namespace),
+        resize: resize_condition(pod, &containers),
+        init_containers: init_containers.map(|init| size(init.resources.as_ref())).collect(),
+        overhead: overhead(spec, &containers),
+        containers,
+        id: PodRef { uid, namespace, name },
+    })
+}
+
+fn phase(pod: &Pod) -> PodPhase {
+    match pod.status.as_ref().and_then(|status| status.phase.as_deref()) {
+        Some("Succeeded" | "Failed") => PodPhase::Finished,
+        _ if pod.metadata.deletion_timestamp.is_some() => PodPhase::Terminating,
+        Some("Running") => PodPhase::Running,
+        _ => PodPhase::Pending,
+    }
+}
+
+fn exemption(pod: &Pod, spec: &PodSpec, in_own_namespace: bool) -> Option<Exemption> {
+    let account = spec.service_account_name.as_deref();
+    let windows = spec.os.as_ref().is_some_and(|os| os.name == "windows")
+        || super::lookup(spec.node_selector.as_ref(), "kubernetes.io/os")
+            .is_some_and(|os| os == "windows");
+    if in_own_namespace && matches!(account, Some(names::CONTROLLER | names::AGENT_ACCOUNT)) {
+        Some(Exemption::Headroom)
+    } else if is_skipped(&pod.metadata) {
+        Some(Exemption::SkipAnnotation)
+    } else if pod.annotations().contains_key("kubernetes.io/config.mirror") {
+        Some(Exemption::StaticPod)
+    } else if windows {
+        Some(Exemption::Windows)
+    } else if size(spec.resources.as_ref()) != headroom_model::Size::default() {
+        Some(Exemption::PodLevelResources)
+    } else {
+        None
+    }
+}
+
+fn overhead(spec: &PodSpec, containers: &[ContainerFacts]) -> Capacity {
+    let runtime = capacity(spec.overhead.as_ref());
+    let pod_level = capacity(spec.resources.as_ref().and_then(|set| set.requests.as_ref()));
+    let sizes = || containers.iter().map(|container| container.spec);
+    Capacity {
+        cpu: runtime.cpu + (pod_level.cpu - sizes().filter_map(|size| size.cpu.request).sum()),
+        memory: runtime.memory
+            + (pod_level.memory - sizes().filter_map(|size| size.memory.request).sum()),
+    }
+}
+
+fn condition<'a>(pod: &'a Pod, name: &str) -> Option<&'a PodCondition> {
+    let mut conditions = pod.status.as_ref()?.conditions.iter().flatten();
+    conditions.find(|condition| condition.type_ == name && condition.status == "True")
+}
+
+fn resize_condition(pod: &Pod, containers: &[ContainerFacts]) -> Option<ResizeCondition> {
+    // Kubernetes 1.33 stamps no generation. There, a condition is known to be stale only when
+    // the spec asks for nothing new, as after a withdrawal.
+    let settled = containers.iter().all(|container| container.actual == Some(container.spec));
+    let current = |name| {
+        condition(pod, name).filter(|condition| match condition.observed_generation {
+            Some(observed) => Some(observed) >= pod.metadata.generation,
+            None => !settled,
+        })
+    };
+    let message = |condition: &PodCondition| condition.message.clone().unwrap_or_default();
+    if let Some(pending) = current("PodResizePending") {
+        return Some(match pending.reason.as_deref() {
+            Some("Infeasible") => ResizeCondition::Infeasible(message(pending)),
+            _ => ResizeCondition::Deferred(message(pending)),
+        });
+    }
+    current("PodResizeInProgress").map(|progress| match progress.reason.as_deref() {
+        Some("Error") => ResizeCondition::Error(message(progress)),
+        _ => ResizeCondition::InProgress,
+    })
+}
+
+fn status_of<'a>(pod: &'a Pod, name: &str) -> Option<&'a ContainerStatus> {
+    let status = pod.status.as_ref()?;
+    let lists = status.container_statuses.iter().chain(&status.init_container_statuses);
+    lists.flatten().find(|status| status.name == name)
+}
+
+fn container(spec: &Container, sidecar: bool, status: Option<&ContainerStatus>) -> ContainerFacts {
+    let restarts_on = |resource: &str| {
+        let mut rules = spec.resize_policy.iter().flatten();
+        rules
+            .any(|rule| rule.resource_name == resource && rule.restart_policy == "RestartContainer")
+    };
+    let state = status.and_then(|status| status.state.as_ref());
+    let last_state = status.and_then(|status| status.last_state.as_ref());
+    let started = state.and_then(|state| state.running.as_ref()?.started_at.as_ref());
+    let ended = [state, last_state].into_iter().find_map(|state| state?.terminated.as_ref());
+    let actual = status.and_then(|status| status.resources.as_ref());
+    ContainerFacts {
+        name: spec.name.as_str().into(),
+        sidecar,
+        spec: size(spec.resources.as_ref()),
+        actual: actual.map(|resources| size(Some(resources))),
+        restart_on_cpu_resize: restarts_on("cpu"),
+        restart_on_memory_resize: restarts_on("memory"),
+        id: status.and_then(|status| container_id(status.container_id.as_deref()?)),
+        running_since: started.map(|time| from_api_time(time.0)),
+        restarts: status.and_then(|status| status.restart_count.try_into().ok()).unwrap_or(0),
+        last_exit: ended.and_then(exit),
+    }
+}
+
+fn exit(ended: &ContainerStateTerminated) -> Option<Exit> {
+    let killed =
+        ended.exit_code == SIGKILL_EXIT_CODE || ended.reason.as_deref() == Some("OOMKilled");
+    Some(Exit { id: container_id(ended.container_id.as_deref()?)?, killed })
+}
+
+fn container_id(url: &str) -> Option<ContainerId> {
+    url.rsplit("://").next().filter(|id| !id.is_empty()).map(ContainerId::from)
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,44 @@
+//! Requests and limits.
+
+use std::collections::BTreeMap;
+
+use headroom_model::{Allotment, Amount, Size};
+use headroom_sizing::facts::Capacity;
+use k8s_openapi::{
+    api::core::v1::{Container, PodSpec, ResourceRequirements},
+    apimachinery::pkg::api::resource::Quantity,
+};
+
+type ResourceList = BTreeMap<String, Quantity>;
+
+pub(super) fn size(resources: Option<&ResourceRequirements>) -> Size {
+    resources.map_or_else(Size::default, |set| Size { cpu: allotment(set), memory: allotment(set) })
+}
+
+pub(super) fn capacity(list: Option<&ResourceList>) -> Capacity {
+    Capacity { cpu: amount(list).unwrap_or_default(), memory: amount(list).unwrap_or_default() }
+}
+
+fn allotment<A: Amount>(resources: &ResourceRequirements) -> Allotment<A> {
+    Allotment {
+        request: amount(resources.requests.as_ref()),
+        limit: amount(resources.limits.as_ref()),
+    }
+}
+
+/// Kubernetes treats a zero as not set, both for the QoS class and in the cgroup.
+fn amount<A: Amount>(list: Option<&ResourceList>) -> Option<A> {
+    let Quantity(text) = list?.get(&A::RESOURCE.to_string())?;
+    text.parse().ok().filter(|&amount| amount != A::default())
+}
+
+pub(super) fn is_sidecar(init_container: &Container) -> bool {
+    init_container.restart_policy.as_deref() == Some("Always")
+}
+
+/// The containers that run for the pod's whole life, and whether each is a native sidecar.
+pub(super) fn lasting_containers(spec: &PodSpec) -> impl Iterator<Item = (&Container, bool)> {
+    let sidecars = spec.init_containers.iter().flatten().filter(|init| is_sidecar(init));
+    let containers = spec.containers.iter().map(|container| (container, false));
+    containers.chain(sidecars.map(|sidecar| (sidecar, true)))
+}

@@ -1,0 +1,239 @@
+//! The leader's side of the feed: which stream speaks for each node, and which events are new.
+
+use std::{
+    collections::{HashMap, VecDeque},
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+};
+
+use headroom_model::{NodeName, PodUid, Report};
+use headroom_proto::{Dropped, FromAgent, FromController, Hello, Refusal, Session};
+use headroom_sizing::Input;
+use tokio::sync::{mpsc, oneshot};
+use tonic::Status;
+use tracing::{info, warn};
+
+use crate::metrics::Metrics;
+
+const URGENT_BACKLOG: usize = 256;
+/// In batches, each from one node.
+const USAGE_BACKLOG: usize = 64;
+
+pub(super) type Outbox = mpsc::Sender<Result<FromController, Status>>;
+type Summaries = (NodeName, VecDeque<Report>);
+
+/// The way in to one term's leader.
+#[derive(Clone)]
+pub(crate) struct Intake {
+    pub(super) urgent: mpsc::Sender<Delivery>,
+    pub(super) usage: mpsc::Sender<Summaries>,
+}
+
+#[cfg(test)]
+impl Intake {
+    pub(crate) fn waiting(&self) -> usize {
+        URGENT_BACKLOG - self.urgent.capacity()
+    }
+}
+
+/// Later streams have greater ones.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct StreamId(u64);
+
+impl StreamId {
+    pub(super) fn next() -> Self {
+        static COUNT: AtomicU64 = AtomicU64::new(0);
+        Self(COUNT.fetch_add(1, Ordering::Relaxed))
+    }
+}
+
+pub(super) struct Delivery {
+    pub(super) node: NodeName,
+    pub(super) stream: StreamId,
+    pub(super) content: Content,
+    pub(super) taken: oneshot::Sender<()>,
+}
+
+pub(super) enum Content {
+    Opened(Hello, Link),
+    Message(FromAgent),
+    Closed,
+}
+
+/// The way back to a stream.
+pub(super) struct Link {
+    stream: StreamId,
+    outbox: Outbox,
+    end: Option<oneshot::Sender<Status>>,
+    refused_before: bool,
+}
+
+impl Link {
+    pub(super) const fn new(
+        stream: StreamId,
+        outbox: Outbox,
+        end: oneshot::Sender<Status>,
+    ) -> Self {
+        Self { stream, outbox, end: Some(end), refused_before: false }
+    }
+
+    fn end(&mut self, status: Status) {
+        if let Some(end) = self.end.take() {
+            // It fails only if the stream has ended by itself.
+            let _ = end.send(status);
+        }
+    }
+}
+
+/// Inputs from one node, and the means to tell its stream that they were stepped through.
+#[must_use]
+pub(crate) struct Received {
+    inputs: Vec<Input>,
+    taken: Option<oneshot::Sender<()>>,
+}
+
+impl Received {
+    /// Only after `step` has returned is an event acknowledged.
+    pub(crate) fn take(self, step: impl FnMut(Input)) {
+        self.inputs.into_iter().for_each(step);
+        if let Some(taken) = self.taken {
+            let _ = taken.send(());
+        }
+    }
+}
+
+/// How far an agent's process has got. It outlives the process's streams.
+struct Progress {
+    session: Session,
+    sequence: u64,
+    dropped: Dropped,
+}
+
+pub(crate) struct Agents {
+    urgent: mpsc::Receiver<Delivery>,
+    usage: mpsc::Receiver<Summaries>,
+    links: HashMap<NodeName, Link>,
+    progress: HashMap<NodeName, Progress>,
+    metrics: Arc<Metrics>,
+}
+
+impl Agents {
+    pub(crate) fn new(metrics: Arc<Metrics>) -> (Self, Intake) {
+        let (urgent_sender, urgent) = mpsc::channel(URGENT_BACKLOG);
+        let (usage_sender, usage) = mpsc::channel(USAGE_BACKLOG);
+        let agents =
+            Self { urgent, usage, links: HashMap::new(), progress: HashMap::new(), metrics };
+        (agents, Intake { urgent: urgent_sender, usage: usage_sender })
+    }
+
+    /// Summaries come only while nothing urgent waits. Safe to cancel.
+    pub(crate) async fn next(&mut self) -> Received {
+        tokio::select! {
+            biased;
+            Some(Delivery { node, stream, content, taken }) = self.urgent.recv() => {
+                self.receive(node, stream, content, taken)
+            }
+            Some((node, summaries)) = self.usage.recv() => {
+                self.metrics.feed_summaries.inc_by(summaries.len() as u64);
+                let inputs = summaries.into_iter().map(|summary| Input::Report(node.clone(), summary));
+                Received { inputs: inputs.collect(), taken: None }
+            }
+            else => std::future::pending().await,
+        }
+    }
+
+    fn receive(
+        &mut self,
+        node: NodeName,
+        stream: StreamId,
+        content: Content,
+        taken: oneshot::Sender<()>,
+    ) -> Received {
+        let current = self.links.get(&node).map(|link| link.stream);
+        let input = match content {
+            Content::Opened(hello, link) if current < Some(stream) => {
+                Some(self.open(node, &hello, link))
+            }
+            Content::Opened(_, mut link) => {
+                link.end(replaced());
+                None
+            }
+            // What a replaced stream says is not acknowledged, so the agent says it again.
+            _ if current != Some(stream) => return Received { inputs: Vec::new(), taken: None },
+            Content::Message(message) => {
+                self.read(&node, message).map(|it| Input::Report(node, it))
+            }
+            Content::Closed => self.links.remove(&node).map(|_| Input::AgentDisconnected(node)),
+        };
+        self.metrics.agents.set(self.links.len().try_into().unwrap_or(i64::MAX));
+        Received { inputs: input.into_iter().collect(), taken: Some(taken) }
+    }
+
+    fn open(&mut self, node: NodeName, hello: &Hello, link: Link) -> Input {
+        let Hello { version, session, lacks } = hello;
+        info!(%node, version, %session, ?lacks, "an agent connected");
+        if let Some(mut older) = self.links.insert(node.clone(), link) {
+            older.end(replaced());
+        }
+        if self.progress.get(&node).is_none_or(|progress| progress.session != *session) {
+            let fresh = Progress { session: *session, sequence: 0, dropped: Dropped::default() };
+            self.progress.insert(node.clone(), fresh);
+        }
+        Input::AgentConnected(node)
+    }
+
+    fn read(&mut self, node: &NodeName, message: FromAgent) -> Option<Report> {
+        let progress = self.progress.get_mut(node)?;
+        match message {
+            FromAgent::Report(report) => return Some(report),
+            FromAgent::Event { sequence, event } if sequence > progress.sequence => {
+                progress.sequence = sequence;
+                self.metrics.feed_events.add(event.evidence.harm().name());
+                return Some(Report::Event(event));
+            }
+            FromAgent::Event { .. } => _ = self.metrics.feed_duplicates.inc(),
+            FromAgent::Dropped(total) => {
+                let before = std::mem::replace(&mut progress.dropped, total);
+                let dropped = &self.metrics.feed_dropped;
+                dropped.add_many("events", total.events.saturating_sub(before.events));
+                dropped.add_many("reports", total.reports.saturating_sub(before.reports));
+            }
+            FromAgent::UnknownEvent { .. } | FromAgent::Hello(_) => {}
+        }
+        None
+    }
+
+    /// An agent that falls behind is cut off. On connecting again it is told everything afresh.
+    pub(crate) fn send(&mut self, node: &NodeName, message: FromController) {
+        if let Some(link) = self.links.get_mut(node)
+            && link.outbox.try_send(Ok(message)).is_err()
+        {
+            link.end(Status::resource_exhausted("the agent reads too slowly; connect again"));
+        }
+    }
+
+    pub(crate) fn refuse(&mut self, node: &NodeName, pod: PodUid) {
+        self.metrics.feed_refusals.add("ForeignPod");
+        if let Some(link) = self.links.get_mut(node)
+            && !std::mem::replace(&mut link.refused_before, true)
+        {
+            warn!(%node, %pod, "a node reported on a pod that runs elsewhere");
+        }
+        let reason = format!("the pod does not run on {node}");
+        self.send(node, FromController::Refusal(Refusal { pod, reason }));
+    }
+
+    /// For a node that has left the cluster.
+    pub(crate) fn forget(&mut self, node: &NodeName) {
+        self.progress.remove(node);
+        if let Some(link) = self.links.get_mut(node) {
+            link.end(Status::aborted("the node was removed from the cluster"));
+        }
+    }
+}
+
+fn replaced() -> Status {
+    Status::aborted("a newer stream from this node has replaced this one")
+}

@@ -1,0 +1,117 @@
+//! Follows owner references from each pod to its workload.
+
+use std::collections::{HashMap, HashSet};
+
+use headroom_model::Namespace;
+use headroom_sizing::{
+    Input,
+    facts::{Exemption, PodFacts, WorkloadId},
+};
+
+use crate::facts::{ObjectKey, Workload};
+
+#[derive(Default)]
+pub(crate) struct Owners {
+    /// Each with its direct owner as `workload`.
+    pods: HashMap<ObjectKey, Box<PodFacts>>,
+    workloads: HashMap<Namespace, HashMap<WorkloadId, Workload>>,
+    pods_of: HashMap<WorkloadId, HashSet<ObjectKey>>,
+}
+
+impl Owners {
+    pub(crate) fn workload(&self, id: &WorkloadId) -> Option<&Workload> {
+        self.workloads.get(&id.namespace)?.get(id)
+    }
+
+    pub(super) fn workloads_in(
+        &self,
+        namespace: &Namespace,
+    ) -> impl Iterator<Item = (&WorkloadId, &Workload)> {
+        self.workloads.get(namespace).into_iter().flatten()
+    }
+
+    /// Replaces the pod's direct owner by that one's own, if it has one. No built-in chain is longer.
+    pub(crate) fn resolve(&self, mut pod: Box<PodFacts>) -> Box<PodFacts> {
+        if let Some(top) = owner(pod.workload.as_ref().and_then(|direct| self.workload(direct))) {
+            pod.workload = Some(top.clone());
+        }
+        if is_skipped(pod.workload.as_ref().and_then(|top| self.workload(top))) {
+            pod.exempt.get_or_insert(Exemption::SkipAnnotation);
+        }
+        pod
+    }
+
+    pub(super) fn set_pod(&mut self, key: ObjectKey, pod: Option<Box<PodFacts>>) -> Vec<Input> {
+        if self.pods.get(&key) == pod.as_ref() {
+            return Vec::new();
+        }
+        let mut inputs = Vec::new();
+        if let Some(old) = self.remove_pod(&key)
+            // A new list can show another pod under the same name, with no deletion between.
+            && pod.as_ref().is_none_or(|new| new.id.uid != old.id.uid)
+        {
+            inputs.push(Input::PodGone(old.id.uid));
+        }
+        if let Some(pod) = pod {
+            if let Some(owner) = &pod.workload {
+                self.pods_of.entry(owner.clone()).or_default().insert(key.clone());
+            }
+            inputs.push(Input::Pod(self.resolve(pod.clone())));
+            self.pods.insert(key, pod);
+        }
+        inputs
+    }
+
+    fn remove_pod(&mut self, key: &ObjectKey) -> Option<Box<PodFacts>> {
+        let pod = self.pods.remove(key)?;
+        if let Some(owner) = &pod.workload
+            && let Some(siblings) = self.pods_of.get_mut(owner)
+            && siblings.remove(key)
+            && siblings.is_empty()
+        {
+            self.pods_of.remove(owner);
+        }
+        Some(pod)
+    }
+
+    /// Returns the pods whose facts this changes.
+    pub(super) fn set_workload(&mut self, id: &WorkloadId, new: Option<Workload>) -> Vec<Input> {
+        let old = self.workload(id);
+        let reskipped = is_skipped(old) != is_skipped(new.as_ref());
+        let reowned = owner(old) != owner(new.as_ref());
+
+        let neighbours = self.workloads.entry(id.namespace.clone()).or_default();
+        match new {
+            Some(new) => neighbours.insert(id.clone(), new),
+            None => neighbours.remove(id),
+        };
+        if neighbours.is_empty() {
+            self.workloads.remove(&id.namespace);
+        }
+
+        let mut affected = Vec::from_iter((reskipped || reowned).then_some(id));
+        if reskipped {
+            let neighbours = self.workloads_in(&id.namespace);
+            let below = neighbours.filter(|(_, workload)| owner(Some(workload)) == Some(id));
+            affected.extend(below.map(|(below, _)| below));
+        }
+        let keys = affected.into_iter().filter_map(|owner| self.pods_of.get(owner)).flatten();
+        let pods = keys.filter_map(|key| self.pods.get(key));
+        pods.map(|pod| Input::Pod(self.resolve(pod.clone()))).collect()
+    }
+
+    pub(super) fn replay(&self) -> impl Iterator<Item = Input> {
+        self.pods.values().map(|pod| Input::Pod(self.resolve(pod.clone())))
+    }
+}
+
+fn owner(workload: Option<&Workload>) -> Option<&WorkloadId> {
+    match workload? {
+        Workload::Owned { by } => Some(by),
+        Workload::Top { .. } => None,
+    }
+}
+
+fn is_skipped(workload: Option<&Workload>) -> bool {
+    matches!(workload, Some(Workload::Top { skipped: true, .. }))
+}

@@ -1,0 +1,223 @@
+//! Resolves each policy's layers, and picks the policy for each workload.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    sync::Arc,
+};
+
+use headroom_api::{
+    ClusterSizingDefaults, Defaults, PolicyError, Resolved, SizingDefaults, SizingPolicy, Target,
+    cluster_paused, resolve,
+};
+use headroom_model::Namespace;
+use headroom_sizing::facts::WorkloadId;
+
+use super::{Update, owners::Owners};
+use crate::facts::{self, ObjectKey, Workload};
+
+#[derive(Default)]
+pub(crate) struct Policies {
+    by_namespace: HashMap<Namespace, BTreeMap<ObjectKey, Policy>>,
+    layers: Layers,
+    winners: HashMap<WorkloadId, ObjectKey>,
+}
+
+#[derive(Default)]
+struct Layers {
+    namespaces: BTreeMap<ObjectKey, SizingDefaults>,
+    cluster: BTreeMap<Arc<str>, ClusterSizingDefaults>,
+}
+
+pub(crate) struct Policy {
+    pub(crate) object: SizingPolicy,
+    target: Option<Target>,
+    outcome: Result<Resolved, PolicyError>,
+    /// What stays in force while `outcome` is an error, so that changes on trial are still watched.
+    last_good: Option<Resolved>,
+    /// Those that its target covers, whichever policy wins them.
+    pub(crate) matched: BTreeSet<WorkloadId>,
+}
+
+impl Policy {
+    pub(crate) const fn outcome(&self) -> Result<&Resolved, &PolicyError> {
+        self.outcome.as_ref()
+    }
+
+    fn in_force(&self) -> Option<&Resolved> {
+        self.outcome().ok().or(self.last_good.as_ref())
+    }
+
+    fn covers(&self, id: &WorkloadId, workload: Option<&Workload>) -> bool {
+        let Some(Workload::Top { labels, .. }) = workload else { return false };
+        self.target.as_ref().is_some_and(|target| target.covers(id, labels))
+    }
+}
+
+impl Layers {
+    fn resolve(
+        &self,
+        namespace: &Namespace,
+        policy: &SizingPolicy,
+    ) -> Result<Resolved, PolicyError> {
+        let first = ObjectKey { namespace: namespace.clone(), name: "".into() };
+        let local =
+            self.namespaces.range(first..).take_while(|(key, _)| key.namespace == *namespace);
+        resolve(policy, Defaults::choose(local.map(|(_, it)| it), self.cluster.values()))
+    }
+}
+
+impl Policies {
+    pub(crate) fn get(&self, key: &ObjectKey) -> Option<&Policy> {
+        self.by_namespace.get(&key.namespace)?.get(key)
+    }
+
+    pub(crate) fn winner(&self, id: &WorkloadId) -> Option<&ObjectKey> {
+        self.winners.get(id)
+    }
+
+    pub(super) fn in_force(&self, id: &WorkloadId) -> Option<(&ObjectKey, &Resolved)> {
+        let key = self.winner(id)?;
+        Some((key, self.get(key)?.in_force()?))
+    }
+
+    pub(super) fn is_cluster_paused(&self) -> bool {
+        cluster_paused(self.layers.cluster.values())
+    }
+
+    /// Takes in a version that differs only in its status or metadata.
+    pub(crate) fn refresh(&mut self, object: SizingPolicy) {
+        let key = ObjectKey::of(&object);
+        let known = self.by_namespace.get_mut(&key.namespace).and_then(|all| all.get_mut(&key));
+        if let Some(known) = known
+            && has_same_spec(&known.object, &object)
+            && facts::version(&object) > facts::version(&known.object)
+        {
+            known.object = object;
+        }
+    }
+
+    pub(super) fn set(
+        &mut self,
+        key: ObjectKey,
+        object: Option<Box<SizingPolicy>>,
+        owners: &Owners,
+    ) -> Vec<Update> {
+        let object = match (object, self.get(&key)) {
+            (Some(new), Some(known)) if has_same_spec(&known.object, &new) => {
+                self.refresh(*new);
+                return Vec::new();
+            }
+            (object, _) => object,
+        };
+        let neighbours = self.by_namespace.entry(key.namespace.clone()).or_default();
+        let old = neighbours.remove(&key);
+        let mut affected = old.as_ref().map(|old| old.matched.clone()).unwrap_or_default();
+        if let Some(object) = object {
+            let old = old.filter(|old| old.object.metadata.uid == object.metadata.uid);
+            let mut policy = Policy {
+                target: object.target().ok(),
+                outcome: self.layers.resolve(&key.namespace, &object),
+                last_good: old.and_then(|old| old.outcome.ok().or(old.last_good)).map(paused),
+                matched: BTreeSet::new(),
+                object: *object,
+            };
+            let workloads = owners.workloads_in(&key.namespace);
+            let covered = workloads.filter(|&(id, workload)| policy.covers(id, Some(workload)));
+            policy.matched = covered.map(|(id, _)| id.clone()).collect();
+            affected.extend(policy.matched.iter().cloned());
+            neighbours.insert(key.clone(), policy);
+        } else if neighbours.is_empty() {
+            self.by_namespace.remove(&key.namespace);
+        }
+        let elected = affected.iter().flat_map(|id| self.elect(id));
+        elected.chain([Update::PolicyStatus(key)]).collect()
+    }
+
+    /// For a workload that appeared, changed or went.
+    pub(super) fn match_workload(
+        &mut self,
+        id: &WorkloadId,
+        workload: Option<&Workload>,
+    ) -> Vec<Update> {
+        let mut updates = Vec::new();
+        for (key, policy) in self.by_namespace.get_mut(&id.namespace).into_iter().flatten() {
+            if policy.covers(id, workload) {
+                policy.matched.insert(id.clone());
+            } else if policy.matched.remove(id) {
+                updates.push(Update::PolicyStatus(key.clone()));
+            }
+        }
+        updates.extend(self.elect(id));
+        updates
+    }
+
+    fn elect(&mut self, id: &WorkloadId) -> Vec<Update> {
+        let policies = self.by_namespace.get(&id.namespace).into_iter().flatten();
+        let rivals: Vec<_> = policies.filter(|(_, policy)| policy.matched.contains(id)).collect();
+        let winner = rivals.iter().min_by_key(|(_, policy)| policy.object.precedence());
+        let before = match winner {
+            Some(&(key, _)) => self.winners.insert(id.clone(), key.clone()),
+            None => self.winners.remove(id),
+        };
+        let covered = (before.is_some() || winner.is_some()).then(|| Update::Coverage(id.clone()));
+        let statuses = rivals.iter().map(|&(key, _)| Update::PolicyStatus(key.clone()));
+        covered.into_iter().chain(statuses).collect()
+    }
+
+    pub(super) fn set_defaults(
+        &mut self,
+        key: ObjectKey,
+        new: Option<Box<SizingDefaults>>,
+    ) -> Vec<Update> {
+        let namespace = key.namespace.clone();
+        match new {
+            Some(new) => self.layers.namespaces.insert(key, *new),
+            None => self.layers.namespaces.remove(&key),
+        };
+        resolve_again(&self.layers, self.by_namespace.get_mut(&namespace))
+    }
+
+    pub(super) fn set_cluster_defaults(
+        &mut self,
+        name: Arc<str>,
+        new: Option<Box<ClusterSizingDefaults>>,
+    ) -> Vec<Update> {
+        match new {
+            Some(new) => self.layers.cluster.insert(name, *new),
+            None => self.layers.cluster.remove(&name),
+        };
+        resolve_again(&self.layers, self.by_namespace.values_mut())
+    }
+
+    pub(super) fn replay(&self) -> impl Iterator<Item = Update> {
+        let policies = self.by_namespace.values().flat_map(BTreeMap::keys);
+        let covered = self.winners.keys().cloned().map(Update::Coverage);
+        covered.chain(policies.cloned().map(Update::PolicyStatus))
+    }
+}
+
+fn resolve_again<'a>(
+    layers: &Layers,
+    namespaces: impl IntoIterator<Item = &'a mut BTreeMap<ObjectKey, Policy>>,
+) -> Vec<Update> {
+    let mut updates = Vec::new();
+    for (key, policy) in namespaces.into_iter().flatten() {
+        let outcome = layers.resolve(&key.namespace, &policy.object);
+        if let Ok(good) = std::mem::replace(&mut policy.outcome, outcome) {
+            policy.last_good = Some(good);
+        }
+        updates.extend(policy.matched.iter().cloned().map(Update::Coverage));
+        updates.push(Update::PolicyStatus(key.clone()));
+    }
+    updates
+}
+
+fn has_same_spec(a: &SizingPolicy, b: &SizingPolicy) -> bool {
+    (&a.metadata.uid, a.metadata.generation) == (&b.metadata.uid, b.metadata.generation)
+}
+
+/// An edit that does not resolve may have been meant to stop Headroom, so only reverts go on.
+const fn paused(mut resolved: Resolved) -> Resolved {
+    resolved.settings.paused = true;
+    resolved
+}

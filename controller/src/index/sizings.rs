@@ -1,0 +1,64 @@
+//! The `WorkloadSizing` objects, as the API server last showed them.
+
+use std::collections::HashMap;
+
+use headroom_api::WorkloadSizing;
+use headroom_model::Timestamp;
+use headroom_sizing::{Input, facts::WorkloadId};
+
+use super::Update;
+use crate::{
+    clock::from_api_time,
+    facts::{self, ObjectKey},
+};
+
+pub(crate) struct Sizing {
+    pub(crate) object: WorkloadSizing,
+    /// When anyone last changed it.
+    pub(crate) written: Timestamp,
+}
+
+impl From<WorkloadSizing> for Sizing {
+    fn from(mut object: WorkloadSizing) -> Self {
+        let writers = object.metadata.managed_fields.take().into_iter().flatten();
+        let created = object.metadata.creation_timestamp.clone();
+        let times = writers.filter_map(|writer| writer.time).chain(created);
+        Self { written: times.map(|time| from_api_time(time.0)).max().unwrap_or_default(), object }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Sizings(HashMap<ObjectKey, Box<Sizing>>);
+
+impl Sizings {
+    pub(crate) fn key(id: &WorkloadId) -> ObjectKey {
+        ObjectKey { namespace: id.namespace.clone(), name: WorkloadSizing::name_for(id).into() }
+    }
+
+    pub(crate) fn get(&self, id: &WorkloadId) -> Option<&Sizing> {
+        self.0.get(&Self::key(id)).map(AsRef::as_ref)
+    }
+
+    /// Leaves out any object that someone made under a name that is not its workload's.
+    pub(crate) fn workloads(&self) -> impl Iterator<Item = (WorkloadId, &Sizing)> {
+        self.0.values().filter_map(|sizing| Some((sizing.object.workload()?, &**sizing)))
+    }
+
+    /// Both the watch and the answers to our own writes come here, so the newest version wins.
+    pub(crate) fn set(&mut self, key: ObjectKey, new: Option<Box<Sizing>>) -> Option<Update> {
+        let Some(new) = new else {
+            return self.0.remove(&key)?.object.workload().map(Update::SizingStatus);
+        };
+        let old = self.0.get(&key).map(|old| &old.object);
+        let same = old.filter(|old| old.metadata.uid == new.object.metadata.uid);
+        if same.is_some_and(|old| facts::version(old) >= facts::version(&new.object)) {
+            return None;
+        }
+        let approved = old.and_then(WorkloadSizing::promotion);
+        let change = new.object.promotion().filter(|&change| Some(change) != approved);
+        let promoted =
+            change.and_then(|change| Some(Input::Promote(new.object.workload()?, change)));
+        self.0.insert(key, new);
+        promoted.map(Update::Input)
+    }
+}

@@ -1,0 +1,198 @@
+use headroom_api::WorkloadSizing;
+use headroom_sizing::{
+    facts::{Exemption, WorkloadKind},
+    settings::Mode,
+};
+use k8s_openapi::api::{
+    apps::v1::{Deployment, ReplicaSet},
+    batch::v1::{CronJob, Job},
+};
+use serde::de::DeserializeOwned;
+
+use super::*;
+use crate::facts::{self, WorkloadObject, yaml};
+
+fn key(name: &str) -> ObjectKey {
+    ObjectKey { namespace: "shop".into(), name: name.into() }
+}
+
+fn api() -> WorkloadId {
+    key("api").workload(WorkloadKind::Deployment)
+}
+
+fn owned_by(version: &str, kind: &str, name: &str) -> String {
+    format!(
+        "ownerReferences: [{{apiVersion: {version}, kind: {kind}, name: {name}, uid: o, controller: true}}]"
+    )
+}
+
+fn workload<K: WorkloadObject + DeserializeOwned>(name: &str, metadata: &str) -> Change {
+    let object: K = yaml(&format!("metadata: {{name: {name}, namespace: shop, {metadata}}}"));
+    Change::Workload(key(name).workload(K::KIND), Some(facts::workload(&object).into()))
+}
+
+fn pod(uid: &str, owner: &str) -> Change {
+    let metadata = format!("{{name: p, namespace: shop, uid: {uid}, {owner}}}");
+    let pod = yaml(&format!("{{metadata: {metadata}, spec: {{nodeName: worker}}}}"));
+    Change::Pod(key("p"), facts::pod(&pod, "headroom-system").map(Box::new))
+}
+
+fn policy(name: &str, generation: u32, spec: &str) -> Change {
+    let metadata = format!("{{name: {name}, namespace: shop, generation: {generation}}}");
+    Change::Policy(key(name), Some(yaml(&format!("{{metadata: {metadata}, spec: {{{spec}}}}}"))))
+}
+
+const BY_NAME: &str = "targetRef: {kind: Deployment, name: api}";
+const BY_LABEL: &str = "targetRef: {kind: Deployment, selector: {matchLabels: {tier: web}}}";
+
+fn with_api() -> Index {
+    let mut index = Index::new(34);
+    index.apply(workload::<Deployment>("api", "labels: {tier: web}"));
+    index
+}
+
+fn last_pod(updates: impl IntoIterator<Item = Update>) -> PodFacts {
+    let pods = updates.into_iter().filter_map(|update| match update {
+        Update::Input(Input::Pod(pod)) => Some(*pod),
+        _ => None,
+    });
+    pods.last().unwrap()
+}
+
+fn winner(index: &Index) -> Option<&str> {
+    index.coverage(&api()).map(|coverage| &*coverage.policy.name)
+}
+
+#[test]
+fn a_pod_finds_its_skipped_deployment_in_whatever_order_objects_arrive() {
+    let objects = |n| match n {
+        0 => pod("u1", &owned_by("apps/v1", "ReplicaSet", "api-7d")),
+        1 => workload::<ReplicaSet>("api-7d", &owned_by("apps/v1", "Deployment", "api")),
+        _ => workload::<Deployment>("api", "annotations: {headroom.dev/skip: 'true'}"),
+    };
+    for order in [[0, 1, 2], [0, 2, 1], [1, 0, 2], [1, 2, 0], [2, 0, 1], [2, 1, 0]] {
+        let mut index = Index::new(34);
+        let told = last_pod(order.into_iter().flat_map(|n| index.apply(objects(n))));
+        assert_eq!(told.workload, Some(api()), "{order:?}");
+        assert_eq!(told.exempt, Some(Exemption::SkipAnnotation), "{order:?}");
+        assert_eq!(last_pod(index.replay()), told, "a new leader hears the same");
+        assert_eq!(last_pod(index.apply(workload::<Deployment>("api", ""))).exempt, None);
+    }
+}
+
+#[test]
+fn a_cron_jobs_pod_belongs_to_the_cron_job_and_its_job_cannot_be_targeted() {
+    let mut index = Index::new(34);
+    index.apply(workload::<CronJob>("report", ""));
+    index.apply(workload::<Job>("report-29", &owned_by("batch/v1", "CronJob", "report")));
+    index.apply(policy("job", 1, "targetRef: {kind: Job, name: report-29}"));
+    let told = last_pod(index.apply(pod("u1", &owned_by("batch/v1", "Job", "report-29"))));
+    assert_eq!(told.workload, Some(key("report").workload(WorkloadKind::CronJob)));
+    assert!(index.coverage(&key("report-29").workload(WorkloadKind::Job)).is_none());
+}
+
+#[test]
+fn another_pod_under_the_same_name_ends_the_first() {
+    let mut index = Index::new(34);
+    index.apply(pod("u1", ""));
+    let updates = index.apply(pod("u2", ""));
+    assert!(matches!(&updates[0], Update::Input(Input::PodGone(uid)) if uid.as_str() == "u1"));
+    assert_eq!(last_pod(updates).id.uid.as_str(), "u2");
+}
+
+#[test]
+fn weight_then_name_picks_the_policy_and_the_next_takes_over_when_it_goes() {
+    let mut index = with_api();
+    index.apply(policy("b", 1, BY_NAME));
+    index.apply(policy("a", 1, BY_LABEL));
+    assert_eq!(winner(&index), Some("a"));
+    let updates = index.apply(policy("c", 1, &format!("{BY_NAME}, weight: 900")));
+    assert_eq!(winner(&index), Some("c"));
+    let loser_is_told =
+        |update: &Update| matches!(update, Update::PolicyStatus(it) if *it == key("a"));
+    assert!(updates.iter().any(loser_is_told));
+
+    index.apply(Change::Policy(key("c"), None));
+    assert_eq!(winner(&index), Some("a"));
+    index.apply(workload::<Deployment>("api", "labels: {tier: batch}"));
+    assert_eq!(winner(&index), Some("b"));
+    let updates = index.apply(Change::Workload(api(), None));
+    assert_eq!(winner(&index), None);
+    assert!(updates.iter().any(|update| matches!(update, Update::Coverage(id) if *id == api())));
+}
+
+#[test]
+fn a_policy_that_cannot_be_read_says_so_and_disturbs_no_other() {
+    let mut index = with_api();
+    index.apply(policy("a", 1, &format!("{BY_NAME}, cpu: {{minAllowed: plenty}}")));
+    index.apply(policy("b", 1, BY_NAME));
+    let error = index.policies.get(&key("a")).unwrap().outcome().unwrap_err();
+    assert!(error.to_string().contains("plenty"), "{error}");
+    assert_eq!(winner(&index), Some("b"));
+}
+
+#[test]
+fn after_an_edit_that_does_not_resolve_only_reverts_go_on() {
+    let mut index = with_api();
+    let state = |index: &Index| {
+        let settings = &index.coverage(&api()).unwrap().resolved.settings;
+        (settings.mode, settings.paused)
+    };
+    let auto = format!("{BY_NAME}, updateStrategy: {{type: Auto}}");
+    index.apply(policy("a", 1, &auto));
+    index.apply(policy("a", 2, &format!("{BY_NAME}, cpu: {{minAllowed: 2m, maxAllowed: 1m}}")));
+    assert_eq!(state(&index), (Mode::Auto, true));
+    index.apply(policy("a", 3, &auto));
+    assert_eq!(state(&index), (Mode::Auto, false));
+}
+
+#[test]
+fn defaults_reach_the_policies_of_their_own_namespace_only() {
+    let mut index = with_api();
+    index.apply(policy("a", 1, BY_NAME));
+    let mut mode_with_defaults_in = |namespace: &str| {
+        let key = ObjectKey { namespace: namespace.into(), name: "team".into() };
+        let defaults = yaml("{metadata: {name: team}, spec: {updateStrategy: {type: Auto}}}");
+        index.apply(Change::Defaults(key, Some(defaults)));
+        index.coverage(&api()).unwrap().resolved.settings.mode
+    };
+    assert_eq!(mode_with_defaults_in("shop-2"), Mode::Recommend);
+    assert_eq!(mode_with_defaults_in("shop"), Mode::Auto);
+}
+
+fn sizing(version: u32, annotations: &str) -> Change {
+    let mut object = WorkloadSizing::for_workload(&api(), "a");
+    object.metadata.resource_version = Some(version.to_string());
+    object.metadata.annotations = Some(yaml(&format!("{{{annotations}}}")));
+    Change::Sizing(Sizings::key(&api()), Some(Box::new(object.into())))
+}
+
+#[test]
+fn a_promotion_is_passed_on_once() {
+    let mut index = with_api();
+    let approved = "headroom.dev/promote: '1800000000000'";
+    let updates = index.apply(sizing(5, approved));
+    assert!(matches!(&updates[..], [Update::Input(Input::Promote(id, _))] if *id == api()));
+    assert!(index.apply(sizing(4, "")).is_empty());
+    assert!(index.apply(sizing(6, approved)).is_empty());
+}
+
+#[test]
+fn objects_whose_facts_are_unchanged_cause_no_work() {
+    let changes = || {
+        [
+            Change::Node("worker".into(), Some(NodeFacts::default())),
+            Change::Namespace("shop".into(), Some(NamespaceFacts::default())),
+            workload::<Deployment>("api", ""),
+            pod("u1", ""),
+            policy("a", 1, BY_NAME),
+        ]
+    };
+    let mut index = Index::new(34);
+    assert_eq!(
+        changes().map(|change| index.apply(change).is_empty()),
+        [false, false, true, false, false]
+    );
+    assert_eq!(changes().map(|change| index.apply(change).is_empty()), [true; 5]);
+    assert!(index.apply(sizing(1, "")).is_empty());
+}

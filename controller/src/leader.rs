@@ -1,0 +1,173 @@
+//! The one task that owns the state machine, for one term.
+
+use std::{collections::HashMap, pin::pin, sync::Arc, time::Duration};
+
+use headroom_proto::FromController;
+use headroom_sizing::{Cluster, Effect, Input, facts::WorkloadId, step};
+use kube::Client;
+use tracing::warn;
+
+use crate::{
+    Options,
+    clock::Clock,
+    feed::{Agents, Intake},
+    index::{Index, Update},
+    lease::Fence,
+    metrics::{Metrics, Share},
+    watch::Watches,
+    write::{Events, PodWriter, Statuses, Writer},
+};
+
+/// Well inside the 30 seconds that the kubelet allows by default.
+const SHUTDOWN_DEADLINE: Duration = Duration::from_secs(15);
+
+/// What stays the same from term to term.
+pub(crate) struct Surroundings {
+    pub(crate) client: Client,
+    pub(crate) options: Options,
+    pub(crate) metrics: Arc<Metrics>,
+    pub(crate) clock: Clock,
+}
+
+pub(crate) struct Leader<'a> {
+    cluster: Cluster,
+    index: &'a mut Index,
+    /// What the state machine has been told to manage.
+    managed: HashMap<WorkloadId, Share>,
+    agents: Agents,
+    pods: PodWriter,
+    events: Events,
+    statuses: Statuses,
+    metrics: &'a Metrics,
+    clock: Clock,
+}
+
+impl<'a> Leader<'a> {
+    pub(crate) fn take_over(
+        around: &'a Surroundings,
+        index: &'a mut Index,
+        fence: &Fence,
+    ) -> (Self, Intake) {
+        let Surroundings { client, options, metrics, clock } = around;
+        let writer =
+            Writer { client: client.clone(), fence: fence.clone(), metrics: metrics.clone() };
+        let (agents, intake) = Agents::new(metrics.clone());
+        let replay = index.replay();
+        let mut leader = Self {
+            cluster: Cluster::default(),
+            index,
+            managed: HashMap::new(),
+            agents,
+            pods: PodWriter::new(writer.clone(), &options.namespace),
+            events: Events::start(writer.clone(), &options.pod_name),
+            statuses: Statuses::new(writer, *clock),
+            metrics,
+            clock: *clock,
+        };
+        leader.follow(replay);
+        (leader, intake)
+    }
+
+    /// Returns after `stop`, once what can be saved has been.
+    pub(crate) async fn run(mut self, watches: &mut Watches, stop: impl Future<Output = ()>) {
+        let mut stop = pin!(stop);
+        loop {
+            // Branches are tried in random order, so none can starve another.
+            tokio::select! {
+                received = self.agents.next() => received.take(|input| self.step(input)),
+                Some(change) = watches.next() => {
+                    let updates = self.index.apply(change);
+                    self.follow(updates);
+                }
+                Some(written) = self.pods.next() => self.step(written.into_input(self.index)),
+                update = self.statuses.advance(self.index) => self.follow(update),
+                () = self.clock.sleep_until(self.cluster.next_wake()) => self.step(Input::Wake),
+                () = &mut stop => break,
+            }
+        }
+        if tokio::time::timeout(SHUTDOWN_DEADLINE, self.shut_down()).await.is_err() {
+            warn!("not everything could be saved in time; the next leader has older history");
+        }
+    }
+
+    async fn shut_down(mut self) {
+        self.pods.close();
+        while let Some(written) = self.pods.next().await {
+            self.step(written.into_input(self.index));
+        }
+        self.step(Input::Shutdown);
+        tokio::join!(self.statuses.flush(self.index), self.events.flush());
+    }
+
+    fn follow(&mut self, updates: impl IntoIterator<Item = Update>) {
+        for update in updates {
+            match update {
+                Update::Input(input) => self.step(input),
+                Update::Coverage(id) => self.reconsider(id),
+                Update::PolicyStatus(key) => self.statuses.review_policy(key),
+                Update::SizingStatus(id) => self.statuses.review_sizing(id),
+            }
+        }
+    }
+
+    /// Manages or releases a workload, as the index now says.
+    fn reconsider(&mut self, id: WorkloadId) {
+        if let Some(coverage) = self.index.coverage(&id) {
+            let is_new = !self.managed.contains_key(&id);
+            let sizing = is_new.then(|| self.statuses.latest(&id, self.index)).flatten();
+            let manage = Input::Manage {
+                id: id.clone(),
+                facts: coverage.facts.clone(),
+                settings: Arc::new(coverage.resolved.settings.clone()),
+                stored: sizing.as_ref().map(|sizing| Box::new(sizing.stored())),
+            };
+            self.managed.entry(id.clone()).or_default();
+            self.step(manage);
+            if let Some(change) = sizing.and_then(|sizing| sizing.promotion()) {
+                self.step(Input::Promote(id.clone(), change));
+            }
+        } else if let Some(share) = self.managed.remove(&id) {
+            self.metrics.replace_share(share, Share::default());
+            self.step(Input::Release(id.clone()));
+        }
+        self.metrics.workloads.set(self.managed.len().try_into().unwrap_or(i64::MAX));
+        self.statuses.review_sizing(id);
+    }
+
+    fn step(&mut self, input: Input) {
+        if let Input::NodeGone(node) = &input {
+            self.agents.forget(node);
+        }
+        self.metrics.steps.add(match input {
+            Input::Report(..) | Input::AgentConnected(_) | Input::AgentDisconnected(_) => "feed",
+            Input::Written(..) => "write",
+            Input::Wake => "wake",
+            _ => "cluster",
+        });
+        for effect in step(&mut self.cluster, input, self.clock.now()) {
+            self.perform(effect);
+        }
+    }
+
+    /// Never waits: each effect is queued, and its result comes back as an input.
+    fn perform(&mut self, effect: Effect) {
+        match effect {
+            Effect::Write(write) => self.pods.start(*write),
+            Effect::Notify(notice) => {
+                self.metrics.count_notice(&notice);
+                self.events.announce(&notice);
+            }
+            Effect::Publish(status) => {
+                if let Some(share) = self.managed.get_mut(&status.id) {
+                    let old = std::mem::replace(share, Share::from(&*status));
+                    self.metrics.replace_share(old, *share);
+                }
+                self.statuses.publish(*status, self.index);
+            }
+            Effect::Direct(node, directive) => {
+                self.agents.send(&node, FromController::Directive(directive));
+            }
+            Effect::Refuse(node, pod) => self.agents.refuse(&node, pod),
+        }
+    }
+}

@@ -1,0 +1,15 @@
+//! The names that the controller shares with the chart.
+
+/// The controller's ServiceAccount, its Lease, and its name in Events and managed fields.
+pub(crate) const CONTROLLER: &str = "headroom-controller";
+pub(crate) const AGENT_ACCOUNT: &str = "headroom-agent";
+/// Both the Secret and the ConfigMap.
+pub(crate) const AUTHORITY: &str = "headroom-ca";
+/// Both the Service and its EndpointSlice.
+pub(crate) const FEED: &str = "headroom-feed";
+pub(crate) const FEED_PORT: &str = "feed";
+pub(crate) const FEED_AUDIENCE: &str = "headroom.dev/feed";
+
+pub(crate) fn feed_host(namespace: &str) -> String {
+    format!("{FEED}.{namespace}.svc")
+}

@@ -1,0 +1,47 @@
+//! The command line.
+
+use std::net::{IpAddr, SocketAddr};
+
+/// Resizes and reverts pods in place.
+///
+/// It finds the cluster as kubectl does: by KUBECONFIG, ~/.kube/config or the pod's service account.
+#[derive(Clone, Debug, clap::Parser)]
+#[command(name = "headroom-controller", version)]
+pub struct Options {
+    /// The namespace that Headroom is installed in
+    #[arg(long, default_value = "headroom-system")]
+    pub namespace: String,
+    /// This replica's name in the Lease; no two replicas may share one
+    #[arg(long)]
+    pub pod_name: String,
+    /// The address at which agents reach this replica while it leads
+    #[arg(long)]
+    pub pod_ip: IpAddr,
+    /// Where to serve the agents' feed
+    #[arg(long, default_value = "0.0.0.0:7443")]
+    pub feed_address: SocketAddr,
+    /// Where to serve /healthz, /readyz and /metrics
+    #[arg(long, default_value = "0.0.0.0:7081")]
+    pub health_address: SocketAddr,
+    /// How to write log lines
+    #[arg(long, value_enum, default_value_t)]
+    pub log_format: LogFormat,
+}
+
+#[derive(Clone, Copy, Debug, Default, clap::ValueEnum)]
+pub enum LogFormat {
+    #[default]
+    Json,
+    Text,
+}
+
+impl LogFormat {
+    /// Sends this process's log to standard error.
+    pub fn install(self) {
+        let log = tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false);
+        match self {
+            Self::Json => log.json().flatten_event(true).init(),
+            Self::Text => log.init(),
+        }
+    }
+}

@@ -1,0 +1,195 @@
+//! One controller process: what it always runs, and its turns as standby and leader.
+
+use std::{io, net::SocketAddr, pin::pin, sync::Arc};
+
+use kube::{Api, Client, Config};
+use tokio::{
+    net::TcpListener,
+    signal::unix::{SignalKind, signal},
+    sync::watch,
+    task::JoinSet,
+};
+use tracing::{error, info};
+
+use crate::{
+    CallError, Options,
+    clock::Clock,
+    feed::{self, Intake, Reviewer},
+    health::Health,
+    index::Index,
+    leader::{Leader, Surroundings},
+    lease::{Election, Term},
+    tls::{self, Keeper},
+    version,
+    watch::Watches,
+};
+
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error("cannot find a cluster ({0}); run in a pod, or set KUBECONFIG")]
+    NoCluster(Box<kube::config::InferConfigError>),
+    #[error("cannot make a client for the cluster: {0}")]
+    Client(Box<kube::Error>),
+    #[error("cannot ask the cluster for its version: {0}")]
+    Version(#[from] CallError),
+    #[error(
+        "the cluster runs Kubernetes {0}, and resizing pods in place needs 1.{oldest} or later; upgrade it first",
+        oldest = version::OLDEST_MINOR
+    )]
+    TooOld(String),
+    #[error("cannot listen on {address} ({cause}); choose another with {flag}")]
+    Listen { flag: &'static str, address: SocketAddr, cause: io::Error },
+    #[error("cannot set up TLS: {0}")]
+    Tls(#[from] rustls::Error),
+    #[error("cannot handle signals: {0}")]
+    Signals(io::Error),
+}
+
+/// Runs a replica against the ambient cluster until SIGTERM or SIGINT.
+pub async fn run_until_signal(options: Options) -> Result<(), StartError> {
+    let mut terminate = signal(SignalKind::terminate()).map_err(StartError::Signals)?;
+    let mut interrupt = signal(SignalKind::interrupt()).map_err(StartError::Signals)?;
+    let config = Config::infer().await.map_err(|error| StartError::NoCluster(error.into()))?;
+    let stop = async {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    };
+    Replica::start(config, options).await?.run(stop).await;
+    Ok(())
+}
+
+/// Dropping it stops everything at once, as a crash would.
+pub struct Replica {
+    around: Surroundings,
+    health: Arc<Health>,
+    feed_address: SocketAddr,
+    health_address: SocketAddr,
+    /// Open while this replica leads.
+    intake: watch::Sender<Option<Intake>>,
+    watches: Watches,
+    index: Index,
+    _services: JoinSet<()>,
+}
+
+impl Replica {
+    /// Checks the cluster's version, and starts to listen and to watch.
+    pub async fn start(mut config: Config, options: Options) -> Result<Self, StartError> {
+        // The client's own retries would send a write again after its precondition had gone stale.
+        config.default_retry = false;
+        let client = Client::try_from(config).map_err(|error| StartError::Client(error.into()))?;
+        let minor_version = version::of_server(&client).await?;
+        let (feed_socket, feed_address) = listen("--feed-address", options.feed_address).await?;
+        let (health_socket, health_address) =
+            listen("--health-address", options.health_address).await?;
+
+        let namespace = &options.namespace;
+        let health = Arc::new(Health::default());
+        let (certificate, metrics) = (health.certificate.clone(), health.metrics.clone());
+        let (intake, leading) = watch::channel(None);
+        let reviewer = Reviewer::new(client.clone(), namespace);
+        let door = feed::Door { reviewer, leading, metrics: metrics.clone() };
+
+        let mut services = JoinSet::new();
+        services.spawn(feed::serve(tls::accept(feed_socket, certificate.clone())?, door));
+        services.spawn(Keeper::new(client.clone(), namespace, certificate).run());
+        let probes = axum::serve(health_socket, health.clone().routes());
+        services.spawn(async {
+            if let Err(error) = probes.await {
+                error!(%error, "the health port has stopped");
+            }
+        });
+        info!(%feed_address, %health_address, version = env!("CARGO_PKG_VERSION"), "started");
+
+        Ok(Self {
+            watches: Watches::start(&client, namespace, &metrics),
+            index: Index::new(minor_version),
+            around: Surroundings { client, options, metrics, clock: Clock::start() },
+            health,
+            feed_address,
+            health_address,
+            intake,
+            _services: services,
+        })
+    }
+
+    pub const fn feed_address(&self) -> SocketAddr {
+        self.feed_address
+    }
+
+    pub const fn health_address(&self) -> SocketAddr {
+        self.health_address
+    }
+
+    /// Stands by and leads in turn until `stop` completes, then saves its state and resigns.
+    pub async fn run(mut self, stop: impl Future<Output = ()>) {
+        let mut stop = pin!(stop);
+        loop {
+            let term = tokio::select! {
+                term = self.stand_by() => term,
+                () = &mut stop => return,
+            };
+            let stopped = self.lead(&term, &mut stop).await;
+            self.intake.send_replace(None);
+            self.health.metrics.clear_leadership();
+            if stopped {
+                return term.resign().await;
+            }
+        }
+    }
+
+    /// Keeps the index current. It stands for election only with a whole one, ready to act.
+    async fn stand_by(&mut self) -> Term {
+        while !self.watches.is_listed() {
+            if let Some(change) = self.watches.next().await {
+                self.index.apply(change);
+            }
+        }
+        self.health.mark_listed();
+        info!("standing by");
+        let Surroundings { client, options, .. } = &self.around;
+        let election = Election::new(client.clone(), &options.namespace, &options.pod_name);
+        let mut won = pin!(election.win());
+        loop {
+            tokio::select! {
+                term = &mut won => return term,
+                change = self.watches.next() => drop(change.map(|change| self.index.apply(change))),
+            }
+        }
+    }
+
+    /// Returns whether it was `stop`, and not the loss of the lease, that ended the term.
+    async fn lead(&mut self, term: &Term, stop: impl Future<Output = ()>) -> bool {
+        info!("leading");
+        self.health.metrics.leader.set(1);
+        // In a task of its own, so that a long step cannot make a renewal late.
+        let mut holding = JoinSet::new();
+        holding.spawn(term.clone().hold());
+
+        let Surroundings { client, options, .. } = &self.around;
+        let slices = Api::namespaced(client.clone(), &options.namespace);
+        let address = SocketAddr::new(options.pod_ip, self.feed_address.port());
+        let leading = async {
+            let (leader, intake) = Leader::take_over(&self.around, &mut self.index, &term.fence);
+            self.intake.send_replace(Some(intake));
+            leader.run(&mut self.watches, stop).await;
+        };
+        tokio::select! {
+            biased;
+            _ = holding.join_next() => false,
+            () = leading => true,
+            never = feed::advertise(&slices, address, &term.fence) => match never {},
+        }
+    }
+}
+
+async fn listen(
+    flag: &'static str,
+    address: SocketAddr,
+) -> Result<(TcpListener, SocketAddr), StartError> {
+    let failed = |cause| StartError::Listen { flag, address, cause };
+    let listener = TcpListener::bind(address).await.map_err(failed)?;
+    let bound = listener.local_addr().map_err(failed)?;
+    Ok((listener, bound))
+}

@@ -1,0 +1,82 @@
+//! The agent's end of a stream, with each message in the test's hands.
+
+use std::{net::SocketAddr, time::Duration};
+
+use headroom_model::{
+    Enforced, Event, Evidence, Limit, Limits, Millicores, Phase, PodUid, QuotaLevel, Ratio,
+};
+use headroom_proto::{FromAgent, FromController, Hello, Incoming, Session};
+use tokio::sync::mpsc;
+use tokio_stream::wrappers::UnboundedReceiverStream;
+use tonic::{
+    Status,
+    transport::{Certificate, Channel, ClientTlsConfig},
+};
+
+use super::soon;
+
+pub(super) struct Server {
+    pub(super) address: SocketAddr,
+    pub(super) namespace: String,
+    pub(super) bundle: String,
+}
+
+#[derive(Debug)]
+pub(super) struct Client {
+    outgoing: mpsc::UnboundedSender<FromAgent>,
+    incoming: Incoming<FromController>,
+}
+
+impl Server {
+    pub(super) async fn channel(&self) -> Result<Channel, tonic::transport::Error> {
+        let tls = ClientTlsConfig::new()
+            .ca_certificate(Certificate::from_pem(&self.bundle))
+            .domain_name(crate::names::feed_host(&self.namespace));
+        let endpoint = Channel::from_shared(format!("https://{}", self.address)).unwrap();
+        endpoint.tls_config(tls)?.connect().await
+    }
+
+    pub(super) async fn open(&self, token: &str, session: u64) -> Result<Client, Status> {
+        let channel = self.channel().await.map_err(|error| Status::from_error(error.into()))?;
+        let (outgoing, queued) = mpsc::unbounded_channel();
+        let hello = Hello { version: "test".into(), session: Session(session), lacks: Vec::new() };
+        outgoing.send(FromAgent::Hello(hello)).unwrap();
+        let queued = UnboundedReceiverStream::new(queued);
+        Ok(Client { outgoing, incoming: headroom_proto::open(channel, token, queued).await? })
+    }
+}
+
+impl Client {
+    pub(super) fn send(&self, message: FromAgent) {
+        self.outgoing.send(message).unwrap();
+    }
+
+    /// The next message that is not a directive.
+    pub(super) async fn answer(&mut self) -> Result<FromController, Status> {
+        loop {
+            match soon(self.incoming.next()).await?.expect("the stream ended with no reason") {
+                FromController::Directive(_) => {}
+                answer => return Ok(answer),
+            }
+        }
+    }
+}
+
+/// The container `c1` has begun to be throttled at a limit of 200m.
+pub(super) fn throttled(sequence: u64, pod: &PodUid) -> FromAgent {
+    let limits = Limits { cpu: Some(Limit::At(Millicores(200))), memory: None };
+    let event = Event {
+        pod: pod.clone(),
+        container: Some("c1".into()),
+        phase: Phase::Began,
+        evidence: Evidence::Throttled {
+            level: QuotaLevel::Container,
+            periods: Ratio::ONE,
+            stalled: Ratio::percent(60),
+            usage: Millicores(200),
+        },
+        limits: Enforced { container: limits, pod: limits },
+        age: Duration::ZERO,
+    };
+    FromAgent::Event { sequence, event }
+}

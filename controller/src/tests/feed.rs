@@ -1,0 +1,233 @@
+//! The feed over TLS on loopback. The test is the leader, and a small server reviews tokens.
+
+use std::{sync::Arc, time::Duration};
+
+use axum::{Json, Router, routing::post};
+use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
+use headroom_model::{Directive, Report, Summary, Usage};
+use headroom_proto::{FromAgent, FromController, SERVICE_NAME};
+use headroom_sizing::Input;
+use serde_json::{Value, json};
+use tokio::{net::TcpListener, sync::watch, task::JoinSet};
+use tonic::Code;
+use tonic_health::pb::{
+    HealthCheckRequest, health_check_response::ServingStatus, health_client::HealthClient,
+};
+
+use super::{
+    client::{Client, Server, throttled},
+    eventually, soon,
+};
+use crate::{
+    clock::wall_time,
+    feed::{self, Agents, Door, Intake, Reviewer},
+    metrics::Metrics,
+    names,
+    tls::{self, Authorities, Certificate},
+};
+
+const NAMESPACE: &str = "tools";
+
+struct Bench {
+    server: Server,
+    agents: Agents,
+    intake: watch::Sender<Option<Intake>>,
+    certificate: Arc<Certificate>,
+    _tasks: JoinSet<()>,
+}
+
+fn token(node: &str, lasts: Duration) -> String {
+    let claims = json!({"exp": (wall_time() + lasts).unix_seconds()});
+    format!("{node}.{}.signature", BASE64_URL_SAFE_NO_PAD.encode(claims.to_string()))
+}
+
+/// Accepts every token, for the node that it begins with.
+async fn review(Json(mut review): Json<Value>) -> Json<Value> {
+    let node = review["spec"]["token"].as_str().unwrap().split('.').next().unwrap().to_owned();
+    let audiences =
+        if node == "no-audience" { Value::Null } else { review["spec"]["audiences"].take() };
+    review["status"] = json!({"authenticated": true, "audiences": audiences, "user": {
+        "username": format!("system:serviceaccount:{NAMESPACE}:headroom-agent"),
+        "extra": {"authentication.kubernetes.io/node-name": [node]},
+    }});
+    Json(review)
+}
+
+/// Returns the new CA's bundle.
+fn certify(certificate: &Certificate) -> String {
+    let mut authorities = Authorities::default();
+    authorities.rotate(wall_time()).unwrap();
+    certificate.replace(authorities.issue(&[names::feed_host(NAMESPACE)], wall_time()).unwrap());
+    authorities.bundle()
+}
+
+impl Bench {
+    async fn start() -> Self {
+        let mut tasks = JoinSet::new();
+        let reviews = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}", reviews.local_addr().unwrap()).parse().unwrap();
+        let routes = Router::new().fallback(post(review));
+        tasks.spawn(async { axum::serve(reviews, routes).await.unwrap() });
+        let reviewer = Reviewer::new(kube::Config::new(url).try_into().unwrap(), NAMESPACE);
+
+        let metrics = Arc::new(Metrics::default());
+        let (agents, intake) = Agents::new(metrics.clone());
+        let (intake, leading) = watch::channel(Some(intake));
+        let certificate = Arc::new(Certificate::default());
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let address = listener.local_addr().unwrap();
+        let server = Server { address, namespace: NAMESPACE.into(), bundle: certify(&certificate) };
+        let door = Door { reviewer, leading, metrics };
+        tasks.spawn(feed::serve(tls::accept(listener, certificate.clone()).unwrap(), door));
+        Self { server, agents, intake, certificate, _tasks: tasks }
+    }
+
+    async fn connect(&mut self, node: &str, session: u64) -> Client {
+        let client =
+            self.server.open(&token(node, Duration::from_hours(1)), session).await.unwrap();
+        while self.take().await != [format!("{node} connected")] {}
+        client
+    }
+
+    /// What one turn of the leader would step through.
+    async fn take(&mut self) -> Vec<String> {
+        let mut inputs = Vec::new();
+        soon(self.agents.next()).await.take(|input| {
+            inputs.push(match input {
+                Input::AgentConnected(node) => format!("{node} connected"),
+                Input::AgentDisconnected(node) => format!("{node} disconnected"),
+                Input::Report(node, Report::Event(event)) => format!("{node} event {}", event.pod),
+                Input::Report(node, Report::Summary(_)) => format!("{node} summary"),
+                other => format!("{other:?}"),
+            });
+        });
+        inputs
+    }
+
+    async fn next_input(&mut self) -> String {
+        loop {
+            if let Some(first) = self.take().await.into_iter().next() {
+                return first;
+            }
+        }
+    }
+}
+
+#[tokio::test]
+async fn an_event_that_no_step_took_is_not_acknowledged() {
+    let mut bench = Bench::start().await;
+    let mut client = bench.connect("a", 1).await;
+    client.send(throttled(1, &"p1".into()));
+    client.send(throttled(2, &"p2".into()));
+    assert_eq!(bench.take().await, ["a event p1"]);
+    drop(soon(bench.agents.next()).await);
+    drop(bench.agents);
+    assert_eq!(client.answer().await.unwrap(), FromController::Ack(1));
+    assert_eq!(client.answer().await.unwrap_err().code(), Code::Unavailable);
+}
+
+#[tokio::test]
+async fn a_newer_stream_replaces_the_older_and_its_replay_is_only_acknowledged() {
+    let mut bench = Bench::start().await;
+    let mut older = bench.connect("a", 1).await;
+    older.send(throttled(4, &"p1".into()));
+    assert_eq!(bench.next_input().await, "a event p1");
+    assert_eq!(older.answer().await.unwrap(), FromController::Ack(4));
+
+    let mut newer = bench.connect("a", 1).await;
+    newer.send(throttled(4, &"p1".into()));
+    newer.send(throttled(9, &"p2".into()));
+    assert_eq!(bench.next_input().await, "a event p2", "and the node never seemed disconnected");
+    assert_eq!(newer.answer().await.unwrap(), FromController::Ack(4));
+    assert_eq!(newer.answer().await.unwrap(), FromController::Ack(9));
+
+    let restarted = bench.connect("a", 2).await;
+    restarted.send(throttled(1, &"p3".into()));
+    assert_eq!(bench.next_input().await, "a event p3");
+    assert_eq!(older.answer().await.unwrap_err().code(), Code::Aborted);
+    drop(restarted);
+    assert_eq!(bench.next_input().await, "a disconnected");
+}
+
+#[tokio::test]
+async fn a_quiet_nodes_event_passes_a_flood_of_events_and_summaries() {
+    const FLOOD: u64 = 1000;
+    let mut bench = Bench::start().await;
+    let (noisy, quiet) = (bench.connect("noisy", 1).await, bench.connect("quiet", 1).await);
+    for sequence in 1..=FLOOD {
+        noisy.send(throttled(sequence, &"p1".into()));
+    }
+    let usage = Usage { span: Duration::from_mins(1), ..Usage::default() };
+    let summary = Summary { pod: "p2".into(), container: "c1".into(), age: Duration::ZERO, usage };
+    for _ in 0..FLOOD {
+        quiet.send(FromAgent::Report(Report::Summary(summary.clone())));
+    }
+    quiet.send(throttled(1, &"p2".into()));
+
+    let intake = bench.intake.borrow().clone().unwrap();
+    eventually("both nodes' events", async || (intake.waiting() >= 2).then_some(())).await;
+    let mut first = [bench.next_input().await, bench.next_input().await];
+    first.sort();
+    assert_eq!(first, ["noisy event p1", "quiet event p2"]);
+    let mut rest = 0;
+    while rest < 2 * FLOOD - 1 {
+        rest += bench.take().await.len() as u64;
+    }
+}
+
+#[tokio::test]
+async fn a_stream_ends_when_its_token_expires() {
+    let mut bench = Bench::start().await;
+    let expired = bench.server.open(&token("a", Duration::ZERO), 1).await;
+    assert_eq!(expired.unwrap_err().code(), Code::Unauthenticated);
+    let short_lived = async || bench.server.open(&token("a", Duration::from_secs(3)), 1).await.ok();
+    let mut client = eventually("a stream", short_lived).await;
+    while bench.next_input().await != "a disconnected" {}
+    assert_eq!(client.answer().await.unwrap_err().code(), Code::Unauthenticated);
+}
+
+#[tokio::test]
+async fn a_review_that_does_not_confirm_the_audience_admits_no_one() {
+    let bench = Bench::start().await;
+    let refused = bench.server.open(&token("no-audience", Duration::from_hours(1)), 1).await;
+    assert_eq!(refused.unwrap_err().code(), Code::Unauthenticated);
+}
+
+#[tokio::test]
+async fn an_agent_that_falls_behind_is_cut_off() {
+    let mut bench = Bench::start().await;
+    let mut client = bench.connect("a", 1).await;
+    for _ in 0..5000 {
+        bench.agents.send(&"a".into(), FromController::Directive(Directive::Forget("p1".into())));
+    }
+    assert_eq!(bench.next_input().await, "a disconnected");
+    assert_eq!(client.answer().await.unwrap_err().code(), Code::ResourceExhausted);
+}
+
+#[tokio::test]
+async fn a_new_certificate_is_served_at_once_and_open_streams_go_on() {
+    let mut bench = Bench::start().await;
+    let open = bench.connect("a", 1).await;
+    let bundle = certify(&bench.certificate);
+    assert!(bench.server.channel().await.is_err());
+    bench.server.bundle = bundle;
+    let _second = bench.connect("b", 1).await;
+    open.send(throttled(1, &"p1".into()));
+    assert_eq!(bench.next_input().await, "a event p1");
+}
+
+#[tokio::test]
+async fn a_standby_turns_agents_away_and_its_health_check_says_so() {
+    let bench = Bench::start().await;
+    let mut health = HealthClient::new(bench.server.channel().await.unwrap());
+    let mut reports = async |status| {
+        let answer =
+            health.check(HealthCheckRequest { service: SERVICE_NAME.into() }).await.ok()?;
+        (answer.get_ref().status() == status).then_some(())
+    };
+    eventually("SERVING", async || reports(ServingStatus::Serving).await).await;
+    bench.intake.send_replace(None);
+    eventually("NOT_SERVING", async || reports(ServingStatus::NotServing).await).await;
+    let refused = bench.server.open(&token("a", Duration::from_hours(1)), 1).await;
+    assert_eq!(refused.unwrap_err().code(), Code::Unavailable);
+}

@@ -1,0 +1,32 @@
+//! Tests that cross modules.
+//!
+//! The ignored ones need a real API server with no Headroom installed, because they run controllers
+//! of their own: `KUBECONFIG=... cargo test -p headroom-controller -- --ignored`. They play the
+//! kubelet's part themselves, so it needs no node.
+
+mod client;
+mod feed;
+mod identity;
+mod leadership;
+mod stage;
+mod writes;
+
+use std::time::Duration;
+
+const PATIENCE: Duration = Duration::from_mins(2);
+
+async fn soon<T>(outcome: impl Future<Output = T>) -> T {
+    tokio::time::timeout(PATIENCE, outcome).await.expect("it never happened")
+}
+
+async fn eventually<T>(what: &str, mut look: impl AsyncFnMut() -> Option<T>) -> T {
+    let found = tokio::time::timeout(PATIENCE, async {
+        loop {
+            match look().await {
+                Some(found) => return found,
+                None => tokio::time::sleep(Duration::from_millis(100)).await,
+            }
+        }
+    });
+    found.await.unwrap_or_else(|_| panic!("waited in vain for {what}"))
+}

@@ -1,0 +1,101 @@
+//! Keeps the CA's Secret, its public ConfigMap and this replica's certificate current.
+//!
+//! Every replica does this, leader or not. Each write is a create or carries a version, so when
+//! two race, one loses and reads what the other wrote.
+
+use std::{collections::BTreeMap, fmt::Debug, sync::Arc, time::Duration};
+
+use k8s_openapi::{
+    ByteString,
+    api::core::v1::{ConfigMap, Secret},
+};
+use kube::{Api, Client, Resource, api::PostParams};
+use serde::{Serialize, de::DeserializeOwned};
+use tracing::{info, warn};
+
+use super::{Certificate, TlsError, authority::Authorities};
+use crate::{
+    call::{CallError, with_deadline},
+    clock::wall_time,
+    names,
+};
+
+const SECRET_KEY: &str = "authorities.json";
+const BUNDLE_KEY: &str = "ca.crt";
+const REFRESH_EVERY: Duration = Duration::from_mins(1);
+const RETRY_AFTER: Duration = Duration::from_secs(2);
+
+pub(crate) struct Keeper {
+    secrets: Api<Secret>,
+    config_maps: Api<ConfigMap>,
+    hosts: Vec<String>,
+    certificate: Arc<Certificate>,
+}
+
+impl Keeper {
+    pub(crate) fn new(client: Client, namespace: &str, certificate: Arc<Certificate>) -> Self {
+        Self {
+            secrets: Api::namespaced(client.clone(), namespace),
+            config_maps: Api::namespaced(client, namespace),
+            hosts: vec![names::feed_host(namespace)],
+            certificate,
+        }
+    }
+
+    pub(crate) async fn run(self) {
+        loop {
+            let pause = match self.refresh().await {
+                Ok(()) => REFRESH_EVERY,
+                Err(TlsError::Call(error)) if error.is_conflict() => RETRY_AFTER / 10,
+                Err(error) => {
+                    warn!(%error, "cannot renew the serving certificate");
+                    RETRY_AFTER
+                }
+            };
+            tokio::time::sleep(pause).await;
+        }
+    }
+
+    async fn refresh(&self) -> Result<(), TlsError> {
+        // Read before the Secret, so that a bundle from a stale Secret cannot replace a newer one.
+        let published = with_deadline(self.config_maps.get_opt(names::AUTHORITY)).await?;
+        let authorities = self.current_authorities().await?;
+
+        let mut published = published.unwrap_or_default();
+        let bundle = authorities.bundle();
+        let data = published.data.get_or_insert_default();
+        if data.insert(BUNDLE_KEY.into(), bundle.clone()) != Some(bundle) {
+            store(&self.config_maps, published).await?;
+        }
+        self.certificate.replace(authorities.issue(&self.hosts, wall_time())?);
+        Ok(())
+    }
+
+    async fn current_authorities(&self) -> Result<Authorities, TlsError> {
+        let secret = with_deadline(self.secrets.get_opt(names::AUTHORITY)).await?;
+        let mut secret = secret.unwrap_or_default();
+        let data: &mut BTreeMap<_, _> = secret.data.get_or_insert_default();
+        let mut authorities = match data.get(SECRET_KEY) {
+            Some(ByteString(stored)) => serde_json::from_slice(stored)?,
+            None => Authorities::default(),
+        };
+        if authorities.rotate(wall_time())? {
+            data.insert(SECRET_KEY.into(), ByteString(serde_json::to_vec(&authorities)?));
+            store(&self.secrets, secret).await?;
+            info!("stored a new set of certificate authorities");
+        }
+        Ok(authorities)
+    }
+}
+
+async fn store<K>(api: &Api<K>, mut object: K) -> Result<K, CallError>
+where
+    K: Resource + Clone + Debug + Serialize + DeserializeOwned,
+{
+    let params = PostParams::default();
+    if object.meta().resource_version.is_some() {
+        return with_deadline(api.replace(names::AUTHORITY, &params, &object)).await;
+    }
+    object.meta_mut().name = Some(names::AUTHORITY.into());
+    with_deadline(api.create(&params, &object)).await
+}

@@ -1,0 +1,32 @@
+//! The controller's own certificate authority, and the TLS that it serves with.
+
+mod authority;
+mod keeper;
+mod listener;
+
+#[cfg(test)]
+pub(crate) use authority::Authorities;
+pub(crate) use keeper::Keeper;
+pub(crate) use listener::{Certificate, accept};
+
+use crate::{call::CallError, names};
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum TlsError {
+    #[error(transparent)]
+    Call(#[from] CallError),
+    #[error("the Secret {name} is damaged ({0}); delete it, and a new CA is made", name = names::AUTHORITY)]
+    Damaged(#[from] serde_json::Error),
+    #[error("cannot sign with the CA in the Secret {name} ({0}); delete it, and a new CA is made", name = names::AUTHORITY)]
+    Signing(#[from] rcgen::Error),
+    #[error("cannot serve with the new certificate: {0}")]
+    Serving(#[from] rustls::Error),
+}
+
+#[expect(
+    deprecated,
+    reason = "kube and tonic use ring too; it lacks only post-quantum key exchange"
+)]
+fn provider() -> rustls::crypto::CryptoProvider {
+    rustls::crypto::ring::default_provider()
+}

@@ -1,0 +1,49 @@
+//! Kubernetes versions.
+
+use kube::Client;
+
+use crate::{StartError, call};
+
+/// The first with `pods/resize` switched on.
+pub(crate) const OLDEST_MINOR: u32 = 33;
+
+/// The 34 of `v1.34.2-eks-1a2b3c`.
+pub(crate) fn minor(version: &str) -> Option<u32> {
+    let rest = version.trim_start_matches('v').strip_prefix("1.")?;
+    rest.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
+}
+
+/// The API server's minor version, if Headroom can work with it.
+pub(crate) async fn of_server(client: &Client) -> Result<u32, StartError> {
+    let info = call::with_deadline(client.apiserver_version()).await?;
+    // Built outside a release, a server has only `major` and `minor`.
+    let declared = minor(&format!("{}.{}", info.major, info.minor));
+    let found = declared.or_else(|| minor(&info.git_version));
+    found.filter(|&minor| minor >= OLDEST_MINOR).ok_or(StartError::TooOld(info.git_version))
+}
+
+#[cfg(test)]
+mod tests {
+    use axum::{Json, Router};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_cluster_without_in_place_resize_is_refused_by_its_version() {
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap()).parse().unwrap();
+        let info = serde_json::json!({"major": "1", "minor": "32+", "gitVersion": "v1.32.9-eks"});
+        tokio::spawn(
+            axum::serve(listener, Router::new().fallback(async || Json(info))).into_future(),
+        );
+        let error = of_server(&kube::Config::new(url).try_into().unwrap()).await.unwrap_err();
+        let message = error.to_string();
+        assert!(message.contains("v1.32.9-eks") && message.contains("needs 1.33"), "{message}");
+    }
+
+    #[test]
+    fn vendors_suffixes_are_ignored() {
+        let versions = ["v1.34.2-eks-1a2b3c", "v1.33.1+k3s1", "1.35+", "v1.100.0", "", "v0.0.0"];
+        assert_eq!(versions.map(minor), [Some(34), Some(33), Some(35), Some(100), None, None]);
+    }
+}

@@ -1,0 +1,108 @@
+//! Turns each notice into a log line and an Event on its pod.
+
+use futures::StreamExt;
+use headroom_sizing::notice::Notice;
+use k8s_openapi::{
+    api::core::v1::{Event, EventSource, ObjectReference},
+    apimachinery::pkg::apis::meta::v1::{MicroTime, Time},
+};
+use kube::api::ObjectMeta;
+use tokio::{sync::mpsc, task::JoinSet};
+use tokio_stream::wrappers::ReceiverStream;
+use tracing::{info, warn};
+
+use super::{Writer, post_params};
+use crate::{facts::ObjectKey, names};
+
+const BACKLOG: usize = 4096;
+const AT_ONCE: usize = 4;
+/// The API server's limit, in bytes.
+const LONGEST_MESSAGE: usize = 1024;
+const KIND: &str = "event";
+
+/// Events are best effort, as everywhere in Kubernetes. The log line is never lost.
+pub(crate) struct Events {
+    queue: mpsc::Sender<Event>,
+    sending: JoinSet<()>,
+    writer: Writer,
+    instance: String,
+}
+
+impl Events {
+    pub(crate) fn start(writer: Writer, instance: &str) -> Self {
+        let (queue, queued) = mpsc::channel(BACKLOG);
+        let sender = writer.clone();
+        let mut sending = JoinSet::new();
+        sending.spawn(async move {
+            let events = ReceiverStream::new(queued);
+            events.for_each_concurrent(AT_ONCE, |event| send(&sender, event)).await;
+        });
+        Self { queue, sending, writer, instance: instance.to_owned() }
+    }
+
+    pub(crate) fn announce(&self, notice: &Notice) {
+        info!(
+            reason = notice.reason(),
+            namespace = %notice.pod.namespace,
+            pod = %notice.pod.name,
+            container = %notice.container,
+            workload = %notice.workload,
+            from = %notice.from,
+            to = %notice.to,
+            "{notice}"
+        );
+        if self.queue.try_send(event(notice, &self.instance)).is_err() {
+            self.writer.metrics.write_errors.add(KIND);
+        }
+    }
+
+    pub(crate) async fn flush(self) {
+        drop(self.queue);
+        self.sending.join_all().await;
+    }
+}
+
+async fn send(writer: &Writer, event: Event) {
+    let events = writer.api(&ObjectKey::of(&event).namespace);
+    if let Err(error) = writer.write(KIND, events.create(&post_params(), &event)).await {
+        warn!(%error, "cannot record an Event");
+    }
+}
+
+fn event(notice: &Notice, instance: &str) -> Event {
+    let Notice { pod, container, .. } = notice;
+    let now = jiff::Timestamp::now();
+    let mut message = notice.to_string();
+    message.truncate(message.floor_char_boundary(LONGEST_MESSAGE));
+    // Named as the kubelet names its own, so that a pod's Events list in order.
+    let stem = pod.name[..pod.name.floor_char_boundary(200)].trim_end_matches(['-', '.']);
+    Event {
+        metadata: ObjectMeta {
+            name: Some(format!("{stem}.{:x}", now.as_nanosecond())),
+            namespace: Some(pod.namespace.to_string()),
+            ..ObjectMeta::default()
+        },
+        // `kubectl describe` finds Events by kind, name and UID.
+        involved_object: ObjectReference {
+            api_version: Some("v1".into()),
+            kind: Some("Pod".into()),
+            namespace: Some(pod.namespace.to_string()),
+            name: Some(pod.name.to_string()),
+            uid: Some(pod.uid.to_string()),
+            field_path: Some(format!("spec.containers{{{container}}}")),
+            ..ObjectReference::default()
+        },
+        type_: Some(if notice.is_warning() { "Warning" } else { "Normal" }.into()),
+        reason: Some(notice.reason().into()),
+        action: Some("Resize".into()),
+        message: Some(message),
+        count: Some(1),
+        event_time: Some(MicroTime(now)),
+        first_timestamp: Some(Time(now)),
+        last_timestamp: Some(Time(now)),
+        source: Some(EventSource { component: Some(names::CONTROLLER.into()), host: None }),
+        reporting_component: Some(names::CONTROLLER.into()),
+        reporting_instance: Some(instance.into()),
+        ..Event::default()
+    }
+}

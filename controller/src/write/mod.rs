@@ -1,0 +1,60 @@
+//! Everything that the leader writes to the API server.
+
+mod agenda;
+mod documents;
+mod events;
+mod pods;
+mod status;
+
+use std::sync::Arc;
+
+pub(crate) use events::Events;
+use kube::{
+    Api, Client, Resource,
+    api::{PatchParams, PostParams},
+    core::NamespaceResourceScope,
+};
+pub(crate) use pods::PodWriter;
+pub(crate) use status::Statuses;
+
+use crate::{CallError, lease::Fence, metrics::Metrics, names};
+
+#[derive(Clone)]
+pub(crate) struct Writer {
+    pub(crate) client: Client,
+    pub(crate) fence: Fence,
+    pub(crate) metrics: Arc<Metrics>,
+}
+
+impl Writer {
+    fn api<K>(&self, namespace: &headroom_model::Namespace) -> Api<K>
+    where
+        K: Resource<DynamicType = (), Scope = NamespaceResourceScope>,
+    {
+        Api::namespaced(self.client.clone(), namespace.as_str())
+    }
+
+    /// Makes one write, inside the lease, and counts it under `kind`.
+    async fn write<T>(
+        &self,
+        kind: &'static str,
+        request: impl Future<Output = kube::Result<T>>,
+    ) -> Result<T, CallError> {
+        let answer = self.fence.call(request).await;
+        if answer.is_ok() { &self.metrics.writes } else { &self.metrics.write_errors }.add(kind);
+        answer
+    }
+}
+
+fn patch_params() -> PatchParams {
+    PatchParams { field_manager: Some(names::CONTROLLER.into()), ..PatchParams::default() }
+}
+
+fn post_params() -> PostParams {
+    PostParams { field_manager: Some(names::CONTROLLER.into()), ..PostParams::default() }
+}
+
+/// Passes on a task's panic, which is a bug and would otherwise leave its write unanswered.
+fn joined<T>(result: Result<T, tokio::task::JoinError>) -> T {
+    result.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
+}

@@ -1,0 +1,172 @@
+//! Stores a pod's undo record, then resizes it.
+
+use std::sync::Arc;
+
+use headroom_api::pod_record;
+use headroom_model::{Amount, PodUid, Size};
+use headroom_sizing::{
+    ContainerResize, Input, PodWrite, Rejection, RejectionKind, WriteOutcome,
+    facts::{PodFacts, Version},
+};
+use k8s_openapi::api::core::v1::Pod;
+use kube::{Api, api::Patch};
+use serde_json::{Value, json};
+use tokio::{sync::Semaphore, task::JoinSet};
+use tracing::warn;
+
+use super::{Writer, joined, patch_params};
+use crate::{CallError, call, facts, index::Index};
+
+/// Each kind has a lane of its own, so no amount of planned work delays a revert.
+const URGENT_AT_ONCE: usize = 32;
+const PLANNED_AT_ONCE: usize = 8;
+
+/// Its queue is bounded by the number of pods, since each has one write in flight at most.
+pub(crate) struct PodWriter {
+    writer: Writer,
+    own_namespace: Arc<str>,
+    urgent: Arc<Semaphore>,
+    planned: Arc<Semaphore>,
+    running: JoinSet<Written>,
+}
+
+pub(crate) struct Written(PodUid, WriteOutcome);
+
+impl Written {
+    pub(crate) fn into_input(self, index: &Index) -> Input {
+        let outcome = match self.1 {
+            WriteOutcome::Done(pod) => WriteOutcome::Done(index.owners.resolve(pod)),
+            WriteOutcome::Conflict(pod) => WriteOutcome::Conflict(index.owners.resolve(pod)),
+            other => other,
+        };
+        Input::Written(self.0, outcome)
+    }
+}
+
+impl PodWriter {
+    pub(crate) fn new(writer: Writer, own_namespace: &str) -> Self {
+        Self {
+            writer,
+            own_namespace: own_namespace.into(),
+            urgent: Arc::new(Semaphore::new(URGENT_AT_ONCE)),
+            planned: Arc::new(Semaphore::new(PLANNED_AT_ONCE)),
+            running: JoinSet::new(),
+        }
+    }
+
+    pub(crate) fn start(&mut self, write: PodWrite) {
+        let lane = Arc::clone(if write.urgent { &self.urgent } else { &self.planned });
+        if lane.is_closed() {
+            return;
+        }
+        let (writer, own_namespace) = (self.writer.clone(), self.own_namespace.clone());
+        self.running.spawn(async move {
+            let outcome = match lane.acquire().await {
+                Ok(_turn) => carry_out(&writer, &write, &own_namespace).await,
+                Err(_) => WriteOutcome::Unavailable("the controller is stopping".into()),
+            };
+            Written(write.pod.uid, outcome)
+        });
+    }
+
+    /// `None` when no write is under way. Safe to cancel.
+    pub(crate) async fn next(&mut self) -> Option<Written> {
+        self.running.join_next().await.map(joined)
+    }
+
+    /// Lets the writes that have begun finish, and leaves all others to the next leader.
+    pub(crate) fn close(&self) {
+        self.urgent.close();
+        self.planned.close();
+    }
+}
+
+async fn carry_out(writer: &Writer, write: &PodWrite, own_namespace: &str) -> WriteOutcome {
+    let pods = writer.api(&write.pod.namespace);
+    // Another pod may have taken the name.
+    let answer = |pod: Pod, outcome: fn(Box<PodFacts>) -> WriteOutcome| {
+        let facts = facts::pod(&pod, own_namespace).filter(|it| it.id.uid == write.pod.uid);
+        facts.map_or(WriteOutcome::Gone, |facts| outcome(Box::new(facts)))
+    };
+    let error = match record_then_resize(writer, &pods, write).await {
+        Ok(pod) => return answer(pod, WriteOutcome::Done),
+        Err(error) if error.is_conflict() => {
+            match call::with_deadline(pods.get(&write.pod.name)).await {
+                Ok(pod) => return answer(pod, WriteOutcome::Conflict),
+                Err(error) => error,
+            }
+        }
+        Err(error) => error,
+    };
+    if !error.is_not_found() {
+        warn!(namespace = %write.pod.namespace, pod = %write.pod.name, %error, "cannot write to a pod");
+    }
+    failure(&error)
+}
+
+/// `pods/resize` discards changes to metadata, so this takes two writes.
+async fn record_then_resize(
+    writer: &Writer,
+    pods: &Api<Pod>,
+    write: &PodWrite,
+) -> Result<Pod, CallError> {
+    let (name, params) = (&write.pod.name, patch_params());
+    let record = Patch::Merge(json!({"metadata": {
+        "resourceVersion": write.version.0.to_string(),
+        "annotations": pod_record::write(&write.pod.uid, &write.record),
+    }}));
+    let pod = writer.write("undo_record", pods.patch(name, &params, &record)).await?;
+    if write.resize.is_empty() {
+        return Ok(pod);
+    }
+    // A plain merge patch would replace the whole list of containers.
+    let resize = Patch::Strategic(resize_patch(facts::version(&pod), &write.resize));
+    writer.write("resize", pods.patch_resize(name, &params, &resize)).await
+}
+
+/// Names only the values that change, so that the others keep their spelling and their owner.
+fn resize_patch(version: Version, resizes: &[ContainerResize]) -> Value {
+    let mut patch = json!({"metadata": {"resourceVersion": version.0.to_string()}});
+    for (list, sidecar) in [("containers", false), ("initContainers", true)] {
+        let listed = resizes.iter().filter(|resize| resize.sidecar == sidecar);
+        let entries: Vec<_> = listed.map(container_patch).collect();
+        if !entries.is_empty() {
+            patch["spec"][list] = entries.into();
+        }
+    }
+    patch
+}
+
+fn container_patch(resize: &ContainerResize) -> Value {
+    fn set<A: Amount>(entry: &mut Value, from: &Size, to: &Size) {
+        let (from, to) = (A::of(from), A::of(to));
+        let values = [("requests", from.request, to.request), ("limits", from.limit, to.limit)];
+        for (list, from, to) in values {
+            if let Some(amount) = to.filter(|_| to != from) {
+                entry["resources"][list][A::RESOURCE.to_string()] = amount.to_string().into();
+            }
+        }
+    }
+    let mut entry = json!({"name": resize.name});
+    set::<headroom_model::Millicores>(&mut entry, &resize.from, &resize.to);
+    set::<headroom_model::Bytes>(&mut entry, &resize.from, &resize.to);
+    entry
+}
+
+fn failure(error: &CallError) -> WriteOutcome {
+    let CallError::Refused(status) = error else {
+        return WriteOutcome::Unavailable(error.to_string());
+    };
+    let mut causes = status.details.iter().flat_map(|details| &details.causes);
+    let kind = match status.code {
+        404 => return WriteOutcome::Gone,
+        403 if causes.any(|cause| cause.reason == "NodeCapacity") => RejectionKind::NodeCapacity,
+        403 => RejectionKind::Forbidden,
+        400 | 422 => RejectionKind::Invalid,
+        _ => return WriteOutcome::Unavailable(error.to_string()),
+    };
+    WriteOutcome::Rejected(Rejection { kind, message: status.message.clone() })
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,256 @@
+//! Keeps each `WorkloadSizing`, and each policy's status, as the state machine last said.
+//!
+//! A status is worked out when its turn comes, and written only if it differs from what is stored.
+
+use std::{collections::HashMap, time::Duration};
+
+use headroom_api::{SizingPolicy, WorkloadSizing};
+use headroom_model::Timestamp;
+use headroom_sizing::{
+    facts::{WorkloadId, WorkloadKind},
+    status::WorkloadStatus,
+};
+use tokio::task::JoinSet;
+use tracing::warn;
+
+use super::{
+    Writer,
+    agenda::Agenda,
+    documents::{Answer, Request},
+    joined,
+};
+use crate::{
+    CallError,
+    clock::Clock,
+    facts::ObjectKey,
+    index::{Index, Sizing, Sizings, Update},
+};
+
+/// How long a change waits for others to join it.
+const GATHER_FOR: Duration = Duration::from_secs(2);
+/// Ahead of any backlog.
+const FIRST: Timestamp = Timestamp::from_unix_millis(0);
+const AT_ONCE: usize = 16;
+const SWEEP_EVERY: Duration = Duration::from_hours(1);
+/// Long enough for a workload to be deleted and made again, and for its history to go stale.
+const ORPHAN_KEPT_FOR: Duration = Duration::from_hours(30 * 24);
+/// Jobs are many, and their names are seldom used twice.
+const ORPHANED_JOB_KEPT_FOR: Duration = Duration::from_hours(24);
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Document {
+    Sizing(WorkloadId),
+    Policy(ObjectKey),
+}
+
+/// The latest word on a workload, with every checkpoint that is not yet known to be stored.
+struct Draft {
+    status: WorkloadStatus,
+    policy: ObjectKey,
+}
+
+pub(crate) struct Statuses {
+    writer: Writer,
+    clock: Clock,
+    drafts: HashMap<WorkloadId, Draft>,
+    agenda: Agenda<Document>,
+    running: JoinSet<(Document, Result<Answer, CallError>)>,
+    next_sweep: Timestamp,
+}
+
+impl Statuses {
+    pub(crate) fn new(writer: Writer, clock: Clock) -> Self {
+        Self {
+            writer,
+            clock,
+            drafts: HashMap::new(),
+            agenda: Agenda::new(),
+            running: JoinSet::new(),
+            next_sweep: clock.now() + SWEEP_EVERY,
+        }
+    }
+
+    pub(crate) fn publish(&mut self, mut status: WorkloadStatus, index: &Index) {
+        let id = status.id.clone();
+        let older = self.drafts.remove(&id);
+        // A new leader acts on the stored record, so that must not wait.
+        let due = match &older {
+            Some(older) if older.status.record != status.record => FIRST,
+            Some(_) => self.clock.now() + GATHER_FOR,
+            None => self.clock.now(),
+        };
+        let policy = index.policies.winner(&id).or(older.as_ref().map(|older| &older.policy));
+        let policy = policy.cloned().unwrap_or_else(|| Sizings::key(&id));
+        if let Some(older) = older {
+            carry_over(older.status, &mut status);
+        }
+        self.drafts.insert(id.clone(), Draft { status, policy });
+        self.agenda.request(Document::Sizing(id), due);
+    }
+
+    pub(crate) fn review_sizing(&mut self, id: WorkloadId) {
+        self.agenda.request(Document::Sizing(id), self.clock.now() + GATHER_FOR);
+    }
+
+    pub(crate) fn review_policy(&mut self, key: ObjectKey) {
+        self.agenda.request(Document::Policy(key), self.clock.now() + GATHER_FOR);
+    }
+
+    /// The workload's `WorkloadSizing` as it will be once everything said so far is stored.
+    pub(crate) fn latest(&self, id: &WorkloadId, index: &Index) -> Option<WorkloadSizing> {
+        let (draft, coverage, now) = (self.drafts.get(id), index.coverage(id), self.clock.now());
+        let policy = coverage.as_ref().map(|it| it.policy).or(draft.map(|draft| &draft.policy));
+        let fresh = policy.map(|policy| WorkloadSizing::for_workload(id, &policy.name));
+        let mut sizing = match (index.sizings.get(id).map(|it| it.object.clone()), fresh) {
+            (Some(stored), Some(fresh)) => WorkloadSizing { spec: fresh.spec, ..stored },
+            (Some(stored), None) => stored,
+            (None, fresh) => draft.and(fresh)?,
+        };
+        if let Some(draft) = draft {
+            sizing.status = Some(sizing.next_status(&draft.status, None, now));
+        }
+        if coverage.is_none() {
+            sizing.status = Some(sizing.released_status(now));
+        }
+        Some(sizing)
+    }
+
+    /// Starts one write or takes in the answer to one, whichever can be done first. Safe to cancel.
+    pub(crate) async fn advance(&mut self, index: &mut Index) -> Option<Update> {
+        let due = self.agenda.next_due().filter(|_| self.running.len() < AT_ONCE);
+        tokio::select! {
+            Some(result) = self.running.join_next() => {
+                let (document, answer) = joined(result);
+                return self.take_answer(document, answer, index);
+            }
+            () = self.clock.sleep_until(due) => self.begin(index),
+            () = self.clock.sleep_until(Some(self.next_sweep)) => self.sweep(index),
+        }
+        None
+    }
+
+    /// Writes all that is pending without waiting for its time.
+    pub(crate) async fn flush(mut self, index: &mut Index) {
+        self.agenda.hurry(self.clock.now());
+        while self.agenda.next_due().is_some() || !self.running.is_empty() {
+            self.advance(index).await;
+        }
+    }
+
+    fn begin(&mut self, index: &Index) {
+        let Some(document) = self.agenda.begin() else { return };
+        let request = match &document {
+            Document::Sizing(id) => self.sizing_request(id, index),
+            Document::Policy(key) => {
+                policy_status(key, index, self.clock.now()).map(Request::PolicyStatus)
+            }
+        };
+        let Some(request) = request else { return self.finish(document, true, index) };
+        let writer = self.writer.clone();
+        self.running.spawn(async move { (document, request.send(&writer).await) });
+    }
+
+    fn sizing_request(&self, id: &WorkloadId, index: &Index) -> Option<Request> {
+        let wanted = Box::new(self.latest(id, index)?);
+        let Some(stored) = index.sizings.get(id).filter(|it| it.object.spec == wanted.spec) else {
+            return Some(Request::SizingSpec(wanted));
+        };
+        if wanted.status != stored.object.status {
+            return Some(Request::SizingStatus(wanted));
+        }
+        is_abandoned(id, stored, index, self.clock.now()).then_some(Request::RemoveSizing(wanted))
+    }
+
+    fn take_answer(
+        &mut self,
+        document: Document,
+        answer: Result<Answer, CallError>,
+        index: &mut Index,
+    ) -> Option<Update> {
+        let mut update = None;
+        let mut succeeded = true;
+        match (answer, &document) {
+            (Ok(Answer::PolicyStatus(policy)), _) => index.policies.refresh(*policy),
+            (Ok(Answer::SizingSpec(sizing)), Document::Sizing(id)) => {
+                update = index.sizings.set(Sizings::key(id), Some(Box::new(Sizing::from(*sizing))));
+                self.agenda.request(document.clone(), FIRST);
+            }
+            (Ok(Answer::SizingStatus(sizing)), Document::Sizing(id)) => {
+                update = index.sizings.set(Sizings::key(id), Some(Box::new(Sizing::from(*sizing))));
+                if let Some(policy) = index.policies.winner(id) {
+                    self.review_policy(policy.clone());
+                }
+            }
+            (Ok(_), _) => {}
+            // It was deleted, or its namespace was. If it is still wanted, it is made again.
+            (Err(error), Document::Sizing(id)) if error.is_not_found() => {
+                update = index.sizings.set(Sizings::key(id), None);
+                succeeded = index.coverage(id).is_none();
+            }
+            (Err(error), _) => {
+                if !error.is_conflict() && !error.is_not_found() {
+                    warn!(?document, %error, "cannot store a status; it will be tried again");
+                }
+                succeeded = false;
+            }
+        }
+        self.finish(document, succeeded, index);
+        update
+    }
+
+    fn finish(&mut self, document: Document, succeeded: bool, index: &Index) {
+        let all_stored = self.agenda.finish(document.clone(), succeeded, self.clock.now());
+        let (true, Document::Sizing(id)) = (all_stored, document) else { return };
+        if index.coverage(&id).is_none() {
+            self.drafts.remove(&id);
+        } else if let Some(draft) = self.drafts.get_mut(&id) {
+            draft.status.checkpoints.clear();
+            draft.status.expired.clear();
+        }
+    }
+
+    fn sweep(&mut self, index: &Index) {
+        let now = self.clock.now();
+        self.next_sweep = now + SWEEP_EVERY;
+        for (id, sizing) in index.sizings.workloads() {
+            if is_abandoned(&id, sizing, index, now) {
+                self.review_sizing(id);
+            }
+        }
+    }
+}
+
+/// Keeps the older status's news of checkpoints, where the newer has none for that slot.
+fn carry_over(older: WorkloadStatus, newer: &mut WorkloadStatus) {
+    for (slot, checkpoint) in older.checkpoints {
+        if !newer.expired.contains(&slot) {
+            newer.checkpoints.entry(slot).or_insert(checkpoint);
+        }
+    }
+    for slot in older.expired {
+        if !newer.checkpoints.contains_key(&slot) && !newer.expired.contains(&slot) {
+            newer.expired.push(slot);
+        }
+    }
+}
+
+fn is_abandoned(id: &WorkloadId, sizing: &Sizing, index: &Index, now: Timestamp) -> bool {
+    let kept_for =
+        if id.kind == WorkloadKind::Job { ORPHANED_JOB_KEPT_FOR } else { ORPHAN_KEPT_FOR };
+    index.owners.workload(id).is_none() && now.since(sizing.written) >= kept_for
+}
+
+/// The policy with its new status, if that differs from the stored one.
+fn policy_status(key: &ObjectKey, index: &Index, now: Timestamp) -> Option<Box<SizingPolicy>> {
+    let policy = index.policies.get(key)?;
+    let (won, lost): (Vec<_>, Vec<_>) =
+        policy.matched.iter().partition(|id| index.policies.winner(id) == Some(key));
+    let workloads = won.into_iter().filter_map(|id| index.sizings.get(id)?.object.status.as_ref());
+    let settings = policy.outcome().map(|resolved| &resolved.settings);
+    let status = Some(policy.object.next_status(settings, workloads, lost.len() as u32, now));
+    (status != policy.object.status)
+        .then(|| SizingPolicy { status, ..policy.object.clone() }.into())
+}
+
+#[cfg(test)]
+mod tests;

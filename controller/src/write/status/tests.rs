@@ -1,0 +1,98 @@
+use std::collections::BTreeMap;
+
+use headroom_sizing::{
+    record::{Slot, WorkloadRecord},
+    status::{Activity, PodCounts},
+};
+use k8s_openapi::api::apps::v1::Deployment;
+
+use super::*;
+use crate::{
+    facts::{self, yaml},
+    index::Change,
+    lease::Fence,
+};
+
+fn key() -> ObjectKey {
+    ObjectKey { namespace: "shop".into(), name: "api".into() }
+}
+
+fn api() -> WorkloadId {
+    key().workload(WorkloadKind::Deployment)
+}
+
+fn deployment() -> Change {
+    Change::Workload(api(), Some(facts::workload(&Deployment::default()).into()))
+}
+
+fn policy() -> Change {
+    let policy = "{metadata: {name: api, namespace: shop}, spec: {targetRef: {kind: Deployment, name: api}}}";
+    Change::Policy(key(), Some(yaml(policy)))
+}
+
+/// Its lease has run out, so every write fails before it is sent.
+fn unable_to_write() -> Statuses {
+    let client = kube::Config::new("http://127.0.0.1:0".parse().unwrap()).try_into().unwrap();
+    let (_, fence) = Fence::open_for(Duration::ZERO);
+    Statuses::new(Writer { client, fence, metrics: <_>::default() }, Clock::start())
+}
+
+fn slot(container: &str) -> Slot {
+    Slot { container: container.into(), class: None }
+}
+
+fn status(reverts: u32, checkpoints: &[(&str, u8)], expired: &[&str]) -> WorkloadStatus {
+    WorkloadStatus {
+        id: api(),
+        activity: Activity::Steady,
+        degraded: false,
+        backoff: 1,
+        pods: PodCounts::default(),
+        held: Vec::new(),
+        advice: BTreeMap::new(),
+        record: WorkloadRecord { reverts, ..WorkloadRecord::default() },
+        checkpoints: checkpoints.iter().map(|&(name, byte)| (slot(name), vec![byte])).collect(),
+        expired: expired.iter().copied().map(slot).collect(),
+        unreadable: BTreeMap::new(),
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn unsaved_state_survives_newer_statuses_failed_writes_and_a_release() {
+    let (mut statuses, mut index) = (unable_to_write(), Index::new(34));
+    index.apply(deployment());
+    index.apply(policy());
+    statuses.publish(status(0, &[("app", 1), ("proxy", 1), ("old", 1)], &[]), &index);
+    statuses.advance(&mut index).await;
+    statuses.publish(status(1, &[("app", 2)], &["old"]), &index);
+    index.apply(Change::Policy(key(), None));
+    statuses.publish(status(2, &[], &[]), &index);
+    for _ in 0..10 {
+        statuses.advance(&mut index).await;
+    }
+
+    index.apply(policy());
+    let stored = statuses.latest(&api(), &index).unwrap().stored();
+    assert_eq!(stored.record.reverts, 2);
+    assert_eq!(stored.checkpoints, [(slot("app"), vec![2]), (slot("proxy"), vec![1])].into());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_sizing_is_removed_only_long_after_its_workload() {
+    let statuses = unable_to_write();
+    let is_removed = |days: u64, workload_exists: bool| {
+        let written = statuses.clock.now() - Duration::from_hours(24 * days);
+        let mut object = WorkloadSizing::for_workload(&api(), "api");
+        object.status = Some(object.released_status(written));
+        let mut index = Index::new(34);
+        index.apply(Change::Sizing(Sizings::key(&api()), Some(Sizing { object, written }.into())));
+        if workload_exists {
+            index.apply(deployment());
+        }
+        let request = statuses.sizing_request(&api(), &index);
+        request.inspect(|it| assert!(matches!(it, Request::RemoveSizing(_)))).is_some()
+    };
+    assert!(!is_removed(29, false));
+    assert!(is_removed(30, false));
+    assert!(!is_removed(300, true));
+}
