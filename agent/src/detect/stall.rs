@@ -45,6 +45,8 @@ enum State {
     #[default]
     Quiet,
     Rising {
+        /// The harm within the first sample, which counts for its length but not for its share.
+        lead: Duration,
         run: Run,
         lull: Duration,
     },
@@ -78,14 +80,16 @@ impl StallGauge {
         self.average += weight * (step.share() - self.average);
         match self.state {
             State::Harmed { calm } => self.subside(calm.and(step), threshold),
-            State::Rising { run, lull } if step.reaches(threshold) || lull + elapsed <= LULL => {
+            State::Rising { lead, run, lull }
+                if step.reaches(threshold) || lull + elapsed <= LULL =>
+            {
                 let lull = if step.reaches(threshold) { Duration::ZERO } else { lull + elapsed };
-                self.rise(run.and(step), lull, threshold)
+                self.rise(lead, run.and(step), lull, threshold)
             }
             State::Quiet if step.reaches(threshold) => {
                 // A slow sample does not say when within it the harm began, so assume the latest.
-                let run = Run { span: step.stalled.max(TICK).min(elapsed), ..step };
-                self.rise(run, Duration::ZERO, threshold)
+                let lead = step.stalled.max(TICK).min(elapsed);
+                self.rise(lead, Run::default(), Duration::ZERO, threshold)
             }
             State::Quiet | State::Rising { .. } => {
                 self.state = State::Quiet;
@@ -94,15 +98,16 @@ impl StallGauge {
         }
     }
 
-    fn rise(&mut self, run: Run, lull: Duration, threshold: f64) -> Option<Turn> {
-        let sustained = run.span >= SUSTAINED && run.reaches(threshold);
+    fn rise(&mut self, lead: Duration, run: Run, lull: Duration, threshold: f64) -> Option<Turn> {
+        let is_long = !run.span.is_zero() && lead + run.span >= SUSTAINED;
+        let sustained = is_long && run.reaches(threshold);
         if lull.is_zero() && (sustained || self.average >= threshold) {
             self.state = State::Harmed { calm: Run::default() };
             let share = if sustained { run.share() } else { self.average };
             return Some(Turn::Began(Ratio::from_basis_points((share * 1e4).round() as u32)));
         }
-        let fading = run.span >= SUSTAINED && !sustained;
-        self.state = if fading { State::Quiet } else { State::Rising { run, lull } };
+        let fading = is_long && !sustained;
+        self.state = if fading { State::Quiet } else { State::Rising { lead, run, lull } };
         None
     }
 
@@ -162,6 +167,11 @@ mod tests {
     #[test]
     fn brief_bursts_that_add_up_are_one_episode() {
         assert!(matches!(turns(20, bursts(4, 6))[..], [(..=50, Turn::Began(_))]));
+    }
+
+    #[test]
+    fn single_periods_that_add_up_are_an_episode_too() {
+        assert!(matches!(turns(20, bursts(1, 3))[..], [(_, Turn::Began(_))]));
     }
 
     #[test]

@@ -1,0 +1,126 @@
+use headroom_model::{
+    Evidence,
+    Harm::{CpuPressure, Throttled},
+    Limit, Millicores,
+    Phase::{Began, Ended},
+    QuotaLevel, Ratio, Report,
+};
+
+use crate::{
+    folder::{Group, id, root},
+    rig::{Rig, kinds},
+};
+
+fn limited(pod: &Group, number: u32) -> Group {
+    let container = pod.container(number);
+    container.write("cpu.max", "20000 100000");
+    container
+}
+
+#[test]
+fn throttling_is_seen_within_a_second_whenever_it_starts_and_is_not_taken_for_contention() {
+    for offset in 0..3 {
+        let root = root();
+        let mut app = limited(&Group::pod(root.path()), 1);
+        let mut rig = Rig::start(root.path());
+        assert_eq!(rig.during(30 + offset, |_| app.run(5, 0, 1)), []);
+        let found = rig.during(8, |_| app.run(20, 80, 80));
+        assert_eq!(kinds(&found), [(Throttled, Began)]);
+        let evidence = Evidence::Throttled {
+            level: QuotaLevel::Container,
+            periods: Ratio::ONE,
+            stalled: Ratio::percent(80),
+            usage: Millicores(200),
+        };
+        assert_eq!(found[0].evidence, evidence);
+        assert_eq!(rig.during(100, |_| app.run(20, 80, 80)), []);
+        assert_eq!(kinds(&rig.wait(40)), [(Throttled, Ended)]);
+    }
+}
+
+#[test]
+fn waiting_that_no_quota_explains_is_contention() {
+    let root = root();
+    let mut app = limited(&Group::pod(root.path()), 1);
+    let mut rig = Rig::start(root.path());
+    assert_eq!(kinds(&rig.during(10, |_| app.run(15, 0, 60))), [(CpuPressure, Began)]);
+}
+
+#[test]
+fn a_briefly_bursty_container_emits_nothing() {
+    let root = root();
+    let mut app = limited(&Group::pod(root.path()), 1);
+    let mut rig = Rig::start(root.path());
+    let burst = |tick| if tick % 31 < 3 { app.run(20, 80, 80) } else { app.run(2, 0, 1) };
+    assert_eq!(rig.during(600, burst), []);
+}
+
+#[test]
+fn a_new_quota_or_weight_ends_the_episode_and_only_later_harm_begins_another() {
+    for (file, value, limit) in [("cpu.max", "40000 100000", 400), ("cpu.weight", "170", 200)] {
+        let root = root();
+        let mut app = limited(&Group::pod(root.path()), 1);
+        let mut rig = Rig::start(root.path());
+        rig.during(20, |_| app.run(20, 80, 80));
+        app.write(file, value);
+        let ended = rig.during(4, |_| app.run(20, 80, 80));
+        assert_eq!(kinds(&ended), [(Throttled, Ended)]);
+        assert_eq!(ended[0].limits.tightest(), Some(Millicores(200)));
+        let began = rig.during(6, |_| app.run(20, 80, 80));
+        assert_eq!(kinds(&began), [(Throttled, Began)]);
+        assert_eq!(began[0].limits.tightest(), Some(Millicores(limit)));
+    }
+}
+
+#[test]
+fn the_pods_quota_names_a_container_only_when_one_uses_the_cpu() {
+    for (second_uses, named) in [(0, Some(id(1).into())), (10, None)] {
+        let root = root();
+        let mut pod = Group::pod(root.path());
+        pod.write("cpu.max", "20000 100000");
+        let (mut first, mut second) = (pod.container(1), pod.container(2));
+        let mut rig = Rig::start(root.path());
+        let found = rig.during(30, |_| {
+            pod.run(20, 80, 80);
+            first.run(20 - second_uses, 0, 80);
+            second.run(second_uses, 0, second_uses * 8);
+        });
+        assert_eq!(kinds(&found), [(Throttled, Began)]);
+        assert!(matches!(found[0].evidence, Evidence::Throttled { level: QuotaLevel::Pod, .. }));
+        assert_eq!(found[0].subject.container, named);
+    }
+}
+
+#[test]
+fn both_levels_report_the_quota_that_they_really_have() {
+    let root = root();
+    let pod = Group::pod(root.path());
+    pod.write("cpu.max", "42000 100000");
+    pod.container(1).write("cpu.max", "41700 100000");
+    let rig = Rig::start(root.path());
+    let limits = rig.sampler.state(rig.now).containers[0].limits;
+    let expected = [417, 420].map(|amount| Some(Limit::At(Millicores(amount))));
+    assert_eq!([limits.container.cpu, limits.pod.cpu], expected);
+}
+
+#[test]
+fn each_run_of_a_short_job_gets_its_own_summary_before_it_is_gone() {
+    let root = root();
+    let pod = Group::pod(root.path());
+    let mut rig = Rig::start(root.path());
+    for run in 1..=2 {
+        let mut job = pod.container(run);
+        rig.during(100, |_| job.run(100, 0, 0));
+        job.remove();
+        rig.sampler.sink.reports.clear();
+        rig.wait(1);
+        let [Report::Summary(summary), Report::ContainerGone { .. }] =
+            &rig.sampler.sink.reports[..]
+        else {
+            panic!("{:?}", rig.sampler.sink.reports)
+        };
+        let cpu = summary.usage.cpu.as_ref().unwrap();
+        assert_eq!((cpu.mean, cpu.peak), (Millicores(1000), Millicores(1000)));
+        assert_eq!((&summary.container, summary.usage.span.as_secs()), (&id(run).into(), 9));
+    }
+}

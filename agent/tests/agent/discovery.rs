@@ -1,0 +1,120 @@
+use std::fs;
+
+use headroom_agent::Scope;
+use headroom_model::{Harm, Phase};
+
+use crate::{
+    folder::{Group, UID, id, root},
+    rig::{Rig, kinds},
+};
+
+const LAYOUTS: [(&str, &str); 11] = [
+    (
+        "kubepods.slice/kubepods-burstable.slice/kubepods-burstable-podU_.slice",
+        "cri-containerd-ID.scope",
+    ),
+    ("kubepods.slice/kubepods-podU_.slice", "cri-containerd-ID.scope"),
+    ("kubepods/burstable/podU-", "ID"),
+    ("kubepods/besteffort/podU-", "ID"),
+    ("kubepods/podU-", "ID"),
+    ("kubepods/podU-", "crio-ID"),
+    ("kubepods.slice/kubepods-podU_.slice", "crio-ID.scope"),
+    ("kubepods.slice/kubepods-podU_.slice", "crio-ID.scope/container"),
+    ("kubepods.slice/kubepods-podU_.slice", "crio-ID.scope/renamed"),
+    ("kubepods.slice/kubepods-besteffort.slice/kubepods-besteffort-podU_.slice", "docker-ID.scope"),
+    (
+        "kubelet.slice/kubelet-kubepods.slice/kubelet-kubepods-podU_.slice",
+        "cri-containerd-ID.scope",
+    ),
+];
+
+fn paths(rig: &Rig) -> Vec<String> {
+    rig.sampler.containers(rig.now).iter().map(|live| live.subject.cgroup.to_string()).collect()
+}
+
+#[test]
+fn throttling_is_seen_and_named_under_every_layout_also_for_static_pods() {
+    for (pod, container) in LAYOUTS {
+        for uid in [UID, "4f0e6b1c9a2d47e38b5c7d60f1a2e394"] {
+            let root = root();
+            let mut rig = Rig::start(root.path());
+            let name = pod.replace("U_", &uid.replace('-', "_")).replace("U-", uid);
+            let pod = Group::create(root.path(), &name);
+            let container = container.replace("ID", &id(1));
+            Group::create(&pod.dir, container.split('/').next().unwrap());
+            let mut leaf = Group::create(&pod.dir, &container);
+            leaf.write("cpu.max", "20000 100000");
+            let found = rig.during(10, |_| leaf.run(20, 80, 80));
+            assert_eq!(kinds(&found), [(Harm::Throttled, Phase::Began)], "{name}/{container}");
+            assert_eq!(found[0].subject.pod, Some(uid.into()));
+            assert_eq!(found[0].subject.container, Some(id(1).into()));
+        }
+    }
+}
+
+#[test]
+fn monitors_and_kata_sandboxes_are_left_alone() {
+    let root = root();
+    let pod = Group::pod(root.path());
+    for name in ["crio-conmon-ID.scope", "crio-conmon-ID"] {
+        Group::create(&pod.dir, &name.replace("ID", &id(1)));
+    }
+    let mut rig = Rig::start(root.path());
+    assert_eq!(paths(&rig), [""; 0]);
+    Group::create(&pod.dir, &format!("kata_{}", id(2)));
+    assert_eq!(rig.during(10, |_| pod.count_kills(1, 1, 0)), []);
+}
+
+#[test]
+fn docker_containers_and_services_are_watched_only_for_the_whole_host() {
+    let root = root();
+    let names = [
+        format!("/docker/{}", id(1)),
+        format!("/system.slice/docker-{}.scope", id(2)),
+        "/system.slice/sshd.service".into(),
+        "/user.slice/user@1000.service/app.slice/editor.service".into(),
+    ];
+    for name in &names {
+        Group::create(root.path(), &name[1..]);
+    }
+    assert_eq!(paths(&Rig::scoped(root.path(), Scope::Host)), names);
+    assert_eq!(paths(&Rig::start(root.path())), [""; 0]);
+}
+
+#[test]
+fn a_cgroup_made_again_under_its_old_name_starts_from_zero() {
+    let root = root();
+    let old = Group::create(root.path(), "db.service");
+    old.count_kills(4, 4, 0);
+    let mut rig = Rig::scoped(root.path(), Scope::Host);
+    old.remove();
+    Group::create(root.path(), "db.service").count_kills(1, 1, 0);
+    assert_eq!(kinds(&rig.wait(10)), [(Harm::OomKill, Phase::Began)]);
+}
+
+#[test]
+fn what_inotify_loses_to_an_overflow_is_found_by_a_rescan() {
+    let root = root();
+    let pod = Group::pod(root.path());
+    let old = pod.container(1);
+    let mut rig = Rig::start(root.path());
+    let queue = fs::read_to_string("/proc/sys/fs/inotify/max_queued_events").unwrap();
+    let files = ["cpu.stat", "cpu.pressure"].map(|file| pod.dir.join(file));
+    for file in files.iter().cycle().take(queue.trim().parse().unwrap()) {
+        fs::File::options().append(true).open(file).unwrap();
+    }
+    old.remove();
+    pod.container(2);
+    rig.wait(200);
+    assert_eq!(paths(&rig), [format!("/kubepods/burstable/pod{UID}/{}", id(2))]);
+}
+
+#[test]
+fn a_file_that_is_replaced_is_followed() {
+    let root = root();
+    let app = Group::pod(root.path()).container(1);
+    let mut rig = Rig::start(root.path());
+    app.write("next", "oom 1\noom_kill 1");
+    fs::rename(app.dir.join("next"), app.dir.join("memory.events")).unwrap();
+    assert_eq!(kinds(&rig.wait(10)), [(Harm::OomKill, Phase::Began)]);
+}

@@ -1,0 +1,102 @@
+use headroom_agent::Finding;
+use headroom_model::{ContainerId, Evidence, OomScope};
+
+use crate::{
+    folder::{Group, id, root},
+    rig::Rig,
+};
+
+type Kill = (Option<ContainerId>, OomScope, u32);
+
+fn kills(findings: Vec<Finding>) -> Vec<Kill> {
+    let kill = |finding: Finding| match finding.evidence {
+        Evidence::OomKill { scope, processes } => (finding.subject.container, scope, processes),
+        other => panic!("{other}"),
+    };
+    findings.into_iter().map(kill).collect()
+}
+
+fn of_first(scope: OomScope, processes: u32) -> [Kill; 1] {
+    [(Some(id(1).into()), scope, processes)]
+}
+
+#[test]
+fn kills_from_before_the_agent_are_history() {
+    let root = root();
+    let pod = Group::pod(root.path());
+    pod.count_kills(9, 9, 0);
+    pod.container(1).count_kills(3, 3, 0);
+    assert_eq!(Rig::start(root.path()).wait(50), []);
+}
+
+#[test]
+fn a_kill_is_one_event_that_says_whose_limit_was_hit() {
+    for (own, pods, scope) in
+        [(1, 1, OomScope::Container), (0, 1, OomScope::Pod), (0, 0, OomScope::Node)]
+    {
+        let root = root();
+        let pod = Group::pod(root.path());
+        let (app, _bystander) = (pod.container(1), pod.container(2));
+        let mut rig = Rig::start(root.path());
+        app.count_kills(own, 3, 1);
+        pod.count_kills(pods, 3, 1);
+        assert_eq!(kills(rig.wait(5)), of_first(scope, 3));
+        assert_eq!(rig.wait(50), []);
+    }
+}
+
+#[test]
+fn a_slow_group_kill_that_outlasts_its_cgroup_is_still_one_event() {
+    let root = root();
+    let pod = Group::pod(root.path());
+    let app = pod.container(1);
+    let mut rig = Rig::start(root.path());
+    let both = |oom, kills, groups| [&app, &pod].map(|group| group.count_kills(oom, kills, groups));
+    both(1, 1, 0);
+    assert_eq!(kills(rig.wait(4)), of_first(OomScope::Container, 1));
+    both(2, 4, 1);
+    assert_eq!(rig.wait(4), []);
+    app.remove();
+    pod.count_kills(3, 6, 1);
+    assert_eq!(rig.wait(50), []);
+}
+
+#[test]
+fn each_worker_killed_while_the_container_lives_is_an_event() {
+    let root = root();
+    let pod = Group::pod(root.path());
+    let app = pod.container(1);
+    let mut rig = Rig::start(root.path());
+    for count in 1..=100 {
+        app.count_kills(count, count, 0);
+        pod.count_kills(count, count, 0);
+        assert_eq!(kills(rig.wait(4)), of_first(OomScope::Container, 1));
+    }
+}
+
+#[test]
+fn a_container_that_is_gone_unseen_is_reported_through_its_pod_with_no_guess() {
+    for (local, scope) in [(0, OomScope::Container), (1, OomScope::Pod)] {
+        let root = root();
+        let pod = Group::pod(root.path());
+        pod.write("memory.events.local", "oom 0\noom_kill 0");
+        pod.container(1);
+        let mut rig = Rig::start(root.path());
+        pod.container(2).remove();
+        pod.count_kills(1, 2, 1);
+        pod.write("memory.events.local", &format!("oom {local}\noom_kill 0"));
+        assert_eq!(kills(rig.wait(50)), [(None, scope, 2)]);
+    }
+}
+
+#[test]
+fn a_kill_that_reaches_the_two_levels_at_different_readings_counts_once() {
+    let root = root();
+    let pod = Group::pod(root.path());
+    let app = pod.container(1);
+    let mut rig = Rig::start(root.path());
+    app.count_kills(1, 1, 0);
+    assert_eq!(kills(rig.wait(5)), of_first(OomScope::Container, 1));
+    pod.count_kills(1, 1, 0);
+    assert_eq!(rig.wait(50), []);
+}

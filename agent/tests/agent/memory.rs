@@ -1,0 +1,65 @@
+use headroom_model::{
+    Bytes, Evidence,
+    Harm::{MemoryNearLimit, MemoryPressure},
+    Limit,
+    Phase::{Began, Ended},
+    Report,
+};
+
+use crate::{
+    folder::{Group, MIB, root},
+    rig::{Rig, kinds},
+};
+
+fn limit(group: &Group, mib: u64) {
+    group.write("memory.max", &(mib * MIB).to_string());
+}
+
+#[test]
+fn a_near_miss_begins_within_a_second_and_ends_only_well_below_its_level() {
+    let root = root();
+    let app = Group::pod(root.path()).container(1);
+    limit(&app, 100);
+    let mut rig = Rig::start(root.path());
+    assert_eq!(rig.during(30, |tick| app.hold(60 + tick, 0, 0)), []);
+    let found = rig.during(5, |tick| app.hold(90 + tick, 0, 0));
+    let growth = Bytes::mib(10);
+    assert_eq!(
+        found[0].evidence,
+        Evidence::MemoryNearLimit { unreclaimable: Bytes::mib(91), growth }
+    );
+    assert_eq!(rig.during(100, |_| app.hold(88, 0, 0)), []);
+    assert_eq!(kinds(&rig.during(40, |_| app.hold(50, 0, 0))), [(MemoryNearLimit, Ended)]);
+}
+
+#[test]
+fn a_raise_that_misses_the_pod_shows_at_both_levels_and_the_near_miss_begins_anew() {
+    let root = root();
+    let pod = Group::pod(root.path());
+    let app = pod.container(1);
+    limit(&pod, 100);
+    limit(&app, 100);
+    let mut rig = Rig::start(root.path());
+    rig.during(10, |_| app.hold(95, 0, 0));
+    limit(&app, 200);
+    assert_eq!(kinds(&rig.wait(10)), [(MemoryNearLimit, Ended), (MemoryNearLimit, Began)]);
+    let Some(Report::Container(state)) = rig.sampler.sink.reports.last() else { panic!() };
+    let expected = [200, 100].map(|mib| Some(Limit::At(Bytes::mib(mib))));
+    assert_eq!([state.limits.container.memory, state.limits.pod.memory], expected);
+}
+
+#[test]
+fn page_cache_at_the_limit_is_harm_only_when_it_has_to_be_read_back() {
+    let root = root();
+    let mut app = Group::pod(root.path()).container(1);
+    limit(&app, 50_000);
+    app.hold(2_000, 48_000, 0);
+    let mut rig = Rig::start(root.path());
+    assert_eq!(rig.during(100, |_| app.stall_on_memory(30)), []);
+    assert_eq!(rig.sampler.containers(rig.now)[0].working_set, Some(Bytes::mib(2_000)));
+    let found = rig.during(10, |tick| {
+        app.hold(2_000, 48_000, 1_000 * (tick + 1));
+        app.stall_on_memory(30);
+    });
+    assert_eq!(kinds(&found), [(MemoryPressure, Began)]);
+}
