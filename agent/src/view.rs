@@ -26,7 +26,9 @@ pub(crate) fn finding_text(finding: &Finding) -> String {
         Resource::Cpu => finding.limits.tightest::<Millicores>().map(|limit| limit.to_string()),
         Resource::Memory => finding.limits.tightest::<Bytes>().map(|limit| limit.to_string()),
     };
-    let limit = limit.map(|limit| format!("; limit {limit}")).unwrap_or_default();
+    let is_pod = finding.subject.pod.is_some() && finding.subject.container.is_none();
+    let whose = if is_pod { "the pod's " } else { "" };
+    let limit = limit.map(|limit| format!("; {whose}limit {limit}")).unwrap_or_default();
     let what = match finding.phase {
         Phase::Began => format!(": {}{limit}", finding.evidence),
         Phase::Ended => String::new(),

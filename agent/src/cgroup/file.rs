@@ -23,10 +23,10 @@ use super::Root;
 
 /// Descriptors left for sockets, directory listings and files that are opened for one read.
 const SPARE_DESCRIPTORS: usize = 96;
-/// A cgroup that is being made or removed fails a read or two, which is not worth a log line.
+/// A cgroup that is being made or removed fails for a sweep or two, which is not worth a log line.
 const PATIENCE: u32 = 3;
-/// A file that keeps failing is tried on one read in this many.
-const RETRY_EVERY: u32 = 8;
+/// How many sweeps a file that keeps failing is left alone.
+const REST: u64 = 8;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Keep {
@@ -44,6 +44,8 @@ pub(super) struct File<T> {
     keep: Keep,
     held: Option<Held>,
     failures: u32,
+    /// The sweep of the last failure. Several in one sweep count once.
+    failed_in: Option<u64>,
     logged: bool,
 }
 
@@ -56,7 +58,7 @@ struct Held {
 
 impl<T> File<T> {
     pub(super) fn new(name: &'static str, parse: fn(&str) -> Option<T>, keep: Keep) -> Self {
-        Self { name, parse, keep, held: None, failures: 0, logged: false }
+        Self { name, parse, keep, held: None, failures: 0, failed_in: None, logged: false }
     }
 
     /// For a file whose absence is normal.
@@ -65,13 +67,12 @@ impl<T> File<T> {
     }
 
     pub(super) fn read(&mut self, dir: &Path, reader: &mut Reader) -> Option<T> {
-        if self.is_broken() && !self.failures.is_multiple_of(RETRY_EVERY) {
-            self.failures = self.failures.wrapping_add(1);
+        if self.is_broken() && self.failed_in.is_some_and(|sweep| reader.sweeps < sweep + REST) {
             return None;
         }
         let cause = match self.try_read(dir, reader) {
             Ok(Some(value)) => {
-                self.failures = 0;
+                (self.failures, self.failed_in) = (0, None);
                 return Some(value);
             }
             Ok(None) => "it is empty or not in the kernel's format",
@@ -79,7 +80,9 @@ impl<T> File<T> {
         };
         // A removed cgroup's descriptor would wake epoll for ever.
         self.held = None;
-        self.failures = self.failures.wrapping_add(1);
+        if self.failed_in.replace(reader.sweeps) != Some(reader.sweeps) {
+            self.failures = self.failures.saturating_add(1);
+        }
         if self.is_broken() && !self.logged && reader.expects(self.name) {
             self.logged = true;
             let file = dir.join(self.name);
@@ -118,7 +121,7 @@ impl<T> File<T> {
     pub(super) fn reopen(&mut self) {
         self.held = None;
         if self.is_broken() {
-            self.failures = RETRY_EVERY;
+            self.failed_in = None;
         }
     }
 }
@@ -140,6 +143,8 @@ impl Pool {
 #[derive(Debug)]
 pub(crate) struct Reader {
     pub epoll: Epoll,
+    /// How many have begun.
+    pub sweeps: u64,
     buffer: Box<[u8]>,
     path: PathBuf,
     notifying: Pool,
@@ -154,6 +159,7 @@ impl Reader {
         let notifying = (budget / 6 * 5).min(2 * MAX_ENTRIES);
         Ok(Self {
             epoll: Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?,
+            sweeps: 0,
             buffer: vec![0; 16 << 10].into(),
             path: PathBuf::with_capacity(1024),
             notifying: Pool { permits: Arc::new(()), size: notifying },

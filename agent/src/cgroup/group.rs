@@ -127,13 +127,18 @@ impl Cgroup {
         self.memory_events.notifies()
     }
 
-    /// In a plain folder, a file can be replaced behind its descriptor.
-    pub(crate) fn reopen(&mut self) {
+    /// For when one has been written, so that it is read even if it was broken a moment ago.
+    pub(crate) fn retry_settings(&mut self) {
         self.cpu_max.reopen();
         self.cpu_weight.reopen();
+        self.memory_max.reopen();
+    }
+
+    /// In a plain folder, a file can be replaced behind its descriptor.
+    pub(crate) fn reopen(&mut self) {
+        self.retry_settings();
         self.cpu_stat.reopen();
         self.cpu_pressure.reopen();
-        self.memory_max.reopen();
         self.memory_current.reopen();
         self.memory_stat.reopen();
         self.memory_pressure.reopen();

@@ -12,6 +12,8 @@ use crate::cgroup::MemoryStat;
 
 /// A near miss ends once use is under this part of the level at which it began.
 const RELEASE: f64 = 0.95;
+/// Per second. Even a slow disk that is thrashing reads back more than this.
+const REREADING: Bytes = Bytes(64 << 10);
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct MemorySample {
@@ -103,7 +105,7 @@ impl MemoryDetector {
         // Streaming through files at the limit stalls on reclaim, and would at any limit.
         let streaming = limit.is_some_and(|limit| {
             let cache = current - stat.unreclaimable;
-            current >= limit.scale(0.8) && cache >= limit.scale(0.25) && refaulted < Bytes::mib(1)
+            current >= limit.scale(0.8) && cache >= limit.scale(0.25) && refaulted < REREADING
         });
         let stalled = if streaming { Duration::ZERO } else { stalled };
         Some(match self.stalls.observe(stalled, elapsed, thresholds.memory_pressure)? {

@@ -71,7 +71,6 @@ pub struct Sampler<S> {
     reader: Reader,
     discovery: Discovery,
     pods: Pods,
-    ticks: u64,
     rescanned: Instant,
     last_heartbeat: Instant,
 }
@@ -90,7 +89,6 @@ impl<S: Sink> Sampler<S> {
             reader,
             discovery,
             pods: Pods::new(root.path().to_owned()),
-            ticks: 0,
             rescanned: now,
             last_heartbeat: now,
         };
@@ -184,8 +182,8 @@ impl<S: Sink> Sampler<S> {
     fn sweep(&mut self, clock: impl Fn() -> Instant) {
         let start = clock();
         self.rescan_if_due(start);
-        self.ticks += 1;
-        let ticks = self.ticks;
+        self.reader.sweeps += 1;
+        let ticks = self.reader.sweeps;
         let (pods, mut sweep) = self.parts(start);
         for (id, pod) in &mut pods.by_id {
             if pod.is_due(ticks + id, start) {

@@ -2,7 +2,7 @@
 
 use std::{fs, path::Path};
 
-use headroom_model::{Harm, Limits, Phase, Report};
+use headroom_model::{Bytes, Harm, Limits, Phase, Report};
 
 use crate::{
     folder::{Group, root},
@@ -95,4 +95,16 @@ fn missing_files_cost_only_their_own_signals_and_are_never_zero() {
     });
     let usage = usage.unwrap();
     assert_eq!((usage.memory, usage.cpu.as_ref().unwrap().waiting), (None, None));
+}
+
+#[test]
+fn a_limit_that_was_unreadable_for_long_is_taken_up_as_soon_as_it_is_written() {
+    let root = root();
+    let app = Group::pod(root.path()).container(1);
+    app.write("memory.max", "");
+    let mut rig = Rig::start(root.path());
+    rig.wait(10);
+    app.write("memory.max", "67108864");
+    rig.wait(1);
+    assert_eq!(rig.sampler.state(rig.now).containers[0].limits.tightest(), Some(Bytes::mib(64)));
 }

@@ -136,6 +136,7 @@ impl Pod {
 
     /// For when something was written or added: reads the settings, and samples at the next tick.
     pub(super) fn reconfigure(&mut self, sweep: &mut Sweep) {
+        self.cgroups().for_each(Cgroup::retry_settings);
         self.read_settings(sweep);
         self.hurry = true;
     }
