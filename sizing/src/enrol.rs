@@ -9,6 +9,7 @@ use crate::{
     cluster::Scene,
     facts::StoredRecord,
     notice::{Cause, Outcome},
+    plan::QosClass,
     pod::{Container, Probation},
     record::{Change, Slot},
 };
@@ -38,6 +39,10 @@ impl Scene<'_> {
 
     pub(crate) fn offer(&mut self, sizes: &BTreeMap<Slot, Size>) -> Offer {
         let wanted = self.baselines_under(sizes);
+        if self.pod.qos_class(&wanted) == QosClass::BestEffort && !sizes.is_empty() {
+            self.remark(0, wanted[0], Cause::Planned, Outcome::Held(Hold::QosClass));
+            return Offer::Held(Hold::QosClass);
+        }
         if wanted == self.pod.baselines() {
             let pinned = self.pod.containers.iter().any(|container| container.record.pinned);
             return if pinned { Offer::Held(Hold::UserEdit) } else { Offer::Nothing };

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use headroom_model::{Event, Evidence, OomScope, PodUid, Summary};
 
-use super::{Scene, Step};
+use super::{Scene, Step, inventory::SETTLE};
 use crate::{
     guard::{Blame, Levels},
     node::{Dated, KernelView},
@@ -29,7 +29,7 @@ impl Step<'_> {
         for (index, kill) in kills {
             self.scene(uid).iter_mut().for_each(|scene| scene.remember_kill(index, &kill));
             self.answer(uid, index, &kill);
-            self.review_owner(uid, Duration::ZERO);
+            self.review_owner(uid, SETTLE);
         }
         for (index, summary) in summaries {
             let Some(mut scene) = self.scene(uid) else { return };

@@ -1,0 +1,228 @@
+//! Getting a size onto the node, when the node or the API server will not have it.
+
+use headroom_model::{Bytes, Millicores};
+use headroom_sizing::{
+    facts::{PodPhase, StoredRecord, WorkloadKind},
+    recommend::Controlled,
+    settings::{Mode, Settings},
+};
+
+use crate::world::{Fault, World, container, quick, size};
+
+/// Adds a pod that no policy changes, and gives its index.
+fn fill(world: &mut World, cpu: &str, memory: &str) -> usize {
+    let filler = world.deploy(
+        WorkloadKind::Deployment,
+        Settings::default(),
+        &[container("filler", size(cpu, memory))],
+    );
+    world.add_pod(filler, 0)
+}
+
+/// Throttled and contended at once.
+fn starved() -> World {
+    let mut world = World::guarded(size("100m/400m", "64Mi/128Mi"));
+    world.pods[0].runs[0].contended = true;
+    world.load(0, "800m", "20Mi");
+    world
+}
+
+fn shrinking_memory() -> World {
+    let mut settings = quick(Mode::Auto);
+    let memory = &mut settings.containers.tuning.memory;
+    (memory.allow_decrease, memory.controlled) = (true, Controlled::RequestsAndLimits);
+    World::with(settings, size("1/1", "1Gi/1Gi"), 1)
+}
+
+#[test]
+fn a_full_node_holds_a_raise_until_there_is_room() {
+    let mut world = World::guarded(size("200m/200m", "128Mi/128Mi"));
+    let filler = fill(&mut world, "7800m/-", "1Mi/-");
+    world.load(0, "500m", "20Mi");
+    world.run(60);
+    assert!(world.resizes(0).is_empty() && world.held("NodeFull"));
+    world.pods[filler].deleted = true;
+    world.change_pod(filler, |pod| pod.phase = PodPhase::Finished);
+    world.run(5);
+    assert_eq!(world.resizes(0), [size("600m/600m", "128Mi/128Mi")]);
+}
+
+#[test]
+fn raised_memory_limits_share_what_the_node_has_left() {
+    let mut world = World::with(
+        Settings { mode: Mode::Auto, ..Settings::default() },
+        size("100m/-", "1Gi/1Gi"),
+        3,
+    );
+    fill(&mut world, "1m/-", "12544Mi/-");
+    (0..3).for_each(|pod| world.load(pod, "20m", "3Gi"));
+    world.run(60);
+    let limits: Vec<_> = (0..3).map(|pod| world.spec(pod).memory.limit.unwrap()).collect();
+    assert_eq!(limits, [Bytes::mib(1536), Bytes::mib(1280), Bytes::mib(1024)]);
+}
+
+#[test]
+fn finished_init_containers_take_no_room() {
+    let mut world = World::guarded(size("200m/200m", "128Mi/128Mi"));
+    world.change_pod(0, |pod| pod.init_containers.push(size("8/8", "1Gi/1Gi")));
+    world.load(0, "500m", "20Mi");
+    world.run(5);
+    assert_eq!(world.spec(0).cpu.request, Some(Millicores(600)));
+}
+
+#[test]
+fn the_limit_goes_first_and_a_request_that_stays_deferred_is_withdrawn() {
+    let mut world = starved();
+    fill(&mut world, "1/-", "1Mi/-");
+    world.nodes[0].hidden.cpu = Millicores(6900);
+    world.run(60);
+    let expected = ["100m/960m", "400m/960m", "100m/960m"].map(|cpu| size(cpu, "64Mi/128Mi"));
+    assert_eq!(world.resizes(0), expected);
+    assert!(world.held("Deferred"));
+
+    world.nodes[0].hidden.cpu = Millicores(0);
+    world.run(120);
+    assert_eq!(world.pods[0].runs[0].enforced.cpu.request, Some(Millicores(400)));
+}
+
+#[test]
+fn a_deferred_request_is_withdrawn_at_once_to_let_a_memory_raise_through() {
+    let mut world = starved();
+    fill(&mut world, "1/-", "1Mi/-");
+    world.nodes[0].hidden.cpu = Millicores(6900);
+    world.run(10);
+    world.load(0, "800m", "150Mi");
+    world.run(6);
+    assert_eq!(world.pods[0].runs[0].enforced.memory.limit, Some(Bytes::mib(192)));
+}
+
+#[test]
+fn an_infeasible_size_is_withdrawn_and_never_sent_again() {
+    let mut world = World::guarded(size("200m/200m", "128Mi/128Mi"));
+    world.nodes[0].hidden.cpu = Millicores(7700);
+    world.load(0, "500m", "20Mi");
+    world.run(7200);
+    assert_eq!(
+        world.resizes(0),
+        [size("600m/600m", "128Mi/128Mi"), size("200m/200m", "128Mi/128Mi")]
+    );
+    assert_eq!(world.status().held[0].hold.reason(), "Infeasible");
+}
+
+#[test]
+fn a_stuck_resize_is_withdrawn_and_tried_again_later() {
+    let mut world = World::guarded(size("100m/200m", "64Mi/128Mi"));
+    world.nodes[0].broken = true;
+    world.load(0, "500m", "20Mi");
+    world.run_until(|world| world.held("Stuck"));
+    assert_eq!(
+        (world.spec(0), world.count("ResizeConfirmed")),
+        (size("100m/200m", "64Mi/128Mi"), 0)
+    );
+    world.nodes[0].broken = false;
+    world.run_until(|world| world.count("ResizeConfirmed") == 1);
+}
+
+#[test]
+fn a_resize_that_missed_the_pods_cgroup_is_not_done() {
+    let mut world = World::guarded(size("100m/200m", "64Mi/64Mi"));
+    world.nodes[0].forgetful = true;
+    world.load(0, "20m", "100Mi");
+    world.run(200);
+    assert_eq!(
+        world.resizes(0),
+        [size("100m/200m", "64Mi/128Mi")],
+        "more kills at the old limit raise nothing"
+    );
+    assert!(world.count("ResizeConfirmed") == 0 && world.held("Stuck"));
+}
+
+#[test]
+fn a_write_is_retried_through_every_passing_fault_and_reported_once_it_is_made() {
+    let mut world = World::guarded(size("100m/200m", "64Mi/128Mi"));
+    world.faults.extend([Fault::Conflict, Fault::LostRequest, Fault::LostResize]);
+    world.load(0, "500m", "20Mi");
+    world.run(4);
+    assert_eq!(world.count("Raised"), 0);
+    world.run(20);
+    assert_eq!((world.spec(0).cpu.limit, world.count("Raised")), (Some(Millicores(600)), 1));
+}
+
+#[test]
+fn a_write_whose_answer_was_lost_is_not_taken_for_the_users_edit() {
+    let mut world = World::guarded(size("100m/200m", "64Mi/128Mi"));
+    world.faults.push_back(Fault::LostAnswer);
+    world.load(0, "500m", "20Mi");
+    world.run(20);
+    let StoredRecord::Found(record) = &world.pods[0].facts.record else { panic!("no record") };
+    assert_eq!(record.containers["app"].original, size("100m/200m", "64Mi/128Mi"));
+    assert_eq!((world.resizes(0).len(), world.count("ResizeConfirmed")), (1, 1));
+}
+
+#[test]
+fn a_refused_write_backs_off_instead_of_looping() {
+    let mut world = World::guarded(size("100m/200m", "64Mi/128Mi"));
+    world.faults.extend([Fault::Forbidden; 100]);
+    world.load(0, "500m", "20Mi");
+    world.run(3600);
+    let attempts = world.writes.iter().filter(|(_, write)| !write.resize.is_empty()).count();
+    assert!(world.held("Rejected") && attempts <= 6, "{attempts} attempts");
+}
+
+#[test]
+fn a_container_is_restarted_for_a_resize_only_if_the_policy_asks() {
+    let mut world = World::guarded(size("100m/200m", "64Mi/128Mi"));
+    world.change_pod(0, |pod| pod.containers[0].restart_on_cpu_resize = true);
+    world.load(0, "500m", "20Mi");
+    world.run(10);
+    assert!(world.resizes(0).is_empty() && world.held("WouldRestart"));
+    world.change_workload(0, |workload| workload.settings.allow_restart = true);
+    world.run(10);
+    assert_eq!(world.count("Raised"), 1);
+}
+
+#[test]
+fn a_pod_with_an_unreadable_record_is_left_alone_and_reported() {
+    let mut world = World::guarded(size("100m/200m", "64Mi/128Mi"));
+    world.change_pod(0, |pod| pod.record = StoredRecord::Unreadable("it is of version 9".into()));
+    world.load(0, "500m", "20Mi");
+    world.run(10);
+    assert!(world.writes.is_empty() && world.held("UnreadableRecord"));
+}
+
+#[test]
+fn a_memory_limit_is_not_lowered_into_the_page_cache() {
+    let mut world = shrinking_memory();
+    world.pods[0].runs[0].page_cache = Bytes::mib(900);
+    world.run(600);
+
+    assert_eq!(world.spec(0).memory.limit, Some(Bytes::gib(1)));
+    world.pods[0].runs[0].page_cache = Bytes(0);
+    world.run_until(|world| world.spec(0).memory.limit < Some(Bytes::gib(1)));
+}
+
+#[test]
+fn on_1_33_a_guaranteed_pod_keeps_its_memory_and_still_gives_up_cpu() {
+    let mut world = shrinking_memory();
+    world.change_cluster(|cluster| cluster.minor_version = 33);
+    world.change_workload(0, |workload| {
+        workload.settings.containers.tuning.cpu.controlled = Controlled::RequestsAndLimits
+    });
+    world.run(100);
+    assert_eq!(world.spec(0), size("500m/500m", "1Gi/1Gi"));
+}
+
+#[test]
+fn a_raise_is_not_stepped_back_into_the_page_cache() {
+    let mut world = World::guarded(size("100m/200m", "64Mi/128Mi"));
+    world.change_workload(0, |workload| {
+        workload.settings.containers.tuning.memory.allow_decrease = true
+    });
+    world.load(0, "20m", "120Mi");
+    world.run(10);
+    world.load(0, "20m", "20Mi");
+    world.pods[0].runs[0].page_cache = Bytes::mib(130);
+    world.run(4000);
+    assert!(world.held("MemoryInUse"));
+    assert_eq!(world.resizes(0), [size("100m/200m", "64Mi/160Mi")]);
+}

@@ -1,0 +1,10 @@
+//! The state machine in a model cluster. Every test here also runs under [`world`]'s invariants.
+
+#![allow(clippy::unwrap_used, clippy::panic, reason = "the model world is test code too")]
+
+mod apply;
+mod guard;
+mod restart;
+mod rollout;
+mod seeded;
+mod world;

@@ -1,0 +1,82 @@
+//! A new controller has only what the last one stored.
+
+use headroom_sizing::{
+    Input,
+    profile::CheckpointError,
+    record::{Slot, TrialStage},
+    settings::Mode,
+    status::Activity,
+};
+
+use crate::{
+    rollout::{canary, changed, oversized, stage, with_limits},
+    world::{Fault, World, quick},
+};
+
+#[test]
+fn an_observation_period_is_resumed_not_skipped_or_begun_again() {
+    let mut world = World::with(quick(canary(false)), oversized(), 4);
+    world.run_until(|world| world.count("ResizeConfirmed") == 1);
+    world.run(40);
+    world.restart_controller();
+    world.run(10);
+    assert_eq!((stage(&world), changed(&world)), (Some(TrialStage::Canary), vec![0]));
+    world.run(30);
+    assert_eq!((stage(&world), changed(&world)), (Some(TrialStage::AwaitingPromotion), vec![0]));
+}
+
+#[test]
+fn a_reduction_is_reverted_by_the_next_controller_even_if_only_the_pod_remembers_it() {
+    let mut world = World::with(with_limits(Mode::Auto), oversized(), 2);
+    world.run_until(|world| world.count("ResizeConfirmed") == 2);
+    world.workloads[0].stored = headroom_sizing::record::Stored::default();
+    world.restart_controller();
+    world.load(1, "1500m", "20Mi");
+    world.run(20);
+    assert!(changed(&world).is_empty() && world.count("Raised") == 0, "{:#?}", world.log());
+}
+
+#[test]
+fn a_crash_between_the_record_and_the_resize_loses_nothing() {
+    let mut world = World::guarded(oversized());
+    world.faults.push_back(Fault::LostResize);
+    world.load(0, "20m", "120Mi");
+    world.run(2);
+    world.load(0, "20m", "20Mi");
+    world.restart_controller();
+    world.run(10);
+    assert_eq!(world.spec(0).memory.limit, "160Mi".parse().ok());
+}
+
+#[test]
+fn history_is_checkpointed_on_shutdown_and_survives() {
+    let mut world = World::with(quick(Mode::Recommend), oversized(), 1);
+    world.run(100);
+    world.send(Input::Shutdown);
+    world.restart_controller();
+    assert_eq!(world.status().activity, Activity::Recommending);
+
+    world.workloads[0].stored.checkpoints.clear();
+    world.restart_controller();
+    assert!(
+        matches!(world.status().activity, Activity::Collecting(_)),
+        "it was the checkpoint that did it"
+    );
+}
+
+#[test]
+fn a_damaged_checkpoint_is_reported_and_never_overwritten() {
+    let mut world = World::with(quick(Mode::Recommend), oversized(), 1);
+    let slot = Slot { container: "app".into(), class: None };
+    world.run(100);
+    world.send(Input::Shutdown);
+    let checkpoint = world.workloads[0].stored.checkpoints.get_mut(&slot).unwrap();
+    checkpoint.truncate(checkpoint.len() / 2);
+    let damaged = checkpoint.clone();
+
+    world.restart_controller();
+    world.run(900);
+    world.send(Input::Shutdown);
+    assert!(matches!(world.status().unreadable[&slot], CheckpointError::Damaged { .. }));
+    assert_eq!(world.workloads[0].stored.checkpoints[&slot], damaged);
+}

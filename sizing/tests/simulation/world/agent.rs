@@ -1,0 +1,288 @@
+//! The kernel and the agent that watches it.
+
+use std::time::Duration;
+
+use headroom_model::{
+    Amount, Bytes, ContainerState, CpuHistogram, CpuUsage, Enforced, Event, Evidence, Harm, Limit,
+    Limits, MemoryUsage, Millicores, NodeState, OomScope, Phase, PodDirective, QuotaLevel, Ratio,
+    Report, Size, Summary, Thresholds, Usage,
+};
+use headroom_sizing::{Input, facts::Exit};
+
+use super::{Run, World};
+
+/// How long the kubelet leaves a killed container down.
+const BACK_OFF: u64 = 10;
+
+impl Run {
+    fn cpu_allowed(&self) -> Millicores {
+        self.enforced.cpu.limit.map_or(self.cpu_wanted, |limit| self.cpu_wanted.min(limit))
+    }
+
+    fn cpu_used(&self) -> Millicores {
+        let share = self.enforced.cpu.request.filter(|_| self.contended);
+        share.map_or(self.cpu_allowed(), |share| self.cpu_allowed().min(share))
+    }
+
+    fn stalled(&self) -> Ratio {
+        Ratio::of((self.cpu_wanted - self.cpu_allowed()).0, self.cpu_wanted.0).unwrap_or_default()
+    }
+
+    fn waiting(&self) -> Ratio {
+        Ratio::of((self.cpu_allowed() - self.cpu_used()).0, self.cpu_allowed().0)
+            .unwrap_or_default()
+    }
+
+    pub(crate) fn evidence(&self, harm: Harm) -> Option<Evidence> {
+        let (usage, stalled, waiting) = (self.cpu_used(), self.stalled(), self.waiting());
+        let thresholds = Thresholds::default();
+        match harm {
+            Harm::Throttled => (stalled >= thresholds.throttled).then_some(Evidence::Throttled {
+                level: QuotaLevel::Container,
+                periods: Ratio::ONE,
+                stalled,
+                usage,
+            }),
+            Harm::CpuPressure => (waiting >= thresholds.cpu_pressure)
+                .then_some(Evidence::CpuPressure { waiting, usage }),
+            Harm::MemoryNearLimit => {
+                let limit =
+                    self.enforced.memory.limit.filter(|&limit| self.memory_wanted <= limit)?;
+                (Ratio::of(self.memory_wanted.0, limit.0)? >= thresholds.memory_near_limit)
+                    .then_some(Evidence::MemoryNearLimit {
+                        unreclaimable: self.memory_wanted,
+                        growth: Bytes(0),
+                    })
+            }
+            Harm::MemoryPressure | Harm::OomKill => None,
+        }
+    }
+
+    fn usage(&self, span: Duration) -> Usage {
+        let (mean, mut rates) = (self.cpu_used(), CpuHistogram::default());
+        rates.record(mean, span);
+        let peak = self
+            .enforced
+            .memory
+            .limit
+            .map_or(self.memory_wanted, |limit| self.memory_wanted.min(limit));
+        Usage {
+            span,
+            cpu: Some(CpuUsage {
+                mean,
+                peak: mean,
+                rates,
+                stalled: Some(self.stalled()),
+                waiting: Some(self.waiting()),
+            }),
+            memory: Some(MemoryUsage {
+                peak,
+                current: Some(peak + self.page_cache),
+                ..MemoryUsage::default()
+            }),
+        }
+    }
+}
+
+impl World {
+    pub(crate) fn connect(&mut self, node: usize) {
+        self.nodes[node].connected = true;
+        self.send(Input::AgentConnected(self.nodes[node].name.clone()));
+        let mut state = NodeState::default();
+        for (index, pod) in
+            self.pods.iter().enumerate().filter(|(_, pod)| pod.node == node && !pod.deleted)
+        {
+            state.pods.push((pod.facts.id.uid.clone(), limits(pod.cgroup)));
+            state.containers.extend(self.container_states(index));
+            state.episodes.extend(
+                pod.runs
+                    .iter()
+                    .flat_map(|run| run.episodes.values())
+                    .map(|(event, _)| event.clone()),
+            );
+        }
+        self.report(node, Report::State(state));
+    }
+
+    pub(crate) fn disconnect(&mut self, node: usize) {
+        self.nodes[node].connected = false;
+        self.send(Input::AgentDisconnected(self.nodes[node].name.clone()));
+    }
+
+    pub(crate) fn is_connected(&self, node: usize) -> bool {
+        self.nodes[node].connected
+    }
+
+    pub(crate) fn report(&mut self, node: usize, report: Report) -> usize {
+        let node = &self.nodes[node];
+        if node.connected && !node.mute {
+            self.send(Input::Report(node.name.clone(), report))
+        } else {
+            0
+        }
+    }
+
+    pub(super) fn obey(&mut self, directive: &PodDirective) {
+        let index = self.index_of(&directive.uid);
+        self.pods[index].summary_interval = directive.summary_interval;
+    }
+
+    pub(super) fn report_limits(&mut self, index: usize) {
+        let pod = &self.pods[index];
+        let (node, report) =
+            (pod.node, Report::Pod { pod: pod.facts.id.uid.clone(), limits: limits(pod.cgroup) });
+        self.report(node, report);
+        for state in self.container_states(index) {
+            self.report(node, Report::Container(state));
+        }
+    }
+
+    fn container_states(&self, index: usize) -> Vec<ContainerState> {
+        let pod = &self.pods[index].facts;
+        let running = pod
+            .containers
+            .iter()
+            .enumerate()
+            .filter(|(_, container)| container.running_since.is_some());
+        let state =
+            |(at, container): (usize, &headroom_sizing::facts::ContainerFacts)| ContainerState {
+                pod: pod.id.uid.clone(),
+                container: container.id.clone().unwrap(),
+                limits: self.enforced(index, at),
+            };
+        running.map(state).collect()
+    }
+
+    fn enforced(&self, pod: usize, container: usize) -> Enforced {
+        let pod = &self.pods[pod];
+        Enforced { container: limits(pod.runs[container].enforced), pod: limits(pod.cgroup) }
+    }
+
+    pub(crate) fn event(&self, pod: usize, container: usize, evidence: Evidence) -> Event {
+        let facts = &self.pods[pod].facts;
+        Event {
+            pod: facts.id.uid.clone(),
+            container: facts.containers[container].id.clone(),
+            phase: Phase::Began,
+            evidence,
+            limits: self.enforced(pod, container),
+            age: Duration::ZERO,
+        }
+    }
+
+    /// Every event is sent twice, as after a lost acknowledgement.
+    pub(crate) fn emit(&mut self, pod: usize, event: Event) {
+        let node = self.pods[pod].node;
+        self.report(node, Report::Event(event.clone()));
+        let before = (
+            self.writes.len(),
+            self.notices.len(),
+            self.workloads[self.pods[pod].workload].stored.clone(),
+        );
+        self.report(node, Report::Event(event.clone()));
+        let after = (
+            self.writes.len(),
+            self.notices.len(),
+            self.workloads[self.pods[pod].workload].stored.clone(),
+        );
+        assert_eq!(before, after, "a replay of {event:?} changed something");
+        self.events.push((pod, event));
+    }
+
+    pub(super) fn watch_pod(&mut self, index: usize) {
+        let span = self.now.since(self.pods[index].summarised);
+        let summarise = span >= self.pods[index].summary_interval;
+        if summarise {
+            self.pods[index].summarised = self.now;
+        }
+        for at in 0..self.pods[index].runs.len() {
+            if self.pods[index].facts.containers[at].running_since.is_none() {
+                if self.now.unix_seconds().is_multiple_of(BACK_OFF) {
+                    self.start_container(index, at);
+                }
+                continue;
+            }
+            self.watch_episodes(index, at);
+            let pod = &self.pods[index];
+            if summarise {
+                let container = pod.facts.containers[at].id.clone().unwrap();
+                let usage = pod.runs[at].usage(span);
+                let summary = Summary {
+                    pod: pod.facts.id.uid.clone(),
+                    container,
+                    age: Duration::ZERO,
+                    usage,
+                };
+                self.report(pod.node, Report::Summary(summary));
+            }
+            let limit = self.enforced(index, at).tightest::<Bytes>();
+            if limit.is_some_and(|limit| self.pods[index].runs[at].memory_wanted > limit) {
+                self.emit(
+                    index,
+                    self.event(
+                        index,
+                        at,
+                        Evidence::OomKill { scope: OomScope::Container, processes: 1 },
+                    ),
+                );
+                self.stop_container(index, at, true);
+            }
+        }
+    }
+
+    fn watch_episodes(&mut self, index: usize, at: usize) {
+        for harm in Harm::ALL {
+            let run = &mut self.pods[index].runs[at];
+            let (evidence, size) = (run.evidence(harm), run.enforced);
+            let over = run
+                .episodes
+                .get(&harm)
+                .is_some_and(|(_, then)| evidence.is_none() || *then != size);
+            if let Some((began, _)) = over.then(|| run.episodes.remove(&harm)).flatten() {
+                self.emit(index, Event { phase: Phase::Ended, ..began });
+            }
+            if let Some(evidence) =
+                evidence.filter(|_| !self.pods[index].runs[at].episodes.contains_key(&harm))
+            {
+                let event = self.event(index, at, evidence);
+                self.pods[index].runs[at].episodes.insert(harm, (event.clone(), size));
+                self.emit(index, event);
+            }
+        }
+    }
+
+    pub(crate) fn stop_container(&mut self, index: usize, at: usize, killed: bool) {
+        let pod = &mut self.pods[index];
+        pod.runs[at].episodes.clear();
+        let (node, id) = (pod.node, pod.facts.containers[at].id.clone().unwrap());
+        let gone = Report::ContainerGone { pod: pod.facts.id.uid.clone(), container: id.clone() };
+        self.report(node, gone);
+        self.change_pod(index, |pod| {
+            pod.ready = false;
+            pod.containers[at].running_since = None;
+            pod.containers[at].last_exit = Some(Exit { id, killed });
+        });
+    }
+
+    pub(crate) fn start_container(&mut self, index: usize, at: usize) {
+        let now = self.now;
+        self.change_pod(index, |pod| {
+            let container = &mut pod.containers[at];
+            container.restarts += 1;
+            container.id =
+                Some(format!("{}-{}-{}", pod.id.name, container.name, container.restarts).into());
+            container.running_since = Some(now);
+            pod.ready = pod.containers.iter().all(|container| container.running_since.is_some());
+        });
+        self.report_limits(index);
+    }
+}
+
+/// As the systemd driver sets them.
+fn limits(size: Size) -> Limits {
+    let cpu = size.cpu.limit.map(|limit| limit.round_up_to(Millicores(10)));
+    Limits {
+        cpu: Some(cpu.map_or(Limit::Unlimited, Limit::At)),
+        memory: Some(size.memory.limit.map_or(Limit::Unlimited, Limit::At)),
+    }
+}

@@ -1,0 +1,166 @@
+//! The rules that every write must keep, worked out afresh from the world and not from the planner.
+
+use headroom_model::{Allotment, Amount, Bytes, ContainerName, Millicores, Resource, Size};
+use headroom_sizing::{
+    ContainerResize, PodWrite,
+    recommend::{Controlled, ResourceTuning},
+    record::ContainerRecord,
+};
+
+use super::{Pod, World};
+
+impl World {
+    pub(super) fn check_write(&self, index: usize, write: &PodWrite) {
+        let pod = &self.pods[index];
+        let settings = &self.workloads[pod.workload].settings;
+        assert!(settings.mode.changes_pods(), "a write in {:?} mode", settings.mode);
+        assert_eq!(pod.facts.exempt, None, "a write to an exempt pod");
+        assert!(self.pending.iter().all(|other| other.pod != write.pod), "two writes in flight");
+        // One that was planned on an old version fails its precondition, whatever it says.
+        if write.version != pod.facts.version {
+            return;
+        }
+
+        let (before, after) = (sizes(pod, None), sizes(pod, Some(write)));
+        assert_eq!(
+            qos_class(pod, &before),
+            qos_class(pod, &after),
+            "the QoS class changes: {write:?}"
+        );
+        for (container, run) in pod.facts.containers.iter().zip(&pod.runs) {
+            let record = &write.record.containers[&container.name];
+            assert!(
+                record.original == run.original || record.pinned,
+                "the way back is lost: {write:?}"
+            );
+            let Some(resize) = write.resize.iter().find(|resize| resize.name == container.name)
+            else {
+                continue;
+            };
+            assert_eq!((resize.from, resize.sidecar), (container.spec, container.sidecar));
+            assert_eq!((record.before, record.after), (resize.from, resize.to));
+
+            let tuning = &settings.container(&container.name).tuning;
+            assert!(
+                !settings.container(&container.name).excluded,
+                "an excluded container is resized"
+            );
+            check_bounds(resize, record, &tuning.cpu);
+            check_bounds(resize, record, &tuning.memory);
+            let restarts = (container.restart_on_cpu_resize && resize.from.cpu != resize.to.cpu)
+                || (container.restart_on_memory_resize && resize.from.memory != resize.to.memory);
+            assert!(settings.allow_restart || !restarts, "a container is restarted: {resize:?}");
+            let lowers_memory_limit = resize.to.memory.limit < resize.from.memory.limit;
+            assert!(
+                self.facts.minor_version >= 34 || restarts || !lowers_memory_limit,
+                "1.33 refuses {resize:?}"
+            );
+
+            // Withdrawing what the node never took is neither a rise nor a fall.
+            let had = container.actual.unwrap_or(resize.from);
+            let shrinks = resize.to.is_below(resize.from.at_most(had));
+            let grows = resize.from.at_least(had).at_least(record.baseline).is_below(resize.to);
+            let paused = settings.paused || self.facts.paused;
+            assert!(!paused || !(shrinks || grows), "only a revert may pass a pause: {resize:?}");
+            assert!(
+                self.is_connected(pod.node) || !shrinks,
+                "it shrinks with no agent: {resize:?}"
+            );
+        }
+        self.check_node::<Millicores>(index, write, self.nodes[pod.node].facts.allocatable.cpu);
+        self.check_node::<Bytes>(index, write, self.nodes[pod.node].facts.allocatable.memory);
+    }
+
+    /// Requests must fit the node, and so must memory with every raised limit used in full.
+    fn check_node<A: Amount>(&self, index: usize, write: &PodWrite, allocatable: A) {
+        let total = |write: Option<&PodWrite>| {
+            let mut sums = [A::default(); 2];
+            for pod in
+                self.pods.iter().filter(|pod| pod.node == self.pods[index].node && !pod.deleted)
+            {
+                let mut writes = self.pending.iter().chain(write);
+                let next = sizes(pod, writes.find(|write| write.pod == pod.facts.id));
+                for ((container, run), next) in pod.facts.containers.iter().zip(&pod.runs).zip(next)
+                {
+                    let (size, original) = (
+                        A::of(&next.at_least(container.spec).at_least(run.enforced)),
+                        A::of(&run.original),
+                    );
+                    let request = size.request.unwrap_or_default();
+                    let raised_by =
+                        size.limit.unwrap_or_default() - original.limit.unwrap_or_default();
+                    let may_use = request.min(original.request.unwrap_or_default()) + raised_by;
+                    sums[0] = sums[0] + request;
+                    sums[1] = sums[1]
+                        + if A::RESOURCE == Resource::Memory {
+                            request.max(may_use)
+                        } else {
+                            request
+                        };
+                }
+            }
+            sums
+        };
+        for (before, after) in total(None).into_iter().zip(total(Some(write))) {
+            assert!(
+                after <= before.max(allocatable),
+                "{after} is promised on a node with {allocatable}: {write:?}"
+            );
+        }
+    }
+}
+
+fn check_bounds<A: Amount>(
+    resize: &ContainerResize,
+    record: &ContainerRecord,
+    tuning: &ResourceTuning<A>,
+) {
+    let (from, to, original) = (A::of(&resize.from), A::of(&resize.to), A::of(&record.original));
+    let shape = |size: Allotment<A>| (size.request.is_some(), size.limit.is_some());
+    assert_eq!(shape(from), shape(to), "a value is added or removed: {resize:?}");
+    assert!(
+        to.limit.is_none() || to.request <= to.limit,
+        "a request is above its limit: {resize:?}"
+    );
+
+    let least =
+        Allotment::new(tuning.min_allowed, tuning.min_allowed).at_most(from).at_most(original);
+    assert!(!to.is_below(least), "under minAllowed: {resize:?}");
+    let most = match tuning.max_allowed {
+        Some(most) => Allotment::new(most, most),
+        None => {
+            original.merge(original, |given, _| given.scale(4.0)).at_least(A::of(&record.baseline))
+        }
+    };
+    assert!(!most.at_least(from).at_least(original).is_below(to), "over the ceiling: {resize:?}");
+    if tuning.controlled == Controlled::RequestsOnly {
+        assert!(
+            to.limit >= original.limit.min(from.limit),
+            "a limit falls below the user's: {resize:?}"
+        );
+    }
+}
+
+fn sizes(pod: &Pod, write: Option<&PodWrite>) -> Vec<Size> {
+    let resized = |name: &ContainerName| {
+        write?.resize.iter().find(|resize| resize.name == *name).map(|resize| resize.to)
+    };
+    pod.facts
+        .containers
+        .iter()
+        .map(|container| resized(&container.name).unwrap_or(container.spec))
+        .collect()
+}
+
+fn qos_class(pod: &Pod, sizes: &[Size]) -> &'static str {
+    let all = || sizes.iter().chain(&pod.facts.init_containers);
+    let exact = |size: &Size| {
+        size.cpu.limit.is_some_and(|limit| size.cpu.request == Some(limit))
+            && size.memory.limit.is_some_and(|limit| size.memory.request == Some(limit))
+    };
+    match (all().all(|size| *size == Size::default()), all().all(exact)) {
+        (true, _) => "BestEffort",
+        (_, true) => "Guaranteed",
+        _ => "Burstable",
+    }
+}

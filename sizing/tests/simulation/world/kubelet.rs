@@ -1,0 +1,87 @@
+//! The kubelet: admits a resize, applies it a second later, and reports it a second after that.
+
+use headroom_model::{Allotment, Amount, Size};
+use headroom_sizing::facts::{Capacity, PodFacts, ResizeCondition};
+
+use super::World;
+
+impl World {
+    pub(super) fn sync_pod(&mut self, index: usize) {
+        let pod = &self.pods[index];
+        let pairs = || pod.facts.containers.iter().zip(&pod.runs);
+        if pairs().all(|(container, run)| container.spec == run.enforced) {
+            if pod.facts.resize.is_some()
+                || pairs().any(|(container, _)| container.actual != Some(container.spec))
+            {
+                self.change_pod(index, |pod| {
+                    pod.resize = None;
+                    pod.containers
+                        .iter_mut()
+                        .for_each(|container| container.actual = Some(container.spec));
+                });
+            }
+            return;
+        }
+
+        let verdict = self.verdict(index);
+        if pod.facts.resize != Some(verdict.clone()) {
+            return self.change_pod(index, |pod| pod.resize = Some(verdict));
+        }
+        if verdict == ResizeCondition::InProgress {
+            let pod = &mut self.pods[index];
+            for (container, run) in pod.facts.containers.iter().zip(&mut pod.runs) {
+                run.enforced = container.spec;
+            }
+            if !self.nodes[pod.node].forgetful {
+                pod.cgroup = pod_cgroup(&pod.facts);
+            }
+            self.report_limits(index);
+        }
+    }
+
+    fn verdict(&self, index: usize) -> ResizeCondition {
+        let pod = &self.pods[index];
+        let node = &self.nodes[pod.node];
+        let asked = requests(pod.facts.containers.iter().map(|container| container.spec));
+        let has = requests(pod.runs.iter().map(|run| run.enforced));
+        let neighbours = self.pods.iter().filter(|other| other.node == pod.node && !other.deleted);
+        let taken = requests(neighbours.flat_map(|other| &other.runs).map(|run| run.enforced));
+        let room = node.facts.allocatable;
+        let lowers_below_use =
+            pod.facts.containers.iter().zip(&pod.runs).any(|(container, run)| {
+                let limit = container.spec.memory.limit;
+                limit < run.enforced.memory.limit
+                    && limit <= Some(run.memory_wanted + run.page_cache)
+            });
+
+        if asked.cpu > room.cpu - node.hidden.cpu || asked.memory > room.memory - node.hidden.memory
+        {
+            ResizeCondition::Infeasible("larger than the node".into())
+        } else if asked.cpu - has.cpu > room.cpu - node.hidden.cpu - taken.cpu
+            || asked.memory - has.memory > room.memory - node.hidden.memory - taken.memory
+        {
+            ResizeCondition::Deferred("no room now".into())
+        } else if node.broken || lowers_below_use {
+            ResizeCondition::Error("the runtime refused".into())
+        } else {
+            ResizeCondition::InProgress
+        }
+    }
+}
+
+pub(super) fn requests(sizes: impl Iterator<Item = Size>) -> Capacity {
+    sizes.fold(Capacity::default(), |sum, size| Capacity {
+        cpu: sum.cpu + size.cpu.request.unwrap_or_default(),
+        memory: sum.memory + size.memory.request.unwrap_or_default(),
+    })
+}
+
+pub(super) fn pod_cgroup(pod: &PodFacts) -> Size {
+    fn sum<A: Amount>(pod: &PodFacts) -> Allotment<A> {
+        Allotment {
+            request: None,
+            limit: pod.containers.iter().map(|container| A::of(&container.spec).limit).sum(),
+        }
+    }
+    Size { cpu: sum(pod), memory: sum(pod) }
+}

@@ -1,0 +1,251 @@
+//! A model cluster: an API server, kubelets, kernels and agents, a second at a time.
+
+mod agent;
+mod api;
+mod invariants;
+mod kubelet;
+mod setup;
+
+use std::{
+    collections::{BTreeMap, VecDeque},
+    sync::Arc,
+    time::Duration,
+};
+
+use headroom_model::{Bytes, Directive, Event, Millicores, NodeName, Report, Size, Timestamp};
+use headroom_sizing::{
+    Cluster, Effect, Input, PodWrite,
+    facts::{Capacity, ClusterFacts, NodeFacts, PodFacts, WorkloadFacts, WorkloadId},
+    notice::{Notice, Outcome},
+    record::Stored,
+    settings::Settings,
+    status::WorkloadStatus,
+    step,
+};
+
+pub(crate) use api::Fault;
+pub(crate) use setup::{container, quick, size};
+
+pub(crate) struct World {
+    pub(crate) now: Timestamp,
+    pub(crate) facts: ClusterFacts,
+    pub(crate) nodes: Vec<Node>,
+    pub(crate) workloads: Vec<Workload>,
+    /// A pod keeps its index after it is deleted.
+    pub(crate) pods: Vec<Pod>,
+    /// What becomes of the next writes, in order.
+    pub(crate) faults: VecDeque<Fault>,
+    pub(crate) notices: Vec<Notice>,
+    /// Every write that was asked for, with the index of its pod.
+    pub(crate) writes: Vec<(usize, PodWrite)>,
+    pub(crate) publications: usize,
+    pub(crate) refusals: usize,
+    pub(crate) events: Vec<(usize, Event)>,
+    controller: Cluster,
+    pending: VecDeque<PodWrite>,
+    version: u64,
+}
+
+pub(crate) struct Node {
+    pub(crate) name: NodeName,
+    pub(crate) facts: NodeFacts,
+    /// Taken by pods that only the kubelet knows about.
+    pub(crate) hidden: Capacity,
+    /// The kubelet accepts resizes but fails to apply them.
+    pub(crate) broken: bool,
+    /// The kubelet forgets the pod's own cgroup.
+    pub(crate) forgetful: bool,
+    connected: bool,
+    /// The stream stays open, but the agent says nothing.
+    pub(crate) mute: bool,
+}
+
+pub(crate) struct Workload {
+    pub(crate) id: WorkloadId,
+    pub(crate) facts: WorkloadFacts,
+    pub(crate) settings: Settings,
+    pub(crate) status: Option<WorkloadStatus>,
+    pub(crate) stored: Stored,
+}
+
+pub(crate) struct Pod {
+    pub(crate) facts: PodFacts,
+    pub(crate) runs: Vec<Run>,
+    pub(crate) workload: usize,
+    pub(crate) node: usize,
+    pub(crate) deleted: bool,
+    accepted: Vec<Size>,
+    /// The pod cgroup's limits.
+    cgroup: Size,
+    summary_interval: Duration,
+    summarised: Timestamp,
+}
+
+/// A container as the kernel has it.
+#[derive(Clone)]
+pub(crate) struct Run {
+    pub(crate) cpu_wanted: Millicores,
+    pub(crate) memory_wanted: Bytes,
+    pub(crate) page_cache: Bytes,
+    /// Neighbours take the CPU that it has not requested.
+    pub(crate) contended: bool,
+    pub(crate) enforced: Size,
+    /// What the user gave it.
+    original: Size,
+    episodes: BTreeMap<headroom_model::Harm, (Event, Size)>,
+}
+
+impl World {
+    pub(crate) fn run(&mut self, seconds: u64) {
+        for _ in 0..seconds {
+            self.now = self.now + Duration::from_secs(1);
+            self.serve_writes();
+            for index in 0..self.pods.len() {
+                if !self.pods[index].deleted {
+                    self.sync_pod(index);
+                    self.watch_pod(index);
+                }
+            }
+            for node in 0..self.nodes.len() {
+                self.report(node, Report::Heartbeat);
+            }
+            if self.controller.next_wake().is_some_and(|at| at <= self.now) {
+                self.send(Input::Wake);
+                assert!(
+                    self.controller.next_wake().is_none_or(|at| at > self.now),
+                    "the timers spin"
+                );
+            }
+        }
+    }
+
+    #[track_caller]
+    pub(crate) fn run_until(&mut self, done: impl Fn(&Self) -> bool) {
+        for _ in 0..3600 {
+            if done(self) {
+                return;
+            }
+            self.run(1);
+        }
+        panic!("it never happened; the notices were {:#?}", self.log());
+    }
+
+    /// Passes one input to the controller, and says how many writes came of it.
+    pub(crate) fn send(&mut self, input: Input) -> usize {
+        let before = self.writes.len();
+        for effect in step(&mut self.controller, input, self.now) {
+            match effect {
+                Effect::Write(write) => {
+                    let index = self.index_of(&write.pod.uid);
+                    self.check_write(index, &write);
+                    self.writes.push((index, (*write).clone()));
+                    self.pending.push_back(*write);
+                }
+                Effect::Notify(notice) => self.notices.push(*notice),
+                Effect::Publish(status) => self.store(*status),
+                Effect::Direct(_, Directive::Pods(pods)) => {
+                    pods.iter().for_each(|pod| self.obey(pod))
+                }
+                Effect::Direct(_, Directive::Pod(pod)) => self.obey(&pod),
+                Effect::Direct(_, Directive::Forget(_)) => {}
+                Effect::Refuse(..) => self.refusals += 1,
+            }
+        }
+        self.writes.len() - before
+    }
+
+    fn store(&mut self, status: WorkloadStatus) {
+        let workload = self.workloads.iter_mut().find(|workload| workload.id == status.id).unwrap();
+        workload.stored.record = status.record.clone();
+        workload.stored.checkpoints.extend(status.checkpoints.clone());
+        workload.status = Some(status);
+        self.publications += 1;
+    }
+
+    /// A new controller, with only what was stored. Writes in flight die with the old one.
+    pub(crate) fn restart_controller(&mut self) {
+        self.controller = Cluster::default();
+        self.pending.clear();
+        self.send(Input::Cluster(self.facts.clone()));
+        for index in 0..self.pods.len() {
+            if !self.pods[index].deleted {
+                self.send(Input::Pod(Box::new(self.pods[index].facts.clone())));
+            }
+        }
+        for index in 0..self.workloads.len() {
+            self.change_workload(index, |_| {});
+        }
+        for index in 0..self.nodes.len() {
+            self.change_node(index, |_| {});
+        }
+        self.send(Input::Synced);
+        for node in 0..self.nodes.len() {
+            if self.nodes[node].connected {
+                self.connect(node);
+            }
+        }
+    }
+
+    pub(crate) fn change_workload(&mut self, index: usize, change: impl FnOnce(&mut Workload)) {
+        let workload = &mut self.workloads[index];
+        change(workload);
+        let input = Input::Manage {
+            id: workload.id.clone(),
+            facts: workload.facts.clone(),
+            settings: Arc::new(workload.settings.clone()),
+            stored: Some(Box::new(workload.stored.clone())),
+        };
+        self.send(input);
+    }
+
+    pub(crate) fn change_node(&mut self, index: usize, change: impl FnOnce(&mut NodeFacts)) {
+        let node = &mut self.nodes[index];
+        change(&mut node.facts);
+        let input = Input::Node(node.name.clone(), node.facts.clone());
+        self.send(input);
+    }
+
+    pub(crate) fn change_cluster(&mut self, change: impl FnOnce(&mut ClusterFacts)) {
+        change(&mut self.facts);
+        self.send(Input::Cluster(self.facts.clone()));
+    }
+
+    pub(crate) fn load(&mut self, pod: usize, cpu: &str, memory: &str) {
+        let run = &mut self.pods[pod].runs[0];
+        (run.cpu_wanted, run.memory_wanted) = (cpu.parse().unwrap(), memory.parse().unwrap());
+    }
+
+    /// The spec of the pod's first container.
+    pub(crate) fn spec(&self, pod: usize) -> Size {
+        self.pods[pod].facts.containers[0].spec
+    }
+
+    pub(crate) fn status(&self) -> &WorkloadStatus {
+        self.workloads[0].status.as_ref().unwrap()
+    }
+
+    pub(crate) fn count(&self, reason: &str) -> usize {
+        self.notices.iter().filter(|notice| notice.reason() == reason).count()
+    }
+
+    /// Whether something was held or withdrawn for this reason.
+    pub(crate) fn held(&self, reason: &str) -> bool {
+        self.notices.iter().any(|notice| {
+            matches!(&notice.outcome, Outcome::Held(hold) | Outcome::Withdrawn(hold) if hold.reason() == reason)
+        })
+    }
+
+    /// The sizes that the API server accepted for the pod's containers, in order.
+    pub(crate) fn resizes(&self, pod: usize) -> Vec<Size> {
+        self.pods[pod].accepted.clone()
+    }
+
+    pub(crate) fn log(&self) -> Vec<String> {
+        let line = |notice: &Notice| format!("{} {} {notice}", notice.pod.name, notice.reason());
+        self.notices.iter().map(line).collect()
+    }
+
+    fn index_of(&self, uid: &headroom_model::PodUid) -> usize {
+        self.pods.iter().position(|pod| pod.facts.id.uid == *uid).unwrap()
+    }
+}

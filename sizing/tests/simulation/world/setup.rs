@@ -1,0 +1,215 @@
+//! Puts nodes, workloads and pods into the world.
+
+use std::{
+    collections::{BTreeMap, VecDeque},
+    time::Duration,
+};
+
+use headroom_model::{Allotment, Amount, Bytes, Millicores, Size, Timestamp};
+use headroom_sizing::{
+    Cluster, Input,
+    facts::{
+        Capacity, ClusterFacts, ContainerFacts, NodeFacts, PodFacts, PodPhase, PodRef,
+        StoredRecord, TemplateContainer, Version, WorkloadFacts, WorkloadId, WorkloadKind,
+    },
+    recommend::History,
+    record::Stored,
+    settings::{Mode, Settings},
+};
+
+use super::{Node, Pod, Run, Workload, World, kubelet::pod_cgroup};
+
+/// `size("100m/200m", "64Mi/-")`, as notices write it.
+pub(crate) fn size(cpu: &str, memory: &str) -> Size {
+    fn allotment<A: Amount>(text: &str) -> Allotment<A> {
+        let value = |text: &str| (text != "-").then(|| text.parse().unwrap());
+        let (request, limit) = text.split_once('/').unwrap();
+        Allotment { request: value(request), limit: value(limit) }
+    }
+    Size { cpu: allotment(cpu), memory: allotment(memory) }
+}
+
+pub(crate) fn container(name: &str, spec: Size) -> ContainerFacts {
+    ContainerFacts {
+        name: name.into(),
+        sidecar: false,
+        spec,
+        actual: Some(spec),
+        restart_on_cpu_resize: false,
+        restart_on_memory_resize: false,
+        id: None,
+        running_since: None,
+        restarts: 0,
+        last_exit: None,
+    }
+}
+
+/// Settings under which a planned change comes within a minute.
+pub(crate) fn quick(mode: Mode) -> Settings {
+    let mut settings = Settings {
+        mode,
+        cooldown: Duration::from_mins(2),
+        observation: Duration::from_secs(40),
+        ..Settings::default()
+    };
+    settings.containers.tuning.history =
+        History { window: Duration::from_mins(5), step: Duration::from_secs(5), minimum_points: 6 };
+    settings
+}
+
+impl World {
+    pub(crate) fn new(nodes: usize) -> Self {
+        let mut world = Self {
+            now: Timestamp::from_unix_seconds(1_800_000_000),
+            facts: ClusterFacts { minor_version: 34, ..ClusterFacts::default() },
+            nodes: Vec::new(),
+            workloads: Vec::new(),
+            pods: Vec::new(),
+            faults: VecDeque::new(),
+            notices: Vec::new(),
+            writes: Vec::new(),
+            publications: 0,
+            refusals: 0,
+            events: Vec::new(),
+            controller: Cluster::default(),
+            pending: VecDeque::new(),
+            version: 0,
+        };
+        let node = |index| Node {
+            name: format!("node-{index}").into(),
+            facts: NodeFacts {
+                allocatable: Capacity { cpu: Millicores(8000), memory: Bytes::gib(16) },
+                minor_version: 34,
+                ..NodeFacts::default()
+            },
+            hidden: Capacity::default(),
+            broken: false,
+            forgetful: false,
+            connected: true,
+            mute: false,
+        };
+        world.nodes.extend((0..nodes).map(node));
+        world.restart_controller();
+        world
+    }
+
+    /// One node and one Deployment with this many pods of one container.
+    pub(crate) fn with(settings: Settings, spec: Size, replicas: usize) -> Self {
+        let mut world = Self::new(1);
+        world.deploy(WorkloadKind::Deployment, settings, &[container("app", spec)]);
+        for _ in 0..replicas {
+            world.add_pod(0, 0);
+        }
+        world
+    }
+
+    /// One pod in Auto mode, with hours to go before any planned change.
+    pub(crate) fn guarded(spec: Size) -> Self {
+        Self::with(Settings { mode: Mode::Auto, ..Settings::default() }, spec, 1)
+    }
+
+    pub(crate) fn deploy(
+        &mut self,
+        kind: WorkloadKind,
+        settings: Settings,
+        containers: &[ContainerFacts],
+    ) -> usize {
+        let index = self.workloads.len();
+        let template = containers.iter().map(|container| {
+            let template = TemplateContainer {
+                image: "app:1".into(),
+                size: container.spec,
+                fixed_memory: None,
+            };
+            (container.name.clone(), template)
+        });
+        self.workloads.push(Workload {
+            id: WorkloadId {
+                namespace: "shop".into(),
+                kind,
+                name: format!("workload-{index}").into(),
+            },
+            facts: WorkloadFacts { template: template.collect(), ..WorkloadFacts::default() },
+            settings,
+            status: None,
+            stored: Stored::default(),
+        });
+        self.change_workload(index, |_| {});
+        index
+    }
+
+    pub(crate) fn add_pod(&mut self, workload: usize, node: usize) -> usize {
+        self.add_pod_with(workload, node, |_| {})
+    }
+
+    /// It starts out nearly idle.
+    pub(crate) fn add_pod_with(
+        &mut self,
+        workload: usize,
+        node: usize,
+        change: impl FnOnce(&mut PodFacts),
+    ) -> usize {
+        let index = self.pods.len();
+        let name = format!("pod-{index:03}");
+        let Workload { id, facts, .. } = &self.workloads[workload];
+        let containers = facts.template.iter().map(|(container_name, template)| ContainerFacts {
+            id: Some(format!("{name}-{container_name}-0").into()),
+            running_since: Some(self.now),
+            ..container(container_name.as_str(), template.size)
+        });
+        let mut facts = PodFacts {
+            id: PodRef {
+                uid: name.as_str().into(),
+                namespace: id.namespace.clone(),
+                name: name.as_str().into(),
+            },
+            version: Version(0),
+            node: self.nodes[node].name.clone(),
+            workload: Some(id.clone()),
+            phase: PodPhase::Running,
+            ready: true,
+            exempt: None,
+            resize: None,
+            containers: containers.collect(),
+            init_containers: Vec::new(),
+            overhead: Capacity::default(),
+            record: StoredRecord::Absent,
+        };
+        change(&mut facts);
+        let run = |container: &ContainerFacts| Run {
+            cpu_wanted: Millicores(20),
+            memory_wanted: Bytes::mib(20),
+            page_cache: Bytes(0),
+            contended: false,
+            enforced: container.spec,
+            original: container.spec,
+            episodes: BTreeMap::new(),
+        };
+        self.pods.push(Pod {
+            runs: facts.containers.iter().map(run).collect(),
+            cgroup: pod_cgroup(&facts),
+            facts,
+            workload,
+            node,
+            deleted: false,
+            accepted: Vec::new(),
+            summary_interval: Duration::from_mins(1),
+            summarised: self.now,
+        });
+        // The kernel knows of a container before the API does.
+        self.report_limits(index);
+        self.change_pod(index, |_| {});
+        index
+    }
+
+    pub(crate) fn delete_pod(&mut self, index: usize) {
+        self.pods[index].deleted = true;
+        self.send(Input::PodGone(self.pods[index].facts.id.uid.clone()));
+    }
+
+    /// The user resizes the pod's first container in place.
+    pub(crate) fn edit(&mut self, index: usize, spec: Size) {
+        self.pods[index].runs[0].original = spec;
+        self.change_pod(index, |pod| pod.containers[0].spec = spec);
+    }
+}
