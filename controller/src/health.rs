@@ -1,8 +1,12 @@
 //! `/healthz`, `/readyz` and `/metrics`.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicBool, Ordering},
+use std::{
+    convert::Infallible,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
 };
 
 use axum::{
@@ -12,16 +16,21 @@ use axum::{
     response::IntoResponse,
     routing::get,
 };
+use tokio::{sync::watch, time::Instant};
 
 use crate::{metrics::Metrics, tls::Certificate};
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+/// Far longer than the slowest step, which is a new leader's first.
+const STUCK_AFTER: Duration = Duration::from_mins(1);
 
 #[derive(Default)]
 pub(crate) struct Health {
     pub(crate) metrics: Arc<Metrics>,
     pub(crate) certificate: Arc<Certificate>,
     listed: AtomicBool,
+    last_pulse: watch::Sender<Option<Instant>>,
 }
 
 impl Health {
@@ -29,12 +38,29 @@ impl Health {
         self.listed.store(true, Ordering::Relaxed);
     }
 
+    /// Shows that the task which polls this is not stuck.
+    pub(crate) async fn pulse(&self) -> Infallible {
+        loop {
+            self.last_pulse.send_replace(Some(Instant::now()));
+            tokio::time::sleep(STUCK_AFTER / 10).await;
+        }
+    }
+
     pub(crate) fn routes(self: Arc<Self>) -> Router {
         Router::new()
-            .route("/healthz", get(async || "ok\n"))
+            .route("/healthz", get(alive))
             .route("/readyz", get(ready))
             .route("/metrics", get(metrics))
             .with_state(self)
+    }
+}
+
+/// Another task renews the lease, so a leader stuck in a step would otherwise keep it for ever.
+async fn alive(State(health): State<Arc<Health>>) -> (StatusCode, &'static str) {
+    if health.last_pulse.borrow().is_some_and(|pulse| pulse.elapsed() >= STUCK_AFTER) {
+        (StatusCode::SERVICE_UNAVAILABLE, "the main loop is stuck\n")
+    } else {
+        (StatusCode::OK, "ok\n")
     }
 }
 
@@ -52,4 +78,20 @@ async fn ready(State(health): State<Arc<Health>>) -> (StatusCode, &'static str) 
 async fn metrics(State(health): State<Arc<Health>>) -> impl IntoResponse {
     let text = health.metrics.encode().map_err(|_| StatusCode::INTERNAL_SERVER_ERROR);
     text.map(|text| ([(CONTENT_TYPE, OPEN_METRICS)], text))
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::time::{sleep, timeout};
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_replica_is_alive_only_while_its_main_loop_turns() {
+        let health = Arc::new(Health::default());
+        timeout(STUCK_AFTER * 2, health.pulse()).await.unwrap_err();
+        assert_eq!(alive(State(health.clone())).await.0, StatusCode::OK);
+        sleep(STUCK_AFTER).await;
+        assert_eq!(alive(State(health)).await.0, StatusCode::SERVICE_UNAVAILABLE);
+    }
 }

@@ -123,7 +123,15 @@ impl Replica {
     }
 
     /// Stands by and leads in turn until `stop` completes, then saves its state and resigns.
-    pub async fn run(mut self, stop: impl Future<Output = ()>) {
+    pub async fn run(self, stop: impl Future<Output = ()>) {
+        let health = self.health.clone();
+        tokio::select! {
+            () = Box::pin(self.take_turns(stop)) => {}
+            never = health.pulse() => match never {},
+        }
+    }
+
+    async fn take_turns(mut self, stop: impl Future<Output = ()>) {
         let mut stop = pin!(stop);
         loop {
             let term = tokio::select! {

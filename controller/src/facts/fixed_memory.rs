@@ -9,7 +9,7 @@ use k8s_openapi::api::core::v1::{Container, EnvVar, PodSpec};
 const MIB: u64 = 1 << 20;
 
 /// Settings that take a size, and how many bytes a bare number counts.
-const SIZES: [(&str, u64); 10] = [
+const SIZES: [(&str, u64); 9] = [
     ("-Xmx", 1),
     ("-XX:MaxHeapSize=", 1),
     ("--max-old-space-size=", MIB),
@@ -19,7 +19,6 @@ const SIZES: [(&str, u64); 10] = [
     ("--innodb-buffer-pool-size=", 1),
     ("--innodb_buffer_pool_size=", 1),
     ("--maxmemory=", 1),
-    ("--memory-limit=", MIB),
 ];
 const PERCENTAGES: [&str; 2] = ["-XX:MaxRAMPercentage=", "--max-old-space-size-percentage="];
 

@@ -1,9 +1,10 @@
 //! The feed over TLS on loopback. The test is the leader, and a small server reviews tokens.
 
-use std::{sync::Arc, time::Duration};
+use std::{fs, sync::Arc, time::Duration};
 
 use axum::{Json, Router, routing::post};
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
+use headroom_agent::{Daemon, FeedOptions, Root};
 use headroom_model::{Directive, Report, Summary, Usage};
 use headroom_proto::{FromAgent, FromController, SERVICE_NAME};
 use headroom_sizing::Input;
@@ -98,6 +99,7 @@ impl Bench {
                 Input::AgentDisconnected(node) => format!("{node} disconnected"),
                 Input::Report(node, Report::Event(event)) => format!("{node} event {}", event.pod),
                 Input::Report(node, Report::Summary(_)) => format!("{node} summary"),
+                Input::Report(node, Report::State(_)) => format!("{node} state"),
                 other => format!("{other:?}"),
             });
         });
@@ -230,4 +232,44 @@ async fn a_standby_turns_agents_away_and_its_health_check_says_so() {
     eventually("NOT_SERVING", async || reports(ServingStatus::NotServing).await).await;
     let refused = bench.server.open(&token("a", Duration::from_hours(1)), 1).await;
     assert_eq!(refused.unwrap_err().code(), Code::Unavailable);
+}
+
+#[tokio::test]
+async fn the_real_agent_brings_a_kill_that_happened_between_leaders_to_the_next() {
+    const POD: &str = "0b5c1f6e-3d2a-4c8b-9e7f-1a2b3c4d5e6f";
+    let mut bench = Bench::start().await;
+    let folder = tempfile::tempdir().unwrap();
+    let (root, ca_file, token_file) =
+        ["cgroup", "ca", "token"].map(|it| folder.path().join(it)).into();
+    let pod = root.join(format!("kubepods/pod{POD}"));
+    let container = pod.join("c".repeat(64));
+    let count_kills = |kills: u32| {
+        for group in [&container, &pod] {
+            fs::write(group.join("memory.events"), format!("oom {kills}\noom_kill {kills}\n"))
+                .unwrap();
+        }
+    };
+    fs::create_dir_all(&container).unwrap();
+    fs::write(root.join("cgroup.controllers"), "cpu memory\n").unwrap();
+    fs::write(&ca_file, &bench.server.bundle).unwrap();
+    fs::write(&token_file, token("a", Duration::from_hours(1))).unwrap();
+    count_kills(0);
+
+    let controller = bench.server.address.to_string().parse().unwrap();
+    let feed =
+        FeedOptions { controller, server_name: names::feed_host(NAMESPACE), ca_file, token_file };
+    let any_port = "127.0.0.1:0".parse().unwrap();
+    let options =
+        headroom_agent::Options { feed, debug_address: any_port, health_address: any_port };
+    let agent = Daemon::bind(Root::open(&root).unwrap(), options).await.unwrap();
+    tokio::spawn(agent.run(std::future::pending()));
+    soon(async { while bench.next_input().await != "a state" {} }).await;
+
+    let (successor, intake) = Agents::new(Arc::default());
+    bench.intake.send_replace(None);
+    bench.agents = successor;
+    count_kills(1);
+    bench.intake.send_replace(Some(intake));
+    assert_eq!(bench.next_input().await, "a connected");
+    soon(async { while bench.next_input().await != format!("a event {POD}") {} }).await;
 }

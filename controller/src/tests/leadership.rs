@@ -73,11 +73,11 @@ async fn a_leader_that_is_stopped_stores_its_history_and_releases_the_lease() {
     let controller = stage.controller("a").await.leading().await;
     let client = controller.feed.open(&token, 1).await.unwrap();
     let memory = Some(MemoryUsage { peak: Bytes::mib(40), ..MemoryUsage::default() });
-    let measured = Usage { span: Duration::from_mins(1), cpu: None, memory };
-    let summary = Summary { pod, container: "c1".into(), age: Duration::ZERO, usage: measured };
+    let usage = Usage { span: Duration::from_mins(1), cpu: None, memory };
+    let summary = Summary { pod, container: "c1".into(), age: Duration::ZERO, usage };
     client.send(FromAgent::Report(Report::Summary(summary)));
-    let taken = async || (controller.metric("headroom_feed_summaries").await == 1).then_some(());
-    eventually("the summary", taken).await;
+    let counted = async || (controller.metric("headroom_feed_summaries").await == 1).then_some(());
+    eventually("the summary", counted).await;
 
     assert_eq!(holder(&stage).await.as_deref(), Some("a"));
     controller.stop().await;
