@@ -55,7 +55,7 @@ pub struct Sizing<A> {
     /// The percentage that is added on top of usage.
     #[schemars(transform = decimal_within(0.0, 900.0))]
     pub overhead: Option<Decimal>,
-    /// How much bursts widen the margin, from "0", not at all, to "1".
+    /// How much of the swing in usage from hour to hour is added on top, from "0" to "1".
     #[schemars(transform = decimal_within(0.0, 1.0))]
     pub burst_sensitivity: Option<Decimal>,
     /// The least that is recommended.

@@ -36,3 +36,16 @@ fn each_crd_fits_the_annotation_of_a_client_side_apply() {
         assert!(size < 256 << 10, "{} has {size} bytes", crd.spec.names.kind);
     }
 }
+
+#[test]
+fn the_manual_names_every_field_that_users_write() {
+    let manual = concat!(
+        include_str!("../../../docs/policy.md"),
+        include_str!("../../../docs/history-sources.md")
+    );
+    for (path, _) in fields() {
+        let name = path.rsplit('.').next().unwrap();
+        let written_by_users = path.contains(".spec.") && !path.starts_with("WorkloadSizing");
+        assert!(!written_by_users || manual.contains(name), "{path} is not in the manual");
+    }
+}
