@@ -3,7 +3,11 @@
 use std::{collections::HashMap, pin::pin, sync::Arc, time::Duration};
 
 use headroom_proto::FromController;
-use headroom_sizing::{Cluster, Effect, Input, facts::WorkloadId, step};
+use headroom_sizing::{
+    Cluster, Effect, Input,
+    facts::{WorkloadFacts, WorkloadId},
+    step,
+};
 use kube::Client;
 use tracing::warn;
 
@@ -14,6 +18,7 @@ use crate::{
     index::{Index, Update},
     lease::Fence,
     metrics::{Metrics, Share},
+    sources::{self, Sources},
     watch::Watches,
     write::{Events, PodWriter, Statuses, Writer},
 };
@@ -38,6 +43,7 @@ pub(crate) struct Leader<'a> {
     pods: PodWriter,
     events: Events,
     statuses: Statuses,
+    sources: Sources,
     metrics: &'a Metrics,
     clock: Clock,
 }
@@ -61,6 +67,7 @@ impl<'a> Leader<'a> {
             pods: PodWriter::new(writer.clone(), &options.namespace),
             events: Events::start(writer.clone(), &options.pod_name),
             statuses: Statuses::new(writer, *clock),
+            sources: Sources::new(client.clone(), options.prometheus_token_file.clone()),
             metrics,
             clock: *clock,
         };
@@ -80,6 +87,7 @@ impl<'a> Leader<'a> {
                     self.follow(updates);
                 }
                 Some(written) = self.pods.next() => self.step(written.into_input(self.index)),
+                Some(update) = self.sources.next() => self.import(update),
                 update = self.statuses.advance(self.index) => self.follow(update),
                 () = self.clock.sleep_until(self.cluster.next_wake()) => self.step(Input::Wake),
                 () = &mut stop => break,
@@ -115,9 +123,11 @@ impl<'a> Leader<'a> {
         if let Some(coverage) = self.index.coverage(&id) {
             let is_new = !self.managed.contains_key(&id);
             let sizing = is_new.then(|| self.statuses.latest(&id, self.index)).flatten();
+            self.sources.follow(&id, coverage.resolved, coverage.facts);
+            let external = self.sources.external(&id);
             let manage = Input::Manage {
                 id: id.clone(),
-                facts: coverage.facts.clone(),
+                facts: WorkloadFacts { external, ..coverage.facts.clone() },
                 settings: Arc::new(coverage.resolved.settings.clone()),
                 stored: sizing.as_ref().map(|sizing| Box::new(sizing.stored())),
             };
@@ -128,10 +138,22 @@ impl<'a> Leader<'a> {
             }
         } else if let Some(share) = self.managed.remove(&id) {
             self.metrics.replace_share(share, Share::default());
+            self.sources.forget(&id);
             self.step(Input::Release(id.clone()));
         }
         self.metrics.workloads.set(self.managed.len().try_into().unwrap_or(i64::MAX));
-        self.statuses.review_sizing(id);
+        self.statuses.note_source(self.sources.state(&id), id);
+    }
+
+    fn import(&mut self, sources::Update { id, state, profiles, retargeted }: sources::Update) {
+        for (slot, profile) in profiles {
+            self.step(Input::Imported(id.clone(), slot, Box::new(profile)));
+        }
+        if retargeted {
+            self.reconsider(id);
+        } else {
+            self.statuses.note_source(Some(state), id);
+        }
     }
 
     fn step(&mut self, input: Input) {
@@ -162,6 +184,7 @@ impl<'a> Leader<'a> {
                     let old = std::mem::replace(share, Share::from(&*status));
                     self.metrics.replace_share(old, *share);
                 }
+                self.sources.observe(&status);
                 self.statuses.publish(*status, self.index);
             }
             Effect::Direct(node, directive) => {

@@ -22,6 +22,7 @@ mod metrics;
 mod names;
 mod options;
 mod replica;
+mod sources;
 #[cfg(test)]
 mod tests;
 mod tls;

@@ -1,6 +1,9 @@
 //! The command line.
 
-use std::net::{IpAddr, SocketAddr};
+use std::{
+    net::{IpAddr, SocketAddr},
+    path::PathBuf,
+};
 
 /// Resizes and reverts pods in place.
 ///
@@ -23,6 +26,9 @@ pub struct Options {
     /// Where to serve /healthz, /readyz and /metrics
     #[arg(long, default_value = "0.0.0.0:7081")]
     pub health_address: SocketAddr,
+    /// A bearer token for the Prometheus addresses that the cluster's defaults trust with it
+    #[arg(long, value_name = "FILE")]
+    pub prometheus_token_file: Option<PathBuf>,
     /// How to write log lines
     #[arg(long, value_enum, default_value_t)]
     pub log_format: LogFormat,

@@ -8,6 +8,7 @@ mod client;
 mod feed;
 mod identity;
 mod leadership;
+mod sources;
 mod stage;
 mod writes;
 
@@ -15,11 +16,11 @@ use std::time::Duration;
 
 const PATIENCE: Duration = Duration::from_mins(2);
 
-async fn soon<T>(outcome: impl Future<Output = T>) -> T {
+pub(crate) async fn soon<T>(outcome: impl Future<Output = T>) -> T {
     tokio::time::timeout(PATIENCE, outcome).await.expect("it never happened")
 }
 
-async fn eventually<T>(what: &str, mut look: impl AsyncFnMut() -> Option<T>) -> T {
+pub(crate) async fn eventually<T>(what: &str, mut look: impl AsyncFnMut() -> Option<T>) -> T {
     let found = tokio::time::timeout(PATIENCE, async {
         loop {
             match look().await {

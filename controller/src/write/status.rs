@@ -4,7 +4,7 @@
 
 use std::{collections::HashMap, time::Duration};
 
-use headroom_api::{SizingPolicy, WorkloadSizing};
+use headroom_api::{SizingPolicy, SourceState, WorkloadSizing};
 use headroom_model::Timestamp;
 use headroom_sizing::{
     facts::{WorkloadId, WorkloadKind},
@@ -53,6 +53,7 @@ pub(crate) struct Statuses {
     writer: Writer,
     clock: Clock,
     drafts: HashMap<WorkloadId, Draft>,
+    sources: HashMap<WorkloadId, SourceState>,
     agenda: Agenda<Document>,
     running: JoinSet<(Document, Result<Answer, CallError>)>,
     next_sweep: Timestamp,
@@ -64,6 +65,7 @@ impl Statuses {
             writer,
             clock,
             drafts: HashMap::new(),
+            sources: HashMap::new(),
             agenda: Agenda::new(),
             running: JoinSet::new(),
             next_sweep: clock.now() + SWEEP_EVERY,
@@ -88,6 +90,15 @@ impl Statuses {
         self.agenda.request(Document::Sizing(id), due);
     }
 
+    /// Reviews the workload's status, with this as the state of its history source.
+    pub(crate) fn note_source(&mut self, state: Option<SourceState>, id: WorkloadId) {
+        match state {
+            Some(state) => self.sources.insert(id.clone(), state),
+            None => self.sources.remove(&id),
+        };
+        self.review_sizing(id);
+    }
+
     pub(crate) fn review_sizing(&mut self, id: WorkloadId) {
         self.agenda.request(Document::Sizing(id), self.clock.now() + GATHER_FOR);
     }
@@ -107,7 +118,7 @@ impl Statuses {
             (None, fresh) => draft.and(fresh)?,
         };
         if let Some(draft) = draft {
-            sizing.status = Some(sizing.next_status(&draft.status, None, now));
+            sizing.status = Some(sizing.next_status(&draft.status, self.sources.get(id), now));
         }
         if coverage.is_none() {
             sizing.status = Some(sizing.released_status(now));

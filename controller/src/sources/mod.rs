@@ -1,0 +1,192 @@
+//! History from elsewhere than the agents: Prometheus, or a VerticalPodAutoscaler.
+//!
+//! Each workload that has a source gets a task, a `Reader`, whose results come back as updates.
+
+mod prometheus;
+mod reader;
+#[cfg(test)]
+pub(crate) mod tests;
+mod vpa;
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    path::PathBuf,
+    sync::Arc,
+};
+
+use headroom_api::{Resolved, Source, SourceProblem, SourceState};
+use headroom_model::{ContainerName, Size};
+use headroom_sizing::{
+    facts::{WorkloadFacts, WorkloadId},
+    profile::Profile,
+    recommend::History,
+    record::Slot,
+    status::WorkloadStatus,
+};
+use kube::Client;
+use tokio::{
+    sync::{Semaphore, mpsc, watch},
+    task::JoinHandle,
+};
+
+use reader::Reader;
+
+/// A new leader asks for every workload's week at once, and Prometheus has other work.
+const QUERIES_AT_ONCE: usize = 4;
+
+type Targets = BTreeMap<ContainerName, Size>;
+
+/// What a read brought.
+#[derive(Debug)]
+pub(crate) struct Update {
+    pub(crate) id: WorkloadId,
+    pub(crate) state: SourceState,
+    pub(crate) profiles: Vec<(Slot, Profile)>,
+    /// Whether [`Sources::external`] changed.
+    pub(crate) retargeted: bool,
+}
+
+pub(crate) struct Sources {
+    access: Arc<Access>,
+    followed: HashMap<WorkloadId, Followed>,
+    reporter: mpsc::Sender<Reading>,
+    readings: mpsc::Receiver<Reading>,
+}
+
+/// What all readers share.
+struct Access {
+    client: Client,
+    token_file: Option<PathBuf>,
+    turns: Semaphore,
+}
+
+/// What to read. A change starts a new reader.
+#[derive(Debug, PartialEq, Eq)]
+struct Subscription {
+    id: WorkloadId,
+    source: Source,
+    history: History,
+    containers: Vec<ContainerName>,
+}
+
+struct Followed {
+    subscription: Arc<Subscription>,
+    /// Whether some pod has no agent.
+    unwatched: watch::Sender<bool>,
+    /// `None` until the first read ends.
+    state: Option<SourceState>,
+    targets: Targets,
+    reader: JoinHandle<()>,
+}
+
+impl Drop for Followed {
+    fn drop(&mut self) {
+        self.reader.abort();
+    }
+}
+
+struct Reading {
+    subscription: Arc<Subscription>,
+    outcome: Result<Found, NoData>,
+}
+
+#[derive(Debug, Default)]
+struct Found {
+    message: String,
+    profiles: Vec<(Slot, Profile)>,
+    targets: Targets,
+}
+
+/// With the cause and the fix.
+#[derive(Debug)]
+struct NoData(SourceProblem, String);
+
+impl Sources {
+    pub(crate) fn new(client: Client, token_file: Option<PathBuf>) -> Self {
+        let access = Access { client, token_file, turns: Semaphore::new(QUERIES_AT_ONCE) };
+        let (reporter, readings) = mpsc::channel(QUERIES_AT_ONCE);
+        Self { access: Arc::new(access), followed: HashMap::new(), reporter, readings }
+    }
+
+    /// Does nothing if the workload is already followed in this way.
+    pub(crate) fn follow(&mut self, id: &WorkloadId, resolved: &Resolved, facts: &WorkloadFacts) {
+        if resolved.source == Source::Agents {
+            return self.forget(id);
+        }
+        let subscription = Arc::new(Subscription {
+            id: id.clone(),
+            source: resolved.source.clone(),
+            history: resolved.settings.containers.tuning.history,
+            containers: facts.template.keys().cloned().collect(),
+        });
+        let old = self.followed.get(id);
+        if old.is_some_and(|old| old.subscription == subscription) {
+            return;
+        }
+        let unwatched = watch::Sender::new(old.is_some_and(|old| *old.unwatched.borrow()));
+        let same_source = old.filter(|old| old.subscription.source == subscription.source);
+        let targets = same_source.map(|old| old.targets.clone()).unwrap_or_default();
+        let reader = Reader {
+            access: self.access.clone(),
+            subscription: subscription.clone(),
+            unwatched: unwatched.subscribe(),
+            reporter: self.reporter.clone(),
+        };
+        let reader = tokio::spawn(reader.run());
+        let followed = Followed { subscription, unwatched, state: None, targets, reader };
+        self.followed.insert(id.clone(), followed);
+    }
+
+    pub(crate) fn forget(&mut self, id: &WorkloadId) {
+        self.followed.remove(id);
+    }
+
+    pub(crate) fn observe(&self, status: &WorkloadStatus) {
+        self.set_unwatched(&status.id, status.pods.unguarded > 0);
+    }
+
+    fn set_unwatched(&self, id: &WorkloadId, unwatched: bool) {
+        if let Some(followed) = self.followed.get(id) {
+            followed.unwatched.send_replace(unwatched);
+        }
+    }
+
+    /// For [`WorkloadFacts::external`].
+    pub(crate) fn external(&self, id: &WorkloadId) -> Targets {
+        self.followed.get(id).map(|followed| followed.targets.clone()).unwrap_or_default()
+    }
+
+    pub(crate) fn state(&self, id: &WorkloadId) -> Option<SourceState> {
+        self.followed.get(id)?.state.clone()
+    }
+
+    /// Safe to cancel.
+    pub(crate) async fn next(&mut self) -> Option<Update> {
+        loop {
+            let reading = self.readings.recv().await?;
+            if let Some(update) = self.take(reading) {
+                return Some(update);
+            }
+        }
+    }
+
+    /// `None` if the reader has been replaced since.
+    fn take(&mut self, Reading { subscription, outcome }: Reading) -> Option<Update> {
+        let followed = self.followed.get_mut(&subscription.id)?;
+        if followed.subscription != subscription {
+            return None;
+        }
+        let (state, profiles, targets) = match outcome {
+            Ok(found) => (SourceState::Available(found.message), found.profiles, found.targets),
+            Err(NoData(problem, message)) => {
+                // An outage says nothing about the targets, so the last ones stand.
+                let outage = problem == SourceProblem::Unreachable;
+                let targets = if outage { followed.targets.clone() } else { Targets::new() };
+                (SourceState::NoData(problem, message), Vec::new(), targets)
+            }
+        };
+        let retargeted = targets != followed.targets;
+        (followed.state, followed.targets) = (Some(state.clone()), targets);
+        Some(Update { id: subscription.id.clone(), state, profiles, retargeted })
+    }
+}

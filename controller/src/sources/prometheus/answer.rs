@@ -1,0 +1,91 @@
+//! The answer to a range query. Nothing in it is trusted.
+
+use headroom_api::SourceProblem;
+use headroom_model::{ContainerName, Timestamp};
+use http::StatusCode;
+use serde::Deserialize;
+
+use super::query::Range;
+use crate::sources::NoData;
+
+#[derive(Debug, PartialEq)]
+pub(in crate::sources) struct Series {
+    pub(in crate::sources) container: ContainerName,
+    /// Finite, not negative, and inside the range that was asked for.
+    pub(in crate::sources) points: Vec<(Timestamp, f64)>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Answer {
+    data: Option<Matrix>,
+    error: Option<String>,
+    /// How Prometheus, Thanos and Mimir say that a store did not answer.
+    warnings: Option<Vec<String>>,
+    /// How VictoriaMetrics says it.
+    #[serde(default)]
+    is_partial: bool,
+}
+
+#[derive(Deserialize)]
+struct Matrix {
+    result: Option<Vec<Row>>,
+}
+
+#[derive(Deserialize)]
+struct Row {
+    metric: Labels,
+    values: Vec<(f64, String)>,
+}
+
+#[derive(Deserialize)]
+struct Labels {
+    container: Option<ContainerName>,
+}
+
+/// An error's message lacks its subject, which is the server.
+pub(super) fn parse(status: StatusCode, body: &[u8], range: Range) -> Result<Vec<Series>, NoData> {
+    let answer = serde_json::from_slice::<Answer>(body).ok();
+    let error = answer.as_ref().and_then(|answer| answer.error.as_deref());
+    if !status.is_success() || error.is_some() {
+        return Err(failure(status, error));
+    }
+    let Some(Answer { data: Some(matrix), warnings, is_partial, .. }) = answer else {
+        let message = "did not answer as Prometheus does; give the URL that /api/v1 is under";
+        return Err(NoData(SourceProblem::BadAnswer, message.into()));
+    };
+    let warning = warnings.iter().flatten().next().map(|warning| shortened(warning));
+    if let Some(cause) = warning.or(is_partial.then_some("a storage node is down")) {
+        return Err(NoData(SourceProblem::Partial, format!("gave a partial answer: {cause}")));
+    }
+    Ok(matrix.result.into_iter().flatten().filter_map(|row| series(row, range)).collect())
+}
+
+fn series(row: Row, range: Range) -> Option<Series> {
+    let points = row.values.iter().filter_map(|(seconds, value)| {
+        let at = Timestamp::from_unix_seconds(*seconds as u64);
+        let value = value.parse().ok().filter(|it: &f64| it.is_finite() && *it >= 0.0)?;
+        (range.start..=range.end).contains(&at).then_some((at, value))
+    });
+    Some(Series { points: points.collect(), container: row.metric.container? })
+}
+
+/// Only the API's own `error` is repeated: any other body may be a page that is not for tenants.
+fn failure(status: StatusCode, error: Option<&str>) -> NoData {
+    let (problem, advice) = match status.as_u16() {
+        300..=399 => {
+            (SourceProblem::BadAnswer, "; redirects are not followed, so give the final address")
+        }
+        401 | 403 => (SourceProblem::Credentials, "; check the bearer token and the headers"),
+        404 => (SourceProblem::BadAnswer, "; give the URL that /api/v1 is under"),
+        502..=504 => (SourceProblem::Unreachable, ""),
+        _ => (SourceProblem::BadAnswer, ""),
+    };
+    let cause = error.map(|error| format!(": {}", shortened(error))).unwrap_or_default();
+    NoData(problem, format!("answered {status}{cause}{advice}"))
+}
+
+/// It ends up in a status.
+fn shortened(text: &str) -> &str {
+    &text[..text.floor_char_boundary(200)]
+}

@@ -1,0 +1,74 @@
+//! Turns the kubelet's series in Prometheus into profiles.
+
+mod answer;
+pub(super) mod discovery;
+pub(super) mod query;
+pub(super) mod server;
+pub(super) mod token;
+
+use std::{collections::BTreeMap, time::Duration};
+
+use headroom_api::{Location, PrometheusSource, SourceProblem};
+use headroom_model::{Amount, Bytes, CpuUsage, MemoryUsage, Millicores, Timestamp, Usage};
+use headroom_sizing::{
+    profile::{Profile, Stage},
+    record::Slot,
+};
+
+use super::{Access, Found, NoData, Subscription};
+use query::{Queries, Range};
+use server::Server;
+
+/// The usage of the `span` before `now`. It is all or nothing, so that no gap passes for low usage.
+pub(super) async fn import(
+    access: &Access,
+    subscription: &Subscription,
+    source: &PrometheusSource,
+    span: Duration,
+    now: Timestamp,
+) -> Result<Found, NoData> {
+    let Subscription { id, history, containers, .. } = subscription;
+    let range = Range::before(now, span, history.step);
+    let queries = Queries::new(id, containers, range.step, source.rate_window)?;
+    let address = match &source.location {
+        Location::Address(address) => address.clone(),
+        Location::Discover(namespaces) => discovery::find(&access.client, namespaces).await?,
+    };
+    let token = token::read(access, &source.credential, &id.namespace).await?;
+    let server = Server::new(&address, source, token.as_deref())?;
+
+    let stage = if id.kind.is_batch() { Stage::Run } else { Stage::Steady };
+    let mut profiles = BTreeMap::<_, Profile>::new();
+    let measures: [(_, _, fn(f64) -> Usage); 2] =
+        [(query::CPU, queries.cpu, cpu), (query::MEMORY, queries.memory, memory)];
+    for (metric, query, usage) in measures {
+        let mut series = server.query(&query, range).await?;
+        series.retain(|it| containers.contains(&it.container) && !it.points.is_empty());
+        if series.is_empty() {
+            let message = format!(
+                "{address} has no {metric} for the pods of {id}; unless they are new, check that \
+                 it scrapes the kubelets' /metrics/cadvisor"
+            );
+            return Err(NoData(SourceProblem::Empty, message));
+        }
+        for series in series {
+            let profile =
+                profiles.entry(Slot { container: series.container, class: None }).or_default();
+            for (end, value) in series.points {
+                profile.record(&Usage { span: range.step, ..usage(value) }, end, stage);
+            }
+        }
+    }
+    let message = format!("usage was imported from {address}");
+    Ok(Found { message, profiles: profiles.into_iter().collect(), ..Found::default() })
+}
+
+fn cpu(cores: f64) -> Usage {
+    let mean = Millicores(1000).scale(cores);
+    Usage { cpu: Some(CpuUsage { mean, peak: mean, ..CpuUsage::default() }), ..Usage::default() }
+}
+
+fn memory(bytes: f64) -> Usage {
+    let memory = MemoryUsage { peak: Bytes(1).scale(bytes), ..MemoryUsage::default() };
+    Usage { memory: Some(memory), ..Usage::default() }
+}

@@ -1,0 +1,154 @@
+//! One request to Prometheus: to that address alone, and bounded in size and time.
+
+use std::{error::Error, iter::successors, time::Duration};
+
+use headroom_api::{PrometheusSource, SourceProblem, spec::Tls};
+use http::{HeaderMap, HeaderName, HeaderValue, Request, Uri, header};
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+use hyper_rustls::HttpsConnector;
+use hyper_util::{
+    client::legacy::{Client, connect::HttpConnector},
+    rt::TokioExecutor,
+};
+use kube::client::ConfigExt;
+use rustls::pki_types::{CertificateDer, pem::PemObject};
+
+use super::{
+    answer::{self, Series},
+    query::Range,
+};
+use crate::sources::NoData;
+
+const DEADLINE: Duration = Duration::from_secs(60);
+/// A week of one container is about 70 KiB.
+const LONGEST_ANSWER: usize = 8 << 20;
+
+pub(in crate::sources) struct Server<'a> {
+    address: &'a str,
+    source: &'a PrometheusSource,
+    headers: HeaderMap,
+    /// It follows no redirect and uses no proxy.
+    client: Client<HttpsConnector<HttpConnector>, String>,
+}
+
+impl<'a> Server<'a> {
+    pub(in crate::sources) fn new(
+        address: &'a str,
+        source: &'a PrometheusSource,
+        token: Option<&str>,
+    ) -> Result<Self, NoData> {
+        let client = Client::builder(TokioExecutor::new()).build(connector(address, &source.tls)?);
+        Ok(Self { address, source, headers: headers(source, token)?, client })
+    }
+
+    pub(in crate::sources) async fn query(
+        &self,
+        query: &str,
+        range: Range,
+    ) -> Result<Vec<Series>, NoData> {
+        let request = self.request(query, range)?;
+        let answer = tokio::time::timeout(DEADLINE, self.send(request, range)).await;
+        let answer = answer.unwrap_or_else(|_| {
+            let message = format!("did not answer within {DEADLINE:?}; shorten historyWindow");
+            Err(NoData(SourceProblem::Slow, message))
+        });
+        answer.map_err(|NoData(problem, what)| NoData(problem, format!("{} {what}", self.address)))
+    }
+
+    fn request(&self, query: &str, range: Range) -> Result<Request<String>, NoData> {
+        // Ours come first, because the first of two with one name counts.
+        let parameters = form_urlencoded::Serializer::new(String::new())
+            .append_pair("query", query)
+            .append_pair("start", &range.start.unix_seconds().to_string())
+            .append_pair("end", &range.end.unix_seconds().to_string())
+            .append_pair("step", &range.step.as_secs().to_string())
+            .append_pair("timeout", &format!("{}s", DEADLINE.as_secs()))
+            .extend_pairs(&self.source.query_parameters)
+            .finish();
+        let mut request = Request::default();
+        *request.uri_mut() = uri(&format!("{}/api/v1/query_range?{parameters}", self.address))?;
+        *request.headers_mut() = self.headers.clone();
+        Ok(request)
+    }
+
+    async fn send(&self, request: Request<String>, range: Range) -> Result<Vec<Series>, NoData> {
+        let response = self.client.request(request).await.map_err(|error| {
+            NoData(SourceProblem::Unreachable, format!("cannot be reached: {}", root_cause(&error)))
+        })?;
+        let status = response.status();
+        match Limited::new(response.into_body(), LONGEST_ANSWER).collect().await {
+            Ok(body) => answer::parse(status, &body.to_bytes(), range),
+            Err(error) if error.is::<LengthLimitError>() => Err(NoData(
+                SourceProblem::BadAnswer,
+                format!("sent more than {} MiB; lengthen queryStep", LONGEST_ANSWER >> 20),
+            )),
+            Err(error) => Err(NoData(
+                SourceProblem::Partial,
+                format!("broke off its answer: {}", root_cause(&*error)),
+            )),
+        }
+    }
+}
+
+fn uri(text: &str) -> Result<Uri, NoData> {
+    text.parse().map_err(|error| misconfigured(format!("address is not a URL: {error}")))
+}
+
+/// kube builds it, as it has the trust settings that are needed and the same TLS stack.
+fn connector(address: &str, tls: &Tls) -> Result<HttpsConnector<HttpConnector>, NoData> {
+    let mut config = kube::Config::new(uri(address)?);
+    config.accept_invalid_certs = tls.insecure_skip_verify == Some(true);
+    if let Some(pem) = &tls.ca {
+        let roots = CertificateDer::pem_slice_iter(pem.as_bytes()).map(|root| Ok(root?.to_vec()));
+        let roots = roots.collect::<Result<_, rustls::pki_types::pem::Error>>();
+        config.root_cert =
+            Some(roots.map_err(|error| misconfigured(format!("tls.ca is not PEM: {error}")))?);
+    } else if config.accept_invalid_certs || address.starts_with("http:") {
+        // The image has no system roots, and loading them would fail.
+        config.root_cert = Some(Vec::new());
+    }
+    config.rustls_https_connector().map_err(|error| {
+        misconfigured(format!("tls.ca must hold the server's CA: {}", root_cause(&error)))
+    })
+}
+
+fn headers(source: &PrometheusSource, token: Option<&str>) -> Result<HeaderMap, NoData> {
+    // `Host` would pick another site behind an allowed address, and the rest shape the exchange.
+    const OURS: [HeaderName; 7] = [
+        header::ACCEPT_ENCODING,
+        header::AUTHORIZATION,
+        header::CONNECTION,
+        header::CONTENT_LENGTH,
+        header::HOST,
+        header::TRANSFER_ENCODING,
+        header::UPGRADE,
+    ];
+    let mut headers = HeaderMap::new();
+    for (name, value) in &source.headers {
+        match (HeaderName::try_from(name), HeaderValue::try_from(value)) {
+            (Ok(name), Ok(value)) if !OURS.contains(&name) => headers.insert(name, value),
+            _ => {
+                return Err(misconfigured(format!(
+                    "headers has {name:?}, which cannot be sent; remove it"
+                )));
+            }
+        };
+    }
+    if let Some(token) = token {
+        let mut value = HeaderValue::try_from(format!("Bearer {token}")).map_err(|_| {
+            NoData(SourceProblem::Credentials, "the bearer token must be one line of text".into())
+        })?;
+        value.set_sensitive(true);
+        headers.insert(header::AUTHORIZATION, value);
+    }
+    Ok(headers)
+}
+
+fn misconfigured(mut field_and_cause: String) -> NoData {
+    field_and_cause.insert_str(0, "metricsSource.prometheus.");
+    NoData(SourceProblem::NotAllowed, field_and_cause)
+}
+
+fn root_cause(error: &(dyn Error + 'static)) -> String {
+    successors(Some(error), |&error| error.source()).last().unwrap_or(error).to_string()
+}

@@ -1,0 +1,67 @@
+//! Every address here is a server that the test itself started on loopback.
+
+mod cluster;
+mod faults;
+mod real_prometheus;
+
+use std::path::PathBuf;
+
+use headroom_api::{Defaults, Resolved, SourceProblem, SourceState, resolve};
+use headroom_sizing::facts::{TemplateContainer, WorkloadFacts, WorkloadId, WorkloadKind};
+use kube::{Client, Config};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::{Sources, Update};
+use crate::tests::soon;
+pub(crate) use real_prometheus::Prometheus;
+
+fn typed<T: DeserializeOwned>(value: Value) -> T {
+    serde_json::from_value(value).unwrap()
+}
+
+fn workload(kind: WorkloadKind, name: &str) -> WorkloadId {
+    WorkloadId { namespace: "shop".into(), kind, name: name.into() }
+}
+
+fn api() -> WorkloadId {
+    workload(WorkloadKind::Deployment, "api")
+}
+
+/// With the source set by the cluster's defaults, which may name any address.
+fn with_source(metrics_source: &Value) -> Resolved {
+    let policy = json!({"metadata": {}, "spec": {"targetRef": {"kind": "Job", "name": "any"}}});
+    let cluster = typed(json!({"metadata": {}, "spec": {"metricsSource": metrics_source}}));
+    resolve(&typed(policy), Defaults { namespace: None, cluster: Some(&cluster) }).unwrap()
+}
+
+fn facts() -> WorkloadFacts {
+    let template = [("app".into(), TemplateContainer::default())].into();
+    WorkloadFacts { template, ..WorkloadFacts::default() }
+}
+
+/// For tests that make no call to Kubernetes. The client leads to the test's own server.
+fn without_cluster(own_server: &str, token_file: Option<PathBuf>) -> Sources {
+    let mut config = Config::new(own_server.parse().unwrap());
+    config.root_cert = Some(Vec::new());
+    Sources::new(Client::try_from(config).unwrap(), token_file)
+}
+
+async fn next(sources: &mut Sources) -> Update {
+    soon(sources.next()).await.unwrap()
+}
+
+async fn first_read(sources: &mut Sources, id: &WorkloadId, metrics_source: &Value) -> Update {
+    sources.forget(id);
+    sources.follow(id, &with_source(metrics_source), &facts());
+    next(sources).await
+}
+
+#[track_caller]
+fn assert_no_data(update: &Update, expected: SourceProblem, words: &str) {
+    let fits = matches!(
+        &update.state,
+        SourceState::NoData(problem, message) if *problem == expected && message.contains(words)
+    );
+    assert!(fits && update.profiles.is_empty(), "wanted {expected:?}, {words}: {:?}", update.state);
+}

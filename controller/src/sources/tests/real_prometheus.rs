@@ -1,0 +1,194 @@
+//! Against a real Prometheus, filled by `promtool`. Both must be on PATH.
+
+use std::{fmt::Write, fs, net::TcpListener, process::Stdio, time::Duration};
+
+use headroom_api::{SourceProblem, SourceState};
+use headroom_model::{Amount, Bytes, Millicores, Size};
+use headroom_sizing::{
+    facts::WorkloadKind::{CronJob, DaemonSet, Deployment, StatefulSet},
+    recommend::{Recommendation, Subject, Tuning, recommend},
+};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+use tokio::process::{Child, Command};
+
+use super::{api, assert_no_data, first_read, without_cluster, workload};
+use crate::{
+    clock::wall_time,
+    sources::{Sources, Update},
+    tests::soon,
+};
+
+/// A pod's namespace and name, and its steady use in millicores and in MiB.
+type Pod<'a> = (&'a str, &'a str, f64);
+
+pub(crate) struct Prometheus {
+    address: String,
+    ca: String,
+    sources: Sources,
+    _process: Child,
+    _folder: TempDir,
+}
+
+impl Prometheus {
+    /// Serves TLS, and holds `span` of history for each pod.
+    pub(crate) async fn start(span: Duration, pods: &[Pod<'_>]) -> Self {
+        let folder = TempDir::new().unwrap();
+        let identity = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
+        for (name, content) in [
+            ("history", history(span, pods)),
+            ("prometheus.yml", String::new()),
+            ("web.yml", "tls_server_config: {cert_file: cert, key_file: key}".into()),
+            ("cert", identity.cert.pem()),
+            ("key", identity.signing_key.serialize_pem()),
+        ] {
+            fs::write(folder.path().join(name), content).unwrap();
+        }
+        let backfill = Command::new("promtool")
+            .args(["tsdb", "create-blocks-from", "openmetrics", "--max-block-duration=200h"])
+            .args(["history", "data"])
+            .current_dir(&folder)
+            .output();
+        let backfill = backfill.await.expect("promtool must be on PATH");
+        assert!(backfill.status.success(), "{backfill:?}");
+
+        let socket = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+        let process = Command::new("prometheus")
+            .args(["--config.file=prometheus.yml", "--web.config.file=web.yml"])
+            .args(["--storage.tsdb.path=data", &format!("--web.listen-address={socket}")])
+            .current_dir(&folder)
+            .stderr(Stdio::null())
+            .kill_on_drop(true)
+            .spawn()
+            .expect("prometheus must be on PATH");
+        let address = format!("https://{socket}");
+        let sources = without_cluster(&address, None);
+        let ca = identity.cert.pem();
+        let mut started = Self { address, ca, sources, _process: process, _folder: folder };
+        soon(started.ready()).await;
+        started
+    }
+
+    async fn ready(&mut self) {
+        let source = self.source();
+        while let SourceState::NoData(SourceProblem::Unreachable, _) =
+            first_read(&mut self.sources, &api(), &source).await.state
+        {
+            tokio::time::sleep(Duration::from_millis(200)).await;
+        }
+    }
+
+    pub(crate) fn source(&self) -> Value {
+        json!({"prometheus": {"address": self.address, "tls": {"ca": self.ca}}})
+    }
+}
+
+/// The kubelet's two series, scraped each minute.
+fn history(span: Duration, pods: &[Pod<'_>]) -> String {
+    let now = wall_time().unix_seconds();
+    let mut text = String::new();
+    for time in (now - span.as_secs()..=now).step_by(60) {
+        for (namespace, pod, used) in pods {
+            let labels = format!(r#"{{namespace="{namespace}",pod="{pod}",container="app"}}"#);
+            let (cpu, memory) = (used / 1000.0 * time as f64, used * f64::from(1 << 20));
+            writeln!(text, "container_cpu_usage_seconds_total{labels} {cpu} {time}").unwrap();
+            writeln!(text, "container_memory_working_set_bytes{labels} {memory} {time}").unwrap();
+        }
+    }
+    text + "# EOF\n"
+}
+
+fn recommendation(update: &Update) -> Recommendation {
+    let [(_, profile)] = &update.profiles[..] else { panic!("{:?}", update.state) };
+    let mut size = Size::default();
+    size.cpu.request = Some(Millicores(8000));
+    size.memory.request = Some(Bytes::gib(8));
+    let mut tuning = Tuning::default();
+    tuning.memory.allow_decrease = true;
+    let subject = Subject { current: size, original: size, fixed_memory: None, external: None };
+    recommend(profile, &subject, &tuning, wall_time()).unwrap()
+}
+
+/// Margins are the recommender's business. Every wrong pod in these tests uses ten times as much.
+#[track_caller]
+fn assert_sized_for(update: &Update, used: u64) {
+    let target = recommendation(update).target;
+    let (cpu, memory) =
+        (target.cpu.request.unwrap().get(), target.memory.request.unwrap().get() >> 20);
+    assert!(
+        [cpu, memory].iter().all(|it| (used..used * 4).contains(it)),
+        "{target} for {}",
+        update.id
+    );
+}
+
+#[tokio::test]
+#[ignore = "needs prometheus and promtool"]
+async fn a_week_in_prometheus_gives_a_confident_recommendation_for_the_busiest_pod() {
+    let pods = [("shop", "api-5d8f7c9b64-x2k4p", 200.0), ("shop", "api-7b9c6d5f8-qq7zn", 20.0)];
+    let mut prometheus = Prometheus::start(Duration::from_hours(8 * 24), &pods).await;
+    let mut source = prometheus.source();
+    for rate_window in ["5m", "150s"] {
+        source["rateWindow"] = rate_window.into();
+        let update = first_read(&mut prometheus.sources, &api(), &source).await;
+        assert_sized_for(&update, 200);
+        let found = recommendation(&update);
+        assert_eq!(found.collecting, None);
+        assert!(found.confidence.fraction() > 0.9, "{}", found.confidence);
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs prometheus and promtool"]
+async fn only_a_workloads_own_pods_count() {
+    let long = "a".repeat(52);
+    let [cut_hash, cut_time] = [format!("{long}-5d8f7x2k4p"), format!("{long}-29951x2k4p")];
+    let pods = [
+        ("shop", "api-5d8f7c9b64-x2k4p", 100.0),
+        ("shop", "api-gateway-5d8f7c9b64-x2k4p", 9000.0),
+        ("shop", "api-worker-x2k4p", 9000.0),
+        ("bank", "api-5d8f7c9b64-x2k4p", 9000.0),
+        ("shop", "api-29951234-x2k4p", 1000.0),
+        ("shop", "db-0", 100.0),
+        ("shop", "db-1-0", 9000.0),
+        ("shop", "log.v1-x2k4p", 100.0),
+        ("shop", "log-v1-x2k4p", 9000.0),
+        ("shop", &cut_hash, 100.0),
+        ("shop", &cut_time, 1000.0),
+        ("shop", "broken-0", f64::NAN),
+    ];
+    let mut prometheus = Prometheus::start(Duration::from_hours(6), &pods).await;
+    let (source, sources) = (prometheus.source(), &mut prometheus.sources);
+    for (kind, name, used) in [
+        (Deployment, "api", 100),
+        (CronJob, "api", 1000),
+        (StatefulSet, "db", 100),
+        (DaemonSet, "log.v1", 100),
+        (Deployment, &long, 100),
+        (CronJob, &long, 1000),
+    ] {
+        assert_sized_for(&first_read(sources, &workload(kind, name), &source).await, used);
+    }
+    for name in ["absent", "broken", ".*", "db-0|db", r#"x"} or {pod=~"db"#, "db\\", "db\n"] {
+        let update = first_read(sources, &workload(StatefulSet, name), &source).await;
+        assert_no_data(&update, SourceProblem::Empty, "has no container_cpu_usage_seconds_total");
+    }
+    let update = first_read(sources, &workload(Deployment, &"a".repeat(58)), &source).await;
+    assert_no_data(&update, SourceProblem::NotFound, "cannot tell them from another's");
+}
+
+#[tokio::test]
+#[ignore = "needs prometheus and promtool"]
+async fn a_server_is_verified_unless_the_policy_says_otherwise() {
+    let pods = [("shop", "api-5d8f7c9b64-x2k4p", 100.0)];
+    let mut prometheus = Prometheus::start(Duration::from_hours(6), &pods).await;
+    let mut source = prometheus.source();
+    let stranger = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
+
+    source["prometheus"]["tls"] = json!({"ca": stranger.cert.pem()});
+    let update = first_read(&mut prometheus.sources, &api(), &source).await;
+    assert_no_data(&update, SourceProblem::Unreachable, "certificate");
+
+    source["prometheus"]["tls"] = json!({"insecureSkipVerify": true});
+    assert_sized_for(&first_read(&mut prometheus.sources, &api(), &source).await, 100);
+}
