@@ -388,10 +388,11 @@ spec:
                       properties:
                         allowDecrease:
                           description: Whether a planned change may lower this resource.
-                          nullable: true
                           type: boolean
                         burstSensitivity:
-                          description: How much bursts widen the margin, from "0", not at all, to "1".
+                          description: >-
+                            How much of the swing in usage from hour to hour is added on top, from "0" to
+                            "1".
                           nullable: true
                           x-kubernetes-int-or-string: true
                           x-kubernetes-validations:
@@ -404,8 +405,6 @@ spec:
                           enum:
                           - RequestsOnly
                           - RequestsAndLimits
-                          - null
-                          nullable: true
                           type: string
                         decreaseUsageMarginPercent:
                           description: "Not supported: move it under memory."
@@ -428,21 +427,18 @@ spec:
                           format: uint8
                           maximum: 100.0
                           minimum: 1.0
-                          nullable: true
                           type: integer
                         maxDecreasePercent:
                           description: The largest fall in one planned change.
                           format: uint8
                           maximum: 100.0
                           minimum: 1.0
-                          nullable: true
                           type: integer
                         maxIncreasePercent:
                           description: The largest rise in one planned change.
                           format: uint16
                           maximum: 1000.0
                           minimum: 1.0
-                          nullable: true
                           type: integer
                         memoryFromCpuRatio:
                           description: "Not supported: move it under memory."
@@ -472,7 +468,6 @@ spec:
                           format: uint8
                           maximum: 255.0
                           minimum: 0.0
-                          nullable: true
                           type: integer
                           x-kubernetes-validations:
                           - message: write a percentile from 50 to 100, such as 95
@@ -505,29 +500,22 @@ spec:
                           enum:
                           - Grow
                           - Report
-                          - null
-                          nullable: true
                           type: string
                         memoryPressure:
                           description: "When the container stalls on memory or nears its limit: Grow raises the limit, Report only says so."
                           enum:
                           - Grow
                           - Report
-                          - null
-                          nullable: true
                           type: string
                         oomKill:
                           description: "After an OOM kill: Grow raises the memory limit, Report only says so."
                           enum:
                           - Grow
                           - Report
-                          - null
-                          nullable: true
                           type: string
                         stepBackAfter:
                           description: How long a raise must go unneeded before it is taken back a step.
                           maxLength: 32
-                          nullable: true
                           type: string
                           x-kubernetes-validations:
                           - message: write a duration from 1s to 720h in s, m and h, such as 90s or 1h
@@ -546,8 +534,6 @@ spec:
                           enum:
                           - Grow
                           - Report
-                          - null
-                          nullable: true
                           type: string
                       type: object
                     memory:
@@ -555,10 +541,11 @@ spec:
                       properties:
                         allowDecrease:
                           description: Whether a planned change may lower this resource.
-                          nullable: true
                           type: boolean
                         burstSensitivity:
-                          description: How much bursts widen the margin, from "0", not at all, to "1".
+                          description: >-
+                            How much of the swing in usage from hour to hour is added on top, from "0" to
+                            "1".
                           nullable: true
                           x-kubernetes-int-or-string: true
                           x-kubernetes-validations:
@@ -571,15 +558,12 @@ spec:
                           enum:
                           - RequestsOnly
                           - RequestsAndLimits
-                          - null
-                          nullable: true
                           type: string
                         decreaseUsageMarginPercent:
                           description: A memory limit is lowered no closer than this percentage to the memory in use.
                           format: uint8
                           maximum: 100.0
                           minimum: 0.0
-                          nullable: true
                           type: integer
                         maxAllowed:
                           description: >-
@@ -595,21 +579,18 @@ spec:
                           format: uint8
                           maximum: 100.0
                           minimum: 1.0
-                          nullable: true
                           type: integer
                         maxDecreasePercent:
                           description: The largest fall in one planned change.
                           format: uint8
                           maximum: 100.0
                           minimum: 1.0
-                          nullable: true
                           type: integer
                         maxIncreasePercent:
                           description: The largest rise in one planned change.
                           format: uint16
                           maximum: 1000.0
                           minimum: 1.0
-                          nullable: true
                           type: integer
                         memoryFromCpuRatio:
                           description: "Sizes memory from the CPU recommendation instead of from usage: this many GiB per core."
@@ -639,7 +620,6 @@ spec:
                           format: uint8
                           maximum: 255.0
                           minimum: 0.0
-                          nullable: true
                           type: integer
                           x-kubernetes-validations:
                           - message: write a percentile from 50 to 100, such as 95
@@ -673,10 +653,11 @@ spec:
                 properties:
                   allowDecrease:
                     description: Whether a planned change may lower this resource.
-                    nullable: true
                     type: boolean
                   burstSensitivity:
-                    description: How much bursts widen the margin, from "0", not at all, to "1".
+                    description: >-
+                      How much of the swing in usage from hour to hour is added on top, from "0" to
+                      "1".
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -689,8 +670,6 @@ spec:
                     enum:
                     - RequestsOnly
                     - RequestsAndLimits
-                    - null
-                    nullable: true
                     type: string
                   decreaseUsageMarginPercent:
                     description: "Not supported: move it under memory."
@@ -713,21 +692,18 @@ spec:
                     format: uint8
                     maximum: 100.0
                     minimum: 1.0
-                    nullable: true
                     type: integer
                   maxDecreasePercent:
                     description: The largest fall in one planned change.
                     format: uint8
                     maximum: 100.0
                     minimum: 1.0
-                    nullable: true
                     type: integer
                   maxIncreasePercent:
                     description: The largest rise in one planned change.
                     format: uint16
                     maximum: 1000.0
                     minimum: 1.0
-                    nullable: true
                     type: integer
                   memoryFromCpuRatio:
                     description: "Not supported: move it under memory."
@@ -757,7 +733,6 @@ spec:
                     format: uint8
                     maximum: 255.0
                     minimum: 0.0
-                    nullable: true
                     type: integer
                     x-kubernetes-validations:
                     - message: write a percentile from 50 to 100, such as 95
@@ -786,7 +761,6 @@ spec:
                 description: >-
                   Whether well-known injected sidecars, such as istio-proxy, are left alone. If
                   it is not set, they are.
-                nullable: true
                 type: boolean
               excludedContainers:
                 description: Containers that are neither sized nor guarded.
@@ -804,29 +778,22 @@ spec:
                     enum:
                     - Grow
                     - Report
-                    - null
-                    nullable: true
                     type: string
                   memoryPressure:
                     description: "When the container stalls on memory or nears its limit: Grow raises the limit, Report only says so."
                     enum:
                     - Grow
                     - Report
-                    - null
-                    nullable: true
                     type: string
                   oomKill:
                     description: "After an OOM kill: Grow raises the memory limit, Report only says so."
                     enum:
                     - Grow
                     - Report
-                    - null
-                    nullable: true
                     type: string
                   stepBackAfter:
                     description: How long a raise must go unneeded before it is taken back a step.
                     maxLength: 32
-                    nullable: true
                     type: string
                     x-kubernetes-validations:
                     - message: write a duration from 1s to 720h in s, m and h, such as 90s or 1h
@@ -841,28 +808,24 @@ spec:
                         format: uint8
                         maximum: 100.0
                         minimum: 1.0
-                        nullable: true
                         type: integer
                       memoryNearLimitPercent:
                         description: Memory that cannot be reclaimed, as a percentage of the limit.
                         format: uint8
                         maximum: 100.0
                         minimum: 50.0
-                        nullable: true
                         type: integer
                       memoryPressurePercent:
                         description: The percentage of time for which the container stalls on memory.
                         format: uint8
                         maximum: 100.0
                         minimum: 1.0
-                        nullable: true
                         type: integer
                       throttlingPercent:
                         description: The percentage of time for which the CPU limit stops the container.
                         format: uint8
                         maximum: 100.0
                         minimum: 1.0
-                        nullable: true
                         type: integer
                     type: object
                   throttling:
@@ -870,8 +833,6 @@ spec:
                     enum:
                     - Grow
                     - Report
-                    - null
-                    nullable: true
                     type: string
                 type: object
               memory:
@@ -879,10 +840,11 @@ spec:
                 properties:
                   allowDecrease:
                     description: Whether a planned change may lower this resource.
-                    nullable: true
                     type: boolean
                   burstSensitivity:
-                    description: How much bursts widen the margin, from "0", not at all, to "1".
+                    description: >-
+                      How much of the swing in usage from hour to hour is added on top, from "0" to
+                      "1".
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -895,15 +857,12 @@ spec:
                     enum:
                     - RequestsOnly
                     - RequestsAndLimits
-                    - null
-                    nullable: true
                     type: string
                   decreaseUsageMarginPercent:
                     description: A memory limit is lowered no closer than this percentage to the memory in use.
                     format: uint8
                     maximum: 100.0
                     minimum: 0.0
-                    nullable: true
                     type: integer
                   maxAllowed:
                     description: >-
@@ -919,21 +878,18 @@ spec:
                     format: uint8
                     maximum: 100.0
                     minimum: 1.0
-                    nullable: true
                     type: integer
                   maxDecreasePercent:
                     description: The largest fall in one planned change.
                     format: uint8
                     maximum: 100.0
                     minimum: 1.0
-                    nullable: true
                     type: integer
                   maxIncreasePercent:
                     description: The largest rise in one planned change.
                     format: uint16
                     maximum: 1000.0
                     minimum: 1.0
-                    nullable: true
                     type: integer
                   memoryFromCpuRatio:
                     description: "Sizes memory from the CPU recommendation instead of from usage: this many GiB per core."
@@ -963,7 +919,6 @@ spec:
                     format: uint8
                     maximum: 255.0
                     minimum: 0.0
-                    nullable: true
                     type: integer
                     x-kubernetes-validations:
                     - message: write a percentile from 50 to 100, such as 95
@@ -1006,7 +961,6 @@ spec:
                   historyWindow:
                     description: Usage older than this is not considered.
                     maxLength: 32
-                    nullable: true
                     type: string
                     x-kubernetes-validations:
                     - message: write a duration from 1s to 720h in s, m and h, such as 90s or 1h
@@ -1025,7 +979,6 @@ spec:
                     format: uint32
                     maximum: 1000000.0
                     minimum: 1.0
-                    nullable: true
                     type: integer
                   podAggregation:
                     description: "Not supported: write Max or remove it; a workload is sized for its busiest pod."
@@ -1038,7 +991,6 @@ spec:
                     description: >-
                       Fills history from Prometheus, for the time that no agent has measured. It is
                       inherited as a whole.
-                    nullable: true
                     properties:
                       address:
                         description: >-
@@ -1046,7 +998,6 @@ spec:
                           prometheusAccess must list it. Without it, Prometheus is looked for in the
                           namespaces that prometheusAccess names.
                         maxLength: 512
-                        nullable: true
                         type: string
                         x-kubernetes-validations:
                         - message: write a URL with no user or query, such as http://prometheus.monitoring.svc:9090
@@ -1055,7 +1006,6 @@ spec:
                         description: >-
                           A Secret in the policy's namespace that holds a bearer token. A Role in that
                           namespace must let the controller get it.
-                        nullable: true
                         properties:
                           key:
                             description: The key that holds the token.
@@ -1101,21 +1051,18 @@ spec:
                               The certificates to trust, in PEM. Without it, the controller's system roots
                               are trusted.
                             maxLength: 65536
-                            nullable: true
                             type: string
                             x-kubernetes-validations:
                             - message: paste the certificate in PEM, not in base64
                               rule: self.contains('-----BEGIN CERTIFICATE-----')
                           insecureSkipVerify:
                             description: Trusts any server.
-                            nullable: true
                             type: boolean
                         type: object
                     type: object
                   queryStep:
                     description: The length of one data point.
                     maxLength: 32
-                    nullable: true
                     type: string
                     x-kubernetes-validations:
                     - message: write a duration from 1s to 1h in s, m and h, such as 90s or 1h
@@ -1127,7 +1074,6 @@ spec:
                       The span over which Prometheus averages CPU usage. It must hold two scrapes or
                       more.
                     maxLength: 32
-                    nullable: true
                     type: string
                     x-kubernetes-validations:
                     - message: write a duration from 1s to 1h in s, m and h, such as 90s or 1h
@@ -1136,19 +1082,16 @@ spec:
                         duration('1s') && duration(self) <= duration('1h')
                   vpa:
                     description: Takes a VerticalPodAutoscaler's target in place of usage.
-                    nullable: true
                     properties:
                       name:
                         description: Without it, the VerticalPodAutoscaler that targets the workload is used.
                         maxLength: 253
                         minLength: 1
-                        nullable: true
                         type: string
                       namespace:
                         description: If it is set, it must be the policy's own namespace.
                         maxLength: 63
                         minLength: 1
-                        nullable: true
                         type: string
                     type: object
                 type: object
@@ -1159,7 +1102,6 @@ spec:
                 description: >-
                   Stops planned changes and raises. Harmful changes are still reverted, and
                   history is kept.
-                nullable: true
                 type: boolean
               runtimeProfile:
                 description: >-
@@ -1171,8 +1113,6 @@ spec:
                 - python
                 - nodejs
                 - golang
-                - null
-                nullable: true
                 type: string
               targetRef:
                 description: The workloads that this policy covers.
@@ -1192,11 +1132,9 @@ spec:
                     description: One workload in the policy's namespace.
                     maxLength: 253
                     minLength: 1
-                    nullable: true
                     type: string
                   selector:
                     description: Every workload of this kind in the policy's namespace whose own labels match.
-                    nullable: true
                     properties:
                       matchExpressions:
                         description: Requirements that a workload's labels must all meet.
@@ -1219,7 +1157,6 @@ spec:
                               description: The values, for In and NotIn.
                               items:
                                 type: string
-                              nullable: true
                               type: array
                           required:
                           - key
@@ -1237,7 +1174,6 @@ spec:
                           type: string
                         description: Labels that a workload must have.
                         maxProperties: 64
-                        nullable: true
                         type: object
                     type: object
                     x-kubernetes-validations:
@@ -1256,28 +1192,23 @@ spec:
                 properties:
                   allowContainerRestart:
                     description: Whether a resize may restart a container whose resizePolicy is RestartContainer.
-                    nullable: true
                     type: boolean
                   autoRevert:
                     description: Whether a change that harms a pod is taken back.
-                    nullable: true
                     type: boolean
                   canary:
                     description: Needed for type Canary. It is inherited as a whole.
-                    nullable: true
                     properties:
                       autoPromote:
                         description: >-
                           Whether the other pods then follow at once. Otherwise they wait for the
                           annotation headroom.dev/promote on the WorkloadSizing.
-                        nullable: true
                         type: boolean
                       observationPeriod:
                         description: >-
                           How long those pods must go unharmed. If it is not set, it is
                           safetyObservationPeriod.
                         maxLength: 32
-                        nullable: true
                         type: string
                         x-kubernetes-validations:
                         - message: write a duration from 1s to 720h in s, m and h, such as 90s or 1h
@@ -1298,7 +1229,6 @@ spec:
                       The least time between planned changes to one workload. Each revert doubles it,
                       up to 16 times.
                     maxLength: 32
-                    nullable: true
                     type: string
                     x-kubernetes-validations:
                     - message: write a duration from 1s to 720h in s, m and h, such as 90s or 1h
@@ -1329,7 +1259,6 @@ spec:
                     format: uint32
                     maximum: 50.0
                     minimum: 1.0
-                    nullable: true
                     type: integer
                   maxStatusRecommendations:
                     description: "Not supported: remove it; each workload's recommendation is in its own WorkloadSizing."
@@ -1364,7 +1293,6 @@ spec:
                       How much measured time a pod must spend unharmed before a change counts as
                       good. If it is not set, it is the canary's observationPeriod.
                     maxLength: 32
-                    nullable: true
                     type: string
                     x-kubernetes-validations:
                     - message: write a duration from 1s to 720h in s, m and h, such as 90s or 1h
@@ -1375,7 +1303,6 @@ spec:
                     description: >-
                       When planned changes may be made. The guard and reverts ignore it. It is
                       inherited as a whole.
-                    nullable: true
                     properties:
                       daysOfWeek:
                         description: >-
@@ -1396,7 +1323,6 @@ spec:
                       timezone:
                         description: An IANA time zone, such as Europe/Berlin. If it is not set, it is UTC.
                         maxLength: 64
-                        nullable: true
                         type: string
                         x-kubernetes-validations:
                         - message: write an IANA time zone, such as Europe/Berlin or UTC
@@ -1453,8 +1379,6 @@ spec:
                     - OneShot
                     - Canary
                     - Auto
-                    - null
-                    nullable: true
                     type: string
                 type: object
               weight:
@@ -1464,7 +1388,6 @@ spec:
                 format: uint16
                 maximum: 1000.0
                 minimum: 1.0
-                nullable: true
                 type: integer
             required:
             - targetRef
@@ -1532,7 +1455,6 @@ spec:
               observedGeneration:
                 description: The generation of the policy that the status describes.
                 format: int64
-                nullable: true
                 type: integer
               savings:
                 description: What the recommendations would free, over all workloads.
@@ -1567,8 +1489,6 @@ spec:
                 - OneShot
                 - Canary
                 - Auto
-                - null
-                nullable: true
                 type: string
               workloads:
                 description: How many workloads are in each state.
@@ -1663,10 +1583,11 @@ spec:
                 properties:
                   allowDecrease:
                     description: Whether a planned change may lower this resource.
-                    nullable: true
                     type: boolean
                   burstSensitivity:
-                    description: How much bursts widen the margin, from "0", not at all, to "1".
+                    description: >-
+                      How much of the swing in usage from hour to hour is added on top, from "0" to
+                      "1".
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -1679,8 +1600,6 @@ spec:
                     enum:
                     - RequestsOnly
                     - RequestsAndLimits
-                    - null
-                    nullable: true
                     type: string
                   decreaseUsageMarginPercent:
                     description: "Not supported: move it under memory."
@@ -1703,21 +1622,18 @@ spec:
                     format: uint8
                     maximum: 100.0
                     minimum: 1.0
-                    nullable: true
                     type: integer
                   maxDecreasePercent:
                     description: The largest fall in one planned change.
                     format: uint8
                     maximum: 100.0
                     minimum: 1.0
-                    nullable: true
                     type: integer
                   maxIncreasePercent:
                     description: The largest rise in one planned change.
                     format: uint16
                     maximum: 1000.0
                     minimum: 1.0
-                    nullable: true
                     type: integer
                   memoryFromCpuRatio:
                     description: "Not supported: move it under memory."
@@ -1747,7 +1663,6 @@ spec:
                     format: uint8
                     maximum: 255.0
                     minimum: 0.0
-                    nullable: true
                     type: integer
                     x-kubernetes-validations:
                     - message: write a percentile from 50 to 100, such as 95
@@ -1776,7 +1691,6 @@ spec:
                 description: >-
                   Whether well-known injected sidecars, such as istio-proxy, are left alone. If
                   it is not set, they are.
-                nullable: true
                 type: boolean
               guard:
                 description: What is done, within seconds, when a container runs short.
@@ -1786,29 +1700,22 @@ spec:
                     enum:
                     - Grow
                     - Report
-                    - null
-                    nullable: true
                     type: string
                   memoryPressure:
                     description: "When the container stalls on memory or nears its limit: Grow raises the limit, Report only says so."
                     enum:
                     - Grow
                     - Report
-                    - null
-                    nullable: true
                     type: string
                   oomKill:
                     description: "After an OOM kill: Grow raises the memory limit, Report only says so."
                     enum:
                     - Grow
                     - Report
-                    - null
-                    nullable: true
                     type: string
                   stepBackAfter:
                     description: How long a raise must go unneeded before it is taken back a step.
                     maxLength: 32
-                    nullable: true
                     type: string
                     x-kubernetes-validations:
                     - message: write a duration from 1s to 720h in s, m and h, such as 90s or 1h
@@ -1823,28 +1730,24 @@ spec:
                         format: uint8
                         maximum: 100.0
                         minimum: 1.0
-                        nullable: true
                         type: integer
                       memoryNearLimitPercent:
                         description: Memory that cannot be reclaimed, as a percentage of the limit.
                         format: uint8
                         maximum: 100.0
                         minimum: 50.0
-                        nullable: true
                         type: integer
                       memoryPressurePercent:
                         description: The percentage of time for which the container stalls on memory.
                         format: uint8
                         maximum: 100.0
                         minimum: 1.0
-                        nullable: true
                         type: integer
                       throttlingPercent:
                         description: The percentage of time for which the CPU limit stops the container.
                         format: uint8
                         maximum: 100.0
                         minimum: 1.0
-                        nullable: true
                         type: integer
                     type: object
                   throttling:
@@ -1852,8 +1755,6 @@ spec:
                     enum:
                     - Grow
                     - Report
-                    - null
-                    nullable: true
                     type: string
                 type: object
               memory:
@@ -1861,10 +1762,11 @@ spec:
                 properties:
                   allowDecrease:
                     description: Whether a planned change may lower this resource.
-                    nullable: true
                     type: boolean
                   burstSensitivity:
-                    description: How much bursts widen the margin, from "0", not at all, to "1".
+                    description: >-
+                      How much of the swing in usage from hour to hour is added on top, from "0" to
+                      "1".
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -1877,15 +1779,12 @@ spec:
                     enum:
                     - RequestsOnly
                     - RequestsAndLimits
-                    - null
-                    nullable: true
                     type: string
                   decreaseUsageMarginPercent:
                     description: A memory limit is lowered no closer than this percentage to the memory in use.
                     format: uint8
                     maximum: 100.0
                     minimum: 0.0
-                    nullable: true
                     type: integer
                   maxAllowed:
                     description: >-
@@ -1901,21 +1800,18 @@ spec:
                     format: uint8
                     maximum: 100.0
                     minimum: 1.0
-                    nullable: true
                     type: integer
                   maxDecreasePercent:
                     description: The largest fall in one planned change.
                     format: uint8
                     maximum: 100.0
                     minimum: 1.0
-                    nullable: true
                     type: integer
                   maxIncreasePercent:
                     description: The largest rise in one planned change.
                     format: uint16
                     maximum: 1000.0
                     minimum: 1.0
-                    nullable: true
                     type: integer
                   memoryFromCpuRatio:
                     description: "Sizes memory from the CPU recommendation instead of from usage: this many GiB per core."
@@ -1945,7 +1841,6 @@ spec:
                     format: uint8
                     maximum: 255.0
                     minimum: 0.0
-                    nullable: true
                     type: integer
                     x-kubernetes-validations:
                     - message: write a percentile from 50 to 100, such as 95
@@ -1988,7 +1883,6 @@ spec:
                   historyWindow:
                     description: Usage older than this is not considered.
                     maxLength: 32
-                    nullable: true
                     type: string
                     x-kubernetes-validations:
                     - message: write a duration from 1s to 720h in s, m and h, such as 90s or 1h
@@ -2007,7 +1901,6 @@ spec:
                     format: uint32
                     maximum: 1000000.0
                     minimum: 1.0
-                    nullable: true
                     type: integer
                   podAggregation:
                     description: "Not supported: write Max or remove it; a workload is sized for its busiest pod."
@@ -2020,7 +1913,6 @@ spec:
                     description: >-
                       Fills history from Prometheus, for the time that no agent has measured. It is
                       inherited as a whole.
-                    nullable: true
                     properties:
                       address:
                         description: >-
@@ -2028,7 +1920,6 @@ spec:
                           prometheusAccess must list it. Without it, Prometheus is looked for in the
                           namespaces that prometheusAccess names.
                         maxLength: 512
-                        nullable: true
                         type: string
                         x-kubernetes-validations:
                         - message: write a URL with no user or query, such as http://prometheus.monitoring.svc:9090
@@ -2037,7 +1928,6 @@ spec:
                         description: >-
                           A Secret in the policy's namespace that holds a bearer token. A Role in that
                           namespace must let the controller get it.
-                        nullable: true
                         properties:
                           key:
                             description: The key that holds the token.
@@ -2083,21 +1973,18 @@ spec:
                               The certificates to trust, in PEM. Without it, the controller's system roots
                               are trusted.
                             maxLength: 65536
-                            nullable: true
                             type: string
                             x-kubernetes-validations:
                             - message: paste the certificate in PEM, not in base64
                               rule: self.contains('-----BEGIN CERTIFICATE-----')
                           insecureSkipVerify:
                             description: Trusts any server.
-                            nullable: true
                             type: boolean
                         type: object
                     type: object
                   queryStep:
                     description: The length of one data point.
                     maxLength: 32
-                    nullable: true
                     type: string
                     x-kubernetes-validations:
                     - message: write a duration from 1s to 1h in s, m and h, such as 90s or 1h
@@ -2109,7 +1996,6 @@ spec:
                       The span over which Prometheus averages CPU usage. It must hold two scrapes or
                       more.
                     maxLength: 32
-                    nullable: true
                     type: string
                     x-kubernetes-validations:
                     - message: write a duration from 1s to 1h in s, m and h, such as 90s or 1h
@@ -2118,19 +2004,16 @@ spec:
                         duration('1s') && duration(self) <= duration('1h')
                   vpa:
                     description: Takes a VerticalPodAutoscaler's target in place of usage.
-                    nullable: true
                     properties:
                       name:
                         description: Without it, the VerticalPodAutoscaler that targets the workload is used.
                         maxLength: 253
                         minLength: 1
-                        nullable: true
                         type: string
                       namespace:
                         description: If it is set, it must be the policy's own namespace.
                         maxLength: 63
                         minLength: 1
-                        nullable: true
                         type: string
                     type: object
                 type: object
@@ -2142,28 +2025,23 @@ spec:
                 properties:
                   allowContainerRestart:
                     description: Whether a resize may restart a container whose resizePolicy is RestartContainer.
-                    nullable: true
                     type: boolean
                   autoRevert:
                     description: Whether a change that harms a pod is taken back.
-                    nullable: true
                     type: boolean
                   canary:
                     description: Needed for type Canary. It is inherited as a whole.
-                    nullable: true
                     properties:
                       autoPromote:
                         description: >-
                           Whether the other pods then follow at once. Otherwise they wait for the
                           annotation headroom.dev/promote on the WorkloadSizing.
-                        nullable: true
                         type: boolean
                       observationPeriod:
                         description: >-
                           How long those pods must go unharmed. If it is not set, it is
                           safetyObservationPeriod.
                         maxLength: 32
-                        nullable: true
                         type: string
                         x-kubernetes-validations:
                         - message: write a duration from 1s to 720h in s, m and h, such as 90s or 1h
@@ -2184,7 +2062,6 @@ spec:
                       The least time between planned changes to one workload. Each revert doubles it,
                       up to 16 times.
                     maxLength: 32
-                    nullable: true
                     type: string
                     x-kubernetes-validations:
                     - message: write a duration from 1s to 720h in s, m and h, such as 90s or 1h
@@ -2215,7 +2092,6 @@ spec:
                     format: uint32
                     maximum: 50.0
                     minimum: 1.0
-                    nullable: true
                     type: integer
                   maxStatusRecommendations:
                     description: "Not supported: remove it; each workload's recommendation is in its own WorkloadSizing."
@@ -2250,7 +2126,6 @@ spec:
                       How much measured time a pod must spend unharmed before a change counts as
                       good. If it is not set, it is the canary's observationPeriod.
                     maxLength: 32
-                    nullable: true
                     type: string
                     x-kubernetes-validations:
                     - message: write a duration from 1s to 720h in s, m and h, such as 90s or 1h
@@ -2261,7 +2136,6 @@ spec:
                     description: >-
                       When planned changes may be made. The guard and reverts ignore it. It is
                       inherited as a whole.
-                    nullable: true
                     properties:
                       daysOfWeek:
                         description: >-
@@ -2282,7 +2156,6 @@ spec:
                       timezone:
                         description: An IANA time zone, such as Europe/Berlin. If it is not set, it is UTC.
                         maxLength: 64
-                        nullable: true
                         type: string
                         x-kubernetes-validations:
                         - message: write an IANA time zone, such as Europe/Berlin or UTC
@@ -2339,8 +2212,6 @@ spec:
                     - OneShot
                     - Canary
                     - Auto
-                    - null
-                    nullable: true
                     type: string
                 type: object
             type: object
@@ -2413,10 +2284,11 @@ spec:
                 properties:
                   allowDecrease:
                     description: Whether a planned change may lower this resource.
-                    nullable: true
                     type: boolean
                   burstSensitivity:
-                    description: How much bursts widen the margin, from "0", not at all, to "1".
+                    description: >-
+                      How much of the swing in usage from hour to hour is added on top, from "0" to
+                      "1".
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -2429,8 +2301,6 @@ spec:
                     enum:
                     - RequestsOnly
                     - RequestsAndLimits
-                    - null
-                    nullable: true
                     type: string
                   decreaseUsageMarginPercent:
                     description: "Not supported: move it under memory."
@@ -2453,21 +2323,18 @@ spec:
                     format: uint8
                     maximum: 100.0
                     minimum: 1.0
-                    nullable: true
                     type: integer
                   maxDecreasePercent:
                     description: The largest fall in one planned change.
                     format: uint8
                     maximum: 100.0
                     minimum: 1.0
-                    nullable: true
                     type: integer
                   maxIncreasePercent:
                     description: The largest rise in one planned change.
                     format: uint16
                     maximum: 1000.0
                     minimum: 1.0
-                    nullable: true
                     type: integer
                   memoryFromCpuRatio:
                     description: "Not supported: move it under memory."
@@ -2497,7 +2364,6 @@ spec:
                     format: uint8
                     maximum: 255.0
                     minimum: 0.0
-                    nullable: true
                     type: integer
                     x-kubernetes-validations:
                     - message: write a percentile from 50 to 100, such as 95
@@ -2526,7 +2392,6 @@ spec:
                 description: >-
                   Whether well-known injected sidecars, such as istio-proxy, are left alone. If
                   it is not set, they are.
-                nullable: true
                 type: boolean
               guard:
                 description: What is done, within seconds, when a container runs short.
@@ -2536,29 +2401,22 @@ spec:
                     enum:
                     - Grow
                     - Report
-                    - null
-                    nullable: true
                     type: string
                   memoryPressure:
                     description: "When the container stalls on memory or nears its limit: Grow raises the limit, Report only says so."
                     enum:
                     - Grow
                     - Report
-                    - null
-                    nullable: true
                     type: string
                   oomKill:
                     description: "After an OOM kill: Grow raises the memory limit, Report only says so."
                     enum:
                     - Grow
                     - Report
-                    - null
-                    nullable: true
                     type: string
                   stepBackAfter:
                     description: How long a raise must go unneeded before it is taken back a step.
                     maxLength: 32
-                    nullable: true
                     type: string
                     x-kubernetes-validations:
                     - message: write a duration from 1s to 720h in s, m and h, such as 90s or 1h
@@ -2573,28 +2431,24 @@ spec:
                         format: uint8
                         maximum: 100.0
                         minimum: 1.0
-                        nullable: true
                         type: integer
                       memoryNearLimitPercent:
                         description: Memory that cannot be reclaimed, as a percentage of the limit.
                         format: uint8
                         maximum: 100.0
                         minimum: 50.0
-                        nullable: true
                         type: integer
                       memoryPressurePercent:
                         description: The percentage of time for which the container stalls on memory.
                         format: uint8
                         maximum: 100.0
                         minimum: 1.0
-                        nullable: true
                         type: integer
                       throttlingPercent:
                         description: The percentage of time for which the CPU limit stops the container.
                         format: uint8
                         maximum: 100.0
                         minimum: 1.0
-                        nullable: true
                         type: integer
                     type: object
                   throttling:
@@ -2602,8 +2456,6 @@ spec:
                     enum:
                     - Grow
                     - Report
-                    - null
-                    nullable: true
                     type: string
                 type: object
               memory:
@@ -2611,10 +2463,11 @@ spec:
                 properties:
                   allowDecrease:
                     description: Whether a planned change may lower this resource.
-                    nullable: true
                     type: boolean
                   burstSensitivity:
-                    description: How much bursts widen the margin, from "0", not at all, to "1".
+                    description: >-
+                      How much of the swing in usage from hour to hour is added on top, from "0" to
+                      "1".
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -2627,15 +2480,12 @@ spec:
                     enum:
                     - RequestsOnly
                     - RequestsAndLimits
-                    - null
-                    nullable: true
                     type: string
                   decreaseUsageMarginPercent:
                     description: A memory limit is lowered no closer than this percentage to the memory in use.
                     format: uint8
                     maximum: 100.0
                     minimum: 0.0
-                    nullable: true
                     type: integer
                   maxAllowed:
                     description: >-
@@ -2651,21 +2501,18 @@ spec:
                     format: uint8
                     maximum: 100.0
                     minimum: 1.0
-                    nullable: true
                     type: integer
                   maxDecreasePercent:
                     description: The largest fall in one planned change.
                     format: uint8
                     maximum: 100.0
                     minimum: 1.0
-                    nullable: true
                     type: integer
                   maxIncreasePercent:
                     description: The largest rise in one planned change.
                     format: uint16
                     maximum: 1000.0
                     minimum: 1.0
-                    nullable: true
                     type: integer
                   memoryFromCpuRatio:
                     description: "Sizes memory from the CPU recommendation instead of from usage: this many GiB per core."
@@ -2695,7 +2542,6 @@ spec:
                     format: uint8
                     maximum: 255.0
                     minimum: 0.0
-                    nullable: true
                     type: integer
                     x-kubernetes-validations:
                     - message: write a percentile from 50 to 100, such as 95
@@ -2738,7 +2584,6 @@ spec:
                   historyWindow:
                     description: Usage older than this is not considered.
                     maxLength: 32
-                    nullable: true
                     type: string
                     x-kubernetes-validations:
                     - message: write a duration from 1s to 720h in s, m and h, such as 90s or 1h
@@ -2757,7 +2602,6 @@ spec:
                     format: uint32
                     maximum: 1000000.0
                     minimum: 1.0
-                    nullable: true
                     type: integer
                   podAggregation:
                     description: "Not supported: write Max or remove it; a workload is sized for its busiest pod."
@@ -2770,7 +2614,6 @@ spec:
                     description: >-
                       Fills history from Prometheus, for the time that no agent has measured. It is
                       inherited as a whole.
-                    nullable: true
                     properties:
                       address:
                         description: >-
@@ -2778,7 +2621,6 @@ spec:
                           prometheusAccess must list it. Without it, Prometheus is looked for in the
                           namespaces that prometheusAccess names.
                         maxLength: 512
-                        nullable: true
                         type: string
                         x-kubernetes-validations:
                         - message: write a URL with no user or query, such as http://prometheus.monitoring.svc:9090
@@ -2787,7 +2629,6 @@ spec:
                         description: >-
                           A Secret in the policy's namespace that holds a bearer token. A Role in that
                           namespace must let the controller get it.
-                        nullable: true
                         properties:
                           key:
                             description: The key that holds the token.
@@ -2833,21 +2674,18 @@ spec:
                               The certificates to trust, in PEM. Without it, the controller's system roots
                               are trusted.
                             maxLength: 65536
-                            nullable: true
                             type: string
                             x-kubernetes-validations:
                             - message: paste the certificate in PEM, not in base64
                               rule: self.contains('-----BEGIN CERTIFICATE-----')
                           insecureSkipVerify:
                             description: Trusts any server.
-                            nullable: true
                             type: boolean
                         type: object
                     type: object
                   queryStep:
                     description: The length of one data point.
                     maxLength: 32
-                    nullable: true
                     type: string
                     x-kubernetes-validations:
                     - message: write a duration from 1s to 1h in s, m and h, such as 90s or 1h
@@ -2859,7 +2697,6 @@ spec:
                       The span over which Prometheus averages CPU usage. It must hold two scrapes or
                       more.
                     maxLength: 32
-                    nullable: true
                     type: string
                     x-kubernetes-validations:
                     - message: write a duration from 1s to 1h in s, m and h, such as 90s or 1h
@@ -2868,19 +2705,16 @@ spec:
                         duration('1s') && duration(self) <= duration('1h')
                   vpa:
                     description: Takes a VerticalPodAutoscaler's target in place of usage.
-                    nullable: true
                     properties:
                       name:
                         description: Without it, the VerticalPodAutoscaler that targets the workload is used.
                         maxLength: 253
                         minLength: 1
-                        nullable: true
                         type: string
                       namespace:
                         description: If it is set, it must be the policy's own namespace.
                         maxLength: 63
                         minLength: 1
-                        nullable: true
                         type: string
                     type: object
                 type: object
@@ -2891,7 +2725,6 @@ spec:
                 description: >-
                   Stops planned changes and raises in the whole cluster. Harmful changes are
                   still reverted. This field counts on any ClusterSizingDefaults, not only the first.
-                nullable: true
                 type: boolean
               prometheusAccess:
                 description: >-
@@ -2913,7 +2746,6 @@ spec:
                           description: >-
                             Whether the controller's own token is sent when a policy or a SizingDefaults
                             names this address with no bearerTokenSecret.
-                          nullable: true
                           type: boolean
                       required:
                       - address
@@ -2936,28 +2768,23 @@ spec:
                 properties:
                   allowContainerRestart:
                     description: Whether a resize may restart a container whose resizePolicy is RestartContainer.
-                    nullable: true
                     type: boolean
                   autoRevert:
                     description: Whether a change that harms a pod is taken back.
-                    nullable: true
                     type: boolean
                   canary:
                     description: Needed for type Canary. It is inherited as a whole.
-                    nullable: true
                     properties:
                       autoPromote:
                         description: >-
                           Whether the other pods then follow at once. Otherwise they wait for the
                           annotation headroom.dev/promote on the WorkloadSizing.
-                        nullable: true
                         type: boolean
                       observationPeriod:
                         description: >-
                           How long those pods must go unharmed. If it is not set, it is
                           safetyObservationPeriod.
                         maxLength: 32
-                        nullable: true
                         type: string
                         x-kubernetes-validations:
                         - message: write a duration from 1s to 720h in s, m and h, such as 90s or 1h
@@ -2978,7 +2805,6 @@ spec:
                       The least time between planned changes to one workload. Each revert doubles it,
                       up to 16 times.
                     maxLength: 32
-                    nullable: true
                     type: string
                     x-kubernetes-validations:
                     - message: write a duration from 1s to 720h in s, m and h, such as 90s or 1h
@@ -3009,7 +2835,6 @@ spec:
                     format: uint32
                     maximum: 50.0
                     minimum: 1.0
-                    nullable: true
                     type: integer
                   maxStatusRecommendations:
                     description: "Not supported: remove it; each workload's recommendation is in its own WorkloadSizing."
@@ -3044,7 +2869,6 @@ spec:
                       How much measured time a pod must spend unharmed before a change counts as
                       good. If it is not set, it is the canary's observationPeriod.
                     maxLength: 32
-                    nullable: true
                     type: string
                     x-kubernetes-validations:
                     - message: write a duration from 1s to 720h in s, m and h, such as 90s or 1h
@@ -3055,7 +2879,6 @@ spec:
                     description: >-
                       When planned changes may be made. The guard and reverts ignore it. It is
                       inherited as a whole.
-                    nullable: true
                     properties:
                       daysOfWeek:
                         description: >-
@@ -3076,7 +2899,6 @@ spec:
                       timezone:
                         description: An IANA time zone, such as Europe/Berlin. If it is not set, it is UTC.
                         maxLength: 64
-                        nullable: true
                         type: string
                         x-kubernetes-validations:
                         - message: write an IANA time zone, such as Europe/Berlin or UTC
@@ -3133,8 +2955,6 @@ spec:
                     - OneShot
                     - Canary
                     - Auto
-                    - null
-                    nullable: true
                     type: string
                 type: object
             type: object
@@ -3228,7 +3048,6 @@ spec:
             properties:
               change:
                 description: The ID of the change on trial. The annotation headroom.dev/promote takes it.
-                nullable: true
                 type: string
               checkpoints:
                 description: The usage history. The controller reads it back after a restart.
@@ -3245,7 +3064,6 @@ spec:
                           type: string
                         nodeClass:
                           description: For a DaemonSet, the class of node.
-                          nullable: true
                           type: string
                       required:
                       - container
@@ -3340,7 +3158,6 @@ spec:
               observedGeneration:
                 description: The generation of this object that the status describes.
                 format: int64
-                nullable: true
                 type: integer
               pods:
                 description: How many pods are in each state.
@@ -3386,11 +3203,9 @@ spec:
                           properties:
                             cpu:
                               description: A quantity of CPU.
-                              nullable: true
                               type: string
                             memory:
                               description: A quantity of memory.
-                              nullable: true
                               type: string
                           type: object
                         requests:
@@ -3398,11 +3213,9 @@ spec:
                           properties:
                             cpu:
                               description: A quantity of CPU.
-                              nullable: true
                               type: string
                             memory:
                               description: A quantity of memory.
-                              nullable: true
                               type: string
                           type: object
                       type: object
@@ -3439,11 +3252,9 @@ spec:
                           properties:
                             cpu:
                               description: A quantity of CPU.
-                              nullable: true
                               type: string
                             memory:
                               description: A quantity of memory.
-                              nullable: true
                               type: string
                           type: object
                         requests:
@@ -3451,17 +3262,14 @@ spec:
                           properties:
                             cpu:
                               description: A quantity of CPU.
-                              nullable: true
                               type: string
                             memory:
                               description: A quantity of memory.
-                              nullable: true
                               type: string
                           type: object
                       type: object
                     nodeClass:
                       description: For a DaemonSet, the class of node.
-                      nullable: true
                       type: string
                     original:
                       description: What you gave the container.
@@ -3471,11 +3279,9 @@ spec:
                           properties:
                             cpu:
                               description: A quantity of CPU.
-                              nullable: true
                               type: string
                             memory:
                               description: A quantity of memory.
-                              nullable: true
                               type: string
                           type: object
                         requests:
@@ -3483,11 +3289,9 @@ spec:
                           properties:
                             cpu:
                               description: A quantity of CPU.
-                              nullable: true
                               type: string
                             memory:
                               description: A quantity of memory.
-                              nullable: true
                               type: string
                           type: object
                       type: object
@@ -3499,11 +3303,9 @@ spec:
                           properties:
                             cpu:
                               description: A quantity of CPU.
-                              nullable: true
                               type: string
                             memory:
                               description: A quantity of memory.
-                              nullable: true
                               type: string
                           type: object
                         requests:
@@ -3511,11 +3313,9 @@ spec:
                           properties:
                             cpu:
                               description: A quantity of CPU.
-                              nullable: true
                               type: string
                             memory:
                               description: A quantity of memory.
-                              nullable: true
                               type: string
                           type: object
                       type: object
@@ -3544,7 +3344,6 @@ spec:
                 properties:
                   accepted:
                     description: The latest change that passed. New pods get it too.
-                    nullable: true
                     properties:
                       id:
                         description: The change's ID.
@@ -3558,7 +3357,6 @@ spec:
                               type: string
                             nodeClass:
                               description: For a DaemonSet, the class of node.
-                              nullable: true
                               type: string
                             size:
                               description: As request/limit.
@@ -3574,7 +3372,6 @@ spec:
                     type: object
                   cooldownFrom:
                     description: When the cooldown began.
-                    nullable: true
                     type: string
                   floors:
                     description: After a revert, the least that a planned change may give.
@@ -3585,7 +3382,6 @@ spec:
                           type: string
                         nodeClass:
                           description: For a DaemonSet, the class of node.
-                          nullable: true
                           type: string
                         size:
                           description: As request/limit. A value that is not set has no floor.
@@ -3652,7 +3448,6 @@ spec:
                           type: string
                         nodeClass:
                           description: For a DaemonSet, the class of node.
-                          nullable: true
                           type: string
                         size:
                           description: As request/limit. A value that is not set has no floor.
@@ -3668,7 +3463,6 @@ spec:
                     type: array
                   reverted:
                     description: The ID of the latest change that failed.
-                    nullable: true
                     type: string
                   reverts:
                     description: Reverts since a change last passed.
@@ -3692,7 +3486,6 @@ spec:
                     type: object
                   trial:
                     description: The change that is on its way out.
-                    nullable: true
                     properties:
                       id:
                         description: The change's ID.
@@ -3711,7 +3504,6 @@ spec:
                               type: string
                             nodeClass:
                               description: For a DaemonSet, the class of node.
-                              nullable: true
                               type: string
                             size:
                               description: As request/limit.
@@ -3747,7 +3539,6 @@ spec:
                 x-kubernetes-preserve-unknown-fields: true
               savings:
                 description: What the recommendations would free, over all replicas.
-                nullable: true
                 properties:
                   cpuRequestIncrease:
                     description: What the containers that need more CPU would gain.
@@ -3776,7 +3567,6 @@ spec:
                 type: string
               summary:
                 description: The recommendations in short.
-                nullable: true
                 properties:
                   cpu:
                     description: A pod's CPU requests, as "current -> recommended".

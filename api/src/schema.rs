@@ -77,10 +77,17 @@ pub(crate) fn supported_only_if(
     }
 }
 
-/// Removes the defaults that serde's attributes imply, and joins the lines of each description,
-/// since `kubectl explain` wraps them itself.
+/// Removes the defaults and nulls that serde's attributes and `Option` imply: the API server then
+/// drops a null, as for any built-in kind. Joins the lines of each description, since
+/// `kubectl explain` wraps them itself.
 pub(crate) fn tidy(schema: &mut Schema) {
     schema.remove("default");
+    if let Some(Value::Array(values)) = schema.get_mut("enum") {
+        values.retain(|value| !value.is_null());
+    }
+    if let Some(types @ Value::Array(_)) = schema.get_mut("type") {
+        *types = types[0].take();
+    }
     if let Some(Value::String(description)) = schema.get_mut("description") {
         *description = description.split_whitespace().collect::<Vec<_>>().join(" ");
     }

@@ -73,10 +73,11 @@ spec:
                       properties:
                         allowDecrease:
                           description: Whether a planned change may lower this resource.
-                          nullable: true
                           type: boolean
                         burstSensitivity:
-                          description: How much bursts widen the margin, from "0", not at all, to "1".
+                          description: >-
+                            How much of the swing in usage from hour to hour is added on top, from "0" to
+                            "1".
                           nullable: true
                           x-kubernetes-int-or-string: true
                           x-kubernetes-validations:
@@ -89,8 +90,6 @@ spec:
                           enum:
                           - RequestsOnly
                           - RequestsAndLimits
-                          - null
-                          nullable: true
                           type: string
                         decreaseUsageMarginPercent:
                           description: "Not supported: move it under memory."
@@ -113,21 +112,18 @@ spec:
                           format: uint8
                           maximum: 100.0
                           minimum: 1.0
-                          nullable: true
                           type: integer
                         maxDecreasePercent:
                           description: The largest fall in one planned change.
                           format: uint8
                           maximum: 100.0
                           minimum: 1.0
-                          nullable: true
                           type: integer
                         maxIncreasePercent:
                           description: The largest rise in one planned change.
                           format: uint16
                           maximum: 1000.0
                           minimum: 1.0
-                          nullable: true
                           type: integer
                         memoryFromCpuRatio:
                           description: "Not supported: move it under memory."
@@ -157,7 +153,6 @@ spec:
                           format: uint8
                           maximum: 255.0
                           minimum: 0.0
-                          nullable: true
                           type: integer
                           x-kubernetes-validations:
                           - message: write a percentile from 50 to 100, such as 95
@@ -190,29 +185,22 @@ spec:
                           enum:
                           - Grow
                           - Report
-                          - null
-                          nullable: true
                           type: string
                         memoryPressure:
                           description: "When the container stalls on memory or nears its limit: Grow raises the limit, Report only says so."
                           enum:
                           - Grow
                           - Report
-                          - null
-                          nullable: true
                           type: string
                         oomKill:
                           description: "After an OOM kill: Grow raises the memory limit, Report only says so."
                           enum:
                           - Grow
                           - Report
-                          - null
-                          nullable: true
                           type: string
                         stepBackAfter:
                           description: How long a raise must go unneeded before it is taken back a step.
                           maxLength: 32
-                          nullable: true
                           type: string
                           x-kubernetes-validations:
                           - message: write a duration from 1s to 720h in s, m and h, such as 90s or 1h
@@ -231,8 +219,6 @@ spec:
                           enum:
                           - Grow
                           - Report
-                          - null
-                          nullable: true
                           type: string
                       type: object
                     memory:
@@ -240,10 +226,11 @@ spec:
                       properties:
                         allowDecrease:
                           description: Whether a planned change may lower this resource.
-                          nullable: true
                           type: boolean
                         burstSensitivity:
-                          description: How much bursts widen the margin, from "0", not at all, to "1".
+                          description: >-
+                            How much of the swing in usage from hour to hour is added on top, from "0" to
+                            "1".
                           nullable: true
                           x-kubernetes-int-or-string: true
                           x-kubernetes-validations:
@@ -256,15 +243,12 @@ spec:
                           enum:
                           - RequestsOnly
                           - RequestsAndLimits
-                          - null
-                          nullable: true
                           type: string
                         decreaseUsageMarginPercent:
                           description: A memory limit is lowered no closer than this percentage to the memory in use.
                           format: uint8
                           maximum: 100.0
                           minimum: 0.0
-                          nullable: true
                           type: integer
                         maxAllowed:
                           description: >-
@@ -280,21 +264,18 @@ spec:
                           format: uint8
                           maximum: 100.0
                           minimum: 1.0
-                          nullable: true
                           type: integer
                         maxDecreasePercent:
                           description: The largest fall in one planned change.
                           format: uint8
                           maximum: 100.0
                           minimum: 1.0
-                          nullable: true
                           type: integer
                         maxIncreasePercent:
                           description: The largest rise in one planned change.
                           format: uint16
                           maximum: 1000.0
                           minimum: 1.0
-                          nullable: true
                           type: integer
                         memoryFromCpuRatio:
                           description: "Sizes memory from the CPU recommendation instead of from usage: this many GiB per core."
@@ -324,7 +305,6 @@ spec:
                           format: uint8
                           maximum: 255.0
                           minimum: 0.0
-                          nullable: true
                           type: integer
                           x-kubernetes-validations:
                           - message: write a percentile from 50 to 100, such as 95
@@ -358,10 +338,11 @@ spec:
                 properties:
                   allowDecrease:
                     description: Whether a planned change may lower this resource.
-                    nullable: true
                     type: boolean
                   burstSensitivity:
-                    description: How much bursts widen the margin, from "0", not at all, to "1".
+                    description: >-
+                      How much of the swing in usage from hour to hour is added on top, from "0" to
+                      "1".
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -374,8 +355,6 @@ spec:
                     enum:
                     - RequestsOnly
                     - RequestsAndLimits
-                    - null
-                    nullable: true
                     type: string
                   decreaseUsageMarginPercent:
                     description: "Not supported: move it under memory."
@@ -398,21 +377,18 @@ spec:
                     format: uint8
                     maximum: 100.0
                     minimum: 1.0
-                    nullable: true
                     type: integer
                   maxDecreasePercent:
                     description: The largest fall in one planned change.
                     format: uint8
                     maximum: 100.0
                     minimum: 1.0
-                    nullable: true
                     type: integer
                   maxIncreasePercent:
                     description: The largest rise in one planned change.
                     format: uint16
                     maximum: 1000.0
                     minimum: 1.0
-                    nullable: true
                     type: integer
                   memoryFromCpuRatio:
                     description: "Not supported: move it under memory."
@@ -442,7 +418,6 @@ spec:
                     format: uint8
                     maximum: 255.0
                     minimum: 0.0
-                    nullable: true
                     type: integer
                     x-kubernetes-validations:
                     - message: write a percentile from 50 to 100, such as 95
@@ -471,7 +446,6 @@ spec:
                 description: >-
                   Whether well-known injected sidecars, such as istio-proxy, are left alone. If
                   it is not set, they are.
-                nullable: true
                 type: boolean
               excludedContainers:
                 description: Containers that are neither sized nor guarded.
@@ -489,29 +463,22 @@ spec:
                     enum:
                     - Grow
                     - Report
-                    - null
-                    nullable: true
                     type: string
                   memoryPressure:
                     description: "When the container stalls on memory or nears its limit: Grow raises the limit, Report only says so."
                     enum:
                     - Grow
                     - Report
-                    - null
-                    nullable: true
                     type: string
                   oomKill:
                     description: "After an OOM kill: Grow raises the memory limit, Report only says so."
                     enum:
                     - Grow
                     - Report
-                    - null
-                    nullable: true
                     type: string
                   stepBackAfter:
                     description: How long a raise must go unneeded before it is taken back a step.
                     maxLength: 32
-                    nullable: true
                     type: string
                     x-kubernetes-validations:
                     - message: write a duration from 1s to 720h in s, m and h, such as 90s or 1h
@@ -526,28 +493,24 @@ spec:
                         format: uint8
                         maximum: 100.0
                         minimum: 1.0
-                        nullable: true
                         type: integer
                       memoryNearLimitPercent:
                         description: Memory that cannot be reclaimed, as a percentage of the limit.
                         format: uint8
                         maximum: 100.0
                         minimum: 50.0
-                        nullable: true
                         type: integer
                       memoryPressurePercent:
                         description: The percentage of time for which the container stalls on memory.
                         format: uint8
                         maximum: 100.0
                         minimum: 1.0
-                        nullable: true
                         type: integer
                       throttlingPercent:
                         description: The percentage of time for which the CPU limit stops the container.
                         format: uint8
                         maximum: 100.0
                         minimum: 1.0
-                        nullable: true
                         type: integer
                     type: object
                   throttling:
@@ -555,8 +518,6 @@ spec:
                     enum:
                     - Grow
                     - Report
-                    - null
-                    nullable: true
                     type: string
                 type: object
               memory:
@@ -564,10 +525,11 @@ spec:
                 properties:
                   allowDecrease:
                     description: Whether a planned change may lower this resource.
-                    nullable: true
                     type: boolean
                   burstSensitivity:
-                    description: How much bursts widen the margin, from "0", not at all, to "1".
+                    description: >-
+                      How much of the swing in usage from hour to hour is added on top, from "0" to
+                      "1".
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -580,15 +542,12 @@ spec:
                     enum:
                     - RequestsOnly
                     - RequestsAndLimits
-                    - null
-                    nullable: true
                     type: string
                   decreaseUsageMarginPercent:
                     description: A memory limit is lowered no closer than this percentage to the memory in use.
                     format: uint8
                     maximum: 100.0
                     minimum: 0.0
-                    nullable: true
                     type: integer
                   maxAllowed:
                     description: >-
@@ -604,21 +563,18 @@ spec:
                     format: uint8
                     maximum: 100.0
                     minimum: 1.0
-                    nullable: true
                     type: integer
                   maxDecreasePercent:
                     description: The largest fall in one planned change.
                     format: uint8
                     maximum: 100.0
                     minimum: 1.0
-                    nullable: true
                     type: integer
                   maxIncreasePercent:
                     description: The largest rise in one planned change.
                     format: uint16
                     maximum: 1000.0
                     minimum: 1.0
-                    nullable: true
                     type: integer
                   memoryFromCpuRatio:
                     description: "Sizes memory from the CPU recommendation instead of from usage: this many GiB per core."
@@ -648,7 +604,6 @@ spec:
                     format: uint8
                     maximum: 255.0
                     minimum: 0.0
-                    nullable: true
                     type: integer
                     x-kubernetes-validations:
                     - message: write a percentile from 50 to 100, such as 95
@@ -691,7 +646,6 @@ spec:
                   historyWindow:
                     description: Usage older than this is not considered.
                     maxLength: 32
-                    nullable: true
                     type: string
                     x-kubernetes-validations:
                     - message: write a duration from 1s to 720h in s, m and h, such as 90s or 1h
@@ -710,7 +664,6 @@ spec:
                     format: uint32
                     maximum: 1000000.0
                     minimum: 1.0
-                    nullable: true
                     type: integer
                   podAggregation:
                     description: "Not supported: write Max or remove it; a workload is sized for its busiest pod."
@@ -723,7 +676,6 @@ spec:
                     description: >-
                       Fills history from Prometheus, for the time that no agent has measured. It is
                       inherited as a whole.
-                    nullable: true
                     properties:
                       address:
                         description: >-
@@ -731,7 +683,6 @@ spec:
                           prometheusAccess must list it. Without it, Prometheus is looked for in the
                           namespaces that prometheusAccess names.
                         maxLength: 512
-                        nullable: true
                         type: string
                         x-kubernetes-validations:
                         - message: write a URL with no user or query, such as http://prometheus.monitoring.svc:9090
@@ -740,7 +691,6 @@ spec:
                         description: >-
                           A Secret in the policy's namespace that holds a bearer token. A Role in that
                           namespace must let the controller get it.
-                        nullable: true
                         properties:
                           key:
                             description: The key that holds the token.
@@ -786,21 +736,18 @@ spec:
                               The certificates to trust, in PEM. Without it, the controller's system roots
                               are trusted.
                             maxLength: 65536
-                            nullable: true
                             type: string
                             x-kubernetes-validations:
                             - message: paste the certificate in PEM, not in base64
                               rule: self.contains('-----BEGIN CERTIFICATE-----')
                           insecureSkipVerify:
                             description: Trusts any server.
-                            nullable: true
                             type: boolean
                         type: object
                     type: object
                   queryStep:
                     description: The length of one data point.
                     maxLength: 32
-                    nullable: true
                     type: string
                     x-kubernetes-validations:
                     - message: write a duration from 1s to 1h in s, m and h, such as 90s or 1h
@@ -812,7 +759,6 @@ spec:
                       The span over which Prometheus averages CPU usage. It must hold two scrapes or
                       more.
                     maxLength: 32
-                    nullable: true
                     type: string
                     x-kubernetes-validations:
                     - message: write a duration from 1s to 1h in s, m and h, such as 90s or 1h
@@ -821,19 +767,16 @@ spec:
                         duration('1s') && duration(self) <= duration('1h')
                   vpa:
                     description: Takes a VerticalPodAutoscaler's target in place of usage.
-                    nullable: true
                     properties:
                       name:
                         description: Without it, the VerticalPodAutoscaler that targets the workload is used.
                         maxLength: 253
                         minLength: 1
-                        nullable: true
                         type: string
                       namespace:
                         description: If it is set, it must be the policy's own namespace.
                         maxLength: 63
                         minLength: 1
-                        nullable: true
                         type: string
                     type: object
                 type: object
@@ -844,7 +787,6 @@ spec:
                 description: >-
                   Stops planned changes and raises. Harmful changes are still reverted, and
                   history is kept.
-                nullable: true
                 type: boolean
               runtimeProfile:
                 description: >-
@@ -856,8 +798,6 @@ spec:
                 - python
                 - nodejs
                 - golang
-                - null
-                nullable: true
                 type: string
               targetRef:
                 description: The workloads that this policy covers.
@@ -877,11 +817,9 @@ spec:
                     description: One workload in the policy's namespace.
                     maxLength: 253
                     minLength: 1
-                    nullable: true
                     type: string
                   selector:
                     description: Every workload of this kind in the policy's namespace whose own labels match.
-                    nullable: true
                     properties:
                       matchExpressions:
                         description: Requirements that a workload's labels must all meet.
@@ -904,7 +842,6 @@ spec:
                               description: The values, for In and NotIn.
                               items:
                                 type: string
-                              nullable: true
                               type: array
                           required:
                           - key
@@ -922,7 +859,6 @@ spec:
                           type: string
                         description: Labels that a workload must have.
                         maxProperties: 64
-                        nullable: true
                         type: object
                     type: object
                     x-kubernetes-validations:
@@ -941,28 +877,23 @@ spec:
                 properties:
                   allowContainerRestart:
                     description: Whether a resize may restart a container whose resizePolicy is RestartContainer.
-                    nullable: true
                     type: boolean
                   autoRevert:
                     description: Whether a change that harms a pod is taken back.
-                    nullable: true
                     type: boolean
                   canary:
                     description: Needed for type Canary. It is inherited as a whole.
-                    nullable: true
                     properties:
                       autoPromote:
                         description: >-
                           Whether the other pods then follow at once. Otherwise they wait for the
                           annotation headroom.dev/promote on the WorkloadSizing.
-                        nullable: true
                         type: boolean
                       observationPeriod:
                         description: >-
                           How long those pods must go unharmed. If it is not set, it is
                           safetyObservationPeriod.
                         maxLength: 32
-                        nullable: true
                         type: string
                         x-kubernetes-validations:
                         - message: write a duration from 1s to 720h in s, m and h, such as 90s or 1h
@@ -983,7 +914,6 @@ spec:
                       The least time between planned changes to one workload. Each revert doubles it,
                       up to 16 times.
                     maxLength: 32
-                    nullable: true
                     type: string
                     x-kubernetes-validations:
                     - message: write a duration from 1s to 720h in s, m and h, such as 90s or 1h
@@ -1014,7 +944,6 @@ spec:
                     format: uint32
                     maximum: 50.0
                     minimum: 1.0
-                    nullable: true
                     type: integer
                   maxStatusRecommendations:
                     description: "Not supported: remove it; each workload's recommendation is in its own WorkloadSizing."
@@ -1049,7 +978,6 @@ spec:
                       How much measured time a pod must spend unharmed before a change counts as
                       good. If it is not set, it is the canary's observationPeriod.
                     maxLength: 32
-                    nullable: true
                     type: string
                     x-kubernetes-validations:
                     - message: write a duration from 1s to 720h in s, m and h, such as 90s or 1h
@@ -1060,7 +988,6 @@ spec:
                     description: >-
                       When planned changes may be made. The guard and reverts ignore it. It is
                       inherited as a whole.
-                    nullable: true
                     properties:
                       daysOfWeek:
                         description: >-
@@ -1081,7 +1008,6 @@ spec:
                       timezone:
                         description: An IANA time zone, such as Europe/Berlin. If it is not set, it is UTC.
                         maxLength: 64
-                        nullable: true
                         type: string
                         x-kubernetes-validations:
                         - message: write an IANA time zone, such as Europe/Berlin or UTC
@@ -1138,8 +1064,6 @@ spec:
                     - OneShot
                     - Canary
                     - Auto
-                    - null
-                    nullable: true
                     type: string
                 type: object
               weight:
@@ -1149,7 +1073,6 @@ spec:
                 format: uint16
                 maximum: 1000.0
                 minimum: 1.0
-                nullable: true
                 type: integer
             required:
             - targetRef
@@ -1217,7 +1140,6 @@ spec:
               observedGeneration:
                 description: The generation of the policy that the status describes.
                 format: int64
-                nullable: true
                 type: integer
               savings:
                 description: What the recommendations would free, over all workloads.
@@ -1252,8 +1174,6 @@ spec:
                 - OneShot
                 - Canary
                 - Auto
-                - null
-                nullable: true
                 type: string
               workloads:
                 description: How many workloads are in each state.
@@ -1348,10 +1268,11 @@ spec:
                 properties:
                   allowDecrease:
                     description: Whether a planned change may lower this resource.
-                    nullable: true
                     type: boolean
                   burstSensitivity:
-                    description: How much bursts widen the margin, from "0", not at all, to "1".
+                    description: >-
+                      How much of the swing in usage from hour to hour is added on top, from "0" to
+                      "1".
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -1364,8 +1285,6 @@ spec:
                     enum:
                     - RequestsOnly
                     - RequestsAndLimits
-                    - null
-                    nullable: true
                     type: string
                   decreaseUsageMarginPercent:
                     description: "Not supported: move it under memory."
@@ -1388,21 +1307,18 @@ spec:
                     format: uint8
                     maximum: 100.0
                     minimum: 1.0
-                    nullable: true
                     type: integer
                   maxDecreasePercent:
                     description: The largest fall in one planned change.
                     format: uint8
                     maximum: 100.0
                     minimum: 1.0
-                    nullable: true
                     type: integer
                   maxIncreasePercent:
                     description: The largest rise in one planned change.
                     format: uint16
                     maximum: 1000.0
                     minimum: 1.0
-                    nullable: true
                     type: integer
                   memoryFromCpuRatio:
                     description: "Not supported: move it under memory."
@@ -1432,7 +1348,6 @@ spec:
                     format: uint8
                     maximum: 255.0
                     minimum: 0.0
-                    nullable: true
                     type: integer
                     x-kubernetes-validations:
                     - message: write a percentile from 50 to 100, such as 95
@@ -1461,7 +1376,6 @@ spec:
                 description: >-
                   Whether well-known injected sidecars, such as istio-proxy, are left alone. If
                   it is not set, they are.
-                nullable: true
                 type: boolean
               guard:
                 description: What is done, within seconds, when a container runs short.
@@ -1471,29 +1385,22 @@ spec:
                     enum:
                     - Grow
                     - Report
-                    - null
-                    nullable: true
                     type: string
                   memoryPressure:
                     description: "When the container stalls on memory or nears its limit: Grow raises the limit, Report only says so."
                     enum:
                     - Grow
                     - Report
-                    - null
-                    nullable: true
                     type: string
                   oomKill:
                     description: "After an OOM kill: Grow raises the memory limit, Report only says so."
                     enum:
                     - Grow
                     - Report
-                    - null
-                    nullable: true
                     type: string
                   stepBackAfter:
                     description: How long a raise must go unneeded before it is taken back a step.
                     maxLength: 32
-                    nullable: true
                     type: string
                     x-kubernetes-validations:
                     - message: write a duration from 1s to 720h in s, m and h, such as 90s or 1h
@@ -1508,28 +1415,24 @@ spec:
                         format: uint8
                         maximum: 100.0
                         minimum: 1.0
-                        nullable: true
                         type: integer
                       memoryNearLimitPercent:
                         description: Memory that cannot be reclaimed, as a percentage of the limit.
                         format: uint8
                         maximum: 100.0
                         minimum: 50.0
-                        nullable: true
                         type: integer
                       memoryPressurePercent:
                         description: The percentage of time for which the container stalls on memory.
                         format: uint8
                         maximum: 100.0
                         minimum: 1.0
-                        nullable: true
                         type: integer
                       throttlingPercent:
                         description: The percentage of time for which the CPU limit stops the container.
                         format: uint8
                         maximum: 100.0
                         minimum: 1.0
-                        nullable: true
                         type: integer
                     type: object
                   throttling:
@@ -1537,8 +1440,6 @@ spec:
                     enum:
                     - Grow
                     - Report
-                    - null
-                    nullable: true
                     type: string
                 type: object
               memory:
@@ -1546,10 +1447,11 @@ spec:
                 properties:
                   allowDecrease:
                     description: Whether a planned change may lower this resource.
-                    nullable: true
                     type: boolean
                   burstSensitivity:
-                    description: How much bursts widen the margin, from "0", not at all, to "1".
+                    description: >-
+                      How much of the swing in usage from hour to hour is added on top, from "0" to
+                      "1".
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -1562,15 +1464,12 @@ spec:
                     enum:
                     - RequestsOnly
                     - RequestsAndLimits
-                    - null
-                    nullable: true
                     type: string
                   decreaseUsageMarginPercent:
                     description: A memory limit is lowered no closer than this percentage to the memory in use.
                     format: uint8
                     maximum: 100.0
                     minimum: 0.0
-                    nullable: true
                     type: integer
                   maxAllowed:
                     description: >-
@@ -1586,21 +1485,18 @@ spec:
                     format: uint8
                     maximum: 100.0
                     minimum: 1.0
-                    nullable: true
                     type: integer
                   maxDecreasePercent:
                     description: The largest fall in one planned change.
                     format: uint8
                     maximum: 100.0
                     minimum: 1.0
-                    nullable: true
                     type: integer
                   maxIncreasePercent:
                     description: The largest rise in one planned change.
                     format: uint16
                     maximum: 1000.0
                     minimum: 1.0
-                    nullable: true
                     type: integer
                   memoryFromCpuRatio:
                     description: "Sizes memory from the CPU recommendation instead of from usage: this many GiB per core."
@@ -1630,7 +1526,6 @@ spec:
                     format: uint8
                     maximum: 255.0
                     minimum: 0.0
-                    nullable: true
                     type: integer
                     x-kubernetes-validations:
                     - message: write a percentile from 50 to 100, such as 95
@@ -1673,7 +1568,6 @@ spec:
                   historyWindow:
                     description: Usage older than this is not considered.
                     maxLength: 32
-                    nullable: true
                     type: string
                     x-kubernetes-validations:
                     - message: write a duration from 1s to 720h in s, m and h, such as 90s or 1h
@@ -1692,7 +1586,6 @@ spec:
                     format: uint32
                     maximum: 1000000.0
                     minimum: 1.0
-                    nullable: true
                     type: integer
                   podAggregation:
                     description: "Not supported: write Max or remove it; a workload is sized for its busiest pod."
@@ -1705,7 +1598,6 @@ spec:
                     description: >-
                       Fills history from Prometheus, for the time that no agent has measured. It is
                       inherited as a whole.
-                    nullable: true
                     properties:
                       address:
                         description: >-
@@ -1713,7 +1605,6 @@ spec:
                           prometheusAccess must list it. Without it, Prometheus is looked for in the
                           namespaces that prometheusAccess names.
                         maxLength: 512
-                        nullable: true
                         type: string
                         x-kubernetes-validations:
                         - message: write a URL with no user or query, such as http://prometheus.monitoring.svc:9090
@@ -1722,7 +1613,6 @@ spec:
                         description: >-
                           A Secret in the policy's namespace that holds a bearer token. A Role in that
                           namespace must let the controller get it.
-                        nullable: true
                         properties:
                           key:
                             description: The key that holds the token.
@@ -1768,21 +1658,18 @@ spec:
                               The certificates to trust, in PEM. Without it, the controller's system roots
                               are trusted.
                             maxLength: 65536
-                            nullable: true
                             type: string
                             x-kubernetes-validations:
                             - message: paste the certificate in PEM, not in base64
                               rule: self.contains('-----BEGIN CERTIFICATE-----')
                           insecureSkipVerify:
                             description: Trusts any server.
-                            nullable: true
                             type: boolean
                         type: object
                     type: object
                   queryStep:
                     description: The length of one data point.
                     maxLength: 32
-                    nullable: true
                     type: string
                     x-kubernetes-validations:
                     - message: write a duration from 1s to 1h in s, m and h, such as 90s or 1h
@@ -1794,7 +1681,6 @@ spec:
                       The span over which Prometheus averages CPU usage. It must hold two scrapes or
                       more.
                     maxLength: 32
-                    nullable: true
                     type: string
                     x-kubernetes-validations:
                     - message: write a duration from 1s to 1h in s, m and h, such as 90s or 1h
@@ -1803,19 +1689,16 @@ spec:
                         duration('1s') && duration(self) <= duration('1h')
                   vpa:
                     description: Takes a VerticalPodAutoscaler's target in place of usage.
-                    nullable: true
                     properties:
                       name:
                         description: Without it, the VerticalPodAutoscaler that targets the workload is used.
                         maxLength: 253
                         minLength: 1
-                        nullable: true
                         type: string
                       namespace:
                         description: If it is set, it must be the policy's own namespace.
                         maxLength: 63
                         minLength: 1
-                        nullable: true
                         type: string
                     type: object
                 type: object
@@ -1827,28 +1710,23 @@ spec:
                 properties:
                   allowContainerRestart:
                     description: Whether a resize may restart a container whose resizePolicy is RestartContainer.
-                    nullable: true
                     type: boolean
                   autoRevert:
                     description: Whether a change that harms a pod is taken back.
-                    nullable: true
                     type: boolean
                   canary:
                     description: Needed for type Canary. It is inherited as a whole.
-                    nullable: true
                     properties:
                       autoPromote:
                         description: >-
                           Whether the other pods then follow at once. Otherwise they wait for the
                           annotation headroom.dev/promote on the WorkloadSizing.
-                        nullable: true
                         type: boolean
                       observationPeriod:
                         description: >-
                           How long those pods must go unharmed. If it is not set, it is
                           safetyObservationPeriod.
                         maxLength: 32
-                        nullable: true
                         type: string
                         x-kubernetes-validations:
                         - message: write a duration from 1s to 720h in s, m and h, such as 90s or 1h
@@ -1869,7 +1747,6 @@ spec:
                       The least time between planned changes to one workload. Each revert doubles it,
                       up to 16 times.
                     maxLength: 32
-                    nullable: true
                     type: string
                     x-kubernetes-validations:
                     - message: write a duration from 1s to 720h in s, m and h, such as 90s or 1h
@@ -1900,7 +1777,6 @@ spec:
                     format: uint32
                     maximum: 50.0
                     minimum: 1.0
-                    nullable: true
                     type: integer
                   maxStatusRecommendations:
                     description: "Not supported: remove it; each workload's recommendation is in its own WorkloadSizing."
@@ -1935,7 +1811,6 @@ spec:
                       How much measured time a pod must spend unharmed before a change counts as
                       good. If it is not set, it is the canary's observationPeriod.
                     maxLength: 32
-                    nullable: true
                     type: string
                     x-kubernetes-validations:
                     - message: write a duration from 1s to 720h in s, m and h, such as 90s or 1h
@@ -1946,7 +1821,6 @@ spec:
                     description: >-
                       When planned changes may be made. The guard and reverts ignore it. It is
                       inherited as a whole.
-                    nullable: true
                     properties:
                       daysOfWeek:
                         description: >-
@@ -1967,7 +1841,6 @@ spec:
                       timezone:
                         description: An IANA time zone, such as Europe/Berlin. If it is not set, it is UTC.
                         maxLength: 64
-                        nullable: true
                         type: string
                         x-kubernetes-validations:
                         - message: write an IANA time zone, such as Europe/Berlin or UTC
@@ -2024,8 +1897,6 @@ spec:
                     - OneShot
                     - Canary
                     - Auto
-                    - null
-                    nullable: true
                     type: string
                 type: object
             type: object
@@ -2098,10 +1969,11 @@ spec:
                 properties:
                   allowDecrease:
                     description: Whether a planned change may lower this resource.
-                    nullable: true
                     type: boolean
                   burstSensitivity:
-                    description: How much bursts widen the margin, from "0", not at all, to "1".
+                    description: >-
+                      How much of the swing in usage from hour to hour is added on top, from "0" to
+                      "1".
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -2114,8 +1986,6 @@ spec:
                     enum:
                     - RequestsOnly
                     - RequestsAndLimits
-                    - null
-                    nullable: true
                     type: string
                   decreaseUsageMarginPercent:
                     description: "Not supported: move it under memory."
@@ -2138,21 +2008,18 @@ spec:
                     format: uint8
                     maximum: 100.0
                     minimum: 1.0
-                    nullable: true
                     type: integer
                   maxDecreasePercent:
                     description: The largest fall in one planned change.
                     format: uint8
                     maximum: 100.0
                     minimum: 1.0
-                    nullable: true
                     type: integer
                   maxIncreasePercent:
                     description: The largest rise in one planned change.
                     format: uint16
                     maximum: 1000.0
                     minimum: 1.0
-                    nullable: true
                     type: integer
                   memoryFromCpuRatio:
                     description: "Not supported: move it under memory."
@@ -2182,7 +2049,6 @@ spec:
                     format: uint8
                     maximum: 255.0
                     minimum: 0.0
-                    nullable: true
                     type: integer
                     x-kubernetes-validations:
                     - message: write a percentile from 50 to 100, such as 95
@@ -2211,7 +2077,6 @@ spec:
                 description: >-
                   Whether well-known injected sidecars, such as istio-proxy, are left alone. If
                   it is not set, they are.
-                nullable: true
                 type: boolean
               guard:
                 description: What is done, within seconds, when a container runs short.
@@ -2221,29 +2086,22 @@ spec:
                     enum:
                     - Grow
                     - Report
-                    - null
-                    nullable: true
                     type: string
                   memoryPressure:
                     description: "When the container stalls on memory or nears its limit: Grow raises the limit, Report only says so."
                     enum:
                     - Grow
                     - Report
-                    - null
-                    nullable: true
                     type: string
                   oomKill:
                     description: "After an OOM kill: Grow raises the memory limit, Report only says so."
                     enum:
                     - Grow
                     - Report
-                    - null
-                    nullable: true
                     type: string
                   stepBackAfter:
                     description: How long a raise must go unneeded before it is taken back a step.
                     maxLength: 32
-                    nullable: true
                     type: string
                     x-kubernetes-validations:
                     - message: write a duration from 1s to 720h in s, m and h, such as 90s or 1h
@@ -2258,28 +2116,24 @@ spec:
                         format: uint8
                         maximum: 100.0
                         minimum: 1.0
-                        nullable: true
                         type: integer
                       memoryNearLimitPercent:
                         description: Memory that cannot be reclaimed, as a percentage of the limit.
                         format: uint8
                         maximum: 100.0
                         minimum: 50.0
-                        nullable: true
                         type: integer
                       memoryPressurePercent:
                         description: The percentage of time for which the container stalls on memory.
                         format: uint8
                         maximum: 100.0
                         minimum: 1.0
-                        nullable: true
                         type: integer
                       throttlingPercent:
                         description: The percentage of time for which the CPU limit stops the container.
                         format: uint8
                         maximum: 100.0
                         minimum: 1.0
-                        nullable: true
                         type: integer
                     type: object
                   throttling:
@@ -2287,8 +2141,6 @@ spec:
                     enum:
                     - Grow
                     - Report
-                    - null
-                    nullable: true
                     type: string
                 type: object
               memory:
@@ -2296,10 +2148,11 @@ spec:
                 properties:
                   allowDecrease:
                     description: Whether a planned change may lower this resource.
-                    nullable: true
                     type: boolean
                   burstSensitivity:
-                    description: How much bursts widen the margin, from "0", not at all, to "1".
+                    description: >-
+                      How much of the swing in usage from hour to hour is added on top, from "0" to
+                      "1".
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -2312,15 +2165,12 @@ spec:
                     enum:
                     - RequestsOnly
                     - RequestsAndLimits
-                    - null
-                    nullable: true
                     type: string
                   decreaseUsageMarginPercent:
                     description: A memory limit is lowered no closer than this percentage to the memory in use.
                     format: uint8
                     maximum: 100.0
                     minimum: 0.0
-                    nullable: true
                     type: integer
                   maxAllowed:
                     description: >-
@@ -2336,21 +2186,18 @@ spec:
                     format: uint8
                     maximum: 100.0
                     minimum: 1.0
-                    nullable: true
                     type: integer
                   maxDecreasePercent:
                     description: The largest fall in one planned change.
                     format: uint8
                     maximum: 100.0
                     minimum: 1.0
-                    nullable: true
                     type: integer
                   maxIncreasePercent:
                     description: The largest rise in one planned change.
                     format: uint16
                     maximum: 1000.0
                     minimum: 1.0
-                    nullable: true
                     type: integer
                   memoryFromCpuRatio:
                     description: "Sizes memory from the CPU recommendation instead of from usage: this many GiB per core."
@@ -2380,7 +2227,6 @@ spec:
                     format: uint8
                     maximum: 255.0
                     minimum: 0.0
-                    nullable: true
                     type: integer
                     x-kubernetes-validations:
                     - message: write a percentile from 50 to 100, such as 95
@@ -2423,7 +2269,6 @@ spec:
                   historyWindow:
                     description: Usage older than this is not considered.
                     maxLength: 32
-                    nullable: true
                     type: string
                     x-kubernetes-validations:
                     - message: write a duration from 1s to 720h in s, m and h, such as 90s or 1h
@@ -2442,7 +2287,6 @@ spec:
                     format: uint32
                     maximum: 1000000.0
                     minimum: 1.0
-                    nullable: true
                     type: integer
                   podAggregation:
                     description: "Not supported: write Max or remove it; a workload is sized for its busiest pod."
@@ -2455,7 +2299,6 @@ spec:
                     description: >-
                       Fills history from Prometheus, for the time that no agent has measured. It is
                       inherited as a whole.
-                    nullable: true
                     properties:
                       address:
                         description: >-
@@ -2463,7 +2306,6 @@ spec:
                           prometheusAccess must list it. Without it, Prometheus is looked for in the
                           namespaces that prometheusAccess names.
                         maxLength: 512
-                        nullable: true
                         type: string
                         x-kubernetes-validations:
                         - message: write a URL with no user or query, such as http://prometheus.monitoring.svc:9090
@@ -2472,7 +2314,6 @@ spec:
                         description: >-
                           A Secret in the policy's namespace that holds a bearer token. A Role in that
                           namespace must let the controller get it.
-                        nullable: true
                         properties:
                           key:
                             description: The key that holds the token.
@@ -2518,21 +2359,18 @@ spec:
                               The certificates to trust, in PEM. Without it, the controller's system roots
                               are trusted.
                             maxLength: 65536
-                            nullable: true
                             type: string
                             x-kubernetes-validations:
                             - message: paste the certificate in PEM, not in base64
                               rule: self.contains('-----BEGIN CERTIFICATE-----')
                           insecureSkipVerify:
                             description: Trusts any server.
-                            nullable: true
                             type: boolean
                         type: object
                     type: object
                   queryStep:
                     description: The length of one data point.
                     maxLength: 32
-                    nullable: true
                     type: string
                     x-kubernetes-validations:
                     - message: write a duration from 1s to 1h in s, m and h, such as 90s or 1h
@@ -2544,7 +2382,6 @@ spec:
                       The span over which Prometheus averages CPU usage. It must hold two scrapes or
                       more.
                     maxLength: 32
-                    nullable: true
                     type: string
                     x-kubernetes-validations:
                     - message: write a duration from 1s to 1h in s, m and h, such as 90s or 1h
@@ -2553,19 +2390,16 @@ spec:
                         duration('1s') && duration(self) <= duration('1h')
                   vpa:
                     description: Takes a VerticalPodAutoscaler's target in place of usage.
-                    nullable: true
                     properties:
                       name:
                         description: Without it, the VerticalPodAutoscaler that targets the workload is used.
                         maxLength: 253
                         minLength: 1
-                        nullable: true
                         type: string
                       namespace:
                         description: If it is set, it must be the policy's own namespace.
                         maxLength: 63
                         minLength: 1
-                        nullable: true
                         type: string
                     type: object
                 type: object
@@ -2576,7 +2410,6 @@ spec:
                 description: >-
                   Stops planned changes and raises in the whole cluster. Harmful changes are
                   still reverted. This field counts on any ClusterSizingDefaults, not only the first.
-                nullable: true
                 type: boolean
               prometheusAccess:
                 description: >-
@@ -2598,7 +2431,6 @@ spec:
                           description: >-
                             Whether the controller's own token is sent when a policy or a SizingDefaults
                             names this address with no bearerTokenSecret.
-                          nullable: true
                           type: boolean
                       required:
                       - address
@@ -2621,28 +2453,23 @@ spec:
                 properties:
                   allowContainerRestart:
                     description: Whether a resize may restart a container whose resizePolicy is RestartContainer.
-                    nullable: true
                     type: boolean
                   autoRevert:
                     description: Whether a change that harms a pod is taken back.
-                    nullable: true
                     type: boolean
                   canary:
                     description: Needed for type Canary. It is inherited as a whole.
-                    nullable: true
                     properties:
                       autoPromote:
                         description: >-
                           Whether the other pods then follow at once. Otherwise they wait for the
                           annotation headroom.dev/promote on the WorkloadSizing.
-                        nullable: true
                         type: boolean
                       observationPeriod:
                         description: >-
                           How long those pods must go unharmed. If it is not set, it is
                           safetyObservationPeriod.
                         maxLength: 32
-                        nullable: true
                         type: string
                         x-kubernetes-validations:
                         - message: write a duration from 1s to 720h in s, m and h, such as 90s or 1h
@@ -2663,7 +2490,6 @@ spec:
                       The least time between planned changes to one workload. Each revert doubles it,
                       up to 16 times.
                     maxLength: 32
-                    nullable: true
                     type: string
                     x-kubernetes-validations:
                     - message: write a duration from 1s to 720h in s, m and h, such as 90s or 1h
@@ -2694,7 +2520,6 @@ spec:
                     format: uint32
                     maximum: 50.0
                     minimum: 1.0
-                    nullable: true
                     type: integer
                   maxStatusRecommendations:
                     description: "Not supported: remove it; each workload's recommendation is in its own WorkloadSizing."
@@ -2729,7 +2554,6 @@ spec:
                       How much measured time a pod must spend unharmed before a change counts as
                       good. If it is not set, it is the canary's observationPeriod.
                     maxLength: 32
-                    nullable: true
                     type: string
                     x-kubernetes-validations:
                     - message: write a duration from 1s to 720h in s, m and h, such as 90s or 1h
@@ -2740,7 +2564,6 @@ spec:
                     description: >-
                       When planned changes may be made. The guard and reverts ignore it. It is
                       inherited as a whole.
-                    nullable: true
                     properties:
                       daysOfWeek:
                         description: >-
@@ -2761,7 +2584,6 @@ spec:
                       timezone:
                         description: An IANA time zone, such as Europe/Berlin. If it is not set, it is UTC.
                         maxLength: 64
-                        nullable: true
                         type: string
                         x-kubernetes-validations:
                         - message: write an IANA time zone, such as Europe/Berlin or UTC
@@ -2818,8 +2640,6 @@ spec:
                     - OneShot
                     - Canary
                     - Auto
-                    - null
-                    nullable: true
                     type: string
                 type: object
             type: object
@@ -2913,7 +2733,6 @@ spec:
             properties:
               change:
                 description: The ID of the change on trial. The annotation headroom.dev/promote takes it.
-                nullable: true
                 type: string
               checkpoints:
                 description: The usage history. The controller reads it back after a restart.
@@ -2930,7 +2749,6 @@ spec:
                           type: string
                         nodeClass:
                           description: For a DaemonSet, the class of node.
-                          nullable: true
                           type: string
                       required:
                       - container
@@ -3025,7 +2843,6 @@ spec:
               observedGeneration:
                 description: The generation of this object that the status describes.
                 format: int64
-                nullable: true
                 type: integer
               pods:
                 description: How many pods are in each state.
@@ -3071,11 +2888,9 @@ spec:
                           properties:
                             cpu:
                               description: A quantity of CPU.
-                              nullable: true
                               type: string
                             memory:
                               description: A quantity of memory.
-                              nullable: true
                               type: string
                           type: object
                         requests:
@@ -3083,11 +2898,9 @@ spec:
                           properties:
                             cpu:
                               description: A quantity of CPU.
-                              nullable: true
                               type: string
                             memory:
                               description: A quantity of memory.
-                              nullable: true
                               type: string
                           type: object
                       type: object
@@ -3124,11 +2937,9 @@ spec:
                           properties:
                             cpu:
                               description: A quantity of CPU.
-                              nullable: true
                               type: string
                             memory:
                               description: A quantity of memory.
-                              nullable: true
                               type: string
                           type: object
                         requests:
@@ -3136,17 +2947,14 @@ spec:
                           properties:
                             cpu:
                               description: A quantity of CPU.
-                              nullable: true
                               type: string
                             memory:
                               description: A quantity of memory.
-                              nullable: true
                               type: string
                           type: object
                       type: object
                     nodeClass:
                       description: For a DaemonSet, the class of node.
-                      nullable: true
                       type: string
                     original:
                       description: What you gave the container.
@@ -3156,11 +2964,9 @@ spec:
                           properties:
                             cpu:
                               description: A quantity of CPU.
-                              nullable: true
                               type: string
                             memory:
                               description: A quantity of memory.
-                              nullable: true
                               type: string
                           type: object
                         requests:
@@ -3168,11 +2974,9 @@ spec:
                           properties:
                             cpu:
                               description: A quantity of CPU.
-                              nullable: true
                               type: string
                             memory:
                               description: A quantity of memory.
-                              nullable: true
                               type: string
                           type: object
                       type: object
@@ -3184,11 +2988,9 @@ spec:
                           properties:
                             cpu:
                               description: A quantity of CPU.
-                              nullable: true
                               type: string
                             memory:
                               description: A quantity of memory.
-                              nullable: true
                               type: string
                           type: object
                         requests:
@@ -3196,11 +2998,9 @@ spec:
                           properties:
                             cpu:
                               description: A quantity of CPU.
-                              nullable: true
                               type: string
                             memory:
                               description: A quantity of memory.
-                              nullable: true
                               type: string
                           type: object
                       type: object
@@ -3229,7 +3029,6 @@ spec:
                 properties:
                   accepted:
                     description: The latest change that passed. New pods get it too.
-                    nullable: true
                     properties:
                       id:
                         description: The change's ID.
@@ -3243,7 +3042,6 @@ spec:
                               type: string
                             nodeClass:
                               description: For a DaemonSet, the class of node.
-                              nullable: true
                               type: string
                             size:
                               description: As request/limit.
@@ -3259,7 +3057,6 @@ spec:
                     type: object
                   cooldownFrom:
                     description: When the cooldown began.
-                    nullable: true
                     type: string
                   floors:
                     description: After a revert, the least that a planned change may give.
@@ -3270,7 +3067,6 @@ spec:
                           type: string
                         nodeClass:
                           description: For a DaemonSet, the class of node.
-                          nullable: true
                           type: string
                         size:
                           description: As request/limit. A value that is not set has no floor.
@@ -3337,7 +3133,6 @@ spec:
                           type: string
                         nodeClass:
                           description: For a DaemonSet, the class of node.
-                          nullable: true
                           type: string
                         size:
                           description: As request/limit. A value that is not set has no floor.
@@ -3353,7 +3148,6 @@ spec:
                     type: array
                   reverted:
                     description: The ID of the latest change that failed.
-                    nullable: true
                     type: string
                   reverts:
                     description: Reverts since a change last passed.
@@ -3377,7 +3171,6 @@ spec:
                     type: object
                   trial:
                     description: The change that is on its way out.
-                    nullable: true
                     properties:
                       id:
                         description: The change's ID.
@@ -3396,7 +3189,6 @@ spec:
                               type: string
                             nodeClass:
                               description: For a DaemonSet, the class of node.
-                              nullable: true
                               type: string
                             size:
                               description: As request/limit.
@@ -3432,7 +3224,6 @@ spec:
                 x-kubernetes-preserve-unknown-fields: true
               savings:
                 description: What the recommendations would free, over all replicas.
-                nullable: true
                 properties:
                   cpuRequestIncrease:
                     description: What the containers that need more CPU would gain.
@@ -3461,7 +3252,6 @@ spec:
                 type: string
               summary:
                 description: The recommendations in short.
-                nullable: true
                 properties:
                   cpu:
                     description: A pod's CPU requests, as "current -> recommended".

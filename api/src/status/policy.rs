@@ -19,10 +19,10 @@ use crate::{PolicyError, SizingPolicy, schema::tidy, spec::UpdateType};
 #[schemars(transform = tidy)]
 pub struct PolicyStatus {
     /// The generation of the policy that the status describes.
-    #[serde(deserialize_with = "or_default")]
+    #[serde(deserialize_with = "or_default", skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
     /// The updateStrategy.type in force, once the defaults are merged in.
-    #[serde(deserialize_with = "or_default")]
+    #[serde(deserialize_with = "or_default", skip_serializing_if = "Option::is_none")]
     pub r#type: Option<UpdateType>,
     /// Ready, Resizing, ResizeBlocked and Degraded. AgentsReporting, HistoryIntact and
     /// SourceAvailable appear while they are false for some workload.

@@ -26,7 +26,7 @@ use crate::{
 #[schemars(transform = tidy)]
 pub struct WorkloadSizingStatus {
     /// The generation of this object that the status describes.
-    #[serde(deserialize_with = "or_default")]
+    #[serde(deserialize_with = "or_default", skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
     /// What it is doing or waiting for, in a word. The conditions say more.
     #[serde(deserialize_with = "or_default")]

@@ -7,7 +7,7 @@ mod refusals;
 use std::{fs, time::Duration};
 
 use headroom_api::{
-    SizingPolicy, SourceProblem, SourceState, WorkloadSizing, crds, status::Conditions,
+    PolicyError, SizingPolicy, SourceProblem, SourceState, WorkloadSizing, crds, status::Conditions,
 };
 use headroom_model::Harm;
 use headroom_sizing::{
@@ -146,8 +146,13 @@ async fn a_policys_status_round_trips() {
     let workload = sizing().next_status(&status(), None, at(0));
     let next = policy.next_status(Ok(&Settings::default()), [&workload], 1, at(0));
     assert_eq!(next.conditions.get(Conditions::READY).unwrap().observed_generation, Some(1));
-    let patch = Patch::Merge(json!({"status": next}));
-    let read = api.patch_status("api", &PatchParams::default().validation_strict(), &patch).await;
-    assert_eq!(read.unwrap().status, Some(next));
+    let invalid = policy.next_status(Err(&PolicyError::NoTarget), [], 0, at(0));
+    for status in [next, invalid] {
+        let applied = json!({"apiVersion": "headroom.dev/v1alpha1", "kind": "SizingPolicy", "status": status});
+        // Under the controller's own name, lest the two each keep a part of the status.
+        let parameters = PatchParams::apply("headroom-controller").force();
+        let read = api.patch_status("api", &parameters, &Patch::Apply(applied)).await;
+        assert_eq!(read.unwrap().status, Some(status));
+    }
     remove_namespace(&client, &namespace).await;
 }

@@ -39,8 +39,10 @@ pub(super) async fn import(
 
     let stage = if id.kind.is_batch() { Stage::Run } else { Stage::Steady };
     let mut profiles = BTreeMap::<_, Profile>::new();
-    let measures: [(_, _, fn(f64) -> Usage); 2] =
-        [(query::CPU, queries.cpu, cpu), (query::MEMORY, queries.memory, memory)];
+    let measures = [
+        (query::CPU, queries.cpu, cpu as fn(f64) -> Usage),
+        (query::MEMORY, queries.memory, memory),
+    ];
     for (metric, query, usage) in measures {
         let mut series = server.query(&query, range).await?;
         series.retain(|it| containers.contains(&it.container) && !it.points.is_empty());

@@ -19,7 +19,7 @@ use super::{
 };
 use crate::sources::NoData;
 
-const DEADLINE: Duration = Duration::from_secs(60);
+const DEADLINE: Duration = Duration::from_mins(1);
 /// A week of one container is about 70 KiB.
 const LONGEST_ANSWER: usize = 8 << 20;
 
