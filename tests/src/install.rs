@@ -57,7 +57,19 @@ pub fn unless_present(kubectl: &Kubectl, registry: &Registry) -> Result<()> {
             format!("{part} did not become ready; can the nodes get {}?", registry.headroom())
         })?;
     }
-    Ok(())
+    connect_agents(&kubectl)
+}
+
+/// The kubelet can take over a minute to mount the controller's new CA, unless the pod changes.
+fn connect_agents(kubectl: &Kubectl) -> Result<()> {
+    const AGENTS: &str = "--selector=app.kubernetes.io/component=agent";
+    wait::until("the controller's CA", || kubectl.run(&["get", "configmap/headroom-ca"]))?;
+    kubectl.run(&["annotate", "pods", AGENTS, "--overwrite", "headroom.dev/ca=made"])?;
+    wait::until("an agent to connect", || {
+        let log = kubectl.run(&["logs", AGENT])?;
+        ensure!(log.contains("the feed is connected"), "its log says:\n{log}");
+        Ok(())
+    })
 }
 
 /// Stops the controller, and starts a new one after `meanwhile`.
