@@ -175,6 +175,7 @@ impl<'a> Leader<'a> {
     fn perform(&mut self, effect: Effect) {
         match effect {
             Effect::Write(write) => self.pods.start(*write),
+            Effect::Evict(pod) => self.pods.evict(pod),
             Effect::Notify(notice) => {
                 self.metrics.count_notice(&notice);
                 self.events.announce(&notice);

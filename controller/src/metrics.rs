@@ -134,7 +134,7 @@ impl Metrics {
                 self.reaction.observe(after.as_secs_f64());
             }
             (Outcome::Held(hold) | Outcome::Withdrawn(hold), _) => self.holds.add(hold.reason()),
-            (Outcome::Confirmed { .. } | Outcome::Reported, _) => {}
+            (Outcome::Confirmed { .. } | Outcome::Evicted | Outcome::Reported, _) => {}
         }
     }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use headroom_model::{Size, Timestamp};
 
 use crate::{
-    ContainerResize, Effect, Hold, PodWrite, RejectionKind, WriteOutcome,
+    Effect, Hold, PodWrite, RejectionKind, WriteOutcome,
     cluster::Scene,
     notice::{Cause, Outcome},
     plan::Plan,
@@ -16,6 +16,8 @@ use crate::{
 /// The first waits. Each doubles with every failure in a row.
 const RETRY_UNAVAILABLE: Duration = Duration::from_millis(250);
 const RETRY_REFUSED: Duration = Duration::from_mins(1);
+/// How often a spent budget is looked at again.
+const RETRY_BUDGET: Duration = Duration::from_secs(10);
 
 impl Scene<'_> {
     /// Does the next thing that brings the pod nearer to the size wanted for it.
@@ -33,6 +35,7 @@ impl Scene<'_> {
             return self.pod.holds.push(hold);
         }
         self.confirm_landing();
+        self.follow_autoscalers();
         for container in &mut self.pod.containers {
             container
                 .refusal
@@ -79,8 +82,18 @@ impl Scene<'_> {
         let unready = pod.probation.as_ref().and_then(Probation::deadline);
         let refusals =
             pod.containers.iter().filter_map(|container| container.refusal.as_ref()?.until);
-        let times =
-            [landing, unready, Some(pod.flight.retry_at)].into_iter().flatten().chain(refusals);
+        let boosted = pod.containers.iter().filter(|container| container.boosted);
+        let boosts = boosted.filter_map(|container| self.workload.boost_deadline(container));
+        let budget = pod
+            .holds
+            .iter()
+            .any(|hold| matches!(hold, Hold::Budget(_)))
+            .then(|| self.now + RETRY_BUDGET);
+        let times = [landing, unready, budget, Some(pod.flight.retry_at)]
+            .into_iter()
+            .flatten()
+            .chain(refusals)
+            .chain(boosts);
         times.filter(|&at| at > self.now).min()
     }
 
@@ -178,22 +191,17 @@ impl Scene<'_> {
 
     fn write(&mut self, to: Vec<Size>, purpose: Purpose) {
         let from = self.pod.specs();
-        let changes = changes(&from, &to);
-        let resize = changes.iter().map(|&(index, (from, to))| {
-            let facts = &self.pod.containers[index].facts;
-            ContainerResize { name: facts.name.clone(), sidecar: facts.sidecar, from, to }
-        });
-        let urgent = changes.iter().any(|&(index, (from, to))| {
+        let urgent = changes(&from, &to).iter().any(|&(index, (from, to))| {
             from.is_below(to) && self.pod.containers[index].cause() != Cause::Planned
         });
         self.effects.push(Effect::Write(Box::new(PodWrite {
             pod: self.pod.facts.id.clone(),
             version: self.pod.facts.version,
             record: self.pod.record(&to),
-            resize: resize.collect(),
+            resize: self.pod.resizes(&to),
             urgent,
         })));
-        self.pod.flight.write = Some(Write { from, to, purpose });
+        self.pod.flight.write = Some(Write { from, to, purpose, sent: self.now });
     }
 
     /// Nothing is reported as done before the API server has accepted it.

@@ -13,6 +13,8 @@ use crate::{
 pub enum Effect {
     /// Answer with [`Input::Written`](crate::Input::Written). A pod has one write in flight at most.
     Write(Box<PodWrite>),
+    /// Through the Eviction API. Answer with [`Input::Evicted`](crate::Input::Evicted).
+    Evict(PodRef),
     /// A Kubernetes Event on the pod, and a log line.
     Notify(Box<Notice>),
     /// The workload's status changed. A newer one replaces it, but for checkpoints that it lacks.

@@ -10,7 +10,7 @@ use crate::{
     facts::StoredRecord,
     notice::{Cause, Outcome},
     plan::QosClass,
-    pod::{Container, Probation},
+    pod::Probation,
     record::{Change, Slot},
 };
 
@@ -26,19 +26,8 @@ pub(crate) enum Offer {
 }
 
 impl Scene<'_> {
-    /// The baselines that a change to `sizes` asks of this pod.
-    pub(crate) fn baselines_under(&self, sizes: &BTreeMap<Slot, Size>) -> Vec<Size> {
-        let baseline = |container: &Container| {
-            let slot = self.workload.slot(&container.facts.name, self.node);
-            let size = sizes.get(&slot).filter(|_| !container.record.pinned);
-            let baseline = container.record.baseline;
-            size.map_or(baseline, |&size| self.workload.baseline_under(&slot, size, baseline))
-        };
-        self.pod.containers.iter().map(baseline).collect()
-    }
-
     pub(crate) fn offer(&mut self, sizes: &BTreeMap<Slot, Size>) -> Offer {
-        let wanted = self.baselines_under(sizes);
+        let wanted = self.workload.baselines_for(self.pod, self.node, sizes);
         if self.pod.qos_class(&wanted) == QosClass::BestEffort && !sizes.is_empty() {
             self.remark(0, wanted[0], Cause::Planned, Outcome::Held(Hold::QosClass));
             return Offer::Held(Hold::QosClass);
@@ -107,22 +96,12 @@ impl Scene<'_> {
         }
     }
 
-    /// A new pod starts with the memory that its workload has been killed for lack of.
+    /// For a new pod that admission did not size.
     pub(crate) fn inherit_raises(&mut self) {
-        if self.pod.facts.record != StoredRecord::Absent
-            || !self.workload.settings.mode.changes_pods()
+        if self.pod.facts.record == StoredRecord::Absent
+            && self.workload.settings.mode.changes_pods()
         {
-            return;
-        }
-        for container in &mut self.pod.containers {
-            let raise = self
-                .workload
-                .record
-                .raises
-                .get(&self.workload.slot(&container.facts.name, self.node));
-            if let Some(raise) = raise.filter(|raise| container.facts.spec.is_below(raise.size)) {
-                container.record.raise = raise.size;
-            }
+            self.workload.pass_on_raises(self.pod, self.node);
         }
     }
 

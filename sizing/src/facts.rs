@@ -8,7 +8,8 @@ use headroom_model::{
     Bytes, ContainerId, ContainerName, Millicores, Namespace, NodeName, PodUid, Size, Timestamp,
 };
 
-use crate::{recommend::FixedMemory, record::PodRecord};
+pub use crate::autoscaler::{Position, Scaling};
+use crate::{recommend::FixedMemory, record::PodRecord, settings::Allowance};
 
 /// By name, not by UID, so that history outlives a workload that is deleted and made again.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -33,6 +34,8 @@ pub enum WorkloadKind {
     ReplicationController,
     Job,
     CronJob,
+    /// Any other owner of pods, such as an Argo `Rollout`.
+    Other(Arc<str>),
 }
 
 impl WorkloadKind {
@@ -45,6 +48,7 @@ impl WorkloadKind {
             Self::ReplicationController => "ReplicationController",
             Self::Job => "Job",
             Self::CronJob => "CronJob",
+            Self::Other(kind) => kind,
         }
     }
 
@@ -62,6 +66,11 @@ pub struct WorkloadFacts {
     pub rolling_out: bool,
     /// A `VerticalPodAutoscaler`'s targets, when the policy takes them in place of usage.
     pub external: BTreeMap<ContainerName, Size>,
+    /// The policy takes a VPA's targets, and none has been read. Usage is no stand-in for them.
+    pub awaiting_external: bool,
+    pub scaling: Vec<Scaling>,
+    /// The name of a `VerticalPodAutoscaler` that also updates these pods.
+    pub rival: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -189,9 +198,28 @@ pub struct NodeFacts {
     pub class: Option<Arc<str>>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct NamespaceFacts {
     pub frozen: bool,
+    /// The tightest of its LimitRanges, for each container and for a pod's totals.
+    pub container_range: Ranges,
+    pub pod_range: Ranges,
+    /// The least that any of its quotas has left. A value that is not set has no quota.
+    pub quota_room: Size,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Ranges {
+    pub cpu: Range<Millicores>,
+    pub memory: Range<Bytes>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Range<A> {
+    pub min: Option<A>,
+    pub max: Option<A>,
+    /// Of limit to request.
+    pub max_ratio: Option<f64>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -199,4 +227,6 @@ pub struct ClusterFacts {
     pub paused: bool,
     /// The API server's minor version.
     pub minor_version: u32,
+    /// How much requests may grow in a minute, over all policies.
+    pub budget: Allowance,
 }

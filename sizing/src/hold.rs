@@ -14,6 +14,10 @@ pub enum Hold {
     Cooldown { until: Timestamp },
     OutsideSchedule,
     MidRollout,
+    Rival(String),
+    AwaitingVpa,
+    GuardrailPending,
+    GuardrailSilent(String),
     RevertStorm { until: Timestamp },
 
     Exempt(Exemption),
@@ -32,6 +36,11 @@ pub enum Hold {
     MemoryCeiling(Bytes),
     MemoryInUse,
     MemoryLimitFixed,
+    Autoscaler(Resource),
+    LimitRange(Resource),
+    Quota(Resource),
+    Budget(Resource),
+    ClusterCeiling(Resource),
 
     NodeFull(Resource),
     NodePressure,
@@ -42,6 +51,8 @@ pub enum Hold {
     Infeasible(String),
     Stuck(String),
     Rejected(Rejection),
+    LastReplica,
+    EvictionRefused(String),
 }
 
 impl Hold {
@@ -54,6 +65,10 @@ impl Hold {
             Self::Cooldown { .. } => "Cooldown",
             Self::OutsideSchedule => "OutsideSchedule",
             Self::MidRollout => "MidRollout",
+            Self::Rival(_) => "VpaConflict",
+            Self::AwaitingVpa => "AwaitingVpa",
+            Self::GuardrailPending => "GuardrailPending",
+            Self::GuardrailSilent(_) => "GuardrailNoData",
             Self::RevertStorm { .. } => "RevertStorm",
             Self::Exempt(Exemption::SkipAnnotation) => "Skipped",
             Self::Exempt(Exemption::PodLevelResources) => "PodLevelResources",
@@ -71,6 +86,11 @@ impl Hold {
             Self::CpuCeiling(_) | Self::MemoryCeiling(_) => "Capped",
             Self::MemoryInUse => "MemoryInUse",
             Self::MemoryLimitFixed => "MemoryLimitFixed",
+            Self::Autoscaler(_) => "Autoscaler",
+            Self::LimitRange(_) => "LimitRange",
+            Self::Quota(_) => "ResourceQuota",
+            Self::Budget(_) => "Budget",
+            Self::ClusterCeiling(_) => "ClusterCeiling",
             Self::NodeFull(_) => "NodeFull",
             Self::NodePressure => "NodePressure",
             Self::NodeOom => "NodeOom",
@@ -79,11 +99,14 @@ impl Hold {
             Self::Infeasible(_) => "Infeasible",
             Self::Stuck(_) => "Stuck",
             Self::Rejected(_) => "Rejected",
+            Self::LastReplica => "LastReplica",
+            Self::EvictionRefused(_) => "EvictionRefused",
         }
     }
 }
 
 impl fmt::Display for Hold {
+    #[expect(clippy::too_many_lines, reason = "it is a table, with one sentence per reason")]
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::PolicyPaused => f.write_str("the policy is paused"),
@@ -94,6 +117,15 @@ impl fmt::Display for Hold {
             Self::Cooldown { until } => write!(f, "cooling down until {}", Utc(*until)),
             Self::OutsideSchedule => f.write_str("the time is outside the policy's schedule"),
             Self::MidRollout => f.write_str("the workload is rolling out"),
+            Self::Rival(name) => write!(
+                f,
+                "the VerticalPodAutoscaler {name} also updates it; set its updateMode to Off"
+            ),
+            Self::AwaitingVpa => {
+                f.write_str("the VerticalPodAutoscaler that is its source has no target yet")
+            }
+            Self::GuardrailPending => f.write_str("the SLO guardrails have yet to pass the change"),
+            Self::GuardrailSilent(cause) => write!(f, "an SLO guardrail has no data: {cause}"),
             Self::RevertStorm { until } => {
                 write!(
                     f,
@@ -157,12 +189,30 @@ impl fmt::Display for Hold {
             Self::MemoryLimitFixed => {
                 f.write_str("before Kubernetes 1.34, a memory limit cannot be lowered in place")
             }
+            Self::Autoscaler(resource) => write!(
+                f,
+                "a HorizontalPodAutoscaler scales on its {resource} request, and would be moved"
+            ),
+            Self::LimitRange(resource) => {
+                write!(f, "a LimitRange does not allow that much or that little {resource}")
+            }
+            Self::Quota(resource) => write!(f, "a ResourceQuota has no {resource} left"),
+            Self::Budget(resource) => {
+                write!(f, "this minute's budget for {resource} growth is spent")
+            }
+            Self::ClusterCeiling(resource) => {
+                write!(f, "{resource} is at the ceiling in ClusterSizingDefaults")
+            }
             Self::NodeFull(resource) => write!(f, "the node has no {resource} to spare"),
             Self::NodePressure => f.write_str("the node is under pressure"),
             Self::NodeOom => f.write_str(
                 "the node itself ran out of memory, which a larger limit would not cure",
             ),
             Self::NodeUnknown => f.write_str("the node's capacity is not known"),
+            Self::LastReplica => {
+                f.write_str("it would have to be evicted, and no other replica is Ready")
+            }
+            Self::EvictionRefused(message) => write!(f, "the eviction was refused: {message}"),
             Self::Deferred(message) => write!(f, "the kubelet deferred the resize: {message}"),
             Self::Infeasible(message) => {
                 write!(f, "the kubelet found the resize infeasible: {message}")

@@ -42,6 +42,10 @@ pub enum Input {
 
     /// How a [`PodWrite`](crate::PodWrite) ended. Each gets exactly one.
     Written(PodUid, WriteOutcome),
+    /// How an [`Effect::Evict`](crate::Effect::Evict) ended. The error is the API server's reason.
+    Evicted(PodUid, Result<(), String>),
+    /// What the policy's SLO guardrails say now about the change on trial.
+    Guardrails(WorkloadId, ChangeId, Verdict),
     /// The user approved this canary.
     Promote(WorkloadId, ChangeId),
     /// Usage from another source. It fills only the time that agents have not covered.
@@ -81,4 +85,12 @@ pub enum RejectionKind {
     Forbidden,
     /// 400 or 422.
     Invalid,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Pass,
+    Breach,
+    /// With the cause. It holds the rollout.
+    NoData(String),
 }

@@ -1,6 +1,8 @@
 //! Every sizing decision, as a state machine with no I/O.
 
 mod apply;
+mod autoscaler;
+mod boost;
 mod cluster;
 mod effect;
 mod enrol;
@@ -21,7 +23,7 @@ pub mod settings;
 pub mod status;
 mod workload;
 
-pub use cluster::{Cluster, step};
+pub use cluster::{Admission, Cluster, step};
 pub use effect::{ContainerResize, Effect, PodWrite};
 pub use hold::Hold;
-pub use input::{Input, Rejection, RejectionKind, WriteOutcome};
+pub use input::{Input, Rejection, RejectionKind, Verdict, WriteOutcome};

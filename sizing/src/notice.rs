@@ -30,6 +30,11 @@ pub enum Cause {
     /// The evidence is missing for a pod that is reverted because another was harmed.
     Revert(Symptom, Option<Evidence>),
     StepBack,
+    Boost,
+    BoostEnded,
+    /// An HPA is free to move again, and needs the requests that the user gave.
+    Autoscaler,
+    Restore,
     /// A wish that was stored: on this pod before a restart, or on its workload.
     Remembered,
 }
@@ -45,6 +50,8 @@ pub enum Outcome {
     /// It was taken back, because the kubelet would not or could not finish it.
     Withdrawn(Hold),
     Held(Hold),
+    /// The pod was evicted, and its successor gets the size.
+    Evicted,
     /// The mode, or the reaction's setting, allows only a report.
     Reported,
 }
@@ -56,7 +63,11 @@ impl Cause {
             Self::Harm(evidence) => Some(Action::Raised(evidence.harm())),
             Self::Revert(symptom, _) => Some(Action::Reverted(symptom)),
             Self::StepBack => Some(Action::SteppedBack),
-            Self::Remembered => None,
+            Self::Boost
+            | Self::BoostEnded
+            | Self::Autoscaler
+            | Self::Restore
+            | Self::Remembered => None,
         }
     }
 }
@@ -69,6 +80,10 @@ impl Notice {
             (Outcome::Requested, Cause::Harm(_)) => "Raised",
             (Outcome::Requested, Cause::Revert(..)) => "Reverted",
             (Outcome::Requested, Cause::StepBack) => "SteppedBack",
+            (Outcome::Requested, Cause::Boost) => "Boosted",
+            (Outcome::Requested, Cause::BoostEnded) => "BoostEnded",
+            (Outcome::Requested, Cause::Autoscaler | Cause::Restore) => "Restored",
+            (Outcome::Evicted, _) => "Evicted",
             (Outcome::Requested, Cause::Remembered) => {
                 if self.from.is_below(self.to) {
                     "Raised"
@@ -88,7 +103,7 @@ impl Notice {
         match self.outcome {
             Outcome::Requested => matches!(self.cause, Cause::Revert(..)),
             Outcome::Confirmed { .. } => false,
-            Outcome::Withdrawn(_) | Outcome::Held(_) | Outcome::Reported => true,
+            Outcome::Withdrawn(_) | Outcome::Held(_) | Outcome::Evicted | Outcome::Reported => true,
         }
     }
 }
@@ -109,6 +124,9 @@ impl fmt::Display for Notice {
             Outcome::Held(hold) => {
                 write!(f, "{container}: {change} is held ({}): {hold}; {cause}", hold.reason())
             }
+            Outcome::Evicted => {
+                write!(f, "{container}: evicted, as its node cannot give it {change}; {cause}")
+            }
             Outcome::Reported => write!(f, "{container}: would make it {change}; {cause}"),
         }
     }
@@ -122,6 +140,12 @@ impl fmt::Display for Cause {
             Self::Revert(_, Some(evidence)) => write!(f, "after a reduction, {evidence}"),
             Self::Revert(symptom, None) => write!(f, "the change harmed a pod ({symptom})"),
             Self::StepBack => f.write_str("the need for the raise has passed"),
+            Self::Boost => f.write_str("it is starting"),
+            Self::BoostEnded => f.write_str("its start-up is over"),
+            Self::Autoscaler => {
+                f.write_str("its HorizontalPodAutoscaler needs the original requests to scale")
+            }
+            Self::Restore => f.write_str("the policy is restoring the original sizes"),
             Self::Remembered => f.write_str("following an earlier decision"),
         }
     }

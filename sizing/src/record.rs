@@ -146,6 +146,8 @@ pub enum Symptom {
     Harm(Harm),
     Restarts,
     NotReady,
+    /// An SLO guardrail was breached.
+    Guardrail,
 }
 
 impl fmt::Display for Symptom {
@@ -154,6 +156,7 @@ impl fmt::Display for Symptom {
             Self::Harm(harm) => harm.fmt(f),
             Self::Restarts => f.pad("restarts"),
             Self::NotReady => f.pad("not_ready"),
+            Self::Guardrail => f.pad("guardrail"),
         }
     }
 }

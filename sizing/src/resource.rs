@@ -4,9 +4,10 @@ use headroom_model::{Amount, Bytes, Millicores};
 
 use crate::{
     Hold,
-    facts::{Capacity, ContainerFacts},
+    facts::{Capacity, ContainerFacts, Range, Ranges},
     node::{Claim, Share},
     recommend::{ResourceTuning, Tuning},
+    settings::Allowance,
 };
 
 pub(crate) trait Sizable: Amount {
@@ -15,6 +16,8 @@ pub(crate) trait Sizable: Amount {
     fn share(claim: &mut Claim) -> &mut Share<Self>;
     fn restarts_on_resize(container: &ContainerFacts) -> bool;
     fn capped_at(ceiling: Self) -> Hold;
+    fn allowance(allowance: Allowance) -> Option<Self>;
+    fn range(ranges: &Ranges) -> &Range<Self>;
 
     /// Whether two limits are the same but for the rounding of the runtime and the kernel.
     fn is_about(self, other: Self) -> bool {
@@ -42,6 +45,14 @@ impl Sizable for Millicores {
     fn capped_at(ceiling: Self) -> Hold {
         Hold::CpuCeiling(ceiling)
     }
+
+    fn allowance(allowance: Allowance) -> Option<Self> {
+        allowance.cpu
+    }
+
+    fn range(ranges: &Ranges) -> &Range<Self> {
+        &ranges.cpu
+    }
 }
 
 impl Sizable for Bytes {
@@ -63,5 +74,13 @@ impl Sizable for Bytes {
 
     fn capped_at(ceiling: Self) -> Hold {
         Hold::MemoryCeiling(ceiling)
+    }
+
+    fn allowance(allowance: Allowance) -> Option<Self> {
+        allowance.memory
+    }
+
+    fn range(ranges: &Ranges) -> &Range<Self> {
+        &ranges.memory
     }
 }

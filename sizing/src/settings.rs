@@ -1,8 +1,8 @@
 //! A policy with all its layers resolved. The `Default`s here are the built-in layer.
 
-use std::{collections::BTreeMap, num::NonZeroU32, time::Duration};
+use std::{collections::BTreeMap, num::NonZeroU32, sync::Arc, time::Duration};
 
-use headroom_model::{ContainerName, PodDirective, Thresholds};
+use headroom_model::{Bytes, ContainerName, Millicores, PodDirective, Thresholds};
 
 use crate::{
     recommend::{Prices, Tuning},
@@ -10,6 +10,7 @@ use crate::{
 };
 
 #[derive(Clone, Debug, PartialEq)]
+#[expect(clippy::struct_excessive_bools, reason = "they are a policy's independent switches")]
 pub struct Settings {
     pub mode: Mode,
     pub paused: bool,
@@ -28,6 +29,15 @@ pub struct Settings {
     pub allow_restart: bool,
     pub thresholds: Thresholds,
     pub prices: Prices,
+    /// Whether new pods are sized as they are created.
+    pub initial_sizing: bool,
+    /// Whether a pod that cannot grow on its node is evicted.
+    pub recreate: bool,
+    /// The cluster's bound on any one value. It only ever tightens the policy's own.
+    pub ceiling: Allowance,
+    pub budget: Budget,
+    /// With SLO guardrails, how long after a change their verdict on it is final.
+    pub guardrail_window: Option<Duration>,
 }
 
 impl Default for Settings {
@@ -45,6 +55,11 @@ impl Default for Settings {
             allow_restart: false,
             thresholds: Thresholds::default(),
             prices: Prices::default(),
+            initial_sizing: true,
+            recreate: false,
+            ceiling: Allowance::default(),
+            budget: Budget::default(),
+            guardrail_window: None,
         }
     }
 }
@@ -77,6 +92,8 @@ pub enum Mode {
     /// Changes some pods, watches them, then changes the rest.
     Canary(Canary),
     Auto,
+    /// Takes every pod back to the size that the user gave it, a few at a time.
+    Restore,
 }
 
 impl Mode {
@@ -99,6 +116,7 @@ pub struct ContainerSettings {
     pub excluded: bool,
     pub tuning: Tuning,
     pub guard: GuardSettings,
+    pub boost: Option<Boost>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -129,4 +147,27 @@ pub enum Reaction {
     Grow,
     /// Says what it would have done.
     Report,
+}
+
+/// More CPU from a container's start until its pod is Ready.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Boost {
+    pub multiplier: f64,
+    /// It ends after this long even if the pod is not Ready.
+    pub duration: Duration,
+}
+
+/// A bound on each resource. `None` is no bound.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Allowance {
+    pub cpu: Option<Millicores>,
+    pub memory: Option<Bytes>,
+}
+
+/// How much a policy may add to requests, over all its workloads.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Budget {
+    /// Workloads of one namespace that have the same name here share the budget.
+    pub policy: Arc<str>,
+    pub per_minute: Allowance,
 }

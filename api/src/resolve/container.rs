@@ -37,7 +37,7 @@ pub(super) fn settings<'a>(
             .pick("decreaseUsageMarginPercent", |it| it.decrease_usage_margin_percent)
             .map_or(built_in.decrease_usage_margin, Ratio::percent),
     };
-    Ok(ContainerSettings { excluded: false, tuning, guard: guard(&reactions) })
+    Ok(ContainerSettings { excluded: false, tuning, guard: guard(&reactions), boost: None })
 }
 
 fn resource<A: Amount>(

@@ -24,6 +24,7 @@ pub(super) fn settings(stack: &Stack<'_, UpdateStrategy>) -> Result<Settings, Po
         Some(UpdateType::Recommend) => Mode::Recommend,
         Some(UpdateType::OneShot) => Mode::OneShot,
         Some(UpdateType::Auto) => Mode::Auto,
+        Some(UpdateType::Restore) => Mode::Restore,
         Some(UpdateType::Canary) => {
             let canary = canary.ok_or_else(|| PolicyError::CanaryMissing(stack.origin("type")))?;
             Mode::Canary(Canary {

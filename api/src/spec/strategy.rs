@@ -72,6 +72,7 @@ pub enum UpdateType {
     OneShot,
     Canary,
     Auto,
+    Restore,
 }
 
 impl From<Mode> for UpdateType {
@@ -82,6 +83,7 @@ impl From<Mode> for UpdateType {
             Mode::OneShot => Self::OneShot,
             Mode::Canary(_) => Self::Canary,
             Mode::Auto => Self::Auto,
+            Mode::Restore => Self::Restore,
         }
     }
 }

@@ -63,6 +63,7 @@ actions! {
     RevertedForOomKill = Reverted(Symptom::Harm(Harm::OomKill)),
     RevertedForRestarts = Reverted(Symptom::Restarts),
     RevertedForNotReady = Reverted(Symptom::NotReady),
+    RevertedForGuardrail = Reverted(Symptom::Guardrail),
 }
 
 impl From<&HistoryEntry> for Incident {

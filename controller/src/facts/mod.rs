@@ -39,7 +39,10 @@ impl ObjectKey {
 }
 
 pub(crate) fn namespace(namespace: &v1::Namespace) -> NamespaceFacts {
-    NamespaceFacts { frozen: is_switched_on(&namespace.metadata, FREEZE_ANNOTATION) }
+    NamespaceFacts {
+        frozen: is_switched_on(&namespace.metadata, FREEZE_ANNOTATION),
+        ..NamespaceFacts::default()
+    }
 }
 
 pub(crate) fn version(object: &impl Resource) -> Version {

@@ -48,7 +48,7 @@ pub(crate) fn workload(object: &impl WorkloadObject) -> Workload {
         facts: WorkloadFacts {
             template: containers.collect(),
             rolling_out: object.is_rolling_out(),
-            external: BTreeMap::new(),
+            ..WorkloadFacts::default()
         },
     }
 }

@@ -65,7 +65,7 @@ pub(crate) struct Index {
 impl Index {
     pub(crate) fn new(minor_version: u32) -> Self {
         Self {
-            cluster: ClusterFacts { paused: false, minor_version },
+            cluster: ClusterFacts { minor_version, ..ClusterFacts::default() },
             nodes: HashMap::new(),
             namespaces: HashMap::new(),
             owners: Owners::default(),

@@ -6,10 +6,13 @@ use headroom_api::pod_record;
 use headroom_model::{Amount, PodUid, Size};
 use headroom_sizing::{
     ContainerResize, Input, PodWrite, Rejection, RejectionKind, WriteOutcome,
-    facts::{PodFacts, Version},
+    facts::{PodFacts, PodRef, Version},
 };
 use k8s_openapi::api::core::v1::Pod;
-use kube::{Api, api::Patch};
+use kube::{
+    Api,
+    api::{Patch, PostParams},
+};
 use serde_json::{Value, json};
 use tokio::{sync::Semaphore, task::JoinSet};
 use tracing::warn;
@@ -30,16 +33,23 @@ pub(crate) struct PodWriter {
     running: JoinSet<Written>,
 }
 
-pub(crate) struct Written(PodUid, WriteOutcome);
+pub(crate) enum Written {
+    Resize(PodUid, WriteOutcome),
+    Eviction(PodUid, Result<(), String>),
+}
 
 impl Written {
     pub(crate) fn into_input(self, index: &Index) -> Input {
-        let outcome = match self.1 {
+        let (uid, outcome) = match self {
+            Self::Resize(uid, outcome) => (uid, outcome),
+            Self::Eviction(uid, result) => return Input::Evicted(uid, result),
+        };
+        let outcome = match outcome {
             WriteOutcome::Done(pod) => WriteOutcome::Done(index.owners.resolve(pod)),
             WriteOutcome::Conflict(pod) => WriteOutcome::Conflict(index.owners.resolve(pod)),
             other => other,
         };
-        Input::Written(self.0, outcome)
+        Input::Written(uid, outcome)
     }
 }
 
@@ -65,7 +75,26 @@ impl PodWriter {
                 Ok(_turn) => carry_out(&writer, &write, &own_namespace).await,
                 Err(_) => WriteOutcome::Unavailable("the controller is stopping".into()),
             };
-            Written(write.pod.uid, outcome)
+            Written::Resize(write.pod.uid, outcome)
+        });
+    }
+
+    /// Through the Eviction API, which honours disruption budgets.
+    pub(crate) fn evict(&mut self, pod: PodRef) {
+        let writer = self.writer.clone();
+        self.running.spawn(async move {
+            let pods: Api<Pod> = writer.api(&pod.namespace);
+            let eviction = json!({
+                "apiVersion": "policy/v1",
+                "kind": "Eviction",
+                "metadata": {"name": pod.name},
+                "deleteOptions": {"preconditions": {"uid": pod.uid}},
+            });
+            let params = PostParams::default();
+            let call =
+                pods.create_subresource::<_, Value>("eviction", &pod.name, &params, &eviction);
+            let result = writer.write("eviction", call).await;
+            Written::Eviction(pod.uid, result.map(drop).map_err(|error| error.to_string()))
         });
     }
 

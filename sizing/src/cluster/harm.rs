@@ -177,7 +177,11 @@ impl Scene<'_> {
         let began = summary.arrived - summary.report.age - summary.report.usage.span;
         let ready =
             container.ready_since.map(|since| since + self.workload.settings.summary_interval());
-        let overdue = container.facts.running_since.map(|since| since + LONGEST_STARTUP);
+        let overdue = container
+            .facts
+            .running_since
+            .map(|since| since + LONGEST_STARTUP)
+            .max(self.workload.boost_deadline(container));
         if ready.into_iter().chain(overdue).any(|over| began >= over) {
             Stage::Steady
         } else {

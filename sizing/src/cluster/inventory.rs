@@ -4,13 +4,13 @@ use std::{sync::Arc, time::Duration};
 
 use headroom_model::{Directive, Namespace, NodeName, PodDirective, PodUid};
 
-use super::{Alarm, Step};
+use super::{Alarm, Scene, Step};
 use crate::{
     Effect,
     facts::{
         ClusterFacts, NamespaceFacts, NodeFacts, PodFacts, PodPhase, WorkloadFacts, WorkloadId,
     },
-    node::Agent,
+    node::{Agent, Node},
     pod::Pod,
     record::Stored,
     settings::Settings,
@@ -37,12 +37,12 @@ impl Step<'_> {
         }
     }
 
-    pub(super) fn set_namespace(&mut self, name: &Namespace, facts: Option<NamespaceFacts>) {
-        let old = match facts.clone() {
-            Some(facts) => self.cluster.namespaces.insert(name.clone(), facts),
+    pub(super) fn set_namespace(&mut self, name: &Namespace, facts: Option<&NamespaceFacts>) {
+        let old = match facts {
+            Some(&facts) => self.cluster.namespaces.insert(name.clone(), facts),
             None => self.cluster.namespaces.remove(name),
         };
-        if old.unwrap_or_default() != facts.unwrap_or_default() {
+        if old.unwrap_or_default() != facts.copied().unwrap_or_default() {
             self.managed(|id| id.namespace == *name).iter().for_each(|id| self.reconsider(id));
         }
     }
@@ -70,7 +70,7 @@ impl Step<'_> {
     }
 
     pub(super) fn drop_unused_node(&mut self, name: &NodeName) {
-        if self.cluster.nodes.get(name).is_some_and(crate::node::Node::is_unused) {
+        if self.cluster.nodes.get(name).is_some_and(Node::is_unused) {
             self.cluster.nodes.remove(name);
         }
     }
@@ -191,7 +191,7 @@ impl Step<'_> {
     fn adopt(&mut self, id: &WorkloadId) {
         if self.cluster.synced {
             for uid in self.member_list(id) {
-                self.scene(&uid).iter_mut().for_each(super::Scene::resume_probation);
+                self.scene(&uid).iter_mut().for_each(Scene::resume_probation);
             }
             self.reconsider(id);
         }

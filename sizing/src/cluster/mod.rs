@@ -3,9 +3,12 @@
 //! An input updates what it names and puts pods and workloads on an agenda. Each pod is then
 //! brought towards the size wanted for it, and each workload's rollout is moved on.
 
+mod admission;
 mod agents;
+mod budget;
 mod harm;
 mod inventory;
+mod recreate;
 mod review;
 mod rollout;
 mod scene;
@@ -19,6 +22,8 @@ use std::{
 
 use headroom_model::{Namespace, NodeName, PodUid, Timestamp};
 
+pub use admission::Admission;
+use budget::Budgets;
 pub(crate) use scene::Scene;
 use storm::Breaker;
 use timers::{Alarm, Timers};
@@ -45,6 +50,7 @@ pub struct Cluster {
     /// Every workload's pods, so that a new policy finds them.
     members: HashMap<WorkloadId, BTreeSet<PodUid>>,
     breaker: Breaker,
+    budgets: Budgets,
     timers: Timers,
 }
 
@@ -65,22 +71,37 @@ impl Cluster {
         pods.filter_map(|pod| Some((pod, self.nodes.get(&pod.facts.node)?)))
     }
 
+    fn charge_write(&mut self, uid: &PodUid, now: Timestamp) -> Option<()> {
+        let pod = self.pods.get(uid).filter(|pod| pod.flight.write.is_some())?;
+        self.budgets.spend(self.workloads.get(pod.facts.workload.as_ref()?)?, pod, now);
+        Some(())
+    }
+
     fn permit(&self, workload: &Workload, now: Timestamp) -> Permit {
         let settings = &workload.settings;
-        let frozen =
-            self.namespaces.get(&workload.id.namespace).is_some_and(|namespace| namespace.frozen);
+        let namespace = self.namespaces.get(&workload.id.namespace).copied().unwrap_or_default();
         let closed = settings.schedule.as_ref().is_some_and(|schedule| !schedule.is_open(now));
 
         let growth = (self.facts.paused.then_some(Hold::ClusterPaused))
-            .or(frozen.then_some(Hold::NamespaceFrozen))
+            .or(namespace.frozen.then_some(Hold::NamespaceFrozen))
             .or(settings.paused.then_some(Hold::PolicyPaused));
         let planned = (growth.clone())
             .or(closed.then_some(Hold::OutsideSchedule))
-            .or(workload.facts.rolling_out.then_some(Hold::MidRollout));
+            .or(workload.facts.rolling_out.then_some(Hold::MidRollout))
+            .or(workload.facts.rival.clone().map(Hold::Rival))
+            .or(workload.facts.awaiting_external.then_some(Hold::AwaitingVpa));
         let reduction = planned
             .clone()
             .or(self.breaker.tripped_until(now).map(|until| Hold::RevertStorm { until }));
-        Permit { growth, planned, reduction, api_minor_version: self.facts.minor_version }
+        let budget = self.budgets.left(workload, self.facts.budget, now);
+        Permit {
+            growth,
+            planned,
+            reduction,
+            api_minor_version: self.facts.minor_version,
+            namespace,
+            budget,
+        }
     }
 }
 
@@ -111,7 +132,7 @@ impl Step<'_> {
     fn take(&mut self, input: Input) {
         match input {
             Input::Cluster(facts) => self.set_cluster(facts),
-            Input::Namespace(name, facts) => self.set_namespace(&name, Some(facts)),
+            Input::Namespace(name, facts) => self.set_namespace(&name, Some(&facts)),
             Input::NamespaceGone(name) => self.set_namespace(&name, None),
             Input::Node(name, facts) => self.set_node(&name, Some(facts)),
             Input::NodeGone(name) => self.set_node(&name, None),
@@ -126,6 +147,8 @@ impl Step<'_> {
             Input::AgentDisconnected(node) => self.disconnect(&node),
             Input::Report(node, report) => self.hear(&node, report),
             Input::Written(uid, outcome) => self.written(&uid, outcome),
+            Input::Evicted(uid, result) => self.evicted(&uid, result),
+            Input::Guardrails(id, change, verdict) => self.judge(&id, change, verdict),
             Input::Promote(id, change) => self.promote(&id, change),
             Input::Imported(id, slot, profile) => self.import(&id, &slot, &profile),
             Input::Wake => self.wake(),
@@ -135,6 +158,11 @@ impl Step<'_> {
 
     fn written(&mut self, uid: &PodUid, outcome: WriteOutcome) {
         let write = self.cluster.pods.get_mut(uid).and_then(|pod| pod.flight.write.take());
+        if let (Some(write), WriteOutcome::Conflict(_) | WriteOutcome::Rejected(_)) =
+            (&write, &outcome)
+        {
+            self.cluster.budgets.refund(uid, write.sent);
+        }
         if let (Some(write), Some(mut scene)) = (write, self.scene(uid)) {
             scene.conclude(write, &outcome);
         }
@@ -172,6 +200,9 @@ impl Step<'_> {
     fn visit(&mut self, uid: &PodUid) {
         self.book(uid);
         if self.cluster.synced {
+            if self.scene(uid).is_some_and(|mut scene| scene.update_boosts()) {
+                self.answer_episodes(uid);
+            }
             self.claim_reports(uid);
             if let Some(blame) = self.scene(uid).and_then(|scene| scene.blame_for_health()) {
                 self.revert(uid, blame);
@@ -185,12 +216,16 @@ impl Step<'_> {
     fn apply(&mut self, uid: &PodUid) {
         let Some(mut scene) = self.scene(uid) else { return };
         let before = (scene.pod.flight.is_idle(), scene.pod.holds.clone());
+        let was_writing = scene.pod.flight.write.is_some();
         scene.advance();
         let moved = before != (scene.pod.flight.is_idle(), scene.pod.holds.clone());
         if let Some(at) = scene.next_look() {
             self.cluster.timers.set(Alarm::Pod(uid.clone()), at);
         }
         self.book(uid);
+        if !was_writing {
+            self.cluster.charge_write(uid, self.now);
+        }
         if moved {
             self.review_owner(uid, Duration::ZERO);
         }

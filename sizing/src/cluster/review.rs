@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use headroom_model::Timestamp;
+use headroom_model::{Size, Timestamp};
 
 use super::{Alarm, Step, inventory::SETTLE, rollout::Rollout};
 use crate::{
@@ -28,13 +28,22 @@ impl Step<'_> {
         let workload = &self.cluster.workloads[id];
         let mode = workload.settings.mode;
         let (advice, collecting) = match mode {
-            Mode::Observe => (BTreeMap::new(), None),
+            Mode::Observe | Mode::Restore => (BTreeMap::new(), None),
             _ => workload.advise(&self.survey(workload), now),
         };
         let next = workload.plans_changes().then(|| workload.next_sizes(&advice));
-        let mut rollout = Rollout::new(self, id);
-        let waiting = next.and_then(|next| rollout.advance(next));
-        let passed_over = rollout.held;
+        let (waiting, passed_over) = match next {
+            Some(next) => self.roll_out(id, &next),
+            None => (None, Vec::new()),
+        };
+        if id.kind.is_batch()
+            && self.cluster.permit(&self.cluster.workloads[id], now).reduction.is_none()
+        {
+            self.cluster
+                .workloads
+                .entry(id.clone())
+                .and_modify(|workload| workload.step_between_runs(&advice, now));
+        }
         // Pods that the rollout just moved have asked for this very review.
         self.workloads.remove(id);
 
@@ -44,6 +53,15 @@ impl Step<'_> {
             _ if pods.running == 0 && !id.kind.is_batch() => Activity::NoPods,
             _ if mode == Mode::Observe => Activity::Gathering,
             (Some(hold), _) => Activity::Waiting(hold),
+            _ if mode == Mode::Restore && pods.resized > 0 => {
+                let stuck = self
+                    .cluster
+                    .live_pods(id)
+                    .flat_map(|(pod, _)| &pod.holds)
+                    .chain(&passed_over)
+                    .min();
+                stuck.cloned().map_or(Activity::RollingOut, Activity::Waiting)
+            }
             _ if workload.record.trial.is_some() => Activity::RollingOut,
             (None, Some(collecting)) => Activity::Collecting(collecting),
             _ if advice.is_empty() && pods.running == 0 => Activity::NoPods,
@@ -65,6 +83,19 @@ impl Step<'_> {
             unreadable: workload.profiles.unreadable.clone(),
         };
         self.publish(status);
+    }
+
+    /// Names what a wanted change is waiting for, and why each pod that was passed over was.
+    fn roll_out(
+        &mut self,
+        id: &WorkloadId,
+        next: &BTreeMap<Slot, Size>,
+    ) -> (Option<Hold>, Vec<Hold>) {
+        let mut rollout = Rollout::new(self, id);
+        let waiting = rollout.advance(next.clone());
+        let passed_over = rollout.held;
+        let blocked = self.recreate(id, next, &passed_over);
+        (blocked.or(waiting), passed_over.into_iter().map(|(_, hold)| hold).collect())
     }
 
     fn survey(&self, workload: &Workload) -> Survey {

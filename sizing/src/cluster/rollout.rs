@@ -9,10 +9,11 @@ use headroom_model::{PodUid, Size, Timestamp};
 
 use super::Step;
 use crate::{
-    Hold,
+    Hold, Verdict,
     enrol::Offer,
     facts::WorkloadId,
-    record::{Change, ChangeId, Slot, Trial, TrialStage},
+    guard::Blame,
+    record::{Change, ChangeId, Slot, Symptom, Trial, TrialStage},
     settings::Mode,
     workload::{Survey, Workload},
 };
@@ -23,7 +24,7 @@ pub(super) struct Rollout<'s, 'a> {
     id: &'s WorkloadId,
     pods: Vec<PodUid>,
     /// Why each pod that was passed over did not get a change.
-    pub(super) held: Vec<Hold>,
+    pub(super) held: Vec<(PodUid, Hold)>,
 }
 
 /// How far a round of enrolment got.
@@ -53,6 +54,10 @@ impl<'s, 'a> Rollout<'s, 'a> {
             .map(|until| Hold::Cooldown { until });
         let (trial, accepted) = (record.trial.clone(), record.accepted.clone());
         let newcomers_welcome = mode != Mode::OneShot && record.reverts == 0;
+        if mode == Mode::Restore {
+            self.restore();
+            return None;
+        }
         self.end_probations(trial.as_ref().map(|trial| trial.change.id));
 
         if let Some(trial) = trial {
@@ -79,6 +84,37 @@ impl<'s, 'a> Rollout<'s, 'a> {
         };
         let stage = if mode == Mode::Auto { TrialStage::Spreading } else { TrialStage::Canary };
         self.continue_trial(Trial { change, stage, observed: Duration::ZERO }, mode)
+    }
+
+    /// Sends the next few pods back to their original sizes.
+    fn restore(&mut self) {
+        let mut free = self.free_slots();
+        for uid in &self.pods {
+            let Some(scene) =
+                self.step.scene(uid).filter(|scene| !scene.pod.wants_only_its_original())
+            else {
+                continue;
+            };
+            if let Some(hold) = scene.permit.growth {
+                self.held.push((uid.clone(), hold));
+            } else if free > 0 {
+                scene.pod.restore(scene.now);
+                self.step.apply(uid);
+                free -= usize::from(!self.step.cluster.pods[uid].flight.is_idle());
+            }
+        }
+    }
+
+    /// How many more pods may begin to resize.
+    fn free_slots(&self) -> usize {
+        let cluster = &self.step.cluster;
+        let most = cluster
+            .workloads
+            .get(self.id)
+            .map_or(0, |workload| workload.settings.max_concurrent_resizes.get());
+        (most as usize).saturating_sub(
+            cluster.live_pods(self.id).filter(|(pod, _)| !pod.flight.is_idle()).count(),
+        )
     }
 
     /// A new pod need not sit out the cooldown to get the size that the others have.
@@ -127,6 +163,10 @@ impl<'s, 'a> Rollout<'s, 'a> {
         let period = workload.observation();
         trial.observed = observed.unwrap_or(period).min(period);
         let passed = round == Round::Complete && trial.observed == period;
+        if let Some(hold) = workload.guardrail_hold(trial.change.id).filter(|_| passed) {
+            workload.record.trial = Some(trial);
+            return Some(hold);
+        }
         match (mode, trial.stage) {
             _ if !passed => workload.record.trial = Some(trial),
             (Mode::Canary(canary), TrialStage::Canary) => {
@@ -163,14 +203,7 @@ impl<'s, 'a> Rollout<'s, 'a> {
 
     /// Gives the change to more pods, until `cohort` of them have it.
     fn enrol(&mut self, change: &Change, cohort: usize) -> Round {
-        let Some(most) =
-            self.workload().map(|workload| workload.settings.max_concurrent_resizes.get())
-        else {
-            return Round::Complete;
-        };
-        let cluster = &self.step.cluster;
-        let mut resizing =
-            cluster.live_pods(self.id).filter(|(pod, _)| !pod.flight.is_idle()).count();
+        let mut free = self.free_slots();
         let mut enrolled = self.cohort(change.id).len();
         let mut round = Round::Complete;
 
@@ -181,13 +214,13 @@ impl<'s, 'a> Rollout<'s, 'a> {
             let Some(mut scene) = self.step.scene(&uid) else { continue };
             match scene.offer(&change.sizes) {
                 Offer::Nothing => {}
-                Offer::Held(hold) => self.held.push(hold),
-                Offer::Sizes { .. } if resizing >= most as usize => return Round::Busy,
+                Offer::Held(hold) => self.held.push((uid, hold)),
+                Offer::Sizes { .. } if free == 0 => return Round::Busy,
                 Offer::Sizes { .. } if !scene.pod.flight.is_idle() => round = Round::Busy,
                 Offer::Sizes { wanted, granted } => {
                     scene.enrol(change, &wanted, &granted);
                     self.step.apply(&uid);
-                    resizing += 1;
+                    free -= 1;
                     enrolled += 1;
                 }
             }
@@ -226,7 +259,7 @@ impl<'s, 'a> Rollout<'s, 'a> {
             let sizes = scene.workload.next_sizes(&scene.workload.advise(&survey, scene.now).0);
             match scene.offer(&sizes) {
                 Offer::Nothing => {}
-                Offer::Held(hold) => self.held.push(hold),
+                Offer::Held(hold) => self.held.push((uid, hold)),
                 Offer::Sizes { .. } => {
                     self.pods = vec![uid];
                     return Some(sizes);
@@ -238,9 +271,9 @@ impl<'s, 'a> Rollout<'s, 'a> {
 
     fn is_wanted(&mut self, sizes: &BTreeMap<Slot, Size>) -> bool {
         self.pods.iter().any(|uid| {
-            self.step
-                .scene(uid)
-                .is_some_and(|scene| scene.baselines_under(sizes) != scene.pod.baselines())
+            self.step.scene(uid).is_some_and(|scene| {
+                scene.workload.baselines_for(scene.pod, scene.node, sizes) != scene.pod.baselines()
+            })
         })
     }
 
@@ -278,6 +311,22 @@ impl<'s, 'a> Rollout<'s, 'a> {
 }
 
 impl Step<'_> {
+    pub(super) fn judge(&mut self, id: &WorkloadId, change: ChangeId, verdict: Verdict) {
+        let Some(workload) = self.cluster.workloads.get_mut(id) else { return };
+        let reverts = verdict == Verdict::Breach
+            && workload.settings.auto_revert
+            && workload.record.trial.as_ref().is_some_and(|trial| trial.change.id == change);
+        workload.verdict = Some((change, verdict, self.now));
+        let first = self.cluster.live_pods(id).find(|(pod, _)| reverts && pod.has_change(change));
+        if let Some(uid) = first.map(|(pod, _)| pod.facts.id.uid.clone()) {
+            self.revert(
+                &uid,
+                Blame { symptom: Symptom::Guardrail, evidence: None, since: self.now },
+            );
+        }
+        self.workloads.insert(id.clone());
+    }
+
     pub(super) fn promote(&mut self, id: &WorkloadId, change: ChangeId) {
         let trial =
             self.cluster.workloads.get_mut(id).and_then(|workload| workload.record.trial.as_mut());

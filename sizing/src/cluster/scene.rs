@@ -35,7 +35,7 @@ impl Step<'_> {
 
 impl Scene<'_> {
     pub(crate) fn planner(&self) -> Planner<'_> {
-        Planner::new(self.pod, self.node, &self.workload.settings, &self.permit, self.now)
+        Planner::new(self.pod, Some(self.node), self.workload, &self.permit, self.now)
     }
 
     pub(crate) fn notify(

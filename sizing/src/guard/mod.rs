@@ -41,7 +41,10 @@ impl Scene<'_> {
         let watch = self.probation_to_judge()?.containers.get(index)?;
         let container = &self.pod.containers[index];
         let reduced = match evidence.harm().resource() {
-            Resource::Cpu => container.was_reduced::<Millicores>(),
+            // A starting container takes all the CPU that it can get, whatever its size.
+            Resource::Cpu => {
+                container.was_reduced::<Millicores>() && container.ready_since.is_some()
+            }
             Resource::Memory => container.was_reduced::<Bytes>(),
         };
         (reduced && at >= changed_at && watch.levels_before.is_exceeded_by(evidence)).then_some(
@@ -58,11 +61,11 @@ impl Scene<'_> {
         let symptom = self.probation_to_judge()?.symptom(&self.pod.containers, self.now)?;
         let reduced =
             |container: &Container| container.record.baseline.is_below(container.record.last_good);
-        (self.pod.is_live() && self.pod.containers.iter().any(reduced)).then_some(Blame {
-            symptom,
-            evidence: None,
-            since: self.now,
-        })
+        // A Job turns unready as it finishes.
+        (self.pod.is_live()
+            && !self.workload.id.kind.is_batch()
+            && self.pod.containers.iter().any(reduced))
+        .then_some(Blame { symptom, evidence: None, since: self.now })
     }
 
     fn probation_to_judge(&self) -> Option<&Probation> {
@@ -76,6 +79,7 @@ impl Scene<'_> {
         let container = &self.pod.containers[index];
         let settings = self.workload.settings.container(&container.facts.name);
         let answered = match evidence.harm() {
+            Harm::Throttled | Harm::CpuPressure if container.boosted => true,
             Harm::CpuPressure => false,
             Harm::Throttled => is_answered::<Millicores>(container, event),
             _ => is_answered::<Bytes>(container, event),
@@ -97,7 +101,10 @@ impl Scene<'_> {
             return;
         }
         let only_reports = reaction(&settings.guard, evidence.harm()) == Reaction::Report;
-        if only_reports || !self.workload.settings.mode.changes_pods() {
+        if only_reports
+            || !self.workload.settings.mode.changes_pods()
+            || self.workload.settings.mode == Mode::Restore
+        {
             return self.remark(index, wanted, cause, Outcome::Reported);
         }
         if let Some(hold) = self.pod.off_limits().or_else(|| self.permit.growth.clone()) {
@@ -137,7 +144,7 @@ impl Scene<'_> {
 
     /// Lowers the raises that a whole period of calm has shown to be too high.
     pub(crate) fn step_back(&mut self, index: usize) {
-        if self.permit.reduction.is_some() || !self.workload.settings.mode.changes_pods() {
+        if self.permit.reduction.is_some() || !self.workload.plans_changes() {
             return;
         }
         let guaranteed = self.pod.is_guaranteed();

@@ -1,18 +1,37 @@
 //! The rules for one resource of one container. Each can only pull the wish back towards the spec.
 
-use headroom_model::{Allotment, Amount, Bytes, Resource};
+use headroom_model::{Allotment, Amount, Bytes, Resource, Size};
 
-use super::{Planner, ceiling, qos};
+use super::{Permit, Planner, WORTHWHILE, ceiling, most, namespace::draw, qos};
 use crate::{
     Hold, RejectionKind,
-    node::{Ledger, Share},
+    autoscaler::leeway,
+    node::{Ledger, Node, Share},
     pod::Container,
     recommend::Tuning,
     resource::Sizable,
 };
 
-/// Part of a raise is worth a resize only if it adds at least this much.
-const WORTHWHILE: f64 = 1.1;
+/// What is left for a pod's containers to grow into, as one after another takes its part.
+pub(super) struct Room {
+    ledger: Option<Ledger>,
+    quota: Size,
+    budget: Size,
+}
+
+impl Room {
+    pub(super) fn new(planner: &Planner<'_>) -> Self {
+        let Permit { namespace, budget, .. } = planner.permit;
+        Self {
+            ledger: planner.node.map(|node| node.ledger),
+            quota: namespace.quota_room,
+            budget: Size {
+                cpu: Allotment { request: budget.cpu, limit: None },
+                memory: Allotment { request: budget.memory, limit: None },
+            },
+        }
+    }
+}
 
 pub(super) struct Lane<'a, A> {
     planner: &'a Planner<'a>,
@@ -44,9 +63,9 @@ impl<'a, A: Sizable> Lane<'a, A> {
         }
     }
 
-    /// `footprint` is what `ledger` holds for this container already.
-    pub(super) fn decide(mut self, footprint: Allotment<A>, ledger: &mut Ledger) -> Allotment<A> {
-        self.add_raise_within_bounds();
+    /// `footprint` is what the node's ledger holds for this container already.
+    pub(super) fn decide(mut self, footprint: Allotment<A>, room: &mut Room) -> Allotment<A> {
+        self.add_boost_and_raise_within_bounds();
         if self.planner.guaranteed {
             let both = self.next.request.max(self.next.limit);
             let joined = Allotment { request: both, limit: both };
@@ -58,18 +77,89 @@ impl<'a, A: Sizable> Lane<'a, A> {
         if self.next == self.current {
             return self.current;
         }
-        if A::restarts_on_resize(&self.container.facts) && !self.planner.settings.allow_restart {
-            self.restrain(self.current, || Hold::WouldRestart(A::RESOURCE));
+        self.shrink_only_when_permitted();
+        match self.planner.node {
+            Some(node) => self.suit_the_running_container(node),
+            None => self.keep_exclusive_cores(),
         }
-        self.shrink_only_when_safe();
-        self.grow_only_on_a_healthy_node();
-        self.skip_what_was_refused();
+        self.leave_autoscalers_alone();
+        self.draw_on(A::of_mut(&mut room.quota), self.current, Hold::Quota(A::RESOURCE));
+        self.draw_on(A::of_mut(&mut room.budget), self.restored, Hold::Budget(A::RESOURCE));
         if self.planner.guaranteed {
             self.next = qos::rejoin(self.current, self.next);
         }
         self.fit_request_under_limit();
-        self.reserve(footprint, ledger);
+        if let Some(ledger) = &room.ledger {
+            self.fit_the_node(footprint, ledger);
+        }
+        // Last, because a ratio depends on both values as they come out.
+        let range = A::range(&self.planner.permit.namespace.container_range);
+        self.restrain(range.restrain(self.current, self.next), || Hold::LimitRange(A::RESOURCE));
+
+        if let Some(ledger) = &mut room.ledger {
+            ledger.exchange(self.share(footprint, footprint), self.share(self.next, footprint));
+        }
         self.next
+    }
+
+    fn suit_the_running_container(&mut self, node: &Node) {
+        if A::restarts_on_resize(&self.container.facts) && !self.planner.settings.allow_restart {
+            self.restrain(self.current, || Hold::WouldRestart(A::RESOURCE));
+        }
+        self.shrink_only_when_safe();
+        self.grow_only_on_a_healthy_node(node);
+        self.skip_what_was_refused();
+    }
+
+    /// Under the static CPU manager, whole cores in a Guaranteed pod are exclusive. Only the
+    /// kubelet knows whether it has that, so the change waits for a resize that it can refuse.
+    fn keep_exclusive_cores(&mut self) {
+        let whole_cores =
+            self.current.request.is_some_and(|request| request.get().is_multiple_of(1000));
+        if A::RESOURCE == Resource::Cpu && self.planner.guaranteed && whole_cores {
+            self.next = self.current;
+        }
+    }
+
+    /// The size on record, with no boost. Going back down to it is not a new reduction.
+    fn steady(&self) -> Allotment<A> {
+        A::of(&self.container.record.baseline).at_least(A::of(&self.container.record.raise))
+    }
+
+    fn shrink_only_when_permitted(&mut self) {
+        let permit = self.planner.permit;
+        if let Some(hold) = &permit.growth {
+            self.restrain(self.next.at_least(self.current), || hold.clone());
+        } else if let Some(hold) = &permit.reduction {
+            self.restrain(self.next.at_least(self.current.at_most(self.steady())), || hold.clone());
+        }
+    }
+
+    fn leave_autoscalers_alone(&mut self) {
+        let leeway =
+            leeway::<A>(&self.planner.workload.facts.scaling, self.planner.pod, self.container);
+        // An HPA does not count the CPU of a pod that is not Ready.
+        let starting = self.container.boosted && A::RESOURCE == Resource::Cpu;
+        let (Some(leeway), Some(wanted), Some(has), false) =
+            (leeway, self.next.request, self.current.request, starting)
+        else {
+            return;
+        };
+        let on_record = self.steady().request == Some(wanted) && leeway.to_stay.contains(&wanted);
+        let bounded =
+            wanted.max(has.min(*leeway.to_move.start())).min(has.max(*leeway.to_move.end()));
+        if bounded != wanted && !on_record {
+            // The bound drifts with the load, and is not worth following closely.
+            let worthwhile = bounded.max(has) >= bounded.min(has).scale(WORTHWHILE);
+            let request = if worthwhile { bounded.round_up_to(A::UNIT) } else { has };
+            self.restrain(Allotment { request: Some(request), ..self.next }, || {
+                Hold::Autoscaler(A::RESOURCE)
+            });
+        }
+    }
+
+    fn draw_on(&mut self, room: &mut Allotment<A>, free: Allotment<A>, hold: Hold) {
+        self.restrain(draw(room, free, self.next), || hold);
     }
 
     fn restrain(&mut self, allowed: Allotment<A>, hold: impl FnOnce() -> Hold) {
@@ -79,26 +169,37 @@ impl<'a, A: Sizable> Lane<'a, A> {
         }
     }
 
-    fn add_raise_within_bounds(&mut self) {
+    fn add_boost_and_raise_within_bounds(&mut self) {
         let record = &self.container.record;
         let original = A::of(&record.original);
         // The user's own size is always allowed, so that there is always a way back to it.
+        let current = self.current;
+        let bound = |most| Allotment::new(most, most).at_least(original).at_least(current);
         if let Some(most) = A::tuning(self.tuning).max_allowed {
-            let bound = Allotment::new(most, most).at_least(original).at_least(self.current);
-            self.restrain(self.next.at_most(bound), || A::capped_at(most));
+            self.restrain(self.next.at_most(bound(most)), || A::capped_at(most));
         }
 
         let baseline = self.next;
-        self.next = baseline.at_least(A::of(&record.raise));
+        let ceiling = ceiling(original, A::tuning(self.tuning));
+        let boost = self
+            .planner
+            .workload
+            .boost_for(self.container)
+            .filter(|_| self.container.boosted && A::RESOURCE == Resource::Cpu);
+        let boosted = boost.map_or(baseline, |boost| boost.over(baseline).at_most(ceiling));
+        self.next = baseline.at_least(boosted).at_least(A::of(&record.raise));
         let unraised = self.current.at_least(baseline);
         if let Some(hold) = &self.planner.permit.growth {
             self.restrain(self.next.at_most(unraised), || hold.clone());
         }
-        let ceiling = ceiling(original, A::tuning(self.tuning));
         let allowed = self.next.at_most(ceiling.at_least(unraised));
         let reached =
             if allowed.limit == self.next.limit { allowed.request } else { allowed.limit };
         self.restrain(allowed, || A::capped_at(reached.unwrap_or_default()));
+
+        if let Some(most) = A::allowance(self.planner.settings.ceiling) {
+            self.restrain(self.next.at_most(bound(most)), || Hold::ClusterCeiling(A::RESOURCE));
+        }
     }
 
     fn shrink_only_when_safe(&mut self) {
@@ -117,9 +218,6 @@ impl<'a, A: Sizable> Lane<'a, A> {
     }
 
     fn objection_to_shrinking(&self) -> Option<Hold> {
-        if let Some(hold) = &self.planner.permit.reduction {
-            return Some(hold.clone());
-        }
         let id = self.container.facts.id.as_ref();
         let watching =
             self.planner.kernel().filter(|kernel| id.is_some_and(|id| kernel.limits(id).is_some()));
@@ -143,8 +241,8 @@ impl<'a, A: Sizable> Lane<'a, A> {
         self.next.limit.is_some_and(|limit| Bytes(limit.get()) < least).then_some(Hold::MemoryInUse)
     }
 
-    fn grow_only_on_a_healthy_node(&mut self) {
-        let Some(node) = &self.planner.node.facts else {
+    fn grow_only_on_a_healthy_node(&mut self, node: &Node) {
+        let Some(node) = &node.facts else {
             return self.restrain(self.next.at_most(self.current), || Hold::NodeUnknown);
         };
         let unraised = self.next.at_most(self.restored);
@@ -169,12 +267,17 @@ impl<'a, A: Sizable> Lane<'a, A> {
             };
         let limit_was_refused =
             refused.limit == self.next.limit && !matches!(refusal.hold, Hold::Deferred(_));
+        // The static CPU and memory managers refuse a smaller size, and so every size.
+        let fixed =
+            matches!(refusal.hold, Hold::Infeasible(_)) && refused.request < self.current.request;
         if request_would_not_fit {
             let limit = if limit_was_refused { self.current.limit } else { self.next.limit };
             self.restrain(Allotment { request: self.current.request, limit }, || {
                 refusal.hold.clone()
             });
-        } else if refused == self.next || (limit_was_refused && refused.limit != self.current.limit)
+        } else if fixed
+            || refused == self.next
+            || (limit_was_refused && refused.limit != self.current.limit)
         {
             self.restrain(self.current, || refusal.hold.clone());
         }
@@ -190,10 +293,9 @@ impl<'a, A: Sizable> Lane<'a, A> {
     }
 
     /// Takes as much as the node has room for, the limit first because it relieves the harm.
-    fn reserve(&mut self, footprint: Allotment<A>, ledger: &mut Ledger) {
-        let original = A::of(&self.container.record.original);
-        let share = |size: Allotment<A>| Share::of(size.at_least(footprint), original);
-        let fits = |size: Allotment<A>| ledger.admits(share(footprint), share(size));
+    fn fit_the_node(&mut self, footprint: Allotment<A>, ledger: &Ledger) {
+        let fits =
+            |size| ledger.admits(self.share(footprint, footprint), self.share(size, footprint));
 
         if !fits(self.next) {
             let Allotment { request, limit } = self.next.at_most(self.current);
@@ -213,21 +315,9 @@ impl<'a, A: Sizable> Lane<'a, A> {
             };
             self.restrain(granted, || Hold::NodeFull(A::RESOURCE));
         }
-        ledger.exchange(share(footprint), share(self.next));
     }
-}
 
-/// The largest worthwhile value from `have` to `want` that fits, or else `have`.
-fn most<A: Amount>(have: Option<A>, want: Option<A>, fits: impl Fn(A) -> bool) -> Option<A> {
-    let (have, want) = have.zip(want)?;
-    if fits(want) {
-        return Some(want);
+    fn share(&self, size: Allotment<A>, footprint: Allotment<A>) -> Share<A> {
+        Share::of(size.at_least(footprint), A::of(&self.container.record.original))
     }
-    let (mut low, mut high) = (have.get(), want.get());
-    while high.saturating_sub(low) > 1 {
-        let middle = low.midpoint(high);
-        if fits(A::new(middle)) { low = middle } else { high = middle }
-    }
-    let found = A::new(low).round_down_to(A::LIMIT_STEP);
-    Some(if found >= have.scale(WORTHWHILE) { found } else { have })
 }

@@ -1,23 +1,29 @@
-//! The one place that turns wishes into a size: `clamp(max(baseline, raise))`.
+//! The one place that turns wishes into a size: `clamp(max(baseline, boost, raise))`.
 
 mod lane;
+mod namespace;
 mod qos;
 
-use headroom_model::{Allotment, Amount, Size, Timestamp};
+use headroom_model::{Allotment, Amount, Bytes, Millicores, Size, Timestamp};
 
-use lane::Lane;
+use lane::{Lane, Room};
 pub(crate) use qos::QosClass;
 
 use crate::{
     Hold,
+    facts::NamespaceFacts,
     node::{KernelView, Node},
     pod::{Container, Pod},
     recommend::ResourceTuning,
-    settings::Settings,
+    resource::Sizable,
+    settings::{Allowance, Settings},
+    workload::Workload,
 };
 
 /// With no `maxAllowed`, the guard stops at this many times the size that the user gave.
 const DEFAULT_CEILING: f64 = 4.0;
+/// Part of a raise is worth a resize only if it adds at least this much.
+const WORTHWHILE: f64 = 1.1;
 /// The first version in which a memory limit can be lowered without a restart.
 const LOWERS_MEMORY_LIMITS: u32 = 34;
 
@@ -28,11 +34,28 @@ pub(crate) struct Permit {
     pub(crate) planned: Option<Hold>,
     pub(crate) reduction: Option<Hold>,
     pub(crate) api_minor_version: u32,
+    pub(crate) namespace: NamespaceFacts,
+    /// What is left of this minute's growth budgets.
+    pub(crate) budget: Allowance,
+}
+
+impl Permit {
+    /// A new pod must fit the quota whole, and is the scheduler's to pace.
+    pub(crate) fn for_new_pod(mut self, pod: &Pod) -> Self {
+        let room = &mut self.namespace.quota_room;
+        for spec in pod.specs() {
+            room.cpu = room.cpu.merge(spec.cpu, |room, taken| room - taken);
+            room.memory = room.memory.merge(spec.memory, |room, taken| room - taken);
+        }
+        Self { budget: Allowance::default(), ..self }
+    }
 }
 
 pub(crate) struct Planner<'a> {
     pod: &'a Pod,
-    node: &'a Node,
+    /// `None` at admission, where nothing runs yet and the scheduler will find the room.
+    node: Option<&'a Node>,
+    workload: &'a Workload,
     settings: &'a Settings,
     permit: &'a Permit,
     guaranteed: bool,
@@ -49,17 +72,25 @@ pub(crate) struct Plan {
 impl<'a> Planner<'a> {
     pub(crate) fn new(
         pod: &'a Pod,
-        node: &'a Node,
-        settings: &'a Settings,
+        node: Option<&'a Node>,
+        workload: &'a Workload,
         permit: &'a Permit,
         now: Timestamp,
     ) -> Self {
-        Self { pod, node, settings, permit, guaranteed: pod.is_guaranteed(), now }
+        Self {
+            pod,
+            node,
+            workload,
+            settings: &workload.settings,
+            permit,
+            guaranteed: pod.is_guaranteed(),
+            now,
+        }
     }
 
     /// The nearest that the pod may now come to these baselines and its own raises.
     pub(crate) fn plan(&self, baselines: &[Size]) -> Plan {
-        let mut ledger = self.node.ledger;
+        let mut room = Room::new(self);
         let mut plan = Plan { sizes: self.pod.specs(), holds: vec![Vec::new(); baselines.len()] };
         for (index, (container, baseline)) in self.pod.containers.iter().zip(baselines).enumerate()
         {
@@ -69,13 +100,26 @@ impl<'a> Planner<'a> {
             let (footprint, holds) = (self.pod.footprint(index), &mut plan.holds[index]);
             plan.sizes[index] = Size {
                 cpu: Lane::new(self, container, baseline.cpu, holds)
-                    .decide(footprint.cpu, &mut ledger),
+                    .decide(footprint.cpu, &mut room),
                 memory: Lane::new(self, container, baseline.memory, holds)
-                    .decide(footprint.memory, &mut ledger),
+                    .decide(footprint.memory, &mut room),
             };
         }
+        self.keep_totals_in_range::<Millicores>(&mut plan);
+        self.keep_totals_in_range::<Bytes>(&mut plan);
         self.keep_qos_class(&mut plan);
         plan
+    }
+
+    fn keep_totals_in_range<A: Sizable>(&self, plan: &mut Plan) {
+        let specs = self.pod.specs();
+        if !A::range(&self.permit.namespace.pod_range).admits_totals(&specs, &plan.sizes) {
+            for ((spec, size), holds) in specs.iter().zip(&mut plan.sizes).zip(&mut plan.holds) {
+                if std::mem::replace(A::of_mut(size), A::of(spec)) != A::of(spec) {
+                    holds.push(Hold::LimitRange(A::RESOURCE));
+                }
+            }
+        }
     }
 
     fn keep_qos_class(&self, plan: &mut Plan) {
@@ -153,11 +197,12 @@ impl<'a> Planner<'a> {
 
     /// What the kernel shows, if the agent is reporting.
     pub(crate) fn kernel(&self) -> Option<&'a KernelView> {
-        self.node.kernel(&self.pod.facts.id.uid).filter(|_| self.node.is_watched(self.now))
+        self.node.filter(|node| node.is_watched(self.now))?.kernel(&self.pod.facts.id.uid)
     }
 
     fn can_lower_memory_limit(&self, container: &Container) -> bool {
-        let kubelet = self.node.facts.as_ref().map_or(0, |node| node.minor_version);
+        let kubelet =
+            self.node.and_then(|node| node.facts.as_ref()).map_or(0, |node| node.minor_version);
         container.facts.restart_on_memory_resize
             || self.permit.api_minor_version.min(kubelet) >= LOWERS_MEMORY_LIMITS
     }
@@ -172,4 +217,19 @@ pub(crate) fn ceiling<A: Amount>(
         tuning.max_allowed.unwrap_or(given.unwrap_or_default().scale(DEFAULT_CEILING))
     };
     Allotment::new(most(original.request), most(original.limit).round_down_to(A::LIMIT_STEP))
+}
+
+/// The largest worthwhile value from `have` to `want` that fits, or else `have`.
+fn most<A: Amount>(have: Option<A>, want: Option<A>, fits: impl Fn(A) -> bool) -> Option<A> {
+    let (have, want) = have.zip(want)?;
+    if fits(want) {
+        return Some(want);
+    }
+    let (mut low, mut high) = (have.get(), want.get());
+    while high.saturating_sub(low) > 1 {
+        let middle = low.midpoint(high);
+        if fits(A::new(middle)) { low = middle } else { high = middle }
+    }
+    let found = A::new(low).round_down_to(A::LIMIT_STEP);
+    Some(if found >= have.scale(WORTHWHILE) { found } else { have })
 }

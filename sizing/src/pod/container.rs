@@ -30,6 +30,7 @@ pub(crate) struct Container {
     pub(crate) kill_seen: Option<Timestamp>,
     /// The latest `memory.current`, and when it was measured.
     pub(crate) memory_in_use: Option<(Bytes, Timestamp)>,
+    pub(crate) boosted: bool,
     pub(crate) calm: Calm,
     pub(crate) levels: Levels,
     said: BTreeMap<Remark, Timestamp>,
@@ -64,6 +65,7 @@ impl Container {
             ready_since: facts.running_since.filter(|_| ready),
             kill_seen: None,
             memory_in_use: None,
+            boosted: false,
             calm: Calm::default(),
             levels: Levels::default(),
             said: BTreeMap::new(),

@@ -30,6 +30,7 @@ pub(crate) struct Write {
     pub(crate) from: Vec<Size>,
     pub(crate) to: Vec<Size>,
     pub(crate) purpose: Purpose,
+    pub(crate) sent: Timestamp,
 }
 
 #[derive(Debug)]

@@ -6,15 +6,15 @@ mod probation;
 
 use std::{mem, time::Duration};
 
-use headroom_model::{Amount, Event, PodDirective, Size, Thresholds, Timestamp};
+use headroom_model::{Amount, Event, Harm, PodDirective, Size, Thresholds, Timestamp};
 
 pub(crate) use container::{Container, Refusal};
 pub(crate) use flight::{Flight, Landing, Purpose, Write};
 pub(crate) use probation::Probation;
 
 use crate::{
-    Hold,
-    facts::{PodFacts, PodPhase, StoredRecord},
+    ContainerResize, Hold,
+    facts::{ContainerFacts, PodFacts, PodPhase, StoredRecord},
     node::{Claim, Dated, Share},
     notice::Cause,
     plan::QosClass,
@@ -198,6 +198,19 @@ impl Pod {
         }
     }
 
+    /// The containers that these sizes would change.
+    pub(crate) fn resizes(&self, sizes: &[Size]) -> Vec<ContainerResize> {
+        let resize = |(Container { facts, .. }, &to): (&Container, &Size)| {
+            (to != facts.spec).then(|| ContainerResize {
+                name: facts.name.clone(),
+                sidecar: facts.sidecar,
+                from: facts.spec,
+                to,
+            })
+        };
+        self.containers.iter().zip(sizes).filter_map(resize).collect()
+    }
+
     /// Whether a controller that started now would come to the same wishes.
     pub(crate) fn is_recorded(&self) -> bool {
         let stored = match &self.facts.record {
@@ -228,6 +241,23 @@ impl Pod {
         self.probation = None;
     }
 
+    /// Gives up every wish but for the user's own size.
+    pub(crate) fn restore(&mut self, now: Timestamp) {
+        for container in &mut self.containers {
+            let pinned = container.record.pinned;
+            container.record =
+                ContainerRecord { pinned, ..ContainerRecord::untouched(container.record.original) };
+            container.want(Cause::Restore, now);
+        }
+        self.change = None;
+        self.probation = None;
+    }
+
+    pub(crate) fn wants_only_its_original(&self) -> bool {
+        let mut records = self.containers.iter().map(|container| &container.record);
+        records.all(|record| record.baseline.at_least(record.raise) == record.original)
+    }
+
     /// The container that an event is about, unless that would be a guess.
     pub(crate) fn subject_of(&self, event: &Dated<Event>) -> Option<usize> {
         if let Some(id) = &event.report.container {
@@ -238,7 +268,7 @@ impl Pod {
         }
         let window = event.happened() - SAME_KILL..=event.arrived + SAME_KILL;
         let mut killed = self.containers.iter().enumerate().filter(|(_, container)| {
-            event.report.evidence.harm() == headroom_model::Harm::OomKill
+            event.report.evidence.harm() == Harm::OomKill
                 && container.kill_seen.is_some_and(|seen| window.contains(&seen))
         });
         killed.next().filter(|_| killed.next().is_none()).map(|(index, _)| index)
@@ -261,9 +291,7 @@ impl Pod {
 }
 
 /// A limit of zero is no limit, and giving it a value would add one.
-fn take_containers(
-    facts: &mut PodFacts,
-) -> impl Iterator<Item = crate::facts::ContainerFacts> + use<> {
+fn take_containers(facts: &mut PodFacts) -> impl Iterator<Item = ContainerFacts> + use<> {
     mem::take(&mut facts.containers).into_iter().map(|mut container| {
         container.spec.cpu.limit.take_if(|limit| limit.get() == 0);
         container.spec.memory.limit.take_if(|limit| limit.get() == 0);

@@ -17,6 +17,8 @@ pub(crate) struct Probation {
     pub(crate) since: Timestamp,
     /// In the order of the pod's containers.
     pub(crate) containers: Vec<Watch>,
+    /// A pod that was sized as it was created is not unready, only starting.
+    was_ready: bool,
     unready_since: Option<Timestamp>,
     unready_grace: Duration,
 }
@@ -45,6 +47,7 @@ impl Probation {
         Self {
             since: now,
             containers: containers.iter().map(watch).collect(),
+            was_ready: containers.iter().all(|container| container.ready_since.is_some()),
             unready_since: None,
             // A pod that the resize restarts is bound to be unready for a while.
             unready_grace: if containers.iter().any(restarts) {
@@ -57,13 +60,17 @@ impl Probation {
 
     /// Counts the part of a measured span that came after the change.
     pub(crate) fn observe(&mut self, container: usize, span: Duration, end: Timestamp) {
-        if let (Some(watch), None) = (self.containers.get_mut(container), self.unready_since) {
+        if let (Some(watch), true, None) =
+            (self.containers.get_mut(container), self.was_ready, self.unready_since)
+        {
             watch.observed += span.min(end.since(self.since));
         }
     }
 
     pub(super) fn note_readiness(&mut self, ready: bool, now: Timestamp) {
-        self.unready_since = if ready { None } else { self.unready_since.or(Some(now)) };
+        self.was_ready |= ready;
+        self.unready_since =
+            if ready || !self.was_ready { None } else { self.unready_since.or(Some(now)) };
     }
 
     /// When being unready becomes a symptom.

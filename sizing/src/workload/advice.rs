@@ -8,12 +8,12 @@ use super::Workload;
 use crate::{
     guard::union,
     node::Node,
-    pod::Pod,
+    pod::{Container, Pod},
     profile::Profile,
     recommend::{
         Collecting, Controlled, Recommendation, ResourceTuning, Subject, monthly_savings, recommend,
     },
-    record::Slot,
+    record::{Change, ChangeId, Slot},
     settings::Mode,
     status::Advice,
 };
@@ -129,8 +129,37 @@ impl Workload {
         advice.iter().filter_map(next).collect()
     }
 
-    /// The baseline that a change asks of one container.
-    pub(crate) fn baseline_under(&self, slot: &Slot, size: Size, baseline: Size) -> Size {
+    /// The baselines that a change to `sizes` asks of a pod.
+    pub(crate) fn baselines_for(
+        &self,
+        pod: &Pod,
+        node: &Node,
+        sizes: &BTreeMap<Slot, Size>,
+    ) -> Vec<Size> {
+        let baseline = |Container { facts, record, .. }: &Container| {
+            let slot = self.slot(&facts.name, node);
+            let size = sizes.get(&slot).filter(|_| !record.pinned);
+            size.map_or(record.baseline, |&size| self.baseline_under(&slot, size, record.baseline))
+        };
+        pod.containers.iter().map(baseline).collect()
+    }
+
+    /// A Job's pods get no trial, so each cooldown the size for its next runs takes one step.
+    pub(crate) fn step_between_runs(&mut self, advice: &BTreeMap<Slot, Advice>, now: Timestamp) {
+        let sizes = self.next_sizes(advice);
+        let moves = sizes
+            .iter()
+            .any(|(slot, size)| advice.get(slot).is_some_and(|advice| advice.current != *size));
+        if moves
+            && self.settings.mode == Mode::Auto
+            && self.cooldown_end().is_none_or(|end| end <= now)
+        {
+            self.record.accepted = Some(Change { id: ChangeId(now), sizes });
+            self.record.cooldown_from = Some(now);
+        }
+    }
+
+    fn baseline_under(&self, slot: &Slot, size: Size, baseline: Size) -> Size {
         fn resource<A: Amount>(
             baseline: Allotment<A>,
             size: Allotment<A>,

@@ -16,10 +16,15 @@ pub(crate) use advice::Survey;
 use history::Profiles;
 
 use crate::{
+    Hold, Verdict,
     facts::{WorkloadFacts, WorkloadId, WorkloadKind},
     guard::union,
     node::Node,
-    record::{ChangeId, ContainerRecord, Floor, HistoryEntry, Slot, Stored, WorkloadRecord},
+    notice::Cause,
+    pod::Pod,
+    record::{
+        ChangeId, ContainerRecord, Floor, HistoryEntry, Slot, Stored, TrialStage, WorkloadRecord,
+    },
     settings::{Mode, Settings},
     status::WorkloadStatus,
 };
@@ -40,6 +45,18 @@ pub(crate) struct Workload {
     pub(crate) reviewed_at: Timestamp,
     pub(crate) checkpoint_due: Timestamp,
     pub(crate) published: Option<WorkloadStatus>,
+    /// The guardrails' latest word, on which change, and when.
+    pub(crate) verdict: Option<(ChangeId, Verdict, Timestamp)>,
+    pub(crate) eviction: Option<Eviction>,
+}
+
+/// The latest attempt to evict one of a workload's pods.
+#[derive(Debug)]
+pub(crate) struct Eviction {
+    pub(crate) at: Timestamp,
+    /// The containers that it is for, with the size that each wants and why.
+    pub(crate) wanted: Vec<(usize, Size, Cause)>,
+    pub(crate) refusal: Option<String>,
 }
 
 impl Workload {
@@ -59,6 +76,8 @@ impl Workload {
             reviewed_at: Timestamp::default(),
             checkpoint_due: now,
             published: None,
+            verdict: None,
+            eviction: None,
         };
         workload.update(facts, settings, now);
         workload.schedule_checkpoint(now);
@@ -66,20 +85,24 @@ impl Workload {
     }
 
     pub(crate) fn update(&mut self, facts: WorkloadFacts, settings: Arc<Settings>, now: Timestamp) {
-        let sizing = |settings: &Settings, name| {
-            let container = settings.container(name);
+        let sizing = |settings: &Settings, slot: &Slot| {
+            let container = settings.container(&slot.container);
             (container.excluded, container.tuning.clone())
         };
-        let retuned = facts
-            .template
-            .keys()
-            .any(|name| sizing(&self.settings, name) != sizing(&settings, name));
+        let retuned = self
+            .profiles
+            .slots()
+            .any(|slot| sizing(&self.settings, slot) != sizing(&settings, slot));
+        let restoring = settings.mode == Mode::Restore;
         // Sizes that were worked out under other settings must not reach any more pods.
-        if retuned || !settings.mode.changes_pods() {
+        if retuned || restoring || !settings.mode.changes_pods() {
             self.record.trial = None;
         }
-        if retuned {
+        if retuned || restoring {
             self.record.accepted = None;
+        }
+        if restoring {
+            self.record.raises.clear();
         }
         self.facts = facts;
         self.settings = settings;
@@ -125,9 +148,7 @@ impl Workload {
     /// How long a pod is watched after a planned change.
     pub(crate) fn observation(&self) -> Duration {
         match (self.settings.mode, &self.record.trial) {
-            (Mode::Canary(canary), Some(trial))
-                if trial.stage != crate::record::TrialStage::Spreading =>
-            {
+            (Mode::Canary(canary), Some(trial)) if trial.stage != TrialStage::Spreading => {
                 canary.observation
             }
             _ => self.settings.observation,
@@ -182,6 +203,42 @@ impl Workload {
 
     pub(crate) fn remember_raise(&mut self, slot: Slot, raise: Size, now: Timestamp) {
         lift(&mut self.record.raises, slot, raise, now);
+    }
+
+    /// A new pod starts with what its workload has been found to lack.
+    pub(crate) fn pass_on_raises(&self, pod: &mut Pod, node: &Node) {
+        for container in &mut pod.containers {
+            let raise = self.record.raises.get(&self.slot(&container.facts.name, node));
+            if let Some(raise) = raise.filter(|raise| container.facts.spec.is_below(raise.size)) {
+                container.record.raise = raise.size;
+            }
+        }
+    }
+
+    /// Starts one resource's planned changes over from the user's size.
+    pub(crate) fn forget_size<A: Amount>(
+        &mut self,
+        container: &ContainerName,
+        original: Allotment<A>,
+        now: Timestamp,
+    ) {
+        let sizes = self.record.accepted.iter_mut().flat_map(|accepted| &mut accepted.sizes);
+        sizes
+            .filter(|(slot, _)| slot.container == *container)
+            .for_each(|(_, size)| *A::of_mut(size) = original);
+        self.record.trial = None;
+        self.record.cooldown_from = Some(now);
+    }
+
+    /// What keeps the SLO guardrails from passing a change. No data is no pass.
+    pub(crate) fn guardrail_hold(&self, change: ChangeId) -> Option<Hold> {
+        let window = self.settings.guardrail_window?;
+        let final_from = self.record.cooldown_from.unwrap_or(change.0) + window;
+        match self.verdict.as_ref().filter(|(subject, ..)| *subject == change) {
+            Some((_, Verdict::Pass, at)) if *at >= final_from => None,
+            Some((_, Verdict::NoData(cause), _)) => Some(Hold::GuardrailSilent(cause.clone())),
+            _ => Some(Hold::GuardrailPending),
+        }
     }
 
     pub(crate) fn log(&mut self, entry: HistoryEntry) {

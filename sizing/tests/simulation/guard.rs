@@ -234,13 +234,17 @@ fn a_reaction_can_be_set_to_report() {
 
 #[test]
 fn each_pause_stops_growth_until_it_is_lifted() {
-    let pauses: [(&str, fn(&mut World, bool)); 3] = [
+    type Switch = fn(&mut World, bool);
+    let pauses: [(&str, Switch); 3] = [
         ("PolicyPaused", |world, on| {
             world.change_workload(0, |workload| workload.settings.paused = on)
         }),
         ("ClusterPaused", |world, on| world.change_cluster(|cluster| cluster.paused = on)),
         ("NamespaceFrozen", |world, frozen| {
-            world.send(Input::Namespace("shop".into(), NamespaceFacts { frozen }));
+            world.send(Input::Namespace(
+                "shop".into(),
+                NamespaceFacts { frozen, ..NamespaceFacts::default() },
+            ));
         }),
     ];
     for (reason, pause) in pauses {

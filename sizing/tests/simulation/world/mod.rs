@@ -40,12 +40,15 @@ pub(crate) struct World {
     pub(crate) writes: Vec<(usize, PodWrite)>,
     pub(crate) publications: usize,
     pub(crate) refusals: usize,
+    /// The pods whose eviction was asked for. Tests give the answer.
+    pub(crate) evictions: Vec<usize>,
     pub(crate) events: Vec<(usize, Event)>,
     controller: Cluster,
     pending: VecDeque<PodWrite>,
     version: u64,
 }
 
+#[expect(clippy::struct_excessive_bools, reason = "each is a fault that a test switches on")]
 pub(crate) struct Node {
     pub(crate) name: NodeName,
     pub(crate) facts: NodeFacts,
@@ -141,10 +144,13 @@ impl World {
                     self.writes.push((index, (*write).clone()));
                     self.pending.push_back(*write);
                 }
+                Effect::Evict(pod) => self.evictions.push(self.index_of(&pod.uid)),
                 Effect::Notify(notice) => self.notices.push(*notice),
                 Effect::Publish(status) => self.store(*status),
                 Effect::Direct(_, Directive::Pods(pods)) => {
-                    pods.iter().for_each(|pod| self.obey(pod))
+                    for pod in &pods {
+                        self.obey(pod);
+                    }
                 }
                 Effect::Direct(_, Directive::Pod(pod)) => self.obey(&pod),
                 Effect::Direct(_, Directive::Forget(_)) => {}

@@ -70,6 +70,7 @@ impl World {
             writes: Vec::new(),
             publications: 0,
             refusals: 0,
+            evictions: Vec::new(),
             events: Vec::new(),
             controller: Cluster::default(),
             pending: VecDeque::new(),
