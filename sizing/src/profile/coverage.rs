@@ -6,6 +6,8 @@ use headroom_model::Timestamp;
 use serde::{Deserialize, Serialize};
 
 const CAPACITY: usize = 16;
+/// Late summaries may still land on the newest stretches, so those are never moved.
+const UNSETTLED: usize = 8;
 
 /// Summaries are timed on arrival, so those that adjoin can seem this far apart.
 pub(super) const JITTER: Duration = Duration::from_millis(500);
@@ -49,10 +51,10 @@ impl Coverage {
     }
 
     /// Moves a stretch back to meet the one before it, so the total stays true and no time seems
-    /// fresher than it is. The newest stays where it is, since it is still growing.
+    /// fresher than it is.
     fn close_smallest_gap(&mut self) {
         let gap = |index: &usize| self.0[*index].from.since(self.0[index - 1].to);
-        if let Some(index) = (1..self.0.len() - 1).min_by_key(gap) {
+        if let Some(index) = (1..self.0.len() - UNSETTLED).min_by_key(gap) {
             let moved = self.0.remove(index);
             self.0[index - 1].to = self.0[index - 1].to + moved.to.since(moved.from);
         }

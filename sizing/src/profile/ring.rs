@@ -22,10 +22,12 @@ impl<T: Default + PartialEq, const SECONDS: u64, const LENGTH: usize> Ring<T, SE
         self.numbered(Self::number(at))
     }
 
-    /// Changes every slot that holds a part of `from..to`.
+    /// Changes every slot that is mostly inside `from..to`, and at least the one at its middle.
+    /// Were slots changed for any overlap, one spike would count twice.
     pub(super) fn update(&mut self, from: Timestamp, to: Timestamp, change: impl Fn(&mut T)) {
-        let last = Self::number_before(to);
-        let first = Self::number(from).max((last + 1).saturating_sub(LENGTH));
+        let inset = Duration::from_secs(SECONDS).min(to.since(from)) / 2;
+        let last = Self::number_before(to - inset);
+        let first = Self::number(from + inset).max((last + 1).saturating_sub(LENGTH));
         for number in (first.min(last)..=last).rev() {
             self.numbered(number).map(&change);
         }

@@ -9,7 +9,7 @@ use crate::profile::Series;
 
 const HOUR: Duration = Duration::from_hours(1);
 const DAY: Duration = Duration::from_hours(24);
-const RECENT_CPU: Duration = Duration::from_hours(4);
+const RECENT_CPU: Duration = Duration::from_hours(6);
 /// CPU use that has held for this long is a new level, not a burst.
 const SUSTAINED: Duration = Duration::from_mins(15);
 
@@ -54,7 +54,8 @@ pub(super) fn request<'s, A: Amount>(
         Resource::Memory => request.at_least(Rule::Latest, highs(HOUR).max()),
     }
     request.add_margin(Rule::Overhead, tuning.overhead);
-    request.add_margin(Rule::Bursts, (tuning.burst_sensitivity * swing).min(1.0));
+    let whole_percent = (tuning.burst_sensitivity * swing * 100.0).min(100.0).floor();
+    request.add_margin(Rule::Bursts, whole_percent / 100.0);
     request.at_least(Rule::EarlierDays, recurring(series, window, now));
     request
 }

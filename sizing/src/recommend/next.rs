@@ -5,8 +5,6 @@ use headroom_model::{Allotment, Amount, Bytes, Millicores, Ratio, Resource};
 use super::{Part, Rule, Step, round::round_up, steps::Working, target::Case};
 use crate::profile::Peaks;
 
-/// A request rises once it is this share under its target. A limit rises at any shortfall.
-const RISE_BAND: f64 = 0.05;
 /// A value falls once its target is this share under it.
 const FALL_BAND: f64 = 0.1;
 
@@ -66,6 +64,7 @@ impl<'a, A: Amount> Plan<'a, A> {
                 if request > Some(limit.value()) {
                     let covering = request.map(|request| request.round_up_to(A::LIMIT_STEP));
                     limit.at_least(Rule::LimitCoversRequest, covering.min(self.case.current.limit));
+                    self.bound(&mut limit);
                 }
                 Some(limit.value())
             }
@@ -93,16 +92,22 @@ impl<'a, A: Amount> Plan<'a, A> {
         if !resizing && is_small(part, current, part.of(self.target)?) {
             next.set(Rule::SmallChange, current);
         }
+        self.bound(&mut next);
+        Some(next)
+    }
+
+    /// The bounds overrule the pace, but nothing falls blindly or under what is in use.
+    fn bound(&self, next: &mut Working<'_, A>) {
+        let current = next.part().of(self.case.current);
         if !self.case.is_within_bounds(next.value()) {
-            self.case.bound(&mut next);
+            self.case.bound(next);
         }
         if !self.case.known.may_lower {
             next.at_least(Rule::Stale, current);
         }
-        if part == Part::Limit {
-            next.at_least(Rule::InUse, self.least_safe_limit.min(Some(current)));
+        if next.part() == Part::Limit {
+            next.at_least(Rule::InUse, self.least_safe_limit.min(current));
         }
-        Some(next)
     }
 
     fn cap_rise(&self, next: &mut Working<'_, A>, current: A) {
@@ -124,14 +129,15 @@ impl<'a, A: Amount> Plan<'a, A> {
     }
 }
 
+/// No shortfall of a limit is small.
 fn is_small<A: Amount>(part: Part, current: A, target: A) -> bool {
-    if target > current {
-        return part == Part::Request && target <= current.scale(1.0 + RISE_BAND);
-    }
-    let not_worth_freeing = match A::RESOURCE {
-        Resource::Cpu => Millicores(5).get(),
-        Resource::Memory => Bytes::mib(8).get(),
+    let (rise_band, not_worth_freeing) = match A::RESOURCE {
+        Resource::Cpu => (0.03, Millicores(5).get()),
+        Resource::Memory => (0.05, Bytes::mib(8).get()),
     };
+    if target > current {
+        return part == Part::Request && target <= current.scale(1.0 + rise_band);
+    }
     target >= current.scale(1.0 - FALL_BAND) || (current - target).get() < not_worth_freeing
 }
 

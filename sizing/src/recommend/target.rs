@@ -35,7 +35,9 @@ impl<'a> Case<'a, Millicores> {
         let limit = self.peak(&mut steps).map(|mut limit| {
             let burst = rates.exceeded_for(throttling_target, self.history.window, self.now);
             limit.at_least(Rule::ThrottlingTarget(throttling_target), burst);
-            limit.add_margin(Rule::Overhead, self.tuning.overhead);
+            if self.observed_peak().is_some() {
+                limit.add_margin(Rule::Overhead, self.tuning.overhead);
+            }
             if burst.is_none() {
                 self.keep_ratio(&mut limit, request);
             }

@@ -22,8 +22,8 @@ impl Default for Tuning {
         Self {
             cpu: ResourceTuning {
                 percentile: Ratio::percent(90),
-                overhead: 0.08,
-                burst_sensitivity: 0.05,
+                overhead: 0.07,
+                burst_sensitivity: 0.02,
                 min_allowed: Millicores(1),
                 max_allowed: None,
                 controlled: Controlled::RequestsOnly,

@@ -1,0 +1,76 @@
+//! Reads one container's usage from a table, as dashboards and spreadsheets export it.
+
+mod amounts;
+mod table;
+mod text;
+mod times;
+
+use std::{io::Read, time::Duration};
+
+use anyhow::{Result, ensure};
+use headroom_model::{Bytes, Millicores, Timestamp};
+
+use amounts::Decimal;
+use table::Table;
+
+/// What a file may leave open.
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Reading the file")]
+pub(crate) struct Hints {
+    /// The column of times, by heading or by number from 1
+    #[arg(long, value_name = "COLUMN")]
+    time_column: Option<String>,
+    /// The column of CPU usage
+    #[arg(long, value_name = "COLUMN")]
+    cpu_column: Option<String>,
+    /// The column of memory usage
+    #[arg(long, value_name = "COLUMN")]
+    memory_column: Option<String>,
+    /// What a plain 1 in the CPU column stands for, such as 1m, or 0.04 for percent of four cores
+    #[arg(long, value_name = "AMOUNT", value_parser = amounts::unit::<Millicores>)]
+    cpu_unit: Option<f64>,
+    /// What a plain 1 in the memory column stands for, such as 1Ki
+    #[arg(long, value_name = "AMOUNT", value_parser = amounts::unit::<Bytes>)]
+    memory_unit: Option<f64>,
+    /// How times are written, as for strptime: '%d/%m/%Y %H:%M'
+    #[arg(long, value_name = "FORMAT")]
+    time_format: Option<String>,
+    /// The decimal mark, when the numbers do not show it
+    #[arg(long, value_name = "MARK")]
+    decimal: Option<Decimal>,
+}
+
+/// At least two samples, in order of time. Those with the same time are replicas.
+#[derive(Debug)]
+pub(crate) struct Trace {
+    pub(crate) samples: Vec<Sample>,
+    /// The usual time between samples. Each stands for this long, and a longer gap is unknown.
+    pub(crate) interval: Duration,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Sample {
+    pub(crate) at: Timestamp,
+    pub(crate) cpu: Option<Millicores>,
+    pub(crate) memory: Option<Bytes>,
+}
+
+impl Trace {
+    pub(crate) fn read(source: impl Read, hints: &Hints) -> Result<Self> {
+        let Table { time, cpu, memory } = Table::parse(&text::decode(source)?, hints)?;
+        let decimal = hints.decimal.map_or_else(|| Decimal::of(&[&cpu, &memory]), Ok)?;
+        let times = times::parse(&time, hints.time_format.as_deref())?;
+        let cpu = amounts::parse(&cpu, decimal, hints.cpu_unit)?;
+        let memory = amounts::parse(&memory, decimal, hints.memory_unit)?;
+
+        let rows = times.into_iter().zip(cpu).zip(memory);
+        let mut samples: Vec<_> =
+            rows.map(|((at, cpu), memory)| Sample { at, cpu, memory }).collect();
+        samples.sort_by_key(|sample| sample.at);
+        let gaps = samples.windows(2).map(|pair| pair[1].at.since(pair[0].at));
+        let mut gaps: Vec<_> = gaps.filter(|gap| !gap.is_zero()).collect();
+        ensure!(!gaps.is_empty(), "it has usage for only one point in time; export a longer span");
+        gaps.sort_unstable();
+        Ok(Self { samples, interval: gaps[(gaps.len() - 1) / 2] })
+    }
+}

@@ -1,0 +1,113 @@
+use std::time::Duration;
+
+use headroom_model::{Bytes, Millicores, Ratio};
+use headroom_sizing::{
+    profile::Stage,
+    recommend::{FixedMemory, Rule},
+};
+
+use crate::{Container, STEP, usage};
+
+#[test]
+fn a_cpu_limit_follows_sub_second_demand_to_the_throttling_target() {
+    let mut bursty = usage(STEP, 100, 300);
+    let rates = &mut bursty.cpu.as_mut().unwrap().rates;
+    (10..70).for_each(|low| rates.record(Millicores(low), Duration::from_millis(4750)));
+    rates.record(Millicores(1000), STEP / 20);
+    let mut container = Container::new();
+    container.repeat(864, &bursty);
+    assert_eq!(container.limits().0, 1250);
+    container.tuning.throttling_target = Ratio::percent(10);
+    assert_eq!(container.limits().0, 120);
+}
+
+#[test]
+fn without_sub_second_data_a_cpu_limit_keeps_its_ratio() {
+    assert_eq!(Container::steady().limits().0, 480);
+}
+
+#[test]
+fn a_start_up_peak_holds_the_limit_but_not_the_request_however_old() {
+    let mut container = Container::new();
+    container.profile.record(&usage(STEP, 1500, 1000), container.now, Stage::Startup);
+    container.run(24 * 10, 200, 300);
+    assert_eq!((container.requests(), container.limits()), ((240, 330), (1800, 1350)));
+}
+
+#[test]
+fn a_rare_peak_holds_the_memory_limit_for_the_window() {
+    let mut container = Container::steady();
+    container.repeat(1, &usage(STEP, 200, 1000));
+    container.run(24 * 6, 200, 300);
+    assert_eq!(container.limits().1, 1350);
+    container.run(25, 200, 300);
+    assert_eq!(container.limits().1, 400);
+}
+
+#[test]
+fn a_kill_raises_memory_with_no_usage_at_all_until_a_new_image() {
+    let mut container = Container::new();
+    container.profile.record_oom(Bytes::gib(2), container.now - Duration::from_secs(36));
+    assert_eq!(container.limits(), (2000, 2600));
+    container.profile.restart_confidence(container.now);
+    container.run(72, 200, 300);
+    assert_eq!(container.limits().1, 400);
+}
+
+#[test]
+fn kills_at_max_allowed_are_reported_as_capped_and_do_not_compound() {
+    let mut container = Container::steady();
+    container.tuning.memory.max_allowed = Some(Bytes::gib(2));
+    for _ in 0..20 {
+        container
+            .profile
+            .record_oom(container.subject.current.memory.limit.unwrap(), container.now);
+        assert_eq!(container.converge().memory.limit, Some(Bytes::gib(2)));
+    }
+    assert!(container.advice().memory_steps.iter().any(|step| step.rule == Rule::MaxAllowed));
+    container.run(24 * 8, 200, 300);
+    assert_eq!(container.limits().1, 400);
+}
+
+#[test]
+fn a_leak_stops_at_four_times_the_original_limit() {
+    let mut container = Container::steady();
+    for _ in 0..20 {
+        container
+            .profile
+            .record_oom(container.subject.current.memory.limit.unwrap(), container.now);
+        container.converge();
+    }
+    assert_eq!(container.subject.current.memory.limit, Some(Bytes::gib(8)));
+}
+
+#[test]
+fn memory_fixed_at_start_is_respected_before_it_is_used() {
+    for (fixed, expected) in [
+        (FixedMemory::Heap(Bytes::mib(800)), "800Mi/1050Mi"),
+        (FixedMemory::Heap(Bytes::gib(64)), "1Gi/2Gi"),
+        (FixedMemory::ShareOfLimit(Ratio::percent(25)), "520Mi/2Gi"),
+    ] {
+        let mut container = Container::steady();
+        container.subject.fixed_memory = Some(fixed);
+        assert_eq!(container.converge().memory.to_string(), expected);
+    }
+}
+
+#[test]
+fn page_cache_slows_the_fall_of_a_limit_and_raises_nothing() {
+    let mut container = Container::steady();
+    let mut cached = usage(STEP, 200, 300);
+    cached.memory.as_mut().unwrap().current = Some(Bytes::mib(1000));
+    container.repeat(1, &cached);
+    container.tuning.decrease_usage_margin = Ratio::percent(50);
+    assert_eq!(container.converge().memory.limit, Some(Bytes::mib(1500)));
+    assert_eq!(container.requests().1, 330);
+}
+
+#[test]
+fn max_allowed_does_not_cut_a_memory_limit_under_its_peak() {
+    let mut container = Container::steady();
+    container.tuning.memory.max_allowed = Some(Bytes::mib(100));
+    assert_eq!(container.converge().memory.to_string(), "100Mi/330Mi");
+}

@@ -1,0 +1,88 @@
+use std::time::Duration;
+
+use headroom_model::{Bytes, CpuHistogram, Timestamp};
+use headroom_sizing::profile::{CheckpointError, Profile, Stage};
+
+use crate::{Container, START, STEP, usage};
+
+/// Written by version 1, for `sample()`. Every later version must read it.
+const STORED: &[u8] = include_bytes!("checkpoint-v1.bin");
+
+fn sample() -> Profile {
+    let mut container = Container::new();
+    let mut summary = usage(STEP, 200, 300);
+    summary.cpu.as_mut().unwrap().rates = [(40, 200_000), (50, 100_000)].into_iter().collect();
+    container.profile.restart_confidence(START);
+    container.repeat(30, &summary);
+    container.profile.record(&usage(STEP, 900, 500), START, Stage::Startup);
+    container.profile.record(&usage(STEP, 400, 100), START, Stage::Run);
+    container.profile.record_oom(Bytes::mib(256), container.now);
+    container.profile
+}
+
+#[test]
+fn a_stored_checkpoint_is_still_read() {
+    assert_eq!(Profile::restore(STORED), Ok(sample()));
+}
+
+#[test]
+fn any_flipped_bit_or_lost_end_is_noticed() {
+    for index in 0..STORED.len() {
+        let mut flipped = STORED.to_vec();
+        flipped[index] ^= 1 << (index % 8);
+        for damaged in [&flipped, &STORED[..index]] {
+            assert!(matches!(Profile::restore(damaged), Err(CheckpointError::Damaged { .. })));
+        }
+    }
+}
+
+#[test]
+fn a_newer_checkpoint_is_told_from_a_damaged_one() {
+    let mut newer = vec![2, 0xaa, 0xbb];
+    newer.extend(crc32fast::hash(&newer).to_le_bytes());
+    assert_eq!(Profile::restore(&newer), Err(CheckpointError::Newer { version: 2 }));
+}
+
+#[test]
+fn the_fullest_profile_fits_in_a_checkpoint() {
+    let mut profile = Profile::default();
+    let mut now = START;
+    // Falling values and a gap after each summary fill every list.
+    for left in (0..4000).rev() {
+        let span = if left < 200 { Duration::from_secs(2) } else { STEP };
+        now = now + span + Duration::from_secs(1);
+        let mut summary = usage(span, 3_000_000 + left * 4000, 100_000 + left * 200);
+        summary.cpu.as_mut().unwrap().rates = (0..CpuHistogram::BUCKETS).map(|b| (b, 9)).collect();
+        for stage in [Stage::Startup, Stage::Steady, Stage::Run] {
+            profile.record(&summary, now, stage);
+        }
+        profile.record_oom(Bytes::gib(left), now);
+    }
+    let checkpoint = profile.checkpoint();
+    assert!(checkpoint.len() <= 6000, "{} bytes", checkpoint.len());
+    assert_eq!(Profile::restore(&checkpoint), Ok(profile));
+}
+
+#[test]
+fn coverage_is_wall_time_whatever_the_replicas_and_their_order() {
+    let mut container = Container::new();
+    let minute = Duration::from_mins(1);
+    let mut ends: Vec<Timestamp> = (0..40).flat_map(|run| [START + minute * 2 * run; 10]).collect();
+    ends.chunks_mut(50).for_each(|late| fastrand::Rng::with_seed(1).shuffle(late));
+    for end in ends {
+        container.profile.record(&usage(minute, 200, 300), end, Stage::Steady);
+    }
+    container.now = container.profile.last_seen().unwrap();
+    assert_eq!(container.advice().collecting.unwrap().have, minute * 40);
+}
+
+#[test]
+fn imported_history_fills_only_the_time_that_is_missing() {
+    let mut imported = Container::new();
+    imported.run(48, 200, 300);
+    let mut ours = Container { now: imported.now, ..Container::new() };
+    imported.run(24, 900, 900);
+    ours.run(24, 200, 300);
+    ours.profile.absorb(imported.profile);
+    assert_eq!(ours.requests(), (240, 330));
+}
