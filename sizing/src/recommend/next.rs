@@ -5,8 +5,8 @@ use headroom_model::{Allotment, Amount, Bytes, Millicores, Ratio, Resource};
 use super::{Part, Rule, Step, round::round_up, steps::Working, target::Case};
 use crate::profile::Peaks;
 
-/// A value falls once its target is this share under it.
-const FALL_BAND: f64 = 0.1;
+/// A request rises once its target is this share above it, which is before its overhead is used up.
+const RISE_BAND: f64 = 0.03;
 
 /// A target, with all that is needed to step towards it.
 pub(super) struct Plan<'a, A> {
@@ -131,14 +131,14 @@ impl<'a, A: Amount> Plan<'a, A> {
 
 /// No shortfall of a limit is small.
 fn is_small<A: Amount>(part: Part, current: A, target: A) -> bool {
-    let (rise_band, not_worth_freeing) = match A::RESOURCE {
-        Resource::Cpu => (0.03, Millicores(5).get()),
-        Resource::Memory => (0.05, Bytes::mib(8).get()),
-    };
     if target > current {
-        return part == Part::Request && target <= current.scale(1.0 + rise_band);
+        return part == Part::Request && target <= current.scale(1.0 + RISE_BAND);
     }
-    target >= current.scale(1.0 - FALL_BAND) || (current - target).get() < not_worth_freeing
+    let (fall_band, not_worth_freeing) = match A::RESOURCE {
+        Resource::Cpu => (0.1, Millicores(5).get()),
+        Resource::Memory => (0.15, Bytes::mib(8).get()),
+    };
+    target >= current.scale(1.0 - fall_band) || (current - target).get() < not_worth_freeing
 }
 
 fn within<A: Amount>(limit: Option<A>, request: A, steps: &mut Vec<Step>) -> A {
