@@ -1,13 +1,26 @@
-//! Plays a trace to the recommender.
+//! Plays a trace to the controller's state machine, in a cluster where nothing else goes wrong.
 
-use headroom_model::{CpuUsage, MemoryUsage, Size, Usage};
+use std::{collections::VecDeque, sync::Arc, time::Duration};
+
+use headroom_model::{
+    Bytes, ContainerState, CpuUsage, Enforced, Limit, Limits, MemoryUsage, Millicores, NodeState,
+    Report, Size, Summary, Timestamp, Usage,
+};
 use headroom_sizing::{
-    profile::{Profile, Stage},
-    recommend::{Subject, recommend},
-    settings::Settings,
+    Cluster, Effect, Input, PodWrite, WriteOutcome,
+    facts::{
+        Capacity, ClusterFacts, ContainerFacts, NodeFacts, PodFacts, PodPhase, PodRef,
+        StoredRecord, TemplateContainer, Version, WorkloadFacts, WorkloadId, WorkloadKind,
+    },
+    settings::{Mode, Settings},
+    step,
 };
 
 use crate::trace::{Sample, Trace};
+
+/// Of the namespace, node, workload, pod and container alike.
+const NAME: &str = "backtest";
+const KUBERNETES_MINOR_VERSION: u32 = 35;
 
 /// A sample, and the size that was decided before it was known.
 pub(super) struct Row {
@@ -16,27 +29,130 @@ pub(super) struct Row {
 }
 
 pub(super) fn replay(trace: &Trace, start: Size) -> Vec<Row> {
-    let mut settings = Settings::default();
-    settings.containers.tuning.memory.allow_decrease = true;
-    let mut profile = Profile::default();
-    let mut subject = Subject { current: start, original: start, ..Subject::default() };
-    let mut changed = None;
-    let mut rows = Vec::new();
-    for &sample in &trace.samples {
-        rows.push(Row { sample, size: subject.current });
+    let Some(first) = trace.samples.first() else { return Vec::new() };
+    let mut cluster = IdealCluster::new(start, first.at - trace.interval);
+    let mut rows = Vec::with_capacity(trace.samples.len());
+    for replicas in trace.samples.chunk_by(|a, b| a.at == b.at) {
+        rows.extend(replicas.iter().map(|&sample| Row { sample, size: cluster.size() }));
+        let cpu = replicas.iter().filter_map(|sample| sample.cpu).max();
+        let memory = replicas.iter().filter_map(|sample| sample.memory).max();
         let usage = Usage {
             span: trace.interval,
-            cpu: sample.cpu.map(|mean| CpuUsage { mean, peak: mean, ..CpuUsage::default() }),
-            memory: sample.memory.map(|peak| MemoryUsage { peak, ..MemoryUsage::default() }),
+            cpu: cpu.map(|mean| CpuUsage { mean, peak: mean, ..CpuUsage::default() }),
+            memory: memory.map(|peak| MemoryUsage { peak, ..MemoryUsage::default() }),
         };
-        profile.record(&usage, sample.at, Stage::Steady);
-        if changed.is_none_or(|at| sample.at.since(at) >= settings.cooldown)
-            && let Ok(advice) =
-                recommend(&profile, &subject, &settings.containers.tuning, sample.at)
-            && advice.next != subject.current
-        {
-            (subject.current, changed) = (advice.next, Some(sample.at));
-        }
+        cluster.measure(usage, replicas[0].at);
     }
     rows
+}
+
+/// One pod with no limits, on a node with endless room, whose every resize succeeds at once.
+struct IdealCluster {
+    state: Cluster,
+    pod: PodFacts,
+}
+
+impl IdealCluster {
+    fn new(size: Size, now: Timestamp) -> Self {
+        let id = WorkloadId {
+            namespace: NAME.into(),
+            kind: WorkloadKind::Deployment,
+            name: NAME.into(),
+        };
+        let mut settings = Settings { mode: Mode::Auto, ..Settings::default() };
+        settings.containers.tuning.memory.allow_decrease = true;
+        let template = [(NAME.into(), TemplateContainer { size, ..TemplateContainer::default() })];
+        let facts = WorkloadFacts { template: template.into(), ..WorkloadFacts::default() };
+        let minor_version = KUBERNETES_MINOR_VERSION;
+        let allocatable = Capacity { cpu: Millicores(u64::MAX), memory: Bytes(u64::MAX) };
+        let unlimited = Limits { cpu: Some(Limit::Unlimited), memory: Some(Limit::Unlimited) };
+        let containers = vec![ContainerState {
+            pod: NAME.into(),
+            container: NAME.into(),
+            limits: Enforced { container: unlimited, pod: unlimited },
+        }];
+
+        let mut cluster = Self { state: Cluster::default(), pod: running_pod(id.clone(), size) };
+        for input in [
+            Input::Cluster(ClusterFacts { minor_version, ..ClusterFacts::default() }),
+            Input::Node(
+                NAME.into(),
+                NodeFacts { allocatable, minor_version, ..NodeFacts::default() },
+            ),
+            Input::Manage { id, facts, settings: Arc::new(settings), stored: None },
+            Input::Pod(Box::new(cluster.pod.clone())),
+            Input::Synced,
+            Input::AgentConnected(NAME.into()),
+            Input::Report(
+                NAME.into(),
+                Report::State(NodeState { containers, ..NodeState::default() }),
+            ),
+        ] {
+            cluster.take(input, now);
+        }
+        cluster
+    }
+
+    fn size(&self) -> Size {
+        self.pod.containers[0].spec
+    }
+
+    /// Time moves from one sample to the next, so a timer fires at the first sample after it.
+    fn measure(&mut self, usage: Usage, now: Timestamp) {
+        let (pod, container) = (self.pod.id.uid.clone(), NAME.into());
+        let summary = Summary { pod, container, age: Duration::ZERO, usage };
+        self.take(Input::Report(self.pod.node.clone(), Report::Summary(summary)), now);
+        if self.state.next_wake().is_some_and(|due| due <= now) {
+            self.take(Input::Wake, now);
+        }
+    }
+
+    fn take(&mut self, input: Input, now: Timestamp) {
+        let mut inputs = VecDeque::from([input]);
+        while let Some(input) = inputs.pop_front() {
+            for effect in step(&mut self.state, input, now) {
+                if let Effect::Write(write) = effect {
+                    inputs.push_back(self.write(*write));
+                }
+            }
+        }
+    }
+
+    fn write(&mut self, write: PodWrite) -> Input {
+        self.pod.version.0 += 1;
+        self.pod.record = StoredRecord::Found(Box::new(write.record));
+        for (container, resize) in self.pod.containers.iter_mut().zip(write.resize) {
+            (container.spec, container.actual) = (resize.to, Some(resize.to));
+        }
+        Input::Written(write.pod.uid, WriteOutcome::Done(Box::new(self.pod.clone())))
+    }
+}
+
+fn running_pod(workload: WorkloadId, size: Size) -> PodFacts {
+    let container = ContainerFacts {
+        name: NAME.into(),
+        sidecar: false,
+        spec: size,
+        actual: Some(size),
+        restart_on_cpu_resize: false,
+        restart_on_memory_resize: false,
+        id: Some(NAME.into()),
+        running_since: Some(Timestamp::default()),
+        restarts: 0,
+        last_exit: None,
+    };
+    PodFacts {
+        id: PodRef { uid: NAME.into(), namespace: NAME.into(), name: NAME.into() },
+        version: Version(1),
+        node: NAME.into(),
+        workload: Some(workload),
+        phase: PodPhase::Running,
+        ready: true,
+        exempt: None,
+        resize: None,
+        containers: vec![container],
+        init_containers: Vec::new(),
+        overhead: Capacity::default(),
+        record: StoredRecord::Absent,
+    }
 }
