@@ -87,9 +87,12 @@ impl Header {
                 Some(Self { line, separator, headings })
             })
         });
-        let header = candidates.filter(|header| header.headings.len() >= 2).min_by_key(|header| {
+        let mut candidates = candidates.filter(|header| header.headings.len() >= 2);
+        let lacking = |header: &Self| {
             wanted.iter().filter(|wanted| wanted.matches(&header.headings).is_empty()).count()
-        });
+        };
+        let nearest = candidates.clone();
+        let header = candidates.find(|it| lacking(it) == 0).or_else(|| nearest.min_by_key(lacking));
         header.context("it has no header; begin it with the line timestamp,cpu_cores,memory_bytes")
     }
 

@@ -24,20 +24,23 @@ pub(crate) struct Series<A> {
 
 impl<A: Amount> Series<A> {
     /// The highs of the `span` before `now`, oldest first, in the finest slots that reach so far.
-    pub(crate) fn recent(&self, span: Duration, now: Timestamp) -> impl Iterator<Item = A> {
+    pub(crate) fn recent(&self, span: Duration, now: Timestamp) -> Vec<A> {
         let from = now - span;
-        amounts(if span <= Seconds::<A>::REACH {
+        let slots = if span <= Seconds::<A>::REACH {
             self.seconds.between(from, now)
         } else if span <= Minutes::<A>::REACH {
             self.minutes.between(from, now)
         } else {
             self.hours.between(from, now)
-        })
+        };
+        let mut highs = Vec::with_capacity(slots.len());
+        highs.extend(slots.iter().flatten().map(|level| level.amount()));
+        highs
     }
 
-    /// The high of each hour that holds a part of `from..to`, oldest first.
-    pub(crate) fn hourly(&self, from: Timestamp, to: Timestamp) -> impl Iterator<Item = A> {
-        amounts(self.hours.between(from, to))
+    /// The high of the hours that hold a part of `from..to`.
+    pub(crate) fn high_between(&self, from: Timestamp, to: Timestamp) -> Option<A> {
+        self.hours.between(from, to).iter().flatten().max().map(|level| level.amount())
     }
 
     pub(super) fn record(&mut self, amount: A, from: Timestamp, to: Timestamp) {
@@ -55,8 +58,4 @@ impl<A: Amount> Series<A> {
         self.hours.fill_from(other.hours);
         self.coverage.fill_from(&other.coverage);
     }
-}
-
-fn amounts<A: Amount>(slots: &[Option<Level<A>>]) -> impl Iterator<Item = A> {
-    slots.iter().flatten().map(|level| level.amount())
 }

@@ -42,16 +42,16 @@ pub(super) fn request<'s, A: Amount>(
     // Usage that has stopped coming is read as it last stood.
     let last = series.coverage.end().map_or(now, |end| end.min(now));
     let highs = |span: Duration| series.recent(span.min(last.since(now - window)), last);
-    let usual = quantile(highs(history.recent::<A>()).collect(), percentile).unwrap_or_default();
+    let usual = quantile(highs(history.recent::<A>()), percentile).unwrap_or_default();
     let mut request = Working::start(steps, Part::Request, Rule::Recent { percentile }, usual);
-    let day: Vec<A> = highs(DAY).collect();
+    let day = highs(DAY);
     let swing = swing(&day);
     match A::RESOURCE {
         Resource::Cpu => {
             request.at_least(Rule::TypicalHour, quantile(day, Ratio::percent(50)));
-            request.at_least(Rule::Latest, highs(SUSTAINED).min());
+            request.at_least(Rule::Latest, highs(SUSTAINED).into_iter().min());
         }
-        Resource::Memory => request.at_least(Rule::Latest, highs(HOUR).max()),
+        Resource::Memory => request.at_least(Rule::Latest, highs(HOUR).into_iter().max()),
     }
     request.add_margin(Rule::Overhead, tuning.overhead);
     let whole_percent = (tuning.burst_sensitivity * swing * 100.0).min(100.0).floor();
@@ -79,7 +79,7 @@ fn swing<A: Amount>(highs: &[A]) -> f64 {
 /// A single spike is not a pattern, so the lowest of those days counts.
 fn recurring<A: Amount>(series: &Series<A>, window: Duration, now: Timestamp) -> Option<A> {
     let days = (1..=7).map(|ago| DAY * ago).take_while(|&ago| ago <= window).map(|ago| now - ago);
-    let high = |then: Timestamp| series.hourly(then, then + HOUR + Duration::from_millis(1)).max();
+    let high = |then: Timestamp| series.high_between(then, then + HOUR + Duration::from_millis(1));
     let alike = days.clone().filter(|&then| is_weekend(then) == is_weekend(now));
     alike.filter_map(high).min().or_else(|| days.filter_map(high).min())
 }

@@ -5,9 +5,6 @@ use headroom_model::{Allotment, Amount, Bytes, Millicores, Ratio, Resource};
 use super::{Part, Rule, Step, round::round_up, steps::Working, target::Case};
 use crate::profile::Peaks;
 
-/// A request rises once its target is this share above it, which is before its overhead is used up.
-const RISE_BAND: f64 = 0.03;
-
 /// A target, with all that is needed to step towards it.
 pub(super) struct Plan<'a, A> {
     case: Case<'a, A>,
@@ -130,14 +127,15 @@ impl<'a, A: Amount> Plan<'a, A> {
 }
 
 /// No shortfall of a limit is small.
+/// The bands for a rise are under the default overheads, so a request rises before it is passed.
 fn is_small<A: Amount>(part: Part, current: A, target: A) -> bool {
-    if target > current {
-        return part == Part::Request && target <= current.scale(1.0 + RISE_BAND);
-    }
-    let (fall_band, not_worth_freeing) = match A::RESOURCE {
-        Resource::Cpu => (0.1, Millicores(5).get()),
-        Resource::Memory => (0.15, Bytes::mib(8).get()),
+    let (rise_band, fall_band, not_worth_freeing) = match A::RESOURCE {
+        Resource::Cpu => (0.03, 0.1, Millicores(5).get()),
+        Resource::Memory => (0.05, 0.15, Bytes::mib(8).get()),
     };
+    if target > current {
+        return part == Part::Request && target <= current.scale(1.0 + rise_band);
+    }
     target >= current.scale(1.0 - fall_band) || (current - target).get() < not_worth_freeing
 }
 

@@ -14,6 +14,7 @@ const MEMORY_HEADROOM: f64 = 0.2;
 const KNOWN_NEED_FACTOR: f64 = 1.25;
 /// Without `maxAllowed`, a leak or a busy loop would raise its own limit for ever.
 const GROWTH_FACTOR: f64 = 4.0;
+const USUAL_STEPS: usize = 8;
 
 /// All that bears on one resource of one container.
 #[derive(Clone, Copy)]
@@ -30,7 +31,7 @@ pub(super) struct Case<'a, A> {
 
 impl<'a> Case<'a, Millicores> {
     pub(super) fn plan(self, rates: &Rates, throttling_target: Ratio) -> Plan<'a, Millicores> {
-        let mut steps = Vec::new();
+        let mut steps = Vec::with_capacity(USUAL_STEPS);
         let request = self.estimate(&mut steps).map(|request| self.settle(request));
         let limit = self.peak(&mut steps).map(|mut limit| {
             let burst = rates.exceeded_for(throttling_target, self.history.window, self.now);
@@ -55,7 +56,7 @@ impl<'a> Case<'a, Bytes> {
         fixed: Option<FixedMemory>,
         kill: Option<Bytes>,
     ) -> Plan<'a, Bytes> {
-        let mut steps = Vec::new();
+        let mut steps = Vec::with_capacity(USUAL_STEPS);
         let fixed = self.fixed_floor(fixed);
         let request = match from_cpu {
             Some((per_core, cpu)) => {

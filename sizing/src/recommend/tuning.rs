@@ -22,7 +22,7 @@ impl Default for Tuning {
         Self {
             cpu: ResourceTuning {
                 percentile: Ratio::percent(90),
-                overhead: 0.07,
+                overhead: 0.08,
                 burst_sensitivity: 0.02,
                 min_allowed: Millicores(1),
                 max_allowed: None,
@@ -33,7 +33,7 @@ impl Default for Tuning {
             },
             memory: ResourceTuning {
                 percentile: Ratio::percent(99),
-                overhead: 0.05,
+                overhead: 0.06,
                 burst_sensitivity: 0.3,
                 min_allowed: Bytes::mib(4),
                 max_allowed: None,

@@ -16,7 +16,7 @@ fn a_cpu_limit_follows_sub_second_demand_to_the_throttling_target() {
     rates.record(Millicores(1000), STEP / 20);
     let mut container = Container::new();
     container.repeat(864, &bursty);
-    assert_eq!(container.limits().0, 1250);
+    assert_eq!(container.limits().0, 1230);
     container.tuning.throttling_target = Ratio::percent(10);
     assert_eq!(container.limits().0, 120);
 }
@@ -31,7 +31,7 @@ fn a_start_up_peak_holds_the_limit_but_not_the_request_however_old() {
     let mut container = Container::new();
     container.profile.record(&usage(STEP, 1500, 1000), container.now, Stage::Startup);
     container.run(24 * 10, 200, 300);
-    assert_eq!((container.requests(), container.limits()), ((240, 330), (1800, 1350)));
+    assert_eq!((container.requests(), container.limits()), ((240, 330), (1800, 1320)));
 }
 
 #[test]
@@ -39,7 +39,7 @@ fn a_rare_peak_holds_the_memory_limit_for_the_window() {
     let mut container = Container::steady();
     container.repeat(1, &usage(STEP, 200, 1000));
     container.run(24 * 6, 200, 300);
-    assert_eq!(container.limits().1, 1350);
+    assert_eq!(container.limits().1, 1320);
     container.run(25, 200, 300);
     assert_eq!(container.limits().1, 400);
 }
@@ -84,7 +84,7 @@ fn a_leak_stops_at_four_times_the_original_limit() {
 #[test]
 fn memory_fixed_at_start_is_respected_before_it_is_used() {
     for (fixed, expected) in [
-        (FixedMemory::Heap(Bytes::mib(800)), "800Mi/1050Mi"),
+        (FixedMemory::Heap(Bytes::mib(800)), "800Mi/1010Mi"),
         (FixedMemory::Heap(Bytes::gib(64)), "1Gi/2Gi"),
         (FixedMemory::ShareOfLimit(Ratio::percent(25)), "520Mi/2Gi"),
     ] {

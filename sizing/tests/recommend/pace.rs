@@ -9,7 +9,7 @@ use crate::{Container, STEP, usage};
 #[test]
 fn falls_are_capped_and_still_converge() {
     let mut container = Container::steady();
-    assert_eq!(container.advice().next.to_string(), "cpu 500m/1, memory 720Mi/1450Mi");
+    assert_eq!(container.advice().next.to_string(), "cpu 500m/1, memory 720Mi/1440Mi");
     assert_eq!(container.converge(), container.advice().target);
 }
 
