@@ -102,8 +102,13 @@ impl<'a, A: Amount> Plan<'a, A> {
         if !self.case.known.may_lower {
             next.at_least(Rule::Stale, current);
         }
-        if next.part() == Part::Limit {
-            next.at_least(Rule::InUse, self.least_safe_limit.min(current));
+        if let (Part::Limit, Some(safe), Some(current)) =
+            (next.part(), self.least_safe_limit, current)
+            && next.value() < safe
+        {
+            // Creeping after the page cache would free next to nothing.
+            let stays = safe >= current || is_small(Part::Limit, current, safe);
+            next.at_least(Rule::InUse, if stays { current } else { safe });
         }
     }
 
