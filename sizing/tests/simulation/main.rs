@@ -3,6 +3,9 @@
 #![allow(clippy::unwrap_used, clippy::panic, reason = "the model world is test code too")]
 
 mod apply;
+mod autoscaler;
+mod controls;
+mod deploys;
 mod guard;
 mod restart;
 mod rollout;

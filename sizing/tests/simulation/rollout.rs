@@ -43,7 +43,7 @@ fn shrunk(settings: Settings, replicas: usize) -> World {
     world
 }
 
-fn waits_for(world: &World) -> &'static str {
+pub(crate) fn waits_for(world: &World) -> &'static str {
     match &world.status().activity {
         Activity::Waiting(hold) => hold.reason(),
         other => panic!("it is {other:?}"),

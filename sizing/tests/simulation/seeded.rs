@@ -150,8 +150,7 @@ fn add_pod(world: &mut World, workload: usize, rng: &mut Rng) {
 }
 
 fn disturb(world: &mut World, rng: &mut Rng) {
-    let live: Vec<_> = (0..world.pods.len()).filter(|&pod| !world.pods[pod].deleted).collect();
-    let pod = rng.choice(live).unwrap();
+    let pod = rng.choice(world.live()).unwrap();
     let (node, workload) = (world.pods[pod].node, world.pods[pod].workload);
     let container = rng.usize(..world.pods[pod].runs.len());
     let run = &mut world.pods[pod].runs[container];

@@ -265,14 +265,15 @@ impl World {
     }
 
     pub(crate) fn start_container(&mut self, index: usize, at: usize) {
-        let now = self.now;
+        let (now, slow) = (self.now, self.pods[index].slow_to_start);
         self.change_pod(index, |pod| {
             let container = &mut pod.containers[at];
             container.restarts += 1;
             container.id =
                 Some(format!("{}-{}-{}", pod.id.name, container.name, container.restarts).into());
             container.running_since = Some(now);
-            pod.ready = pod.containers.iter().all(|container| container.running_since.is_some());
+            pod.ready =
+                !slow && pod.containers.iter().all(|container| container.running_since.is_some());
         });
         self.report_limits(index);
     }

@@ -2,6 +2,7 @@
 
 mod agent;
 mod api;
+mod hpa;
 mod invariants;
 mod kubelet;
 mod setup;
@@ -15,7 +16,9 @@ use std::{
 use headroom_model::{Bytes, Directive, Event, Millicores, NodeName, Report, Size, Timestamp};
 use headroom_sizing::{
     Cluster, Effect, Input, PodWrite,
-    facts::{Capacity, ClusterFacts, NodeFacts, PodFacts, WorkloadFacts, WorkloadId},
+    facts::{
+        Capacity, ClusterFacts, NamespaceFacts, NodeFacts, PodFacts, WorkloadFacts, WorkloadId,
+    },
     notice::{Notice, Outcome},
     record::Stored,
     settings::Settings,
@@ -24,11 +27,13 @@ use headroom_sizing::{
 };
 
 pub(crate) use api::Fault;
+pub(crate) use hpa::Hpa;
 pub(crate) use setup::{container, quick, size};
 
 pub(crate) struct World {
     pub(crate) now: Timestamp,
     pub(crate) facts: ClusterFacts,
+    namespace: NamespaceFacts,
     pub(crate) nodes: Vec<Node>,
     pub(crate) workloads: Vec<Workload>,
     /// A pod keeps its index after it is deleted.
@@ -77,6 +82,8 @@ pub(crate) struct Pod {
     pub(crate) workload: usize,
     pub(crate) node: usize,
     pub(crate) deleted: bool,
+    /// It does not turn Ready by itself when a container restarts.
+    pub(crate) slow_to_start: bool,
     accepted: Vec<Size>,
     /// The pod cgroup's limits.
     cgroup: Size,
@@ -172,6 +179,7 @@ impl World {
     pub(crate) fn restart_controller(&mut self) {
         self.controller = Cluster::default();
         self.pending.clear();
+        self.set_namespace(self.namespace);
         self.send(Input::Cluster(self.facts.clone()));
         for index in 0..self.pods.len() {
             if !self.pods[index].deleted {
@@ -214,6 +222,11 @@ impl World {
     pub(crate) fn change_cluster(&mut self, change: impl FnOnce(&mut ClusterFacts)) {
         change(&mut self.facts);
         self.send(Input::Cluster(self.facts.clone()));
+    }
+
+    pub(crate) fn set_namespace(&mut self, facts: NamespaceFacts) {
+        self.namespace = facts;
+        self.send(Input::Namespace("shop".into(), facts));
     }
 
     pub(crate) fn load(&mut self, pod: usize, cpu: &str, memory: &str) {

@@ -9,8 +9,8 @@ use headroom_model::{Allotment, Amount, Bytes, Millicores, Size, Timestamp};
 use headroom_sizing::{
     Cluster, Input,
     facts::{
-        Capacity, ClusterFacts, ContainerFacts, NodeFacts, PodFacts, PodPhase, PodRef,
-        StoredRecord, TemplateContainer, Version, WorkloadFacts, WorkloadId, WorkloadKind,
+        Capacity, ClusterFacts, ContainerFacts, NamespaceFacts, NodeFacts, PodFacts, PodPhase,
+        PodRef, StoredRecord, TemplateContainer, Version, WorkloadFacts, WorkloadId, WorkloadKind,
     },
     recommend::History,
     record::Stored,
@@ -62,6 +62,7 @@ impl World {
         let mut world = Self {
             now: Timestamp::from_unix_seconds(1_800_000_000),
             facts: ClusterFacts { minor_version: 34, ..ClusterFacts::default() },
+            namespace: NamespaceFacts::default(),
             nodes: Vec::new(),
             workloads: Vec::new(),
             pods: Vec::new(),
@@ -177,22 +178,27 @@ impl World {
             record: StoredRecord::Absent,
         };
         change(&mut facts);
-        let run = |container: &ContainerFacts| Run {
+        let originals: Vec<_> = facts.containers.iter().map(|container| container.spec).collect();
+        if !facts.ready {
+            self.admit(&mut facts);
+        }
+        let run = |(container, original): (&ContainerFacts, Size)| Run {
             cpu_wanted: Millicores(20),
             memory_wanted: Bytes::mib(20),
             page_cache: Bytes(0),
             contended: false,
             enforced: container.spec,
-            original: container.spec,
+            original,
             episodes: BTreeMap::new(),
         };
         self.pods.push(Pod {
-            runs: facts.containers.iter().map(run).collect(),
+            runs: facts.containers.iter().zip(originals).map(run).collect(),
             cgroup: pod_cgroup(&facts),
             facts,
             workload,
             node,
             deleted: false,
+            slow_to_start: false,
             accepted: Vec::new(),
             summary_interval: Duration::from_mins(1),
             summarised: self.now,
@@ -201,6 +207,30 @@ impl World {
         self.report_limits(index);
         self.change_pod(index, |_| {});
         index
+    }
+
+    /// A pod of the first workload that comes through the webhook, and is not Ready yet.
+    pub(crate) fn create_pod(&mut self) -> usize {
+        self.add_pod_with(0, 0, |pod| pod.ready = false)
+    }
+
+    fn admit(&self, pod: &mut PodFacts) {
+        let mut draft = PodFacts { phase: PodPhase::Pending, node: "".into(), ..pod.clone() };
+        draft.containers = pod
+            .containers
+            .iter()
+            .map(|running| ContainerFacts {
+                actual: None,
+                ..container(running.name.as_str(), running.spec)
+            })
+            .collect();
+        let Some(admission) = self.controller.admit(draft, self.now) else { return };
+        for resize in admission.resize {
+            let container =
+                pod.containers.iter_mut().find(|container| container.name == resize.name).unwrap();
+            (container.spec, container.actual) = (resize.to, Some(resize.to));
+        }
+        pod.record = StoredRecord::Found(Box::new(admission.record));
     }
 
     pub(crate) fn delete_pod(&mut self, index: usize) {

@@ -1,0 +1,229 @@
+//! The cluster's limits and the operator's controls, each with its typed reason.
+
+use std::{num::NonZeroU32, time::Duration};
+
+use headroom_model::{Bytes, Millicores};
+use headroom_sizing::{
+    Input, Verdict,
+    facts::{NamespaceFacts, Range},
+    record::TrialStage,
+    settings::{Mode, Settings},
+    status::Activity,
+};
+
+use crate::{
+    rollout::{canary, changed, oversized, stage, waits_for, with_limits},
+    world::{World, quick, size},
+};
+
+fn throttled_under(limit: impl FnOnce(&mut NamespaceFacts)) -> World {
+    let mut world = World::guarded(size("100m/200m", "64Mi/128Mi"));
+    let mut namespace = NamespaceFacts::default();
+    limit(&mut namespace);
+    world.set_namespace(namespace);
+    world.load(0, "700m", "20Mi");
+    world.run(600);
+    world
+}
+
+/// Guaranteed pods that are throttled on a node with no CPU left.
+fn cornered(replicas: usize) -> World {
+    let settings = Settings { mode: Mode::Auto, recreate: true, ..Settings::default() };
+    let mut world = World::with(settings, size("200m/200m", "128Mi/128Mi"), replicas);
+    world.change_node(0, |node| node.allocatable.cpu = Millicores(200 * replicas as u64));
+    world.load(0, "500m", "20Mi");
+    world.run(10);
+    world
+}
+
+#[test]
+fn a_limit_range_bounds_a_raise_by_maximum_ratio_and_pod_total() {
+    let most = Range { max: Some(Millicores(500)), ..Range::default() };
+    let ratio = Range { max_ratio: Some(3.0), ..Range::default() };
+    for (world, limits) in [
+        (throttled_under(|namespace| namespace.container_range.cpu = most), vec![500]),
+        (throttled_under(|namespace| namespace.container_range.cpu = ratio), vec![300]),
+        (throttled_under(|namespace| namespace.pod_range.cpu = most), vec![]),
+    ] {
+        assert_eq!(
+            Vec::from_iter(world.resizes(0).iter().map(|size| size.cpu.limit.unwrap().0)),
+            limits
+        );
+        assert!(world.status().held.iter().any(|held| held.hold.reason() == "LimitRange"));
+    }
+}
+
+#[test]
+fn a_limit_range_bounds_a_reduction_by_minimum_and_ratio() {
+    let least = Range { min: Some(Millicores(300)), ..Range::default() };
+    let ratio = Range { max_ratio: Some(5.0), ..Range::default() };
+    for (range, request) in [(least, 300), (ratio, 400)] {
+        let mut world = World::with(quick(Mode::Auto), oversized(), 1);
+        let mut namespace = NamespaceFacts::default();
+        namespace.container_range.cpu = range;
+        world.set_namespace(namespace);
+        world.run(1200);
+        assert_eq!(
+            (world.spec(0).cpu.request, waits_for(&world)),
+            (Some(Millicores(request)), "LimitRange")
+        );
+    }
+}
+
+#[test]
+fn a_full_quota_holds_a_raise_with_no_attempt_until_it_has_room() {
+    let mut world = throttled_under(|namespace| namespace.quota_room = size("-/0", "-/-"));
+    assert!(
+        world.held("ResourceQuota")
+            && world.writes.iter().all(|(_, write)| write.resize.is_empty())
+    );
+    world.set_namespace(NamespaceFacts {
+        quota_room: size("-/2", "-/-"),
+        ..NamespaceFacts::default()
+    });
+    world.run(5);
+    assert_eq!(world.spec(0).cpu.limit, Some(Millicores(800)));
+}
+
+#[test]
+fn the_clusters_ceiling_tightens_the_policys_and_never_loosens_it() {
+    for (ceiling, limit) in [(300, 300), (9000, 800)] {
+        let mut world = World::guarded(size("100m/200m", "64Mi/128Mi"));
+        world.change_workload(0, |workload| {
+            workload.settings.ceiling.cpu = Some(Millicores(ceiling))
+        });
+        world.load(0, "5", "20Mi");
+        world.run(30);
+        assert_eq!(world.spec(0).cpu.limit, Some(Millicores(limit)));
+    }
+}
+
+#[test]
+fn a_budget_paces_growth_by_the_minute_for_a_policy_and_for_the_cluster() {
+    let budgets: [fn(&mut World); 2] = [
+        |world| {
+            world.change_workload(0, |workload| {
+                workload.settings.budget.per_minute.cpu = Some(Millicores(400))
+            })
+        },
+        |world| world.change_cluster(|cluster| cluster.budget.cpu = Some(Millicores(400))),
+    ];
+    for set_budget in budgets {
+        let settings = Settings { mode: Mode::Auto, ..Settings::default() };
+        let mut world = World::with(settings, size("200m/200m", "128Mi/128Mi"), 3);
+        set_budget(&mut world);
+        (0..3).for_each(|pod| world.load(pod, "500m", "20Mi"));
+        for raised in 1..=3 {
+            world.run(if raised == 1 { 50 } else { 65 });
+            assert_eq!(world.count("Raised"), raised);
+        }
+        assert!(world.held("Budget"));
+    }
+}
+
+#[test]
+fn a_pod_that_cannot_grow_is_evicted_and_its_successor_starts_larger() {
+    let mut world = cornered(2);
+    assert_eq!(world.evictions, [0]);
+    world.send(Input::Evicted(world.pods[0].facts.id.uid.clone(), Ok(())));
+    world.delete_pod(0);
+    world.change_node(0, |node| node.allocatable.cpu = Millicores(8000));
+    let successor = world.create_pod();
+    assert_eq!(world.spec(successor), size("600m/600m", "128Mi/128Mi"));
+    assert_eq!((world.count("Evicted"), world.count("Raised")), (1, 0));
+}
+
+#[test]
+fn the_last_replica_is_spared_and_nothing_is_evicted_unless_asked() {
+    let last = cornered(1);
+    assert_eq!((last.evictions.len(), waits_for(&last)), (0, "LastReplica"));
+
+    let mut unasked = cornered(1);
+    unasked.change_workload(0, |workload| workload.settings.recreate = false);
+    unasked.add_pod(0, 0);
+    unasked.run(60);
+    assert!(unasked.evictions.is_empty());
+}
+
+#[test]
+fn a_disruption_budgets_refusal_is_reported_and_not_hammered() {
+    let mut world = cornered(2);
+    world.send(Input::Evicted(
+        world.pods[0].facts.id.uid.clone(),
+        Err("the budget allows none".into()),
+    ));
+    world.run(240);
+    assert_eq!((world.evictions.len(), waits_for(&world)), (1, "EvictionRefused"));
+}
+
+#[test]
+fn a_vpa_on_the_same_pods_or_one_with_no_target_yet_stops_planned_changes() {
+    let mut world = World::with(quick(Mode::Auto), oversized(), 1);
+    world.change_workload(0, |workload| workload.facts.rival = Some("api".into()));
+    world.run(300);
+    assert_eq!(waits_for(&world), "VpaConflict");
+    world.change_workload(0, |workload| {
+        (workload.facts.rival, workload.facts.awaiting_external) = (None, true)
+    });
+    assert_eq!((world.writes.len(), waits_for(&world)), (0, "AwaitingVpa"));
+}
+
+#[test]
+fn a_guardrail_with_no_data_holds_a_rollout_a_pass_frees_it_and_a_breach_reverts_it() {
+    let settings =
+        Settings { guardrail_window: Some(Duration::from_secs(30)), ..quick(canary(true)) };
+    let mut world = World::with(settings, oversized(), 4);
+    world.run(200);
+    assert_eq!((changed(&world), waits_for(&world)), (vec![0], "GuardrailPending"));
+    let judge = |world: &mut World, verdict| {
+        let change = world.status().record.trial.as_ref().unwrap().change.id;
+        world.send(Input::Guardrails(world.workloads[0].id.clone(), change, verdict));
+        world.run(100);
+    };
+    judge(&mut world, Verdict::NoData("the query matched no series".into()));
+    assert_eq!((changed(&world), waits_for(&world)), (vec![0], "GuardrailNoData"));
+    judge(&mut world, Verdict::Pass);
+    assert_eq!(
+        (changed(&world).len(), stage(&world)),
+        (4, Some(TrialStage::Spreading)),
+        "one pass does not serve twice"
+    );
+    judge(&mut world, Verdict::Breach);
+    assert_eq!((changed(&world), world.count("Reverted")), (vec![], 4));
+}
+
+#[test]
+fn back_in_recommend_or_with_no_policy_pods_keep_their_sizes() {
+    let mut world = World::with(with_limits(Mode::Auto), oversized(), 2);
+    world.run_until(|world| world.count("ResizeConfirmed") == 2);
+    let writes = world.writes.len();
+    world.change_workload(0, |workload| workload.settings.mode = Mode::Recommend);
+    world.load(0, "1500m", "20Mi");
+    world.run(300);
+    world.send(Input::Release(world.workloads[0].id.clone()));
+    world.run(300);
+    assert_eq!((world.writes.len(), changed(&world).len()), (writes, 2));
+}
+
+#[test]
+fn restore_takes_every_pod_back_to_its_original_a_few_at_a_time() {
+    let mut world = World::with(quick(Mode::Auto), oversized(), 5);
+    world.load(0, "20m", "120Mi");
+    world.run(10);
+    world.load(0, "20m", "20Mi");
+    world.run(900);
+    assert_eq!((changed(&world).len(), world.spec(0).memory.limit), (5, Some(Bytes::mib(160))));
+
+    world.restart_controller();
+    world.change_workload(0, |workload| {
+        workload.settings.mode = Mode::Restore;
+        workload.settings.max_concurrent_resizes = NonZeroU32::new(2).unwrap();
+    });
+    world.run(2);
+    assert!(changed(&world).len() >= 3);
+    world.run(60);
+    assert!((0..5).all(|pod| world.spec(pod) == oversized()), "{:#?}", world.log());
+    assert_eq!(world.status().activity, Activity::Steady);
+    let new = world.create_pod();
+    assert_eq!(world.spec(new), oversized());
+}
