@@ -163,8 +163,15 @@ impl Scene<'_> {
             _ => false,
         };
         let until = (!lasting).then(|| self.now + self.pod.flight.back_off(RETRY_REFUSED));
-        for &(index, (_, size)) in asked {
-            self.pod.containers[index].refusal = Some(Refusal { size, hold: hold.clone(), until });
+        for &(index, (from, to)) in asked {
+            let refusal = &mut self.pod.containers[index].refusal;
+            // Or the two resources could take turns, and never wait.
+            let earlier = refusal.as_ref().map_or(to, |earlier| earlier.size);
+            let size = Size {
+                cpu: if to.cpu == from.cpu { earlier.cpu } else { to.cpu },
+                memory: if to.memory == from.memory { earlier.memory } else { to.memory },
+            };
+            *refusal = Some(Refusal { size, hold: hold.clone(), until });
         }
     }
 

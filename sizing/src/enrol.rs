@@ -7,7 +7,7 @@ use headroom_model::Size;
 use crate::{
     Hold,
     cluster::Scene,
-    facts::StoredRecord,
+    facts::{ResizeCondition, StoredRecord},
     notice::{Cause, Outcome},
     plan::QosClass,
     pod::Probation,
@@ -42,6 +42,19 @@ impl Scene<'_> {
         // Trouble in a pod that is not well to begin with would say nothing about the change.
         if !self.pod.facts.ready {
             return Offer::Held(Hold::NotReady);
+        }
+
+        if self.pod.flight.is_idle()
+            && self
+                .pod
+                .facts
+                .resize
+                .as_ref()
+                .is_some_and(|condition| *condition != ResizeCondition::InProgress)
+        {
+            return Offer::Held(Hold::Stuck(
+                "the kubelet has an earlier resize that it cannot apply".into(),
+            ));
         }
 
         let planner = self.planner();

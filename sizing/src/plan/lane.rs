@@ -8,7 +8,7 @@ use crate::{
     autoscaler::leeway,
     node::{Ledger, Node, Share},
     pod::Container,
-    recommend::Tuning,
+    recommend::{Controlled, Tuning},
     resource::Sizable,
 };
 
@@ -69,7 +69,8 @@ impl<'a, A: Sizable> Lane<'a, A> {
         if self.planner.guaranteed {
             let both = self.next.request.max(self.next.limit);
             let joined = Allotment { request: both, limit: both };
-            if joined == self.current {
+            let held_by_its_limit = A::tuning(self.tuning).controlled == Controlled::RequestsOnly;
+            if joined == self.current && held_by_its_limit {
                 self.restrain(joined, || Hold::QosClass);
             }
             self.next = joined;
@@ -190,7 +191,7 @@ impl<'a, A: Sizable> Lane<'a, A> {
         self.next = baseline.at_least(boosted).at_least(A::of(&record.raise));
         let unraised = self.current.at_least(baseline);
         if let Some(hold) = &self.planner.permit.growth {
-            self.restrain(self.next.at_most(unraised), || hold.clone());
+            self.restrain(self.next.at_most(self.restored), || hold.clone());
         }
         let allowed = self.next.at_most(ceiling.at_least(unraised));
         let reached =

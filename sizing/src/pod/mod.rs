@@ -82,7 +82,9 @@ impl Pod {
 
     pub(crate) fn update(&mut self, mut facts: PodFacts, now: Timestamp) {
         let before = self.specs();
-        for (container, new) in self.containers.iter_mut().zip(take_containers(&mut facts)) {
+        for (index, (container, new)) in
+            self.containers.iter_mut().zip(take_containers(&mut facts)).enumerate()
+        {
             let was = container.facts.spec;
             container.update(new, facts.ready, now);
             // The record is written first, so a spec of ours always comes with a record of it.
@@ -93,7 +95,8 @@ impl Pod {
             let spec = container.facts.spec;
             if spec != was && ours.is_none_or(|record| record.after != spec) {
                 container.yield_to_edit(was);
-                self.flight.landing = None;
+                // Their resize is not ours to confirm or withdraw.
+                self.flight.landing.iter_mut().for_each(|landing| landing.from[index] = spec);
             } else if spec != was {
                 container.resized_at = now;
             }

@@ -8,9 +8,9 @@ use fastrand::Rng;
 use headroom_model::{Allotment, Amount, Bytes, Harm, Millicores, Report, Size};
 use headroom_sizing::{
     Input,
-    facts::{Capacity, WorkloadKind},
+    facts::{Capacity, NamespaceFacts, WorkloadKind},
     recommend::{Controlled, ResourceTuning},
-    settings::{Canary, Mode, Settings},
+    settings::{Boost, Canary, Mode, Settings},
 };
 
 use crate::world::{Fault, World, container, quick};
@@ -29,6 +29,8 @@ fn the_rules_hold_through_any_faults_and_steady_load_settles() {
     }
     if seeds.count() >= 100 {
         let expected = [
+            "BoostEnded",
+            "Boosted",
             "Raised",
             "ResizeConfirmed",
             "ResizeHeld",
@@ -137,15 +139,23 @@ fn random_settings(rng: &mut Rng) -> Settings {
     settings.allow_restart = rng.bool();
     settings.max_concurrent_resizes = NonZeroU32::new(rng.u32(1..=3)).unwrap();
     settings.containers.guard.step_back_after = Duration::from_mins(1);
+    settings.containers.boost =
+        (rng.u8(..4) == 0).then_some(Boost { multiplier: 2.0, duration: Duration::from_secs(20) });
+    settings.budget.per_minute.cpu = (rng.u8(..4) == 0).then(|| Millicores(rng.u64(100..1000)));
     tune(&mut settings.containers.tuning.cpu, rng);
     tune(&mut settings.containers.tuning.memory, rng);
     settings
 }
 
 fn add_pod(world: &mut World, workload: usize, rng: &mut Rng) {
-    world.add_pod_with(workload, rng.usize(..world.nodes.len()), |pod| {
+    let pod = world.add_pod_with(workload, rng.usize(..world.nodes.len()), |pod| {
+        pod.ready = rng.bool();
         pod.containers[0].restart_on_memory_resize = rng.u8(..8) == 0;
         pod.containers.iter_mut().skip(1).for_each(|container| container.sidecar = true);
+    });
+    world.run(rng.u64(..5));
+    world.change_pod(pod, |pod| {
+        pod.ready = pod.containers.iter().all(|container| container.running_since.is_some())
     });
 }
 
@@ -154,7 +164,7 @@ fn disturb(world: &mut World, rng: &mut Rng) {
     let (node, workload) = (world.pods[pod].node, world.pods[pod].workload);
     let container = rng.usize(..world.pods[pod].runs.len());
     let run = &mut world.pods[pod].runs[container];
-    match rng.u8(..24) {
+    match rng.u8(..26) {
         0..=3 => run.cpu_wanted = Millicores(10 << rng.u8(..8)),
         4..=6 => run.memory_wanted = Bytes::mib(10 << rng.u8(..7)),
         7 => run.contended = rng.bool(),
@@ -187,6 +197,21 @@ fn disturb(world: &mut World, rng: &mut Rng) {
             world.nodes[node].hidden.cpu = world.nodes[node].facts.allocatable.cpu.scale(rng.f64())
         }
         21 => world.nodes[node].broken = rng.u8(..3) == 0,
+        23 => {
+            let mut namespace = NamespaceFacts::default();
+            namespace.container_range.cpu.max_ratio = rng.bool().then_some(4.0);
+            namespace.container_range.memory.max =
+                rng.bool().then(|| Bytes::mib(rng.u64(200..1000)));
+            namespace.quota_room.cpu.request = rng.bool().then(|| Millicores(rng.u64(..300)));
+            world.set_namespace(namespace);
+        }
+        24 => {
+            let spec = world.spec(pod);
+            world.edit(
+                pod,
+                Size { cpu: spec.cpu.merge(spec.cpu, |value, _| value + Millicores(10)), ..spec },
+            );
+        }
         22 => replay_an_old_kill(world, rng),
         _ => promote(world, workload),
     }

@@ -59,7 +59,11 @@ impl World {
             // Withdrawing what the node never took is neither a rise nor a fall.
             let had = container.actual.unwrap_or(resize.from);
             let shrinks = resize.to.is_below(resize.from.at_most(had));
-            let grows = resize.from.at_least(had).at_least(record.baseline).is_below(resize.to);
+            let mut good = record.last_good;
+            if qos_class(pod, &before) == "Guaranteed" {
+                (good.cpu.request, good.memory.request) = (good.cpu.limit, good.memory.limit);
+            }
+            let grows = resize.from.at_least(had).at_least(good).is_below(resize.to);
             let paused = settings.paused || self.facts.paused;
             assert!(!paused || !(shrinks || grows), "only a revert may pass a pause: {resize:?}");
             assert!(

@@ -240,7 +240,13 @@ impl World {
 
     /// The user resizes the pod's first container in place.
     pub(crate) fn edit(&mut self, index: usize, spec: Size) {
-        self.pods[index].runs[0].original = spec;
+        let (was, original) = (self.spec(index), &mut self.pods[index].runs[0].original);
+        if spec.cpu != was.cpu {
+            original.cpu = spec.cpu;
+        }
+        if spec.memory != was.memory {
+            original.memory = spec.memory;
+        }
         self.change_pod(index, |pod| pod.containers[0].spec = spec);
     }
 }
