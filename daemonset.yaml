@@ -221,7 +221,7 @@ spec:
             limits:
               memory: 128Mi
             requests:
-              cpu: 20m
+              cpu: 50m
               memory: 32Mi
           volumeMounts:
             - {name: cgroup, mountPath: /host/cgroup, readOnly: true}
@@ -312,7 +312,7 @@ spec:
             limits:
               memory: 1Gi
             requests:
-              cpu: 50m
+              cpu: 250m
               memory: 128Mi
 ---
 apiVersion: apiextensions.k8s.io/v1

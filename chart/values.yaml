@@ -7,15 +7,16 @@ image:
   # Names of Secrets in Headroom's namespace.
   pullSecrets: []
 
-# There are no CPU limits: a throttled Headroom would be late just when a node is busy.
+# Headroom matters most when a node is busy. So it has no CPU limits, and its CPU requests, which set
+# its share of such a node, are well above what it uses.
 agent:
   resources:
-    requests: {cpu: 20m, memory: 32Mi}
+    requests: {cpu: 50m, memory: 32Mi}
     limits: {memory: 128Mi}
 
 controller:
   # One leads; the others stand by.
   replicas: 1
   resources:
-    requests: {cpu: 50m, memory: 128Mi}
+    requests: {cpu: 250m, memory: 128Mi}
     limits: {memory: 1Gi}

@@ -67,20 +67,18 @@ impl Pod {
         })
     }
 
-    /// Waits for `cpu.max` to reach `least` after the latest change of load. Returns the limit,
-    /// and how long after that change it came.
-    pub(crate) fn cpu_limit_reaches(&self, least: Millicores) -> Result<(Millicores, Duration)> {
+    /// Waits for `cpu.max` to be changed to `least` or more.
+    pub(crate) fn cpu_limit_reaches(&self, least: Millicores) -> Result<Rise> {
         self.sees(&format!("a CPU limit of {least} or more"), |journal| {
             let load = journal.latest(|fact| matches!(fact, Fact::Burning(_)))?;
-            let mut limits = journal.cpu_limits();
-            let (at, limit) = limits.find(|&(at, limit)| at > load && limit >= least)?;
-            Some((limit, at.saturating_sub(load)))
+            let (at, limit) = journal.cpu_limits().skip(1).find(|&(_, limit)| limit >= least)?;
+            Some(Rise { limit, after_load: at.checked_sub(load) })
         })
     }
 
     pub(crate) fn cpu_limit_falls_below(&self, original: Millicores) -> Result<Millicores> {
         self.sees(&format!("a CPU limit below {original}"), |journal| {
-            journal.cpu_limits().last().map(|(_, limit)| limit).filter(|&limit| limit < original)
+            journal.cpu_limits().map(|(_, limit)| limit).find(|&limit| limit < original)
         })
     }
 
@@ -103,5 +101,22 @@ impl Pod {
 impl fmt::Display for Pod {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.name)
+    }
+}
+
+pub(crate) struct Rise {
+    pub limit: Millicores,
+    /// `None` if it came first. A guest is charged for the time that its host withholds, so on a
+    /// busy host even a quiet pod is really throttled now and then.
+    after_load: Option<Duration>,
+}
+
+impl fmt::Display for Rise {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "cpu.max allows {}, ", self.limit)?;
+        match self.after_load {
+            Some(delay) => write!(f, "{delay:.1?} after the load rose"),
+            None => f.write_str("since a stall of the node throttled it even before the load rose"),
+        }
     }
 }

@@ -60,9 +60,9 @@ impl Arguments {
         let kubectl = lab.kubectl();
         progress("applying daemonset.yaml");
         let verdict = install::afresh(&kubectl, &Registry::default()).and_then(|()| {
-            // The node has two cores, and its pods' requests must fit.
+            // The node has two cores, and the kubelet needs much of one.
             self.cargo_test(lab.command("cargo"), Suite::Node)
-                .arg("--test-threads=3")
+                .arg("--test-threads=2")
                 .env(XTASK_VARIABLE, env::current_exe()?)
                 .run()
         });

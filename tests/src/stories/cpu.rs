@@ -52,8 +52,7 @@ pub(super) fn overload(stage: &Stage, pod: &Pod) -> Result<()> {
 }
 
 pub(super) fn is_raised(stage: &Stage, pod: &Pod) -> Result<()> {
-    let (limit, delay) = pod.cpu_limit_reaches(TIGHT.cpu_limit + Millicores(1))?;
-    stage.say(format_args!("cpu.max allows {limit}, {delay:.1?} after the load rose"));
+    stage.say(pod.cpu_limit_reaches(TIGHT.cpu_limit + Millicores(1))?);
     stage.say(pod.event("Raised", "cpu")?);
     stage.say(pod.event("ResizeConfirmed", "cpu")?);
     pod.ensure_never_restarted()?;

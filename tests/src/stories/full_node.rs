@@ -51,7 +51,7 @@ pub fn deferred_by_the_kubelet(stage: &Stage) -> Result<()> {
 
 fn is_deferred(stage: &Stage, pod: &Pod) -> Result<()> {
     stage.govern(&Policy::new("Auto").sizing_in_seconds().with_least_cpu(WANTED))?;
-    let (limit, _) = pod.cpu_limit_reaches(WANTED)?;
+    let limit = pod.cpu_limit_reaches(WANTED)?.limit;
     stage.say(format_args!("cpu.max allows {limit}, though the node has no room for a request"));
     stage.say(pod.event("ResizeWithdrawn", "Deferred")?);
 

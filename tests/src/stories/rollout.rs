@@ -26,7 +26,9 @@ pub fn promoted(stage: &Stage) -> Result<()> {
     let advice = text(&status["summary"]["cpu"]);
     stage.say(format_args!("Headroom recommends cpu {advice}, and has touched no pod"));
 
-    stage.govern(&Policy::new("Canary").sizing_in_seconds().with_canary("10s"))?;
+    stage.govern(
+        &Policy::new("Canary").sizing_in_seconds().with_canary("10s").blind_to_throttling(),
+    )?;
     let canary = canary_among(stage, &pods)?;
     let status = stage.state_becomes("AwaitingPromotion")?;
     others(&pods, canary).try_for_each(Pod::ensure_untouched)?;
@@ -71,9 +73,9 @@ fn is_shrunk(stage: &Stage, pod: &Pod) -> Result<()> {
 pub(super) fn load_returns(stage: &Stage, pod: &Pod) -> Result<()> {
     pod.order("burn/500m")?;
     stage.say("its load rises to 500m");
-    let (limit, delay) = pod.cpu_limit_reaches(OVERSIZED.cpu_limit)?;
-    ensure!(limit == OVERSIZED.cpu_limit, "its limit went to {limit}, not back to where it was");
-    stage.say(format_args!("cpu.max allows {limit} again, {delay:.1?} after the load rose"));
+    let rise = pod.cpu_limit_reaches(OVERSIZED.cpu_limit)?;
+    ensure!(rise.limit == OVERSIZED.cpu_limit, "{rise}, which is not what it had");
+    stage.say(rise);
     stage.say(pod.event("Reverted", "cpu")?);
     pod.sees("its first cpu.weight again", |journal| {
         (journal.cpu_weights().last() == journal.cpu_weights().next()).then_some(())
