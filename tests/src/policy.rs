@@ -34,13 +34,13 @@ impl Policy {
     pub(crate) fn sizing_in_seconds(mut self) -> Self {
         self.0["metricsSource"] =
             json!({"historyWindow": "30m", "queryStep": "2s", "minimumDataPoints": 8});
-        self.0["cpu"] = json!({"controlledValues": "RequestsAndLimits", "minAllowed": "50m", "throttlingTargetPercent": 25});
+        self.0["cpu"] = json!({"controlledValues": "RequestsAndLimits", "minAllowed": "50m", "maxDecreasePercent": 80, "throttlingTargetPercent": 25});
         self.0["updateStrategy"]["safetyObservationPeriod"] = "30m".into();
         self
     }
 
-    pub(crate) fn blind_to_throttling(mut self) -> Self {
-        self.0["guard"]["thresholds"]["throttlingPercent"] = 100.into();
+    pub(crate) fn tolerating_throttling(mut self, percent: u8) -> Self {
+        self.0["guard"]["thresholds"]["throttlingPercent"] = percent.into();
         self
     }
 

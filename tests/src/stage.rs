@@ -1,10 +1,6 @@
 //! Where a story plays: a namespace of its own, and a timeline.
 
-use std::{
-    fmt::Display,
-    thread,
-    time::{Duration, Instant},
-};
+use std::{fmt::Display, time::Instant};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
@@ -21,9 +17,6 @@ use crate::{
 
 /// The `WorkloadSizing` of every story's Deployment.
 pub(crate) const SIZING: &str = "workloadsizing/deployment-app";
-
-/// Starting a container under a small quota is real throttling. Its episode is over by this time.
-const START_UP: Duration = Duration::from_secs(5);
 
 pub struct Stage {
     pub(crate) kubectl: Kubectl,
@@ -74,7 +67,6 @@ impl Stage {
             "started {REPLICAS} x (cpu {cpu_request}/{cpu_limit}, memory {memory_request}/{memory_limit}), \
              using {burns} and {holds}"
         ));
-        thread::sleep(START_UP);
         Ok(pods)
     }
 

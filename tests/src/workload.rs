@@ -28,7 +28,7 @@ impl Workload {
         holds: Bytes::mib(8),
     };
     pub(crate) const OVERSIZED: Self =
-        Self { cpu_request: Millicores(150), cpu_limit: Millicores(600), ..Self::SMALL };
+        Self { cpu_request: Millicores(200), cpu_limit: Millicores(1000), ..Self::SMALL };
 
     pub(crate) fn deployment(self, image: &str, replicas: usize) -> Value {
         let arguments =

@@ -1,5 +1,7 @@
 //! Pods that run into their CPU limit.
 
+use std::{thread, time::Duration};
+
 use anyhow::{Result, ensure};
 use headroom_model::Millicores;
 
@@ -16,14 +18,14 @@ pub(super) const GUARANTEED: Workload = Workload {
 
 pub fn throttled(stage: &Stage) -> Result<()> {
     let [pod] = stage.deploy(TIGHT)?;
-    stage.govern(&Policy::new("Auto").growing_on("throttling"))?;
+    govern_once_calm(stage, &Policy::new("Auto").growing_on("throttling"))?;
     overload(stage, &pod)?;
     is_raised(stage, &pod)
 }
 
 pub fn guaranteed(stage: &Stage) -> Result<()> {
     let [pod] = stage.deploy(GUARANTEED)?;
-    stage.govern(&Policy::new("Auto").growing_on("throttling"))?;
+    govern_once_calm(stage, &Policy::new("Auto").growing_on("throttling"))?;
     overload(stage, &pod)?;
     is_raised(stage, &pod)?;
 
@@ -37,11 +39,23 @@ pub fn guaranteed(stage: &Stage) -> Result<()> {
 
 pub fn only_recommended(stage: &Stage) -> Result<()> {
     let [pod] = stage.deploy(TIGHT)?;
-    stage.govern(&Policy::new("Recommend").growing_on("throttling").sizing_in_seconds())?;
+    govern_once_calm(
+        stage,
+        &Policy::new("Recommend").growing_on("throttling").sizing_in_seconds(),
+    )?;
     overload(stage, &pod)?;
     stage.say(pod.event("WouldRaise", "cpu")?);
     stage.state_becomes("Recommending")?;
     pod.ensure_untouched()
+}
+
+/// Starting under a small quota is real throttling, and the agent is slow to call an episode over.
+/// The pause after the policy keeps an answer to that from being timed as an answer to the load.
+fn govern_once_calm(stage: &Stage, policy: &Policy) -> Result<()> {
+    thread::sleep(Duration::from_secs(20));
+    stage.govern(policy)?;
+    thread::sleep(Duration::from_secs(4));
+    Ok(())
 }
 
 pub(super) fn overload(stage: &Stage, pod: &Pod) -> Result<()> {

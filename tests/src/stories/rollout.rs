@@ -12,6 +12,8 @@ use crate::{
 };
 
 const OVERSIZED: Workload = Workload::OVERSIZED;
+/// In percent. A pod that also waits for a busy node is throttled for less of the time.
+const HARM: u8 = 25;
 
 pub fn reverted(stage: &Stage) -> Result<()> {
     let pod = shrunk_pod(stage)?;
@@ -27,7 +29,7 @@ pub fn promoted(stage: &Stage) -> Result<()> {
     stage.say(format_args!("Headroom recommends cpu {advice}, and has touched no pod"));
 
     stage.govern(
-        &Policy::new("Canary").sizing_in_seconds().with_canary("10s").blind_to_throttling(),
+        &Policy::new("Canary").sizing_in_seconds().with_canary("10s").tolerating_throttling(100),
     )?;
     let canary = canary_among(stage, &pods)?;
     let status = stage.state_becomes("AwaitingPromotion")?;
@@ -48,7 +50,9 @@ pub fn promoted(stage: &Stage) -> Result<()> {
 
 pub fn harmed_canary(stage: &Stage) -> Result<()> {
     let pods: [Pod; 3] = stage.deploy(OVERSIZED)?;
-    stage.govern(&Policy::new("Canary").sizing_in_seconds().with_canary("30m"))?;
+    stage.govern(
+        &Policy::new("Canary").sizing_in_seconds().with_canary("30m").tolerating_throttling(HARM),
+    )?;
     let canary = canary_among(stage, &pods)?;
     load_returns(stage, canary)?;
     stage.status_shows("no change on trial", |status| status["change"].is_null())?;
@@ -58,7 +62,7 @@ pub fn harmed_canary(stage: &Stage) -> Result<()> {
 /// A pod that has just been reduced, and is under observation.
 pub(super) fn shrunk_pod(stage: &Stage) -> Result<Pod> {
     let [pod] = stage.deploy(OVERSIZED)?;
-    stage.govern(&Policy::new("Auto").sizing_in_seconds())?;
+    stage.govern(&Policy::new("Auto").sizing_in_seconds().tolerating_throttling(HARM))?;
     is_shrunk(stage, &pod)?;
     Ok(pod)
 }
@@ -71,8 +75,8 @@ fn is_shrunk(stage: &Stage, pod: &Pod) -> Result<()> {
 }
 
 pub(super) fn load_returns(stage: &Stage, pod: &Pod) -> Result<()> {
-    pod.order("burn/500m")?;
-    stage.say("its load rises to 500m");
+    pod.order("burn/800m")?;
+    stage.say("its load rises to 800m");
     let rise = pod.cpu_limit_reaches(OVERSIZED.cpu_limit)?;
     ensure!(rise.limit == OVERSIZED.cpu_limit, "{rise}, which is not what it had");
     stage.say(rise);
