@@ -45,7 +45,6 @@ pub(crate) enum Shape {
     /// A whole number or a string.
     Scalar,
     Block,
-    Blocks,
 }
 
 /// Makes a field that Headroom lacks an error. Left out of the schema, it would be dropped with
@@ -61,12 +60,10 @@ pub(crate) fn supported_only_if(
     condition: &str,
     fix: &str,
 ) -> impl Transform {
-    let block = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
     let mut field = match shape {
         Shape::Boolean => json!({"type": "boolean"}),
         Shape::Scalar => json!({"x-kubernetes-int-or-string": true}),
-        Shape::Block => block,
-        Shape::Blocks => json!({"type": "array", "items": block}),
+        Shape::Block => json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true}),
     };
     field["description"] = format!("Not supported: {fix}.").into();
     field["x-kubernetes-validations"] =

@@ -6,10 +6,12 @@ use headroom_sizing::{
 };
 use kube::{CustomResource, ResourceExt};
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize, de::value::StrDeserializer};
+use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::{PROMOTE_ANNOTATION, WorkloadSizingStatus, spec::Kind, stored::parse_change_id};
+use crate::{
+    PROMOTE_ANNOTATION, WorkloadSizingStatus, spec::workload_kind, stored::parse_change_id,
+};
 
 /// The workload that this object is about. The controller writes it.
 #[derive(CustomResource, Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -41,7 +43,7 @@ use crate::{PROMOTE_ANNOTATION, WorkloadSizingStatus, spec::Kind, stored::parse_
 pub struct WorkloadSizingSpec {
     /// The workload, in this namespace.
     pub workload_ref: WorkloadRef,
-    /// The SizingPolicy that covers it, or that last did.
+    /// The SizingPolicy that covers it, or that last did. It is (enrolled) if none is needed.
     pub policy: String,
 }
 
@@ -79,13 +81,12 @@ impl WorkloadSizing {
         object
     }
 
-    /// `None` for a kind that this release does not know, and for a copy under another name.
+    /// `None` for a copy under another name.
     pub fn workload(&self) -> Option<WorkloadId> {
         let WorkloadRef { kind, name } = &self.spec.workload_ref;
-        let kind = Kind::deserialize(StrDeserializer::<serde_json::Error>::new(kind)).ok()?;
         let id = WorkloadId {
             namespace: self.namespace()?.into(),
-            kind: kind.into(),
+            kind: workload_kind(kind),
             name: name.as_str().into(),
         };
         (self.metadata.name == Some(Self::name_for(&id))).then_some(id)

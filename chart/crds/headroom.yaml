@@ -158,12 +158,31 @@ spec:
                           - message: write a percentile from 50 to 100, such as 95
                             rule: self == 0 || (self >= 50 && self <= 100)
                         startupBoost:
-                          description: "Not supported: remove it."
+                          description: >-
+                            More CPU from a container's start until its pod is Ready. It is inherited as a
+                            whole.
+                          properties:
+                            duration:
+                              description: The boost ends after this long, even if the pod is not Ready.
+                              maxLength: 32
+                              type: string
+                              x-kubernetes-validations:
+                              - message: write a duration from 1s to 1h in s, m and h, such as 90s or 1h
+                                rule: >-
+                                  self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >=
+                                  duration('1s') && duration(self) <= duration('1h')
+                            multiplier:
+                              description: >-
+                                What the CPU request and limit are multiplied by, up to 10. 1 turns an
+                                inherited boost off.
+                              x-kubernetes-int-or-string: true
+                              x-kubernetes-validations:
+                              - message: write a number from 1 to 10, with no unit, and in quotes unless whole
+                                rule: double(self) >= 1.0 && double(self) <= 10.0
+                          required:
+                          - duration
+                          - multiplier
                           type: object
-                          x-kubernetes-preserve-unknown-fields: true
-                          x-kubernetes-validations:
-                          - message: "not supported: remove it"
-                            rule: "false"
                         throttlingTargetPercent:
                           description: >-
                             The percentage of time for which a recommended CPU limit may throttle the
@@ -310,11 +329,11 @@ spec:
                           - message: write a percentile from 50 to 100, such as 95
                             rule: self == 0 || (self >= 50 && self <= 100)
                         startupBoost:
-                          description: "Not supported: remove it."
+                          description: "Not supported: move it under cpu."
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                           x-kubernetes-validations:
-                          - message: "not supported: remove it"
+                          - message: "not supported: move it under cpu"
                             rule: "false"
                       type: object
                       x-kubernetes-validations:
@@ -423,12 +442,31 @@ spec:
                     - message: write a percentile from 50 to 100, such as 95
                       rule: self == 0 || (self >= 50 && self <= 100)
                   startupBoost:
-                    description: "Not supported: remove it."
+                    description: >-
+                      More CPU from a container's start until its pod is Ready. It is inherited as a
+                      whole.
+                    properties:
+                      duration:
+                        description: The boost ends after this long, even if the pod is not Ready.
+                        maxLength: 32
+                        type: string
+                        x-kubernetes-validations:
+                        - message: write a duration from 1s to 1h in s, m and h, such as 90s or 1h
+                          rule: >-
+                            self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >=
+                            duration('1s') && duration(self) <= duration('1h')
+                      multiplier:
+                        description: >-
+                          What the CPU request and limit are multiplied by, up to 10. 1 turns an
+                          inherited boost off.
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: write a number from 1 to 10, with no unit, and in quotes unless whole
+                          rule: double(self) >= 1.0 && double(self) <= 10.0
+                    required:
+                    - duration
+                    - multiplier
                     type: object
-                    x-kubernetes-preserve-unknown-fields: true
-                    x-kubernetes-validations:
-                    - message: "not supported: remove it"
-                      rule: "false"
                   throttlingTargetPercent:
                     description: >-
                       The percentage of time for which a recommended CPU limit may throttle the
@@ -609,11 +647,11 @@ spec:
                     - message: write a percentile from 50 to 100, such as 95
                       rule: self == 0 || (self >= 50 && self <= 100)
                   startupBoost:
-                    description: "Not supported: remove it."
+                    description: "Not supported: move it under cpu."
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                     x-kubernetes-validations:
-                    - message: "not supported: remove it"
+                    - message: "not supported: move it under cpu"
                       rule: "false"
                 type: object
                 x-kubernetes-validations:
@@ -803,16 +841,15 @@ spec:
                 description: The workloads that this policy covers.
                 properties:
                   kind:
-                    description: "The kind at the top of the pods' owner chain: a Deployment, not its ReplicaSet."
-                    enum:
-                    - Deployment
-                    - StatefulSet
-                    - DaemonSet
-                    - ReplicaSet
-                    - ReplicationController
-                    - Job
-                    - CronJob
+                    description: "The kind at the top of the pods' owner chain: a Deployment, not its ReplicaSet. It may be another controller's, such as Rollout."
+                    maxLength: 63
                     type: string
+                    x-kubernetes-validations:
+                    - message: "write the kind that owns the pods: Deployment, StatefulSet, DaemonSet, ReplicaSet, ReplicationController, Job, CronJob, or another controller's"
+                      rule: >-
+                        self in ["Deployment", "StatefulSet", "DaemonSet", "ReplicaSet",
+                        "ReplicationController", "Job", "CronJob"] || self.matches('^[A-Z][A-Za-z0-9]*$') &&
+                        !self.matches('^(?i)(Pod|Deployment|StatefulSet|DaemonSet|ReplicaSet|ReplicationController|Job|CronJob)s?$')
                   name:
                     description: One workload in the policy's namespace.
                     maxLength: 253
@@ -872,6 +909,8 @@ spec:
                 x-kubernetes-validations:
                 - message: set either name or selector
                   rule: has(self.name) != has(self.selector)
+                - message: give a name; a selector works only for the workload kinds of Kubernetes itself
+                  rule: "!has(self.selector) || self.kind in [\"Deployment\", \"StatefulSet\", \"DaemonSet\", \"ReplicaSet\", \"ReplicationController\", \"Job\", \"CronJob\"]"
               updateStrategy:
                 description: Whether, when and how fast pods are changed.
                 properties:
@@ -921,12 +960,19 @@ spec:
                         self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >=
                         duration('1s') && duration(self) <= duration('720h')
                   export:
-                    description: "Not supported: remove it; each workload's recommendation is in its own WorkloadSizing."
+                    description: Where recommendations are copied to. It is inherited as a whole.
+                    properties:
+                      configMap:
+                        description: Whether each workload's recommendation is kept in a ConfigMap in its namespace.
+                        type: boolean
+                      pullRequest:
+                        description: "Not supported: remove it, and open pull requests from the exported ConfigMaps."
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                        x-kubernetes-validations:
+                        - message: "not supported: remove it, and open pull requests from the exported ConfigMaps"
+                          rule: "false"
                     type: object
-                    x-kubernetes-preserve-unknown-fields: true
-                    x-kubernetes-validations:
-                    - message: "not supported: remove it; each workload's recommendation is in its own WorkloadSizing"
-                      rule: "false"
                   includeExplanationsInStatus:
                     description: "Not supported: remove it; each workload's recommendation is in its own WorkloadSizing."
                     type: boolean
@@ -934,11 +980,10 @@ spec:
                     - message: "not supported: remove it; each workload's recommendation is in its own WorkloadSizing"
                       rule: self
                   initialSizing:
-                    description: "Not supported: write false or remove it; new pods are resized as soon as they run."
+                    description: >-
+                      Whether new pods are given the workload's size as they are created. If it is
+                      not set, they are.
                     type: boolean
-                    x-kubernetes-validations:
-                    - message: "not supported: write false or remove it; new pods are resized as soon as they run"
-                      rule: "!self"
                   maxConcurrentResizes:
                     description: How many of a workload's pods a planned change resizes at a time.
                     format: uint32
@@ -953,26 +998,27 @@ spec:
                     - message: "not supported: remove it; each workload's recommendation is in its own WorkloadSizing"
                       rule: "false"
                   maxTotalCpuIncrease:
-                    description: "Not supported: bound growth with cpu.maxAllowed."
+                    description: How much CPU requests may grow in a minute, over all of a policy's workloads.
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
-                    - message: "not supported: bound growth with cpu.maxAllowed"
-                      rule: "false"
+                    - message: write an amount of CPU from 0 to 1024 cores, such as 250m or 2
+                      rule: "type(self) == int ? self >= 0 && self <= 1024 : isQuantity(self) && !self.startsWith('-') && !quantity(self).isGreaterThan(quantity('1024'))"
                   maxTotalMemoryIncrease:
-                    description: "Not supported: bound growth with memory.maxAllowed."
+                    description: How much memory requests may grow in a minute, over all of a policy's workloads.
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
-                    - message: "not supported: bound growth with memory.maxAllowed"
-                      rule: "false"
+                    - message: write an amount of memory of 1Mi or more, such as 512Mi or 2Gi
+                      rule: "type(self) == int ? self >= 1000000 : isQuantity(self) && !quantity(self).isLessThan(quantity('1M'))"
                   resizeMethod:
-                    description: "Not supported: write InPlaceOnly or remove it; Headroom never evicts a pod."
-                    nullable: true
-                    x-kubernetes-int-or-string: true
-                    x-kubernetes-validations:
-                    - message: "not supported: write InPlaceOnly or remove it; Headroom never evicts a pod"
-                      rule: self == 'InPlaceOnly'
+                    description: >-
+                      InPlaceOrRecreate evicts a pod that cannot grow on its node. The default is
+                      InPlaceOnly.
+                    enum:
+                    - InPlaceOnly
+                    - InPlaceOrRecreate
+                    type: string
                   safetyObservationPeriod:
                     description: >-
                       How much measured time a pod must spend unharmed before a change counts as
@@ -1038,32 +1084,90 @@ spec:
                         type: array
                     type: object
                   sloGuardrails:
-                    description: "Not supported: remove it."
+                    description: >-
+                      PromQL checks of a planned change. A breach reverts it, and no data holds it.
+                      They are inherited as a whole; an empty list turns inherited ones off.
                     items:
+                      properties:
+                        comparison:
+                          description: >-
+                            On which side of the threshold a value is a breach. If it is not set, it is
+                            above.
+                          enum:
+                          - above
+                          - below
+                          type: string
+                        evaluationWindow:
+                          description: >-
+                            How long after a change begins the query starts to count. If it is not set, it
+                            is 5m.
+                          maxLength: 32
+                          type: string
+                          x-kubernetes-validations:
+                          - message: write a duration from 1s to 720h in s, m and h, such as 90s or 1h
+                            rule: >-
+                              self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >=
+                              duration('1s') && duration(self) <= duration('720h')
+                        name:
+                          description: What status and logs call it.
+                          maxLength: 63
+                          minLength: 1
+                          type: string
+                        query:
+                          description: >-
+                            PromQL. Inside quotes, {{ .Namespace }} and {{ .WorkloadName }} stand for the
+                            workload's.
+                          maxLength: 4096
+                          minLength: 1
+                          type: string
+                          x-kubernetes-validations:
+                          - message: "not supported: remove .PodName; a guardrail judges the whole workload"
+                            rule: "!self.contains('.PodName')"
+                        threshold:
+                          description: The value that no series of the result may cross.
+                          x-kubernetes-int-or-string: true
+                          x-kubernetes-validations:
+                          - message: write a number with no unit, and in quotes unless whole
+                            rule: double(self) >= -1e300 && double(self) <= 1e300
+                      required:
+                      - name
+                      - query
+                      - threshold
                       type: object
-                      x-kubernetes-preserve-unknown-fields: true
+                    maxItems: 10
                     type: array
-                    x-kubernetes-validations:
-                    - message: "not supported: remove it"
-                      rule: "false"
+                    x-kubernetes-list-map-keys:
+                    - name
+                    x-kubernetes-list-type: map
                   templatePersistence:
-                    description: "Not supported: remove it."
+                    description: >-
+                      Writes sizes that have passed into the workload's pod template. It is inherited
+                      as a whole.
+                    properties:
+                      enabled:
+                        description: Each write replaces the workload's pods, and a GitOps tool sees it as drift.
+                        type: boolean
+                      when:
+                        description: "Not supported: write AfterSuccessfulResize or remove it; only a size that has passed is written."
+                        nullable: true
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: "not supported: write AfterSuccessfulResize or remove it; only a size that has passed is written"
+                          rule: self == 'AfterSuccessfulResize'
                     type: object
-                    x-kubernetes-preserve-unknown-fields: true
-                    x-kubernetes-validations:
-                    - message: "not supported: remove it"
-                      rule: "false"
                   type:
                     description: >-
                       Observe only gathers history. Recommend, the default, also publishes
                       recommendations. OneShot resizes one pod per cooldown, Canary some pods and then the rest,
                       and Auto all. Those three also guard pods, and revert changes that harm them.
+                      Restore takes pods back to their original sizes.
                     enum:
                     - Observe
                     - Recommend
                     - OneShot
                     - Canary
                     - Auto
+                    - Restore
                     type: string
                 type: object
               weight:
@@ -1087,7 +1191,8 @@ spec:
               conditions:
                 description: >-
                   Ready, Resizing, ResizeBlocked and Degraded. AgentsReporting, HistoryIntact and
-                  SourceAvailable appear while they are false for some workload.
+                  SourceAvailable appear while they are false for some workload, and ModeAllowed
+                  while the cluster overrules updateStrategy.type.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -1174,6 +1279,7 @@ spec:
                 - OneShot
                 - Canary
                 - Auto
+                - Restore
                 type: string
               workloads:
                 description: How many workloads are in each state.
@@ -1353,12 +1459,31 @@ spec:
                     - message: write a percentile from 50 to 100, such as 95
                       rule: self == 0 || (self >= 50 && self <= 100)
                   startupBoost:
-                    description: "Not supported: remove it."
+                    description: >-
+                      More CPU from a container's start until its pod is Ready. It is inherited as a
+                      whole.
+                    properties:
+                      duration:
+                        description: The boost ends after this long, even if the pod is not Ready.
+                        maxLength: 32
+                        type: string
+                        x-kubernetes-validations:
+                        - message: write a duration from 1s to 1h in s, m and h, such as 90s or 1h
+                          rule: >-
+                            self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >=
+                            duration('1s') && duration(self) <= duration('1h')
+                      multiplier:
+                        description: >-
+                          What the CPU request and limit are multiplied by, up to 10. 1 turns an
+                          inherited boost off.
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: write a number from 1 to 10, with no unit, and in quotes unless whole
+                          rule: double(self) >= 1.0 && double(self) <= 10.0
+                    required:
+                    - duration
+                    - multiplier
                     type: object
-                    x-kubernetes-preserve-unknown-fields: true
-                    x-kubernetes-validations:
-                    - message: "not supported: remove it"
-                      rule: "false"
                   throttlingTargetPercent:
                     description: >-
                       The percentage of time for which a recommended CPU limit may throttle the
@@ -1531,11 +1656,11 @@ spec:
                     - message: write a percentile from 50 to 100, such as 95
                       rule: self == 0 || (self >= 50 && self <= 100)
                   startupBoost:
-                    description: "Not supported: remove it."
+                    description: "Not supported: move it under cpu."
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                     x-kubernetes-validations:
-                    - message: "not supported: remove it"
+                    - message: "not supported: move it under cpu"
                       rule: "false"
                 type: object
                 x-kubernetes-validations:
@@ -1754,12 +1879,19 @@ spec:
                         self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >=
                         duration('1s') && duration(self) <= duration('720h')
                   export:
-                    description: "Not supported: remove it; each workload's recommendation is in its own WorkloadSizing."
+                    description: Where recommendations are copied to. It is inherited as a whole.
+                    properties:
+                      configMap:
+                        description: Whether each workload's recommendation is kept in a ConfigMap in its namespace.
+                        type: boolean
+                      pullRequest:
+                        description: "Not supported: remove it, and open pull requests from the exported ConfigMaps."
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                        x-kubernetes-validations:
+                        - message: "not supported: remove it, and open pull requests from the exported ConfigMaps"
+                          rule: "false"
                     type: object
-                    x-kubernetes-preserve-unknown-fields: true
-                    x-kubernetes-validations:
-                    - message: "not supported: remove it; each workload's recommendation is in its own WorkloadSizing"
-                      rule: "false"
                   includeExplanationsInStatus:
                     description: "Not supported: remove it; each workload's recommendation is in its own WorkloadSizing."
                     type: boolean
@@ -1767,11 +1899,10 @@ spec:
                     - message: "not supported: remove it; each workload's recommendation is in its own WorkloadSizing"
                       rule: self
                   initialSizing:
-                    description: "Not supported: write false or remove it; new pods are resized as soon as they run."
+                    description: >-
+                      Whether new pods are given the workload's size as they are created. If it is
+                      not set, they are.
                     type: boolean
-                    x-kubernetes-validations:
-                    - message: "not supported: write false or remove it; new pods are resized as soon as they run"
-                      rule: "!self"
                   maxConcurrentResizes:
                     description: How many of a workload's pods a planned change resizes at a time.
                     format: uint32
@@ -1786,26 +1917,27 @@ spec:
                     - message: "not supported: remove it; each workload's recommendation is in its own WorkloadSizing"
                       rule: "false"
                   maxTotalCpuIncrease:
-                    description: "Not supported: bound growth with cpu.maxAllowed."
+                    description: How much CPU requests may grow in a minute, over all of a policy's workloads.
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
-                    - message: "not supported: bound growth with cpu.maxAllowed"
-                      rule: "false"
+                    - message: write an amount of CPU from 0 to 1024 cores, such as 250m or 2
+                      rule: "type(self) == int ? self >= 0 && self <= 1024 : isQuantity(self) && !self.startsWith('-') && !quantity(self).isGreaterThan(quantity('1024'))"
                   maxTotalMemoryIncrease:
-                    description: "Not supported: bound growth with memory.maxAllowed."
+                    description: How much memory requests may grow in a minute, over all of a policy's workloads.
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
-                    - message: "not supported: bound growth with memory.maxAllowed"
-                      rule: "false"
+                    - message: write an amount of memory of 1Mi or more, such as 512Mi or 2Gi
+                      rule: "type(self) == int ? self >= 1000000 : isQuantity(self) && !quantity(self).isLessThan(quantity('1M'))"
                   resizeMethod:
-                    description: "Not supported: write InPlaceOnly or remove it; Headroom never evicts a pod."
-                    nullable: true
-                    x-kubernetes-int-or-string: true
-                    x-kubernetes-validations:
-                    - message: "not supported: write InPlaceOnly or remove it; Headroom never evicts a pod"
-                      rule: self == 'InPlaceOnly'
+                    description: >-
+                      InPlaceOrRecreate evicts a pod that cannot grow on its node. The default is
+                      InPlaceOnly.
+                    enum:
+                    - InPlaceOnly
+                    - InPlaceOrRecreate
+                    type: string
                   safetyObservationPeriod:
                     description: >-
                       How much measured time a pod must spend unharmed before a change counts as
@@ -1871,32 +2003,90 @@ spec:
                         type: array
                     type: object
                   sloGuardrails:
-                    description: "Not supported: remove it."
+                    description: >-
+                      PromQL checks of a planned change. A breach reverts it, and no data holds it.
+                      They are inherited as a whole; an empty list turns inherited ones off.
                     items:
+                      properties:
+                        comparison:
+                          description: >-
+                            On which side of the threshold a value is a breach. If it is not set, it is
+                            above.
+                          enum:
+                          - above
+                          - below
+                          type: string
+                        evaluationWindow:
+                          description: >-
+                            How long after a change begins the query starts to count. If it is not set, it
+                            is 5m.
+                          maxLength: 32
+                          type: string
+                          x-kubernetes-validations:
+                          - message: write a duration from 1s to 720h in s, m and h, such as 90s or 1h
+                            rule: >-
+                              self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >=
+                              duration('1s') && duration(self) <= duration('720h')
+                        name:
+                          description: What status and logs call it.
+                          maxLength: 63
+                          minLength: 1
+                          type: string
+                        query:
+                          description: >-
+                            PromQL. Inside quotes, {{ .Namespace }} and {{ .WorkloadName }} stand for the
+                            workload's.
+                          maxLength: 4096
+                          minLength: 1
+                          type: string
+                          x-kubernetes-validations:
+                          - message: "not supported: remove .PodName; a guardrail judges the whole workload"
+                            rule: "!self.contains('.PodName')"
+                        threshold:
+                          description: The value that no series of the result may cross.
+                          x-kubernetes-int-or-string: true
+                          x-kubernetes-validations:
+                          - message: write a number with no unit, and in quotes unless whole
+                            rule: double(self) >= -1e300 && double(self) <= 1e300
+                      required:
+                      - name
+                      - query
+                      - threshold
                       type: object
-                      x-kubernetes-preserve-unknown-fields: true
+                    maxItems: 10
                     type: array
-                    x-kubernetes-validations:
-                    - message: "not supported: remove it"
-                      rule: "false"
+                    x-kubernetes-list-map-keys:
+                    - name
+                    x-kubernetes-list-type: map
                   templatePersistence:
-                    description: "Not supported: remove it."
+                    description: >-
+                      Writes sizes that have passed into the workload's pod template. It is inherited
+                      as a whole.
+                    properties:
+                      enabled:
+                        description: Each write replaces the workload's pods, and a GitOps tool sees it as drift.
+                        type: boolean
+                      when:
+                        description: "Not supported: write AfterSuccessfulResize or remove it; only a size that has passed is written."
+                        nullable: true
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: "not supported: write AfterSuccessfulResize or remove it; only a size that has passed is written"
+                          rule: self == 'AfterSuccessfulResize'
                     type: object
-                    x-kubernetes-preserve-unknown-fields: true
-                    x-kubernetes-validations:
-                    - message: "not supported: remove it"
-                      rule: "false"
                   type:
                     description: >-
                       Observe only gathers history. Recommend, the default, also publishes
                       recommendations. OneShot resizes one pod per cooldown, Canary some pods and then the rest,
                       and Auto all. Those three also guard pods, and revert changes that harm them.
+                      Restore takes pods back to their original sizes.
                     enum:
                     - Observe
                     - Recommend
                     - OneShot
                     - Canary
                     - Auto
+                    - Restore
                     type: string
                 type: object
             type: object
@@ -1941,11 +2131,65 @@ spec:
       openAPIV3Schema:
         description: >-
           Fills the fields that policies and SizingDefaults leave out, and holds what
-          they cannot override. Of several, the first by name counts.
+          they cannot override. Of several, the first by name gives the defaults, and the
+          strictest of all is enforced.
         properties:
           spec:
             description: Values for every policy in the cluster.
             properties:
+              allowedModes:
+                description: >-
+                  Which of OneShot, Canary and Auto policies may use; any other acts as
+                  Recommend. Observe, Recommend and Restore are always allowed.
+                items:
+                  enum:
+                  - Observe
+                  - Recommend
+                  - OneShot
+                  - Canary
+                  - Auto
+                  - Restore
+                  type: string
+                maxItems: 6
+                type: array
+              budget:
+                description: How much requests may grow in a minute, over the whole cluster.
+                properties:
+                  cpu:
+                    description: A quantity of CPU.
+                    nullable: true
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: write an amount of CPU from 0 to 1024 cores, such as 250m or 2
+                      rule: "type(self) == int ? self >= 0 && self <= 1024 : isQuantity(self) && !self.startsWith('-') && !quantity(self).isGreaterThan(quantity('1024'))"
+                  memory:
+                    description: A quantity of memory.
+                    nullable: true
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: write an amount of memory of 1Mi or more, such as 512Mi or 2Gi
+                      rule: "type(self) == int ? self >= 1000000 : isQuantity(self) && !quantity(self).isLessThan(quantity('1M'))"
+                type: object
+              ceilings:
+                description: >-
+                  The most that any container's request or limit is raised to, whatever a policy
+                  allows.
+                properties:
+                  cpu:
+                    description: A quantity of CPU.
+                    nullable: true
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: write an amount of CPU from 0 to 1024 cores, such as 250m or 2
+                      rule: "type(self) == int ? self >= 0 && self <= 1024 : isQuantity(self) && !self.startsWith('-') && !quantity(self).isGreaterThan(quantity('1024'))"
+                  memory:
+                    description: A quantity of memory.
+                    nullable: true
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: write an amount of memory of 1Mi or more, such as 512Mi or 2Gi
+                      rule: "type(self) == int ? self >= 1000000 : isQuantity(self) && !quantity(self).isLessThan(quantity('1M'))"
+                type: object
               costPricing:
                 description: The prices behind estimated savings, in any one currency.
                 properties:
@@ -2054,12 +2298,31 @@ spec:
                     - message: write a percentile from 50 to 100, such as 95
                       rule: self == 0 || (self >= 50 && self <= 100)
                   startupBoost:
-                    description: "Not supported: remove it."
+                    description: >-
+                      More CPU from a container's start until its pod is Ready. It is inherited as a
+                      whole.
+                    properties:
+                      duration:
+                        description: The boost ends after this long, even if the pod is not Ready.
+                        maxLength: 32
+                        type: string
+                        x-kubernetes-validations:
+                        - message: write a duration from 1s to 1h in s, m and h, such as 90s or 1h
+                          rule: >-
+                            self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >=
+                            duration('1s') && duration(self) <= duration('1h')
+                      multiplier:
+                        description: >-
+                          What the CPU request and limit are multiplied by, up to 10. 1 turns an
+                          inherited boost off.
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: write a number from 1 to 10, with no unit, and in quotes unless whole
+                          rule: double(self) >= 1.0 && double(self) <= 10.0
+                    required:
+                    - duration
+                    - multiplier
                     type: object
-                    x-kubernetes-preserve-unknown-fields: true
-                    x-kubernetes-validations:
-                    - message: "not supported: remove it"
-                      rule: "false"
                   throttlingTargetPercent:
                     description: >-
                       The percentage of time for which a recommended CPU limit may throttle the
@@ -2073,11 +2336,24 @@ spec:
                 x-kubernetes-validations:
                 - message: minAllowed must not be above maxAllowed; lower the one or raise the other
                   rule: "!has(self.minAllowed) || !has(self.maxAllowed) || !(type(self.minAllowed) == int ? quantity('0').add(int(self.minAllowed)) : quantity(self.minAllowed)).isGreaterThan((type(self.maxAllowed) == int ? quantity('0').add(int(self.maxAllowed)) : quantity(self.maxAllowed)))"
+              enrolAll:
+                description: >-
+                  Publishes recommendations for every workload that no policy covers. It changes
+                  no pod.
+                type: boolean
               excludeKnownSidecars:
                 description: >-
                   Whether well-known injected sidecars, such as istio-proxy, are left alone. If
                   it is not set, they are.
                 type: boolean
+              excludedNamespaces:
+                description: Namespaces that are never enrolled, and whose policies act as Observe.
+                items:
+                  maxLength: 63
+                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                  type: string
+                maxItems: 256
+                type: array
               guard:
                 description: What is done, within seconds, when a container runs short.
                 properties:
@@ -2232,11 +2508,11 @@ spec:
                     - message: write a percentile from 50 to 100, such as 95
                       rule: self == 0 || (self >= 50 && self <= 100)
                   startupBoost:
-                    description: "Not supported: remove it."
+                    description: "Not supported: move it under cpu."
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                     x-kubernetes-validations:
-                    - message: "not supported: remove it"
+                    - message: "not supported: move it under cpu"
                       rule: "false"
                 type: object
                 x-kubernetes-validations:
@@ -2409,7 +2685,7 @@ spec:
               paused:
                 description: >-
                   Stops planned changes and raises in the whole cluster. Harmful changes are
-                  still reverted. This field counts on any ClusterSizingDefaults, not only the first.
+                  still reverted.
                 type: boolean
               prometheusAccess:
                 description: >-
@@ -2447,7 +2723,17 @@ spec:
                       type: string
                     maxItems: 16
                     type: array
+                  sendControllerTokenWithGuardrails:
+                    description: >-
+                      Whether the controller's own token also goes with the sloGuardrails of policies
+                      and SizingDefaults, which can ask about any series that the token can read.
+                    type: boolean
                 type: object
+              restore:
+                description: >-
+                  Takes every pod in the cluster back to its original size, a few at a time,
+                  whether or not a policy covers it.
+                type: boolean
               updateStrategy:
                 description: Whether, when and how fast pods are changed.
                 properties:
@@ -2497,12 +2783,19 @@ spec:
                         self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >=
                         duration('1s') && duration(self) <= duration('720h')
                   export:
-                    description: "Not supported: remove it; each workload's recommendation is in its own WorkloadSizing."
+                    description: Where recommendations are copied to. It is inherited as a whole.
+                    properties:
+                      configMap:
+                        description: Whether each workload's recommendation is kept in a ConfigMap in its namespace.
+                        type: boolean
+                      pullRequest:
+                        description: "Not supported: remove it, and open pull requests from the exported ConfigMaps."
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                        x-kubernetes-validations:
+                        - message: "not supported: remove it, and open pull requests from the exported ConfigMaps"
+                          rule: "false"
                     type: object
-                    x-kubernetes-preserve-unknown-fields: true
-                    x-kubernetes-validations:
-                    - message: "not supported: remove it; each workload's recommendation is in its own WorkloadSizing"
-                      rule: "false"
                   includeExplanationsInStatus:
                     description: "Not supported: remove it; each workload's recommendation is in its own WorkloadSizing."
                     type: boolean
@@ -2510,11 +2803,10 @@ spec:
                     - message: "not supported: remove it; each workload's recommendation is in its own WorkloadSizing"
                       rule: self
                   initialSizing:
-                    description: "Not supported: write false or remove it; new pods are resized as soon as they run."
+                    description: >-
+                      Whether new pods are given the workload's size as they are created. If it is
+                      not set, they are.
                     type: boolean
-                    x-kubernetes-validations:
-                    - message: "not supported: write false or remove it; new pods are resized as soon as they run"
-                      rule: "!self"
                   maxConcurrentResizes:
                     description: How many of a workload's pods a planned change resizes at a time.
                     format: uint32
@@ -2529,26 +2821,27 @@ spec:
                     - message: "not supported: remove it; each workload's recommendation is in its own WorkloadSizing"
                       rule: "false"
                   maxTotalCpuIncrease:
-                    description: "Not supported: bound growth with cpu.maxAllowed."
+                    description: How much CPU requests may grow in a minute, over all of a policy's workloads.
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
-                    - message: "not supported: bound growth with cpu.maxAllowed"
-                      rule: "false"
+                    - message: write an amount of CPU from 0 to 1024 cores, such as 250m or 2
+                      rule: "type(self) == int ? self >= 0 && self <= 1024 : isQuantity(self) && !self.startsWith('-') && !quantity(self).isGreaterThan(quantity('1024'))"
                   maxTotalMemoryIncrease:
-                    description: "Not supported: bound growth with memory.maxAllowed."
+                    description: How much memory requests may grow in a minute, over all of a policy's workloads.
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
-                    - message: "not supported: bound growth with memory.maxAllowed"
-                      rule: "false"
+                    - message: write an amount of memory of 1Mi or more, such as 512Mi or 2Gi
+                      rule: "type(self) == int ? self >= 1000000 : isQuantity(self) && !quantity(self).isLessThan(quantity('1M'))"
                   resizeMethod:
-                    description: "Not supported: write InPlaceOnly or remove it; Headroom never evicts a pod."
-                    nullable: true
-                    x-kubernetes-int-or-string: true
-                    x-kubernetes-validations:
-                    - message: "not supported: write InPlaceOnly or remove it; Headroom never evicts a pod"
-                      rule: self == 'InPlaceOnly'
+                    description: >-
+                      InPlaceOrRecreate evicts a pod that cannot grow on its node. The default is
+                      InPlaceOnly.
+                    enum:
+                    - InPlaceOnly
+                    - InPlaceOrRecreate
+                    type: string
                   safetyObservationPeriod:
                     description: >-
                       How much measured time a pod must spend unharmed before a change counts as
@@ -2614,32 +2907,90 @@ spec:
                         type: array
                     type: object
                   sloGuardrails:
-                    description: "Not supported: remove it."
+                    description: >-
+                      PromQL checks of a planned change. A breach reverts it, and no data holds it.
+                      They are inherited as a whole; an empty list turns inherited ones off.
                     items:
+                      properties:
+                        comparison:
+                          description: >-
+                            On which side of the threshold a value is a breach. If it is not set, it is
+                            above.
+                          enum:
+                          - above
+                          - below
+                          type: string
+                        evaluationWindow:
+                          description: >-
+                            How long after a change begins the query starts to count. If it is not set, it
+                            is 5m.
+                          maxLength: 32
+                          type: string
+                          x-kubernetes-validations:
+                          - message: write a duration from 1s to 720h in s, m and h, such as 90s or 1h
+                            rule: >-
+                              self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >=
+                              duration('1s') && duration(self) <= duration('720h')
+                        name:
+                          description: What status and logs call it.
+                          maxLength: 63
+                          minLength: 1
+                          type: string
+                        query:
+                          description: >-
+                            PromQL. Inside quotes, {{ .Namespace }} and {{ .WorkloadName }} stand for the
+                            workload's.
+                          maxLength: 4096
+                          minLength: 1
+                          type: string
+                          x-kubernetes-validations:
+                          - message: "not supported: remove .PodName; a guardrail judges the whole workload"
+                            rule: "!self.contains('.PodName')"
+                        threshold:
+                          description: The value that no series of the result may cross.
+                          x-kubernetes-int-or-string: true
+                          x-kubernetes-validations:
+                          - message: write a number with no unit, and in quotes unless whole
+                            rule: double(self) >= -1e300 && double(self) <= 1e300
+                      required:
+                      - name
+                      - query
+                      - threshold
                       type: object
-                      x-kubernetes-preserve-unknown-fields: true
+                    maxItems: 10
                     type: array
-                    x-kubernetes-validations:
-                    - message: "not supported: remove it"
-                      rule: "false"
+                    x-kubernetes-list-map-keys:
+                    - name
+                    x-kubernetes-list-type: map
                   templatePersistence:
-                    description: "Not supported: remove it."
+                    description: >-
+                      Writes sizes that have passed into the workload's pod template. It is inherited
+                      as a whole.
+                    properties:
+                      enabled:
+                        description: Each write replaces the workload's pods, and a GitOps tool sees it as drift.
+                        type: boolean
+                      when:
+                        description: "Not supported: write AfterSuccessfulResize or remove it; only a size that has passed is written."
+                        nullable: true
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: "not supported: write AfterSuccessfulResize or remove it; only a size that has passed is written"
+                          rule: self == 'AfterSuccessfulResize'
                     type: object
-                    x-kubernetes-preserve-unknown-fields: true
-                    x-kubernetes-validations:
-                    - message: "not supported: remove it"
-                      rule: "false"
                   type:
                     description: >-
                       Observe only gathers history. Recommend, the default, also publishes
                       recommendations. OneShot resizes one pod per cooldown, Canary some pods and then the rest,
                       and Auto all. Those three also guard pods, and revert changes that harm them.
+                      Restore takes pods back to their original sizes.
                     enum:
                     - Observe
                     - Recommend
                     - OneShot
                     - Canary
                     - Auto
+                    - Restore
                     type: string
                 type: object
             type: object
@@ -2706,7 +3057,9 @@ spec:
             description: The workload that this object is about. The controller writes it.
             properties:
               policy:
-                description: The SizingPolicy that covers it, or that last did.
+                description: >-
+                  The SizingPolicy that covers it, or that last did. It is (enrolled) if none is
+                  needed.
                 type: string
               workloadRef:
                 description: The workload, in this namespace.
@@ -3103,6 +3456,7 @@ spec:
                           - RevertedForOomKill
                           - RevertedForRestarts
                           - RevertedForNotReady
+                          - RevertedForGuardrail
                           type: string
                         at:
                           description: When it happened.

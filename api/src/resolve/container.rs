@@ -3,7 +3,7 @@
 use headroom_model::{Amount, Bytes, Ratio};
 use headroom_sizing::{
     recommend::{History, ResourceTuning, Tuning},
-    settings::{ContainerSettings, GuardSettings},
+    settings::{Boost, ContainerSettings, GuardSettings},
 };
 
 use super::{PolicyError, layers::Stack};
@@ -37,7 +37,11 @@ pub(super) fn settings<'a>(
             .pick("decreaseUsageMarginPercent", |it| it.decrease_usage_margin_percent)
             .map_or(built_in.decrease_usage_margin, Ratio::percent),
     };
-    Ok(ContainerSettings { excluded: false, tuning, guard: guard(&reactions), boost: None })
+    let boost = cpu
+        .pick("startupBoost", |it| it.startup_boost)
+        .map(|it| Boost { multiplier: it.multiplier.0, duration: it.duration.0 })
+        .filter(|boost| boost.multiplier > 1.0);
+    Ok(ContainerSettings { excluded: false, tuning, guard: guard(&reactions), boost })
 }
 
 fn resource<A: Amount>(

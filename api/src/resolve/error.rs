@@ -4,7 +4,7 @@ use std::{fmt, time::Duration};
 
 use kube::{Resource, ResourceExt};
 
-use super::Layer;
+use super::{Layer, SourceRefusal};
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum PolicyError {
@@ -32,6 +32,13 @@ pub enum PolicyError {
         go_duration(*.step)
     )]
     WindowTooShort { window: Setting, points: u32, step: Duration },
+    #[error(
+        "updateStrategy.sloGuardrails is set in {0}, but nothing sets metricsSource.prometheus; \
+         add it, or remove the guardrails"
+    )]
+    GuardrailsUnanswered(Layer),
+    #[error("updateStrategy.sloGuardrails needs Prometheus, but {0}")]
+    GuardrailsRefused(SourceRefusal),
 }
 
 impl PolicyError {

@@ -1,7 +1,9 @@
 //! Merges a policy with the layers under it, into the [`Settings`] that decisions use.
 
 mod container;
+mod controls;
 mod error;
+mod guardrails;
 mod layers;
 mod source;
 mod strategy;
@@ -11,19 +13,21 @@ use std::{cell::RefCell, collections::BTreeMap};
 use headroom_model::{ContainerName, Ratio, Thresholds};
 use headroom_sizing::{
     recommend::{History, Prices},
-    settings::{ContainerSettings, Settings},
+    settings::{ContainerSettings, Mode, Settings},
 };
 use kube::ResourceExt;
 
+pub use controls::{Overruled, cluster_budget, cluster_paused, enrolled_policy};
 pub(crate) use error::go_duration;
 pub use error::{PolicyError, Setting};
+pub use guardrails::Guardrails;
 use layers::Stack;
 pub use layers::{Layer, Origins};
 pub use source::{Credential, Location, PrometheusSource, Source, SourceRefusal};
 
 use crate::spec::{
-    self, ClusterDefaults, ClusterSizingDefaults, CostPricing, Decimal, Inherited, MetricsSource,
-    NamespaceDefaults, Policy, RuntimeProfile, SizingDefaults, SizingPolicy,
+    self, ClusterDefaults, ClusterSizingDefaults, Controls, CostPricing, Decimal, Inherited,
+    MetricsSource, NamespaceDefaults, Policy, RuntimeProfile, SizingDefaults, SizingPolicy,
 };
 
 /// Injected by a mesh or an agent that has its own ideas about their size.
@@ -39,55 +43,59 @@ const KNOWN_SIDECARS: [&str; 8] = [
 ];
 
 /// The defaults objects that lie under a policy.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Defaults<'a> {
     pub namespace: Option<&'a SizingDefaults>,
-    pub cluster: Option<&'a ClusterSizingDefaults>,
+    /// The first gives the defaults. The controls of all of them are enforced.
+    pub cluster: Vec<&'a ClusterSizingDefaults>,
 }
 
 impl<'a> Defaults<'a> {
-    /// The first by name of each. `namespace` holds those of the policy's namespace only.
+    /// The first by name of each counts. `namespace` holds those of the policy's namespace only.
     pub fn choose(
         namespace: impl IntoIterator<Item = &'a SizingDefaults>,
         cluster: impl IntoIterator<Item = &'a ClusterSizingDefaults>,
     ) -> Self {
-        Self {
-            namespace: namespace.into_iter().min_by_key(|it| &it.metadata.name),
-            cluster: cluster.into_iter().min_by_key(|it| &it.metadata.name),
-        }
+        let mut cluster = Vec::from_iter(cluster);
+        cluster.sort_by_key(|it| &it.metadata.name);
+        Self { namespace: namespace.into_iter().min_by_key(|it| &it.metadata.name), cluster }
     }
 
-    fn of_namespace(self) -> Result<Option<&'a NamespaceDefaults>, PolicyError> {
+    fn of_namespace(&self) -> Result<Option<&'a NamespaceDefaults>, PolicyError> {
         let read = |it: &'a SizingDefaults| {
             it.spec.0.meaning().map_err(|cause| PolicyError::unreadable(it, cause))
         };
         self.namespace.map(read).transpose()
     }
 
-    fn of_cluster(self) -> Result<Option<&'a ClusterDefaults>, PolicyError> {
+    fn of_cluster(&self) -> Result<Vec<&'a ClusterDefaults>, PolicyError> {
         let read = |it: &'a ClusterSizingDefaults| {
             it.spec.0.meaning().map_err(|cause| PolicyError::unreadable(it, cause))
         };
-        self.cluster.map(read).transpose()
+        self.cluster.iter().copied().map(read).collect()
     }
 }
 
-/// Whether any of them says so. A stop must work even if the rest of its object cannot be read.
-pub fn cluster_paused<'a>(objects: impl IntoIterator<Item = &'a ClusterSizingDefaults>) -> bool {
-    objects.into_iter().any(|it| it.spec.0.raw()["paused"] == true)
-}
-
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Resolved {
     pub settings: Settings,
     pub source: Source,
+    /// Why `settings.mode` is not the one that was asked for.
+    pub overruled: Option<Overruled>,
+    /// Only in a mode that makes planned changes.
+    pub guardrails: Option<Guardrails>,
+    /// Only in a mode that changes pods.
+    pub template_persistence: bool,
+    pub export_config_map: bool,
     pub origins: Origins,
 }
 
+#[expect(clippy::needless_pass_by_value, reason = "callers choose the defaults for one call")]
 pub fn resolve(object: &SizingPolicy, defaults: Defaults<'_>) -> Result<Resolved, PolicyError> {
     object.target()?;
-    let (policy, namespace, cluster) =
+    let (policy, namespace, clusters) =
         (object.meaning()?, defaults.of_namespace()?, defaults.of_cluster()?);
+    let cluster = clusters.first();
     let profile = policy.runtime_profile.map(profile_layer);
     let origins = RefCell::default();
     let stack = Stack::new(
@@ -104,19 +112,52 @@ pub fn resolve(object: &SizingPolicy, defaults: Defaults<'_>) -> Result<Resolved
         &origins,
     );
 
+    let controls: Vec<_> = clusters.iter().map(|it| &it.controls).collect();
+    let access = cluster.map(|it| it.prometheus_access.clone()).unwrap_or_default();
+    let mut resolved = merge(object, &stack, &controls, &access)?;
+    resolved.settings.prices = prices(&pricing.block("costPricing", |it| &it.cost_pricing));
+    Ok(Resolved { origins: origins.take(), ..resolved })
+}
+
+fn merge<'a>(
+    object: &'a SizingPolicy,
+    stack: &Stack<'a, Inherited>,
+    controls: &[&Controls],
+    access: &spec::PrometheusAccess,
+) -> Result<Resolved, PolicyError> {
+    let (policy, namespace) = (object.meaning()?, object.namespace().unwrap_or_default());
     let metrics = stack.block("metricsSource", |it| &it.metrics_source);
-    let containers = container::settings(&stack, None, history(&metrics)?)?;
+    let update = stack.block("updateStrategy", |it| &it.update_strategy);
+    let containers = container::settings(stack, None, history(&metrics)?)?;
+    let asked = strategy::settings(&update, &object.name_any())?;
+
+    let overruled = Overruled::of(asked.mode, &namespace, controls);
+    let mode = overruled.map_or(asked.mode, Overruled::mode);
+    let guardrails = match mode {
+        Mode::Observe | Mode::Recommend | Mode::Restore => None,
+        _ => guardrails::guardrails(&update, &metrics, access)?,
+    };
+    let persistence = update.pick("templatePersistence", |it| it.template_persistence);
+    let export = update.pick("export", |it| it.export);
     let settings = Settings {
+        mode,
         paused: policy.paused.unwrap_or_default(),
-        overrides: overrides(&stack, policy, &containers)?,
+        overrides: overrides(stack, policy, &containers)?,
         containers,
         thresholds: thresholds(&stack.block("guard.thresholds", |it| &it.guard.thresholds)),
-        prices: prices(&pricing.block("costPricing", |it| &it.cost_pricing)),
-        ..strategy::settings(&stack.block("updateStrategy", |it| &it.update_strategy))?
+        ceiling: controls::tightest(controls.iter().map(|it| it.ceilings)),
+        guardrail_window: guardrails.as_ref().map(Guardrails::longest_window),
+        ..asked
     };
-    let access = cluster.map(|it| it.prometheus_access.clone()).unwrap_or_default();
-    let source = source::source(&metrics, &object.namespace().unwrap_or_default(), &access);
-    Ok(Resolved { settings, source, origins: origins.take() })
+    Ok(Resolved {
+        settings,
+        source: source::source(&metrics, &namespace, access),
+        overruled,
+        guardrails,
+        template_persistence: mode.changes_pods() && persistence.is_some_and(|it| it.enabled),
+        export_config_map: export.is_some_and(|it| it.config_map == Some(true)),
+        origins: Origins::default(),
+    })
 }
 
 /// These runtimes are slow to give memory back, or never do.

@@ -5,9 +5,10 @@ use std::{collections::BTreeMap, time::Duration};
 use super::{Layer, layers::Stack};
 use crate::spec::{MetricsSource, Prometheus, PrometheusAccess, SecretKey, Tls};
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Source {
     /// The agents alone.
+    #[default]
     Agents,
     Prometheus(Box<PrometheusSource>),
     /// With no name, the one that targets the workload.
@@ -72,12 +73,9 @@ pub(super) fn source(
     namespace: &str,
     access: &PrometheusAccess,
 ) -> Source {
-    let rate_window = stack.pick("rateWindow", |it| it.rate_window).map_or(RATE_WINDOW, |it| it.0);
-    let prometheus = stack.pick("prometheus", |it| it.prometheus.as_ref());
+    let prometheus = prometheus(stack, access);
     let vpa = stack.pick("vpa", |it| it.vpa.as_ref());
-    let layer = stack.origin("prometheus");
-
-    if let Some(vpa) = vpa.filter(|_| stack.origin("vpa") < layer) {
+    if let Some(vpa) = vpa.filter(|_| stack.origin("vpa") < stack.origin("prometheus")) {
         return match &vpa.namespace {
             Some(other) if other != namespace => {
                 Source::Refused(SourceRefusal::ForeignVpa(other.clone()))
@@ -85,18 +83,29 @@ pub(super) fn source(
             _ => Source::Vpa { name: vpa.name.clone() },
         };
     }
-    let Some(written) = prometheus else { return Source::Agents };
-    match permit(written, layer, access) {
-        Err(refusal) => Source::Refused(refusal),
-        Ok((location, fallback)) => Source::Prometheus(Box::new(PrometheusSource {
-            location,
-            credential: written.bearer_token_secret.clone().map_or(fallback, Credential::Secret),
-            headers: written.headers.clone(),
-            query_parameters: written.query_parameters.clone(),
-            tls: written.tls.clone(),
-            rate_window,
-        })),
+    match prometheus {
+        None => Source::Agents,
+        Some(Ok(source)) => Source::Prometheus(Box::new(source)),
+        Some(Err(refusal)) => Source::Refused(refusal),
     }
+}
+
+/// `None` if no layer names one.
+pub(super) fn prometheus(
+    stack: &Stack<'_, MetricsSource>,
+    access: &PrometheusAccess,
+) -> Option<Result<PrometheusSource, SourceRefusal>> {
+    let rate_window = stack.pick("rateWindow", |it| it.rate_window).map_or(RATE_WINDOW, |it| it.0);
+    let written = stack.pick("prometheus", |it| it.prometheus.as_ref())?;
+    let permitted = permit(written, stack.origin("prometheus"), access);
+    Some(permitted.map(|(location, fallback)| PrometheusSource {
+        location,
+        credential: written.bearer_token_secret.clone().map_or(fallback, Credential::Secret),
+        headers: written.headers.clone(),
+        query_parameters: written.query_parameters.clone(),
+        tls: written.tls.clone(),
+        rate_window,
+    }))
 }
 
 /// Where the cluster lets this block's queries go, and with what when it names no Secret.

@@ -2,15 +2,18 @@
 
 use headroom_sizing::{
     schedule::{Schedule, Window},
-    settings::{Canary, Mode, Settings},
+    settings::{Allowance, Budget, Canary, Mode, Settings},
 };
 use jiff::tz::TimeZone;
 
 use super::{PolicyError, layers::Stack};
-use crate::spec::{UpdateStrategy, UpdateType};
+use crate::spec::{ResizeMethod, UpdateStrategy, UpdateType};
 
 /// The built-in settings, with the strategy's part resolved.
-pub(super) fn settings(stack: &Stack<'_, UpdateStrategy>) -> Result<Settings, PolicyError> {
+pub(super) fn settings(
+    stack: &Stack<'_, UpdateStrategy>,
+    policy: &str,
+) -> Result<Settings, PolicyError> {
     let built_in = Settings::default();
     let canary = stack.pick("canary", |it| it.canary);
     let observation = stack
@@ -46,8 +49,22 @@ pub(super) fn settings(stack: &Stack<'_, UpdateStrategy>) -> Result<Settings, Po
         allow_restart: stack
             .pick("allowContainerRestart", |it| it.allow_container_restart)
             .unwrap_or(built_in.allow_restart),
+        initial_sizing: stack
+            .pick("initialSizing", |it| it.initial_sizing)
+            .unwrap_or(built_in.initial_sizing),
+        recreate: stack
+            .pick("resizeMethod", |it| it.resize_method)
+            .map_or(built_in.recreate, |method| method == ResizeMethod::InPlaceOrRecreate),
+        budget: Budget { policy: policy.into(), per_minute: budget(stack) },
         ..built_in
     })
+}
+
+fn budget(stack: &Stack<'_, UpdateStrategy>) -> Allowance {
+    Allowance {
+        cpu: stack.pick("maxTotalCpuIncrease", |it| Some(it.max_total_cpu_increase?.0)),
+        memory: stack.pick("maxTotalMemoryIncrease", |it| Some(it.max_total_memory_increase?.0)),
+    }
 }
 
 fn schedule(stack: &Stack<'_, UpdateStrategy>) -> Result<Option<Schedule>, PolicyError> {

@@ -5,7 +5,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Cpu, Decimal, Guard, Memory, MetricsSource, UpdateStrategy, Written, source::address_rule,
+    Controls, Cpu, Decimal, Guard, Memory, MetricsSource, UpdateStrategy, Written,
+    source::address_rule,
 };
 use crate::schema::decimal_within;
 
@@ -67,7 +68,7 @@ pub struct NamespaceDefaults {
     version = "v1alpha1",
     kind = "ClusterSizingDefaults",
     plural = "clustersizingdefaults",
-    doc = "Fills the fields that policies and SizingDefaults leave out, and holds what they cannot override. Of several, the first by name counts.",
+    doc = "Fills the fields that policies and SizingDefaults leave out, and holds what they cannot override. Of several, the first by name gives the defaults, and the strictest of all is enforced.",
     shortname = "cszd",
     category = "headroom",
     derive = "PartialEq",
@@ -89,9 +90,8 @@ pub struct ClusterSizingDefaultsSpec(pub Written<ClusterDefaults>);
 pub struct ClusterDefaults {
     #[serde(flatten)]
     pub defaults: NamespaceDefaults,
-    /// Stops planned changes and raises in the whole cluster. Harmful changes are still reverted.
-    /// This field counts on any ClusterSizingDefaults, not only the first.
-    pub paused: Option<bool>,
+    #[serde(flatten)]
+    pub controls: Controls,
     /// Which Prometheus servers policies and SizingDefaults may use. Without it, only the address
     /// in this object's own metricsSource is called.
     #[serde(default)]
@@ -123,6 +123,9 @@ pub struct PrometheusAccess {
         inner(length(max = 63), pattern("^[a-z0-9]([-a-z0-9]*[a-z0-9])?$"))
     )]
     pub discovery_namespaces: Vec<String>,
+    /// Whether the controller's own token also goes with the sloGuardrails of policies and
+    /// SizingDefaults, which can ask about any series that the token can read.
+    pub send_controller_token_with_guardrails: bool,
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]

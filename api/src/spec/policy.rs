@@ -2,9 +2,11 @@
 
 use std::cmp::Reverse;
 
+use headroom_model::Namespace;
 use kube::{CustomResource, ResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use super::{Cpu, Inherited, Memory, Reactions, Target, TargetRef, Written};
 use crate::{
@@ -132,15 +134,47 @@ pub enum RuntimeProfile {
     Golang,
 }
 
+/// What may be done to the workloads of a namespace that no policy covers.
+#[derive(Clone, Copy)]
+pub(crate) enum Enrolment {
+    AsDefaultsSay = 1,
+    RecommendOnly = 2,
+}
+
 impl SizingPolicy {
     const DEFAULT_WEIGHT: u16 = 100;
+    /// The API server stores no object of this name.
+    const STAND_IN: &str = "(enrolled)";
+
+    /// It covers a whole namespace, and loses to any real policy.
+    pub(crate) fn stand_in(namespace: &Namespace, enrolment: Enrolment) -> Self {
+        let strategy = match enrolment {
+            Enrolment::AsDefaultsSay => json!({}),
+            Enrolment::RecommendOnly => json!({"type": "Recommend"}),
+        };
+        let spec = json!({"targetRef": {"kind": "*"}, "weight": 0, "updateStrategy": strategy});
+        let mut policy = Self::new(Self::STAND_IN, SizingPolicySpec(spec.into()));
+        policy.metadata.namespace = Some(namespace.to_string());
+        // As for a stored object, another spec has another generation.
+        policy.metadata.generation = Some(enrolment as i64);
+        policy
+    }
+
+    /// Whether it comes from [`enrolled_policy`](crate::enrolled_policy), and is stored nowhere.
+    pub fn is_stand_in(&self) -> bool {
+        self.metadata.name.as_deref() == Some(Self::STAND_IN)
+    }
 
     pub fn meaning(&self) -> Result<&Policy, PolicyError> {
         self.spec.0.meaning().map_err(|cause| PolicyError::unreadable(self, cause))
     }
 
     pub fn target(&self) -> Result<Target, PolicyError> {
-        Target::new(self.namespace().unwrap_or_default().into(), &self.meaning()?.target_ref)
+        let namespace = self.namespace().unwrap_or_default().into();
+        if self.is_stand_in() {
+            return Ok(Target::whole(namespace));
+        }
+        Target::new(namespace, &self.meaning()?.target_ref)
     }
 
     /// Of the policies that cover a workload, the least wins.

@@ -5,14 +5,13 @@ use headroom_sizing::recommend::Controlled;
 use schemars::{JsonSchema, transform::Transform};
 use serde::Deserialize;
 
-use super::{Bound, Decimal};
-use crate::schema::{Shape, decimal_within, rule, unsupported};
+use super::{Bound, Decimal, Period};
+use crate::schema::{Shape, decimal_within, period_up_to, rule, unsupported};
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(
     transform = bounds_in_order(),
-    transform = unsupported("startupBoost", Shape::Block, "remove it"),
     transform = unsupported("memoryFromCpuRatio", Shape::Scalar, "move it under memory"),
     transform = unsupported("decreaseUsageMarginPercent", Shape::Scalar, "move it under memory"),
 )]
@@ -22,13 +21,25 @@ pub struct Cpu {
     /// The percentage of time for which a recommended CPU limit may throttle the container.
     #[schemars(transform = decimal_within(0.0, 50.0))]
     pub throttling_target_percent: Option<Decimal>,
+    /// More CPU from a container's start until its pod is Ready. It is inherited as a whole.
+    pub startup_boost: Option<StartupBoost>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+pub struct StartupBoost {
+    /// What the CPU request and limit are multiplied by, up to 10. 1 turns an inherited boost off.
+    #[schemars(transform = decimal_within(1.0, 10.0))]
+    pub multiplier: Decimal,
+    /// The boost ends after this long, even if the pod is not Ready.
+    #[schemars(transform = period_up_to("1h"))]
+    pub duration: Period,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(
     transform = bounds_in_order(),
-    transform = unsupported("startupBoost", Shape::Block, "remove it"),
+    transform = unsupported("startupBoost", Shape::Block, "move it under cpu"),
 )]
 pub struct Memory {
     #[serde(flatten)]

@@ -2,12 +2,13 @@
 
 use std::num::NonZeroU32;
 
+use headroom_model::{Bytes, Millicores};
 use headroom_sizing::settings::Mode;
 use jiff::civil::Weekday;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{ClockTime, Period};
+use super::{Bound, ClockTime, Guardrail, Period};
 use crate::schema::{Shape, period_up_to, rule, supported_only_if, unsupported};
 
 const STATUS_FIX: &str = "remove it; each workload's recommendation is in its own WorkloadSizing";
@@ -15,34 +16,14 @@ const STATUS_FIX: &str = "remove it; each workload's recommendation is in its ow
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(
-    transform = supported_only_if(
-        "resizeMethod",
-        Shape::Scalar,
-        "self == 'InPlaceOnly'",
-        "write InPlaceOnly or remove it; Headroom never evicts a pod",
-    ),
-    transform = supported_only_if(
-        "initialSizing",
-        Shape::Boolean,
-        "!self",
-        "write false or remove it; new pods are resized as soon as they run",
-    ),
-    transform = unsupported("maxTotalCpuIncrease", Shape::Scalar, "bound growth with cpu.maxAllowed"),
-    transform = unsupported(
-        "maxTotalMemoryIncrease",
-        Shape::Scalar,
-        "bound growth with memory.maxAllowed",
-    ),
     transform = unsupported("maxStatusRecommendations", Shape::Scalar, STATUS_FIX),
     transform = supported_only_if("includeExplanationsInStatus", Shape::Boolean, "self", STATUS_FIX),
-    transform = unsupported("sloGuardrails", Shape::Blocks, "remove it"),
-    transform = unsupported("templatePersistence", Shape::Block, "remove it"),
-    transform = unsupported("export", Shape::Block, STATUS_FIX),
 )]
 pub struct UpdateStrategy {
     /// Observe only gathers history. Recommend, the default, also publishes recommendations.
     /// OneShot resizes one pod per cooldown, Canary some pods and then the rest, and Auto all.
-    /// Those three also guard pods, and revert changes that harm them.
+    /// Those three also guard pods, and revert changes that harm them. Restore takes pods back to
+    /// their original sizes.
     pub r#type: Option<UpdateType>,
     /// Needed for type Canary. It is inherited as a whole.
     pub canary: Option<Canary>,
@@ -63,6 +44,57 @@ pub struct UpdateStrategy {
     pub schedule: Option<Schedule>,
     /// Whether a resize may restart a container whose resizePolicy is RestartContainer.
     pub allow_container_restart: Option<bool>,
+    /// Whether new pods are given the workload's size as they are created. If it is not set, they
+    /// are.
+    pub initial_sizing: Option<bool>,
+    /// InPlaceOrRecreate evicts a pod that cannot grow on its node. The default is InPlaceOnly.
+    pub resize_method: Option<ResizeMethod>,
+    /// How much CPU requests may grow in a minute, over all of a policy's workloads.
+    pub max_total_cpu_increase: Option<Bound<Millicores>>,
+    /// How much memory requests may grow in a minute, over all of a policy's workloads.
+    pub max_total_memory_increase: Option<Bound<Bytes>>,
+    /// PromQL checks of a planned change. A breach reverts it, and no data holds it. They are
+    /// inherited as a whole; an empty list turns inherited ones off.
+    #[schemars(
+        length(max = 10),
+        extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]),
+    )]
+    pub slo_guardrails: Option<Vec<Guardrail>>,
+    /// Writes sizes that have passed into the workload's pod template. It is inherited as a whole.
+    pub template_persistence: Option<TemplatePersistence>,
+    /// Where recommendations are copied to. It is inherited as a whole.
+    pub export: Option<Export>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+pub enum ResizeMethod {
+    InPlaceOnly,
+    InPlaceOrRecreate,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+#[schemars(transform = supported_only_if(
+    "when",
+    Shape::Scalar,
+    "self == 'AfterSuccessfulResize'",
+    "write AfterSuccessfulResize or remove it; only a size that has passed is written",
+))]
+pub struct TemplatePersistence {
+    /// Each write replaces the workload's pods, and a GitOps tool sees it as drift.
+    #[serde(default)]
+    pub enabled: bool,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(transform = unsupported(
+    "pullRequest",
+    Shape::Block,
+    "remove it, and open pull requests from the exported ConfigMaps",
+))]
+pub struct Export {
+    /// Whether each workload's recommendation is kept in a ConfigMap in its namespace.
+    pub config_map: Option<bool>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -6,16 +6,24 @@ use headroom_model::Namespace;
 use headroom_sizing::facts::{WorkloadId, WorkloadKind};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
 use kube::core::{Selector, SelectorExt};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use schemars::{JsonSchema, transform::Transform};
+use serde::Deserialize;
 
 use crate::{PolicyError, schema::rule};
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[schemars(transform = rule("has(self.name) != has(self.selector)", "set either name or selector"))]
+#[schemars(
+    transform = rule("has(self.name) != has(self.selector)", "set either name or selector"),
+    transform = rule(
+        format!("!has(self.selector) || self.kind in {:?}", BUILT_IN.each_ref().map(WorkloadKind::name)),
+        "give a name; a selector works only for the workload kinds of Kubernetes itself",
+    ),
+)]
 pub struct TargetRef {
-    /// The kind at the top of the pods' owner chain: a Deployment, not its ReplicaSet.
-    pub kind: Kind,
+    /// The kind at the top of the pods' owner chain: a Deployment, not its ReplicaSet. It may be
+    /// another controller's, such as Rollout.
+    #[schemars(length(max = 63), transform = kind_rule())]
+    pub kind: String,
     /// One workload in the policy's namespace.
     #[schemars(length(min = 1, max = 253))]
     pub name: Option<String>,
@@ -23,29 +31,32 @@ pub struct TargetRef {
     selector: Option<Labels>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum Kind {
-    Deployment,
-    StatefulSet,
-    DaemonSet,
-    ReplicaSet,
-    ReplicationController,
-    Job,
-    CronJob,
+static BUILT_IN: [WorkloadKind; 7] = [
+    WorkloadKind::Deployment,
+    WorkloadKind::StatefulSet,
+    WorkloadKind::DaemonSet,
+    WorkloadKind::ReplicaSet,
+    WorkloadKind::ReplicationController,
+    WorkloadKind::Job,
+    WorkloadKind::CronJob,
+];
+
+pub fn workload_kind(name: &str) -> WorkloadKind {
+    let built_in = BUILT_IN.iter().find(|kind| kind.name() == name);
+    built_in.cloned().unwrap_or_else(|| WorkloadKind::Other(name.into()))
 }
 
-impl From<Kind> for WorkloadKind {
-    fn from(kind: Kind) -> Self {
-        match kind {
-            Kind::Deployment => Self::Deployment,
-            Kind::StatefulSet => Self::StatefulSet,
-            Kind::DaemonSet => Self::DaemonSet,
-            Kind::ReplicaSet => Self::ReplicaSet,
-            Kind::ReplicationController => Self::ReplicationController,
-            Kind::Job => Self::Job,
-            Kind::CronJob => Self::CronJob,
-        }
-    }
+/// Any name may be some controller's kind, but one such as `Statefulset` or `Jobs` is a slip.
+fn kind_rule() -> impl Transform {
+    let names = BUILT_IN.each_ref().map(WorkloadKind::name);
+    rule(
+        format!(
+            "self in {names:?} \
+             || self.matches('^[A-Z][A-Za-z0-9]*$') && !self.matches('^(?i)(Pod|{})s?$')",
+            names.join("|"),
+        ),
+        format!("write the kind that owns the pods: {}, or another controller's", names.join(", ")),
+    )
 }
 
 /// A label selector, with the checks that the stock schema lacks.
@@ -96,37 +107,51 @@ impl From<Labels> for LabelSelector {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Target {
     namespace: Namespace,
-    kind: WorkloadKind,
     which: Which,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 enum Which {
-    Named(String),
-    Selected(Selector),
+    Named(WorkloadKind, String),
+    Selected(WorkloadKind, Selector),
+    All,
 }
 
 impl Target {
     pub(super) fn new(namespace: Namespace, written: &TargetRef) -> Result<Self, PolicyError> {
+        let kind = workload_kind(&written.kind);
         let which = match (&written.name, &written.selector) {
-            (Some(name), None) => Which::Named(name.clone()),
+            (Some(name), None) => Which::Named(kind, name.clone()),
             (None, Some(labels)) => match Selector::try_from(LabelSelector::from(labels.clone())) {
                 Ok(selector) if selector.selects_all() => return Err(PolicyError::NoTarget),
-                Ok(selector) => Which::Selected(selector),
+                Ok(selector) => Which::Selected(kind, selector),
                 Err(error) => return Err(PolicyError::Selector(error.0)),
             },
             _ => return Err(PolicyError::NoTarget),
         };
-        Ok(Self { namespace, kind: written.kind.into(), which })
+        Ok(Self { namespace, which })
+    }
+
+    pub(super) const fn whole(namespace: Namespace) -> Self {
+        Self { namespace, which: Which::All }
+    }
+
+    /// `None` if it covers every kind.
+    pub const fn kind(&self) -> Option<&WorkloadKind> {
+        match &self.which {
+            Which::Named(kind, _) | Which::Selected(kind, _) => Some(kind),
+            Which::All => None,
+        }
     }
 
     /// `labels` are the workload's own, not its pods'.
     pub fn covers(&self, workload: &WorkloadId, labels: &BTreeMap<String, String>) -> bool {
         workload.namespace == self.namespace
-            && workload.kind == self.kind
+            && self.kind().is_none_or(|kind| *kind == workload.kind)
             && match &self.which {
-                Which::Named(name) => *workload.name == **name,
-                Which::Selected(selector) => selector.matches(labels),
+                Which::Named(_, name) => *workload.name == **name,
+                Which::Selected(_, selector) => selector.matches(labels),
+                Which::All => true,
             }
     }
 }

@@ -43,9 +43,13 @@ impl<T> Serialize for Written<T> {
 impl<'de, T: DeserializeOwned> Deserialize<'de> for Written<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         // Through `Option`, an object with no spec at all is read too.
-        let raw = Option::<Value>::deserialize(deserializer)?.unwrap_or_default();
-        let meaning = T::deserialize(&raw).map_err(|error| error.to_string());
-        Ok(Self { raw, meaning })
+        Ok(Option::<Value>::deserialize(deserializer)?.unwrap_or_default().into())
+    }
+}
+
+impl<T: DeserializeOwned> From<Value> for Written<T> {
+    fn from(raw: Value) -> Self {
+        Self { meaning: T::deserialize(&raw).map_err(|error| error.to_string()), raw }
     }
 }
 
@@ -150,6 +154,24 @@ impl TryFrom<IntOrString> for Decimal {
             Ok(number) if number.is_finite() && number >= 0.0 => Ok(Self(number)),
             _ => Err(format!("{text:?} is not a number of 0 or more; write one such as \"0.5\"")),
         }
+    }
+}
+
+/// As a [`Decimal`], but it may be negative.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(try_from = "IntOrString")]
+#[schemars(with = "IntOrString")]
+pub struct Signed(pub f64);
+
+impl TryFrom<IntOrString> for Signed {
+    type Error = String;
+
+    fn try_from(value: IntOrString) -> Result<Self, String> {
+        let text = value.into_text();
+        let number = text.parse().ok().filter(|number: &f64| number.is_finite());
+        number
+            .map(Self)
+            .ok_or_else(|| format!("{text:?} is not a number; write one such as \"0.5\""))
     }
 }
 

@@ -1,7 +1,6 @@
 //! A `SizingPolicy`'s status: the sum of its workloads'.
 
 use headroom_model::Timestamp;
-use headroom_sizing::settings::Settings;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -11,7 +10,7 @@ use super::{
     conditions::{Finding, counted},
     or_default,
 };
-use crate::{PolicyError, SizingPolicy, schema::tidy, spec::UpdateType};
+use crate::{PolicyError, Resolved, SizingPolicy, schema::tidy, spec::UpdateType};
 
 /// The sum of the covered workloads. Each has its details in a WorkloadSizing.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -25,7 +24,8 @@ pub struct PolicyStatus {
     #[serde(deserialize_with = "or_default", skip_serializing_if = "Option::is_none")]
     pub r#type: Option<UpdateType>,
     /// Ready, Resizing, ResizeBlocked and Degraded. AgentsReporting, HistoryIntact and
-    /// SourceAvailable appear while they are false for some workload.
+    /// SourceAvailable appear while they are false for some workload, and ModeAllowed while the
+    /// cluster overrules updateStrategy.type.
     #[serde(deserialize_with = "or_default")]
     pub conditions: Conditions,
     /// How many workloads are in each state.
@@ -53,7 +53,7 @@ impl SizingPolicy {
     /// What to replace this policy's status with. The order of `workloads` does not matter.
     pub fn next_status<'a>(
         &self,
-        outcome: Result<&Settings, &PolicyError>,
+        outcome: Result<&Resolved, &PolicyError>,
         workloads: impl IntoIterator<Item = &'a WorkloadSizingStatus>,
         outranked: u32,
         now: Timestamp,
@@ -70,13 +70,18 @@ impl SizingPolicy {
             all.any_true(Conditions::RESIZE_BLOCKED, "NothingHeld", "no pod is kept from its size"),
             all.any_true(Conditions::DEGRADED, "FewReverts", "no workload keeps being reverted"),
         ];
+        let overruled = outcome.ok().and_then(|resolved| resolved.overruled);
         let findings = findings
             .into_iter()
+            .chain(
+                overruled
+                    .map(|it| Finding::no(Conditions::MODE_ALLOWED, it.reason(), it.to_string())),
+            )
             .chain(faults.into_iter().filter_map(|kind| all.any(kind, false, |_| true)));
         let previous = self.status.as_ref().map(|it| it.conditions.clone()).unwrap_or_default();
         PolicyStatus {
             observed_generation: self.metadata.generation,
-            r#type: outcome.ok().map(|settings| settings.mode.into()),
+            r#type: outcome.ok().map(|resolved| resolved.settings.mode.into()),
             conditions: previous.followed_by(findings, self.metadata.generation, now),
             workloads: WorkloadCounts {
                 discovered: all.count(|_| true),
@@ -129,13 +134,13 @@ impl Workloads<'_> {
     }
 
     /// One ready workload is enough: under a selector, some are always new or scaled to zero.
-    fn ready(&self, outcome: Result<&Settings, &PolicyError>, outranked: u32) -> Finding {
+    fn ready(&self, outcome: Result<&Resolved, &PolicyError>, outranked: u32) -> Finding {
         const KIND: &str = Conditions::READY;
         let total = self.count(|_| true);
         let ready = self.count(|it| it.conditions.with_status(KIND, true).is_some());
         match outcome {
             Err(error) => Finding::no(KIND, "InvalidConfig", error.to_string()),
-            Ok(settings) if settings.paused => {
+            Ok(resolved) if resolved.settings.paused => {
                 Finding::no(KIND, "Paused", "spec.paused is set, so only reverts are made")
             }
             Ok(_) if total == 0 && outranked > 0 => Finding::no(

@@ -18,12 +18,20 @@ use super::{
 pub const ANNOTATION: &str = "headroom.dev/record";
 
 /// The annotations to merge into the pod's.
-#[expect(clippy::missing_panics_doc, reason = "JSON fails only on a key that is not a string")]
 pub fn write(pod: &PodUid, record: &PodRecord) -> BTreeMap<String, String> {
+    annotations(Some(pod.clone()), record)
+}
+
+/// For a pod that is being admitted, and has no UID yet. Any pod that holds it takes it as its own.
+pub fn write_for_new(record: &PodRecord) -> BTreeMap<String, String> {
+    annotations(None, record)
+}
+
+fn annotations(uid: Option<PodUid>, record: &PodRecord) -> BTreeMap<String, String> {
     let PodRecord { containers, change } = record;
     let stored = Pod {
         version: Pod::VERSION,
-        uid: pod.clone(),
+        uid,
         containers: containers.iter().map(|(name, &it)| (name.clone(), it.into())).collect(),
         change: change.map(|(id, at)| Change { id: ChangeText(id), at: TimeText(at) }),
     };
@@ -58,7 +66,8 @@ fn parse(pod: &PodUid, text: &str) -> Result<Option<PodRecord>, Unreadable> {
 #[derive(Serialize, Deserialize)]
 struct Pod {
     version: u64,
-    uid: PodUid,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    uid: Option<PodUid>,
     containers: BTreeMap<ContainerName, Container>,
     #[serde(skip_serializing_if = "Option::is_none")]
     change: Option<Change>,

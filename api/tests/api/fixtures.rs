@@ -47,7 +47,7 @@ pub(crate) fn layered(
         &object("SizingPolicy", "api", &format!("{TARGET}, {policy}")),
         Defaults {
             namespace: Some(&object("SizingDefaults", "team", namespace)),
-            cluster: Some(&object("ClusterSizingDefaults", "all", cluster)),
+            cluster: vec![&object("ClusterSizingDefaults", "all", cluster)],
         },
     )
 }

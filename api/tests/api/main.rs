@@ -2,10 +2,14 @@
 
 #![cfg(test)]
 
+mod controls;
 mod fixtures;
+mod guardrails;
+mod manual;
 mod resolve;
 mod schema;
 mod server;
 mod sources;
 mod status;
 mod stored;
+mod warnings;

@@ -3,15 +3,15 @@
 use std::{collections::BTreeMap, num::NonZeroU32, time::Duration};
 
 use headroom_api::{
-    ClusterSizingDefaults, Defaults, Layer, PolicyError, SizingDefaults, SizingPolicy,
-    cluster_paused, resolve,
+    ClusterSizingDefaults, Defaults, Layer, PolicyError, Resolved, SizingDefaults, SizingPolicy,
+    WorkloadSizing, cluster_paused, resolve,
 };
 use headroom_model::{Bytes, Millicores, Ratio, Thresholds};
 use headroom_sizing::{
     facts::{WorkloadId, WorkloadKind},
     recommend::{Controlled, History, Prices, ResourceTuning, Tuning},
     schedule::{Schedule, Window},
-    settings::{Canary, GuardSettings, Mode, Reaction, Settings},
+    settings::{Allowance, Boost, Budget, Canary, GuardSettings, Mode, Reaction, Settings},
 };
 use jiff::{
     civil::{Weekday, time},
@@ -24,13 +24,16 @@ fn settings(policy: &str) -> Settings {
     layered(policy, "", "").unwrap().settings
 }
 
-fn attune_settings() -> Settings {
-    resolve(&yaml(ATTUNE_POLICY), Defaults::default()).unwrap().settings
+fn attune() -> Resolved {
+    let access = "prometheusAccess: {allowed: [{address: 'https://thanos.example.com'}]}";
+    let cluster = object("ClusterSizingDefaults", "all", access);
+    resolve(&yaml(ATTUNE_POLICY), Defaults::choose([], [&cluster])).unwrap()
 }
 
 #[test]
 fn a_policy_with_only_a_target_gets_the_built_in_settings() {
-    assert_eq!(settings("excludeKnownSidecars: false"), Settings::default());
+    let budget = Budget { policy: "api".into(), ..Budget::default() };
+    assert_eq!(settings("excludeKnownSidecars: false"), Settings { budget, ..Settings::default() });
 }
 
 #[test]
@@ -67,12 +70,13 @@ fn every_attune_field_for_resources_takes_effect() {
         decrease_usage_margin: Ratio::percent(25),
         ..built_in
     };
-    assert_eq!(attune_settings().containers.tuning, expected);
+    assert_eq!(attune().settings.containers.tuning, expected);
 }
 
 #[test]
 fn every_attune_field_for_the_strategy_takes_effect() {
-    let found = attune_settings();
+    let Resolved { settings: found, template_persistence, export_config_map, .. } = attune();
+    assert!(template_persistence && export_config_map);
     let observation = Duration::from_mins(15);
     let expected = Settings {
         mode: Mode::Canary(Canary { percentage: 20, observation, auto_promote: true }),
@@ -86,9 +90,35 @@ fn every_attune_field_for_the_strategy_takes_effect() {
             days: vec![Weekday::Monday, Weekday::Sunday],
             zone: TimeZone::get("America/Chicago").unwrap(),
         }),
+        initial_sizing: false,
+        recreate: true,
+        budget: Budget {
+            policy: "ledger".into(),
+            per_minute: Allowance { cpu: Some(Millicores(2000)), memory: Some(Bytes::gib(4)) },
+        },
+        guardrail_window: Some(Duration::from_mins(10)),
         ..found.clone()
     };
     assert_eq!(found, expected);
+}
+
+#[test]
+fn a_boost_is_inherited_whole_and_a_multiplier_of_one_turns_it_off() {
+    let policy = "containers: [{name: app}, {name: log, cpu: {startupBoost: {multiplier: 1, duration: 1s}}}]";
+    let namespace = "cpu: {startupBoost: {multiplier: '2.5', duration: 90s}}";
+    let found = layered(policy, namespace, "").unwrap().settings;
+    let boost = Boost { multiplier: 2.5, duration: Duration::from_secs(90) };
+    assert_eq!(["app", "log"].map(|name| found.container(&name.into()).boost), [Some(boost), None]);
+}
+
+#[test]
+fn another_controllers_kind_is_a_target_like_any_other() {
+    let policy: SizingPolicy = object("SizingPolicy", "a", "targetRef: {kind: Rollout, name: api}");
+    let rollout = workload(WorkloadKind::Other("Rollout".into()), "api");
+    let covered = [&rollout, &workload(WorkloadKind::Deployment, "api")]
+        .map(|id| policy.target().unwrap().covers(id, &BTreeMap::new()));
+    assert_eq!(covered, [true, false]);
+    assert_eq!(WorkloadSizing::for_workload(&rollout, "a").workload(), Some(rollout));
 }
 
 #[test]
@@ -233,7 +263,7 @@ fn the_first_defaults_by_name_count_but_any_can_pause_the_cluster() {
     let [b, a]: [ClusterSizingDefaults; 2] =
         [("b", "paused: true, cpu: 3"), ("a", "paused: false")]
             .map(|(name, fields)| object("ClusterSizingDefaults", name, fields));
-    assert_eq!(Defaults::choose([], [&b, &a]).cluster, Some(&a));
+    assert_eq!(Defaults::choose([], [&b, &a]).cluster, [&a, &b]);
     assert!(cluster_paused([&a, &b]));
     assert!(!cluster_paused([&a]));
 }

@@ -7,13 +7,13 @@ mod refusals;
 use std::{fs, time::Duration};
 
 use headroom_api::{
-    PolicyError, SizingPolicy, SourceProblem, SourceState, WorkloadSizing, crds, status::Conditions,
+    PolicyError, Resolved, SizingPolicy, SourceProblem, SourceState, WorkloadSizing, crds,
+    status::Conditions,
 };
 use headroom_model::Harm;
 use headroom_sizing::{
     facts::{WorkloadId, WorkloadKind},
     record::{Action, Stored, Symptom, TrialStage},
-    settings::Settings,
 };
 use k8s_openapi::{
     api::core::v1::Namespace,
@@ -87,8 +87,9 @@ async fn an_attune_policy_is_accepted_with_nothing_added_or_dropped() {
 async fn every_example_applies() {
     let client = connect().await;
     let mut applied = 0;
-    for entry in fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../examples")).unwrap() {
-        let path = entry.unwrap().path();
+    let entries = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../examples")).unwrap();
+    let paths = entries.map(|entry| entry.unwrap().path());
+    for path in paths.filter(|path| path.extension().is_some_and(|it| it == "yaml")) {
         for document in fs::read_to_string(&path).unwrap().split("\n---\n") {
             let outcome = dry_run(&client, yaml(document)).await;
             assert!(outcome.is_ok(), "{}: {outcome:?}", path.display());
@@ -113,8 +114,11 @@ async fn a_full_workload_status_with_every_enum_value_round_trips() {
     let object = api.create(&PostParams::default(), &object).await.unwrap();
 
     let mut status = status();
-    let symptoms =
-        Harm::ALL.map(Symptom::Harm).into_iter().chain([Symptom::Restarts, Symptom::NotReady]);
+    let symptoms = Harm::ALL.map(Symptom::Harm).into_iter().chain([
+        Symptom::Restarts,
+        Symptom::NotReady,
+        Symptom::Guardrail,
+    ]);
     let actions = symptoms.map(Action::Reverted).chain(Harm::ALL.map(Action::Raised));
     status.record.history =
         actions.chain([Action::Resized, Action::SteppedBack]).map(incident).collect();
@@ -144,7 +148,7 @@ async fn a_policys_status_round_trips() {
     let policy = api.create(&PostParams::default(), &policy).await.unwrap();
 
     let workload = sizing().next_status(&status(), None, at(0));
-    let next = policy.next_status(Ok(&Settings::default()), [&workload], 1, at(0));
+    let next = policy.next_status(Ok(&Resolved::default()), [&workload], 1, at(0));
     assert_eq!(next.conditions.get(Conditions::READY).unwrap().observed_generation, Some(1));
     let invalid = policy.next_status(Err(&PolicyError::NoTarget), [], 0, at(0));
     for status in [next, invalid] {

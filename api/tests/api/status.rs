@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use headroom_api::{
-    PolicyError, PolicyStatus, SizingPolicy, SourceProblem, SourceState, WorkloadSizingStatus,
-    status::Conditions,
+    PolicyError, PolicyStatus, Resolved, SizingPolicy, SourceProblem, SourceState,
+    WorkloadSizingStatus, status::Conditions,
 };
 use headroom_sizing::{
     Hold,
@@ -35,7 +35,7 @@ fn policy() -> SizingPolicy {
 }
 
 fn summed(workloads: &[WorkloadSizingStatus], outranked: u32) -> PolicyStatus {
-    policy().next_status(Ok(&Settings::default()), workloads, outranked, at(0))
+    policy().next_status(Ok(&Resolved::default()), workloads, outranked, at(0))
 }
 
 #[test]
@@ -121,12 +121,13 @@ fn a_policys_status_sums_its_workloads_in_any_order() {
 
     workloads.reverse();
     let stored = SizingPolicy { status: serde_json::from_value(text).unwrap(), ..policy() };
-    assert_eq!(stored.next_status(Ok(&Settings::default()), &workloads, 1, at(600)), found);
+    assert_eq!(stored.next_status(Ok(&Resolved::default()), &workloads, 1, at(600)), found);
 }
 
 #[test]
 fn a_policy_that_is_not_ready_says_why() {
-    let paused = Settings { paused: true, ..Settings::default() };
+    let settings = Settings { paused: true, ..Settings::default() };
+    let paused = Resolved { settings, ..Resolved::default() };
     for (found, reason) in [
         (summed(&[], 0), "NoWorkloadsFound"),
         (summed(&[], 2), "Outranked"),

@@ -51,6 +51,14 @@ fn a_pod_record_is_read_and_written_as_its_sample() {
 }
 
 #[test]
+fn a_record_from_admission_names_no_pod_and_belongs_to_the_one_that_holds_it() {
+    let StoredRecord::Found(record) = read_pod("pod-1", POD_V1) else { panic!() };
+    let written = pod_record::write_for_new(&record);
+    assert_eq!(parsed(&written[pod_record::ANNOTATION]).get("uid"), None);
+    assert_eq!(pod_record::read(&"pod-2".into(), &written), StoredRecord::Found(record));
+}
+
+#[test]
 fn odd_sizes_come_back_exactly() {
     for raw in [0, 1, 999, 1000, 1024, 1_000_001, (1 << 40) + 1, i64::MAX as u64] {
         let odd = Size {

@@ -35,6 +35,7 @@ spec:
     allowDecrease: false
     maxChangePercent: 40
     maxDecreasePercent: 15
+    startupBoost: {multiplier: "1.5", duration: 2m}
   memory:
     percentile: 0
     overhead: "250"
@@ -52,7 +53,14 @@ spec:
     cooldown: 1h30m
     autoRevert: false
     safetyObservationPeriod: 7m
-    resizeMethod: InPlaceOnly
+    resizeMethod: InPlaceOrRecreate
+    maxTotalCpuIncrease: 2
+    maxTotalMemoryIncrease: 4Gi
+    sloGuardrails:
+      - {name: errors, query: 'errors:ratio{namespace="{{ .Namespace }}"}', threshold: "0.01"}
+      - {name: traffic, query: sum(up), threshold: 3, comparison: below, evaluationWindow: 10m}
+    templatePersistence: {enabled: true, when: AfterSuccessfulResize}
+    export: {configMap: true}
     initialSizing: false
     includeExplanationsInStatus: true
     maxConcurrentResizes: 4

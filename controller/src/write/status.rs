@@ -257,8 +257,8 @@ fn policy_status(key: &ObjectKey, index: &Index, now: Timestamp) -> Option<Box<S
     let (won, lost): (Vec<_>, Vec<_>) =
         policy.matched.iter().partition(|id| index.policies.winner(id) == Some(key));
     let workloads = won.into_iter().filter_map(|id| index.sizings.get(id)?.object.status.as_ref());
-    let settings = policy.outcome().map(|resolved| &resolved.settings);
-    let status = Some(policy.object.next_status(settings, workloads, lost.len() as u32, now));
+    let status =
+        Some(policy.object.next_status(policy.outcome(), workloads, lost.len() as u32, now));
     (status != policy.object.status)
         .then(|| SizingPolicy { status, ..policy.object.clone() }.into())
 }

@@ -7,7 +7,10 @@ const TARGETS: &str = "
     cpu: {} | spec.targetRef | Required
     targetRef: {kind: Deployment} | spec.targetRef | set either name or selector
     targetRef: {kind: Job, name: a, selector: {matchLabels: {a: b}}} | spec.targetRef | set either name or selector
-    targetRef: {kind: Pod, name: a} | spec.targetRef.kind | \"ReplicationController\"
+    targetRef: {kind: Pod, name: a} | spec.targetRef.kind | ReplicationController, Job
+    targetRef: {kind: Statefulset, name: a} | spec.targetRef.kind | StatefulSet
+    targetRef: {kind: rollout, name: a} | spec.targetRef.kind | the kind that owns the pods
+    targetRef: {kind: Rollout, selector: {matchLabels: {a: b}}} | spec.targetRef | give a name
     targetRef: {kind: Job, selector: {matchLabels: {}}} | spec.targetRef.selector | add matchLabels
     targetRef: {kind: Job, selector: {matchExpressions: [{key: a, operator: In}]}} | matchExpressions[0] | give values
     targetRef: {kind: Job, selector: {matchExpressions: [{key: a, operator: Has}]}} | matchExpressions[0].operator | \"Exists\"";
@@ -33,6 +36,10 @@ const INHERITED: &str = "
     cpu: {minAllowed: 2500m, maxAllowed: 2} | spec.cpu | minAllowed must not be above maxAllowed
     cpu: {controlledValues: LimitsOnly} | spec.cpu.controlledValues | \"RequestsAndLimits\"
     cpu: {maxDecreasePercent: 101} | spec.cpu.maxDecreasePercent | less than or equal to 100
+    cpu: {startupBoost: {multiplier: 11, duration: 1m}} | startupBoost.multiplier | from 1 to 10
+    cpu: {startupBoost: {multiplier: 2}} | startupBoost.duration | Required
+    updateStrategy: {maxTotalMemoryIncrease: 512m} | maxTotalMemoryIncrease | such as 512Mi
+    updateStrategy: {sloGuardrails: [{name: a, query: up, threshold: 'NaN'}]} | sloGuardrails[0].threshold | write a number
     memory: {maxAllowed: 512m} | spec.memory.maxAllowed | such as 512Mi
     memory: {maxAllowed: 512} | spec.memory.maxAllowed | such as 512Mi
     memory: {maxAllowed: 2GB} | spec.memory.maxAllowed | such as 512Mi
@@ -57,8 +64,7 @@ const INHERITED: &str = "
     metricsSource: {prometheus: {tls: {ca: LS0tLS1CRUdJTg==}}} | tls.ca | in PEM";
 
 const UNSUPPORTED: &str = "
-    cpu: {startupBoost: {multiplier: '2', duration: 1m}} | spec.cpu.startupBoost | not supported: remove it
-    memory: {startupBoost: {multiplier: '2'}} | spec.memory.startupBoost | not supported: remove it
+    memory: {startupBoost: {multiplier: '2'}} | spec.memory.startupBoost | move it under cpu
     cpu: {memoryFromCpuRatio: '2'} | spec.cpu.memoryFromCpuRatio | move it under memory
     cpu: {decreaseUsageMarginPercent: 5} | spec.cpu.decreaseUsageMarginPercent | move it under memory
     metricsSource: {datadog: {site: a}} | metricsSource.datadog | use prometheus or vpa
@@ -66,17 +72,16 @@ const UNSUPPORTED: &str = "
     metricsSource: {podAggregation: Avg} | metricsSource.podAggregation | write Max
     metricsSource: {cpuRecordingMetric: a} | metricsSource.cpuRecordingMetric | not supported
     metricsSource: {memoryRecordingMetric: a} | metricsSource.memoryRecordingMetric | not supported
-    updateStrategy: {resizeMethod: InPlaceOrRecreate} | updateStrategy.resizeMethod | write InPlaceOnly
-    updateStrategy: {initialSizing: true} | updateStrategy.initialSizing | write false
-    updateStrategy: {maxTotalCpuIncrease: 2} | updateStrategy.maxTotalCpuIncrease | cpu.maxAllowed
-    updateStrategy: {maxTotalMemoryIncrease: 1Gi} | updateStrategy.maxTotalMemoryIncrease | memory.maxAllowed
     updateStrategy: {maxStatusRecommendations: 5} | updateStrategy.maxStatusRecommendations | WorkloadSizing
     updateStrategy: {includeExplanationsInStatus: false} | includeExplanationsInStatus | WorkloadSizing
-    updateStrategy: {sloGuardrails: [{name: a}]} | updateStrategy.sloGuardrails | not supported
-    updateStrategy: {templatePersistence: {enabled: true}} | updateStrategy.templatePersistence | not supported
-    updateStrategy: {export: {configMap: true}} | updateStrategy.export | not supported";
+    updateStrategy: {sloGuardrails: [{name: a, query: '{{ .PodName }}', threshold: 1}]} | sloGuardrails[0].query | remove .PodName
+    updateStrategy: {templatePersistence: {when: OnRecommendation}} | templatePersistence.when | write AfterSuccessfulResize
+    updateStrategy: {export: {pullRequest: {enabled: true}}} | export.pullRequest | not supported";
 
 const CLUSTER: &str = "
+    ceilings: {memory: 8} | ceilings.memory | such as 512Mi
+    allowedModes: [auto] | allowedModes[0] | \"Auto\"
+    excludedNamespaces: ['kube-*'] | excludedNamespaces[0] | should match
     costPricing: {cpuPerCoreHour: '$1'} | costPricing.cpuPerCoreHour | with no unit
     prometheusAccess: {allowed: [{address: '*'}]} | allowed[0].address | write a URL
     prometheusAccess: {discoveryNamespaces: [a/b]} | discoveryNamespaces[0] | should match";

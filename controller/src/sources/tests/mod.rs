@@ -32,7 +32,7 @@ fn api() -> WorkloadId {
 fn with_source(metrics_source: &Value) -> Resolved {
     let policy = json!({"metadata": {}, "spec": {"targetRef": {"kind": "Job", "name": "any"}}});
     let cluster = typed(json!({"metadata": {}, "spec": {"metricsSource": metrics_source}}));
-    resolve(&typed(policy), Defaults { namespace: None, cluster: Some(&cluster) }).unwrap()
+    resolve(&typed(policy), Defaults::choose([], [&cluster])).unwrap()
 }
 
 fn facts() -> WorkloadFacts {

@@ -1,0 +1,40 @@
+//! A policy's SLO guardrails, and the Prometheus that answers them.
+
+use std::time::Duration;
+
+use super::{Credential, Layer, PolicyError, PrometheusSource, layers::Stack, source};
+use crate::spec::{Guardrail, MetricsSource, PrometheusAccess, UpdateStrategy};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Guardrails {
+    /// Never empty.
+    pub checks: Vec<Guardrail>,
+    pub prometheus: PrometheusSource,
+}
+
+impl Guardrails {
+    pub(super) fn longest_window(&self) -> Duration {
+        self.checks.iter().map(Guardrail::window).max().unwrap_or_default()
+    }
+}
+
+/// With no Prometheus to ask it is an error, since changes would otherwise go out unchecked.
+pub(super) fn guardrails(
+    strategy: &Stack<'_, UpdateStrategy>,
+    metrics: &Stack<'_, MetricsSource>,
+    access: &PrometheusAccess,
+) -> Result<Option<Guardrails>, PolicyError> {
+    let checks = strategy.pick("sloGuardrails", |it| it.slo_guardrails.clone());
+    let Some(checks) = checks.filter(|checks| !checks.is_empty()) else { return Ok(None) };
+    let layer = strategy.origin("sloGuardrails");
+    let mut prometheus = match source::prometheus(metrics, access) {
+        None => return Err(PolicyError::GuardrailsUnanswered(layer)),
+        Some(found) => found.map_err(PolicyError::GuardrailsRefused)?,
+    };
+    // Unlike the queries for history, a tenant's own can ask about any namespace.
+    let trusted = layer == Layer::Cluster || access.send_controller_token_with_guardrails;
+    if prometheus.credential == Credential::Controller && !trusted {
+        prometheus.credential = Credential::None;
+    }
+    Ok(Some(Guardrails { checks, prometheus }))
+}

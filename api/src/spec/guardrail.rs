@@ -1,0 +1,54 @@
+//! `updateStrategy.sloGuardrails`.
+
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{Period, Query, Signed};
+use crate::schema::{period_up_to, rule};
+
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Guardrail {
+    /// What status and logs call it.
+    #[schemars(length(min = 1, max = 63))]
+    pub name: String,
+    /// PromQL. Inside quotes, {{ .Namespace }} and {{ .WorkloadName }} stand for the workload's.
+    #[schemars(with = "String", length(min = 1, max = 4096), transform = rule(
+        "!self.contains('.PodName')",
+        "not supported: remove .PodName; a guardrail judges the whole workload",
+    ))]
+    pub query: Query,
+    /// The value that no series of the result may cross.
+    #[schemars(transform = rule(
+        "double(self) >= -1e300 && double(self) <= 1e300",
+        "write a number with no unit, and in quotes unless whole",
+    ))]
+    pub threshold: Signed,
+    /// On which side of the threshold a value is a breach. If it is not set, it is above.
+    pub comparison: Option<Comparison>,
+    /// How long after a change begins the query starts to count. If it is not set, it is 5m.
+    #[schemars(transform = period_up_to("720h"))]
+    pub evaluation_window: Option<Period>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Comparison {
+    Above,
+    Below,
+}
+
+impl Guardrail {
+    pub fn window(&self) -> Duration {
+        self.evaluation_window.map_or(Duration::from_mins(5), |it| it.0)
+    }
+
+    pub fn is_breached_by(&self, value: f64) -> bool {
+        match self.comparison {
+            None | Some(Comparison::Above) => value > self.threshold.0,
+            Some(Comparison::Below) => value < self.threshold.0,
+        }
+    }
+}

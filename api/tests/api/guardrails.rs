@@ -1,0 +1,60 @@
+//! SLO guardrails: their queries, and where those may go.
+
+use headroom_api::{Credential, Layer, PolicyError, spec::Query};
+use headroom_sizing::facts::WorkloadKind;
+
+use crate::fixtures::{layered, workload};
+
+const CHECKED: &str =
+    "updateStrategy: {type: Auto, sloGuardrails: [{name: a, query: up, threshold: '-0.5'}]}";
+const PROMETHEUS: &str = "metricsSource: {prometheus: {address: 'http://prometheus.test'}}";
+
+fn filled(query: &str, name: &str) -> Result<String, String> {
+    Ok(Query::try_from(query.to_owned())?.about(&workload(WorkloadKind::Deployment, name)))
+}
+
+#[test]
+fn a_name_is_only_ever_text_in_a_query() {
+    for (query, name, expected) in [
+        (r#"a{b="{{.Namespace}}/{{ .WorkloadName }}"}"#, "x.y", r#"a{b="shop/x.y"}"#),
+        (r#"a{b =~ "{{ .WorkloadName }}-.*"}"#, "x.y-z", r#"a{b =~ "x\\.y-z-.*"}"#),
+        (r#"a{b=~"\"",c='{{ .WorkloadName }}'}"#, "x.'\"\\", r#"a{b=~"\"",c='x.\x27\x22\x5c'}"#),
+        ("# it's\na{b!~'{{ .WorkloadName }}'}", "x|y", "# it's\na{b!~'x\\\\|y'}"),
+    ] {
+        assert_eq!(filled(query, name).as_deref(), Ok(expected));
+    }
+}
+
+#[test]
+fn a_variable_that_is_unknown_or_could_become_code_is_refused() {
+    for (query, cause) in [
+        ("{{ .WorkloadName }}_errors", "outside quotes"),
+        ("a{b=`{{ .WorkloadName }}`}", "outside quotes"),
+        (r#"a{b="\{{ .WorkloadName }}"}"#, "outside quotes"),
+        ("a{b='{{ .Workload }}'}", "unknown variable"),
+        ("a{b='{{ .Namespace", "unknown variable"),
+    ] {
+        assert!(filled(query, "api").unwrap_err().contains(cause), "{query}");
+    }
+}
+
+#[test]
+fn no_change_goes_out_under_guardrails_that_nothing_can_answer() {
+    assert_eq!(layered(CHECKED, "", ""), Err(PolicyError::GuardrailsUnanswered(Layer::Policy)));
+    assert!(matches!(layered(CHECKED, PROMETHEUS, ""), Err(PolicyError::GuardrailsRefused(_))));
+    for policy in ["updateStrategy: {type: Restore}", "updateStrategy: {sloGuardrails: []}"] {
+        assert_eq!(layered(policy, CHECKED, "").unwrap().settings.guardrail_window, None);
+    }
+}
+
+#[test]
+fn a_tenants_query_goes_with_the_controllers_token_only_if_the_cluster_says_so() {
+    let credential = |policy, cluster| {
+        let resolved = layered(policy, "", &format!("{PROMETHEUS}, {cluster}")).unwrap();
+        resolved.guardrails.unwrap().prometheus.credential
+    };
+    let trusting = "prometheusAccess: {sendControllerTokenWithGuardrails: true}";
+    assert_eq!(credential(CHECKED, ""), Credential::None);
+    assert_eq!(credential(CHECKED, trusting), Credential::Controller);
+    assert_eq!(credential("metricsSource: {vpa: {}}", CHECKED), Credential::Controller);
+}
