@@ -20,3 +20,10 @@ controller:
   resources:
     requests: {cpu: 250m, memory: 128Mi}
     limits: {memory: 1Gi}
+
+webhook:
+  # Sizes pods as they are created, and warns about policies. Without it, new pods are resized once
+  # they run.
+  enabled: true
+  # Besides kube-system, kube-public, kube-node-lease and Headroom's own.
+  excludedNamespaces: []

@@ -40,6 +40,7 @@ spec:
             - --pod-name=$(POD_NAME)
             - --pod-ip=$(POD_IP)
             - --feed-address=0.0.0.0:7443
+            - --webhook-address=0.0.0.0:7444
             - --health-address=0.0.0.0:7081
           env:
             - name: POD_NAME
@@ -48,5 +49,6 @@ spec:
               valueFrom: {fieldRef: {fieldPath: status.podIP}}
           ports:
             - {name: feed, containerPort: 7443}
+            - {name: webhook, containerPort: 7444}
             - {name: health, containerPort: 7081}
           resources: {{- toYaml .Values.controller.resources | nindent 12 }}

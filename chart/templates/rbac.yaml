@@ -30,6 +30,11 @@ rules:
   - apiGroups: [batch]
     resources: [cronjobs, jobs]
     verbs: [list, watch]
+  # Only the caBundle is written.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resourceNames: [headroom]
+    verbs: [patch]
   # Tells which node an agent speaks for.
   - apiGroups: [authentication.k8s.io]
     resources: [tokenreviews]
@@ -81,8 +86,13 @@ rules:
     verbs: [create]
   - apiGroups: [discovery.k8s.io]
     resources: [endpointslices]
-    resourceNames: [headroom-feed]
+    resourceNames: [headroom-feed, headroom-webhook]
     verbs: [patch]
+  # Kubernetes 1.33 may look for a webhook here, and not in its EndpointSlice.
+  - apiGroups: [""]
+    resources: [endpoints]
+    resourceNames: [headroom-webhook]
+    verbs: [create, patch]
 {{- range list "ClusterRole" "Role" }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -9,6 +9,7 @@ use headroom_sizing::{
     step,
 };
 use kube::Client;
+use tokio::sync::mpsc;
 use tracing::warn;
 
 use crate::{
@@ -20,6 +21,7 @@ use crate::{
     metrics::{Metrics, Share},
     sources::{self, Sources},
     watch::Watches,
+    webhook::{Answer, Question},
     write::{Events, PodWriter, Statuses, Writer},
 };
 
@@ -76,7 +78,12 @@ impl<'a> Leader<'a> {
     }
 
     /// Returns after `stop`, once what can be saved has been.
-    pub(crate) async fn run(mut self, watches: &mut Watches, stop: impl Future<Output = ()>) {
+    pub(crate) async fn run(
+        mut self,
+        watches: &mut Watches,
+        mut questions: mpsc::Receiver<Question>,
+        stop: impl Future<Output = ()>,
+    ) {
         let mut stop = pin!(stop);
         loop {
             // Branches are tried in random order, so none can starve another.
@@ -86,6 +93,7 @@ impl<'a> Leader<'a> {
                     let updates = self.index.apply(change);
                     self.follow(updates);
                 }
+                Some(question) = questions.recv() => self.admit(question),
                 Some(written) = self.pods.next() => self.step(written.into_input(self.index)),
                 Some(update) = self.sources.next() => self.import(update),
                 update = self.statuses.advance(self.index) => self.follow(update),
@@ -93,6 +101,7 @@ impl<'a> Leader<'a> {
                 () = &mut stop => break,
             }
         }
+        drop(questions);
         if tokio::time::timeout(SHUTDOWN_DEADLINE, self.shut_down()).await.is_err() {
             warn!("not everything could be saved in time; the next leader has older history");
         }
@@ -105,6 +114,17 @@ impl<'a> Leader<'a> {
         }
         self.step(Input::Shutdown);
         tokio::join!(self.statuses.flush(self.index), self.events.flush());
+    }
+
+    fn admit(&self, Question { draft, answer }: Question) {
+        let verdict = if self.index.awaits_owner_of(&draft) {
+            Answer::OwnerUnknown
+        } else {
+            let draft = self.index.owners.resolve(draft);
+            self.cluster.admit(*draft, self.clock.now()).map_or(Answer::Unchanged, Answer::Sized)
+        };
+        // Whoever asked may have given up.
+        answer.send(verdict).ok();
     }
 
     fn follow(&mut self, updates: impl IntoIterator<Item = Update>) {

@@ -8,8 +8,9 @@
 //! ```
 //!
 //! Every replica keeps the index, a certificate and its listeners. Only the holder of the lease
-//! has a `leader`, which it builds from the index.
+//! has a `leader`, which it builds from the index. The `webhook` asks it about each new pod.
 
+mod advertise;
 mod call;
 mod clock;
 mod facts;
@@ -28,6 +29,7 @@ mod tests;
 mod tls;
 mod version;
 mod watch;
+mod webhook;
 mod write;
 
 pub use call::CallError;

@@ -48,6 +48,7 @@ pub(crate) struct Metrics {
     pub(crate) write_errors: Tally,
     pub(crate) watch_errors: Tally,
     pub(crate) steps: Tally,
+    pub(crate) admissions: Tally,
     resizes: Tally,
     reverts: Tally,
     holds: Tally,
@@ -97,6 +98,7 @@ impl Default for Metrics {
             write_errors: all.tally("write_errors", "kind", "Writes that failed or were dropped"),
             watch_errors: all.tally("watch_errors", "kind", "Lists and watches that failed"),
             steps: all.tally("steps", "input", "Inputs that the state machine has taken"),
+            admissions: all.tally("admissions", "outcome", "New pods that the webhook was shown"),
             resizes: all.tally(
                 "resizes",
                 "reason",

@@ -9,6 +9,17 @@ pub(crate) const AUTHORITY: &str = "headroom-ca";
 pub(crate) const FEED: &str = "headroom-feed";
 pub(crate) const FEED_PORT: &str = "feed";
 pub(crate) const FEED_AUDIENCE: &str = "headroom.dev/feed";
+/// Both the Service and its EndpointSlice.
+pub(crate) const WEBHOOK: &str = "headroom-webhook";
+pub(crate) const WEBHOOK_PORT: &str = "webhook";
+/// Both the mutating and the validating one.
+pub(crate) const WEBHOOK_CONFIGURATION: &str = "headroom";
+pub(crate) const POD_HOOK: &str = "pods.headroom.dev";
+pub(crate) const POLICY_HOOK: &str = "policies.headroom.dev";
+
+pub(crate) fn webhook_host(namespace: &str) -> String {
+    format!("{WEBHOOK}.{namespace}.svc")
+}
 
 pub(crate) fn feed_host(namespace: &str) -> String {
     format!("{FEED}.{namespace}.svc")

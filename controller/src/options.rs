@@ -17,12 +17,15 @@ pub struct Options {
     /// This replica's name in the Lease; no two replicas may share one
     #[arg(long)]
     pub pod_name: String,
-    /// The address at which agents reach this replica while it leads
+    /// The address at which agents and the API server reach this replica while it leads
     #[arg(long)]
     pub pod_ip: IpAddr,
     /// Where to serve the agents' feed
     #[arg(long, default_value = "0.0.0.0:7443")]
     pub feed_address: SocketAddr,
+    /// Where to serve the admission webhook
+    #[arg(long, default_value = "0.0.0.0:7444")]
+    pub webhook_address: SocketAddr,
     /// Where to serve /healthz, /readyz and /metrics
     #[arg(long, default_value = "0.0.0.0:7081")]
     pub health_address: SocketAddr,

@@ -2,7 +2,7 @@
 
 use std::{io, net::SocketAddr, pin::pin, sync::Arc};
 
-use kube::{Api, Client, Config};
+use kube::{Client, Config};
 use tokio::{
     net::TcpListener,
     signal::unix::{SignalKind, signal},
@@ -13,15 +13,17 @@ use tracing::{error, info};
 
 use crate::{
     CallError, Options,
+    advertise::Advertiser,
     clock::Clock,
     feed::{self, Intake, Reviewer},
     health::Health,
     index::Index,
     leader::{Leader, Surroundings},
     lease::{Election, Term},
-    tls::{self, Keeper},
+    tls::{self, Keeper, Protocol},
     version,
     watch::Watches,
+    webhook::{self, Desk, Webhook},
 };
 
 #[derive(Debug, thiserror::Error)]
@@ -65,9 +67,11 @@ pub struct Replica {
     around: Surroundings,
     health: Arc<Health>,
     feed_address: SocketAddr,
+    webhook_address: SocketAddr,
     health_address: SocketAddr,
     /// Open while this replica leads.
     intake: watch::Sender<Option<Intake>>,
+    desk: watch::Sender<Option<Desk>>,
     watches: Watches,
     index: Index,
     _services: JoinSet<()>,
@@ -81,6 +85,8 @@ impl Replica {
         let client = Client::try_from(config).map_err(|error| StartError::Client(error.into()))?;
         let minor_version = version::of_server(&client).await?;
         let (feed_socket, feed_address) = listen("--feed-address", options.feed_address).await?;
+        let (webhook_socket, webhook_address) =
+            listen("--webhook-address", options.webhook_address).await?;
         let (health_socket, health_address) =
             listen("--health-address", options.health_address).await?;
 
@@ -90,9 +96,14 @@ impl Replica {
         let (intake, leading) = watch::channel(None);
         let reviewer = Reviewer::new(client.clone(), namespace);
         let door = feed::Door { reviewer, leading, metrics: metrics.clone() };
+        let (desk, leading) = watch::channel(None);
+        let webhook =
+            Webhook { leading, own_namespace: namespace.clone(), metrics: metrics.clone() };
 
+        let accept = |socket, protocol| tls::accept(socket, certificate.clone(), protocol);
         let mut services = JoinSet::new();
-        services.spawn(feed::serve(tls::accept(feed_socket, certificate.clone())?, door));
+        services.spawn(feed::serve(accept(feed_socket, Protocol::Http2)?, door));
+        services.spawn(webhook.serve(accept(webhook_socket, Protocol::Http1)?));
         services.spawn(Keeper::new(client.clone(), namespace, certificate).run());
         let probes = axum::serve(health_socket, health.clone().routes());
         services.spawn(async {
@@ -100,7 +111,7 @@ impl Replica {
                 error!(%error, "the health port has stopped");
             }
         });
-        info!(%feed_address, %health_address, version = env!("CARGO_PKG_VERSION"), "started");
+        info!(%feed_address, %webhook_address, %health_address, version = env!("CARGO_PKG_VERSION"), "started");
 
         Ok(Self {
             watches: Watches::start(&client, namespace, &metrics),
@@ -108,8 +119,10 @@ impl Replica {
             around: Surroundings { client, options, metrics, clock: Clock::start() },
             health,
             feed_address,
+            webhook_address,
             health_address,
             intake,
+            desk,
             _services: services,
         })
     }
@@ -140,6 +153,7 @@ impl Replica {
             };
             let stopped = self.lead(&term, &mut stop).await;
             self.intake.send_replace(None);
+            self.desk.send_replace(None);
             self.health.metrics.clear_leadership();
             if stopped {
                 return term.resign().await;
@@ -176,18 +190,27 @@ impl Replica {
         holding.spawn(term.clone().hold());
 
         let Surroundings { client, options, .. } = &self.around;
-        let slices = Api::namespaced(client.clone(), &options.namespace);
-        let address = SocketAddr::new(options.pod_ip, self.feed_address.port());
+        let advertiser = Advertiser {
+            client,
+            namespace: &options.namespace,
+            fence: &term.fence,
+            certificate: &self.health.certificate,
+            minor_version: self.index.minor_version(),
+            feed: SocketAddr::new(options.pod_ip, self.feed_address.port()),
+            webhook: SocketAddr::new(options.pod_ip, self.webhook_address.port()),
+        };
         let leading = async {
             let (leader, intake) = Leader::take_over(&self.around, &mut self.index, &term.fence);
             self.intake.send_replace(Some(intake));
-            leader.run(&mut self.watches, stop).await;
+            let (desk, questions) = webhook::desk();
+            self.desk.send_replace(Some(desk));
+            leader.run(&mut self.watches, questions, stop).await;
         };
         tokio::select! {
             biased;
             _ = holding.join_next() => false,
             () = leading => true,
-            never = feed::advertise(&slices, address, &term.fence) => match never {},
+            never = advertiser.run() => match never {},
         }
     }
 }

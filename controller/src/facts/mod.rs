@@ -14,7 +14,8 @@ use headroom_sizing::facts::{NamespaceFacts, Version, WorkloadId, WorkloadKind};
 use k8s_openapi::api::core::v1;
 use kube::{Resource, api::ObjectMeta};
 pub(crate) use node::node;
-pub(crate) use pod::pod;
+pub(crate) use pod::{draft, pod};
+pub(crate) use resources::write_changes;
 pub(crate) use workload::{Workload, WorkloadObject, workload};
 
 /// An object's name. The namespace of a cluster-wide object is empty.

@@ -1,7 +1,7 @@
 //! A pod.
 
 use headroom_api::pod_record;
-use headroom_model::{ContainerId, PodUid};
+use headroom_model::{ContainerId, NodeName, PodUid};
 use headroom_sizing::facts::{
     Capacity, ContainerFacts, Exemption, Exit, PodFacts, PodPhase, PodRef, ResizeCondition,
 };
@@ -23,13 +23,38 @@ const SIGKILL_EXIT_CODE: i32 = 137;
 pub(crate) fn pod(pod: &Pod, own_namespace: &str) -> Option<PodFacts> {
     let spec = pod.spec.as_ref()?;
     let node = spec.node_name.as_deref().filter(|name| !name.is_empty())?.into();
-    let uid = PodUid::from(pod.metadata.uid.as_deref()?);
+    Some(describe(pod, spec, pod.metadata.uid.as_deref()?.into(), node, own_namespace))
+}
+
+/// A pod that is being created. It has no UID yet, and seldom a node.
+pub(crate) fn draft(pod: &Pod, own_namespace: &str) -> Option<PodFacts> {
+    let spec = pod.spec.as_ref()?;
+    let node = spec.node_name.as_deref().or_else(|| only_node(spec)).unwrap_or_default();
+    Some(describe(pod, spec, "".into(), node.into(), own_namespace))
+}
+
+/// A DaemonSet ties each pod to its node by affinity.
+fn only_node(spec: &PodSpec) -> Option<&str> {
+    let affinity = spec.affinity.as_ref()?.node_affinity.as_ref()?;
+    let required = affinity.required_during_scheduling_ignored_during_execution.as_ref()?;
+    let mut fields = required.node_selector_terms.first()?.match_fields.iter().flatten();
+    let field = fields.find(|field| field.key == "metadata.name" && field.operator == "In")?;
+    field.values.as_ref()?.first().map(String::as_str)
+}
+
+fn describe(
+    pod: &Pod,
+    spec: &PodSpec,
+    uid: PodUid,
+    node: NodeName,
+    own_namespace: &str,
+) -> PodFacts {
     let ObjectKey { namespace, name } = ObjectKey::of(pod);
     let containers: Vec<_> = lasting_containers(spec)
         .map(|(spec, sidecar)| container(spec, sidecar, status_of(pod, &spec.name)))
         .collect();
     let init_containers = spec.init_containers.iter().flatten().filter(|init| !is_sidecar(init));
-    Some(PodFacts {
+    PodFacts {
         record: pod_record::read(&uid, pod.annotations()),
         version: version(pod),
         node,
@@ -42,7 +67,7 @@ pub(crate) fn pod(pod: &Pod, own_namespace: &str) -> Option<PodFacts> {
         overhead: overhead(spec, &containers),
         containers,
         id: PodRef { uid, namespace, name },
-    })
+    }
 }
 
 fn phase(pod: &Pod) -> PodPhase {

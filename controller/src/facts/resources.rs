@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use headroom_model::{Allotment, Amount, Size};
+use headroom_model::{Allotment, Amount, Bytes, Millicores, Size};
 use headroom_sizing::facts::Capacity;
 use k8s_openapi::{
     api::core::v1::{Container, PodSpec, ResourceRequirements},
     apimachinery::pkg::api::resource::Quantity,
 };
+use serde_json::Value;
 
 type ResourceList = BTreeMap<String, Quantity>;
 
@@ -30,6 +31,20 @@ fn allotment<A: Amount>(resources: &ResourceRequirements) -> Allotment<A> {
 fn amount<A: Amount>(list: Option<&ResourceList>) -> Option<A> {
     let Quantity(text) = list?.get(&A::RESOURCE.to_string())?;
     text.parse().ok().filter(|&amount| amount != A::default())
+}
+
+/// Sets only the values that change, so that the others keep their spelling and their owner.
+pub(crate) fn write_changes(resources: &mut Value, from: &Size, to: &Size) {
+    fn set<A: Amount>(resources: &mut Value, from: Allotment<A>, to: Allotment<A>) {
+        let values = [("requests", from.request, to.request), ("limits", from.limit, to.limit)];
+        for (list, from, to) in values {
+            if let Some(amount) = to.filter(|_| to != from) {
+                resources[list][A::RESOURCE.to_string()] = amount.to_string().into();
+            }
+        }
+    }
+    set::<Millicores>(resources, from.cpu, to.cpu);
+    set::<Bytes>(resources, from.memory, to.memory);
 }
 
 pub(super) fn is_sidecar(init_container: &Container) -> bool {

@@ -3,27 +3,24 @@
 //! Each stream has a task of its own (`stream`), which hands messages to the leader's (`agents`).
 
 mod agents;
-mod endpoint;
 mod identity;
 mod stream;
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
 pub(crate) use agents::{Agents, Intake};
-pub(crate) use endpoint::advertise;
-use futures::Stream;
+use futures::StreamExt;
 use headroom_proto::{
     FILE_DESCRIPTOR_SET, Feed, FromAgent, FromController, Incoming, SERVICE_NAME,
 };
 pub(crate) use identity::Reviewer;
-use tokio::{net::TcpStream, sync::watch};
-use tokio_rustls::server::TlsStream;
+use tokio::sync::watch;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Status, transport::Server};
 use tonic_health::{ServingStatus, server::HealthReporter};
 use tracing::{error, warn};
 
-use crate::metrics::Metrics;
+use crate::{metrics::Metrics, tls::Connections};
 
 /// With these, a connection whose other end has vanished is closed within 20 seconds.
 const PING_EVERY: Duration = Duration::from_secs(10);
@@ -64,10 +61,7 @@ fn not_leading() -> Status {
     Status::unavailable("this controller does not lead; connect through the feed's Service")
 }
 
-pub(crate) async fn serve(
-    connections: impl Stream<Item = Result<TlsStream<TcpStream>, Infallible>>,
-    door: Door,
-) {
+pub(crate) async fn serve(connections: Connections, door: Door) {
     let (reporter, health) = tonic_health::server::health_reporter();
     let reporting = report_health(reporter, door.leading.clone());
     let reflection = || {
@@ -86,6 +80,7 @@ pub(crate) async fn serve(
         .add_service(health)
         .add_optional_service(reflection().build_v1().ok())
         .add_optional_service(reflection().build_v1alpha().ok());
+    let connections = connections.streams.map(Ok::<_, Infallible>);
     if let (Err(error), ()) = tokio::join!(server.serve_with_incoming(connections), reporting) {
         error!(%error, "the feed has stopped");
     }

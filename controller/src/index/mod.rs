@@ -117,6 +117,17 @@ impl Index {
         updates
     }
 
+    pub(crate) const fn minor_version(&self) -> u32 {
+        self.cluster.minor_version
+    }
+
+    /// Whether a new pod's owner has yet to be seen, where a policy might cover it.
+    pub(crate) fn awaits_owner_of(&self, draft: &PodFacts) -> bool {
+        draft.workload.as_ref().is_some_and(|direct| {
+            self.owners.workload(direct).is_none() && self.policies.has_any_in(&direct.namespace)
+        })
+    }
+
     pub(crate) fn coverage(&self, id: &WorkloadId) -> Option<Coverage<'_>> {
         let Workload::Top { facts, .. } = self.owners.workload(id)? else { return None };
         let (policy, resolved) = self.policies.in_force(id)?;

@@ -71,6 +71,10 @@ impl Policies {
         self.by_namespace.get(&key.namespace)?.get(key)
     }
 
+    pub(super) fn has_any_in(&self, namespace: &Namespace) -> bool {
+        self.by_namespace.contains_key(namespace)
+    }
+
     pub(crate) fn winner(&self, id: &WorkloadId) -> Option<&ObjectKey> {
         self.winners.get(id)
     }

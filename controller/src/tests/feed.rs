@@ -79,7 +79,10 @@ impl Bench {
         let address = listener.local_addr().unwrap();
         let server = Server { address, namespace: NAMESPACE.into(), bundle: certify(&certificate) };
         let door = Door { reviewer, leading, metrics };
-        tasks.spawn(feed::serve(tls::accept(listener, certificate.clone()).unwrap(), door));
+        tasks.spawn(feed::serve(
+            tls::accept(listener, certificate.clone(), tls::Protocol::Http2).unwrap(),
+            door,
+        ));
         Self { server, agents, intake, certificate, _tasks: tasks }
     }
 

@@ -10,6 +10,7 @@ mod identity;
 mod leadership;
 mod sources;
 mod stage;
+mod webhook;
 mod writes;
 
 use std::time::Duration;

@@ -30,7 +30,11 @@ use crate::{Options, Replica, clock::wall_time, facts::yaml, names};
 /// A controller acts on every namespace, so only one test's may run at a time.
 static TURN: Mutex<()> = Mutex::const_new(());
 
-const RESOURCES: &str = "{requests: {cpu: 100m, memory: 64Mi}, limits: {cpu: 200m, memory: 128Mi}}";
+pub(super) const RESOURCES: &str =
+    "{requests: {cpu: 100m, memory: 64Mi}, limits: {cpu: 200m, memory: 128Mi}}";
+
+/// This host's address inside the lab. An EndpointSlice may not hold a loopback address.
+const LAB_HOST: &str = "192.0.2.1";
 
 pub(super) struct Stage {
     pub(super) client: Client,
@@ -133,6 +137,10 @@ impl Stage {
 
     /// The Deployment `web`, in Auto under the policy `web`. Returns its one pod, `web-1`.
     pub(super) async fn managed_pod(&self) -> Pod {
+        self.managed_pod_with("updateStrategy: {type: Auto}").await
+    }
+
+    pub(super) async fn managed_pod_with(&self, settings: &str) -> Pod {
         let deployment = format!(
             "
             metadata: {{name: web}}
@@ -145,11 +153,8 @@ impl Stage {
             "
         );
         let deployment: Deployment = self.create(&deployment).await;
-        self.policy(
-            "web",
-            "targetRef: {kind: Deployment, name: web}, updateStrategy: {type: Auto}",
-        )
-        .await;
+        self.policy("web", &format!("targetRef: {{kind: Deployment, name: web}}, {settings}"))
+            .await;
         let owner = json!(deployment.controller_owner_ref(&())).to_string();
         self.pod("web-1", &self.name, "visitor", &owner).await
     }
@@ -177,11 +182,19 @@ impl Stage {
 
     /// Returns once it is ready.
     pub(super) async fn controller(&self, pod_name: &str) -> Controller {
-        // An EndpointSlice may not hold a loopback address. Nothing connects to this one.
+        self.start(&self.name, pod_name, "127.0.0.1").await
+    }
+
+    /// One whose webhook the lab's API server can call.
+    pub(super) async fn reachable_controller(&self, namespace: &str, pod_name: &str) -> Controller {
+        self.start(namespace, pod_name, LAB_HOST).await
+    }
+
+    async fn start(&self, namespace: &str, pod_name: &str, webhook_ip: &str) -> Controller {
         let flags = format!(
-            "controller --namespace {} --pod-name {pod_name} --pod-ip 192.0.2.1 \
-             --feed-address 127.0.0.1:0 --health-address 127.0.0.1:0",
-            self.name
+            "controller --namespace {namespace} --pod-name {pod_name} --pod-ip {LAB_HOST} \
+             --feed-address 127.0.0.1:0 --webhook-address {webhook_ip}:0 \
+             --health-address 127.0.0.1:0"
         );
         let options = Options::parse_from(flags.split_whitespace());
         let replica = Replica::start(Config::infer().await.unwrap(), options).await.unwrap();
@@ -191,10 +204,11 @@ impl Stage {
         running.spawn(replica.run(async { stopped.await.unwrap_or_default() }));
         let ready = async || get(health, "/readyz").await.starts_with("HTTP/1.0 200").then_some(());
         eventually("readiness", ready).await;
-        let published = self.api::<ConfigMap>().get(names::AUTHORITY).await.unwrap();
+        let config_maps = Api::<ConfigMap>::namespaced(self.client.clone(), namespace);
+        let published = config_maps.get(names::AUTHORITY).await.unwrap();
         let bundle = published.data.unwrap().remove("ca.crt").unwrap();
         Controller {
-            feed: Server { address, namespace: self.name.clone(), bundle },
+            feed: Server { address, namespace: namespace.into(), bundle },
             health,
             stop,
             running,

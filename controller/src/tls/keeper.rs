@@ -37,7 +37,7 @@ impl Keeper {
         Self {
             secrets: Api::namespaced(client.clone(), namespace),
             config_maps: Api::namespaced(client, namespace),
-            hosts: vec![names::feed_host(namespace)],
+            hosts: vec![names::feed_host(namespace), names::webhook_host(namespace)],
             certificate,
         }
     }
@@ -64,9 +64,10 @@ impl Keeper {
         let mut published = published.unwrap_or_default();
         let bundle = authorities.bundle();
         let data = published.data.get_or_insert_default();
-        if data.insert(BUNDLE_KEY.into(), bundle.clone()) != Some(bundle) {
+        if data.insert(BUNDLE_KEY.into(), bundle.clone()) != Some(bundle.clone()) {
             store(&self.config_maps, published).await?;
         }
+        self.certificate.set_bundle(bundle);
         self.certificate.replace(authorities.issue(&self.hosts, wall_time())?);
         Ok(())
     }

@@ -7,7 +7,7 @@ mod listener;
 #[cfg(test)]
 pub(crate) use authority::Authorities;
 pub(crate) use keeper::Keeper;
-pub(crate) use listener::{Certificate, accept};
+pub(crate) use listener::{Certificate, Connections, Protocol, accept};
 
 use crate::{call::CallError, names};
 

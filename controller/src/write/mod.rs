@@ -46,7 +46,7 @@ impl Writer {
     }
 }
 
-fn patch_params() -> PatchParams {
+pub(crate) fn patch_params() -> PatchParams {
     PatchParams { field_manager: Some(names::CONTROLLER.into()), ..PatchParams::default() }
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use headroom_api::pod_record;
-use headroom_model::{Amount, PodUid, Size};
+use headroom_model::PodUid;
 use headroom_sizing::{
     ContainerResize, Input, PodWrite, Rejection, RejectionKind, WriteOutcome,
     facts::{PodFacts, PodRef, Version},
@@ -153,7 +153,6 @@ async fn record_then_resize(
     writer.write("resize", pods.patch_resize(name, &params, &resize)).await
 }
 
-/// Names only the values that change, so that the others keep their spelling and their owner.
 fn resize_patch(version: Version, resizes: &[ContainerResize]) -> Value {
     let mut patch = json!({"metadata": {"resourceVersion": version.0.to_string()}});
     for (list, sidecar) in [("containers", false), ("initContainers", true)] {
@@ -167,18 +166,8 @@ fn resize_patch(version: Version, resizes: &[ContainerResize]) -> Value {
 }
 
 fn container_patch(resize: &ContainerResize) -> Value {
-    fn set<A: Amount>(entry: &mut Value, from: &Size, to: &Size) {
-        let (from, to) = (A::of(from), A::of(to));
-        let values = [("requests", from.request, to.request), ("limits", from.limit, to.limit)];
-        for (list, from, to) in values {
-            if let Some(amount) = to.filter(|_| to != from) {
-                entry["resources"][list][A::RESOURCE.to_string()] = amount.to_string().into();
-            }
-        }
-    }
     let mut entry = json!({"name": resize.name});
-    set::<headroom_model::Millicores>(&mut entry, &resize.from, &resize.to);
-    set::<headroom_model::Bytes>(&mut entry, &resize.from, &resize.to);
+    facts::write_changes(&mut entry["resources"], &resize.from, &resize.to);
     entry
 }
 

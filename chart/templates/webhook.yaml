@@ -1,0 +1,67 @@
+{{- if .Values.webhook.enabled }}
+# It has no selector: the replica that leads writes the EndpointSlice.
+apiVersion: v1
+kind: Service
+metadata:
+  name: headroom-webhook
+  namespace: {{ .Release.Namespace }}
+  labels: {{- include "headroom.labels" "controller" | nindent 4 }}
+spec:
+  ports:
+    - {name: webhook, port: 443}
+---
+# Neither configuration has a caBundle. The controller writes it, so it never counts as drift.
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: headroom
+  labels: {{- include "headroom.labels" "controller" | nindent 4 }}
+webhooks:
+  - name: pods.headroom.dev
+    admissionReviewVersions: [v1]
+    failurePolicy: Ignore
+    sideEffects: None
+    timeoutSeconds: 2
+    clientConfig:
+      service:
+        name: headroom-webhook
+        namespace: {{ .Release.Namespace }}
+        path: /pods
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values:
+            - kube-node-lease
+            - kube-public
+            - kube-system
+            - {{ .Release.Namespace }}
+            {{- range .Values.webhook.excludedNamespaces }}
+            - {{ quote . }}
+            {{- end }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: headroom
+  labels: {{- include "headroom.labels" "controller" | nindent 4 }}
+webhooks:
+  # It warns, and never refuses.
+  - name: policies.headroom.dev
+    admissionReviewVersions: [v1]
+    failurePolicy: Ignore
+    sideEffects: None
+    timeoutSeconds: 2
+    clientConfig:
+      service:
+        name: headroom-webhook
+        namespace: {{ .Release.Namespace }}
+        path: /policies
+    rules:
+      - apiGroups: [headroom.dev]
+        apiVersions: [v1alpha1]
+        resources: [sizingpolicies]
+        operations: [CREATE, UPDATE]
+{{- end }}

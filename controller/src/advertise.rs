@@ -1,0 +1,124 @@
+//! Leads agents and the API server to the leader. The Services have no selector, so only this does.
+
+use std::{convert::Infallible, fmt::Debug, net::SocketAddr, time::Duration};
+
+use k8s_openapi::api::{
+    admissionregistration::v1::{MutatingWebhookConfiguration, ValidatingWebhookConfiguration},
+    core::v1::Endpoints,
+    discovery::v1::EndpointSlice,
+};
+use kube::{
+    Api, Client, Resource,
+    api::{Patch, PatchParams},
+};
+use serde::de::DeserializeOwned;
+use serde_json::json;
+use tracing::warn;
+
+use crate::{CallError, lease::Fence, names, tls::Certificate};
+
+/// Writing what is already there stores nothing, and it mends what someone deleted or replaced.
+const REPEAT_EVERY: Duration = Duration::from_secs(30);
+const RETRY_AFTER: Duration = Duration::from_secs(1);
+/// An older API server that routes to webhooks by itself looks only at `Endpoints`.
+const READS_SLICES_SINCE: u32 = 34;
+
+pub(crate) struct Advertiser<'a> {
+    pub(crate) client: &'a Client,
+    pub(crate) namespace: &'a str,
+    pub(crate) fence: &'a Fence,
+    pub(crate) certificate: &'a Certificate,
+    pub(crate) minor_version: u32,
+    pub(crate) feed: SocketAddr,
+    pub(crate) webhook: SocketAddr,
+}
+
+impl Advertiser<'_> {
+    pub(crate) async fn run(self) -> Infallible {
+        let feed = repeat("cannot point the feed's Service here, so agents cannot connect", || {
+            self.point(names::FEED, names::FEED_PORT, self.feed)
+        });
+        let webhook = repeat("cannot set up the webhook, so pods are sized once they run", || {
+            self.set_up_webhook()
+        });
+        tokio::join!(feed, webhook).0
+    }
+
+    async fn set_up_webhook(&self) -> Result<(), CallError> {
+        self.point(names::WEBHOOK, names::WEBHOOK_PORT, self.webhook).await?;
+        if self.minor_version < READS_SLICES_SINCE {
+            self.point_endpoints().await?;
+        }
+        let bundle = self.certificate.bundle().await;
+        self.trust::<MutatingWebhookConfiguration>(names::POD_HOOK, &bundle).await?;
+        self.trust::<ValidatingWebhookConfiguration>(names::POLICY_HOOK, &bundle).await
+    }
+
+    async fn point(&self, service: &str, port: &str, address: SocketAddr) -> Result<(), CallError> {
+        let slice = Patch::Apply(json!({
+            "apiVersion": "discovery.k8s.io/v1",
+            "kind": "EndpointSlice",
+            "metadata": {
+                "name": service,
+                "labels": {
+                    "kubernetes.io/service-name": service,
+                    "endpointslice.kubernetes.io/managed-by": "headroom.dev",
+                },
+            },
+            "addressType": if address.is_ipv4() { "IPv4" } else { "IPv6" },
+            "endpoints": [{"addresses": [address.ip()], "conditions": {"ready": true}}],
+            "ports": [{"name": port, "port": address.port(), "protocol": "TCP"}],
+        }));
+        let slices = Api::<EndpointSlice>::namespaced(self.client.clone(), self.namespace);
+        let params = PatchParams::apply(names::CONTROLLER).force();
+        self.fence.call(slices.patch(service, &params, &slice)).await.map(drop)
+    }
+
+    async fn point_endpoints(&self) -> Result<(), CallError> {
+        let endpoints = Patch::Apply(json!({
+            "apiVersion": "v1",
+            "kind": "Endpoints",
+            "metadata": {
+                "name": names::WEBHOOK,
+                "labels": {"endpointslice.kubernetes.io/skip-mirror": "true"},
+            },
+            "subsets": [{
+                "addresses": [{"ip": self.webhook.ip()}],
+                "ports": [{"name": names::WEBHOOK_PORT, "port": self.webhook.port()}],
+            }],
+        }));
+        let all = Api::<Endpoints>::namespaced(self.client.clone(), self.namespace);
+        let params = PatchParams::apply(names::CONTROLLER).force();
+        self.fence.call(all.patch(names::WEBHOOK, &params, &endpoints)).await.map(drop)
+    }
+
+    /// Never creates a configuration, which would then outlive an uninstall.
+    async fn trust<K>(&self, hook: &str, bundle: &str) -> Result<(), CallError>
+    where
+        K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned,
+    {
+        let config = json!({"caBundle": k8s_openapi::ByteString(bundle.into())});
+        let patch = Patch::Strategic(json!({"webhooks": [{"name": hook, "clientConfig": config}]}));
+        let (all, params) = (Api::<K>::all(self.client.clone()), crate::write::patch_params());
+        match self.fence.call(all.patch(names::WEBHOOK_CONFIGURATION, &params, &patch)).await {
+            Err(error) if error.is_not_found() => Ok(()),
+            answer => answer.map(drop),
+        }
+    }
+}
+
+async fn repeat<F>(failure: &str, attempt: impl Fn() -> F) -> Infallible
+where
+    F: Future<Output = Result<(), CallError>>,
+{
+    loop {
+        let pause = match attempt().await {
+            Ok(()) => REPEAT_EVERY,
+            Err(error) => {
+                warn!(%error, "{failure}");
+                RETRY_AFTER
+            }
+        };
+        tokio::time::sleep(pause).await;
+    }
+}

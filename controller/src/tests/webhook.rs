@@ -1,0 +1,161 @@
+//! New pods, through the chart's own webhook configurations.
+
+use headroom_api::{SizingPolicy, pod_record};
+use headroom_model::{Allotment, Millicores};
+use headroom_sizing::facts::{PodFacts, StoredRecord};
+use k8s_openapi::api::{
+    admissionregistration::v1::{MutatingWebhookConfiguration, ValidatingWebhookConfiguration},
+    batch::v1::Job,
+    core::v1::{Namespace, Pod, Service},
+};
+use kube::api::{DeleteParams, ListParams, PostParams};
+use serde_json::json;
+
+use super::{
+    eventually,
+    stage::{Controller, Object, RESOURCES, Stage},
+};
+use crate::{
+    facts::{self, yaml},
+    names,
+};
+
+const BOOSTED: &str =
+    "updateStrategy: {type: Auto}, cpu: {startupBoost: {multiplier: '3', duration: 2m}}";
+
+const fn cpu(request: u64, limit: u64) -> Allotment<Millicores> {
+    Allotment::new(Millicores(request), Millicores(limit))
+}
+
+/// Installs the chart's template, with the controller in a namespace apart from the workloads.
+async fn install(stage: &Stage) -> Controller {
+    let home = format!("{}-system", stage.name);
+    let template = include_str!("../../../chart/templates/webhook.yaml");
+    let template = template.replace("{{ .Release.Namespace }}", &home);
+    let plain: Vec<_> = template.lines().filter(|line| !line.contains("{{")).collect();
+    let plain = plain.join("\n");
+    let [service, pods, policies] = plain.split("\n---\n").collect::<Vec<_>>()[..] else {
+        panic!("the template has three documents")
+    };
+    let params = PostParams::default();
+    let namespace = yaml(&format!("metadata: {{name: {home}}}"));
+    stage.all::<Namespace>().create(&params, &namespace).await.unwrap();
+    let services = kube::Api::<Service>::namespaced(stage.client.clone(), &home);
+    services.create(&params, &yaml(service)).await.unwrap();
+    remove(stage).await;
+    stage.all::<MutatingWebhookConfiguration>().create(&params, &yaml(pods)).await.unwrap();
+    stage.all::<ValidatingWebhookConfiguration>().create(&params, &yaml(policies)).await.unwrap();
+    stage.reachable_controller(&home, "a").await.leading().await
+}
+
+async fn remove(stage: &Stage) {
+    async fn delete<K: Object>(stage: &Stage) {
+        let name = names::WEBHOOK_CONFIGURATION;
+        stage.all::<K>().delete(name, &DeleteParams::default()).await.ok();
+    }
+    delete::<MutatingWebhookConfiguration>(stage).await;
+    delete::<ValidatingWebhookConfiguration>(stage).await;
+}
+
+/// What the API server would store for another pod like this one.
+async fn sibling(stage: &Stage, pod: &Pod) -> PodFacts {
+    let owners = json!(pod.metadata.owner_references);
+    let draft = yaml(&format!(
+        "
+        metadata: {{generateName: web-, ownerReferences: {owners}}}
+        spec:
+          serviceAccountName: visitor
+          containers: [{{name: app, image: app, resources: {RESOURCES}}}]
+        "
+    ));
+    let params = PostParams { dry_run: true, ..PostParams::default() };
+    facts::draft(&stage.api::<Pod>().create(&params, &draft).await.unwrap(), "").unwrap()
+}
+
+async fn siblings_get(stage: &Stage, pod: &Pod, expected: Allotment<Millicores>) -> PodFacts {
+    let look =
+        async || Some(sibling(stage, pod).await).filter(|it| it.containers[0].spec.cpu == expected);
+    eventually(&format!("a new pod with {expected:?}"), look).await
+}
+
+#[tokio::test]
+#[ignore = "needs an API server"]
+async fn new_pods_are_sized_by_whoever_leads_and_start_unchanged_when_nobody_does() {
+    let stage = Stage::new().await;
+    let pod = stage.managed_pod_with(BOOSTED).await;
+    let first = install(&stage).await;
+    let StoredRecord::Found(record) = siblings_get(&stage, &pod, cpu(300, 600)).await.record else {
+        panic!("it has no record")
+    };
+    assert_eq!(record.containers["app"].original.cpu, cpu(100, 200));
+
+    let second = stage.reachable_controller(&first.feed.namespace, "b").await;
+    first.stop().await;
+    let second = second.leading().await;
+    siblings_get(&stage, &pod, cpu(300, 600)).await;
+
+    second.stop().await;
+    let unsized_pod = sibling(&stage, &pod).await;
+    assert_eq!(unsized_pod.containers[0].spec.cpu, cpu(100, 200));
+    assert_eq!(unsized_pod.record, StoredRecord::Absent);
+    stage.api::<SizingPolicy>().delete("web", &DeleteParams::default()).await.unwrap();
+    assert!(stage.api::<SizingPolicy>().get_opt("web").await.unwrap().is_none(), "a finalizer");
+    remove(&stage).await;
+}
+
+#[tokio::test]
+#[ignore = "needs an API server"]
+async fn the_first_pod_of_a_new_job_is_sized() {
+    let stage = Stage::new().await;
+    let pod = stage.managed_pod_with(BOOSTED).await;
+    stage.policy("report", &format!("targetRef: {{kind: Job, name: report}}, {BOOSTED}")).await;
+    let _controller = install(&stage).await;
+    siblings_get(&stage, &pod, cpu(300, 600)).await;
+
+    let job = format!(
+        "
+        metadata: {{name: report}}
+        spec:
+          template:
+            spec:
+              restartPolicy: Never
+              serviceAccountName: visitor
+              containers: [{{name: app, image: app, resources: {RESOURCES}}}]
+        "
+    );
+    stage.create::<Job>(&job).await;
+    let (pods, of_job) = (stage.api::<Pod>(), ListParams::default().labels("job-name=report"));
+    let first = eventually("its pod", async || pods.list(&of_job).await.unwrap().items.pop()).await;
+    assert_eq!(facts::draft(&first, "").unwrap().containers[0].spec.cpu, cpu(300, 600));
+    assert!(first.metadata.annotations.unwrap().contains_key(pod_record::ANNOTATION));
+    remove(&stage).await;
+}
+
+#[tokio::test]
+#[ignore = "needs an API server"]
+async fn a_policy_that_makes_no_sense_is_accepted_with_a_warning() {
+    let stage = Stage::new().await;
+    stage.managed_pod().await;
+    let _controller = install(&stage).await;
+    let policy = json!({
+        "apiVersion": "headroom.dev/v1alpha1",
+        "kind": "SizingPolicy",
+        "metadata": {"name": "odd"},
+        "spec": {
+            "targetRef": {"kind": "Deployment", "name": "web"},
+            "updateStrategy": {"type": "Auto", "canary": {"percentage": 10}},
+        },
+    });
+    let path = format!("/apis/headroom.dev/v1alpha1/namespaces/{}/sizingpolicies", stage.name);
+    let warning = eventually("a warning", async || {
+        let request = http::Request::post(format!("{path}?dryRun=All"))
+            .header("content-type", "application/json")
+            .body(policy.to_string().into_bytes().into());
+        let response = stage.client.send(request.unwrap()).await.unwrap();
+        assert_eq!(response.status(), 201);
+        Some(response.headers().get("warning")?.to_str().unwrap().to_owned())
+    })
+    .await;
+    assert!(warning.contains("canary"), "{warning}");
+    remove(&stage).await;
+}
