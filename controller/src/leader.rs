@@ -143,11 +143,11 @@ impl<'a> Leader<'a> {
         if let Some(coverage) = self.index.coverage(&id) {
             let is_new = !self.managed.contains_key(&id);
             let sizing = is_new.then(|| self.statuses.latest(&id, self.index)).flatten();
-            self.sources.follow(&id, coverage.resolved, coverage.facts);
+            self.sources.follow(&id, coverage.resolved, &coverage.facts);
             let external = self.sources.external(&id);
             let manage = Input::Manage {
                 id: id.clone(),
-                facts: WorkloadFacts { external, ..coverage.facts.clone() },
+                facts: WorkloadFacts { external, ..coverage.facts },
                 settings: Arc::new(coverage.resolved.settings.clone()),
                 stored: sizing.as_ref().map(|sizing| Box::new(sizing.stored())),
             };

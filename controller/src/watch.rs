@@ -2,18 +2,20 @@
 
 use std::{collections::HashSet, fmt::Debug, pin::pin, sync::Arc, time::Duration};
 
-use futures::StreamExt;
+use futures::{Stream, StreamExt, stream};
 use headroom_api::{ClusterSizingDefaults, SizingDefaults, SizingPolicy, WorkloadSizing};
 use k8s_openapi::api::{
     apps::v1::{DaemonSet, Deployment, ReplicaSet, StatefulSet},
+    autoscaling::v2::HorizontalPodAutoscaler,
     batch::v1::{CronJob, Job},
-    core::v1::{Namespace, Node, Pod, ReplicationController},
+    core::v1::{ConfigMap, LimitRange, Namespace, Node, Pod, ReplicationController, ResourceQuota},
 };
 use kube::{
     Api, Client, Resource,
+    api::{ApiResource, DynamicObject, GroupVersionKind},
     runtime::{
         WatchStreamExt,
-        watcher::{Config, Event, watcher},
+        watcher::{Config, Error, Event, watcher},
     },
 };
 use serde::de::DeserializeOwned;
@@ -22,9 +24,9 @@ use tracing::warn;
 
 use crate::{
     facts::{self, ObjectKey, WorkloadObject},
-    index::Change,
+    index::{AutoscalerKey, Change, Part},
     metrics::Metrics,
-    version,
+    names, version,
 };
 
 const BACKLOG: usize = 1024;
@@ -46,8 +48,14 @@ impl Watches {
     pub(crate) fn start(client: &Client, own_namespace: &str, metrics: &Arc<Metrics>) -> Self {
         let (sender, messages) = mpsc::channel(BACKLOG);
         let mut kinds = Kinds { client, metrics, sender, tasks: JoinSet::new() };
+        kinds.follow_where(
+            Api::<ConfigMap>::namespaced(client.clone(), own_namespace),
+            Config::default().fields(&format!("metadata.name={}", names::PAUSE)),
+            |_, marker| Change::Pause(marker.is_some()),
+        );
         let own_namespace = own_namespace.to_owned();
         kinds.follow_where(
+            Api::all(client.clone()),
             Config::default().fields("spec.nodeName!="),
             move |key, pod: Option<Pod>| {
                 Change::Pod(key, pod.and_then(|pod| facts::pod(&pod, &own_namespace)).map(Box::new))
@@ -57,7 +65,30 @@ impl Watches {
             Change::Node(key.name.as_ref().into(), node.as_ref().map(facts::node))
         });
         kinds.follow(|key, namespace: Option<Namespace>| {
-            Change::Namespace(key.name.as_ref().into(), namespace.as_ref().map(facts::namespace))
+            let facts = namespace.as_ref().map(facts::namespace);
+            Change::Namespace(key.name.as_ref().into(), Part::Itself, facts)
+        });
+        kinds.follow(|ObjectKey { namespace, name }, range: Option<LimitRange>| {
+            Change::Namespace(
+                namespace,
+                Part::LimitRange(name),
+                range.as_ref().map(facts::limit_range),
+            )
+        });
+        kinds.follow(|ObjectKey { namespace, name }, quota: Option<ResourceQuota>| {
+            Change::Namespace(namespace, Part::Quota(name), quota.as_ref().map(facts::quota))
+        });
+        kinds.follow(|key, object: Option<HorizontalPodAutoscaler>| {
+            Change::Autoscaler(
+                AutoscalerKey::Horizontal(key),
+                object.as_ref().and_then(facts::horizontal),
+            )
+        });
+        kinds.follow_if_installed(&vertical_autoscalers(), |key, object| {
+            Change::Autoscaler(
+                AutoscalerKey::Vertical(key),
+                object.as_ref().and_then(facts::vertical),
+            )
         });
         kinds.follow(workload::<Deployment>);
         kinds.follow(workload::<StatefulSet>);
@@ -105,6 +136,11 @@ fn workload<K: WorkloadObject>(key: ObjectKey, object: Option<K>) -> Change {
     Change::Workload(key.workload(K::KIND), object.map(|object| facts::workload(&object).into()))
 }
 
+fn vertical_autoscalers() -> ApiResource {
+    let kind = GroupVersionKind::gvk("autoscaling.k8s.io", "v1", "VerticalPodAutoscaler");
+    ApiResource::from_gvk(&kind)
+}
+
 fn trimmed<K: Resource>(mut object: K) -> K {
     object.meta_mut().managed_fields = None;
     object
@@ -133,26 +169,54 @@ impl Kinds<'_> {
         &mut self,
         reduce: impl Fn(ObjectKey, Option<K>) -> Change + Send + 'static,
     ) {
-        self.follow_where(Config::default(), reduce);
+        self.follow_where(Api::all(self.client.clone()), Config::default(), reduce);
+    }
+
+    /// A kind that is not installed has no objects, and is looked for again with a back-off.
+    fn follow_if_installed(
+        &mut self,
+        resource: &ApiResource,
+        reduce: impl Fn(ObjectKey, Option<DynamicObject>) -> Change + Send + 'static,
+    ) {
+        let events = watcher(Api::all_with(self.client.clone(), resource), Config::default());
+        let events = events.default_backoff().flat_map(|event| {
+            stream::iter(match event {
+                Err(Error::InitialListFailed(kube::Error::Api(status)))
+                    if status.is_not_found() =>
+                {
+                    vec![Ok(Event::Init), Ok(Event::InitDone)]
+                }
+                event => vec![event],
+            })
+        });
+        self.relay(resource.kind.clone(), events, reduce);
     }
 
     fn follow_where<K: Watchable>(
         &mut self,
+        api: Api<K>,
         config: Config,
         reduce: impl Fn(ObjectKey, Option<K>) -> Change + Send + 'static,
     ) {
-        let events = watcher(Api::<K>::all(self.client.clone()), config).default_backoff();
+        self.relay(K::kind(&()).into(), watcher(api, config).default_backoff(), reduce);
+    }
+
+    fn relay<K: Resource + Send>(
+        &mut self,
+        kind: String,
+        events: impl Stream<Item = Result<Event<K>, Error>> + Send + 'static,
+        reduce: impl Fn(ObjectKey, Option<K>) -> Change + Send + 'static,
+    ) {
         let (sender, metrics) = (self.sender.clone(), self.metrics.clone());
         self.tasks.spawn(async move {
             let mut events = pin!(events);
             let mut roll = Roll::default();
             while let Some(event) = events.next().await {
-                let kind = K::kind(&());
                 let messages = match event {
                     Ok(event) => roll.call(event, &reduce),
                     Err(error) => {
                         warn!(%kind, %error, "cannot watch; if this lasts, check RBAC and the CRDs");
-                        metrics.watch_errors.add(kind);
+                        metrics.watch_errors.add(kind.clone());
                         continue;
                     }
                 };

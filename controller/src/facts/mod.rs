@@ -1,6 +1,8 @@
 //! Reduces Kubernetes objects to the little that decisions need.
 
+mod autoscaler;
 mod fixed_memory;
+mod namespace;
 mod node;
 mod pod;
 mod resources;
@@ -8,15 +10,16 @@ mod workload;
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use headroom_api::{FREEZE_ANNOTATION, SKIP_ANNOTATION};
+pub(crate) use autoscaler::{Autoscaler, horizontal, vertical};
+use headroom_api::SKIP_ANNOTATION;
 use headroom_model::Namespace;
-use headroom_sizing::facts::{NamespaceFacts, Version, WorkloadId, WorkloadKind};
-use k8s_openapi::api::core::v1;
+use headroom_sizing::facts::{Version, WorkloadId, WorkloadKind};
 use kube::{Resource, api::ObjectMeta};
+pub(crate) use namespace::{limit_range, namespace, quota, tightest};
 pub(crate) use node::node;
 pub(crate) use pod::{draft, pod};
 pub(crate) use resources::write_changes;
-pub(crate) use workload::{Workload, WorkloadObject, workload};
+pub(crate) use workload::{Revision, Workload, WorkloadObject, workload};
 
 /// An object's name. The namespace of a cluster-wide object is empty.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -39,13 +42,6 @@ impl ObjectKey {
     }
 }
 
-pub(crate) fn namespace(namespace: &v1::Namespace) -> NamespaceFacts {
-    NamespaceFacts {
-        frozen: is_switched_on(&namespace.metadata, FREEZE_ANNOTATION),
-        ..NamespaceFacts::default()
-    }
-}
-
 pub(crate) fn version(object: &impl Resource) -> Version {
     let text = object.meta().resource_version.as_deref();
     Version(text.and_then(|text| text.parse().ok()).unwrap_or_default())
@@ -65,24 +61,34 @@ fn lookup<'a, V>(map: Option<&'a BTreeMap<String, V>>, key: &str) -> Option<&'a 
     map?.get(key)
 }
 
-/// The object's controller, if that is of a kind that Headroom follows.
+/// The object's controller.
 fn owner(metadata: &ObjectMeta) -> Option<WorkloadId> {
     let mut owners = metadata.owner_references.iter().flatten();
     let owner = owners.find(|owner| owner.controller == Some(true))?;
-    // Other projects have kinds with these names, so the group counts too.
-    let group = owner.api_version.split_once('/').map_or("", |(group, _)| group);
-    let kind = match (group, owner.kind.as_str()) {
-        ("apps", "Deployment") => WorkloadKind::Deployment,
-        ("apps", "StatefulSet") => WorkloadKind::StatefulSet,
-        ("apps", "DaemonSet") => WorkloadKind::DaemonSet,
-        ("apps", "ReplicaSet") => WorkloadKind::ReplicaSet,
-        ("", "ReplicationController") => WorkloadKind::ReplicationController,
-        ("batch", "Job") => WorkloadKind::Job,
-        ("batch", "CronJob") => WorkloadKind::CronJob,
-        _ => return None,
-    };
     let namespace = metadata.namespace.as_deref()?.into();
+    let kind = kind(&owner.api_version, &owner.kind)?;
     Some(WorkloadId { namespace, kind, name: owner.name.as_str().into() })
+}
+
+/// `None` for a static pod's node, and for another project's kind that has a built-in one's name.
+fn kind(api_version: &str, name: &str) -> Option<WorkloadKind> {
+    let (home, kind) = match name {
+        "Deployment" => ("apps", WorkloadKind::Deployment),
+        "StatefulSet" => ("apps", WorkloadKind::StatefulSet),
+        "DaemonSet" => ("apps", WorkloadKind::DaemonSet),
+        "ReplicaSet" => ("apps", WorkloadKind::ReplicaSet),
+        "ReplicationController" => ("", WorkloadKind::ReplicationController),
+        "Job" => ("batch", WorkloadKind::Job),
+        "CronJob" => ("batch", WorkloadKind::CronJob),
+        "Node" => return None,
+        other => return Some(WorkloadKind::Other(other.into())),
+    };
+    (api_version.split_once('/').map_or("", |(group, _)| group) == home).then_some(kind)
+}
+
+/// Whether it is of a kind that is not watched, and known only from what it owns.
+pub(crate) const fn is_foreign(id: &WorkloadId) -> bool {
+    matches!(id.kind, WorkloadKind::Other(_))
 }
 
 /// A Kubernetes object, written as a user would write it.

@@ -28,7 +28,7 @@ fn allotment<A: Amount>(resources: &ResourceRequirements) -> Allotment<A> {
 }
 
 /// Kubernetes treats a zero as not set, both for the QoS class and in the cgroup.
-fn amount<A: Amount>(list: Option<&ResourceList>) -> Option<A> {
+pub(super) fn amount<A: Amount>(list: Option<&ResourceList>) -> Option<A> {
     let Quantity(text) = list?.get(&A::RESOURCE.to_string())?;
     text.parse().ok().filter(|&amount| amount != A::default())
 }

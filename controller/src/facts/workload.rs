@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use headroom_model::ContainerName;
 use headroom_sizing::facts::{TemplateContainer, WorkloadFacts, WorkloadId, WorkloadKind};
 use k8s_openapi::api::{
     apps::v1::{DaemonSet, Deployment, ReplicaSet, StatefulSet},
@@ -12,16 +13,57 @@ use kube::{Resource, ResourceExt};
 
 use super::{
     fixed_memory::fixed_memory,
-    is_skipped, owner,
+    is_foreign, is_skipped, owner,
     resources::{lasting_containers, size},
 };
+
+pub(crate) type Template = BTreeMap<ContainerName, TemplateContainer>;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Workload {
     /// A link in a chain, such as a Deployment's ReplicaSet. Clusters keep many, so it is small.
-    Owned { by: WorkloadId },
+    Owned { by: WorkloadId, revision: Option<Box<Revision>> },
     /// The top of a chain: what a policy can target.
-    Top { labels: BTreeMap<String, String>, skipped: bool, facts: WorkloadFacts },
+    Top(Box<Top>),
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Top {
+    pub(crate) labels: BTreeMap<String, String>,
+    pub(crate) skipped: bool,
+    pub(crate) facts: WorkloadFacts,
+    /// The custom resource that it was made from, which an autoscaler may target in its place.
+    pub(crate) operator: Option<WorkloadId>,
+}
+
+/// What a ReplicaSet tells of an owner that is not watched, such as an Argo `Rollout`.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Revision {
+    wants_pods: bool,
+    created: Option<jiff::Timestamp>,
+    skipped: bool,
+    template: Template,
+}
+
+impl Workload {
+    /// An owner that is not watched, as its ReplicaSets show it. It may have none.
+    pub(crate) fn foreign(revisions: &[(&WorkloadId, &Revision)]) -> Self {
+        let newest = revisions.iter().max_by_key(|(id, it)| (it.wants_pods, it.created, *id));
+        let facts = WorkloadFacts {
+            template: newest.map(|(_, it)| it.template.clone()).unwrap_or_default(),
+            rolling_out: revisions.iter().filter(|(_, it)| it.wants_pods).count() > 1,
+            ..WorkloadFacts::default()
+        };
+        let skipped = newest.is_some_and(|(_, it)| it.skipped);
+        Self::Top(Box::new(Top { skipped, facts, ..Top::default() }))
+    }
+
+    pub(crate) fn top(&self) -> Option<&Top> {
+        match self {
+            Self::Top(top) => Some(top),
+            Self::Owned { .. } => None,
+        }
+    }
 }
 
 pub(crate) trait WorkloadObject: Resource {
@@ -32,25 +74,42 @@ pub(crate) trait WorkloadObject: Resource {
     fn is_rolling_out(&self) -> bool {
         false
     }
+
+    /// Only for the kinds that rollouts are made of.
+    fn replicas(&self) -> Option<i32> {
+        None
+    }
 }
 
 pub(crate) fn workload(object: &impl WorkloadObject) -> Workload {
-    if let Some(by) = owner(object.meta()) {
-        return Workload::Owned { by };
+    let skipped = is_skipped(object.meta());
+    match (owner(object.meta()), object.replicas()) {
+        (Some(by), _) if !is_foreign(&by) => Workload::Owned { by, revision: None },
+        (Some(by), Some(replicas)) => {
+            let created = object.creation_timestamp().map(|time| time.0);
+            let revision =
+                Revision { wants_pods: replicas > 0, created, skipped, template: template(object) };
+            Workload::Owned { by, revision: Some(Box::new(revision)) }
+        }
+        (operator, _) => Workload::Top(Box::new(Top {
+            labels: object.labels().clone(),
+            skipped,
+            facts: WorkloadFacts {
+                template: template(object),
+                rolling_out: object.is_rolling_out(),
+                ..WorkloadFacts::default()
+            },
+            operator,
+        })),
     }
+}
+
+fn template(object: &impl WorkloadObject) -> Template {
     let spec = object.template().and_then(|template| template.spec.as_ref());
     let containers = spec.into_iter().flat_map(|spec| {
         lasting_containers(spec).map(|(it, _)| (it.name.as_str().into(), container(it, spec)))
     });
-    Workload::Top {
-        labels: object.labels().clone(),
-        skipped: is_skipped(object.meta()),
-        facts: WorkloadFacts {
-            template: containers.collect(),
-            rolling_out: object.is_rolling_out(),
-            ..WorkloadFacts::default()
-        },
-    }
+    containers.collect()
 }
 
 fn container(container: &Container, pod: &PodSpec) -> TemplateContainer {
@@ -129,6 +188,10 @@ impl WorkloadObject for ReplicaSet {
     fn template(&self) -> Option<&PodTemplateSpec> {
         self.spec.as_ref()?.template.as_ref()
     }
+
+    fn replicas(&self) -> Option<i32> {
+        Some(self.spec.as_ref().and_then(|spec| spec.replicas).unwrap_or(1))
+    }
 }
 
 impl WorkloadObject for ReplicationController {
@@ -136,6 +199,10 @@ impl WorkloadObject for ReplicationController {
 
     fn template(&self) -> Option<&PodTemplateSpec> {
         self.spec.as_ref()?.template.as_ref()
+    }
+
+    fn replicas(&self) -> Option<i32> {
+        Some(self.spec.as_ref().and_then(|spec| spec.replicas).unwrap_or(1))
     }
 }
 
@@ -198,8 +265,7 @@ mod tests {
             ]}}}}}
             ",
         );
-        let Workload::Top { facts, .. } = workload(&cron_job) else { panic!("it has no owner") };
-        let size = facts.template["report"].size;
+        let size = template(&cron_job)["report"].size;
         assert_eq!(size.cpu, Allotment::new(Millicores(100), Millicores(1000)));
         assert_eq!(size.memory, Allotment::new(Bytes::gib(1), Bytes::gib(1)));
     }

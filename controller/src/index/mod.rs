@@ -1,31 +1,40 @@
 //! What the watches have said, joined up: which workload owns each pod, and which policy covers
 //! each workload. It does no I/O, and the order in which objects arrive makes no difference.
 
+mod autoscalers;
+mod namespaces;
 mod owners;
 mod policies;
 mod sizings;
 #[cfg(test)]
 mod tests;
 
-use std::{collections::HashMap, hash::Hash, sync::Arc};
+use std::{collections::HashMap, sync::Arc};
 
+pub(crate) use autoscalers::AutoscalerKey;
+use autoscalers::Autoscalers;
 use headroom_api::{ClusterSizingDefaults, Resolved, SizingDefaults, SizingPolicy};
 use headroom_model::{Namespace, NodeName};
 use headroom_sizing::{
     Input,
     facts::{ClusterFacts, NamespaceFacts, NodeFacts, PodFacts, WorkloadFacts, WorkloadId},
 };
+use namespaces::Namespaces;
+pub(crate) use namespaces::Part;
 use owners::Owners;
 use policies::Policies;
 pub(crate) use sizings::{Sizing, Sizings};
 
-use crate::facts::{ObjectKey, Workload};
+use crate::facts::{self, Autoscaler, ObjectKey, Workload};
 
 /// An object as it now is, or `None` if it is gone.
 pub(crate) enum Change {
     ServerVersion(u32),
     Node(NodeName, Option<NodeFacts>),
-    Namespace(Namespace, Option<NamespaceFacts>),
+    /// Whether the ConfigMap that pauses the cluster exists.
+    Pause(bool),
+    Namespace(Namespace, Part, Option<NamespaceFacts>),
+    Autoscaler(AutoscalerKey, Option<(WorkloadId, Autoscaler)>),
     Pod(ObjectKey, Option<Box<PodFacts>>),
     Workload(WorkloadId, Option<Box<Workload>>),
     Policy(ObjectKey, Option<Box<SizingPolicy>>),
@@ -48,7 +57,7 @@ pub(crate) enum Update {
 
 /// A workload and the policy that manages it.
 pub(crate) struct Coverage<'a> {
-    pub(crate) facts: &'a WorkloadFacts,
+    pub(crate) facts: WorkloadFacts,
     pub(crate) policy: &'a ObjectKey,
     pub(crate) resolved: &'a Resolved,
 }
@@ -56,7 +65,9 @@ pub(crate) struct Coverage<'a> {
 pub(crate) struct Index {
     cluster: ClusterFacts,
     nodes: HashMap<NodeName, NodeFacts>,
-    namespaces: HashMap<Namespace, NamespaceFacts>,
+    paused_by_hand: bool,
+    namespaces: Namespaces,
+    pub(crate) autoscalers: Autoscalers,
     pub(crate) owners: Owners,
     pub(crate) policies: Policies,
     pub(crate) sizings: Sizings,
@@ -67,7 +78,9 @@ impl Index {
         Self {
             cluster: ClusterFacts { minor_version, ..ClusterFacts::default() },
             nodes: HashMap::new(),
-            namespaces: HashMap::new(),
+            paused_by_hand: false,
+            namespaces: Namespaces::default(),
+            autoscalers: Autoscalers::default(),
             owners: Owners::default(),
             policies: Policies::default(),
             sizings: Sizings::default(),
@@ -80,26 +93,67 @@ impl Index {
             Change::ServerVersion(minor_version) => {
                 inputs(self.set_cluster(ClusterFacts { minor_version, ..self.cluster }))
             }
-            Change::Node(name, facts) => {
-                inputs(store(&mut self.nodes, name, facts, Input::Node, Input::NodeGone))
+            Change::Pause(paused) => {
+                self.paused_by_hand = paused;
+                inputs(self.review_cluster())
             }
-            Change::Namespace(name, facts) => {
-                let (present, gone) = (Input::Namespace, Input::NamespaceGone);
-                inputs(store(&mut self.namespaces, name, facts, present, gone))
+            Change::Node(name, facts) => inputs(self.set_node(name, facts)),
+            Change::Namespace(name, part, facts) => inputs(self.namespaces.set(name, part, facts)),
+            Change::Autoscaler(key, new) => {
+                let targets = self.autoscalers.set(key, new);
+                targets.iter().flat_map(|target| self.scaled_through(target)).collect()
             }
-            Change::Pod(key, pod) => inputs(self.owners.set_pod(key, pod)),
+            Change::Pod(key, pod) => self.set_pod(&key, pod),
             Change::Workload(id, workload) => self.set_workload(&id, workload.map(|it| *it)),
             Change::Policy(key, policy) => self.policies.set(key, policy, &self.owners),
             Change::Defaults(key, defaults) => self.policies.set_defaults(key, defaults),
             Change::ClusterDefaults(name, defaults) => {
                 let resolved = self.policies.set_cluster_defaults(name, defaults);
-                let paused = self.policies.is_cluster_paused();
-                let mut updates = inputs(self.set_cluster(ClusterFacts { paused, ..self.cluster }));
+                let mut updates = inputs(self.review_cluster());
                 updates.extend(resolved);
                 updates
             }
             Change::Sizing(key, sizing) => self.sizings.set(key, sizing).into_iter().collect(),
         }
+    }
+
+    fn review_cluster(&mut self) -> Option<Input> {
+        let paused = self.paused_by_hand || self.policies.is_cluster_paused();
+        self.set_cluster(ClusterFacts { paused, ..self.cluster })
+    }
+
+    fn set_node(&mut self, name: NodeName, facts: Option<NodeFacts>) -> Option<Input> {
+        let Some(facts) = facts else {
+            return self.nodes.remove(&name).map(|_| Input::NodeGone(name));
+        };
+        let old = self.nodes.insert(name.clone(), facts.clone());
+        (old.as_ref() != Some(&facts)).then_some(Input::Node(name, facts))
+    }
+
+    /// The covered workloads that an autoscaler with this target acts on.
+    fn scaled_through(&self, target: &WorkloadId) -> Vec<Update> {
+        let mut scaled = vec![target];
+        if facts::is_foreign(target) {
+            let made = self.owners.workloads_in(&target.namespace).filter(|(_, workload)| {
+                workload.top().is_some_and(|top| top.operator.as_ref() == Some(target))
+            });
+            scaled.extend(made.map(|(id, _)| id));
+        }
+        let covered = scaled.into_iter().filter(|id| self.policies.winner(id).is_some());
+        covered.cloned().map(Update::Coverage).collect()
+    }
+
+    fn set_pod(&mut self, key: &ObjectKey, pod: Option<Box<PodFacts>>) -> Vec<Update> {
+        let owners =
+            [self.owners.owner_of_pod(key), pod.as_ref().and_then(|it| it.workload.as_ref())];
+        let foreign = foreign(owners);
+        let mut updates = inputs(self.owners.set_pod(key.clone(), pod));
+        for id in foreign {
+            if self.owners.owns_pods(&id) != self.owners.workload(&id).is_some() {
+                updates.extend(self.set_workload(&id, self.owners.infer(&id)));
+            }
+        }
+        updates
     }
 
     fn set_cluster(&mut self, facts: ClusterFacts) -> Option<Input> {
@@ -111,9 +165,13 @@ impl Index {
         if self.owners.workload(id) == workload.as_ref() {
             return Vec::new();
         }
+        let foreign = foreign([self.owners.workload(id), workload.as_ref()].map(owners::owner));
         // Pods first, so that they are exempt by the time that a skipped workload is managed.
         let mut updates = inputs(self.owners.set_workload(id, workload));
         updates.extend(self.policies.match_workload(id, self.owners.workload(id)));
+        for id in foreign {
+            updates.extend(self.set_workload(&id, self.owners.infer(&id)));
+        }
         updates
     }
 
@@ -124,22 +182,31 @@ impl Index {
     /// Whether a new pod's owner has yet to be seen, where a policy might cover it.
     pub(crate) fn awaits_owner_of(&self, draft: &PodFacts) -> bool {
         draft.workload.as_ref().is_some_and(|direct| {
-            self.owners.workload(direct).is_none() && self.policies.has_any_in(&direct.namespace)
+            !facts::is_foreign(direct)
+                && self.owners.workload(direct).is_none()
+                && self.policies.has_any_in(&direct.namespace)
         })
     }
 
     pub(crate) fn coverage(&self, id: &WorkloadId) -> Option<Coverage<'_>> {
-        let Workload::Top { facts, .. } = self.owners.workload(id)? else { return None };
+        let top = self.owners.workload(id)?.top()?;
         let (policy, resolved) = self.policies.in_force(id)?;
+        let mut facts = top.facts.clone();
+        for found in [id].into_iter().chain(&top.operator).flat_map(|id| self.autoscalers.of(id)) {
+            match found {
+                (_, Autoscaler::Horizontal { scaling }) => facts.scaling.extend_from_slice(scaling),
+                (AutoscalerKey::Vertical(key), _) => facts.rival = Some(key.name.to_string()),
+                (AutoscalerKey::Horizontal(_), Autoscaler::Vertical) => {}
+            }
+        }
         Some(Coverage { facts, policy, resolved })
     }
 
     /// Everything that a new leader has to hear, ending with [`Input::Synced`].
     pub(crate) fn replay(&self) -> Vec<Update> {
-        let namespaces = self.namespaces.clone().into_iter();
         let nodes = self.nodes.clone().into_iter();
         std::iter::once(Input::Cluster(self.cluster.clone()))
-            .chain(namespaces.map(|(name, facts)| Input::Namespace(name, facts)))
+            .chain(self.namespaces.replay())
             .chain(nodes.map(|(name, facts)| Input::Node(name, facts)))
             .chain(self.owners.replay())
             .map(Update::Input)
@@ -150,18 +217,10 @@ impl Index {
     }
 }
 
-fn inputs(inputs: impl IntoIterator<Item = Input>) -> Vec<Update> {
-    inputs.into_iter().map(Update::Input).collect()
+fn foreign(owners: [Option<&WorkloadId>; 2]) -> Vec<WorkloadId> {
+    owners.into_iter().flatten().filter(|id| facts::is_foreign(id)).cloned().collect()
 }
 
-fn store<K: Clone + Eq + Hash, V: Clone + PartialEq>(
-    known: &mut HashMap<K, V>,
-    key: K,
-    facts: Option<V>,
-    present: fn(K, V) -> Input,
-    gone: fn(K) -> Input,
-) -> Option<Input> {
-    let Some(facts) = facts else { return known.remove(&key).map(|_| gone(key)) };
-    let before = known.insert(key.clone(), facts.clone());
-    (before.as_ref() != Some(&facts)).then(|| present(key, facts))
+fn inputs(inputs: impl IntoIterator<Item = Input>) -> Vec<Update> {
+    inputs.into_iter().map(Update::Input).collect()
 }

@@ -8,7 +8,7 @@ use headroom_sizing::{
     facts::{Exemption, PodFacts, WorkloadId},
 };
 
-use crate::facts::{ObjectKey, Workload};
+use crate::facts::{ObjectKey, Revision, Workload};
 
 #[derive(Default)]
 pub(crate) struct Owners {
@@ -39,6 +39,26 @@ impl Owners {
             pod.exempt.get_or_insert(Exemption::SkipAnnotation);
         }
         pod
+    }
+
+    pub(super) fn owner_of_pod(&self, key: &ObjectKey) -> Option<&WorkloadId> {
+        self.pods.get(key)?.workload.as_ref()
+    }
+
+    pub(super) fn owns_pods(&self, id: &WorkloadId) -> bool {
+        self.pods_of.contains_key(id)
+    }
+
+    /// An owner that is not watched exists for as long as it owns something.
+    pub(super) fn infer(&self, id: &WorkloadId) -> Option<Workload> {
+        let revisions: Vec<(_, &Revision)> = self
+            .workloads_in(&id.namespace)
+            .filter_map(|(link, workload)| match workload {
+                Workload::Owned { by, revision } if by == id => Some((link, revision.as_deref()?)),
+                _ => None,
+            })
+            .collect();
+        (self.owns_pods(id) || !revisions.is_empty()).then(|| Workload::foreign(&revisions))
     }
 
     pub(super) fn set_pod(&mut self, key: ObjectKey, pod: Option<Box<PodFacts>>) -> Vec<Input> {
@@ -105,13 +125,13 @@ impl Owners {
     }
 }
 
-fn owner(workload: Option<&Workload>) -> Option<&WorkloadId> {
+pub(super) fn owner(workload: Option<&Workload>) -> Option<&WorkloadId> {
     match workload? {
-        Workload::Owned { by } => Some(by),
-        Workload::Top { .. } => None,
+        Workload::Owned { by, .. } => Some(by),
+        Workload::Top(_) => None,
     }
 }
 
 fn is_skipped(workload: Option<&Workload>) -> bool {
-    matches!(workload, Some(Workload::Top { skipped: true, .. }))
+    workload.and_then(Workload::top).is_some_and(|top| top.skipped)
 }

@@ -48,8 +48,8 @@ impl Policy {
     }
 
     fn covers(&self, id: &WorkloadId, workload: Option<&Workload>) -> bool {
-        let Some(Workload::Top { labels, .. }) = workload else { return false };
-        self.target.as_ref().is_some_and(|target| target.covers(id, labels))
+        let Some(top) = workload.and_then(Workload::top) else { return false };
+        self.target.as_ref().is_some_and(|target| target.covers(id, &top.labels))
     }
 }
 

@@ -1,0 +1,171 @@
+//! Horizontal autoscalers, and vertical ones that update pods.
+
+use headroom_model::{Bytes, ContainerName, Millicores, Resource};
+use headroom_sizing::facts::{Position, Scaling, WorkloadId};
+use k8s_openapi::{
+    api::autoscaling::v2::{HorizontalPodAutoscaler, MetricSpec, MetricStatus, MetricTarget},
+    apimachinery::pkg::api::resource::Quantity,
+};
+use kube::api::DynamicObject;
+
+use super::{ObjectKey, kind};
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Autoscaler {
+    Horizontal { scaling: Vec<Scaling> },
+    Vertical,
+}
+
+/// What a resource metric is about: one container, or with none the sum over the pod.
+type Subject = (Resource, Option<ContainerName>);
+
+pub(crate) fn horizontal(object: &HorizontalPodAutoscaler) -> Option<(WorkloadId, Autoscaler)> {
+    let target = &object.spec.as_ref()?.scale_target_ref;
+    let id = target_id(
+        ObjectKey::of(object),
+        target.api_version.as_deref(),
+        &target.kind,
+        &target.name,
+    )?;
+    Some((id, Autoscaler::Horizontal { scaling: scaling(object).unwrap_or_default() }))
+}
+
+/// `None` for one that only recommends.
+pub(crate) fn vertical(object: &DynamicObject) -> Option<(WorkloadId, Autoscaler)> {
+    let spec = &object.data["spec"];
+    let text = |field: &str| spec["targetRef"][field].as_str();
+    let id = target_id(ObjectKey::of(object), text("apiVersion"), text("kind")?, text("name")?)?;
+    (spec["updatePolicy"]["updateMode"] != "Off").then_some((id, Autoscaler::Vertical))
+}
+
+fn target_id(
+    own: ObjectKey,
+    version: Option<&str>,
+    kind_name: &str,
+    name: &str,
+) -> Option<WorkloadId> {
+    // The version may be left out or be a retired one, and it is safer to see a conflict than not.
+    let versions = version.into_iter().chain(["apps/v1", "batch/v1", "v1"]);
+    let kind = versions.filter_map(|version| kind(version, kind_name)).next()?;
+    Some(ObjectKey { name: name.into(), ..own }.workload(kind))
+}
+
+fn scaling(object: &HorizontalPodAutoscaler) -> Option<Vec<Scaling>> {
+    let spec = object.spec.as_ref()?;
+    let (min, max) = (spec.min_replicas.unwrap_or(1), spec.max_replicas);
+    let status = object.status.clone().unwrap_or_default();
+    let replicas = [status.current_replicas.unwrap_or(0), status.desired_replicas];
+    let position = if replicas.iter().all(|&count| count <= min) {
+        Position::AtMin
+    } else if replicas.iter().all(|&count| count >= max) {
+        Position::AtMax
+    } else {
+        Position::Between
+    };
+    // An HPA that cannot work, as at zero replicas, may go on showing its last figures.
+    let mut conditions = status.conditions.iter().flatten();
+    let idle = conditions.any(|it| it.type_ == "ScalingActive" && it.status == "False");
+    let usages = || status.current_metrics.iter().flatten().filter(|_| !idle).filter_map(usage);
+    let metrics = spec.metrics.iter().flatten().filter_map(|metric| {
+        let (subject, target) = resource_target(metric)?;
+        let target_percent = target.average_utilization?.try_into().ok()?;
+        let usage = usages().find(|(of, _)| *of == subject).map(|(_, usage)| usage);
+        Some(Scaling { resource: subject.0, container: subject.1, target_percent, usage, position })
+    });
+    (min < max).then(|| metrics.collect())
+}
+
+fn resource_target(metric: &MetricSpec) -> Option<(Subject, &MetricTarget)> {
+    match (&metric.resource, &metric.container_resource) {
+        (Some(pod), _) => Some((subject(&pod.name, None)?, &pod.target)),
+        (_, Some(one)) => Some((subject(&one.name, Some(&one.container))?, &one.target)),
+        _ => None,
+    }
+}
+
+fn usage(metric: &MetricStatus) -> Option<(Subject, u64)> {
+    let (subject, current) = match (&metric.resource, &metric.container_resource) {
+        (Some(pod), _) => (subject(&pod.name, None)?, &pod.current),
+        (_, Some(one)) => (subject(&one.name, Some(&one.container))?, &one.current),
+        _ => return None,
+    };
+    let mean = amount(subject.0, current.average_value.as_ref()?)?;
+    Some((subject, mean))
+}
+
+fn subject(resource: &str, container: Option<&str>) -> Option<Subject> {
+    let known = [Resource::Cpu, Resource::Memory].into_iter().find(|it| it.to_string() == resource);
+    Some((known?, container.map(Into::into)))
+}
+
+/// In millicores or bytes.
+fn amount(resource: Resource, Quantity(text): &Quantity) -> Option<u64> {
+    match resource {
+        Resource::Cpu => text.parse().ok().map(|Millicores(count)| count),
+        Resource::Memory => text.parse().ok().map(|Bytes(count)| count),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use headroom_sizing::facts::WorkloadKind;
+
+    use super::*;
+    use crate::facts::yaml;
+
+    fn scaling_of(bounds: &str, status: &str) -> Vec<Scaling> {
+        let object = yaml(&format!(
+            "
+            spec: {{{bounds}, scaleTargetRef: {{kind: Deployment, name: web}}, metrics: [
+              {{type: External, external: {{metric: {{name: s0-queue}}, target: {{type: AverageValue, averageValue: '5'}}}}}},
+              {{type: Resource, resource: {{name: cpu, target: {{type: AverageValue, averageValue: 1m}}}}}},
+              {{type: ContainerResource, containerResource: {{name: memory, container: app, target: {{type: Utilization, averageUtilization: 70}}}}}}
+            ]}}
+            status: {{{status}, currentMetrics: [
+              {{type: ''}},
+              {{type: ContainerResource, containerResource: {{name: memory, container: app, current: {{averageValue: 1000333m}}}}}}
+            ]}}
+            "
+        ));
+        scaling(&object).unwrap_or_default()
+    }
+
+    #[test]
+    fn only_utilisation_counts_and_only_while_replicas_can_vary() {
+        let at_max = "currentReplicas: 5, desiredReplicas: 5";
+        let expected = Scaling {
+            resource: Resource::Memory,
+            container: Some("app".into()),
+            target_percent: 70,
+            usage: Some(1001),
+            position: Position::AtMax,
+        };
+        assert_eq!(scaling_of("maxReplicas: 5", at_max), [expected]);
+        assert_eq!(scaling_of("minReplicas: 5, maxReplicas: 5", at_max), []);
+    }
+
+    #[test]
+    fn an_autoscaler_that_is_leaving_a_bound_is_not_at_it() {
+        let position = |status| scaling_of("maxReplicas: 5", status)[0].position;
+        assert_eq!(position("currentReplicas: 1, desiredReplicas: 1"), Position::AtMin);
+        assert_eq!(position("currentReplicas: 1, desiredReplicas: 2"), Position::Between);
+        assert_eq!(position("currentReplicas: 5, desiredReplicas: 4"), Position::Between);
+    }
+
+    #[test]
+    fn at_zero_replicas_the_last_usage_is_not_believed() {
+        let idle = "desiredReplicas: 0, conditions: [{type: ScalingActive, status: 'False'}]";
+        assert_eq!(scaling_of("maxReplicas: 5", idle)[0].usage, None);
+    }
+
+    #[test]
+    fn a_vertical_autoscaler_is_a_rival_unless_it_is_off() {
+        let target = |policy: &str| {
+            let spec = format!("{{targetRef: {{kind: Deployment, name: web}}, {policy}}}");
+            vertical(&yaml(&format!("{{metadata: {{}}, spec: {spec}}}"))).map(|(id, _)| id.kind)
+        };
+        assert_eq!(target(""), Some(WorkloadKind::Deployment));
+        assert_eq!(target("updatePolicy: {updateMode: Initial}"), Some(WorkloadKind::Deployment));
+        assert_eq!(target("updatePolicy: {updateMode: 'Off'}"), None);
+    }
+}

@@ -1,0 +1,54 @@
+//! Joins each namespace with its LimitRanges and quotas.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
+
+use headroom_model::Namespace;
+use headroom_sizing::{Input, facts::NamespaceFacts};
+
+use crate::facts;
+
+/// An object that has a say in a namespace's facts.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Part {
+    Itself,
+    LimitRange(Arc<str>),
+    Quota(Arc<str>),
+}
+
+#[derive(Default)]
+pub(super) struct Namespaces(HashMap<Namespace, BTreeMap<Part, NamespaceFacts>>);
+
+impl Namespaces {
+    pub(super) fn get(&self, name: &Namespace) -> Option<NamespaceFacts> {
+        self.0.get(name)?.values().copied().reduce(|a, b| facts::tightest(&a, &b))
+    }
+
+    pub(super) fn set(
+        &mut self,
+        name: Namespace,
+        part: Part,
+        new: Option<NamespaceFacts>,
+    ) -> Option<Input> {
+        let before = self.get(&name);
+        let parts = self.0.entry(name.clone()).or_default();
+        match new {
+            Some(new) => parts.insert(part, new),
+            None => parts.remove(&part),
+        };
+        if parts.is_empty() {
+            self.0.remove(&name);
+        }
+        match self.get(&name) {
+            after if after == before => None,
+            Some(after) => Some(Input::Namespace(name, after)),
+            None => Some(Input::NamespaceGone(name)),
+        }
+    }
+
+    pub(super) fn replay(&self) -> impl Iterator<Item = Input> {
+        self.0.keys().filter_map(|name| Some(Input::Namespace(name.clone(), self.get(name)?)))
+    }
+}
