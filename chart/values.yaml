@@ -17,6 +17,8 @@ agent:
 controller:
   # One leads; the others stand by.
   replicas: 1
+  # Lets it patch Deployments and StatefulSets, which policies with templatePersistence need.
+  templatePersistence: false
   resources:
     requests: {cpu: 250m, memory: 128Mi}
     limits: {memory: 1Gi}

@@ -22,9 +22,10 @@ rules:
   - apiGroups: [""]
     resources: [pods/eviction]
     verbs: [create]
+  # Only one with the annotation headroom.dev/auto-tune is patched.
   - apiGroups: [autoscaling]
     resources: [horizontalpodautoscalers]
-    verbs: [list, watch]
+    verbs: [list, watch, patch]
   - apiGroups: [""]
     resources: [events]
     verbs: [create]
@@ -34,6 +35,11 @@ rules:
   - apiGroups: [apps]
     resources: [daemonsets, deployments, replicasets, statefulsets]
     verbs: [list, watch]
+  {{- if .Values.controller.templatePersistence }}
+  - apiGroups: [apps]
+    resources: [deployments, statefulsets]
+    verbs: [get, patch]
+  {{- end }}
   - apiGroups: [batch]
     resources: [cronjobs, jobs]
     verbs: [list, watch]

@@ -22,7 +22,7 @@ use crate::{
     sources::{self, Sources},
     watch::Watches,
     webhook::{Answer, Question},
-    write::{Events, PodWriter, Statuses, Writer},
+    write::{Edits, Events, PodWriter, Statuses, Writer},
 };
 
 /// Well inside the 30 seconds that the kubelet allows by default.
@@ -43,6 +43,7 @@ pub(crate) struct Leader<'a> {
     managed: HashMap<WorkloadId, Share>,
     agents: Agents,
     pods: PodWriter,
+    edits: Edits,
     events: Events,
     statuses: Statuses,
     sources: Sources,
@@ -67,6 +68,7 @@ impl<'a> Leader<'a> {
             managed: HashMap::new(),
             agents,
             pods: PodWriter::new(writer.clone(), &options.namespace),
+            edits: Edits::new(writer.clone(), *clock),
             events: Events::start(writer.clone(), &options.pod_name),
             statuses: Statuses::new(writer, *clock),
             sources: Sources::new(client.clone(), options.prometheus_token_file.clone()),
@@ -97,6 +99,7 @@ impl<'a> Leader<'a> {
                 Some(written) = self.pods.next() => self.step(written.into_input(self.index)),
                 Some(update) = self.sources.next() => self.import(update),
                 update = self.statuses.advance(self.index) => self.follow(update),
+                () = self.edits.due() => self.edits.begin(self.index),
                 () = self.clock.sleep_until(self.cluster.next_wake()) => self.step(Input::Wake),
                 () = &mut stop => break,
             }
@@ -133,6 +136,7 @@ impl<'a> Leader<'a> {
                 Update::Input(input) => self.step(input),
                 Update::Coverage(id) => self.reconsider(id),
                 Update::PolicyStatus(key) => self.statuses.review_policy(key),
+                Update::Tuning(id) => self.edits.review(id),
                 Update::SizingStatus(id) => self.statuses.review_sizing(id),
             }
         }
@@ -161,6 +165,7 @@ impl<'a> Leader<'a> {
             self.sources.forget(&id);
             self.step(Input::Release(id.clone()));
         }
+        self.edits.review(id.clone());
         self.metrics.workloads.set(self.managed.len().try_into().unwrap_or(i64::MAX));
         self.statuses.note_source(self.sources.state(&id), id);
     }
@@ -206,6 +211,7 @@ impl<'a> Leader<'a> {
                     self.metrics.replace_share(old, *share);
                 }
                 self.sources.observe(&status);
+                self.edits.observe(&status);
                 self.statuses.publish(*status, self.index);
             }
             Effect::Direct(node, directive) => {

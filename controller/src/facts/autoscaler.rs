@@ -8,16 +8,16 @@ use k8s_openapi::{
 };
 use kube::api::DynamicObject;
 
-use super::{ObjectKey, kind};
+use super::{ObjectKey, Tunable, kind};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Autoscaler {
-    Horizontal { scaling: Vec<Scaling> },
+    Horizontal { scaling: Vec<Scaling>, tunable: Option<Tunable> },
     Vertical,
 }
 
 /// What a resource metric is about: one container, or with none the sum over the pod.
-type Subject = (Resource, Option<ContainerName>);
+pub(super) type Subject = (Resource, Option<ContainerName>);
 
 pub(crate) fn horizontal(object: &HorizontalPodAutoscaler) -> Option<(WorkloadId, Autoscaler)> {
     let target = &object.spec.as_ref()?.scale_target_ref;
@@ -27,7 +27,13 @@ pub(crate) fn horizontal(object: &HorizontalPodAutoscaler) -> Option<(WorkloadId
         &target.kind,
         &target.name,
     )?;
-    Some((id, Autoscaler::Horizontal { scaling: scaling(object).unwrap_or_default() }))
+    Some((
+        id,
+        Autoscaler::Horizontal {
+            scaling: scaling(object).unwrap_or_default(),
+            tunable: Tunable::of(object),
+        },
+    ))
 }
 
 /// `None` for one that only recommends.
@@ -75,7 +81,7 @@ fn scaling(object: &HorizontalPodAutoscaler) -> Option<Vec<Scaling>> {
     (min < max).then(|| metrics.collect())
 }
 
-fn resource_target(metric: &MetricSpec) -> Option<(Subject, &MetricTarget)> {
+pub(super) fn resource_target(metric: &MetricSpec) -> Option<(Subject, &MetricTarget)> {
     match (&metric.resource, &metric.container_resource) {
         (Some(pod), _) => Some((subject(&pod.name, None)?, &pod.target)),
         (_, Some(one)) => Some((subject(&one.name, Some(&one.container))?, &one.target)),
@@ -99,7 +105,7 @@ fn subject(resource: &str, container: Option<&str>) -> Option<Subject> {
 }
 
 /// In millicores or bytes.
-fn amount(resource: Resource, Quantity(text): &Quantity) -> Option<u64> {
+pub(super) fn amount(resource: Resource, Quantity(text): &Quantity) -> Option<u64> {
     match resource {
         Resource::Cpu => text.parse().ok().map(|Millicores(count)| count),
         Resource::Memory => text.parse().ok().map(|Bytes(count)| count),

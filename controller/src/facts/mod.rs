@@ -4,8 +4,10 @@ mod autoscaler;
 mod fixed_memory;
 mod namespace;
 mod node;
+mod persisted;
 mod pod;
 mod resources;
+mod tuning;
 mod workload;
 
 use std::{collections::BTreeMap, sync::Arc};
@@ -17,8 +19,10 @@ use headroom_sizing::facts::{Version, WorkloadId, WorkloadKind};
 use kube::{Resource, api::ObjectMeta};
 pub(crate) use namespace::{limit_range, namespace, quota, tightest};
 pub(crate) use node::node;
+pub(crate) use persisted::template_patch;
 pub(crate) use pod::{draft, pod};
 pub(crate) use resources::write_changes;
+pub(crate) use tuning::{Originals, Tunable};
 pub(crate) use workload::{Revision, Workload, WorkloadObject, workload};
 
 /// An object's name. The namespace of a cluster-wide object is empty.

@@ -4,6 +4,7 @@ use headroom_api::pod_record;
 use headroom_model::{ContainerId, NodeName, PodUid};
 use headroom_sizing::facts::{
     Capacity, ContainerFacts, Exemption, Exit, PodFacts, PodPhase, PodRef, ResizeCondition,
+    StoredRecord,
 };
 use k8s_openapi::api::core::v1::{
     Container, ContainerStateTerminated, ContainerStatus, Pod, PodCondition, PodSpec,
@@ -12,6 +13,7 @@ use kube::ResourceExt;
 
 use super::{
     ObjectKey, is_skipped, owner,
+    persisted::Persisted,
     resources::{capacity, is_sidecar, lasting_containers, size},
     version,
 };
@@ -55,7 +57,7 @@ fn describe(
         .collect();
     let init_containers = spec.init_containers.iter().flatten().filter(|init| !is_sidecar(init));
     PodFacts {
-        record: pod_record::read(&uid, pod.annotations()),
+        record: record(pod, &uid, &containers),
         version: version(pod),
         node,
         workload: owner(&pod.metadata),
@@ -67,6 +69,15 @@ fn describe(
         overhead: overhead(spec, &containers),
         containers,
         id: PodRef { uid, namespace, name },
+    }
+}
+
+fn record(pod: &Pod, uid: &PodUid, containers: &[ContainerFacts]) -> StoredRecord {
+    match pod_record::read(uid, pod.annotations()) {
+        StoredRecord::Absent => Persisted::read(Some(&pod.metadata))
+            .map(|persisted| StoredRecord::Found(persisted.record(containers).into()))
+            .unwrap_or_default(),
+        stored => stored,
     }
 }
 

@@ -16,6 +16,15 @@ pub(super) fn size(resources: Option<&ResourceRequirements>) -> Size {
     resources.map_or_else(Size::default, |set| Size { cpu: allotment(set), memory: allotment(set) })
 }
 
+/// With requests defaulted to limits, as the API server does for pods but not for templates.
+pub(super) fn effective_size(container: &Container) -> Size {
+    let mut resources = container.resources.clone().unwrap_or_default();
+    for (resource, limit) in resources.limits.iter().flatten() {
+        resources.requests.get_or_insert_default().entry(resource.clone()).or_insert(limit.clone());
+    }
+    size(Some(&resources))
+}
+
 pub(super) fn capacity(list: Option<&ResourceList>) -> Capacity {
     Capacity { cpu: amount(list).unwrap_or_default(), memory: amount(list).unwrap_or_default() }
 }

@@ -7,14 +7,15 @@ use headroom_sizing::facts::{TemplateContainer, WorkloadFacts, WorkloadId, Workl
 use k8s_openapi::api::{
     apps::v1::{DaemonSet, Deployment, ReplicaSet, StatefulSet},
     batch::v1::{CronJob, Job},
-    core::v1::{Container, PodSpec, PodTemplateSpec, ReplicationController},
+    core::v1::{Container, PodTemplateSpec, ReplicationController},
 };
 use kube::{Resource, ResourceExt};
 
 use super::{
     fixed_memory::fixed_memory,
     is_foreign, is_skipped, owner,
-    resources::{lasting_containers, size},
+    persisted::Persisted,
+    resources::{effective_size, lasting_containers},
 };
 
 pub(crate) type Template = BTreeMap<ContainerName, TemplateContainer>;
@@ -34,6 +35,8 @@ pub(crate) struct Top {
     pub(crate) facts: WorkloadFacts,
     /// The custom resource that it was made from, which an autoscaler may target in its place.
     pub(crate) operator: Option<WorkloadId>,
+    /// The latest change that was written into its template.
+    pub(crate) persisted: Option<String>,
 }
 
 /// What a ReplicaSet tells of an owner that is not watched, such as an Argo `Rollout`.
@@ -100,29 +103,28 @@ pub(crate) fn workload(object: &impl WorkloadObject) -> Workload {
                 ..WorkloadFacts::default()
             },
             operator,
+            persisted: persisted(object).map(|it| it.change),
         })),
     }
 }
 
-fn template(object: &impl WorkloadObject) -> Template {
-    let spec = object.template().and_then(|template| template.spec.as_ref());
-    let containers = spec.into_iter().flat_map(|spec| {
-        lasting_containers(spec).map(|(it, _)| (it.name.as_str().into(), container(it, spec)))
-    });
-    containers.collect()
+fn persisted(object: &impl WorkloadObject) -> Option<Persisted> {
+    Persisted::read(object.template()?.metadata.as_ref())
 }
 
-fn container(container: &Container, pod: &PodSpec) -> TemplateContainer {
-    let mut resources = container.resources.clone().unwrap_or_default();
-    for (resource, limit) in resources.limits.iter().flatten() {
-        resources.requests.get_or_insert_default().entry(resource.clone()).or_insert(limit.clone());
-    }
-    let size = size(Some(&resources));
-    TemplateContainer {
-        image: container.image.clone().unwrap_or_default(),
-        size,
-        fixed_memory: fixed_memory(container, pod, size.memory.limit),
-    }
+/// With the user's own sizes, whatever Headroom has written over them.
+fn template(object: &impl WorkloadObject) -> Template {
+    let Some(pod) = object.template().and_then(|template| template.spec.as_ref()) else {
+        return Template::new();
+    };
+    let persisted = persisted(object).unwrap_or_default();
+    let describe = |(container, _): (&Container, bool)| {
+        let size = persisted.original(&container.name, effective_size(container));
+        let image = container.image.clone().unwrap_or_default();
+        let fixed_memory = fixed_memory(container, pod, size.memory.limit);
+        (container.name.as_str().into(), TemplateContainer { image, size, fixed_memory })
+    };
+    lasting_containers(pod).map(describe).collect()
 }
 
 /// Its controller has yet to see the latest spec, so the counts in its status say nothing.

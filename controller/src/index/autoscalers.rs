@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use headroom_sizing::facts::WorkloadId;
 
-use crate::facts::{Autoscaler, ObjectKey};
+use crate::facts::{Autoscaler, ObjectKey, Tunable};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum AutoscalerKey {
@@ -24,6 +24,22 @@ impl Autoscalers {
         id: &WorkloadId,
     ) -> impl Iterator<Item = (&AutoscalerKey, &Autoscaler)> + use<'_> {
         self.by_target.get(id).into_iter().flatten()
+    }
+
+    pub(crate) fn tunable(
+        &self,
+        id: &WorkloadId,
+    ) -> impl Iterator<Item = (&ObjectKey, &Tunable)> + use<'_> {
+        self.of(id).filter_map(|found| match found {
+            (AutoscalerKey::Horizontal(key), Autoscaler::Horizontal { tunable, .. }) => {
+                Some((key, tunable.as_ref()?))
+            }
+            _ => None,
+        })
+    }
+
+    pub(super) fn tunable_targets(&self) -> impl Iterator<Item = &WorkloadId> {
+        self.by_target.keys().filter(|id| self.tunable(id).next().is_some())
     }
 
     /// Returns the targets, old and new, for which this changes something.

@@ -53,6 +53,8 @@ pub(crate) enum Update {
     PolicyStatus(ObjectKey),
     /// This workload's `WorkloadSizing` may be out of date, or missing.
     SizingStatus(WorkloadId),
+    /// An HPA with this target may have to be tuned or restored.
+    Tuning(WorkloadId),
 }
 
 /// A workload and the policy that manages it.
@@ -140,7 +142,9 @@ impl Index {
             scaled.extend(made.map(|(id, _)| id));
         }
         let covered = scaled.into_iter().filter(|id| self.policies.winner(id).is_some());
-        covered.cloned().map(Update::Coverage).collect()
+        let tuning =
+            self.autoscalers.tunable(target).next().map(|_| Update::Tuning(target.clone()));
+        covered.cloned().map(Update::Coverage).chain(tuning).collect()
     }
 
     fn set_pod(&mut self, key: &ObjectKey, pod: Option<Box<PodFacts>>) -> Vec<Update> {
@@ -188,13 +192,23 @@ impl Index {
         })
     }
 
+    /// Whether a pause, a freeze or a skip keeps Headroom from starting anything on this workload.
+    pub(crate) fn is_held(&self, id: &WorkloadId) -> bool {
+        self.cluster.paused
+            || self.namespaces.get(&id.namespace).is_some_and(|namespace| namespace.frozen)
+            || self.policies.in_force(id).is_some_and(|(_, resolved)| resolved.settings.paused)
+            || self.owners.workload(id).and_then(Workload::top).is_some_and(|top| top.skipped)
+    }
+
     pub(crate) fn coverage(&self, id: &WorkloadId) -> Option<Coverage<'_>> {
         let top = self.owners.workload(id)?.top()?;
         let (policy, resolved) = self.policies.in_force(id)?;
         let mut facts = top.facts.clone();
         for found in [id].into_iter().chain(&top.operator).flat_map(|id| self.autoscalers.of(id)) {
             match found {
-                (_, Autoscaler::Horizontal { scaling }) => facts.scaling.extend_from_slice(scaling),
+                (_, Autoscaler::Horizontal { scaling, .. }) => {
+                    facts.scaling.extend_from_slice(scaling)
+                }
                 (AutoscalerKey::Vertical(key), _) => facts.rival = Some(key.name.to_string()),
                 (AutoscalerKey::Horizontal(_), Autoscaler::Vertical) => {}
             }
@@ -212,6 +226,7 @@ impl Index {
             .map(Update::Input)
             .chain(self.policies.replay())
             .chain(self.sizings.workloads().map(|(id, _)| Update::SizingStatus(id)))
+            .chain(self.autoscalers.tunable_targets().cloned().map(Update::Tuning))
             .chain([Update::Input(Input::Synced)])
             .collect()
     }

@@ -2,13 +2,13 @@
 
 use std::collections::{HashMap, HashSet};
 
-use headroom_model::Namespace;
+use headroom_model::{Namespace, Size};
 use headroom_sizing::{
     Input,
-    facts::{Exemption, PodFacts, WorkloadId},
+    facts::{Exemption, PodFacts, StoredRecord, WorkloadId},
 };
 
-use crate::facts::{ObjectKey, Revision, Workload};
+use crate::facts::{ObjectKey, Originals, Revision, Workload};
 
 #[derive(Default)]
 pub(crate) struct Owners {
@@ -39,6 +39,29 @@ impl Owners {
             pod.exempt.get_or_insert(Exemption::SkipAnnotation);
         }
         pod
+    }
+
+    /// The sizes that the user gave. It takes a pod to tell, since others add containers to it.
+    pub(crate) fn originals(&self, id: &WorkloadId) -> Option<Originals> {
+        let links = self.workloads_in(&id.namespace).filter(|(_, it)| owner(Some(it)) == Some(id));
+        let owners = links.map(|(link, _)| link).chain([id]);
+        let pod = self.pods.get(owners.filter_map(|it| self.pods_of.get(it)).flatten().min()?)?;
+        let template = &self.workload(id)?.top()?.facts.template;
+        let originals = pod.containers.iter().map(|container| {
+            let recorded = match &pod.record {
+                StoredRecord::Found(record) => record.containers.get(&container.name),
+                _ => None,
+            };
+            let running = recorded.map_or(container.spec, |record| record.original);
+            let written = template.get(&container.name).map(|it| it.size);
+            // What the template leaves out, a LimitRange may have filled in.
+            let size = written.map_or(running, |written| Size {
+                cpu: running.cpu.merge(written.cpu, |_, written| written),
+                memory: running.memory.merge(written.memory, |_, written| written),
+            });
+            (container.name.clone(), size)
+        });
+        Some(originals.collect())
     }
 
     pub(super) fn owner_of_pod(&self, key: &ObjectKey) -> Option<&WorkloadId> {

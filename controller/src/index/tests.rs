@@ -182,7 +182,7 @@ fn objects_whose_facts_are_unchanged_cause_no_work() {
     let changes = || {
         [
             Change::Node("worker".into(), Some(NodeFacts::default())),
-            Change::Namespace("shop".into(), Some(NamespaceFacts::default())),
+            Change::Namespace("shop".into(), Part::Itself, Some(NamespaceFacts::default())),
             workload::<Deployment>("api", ""),
             pod("u1", ""),
             policy("a", 1, BY_NAME),

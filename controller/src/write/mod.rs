@@ -2,12 +2,14 @@
 
 mod agenda;
 mod documents;
+mod edits;
 mod events;
 mod pods;
 mod status;
 
 use std::sync::Arc;
 
+pub(crate) use edits::Edits;
 pub(crate) use events::Events;
 use kube::{
     Api, Client, Resource,
