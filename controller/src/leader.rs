@@ -22,7 +22,7 @@ use crate::{
     sources::{self, Sources},
     watch::Watches,
     webhook::{Answer, Question},
-    write::{Edits, Events, PodWriter, Statuses, Writer},
+    write::{Edits, Events, PodWriter, Statuses, Writer, log},
 };
 
 /// Well inside the 30 seconds that the kubelet allows by default.
@@ -203,7 +203,10 @@ impl<'a> Leader<'a> {
             Effect::Evict(pod) => self.pods.evict(pod),
             Effect::Notify(notice) => {
                 self.metrics.count_notice(&notice);
-                self.events.announce(&notice);
+                log(&notice);
+                if !self.index.policies.suppresses(&notice.workload, notice.reason()) {
+                    self.events.announce(&notice);
+                }
             }
             Effect::Publish(status) => {
                 if let Some(share) = self.managed.get_mut(&status.id) {

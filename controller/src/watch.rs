@@ -11,7 +11,7 @@ use k8s_openapi::api::{
     core::v1::{ConfigMap, LimitRange, Namespace, Node, Pod, ReplicationController, ResourceQuota},
 };
 use kube::{
-    Api, Client, Resource,
+    Api, Client, Resource, ResourceExt,
     api::{ApiResource, DynamicObject, GroupVersionKind},
     runtime::{
         WatchStreamExt,
@@ -65,18 +65,14 @@ impl Watches {
             Change::Node(key.name.as_ref().into(), node.as_ref().map(facts::node))
         });
         kinds.follow(|key, namespace: Option<Namespace>| {
-            let facts = namespace.as_ref().map(facts::namespace);
-            Change::Namespace(key.name.as_ref().into(), Part::Itself, facts)
+            let facts = namespace.map(|it| (facts::namespace(&it), it.labels().clone()));
+            Change::Namespace(key.name.as_ref().into(), facts)
         });
         kinds.follow(|ObjectKey { namespace, name }, range: Option<LimitRange>| {
-            Change::Namespace(
-                namespace,
-                Part::LimitRange(name),
-                range.as_ref().map(facts::limit_range),
-            )
+            Change::Bound(namespace, Part::LimitRange(name), range.as_ref().map(facts::limit_range))
         });
         kinds.follow(|ObjectKey { namespace, name }, quota: Option<ResourceQuota>| {
-            Change::Namespace(namespace, Part::Quota(name), quota.as_ref().map(facts::quota))
+            Change::Bound(namespace, Part::Quota(name), quota.as_ref().map(facts::quota))
         });
         kinds.follow(|key, object: Option<HorizontalPodAutoscaler>| {
             Change::Autoscaler(

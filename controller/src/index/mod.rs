@@ -22,7 +22,7 @@ use headroom_sizing::{
 use namespaces::Namespaces;
 pub(crate) use namespaces::Part;
 use owners::Owners;
-use policies::Policies;
+use policies::{Labels, Policies};
 pub(crate) use sizings::{Sizing, Sizings};
 
 use crate::facts::{self, Autoscaler, ObjectKey, Workload};
@@ -33,7 +33,9 @@ pub(crate) enum Change {
     Node(NodeName, Option<NodeFacts>),
     /// Whether the ConfigMap that pauses the cluster exists.
     Pause(bool),
-    Namespace(Namespace, Part, Option<NamespaceFacts>),
+    Namespace(Namespace, Option<(NamespaceFacts, Labels)>),
+    /// A LimitRange or a quota.
+    Bound(Namespace, Part, Option<NamespaceFacts>),
     Autoscaler(AutoscalerKey, Option<(WorkloadId, Autoscaler)>),
     Pod(ObjectKey, Option<Box<PodFacts>>),
     Workload(WorkloadId, Option<Box<Workload>>),
@@ -100,7 +102,13 @@ impl Index {
                 inputs(self.review_cluster())
             }
             Change::Node(name, facts) => inputs(self.set_node(name, facts)),
-            Change::Namespace(name, part, facts) => inputs(self.namespaces.set(name, part, facts)),
+            Change::Namespace(name, namespace) => {
+                let (facts, labels) = namespace.unzip();
+                let mut updates = inputs(self.namespaces.set(name.clone(), Part::Itself, facts));
+                updates.extend(self.policies.set_labels(&name, labels, &self.owners));
+                updates
+            }
+            Change::Bound(name, part, facts) => inputs(self.namespaces.set(name, part, facts)),
             Change::Autoscaler(key, new) => {
                 let targets = self.autoscalers.set(key, new);
                 targets.iter().flat_map(|target| self.scaled_through(target)).collect()
@@ -110,7 +118,7 @@ impl Index {
             Change::Policy(key, policy) => self.policies.set(key, policy, &self.owners),
             Change::Defaults(key, defaults) => self.policies.set_defaults(key, defaults),
             Change::ClusterDefaults(name, defaults) => {
-                let resolved = self.policies.set_cluster_defaults(name, defaults);
+                let resolved = self.policies.set_cluster_defaults(name, defaults, &self.owners);
                 let mut updates = inputs(self.review_cluster());
                 updates.extend(resolved);
                 updates
@@ -121,7 +129,8 @@ impl Index {
 
     fn review_cluster(&mut self) -> Option<Input> {
         let paused = self.paused_by_hand || self.policies.is_cluster_paused();
-        self.set_cluster(ClusterFacts { paused, ..self.cluster })
+        let budget = self.policies.cluster_budget();
+        self.set_cluster(ClusterFacts { paused, budget, ..self.cluster })
     }
 
     fn set_node(&mut self, name: NodeName, facts: Option<NodeFacts>) -> Option<Input> {

@@ -7,16 +7,20 @@ use std::{
 
 use headroom_api::{
     ClusterSizingDefaults, Defaults, PolicyError, Resolved, SizingDefaults, SizingPolicy, Target,
-    cluster_paused, resolve,
+    cluster_budget, cluster_paused, enrolled_policy, resolve,
 };
 use headroom_model::Namespace;
-use headroom_sizing::facts::WorkloadId;
+use headroom_sizing::{facts::WorkloadId, settings::Allowance};
 
 use super::{Update, owners::Owners};
 use crate::facts::{self, ObjectKey, Workload};
 
+pub(super) type Labels = BTreeMap<String, String>;
+
 #[derive(Default)]
 pub(crate) struct Policies {
+    /// Each namespace's, since they may enrol it.
+    labels: HashMap<Namespace, Labels>,
     by_namespace: HashMap<Namespace, BTreeMap<ObjectKey, Policy>>,
     layers: Layers,
     winners: HashMap<WorkloadId, ObjectKey>,
@@ -86,6 +90,38 @@ impl Policies {
 
     pub(super) fn is_cluster_paused(&self) -> bool {
         cluster_paused(self.layers.cluster.values())
+    }
+
+    pub(super) fn cluster_budget(&self) -> Allowance {
+        cluster_budget(self.layers.cluster.values())
+    }
+
+    pub(crate) fn suppresses(&self, id: &WorkloadId, reason: &str) -> bool {
+        let policy = self.winner(id).and_then(|key| self.get(key));
+        policy.is_some_and(|policy| policy.object.suppresses(reason))
+    }
+
+    pub(super) fn set_labels(
+        &mut self,
+        namespace: &Namespace,
+        labels: Option<Labels>,
+        owners: &Owners,
+    ) -> Vec<Update> {
+        match labels {
+            Some(labels) => self.labels.insert(namespace.clone(), labels),
+            None => self.labels.remove(namespace),
+        };
+        self.enrol(namespace, owners)
+    }
+
+    /// Gives the namespace the policy that stands in for its enrolment, or takes that away.
+    fn enrol(&mut self, namespace: &Namespace, owners: &Owners) -> Vec<Update> {
+        let wanted = (self.labels.get(namespace))
+            .and_then(|labels| enrolled_policy(namespace, labels, self.layers.cluster.values()));
+        let policies = self.by_namespace.get(namespace).into_iter().flat_map(BTreeMap::values);
+        let present = policies.map(|policy| &policy.object).find(|it| it.is_stand_in());
+        let key = wanted.as_ref().or(present).map(ObjectKey::of);
+        key.map(|key| self.set(key, wanted.map(Box::new), owners)).unwrap_or_default()
     }
 
     /// Takes in a version that differs only in its status or metadata.
@@ -185,12 +221,16 @@ impl Policies {
         &mut self,
         name: Arc<str>,
         new: Option<Box<ClusterSizingDefaults>>,
+        owners: &Owners,
     ) -> Vec<Update> {
         match new {
             Some(new) => self.layers.cluster.insert(name, *new),
             None => self.layers.cluster.remove(&name),
         };
-        resolve_again(&self.layers, self.by_namespace.values_mut())
+        let mut updates = resolve_again(&self.layers, self.by_namespace.values_mut());
+        let namespaces: Vec<_> = self.labels.keys().cloned().collect();
+        updates.extend(namespaces.iter().flat_map(|namespace| self.enrol(namespace, owners)));
+        updates
     }
 
     pub(super) fn replay(&self) -> impl Iterator<Item = Update> {

@@ -182,7 +182,7 @@ fn objects_whose_facts_are_unchanged_cause_no_work() {
     let changes = || {
         [
             Change::Node("worker".into(), Some(NodeFacts::default())),
-            Change::Namespace("shop".into(), Part::Itself, Some(NamespaceFacts::default())),
+            Change::Namespace("shop".into(), Some(<_>::default())),
             workload::<Deployment>("api", ""),
             pod("u1", ""),
             policy("a", 1, BY_NAME),
@@ -195,4 +195,70 @@ fn objects_whose_facts_are_unchanged_cause_no_work() {
     );
     assert_eq!(changes().map(|change| index.apply(change).is_empty()), [true; 5]);
     assert!(index.apply(sizing(1, "")).is_empty());
+}
+
+#[test]
+fn an_owner_that_is_not_watched_is_known_through_its_replica_sets_for_as_long_as_it_has_any() {
+    let rollout = key("api").workload(WorkloadKind::Other("Rollout".into()));
+    let owner = owned_by("argoproj.io/v1alpha1", "Rollout", "api");
+    let mut index = Index::new(34);
+    index.apply(policy("a", 1, "targetRef: {kind: Rollout, name: api}"));
+    index.apply(workload::<ReplicaSet>("api-1", &owner));
+    let told = last_pod(index.apply(pod("u1", &owned_by("apps/v1", "ReplicaSet", "api-1"))));
+    assert_eq!(told.workload.as_ref(), Some(&rollout));
+
+    let rolls = |index: &Index| index.coverage(&rollout).map(|it| it.facts.rolling_out);
+    assert_eq!(rolls(&index), Some(false));
+    index.apply(workload::<ReplicaSet>("api-2", &owner));
+    assert_eq!(rolls(&index), Some(true));
+    for (name, after) in [("api-1", Some(false)), ("api-2", None)] {
+        index.apply(Change::Workload(key(name).workload(WorkloadKind::ReplicaSet), None));
+        assert_eq!(rolls(&index), after);
+    }
+}
+
+#[test]
+fn an_operators_bare_pods_are_targeted_through_it() {
+    let cluster = key("db").workload(WorkloadKind::Other("Cluster".into()));
+    let mut index = Index::new(34);
+    index.apply(pod("u1", &owned_by("postgresql.cnpg.io/v1", "Cluster", "db")));
+    index.apply(policy("a", 1, "targetRef: {kind: Cluster, name: db}"));
+    assert!(index.coverage(&cluster).is_some());
+    index.apply(Change::Pod(key("p"), None));
+    assert!(index.coverage(&cluster).is_none());
+}
+
+#[test]
+fn an_hpa_on_an_operators_resource_counts_for_the_deployment_made_from_it() {
+    let mut index = Index::new(34);
+    index.apply(workload::<Deployment>("api", &owned_by("example.com/v1", "Shop", "main")));
+    index.apply(policy("a", 1, BY_NAME));
+    let hpa = facts::horizontal(&yaml(
+        "
+        metadata: {namespace: shop}
+        spec:
+          scaleTargetRef: {apiVersion: example.com/v1, kind: Shop, name: main}
+          maxReplicas: 3
+          metrics: [{type: Resource, resource: {name: cpu, target: {type: Utilization, averageUtilization: 50}}}]
+        ",
+    ));
+    for (hpa, metrics) in [(hpa, 1), (None, 0)] {
+        let updates = index.apply(Change::Autoscaler(AutoscalerKey::Horizontal(key("h")), hpa));
+        assert!(matches!(&updates[..], [Update::Coverage(id)] if *id == api()));
+        assert_eq!(index.coverage(&api()).unwrap().facts.scaling.len(), metrics);
+    }
+}
+
+#[test]
+fn the_whole_cluster_is_enrolled_in_recommend_and_any_policy_outranks_that() {
+    let mut index = with_api();
+    index.apply(Change::Namespace("shop".into(), Some(<_>::default())));
+    let defaults = yaml("{metadata: {name: all}, spec: {enrolAll: true}}");
+    index.apply(Change::ClusterDefaults("all".into(), Some(defaults)));
+    assert_eq!(index.coverage(&api()).unwrap().resolved.settings.mode, Mode::Recommend);
+    index.apply(policy("a", 1, &format!("{BY_NAME}, weight: 1")));
+    assert_eq!(winner(&index), Some("a"));
+    index.apply(Change::Policy(key("a"), None));
+    index.apply(Change::ClusterDefaults("all".into(), None));
+    assert_eq!(winner(&index), None);
 }

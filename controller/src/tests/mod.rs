@@ -5,6 +5,8 @@
 //! kubelet's part themselves, so it needs no node.
 
 mod client;
+mod controls;
+mod edits;
 mod feed;
 mod identity;
 mod leadership;

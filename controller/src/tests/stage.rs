@@ -7,7 +7,7 @@ use headroom_api::SizingPolicy;
 use k8s_openapi::api::{
     apps::v1::Deployment,
     authentication::v1::TokenRequest,
-    core::v1::{ConfigMap, Namespace, Node, Pod, ServiceAccount},
+    core::v1::{ConfigMap, Namespace, Node, Pod, ResourceQuota, ServiceAccount},
 };
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::{
@@ -110,7 +110,7 @@ impl Stage {
     pub(super) async fn pod(&self, name: &str, node: &str, account: &str, owners: &str) -> Pod {
         self.create::<Pod>(&format!(
             "
-            metadata: {{name: {name}, ownerReferences: [{owners}]}}
+            metadata: {{name: {name}, labels: {{account: {account}}}, ownerReferences: [{owners}]}}
             spec:
               nodeName: {node}
               serviceAccountName: {account}
@@ -157,6 +157,22 @@ impl Stage {
             .await;
         let owner = json!(deployment.controller_owner_ref(&())).to_string();
         self.pod("web-1", &self.name, "visitor", &owner).await
+    }
+
+    /// Shows the pod's spec in its status, as a kubelet does once it has applied a resize.
+    pub(super) async fn play_kubelet(&self, name: &str) {
+        let pod = json!(self.api::<Pod>().get(name).await.unwrap());
+        let mut status = pod["status"]["containerStatuses"][0].clone();
+        status["resources"] = pod["spec"]["containers"][0]["resources"].clone();
+        let patch = Patch::Merge(json!({"status": {"containerStatuses": [status]}}));
+        self.api::<Pod>().patch_status(name, &PatchParams::default(), &patch).await.unwrap();
+    }
+
+    /// Returns once its usage has been counted.
+    pub(super) async fn quota(&self, hard: &str) {
+        let text = format!("{{metadata: {{name: quota}}, spec: {{hard: {{{hard}}}}}}}");
+        self.create::<ResourceQuota>(&text).await;
+        self.awaits::<ResourceQuota, _>("quota", |it| it.pointer("/status/used").map(drop)).await;
     }
 
     pub(super) async fn policy(&self, name: &str, spec: &str) {

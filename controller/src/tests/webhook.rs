@@ -133,6 +133,17 @@ async fn the_first_pod_of_a_new_job_is_sized() {
 
 #[tokio::test]
 #[ignore = "needs an API server"]
+async fn a_boost_is_cut_to_what_the_quota_leaves_beside_the_pod_itself() {
+    let stage = Stage::new().await;
+    let pod = stage.managed_pod_with(BOOSTED).await;
+    stage.quota("requests.cpu: 250m").await;
+    let _controller = install(&stage).await;
+    siblings_get(&stage, &pod, cpu(150, 600)).await;
+    remove(&stage).await;
+}
+
+#[tokio::test]
+#[ignore = "needs an API server"]
 async fn a_policy_that_makes_no_sense_is_accepted_with_a_warning() {
     let stage = Stage::new().await;
     stage.managed_pod().await;

@@ -41,16 +41,6 @@ impl Events {
     }
 
     pub(crate) fn announce(&self, notice: &Notice) {
-        info!(
-            reason = notice.reason(),
-            namespace = %notice.pod.namespace,
-            pod = %notice.pod.name,
-            container = %notice.container,
-            workload = %notice.workload,
-            from = %notice.from,
-            to = %notice.to,
-            "{notice}"
-        );
         if self.queue.try_send(event(notice, &self.instance)).is_err() {
             self.writer.metrics.write_errors.add(KIND);
         }
@@ -60,6 +50,19 @@ impl Events {
         drop(self.queue);
         self.sending.join_all().await;
     }
+}
+
+pub(crate) fn log(notice: &Notice) {
+    info!(
+        reason = notice.reason(),
+        namespace = %notice.pod.namespace,
+        pod = %notice.pod.name,
+        container = %notice.container,
+        workload = %notice.workload,
+        from = %notice.from,
+        to = %notice.to,
+        "{notice}"
+    );
 }
 
 async fn send(writer: &Writer, event: Event) {

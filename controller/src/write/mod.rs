@@ -10,7 +10,7 @@ mod status;
 use std::sync::Arc;
 
 pub(crate) use edits::Edits;
-pub(crate) use events::Events;
+pub(crate) use events::{Events, log};
 use kube::{
     Api, Client, Resource,
     api::{PatchParams, PostParams},

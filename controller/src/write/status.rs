@@ -253,7 +253,7 @@ fn is_abandoned(id: &WorkloadId, sizing: &Sizing, index: &Index, now: Timestamp)
 
 /// The policy with its new status, if that differs from the stored one.
 fn policy_status(key: &ObjectKey, index: &Index, now: Timestamp) -> Option<Box<SizingPolicy>> {
-    let policy = index.policies.get(key)?;
+    let policy = index.policies.get(key).filter(|policy| !policy.object.is_stand_in())?;
     let (won, lost): (Vec<_>, Vec<_>) =
         policy.matched.iter().partition(|id| index.policies.winner(id) == Some(key));
     let workloads = won.into_iter().filter_map(|id| index.sizings.get(id)?.object.status.as_ref());

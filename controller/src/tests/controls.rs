@@ -1,0 +1,185 @@
+//! What stops or bounds a raise: freezes, pauses, quotas, LimitRanges and disruption budgets.
+
+use headroom_api::{SizingPolicy, WorkloadSizing};
+use headroom_model::Millicores;
+use k8s_openapi::api::{
+    core::v1::{ConfigMap, Event, LimitRange, Namespace, Pod, ResourceQuota},
+    policy::v1::PodDisruptionBudget,
+};
+use kube::{
+    ResourceExt,
+    api::{DeleteParams, ListParams, Patch, PatchParams},
+};
+use serde_json::{Value, json};
+
+use super::{
+    client::{Client, throttled},
+    eventually,
+    stage::{Controller, Stage},
+};
+use crate::names;
+
+/// Starts a controller, and tells it that the pod is throttled.
+async fn throttle(stage: &Stage, pod: &Pod) -> (Controller, Client) {
+    let token = stage.agent_token().await;
+    let controller = stage.controller("a").await.leading().await;
+    let client = controller.feed.open(&token, 1).await.unwrap();
+    client.send(throttled(1, &pod.uid().unwrap().as_str().into()));
+    (controller, client)
+}
+
+fn cpu_limit(pod: &Value) -> Option<Millicores> {
+    pod.pointer("/spec/containers/0/resources/limits/cpu")?.as_str()?.parse().ok()
+}
+
+async fn present_limit(stage: &Stage) -> Millicores {
+    stage.awaits::<Pod, _>("web-1", |pod| cpu_limit(&pod)).await
+}
+
+async fn raised_limit(stage: &Stage) -> Millicores {
+    stage.awaits::<Pod, _>("web-1", |pod| cpu_limit(&pod).filter(|it| it.0 > 200)).await
+}
+
+async fn status_names(stage: &Stage, reason: &str) {
+    let quoted = format!("\"{reason}\"");
+    let names = |sizing: Value| sizing["status"].to_string().contains(&quoted).then_some(());
+    stage.awaits::<WorkloadSizing, _>("deployment-web", names).await;
+}
+
+async fn events(stage: &Stage, reason: &str) -> Vec<Event> {
+    let chosen = ListParams::default().fields(&format!("reason={reason}"));
+    stage.api::<Event>().list(&chosen).await.unwrap().items
+}
+
+async fn edit_namespace(stage: &Stage, metadata: Value) {
+    let patch = Patch::Merge(json!({"metadata": metadata}));
+    stage.all::<Namespace>().patch(&stage.name, &PatchParams::default(), &patch).await.unwrap();
+}
+
+#[tokio::test]
+#[ignore = "needs an API server"]
+async fn a_raise_waits_for_the_clusters_pause_and_then_for_the_namespaces_freeze() {
+    let stage = Stage::new().await;
+    let pod = stage.managed_pod().await;
+    stage.create::<ConfigMap>(&format!("metadata: {{name: {}}}", names::PAUSE)).await;
+    edit_namespace(&stage, json!({"annotations": {"headroom.dev/freeze": "true"}})).await;
+    let _running = throttle(&stage, &pod).await;
+    status_names(&stage, "ClusterPaused").await;
+    stage.api::<ConfigMap>().delete(names::PAUSE, &DeleteParams::default()).await.unwrap();
+    status_names(&stage, "NamespaceFrozen").await;
+    assert_eq!(present_limit(&stage).await, Millicores(200));
+    edit_namespace(&stage, json!({"annotations": {"headroom.dev/freeze": "false"}})).await;
+    raised_limit(&stage).await;
+}
+
+#[tokio::test]
+#[ignore = "needs an API server"]
+async fn a_raise_takes_what_the_quota_has_left_and_is_never_refused() {
+    let stage = Stage::new().await;
+    let pod = stage.managed_pod().await;
+    let token = stage.agent_token().await;
+    // The agent's pod and the workload's use 400m.
+    stage.quota("limits.cpu: 450m").await;
+    let controller = stage.controller("a").await.leading().await;
+    let client = controller.feed.open(&token, 1).await.unwrap();
+    client.send(throttled(1, &pod.uid().unwrap().as_str().into()));
+    assert_eq!(raised_limit(&stage).await, Millicores(250));
+    status_names(&stage, "ResourceQuota").await;
+    assert_eq!(controller.metric(r#"headroom_write_errors_total{kind="resize"}"#).await, 0);
+    stage.api::<ResourceQuota>().delete("quota", &DeleteParams::default()).await.unwrap();
+    stage.awaits::<Pod, _>("web-1", |pod| cpu_limit(&pod).filter(|it| it.0 > 250)).await;
+}
+
+#[tokio::test]
+#[ignore = "needs an API server"]
+async fn a_raise_keeps_to_a_limit_ranges_ratio_and_its_suppressed_event_is_not_sent() {
+    let stage = Stage::new().await;
+    let pod = stage.managed_pod().await;
+    let limits = "[{type: Container, maxLimitRequestRatio: {cpu: 2500m}}]";
+    let range = format!("{{metadata: {{name: range}}, spec: {{limits: {limits}}}}}");
+    stage.create::<LimitRange>(&range).await;
+    let quiet =
+        json!({"metadata": {"annotations": {"headroom.dev/suppress-warnings": "ResizeHeld"}}});
+    let policies = stage.api::<SizingPolicy>();
+    policies.patch("web", &PatchParams::default(), &Patch::Merge(quiet)).await.unwrap();
+
+    let (controller, _client) = throttle(&stage, &pod).await;
+    assert_eq!(raised_limit(&stage).await, Millicores(250));
+    status_names(&stage, "LimitRange").await;
+    assert_eq!(controller.metric(r#"headroom_holds_total{reason="LimitRange"}"#).await, 1);
+    controller.stop().await;
+    assert_eq!(events(&stage, "Raised").await.len(), 1);
+    assert_eq!(events(&stage, "ResizeHeld").await.len(), 0);
+}
+
+/// Two pods, and a kubelet that cannot give `web-1` its raise.
+async fn outgrow_the_node(stage: &Stage, must_stay: u8) -> (Controller, Client) {
+    let settings = "updateStrategy: {type: Auto, resizeMethod: InPlaceOrRecreate}";
+    let pod = stage.managed_pod_with(settings).await;
+    let owner = json!(pod.owner_references()[0]).to_string();
+    stage.pod("web-2", &stage.name, "visitor", &owner).await;
+    let spec =
+        format!("{{minAvailable: {must_stay}, selector: {{matchLabels: {{account: visitor}}}}}}");
+    stage
+        .create::<PodDisruptionBudget>(&format!("{{metadata: {{name: web}}, spec: {spec}}}"))
+        .await;
+    let counted = |budget: Value| (budget["status"]["currentHealthy"] == 2).then_some(());
+    stage.awaits::<PodDisruptionBudget, _>("web", counted).await;
+
+    let running = throttle(stage, &pod).await;
+    raised_limit(stage).await;
+    let refusal = json!({"type": "PodResizePending", "status": "True", "reason": "Infeasible"});
+    let patch = Patch::Strategic(json!({"status": {"conditions": [refusal]}}));
+    stage.api::<Pod>().patch_status("web-1", &PatchParams::default(), &patch).await.unwrap();
+    running
+}
+
+#[tokio::test]
+#[ignore = "needs an API server"]
+async fn a_pod_that_cannot_grow_is_evicted_only_if_its_disruption_budget_allows() {
+    let is_leaving = async |stage: &Stage| {
+        stage.api::<Pod>().get("web-1").await.unwrap().metadata.deletion_timestamp.is_some()
+    };
+    let stage = Stage::new().await;
+    let running = outgrow_the_node(&stage, 2).await;
+    eventually("the budget's refusal", async || {
+        let mut messages =
+            events(&stage, "ResizeHeld").await.into_iter().filter_map(|it| it.message);
+        messages.find(|message| message.contains("disruption budget"))
+    })
+    .await;
+    assert!(!is_leaving(&stage).await);
+    drop((running, stage));
+
+    let stage = Stage::new().await;
+    let _running = outgrow_the_node(&stage, 1).await;
+    eventually("the eviction", async || events(&stage, "Evicted").await.pop()).await;
+    assert!(is_leaving(&stage).await);
+}
+
+#[tokio::test]
+#[ignore = "needs an API server"]
+async fn a_label_enrols_a_namespace_and_without_its_policy_a_pod_keeps_its_raise() {
+    let stage = Stage::new().await;
+    let pod = stage.managed_pod().await;
+    edit_namespace(&stage, json!({"labels": {"headroom.dev/enrol": "true"}})).await;
+    let _running = throttle(&stage, &pod).await;
+    let raised = raised_limit(&stage).await;
+
+    stage.api::<SizingPolicy>().delete("web", &DeleteParams::default()).await.unwrap();
+    let enrolled = |sizing: Value| (sizing["spec"]["policy"] == "(enrolled)").then_some(());
+    stage.awaits::<WorkloadSizing, _>("deployment-web", enrolled).await;
+    edit_namespace(&stage, json!({"labels": {"headroom.dev/enrol": null}})).await;
+    status_names(&stage, "Unmanaged").await;
+    assert_eq!(present_limit(&stage).await, raised);
+    let sizing = stage.api::<WorkloadSizing>().get("deployment-web").await.unwrap();
+    let pod = stage.api::<Pod>().get("web-1").await.unwrap();
+    assert!(sizing.finalizers().is_empty() && pod.finalizers().is_empty());
+
+    stage.play_kubelet("web-1").await;
+    stage
+        .policy("back", "targetRef: {kind: Deployment, name: web}, updateStrategy: {type: Restore}")
+        .await;
+    let restored = |pod: Value| (cpu_limit(&pod)? == Millicores(200)).then_some(());
+    stage.awaits::<Pod, _>("web-1", restored).await;
+}
