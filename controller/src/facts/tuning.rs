@@ -69,11 +69,11 @@ impl Tunable {
         let (mut metrics, mut notes) = (self.metrics.clone(), Vec::new());
         for metric in &mut metrics {
             let Some((subject, target)) = resource_target(metric) else { continue };
-            let noted = self.notes.iter().find(|note| note.describes(&subject, target));
-            let percent = noted.map(|note| note.average_utilization);
+            let earlier = self.notes.iter().find(|note| note.describes(&subject, target));
+            let percent = earlier.map(|note| note.average_utilization);
             let Some(percent) = percent.or(target.average_utilization) else { continue };
             let note = originals.and_then(|sizes| note(&subject, percent, sizes));
-            if note.as_ref() != noted {
+            if note.as_ref() != earlier {
                 retarget(metric, percent, note.as_ref());
             }
             notes.extend(note);
@@ -92,7 +92,7 @@ impl Tunable {
 fn note((resource, container): &Subject, percent: i32, originals: &Originals) -> Option<Note> {
     let covered =
         originals.iter().filter(|(name, _)| container.as_ref().is_none_or(|it| it == *name));
-    let requests = covered.map(|(_, size)| match resource {
+    let mut requests = covered.map(|(_, size)| match resource {
         Resource::Cpu => size.cpu.request.map(|Millicores(count)| count),
         Resource::Memory => size.memory.request.map(|Bytes(count)| count),
     });

@@ -1,4 +1,4 @@
-use headroom_model::{Allotment, Bytes, Millicores};
+use headroom_model::{Allotment, Bytes, Millicores, Size};
 
 use super::*;
 
