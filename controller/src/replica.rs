@@ -151,7 +151,7 @@ impl Replica {
                 term = self.stand_by() => term,
                 () = &mut stop => return,
             };
-            let stopped = self.lead(&term, &mut stop).await;
+            let stopped = Box::pin(self.lead(&term, &mut stop)).await;
             self.intake.send_replace(None);
             self.desk.send_replace(None);
             self.health.metrics.clear_leadership();

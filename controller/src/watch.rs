@@ -66,13 +66,21 @@ impl Watches {
         });
         kinds.follow(|key, namespace: Option<Namespace>| {
             let facts = namespace.map(|it| (facts::namespace(&it), it.labels().clone()));
-            Change::Namespace(key.name.as_ref().into(), facts)
+            Change::Namespace(key.name.as_ref().into(), facts.map(Box::new))
         });
         kinds.follow(|ObjectKey { namespace, name }, range: Option<LimitRange>| {
-            Change::Bound(namespace, Part::LimitRange(name), range.as_ref().map(facts::limit_range))
+            Change::Bound(
+                namespace,
+                Part::LimitRange(name),
+                range.as_ref().map(facts::limit_range).map(Box::new),
+            )
         });
         kinds.follow(|ObjectKey { namespace, name }, quota: Option<ResourceQuota>| {
-            Change::Bound(namespace, Part::Quota(name), quota.as_ref().map(facts::quota))
+            Change::Bound(
+                namespace,
+                Part::Quota(name),
+                quota.as_ref().map(facts::quota).map(Box::new),
+            )
         });
         kinds.follow(|key, object: Option<HorizontalPodAutoscaler>| {
             Change::Autoscaler(

@@ -51,8 +51,8 @@ fn target_id(
     name: &str,
 ) -> Option<WorkloadId> {
     // The version may be left out or be a retired one, and it is safer to see a conflict than not.
-    let versions = version.into_iter().chain(["apps/v1", "batch/v1", "v1"]);
-    let kind = versions.filter_map(|version| kind(version, kind_name)).next()?;
+    let mut versions = version.into_iter().chain(["apps/v1", "batch/v1", "v1"]);
+    let kind = versions.find_map(|version| kind(version, kind_name))?;
     Some(ObjectKey { name: name.into(), ..own }.workload(kind))
 }
 

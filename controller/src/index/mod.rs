@@ -33,9 +33,9 @@ pub(crate) enum Change {
     Node(NodeName, Option<NodeFacts>),
     /// Whether the ConfigMap that pauses the cluster exists.
     Pause(bool),
-    Namespace(Namespace, Option<(NamespaceFacts, Labels)>),
+    Namespace(Namespace, Option<Box<(NamespaceFacts, Labels)>>),
     /// A LimitRange or a quota.
-    Bound(Namespace, Part, Option<NamespaceFacts>),
+    Bound(Namespace, Part, Option<Box<NamespaceFacts>>),
     Autoscaler(AutoscalerKey, Option<(WorkloadId, Autoscaler)>),
     Pod(ObjectKey, Option<Box<PodFacts>>),
     Workload(WorkloadId, Option<Box<Workload>>),
@@ -47,6 +47,7 @@ pub(crate) enum Change {
 
 /// What a leader has to do about a change.
 #[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "most are inputs, and none is kept")]
 pub(crate) enum Update {
     Input(Input),
     /// [`Index::coverage`] of this workload may have changed.
@@ -103,12 +104,15 @@ impl Index {
             }
             Change::Node(name, facts) => inputs(self.set_node(name, facts)),
             Change::Namespace(name, namespace) => {
-                let (facts, labels) = namespace.unzip();
-                let mut updates = inputs(self.namespaces.set(name.clone(), Part::Itself, facts));
+                let (facts, labels) = namespace.map(|it| *it).unzip();
+                let mut updates =
+                    inputs(self.namespaces.set(name.clone(), Part::Itself, facts.as_ref()));
                 updates.extend(self.policies.set_labels(&name, labels, &self.owners));
                 updates
             }
-            Change::Bound(name, part, facts) => inputs(self.namespaces.set(name, part, facts)),
+            Change::Bound(name, part, facts) => {
+                inputs(self.namespaces.set(name, part, facts.as_deref()))
+            }
             Change::Autoscaler(key, new) => {
                 let targets = self.autoscalers.set(key, new);
                 targets.iter().flat_map(|target| self.scaled_through(target)).collect()

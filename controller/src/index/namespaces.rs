@@ -30,12 +30,12 @@ impl Namespaces {
         &mut self,
         name: Namespace,
         part: Part,
-        new: Option<NamespaceFacts>,
+        new: Option<&NamespaceFacts>,
     ) -> Option<Input> {
         let before = self.get(&name);
         let parts = self.0.entry(name.clone()).or_default();
         match new {
-            Some(new) => parts.insert(part, new),
+            Some(new) => parts.insert(part, *new),
             None => parts.remove(&part),
         };
         if parts.is_empty() {

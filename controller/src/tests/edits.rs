@@ -10,7 +10,10 @@ use headroom_sizing::{
 use k8s_openapi::api::{
     apps::v1::Deployment, autoscaling::v2::HorizontalPodAutoscaler as Hpa, core::v1::Pod,
 };
-use kube::api::{DeleteParams, ListParams, Patch, PatchParams, PostParams};
+use kube::{
+    ResourceExt,
+    api::{DeleteParams, ListParams, Patch, PatchParams, PostParams},
+};
 use serde_json::{Value, json};
 
 use super::{
@@ -62,9 +65,9 @@ async fn only_an_hpa_that_opts_in_is_tuned_and_it_is_restored_even_by_a_later_co
 }
 
 /// Stores what an earlier controller would have, once a change to this size had passed.
-async fn store_accepted(stage: &Stage, size: Size) {
+pub(super) async fn store_accepted(stage: &Stage, kind: WorkloadKind, size: Size) {
     let key = ObjectKey { namespace: stage.name.as_str().into(), name: "web".into() };
-    let (id, now) = (key.workload(WorkloadKind::Deployment), wall_time());
+    let (id, now) = (key.workload(kind), wall_time());
     let sizes = [(Slot { container: "app".into(), class: None }, size)].into();
     let accepted = Some(Change { id: ChangeId(now), sizes });
     let (sizings, params) = (stage.api::<WorkloadSizing>(), PostParams::default());
@@ -84,7 +87,7 @@ async fn store_accepted(stage: &Stage, size: Size) {
         unreadable: <_>::default(),
     };
     sizing.status = Some(sizing.next_status(&status, None, now));
-    sizings.replace_status("deployment-web", &params, &sizing).await.unwrap();
+    sizings.replace_status(&sizing.name_any(), &params, &sizing).await.unwrap();
 }
 
 #[tokio::test]
@@ -96,7 +99,7 @@ async fn a_persisted_size_reaches_new_pods_with_their_original_and_restore_takes
     let pod = stage.managed_pod_with(settings).await;
     let original = facts::pod(&pod, "").unwrap().containers[0].spec;
     let accepted = Size { cpu: Allotment::new(Millicores(70), Millicores(200)), ..original };
-    store_accepted(&stage, accepted).await;
+    store_accepted(&stage, WorkloadKind::Deployment, accepted).await;
     let _controller = stage.controller("a").await;
     shows::<Deployment>(&stage, REQUEST, "70m".into()).await;
 

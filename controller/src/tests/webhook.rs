@@ -1,8 +1,8 @@
 //! New pods, through the chart's own webhook configurations.
 
 use headroom_api::{SizingPolicy, pod_record};
-use headroom_model::{Allotment, Millicores};
-use headroom_sizing::facts::{PodFacts, StoredRecord};
+use headroom_model::{Allotment, Millicores, Size};
+use headroom_sizing::facts::{PodFacts, StoredRecord, WorkloadKind};
 use k8s_openapi::api::{
     admissionregistration::v1::{MutatingWebhookConfiguration, ValidatingWebhookConfiguration},
     batch::v1::Job,
@@ -12,6 +12,7 @@ use kube::api::{DeleteParams, ListParams, PostParams};
 use serde_json::json;
 
 use super::{
+    edits::store_accepted,
     eventually,
     stage::{Controller, Object, RESOURCES, Stage},
 };
@@ -108,13 +109,15 @@ async fn new_pods_are_sized_by_whoever_leads_and_start_unchanged_when_nobody_doe
 async fn the_first_pod_of_a_new_job_is_sized() {
     let stage = Stage::new().await;
     let pod = stage.managed_pod_with(BOOSTED).await;
-    stage.policy("report", &format!("targetRef: {{kind: Job, name: report}}, {BOOSTED}")).await;
+    stage.policy("job", "targetRef: {kind: Job, name: web}, updateStrategy: {type: Auto}").await;
+    let original = facts::pod(&pod, "").unwrap().containers[0].spec;
+    store_accepted(&stage, WorkloadKind::Job, Size { cpu: cpu(70, 200), ..original }).await;
     let _controller = install(&stage).await;
     siblings_get(&stage, &pod, cpu(300, 600)).await;
 
     let job = format!(
         "
-        metadata: {{name: report}}
+        metadata: {{name: web}}
         spec:
           template:
             spec:
@@ -124,9 +127,9 @@ async fn the_first_pod_of_a_new_job_is_sized() {
         "
     );
     stage.create::<Job>(&job).await;
-    let (pods, of_job) = (stage.api::<Pod>(), ListParams::default().labels("job-name=report"));
+    let (pods, of_job) = (stage.api::<Pod>(), ListParams::default().labels("job-name=web"));
     let first = eventually("its pod", async || pods.list(&of_job).await.unwrap().items.pop()).await;
-    assert_eq!(facts::draft(&first, "").unwrap().containers[0].spec.cpu, cpu(300, 600));
+    assert_eq!(facts::draft(&first, "").unwrap().containers[0].spec.cpu, cpu(70, 200));
     assert!(first.metadata.annotations.unwrap().contains_key(pod_record::ANNOTATION));
     remove(&stage).await;
 }
