@@ -47,11 +47,19 @@ rules:
   - apiGroups: [""]
     resources: [pods/resize]
     verbs: [patch]
+  # For policies with resizeMethod: InPlaceOrRecreate.
+  - apiGroups: [""]
+    resources: [pods/eviction]
+    verbs: [create]
+  # Only one with the annotation headroom.dev/auto-tune is patched.
+  - apiGroups: [autoscaling]
+    resources: [horizontalpodautoscalers]
+    verbs: [list, watch, patch]
   - apiGroups: [""]
     resources: [events]
     verbs: [create]
   - apiGroups: [""]
-    resources: [namespaces, nodes, replicationcontrollers]
+    resources: [limitranges, namespaces, nodes, replicationcontrollers, resourcequotas]
     verbs: [list, watch]
   - apiGroups: [apps]
     resources: [daemonsets, deployments, replicasets, statefulsets]
@@ -59,6 +67,11 @@ rules:
   - apiGroups: [batch]
     resources: [cronjobs, jobs]
     verbs: [list, watch]
+  # Only the caBundle is written.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resourceNames: [headroom]
+    verbs: [patch]
   # Tells which node an agent speaks for.
   - apiGroups: [authentication.k8s.io]
     resources: [tokenreviews]
@@ -69,7 +82,7 @@ rules:
     verbs: [list]
   - apiGroups: [autoscaling.k8s.io]
     resources: [verticalpodautoscalers]
-    verbs: [list]
+    verbs: [list, watch]
   - apiGroups: [headroom.dev]
     resources: [clustersizingdefaults, sizingdefaults, sizingpolicies]
     verbs: [list, watch]
@@ -113,6 +126,10 @@ rules:
     resources: [configmaps, secrets]
     resourceNames: [headroom-ca]
     verbs: [get, update]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [headroom-pause]
+    verbs: [list, watch]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [create]
@@ -125,8 +142,13 @@ rules:
     verbs: [create]
   - apiGroups: [discovery.k8s.io]
     resources: [endpointslices]
-    resourceNames: [headroom-feed]
+    resourceNames: [headroom-feed, headroom-webhook]
     verbs: [patch]
+  # Kubernetes 1.33 may look for a webhook here, and not in its EndpointSlice.
+  - apiGroups: [""]
+    resources: [endpoints]
+    resourceNames: [headroom-webhook]
+    verbs: [create, patch]
 ---
 # Source: headroom/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -154,6 +176,20 @@ metadata:
 spec:
   ports:
     - {name: feed, port: 7443}
+---
+# Source: headroom/templates/webhook.yaml
+# It has no selector: the replica that leads writes the EndpointSlice.
+apiVersion: v1
+kind: Service
+metadata:
+  name: headroom-webhook
+  namespace: headroom-system
+  labels:
+    app.kubernetes.io/name: headroom
+    app.kubernetes.io/component: controller
+spec:
+  ports:
+    - {name: webhook, port: 443}
 ---
 # Source: headroom/templates/agent.yaml
 apiVersion: apps/v1
@@ -299,6 +335,7 @@ spec:
             - --pod-name=$(POD_NAME)
             - --pod-ip=$(POD_IP)
             - --feed-address=0.0.0.0:7443
+            - --webhook-address=0.0.0.0:7444
             - --health-address=0.0.0.0:7081
           env:
             - name: POD_NAME
@@ -307,6 +344,7 @@ spec:
               valueFrom: {fieldRef: {fieldPath: status.podIP}}
           ports:
             - {name: feed, containerPort: 7443}
+            - {name: webhook, containerPort: 7444}
             - {name: health, containerPort: 7081}
           resources:
             limits:
@@ -314,6 +352,64 @@ spec:
             requests:
               cpu: 250m
               memory: 128Mi
+---
+# Source: headroom/templates/webhook.yaml
+# Neither configuration has a caBundle. The controller writes it, so it never counts as drift.
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: headroom
+  labels:
+    app.kubernetes.io/name: headroom
+    app.kubernetes.io/component: controller
+webhooks:
+  - name: pods.headroom.dev
+    admissionReviewVersions: [v1]
+    failurePolicy: Ignore
+    sideEffects: None
+    timeoutSeconds: 2
+    clientConfig:
+      service:
+        name: headroom-webhook
+        namespace: headroom-system
+        path: /pods
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values:
+            - kube-node-lease
+            - kube-public
+            - kube-system
+            - headroom-system
+---
+# Source: headroom/templates/webhook.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: headroom
+  labels:
+    app.kubernetes.io/name: headroom
+    app.kubernetes.io/component: controller
+webhooks:
+  # It warns, and never refuses.
+  - name: policies.headroom.dev
+    admissionReviewVersions: [v1]
+    failurePolicy: Ignore
+    sideEffects: None
+    timeoutSeconds: 2
+    clientConfig:
+      service:
+        name: headroom-webhook
+        namespace: headroom-system
+        path: /policies
+    rules:
+      - apiGroups: [headroom.dev]
+        apiVersions: [v1alpha1]
+        resources: [sizingpolicies]
+        operations: [CREATE, UPDATE]
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
