@@ -3,7 +3,8 @@
 use std::{net::SocketAddr, time::Duration};
 
 use headroom_model::{
-    Enforced, Event, Evidence, Limit, Limits, Millicores, Phase, PodUid, QuotaLevel, Ratio,
+    Bytes, ContainerState, Enforced, Event, Evidence, Limit, Limits, Millicores, NodeState, Phase,
+    PodUid, QuotaLevel, Ratio, Report,
 };
 use headroom_proto::{FromAgent, FromController, Hello, Incoming, Session};
 use tokio::sync::mpsc;
@@ -79,4 +80,16 @@ pub(super) fn throttled(sequence: u64, pod: &PodUid) -> FromAgent {
         age: Duration::ZERO,
     };
     FromAgent::Event { sequence, event }
+}
+
+/// The node's whole state: the container `c1` runs unharmed at this CPU limit.
+pub(super) fn calm(pod: &PodUid, cpu: Millicores) -> FromAgent {
+    let limits = Limits { cpu: Some(Limit::At(cpu)), memory: Some(Limit::At(Bytes::mib(128))) };
+    let enforced = Enforced { container: limits, pod: limits };
+    let container = ContainerState { pod: pod.clone(), container: "c1".into(), limits: enforced };
+    FromAgent::Report(Report::State(NodeState {
+        pods: vec![(pod.clone(), limits)],
+        containers: vec![container],
+        episodes: Vec::new(),
+    }))
 }

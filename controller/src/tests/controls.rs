@@ -13,7 +13,7 @@ use kube::{
 use serde_json::{Value, json};
 
 use super::{
-    client::{Client, throttled},
+    client::{Client, calm, throttled},
     eventually,
     stage::{Controller, Stage},
 };
@@ -56,20 +56,50 @@ async fn edit_namespace(stage: &Stage, metadata: Value) {
     stage.all::<Namespace>().patch(&stage.name, &PatchParams::default(), &patch).await.unwrap();
 }
 
+async fn held_by(stage: &Stage, cause: &str) {
+    eventually(cause, async || {
+        let mut messages =
+            events(stage, "ResizeHeld").await.into_iter().filter_map(|it| it.message);
+        messages.find(|message| message.contains(cause))
+    })
+    .await;
+}
+
+/// The raise is held for this reason until `lift` has run.
+async fn holds_a_raise(stage: &Stage, reason: &str, lift: impl Future) {
+    let pod = stage.managed_pod().await;
+    let (_controller, client) = throttle(stage, &pod).await;
+    held_by(stage, reason).await;
+    assert_eq!(present_limit(stage).await, Millicores(200));
+    lift.await;
+    let mut sequence = 1;
+    eventually("the raise", async || {
+        sequence += 1;
+        client.send(throttled(sequence, &pod.uid().unwrap().as_str().into()));
+        (present_limit(stage).await > Millicores(200)).then_some(())
+    })
+    .await;
+}
+
 #[tokio::test]
 #[ignore = "needs an API server"]
-async fn a_raise_waits_for_the_clusters_pause_and_then_for_the_namespaces_freeze() {
+async fn nothing_is_raised_while_the_cluster_is_paused() {
     let stage = Stage::new().await;
-    let pod = stage.managed_pod().await;
     stage.create::<ConfigMap>(&format!("metadata: {{name: {}}}", names::PAUSE)).await;
-    edit_namespace(&stage, json!({"annotations": {"headroom.dev/freeze": "true"}})).await;
-    let _running = throttle(&stage, &pod).await;
-    status_names(&stage, "ClusterPaused").await;
-    stage.api::<ConfigMap>().delete(names::PAUSE, &DeleteParams::default()).await.unwrap();
-    status_names(&stage, "NamespaceFrozen").await;
-    assert_eq!(present_limit(&stage).await, Millicores(200));
-    edit_namespace(&stage, json!({"annotations": {"headroom.dev/freeze": "false"}})).await;
-    raised_limit(&stage).await;
+    let lift = async {
+        stage.api::<ConfigMap>().delete(names::PAUSE, &DeleteParams::default()).await.unwrap()
+    };
+    holds_a_raise(&stage, "ClusterPaused", lift).await;
+}
+
+#[tokio::test]
+#[ignore = "needs an API server"]
+async fn nothing_is_raised_while_the_namespace_is_frozen() {
+    let stage = Stage::new().await;
+    let freeze =
+        |value| edit_namespace(&stage, json!({"annotations": {"headroom.dev/freeze": value}}));
+    freeze("true").await;
+    holds_a_raise(&stage, "NamespaceFrozen", freeze("false")).await;
 }
 
 #[tokio::test]
@@ -142,12 +172,7 @@ async fn a_pod_that_cannot_grow_is_evicted_only_if_its_disruption_budget_allows(
     };
     let stage = Stage::new().await;
     let running = outgrow_the_node(&stage, 2).await;
-    eventually("the budget's refusal", async || {
-        let mut messages =
-            events(&stage, "ResizeHeld").await.into_iter().filter_map(|it| it.message);
-        messages.find(|message| message.contains("disruption budget"))
-    })
-    .await;
+    held_by(&stage, "disruption budget").await;
     assert!(!is_leaving(&stage).await);
     drop((running, stage));
 
@@ -159,11 +184,11 @@ async fn a_pod_that_cannot_grow_is_evicted_only_if_its_disruption_budget_allows(
 
 #[tokio::test]
 #[ignore = "needs an API server"]
-async fn a_label_enrols_a_namespace_and_without_its_policy_a_pod_keeps_its_raise() {
+async fn a_pod_keeps_its_raise_when_its_policy_and_enrolment_go_and_can_be_restored_later() {
     let stage = Stage::new().await;
     let pod = stage.managed_pod().await;
     edit_namespace(&stage, json!({"labels": {"headroom.dev/enrol": "true"}})).await;
-    let _running = throttle(&stage, &pod).await;
+    let (_controller, client) = throttle(&stage, &pod).await;
     let raised = raised_limit(&stage).await;
 
     stage.api::<SizingPolicy>().delete("web", &DeleteParams::default()).await.unwrap();
@@ -180,6 +205,9 @@ async fn a_label_enrols_a_namespace_and_without_its_policy_a_pod_keeps_its_raise
     stage
         .policy("back", "targetRef: {kind: Deployment, name: web}, updateStrategy: {type: Restore}")
         .await;
-    let restored = |pod: Value| (cpu_limit(&pod)? == Millicores(200)).then_some(());
-    stage.awaits::<Pod, _>("web-1", restored).await;
+    eventually("the original size", async || {
+        client.send(calm(&pod.uid().unwrap().into(), raised));
+        (present_limit(&stage).await == Millicores(200)).then_some(())
+    })
+    .await;
 }
