@@ -9,7 +9,7 @@ use crate::{
     cluster::Scene,
     notice::{Cause, Outcome},
     plan::Plan,
-    pod::{Landing, Probation, Purpose, Refusal, Write},
+    pod::{Landing, Motives, Probation, Purpose, Refusal, Write},
     record::HistoryEntry,
 };
 
@@ -71,7 +71,10 @@ impl Scene<'_> {
         if step != specs || !self.pod.is_recorded() || self.pod.flight.in_doubt.is_some() {
             self.write(step, Purpose::Resize { goal: plan.sizes });
         } else if self.pod.holds.is_empty() {
-            self.pod.containers.iter_mut().for_each(|container| container.motive = None);
+            self.pod
+                .containers
+                .iter_mut()
+                .for_each(|container| container.motives = Motives::default());
         }
     }
 
@@ -108,9 +111,10 @@ impl Scene<'_> {
         let Some(landing) = done.then(|| self.pod.flight.land()).flatten() else { return };
         for (index, sizes) in changes(&landing.from, &self.pod.specs()) {
             let container = &self.pod.containers[index];
-            let after =
-                self.now.since(container.motive.map_or(landing.since, |motive| motive.since));
-            self.notify(index, sizes, container.cause(), Outcome::Confirmed { after });
+            let after = self
+                .now
+                .since(container.motive(sizes).map_or(landing.since, |motive| motive.since));
+            self.notify(index, sizes, container.cause(sizes), Outcome::Confirmed { after });
         }
         if let Some(probation) = &mut self.pod.probation {
             probation.since = self.now;
@@ -121,8 +125,13 @@ impl Scene<'_> {
         for (index, holds) in plan.holds.iter().enumerate() {
             for hold in holds {
                 let container = &self.pod.containers[index];
-                let wanted = container.record.baseline.at_least(container.record.raise);
-                self.remark(index, wanted, container.cause(), Outcome::Held(hold.clone()));
+                let wanted = container.steady();
+                self.remark(
+                    index,
+                    wanted,
+                    container.cause((container.facts.spec, wanted)),
+                    Outcome::Held(hold.clone()),
+                );
                 self.pod.holds.push(hold.clone());
             }
         }
@@ -145,7 +154,7 @@ impl Scene<'_> {
                 self.notify(
                     index,
                     sizes,
-                    self.pod.containers[index].cause(),
+                    self.pod.containers[index].cause(sizes),
                     Outcome::Held(hold.clone()),
                 );
             }
@@ -179,7 +188,7 @@ impl Scene<'_> {
     fn abandon_plan(&mut self, sizes: &[Size]) {
         let mut abandoned = false;
         for (container, &size) in self.pod.containers.iter_mut().zip(sizes) {
-            if container.cause() == Cause::Planned {
+            if container.cause((size, container.record.baseline)) == Cause::Planned {
                 container.set_baseline(container.record.last_good, size);
                 abandoned = true;
             }
@@ -199,7 +208,7 @@ impl Scene<'_> {
     fn write(&mut self, to: Vec<Size>, purpose: Purpose) {
         let from = self.pod.specs();
         let urgent = changes(&from, &to).iter().any(|&(index, (from, to))| {
-            from.is_below(to) && self.pod.containers[index].cause() != Cause::Planned
+            from.is_below(to) && self.pod.containers[index].cause((from, to)) != Cause::Planned
         });
         self.effects.push(Effect::Write(Box::new(PodWrite {
             pod: self.pod.facts.id.clone(),
@@ -230,7 +239,7 @@ impl Scene<'_> {
                 self.pod.flight.landing = None;
                 for (index, (withdrawn, kept)) in asked {
                     let container = &mut self.pod.containers[index];
-                    let cause = container.cause();
+                    let cause = container.cause((kept, withdrawn));
                     container.is_news(Some(&hold), cause, self.now);
                     self.notify(index, (kept, withdrawn), cause, Outcome::Withdrawn(hold.clone()));
                 }
@@ -242,11 +251,11 @@ impl Scene<'_> {
                 // It may have been the record that was refused, and that has no size to avoid.
                 self.pod.flight.retry_at =
                     self.now + self.pod.flight.back_off(Duration::from_secs(1));
-                for (index, (_, wanted)) in asked {
+                for (index, sizes) in asked {
                     self.remark(
                         index,
-                        wanted,
-                        self.pod.containers[index].cause(),
+                        sizes.1,
+                        self.pod.containers[index].cause(sizes),
                         Outcome::Held(hold.clone()),
                     );
                 }
@@ -261,7 +270,7 @@ impl Scene<'_> {
 
     fn announce(&mut self, index: usize, sizes: (Size, Size), goal: Size) {
         let container = &self.pod.containers[index];
-        if let Some(motive) = container.motive
+        if let Some(motive) = container.motive(sizes)
             && let Some(action) = motive.cause.action()
         {
             let name = container.facts.name.clone();
@@ -273,7 +282,7 @@ impl Scene<'_> {
                 to: goal,
             });
         }
-        self.notify(index, sizes, container.cause(), Outcome::Requested);
+        self.notify(index, sizes, container.cause(sizes), Outcome::Requested);
     }
 
     fn await_landing(&mut self, from: Vec<Size>) {

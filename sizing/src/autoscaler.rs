@@ -98,7 +98,7 @@ impl Scene<'_> {
         let Some(leeway) = leeway::<A>(&self.workload.facts.scaling, self.pod, container) else {
             return;
         };
-        let wanted = A::of(&container.record.baseline).at_least(A::of(&container.record.raise));
+        let wanted = A::of(&container.steady());
         if container.record.pinned
             || wanted.request.is_none_or(|request| leeway.to_stay.contains(&request))
         {

@@ -3,7 +3,7 @@
 //! Nothing about a boost is stored. Whether one is due follows from the pod's status, and the
 //! record holds the steady size, so a new controller ends it just as the old one would have.
 
-use headroom_model::{Allotment, Amount, Millicores, Timestamp};
+use headroom_model::{Allotment, Amount, Timestamp};
 
 use crate::{
     cluster::Scene,
@@ -48,11 +48,11 @@ impl Scene<'_> {
         let mut ended = false;
         for container in &mut self.pod.containers {
             let due = self.workload.is_boost_due(container, self.now);
-            let steady = container.record.baseline.at_least(container.record.raise);
+
             // One that was given by admission, or by another controller, shows only in the spec.
-            let inherited = container.motive.is_none()
+            let inherited = container.motives.cpu.is_none()
                 && self.workload.boost_for(container).is_some()
-                && Millicores::of(&steady).is_below(container.facts.spec.cpu);
+                && container.steady().cpu.is_below(container.facts.spec.cpu);
             if due && !container.boosted {
                 container.want(Cause::Boost, self.now);
             } else if !due && (container.boosted || inherited) {

@@ -57,6 +57,16 @@ impl Scene<'_> {
             ));
         }
 
+        // A revert that is waiting for room must not be planned over.
+        if self
+            .pod
+            .containers
+            .iter()
+            .any(|container| container.facts.spec.is_below(container.record.baseline))
+        {
+            return self.pod.holds.first().cloned().map_or(Offer::Nothing, Offer::Held);
+        }
+
         let planner = self.planner();
         let (plan, without) = (planner.plan(&wanted), planner.plan(&self.pod.baselines()));
         if plan.sizes != without.sizes {
@@ -125,9 +135,7 @@ impl Scene<'_> {
             return Some(Duration::ZERO);
         }
         let watched = probation.containers.iter().zip(&self.pod.containers);
-        let reduced = watched.filter(|(_, container)| {
-            container.record.baseline.is_below(container.record.last_good)
-        });
+        let reduced = watched.filter(|(_, container)| container.was_reduced_at_all());
         // Where nothing was taken away, there is no harm for an agent to miss, and the clock will do.
         Some(
             reduced

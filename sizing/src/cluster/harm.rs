@@ -105,7 +105,9 @@ impl Step<'_> {
 impl Scene<'_> {
     /// The limit that a container died at is the least that it wanted.
     fn remember_kill(&mut self, index: usize, kill: &Dated<Event>) {
-        let facts = &self.pod.containers[index].facts;
+        let container = &mut self.pod.containers[index];
+        container.killed_at = container.killed_at.max(Some(kill.happened()));
+        let facts = &container.facts;
         let limits = kill.report.limits;
         let limit = if limits.container.memory.is_some() {
             limits.tightest()

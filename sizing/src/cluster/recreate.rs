@@ -97,7 +97,11 @@ impl Scene<'_> {
                     raise,
                     self.now,
                 );
-                wanted.push((index, size, planned.map_or(container.cause(), |_| Cause::Planned)));
+                wanted.push((
+                    index,
+                    size,
+                    planned.map_or(container.cause((spec, size)), |_| Cause::Planned),
+                ));
             }
         }
         if !wanted.is_empty() {

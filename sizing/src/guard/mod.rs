@@ -59,12 +59,10 @@ impl Scene<'_> {
     /// Restarts or unreadiness after a reduction.
     pub(crate) fn blame_for_health(&self) -> Option<Blame> {
         let symptom = self.probation_to_judge()?.symptom(&self.pod.containers, self.now)?;
-        let reduced =
-            |container: &Container| container.record.baseline.is_below(container.record.last_good);
         // A Job turns unready as it finishes.
         (self.pod.is_live()
             && !self.workload.id.kind.is_batch()
-            && self.pod.containers.iter().any(reduced))
+            && self.pod.containers.iter().any(Container::was_reduced_at_all))
         .then_some(Blame { symptom, evidence: None, since: self.now })
     }
 
@@ -120,9 +118,10 @@ impl Scene<'_> {
         if raise != container.record.raise {
             container.record.raise = raise;
             // A revert that is on its way stays the reason.
-            if !matches!(container.cause(), Cause::Revert(..))
-                || !spec.is_below(container.record.baseline)
-            {
+            if !matches!(
+                container.cause((spec, spec.at_least(container.record.baseline))),
+                Cause::Revert(..)
+            ) {
                 container.want(cause, event.happened());
             }
         }

@@ -1,6 +1,6 @@
 //! The rules for one resource of one container. Each can only pull the wish back towards the spec.
 
-use headroom_model::{Allotment, Amount, Bytes, Resource, Size};
+use headroom_model::{Allotment, Amount, Bytes, Harm, Resource, Size};
 
 use super::{Permit, Planner, WORTHWHILE, ceiling, most, namespace::draw, qos};
 use crate::{
@@ -122,9 +122,9 @@ impl<'a, A: Sizable> Lane<'a, A> {
         }
     }
 
-    /// The size on record, with no boost. Going back down to it is not a new reduction.
+    /// Going back down to this is not a new reduction.
     fn steady(&self) -> Allotment<A> {
-        A::of(&self.container.record.baseline).at_least(A::of(&self.container.record.raise))
+        A::of(&self.container.steady())
     }
 
     fn shrink_only_when_permitted(&mut self) {
@@ -223,10 +223,13 @@ impl<'a, A: Sizable> Lane<'a, A> {
         let watching =
             self.planner.kernel().filter(|kernel| id.is_some_and(|id| kernel.limits(id).is_some()));
         let Some(kernel) = watching else { return Some(Hold::AgentSilent) };
-        kernel
-            .harms(id)
-            .any(|harm| harm.resource() == A::RESOURCE)
-            .then_some(Hold::Harmed(A::RESOURCE))
+        // A kill has no end to wait for.
+        let killed = self
+            .container
+            .killed_at
+            .filter(|&at| self.planner.now.since(at) < self.planner.settings.observation);
+        let mut harms = kernel.harms(id).chain(killed.map(|_| Harm::OomKill));
+        harms.any(|harm| harm.resource() == A::RESOURCE).then_some(Hold::Harmed(A::RESOURCE))
     }
 
     /// The kubelet's own check is racy, and a limit that it refuses may land at any later time.

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use headroom_model::{Allotment, Amount, Bytes, ContainerId, Harm, Size, Timestamp};
+use headroom_model::{Allotment, Amount, Bytes, ContainerId, Harm, Resource, Size, Timestamp};
 
 use crate::{
     Hold,
@@ -19,8 +19,8 @@ const REPEAT_AFTER: Duration = Duration::from_mins(30);
 pub(crate) struct Container {
     pub(crate) facts: ContainerFacts,
     pub(crate) record: ContainerRecord,
-    /// Why the wanted size last moved, until the pod has it.
-    pub(crate) motive: Option<Motive>,
+    /// Why the wanted amount of each resource last moved, until the pod has it.
+    pub(crate) motives: Motives,
     /// The size that the kubelet or the API server last refused.
     pub(crate) refusal: Option<Refusal>,
     pub(crate) resized_at: Timestamp,
@@ -28,6 +28,8 @@ pub(crate) struct Container {
     pub(crate) ready_since: Option<Timestamp>,
     /// When the pod's status first showed its latest kill.
     pub(crate) kill_seen: Option<Timestamp>,
+    /// When the agent last saw one of its processes killed.
+    pub(crate) killed_at: Option<Timestamp>,
     /// The latest `memory.current`, and when it was measured.
     pub(crate) memory_in_use: Option<(Bytes, Timestamp)>,
     pub(crate) boosted: bool,
@@ -38,6 +40,12 @@ pub(crate) struct Container {
 
 /// A refusal's reason or none for a report, and the harm that it was about.
 type Remark = (Option<&'static str>, Option<Harm>);
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Motives {
+    pub(crate) cpu: Option<Motive>,
+    memory: Option<Motive>,
+}
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Motive {
@@ -59,11 +67,12 @@ impl Container {
     pub(super) fn new(facts: ContainerFacts, ready: bool) -> Self {
         Self {
             record: ContainerRecord::untouched(facts.spec),
-            motive: None,
+            motives: Motives::default(),
             refusal: None,
             resized_at: Timestamp::default(),
             ready_since: facts.running_since.filter(|_| ready),
             kill_seen: None,
+            killed_at: None,
             memory_in_use: None,
             boosted: false,
             calm: Calm::default(),
@@ -105,7 +114,7 @@ impl Container {
             pinned: true,
             ..ContainerRecord::untouched(spec)
         };
-        self.motive = None;
+        self.motives = Motives::default();
         self.refusal = None;
     }
 
@@ -115,16 +124,48 @@ impl Container {
     }
 
     pub(crate) fn want(&mut self, cause: Cause, since: Timestamp) {
-        self.motive = Some(Motive { cause, since, from: self.facts.spec });
+        let (spec, wanted, raise) = (self.facts.spec, self.steady(), self.record.raise);
+        let motive = Some(Motive { cause, since, from: spec });
+        let (cpu, memory) = match cause {
+            Cause::Harm(evidence) => (
+                evidence.harm().resource() == Resource::Cpu,
+                evidence.harm().resource() == Resource::Memory,
+            ),
+            Cause::Boost | Cause::BoostEnded => (true, false),
+            // A raise that is still owed keeps its own motive.
+            _ => (
+                wanted.cpu != spec.cpu && !spec.cpu.is_below(raise.cpu),
+                wanted.memory != spec.memory && !spec.memory.is_below(raise.memory),
+            ),
+        };
+        self.motives.cpu = motive.filter(|_| cpu).or(self.motives.cpu);
+        self.motives.memory = motive.filter(|_| memory).or(self.motives.memory);
     }
 
-    pub(crate) fn cause(&self) -> Cause {
-        self.motive.map_or(Cause::Remembered, |motive| motive.cause)
+    /// The size on record, with no boost.
+    pub(crate) fn steady(&self) -> Size {
+        self.record.baseline.at_least(self.record.raise)
     }
 
-    /// Whether the latest planned change took some of this resource away.
+    /// The latest motive among the resources that differ.
+    pub(crate) fn motive(&self, (from, to): (Size, Size)) -> Option<Motive> {
+        let cpu = self.motives.cpu.filter(|_| from.cpu != to.cpu);
+        let memory = self.motives.memory.filter(|_| from.memory != to.memory);
+        cpu.into_iter().chain(memory).max_by_key(|motive| motive.since)
+    }
+
+    pub(crate) fn cause(&self, change: (Size, Size)) -> Cause {
+        self.motive(change).map_or(Cause::Remembered, |motive| motive.cause)
+    }
+
+    /// Whether the latest planned change took some of this resource away. Under a raise, a lower
+    /// baseline takes nothing.
     pub(crate) fn was_reduced<A: Amount>(&self) -> bool {
-        A::of(&self.record.baseline).is_below(A::of(&self.record.last_good))
+        A::of(&self.steady()).is_below(A::of(&self.record.last_good))
+    }
+
+    pub(crate) fn was_reduced_at_all(&self) -> bool {
+        self.steady().is_below(self.record.last_good)
     }
 
     /// Makes the baseline what was `granted` of `wanted`, so that no part of a planned change is

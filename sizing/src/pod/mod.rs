@@ -8,7 +8,7 @@ use std::{mem, time::Duration};
 
 use headroom_model::{Amount, Event, Harm, PodDirective, Size, Thresholds, Timestamp};
 
-pub(crate) use container::{Container, Refusal};
+pub(crate) use container::{Container, Motives, Refusal};
 pub(crate) use flight::{Flight, Landing, Purpose, Write};
 pub(crate) use probation::Probation;
 
@@ -71,8 +71,18 @@ impl Pod {
             container.resized_at = now;
             if ![record.before, record.after].contains(&container.facts.spec) {
                 container.yield_to_edit(record.after);
-            } else if self.facts.resize.is_some() || !flight::status_shows(container) {
-                *from = record.before;
+            } else if record.before != container.facts.spec && !flight::status_shows(container) {
+                // Not `before`: after a withdrawal, that is the very size that was refused.
+                let (spec, actual) =
+                    (container.facts.spec, container.facts.actual.unwrap_or(container.facts.spec));
+                *from = Size {
+                    cpu: spec.cpu.merge(actual.cpu, |_, has| has),
+                    memory: spec.memory.merge(actual.memory, |_, has| has),
+                };
+                if record.pinned {
+                    // The node may not have taken the user's own resize yet either.
+                    *from = from.at_least(record.baseline);
+                }
             }
         }
         if from != self.specs() {
@@ -257,8 +267,7 @@ impl Pod {
     }
 
     pub(crate) fn wants_only_its_original(&self) -> bool {
-        let mut records = self.containers.iter().map(|container| &container.record);
-        records.all(|record| record.baseline.at_least(record.raise) == record.original)
+        self.containers.iter().all(|container| container.steady() == container.record.original)
     }
 
     /// The container that an event is about, unless that would be a guess.

@@ -166,7 +166,9 @@ impl Workload {
             tuning: &ResourceTuning<A>,
         ) -> Allotment<A> {
             let limit = size.limit.filter(|_| tuning.controlled == Controlled::RequestsAndLimits);
-            baseline.merge(Allotment { limit, ..size }, |_, wanted| wanted)
+            // A request that suits a pod with a larger limit must not pull this one's limit up.
+            let request = size.request.min(limit.or(baseline.limit).or(size.request));
+            baseline.merge(Allotment { request, limit }, |_, wanted| wanted)
         }
         let tuning = &self.settings.container(&slot.container).tuning;
         let wanted = Size {

@@ -104,6 +104,16 @@ impl Workload {
         if restoring {
             self.record.raises.clear();
         }
+        // Just after an HPA has scaled, the usage in its status is that of the old replica count.
+        if self
+            .facts
+            .scaling
+            .iter()
+            .zip(&facts.scaling)
+            .any(|(old, new)| old.position != new.position)
+        {
+            self.record.cooldown_from = Some(now);
+        }
         self.facts = facts;
         self.settings = settings;
         self.follow_template(now);

@@ -48,6 +48,13 @@ fn the_rules_hold_through_any_faults_and_steady_load_settles() {
     }
 }
 
+#[test]
+fn seeds_that_have_found_faults_stay_clean() {
+    for seed in [198, 221, 247] {
+        assert!(!simulate(seed).writes.is_empty());
+    }
+}
+
 fn simulate(seed: u64) -> World {
     let mut rng = Rng::with_seed(seed);
     let mut world = random_cluster(&mut rng);
@@ -265,8 +272,7 @@ fn settle(world: &mut World) {
             return;
         }
     }
-    let log = world.log();
-    panic!("steady load does not settle: {:#?}", &log[log.len().saturating_sub(12)..]);
+    panic!("steady load does not settle");
 }
 
 /// At rest, a container that is still throttled or killed has a reason on its workload's status.
@@ -280,9 +286,8 @@ fn check_harm_is_answered(world: &World) {
         let explained = !workload.status.as_ref().unwrap().held.is_empty();
         assert!(
             !harmed || explained || !workload.settings.mode.changes_pods(),
-            "{} is harmed: {:#?}",
-            pod.facts.id.name,
-            world.log()
+            "{} is harmed",
+            pod.facts.id.name
         );
     }
 }

@@ -65,7 +65,10 @@ impl World {
             }
             let grows = resize.from.at_least(had).at_least(good).is_below(resize.to);
             let paused = settings.paused || self.facts.paused;
-            assert!(!paused || !(shrinks || grows), "only a revert may pass a pause: {resize:?}");
+            assert!(
+                !paused || !(shrinks || grows),
+                "only a revert may pass a pause: {resize:?} {record:?}"
+            );
             assert!(
                 self.is_connected(pod.node) || !shrinks,
                 "it shrinks with no agent: {resize:?}"

@@ -137,7 +137,7 @@ impl World {
             }
             self.run(1);
         }
-        panic!("it never happened; the notices were {:#?}", self.log());
+        panic!("it never happened");
     }
 
     /// Passes one input to the controller, and says how many writes came of it.
@@ -266,5 +266,15 @@ impl World {
 
     fn index_of(&self, uid: &headroom_model::PodUid) -> usize {
         self.pods.iter().position(|pod| pod.facts.id.uid == *uid).unwrap()
+    }
+}
+
+/// A failing test shows what led up to it.
+impl Drop for World {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            let log = self.log();
+            eprintln!("the last notices: {:#?}", &log[log.len().saturating_sub(20)..]);
+        }
     }
 }
