@@ -17,8 +17,8 @@ fn scaled(kind: WorkloadKind, mode: Mode, cpu: &str) -> World {
 
 #[test]
 fn replica_counts_are_those_without_headroom_and_hold_steady() {
-    let cases: [(Hpa, &str, &[(u64, usize)]); 2] = [
-        (HALF, "200m/1", &[(150, 2), (50, 1)]),
+    let cases = [
+        (HALF, "200m/1", &[(150, 2), (50, 1)][..]),
         (FIFTH, "500m/1", &[(250, 3), (700, 5), (250, 3), (10, 1)]),
     ];
     for kind in

@@ -20,7 +20,7 @@ fn throttled_under(limit: impl FnOnce(&mut NamespaceFacts)) -> World {
     let mut world = World::guarded(size("100m/200m", "64Mi/128Mi"));
     let mut namespace = NamespaceFacts::default();
     limit(&mut namespace);
-    world.set_namespace(namespace);
+    world.set_namespace(&namespace);
     world.load(0, "700m", "20Mi");
     world.run(600);
     world
@@ -45,10 +45,9 @@ fn a_limit_range_bounds_a_raise_by_maximum_ratio_and_pod_total() {
         (throttled_under(|namespace| namespace.container_range.cpu = ratio), vec![300]),
         (throttled_under(|namespace| namespace.pod_range.cpu = most), vec![]),
     ] {
-        assert_eq!(
-            Vec::from_iter(world.resizes(0).iter().map(|size| size.cpu.limit.unwrap().0)),
-            limits
-        );
+        let granted: Vec<_> =
+            world.resizes(0).iter().map(|size| size.cpu.limit.unwrap().0).collect();
+        assert_eq!(granted, limits);
         assert!(world.status().held.iter().any(|held| held.hold.reason() == "LimitRange"));
     }
 }
@@ -61,7 +60,7 @@ fn a_limit_range_bounds_a_reduction_by_minimum_and_ratio() {
         let mut world = World::with(quick(Mode::Auto), oversized(), 1);
         let mut namespace = NamespaceFacts::default();
         namespace.container_range.cpu = range;
-        world.set_namespace(namespace);
+        world.set_namespace(&namespace);
         world.run(1200);
         assert_eq!(
             (world.spec(0).cpu.request, waits_for(&world)),
@@ -77,7 +76,7 @@ fn a_full_quota_holds_a_raise_with_no_attempt_until_it_has_room() {
         world.held("ResourceQuota")
             && world.writes.iter().all(|(_, write)| write.resize.is_empty())
     );
-    world.set_namespace(NamespaceFacts {
+    world.set_namespace(&NamespaceFacts {
         quota_room: size("-/2", "-/-"),
         ..NamespaceFacts::default()
     });

@@ -142,7 +142,7 @@ fn start_up_usage_does_not_inflate_the_steady_request() {
 #[test]
 fn a_boost_never_takes_a_new_pod_over_the_quota() {
     let mut world = boosting();
-    world.set_namespace(NamespaceFacts {
+    world.set_namespace(&NamespaceFacts {
         quota_room: size("250m/-", "-/-"),
         ..NamespaceFacts::default()
     });

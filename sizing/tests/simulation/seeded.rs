@@ -210,7 +210,7 @@ fn disturb(world: &mut World, rng: &mut Rng) {
             namespace.container_range.memory.max =
                 rng.bool().then(|| Bytes::mib(rng.u64(200..1000)));
             namespace.quota_room.cpu.request = rng.bool().then(|| Millicores(rng.u64(..300)));
-            world.set_namespace(namespace);
+            world.set_namespace(&namespace);
         }
         24 => {
             let spec = world.spec(pod);

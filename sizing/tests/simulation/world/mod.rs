@@ -179,7 +179,7 @@ impl World {
     pub(crate) fn restart_controller(&mut self) {
         self.controller = Cluster::default();
         self.pending.clear();
-        self.set_namespace(self.namespace);
+        self.send(Input::Namespace("shop".into(), self.namespace));
         self.send(Input::Cluster(self.facts.clone()));
         for index in 0..self.pods.len() {
             if !self.pods[index].deleted {
@@ -224,9 +224,9 @@ impl World {
         self.send(Input::Cluster(self.facts.clone()));
     }
 
-    pub(crate) fn set_namespace(&mut self, facts: NamespaceFacts) {
-        self.namespace = facts;
-        self.send(Input::Namespace("shop".into(), facts));
+    pub(crate) fn set_namespace(&mut self, facts: &NamespaceFacts) {
+        self.namespace = *facts;
+        self.send(Input::Namespace("shop".into(), *facts));
     }
 
     pub(crate) fn load(&mut self, pod: usize, cpu: &str, memory: &str) {
