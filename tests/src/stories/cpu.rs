@@ -49,9 +49,10 @@ pub fn only_recommended(stage: &Stage) -> Result<()> {
     pod.ensure_untouched()
 }
 
-/// Starting under a small quota is real throttling, and the agent is slow to call an episode over.
+/// Starting a container is a real peak, which a recommended limit would cover, and under a small
+/// quota it is real throttling. So the policy waits until that has been averaged away.
 /// The pause after the policy keeps an answer to that from being timed as an answer to the load.
-fn govern_once_calm(stage: &Stage, policy: &Policy) -> Result<()> {
+pub(super) fn govern_once_calm(stage: &Stage, policy: &Policy) -> Result<()> {
     thread::sleep(Duration::from_secs(20));
     stage.govern(policy)?;
     thread::sleep(Duration::from_secs(4));

@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 
+use super::cpu::govern_once_calm;
 use crate::{
     kubectl::text,
     pod::Pod,
@@ -22,7 +23,7 @@ pub fn reverted(stage: &Stage) -> Result<()> {
 
 pub fn promoted(stage: &Stage) -> Result<()> {
     let pods: [Pod; 3] = stage.deploy(OVERSIZED)?;
-    stage.govern(&Policy::new("Recommend").sizing_in_seconds())?;
+    govern_once_calm(stage, &Policy::new("Recommend").sizing_in_seconds())?;
     let status = stage.state_becomes("Recommending")?;
     pods.iter().try_for_each(Pod::ensure_untouched)?;
     let advice = text(&status["summary"]["cpu"]);
@@ -50,7 +51,8 @@ pub fn promoted(stage: &Stage) -> Result<()> {
 
 pub fn harmed_canary(stage: &Stage) -> Result<()> {
     let pods: [Pod; 3] = stage.deploy(OVERSIZED)?;
-    stage.govern(
+    govern_once_calm(
+        stage,
         &Policy::new("Canary").sizing_in_seconds().with_canary("30m").tolerating_throttling(HARM),
     )?;
     let canary = canary_among(stage, &pods)?;
@@ -62,7 +64,7 @@ pub fn harmed_canary(stage: &Stage) -> Result<()> {
 /// A pod that has just been reduced, and is under observation.
 pub(super) fn shrunk_pod(stage: &Stage) -> Result<Pod> {
     let [pod] = stage.deploy(OVERSIZED)?;
-    stage.govern(&Policy::new("Auto").sizing_in_seconds().tolerating_throttling(HARM))?;
+    govern_once_calm(stage, &Policy::new("Auto").sizing_in_seconds().tolerating_throttling(HARM))?;
     is_shrunk(stage, &pod)?;
     Ok(pod)
 }
