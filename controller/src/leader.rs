@@ -19,6 +19,7 @@ use crate::{
     index::{Index, Update},
     lease::Fence,
     metrics::{Metrics, Share},
+    settling::Settling,
     sources::{self, Sources},
     watch::Watches,
     webhook::{Answer, Question},
@@ -47,6 +48,7 @@ pub(crate) struct Leader<'a> {
     events: Events,
     statuses: Statuses,
     sources: Sources,
+    settling: Settling,
     metrics: &'a Metrics,
     clock: Clock,
 }
@@ -71,6 +73,7 @@ impl<'a> Leader<'a> {
             edits: Edits::new(writer.clone(), *clock),
             events: Events::start(writer.clone(), &options.pod_name),
             statuses: Statuses::new(writer, *clock),
+            settling: Settling::default(),
             sources: Sources::new(client.clone(), options.prometheus_token_file.clone()),
             metrics,
             clock: *clock,
@@ -99,6 +102,10 @@ impl<'a> Leader<'a> {
                 Some(written) = self.pods.next() => self.step(written.into_input(self.index)),
                 Some(update) = self.sources.next() => self.import(update),
                 update = self.statuses.advance(self.index) => self.follow(update),
+                () = self.clock.sleep_until(self.settling.next_end()) => {
+                    let settled = self.settling.pop();
+                    self.follow(settled.map(Update::Coverage));
+                }
                 () = self.edits.due() => self.edits.begin(self.index),
                 () = self.clock.sleep_until(self.cluster.next_wake()) => self.step(Input::Wake),
                 () = &mut stop => break,
@@ -144,7 +151,13 @@ impl<'a> Leader<'a> {
 
     /// Manages or releases a workload, as the index now says.
     fn reconsider(&mut self, id: WorkloadId) {
-        if let Some(coverage) = self.index.coverage(&id) {
+        if let Some(mut coverage) = self.index.coverage(&id) {
+            self.settling.hold(
+                &id,
+                coverage.rescaled,
+                &mut coverage.facts.scaling,
+                self.clock.now(),
+            );
             let is_new = !self.managed.contains_key(&id);
             let sizing = is_new.then(|| self.statuses.latest(&id, self.index)).flatten();
             self.sources.follow(&id, coverage.resolved, &coverage.facts);

@@ -23,6 +23,7 @@ mod metrics;
 mod names;
 mod options;
 mod replica;
+mod settling;
 mod sources;
 #[cfg(test)]
 mod tests;

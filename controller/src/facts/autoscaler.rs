@@ -1,6 +1,6 @@
 //! Horizontal autoscalers, and vertical ones that update pods.
 
-use headroom_model::{Bytes, ContainerName, Millicores, Resource};
+use headroom_model::{Bytes, ContainerName, Millicores, Resource, Timestamp};
 use headroom_sizing::facts::{Position, Scaling, WorkloadId};
 use k8s_openapi::{
     api::autoscaling::v2::{HorizontalPodAutoscaler, MetricSpec, MetricStatus, MetricTarget},
@@ -9,10 +9,11 @@ use k8s_openapi::{
 use kube::api::DynamicObject;
 
 use super::{ObjectKey, Tunable, kind};
+use crate::clock::from_api_time;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Autoscaler {
-    Horizontal { scaling: Vec<Scaling>, tunable: Option<Tunable> },
+    Horizontal { scaling: Vec<Scaling>, tunable: Option<Tunable>, rescaled: Option<Timestamp> },
     Vertical,
 }
 
@@ -20,6 +21,7 @@ pub(crate) enum Autoscaler {
 pub(super) type Subject = (Resource, Option<ContainerName>);
 
 pub(crate) fn horizontal(object: &HorizontalPodAutoscaler) -> Option<(WorkloadId, Autoscaler)> {
+    let scaled = object.status.as_ref().and_then(|status| status.last_scale_time.as_ref());
     let target = &object.spec.as_ref()?.scale_target_ref;
     let id = target_id(
         ObjectKey::of(object),
@@ -32,6 +34,7 @@ pub(crate) fn horizontal(object: &HorizontalPodAutoscaler) -> Option<(WorkloadId
         Autoscaler::Horizontal {
             scaling: scaling(object).unwrap_or_default(),
             tunable: Tunable::of(object),
+            rescaled: scaled.map(|time| from_api_time(time.0)),
         },
     ))
 }

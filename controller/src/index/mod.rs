@@ -14,7 +14,7 @@ use std::{collections::HashMap, sync::Arc};
 pub(crate) use autoscalers::AutoscalerKey;
 use autoscalers::Autoscalers;
 use headroom_api::{ClusterSizingDefaults, Resolved, SizingDefaults, SizingPolicy};
-use headroom_model::{Namespace, NodeName};
+use headroom_model::{Namespace, NodeName, Timestamp};
 use headroom_sizing::{
     Input,
     facts::{ClusterFacts, NamespaceFacts, NodeFacts, PodFacts, WorkloadFacts, WorkloadId},
@@ -63,6 +63,8 @@ pub(crate) enum Update {
 /// A workload and the policy that manages it.
 pub(crate) struct Coverage<'a> {
     pub(crate) facts: WorkloadFacts,
+    /// When an HPA last changed its replicas.
+    pub(crate) rescaled: Option<Timestamp>,
     pub(crate) policy: &'a ObjectKey,
     pub(crate) resolved: &'a Resolved,
 }
@@ -216,17 +218,18 @@ impl Index {
     pub(crate) fn coverage(&self, id: &WorkloadId) -> Option<Coverage<'_>> {
         let top = self.owners.workload(id)?.top()?;
         let (policy, resolved) = self.policies.in_force(id)?;
-        let mut facts = top.facts.clone();
+        let (mut facts, mut rescaled) = (top.facts.clone(), None);
         for found in [id].into_iter().chain(&top.operator).flat_map(|id| self.autoscalers.of(id)) {
             match found {
-                (_, Autoscaler::Horizontal { scaling, .. }) => {
-                    facts.scaling.extend_from_slice(scaling)
+                (_, Autoscaler::Horizontal { scaling, rescaled: at, .. }) => {
+                    facts.scaling.extend_from_slice(scaling);
+                    rescaled = rescaled.max(*at);
                 }
                 (AutoscalerKey::Vertical(key), _) => facts.rival = Some(key.name.to_string()),
                 (AutoscalerKey::Horizontal(_), Autoscaler::Vertical) => {}
             }
         }
-        Some(Coverage { facts, policy, resolved })
+        Some(Coverage { facts, rescaled, policy, resolved })
     }
 
     /// Everything that a new leader has to hear, ending with [`Input::Synced`].
