@@ -140,7 +140,7 @@ fn workload<K: WorkloadObject>(key: ObjectKey, object: Option<K>) -> Change {
     Change::Workload(key.workload(K::KIND), object.map(|object| facts::workload(&object).into()))
 }
 
-fn vertical_autoscalers() -> ApiResource {
+pub(crate) fn vertical_autoscalers() -> ApiResource {
     let kind = GroupVersionKind::gvk("autoscaling.k8s.io", "v1", "VerticalPodAutoscaler");
     ApiResource::from_gvk(&kind)
 }

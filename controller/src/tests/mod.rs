@@ -4,6 +4,7 @@
 //! of their own: `KUBECONFIG=... cargo test -p headroom-controller -- --ignored`. They play the
 //! kubelet's part themselves, so it needs no node.
 
+mod autoscalers;
 mod client;
 mod controls;
 mod edits;

@@ -12,7 +12,7 @@ use k8s_openapi::api::{
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::{
     Api, Client, Config, Resource, ResourceExt,
-    api::{Patch, PatchParams, PostParams},
+    api::{DeleteParams, ListParams, Patch, PatchParams, PostParams},
     core::NamespaceResourceScope,
 };
 use serde::{Serialize, de::DeserializeOwned};
@@ -29,6 +29,8 @@ use crate::{Options, Replica, clock::wall_time, facts::yaml, names};
 
 /// A controller acts on every namespace, so only one test's may run at a time.
 static TURN: Mutex<()> = Mutex::const_new(());
+
+const PREFIX: &str = "controller-test-";
 
 pub(super) const RESOURCES: &str =
     "{requests: {cpu: 100m, memory: 64Mi}, limits: {cpu: 200m, memory: 128Mi}}";
@@ -57,7 +59,7 @@ impl Stage {
             "set KUBECONFIG to a cluster made for tests"
         );
         let client = Client::try_default().await.unwrap();
-        let name = format!("controller-test-{}", wall_time().unix_millis());
+        let name = format!("{PREFIX}{}", wall_time().unix_millis());
         for crd in headroom_api::crds() {
             let params = PatchParams::apply("tests").force();
             let crds = Api::<CustomResourceDefinition>::all(client.clone());
@@ -74,7 +76,21 @@ impl Stage {
         for account in [names::AGENT_ACCOUNT, "visitor"] {
             stage.create::<ServiceAccount>(&format!("metadata: {{name: {account}}}")).await;
         }
+        stage.remove_earlier_policies().await;
         stage
+    }
+
+    /// Or this test's controller would take up the others' work, and count it in its metrics.
+    async fn remove_earlier_policies(&self) {
+        let all = self.all::<SizingPolicy>();
+        let left = eventually("policies", async || all.list(&ListParams::default()).await.ok());
+        for policy in left.await {
+            let Some(namespace) = policy.namespace().filter(|it| it.starts_with(PREFIX)) else {
+                continue;
+            };
+            let policies = Api::<SizingPolicy>::namespaced(self.client.clone(), &namespace);
+            policies.delete(&policy.name_any(), &DeleteParams::default()).await.unwrap();
+        }
     }
 
     pub(super) fn all<K: Object>(&self) -> Api<K> {

@@ -144,7 +144,7 @@ async fn a_secret_is_read_once_its_namespace_adds_the_documented_role() {
 }
 
 /// As much of the real definition as storing one takes.
-fn autoscaler_definition() -> Value {
+pub(crate) fn autoscaler_definition() -> Value {
     let ApiResource { group, kind, plural, .. } = vpa::resource();
     let schema = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
     json!({

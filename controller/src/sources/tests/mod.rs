@@ -14,6 +14,7 @@ use serde_json::{Value, json};
 
 use super::{Sources, Update};
 use crate::tests::soon;
+pub(crate) use cluster::autoscaler_definition;
 pub(crate) use real_prometheus::Prometheus;
 
 fn typed<T: DeserializeOwned>(value: Value) -> T {
