@@ -2,7 +2,7 @@
 //!
 //! The ignored ones need a real API server with no Headroom installed, because they run controllers
 //! of their own: `KUBECONFIG=... cargo test -p headroom-controller -- --ignored`. They play the
-//! kubelet's part themselves, so it needs no node.
+//! kubelet's part themselves, so it needs no node. The webhook's need the lab's control plane.
 
 mod autoscalers;
 mod client;
