@@ -31,6 +31,20 @@ metadata:
     app.kubernetes.io/name: headroom
     app.kubernetes.io/component: controller
 ---
+# Source: headroom/templates/export.yaml
+# It is bound nowhere by default: a namespace that wants exports binds it with a RoleBinding.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: headroom-export
+  labels:
+    app.kubernetes.io/name: headroom
+    app.kubernetes.io/component: controller
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get, create, update, delete]
+---
 # Source: headroom/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -1601,9 +1615,9 @@ spec:
             properties:
               conditions:
                 description: >-
-                  Ready, Resizing, ResizeBlocked and Degraded. AgentsReporting, HistoryIntact and
-                  SourceAvailable appear while they are false for some workload, and ModeAllowed
-                  while the cluster overrules updateStrategy.type.
+                  Ready, Resizing, ResizeBlocked and Degraded. AgentsReporting, HistoryIntact,
+                  SourceAvailable and Exported appear while they are false for some workload, and
+                  ModeAllowed while the cluster overrules updateStrategy.type.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -3530,8 +3544,8 @@ spec:
                 x-kubernetes-preserve-unknown-fields: true
               conditions:
                 description: >-
-                  Ready, Resizing, ResizeBlocked, Degraded, AgentsReporting, HistoryIntact, and
-                  with a metricsSource SourceAvailable.
+                  Ready, Resizing, ResizeBlocked, Degraded, AgentsReporting, HistoryIntact, with
+                  a metricsSource SourceAvailable, and with an export Exported.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API

@@ -19,6 +19,8 @@ controller:
   replicas: 1
   # Lets it patch Deployments and StatefulSets, which policies with templatePersistence need.
   templatePersistence: false
+  # A Secret in Headroom's namespace whose key `token` is the controller's own token for Prometheus.
+  prometheusTokenSecret: ""
   resources:
     requests: {cpu: 250m, memory: 128Mi}
     limits: {memory: 1Gi}

@@ -6,6 +6,7 @@
 )]
 #![expect(clippy::duplicated_attributes, reason = "printer columns share their types")]
 
+mod export;
 mod resolve;
 mod schema;
 pub mod spec;
@@ -23,7 +24,7 @@ pub use resolve::{
     enrolled_policy, resolve,
 };
 pub use spec::{ClusterSizingDefaults, SizingDefaults, SizingPolicy, Target};
-pub use status::{PolicyStatus, SourceProblem, SourceState, WorkloadSizingStatus};
+pub use status::{ExportState, PolicyStatus, SourceProblem, SourceState, WorkloadSizingStatus};
 pub use stored::{Checkpoints, Record, pod_record};
 pub use warnings::warnings;
 pub use workload::{WorkloadRef, WorkloadSizing, WorkloadSizingSpec};

@@ -58,17 +58,7 @@ pub struct WorkloadRef {
 impl WorkloadSizing {
     /// `<lower-case kind>-<name>`. One that would be too long is cut, and ends in a hash.
     pub fn name_for(workload: &WorkloadId) -> String {
-        const LONGEST: usize = 253;
-        let whole = format!("{}-{}", workload.kind.name().to_ascii_lowercase(), workload.name);
-        if whole.len() <= LONGEST {
-            return whole;
-        }
-        let hash =
-            Sha256::digest(&whole).iter().fold(0_u64, |hash, &byte| hash << 8 | u64::from(byte));
-        let suffix = format!("-{hash:016x}");
-        let start = &whole[..whole.floor_char_boundary(LONGEST - suffix.len())];
-        // A dot must be followed by a letter or a digit.
-        format!("{}{suffix}", start.trim_end_matches('.'))
+        fitted_name(format!("{}-{}", workload.kind.name().to_ascii_lowercase(), workload.name))
     }
 
     /// It has no owner, so that the history outlives both the workload and the policy.
@@ -102,4 +92,17 @@ impl WorkloadSizing {
     pub fn promotion(&self) -> Option<ChangeId> {
         parse_change_id(self.annotations().get(PROMOTE_ANNOTATION)?.trim())
     }
+}
+
+/// Cuts a name that is too long for an object, and ends it in a hash of the whole.
+pub(crate) fn fitted_name(whole: String) -> String {
+    const LONGEST: usize = 253;
+    if whole.len() <= LONGEST {
+        return whole;
+    }
+    let hash = Sha256::digest(&whole).iter().fold(0_u64, |hash, &byte| hash << 8 | u64::from(byte));
+    let suffix = format!("-{hash:016x}");
+    let start = &whole[..whole.floor_char_boundary(LONGEST - suffix.len())];
+    // A dot must be followed by a letter or a digit.
+    format!("{}{suffix}", start.trim_end_matches('.'))
 }

@@ -1190,9 +1190,9 @@ spec:
             properties:
               conditions:
                 description: >-
-                  Ready, Resizing, ResizeBlocked and Degraded. AgentsReporting, HistoryIntact and
-                  SourceAvailable appear while they are false for some workload, and ModeAllowed
-                  while the cluster overrules updateStrategy.type.
+                  Ready, Resizing, ResizeBlocked and Degraded. AgentsReporting, HistoryIntact,
+                  SourceAvailable and Exported appear while they are false for some workload, and
+                  ModeAllowed while the cluster overrules updateStrategy.type.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -3119,8 +3119,8 @@ spec:
                 x-kubernetes-preserve-unknown-fields: true
               conditions:
                 description: >-
-                  Ready, Resizing, ResizeBlocked, Degraded, AgentsReporting, HistoryIntact, and
-                  with a metricsSource SourceAvailable.
+                  Ready, Resizing, ResizeBlocked, Degraded, AgentsReporting, HistoryIntact, with
+                  a metricsSource SourceAvailable, and with an export Exported.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API

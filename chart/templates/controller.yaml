@@ -42,6 +42,9 @@ spec:
             - --feed-address=0.0.0.0:7443
             - --webhook-address=0.0.0.0:7444
             - --health-address=0.0.0.0:7081
+            {{- if .Values.controller.prometheusTokenSecret }}
+            - --prometheus-token-file=/var/run/prometheus/token
+            {{- end }}
           env:
             - name: POD_NAME
               valueFrom: {fieldRef: {fieldPath: metadata.name}}
@@ -52,3 +55,11 @@ spec:
             - {name: webhook, containerPort: 7444}
             - {name: health, containerPort: 7081}
           resources: {{- toYaml .Values.controller.resources | nindent 12 }}
+      {{- with .Values.controller.prometheusTokenSecret }}
+          volumeMounts:
+            - {name: prometheus-token, mountPath: /var/run/prometheus, readOnly: true}
+      volumes:
+        # Optional, so that a missing token stops queries and not the guard.
+        - name: prometheus-token
+          secret: {secretName: {{ quote . }}, optional: true}
+      {{- end }}

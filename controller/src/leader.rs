@@ -3,11 +3,7 @@
 use std::{collections::HashMap, pin::pin, sync::Arc, time::Duration};
 
 use headroom_proto::FromController;
-use headroom_sizing::{
-    Cluster, Effect, Input,
-    facts::{WorkloadFacts, WorkloadId},
-    step,
-};
+use headroom_sizing::{Cluster, Effect, Input, facts::WorkloadId, step};
 use kube::Client;
 use tokio::sync::mpsc;
 use tracing::warn;
@@ -20,7 +16,7 @@ use crate::{
     lease::Fence,
     metrics::{Metrics, Share},
     settling::Settling,
-    sources::{self, Sources},
+    sources::{self, News, Sources},
     watch::Watches,
     webhook::{Answer, Question},
     write::{Edits, Events, PodWriter, Statuses, Writer, log},
@@ -100,7 +96,7 @@ impl<'a> Leader<'a> {
                 }
                 Some(question) = questions.recv() => self.admit(question),
                 Some(written) = self.pods.next() => self.step(written.into_input(self.index)),
-                Some(update) = self.sources.next() => self.import(update),
+                Some(news) = self.sources.next() => self.hear(news),
                 update = self.statuses.advance(self.index) => self.follow(update),
                 () = self.clock.sleep_until(self.settling.next_end()) => {
                     let settled = self.settling.pop();
@@ -161,10 +157,9 @@ impl<'a> Leader<'a> {
             let is_new = !self.managed.contains_key(&id);
             let sizing = is_new.then(|| self.statuses.latest(&id, self.index)).flatten();
             self.sources.follow(&id, coverage.resolved, &coverage.facts);
-            let external = self.sources.external(&id);
             let manage = Input::Manage {
                 id: id.clone(),
-                facts: WorkloadFacts { external, ..coverage.facts },
+                facts: self.sources.complete(&id, coverage.facts),
                 settings: Arc::new(coverage.resolved.settings.clone()),
                 stored: sizing.as_ref().map(|sizing| Box::new(sizing.stored())),
             };
@@ -181,6 +176,15 @@ impl<'a> Leader<'a> {
         self.edits.review(id.clone());
         self.metrics.workloads.set(self.managed.len().try_into().unwrap_or(i64::MAX));
         self.statuses.note_source(self.sources.state(&id), id);
+    }
+
+    fn hear(&mut self, news: News) {
+        match news {
+            News::Read(update) => self.import(update),
+            News::Ruling((id, change, verdict)) => {
+                self.step(Input::Guardrails(id, change, verdict))
+            }
+        }
     }
 
     fn import(&mut self, sources::Update { id, state, profiles, retargeted }: sources::Update) {

@@ -40,6 +40,7 @@ impl Conditions {
     pub const DEGRADED: &str = "Degraded";
     pub const AGENTS_REPORTING: &str = "AgentsReporting";
     pub const HISTORY_INTACT: &str = "HistoryIntact";
+    pub const EXPORTED: &str = "Exported";
     pub const MODE_ALLOWED: &str = "ModeAllowed";
     pub const SOURCE_AVAILABLE: &str = "SourceAvailable";
 

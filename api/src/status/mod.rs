@@ -2,6 +2,7 @@
 
 mod advice;
 mod conditions;
+mod export;
 mod policy;
 mod savings;
 mod source;
@@ -11,6 +12,7 @@ use serde::{Deserialize, Deserializer, de::DeserializeOwned};
 
 pub use advice::{Amounts, Explanation, Recommendation, Resources, Summary};
 pub use conditions::Conditions;
+pub use export::ExportState;
 pub use policy::{PolicyStatus, WorkloadCounts};
 pub use savings::{Money, Savings};
 pub use source::{SourceProblem, SourceState};

@@ -23,9 +23,9 @@ pub struct PolicyStatus {
     /// The updateStrategy.type in force, once the defaults are merged in.
     #[serde(deserialize_with = "or_default", skip_serializing_if = "Option::is_none")]
     pub r#type: Option<UpdateType>,
-    /// Ready, Resizing, ResizeBlocked and Degraded. AgentsReporting, HistoryIntact and
-    /// SourceAvailable appear while they are false for some workload, and ModeAllowed while the
-    /// cluster overrules updateStrategy.type.
+    /// Ready, Resizing, ResizeBlocked and Degraded. AgentsReporting, HistoryIntact,
+    /// SourceAvailable and Exported appear while they are false for some workload, and ModeAllowed
+    /// while the cluster overrules updateStrategy.type.
     #[serde(deserialize_with = "or_default")]
     pub conditions: Conditions,
     /// How many workloads are in each state.
@@ -63,6 +63,7 @@ impl SizingPolicy {
             Conditions::AGENTS_REPORTING,
             Conditions::HISTORY_INTACT,
             Conditions::SOURCE_AVAILABLE,
+            Conditions::EXPORTED,
         ];
         let findings = [
             all.ready(outcome, outranked),

@@ -34,8 +34,8 @@ pub struct WorkloadSizingStatus {
     /// The ID of the change on trial. The annotation headroom.dev/promote takes it.
     #[serde(deserialize_with = "or_default", skip_serializing_if = "Option::is_none")]
     pub change: Option<String>,
-    /// Ready, Resizing, ResizeBlocked, Degraded, AgentsReporting, HistoryIntact, and with a
-    /// metricsSource SourceAvailable.
+    /// Ready, Resizing, ResizeBlocked, Degraded, AgentsReporting, HistoryIntact, with a
+    /// metricsSource SourceAvailable, and with an export Exported.
     #[serde(deserialize_with = "or_default")]
     pub conditions: Conditions,
     /// How many pods are in each state.

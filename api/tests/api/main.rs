@@ -3,6 +3,7 @@
 #![cfg(test)]
 
 mod controls;
+mod export;
 mod fixtures;
 mod guardrails;
 mod manual;

@@ -1,7 +1,9 @@
-//! History from elsewhere than the agents: Prometheus, or a VerticalPodAutoscaler.
+//! History from elsewhere than the agents: Prometheus, or a VerticalPodAutoscaler. Also the
+//! verdicts of SLO guardrails, which come from the same Prometheus.
 //!
 //! Each workload that has a source gets a task, a `Reader`, whose results come back as updates.
 
+mod guardrails;
 mod prometheus;
 mod reader;
 #[cfg(test)]
@@ -14,7 +16,7 @@ use std::{
     sync::Arc,
 };
 
-use headroom_api::{Resolved, Source, SourceProblem, SourceState};
+use headroom_api::{Resolved, Source, SourceProblem, SourceRefusal, SourceState};
 use headroom_model::{ContainerName, Size};
 use headroom_sizing::{
     facts::{WorkloadFacts, WorkloadId},
@@ -29,6 +31,7 @@ use tokio::{
     task::JoinHandle,
 };
 
+use guardrails::{Judges, Ruling};
 use reader::Reader;
 
 /// A new leader asks for every workload's week at once, and Prometheus has other work.
@@ -36,13 +39,19 @@ const QUERIES_AT_ONCE: usize = 4;
 
 type Targets = BTreeMap<ContainerName, Size>;
 
+#[derive(Debug)]
+pub(crate) enum News {
+    Read(Update),
+    Ruling(Ruling),
+}
+
 /// What a read brought.
 #[derive(Debug)]
 pub(crate) struct Update {
     pub(crate) id: WorkloadId,
     pub(crate) state: SourceState,
     pub(crate) profiles: Vec<(Slot, Profile)>,
-    /// Whether [`Sources::external`] changed.
+    /// Whether [`Sources::complete`] now gives other facts.
     pub(crate) retargeted: bool,
 }
 
@@ -51,6 +60,7 @@ pub(crate) struct Sources {
     followed: HashMap<WorkloadId, Followed>,
     reporter: mpsc::Sender<Reading>,
     readings: mpsc::Receiver<Reading>,
+    judges: Judges,
 }
 
 /// What all readers share.
@@ -58,6 +68,8 @@ struct Access {
     client: Client,
     token_file: Option<PathBuf>,
     turns: Semaphore,
+    /// Their own, so that no revert waits behind imports.
+    guardrail_turns: Semaphore,
 }
 
 /// What to read. A change starts a new reader.
@@ -103,15 +115,19 @@ struct NoData(SourceProblem, String);
 
 impl Sources {
     pub(crate) fn new(client: Client, token_file: Option<PathBuf>) -> Self {
-        let access = Access { client, token_file, turns: Semaphore::new(QUERIES_AT_ONCE) };
+        let [turns, guardrail_turns] = [QUERIES_AT_ONCE; 2].map(Semaphore::new);
+        let access = Arc::new(Access { client, token_file, turns, guardrail_turns });
         let (reporter, readings) = mpsc::channel(QUERIES_AT_ONCE);
-        Self { access: Arc::new(access), followed: HashMap::new(), reporter, readings }
+        let judges = Judges::new(access.clone());
+        Self { access, followed: HashMap::new(), reporter, readings, judges }
     }
 
     /// Does nothing if the workload is already followed in this way.
     pub(crate) fn follow(&mut self, id: &WorkloadId, resolved: &Resolved, facts: &WorkloadFacts) {
+        self.judges.set_guardrails(id, resolved.guardrails.as_ref());
         if resolved.source == Source::Agents {
-            return self.forget(id);
+            self.followed.remove(id);
+            return;
         }
         let subscription = Arc::new(Subscription {
             id: id.clone(),
@@ -139,9 +155,11 @@ impl Sources {
 
     pub(crate) fn forget(&mut self, id: &WorkloadId) {
         self.followed.remove(id);
+        self.judges.forget(id);
     }
 
-    pub(crate) fn observe(&self, status: &WorkloadStatus) {
+    pub(crate) fn observe(&mut self, status: &WorkloadStatus) {
+        self.judges.set_trial(&status.id, status.record.trial.as_ref().map(|it| it.change.id));
         self.set_unwatched(&status.id, status.pods.unguarded > 0);
     }
 
@@ -151,9 +169,20 @@ impl Sources {
         }
     }
 
-    /// For [`WorkloadFacts::external`].
-    pub(crate) fn external(&self, id: &WorkloadId) -> Targets {
-        self.followed.get(id).map(|followed| followed.targets.clone()).unwrap_or_default()
+    /// Adds a VerticalPodAutoscaler's targets, or that they are awaited.
+    pub(crate) fn complete(&self, id: &WorkloadId, facts: WorkloadFacts) -> WorkloadFacts {
+        let Some(Followed { subscription, targets, .. }) = self.followed.get(id) else {
+            return facts;
+        };
+        let from_vpa = matches!(
+            subscription.source,
+            Source::Vpa { .. } | Source::Refused(SourceRefusal::ForeignVpa(_))
+        );
+        WorkloadFacts {
+            external: targets.clone(),
+            awaiting_external: from_vpa && targets.is_empty(),
+            ..facts
+        }
     }
 
     pub(crate) fn state(&self, id: &WorkloadId) -> Option<SourceState> {
@@ -161,11 +190,14 @@ impl Sources {
     }
 
     /// Safe to cancel.
-    pub(crate) async fn next(&mut self) -> Option<Update> {
+    pub(crate) async fn next(&mut self) -> Option<News> {
         loop {
-            let reading = self.readings.recv().await?;
+            let reading = tokio::select! {
+                reading = self.readings.recv() => reading?,
+                ruling = self.judges.next() => return ruling.map(News::Ruling),
+            };
             if let Some(update) = self.take(reading) {
-                return Some(update);
+                return Some(News::Read(update));
             }
         }
     }

@@ -8,6 +8,7 @@ mod autoscalers;
 mod client;
 mod controls;
 mod edits;
+mod export;
 mod feed;
 mod identity;
 mod leadership;

@@ -7,7 +7,11 @@ use kube::{
 };
 use serde_json::json;
 
-use super::{Writer, patch_params, post_params};
+use super::{
+    Writer,
+    export::{Export, Outcome},
+    patch_params, post_params,
+};
 use crate::{CallError, facts::ObjectKey};
 
 const SIZING: &str = "workload_sizing";
@@ -18,6 +22,7 @@ pub(super) enum Request {
     SizingStatus(Box<WorkloadSizing>),
     RemoveSizing(Box<WorkloadSizing>),
     PolicyStatus(Box<SizingPolicy>),
+    Export(Box<Export>),
 }
 
 /// The object as it was stored.
@@ -26,6 +31,7 @@ pub(super) enum Answer {
     SizingStatus(Box<WorkloadSizing>),
     SizingRemoved,
     PolicyStatus(Box<SizingPolicy>),
+    Export(Outcome),
 }
 
 impl Request {
@@ -34,6 +40,7 @@ impl Request {
             Self::SizingSpec(it) => Answer::SizingSpec(store_spec(writer, *it).await?.into()),
             Self::SizingStatus(it) => Answer::SizingStatus(store_status(writer, *it).await?.into()),
             Self::RemoveSizing(it) => remove(writer, *it).await.map(|()| Answer::SizingRemoved)?,
+            Self::Export(it) => Answer::Export(it.send(writer).await),
             Self::PolicyStatus(it) => {
                 Answer::PolicyStatus(store_policy_status(writer, *it).await?.into())
             }

@@ -4,6 +4,7 @@ mod agenda;
 mod documents;
 mod edits;
 mod events;
+mod export;
 mod pods;
 mod status;
 

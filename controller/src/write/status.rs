@@ -17,6 +17,7 @@ use super::{
     Writer,
     agenda::Agenda,
     documents::{Answer, Request},
+    export::Exports,
     joined,
 };
 use crate::{
@@ -41,6 +42,7 @@ const ORPHANED_JOB_KEPT_FOR: Duration = Duration::from_hours(24);
 enum Document {
     Sizing(WorkloadId),
     Policy(ObjectKey),
+    Export(WorkloadId),
 }
 
 /// The latest word on a workload, with every checkpoint that is not yet known to be stored.
@@ -54,6 +56,7 @@ pub(crate) struct Statuses {
     clock: Clock,
     drafts: HashMap<WorkloadId, Draft>,
     sources: HashMap<WorkloadId, SourceState>,
+    exports: Exports,
     agenda: Agenda<Document>,
     running: JoinSet<(Document, Result<Answer, CallError>)>,
     next_sweep: Timestamp,
@@ -66,6 +69,7 @@ impl Statuses {
             clock,
             drafts: HashMap::new(),
             sources: HashMap::new(),
+            exports: Exports::default(),
             agenda: Agenda::new(),
             running: JoinSet::new(),
             next_sweep: clock.now() + SWEEP_EVERY,
@@ -117,11 +121,15 @@ impl Statuses {
             (Some(stored), None) => stored,
             (None, fresh) => draft.and(fresh)?,
         };
+        let export = sizing.export_condition(self.exports.state(id), now);
         if let Some(draft) = draft {
             sizing.status = Some(sizing.next_status(&draft.status, self.sources.get(id), now));
         }
         if coverage.is_none() {
             sizing.status = Some(sizing.released_status(now));
+        }
+        if let Some(status) = &mut sizing.status {
+            status.conditions.set_exported(export);
         }
         Some(sizing)
     }
@@ -142,6 +150,7 @@ impl Statuses {
 
     /// Writes all that is pending without waiting for its time.
     pub(crate) async fn flush(mut self, index: &mut Index) {
+        self.exports.close();
         self.agenda.hurry(self.clock.now());
         while self.agenda.next_due().is_some() || !self.running.is_empty() {
             self.advance(index).await;
@@ -152,6 +161,9 @@ impl Statuses {
         let Some(document) = self.agenda.begin() else { return };
         let request = match &document {
             Document::Sizing(id) => self.sizing_request(id, index),
+            Document::Export(id) => {
+                self.exports.due(id, index).map(|it| Request::Export(it.into()))
+            }
             Document::Policy(key) => {
                 policy_status(key, index, self.clock.now()).map(Request::PolicyStatus)
             }
@@ -192,6 +204,10 @@ impl Statuses {
                     self.review_policy(policy.clone());
                 }
             }
+            (Ok(Answer::Export(outcome)), Document::Export(id)) => {
+                succeeded = self.exports.take(id.clone(), outcome);
+                self.review_sizing(id.clone());
+            }
             (Ok(_), _) => {}
             // It was deleted, or its namespace was. If it is still wanted, it is made again.
             (Err(error), Document::Sizing(id)) if error.is_not_found() => {
@@ -212,6 +228,7 @@ impl Statuses {
     fn finish(&mut self, document: Document, succeeded: bool, index: &Index) {
         let all_stored = self.agenda.finish(document.clone(), succeeded, self.clock.now());
         let (true, Document::Sizing(id)) = (all_stored, document) else { return };
+        self.agenda.request(Document::Export(id.clone()), self.clock.now());
         if index.coverage(&id).is_none() {
             self.drafts.remove(&id);
         } else if let Some(draft) = self.drafts.get_mut(&id) {
@@ -223,6 +240,9 @@ impl Statuses {
     fn sweep(&mut self, index: &Index) {
         let now = self.clock.now();
         self.next_sweep = now + SWEEP_EVERY;
+        for id in self.exports.doubt() {
+            self.review_sizing(id);
+        }
         for (id, sizing) in index.sizings.workloads() {
             if is_abandoned(&id, sizing, index, now) {
                 self.review_sizing(id);

@@ -1,9 +1,12 @@
-//! The answer to a range query. Nothing in it is trusted.
+//! The answer to a query. Nothing in it is trusted.
 
 use headroom_api::SourceProblem;
 use headroom_model::{ContainerName, Timestamp};
 use http::StatusCode;
-use serde::Deserialize;
+use serde::{
+    Deserialize,
+    de::{DeserializeOwned, IgnoredAny},
+};
 
 use super::query::Range;
 use crate::sources::NoData;
@@ -17,8 +20,8 @@ pub(in crate::sources) struct Series {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Answer {
-    data: Option<Matrix>,
+struct Answer<T> {
+    data: Option<T>,
     error: Option<String>,
     /// How Prometheus, Thanos and Mimir say that a store did not answer.
     warnings: Option<Vec<String>>,
@@ -43,14 +46,53 @@ struct Labels {
     container: Option<ContainerName>,
 }
 
+#[derive(Deserialize)]
+#[serde(tag = "resultType", content = "result", rename_all = "lowercase")]
+enum Instant {
+    Scalar((f64, String)),
+    Vector(Option<Vec<Sample>>),
+    Matrix(IgnoredAny),
+    String(IgnoredAny),
+}
+
+#[derive(Deserialize)]
+struct Sample {
+    /// A native histogram has none.
+    value: Option<(f64, String)>,
+}
+
+pub(super) fn matrix(status: StatusCode, body: &[u8], range: Range) -> Result<Vec<Series>, NoData> {
+    let Matrix { result } = data(status, body)?;
+    Ok(result.into_iter().flatten().filter_map(|row| series(row, range)).collect())
+}
+
+pub(super) fn instant(status: StatusCode, body: &[u8]) -> Result<Vec<f64>, NoData> {
+    let refused = |message: &str| Err(NoData(SourceProblem::BadAnswer, message.into()));
+    // Such an error quotes labels, and a tenant's query can reach the series of other tenants.
+    if status == StatusCode::UNPROCESSABLE_ENTITY {
+        return refused("could not evaluate it; run the query there to see why");
+    }
+    let values = match data(status, body)? {
+        Instant::Scalar(value) => vec![Some(value)],
+        Instant::Vector(samples) => samples.into_iter().flatten().map(|it| it.value).collect(),
+        Instant::Matrix(_) | Instant::String(_) => {
+            return refused(
+                "gave a range or a string; the query must give a scalar or an instant vector",
+            );
+        }
+    };
+    let number = |value: Option<(f64, String)>| value?.1.parse().ok();
+    Ok(values.into_iter().map(|value| number(value).unwrap_or(f64::NAN)).collect())
+}
+
 /// An error's message lacks its subject, which is the server.
-pub(super) fn parse(status: StatusCode, body: &[u8], range: Range) -> Result<Vec<Series>, NoData> {
-    let answer = serde_json::from_slice::<Answer>(body).ok();
+fn data<T: DeserializeOwned>(status: StatusCode, body: &[u8]) -> Result<T, NoData> {
+    let answer = serde_json::from_slice::<Answer<T>>(body).ok();
     let error = answer.as_ref().and_then(|answer| answer.error.as_deref());
     if !status.is_success() || error.is_some() {
         return Err(failure(status, error));
     }
-    let Some(Answer { data: Some(matrix), warnings, is_partial, .. }) = answer else {
+    let Some(Answer { data: Some(data), warnings, is_partial, .. }) = answer else {
         let message = "did not answer as Prometheus does; give the URL that /api/v1 is under";
         return Err(NoData(SourceProblem::BadAnswer, message.into()));
     };
@@ -58,7 +100,7 @@ pub(super) fn parse(status: StatusCode, body: &[u8], range: Range) -> Result<Vec
     if let Some(cause) = warning.or(is_partial.then_some("a storage node is down")) {
         return Err(NoData(SourceProblem::Partial, format!("gave a partial answer: {cause}")));
     }
-    Ok(matrix.result.into_iter().flatten().filter_map(|row| series(row, range)).collect())
+    Ok(data)
 }
 
 fn series(row: Row, range: Range) -> Option<Series> {

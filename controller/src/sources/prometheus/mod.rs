@@ -11,6 +11,7 @@ use std::{collections::BTreeMap, time::Duration};
 use headroom_api::{Location, PrometheusSource, SourceProblem};
 use headroom_model::{Amount, Bytes, CpuUsage, MemoryUsage, Millicores, Timestamp, Usage};
 use headroom_sizing::{
+    facts::WorkloadId,
     profile::{Profile, Stage},
     record::Slot,
 };
@@ -30,12 +31,8 @@ pub(super) async fn import(
     let Subscription { id, history, containers, .. } = subscription;
     let range = Range::before(now, span, history.step);
     let queries = Queries::new(id, containers, range.step, source.rate_window)?;
-    let address = match &source.location {
-        Location::Address(address) => address.clone(),
-        Location::Discover(namespaces) => discovery::find(&access.client, namespaces).await?,
-    };
-    let token = token::read(access, &source.credential, &id.namespace).await?;
-    let server = Server::new(&address, source, token.as_deref())?;
+    let server = connect(access, source, id).await?;
+    let address = server.address();
 
     let stage = if id.kind.is_batch() { Stage::Run } else { Stage::Steady };
     let mut profiles = BTreeMap::<_, Profile>::new();
@@ -63,6 +60,19 @@ pub(super) async fn import(
     }
     let message = format!("usage was imported from {address}");
     Ok(Found { message, profiles: profiles.into_iter().collect(), ..Found::default() })
+}
+
+pub(super) async fn connect(
+    access: &Access,
+    source: &PrometheusSource,
+    id: &WorkloadId,
+) -> Result<Server, NoData> {
+    let address = match &source.location {
+        Location::Address(address) => address.clone(),
+        Location::Discover(namespaces) => discovery::find(&access.client, namespaces).await?,
+    };
+    let token = token::read(access, &source.credential, &id.namespace).await?;
+    Server::new(address, source, token.as_deref())
 }
 
 fn cpu(cores: f64) -> Usage {

@@ -1,9 +1,9 @@
 //! One request to Prometheus: to that address alone, and bounded in size and time.
 
-use std::{error::Error, iter::successors, time::Duration};
+use std::{collections::BTreeMap, error::Error, iter::successors, time::Duration};
 
 use headroom_api::{PrometheusSource, SourceProblem, spec::Tls};
-use http::{HeaderMap, HeaderName, HeaderValue, Request, Uri, header};
+use http::{HeaderMap, HeaderName, HeaderValue, Request, StatusCode, Uri, header};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use hyper_rustls::HttpsConnector;
 use hyper_util::{
@@ -19,65 +19,103 @@ use super::{
 };
 use crate::sources::NoData;
 
-const DEADLINE: Duration = Duration::from_mins(1);
+#[derive(Clone, Copy)]
+struct Deadline {
+    after: Duration,
+    fix: &'static str,
+}
+
+const RANGE_DEADLINE: Deadline =
+    Deadline { after: Duration::from_mins(1), fix: "shorten historyWindow" };
+const INSTANT_DEADLINE: Deadline =
+    Deadline { after: Duration::from_secs(10), fix: "use a recording rule" };
 /// A week of one container is about 70 KiB.
 const LONGEST_ANSWER: usize = 8 << 20;
 
-pub(in crate::sources) struct Server<'a> {
-    address: &'a str,
-    source: &'a PrometheusSource,
+pub(in crate::sources) struct Server {
+    address: String,
+    parameters: BTreeMap<String, String>,
     headers: HeaderMap,
     /// It follows no redirect and uses no proxy.
     client: Client<HttpsConnector<HttpConnector>, String>,
 }
 
-impl<'a> Server<'a> {
-    pub(in crate::sources) fn new(
-        address: &'a str,
-        source: &'a PrometheusSource,
+impl Server {
+    pub(super) fn new(
+        address: String,
+        source: &PrometheusSource,
         token: Option<&str>,
     ) -> Result<Self, NoData> {
-        let client = Client::builder(TokioExecutor::new()).build(connector(address, &source.tls)?);
-        Ok(Self { address, source, headers: headers(source, token)?, client })
+        let client = Client::builder(TokioExecutor::new()).build(connector(&address, &source.tls)?);
+        let parameters = source.query_parameters.clone();
+        Ok(Self { address, parameters, headers: headers(source, token)?, client })
     }
 
-    pub(in crate::sources) async fn query(
+    pub(super) fn address(&self) -> &str {
+        &self.address
+    }
+
+    pub(super) async fn query(&self, query: &str, range: Range) -> Result<Vec<Series>, NoData> {
+        let span = [
+            ("start", range.start.unix_seconds()),
+            ("end", range.end.unix_seconds()),
+            ("step", range.step.as_secs()),
+        ];
+        let request = self.request("query_range", query, &span, RANGE_DEADLINE)?;
+        self.ask(request, RANGE_DEADLINE, |status, body| answer::matrix(status, body, range)).await
+    }
+
+    /// The present value of each series. Any may be NaN or infinite.
+    pub(in crate::sources) async fn instant(&self, query: &str) -> Result<Vec<f64>, NoData> {
+        let request = self.request("query", query, &[], INSTANT_DEADLINE)?;
+        self.ask(request, INSTANT_DEADLINE, answer::instant).await
+    }
+
+    async fn ask<T>(
         &self,
-        query: &str,
-        range: Range,
-    ) -> Result<Vec<Series>, NoData> {
-        let request = self.request(query, range)?;
-        let answer = tokio::time::timeout(DEADLINE, self.send(request, range)).await;
+        request: Request<String>,
+        deadline: Deadline,
+        parse: impl FnOnce(StatusCode, &[u8]) -> Result<T, NoData>,
+    ) -> Result<T, NoData> {
+        let answer = tokio::time::timeout(deadline.after, self.send(request, parse)).await;
         let answer = answer.unwrap_or_else(|_| {
-            let message = format!("did not answer within {DEADLINE:?}; shorten historyWindow");
+            let message = format!("did not answer within {:?}; {}", deadline.after, deadline.fix);
             Err(NoData(SourceProblem::Slow, message))
         });
         answer.map_err(|NoData(problem, what)| NoData(problem, format!("{} {what}", self.address)))
     }
 
-    fn request(&self, query: &str, range: Range) -> Result<Request<String>, NoData> {
+    fn request(
+        &self,
+        path: &str,
+        query: &str,
+        span: &[(&str, u64)],
+        deadline: Deadline,
+    ) -> Result<Request<String>, NoData> {
         // Ours come first, because the first of two with one name counts.
         let parameters = form_urlencoded::Serializer::new(String::new())
             .append_pair("query", query)
-            .append_pair("start", &range.start.unix_seconds().to_string())
-            .append_pair("end", &range.end.unix_seconds().to_string())
-            .append_pair("step", &range.step.as_secs().to_string())
-            .append_pair("timeout", &format!("{}s", DEADLINE.as_secs()))
-            .extend_pairs(&self.source.query_parameters)
+            .extend_pairs(span.iter().map(|(name, seconds)| (name, seconds.to_string())))
+            .append_pair("timeout", &format!("{}s", deadline.after.as_secs()))
+            .extend_pairs(&self.parameters)
             .finish();
         let mut request = Request::default();
-        *request.uri_mut() = uri(&format!("{}/api/v1/query_range?{parameters}", self.address))?;
+        *request.uri_mut() = uri(&format!("{}/api/v1/{path}?{parameters}", self.address))?;
         *request.headers_mut() = self.headers.clone();
         Ok(request)
     }
 
-    async fn send(&self, request: Request<String>, range: Range) -> Result<Vec<Series>, NoData> {
+    async fn send<T>(
+        &self,
+        request: Request<String>,
+        parse: impl FnOnce(StatusCode, &[u8]) -> Result<T, NoData>,
+    ) -> Result<T, NoData> {
         let response = self.client.request(request).await.map_err(|error| {
             NoData(SourceProblem::Unreachable, format!("cannot be reached: {}", root_cause(&error)))
         })?;
         let status = response.status();
         match Limited::new(response.into_body(), LONGEST_ANSWER).collect().await {
-            Ok(body) => answer::parse(status, &body.to_bytes(), range),
+            Ok(body) => parse(status, &body.to_bytes()),
             Err(error) if error.is::<LengthLimitError>() => Err(NoData(
                 SourceProblem::BadAnswer,
                 format!("sent more than {} MiB; lengthen queryStep", LONGEST_ANSWER >> 20),

@@ -181,12 +181,14 @@ async fn an_autoscalers_target_is_followed_until_it_is_gone() {
     }
     let (id, mut sources) = (&scratch.id, Sources::new(scratch.client.clone(), None));
     sources.follow(id, &with_source(&json!({"vpa": {}, "queryStep": "1s"})), &facts());
+    assert!(sources.complete(id, facts()).awaiting_external);
     until("a target", async || next(&mut sources).await.retargeted).await;
     let size = Size {
         cpu: Allotment::request_only(Millicores(2000)),
         memory: Allotment::request_only(Bytes(262_144_000)),
     };
-    assert_eq!(sources.external(id), [("app".into(), size)].into());
+    let found = sources.complete(id, facts());
+    assert_eq!((found.external, found.awaiting_external), ([("app".into(), size)].into(), false));
 
     let autoscalers = Api::<DynamicObject>::namespaced_with(
         scratch.client.clone(),
@@ -198,7 +200,8 @@ async fn an_autoscalers_target_is_followed_until_it_is_gone() {
         matches!(next(&mut sources).await.state, SourceState::NoData(..))
     })
     .await;
-    assert!(sources.external(id).is_empty());
+    let found = sources.complete(id, facts());
+    assert!(found.external.is_empty() && found.awaiting_external);
 
     let update = first_read(&mut sources, id, &json!({"vpa": {"name": "a-neighbour"}})).await;
     assert_no_data(&update, SourceProblem::NotFound, "named a-neighbour targets Deployment");

@@ -2,6 +2,7 @@
 
 mod cluster;
 mod faults;
+mod guardrails;
 mod real_prometheus;
 
 use std::path::PathBuf;
@@ -12,7 +13,7 @@ use kube::{Client, Config};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::{Sources, Update};
+use super::{News, Sources, Update};
 use crate::tests::soon;
 pub(crate) use cluster::autoscaler_definition;
 pub(crate) use real_prometheus::Prometheus;
@@ -49,7 +50,10 @@ fn without_cluster(own_server: &str, token_file: Option<PathBuf>) -> Sources {
 }
 
 async fn next(sources: &mut Sources) -> Update {
-    soon(sources.next()).await.unwrap()
+    match soon(sources.next()).await {
+        Some(News::Read(update)) => update,
+        other => panic!("{other:?}"),
+    }
 }
 
 async fn first_read(sources: &mut Sources, id: &WorkloadId, metrics_source: &Value) -> Update {

@@ -1,0 +1,92 @@
+//! Guardrails against a real Prometheus.
+
+use std::time::Duration;
+
+use headroom_api::{Defaults, resolve};
+use headroom_sizing::{
+    Verdict,
+    facts::{WorkloadId, WorkloadKind::Deployment},
+    record::ChangeId,
+};
+use serde_json::{Value, json};
+
+use super::{Prometheus, facts, typed, without_cluster, workload};
+use crate::{clock::wall_time, sources::News, tests::soon};
+
+/// In MiB, for each pod whose name is the workload's and a number.
+const MEMORY: &str = r#"container_memory_working_set_bytes{namespace="{{ .Namespace }}",
+    pod=~'{{ .WorkloadName }}-[0-9]'} / 2^20"#;
+
+/// The first verdict on a change that began ten minutes ago.
+async fn verdict(prometheus: &Prometheus, id: &WorkloadId, guardrails: &[&Value]) -> Verdict {
+    let source = prometheus.source();
+    let mut sources = without_cluster(source["prometheus"]["address"].as_str().unwrap(), None);
+    let policy = typed(json!({"metadata": {}, "spec": {
+        "targetRef": {"kind": "Job", "name": "any"},
+        "updateStrategy": {"type": "Auto", "sloGuardrails": guardrails},
+    }}));
+    let cluster = typed(json!({"metadata": {}, "spec": {"metricsSource": source}}));
+    sources.follow(id, &resolve(&policy, Defaults::choose([], [&cluster])).unwrap(), &facts());
+    let change = ChangeId(wall_time() - Duration::from_mins(10));
+    sources.judges.set_trial(id, Some(change));
+    loop {
+        if let News::Ruling((about, of, verdict)) = soon(sources.next()).await.unwrap() {
+            assert_eq!((&about, of), (id, change));
+            return verdict;
+        }
+    }
+}
+
+fn check(query: &str, comparison: &str, threshold: &str) -> Value {
+    json!({"name": "slo", "query": query, "comparison": comparison, "threshold": threshold})
+}
+
+#[tokio::test]
+#[ignore = "needs prometheus and promtool"]
+async fn any_series_can_breach_a_guardrail_and_no_data_is_no_pass() {
+    let pods = [
+        ("shop", "a.pi-1", 100.0),
+        ("shop", "a.pi-2", 300.0),
+        ("shop", "a-pi-1", 9000.0),
+        ("bank", "a.pi-1", 9000.0),
+    ];
+    let prometheus = Prometheus::start(Duration::from_mins(10), &pods).await;
+    let id = workload(Deployment, "a.pi");
+    for (guardrail, expected) in [
+        (check(MEMORY, "above", "300"), Verdict::Pass),
+        (check(MEMORY, "above", "299.5"), Verdict::Breach),
+        (check(MEMORY, "below", "100"), Verdict::Pass),
+        (check(MEMORY, "below", "101"), Verdict::Breach),
+        (check("-2", "below", "-1.5"), Verdict::Breach),
+        (check("vector(1) / 0", "above", "1e9"), Verdict::Breach),
+    ] {
+        assert_eq!(verdict(&prometheus, &id, &[&guardrail]).await, expected, "{guardrail}");
+    }
+
+    let (met, breached) = (check("0", "above", "1"), check("2", "above", "1"));
+    let clash = "sum(container_memory_working_set_bytes) + on() container_memory_working_set_bytes";
+    for (query, cause) in [
+        ("absent_series", "no series"),
+        ("vector(0) / 0", "NaN"),
+        ("sum(", "parse error"),
+        ("container_memory_working_set_bytes[5m]", "a scalar or an instant vector"),
+        (clash, "run the query there"),
+    ] {
+        let silent = check(query, "above", "1");
+        let found = verdict(&prometheus, &id, &[&silent, &met]).await;
+        let fits = |said: &str| said.contains(cause) && !said.contains("pi-");
+        assert!(matches!(&found, Verdict::NoData(said) if fits(said)), "{query}: {found:?}");
+        assert_eq!(verdict(&prometheus, &id, &[&silent, &breached]).await, Verdict::Breach);
+    }
+
+    let mut early = breached;
+    early["evaluationWindow"] = "1h".into();
+    let found = verdict(&prometheus, &id, &[&early, &check("absent_series", "above", "1")]).await;
+    assert!(matches!(found, Verdict::NoData(_)), "it counted before its window: {found:?}");
+
+    for name in [".*", "a.pi|a", "x'} or {pod=~'a.pi", "a\"\\", "a\n"] {
+        let guardrail = check(MEMORY, "above", "0");
+        let found = verdict(&prometheus, &workload(Deployment, name), &[&guardrail]).await;
+        assert!(matches!(&found, Verdict::NoData(said) if said.contains("no series")), "{found:?}");
+    }
+}

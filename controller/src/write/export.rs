@@ -1,0 +1,124 @@
+//! Keeps each exported ConfigMap as its stored `WorkloadSizing` says.
+//!
+//! ConfigMaps are not watched, since that would need the right to read all of them.
+
+use std::collections::HashMap;
+
+use headroom_api::{ExportState, WorkloadSizing};
+use headroom_sizing::facts::WorkloadId;
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::{
+    ResourceExt,
+    api::{DeleteParams, Preconditions},
+};
+
+use super::{Writer, post_params};
+use crate::{CallError, call::with_deadline, facts::ObjectKey, index::Index};
+
+const KIND: &str = "export";
+
+#[derive(Default)]
+pub(super) struct Exports {
+    outcomes: HashMap<WorkloadId, Outcome>,
+    closed: bool,
+}
+
+pub(super) struct Outcome {
+    state: ExportState,
+    /// What the ConfigMap is known to hold.
+    written: Option<Box<ConfigMap>>,
+}
+
+pub(super) struct Export {
+    sizing: WorkloadSizing,
+    /// `None` removes it.
+    wanted: Option<ConfigMap>,
+}
+
+impl Exports {
+    pub(super) fn state(&self, id: &WorkloadId) -> Option<&ExportState> {
+        self.outcomes.get(id).map(|outcome| &outcome.state)
+    }
+
+    /// While there is no recommendation, as when scaled to zero, the last one stays.
+    pub(super) fn due(&self, id: &WorkloadId, index: &Index) -> Option<Export> {
+        let (sizing, last) =
+            (&index.sizings.get(id).filter(|_| !self.closed)?.object, self.outcomes.get(id));
+        let wanted = if index.coverage(id).is_some_and(|it| it.resolved.export_config_map) {
+            let is_news =
+                |it: &ConfigMap| last.is_none_or(|last| last.written.as_deref() != Some(it));
+            Some(sizing.export().filter(is_news)?)
+        } else if last.map_or(sizing.may_be_exported(), |it| it.state != ExportState::Withdrawn) {
+            None
+        } else {
+            return None;
+        };
+        Some(Export { sizing: sizing.clone(), wanted })
+    }
+
+    /// Returns whether it succeeded.
+    pub(super) fn take(&mut self, id: WorkloadId, outcome: Outcome) -> bool {
+        let succeeded = matches!(outcome.state, ExportState::Written | ExportState::Withdrawn);
+        self.outcomes.insert(id, outcome);
+        succeeded
+    }
+
+    /// One that keeps failing must not hold up a shutdown, and the next leader checks them all.
+    pub(super) const fn close(&mut self) {
+        self.closed = true;
+    }
+
+    /// Forgets what was written, so that an edit or a deletion by hand is mended. Returns for whom.
+    pub(super) fn doubt(&mut self) -> Vec<WorkloadId> {
+        self.outcomes.drain().map(|(id, _)| id).collect()
+    }
+}
+
+impl Export {
+    pub(super) async fn send(self, writer: &Writer) -> Outcome {
+        let state = match self.carry_out(writer).await {
+            Ok(state) => state,
+            Err(CallError::Refused(status)) if status.code == 403 => match self.wanted {
+                // Its owner reference is then what removes it.
+                None => ExportState::Withdrawn,
+                // A quota refuses with the same code, but only RBAC names the user.
+                Some(_) if status.message.contains("User \"") => ExportState::Forbidden,
+                Some(_) => ExportState::Failed(status.message),
+            },
+            Err(error) => ExportState::Failed(error.to_string()),
+        };
+        let written = self.wanted.filter(|_| state == ExportState::Written).map(Box::new);
+        Outcome { state, written }
+    }
+
+    async fn carry_out(&self, writer: &Writer) -> Result<ExportState, CallError> {
+        let api = writer.api::<ConfigMap>(&ObjectKey::of(&self.sizing).namespace);
+        let (name, params) = (self.sizing.export_name(), post_params());
+        let found = with_deadline(api.get_opt(&name)).await?;
+        let is_ours = found.as_ref().is_some_and(|it| self.sizing.has_exported(it));
+        match (&self.wanted, found) {
+            (Some(_), Some(_)) if !is_ours => return Ok(ExportState::NameTaken),
+            (Some(wanted), None) => drop(writer.write(KIND, api.create(&params, wanted)).await?),
+            (Some(wanted), Some(found)) => {
+                let next = updated(found.clone(), wanted.clone());
+                if next != found {
+                    writer.write(KIND, api.replace(&name, &params, &next)).await?;
+                }
+            }
+            (None, Some(found)) if is_ours => {
+                let same = Preconditions { uid: found.uid(), resource_version: None };
+                let params = DeleteParams::default().preconditions(same);
+                writer.write(KIND, api.delete(&name, &params)).await?;
+            }
+            (None, _) => {}
+        }
+        Ok(if self.wanted.is_some() { ExportState::Written } else { ExportState::Withdrawn })
+    }
+}
+
+/// Labels and annotations that others have added stay.
+fn updated(mut found: ConfigMap, wanted: ConfigMap) -> ConfigMap {
+    found.labels_mut().extend(wanted.metadata.labels.into_iter().flatten());
+    found.metadata.owner_references = wanted.metadata.owner_references;
+    ConfigMap { data: wanted.data, ..found }
+}
