@@ -90,6 +90,12 @@ pub(crate) fn without_controller(
     outcome
 }
 
+/// The webhook fails open within seconds, and an emulated node can stall for longer.
+pub(crate) fn be_patient_with_the_webhook(kubectl: &Kubectl) -> Result<()> {
+    let patch = r#"--patch={"webhooks": [{"name": "pods.headroom.dev", "timeoutSeconds": 30}]}"#;
+    kubectl.run(&["patch", "mutatingwebhookconfiguration/headroom", patch]).map(drop)
+}
+
 pub fn diagnosis(kubectl: &Kubectl) -> String {
     let kubectl = kubectl.within(NAMESPACE);
     let logs = |part| kubectl.show(&["logs", part, "--tail=150"]);

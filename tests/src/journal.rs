@@ -12,6 +12,8 @@ pub const PORT: u16 = 8080;
 pub enum Fact {
     Burning(Millicores),
     Holding(Bytes),
+    /// It was told to pass its readiness probe.
+    Ready,
     WorkerStarted,
     WorkerKilled,
     WorkerHolding(Bytes),

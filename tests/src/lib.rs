@@ -1,5 +1,6 @@
 //! Stories that put Headroom to work on a real cluster. The lab tests and the demo both tell them.
 
+mod autoscaled;
 pub mod install;
 pub mod journal;
 pub mod kubectl;
@@ -11,3 +12,5 @@ pub mod stage;
 pub mod stories;
 pub mod wait;
 mod workload;
+
+pub use workload::Kind;

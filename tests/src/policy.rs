@@ -4,7 +4,7 @@
 use headroom_model::Millicores;
 use serde_json::{Value, json};
 
-use crate::workload::APP;
+use crate::workload::{APP, Kind};
 
 pub(crate) struct Policy(Value);
 
@@ -24,6 +24,11 @@ impl Policy {
         }))
     }
 
+    pub(crate) fn of(mut self, kind: Kind) -> Self {
+        self.0["targetRef"]["kind"] = json!(kind);
+        self
+    }
+
     pub(crate) fn growing_on(mut self, harm: &str) -> Self {
         self.0["guard"][harm] = "Grow".into();
         self
@@ -35,7 +40,25 @@ impl Policy {
         self.0["metricsSource"] =
             json!({"historyWindow": "30m", "queryStep": "2s", "minimumDataPoints": 8});
         self.0["cpu"] = json!({"controlledValues": "RequestsAndLimits", "minAllowed": "50m", "maxDecreasePercent": 80, "throttlingTargetPercent": 25});
-        self.0["updateStrategy"]["safetyObservationPeriod"] = "30m".into();
+        self.observing("30m")
+    }
+
+    /// Changes requests every few seconds to fit the usual load, which would upset any HPA.
+    pub(crate) fn chasing_usage(mut self) -> Self {
+        self.0["metricsSource"]["historyWindow"] = "1m".into();
+        self.0["cpu"] = json!({"controlledValues": "RequestsOnly", "percentile": 50});
+        self.0["updateStrategy"]["cooldown"] = "10s".into();
+        self.observing("5s")
+    }
+
+    pub(crate) fn observing(mut self, period: &str) -> Self {
+        self.0["updateStrategy"]["safetyObservationPeriod"] = period.into();
+        self
+    }
+
+    /// Only turning Ready ends this boost within a story's time.
+    pub(crate) fn boosting(mut self, multiplier: u64) -> Self {
+        self.0["cpu"]["startupBoost"] = json!({"multiplier": multiplier, "duration": "1h"});
         self
     }
 

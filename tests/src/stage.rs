@@ -15,7 +15,7 @@ use crate::{
     workload::Workload,
 };
 
-/// The `WorkloadSizing` of every story's Deployment.
+/// The `WorkloadSizing` of a story's Deployment.
 pub(crate) const SIZING: &str = "workloadsizing/deployment-app";
 
 pub struct Stage {
@@ -41,7 +41,7 @@ impl Stage {
         let kubectl = &stage.kubectl;
         let cleared = kubectl
             .run(&["delete", "namespace", &namespace, "--wait=false"])
-            .and_then(|_| kubectl.run(&["delete", "deployments,pods", "--all", "--timeout=5m"]));
+            .and_then(|_| kubectl.run(&["delete", "deploy,rs,rc,pods", "--all", "--timeout=5m"]));
         outcome.and(cleared.map(drop))
     }
 
@@ -54,20 +54,22 @@ impl Stage {
         &self,
         workload: Workload,
     ) -> Result<[Pod; REPLICAS]> {
-        self.kubectl.apply(&workload.deployment(&self.image, REPLICAS))?;
+        self.kubectl.apply(&workload.manifest(&self.image, REPLICAS))?;
         let pods = wait::until(&format!("pods of {} to start", self.image), || {
-            let pods = self.kubectl.list(&["pods", "--field-selector=status.phase=Running"])?;
-            let pods: Vec<_> =
-                pods.iter().map(|pod| self.pod(text(&pod["metadata"]["name"]))).collect();
-            pods.try_into().ok().context("not all are running")
+            self.running_pods()?.try_into().ok().context("not all are running")
         })?;
-        let Workload { cpu_request, cpu_limit, memory_request, memory_limit, burns, holds } =
+        let Workload { cpu_request, cpu_limit, memory_request, memory_limit, burns, holds, .. } =
             workload;
         self.say(format_args!(
             "started {REPLICAS} x (cpu {cpu_request}/{cpu_limit}, memory {memory_request}/{memory_limit}), \
              using {burns} and {holds}"
         ));
         Ok(pods)
+    }
+
+    pub(crate) fn running_pods(&self) -> Result<Vec<Pod>> {
+        let pods = self.kubectl.list(&["pods", "--field-selector=status.phase=Running"])?;
+        Ok(pods.iter().map(|pod| self.pod(text(&pod["metadata"]["name"]))).collect())
     }
 
     pub(crate) fn pod(&self, name: &str) -> Pod {
@@ -88,8 +90,10 @@ impl Stage {
 
     /// Waits for the status of the workload's `WorkloadSizing` to pass `check`.
     pub(crate) fn status_shows(&self, what: &str, check: impl Fn(&Value) -> bool) -> Result<Value> {
-        wait::until(&format!("{SIZING} to show {what}"), || {
-            let status = self.kubectl.get(&[SIZING])?["status"].take();
+        wait::until(&format!("the WorkloadSizing to show {what}"), || {
+            let status =
+                self.kubectl.list(&["workloadsizings"])?.pop().context("there is none")?["status"]
+                    .take();
             ensure!(check(&status), "its state is {}", status["state"]);
             Ok(status)
         })

@@ -1,15 +1,40 @@
 //! The manifests of the test workload.
 
 use headroom_model::{Bytes, Millicores};
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::journal::PORT;
 
-/// The name of every story's Deployment, container and policy.
+/// The name of every story's workload, container and policy.
 pub(crate) const APP: &str = "app";
+
+#[derive(Clone, Copy, Debug, Serialize)]
+pub enum Kind {
+    Deployment,
+    ReplicaSet,
+    ReplicationController,
+}
+
+impl Kind {
+    pub(crate) fn api_version(self) -> &'static str {
+        match self {
+            Self::Deployment | Self::ReplicaSet => "apps/v1",
+            Self::ReplicationController => "v1",
+        }
+    }
+
+    fn selector(self) -> Value {
+        match self {
+            Self::Deployment | Self::ReplicaSet => json!({"matchLabels": {"app": APP}}),
+            Self::ReplicationController => json!({"app": APP}),
+        }
+    }
+}
 
 #[derive(Clone, Copy)]
 pub(crate) struct Workload {
+    pub kind: Kind,
     pub cpu_request: Millicores,
     pub cpu_limit: Millicores,
     pub memory_request: Bytes,
@@ -20,6 +45,7 @@ pub(crate) struct Workload {
 
 impl Workload {
     pub(crate) const SMALL: Self = Self {
+        kind: Kind::Deployment,
         cpu_request: Millicores(100),
         cpu_limit: Millicores(200),
         memory_request: Bytes::mib(48),
@@ -30,7 +56,7 @@ impl Workload {
     pub(crate) const OVERSIZED: Self =
         Self { cpu_request: Millicores(200), cpu_limit: Millicores(1000), ..Self::SMALL };
 
-    pub(crate) fn deployment(self, image: &str, replicas: usize) -> Value {
+    pub(crate) fn manifest(self, image: &str, replicas: usize) -> Value {
         let arguments =
             [format!("--cpu={}", self.burns), format!("--memory={}", self.holds), "--serve".into()];
         let resources = json!({
@@ -40,12 +66,12 @@ impl Workload {
         let mut app = container(APP, image, &arguments, &resources);
         app["ports"] = json!([{"containerPort": PORT}]);
         json!({
-            "apiVersion": "apps/v1",
-            "kind": "Deployment",
+            "apiVersion": self.kind.api_version(),
+            "kind": self.kind,
             "metadata": {"name": APP},
             "spec": {
                 "replicas": replicas,
-                "selector": {"matchLabels": {"app": APP}},
+                "selector": self.kind.selector(),
                 "template": {"metadata": {"labels": {"app": APP}}, "spec": pod_spec(&[app])},
             },
         })

@@ -8,11 +8,12 @@ mod on_a_node {
 
     use anyhow::{Result, ensure};
     use headroom_tests::{
+        Kind,
         install::Registry,
         kubectl::Kubectl,
         node::XTASK_VARIABLE,
         stage::Stage,
-        stories::{self, Story},
+        stories::{self, Case, Story},
     };
 
     static CLUSTER: RwLock<()> = RwLock::new(());
@@ -53,10 +54,34 @@ mod on_a_node {
         a_reduction_is_reverted_when_the_load_returns: beside_others(reverted),
         an_oversized_deployment_goes_from_recommend_to_canary_to_promoted: beside_others(promoted),
         a_harmed_canary_is_reverted_and_the_other_pods_are_never_touched: beside_others(harmed_canary),
+        a_deploy_keeps_its_size_is_boosted_until_ready_and_can_be_restored: beside_others(redeployed_and_restored),
         the_ledger_holds_a_raise_until_a_full_node_has_room: alone(held_by_the_ledger),
         the_limit_rises_though_the_kubelet_defers_the_request: alone(deferred_by_the_kubelet),
         the_next_controller_reverts_a_reduction_under_observation: alone(reverted_by_a_new_controller),
         the_next_controller_remembers_usage: alone(history_kept),
         thirteen_small_burners_add_up_to_what_they_were_asked_for: alone(thirteen_burners),
+    }
+
+    macro_rules! autoscaler_tests {
+        ($($name:ident: $case:ident($kind:ident),)*) => {$(
+            #[test]
+            #[ignore = "needs the lab"]
+            fn $name() -> Result<()> {
+                alone(|stage| Case::$case.play(stage, Kind::$kind))
+            }
+        )*};
+    }
+
+    autoscaler_tests! {
+        an_hpa_takes_a_deployment_to_two_pods_and_back: ONE_TWO_ONE(Deployment),
+    }
+
+    /// Left out unless `lab-test` is given `--slow`.
+    mod slow {
+        use super::*;
+
+        autoscaler_tests! {
+            an_hpa_takes_a_deployment_to_five_pods_and_back: UP_TO_FIVE_AND_BACK(Deployment),
+        }
     }
 }

@@ -17,11 +17,16 @@ use crate::{
 
 /// The module of the tests that need a node. The others need only an API server.
 const ON_A_NODE: &str = "on_a_node::";
+/// The module within it of the tests that take too long for CI.
+const SLOW: &str = "::slow::";
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
     /// Run only the tests whose names contain this
     filter: Option<String>,
+    /// Also run the slow suite, which has more autoscaler cases
+    #[arg(long)]
+    slow: bool,
     #[command(flatten)]
     rehearsal: rehearsal::Arguments,
 }
@@ -84,6 +89,9 @@ impl Arguments {
             Suite::ApiServer => cargo.args(["--tests", "--", "--skip", ON_A_NODE]),
             Suite::Node => cargo.args(["--test", "lab", "--"]),
         };
+        if !self.slow {
+            cargo.args(["--skip", SLOW]);
+        }
         cargo.arg("--ignored").args(&self.filter);
         cargo
     }

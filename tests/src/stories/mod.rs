@@ -1,14 +1,18 @@
 //! Each story waits for outcomes and checks them in the cgroup's files. Delays are told, never judged.
 
+mod autoscaler;
 mod calibration;
 mod cpu;
+mod deploy;
 mod full_node;
 mod memory;
 mod restart;
 mod rollout;
 
+pub use autoscaler::Case;
 pub use calibration::thirteen_burners;
 pub use cpu::{guaranteed, only_recommended, throttled};
+pub use deploy::redeployed_and_restored;
 pub use full_node::{deferred_by_the_kubelet, held_by_the_ledger};
 pub use memory::{oom_loop, worker_killed};
 pub use restart::{history_kept, reverted_by_a_new_controller};

@@ -44,6 +44,9 @@ enum Action {
     Put { file: PathBuf, destination: String },
     /// Load an image archive on the node
     Load { archive: PathBuf },
+    /// Be the metrics adapter, which `up` starts
+    #[command(hide = true)]
+    ServeMetrics,
 }
 
 pub(crate) fn run(Arguments { name, action }: Arguments) -> Result<ExitCode> {
@@ -63,6 +66,7 @@ pub(crate) fn run(Arguments { name, action }: Arguments) -> Result<ExitCode> {
         }
         Action::Put { file, destination } => Lab::running(&name)?.put(&file, &destination)?,
         Action::Load { archive } => Lab::running(&name)?.load(&archive)?,
+        Action::ServeMetrics => Lab::running(&name)?.serve_metrics()?,
     }
     Ok(ExitCode::SUCCESS)
 }

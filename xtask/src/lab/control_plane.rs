@@ -67,4 +67,9 @@ const CONTROLLER_MANAGER: &[&str] = &[
     "--service-account-private-key-file=tokens.key",
     // An emulated node on a busy host misses heartbeats without being dead.
     "--node-monitor-grace-period=10m",
+    // Each decision of an HPA also waits for the adapter's window.
+    "--horizontal-pod-autoscaler-sync-period=2s",
+    "--horizontal-pod-autoscaler-downscale-stabilization=25s",
+    "--horizontal-pod-autoscaler-initial-readiness-delay=1s",
+    "--horizontal-pod-autoscaler-cpu-initialization-period=10s",
 ];

@@ -1,10 +1,12 @@
 //! A real Kubernetes cluster that needs no container engine, registry or cgroup v2 of its host.
 
+mod adapter;
 pub(crate) mod cli;
 mod control_plane;
 mod daemons;
 mod disk;
 mod lease;
+mod metrics;
 mod network;
 mod node;
 mod pki;
@@ -97,6 +99,7 @@ impl Lab {
         }
         self.start_control_plane(&authority, &options.kubernetes)?;
         if parts == Parts::ControlPlaneAndNode {
+            self.start_adapter(&authority)?;
             self.wait_for_node()?;
         }
         progress(format_args!("lab {name} is up"));

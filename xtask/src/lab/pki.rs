@@ -38,6 +38,17 @@ impl Authority {
         Ok(())
     }
 
+    /// Its own certificate, as Kubernetes objects hold one.
+    pub(super) fn bundle(&self) -> String {
+        BASE64_STANDARD.encode(self.0.pem())
+    }
+
+    /// A certificate and its key, in PEM.
+    pub(super) fn server_identity(&self, name: &str) -> Result<String> {
+        let (certificate, key) = self.sign(&subject(name, vec![name.into()])?)?;
+        Ok(certificate + &key)
+    }
+
     pub(super) fn kubeconfig(&self, user: &str, group: &str) -> Result<String> {
         let mut params = subject(user, Vec::new())?;
         params.distinguished_name.push(DnType::OrganizationName, group);
@@ -49,7 +60,7 @@ impl Authority {
             "contexts": [{"name": "lab", "context": {"cluster": "lab", "user": user}}],
             "clusters": [{"name": "lab", "cluster": {
                 "server": format!("https://{HOST}:6443"),
-                "certificate-authority-data": BASE64_STANDARD.encode(self.0.pem()),
+                "certificate-authority-data": self.bundle(),
             }}],
             "users": [{"name": user, "user": {
                 "client-certificate-data": BASE64_STANDARD.encode(certificate),

@@ -29,7 +29,7 @@ struct Options {
     /// Memory to hold, such as 64Mi
     #[arg(long, default_value = "0")]
     memory: Bytes,
-    /// Answer on port 8080: GET /journal; POST /burn/CPU, /hold/MEMORY and /worker/MEMORY
+    /// Answer on port 8080: GET /journal and /ready; POST /ready, /burn/CPU, /hold/MEMORY and /worker/MEMORY
     #[arg(long)]
     serve: bool,
 }

@@ -7,8 +7,8 @@ use std::{
     thread,
 };
 
-use anyhow::{Result, bail};
-use headroom_tests::journal::PORT;
+use anyhow::{Context, Result, bail};
+use headroom_tests::journal::{Fact, PORT};
 
 use crate::{Workload, locked};
 
@@ -42,6 +42,10 @@ fn converse(mut client: &TcpStream, workload: &'static Workload) -> io::Result<(
 fn answer(request: &str, workload: &'static Workload) -> Result<String> {
     match request.split([' ', '/', '?']).collect::<Vec<_>>()[..] {
         ["GET", "", "journal", ..] => {}
+        ["GET", "", "ready", ..] => {
+            locked(&workload.journal).latest(|fact| fact == Fact::Ready).context("not yet")?;
+        }
+        ["POST", "", "ready", ..] => workload.note(Fact::Ready),
         ["POST", "", "burn", cpu, ..] => workload.burn(cpu.parse()?),
         ["POST", "", "hold", memory, ..] => {
             let memory = memory.parse()?;
@@ -51,7 +55,9 @@ fn answer(request: &str, workload: &'static Workload) -> Result<String> {
             let memory = memory.parse()?;
             thread::spawn(move || workload.run_worker(memory));
         }
-        _ => bail!("ask for GET /journal, or POST /burn/CPU, /hold/MEMORY or /worker/MEMORY"),
+        _ => bail!(
+            "ask for GET /journal or /ready, or POST /ready, /burn/CPU, /hold/MEMORY or /worker/MEMORY"
+        ),
     }
     Ok(serde_json::to_string(&*locked(&workload.journal))?)
 }
