@@ -82,6 +82,10 @@ mod on_a_node {
 
         autoscaler_tests! {
             an_hpa_takes_a_deployment_to_five_pods_and_back: UP_TO_FIVE_AND_BACK(Deployment),
+            an_hpa_takes_a_replica_set_to_two_pods_and_back: ONE_TWO_ONE(ReplicaSet),
+            an_hpa_takes_a_replica_set_to_five_pods_and_back: UP_TO_FIVE_AND_BACK(ReplicaSet),
+            an_hpa_takes_a_replication_controller_to_two_pods_and_back: ONE_TWO_ONE(ReplicationController),
+            an_hpa_takes_a_replication_controller_to_five_pods_and_back: UP_TO_FIVE_AND_BACK(ReplicationController),
         }
     }
 }
