@@ -10,6 +10,10 @@ image:
 # Headroom matters most when a node is busy. So it has no CPU limits, and its CPU requests, which set
 # its share of such a node, are well above what it uses.
 agent:
+  brake:
+    # Lets the agent slow a container that nears its memory limit until the limit has been raised.
+    # It then runs as root, with no capabilities, and mounts the node's cgroups writable.
+    enabled: false
   resources:
     requests: {cpu: 50m, memory: 32Mi}
     limits: {memory: 128Mi}

@@ -8,17 +8,21 @@ app.kubernetes.io/component: {{ . }}
 {{- define "headroom.pod" -}}
 nodeSelector:
   kubernetes.io/os: linux
-securityContext:
-  runAsNonRoot: true
-  runAsUser: 65532
-  runAsGroup: 65532
-  seccompProfile: {type: RuntimeDefault}
 {{- with .Values.image.pullSecrets }}
 imagePullSecrets:
   {{- range . }}
   - name: {{ quote . }}
   {{- end }}
 {{- end }}
+{{- end }}
+
+{{/* Takes the user's ID. */}}
+{{- define "headroom.user" -}}
+securityContext:
+  runAsNonRoot: {{ ne . 0 }}
+  runAsUser: {{ . }}
+  runAsGroup: 65532
+  seccompProfile: {type: RuntimeDefault}
 {{- end }}
 
 {{/* What their containers have in common. */}}

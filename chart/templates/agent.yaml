@@ -1,3 +1,4 @@
+{{- $brake := .Values.agent.brake.enabled -}}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -22,6 +23,12 @@ spec:
       labels: {{- include "headroom.labels" "agent" | nindent 8 }}
     spec:
       {{- include "headroom.pod" . | nindent 6 }}
+      {{- /* The cgroup files are root's, and their owner needs no capability to write them. */}}
+      {{- include "headroom.user" (ternary 0 65532 $brake) | nindent 6 }}
+      {{- if $brake }}
+      # Time to release every brake before it is killed.
+      terminationGracePeriodSeconds: 30
+      {{- end }}
       serviceAccountName: headroom-agent
       # The feed's address comes from the Service's variables, so that no cluster DNS is needed.
       enableServiceLinks: true
@@ -39,11 +46,14 @@ spec:
             - --token-file=/feed/token/token
             - --debug-address=127.0.0.1:7080
             - --health-address=0.0.0.0:7081
+            {{- if $brake }}
+            - --brake
+            {{- end }}
           ports:
             - {name: health, containerPort: 7081}
           resources: {{- toYaml .Values.agent.resources | nindent 12 }}
           volumeMounts:
-            - {name: cgroup, mountPath: /host/cgroup, readOnly: true}
+            - {name: cgroup, mountPath: /host/cgroup, readOnly: {{ not $brake }}}
             - {name: ca, mountPath: /feed/ca, readOnly: true}
             - {name: token, mountPath: /feed/token, readOnly: true}
       volumes:

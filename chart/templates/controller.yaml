@@ -24,6 +24,7 @@ spec:
       labels: {{- include "headroom.labels" "controller" | nindent 8 }}
     spec:
       {{- include "headroom.pod" . | nindent 6 }}
+      {{- include "headroom.user" 65532 | nindent 6 }}
       serviceAccountName: headroom-controller
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
