@@ -7,6 +7,7 @@
 #![expect(clippy::duplicated_attributes, reason = "printer columns share their types")]
 
 mod export;
+pub mod native;
 mod resolve;
 mod schema;
 pub mod spec;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use headroom_model::{Amount, Bytes, Millicores, Size};
+use headroom_model::{Allotment, Amount, Bytes, Millicores, Size};
 use headroom_sizing::{recommend::Step, record::Slot, status::Advice};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -101,6 +101,15 @@ impl From<Size> for Resources {
         Self {
             requests: Amounts { cpu: cpu.request, memory: memory.request },
             limits: Amounts { cpu: cpu.limit, memory: memory.limit },
+        }
+    }
+}
+
+impl From<Resources> for Size {
+    fn from(Resources { requests, limits }: Resources) -> Self {
+        Self {
+            cpu: Allotment { request: requests.cpu, limit: limits.cpu },
+            memory: Allotment { request: requests.memory, limit: limits.memory },
         }
     }
 }

@@ -14,6 +14,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 pub(crate) use autoscaler::{Autoscaler, horizontal, vertical};
 use headroom_api::SKIP_ANNOTATION;
+use headroom_api::native::{kind, owner};
 use headroom_model::Namespace;
 use headroom_sizing::facts::{Version, WorkloadId, WorkloadKind};
 use kube::{Resource, api::ObjectMeta};
@@ -63,31 +64,6 @@ fn is_switched_on(metadata: &ObjectMeta, annotation: &str) -> bool {
 
 fn lookup<'a, V>(map: Option<&'a BTreeMap<String, V>>, key: &str) -> Option<&'a V> {
     map?.get(key)
-}
-
-/// The object's controller.
-fn owner(metadata: &ObjectMeta) -> Option<WorkloadId> {
-    let mut owners = metadata.owner_references.iter().flatten();
-    let owner = owners.find(|owner| owner.controller == Some(true))?;
-    let namespace = metadata.namespace.as_deref()?.into();
-    let kind = kind(&owner.api_version, &owner.kind)?;
-    Some(WorkloadId { namespace, kind, name: owner.name.as_str().into() })
-}
-
-/// `None` for a static pod's node, and for another project's kind that has a built-in one's name.
-fn kind(api_version: &str, name: &str) -> Option<WorkloadKind> {
-    let (home, kind) = match name {
-        "Deployment" => ("apps", WorkloadKind::Deployment),
-        "StatefulSet" => ("apps", WorkloadKind::StatefulSet),
-        "DaemonSet" => ("apps", WorkloadKind::DaemonSet),
-        "ReplicaSet" => ("apps", WorkloadKind::ReplicaSet),
-        "ReplicationController" => ("", WorkloadKind::ReplicationController),
-        "Job" => ("batch", WorkloadKind::Job),
-        "CronJob" => ("batch", WorkloadKind::CronJob),
-        "Node" => return None,
-        other => return Some(WorkloadKind::Other(other.into())),
-    };
-    (api_version.split_once('/').map_or("", |(group, _)| group) == home).then_some(kind)
 }
 
 /// Whether it is of a kind that is not watched, and known only from what it owns.

@@ -1,12 +1,10 @@
 //! A node, without anything that a heartbeat changes.
 
-use std::sync::Arc;
-
-use headroom_model::Bytes;
-use headroom_sizing::facts::{Capacity, NodeFacts};
+use headroom_api::native::node_class;
+use headroom_sizing::facts::NodeFacts;
 use k8s_openapi::api::core::v1::Node;
 
-use super::{lookup, resources::capacity};
+use super::resources::capacity;
 use crate::version;
 
 pub(crate) fn node(node: &Node) -> NodeFacts {
@@ -16,28 +14,19 @@ pub(crate) fn node(node: &Node) -> NodeFacts {
         conditions.any(|condition| condition.type_ == name && condition.status == "True")
     };
     let kubelet = status.node_info.as_ref().and_then(|info| version::minor(&info.kubelet_version));
-    let instance_type = lookup(node.metadata.labels.as_ref(), "node.kubernetes.io/instance-type");
     NodeFacts {
         allocatable: capacity(status.allocatable.as_ref()),
         memory_pressure: has("MemoryPressure"),
         other_pressure: has("DiskPressure") || has("PIDPressure"),
         minor_version: kubelet.unwrap_or_default(),
-        class: instance_type
-            .map(|name| name.as_str().into())
-            .or_else(|| shape(capacity(status.capacity.as_ref()))),
+        class: node_class(node),
     }
-}
-
-/// Like machines report slightly different memory, so it is rounded up to a power of two.
-fn shape(capacity: Capacity) -> Option<Arc<str>> {
-    let gibibytes = capacity.memory.0.div_ceil(Bytes::gib(1).0).next_power_of_two();
-    let cores = capacity.cpu.0.div_ceil(1000);
-    (capacity != Capacity::default()).then(|| format!("{cores}cpu-{gibibytes}gi").into())
 }
 
 #[cfg(test)]
 mod tests {
-    use headroom_model::Millicores;
+    use headroom_model::{Bytes, Millicores};
+    use headroom_sizing::facts::Capacity;
 
     use super::*;
     use crate::facts::yaml;

@@ -1,0 +1,92 @@
+//! Kubernetes' own objects, read in one way by the controller and the plugin.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use headroom_model::{Allotment, Amount, Bytes, Size};
+use headroom_sizing::facts::{Capacity, WorkloadId, WorkloadKind};
+use k8s_openapi::{
+    api::core::v1::{Container, Node, PodSpec, ResourceRequirements},
+    apimachinery::pkg::api::resource::Quantity,
+};
+use kube::core::ObjectMeta;
+
+type ResourceList = BTreeMap<String, Quantity>;
+
+pub fn size(resources: Option<&ResourceRequirements>) -> Size {
+    resources.map_or_else(Size::default, |set| Size { cpu: allotment(set), memory: allotment(set) })
+}
+
+/// With requests defaulted to limits, as the API server does for pods but not for templates.
+pub fn effective_size(container: &Container) -> Size {
+    let mut resources = container.resources.clone().unwrap_or_default();
+    for (resource, limit) in resources.limits.iter().flatten() {
+        resources.requests.get_or_insert_default().entry(resource.clone()).or_insert(limit.clone());
+    }
+    size(Some(&resources))
+}
+
+pub fn capacity(list: Option<&ResourceList>) -> Capacity {
+    Capacity { cpu: amount(list).unwrap_or_default(), memory: amount(list).unwrap_or_default() }
+}
+
+fn allotment<A: Amount>(resources: &ResourceRequirements) -> Allotment<A> {
+    Allotment {
+        request: amount(resources.requests.as_ref()),
+        limit: amount(resources.limits.as_ref()),
+    }
+}
+
+/// Kubernetes treats a zero as not set, both for the QoS class and in the cgroup.
+pub fn amount<A: Amount>(list: Option<&ResourceList>) -> Option<A> {
+    let Quantity(text) = list?.get(&A::RESOURCE.to_string())?;
+    text.parse().ok().filter(|&amount| amount != A::default())
+}
+
+pub fn is_sidecar(init_container: &Container) -> bool {
+    init_container.restart_policy.as_deref() == Some("Always")
+}
+
+/// The containers that run for the pod's whole life, and whether each is a native sidecar.
+pub fn lasting_containers(spec: &PodSpec) -> impl Iterator<Item = (&Container, bool)> {
+    let sidecars = spec.init_containers.iter().flatten().filter(|init| is_sidecar(init));
+    let containers = spec.containers.iter().map(|container| (container, false));
+    containers.chain(sidecars.map(|sidecar| (sidecar, true)))
+}
+
+/// The instance type, or else the node's shape. Like machines report slightly different memory,
+/// so it is rounded up to a power of two.
+pub fn node_class(node: &Node) -> Option<Arc<str>> {
+    let labels = node.metadata.labels.as_ref();
+    if let Some(name) = labels.and_then(|it| it.get("node.kubernetes.io/instance-type")) {
+        return Some(name.as_str().into());
+    }
+    let capacity = capacity(node.status.as_ref()?.capacity.as_ref());
+    let gibibytes = capacity.memory.0.div_ceil(Bytes::gib(1).0).next_power_of_two();
+    let cores = capacity.cpu.0.div_ceil(1000);
+    (capacity != Capacity::default()).then(|| format!("{cores}cpu-{gibibytes}gi").into())
+}
+
+/// The object's direct controller.
+pub fn owner(metadata: &ObjectMeta) -> Option<WorkloadId> {
+    let mut owners = metadata.owner_references.iter().flatten();
+    let owner = owners.find(|owner| owner.controller == Some(true))?;
+    let namespace = metadata.namespace.as_deref()?.into();
+    let kind = kind(&owner.api_version, &owner.kind)?;
+    Some(WorkloadId { namespace, kind, name: owner.name.as_str().into() })
+}
+
+/// `None` for a static pod's node, and for another project's kind that has a built-in one's name.
+pub fn kind(api_version: &str, name: &str) -> Option<WorkloadKind> {
+    let (home, kind) = match name {
+        "Deployment" => ("apps", WorkloadKind::Deployment),
+        "StatefulSet" => ("apps", WorkloadKind::StatefulSet),
+        "DaemonSet" => ("apps", WorkloadKind::DaemonSet),
+        "ReplicaSet" => ("apps", WorkloadKind::ReplicaSet),
+        "ReplicationController" => ("", WorkloadKind::ReplicationController),
+        "Job" => ("batch", WorkloadKind::Job),
+        "CronJob" => ("batch", WorkloadKind::CronJob),
+        "Node" => return None,
+        other => return Some(WorkloadKind::Other(other.into())),
+    };
+    (api_version.split_once('/').map_or("", |(group, _)| group) == home).then_some(kind)
+}
