@@ -1,18 +1,24 @@
 //! `kubectl headroom`, the kubectl plugin.
 
-mod backtest;
-mod trace;
+#![allow(dead_code, unused_imports, reason = "the commands that use the rest are being added")]
 
-use std::{
-    io::{self, BufWriter, ErrorKind, Write},
-    process::ExitCode,
-};
+mod backtest;
+mod cluster;
+mod exit;
+mod output;
+mod pods;
+mod trace;
+mod workload;
+
+use std::{io::Write, process::ExitCode};
 
 use clap::{Parser, Subcommand};
 
+use output::Output;
+
 /// Keeps Kubernetes containers the right size while they run.
 #[derive(Parser)]
-#[command(version, bin_name = "kubectl headroom")]
+#[command(version, bin_name = "kubectl headroom", after_help = exit::CODES)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -23,20 +29,15 @@ enum Command {
     Backtest(backtest::Options),
 }
 
-fn main() -> ExitCode {
-    let Err(error) = run(Cli::parse().command) else { return ExitCode::SUCCESS };
-    // A reader such as `head` has seen all that it wants.
-    if error.downcast_ref().is_some_and(|error: &io::Error| error.kind() == ErrorKind::BrokenPipe) {
-        return ExitCode::SUCCESS;
-    }
-    eprintln!("error: {error:#}");
-    ExitCode::FAILURE
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> ExitCode {
+    exit::code(run(Cli::parse().command, &mut Output::new()).await)
 }
 
-fn run(command: Command) -> anyhow::Result<()> {
-    let mut out = BufWriter::new(io::stdout().lock());
+#[allow(clippy::unused_async)]
+async fn run(command: Command, out: &mut Output) -> anyhow::Result<()> {
     match command {
-        Command::Backtest(options) => backtest::run(&options, &mut out)?,
+        Command::Backtest(options) => backtest::run(&options, out)?,
     }
     Ok(out.flush()?)
 }

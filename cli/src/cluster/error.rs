@@ -1,0 +1,79 @@
+//! A failed request, put so that it names the fix.
+
+use std::{error::Error, fmt, iter, time::Duration};
+
+#[derive(Debug)]
+pub(crate) struct RequestError {
+    /// The HTTP status, if the server answered.
+    pub(crate) code: Option<u16>,
+    text: String,
+}
+
+impl RequestError {
+    pub(super) fn new(error: &kube::Error, server: &str) -> Self {
+        let (code, text) = match error {
+            kube::Error::Api(status) => (Some(status.code), refusal(status)),
+            kube::Error::Service(_) | kube::Error::HyperError(_) => {
+                (None, unreachable(error, server))
+            }
+            kube::Error::Auth(cause) => (None, no_credentials(cause)),
+            other => (None, format!("cannot use the answer of {server}: {other}")),
+        };
+        Self { code, text }
+    }
+
+    pub(super) fn timed_out(after: Duration, server: &str) -> Self {
+        let text = format!(
+            "{server} gave no answer in {after:?}; check the network, or raise --request-timeout"
+        );
+        Self { code: None, text }
+    }
+
+    /// A list is never "not found" unless its kind is not served.
+    pub(super) fn of_list(self, plural: &str, group: &str) -> Self {
+        if self.code != Some(404) {
+            return self;
+        }
+        let fix = match group {
+            "headroom.dev" => "install Headroom, or choose another cluster with --context",
+            _ => "its CustomResourceDefinition is not installed",
+        };
+        Self { text: format!("the cluster does not serve {plural}.{group}; {fix}"), ..self }
+    }
+}
+
+fn refusal(status: &kube::core::Status) -> String {
+    let message = status.message.trim();
+    match status.code {
+        401 => "the cluster does not accept your credentials; log in again, or choose another \
+                --context"
+            .into(),
+        403 if message.contains("at the cluster scope") => {
+            format!("{message}; ask for a ClusterRole that allows it, or keep to one namespace")
+        }
+        403 if message.contains(" cannot ") => format!("{message}; ask for a Role that allows it"),
+        code if message.is_empty() => format!("the cluster answered with status {code}"),
+        _ => message.into(),
+    }
+}
+
+fn unreachable(error: &kube::Error, server: &str) -> String {
+    let causes = || iter::successors(Some::<&(dyn Error + 'static)>(error), |&it| it.source());
+    if let Some(cause) = causes().find_map(|it| it.downcast_ref::<kube::client::AuthError>()) {
+        return no_credentials(cause);
+    }
+    let cause = causes().last().unwrap_or(error);
+    format!("cannot reach {server}: {cause}; check that the cluster is up and --context is right")
+}
+
+fn no_credentials(cause: &impl fmt::Display) -> String {
+    format!("cannot get credentials: {cause}; log in again")
+}
+
+impl fmt::Display for RequestError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.text)
+    }
+}
+
+impl Error for RequestError {}
