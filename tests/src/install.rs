@@ -5,9 +5,9 @@ use anyhow::{Context, Result, ensure};
 use crate::{kubectl::Kubectl, wait};
 
 const MANIFEST: &str = include_str!("../../daemonset.yaml");
-const NAMESPACE: &str = "headroom-system";
+pub(crate) const NAMESPACE: &str = "headroom-system";
 const AGENT: &str = "daemonset/headroom-agent";
-const CONTROLLER: &str = "deployment/headroom-controller";
+pub(crate) const CONTROLLER: &str = "deployment/headroom-controller";
 
 /// What comes before the names of the images.
 pub struct Registry(pub String);

@@ -36,11 +36,14 @@ impl Kubectl {
         &self.namespace
     }
 
+    pub(crate) fn command(&self) -> Command {
+        let mut command = (self.program)();
+        command.args(["--namespace", &self.namespace]);
+        command
+    }
+
     pub(crate) fn feed(&self, arguments: &[&str], input: &str) -> Result<String> {
-        (self.program)()
-            .args(["--namespace", &self.namespace])
-            .args(arguments)
-            .feed(input.as_bytes())
+        self.command().args(arguments).feed(input.as_bytes())
     }
 
     pub(crate) fn run(&self, arguments: &[&str]) -> Result<String> {

@@ -1,6 +1,8 @@
 //! Stories that put Headroom to work on a real cluster. The lab tests and the demo both tell them.
 
 mod autoscaled;
+pub mod bench;
+pub mod cue;
 pub mod install;
 pub mod journal;
 pub mod kubectl;

@@ -24,6 +24,13 @@ impl Policy {
         }))
     }
 
+    /// As a user would write it, with every reaction on.
+    pub(crate) fn with_defaults(mode: &str) -> Self {
+        let mut policy = Self::new(mode);
+        policy.0["guard"] = json!({});
+        policy
+    }
+
     pub(crate) fn of(mut self, kind: Kind) -> Self {
         self.0["targetRef"]["kind"] = json!(kind);
         self

@@ -10,7 +10,6 @@ use crate::{
     kubectl::{Kubectl, text},
     pod::Pod,
     policy::Policy,
-    stories::Story,
     wait,
     workload::Workload,
 };
@@ -26,7 +25,11 @@ pub struct Stage {
 
 impl Stage {
     /// Plays a story in a new namespace, and returns once its pods have given their room back.
-    pub fn perform(kubectl: &Kubectl, registry: &Registry, story: Story) -> Result<()> {
+    pub fn perform<T>(
+        kubectl: &Kubectl,
+        registry: &Registry,
+        story: impl FnOnce(&Self) -> Result<T>,
+    ) -> Result<T> {
         let manifest = json!({
             "apiVersion": "v1",
             "kind": "Namespace",
@@ -42,7 +45,7 @@ impl Stage {
         let cleared = kubectl
             .run(&["delete", "namespace", &namespace, "--wait=false"])
             .and_then(|_| kubectl.run(&["delete", "deploy,rs,rc,pods", "--all", "--timeout=5m"]));
-        outcome.and(cleared.map(drop))
+        outcome.and_then(|result| cleared.map(|_| result))
     }
 
     pub(crate) fn say(&self, line: impl Display) {

@@ -97,7 +97,7 @@ pub(crate) fn bare_pod(name: &str, containers: &[Value]) -> Value {
     json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": pod_spec(containers)})
 }
 
-fn pod_spec(containers: &[Value]) -> Value {
+pub(crate) fn pod_spec(containers: &[Value]) -> Value {
     json!({
         "containers": containers,
         "automountServiceAccountToken": false,

@@ -12,7 +12,7 @@ use headroom_tests::{install::Registry, process::Run};
 
 use crate::{archive::Image, progress, workspace};
 
-const PRODUCT: [&str; 2] = ["headroom-agent", "headroom-controller"];
+pub(crate) const PRODUCT: [&str; 2] = ["headroom-agent", "headroom-controller"];
 const WORKLOAD: [&str; 1] = ["headroom-workload"];
 
 #[derive(Clone, Copy)]
@@ -29,7 +29,7 @@ impl Build {
         progress("building the images");
         let target = workspace::target_directory()?;
         let (programs, output) = match self {
-            Self::Release => (target.join(compile_static()?), target.join("image")),
+            Self::Release => (compile_static(programs())?, target.join("image")),
             Self::Debug => (target.join(compile_debug()?), target.join("image/debug")),
         };
         fs::create_dir_all(&output)?;
@@ -57,28 +57,34 @@ impl Build {
     }
 }
 
-/// Returns where the programs are, under the target directory.
-fn compile_static() -> Result<PathBuf> {
+/// Builds what `selection` names for cargo, and returns the directory that the programs are in.
+pub(crate) fn compile_static<'a>(selection: impl IntoIterator<Item = &'a str>) -> Result<PathBuf> {
     let host = Command::new("rustc").args(["--print", "host-tuple"]).read()?;
+    let target = workspace::target_directory()?;
     let mut flags = vec!["-Ctarget-feature=+crt-static".to_owned()];
     // Panic messages hold source paths, which would differ from one builder to the next.
     let cargo_home = env::var_os("CARGO_HOME").map(PathBuf::from);
-    for (path, name) in [(cargo_home, "cargo"), (Some(workspace::target_directory()?), "target")] {
+    for (path, name) in [(cargo_home.as_ref(), "cargo"), (Some(&target), "target")] {
         flags.extend(path.map(|path| format!("--remap-path-prefix={}={name}", path.display())));
     }
     // Naming the target keeps the flags from build scripts and macros, which cannot be static.
     workspace::cargo()
-        .args(["build", "--locked", "--release", "--target", host.trim()])
-        .args(PRODUCT.iter().chain(&WORKLOAD).flat_map(|program| ["--bin", program]))
+        .args(["build", "--locked", "--release", "--target", host.trim(), "--target-dir"])
+        .arg(&target)
+        .args(selection)
         .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"))
         .run()?;
-    Ok(Path::new(host.trim()).join("release"))
+    Ok(target.join(host.trim()).join("release"))
+}
+
+fn programs<'a>() -> impl Iterator<Item = &'a str> {
+    PRODUCT.into_iter().chain(WORKLOAD).flat_map(|program| ["--bin", program])
 }
 
 fn compile_debug() -> Result<PathBuf> {
     workspace::cargo()
         .arg("build")
-        .args(PRODUCT.iter().chain(&WORKLOAD).flat_map(|program| ["--bin", program]))
+        .args(programs())
         // With a test among the targets, dependencies get the features that `cargo test` gave them.
         .args(["--test", "lab"])
         .run()?;

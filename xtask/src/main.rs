@@ -1,6 +1,7 @@
-//! The project's own chores: the lab, the image, the manifests and the demo.
+//! The project's own chores: the lab, the image, the manifests, the demo and the benchmarks.
 
 mod archive;
+mod bench;
 mod cache;
 mod demo;
 mod image;
@@ -26,6 +27,8 @@ use headroom_tests::process::Run;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
+    /// Measure Headroom beside its baselines
+    Bench(bench::Arguments),
     /// Watch Headroom resize and revert pods on a real node
     Demo(demo::Arguments),
     /// Write target/image/headroom.tar, and the demo's workload.tar
@@ -36,6 +39,8 @@ enum Task {
     LabTest(lab_test::Arguments),
     /// Generate the chart's CRDs and daemonset.yaml
     Manifests(manifests::Arguments),
+    #[command(hide = true)]
+    Measure(bench::Measurement),
     /// Run a linter, installing it if need be
     Tool {
         linter: tools::Linter,
@@ -49,6 +54,7 @@ static STARTED: LazyLock<Instant> = LazyLock::new(Instant::now);
 fn main() -> Result<ExitCode> {
     LazyLock::force(&STARTED);
     match Task::parse() {
+        Task::Bench(arguments) => bench::run(&arguments)?,
         Task::Demo(arguments) => demo::run(arguments)?,
         Task::Image => {
             for archive in image::Build::Release.images()? {
@@ -58,6 +64,7 @@ fn main() -> Result<ExitCode> {
         Task::Lab(arguments) => return lab::cli::run(arguments),
         Task::LabTest(arguments) => lab_test::run(&arguments)?,
         Task::Manifests(arguments) => manifests::run(&arguments)?,
+        Task::Measure(measurement) => bench::measure(&measurement)?,
         Task::Tool { linter, arguments } => Command::new(linter.find()?).args(arguments).run()?,
     }
     Ok(ExitCode::SUCCESS)

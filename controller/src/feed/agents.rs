@@ -8,12 +8,12 @@ use std::{
     },
 };
 
-use headroom_model::{NodeName, PodUid, Report};
+use headroom_model::{Event, NodeName, Phase, PodUid, Report};
 use headroom_proto::{Dropped, FromAgent, FromController, Hello, Refusal, Session};
 use headroom_sizing::Input;
 use tokio::sync::{mpsc, oneshot};
 use tonic::Status;
-use tracing::{info, warn};
+use tracing::{field::display, info, warn};
 
 use crate::metrics::Metrics;
 
@@ -191,6 +191,7 @@ impl Agents {
             FromAgent::Event { sequence, event } if sequence > progress.sequence => {
                 progress.sequence = sequence;
                 self.metrics.feed_events.add(event.evidence.harm().name());
+                log(node, &event);
                 return Some(Report::Event(event));
             }
             FromAgent::Event { .. } => _ = self.metrics.feed_duplicates.inc(),
@@ -231,6 +232,14 @@ impl Agents {
         if let Some(link) = self.links.get_mut(node) {
             link.end(Status::aborted("the node was removed from the cluster"));
         }
+    }
+}
+
+/// Whether or not a policy covers the pod, so the log also shows harm that nothing answers.
+fn log(node: &NodeName, Event { pod, container, phase, evidence, .. }: &Event) {
+    if *phase == Phase::Began {
+        let (harm, container_id) = (evidence.harm().name(), container.as_ref().map(display));
+        info!(%node, pod_uid = %pod, container_id, harm, "{evidence}");
     }
 }
 

@@ -2,7 +2,11 @@
 
 mod burner;
 mod cgroup;
+mod habits;
+mod puppet;
 mod remote;
+mod role;
+mod service;
 
 use std::{
     env,
@@ -19,9 +23,10 @@ use clap::Parser;
 use headroom_model::{Bytes, Millicores};
 use headroom_tests::journal::{Entry, Fact, Journal};
 
-use crate::burner::Burner;
+use crate::{burner::Burner, role::Role};
 
 #[derive(Parser)]
+#[command(args_conflicts_with_subcommands = true)]
 struct Options {
     /// CPU to burn, such as 250m
     #[arg(long, default_value = "0")]
@@ -32,6 +37,8 @@ struct Options {
     /// Answer on port 8080: GET /journal and /ready; POST /ready, /burn/CPU, /hold/MEMORY and /worker/MEMORY
     #[arg(long)]
     serve: bool,
+    #[command(subcommand)]
+    role: Option<Role>,
 }
 
 struct Workload {
@@ -43,6 +50,9 @@ struct Workload {
 
 fn main() -> Result<()> {
     let options = Options::parse();
+    if let Some(role) = options.role {
+        return role.play();
+    }
     let workload: &Workload = Box::leak(Box::new(Workload {
         started: Instant::now(),
         burner: Burner::default(),

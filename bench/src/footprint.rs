@@ -1,0 +1,152 @@
+//! What the shipped agent costs on a full node, and on ten times that.
+
+use std::{
+    fs,
+    path::Path,
+    process::{Child, Command},
+    sync::atomic::Ordering::Relaxed,
+    thread,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, ensure};
+use headroom_agent::TICK;
+use headroom_tests::bench::{Report, Samples};
+use nix::{
+    sys::resource::{Resource, getrlimit, setrlimit},
+    time::ClockId,
+    unistd::Pid,
+};
+use procfs::process::Process;
+
+use crate::{
+    feed::{self, Receiver},
+    folder::{self, Usage},
+};
+
+const PODS: usize = 110;
+const WARM_UP: Duration = Duration::from_secs(5);
+/// One round of all that the agent does, summaries and rescan included.
+const SPAN: Duration = Duration::from_mins(1);
+
+struct Footprint {
+    /// For each second.
+    cpu: Samples,
+    peak_mib: f64,
+    feed_kib: f64,
+}
+
+pub(crate) fn run(agent: &Path) -> Result<Report> {
+    let (full, tenfold) = (measure(agent, PODS)?, measure(agent, 10 * PODS)?);
+    let mut report = Report::default();
+    report.row(format_args!("a core, each second, with {PODS} pods"), &full.cpu);
+    report.row(format_args!("a core, each second, with {} pods", 10 * PODS), &tenfold.cpu);
+    for (target, most, unit, one, ten) in [
+        ("1% of a core", 1.0, "%", full.cpu.mean(), tenfold.cpu.mean()),
+        ("12 MiB resident", 12.0, " MiB", full.peak_mib, tenfold.peak_mib),
+        ("1 KiB/s on the feed", 1.0, " KiB/s", full.feed_kib, tenfold.feed_kib),
+    ] {
+        report.target(target, one <= most, format_args!("{one:.2}{unit}"));
+        let measured = format_args!("{ten:.2}{unit}, {:.1} times", ten / one);
+        report.target("no worse than linear at ten times that", ten <= 10.0 * one, measured);
+    }
+    report.note("plain folders leave out the kernel's cost; `sweep` gives the lab's ratio");
+    Ok(report)
+}
+
+fn measure(program: &Path, pods: usize) -> Result<Footprint> {
+    let (root, receiver) = (folder::root()?, Receiver::start()?);
+    let mut usages = populate(root.path(), pods)?;
+    let agent = Agent::start(program, root.path(), &receiver)?;
+    // Each container wanders between nothing and half a core, which fills its summaries.
+    let mut work = |time: Duration| {
+        let began = Instant::now();
+        while began.elapsed() < time {
+            usages.iter_mut().try_for_each(|usage| usage.add(fastrand::u64(1..50_000)))?;
+            thread::sleep(TICK);
+        }
+        anyhow::Ok(())
+    };
+    work(WARM_UP)?;
+
+    let counts = &receiver.counts;
+    let (began, bytes_before) = (Instant::now(), counts.bytes.load(Relaxed));
+    let mut shares = Vec::new();
+    while began.elapsed() < SPAN {
+        let (since, used) = (Instant::now(), agent.cpu_time()?);
+        work(Duration::from_secs(1))?;
+        let used = agent.cpu_time()?.saturating_sub(used);
+        shares.push(100.0 * used.div_duration_f64(since.elapsed()));
+    }
+    let feed_kib = (counts.bytes.load(Relaxed) - bytes_before) as f64 / 1024.0;
+    let [summaries, events] = [&counts.summaries, &counts.events].map(|count| count.load(Relaxed));
+    ensure!(
+        summaries == 3 * pods as u64 && events == 0,
+        "{pods} healthy pods gave {summaries} summaries and {events} events"
+    );
+    Ok(Footprint {
+        cpu: Samples::new("%", shares),
+        peak_mib: agent.process.status()?.vmhwm.context("it has no memory")? as f64 / 1024.0,
+        feed_kib: feed_kib / began.elapsed().as_secs_f64(),
+    })
+}
+
+/// Each pod has two busy containers, and a pause container that never runs.
+fn populate(root: &Path, pods: usize) -> Result<Vec<Usage>> {
+    let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    setrlimit(Resource::RLIMIT_NOFILE, most, most)?;
+    let mut usages = Vec::new();
+    for pod in 0..pods {
+        let uid = format!("{pod:08x}_0000_4000_8000_000000000000");
+        let slice =
+            format!("kubepods.slice/kubepods-burstable.slice/kubepods-burstable-pod{uid}.slice");
+        let dir = root.join(slice);
+        folder::create(&dir)?;
+        for container in 0..3 {
+            let dir = dir.join(format!("cri-containerd-{:064x}.scope", 3 * pod + container));
+            folder::create(&dir)?;
+            if container > 0 {
+                usages.push(Usage::of(&dir)?);
+            }
+        }
+    }
+    Ok(usages)
+}
+
+struct Agent {
+    child: Child,
+    process: Process,
+}
+
+impl Agent {
+    fn start(program: &Path, root: &Path, receiver: &Receiver) -> Result<Self> {
+        let [ca, token] = ["ca.crt", "token"].map(|name| root.join(name));
+        fs::write(&ca, &receiver.certificate)?;
+        fs::write(&token, "any")?;
+        let mut agent = Command::new(program);
+        agent.args(["run", "--debug-address=127.0.0.1:0", "--health-address=127.0.0.1:0"]);
+        agent.args(["--controller", &receiver.address.to_string(), "--server-name", feed::NAME]);
+        agent
+            .arg("--cgroup-root")
+            .arg(root)
+            .arg("--ca-file")
+            .arg(ca)
+            .arg("--token-file")
+            .arg(token);
+        let child = agent.spawn().with_context(|| format!("starting {}", program.display()))?;
+        Ok(Self { process: Process::new(child.id().try_into()?)?, child })
+    }
+
+    /// Of all its threads, in the kernel too.
+    fn cpu_time(&self) -> Result<Duration> {
+        let pid = Pid::from_raw(self.process.pid);
+        Ok(ClockId::pid_cpu_clock_id(pid)?.now()?.into())
+    }
+}
+
+impl Drop for Agent {
+    fn drop(&mut self) {
+        // This fails only if it has ended already.
+        self.child.kill().and_then(|()| self.child.wait()).ok();
+    }
+}

@@ -1,0 +1,127 @@
+//! The benchmarks, each beside its baseline. docs/performance.md gives their methods.
+
+mod agent;
+
+use std::{env, fs, process::Command};
+
+use anyhow::{Context, Result, ensure};
+use clap::builder::PossibleValuesParser;
+use headroom_tests::{
+    bench::{Bench, IN_THE_LAB, Report},
+    install::{self, Registry},
+    kubectl::Kubectl,
+    node::XTASK_VARIABLE,
+    process::Run,
+};
+
+use crate::{lab::Lab, progress, rehearsal, workspace};
+
+type Native = (&'static str, &'static str, fn() -> Result<Report>);
+
+/// These need no lab, and so no root.
+const NATIVE: [Native; 3] = [
+    ("size", "the programs and the image", agent::size),
+    ("parse", "one sweep of 500 plain folders", agent::parse),
+    ("footprint", "the agent on a full node", agent::footprint),
+];
+const SWEEP: &str = "sweep";
+
+#[derive(clap::Args)]
+#[command(mut_arg("release", |flag| flag.hide(true).default_value("true")))]
+pub(crate) struct Arguments {
+    /// Run only these
+    #[arg(value_name = "NAME", value_parser = names())]
+    names: Vec<String>,
+    /// Make at most this many tries of each that uses pods, for a quick look
+    #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u16).range(1..))]
+    tries: Option<u16>,
+    /// Measure the images and the Headroom that this lab already has
+    #[arg(long, requires = "lab")]
+    installed: bool,
+    #[command(flatten)]
+    rehearsal: rehearsal::Arguments,
+}
+
+/// One benchmark, in a process that is inside the lab.
+#[derive(clap::Args)]
+pub(crate) struct Measurement {
+    name: String,
+    most_tries: Option<usize>,
+}
+
+fn names() -> PossibleValuesParser {
+    PossibleValuesParser::new(NATIVE.map(|(name, ..)| name).into_iter().chain(names_in_the_lab()))
+}
+
+fn names_in_the_lab() -> impl Iterator<Item = &'static str> {
+    [SWEEP].into_iter().chain(IN_THE_LAB.iter().map(|benchmark| benchmark.name))
+}
+
+/// A benchmark that breaks does not cost the others their turn.
+pub(crate) fn run(arguments: &Arguments) -> Result<()> {
+    let mut broken = Vec::new();
+    let mut attempt = |name: &'static str, measure: &dyn Fn() -> Result<()>| {
+        progress(format_args!("measuring {name}"));
+        if let Err(error) = measure() {
+            eprintln!("{error:#}");
+            broken.push(name);
+        }
+    };
+    for (name, title, measure) in NATIVE.into_iter().filter(|(name, ..)| arguments.selects(name)) {
+        attempt(name, &|| publish(name, title, &measure()?));
+    }
+    let chosen: Vec<_> = names_in_the_lab().filter(|name| arguments.selects(name)).collect();
+    if !chosen.is_empty() {
+        arguments.with_lab(|lab| {
+            for name in chosen {
+                attempt(name, &|| arguments.run_in(lab, name));
+            }
+        })?;
+    }
+    ensure!(broken.is_empty(), "these did not run to their end: {}", broken.join(", "));
+    Ok(())
+}
+
+impl Arguments {
+    fn selects(&self, name: &str) -> bool {
+        self.names.is_empty() || self.names.iter().any(|chosen| chosen == name)
+    }
+
+    fn with_lab(&self, work: impl FnOnce(&Lab)) -> Result<()> {
+        if let (true, Some(name)) = (self.installed, &self.rehearsal.lab) {
+            return Lab::running(name).map(|lab| work(&lab));
+        }
+        let rehearsal = self.rehearsal.prepare("bench")?;
+        let kubectl = rehearsal.lab.kubectl();
+        progress("applying daemonset.yaml");
+        install::afresh(&kubectl, &Registry::default())
+            .with_context(|| install::diagnosis(&kubectl))?;
+        work(&rehearsal.lab);
+        Ok(())
+    }
+
+    fn run_in(&self, lab: &Lab, name: &str) -> Result<()> {
+        if name == SWEEP {
+            return publish(name, "one sweep of 500 real cgroups", &agent::sweep(lab)?);
+        }
+        let xtask = env::current_exe()?;
+        let mut measure = lab.command(&xtask);
+        measure.args(["measure", name]).args(self.tries.map(|tries| tries.to_string()));
+        measure.env(XTASK_VARIABLE, &xtask).run()
+    }
+}
+
+pub(crate) fn measure(Measurement { name, most_tries }: &Measurement) -> Result<()> {
+    let benchmark = IN_THE_LAB.iter().find(|benchmark| benchmark.name == name);
+    let benchmark = benchmark.with_context(|| format!("there is no benchmark {name}"))?;
+    let kubectl = Kubectl::new(|| Command::new("kubectl"));
+    publish(name, benchmark.title, &(benchmark.run)(&Bench { kubectl, most_tries: *most_tries })?)
+}
+
+/// Prints the report, and keeps it with all its samples in target/bench.
+fn publish(name: &str, title: &str, report: &Report) -> Result<()> {
+    println!("\n## {name}: {title}\n\n{report}");
+    let directory = workspace::target_directory()?.join("bench");
+    fs::create_dir_all(&directory)?;
+    Ok(fs::write(directory.join(format!("{name}.json")), serde_json::to_vec(report)?)?)
+}
