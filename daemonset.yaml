@@ -3882,6 +3882,7 @@ spec:
                           - RevertedForRestarts
                           - RevertedForNotReady
                           - RevertedForGuardrail
+                          - RevertedOnRequest
                           type: string
                         at:
                           description: When it happened.

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use headroom_model::{
     Amount, Bytes, Enforced, Evidence, Limit, Limits, Millicores, OomScope, Phase, QuotaLevel,
-    Resource,
+    Ratio, Resource,
 };
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -62,6 +62,9 @@ pub(crate) fn container_json(live: &Live) -> Value {
         "memory_current_bytes": live.memory_current.map(Amount::get),
         "working_set_bytes": live.working_set.map(Amount::get),
         "unreclaimable_bytes": live.unreclaimable.map(Amount::get),
+        "throttled": live.throttled.map(Ratio::fraction),
+        "cpu_waiting": live.cpu_waiting.map(Ratio::fraction),
+        "memory_stalled": live.memory_stalled.map(Ratio::fraction),
         "episodes": live.harms.iter().map(|harm| harm.name()).collect::<Vec<_>>(),
     });
     about(&live.subject, live.limits, fields)

@@ -17,7 +17,7 @@ mod warnings;
 mod workload;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use kube::CustomResourceExt;
+use kube::{CustomResourceExt, core::ObjectMeta};
 
 pub use resolve::{
     Credential, Defaults, Guardrails, Layer, Location, Origins, Overruled, PolicyError,
@@ -36,10 +36,22 @@ pub const SKIP_ANNOTATION: &str = "headroom.dev/skip";
 pub const FREEZE_ANNOTATION: &str = "headroom.dev/freeze";
 /// A change's ID on a `WorkloadSizing`: that canary may go to every pod.
 pub const PROMOTE_ANNOTATION: &str = "headroom.dev/promote";
+/// Two times with a slash between, on a `WorkloadSizing`: those reductions are taken back.
+pub const REVERT_ANNOTATION: &str = "headroom.dev/revert";
+/// `"true"` on a policy: as `spec.paused`, but in no repository.
+pub const PAUSE_ANNOTATION: &str = "headroom.dev/pause";
+/// The ConfigMap in Headroom's namespace that pauses the whole cluster by existing.
+pub const PAUSE_CONFIG_MAP: &str = "headroom-pause";
 /// Reasons, with commas between them, on a policy: its warnings and Events that are not wanted.
 pub const SUPPRESS_ANNOTATION: &str = "headroom.dev/suppress-warnings";
 /// `"true"` on a namespace: its workloads need no policy. `"false"` keeps it out of `enrolAll`.
 pub const ENROL_LABEL: &str = "headroom.dev/enrol";
+
+/// The skip, freeze and pause annotations stop Headroom, so only a plain `false` means "go on".
+pub fn is_switched_on(metadata: &ObjectMeta, annotation: &str) -> bool {
+    let value = metadata.annotations.as_ref().and_then(|all| all.get(annotation));
+    value.is_some_and(|value| !value.eq_ignore_ascii_case("false"))
+}
 
 pub fn crds() -> Vec<CustomResourceDefinition> {
     vec![

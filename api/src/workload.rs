@@ -1,6 +1,7 @@
 //! `WorkloadSizing`: what the controller knows and says about one workload.
 
 use headroom_sizing::{
+    Input, Revert,
     facts::WorkloadId,
     record::{ChangeId, Stored},
 };
@@ -10,7 +11,9 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use crate::{
-    PROMOTE_ANNOTATION, WorkloadSizingStatus, spec::workload_kind, stored::parse_change_id,
+    PROMOTE_ANNOTATION, REVERT_ANNOTATION, WorkloadSizingStatus,
+    spec::workload_kind,
+    stored::{TimeText, parse_change_id},
 };
 
 /// The workload that this object is about. The controller writes it.
@@ -91,6 +94,29 @@ impl WorkloadSizing {
     /// The canary that the user has approved.
     pub fn promotion(&self) -> Option<ChangeId> {
         parse_change_id(self.annotations().get(PROMOTE_ANNOTATION)?.trim())
+    }
+
+    /// The revert that the user has asked for.
+    pub fn revert(&self) -> Option<Revert> {
+        let time = |text: &str| Some(TimeText::from(text.parse::<jiff::Timestamp>().ok()?).0);
+        let (since, until) = self.annotations().get(REVERT_ANNOTATION)?.trim().split_once('/')?;
+        Some(Revert { since: time(since)?, until: time(until)? })
+    }
+
+    /// The value of the annotation that asks for this revert.
+    pub fn revert_text(Revert { since, until }: Revert) -> String {
+        let [since, until] = [since, until].map(|time| jiff::Timestamp::from(TimeText(time)));
+        format!("{since}/{until}")
+    }
+
+    /// What the user's annotations ask of the state machine, leaving out what `earlier` asked.
+    pub fn requests(&self, earlier: Option<&Self>) -> Vec<Input> {
+        let Some(id) = self.workload() else { return Vec::new() };
+        let promotion =
+            self.promotion().filter(|&it| Some(it) != earlier.and_then(Self::promotion));
+        let revert = self.revert().filter(|&it| Some(it) != earlier.and_then(Self::revert));
+        let promotion = promotion.map(|change| Input::Promote(id.clone(), change));
+        promotion.into_iter().chain(revert.map(|revert| Input::Revert(id, revert))).collect()
     }
 }
 

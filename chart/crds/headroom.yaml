@@ -3457,6 +3457,7 @@ spec:
                           - RevertedForRestarts
                           - RevertedForNotReady
                           - RevertedForGuardrail
+                          - RevertedOnRequest
                           type: string
                         at:
                           description: When it happened.

@@ -165,8 +165,8 @@ impl<'a> Leader<'a> {
             };
             self.managed.entry(id.clone()).or_default();
             self.step(manage);
-            if let Some(change) = sizing.and_then(|sizing| sizing.promotion()) {
-                self.step(Input::Promote(id.clone(), change));
+            for request in sizing.iter().flat_map(|sizing| sizing.requests(None)) {
+                self.step(request);
             }
         } else if let Some(share) = self.managed.remove(&id) {
             self.metrics.replace_share(share, Share::default());

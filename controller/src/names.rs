@@ -8,8 +8,7 @@ pub(crate) const AUTHORITY: &str = "headroom-ca";
 /// Both the Service and its EndpointSlice.
 pub(crate) const FEED: &str = "headroom-feed";
 pub(crate) const FEED_PORT: &str = "feed";
-/// The ConfigMap that pauses the whole cluster by existing.
-pub(crate) const PAUSE: &str = "headroom-pause";
+pub(crate) const PAUSE: &str = headroom_api::PAUSE_CONFIG_MAP;
 pub(crate) const FEED_AUDIENCE: &str = "headroom.dev/feed";
 /// Both the Service and its EndpointSlice.
 pub(crate) const WEBHOOK: &str = "headroom-webhook";

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use headroom_model::{Namespace, NodeName, PodUid, Report};
 
 use crate::{
+    Revert,
     facts::{ClusterFacts, NamespaceFacts, NodeFacts, PodFacts, WorkloadFacts, WorkloadId},
     profile::Profile,
     record::{ChangeId, Slot, Stored},
@@ -48,6 +49,8 @@ pub enum Input {
     Guardrails(WorkloadId, ChangeId, Verdict),
     /// The user approved this canary.
     Promote(WorkloadId, ChangeId),
+    /// The user wants the latest reductions taken back.
+    Revert(WorkloadId, Revert),
     /// Usage from another source. It fills only the time that agents have not covered.
     /// A slot with no class stands for every class.
     Imported(WorkloadId, Slot, Box<Profile>),

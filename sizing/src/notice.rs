@@ -138,6 +138,7 @@ impl fmt::Display for Cause {
             Self::Planned => f.write_str("recommended from usage"),
             Self::Harm(evidence) => evidence.fmt(f),
             Self::Revert(_, Some(evidence)) => write!(f, "after a reduction, {evidence}"),
+            Self::Revert(Symptom::Requested, None) => f.write_str("a revert was asked for"),
             Self::Revert(symptom, None) => write!(f, "the change harmed a pod ({symptom})"),
             Self::StepBack => f.write_str("the need for the raise has passed"),
             Self::Boost => f.write_str("it is starting"),

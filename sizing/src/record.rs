@@ -124,6 +124,7 @@ pub struct Floor {
 /// One incident, however many pods it touched.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct HistoryEntry {
+    /// For a planned change, when its rollout last reached a pod.
     pub at: Timestamp,
     pub container: ContainerName,
     pub action: Action,
@@ -148,6 +149,8 @@ pub enum Symptom {
     NotReady,
     /// An SLO guardrail was breached.
     Guardrail,
+    /// A person asked for it.
+    Requested,
 }
 
 impl fmt::Display for Symptom {
@@ -157,6 +160,7 @@ impl fmt::Display for Symptom {
             Self::Restarts => f.pad("restarts"),
             Self::NotReady => f.pad("not_ready"),
             Self::Guardrail => f.pad("guardrail"),
+            Self::Requested => f.pad("requested"),
         }
     }
 }

@@ -7,7 +7,11 @@ use headroom_model::{
     Resource, Summary, Thresholds,
 };
 
-use super::{Live, Sweep, episodes::Episodes, tally::Tally};
+use super::{
+    Live, Sweep,
+    episodes::Episodes,
+    tally::{LastSecond, Tally},
+};
 use crate::{
     Subject,
     cgroup::{Cgroup, Settings},
@@ -29,6 +33,8 @@ struct CpuWatch {
     inner_quota: QuotaMeter,
     pressure: Counter,
     detector: CpuDetector,
+    throttled: LastSecond,
+    waiting: LastSecond,
 }
 
 #[derive(Debug)]
@@ -48,6 +54,7 @@ pub(super) struct Container {
     interval: Option<CpuInterval>,
     memory: MemoryDetector,
     memory_pressure: Counter,
+    memory_stalled: LastSecond,
     stat_read: Option<Instant>,
     fully_read: Option<Instant>,
     sampled: Instant,
@@ -75,6 +82,7 @@ impl Container {
             interval: None,
             memory: MemoryDetector::default(),
             memory_pressure: Counter::default(),
+            memory_stalled: LastSecond::default(),
             stat_read: None,
             fully_read: None,
             sampled: now,
@@ -190,6 +198,7 @@ impl Container {
         }
         if let Some(stall) = stall {
             self.tally.add_memory_stall(stall);
+            self.memory_stalled.add(Some(stall.0), stall.1);
             self.episodes.apply(self.memory.pressure(stall, limit, thresholds), limits, sweep);
         }
         self.sampled = now;
@@ -205,6 +214,8 @@ impl Container {
         let Some(mut interval) = self.interval.take() else { return };
         interval.throttle = interval.throttle.into_iter().chain(pod).reduce(Throttle::or_worse);
         self.tally.add_cpu(&interval);
+        self.cpu.throttled.add(interval.throttle.map(|it| it.stalled), interval.elapsed);
+        self.cpu.waiting.add(interval.waiting(), interval.elapsed);
         let limits = self.limits();
         // Between equal quotas it is chance which one the kernel finds empty first.
         let quota = |level: Limits| level.cpu.unwrap_or(Limit::Unlimited);
@@ -261,6 +272,9 @@ impl Container {
             memory_current: memory.map(|sample| sample.current),
             working_set: memory.and_then(|sample| sample.working_set()),
             unreclaimable: memory.map(|sample| sample.stat.unreclaimable),
+            throttled: self.cpu.throttled.ratio,
+            cpu_waiting: self.cpu.waiting.ratio,
+            memory_stalled: self.memory_stalled.ratio,
             harms: self.episodes.open().iter().map(|start| start.evidence.harm()).collect(),
         }
     }

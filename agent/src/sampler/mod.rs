@@ -13,7 +13,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use headroom_model::{Bytes, Directive, Enforced, Harm, Millicores, NodeState, Report};
+use headroom_model::{Bytes, Directive, Enforced, Harm, Millicores, NodeState, Ratio, Report};
 use nix::{
     errno::Errno,
     sys::epoll::{EpollEvent, EpollFlags, EpollTimeout},
@@ -50,6 +50,10 @@ pub struct Live {
     pub memory_current: Option<Bytes>,
     pub working_set: Option<Bytes>,
     pub unreclaimable: Option<Bytes>,
+    /// These three are shares of the last second.
+    pub throttled: Option<Ratio>,
+    pub cpu_waiting: Option<Ratio>,
+    pub memory_stalled: Option<Ratio>,
     /// Those with an open episode.
     pub harms: Vec<Harm>,
 }

@@ -26,6 +26,22 @@ impl Share {
     }
 }
 
+/// A share over the last whole second, for whoever is watching.
+#[derive(Debug, Default)]
+pub(super) struct LastSecond {
+    gathering: Share,
+    pub ratio: Option<Ratio>,
+}
+
+impl LastSecond {
+    pub(super) fn add(&mut self, part: Option<Duration>, whole: Duration) {
+        self.gathering.add(part, whole);
+        if self.gathering.whole >= Duration::from_secs(1) {
+            self.ratio = std::mem::take(&mut self.gathering).ratio();
+        }
+    }
+}
+
 #[derive(Debug)]
 pub(super) struct Tally {
     since: Instant,

@@ -34,7 +34,13 @@ fn throttling_is_seen_within_a_second_whenever_it_starts_and_is_not_taken_for_co
         };
         assert_eq!(found[0].evidence, evidence);
         assert_eq!(rig.during(100, |_| app.run(20, 80, 80)), []);
+        let live = &rig.sampler.containers(rig.now)[0];
+        assert_eq!(
+            (live.throttled, live.cpu_waiting),
+            (Some(Ratio::percent(80)), Some(Ratio::ZERO))
+        );
         assert_eq!(kinds(&rig.wait(40)), [(Throttled, Ended)]);
+        assert_eq!(rig.sampler.containers(rig.now)[0].throttled, Some(Ratio::ZERO));
     }
 }
 

@@ -141,7 +141,7 @@ fn merge<'a>(
     let export = update.pick("export", |it| it.export);
     let settings = Settings {
         mode,
-        paused: policy.paused.unwrap_or_default(),
+        paused: policy.paused.unwrap_or_default() || object.is_paused_by_hand(),
         overrides: overrides(stack, policy, &containers)?,
         containers,
         thresholds: thresholds(&stack.block("guard.thresholds", |it| &it.guard.thresholds)),

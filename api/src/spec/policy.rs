@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::{Cpu, Inherited, Memory, Reactions, Target, TargetRef, Written};
 use crate::{
-    PolicyError, PolicyStatus,
+    PAUSE_ANNOTATION, PolicyError, PolicyStatus, is_switched_on,
     schema::{Shape, rule, unsupported},
 };
 
@@ -163,6 +163,11 @@ impl SizingPolicy {
     /// Whether it comes from [`enrolled_policy`](crate::enrolled_policy), and is stored nowhere.
     pub fn is_stand_in(&self) -> bool {
         self.metadata.name.as_deref() == Some(Self::STAND_IN)
+    }
+
+    /// Whether the annotation pauses it, whatever its spec says.
+    pub fn is_paused_by_hand(&self) -> bool {
+        is_switched_on(&self.metadata, PAUSE_ANNOTATION)
     }
 
     pub fn meaning(&self) -> Result<&Policy, PolicyError> {

@@ -141,9 +141,11 @@ impl Workloads<'_> {
         let ready = self.count(|it| it.conditions.with_status(KIND, true).is_some());
         match outcome {
             Err(error) => Finding::no(KIND, "InvalidConfig", error.to_string()),
-            Ok(resolved) if resolved.settings.paused => {
-                Finding::no(KIND, "Paused", "spec.paused is set, so only reverts are made")
-            }
+            Ok(resolved) if resolved.settings.paused => Finding::no(
+                KIND,
+                "Paused",
+                "spec.paused or the annotation headroom.dev/pause is set, so only reverts are made",
+            ),
             Ok(_) if total == 0 && outranked > 0 => Finding::no(
                 KIND,
                 "Outranked",

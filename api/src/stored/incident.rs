@@ -64,6 +64,7 @@ actions! {
     RevertedForRestarts = Reverted(Symptom::Restarts),
     RevertedForNotReady = Reverted(Symptom::NotReady),
     RevertedForGuardrail = Reverted(Symptom::Guardrail),
+    RevertedOnRequest = Reverted(Symptom::Requested),
 }
 
 impl From<&HistoryEntry> for Incident {

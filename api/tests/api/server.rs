@@ -118,6 +118,7 @@ async fn a_full_workload_status_with_every_enum_value_round_trips() {
         Symptom::Restarts,
         Symptom::NotReady,
         Symptom::Guardrail,
+        Symptom::Requested,
     ]);
     let actions = symptoms.map(Action::Reverted).chain(Harm::ALL.map(Action::Raised));
     status.record.history =

@@ -13,8 +13,8 @@ mod workload;
 use std::{collections::BTreeMap, sync::Arc};
 
 pub(crate) use autoscaler::{Autoscaler, horizontal, vertical};
-use headroom_api::SKIP_ANNOTATION;
 use headroom_api::native::{kind, owner};
+use headroom_api::{SKIP_ANNOTATION, is_switched_on};
 use headroom_model::Namespace;
 use headroom_sizing::facts::{Version, WorkloadId, WorkloadKind};
 use kube::{Resource, api::ObjectMeta};
@@ -54,12 +54,6 @@ pub(crate) fn version(object: &impl Resource) -> Version {
 
 fn is_skipped(metadata: &ObjectMeta) -> bool {
     is_switched_on(metadata, SKIP_ANNOTATION)
-}
-
-/// These annotations stop Headroom, so only a plain `false` is read as "go on".
-fn is_switched_on(metadata: &ObjectMeta, annotation: &str) -> bool {
-    lookup(metadata.annotations.as_ref(), annotation)
-        .is_some_and(|value| !value.eq_ignore_ascii_case("false"))
 }
 
 fn lookup<'a, V>(map: Option<&'a BTreeMap<String, V>>, key: &str) -> Option<&'a V> {

@@ -129,7 +129,7 @@ impl Index {
                 updates.extend(resolved);
                 updates
             }
-            Change::Sizing(key, sizing) => self.sizings.set(key, sizing).into_iter().collect(),
+            Change::Sizing(key, sizing) => self.sizings.set(key, sizing),
         }
     }
 

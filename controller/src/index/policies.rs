@@ -258,6 +258,7 @@ fn resolve_again<'a>(
 
 fn has_same_spec(a: &SizingPolicy, b: &SizingPolicy) -> bool {
     (&a.metadata.uid, a.metadata.generation) == (&b.metadata.uid, b.metadata.generation)
+        && a.is_paused_by_hand() == b.is_paused_by_hand()
 }
 
 /// An edit that does not resolve may have been meant to stop Headroom, so only reverts go on.

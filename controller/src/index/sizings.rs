@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use headroom_api::WorkloadSizing;
 use headroom_model::Timestamp;
-use headroom_sizing::{Input, facts::WorkloadId};
+use headroom_sizing::facts::WorkloadId;
 
 use super::Update;
 use crate::{
@@ -45,20 +45,18 @@ impl Sizings {
     }
 
     /// Both the watch and the answers to our own writes come here, so the newest version wins.
-    pub(crate) fn set(&mut self, key: ObjectKey, new: Option<Box<Sizing>>) -> Option<Update> {
+    pub(crate) fn set(&mut self, key: ObjectKey, new: Option<Box<Sizing>>) -> Vec<Update> {
         let Some(new) = new else {
-            return self.0.remove(&key)?.object.workload().map(Update::SizingStatus);
+            let gone = self.0.remove(&key).and_then(|old| old.object.workload());
+            return gone.into_iter().map(Update::SizingStatus).collect();
         };
         let old = self.0.get(&key).map(|old| &old.object);
         let same = old.filter(|old| old.metadata.uid == new.object.metadata.uid);
         if same.is_some_and(|old| facts::version(old) >= facts::version(&new.object)) {
-            return None;
+            return Vec::new();
         }
-        let approved = old.and_then(WorkloadSizing::promotion);
-        let change = new.object.promotion().filter(|&change| Some(change) != approved);
-        let promoted =
-            change.and_then(|change| Some(Input::Promote(new.object.workload()?, change)));
+        let requests = new.object.requests(old);
         self.0.insert(key, new);
-        promoted.map(Update::Input)
+        requests.into_iter().map(Update::Input).collect()
     }
 }

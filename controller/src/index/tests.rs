@@ -178,6 +178,28 @@ fn a_promotion_is_passed_on_once() {
 }
 
 #[test]
+fn a_revert_is_passed_on_once_and_an_unreadable_one_never() {
+    let mut index = with_api();
+    let asked = "headroom.dev/revert: 2027-01-15T08:00:00Z/2027-01-15T09:00:00.5Z";
+    let updates = index.apply(sizing(5, asked));
+    let [Update::Input(Input::Revert(_, revert))] = &updates[..] else { panic!("{updates:?}") };
+    assert_eq!(revert.until.since(revert.since).as_millis(), 3_600_500);
+    assert!(index.apply(sizing(6, asked)).is_empty());
+    assert!(index.apply(sizing(7, "headroom.dev/revert: 1h")).is_empty());
+}
+
+#[test]
+fn an_annotation_pauses_a_policy_though_its_generation_stays() {
+    let mut index = with_api();
+    for (value, paused) in [("false", false), ("true", true), ("false", false)] {
+        let Change::Policy(key, Some(mut object)) = policy("a", 1, BY_NAME) else { panic!() };
+        object.metadata.annotations = Some(yaml(&format!("headroom.dev/pause: '{value}'")));
+        index.apply(Change::Policy(key, Some(object)));
+        assert_eq!(index.is_held(&api()), paused);
+    }
+}
+
+#[test]
 fn objects_whose_facts_are_unchanged_cause_no_work() {
     let changes = || {
         [

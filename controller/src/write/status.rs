@@ -135,7 +135,7 @@ impl Statuses {
     }
 
     /// Starts one write or takes in the answer to one, whichever can be done first. Safe to cancel.
-    pub(crate) async fn advance(&mut self, index: &mut Index) -> Option<Update> {
+    pub(crate) async fn advance(&mut self, index: &mut Index) -> Vec<Update> {
         let due = self.agenda.next_due().filter(|_| self.running.len() < AT_ONCE);
         tokio::select! {
             Some(result) = self.running.join_next() => {
@@ -145,7 +145,7 @@ impl Statuses {
             () = self.clock.sleep_until(due) => self.begin(index),
             () = self.clock.sleep_until(Some(self.next_sweep)) => self.sweep(index),
         }
-        None
+        Vec::new()
     }
 
     /// Writes all that is pending without waiting for its time.
@@ -189,17 +189,19 @@ impl Statuses {
         document: Document,
         answer: Result<Answer, CallError>,
         index: &mut Index,
-    ) -> Option<Update> {
-        let mut update = None;
+    ) -> Vec<Update> {
+        let mut updates = Vec::new();
         let mut succeeded = true;
         match (answer, &document) {
             (Ok(Answer::PolicyStatus(policy)), _) => index.policies.refresh(*policy),
             (Ok(Answer::SizingSpec(sizing)), Document::Sizing(id)) => {
-                update = index.sizings.set(Sizings::key(id), Some(Box::new(Sizing::from(*sizing))));
+                updates =
+                    index.sizings.set(Sizings::key(id), Some(Box::new(Sizing::from(*sizing))));
                 self.agenda.request(document.clone(), FIRST);
             }
             (Ok(Answer::SizingStatus(sizing)), Document::Sizing(id)) => {
-                update = index.sizings.set(Sizings::key(id), Some(Box::new(Sizing::from(*sizing))));
+                updates =
+                    index.sizings.set(Sizings::key(id), Some(Box::new(Sizing::from(*sizing))));
                 if let Some(policy) = index.policies.winner(id) {
                     self.review_policy(policy.clone());
                 }
@@ -211,7 +213,7 @@ impl Statuses {
             (Ok(_), _) => {}
             // It was deleted, or its namespace was. If it is still wanted, it is made again.
             (Err(error), Document::Sizing(id)) if error.is_not_found() => {
-                update = index.sizings.set(Sizings::key(id), None);
+                updates = index.sizings.set(Sizings::key(id), None);
                 succeeded = index.coverage(id).is_none();
             }
             (Err(error), _) => {
@@ -222,7 +224,7 @@ impl Statuses {
             }
         }
         self.finish(document, succeeded, index);
-        update
+        updates
     }
 
     fn finish(&mut self, document: Document, succeeded: bool, index: &Index) {

@@ -9,6 +9,7 @@ mod budget;
 mod harm;
 mod inventory;
 mod recreate;
+mod revert;
 mod review;
 mod rollout;
 mod scene;
@@ -150,6 +151,7 @@ impl Step<'_> {
             Input::Evicted(uid, result) => self.evicted(&uid, result),
             Input::Guardrails(id, change, verdict) => self.judge(&id, change, verdict),
             Input::Promote(id, change) => self.promote(&id, change),
+            Input::Revert(id, revert) => self.ask_to_revert(&id, revert),
             Input::Imported(id, slot, profile) => self.import(&id, &slot, &profile),
             Input::Wake => self.wake(),
             Input::Shutdown => self.checkpoint_all(),

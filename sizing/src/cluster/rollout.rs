@@ -58,6 +58,9 @@ impl<'s, 'a> Rollout<'s, 'a> {
             self.restore();
             return None;
         }
+        if self.step.continue_revert(self.id, &self.pods, self.free_slots()) {
+            return None;
+        }
         self.end_probations(trial.as_ref().map(|trial| trial.change.id));
 
         if let Some(trial) = trial {

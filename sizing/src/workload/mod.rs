@@ -16,14 +16,15 @@ pub(crate) use advice::Survey;
 use history::Profiles;
 
 use crate::{
-    Hold, Verdict,
+    Hold, Revert, Verdict,
     facts::{WorkloadFacts, WorkloadId, WorkloadKind},
     guard::union,
     node::Node,
     notice::Cause,
     pod::Pod,
     record::{
-        ChangeId, ContainerRecord, Floor, HistoryEntry, Slot, Stored, TrialStage, WorkloadRecord,
+        Action, ChangeId, ContainerRecord, Floor, HistoryEntry, Slot, Stored, TrialStage,
+        WorkloadRecord,
     },
     settings::{Mode, Settings},
     status::WorkloadStatus,
@@ -48,6 +49,8 @@ pub(crate) struct Workload {
     /// The guardrails' latest word, on which change, and when.
     pub(crate) verdict: Option<(ChangeId, Verdict, Timestamp)>,
     pub(crate) eviction: Option<Eviction>,
+    /// The user's request, until every pod has been started on.
+    pub(crate) revert: Option<Revert>,
 }
 
 /// The latest attempt to evict one of a workload's pods.
@@ -78,6 +81,7 @@ impl Workload {
             published: None,
             verdict: None,
             eviction: None,
+            revert: None,
         };
         workload.update(facts, settings, now);
         workload.schedule_checkpoint(now);
@@ -211,6 +215,14 @@ impl Workload {
         lift(&mut self.record.floors, slot, size, now);
     }
 
+    /// Ends every planned change that would go below this size, and keeps new ones above it.
+    pub(crate) fn keep_at_least(&mut self, slot: Slot, size: Size, now: Timestamp) {
+        self.record.trial = None;
+        self.record.accepted.take_if(|it| it.sizes.get(&slot).is_some_and(|it| it.is_below(size)));
+        self.record.cooldown_from = Some(now);
+        lift(&mut self.record.floors, slot, size, now);
+    }
+
     pub(crate) fn remember_raise(&mut self, slot: Slot, raise: Size, now: Timestamp) {
         lift(&mut self.record.raises, slot, raise, now);
     }
@@ -251,11 +263,16 @@ impl Workload {
         }
     }
 
-    pub(crate) fn log(&mut self, entry: HistoryEntry) {
+    pub(crate) fn log(&mut self, mut entry: HistoryEntry) {
         let history = &mut self.record.history;
-        let last = history.iter().rfind(|last| last.container == entry.container);
-        if last.is_some_and(|last| (last.action, last.to) == (entry.action, entry.to)) {
-            return;
+        let last = history.iter().rposition(|last| last.container == entry.container);
+        let same = |&it: &usize| (history[it].action, history[it].to) == (entry.action, entry.to);
+        if let Some(index) = last.filter(same) {
+            if entry.action != Action::Resized || self.record.trial.is_none() {
+                return;
+            }
+            // A revert by time must find a canary that was promoted long after it began.
+            entry.from = history.remove(index).map_or(entry.from, |first| first.from);
         }
         history.push_back(entry);
         history.drain(..history.len().saturating_sub(WorkloadRecord::HISTORY_LENGTH));

@@ -8,6 +8,7 @@ mod controls;
 mod deploys;
 mod guard;
 mod restart;
+mod revert;
 mod rollout;
 mod seeded;
 mod world;

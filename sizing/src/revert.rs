@@ -1,0 +1,70 @@
+//! A person's request to take back the reductions that were made since some time.
+//!
+//! It names times and no sizes, so it can only lead to sizes that the workload has had.
+
+use std::collections::BTreeMap;
+
+use headroom_model::{Allotment, Amount, ContainerName, Size, Timestamp};
+
+use crate::record::{Action, ChangeId, HistoryEntry, WorkloadRecord};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Revert {
+    pub since: Timestamp,
+    /// A change that began later ends the request, which can therefore be replayed.
+    pub until: Timestamp,
+}
+
+impl Revert {
+    /// `None` if the history holds no reduction since then that is still in force.
+    pub fn new(record: &WorkloadRecord, since: Timestamp) -> Option<Self> {
+        // The record's times are the controller's, whatever the asker's clock says.
+        let times = record.history.iter().map(|entry| entry.at);
+        let until = times.chain(changes(record).map(|id| id.0)).max()?;
+        Some(Self { since, until }).filter(|revert| !revert.outlook(record).is_empty())
+    }
+
+    /// Each container that it enlarges, with its latest planned size and the one it goes back to.
+    pub fn outlook(self, record: &WorkloadRecord) -> BTreeMap<ContainerName, (Size, Size)> {
+        let is_planned =
+            |entry: &&HistoryEntry| matches!(entry.action, Action::Resized | Action::Reverted(_));
+        let outlook = |(name, earlier): (ContainerName, Size)| {
+            let latest = record.history.iter().filter(is_planned).rfind(|it| it.container == name);
+            let now = latest?.to;
+            now.is_below(earlier).then(|| (name, (now, now.at_least(earlier))))
+        };
+        self.earlier_sizes(record).into_iter().filter_map(outlook).collect()
+    }
+
+    /// Whether changes since then may have left the history.
+    pub fn outreaches(record: &WorkloadRecord, since: Timestamp) -> bool {
+        record.history.len() >= WorkloadRecord::HISTORY_LENGTH
+            && record.history.front().is_some_and(|oldest| oldest.at > since)
+    }
+
+    /// What each value was before planned changes first moved it. The others are not set.
+    pub(crate) fn earlier_sizes(self, record: &WorkloadRecord) -> BTreeMap<ContainerName, Size> {
+        fn note<A: Amount>(earlier: &mut Allotment<A>, entry: &HistoryEntry) {
+            let (from, to) = (A::of(&entry.from), A::of(&entry.to));
+            earlier.request =
+                earlier.request.or(from.request.filter(|_| from.request != to.request));
+            earlier.limit = earlier.limit.or(from.limit.filter(|_| from.limit != to.limit));
+        }
+        let mut sizes = BTreeMap::<_, Size>::new();
+        if changes(record).any(|id| id.0 > self.until) {
+            return sizes;
+        }
+        let planned = record.history.iter().filter(|entry| entry.action == Action::Resized);
+        for entry in planned.filter(|entry| entry.at >= self.since) {
+            let earlier = sizes.entry(entry.container.clone()).or_default();
+            note(&mut earlier.cpu, entry);
+            note(&mut earlier.memory, entry);
+        }
+        sizes
+    }
+}
+
+fn changes(record: &WorkloadRecord) -> impl Iterator<Item = ChangeId> {
+    let trial = record.trial.as_ref().map(|trial| trial.change.id);
+    [trial, record.accepted.as_ref().map(|change| change.id), record.reverted].into_iter().flatten()
+}
