@@ -21,8 +21,8 @@ use kube::{CustomResourceExt, core::ObjectMeta};
 
 pub use resolve::{
     Credential, Defaults, Guardrails, Layer, Location, Origins, Overruled, PolicyError,
-    PrometheusSource, Resolved, Setting, Source, SourceRefusal, cluster_budget, cluster_paused,
-    enrolled_policy, resolve,
+    PrometheusSource, RATE_WINDOW, Resolved, Setting, Source, SourceRefusal, cluster_budget,
+    cluster_paused, enrolled_policy, go_duration, resolve,
 };
 pub use spec::{ClusterSizingDefaults, SizingDefaults, SizingPolicy, Target};
 pub use status::{ExportState, PolicyStatus, SourceProblem, SourceState, WorkloadSizingStatus};

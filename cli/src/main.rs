@@ -5,15 +5,24 @@
 mod backtest;
 mod cluster;
 mod exit;
+mod explain;
+mod grammar;
+mod installation;
+mod listing;
+mod outlook;
 mod output;
 mod pods;
+mod preview;
 mod trace;
+mod version;
 mod workload;
 
-use std::{io::Write, process::ExitCode};
+use std::{env, io::Write, process::ExitCode};
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
+use grammar::{completion, reference};
+use listing::{export, history, recommendations, savings, status};
 use output::Output;
 
 /// Keeps Kubernetes containers the right size while they run.
@@ -26,18 +35,44 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Status(status::Options),
+    Recommendations(recommendations::Options),
+    Savings(savings::Options),
+    Preview(preview::Options),
+    Explain(explain::Options),
+    History(history::Options),
+    Export(export::Options),
     Backtest(backtest::Options),
+    Version(version::Options),
+    Completion(completion::Options),
+    /// Print docs/cli-reference.md
+    #[command(hide = true)]
+    Reference,
 }
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
-    exit::code(run(Cli::parse().command, &mut Output::new()).await)
+    let (words, out) = (env::args_os().collect::<Vec<_>>(), &mut Output::new());
+    if completion::is_kubectl_hook(&words) {
+        return exit::code(completion::answer(Cli::command(), words, out).await);
+    }
+    let cli = Cli::parse_from(grammar::command_first(&Cli::command(), words));
+    exit::code(run(cli.command, out).await)
 }
 
-#[allow(clippy::unused_async)]
 async fn run(command: Command, out: &mut Output) -> anyhow::Result<()> {
     match command {
+        Command::Status(options) => status::run(&options, out).await?,
+        Command::Recommendations(options) => recommendations::run(&options, out).await?,
+        Command::Savings(options) => savings::run(&options, out).await?,
+        Command::Preview(options) => preview::run(&options, out).await?,
+        Command::Explain(options) => explain::run(&options, out).await?,
+        Command::History(options) => history::run(&options, out).await?,
+        Command::Export(options) => export::run(&options, out).await?,
         Command::Backtest(options) => backtest::run(&options, out)?,
+        Command::Version(options) => version::run(&options, out).await?,
+        Command::Completion(options) => completion::script(&options, Cli::command(), out)?,
+        Command::Reference => reference::write(Cli::command(), out)?,
     }
     Ok(out.flush()?)
 }

@@ -62,7 +62,7 @@ impl fmt::Display for Setting {
 }
 
 /// To the second, as a policy would spell it: `1h30m`.
-pub(crate) fn go_duration(span: Duration) -> String {
+pub fn go_duration(span: Duration) -> String {
     let seconds = span.as_secs();
     let parts = [(seconds / 3600, 'h'), (seconds / 60 % 60, 'm'), (seconds % 60, 's')];
     let parts = parts.into_iter().filter(|&(count, unit)| count > 0 || (seconds, unit) == (0, 's'));

@@ -18,12 +18,11 @@ use headroom_sizing::{
 use kube::ResourceExt;
 
 pub use controls::{Overruled, cluster_budget, cluster_paused, enrolled_policy};
-pub(crate) use error::go_duration;
-pub use error::{PolicyError, Setting};
+pub use error::{PolicyError, Setting, go_duration};
 pub use guardrails::Guardrails;
 use layers::Stack;
 pub use layers::{Layer, Origins};
-pub use source::{Credential, Location, PrometheusSource, Source, SourceRefusal};
+pub use source::{Credential, Location, PrometheusSource, RATE_WINDOW, Source, SourceRefusal};
 
 use crate::spec::{
     self, ClusterDefaults, ClusterSizingDefaults, Controls, CostPricing, Decimal, Inherited,

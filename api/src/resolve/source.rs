@@ -66,7 +66,7 @@ pub enum SourceRefusal {
 }
 
 /// Long enough for two scrapes at any usual interval.
-const RATE_WINDOW: Duration = Duration::from_mins(5);
+pub const RATE_WINDOW: Duration = Duration::from_mins(5);
 
 pub(super) fn source(
     stack: &Stack<'_, MetricsSource>,

@@ -86,6 +86,10 @@ impl Namespaces {
 }
 
 impl OneCluster {
+    pub(crate) fn contexts(&self) -> Result<Vec<String>> {
+        Ok(Contexts::read(self.access.kubeconfig.as_deref())?.names())
+    }
+
     pub(crate) async fn connect(&self, scope: &Scope) -> Result<Cluster> {
         let contexts = Contexts::read(self.access.kubeconfig.as_deref())?;
         let name = self.context.clone().map_or_else(|| contexts.current(), Ok)?;
@@ -160,4 +164,10 @@ fn namespace(text: &str) -> Result<String, &'static str> {
     let allowed = |it: u8| it.is_ascii_lowercase() || it.is_ascii_digit() || it == b'-';
     let valid = !text.is_empty() && text.bytes().all(allowed);
     valid.then(|| text.into()).ok_or("a namespace has only lower-case letters, digits and dashes")
+}
+
+/// As for a namespace, but other kinds' names may also have dots inside.
+pub(crate) fn object_name(text: &str) -> Result<String, &'static str> {
+    let valid = text.split('.').all(|part| namespace(part).is_ok());
+    valid.then(|| text.into()).ok_or("a name has only lower-case letters, digits, dashes and dots")
 }

@@ -12,7 +12,7 @@ use futures::future::join_all;
 use kube::Client;
 
 pub(crate) use error::RequestError;
-pub(crate) use flags::{ManyClusters, Namespaces, OneCluster, OneNamespace};
+pub(crate) use flags::{ManyClusters, Namespaces, OneCluster, OneNamespace, object_name};
 
 use crate::{
     exit,

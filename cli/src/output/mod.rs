@@ -1,5 +1,6 @@
 //! Standard output. What goes through its methods cannot steer a terminal.
 
+mod sizes;
 mod table;
 mod text;
 
@@ -11,6 +12,7 @@ use std::{
 use anyhow::Result;
 use serde::Serialize;
 
+pub(crate) use sizes::{change, shift};
 pub(crate) use table::{Placed, Places, Row, Table};
 pub(crate) use text::{Cell, Tone, harmless};
 
@@ -109,6 +111,12 @@ impl Output {
             self.table(&mut table)?;
         }
         Ok(())
+    }
+
+    /// One of several YAML documents.
+    pub(crate) fn document(&mut self, value: &impl Serialize) -> Result<()> {
+        writeln!(self.stdout, "---")?;
+        self.encoded(Encoding::Yaml, value)
     }
 
     pub(crate) fn encoded(&mut self, encoding: Encoding, value: &impl Serialize) -> Result<()> {

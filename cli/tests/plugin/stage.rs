@@ -4,30 +4,74 @@
 
 use std::{
     env, fs,
-    io::Write,
     path::PathBuf,
     process::{Command, Stdio},
     sync::{
         LazyLock,
         atomic::{AtomicU32, Ordering},
     },
+    thread,
+    time::Duration,
 };
 
+use headroom_api::{SizingPolicy, WorkloadSizing};
+use k8s_openapi::api::core::v1::Namespace;
+use kube::{
+    Api, Client, ResourceExt,
+    api::{DeleteParams, DynamicObject, GroupVersionKind, ListParams, Patch, PatchParams},
+    discovery::{Scope, pinned_kind},
+};
 use serde_json::{Value, json};
 use tempfile::TempDir;
+use tokio::runtime::Runtime;
 
-/// The kubeconfig of the cluster, once that serves Headroom's kinds.
-static CLUSTER: LazyLock<Value> = LazyLock::new(|| {
+/// Objects are written through a client, since a kubectl for each would take most of a test's time.
+struct Server {
+    runtime: Runtime,
+    client: Client,
+    kubeconfig: Value,
+}
+
+static SERVER: LazyLock<Server> = LazyLock::new(|| {
     assert!(env::var_os("KUBECONFIG").is_some(), "set KUBECONFIG to a cluster made for tests");
-    let crds = list(&headroom_api::crds());
-    kubectl(
-        &["apply", "--server-side", "--force-conflicts", "--field-manager=tests", "-f-"],
-        &crds,
-    );
-    kubectl(&["wait", "--for=condition=Established", "--timeout=2m", "-f-"], &crds);
-    let view = kubectl(&["config", "view", "--minify", "--flatten", "--output=json"], "");
-    serde_json::from_str(&view).unwrap()
+    let runtime = Runtime::new().unwrap();
+    let client = runtime.block_on(Client::try_default()).unwrap();
+    let view = kubectl(&["config", "view", "--minify", "--flatten", "--output=json"]);
+    let server = Server { runtime, client, kubeconfig: serde_json::from_str(&view).unwrap() };
+    for mut crd in headroom_api::crds() {
+        crd.status = None;
+        server.apply("", &json!(crd));
+        let kind = GroupVersionKind::gvk(&crd.spec.group, "v1alpha1", &crd.spec.names.kind);
+        let served = (0..1200).any(|_| {
+            thread::sleep(Duration::from_millis(100));
+            server.runtime.block_on(pinned_kind(&server.client, &kind)).is_ok()
+        });
+        assert!(served, "{kind:?} is not served");
+    }
+    server
 });
+
+impl Server {
+    fn apply(&self, namespace: &str, object: &Value) {
+        let typed: DynamicObject = serde_json::from_value(object.clone()).unwrap();
+        let kind = GroupVersionKind::try_from(typed.types.as_ref().unwrap()).unwrap();
+        let namespace = typed.metadata.namespace.as_deref().unwrap_or(namespace);
+        self.runtime.block_on(async {
+            let (resource, capabilities) = pinned_kind(&self.client, &kind).await.unwrap();
+            let api: Api<DynamicObject> = match capabilities.scope {
+                Scope::Cluster => Api::all_with(self.client.clone(), &resource),
+                Scope::Namespaced => {
+                    Api::namespaced_with(self.client.clone(), namespace, &resource)
+                }
+            };
+            let (name, parameters) = (typed.name_any(), PatchParams::apply("tests").force());
+            api.patch(&name, &parameters, &Patch::Apply(object)).await.unwrap();
+            if object.get("status").is_some() {
+                api.patch_status(&name, &parameters, &Patch::Apply(object)).await.unwrap();
+            }
+        });
+    }
+}
 
 /// The plugin with no cluster to find. `arguments` are split at spaces.
 pub(crate) fn plugin(arguments: &str) -> Command {
@@ -79,7 +123,7 @@ impl Stage {
     /// Its kubeconfig has one context, `stage`, whose namespace is the new one.
     pub(crate) fn new() -> Self {
         static COUNT: AtomicU32 = AtomicU32::new(0);
-        let mut config = CLUSTER.clone();
+        let mut config = SERVER.kubeconfig.clone();
         let (now, count) = (jiff::Timestamp::now(), COUNT.fetch_add(1, Ordering::Relaxed));
         let namespace = format!("plugin-test-{}-{count}", now.as_millisecond());
         config["current-context"] = json!("stage");
@@ -89,11 +133,10 @@ impl Stage {
         let stage = Self { namespace, folder: TempDir::new().unwrap() };
         fs::write(stage.kubeconfig(), config.to_string()).unwrap();
         // No pod is admitted before its service account exists.
-        let objects = list(&[
-            json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": stage.namespace}}),
-            json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "default"}}),
-        ]);
-        stage.feed(&["apply", "--server-side", "-f-"], &objects);
+        for (kind, name) in [("Namespace", &*stage.namespace), ("ServiceAccount", "default")] {
+            let object = json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": name}});
+            SERVER.apply(&stage.namespace, &object);
+        }
         stage
     }
 
@@ -113,12 +156,8 @@ impl Stage {
 
     /// Applies YAML or JSON documents, and then the status of those that have one.
     pub(crate) fn apply(&self, documents: &str) {
-        let mut objects: Vec<Value> = serde_saphyr::from_multiple(documents).unwrap();
-        let apply = ["apply", "--server-side", "--force-conflicts", "-f-"];
-        self.feed(&apply, &list(&objects));
-        objects.retain(|it| it.get("status").is_some());
-        if !objects.is_empty() {
-            self.feed(&[&apply[..], &["--subresource=status"]].concat(), &list(&objects));
+        for object in serde_saphyr::from_multiple::<Value>(documents).unwrap() {
+            SERVER.apply(&self.namespace, &object);
         }
     }
 
@@ -128,11 +167,7 @@ impl Stage {
     }
 
     pub(crate) fn kubectl(&self, arguments: &[&str]) -> String {
-        self.feed(arguments, "")
-    }
-
-    fn feed(&self, arguments: &[&str], input: &str) -> String {
-        kubectl(&[&["--namespace", &self.namespace], arguments].concat(), input)
+        kubectl(&[&["--namespace", &self.namespace], arguments].concat())
     }
 }
 
@@ -140,20 +175,23 @@ impl Stage {
 /// its policies meanwhile.
 impl Drop for Stage {
     fn drop(&mut self) {
-        let ours = ["sizingpolicies,workloadsizings", "--all", "--namespace", &self.namespace];
-        for what in [&ours[..], &["namespace", &self.namespace]] {
-            drop(Command::new("kubectl").args(["delete", "--wait=false"]).args(what).output());
-        }
+        let (client, name) = (|| SERVER.client.clone(), &self.namespace);
+        let (how, all) = (DeleteParams::default(), ListParams::default());
+        SERVER.runtime.block_on(async {
+            drop(
+                Api::<SizingPolicy>::namespaced(client(), name).delete_collection(&how, &all).await,
+            );
+            drop(
+                Api::<WorkloadSizing>::namespaced(client(), name)
+                    .delete_collection(&how, &all)
+                    .await,
+            );
+            drop(Api::<Namespace>::all(client()).delete(name, &how).await);
+        });
     }
 }
 
-fn list(items: &[impl serde::Serialize]) -> String {
-    json!({"apiVersion": "v1", "kind": "List", "items": items}).to_string()
-}
-
 #[track_caller]
-fn kubectl(arguments: &[&str], input: &str) -> String {
-    let mut stdin = tempfile::NamedTempFile::new().unwrap();
-    stdin.write_all(input.as_bytes()).unwrap();
-    Ran::of(Command::new("kubectl").args(arguments).stdin(stdin.reopen().unwrap())).ok()
+fn kubectl(arguments: &[&str]) -> String {
+    Ran::of(Command::new("kubectl").args(arguments).stdin(Stdio::null())).ok()
 }

@@ -1,0 +1,163 @@
+//! Kubeconfigs, contexts, rights, and what is said when they are wrong.
+
+use std::{
+    env, fs,
+    io::{Read, Write},
+    net::TcpListener,
+    path::PathBuf,
+    thread,
+};
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::{
+    seed::{Seed, rows},
+    stage::{Ran, Stage, plugin},
+};
+
+/// A kubeconfig with one context, which is the current one.
+fn kubeconfig(folder: &TempDir, context: &str, server: &str) -> PathBuf {
+    let config = json!({
+        "current-context": context,
+        "contexts": [{"name": context, "context": {"cluster": context}}],
+        "clusters": [{"name": context, "cluster": {"server": server}}],
+    });
+    let path = folder.path().join(context);
+    fs::write(&path, config.to_string()).unwrap();
+    path
+}
+
+fn listen() -> (TcpListener, String) {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    (listener, url)
+}
+
+/// For what a shared API server cannot be made to say. Each request gets the next answer.
+fn answering(answers: Vec<(u16, String)>) -> String {
+    let (listener, url) = listen();
+    thread::spawn(move || {
+        for (code, body) in answers {
+            let (mut socket, mut request) = (listener.accept().unwrap().0, Vec::new());
+            while !request.ends_with(b"\r\n\r\n") {
+                let mut byte = [0];
+                socket.read_exact(&mut byte).unwrap();
+                request.extend(byte);
+            }
+            write!(socket, "HTTP/1.1 {code} -\r\nconnection: close\r\n\r\n{body}").unwrap();
+        }
+    });
+    url
+}
+
+fn against(server: &str, arguments: &str) -> Ran {
+    let folder = TempDir::new().unwrap();
+    Ran::of(plugin(arguments).env("KUBECONFIG", kubeconfig(&folder, "only", server)))
+}
+
+#[test]
+fn a_missing_or_wrong_kubeconfig_is_named_with_its_fix() {
+    Ran::of(&mut plugin("status"))
+        .assert_fails(1, "no kubeconfig at /nonexistent/kubeconfig; name one");
+    Ran::of(&mut plugin("status --kubeconfig /absent"))
+        .assert_fails(1, "cannot read the kubeconfig /absent");
+    against(&listen().1, "status --context prod")
+        .assert_fails(1, "no context \"prod\"; it has only");
+
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let status = || Ran::of(plugin("status").env("KUBECONFIG", file.path()));
+    status().assert_fails(1, "no current context; pass --context");
+    fs::write(&file, "users: [{user: {token: s3cret}\n").unwrap();
+    status().assert_fails(1, "is not a valid kubeconfig");
+    assert!(!status().stderr.contains("s3cret"));
+}
+
+#[test]
+fn a_server_that_hangs_up_or_is_silent_or_lacks_headroom_is_said_to() {
+    let (silent, url) = listen();
+    against(&url, "status --request-timeout 50ms")
+        .assert_fails(1, "no answer in 50ms; check the network");
+    thread::spawn(move || silent.incoming().for_each(drop));
+    against(&url, "status").assert_fails(1, &format!("cannot reach {url}: "));
+
+    let bare = answering(vec![(404, "404 page not found".into())]);
+    against(&bare, "status")
+        .assert_fails(1, "does not serve workloadsizings.headroom.dev; install Headroom");
+}
+
+#[test]
+fn every_page_is_read_and_an_unreadable_object_does_not_hide_the_rest() {
+    let sizing = |name: &str, spec: Value| json!({"metadata": {"namespace": "default", "name": format!("job-{name}")}, "spec": spec});
+    let good =
+        |name| sizing(name, json!({"workloadRef": {"kind": "Job", "name": name}, "policy": "p"}));
+    let pages = [
+        json!({"metadata": {"continue": "more"}, "items": [good("a"), sizing("b", json!({}))]}),
+        json!({"items": [good("c")]}),
+        json!({"items": []}),
+    ];
+    let ran = against(&answering(pages.map(|it| (200, it.to_string())).into()), "status");
+    ran.assert_fails(1, "cannot read workloadsizings default/job-b, so it is left out");
+    let workloads = ran.stdout.lines().filter_map(|it| it.split(' ').next());
+    assert!(workloads.eq(["WORKLOAD", "job/a", "job/c"]), "{ran:?}");
+}
+
+#[test]
+#[ignore = "needs an API server"]
+fn one_context_that_fails_leaves_the_others_printed() {
+    let (stage, folder) = (Stage::new(), TempDir::new().unwrap());
+    stage.apply(&Seed::new(&stage, "api", "").documents());
+    let ((_silent, url), absent) = (listen(), folder.path().join("absent"));
+    let bare = kubeconfig(&folder, "bare", &answering(vec![(404, String::new())]));
+    let merged = env::join_paths([absent, stage.kubeconfig(), bare]).unwrap();
+    let run = |arguments| Ran::of(plugin(arguments).env("KUBECONFIG", &merged));
+
+    let both = run("recommendations --all-contexts");
+    both.assert_fails(1, "error: context bare: the cluster does not serve");
+    let expected = format!("stage|{}|deployment/api|app|400m -> 100m|128Mi|D|80%", stage.namespace);
+    assert_eq!(rows(&both.stdout)[1..], [expected]);
+    let named = run("savings --context stage --context absent -o json");
+    named.assert_fails(1, "context absent: the kubeconfig has no context");
+    assert!(named.stdout.contains(r#""context": "stage""#));
+
+    let mut explicit = plugin("status -A --kubeconfig");
+    explicit.arg(stage.kubeconfig()).env("KUBECONFIG", kubeconfig(&folder, "other", &url));
+    let everywhere = Ran::of(&mut explicit).ok();
+    assert!(everywhere.starts_with("NAMESPACE") && everywhere.contains(&stage.namespace));
+    assert_eq!(stage.headroom("status -n kube-node-lease").ok(), "");
+}
+
+#[test]
+#[ignore = "needs an API server"]
+fn a_user_gets_what_their_rights_allow_and_is_told_what_they_lack() {
+    let stage = Stage::new();
+    stage.headroom("status --as tenant").assert_fails(1, "ask for a Role that allows it");
+    stage.headroom("status -A --as tenant").assert_fails(1, "or keep to one namespace");
+
+    let rights = "---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: reader}
+rules: [{apiGroups: ['', headroom.dev], resources: ['*'], verbs: [list]}]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: reader}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: reader}
+subjects: [{kind: Group, name: team}]
+";
+    stage.apply(&(rights.to_owned() + &Seed::new(&stage, "api", "").documents()));
+    let explained = stage.headroom("explain api --as tenant --as-group team");
+    assert!(
+        explained.stderr.contains("warning: settings from ClusterSizingDefaults are not known")
+    );
+    assert!(explained.ok().contains("you may not read all defaults"));
+    let watched = stage.headroom("recommendations -w --as tenant --as-group team");
+    watched.assert_fails(1, "cannot watch resource \"workloadsizings\"");
+    assert!(watched.stdout.contains("deployment/api"));
+
+    let mut config: Value = serde_json::from_slice(&fs::read(stage.kubeconfig()).unwrap()).unwrap();
+    config["users"][0]["user"] = json!({"token": "expired"});
+    fs::write(stage.kubeconfig(), config.to_string()).unwrap();
+    stage.headroom("status").assert_fails(1, "does not accept your credentials; log in again");
+}

@@ -1,0 +1,194 @@
+//! `status`, `recommendations`, `savings`, `history`, `export` and `version`.
+
+use std::time::Duration;
+
+use headroom_model::{Harm, Resource};
+use headroom_sizing::{
+    Hold,
+    facts::WorkloadKind,
+    recommend::Collecting,
+    record::{Action, HistoryEntry, Symptom},
+    status::{Activity, HeldPods},
+};
+use serde_json::json;
+
+use crate::{
+    seed::{NOW, Seed, documents, policy, rows, size, yaml},
+    stage::Stage,
+};
+
+/// `api` is in Auto, with a held pod and a history. `db` is new, and `typo` matches nothing.
+fn shop() -> Stage {
+    let stage = Stage::new();
+    let mut api = Seed::new(&stage, "api", "updateStrategy: {type: Auto}");
+    api.status.activity = Activity::Steady;
+    api.status.held = vec![HeldPods { hold: Hold::NodeFull(Resource::Cpu), count: 1 }];
+    let entry = |minutes, action, from, to| HistoryEntry {
+        at: NOW + Duration::from_mins(minutes),
+        container: "app".into(),
+        action,
+        from: size(from),
+        to: size(to),
+    };
+    let reverted = Action::Reverted(Symptom::Harm(Harm::Throttled));
+    api.status.record.history =
+        [entry(0, Action::Resized, 400, 200), entry(2, reverted, 200, 400)].into();
+
+    let mut db = Seed::new(&stage, "db", "");
+    db.status.id.kind = WorkloadKind::StatefulSet;
+    let (have, need) = (Duration::from_hours(1), Duration::from_hours(4));
+    db.status.activity = Activity::Collecting(Collecting { have, need });
+    db.status.record.history = [entry(1, Action::Raised(Harm::CpuPressure), 400, 500)].into();
+    db.advice[0]["estimatedMonthlySavings"] = json!("20.00");
+    db.advice[0]["confidencePercent"] = json!(3);
+
+    let typo = policy("typo", "targetRef: {kind: Deployment, name: apj}", &[]);
+    stage.apply(&[api.documents(), db.documents(), documents(&[typo])].concat());
+    stage
+}
+
+#[test]
+#[ignore = "needs an API server"]
+fn status_shows_each_workload_and_each_policy_that_has_none() {
+    let stage = shop();
+    assert_eq!(
+        stage.headroom("status").ok(),
+        "\
+WORKLOAD         POLICY   MODE        STATE              RESIZED   CPU            MEMORY   PROBLEMS
+deployment/api   api      Auto        Monitoring         0/2       400m -> 100m   128Mi    NodeFull
+statefulset/db   db       Recommend   InsufficientData   0/2       400m -> 100m   128Mi    -
+-                typo     Recommend   NoWorkloadsFound   0/0       -              -        NoWorkloadsFound
+"
+    );
+    let problems = stage.headroom("status --problems -o wide").ok();
+    assert!(problems.contains("the node has no cpu to spare") && !problems.contains("/db"));
+
+    let expected = yaml(&format!(
+        "items:
+         - context: stage
+           namespace: {}
+           workload: {{kind: Deployment, name: api}}
+           policy: api
+           mode: Auto
+           state: Monitoring
+           message: following usage
+           change: null
+           pods: {{running: 2, resized: 0, onTrial: 0, unguarded: 0}}
+           requests: {{cpu: 400m -> 100m, memory: 128Mi}}
+           estimatedMonthlySavings: '13.58'
+           problems: [{{reason: NodeFull, message: the node has no cpu to spare}}]",
+        stage.namespace
+    ));
+    assert_eq!(stage.headroom("status deploy/api -o json").json(), expected);
+    assert_eq!(yaml(&stage.headroom("-o yaml status --policy api").ok()), expected);
+
+    for spelling in ["db", "sts/db", "StatefulSet/db", "statefulsets.apps/db"] {
+        assert_eq!(stage.headroom(&format!("status {spelling}")).ok().lines().count(), 2);
+    }
+    stage
+        .headroom("status deploy/db")
+        .assert_fails(1, "knows no workload deployment/db in namespace");
+    stage.headroom("status --policy apj").assert_fails(1, "there is no policy apj");
+}
+
+#[test]
+#[ignore = "needs an API server"]
+fn recommendations_savings_history_and_exports_say_what_the_controller_wrote() {
+    let stage = shop();
+    assert_eq!(
+        rows(&stage.headroom("recommendations --sort-by savings").ok()),
+        [
+            "WORKLOAD|CONTAINER|CPU|MEMORY|GRADE|CONFIDENCE",
+            "statefulset/db|app|400m -> 100m|128Mi|D|3% (provisional)",
+            "deployment/api|app|400m -> 100m|128Mi|D|80%",
+        ]
+    );
+    let first = &stage.headroom("recommendations -o json").json()["items"][0];
+    assert_eq!(first["next"], yaml("{requests: {cpu: 200m, memory: 128Mi}, limits: {cpu: '1'}}"));
+
+    assert_eq!(
+        rows(&stage.headroom("savings").ok()),
+        [
+            "WORKLOAD|CPU|MEMORY|SAVINGS/MO",
+            "statefulset/db|800m -> 200m|256Mi|20.00",
+            "deployment/api|800m -> 200m|256Mi|13.58",
+            "TOTAL|1600m -> 400m|512Mi|33.58",
+        ]
+    );
+    let summed = stage.headroom("savings --by namespace -o json").json();
+    assert_eq!(summed["items"][0]["cpuRequestReduction"], "1200m");
+    assert_eq!(summed["total"]["estimatedMonthlySavings"], "33.58");
+
+    assert_eq!(
+        rows(&stage.headroom("history").ok())[1..],
+        [
+            "2027-01-15T08:00:00Z|deployment/api|app|Resized|-|400m/1 -> 200m/1|128Mi/-",
+            "2027-01-15T08:01:00Z|statefulset/db|app|Raised|cpu_pressure|400m/1 -> 500m/1|128Mi/-",
+            "2027-01-15T08:02:00Z|deployment/api|app|Reverted|throttled|200m/1 -> 400m/1|128Mi/-",
+        ]
+    );
+
+    let csv = stage.headroom("export -o csv");
+    assert!(csv.stderr.starts_with("1 of 2 left out"), "{csv:?}");
+    let expected = format!("{},Deployment,api,api,app,100m,1,128Mi,,80", stage.namespace);
+    assert_eq!(csv.ok().lines().skip(1).collect::<Vec<_>>(), [expected]);
+    stage.apply(&stage.headroom("export").ok());
+    assert_eq!(stage.get("configmap/headroom-deployment-api")["data"]["app.cpu-limit"], "1");
+}
+
+#[test]
+#[ignore = "needs an API server"]
+fn odd_objects_neither_hide_the_rest_nor_steer_the_terminal() {
+    let stage = Stage::new();
+    let empty = stage.headroom("status");
+    assert!(empty.stderr.contains("manages nothing in namespace plugin-test-"), "{empty:?}");
+    assert_eq!(empty.ok(), "");
+    assert_eq!(stage.headroom("history -o json").json(), json!({"items": []}));
+
+    let hostile = "=a\u{1b}[2J\u{9b}b\r\n\u{202e}";
+    let mut fresh = policy("fresh", "targetRef: {kind: Job, name: fresh}", &[]);
+    fresh.as_object_mut().unwrap().remove("status");
+    stage.apply(&(Seed::new(&stage, "odd", "").documents() + &documents(&[fresh])));
+    // An apply is read as YAML, which has no room for such text.
+    let field = "/status/recommendations/0/container";
+    let patch = format!("-p={}", json!([{"op": "replace", "path": field, "value": hostile}]));
+    stage.kubectl(&["patch", "wsz/deployment-odd", "--subresource=status", "--type=json", &patch]);
+
+    assert!(stage.headroom("status -o wide").ok().contains("the controller has said nothing yet"));
+    for command in ["recommendations", "explain odd", "export -o csv", "export -o json", "export"] {
+        let shown = stage.headroom(command).ok();
+        assert!(!shown.contains(['\u{1b}', '\u{9b}', '\r', '\u{202e}']), "{command}: {shown:?}");
+    }
+    assert!(stage.headroom("export -o csv").ok().contains(",'=a"));
+    let json = stage.headroom("recommendations -o json").json();
+    assert_eq!(json["items"][0]["container"], hostile);
+    assert_eq!(yaml(&stage.headroom("recommendations -o yaml").ok()), json);
+}
+
+#[test]
+#[ignore = "needs an API server"]
+fn version_reads_the_images_of_the_installed_programs() {
+    let stage = Stage::new();
+    let program = |kind, component, image| {
+        format!(
+            "---
+apiVersion: apps/v1
+kind: {kind}
+metadata:
+  name: headroom-{component}
+  labels: {{app.kubernetes.io/name: headroom, app.kubernetes.io/component: {component}}}
+spec:
+  selector: {{matchLabels: {{app: {component}}}}}
+  template:
+    metadata: {{labels: {{app: {component}}}}}
+    spec: {{nodeSelector: {{absent: node}}, containers: [{{name: it, image: '{image}'}}]}}
+"
+        )
+    };
+    let controller = program("Deployment", "controller", "registry:5000/headroom:0.3.1@sha256:ab");
+    stage.apply(&(controller + &program("DaemonSet", "agent", "registry:5000/headroom@sha256:ab")));
+    let shown = stage.headroom(&format!("version --headroom-namespace {}", stage.namespace)).ok();
+    let plugin = format!("Plugin: {}", env!("CARGO_PKG_VERSION"));
+    assert_eq!(rows(&shown), [&plugin, "COMPONENT|VERSION", "controller|0.3.1", "agent|-"]);
+    stage.kubectl(&["delete", "deployment,daemonset", "--all"]);
+}

@@ -1,0 +1,132 @@
+//! Objects as a user and a controller would have left them. Statuses come from the controller's own
+//! code, so that they cannot drift from what it writes.
+
+use headroom_api::{
+    Defaults, SizingPolicy, WorkloadSizing, pod_record, resolve, status::Resources,
+};
+use headroom_model::{Allotment, Bytes, Millicores, Size, Timestamp};
+use headroom_sizing::{
+    facts::{WorkloadId, WorkloadKind},
+    record::{PodRecord, WorkloadRecord},
+    status::{Activity, PodCounts, WorkloadStatus},
+};
+use serde_json::{Value, json};
+
+use crate::stage::Stage;
+
+pub(crate) const NOW: Timestamp = Timestamp::from_unix_seconds(1_800_000_000);
+
+/// A CPU request under a limit of one core, and 128Mi of memory with no limit.
+pub(crate) const fn size(cpu: u64) -> Size {
+    Size {
+        cpu: Allotment::new(Millicores(cpu), Millicores(1000)),
+        memory: Allotment::request_only(Bytes::mib(128)),
+    }
+}
+
+pub(crate) fn yaml(text: &str) -> Value {
+    serde_saphyr::from_str(text).unwrap()
+}
+
+/// A Deployment's two pods, which were given 400m, have that, are to get 200m and need 100m.
+pub(crate) struct Seed {
+    pub(crate) status: WorkloadStatus,
+    pub(crate) advice: Vec<Value>,
+    /// The policy's fields, beside its target.
+    spec: String,
+}
+
+impl Seed {
+    pub(crate) fn new(stage: &Stage, name: &str, spec: &str) -> Self {
+        let namespace = stage.namespace.as_str().into();
+        let status = WorkloadStatus {
+            id: WorkloadId { namespace, kind: WorkloadKind::Deployment, name: name.into() },
+            activity: Activity::Recommending,
+            degraded: false,
+            backoff: 1,
+            pods: PodCounts { running: 2, ..PodCounts::default() },
+            held: Vec::new(),
+            advice: [].into(),
+            record: WorkloadRecord::default(),
+            checkpoints: [].into(),
+            expired: Vec::new(),
+            unreadable: [].into(),
+        };
+        let [given, next, needed] = [400, 200, 100].map(|cpu| Resources::from(size(cpu)));
+        let advice = json!({
+            "container": "app", "replicas": 2,
+            "original": given, "current": given, "next": next, "recommended": needed,
+            "confidencePercent": 80, "grade": "D", "estimatedMonthlySavings": "13.58",
+            "explanation": {
+                "cpu": ["request 93m: covers 90% of recent usage", "request 100m: plus 8% overhead"],
+                "memory": [],
+            },
+        });
+        Self { status, advice: vec![advice], spec: spec.into() }
+    }
+
+    pub(crate) fn sizing(&self) -> Value {
+        let mut sizing = WorkloadSizing::for_workload(&self.status.id, &self.status.id.name);
+        sizing.status = Some(sizing.next_status(&self.status, None, NOW));
+        let mut sizing = json!(sizing);
+        if let Some(first) = self.advice.first() {
+            let status = &mut sizing["status"];
+            status["recommendations"] = json!(self.advice);
+            status["summary"] = json!({"cpu": "400m -> 100m", "memory": "128Mi"});
+            status["savings"] = json!({
+                "cpuRequestTotal": "800m", "cpuRequestReduction": "600m",
+                "memoryRequestTotal": "256Mi",
+                "estimatedMonthlySavings": first["estimatedMonthlySavings"],
+            });
+        }
+        sizing
+    }
+
+    /// The policy, which has the workload's name, and the `WorkloadSizing`.
+    pub(crate) fn documents(&self) -> String {
+        let WorkloadId { kind, name, .. } = &self.status.id;
+        let spec = format!("targetRef: {{kind: {}, name: {name}}}, {}", kind.name(), self.spec);
+        documents(&[policy(name, &spec, &[self.sizing()]), self.sizing()])
+    }
+}
+
+pub(crate) fn documents(objects: &[Value]) -> String {
+    objects.iter().map(|it| format!("---\n{it}\n")).collect::<Vec<_>>().concat()
+}
+
+pub(crate) fn policy(name: &str, spec: &str, sizings: &[Value]) -> Value {
+    let mut policy: SizingPolicy =
+        serde_json::from_value(yaml(&format!("{{metadata: {{name: {name}}}, spec: {{{spec}}}}}")))
+            .unwrap();
+    let statuses = sizings.iter().map(|it| serde_json::from_value(it["status"].clone()).unwrap());
+    let (statuses, resolved) =
+        (statuses.collect::<Vec<_>>(), resolve(&policy, Defaults::default()));
+    policy.status = Some(policy.next_status(resolved.as_ref(), &statuses, 0, NOW));
+    json!(policy)
+}
+
+/// Running and Ready. Its owner is a kind that nothing else in the cluster acts on or collects.
+pub(crate) fn pod(name: &str, owner: &str, size: Size, record: Option<&PodRecord>) -> Value {
+    json!({
+        "apiVersion": "v1", "kind": "Pod",
+        "metadata": {
+            "name": name,
+            "annotations": record.map(pod_record::write_for_new).unwrap_or_default(),
+            "ownerReferences": [{
+                "apiVersion": "example.com/v1", "kind": "Rollout", "name": owner,
+                "uid": "00000000-0000-0000-0000-000000000001", "controller": true,
+            }],
+        },
+        "spec": {"containers": [{"name": "app", "image": "app", "resources": Resources::from(size)}]},
+        "status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]},
+    })
+}
+
+/// Each line with its columns parted by `|`, whatever their widths.
+pub(crate) fn rows(table: &str) -> Vec<String> {
+    let cells = |line: &str| {
+        let cells = line.split("   ").map(str::trim).filter(|it| !it.is_empty());
+        cells.collect::<Vec<_>>().join("|")
+    };
+    table.lines().map(cells).collect()
+}
