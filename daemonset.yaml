@@ -11,6 +11,48 @@ metadata:
     pod-security.kubernetes.io/warn: privileged
 ---
 # Source: headroom/templates/agent.yaml
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  name: headroom-agent
+  labels:
+    app.kubernetes.io/name: headroom
+    app.kubernetes.io/component: agent
+description: Keeps Headroom's agent on a node under pressure, and displaces no pod.
+value: 1000000
+preemptionPolicy: Never
+---
+# Source: headroom/templates/controller.yaml
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  name: headroom-controller
+  labels:
+    app.kubernetes.io/name: headroom
+    app.kubernetes.io/component: controller
+description: Keeps Headroom's controller on a node under pressure, and displaces no pod.
+value: 1000000
+preemptionPolicy: Never
+---
+# Source: headroom/templates/controller.yaml
+# With one replica too, it never blocks a drain.
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: headroom-controller
+  namespace: headroom-system
+  labels:
+    app.kubernetes.io/name: headroom
+    app.kubernetes.io/component: controller
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: headroom
+      app.kubernetes.io/component: controller
+---
+# Source: headroom/templates/agent.yaml
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -57,7 +99,7 @@ rules:
   # A pod is patched to record, in an annotation, how its resize is undone.
   - apiGroups: [""]
     resources: [pods]
-    verbs: [get, list, watch, patch]
+    verbs: [get, patch]
   - apiGroups: [""]
     resources: [pods/resize]
     verbs: [patch]
@@ -68,12 +110,15 @@ rules:
   # Only one with the annotation headroom.dev/auto-tune is patched.
   - apiGroups: [autoscaling]
     resources: [horizontalpodautoscalers]
-    verbs: [list, watch, patch]
+    verbs: [patch]
+  - apiGroups: [autoscaling]
+    resources: [horizontalpodautoscalers]
+    verbs: [list, watch]
   - apiGroups: [""]
     resources: [events]
     verbs: [create]
   - apiGroups: [""]
-    resources: [limitranges, namespaces, nodes, replicationcontrollers, resourcequotas]
+    resources: [limitranges, namespaces, nodes, pods, replicationcontrollers, resourcequotas]
     verbs: [list, watch]
   - apiGroups: [apps]
     resources: [daemonsets, deployments, replicasets, statefulsets]
@@ -109,6 +154,39 @@ rules:
   - apiGroups: [headroom.dev]
     resources: [workloadsizings/status]
     verbs: [update]
+---
+# Source: headroom/templates/users.yaml
+# Kubernetes adds these to its roles view, edit and admin.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: headroom-view
+  labels:
+    app.kubernetes.io/name: headroom
+    app.kubernetes.io/component: users
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+  - apiGroups: [headroom.dev]
+    resources: [clustersizingdefaults, sizingdefaults, sizingpolicies, workloadsizings]
+    verbs: [get, list, watch]
+---
+# Source: headroom/templates/users.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: headroom-edit
+  labels:
+    app.kubernetes.io/name: headroom
+    app.kubernetes.io/component: users
+    rbac.authorization.k8s.io/aggregate-to-edit: "true"
+rules:
+  - apiGroups: [headroom.dev]
+    resources: [sizingdefaults, sizingpolicies]
+    verbs: [create, update, patch, delete]
+  # Changes are promoted and reverted by annotation.
+  - apiGroups: [headroom.dev]
+    resources: [workloadsizings]
+    verbs: [patch]
 ---
 # Source: headroom/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -227,22 +305,29 @@ spec:
         app.kubernetes.io/name: headroom
         app.kubernetes.io/component: agent
     spec:
+      serviceAccountName: headroom-agent
       nodeSelector:
         kubernetes.io/os: linux
+      tolerations:
+        - operator: Exists
+      priorityClassName: "headroom-agent"
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532
         runAsGroup: 65532
         seccompProfile: {type: RuntimeDefault}
-      serviceAccountName: headroom-agent
       # The feed's address comes from the Service's variables, so that no cluster DNS is needed.
       enableServiceLinks: true
-      tolerations:
-        - operator: Exists
       containers:
         - name: agent
           image: "headroom.local/headroom:0.1.0"
           imagePullPolicy: IfNotPresent
+          resources:
+            limits:
+              memory: 128Mi
+            requests:
+              cpu: 50m
+              memory: 32Mi
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
@@ -267,12 +352,6 @@ spec:
             - --health-address=0.0.0.0:7081
           ports:
             - {name: health, containerPort: 7081}
-          resources:
-            limits:
-              memory: 128Mi
-            requests:
-              cpu: 50m
-              memory: 32Mi
           volumeMounts:
             - {name: cgroup, mountPath: /host/cgroup, readOnly: true}
             - {name: ca, mountPath: /feed/ca, readOnly: true}
@@ -280,9 +359,10 @@ spec:
       volumes:
         - name: cgroup
           hostPath: {path: /sys/fs/cgroup, type: Directory}
-        # The controller makes this ConfigMap. The agent runs, and can be asked, without it.
+        # The controller makes this ConfigMap as it starts. The kubelet looks for a required one again
+        # within seconds, and for an optional one only every minute or so.
         - name: ca
-          configMap: {name: headroom-ca, optional: true}
+          configMap: {name: headroom-ca}
         # The API server does not accept a token with this audience.
         - name: token
           projected:
@@ -299,7 +379,7 @@ metadata:
     app.kubernetes.io/name: headroom
     app.kubernetes.io/component: controller
 spec:
-  replicas: 1
+  replicas: 2
   selector:
     matchLabels:
       app.kubernetes.io/name: headroom
@@ -310,14 +390,15 @@ spec:
         app.kubernetes.io/name: headroom
         app.kubernetes.io/component: controller
     spec:
+      serviceAccountName: headroom-controller
       nodeSelector:
         kubernetes.io/os: linux
+      priorityClassName: "headroom-controller"
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532
         runAsGroup: 65532
         seccompProfile: {type: RuntimeDefault}
-      serviceAccountName: headroom-controller
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
           maxSkew: 1
@@ -330,6 +411,12 @@ spec:
         - name: controller
           image: "headroom.local/headroom:0.1.0"
           imagePullPolicy: IfNotPresent
+          resources:
+            limits:
+              memory: 1Gi
+            requests:
+              cpu: 200m
+              memory: 128Mi
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
@@ -345,13 +432,15 @@ spec:
             timeoutSeconds: 5
           command: [/headroom-controller]
           args:
-            - --namespace=headroom-system
+            - --namespace=$(POD_NAMESPACE)
             - --pod-name=$(POD_NAME)
             - --pod-ip=$(POD_IP)
             - --feed-address=0.0.0.0:7443
-            - --webhook-address=0.0.0.0:7444
             - --health-address=0.0.0.0:7081
+            - --webhook-address=0.0.0.0:7444
           env:
+            - name: POD_NAMESPACE
+              valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
             - name: POD_NAME
               valueFrom: {fieldRef: {fieldPath: metadata.name}}
             - name: POD_IP
@@ -360,12 +449,6 @@ spec:
             - {name: feed, containerPort: 7443}
             - {name: webhook, containerPort: 7444}
             - {name: health, containerPort: 7081}
-          resources:
-            limits:
-              memory: 1Gi
-            requests:
-              cpu: 250m
-              memory: 128Mi
 ---
 # Source: headroom/templates/webhook.yaml
 # Neither configuration has a caBundle. The controller writes it, so it never counts as drift.
@@ -428,6 +511,8 @@ webhooks:
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  annotations:
+    helm.sh/resource-policy: keep
   name: sizingpolicies.headroom.dev
 spec:
   group: headroom.dev
@@ -1743,6 +1828,8 @@ spec:
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  annotations:
+    helm.sh/resource-policy: keep
   name: sizingdefaults.headroom.dev
 spec:
   group: headroom.dev
@@ -2525,6 +2612,8 @@ spec:
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  annotations:
+    helm.sh/resource-policy: keep
   name: clustersizingdefaults.headroom.dev
 spec:
   group: headroom.dev
@@ -3429,6 +3518,8 @@ spec:
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  annotations:
+    helm.sh/resource-policy: keep
   name: workloadsizings.headroom.dev
 spec:
   group: headroom.dev

@@ -1,33 +1,56 @@
+# small, medium or large: the requests and limits in files/sizes.yaml.
+size: small
+
+# Grants no permission to change a pod, a workload or an HPA, and installs no webhook. Every policy
+# then acts as Recommend at most.
+recommendOnly: false
+
 image:
   # No image is published. Load this one on the nodes, or name a copy in your own registry.
   repository: headroom.local/headroom
-  # Empty means the chart's appVersion.
+  # Empty means the chart's appVersion. To pin a digest, write TAG@sha256:DIGEST.
   tag: ""
   pullPolicy: IfNotPresent
   # Names of Secrets in Headroom's namespace.
   pullSecrets: []
 
-# Headroom matters most when a node is busy. So it has no CPU limits, and its CPU requests, which set
-# its share of such a node, are well above what it uses.
+crds:
+  # They are upgraded with the release, and kept when it is uninstalled.
+  install: true
+
+# For the pods of both parts.
+podAnnotations: {}
+
 agent:
   brake:
     # Lets the agent slow a container that nears its memory limit until the limit has been raised.
     # It then runs as root, with no capabilities, and mounts the node's cgroups writable.
     enabled: false
-  resources:
-    requests: {cpu: 50m, memory: 32Mi}
-    limits: {memory: 128Mi}
+  # The chart makes the class of this name, which preempts no pod. Any other must exist.
+  priorityClassName: headroom-agent
+  # Merged over those of `size`.
+  resources: {}
+  # Nothing shrinks on a node that has no agent.
+  nodeSelector: {}
+  tolerations:
+    - operator: Exists
 
 controller:
   # One leads; the others stand by.
-  replicas: 1
+  replicas: 2
   # Lets it patch Deployments and StatefulSets, which policies with templatePersistence need.
   templatePersistence: false
   # A Secret in Headroom's namespace whose key `token` is the controller's own token for Prometheus.
   prometheusTokenSecret: ""
-  resources:
-    requests: {cpu: 250m, memory: 128Mi}
-    limits: {memory: 1Gi}
+  # A Secret in Headroom's namespace with tls.crt, tls.key and ca.crt, from a CA of your own. Empty
+  # means that the controller makes a CA.
+  tlsSecret: ""
+  # The chart makes the class of this name, which preempts no pod. Any other must exist.
+  priorityClassName: headroom-controller
+  # Merged over those of `size`.
+  resources: {}
+  nodeSelector: {}
+  tolerations: []
 
 webhook:
   # Sizes pods as they are created, and warns about policies. Without it, new pods are resized once
@@ -35,3 +58,28 @@ webhook:
   enabled: true
   # Besides kube-system, kube-public, kube-node-lease and Headroom's own.
   excludedNamespaces: []
+
+networkPolicy:
+  # Admits only agents to the feed, and lets agents connect to nothing else.
+  enabled: false
+  # NetworkPolicy peers. An empty list admits everyone to that port.
+  webhookFrom: []
+  metricsFrom: []
+
+monitoring:
+  # These two need the Prometheus Operator. `labels` are those that your Prometheus selects by.
+  serviceMonitor:
+    enabled: false
+    interval: 30s
+    labels: {}
+  alerts:
+    enabled: false
+    labels: {}
+  # A ConfigMap, with the label that Grafana's sidecar looks for.
+  dashboard:
+    enabled: false
+    labels: {grafana_dashboard: "1"}
+
+openshift:
+  # Adds SecurityContextConstraints for the agent, and leaves the controller's user to the cluster.
+  enabled: false

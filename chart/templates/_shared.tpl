@@ -4,11 +4,48 @@ app.kubernetes.io/name: headroom
 app.kubernetes.io/component: {{ . }}
 {{- end }}
 
+{{/* Empty if there is none. */}}
+{{- define "headroom.hasWebhook" -}}
+{{ if and .Values.webhook.enabled (not .Values.recommendOnly) }}yes{{ end }}
+{{- end }}
+
+{{/* The rest take the root and the component's name. */}}
+
+{{/* A document, unless the values name another class. */}}
+{{- define "headroom.priorityClass" -}}
+{{- $root := first . }}{{ $part := last . }}
+{{- if eq (get $root.Values $part).priorityClassName (print "headroom-" $part) }}
+---
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  name: headroom-{{ $part }}
+  labels: {{- include "headroom.labels" $part | nindent 4 }}
+description: Keeps Headroom's {{ $part }} on a node under pressure, and displaces no pod.
+value: 1000000
+preemptionPolicy: Never
+{{- end }}
+{{- end }}
+
+{{- define "headroom.podMetadata" -}}
+labels: {{- include "headroom.labels" (last .) | nindent 2 }}
+{{- with (first .).Values.podAnnotations }}
+annotations: {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end }}
+
 {{/* What the agent's and the controller's pods have in common. */}}
 {{- define "headroom.pod" -}}
-nodeSelector:
-  kubernetes.io/os: linux
-{{- with .Values.image.pullSecrets }}
+{{- $root := first . }}{{ $values := get $root.Values (last .) -}}
+serviceAccountName: headroom-{{ last . }}
+nodeSelector: {{- merge (dict "kubernetes.io/os" "linux") ($values.nodeSelector | default dict) | toYaml | nindent 2 }}
+{{- with $values.tolerations }}
+tolerations: {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- with $values.priorityClassName }}
+priorityClassName: {{ quote . }}
+{{- end }}
+{{- with $root.Values.image.pullSecrets }}
 imagePullSecrets:
   {{- range . }}
   - name: {{ quote . }}
@@ -16,19 +53,13 @@ imagePullSecrets:
 {{- end }}
 {{- end }}
 
-{{/* Takes the user's ID. */}}
-{{- define "headroom.user" -}}
-securityContext:
-  runAsNonRoot: {{ ne . 0 }}
-  runAsUser: {{ . }}
-  runAsGroup: 65532
-  seccompProfile: {type: RuntimeDefault}
-{{- end }}
-
 {{/* What their containers have in common. */}}
 {{- define "headroom.container" -}}
-image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
-imagePullPolicy: {{ .Values.image.pullPolicy }}
+{{- $root := first . }}{{ $part := last . }}{{ $image := $root.Values.image }}
+{{- $preset := index ($root.Files.Get "files/sizes.yaml" | fromYaml) $root.Values.size $part -}}
+image: {{ printf "%s:%s" $image.repository ($image.tag | default $root.Chart.AppVersion) | quote }}
+imagePullPolicy: {{ $image.pullPolicy }}
+resources: {{- mergeOverwrite $preset ((get $root.Values $part).resources | default dict) | toYaml | nindent 2 }}
 securityContext:
   allowPrivilegeEscalation: false
   readOnlyRootFilesystem: true

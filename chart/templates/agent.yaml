@@ -20,23 +20,28 @@ spec:
     rollingUpdate: {maxUnavailable: 10%}
   template:
     metadata:
-      labels: {{- include "headroom.labels" "agent" | nindent 8 }}
+      {{- include "headroom.podMetadata" (list . "agent") | nindent 6 }}
     spec:
-      {{- include "headroom.pod" . | nindent 6 }}
-      {{- /* The cgroup files are root's, and their owner needs no capability to write them. */}}
-      {{- include "headroom.user" (ternary 0 65532 $brake) | nindent 6 }}
+      {{- include "headroom.pod" (list . "agent") | nindent 6 }}
+      securityContext:
+        {{- /* The cgroup files are root's, and their owner needs no capability to write them. */}}
+        runAsNonRoot: {{ not $brake }}
+        runAsUser: {{ ternary 0 65532 $brake }}
+        runAsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+        {{- if .Values.openshift.enabled }}
+        # The type for a container that works on its node's own files.
+        seLinuxOptions: {type: spc_t}
+        {{- end }}
       {{- if $brake }}
       # Time to release every brake before it is killed.
       terminationGracePeriodSeconds: 30
       {{- end }}
-      serviceAccountName: headroom-agent
       # The feed's address comes from the Service's variables, so that no cluster DNS is needed.
       enableServiceLinks: true
-      tolerations:
-        - operator: Exists
       containers:
         - name: agent
-          {{- include "headroom.container" . | nindent 10 }}
+          {{- include "headroom.container" (list . "agent") | nindent 10 }}
           command: [/headroom-agent, run]
           args:
             - --cgroup-root=/host/cgroup
@@ -51,7 +56,6 @@ spec:
             {{- end }}
           ports:
             - {name: health, containerPort: 7081}
-          resources: {{- toYaml .Values.agent.resources | nindent 12 }}
           volumeMounts:
             - {name: cgroup, mountPath: /host/cgroup, readOnly: {{ not $brake }}}
             - {name: ca, mountPath: /feed/ca, readOnly: true}
@@ -59,11 +63,13 @@ spec:
       volumes:
         - name: cgroup
           hostPath: {path: /sys/fs/cgroup, type: Directory}
-        # The controller makes this ConfigMap. The agent runs, and can be asked, without it.
+        # The controller makes this ConfigMap as it starts. The kubelet looks for a required one again
+        # within seconds, and for an optional one only every minute or so.
         - name: ca
-          configMap: {name: headroom-ca, optional: true}
+          configMap: {name: headroom-ca}
         # The API server does not accept a token with this audience.
         - name: token
           projected:
             sources:
               - serviceAccountToken: {audience: headroom.dev/feed, path: token}
+{{- include "headroom.priorityClass" (list . "agent") }}

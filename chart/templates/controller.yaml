@@ -1,3 +1,5 @@
+{{- $token := .Values.controller.prometheusTokenSecret }}
+{{- $tls := .Values.controller.tlsSecret -}}
 # It has no selector: the replica that leads writes the EndpointSlice.
 apiVersion: v1
 kind: Service
@@ -21,11 +23,16 @@ spec:
     matchLabels: {{- include "headroom.labels" "controller" | nindent 6 }}
   template:
     metadata:
-      labels: {{- include "headroom.labels" "controller" | nindent 8 }}
+      {{- include "headroom.podMetadata" (list . "controller") | nindent 6 }}
     spec:
-      {{- include "headroom.pod" . | nindent 6 }}
-      {{- include "headroom.user" 65532 | nindent 6 }}
-      serviceAccountName: headroom-controller
+      {{- include "headroom.pod" (list . "controller") | nindent 6 }}
+      securityContext:
+        runAsNonRoot: true
+        {{- if not .Values.openshift.enabled }}
+        runAsUser: 65532
+        runAsGroup: 65532
+        {{- end }}
+        seccompProfile: {type: RuntimeDefault}
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
           maxSkew: 1
@@ -34,33 +41,70 @@ spec:
             matchLabels: {{- include "headroom.labels" "controller" | nindent 14 }}
       containers:
         - name: controller
-          {{- include "headroom.container" . | nindent 10 }}
+          {{- include "headroom.container" (list . "controller") | nindent 10 }}
           command: [/headroom-controller]
           args:
-            - --namespace={{ .Release.Namespace }}
+            - --namespace=$(POD_NAMESPACE)
             - --pod-name=$(POD_NAME)
             - --pod-ip=$(POD_IP)
             - --feed-address=0.0.0.0:7443
-            - --webhook-address=0.0.0.0:7444
             - --health-address=0.0.0.0:7081
-            {{- if .Values.controller.prometheusTokenSecret }}
+            {{- if .Values.recommendOnly }}
+            - --recommend-only
+            {{- else if .Values.webhook.enabled }}
+            - --webhook-address=0.0.0.0:7444
+            {{- else }}
+            - --no-webhook
+            {{- end }}
+            {{- if $token }}
             - --prometheus-token-file=/var/run/prometheus/token
             {{- end }}
+            {{- if $tls }}
+            - --tls-directory=/var/run/tls
+            {{- end }}
           env:
+            - name: POD_NAMESPACE
+              valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
             - name: POD_NAME
               valueFrom: {fieldRef: {fieldPath: metadata.name}}
             - name: POD_IP
               valueFrom: {fieldRef: {fieldPath: status.podIP}}
           ports:
             - {name: feed, containerPort: 7443}
+            {{- if include "headroom.hasWebhook" . }}
             - {name: webhook, containerPort: 7444}
+            {{- end }}
             - {name: health, containerPort: 7081}
-          resources: {{- toYaml .Values.controller.resources | nindent 12 }}
-      {{- with .Values.controller.prometheusTokenSecret }}
+      {{- if or $token $tls }}
           volumeMounts:
+            {{- if $token }}
             - {name: prometheus-token, mountPath: /var/run/prometheus, readOnly: true}
+            {{- end }}
+            {{- if $tls }}
+            - {name: tls, mountPath: /var/run/tls, readOnly: true}
+            {{- end }}
       volumes:
+        {{- with $token }}
         # Optional, so that a missing token stops queries and not the guard.
         - name: prometheus-token
           secret: {secretName: {{ quote . }}, optional: true}
+        {{- end }}
+        {{- with $tls }}
+        - name: tls
+          secret: {secretName: {{ quote . }}}
+        {{- end }}
       {{- end }}
+---
+# With one replica too, it never blocks a drain.
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: headroom-controller
+  namespace: {{ .Release.Namespace }}
+  labels: {{- include "headroom.labels" "controller" | nindent 4 }}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {{- include "headroom.labels" "controller" | nindent 6 }}
+{{- include "headroom.priorityClass" (list . "controller") }}

@@ -11,10 +11,11 @@ metadata:
   name: headroom-controller
   labels: {{- include "headroom.labels" "controller" | nindent 4 }}
 rules:
+  {{- if not .Values.recommendOnly }}
   # A pod is patched to record, in an annotation, how its resize is undone.
   - apiGroups: [""]
     resources: [pods]
-    verbs: [get, list, watch, patch]
+    verbs: [get, patch]
   - apiGroups: [""]
     resources: [pods/resize]
     verbs: [patch]
@@ -25,12 +26,16 @@ rules:
   # Only one with the annotation headroom.dev/auto-tune is patched.
   - apiGroups: [autoscaling]
     resources: [horizontalpodautoscalers]
-    verbs: [list, watch, patch]
+    verbs: [patch]
+  {{- end }}
+  - apiGroups: [autoscaling]
+    resources: [horizontalpodautoscalers]
+    verbs: [list, watch]
   - apiGroups: [""]
     resources: [events]
     verbs: [create]
   - apiGroups: [""]
-    resources: [limitranges, namespaces, nodes, replicationcontrollers, resourcequotas]
+    resources: [limitranges, namespaces, nodes, pods, replicationcontrollers, resourcequotas]
     verbs: [list, watch]
   - apiGroups: [apps]
     resources: [daemonsets, deployments, replicasets, statefulsets]
@@ -43,11 +48,13 @@ rules:
   - apiGroups: [batch]
     resources: [cronjobs, jobs]
     verbs: [list, watch]
+  {{- if include "headroom.hasWebhook" . }}
   # Only the caBundle is written.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [headroom]
     verbs: [patch]
+  {{- end }}
   # Tells which node an agent speaks for.
   - apiGroups: [authentication.k8s.io]
     resources: [tokenreviews]
@@ -80,11 +87,12 @@ metadata:
   labels: {{- include "headroom.labels" "controller" | nindent 4 }}
 # Kubernetes cannot limit `create` to a name.
 rules:
+  {{- $authority := ternary "[configmaps, secrets]" "[configmaps]" (empty .Values.controller.tlsSecret) }}
   - apiGroups: [""]
-    resources: [configmaps, secrets]
+    resources: {{ $authority }}
     verbs: [create]
   - apiGroups: [""]
-    resources: [configmaps, secrets]
+    resources: {{ $authority }}
     resourceNames: [headroom-ca]
     verbs: [get, update]
   - apiGroups: [""]
@@ -105,11 +113,19 @@ rules:
     resources: [endpointslices]
     resourceNames: [headroom-feed, headroom-webhook]
     verbs: [patch]
+  {{- if include "headroom.hasWebhook" . }}
   # Kubernetes 1.33 may look for a webhook here, and not in its EndpointSlice.
   - apiGroups: [""]
     resources: [endpoints]
     resourceNames: [headroom-webhook]
     verbs: [create, patch]
+  {{- end }}
+  {{- if .Values.openshift.enabled }}
+  # OpenShift asks for these before an endpoint may name a pod's address.
+  - apiGroups: ["", discovery.k8s.io]
+    resources: [endpoints/restricted, endpointslices/restricted]
+    verbs: [create]
+  {{- end }}
 {{- range list "ClusterRole" "Role" }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

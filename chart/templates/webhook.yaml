@@ -1,4 +1,4 @@
-{{- if .Values.webhook.enabled }}
+{{- if include "headroom.hasWebhook" . }}
 # It has no selector: the replica that leads writes the EndpointSlice.
 apiVersion: v1
 kind: Service

@@ -30,7 +30,7 @@ pub(crate) struct Advertiser<'a> {
     pub(crate) certificate: &'a Certificate,
     pub(crate) minor_version: u32,
     pub(crate) feed: SocketAddr,
-    pub(crate) webhook: SocketAddr,
+    pub(crate) webhook: Option<SocketAddr>,
 }
 
 impl Advertiser<'_> {
@@ -38,16 +38,17 @@ impl Advertiser<'_> {
         let feed = repeat("cannot point the feed's Service here, so agents cannot connect", || {
             self.point(names::FEED, names::FEED_PORT, self.feed)
         });
+        let Some(address) = self.webhook else { return feed.await };
         let webhook = repeat("cannot set up the webhook, so pods are sized once they run", || {
-            self.set_up_webhook()
+            self.set_up_webhook(address)
         });
         tokio::join!(feed, webhook).0
     }
 
-    async fn set_up_webhook(&self) -> Result<(), CallError> {
-        self.point(names::WEBHOOK, names::WEBHOOK_PORT, self.webhook).await?;
+    async fn set_up_webhook(&self, address: SocketAddr) -> Result<(), CallError> {
+        self.point(names::WEBHOOK, names::WEBHOOK_PORT, address).await?;
         if self.minor_version < READS_SLICES_SINCE {
-            self.point_endpoints().await?;
+            self.point_endpoints(address).await?;
         }
         let bundle = self.certificate.bundle().await;
         self.trust::<MutatingWebhookConfiguration>(names::POD_HOOK, &bundle).await?;
@@ -74,7 +75,7 @@ impl Advertiser<'_> {
         self.fence.call(slices.patch(service, &params, &slice)).await.map(drop)
     }
 
-    async fn point_endpoints(&self) -> Result<(), CallError> {
+    async fn point_endpoints(&self, webhook: SocketAddr) -> Result<(), CallError> {
         let endpoints = Patch::Apply(json!({
             "apiVersion": "v1",
             "kind": "Endpoints",
@@ -83,8 +84,8 @@ impl Advertiser<'_> {
                 "labels": {"endpointslice.kubernetes.io/skip-mirror": "true"},
             },
             "subsets": [{
-                "addresses": [{"ip": self.webhook.ip()}],
-                "ports": [{"name": names::WEBHOOK_PORT, "port": self.webhook.port()}],
+                "addresses": [{"ip": webhook.ip()}],
+                "ports": [{"name": names::WEBHOOK_PORT, "port": webhook.port()}],
             }],
         }));
         let all = Api::<Endpoints>::namespaced(self.client.clone(), self.namespace);

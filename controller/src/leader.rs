@@ -168,8 +168,8 @@ impl<'a> Leader<'a> {
             for request in sizing.iter().flat_map(|sizing| sizing.requests(None)) {
                 self.step(request);
             }
-        } else if let Some(share) = self.managed.remove(&id) {
-            self.metrics.replace_share(share, Share::default());
+        } else if let Some(mut share) = self.managed.remove(&id) {
+            self.metrics.totals.update(&mut share, None);
             self.sources.forget(&id);
             self.step(Input::Release(id.clone()));
         }
@@ -227,8 +227,7 @@ impl<'a> Leader<'a> {
             }
             Effect::Publish(status) => {
                 if let Some(share) = self.managed.get_mut(&status.id) {
-                    let old = std::mem::replace(share, Share::from(&*status));
-                    self.metrics.replace_share(old, *share);
+                    self.metrics.totals.update(share, Some(&status));
                 }
                 self.sources.observe(&status);
                 self.edits.observe(&status);

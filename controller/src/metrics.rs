@@ -1,10 +1,14 @@
 //! Prometheus metrics. Every label comes from a fixed set, so none grows with the cluster.
 
-use std::{borrow::Cow, fmt, sync::atomic::AtomicU64};
+mod totals;
 
+use std::{borrow::Cow, fmt};
+
+use headroom_model::{Harm, Millicores};
 use headroom_sizing::{
+    Hold,
     notice::{Cause, Notice, Outcome},
-    status::WorkloadStatus,
+    record::Symptom,
 };
 use prometheus_client::{
     encoding::text,
@@ -16,6 +20,8 @@ use prometheus_client::{
     },
     registry::{Metric, Registry},
 };
+pub(crate) use totals::Share;
+use totals::Totals;
 
 type Label = [(&'static str, Cow<'static, str>); 1];
 
@@ -49,14 +55,11 @@ pub(crate) struct Metrics {
     pub(crate) watch_errors: Tally,
     pub(crate) steps: Tally,
     pub(crate) admissions: Tally,
+    pub(crate) totals: Totals,
     resizes: Tally,
     reverts: Tally,
     holds: Tally,
     reaction: Histogram,
-    pods: Gauge,
-    unguarded_pods: Gauge,
-    degraded_workloads: Gauge,
-    monthly_savings: Gauge<f64, AtomicU64>,
     registry: Registry,
 }
 
@@ -72,52 +75,96 @@ impl Builder {
         self.add(name, help, M::default())
     }
 
-    fn tally(&mut self, name: &str, label: &'static str, help: &str) -> Tally {
-        Tally { label, counters: self.plain(name, help) }
+    /// The `expected` values start at zero, since Prometheus sees no rise in a new series. Others
+    /// appear as they are counted.
+    fn tally(
+        &mut self,
+        name: &str,
+        label: &'static str,
+        expected: impl IntoIterator<Item: ToString>,
+        help: &str,
+    ) -> Tally {
+        let tally = Tally { label, counters: self.plain(name, help) };
+        expected.into_iter().for_each(|value| tally.add_many(value.to_string(), 0));
+        tally
     }
 }
 
 impl Default for Metrics {
     fn default() -> Self {
         let mut all = Builder(Registry::with_prefix("headroom"));
+        let other_symptoms =
+            [Symptom::Restarts, Symptom::NotReady, Symptom::Guardrail, Symptom::Requested];
+        let shortages = [Hold::CpuCeiling(Millicores(0)), Hold::AgentSilent, Hold::NodePressure];
         Self {
+            resizes: all.tally(
+                "resizes",
+                "reason",
+                ["Resized", "Raised", "Reverted", "SteppedBack"],
+                "Container resizes that the API server accepted, by their Event's reason",
+            ),
+            reverts: all.tally(
+                "reverts",
+                "symptom",
+                Harm::ALL.map(Symptom::Harm).into_iter().chain(other_symptoms),
+                "Containers put back to their last good size",
+            ),
+            holds: all.tally(
+                "holds",
+                "reason",
+                shortages.iter().map(Hold::reason),
+                "Changes that were held or withdrawn",
+            ),
+            reaction: all.add(
+                "reaction_seconds",
+                "From the wish to raise or revert until the node shows the new size",
+                Histogram::new(exponential_buckets(0.125, 2.0, 12)),
+            ),
+            admissions: all.tally(
+                "admissions",
+                "outcome",
+                ["sized", "unchanged"],
+                "New pods that the webhook was shown: sized, unchanged, late, not_leading, unreadable",
+            ),
+            workloads: all.plain("workloads", "Workloads that a policy covers"),
+            totals: Totals::register(&mut all),
             leader: all.plain("leader", "1 on the replica that leads"),
             agents: all.plain("feed_agents", "Agents with an open stream"),
-            workloads: all.plain("workloads", "Workloads that a policy covers"),
-            feed_events: all.tally("feed_events", "kind", "Starts and ends of harm taken in"),
+            feed_events: all.tally(
+                "feed_events",
+                "kind",
+                Harm::ALL,
+                "Starts and ends of harm taken in",
+            ),
             feed_summaries: all.plain("feed_summaries", "Usage summaries taken in"),
             feed_duplicates: all
                 .plain("feed_duplicates", "Events that were sent again and passed over"),
             feed_dropped: all.tally(
                 "feed_dropped",
                 "kind",
+                ["events", "reports"],
                 "Messages that agents' full buffers lost",
             ),
-            feed_refusals: all.tally("feed_refusals", "reason", "Streams and reports refused"),
-            writes: all.tally("writes", "kind", "Writes that the API server accepted"),
-            write_errors: all.tally("write_errors", "kind", "Writes that failed or were dropped"),
-            watch_errors: all.tally("watch_errors", "kind", "Lists and watches that failed"),
-            steps: all.tally("steps", "input", "Inputs that the state machine has taken"),
-            admissions: all.tally("admissions", "outcome", "New pods that the webhook was shown"),
-            resizes: all.tally(
-                "resizes",
+            feed_refusals: all.tally(
+                "feed_refusals",
                 "reason",
-                "Container resizes that the API server accepted",
+                ["InvalidToken", "ForeignPod"],
+                "Streams and reports refused",
             ),
-            reverts: all.tally("reverts", "symptom", "Containers put back to their last good size"),
-            holds: all.tally("holds", "reason", "Changes that were held or withdrawn"),
-            reaction: all.add(
-                "reaction_seconds",
-                "From the wish to raise or revert until the node shows the new size",
-                Histogram::new(exponential_buckets(0.125, 2.0, 12)),
+            writes: all.tally("writes", "kind", ["resize"], "Writes that the API server accepted"),
+            write_errors: all.tally(
+                "write_errors",
+                "kind",
+                ["resize"],
+                "Writes that failed, conflicts among them, and Events that were dropped",
             ),
-            pods: all.plain("pods", "Running pods of covered workloads"),
-            unguarded_pods: all
-                .plain("unguarded_pods", "Covered pods whose node's agent is silent"),
-            degraded_workloads: all
-                .plain("degraded_workloads", "Workloads whose changes keep failing"),
-            monthly_savings: all
-                .plain("monthly_savings", "Estimated, were every recommendation applied"),
+            watch_errors: all.tally(
+                "watch_errors",
+                "kind",
+                ["Pod"],
+                "Lists and watches that failed",
+            ),
+            steps: all.tally("steps", "input", ["feed"], "Inputs that the state machine has taken"),
             registry: all.0,
         }
     }
@@ -140,46 +187,16 @@ impl Metrics {
         }
     }
 
-    /// Moves the totals from one workload's old share to its new one.
-    pub(crate) fn replace_share(&self, old: Share, new: Share) {
-        self.pods.inc_by(new.pods - old.pods);
-        self.unguarded_pods.inc_by(new.unguarded - old.unguarded);
-        self.degraded_workloads.inc_by(new.degraded - old.degraded);
-        self.monthly_savings.inc_by(new.savings - old.savings);
-    }
-
     /// A standby reports zeros, so that a sum over replicas is right.
     pub(crate) fn clear_leadership(&self) {
-        let Self { leader, agents, workloads, pods, unguarded_pods, degraded_workloads, .. } = self;
-        for gauge in [leader, agents, workloads, pods, unguarded_pods, degraded_workloads] {
+        for gauge in [&self.leader, &self.agents, &self.workloads] {
             gauge.set(0);
         }
-        self.monthly_savings.set(0.0);
+        self.totals.clear();
     }
 
     pub(crate) fn encode(&self) -> Result<String, fmt::Error> {
         let mut page = String::new();
         text::encode(&mut page, &self.registry).map(|()| page)
-    }
-}
-
-/// What one workload adds to the totals.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Share {
-    pods: i64,
-    unguarded: i64,
-    degraded: i64,
-    savings: f64,
-}
-
-impl From<&WorkloadStatus> for Share {
-    fn from(status: &WorkloadStatus) -> Self {
-        let savings = status.advice.values().map(|advice| advice.monthly_savings);
-        Self {
-            pods: status.pods.running.into(),
-            unguarded: status.pods.unguarded.into(),
-            degraded: status.degraded.into(),
-            savings: savings.filter(|amount| amount.is_finite()).sum(),
-        }
     }
 }

@@ -26,6 +26,15 @@ pub struct Options {
     /// Where to serve the admission webhook
     #[arg(long, default_value = "0.0.0.0:7444")]
     pub webhook_address: SocketAddr,
+    /// Serve no admission webhook
+    #[arg(long, conflicts_with = "webhook_address")]
+    pub no_webhook: bool,
+    /// Change no pod, workload or HPA, whatever a policy says; implies --no-webhook
+    #[arg(long, conflicts_with = "webhook_address")]
+    pub recommend_only: bool,
+    /// Serve with the tls.crt, tls.key and ca.crt in this directory, instead of making a CA
+    #[arg(long, value_name = "DIR")]
+    pub tls_directory: Option<PathBuf>,
     /// Where to serve /healthz, /readyz and /metrics
     #[arg(long, default_value = "0.0.0.0:7081")]
     pub health_address: SocketAddr,
@@ -35,6 +44,12 @@ pub struct Options {
     /// How to write log lines
     #[arg(long, value_enum, default_value_t)]
     pub log_format: LogFormat,
+}
+
+impl Options {
+    pub(crate) const fn has_webhook(&self) -> bool {
+        !self.no_webhook && !self.recommend_only
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, clap::ValueEnum)]

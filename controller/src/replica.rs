@@ -67,7 +67,7 @@ pub struct Replica {
     around: Surroundings,
     health: Arc<Health>,
     feed_address: SocketAddr,
-    webhook_address: SocketAddr,
+    webhook_address: Option<SocketAddr>,
     health_address: SocketAddr,
     /// Open while this replica leads.
     intake: watch::Sender<Option<Intake>>,
@@ -85,8 +85,11 @@ impl Replica {
         let client = Client::try_from(config).map_err(|error| StartError::Client(error.into()))?;
         let minor_version = version::of_server(&client).await?;
         let (feed_socket, feed_address) = listen("--feed-address", options.feed_address).await?;
-        let (webhook_socket, webhook_address) =
-            listen("--webhook-address", options.webhook_address).await?;
+        let (webhook_socket, webhook_address) = if options.has_webhook() {
+            Some(listen("--webhook-address", options.webhook_address).await?).unzip()
+        } else {
+            (None, None)
+        };
         let (health_socket, health_address) =
             listen("--health-address", options.health_address).await?;
 
@@ -103,19 +106,21 @@ impl Replica {
         let accept = |socket, protocol| tls::accept(socket, certificate.clone(), protocol);
         let mut services = JoinSet::new();
         services.spawn(feed::serve(accept(feed_socket, Protocol::Http2)?, door));
-        services.spawn(webhook.serve(accept(webhook_socket, Protocol::Http1)?));
-        services.spawn(Keeper::new(client.clone(), namespace, certificate).run());
+        if let Some(socket) = webhook_socket {
+            services.spawn(webhook.serve(accept(socket, Protocol::Http1)?));
+        }
+        services.spawn(Keeper::new(client.clone(), &options, certificate).run());
         let probes = axum::serve(health_socket, health.clone().routes());
         services.spawn(async {
             if let Err(error) = probes.await {
                 error!(%error, "the health port has stopped");
             }
         });
-        info!(%feed_address, %webhook_address, %health_address, version = env!("CARGO_PKG_VERSION"), "started");
+        info!(%feed_address, webhook_address = webhook_address.map(tracing::field::display), %health_address, version = env!("CARGO_PKG_VERSION"), "started");
 
         Ok(Self {
             watches: Watches::start(&client, namespace, &metrics),
-            index: Index::new(minor_version),
+            index: Index::for_install(minor_version, options.recommend_only),
             around: Surroundings { client, options, metrics, clock: Clock::start() },
             health,
             feed_address,
@@ -197,7 +202,7 @@ impl Replica {
             certificate: &self.health.certificate,
             minor_version: self.index.minor_version(),
             feed: SocketAddr::new(options.pod_ip, self.feed_address.port()),
-            webhook: SocketAddr::new(options.pod_ip, self.webhook_address.port()),
+            webhook: self.webhook_address.map(|it| SocketAddr::new(options.pod_ip, it.port())),
         };
         let leading = async {
             let (leader, intake) = Leader::take_over(&self.around, &mut self.index, &term.fence);

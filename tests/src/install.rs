@@ -57,14 +57,6 @@ pub fn unless_present(kubectl: &Kubectl, registry: &Registry) -> Result<()> {
             format!("{part} did not become ready; can the nodes get {}?", registry.headroom())
         })?;
     }
-    connect_agents(&kubectl)
-}
-
-/// The kubelet can take over a minute to mount the controller's new CA, unless the pod changes.
-fn connect_agents(kubectl: &Kubectl) -> Result<()> {
-    const AGENTS: &str = "--selector=app.kubernetes.io/component=agent";
-    wait::until("the controller's CA", || kubectl.run(&["get", "configmap/headroom-ca"]))?;
-    kubectl.run(&["annotate", "pods", AGENTS, "--overwrite", "headroom.dev/ca=made"])?;
     wait::until("an agent to connect", || {
         let log = kubectl.run(&["logs", AGENT])?;
         ensure!(log.contains("the feed is connected"), "its log says:\n{log}");
@@ -72,20 +64,21 @@ fn connect_agents(kubectl: &Kubectl) -> Result<()> {
     })
 }
 
-/// Stops the controller, and starts a new one after `meanwhile`.
+/// Stops every replica of the controller, and starts new ones after `meanwhile`.
 pub(crate) fn without_controller(
     kubectl: &Kubectl,
     meanwhile: impl FnOnce() -> Result<()>,
 ) -> Result<()> {
     let kubectl = kubectl.within(NAMESPACE);
+    let replicas = format!("--replicas={}", kubectl.get(&[CONTROLLER])?["spec"]["replicas"]);
     kubectl.run(&["scale", CONTROLLER, "--replicas=0"])?;
     let stopped = wait::until("the controller to stop", || {
         let pods = kubectl.list(&["pods", "--selector=app.kubernetes.io/component=controller"])?;
-        ensure!(pods.is_empty(), "its pod is still there");
+        ensure!(pods.is_empty(), "a pod is still there");
         Ok(())
     });
     let outcome = stopped.and_then(|()| meanwhile());
-    kubectl.run(&["scale", CONTROLLER, "--replicas=1"])?;
+    kubectl.run(&["scale", CONTROLLER, &replicas])?;
     kubectl.run(&["rollout", "status", CONTROLLER, "--timeout=5m"])?;
     outcome
 }
@@ -98,7 +91,7 @@ pub(crate) fn be_patient_with_the_webhook(kubectl: &Kubectl) -> Result<()> {
 
 pub fn diagnosis(kubectl: &Kubectl) -> String {
     let kubectl = kubectl.within(NAMESPACE);
-    let logs = |part| kubectl.show(&["logs", part, "--tail=150"]);
+    let logs = |part| kubectl.show(&["logs", part, "--all-pods", "--tail=150"]);
     [kubectl.show(&["get", "pods,events"]), logs(CONTROLLER), logs(AGENT)].concat()
 }
 

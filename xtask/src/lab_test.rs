@@ -56,7 +56,10 @@ impl Arguments {
     fn test_api_server(&self, lab: &Lab) -> Result<()> {
         tools::require_system(&[("prometheus", "prometheus"), ("promtool", "prometheus")])?;
         let _lease = lab.up(Parts::ControlPlane, &self.rehearsal.options)?;
-        self.cargo_test(lab.command("cargo"), Suite::ApiServer).run()
+        lab.add_program(&tools::helm()?, "helm")?;
+        self.cargo_test(lab.command("cargo"), Suite::ApiServer)
+            .env(XTASK_VARIABLE, env::current_exe()?)
+            .run()
     }
 
     fn test_node(&self) -> Result<()> {

@@ -1,14 +1,17 @@
 //! The project's own chores: the lab, the image, the manifests, the demo and the benchmarks.
 
+mod api_reference;
 mod archive;
 mod bench;
 mod cache;
+mod chart;
 mod demo;
 mod image;
 mod lab;
 mod lab_test;
 mod manifests;
 mod rehearsal;
+mod release;
 mod tools;
 mod workspace;
 
@@ -37,8 +40,10 @@ enum Task {
     Lab(lab::cli::Arguments),
     /// Run the tests that need a cluster
     LabTest(lab_test::Arguments),
-    /// Generate the chart's CRDs and daemonset.yaml
+    /// Generate the chart's CRDs, daemonset.yaml and the API reference
     Manifests(manifests::Arguments),
+    /// Write a release's chart, daemonset.yaml, OLM bundle and krew manifest
+    Release(release::Arguments),
     #[command(hide = true)]
     Measure(bench::Measurement),
     /// Run a linter, installing it if need be
@@ -65,6 +70,7 @@ fn main() -> Result<ExitCode> {
         Task::LabTest(arguments) => lab_test::run(&arguments)?,
         Task::Manifests(arguments) => manifests::run(&arguments)?,
         Task::Measure(measurement) => bench::measure(&measurement)?,
+        Task::Release(arguments) => release::run(&arguments)?,
         Task::Tool { linter, arguments } => Command::new(linter.find()?).args(arguments).run()?,
     }
     Ok(ExitCode::SUCCESS)

@@ -91,6 +91,7 @@ pub(crate) fn helm() -> Result<PathBuf> {
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub(crate) enum Linter {
+    Actionlint,
     CargoDeny,
     Shellcheck,
 }
@@ -98,6 +99,7 @@ pub(crate) enum Linter {
 impl Linter {
     pub(crate) fn find(self) -> Result<PathBuf> {
         let name = match self {
+            Self::Actionlint => "actionlint",
             Self::CargoDeny => "cargo-deny",
             Self::Shellcheck => "shellcheck",
         };

@@ -48,9 +48,7 @@ pub struct FeedOptions {
 
 #[derive(Debug, thiserror::Error)]
 enum FeedError {
-    #[error(
-        "cannot read the CA file {0}: {1}. It appears within a minute or two of the controller's first start"
-    )]
+    #[error("cannot read the CA file {0}: {1}. Mount the ConfigMap headroom-ca there")]
     Ca(PathBuf, io::Error),
     #[error("cannot read the token file {0}: {1}. Mount a projected service account token there")]
     Token(PathBuf, io::Error),

@@ -23,10 +23,25 @@ pub enum Overruled {
     NamespaceExcluded,
     #[error("{0:?} is not among the allowedModes of a ClusterSizingDefaults")]
     ModeNotAllowed(UpdateType),
+    #[error(
+        "Headroom is installed to recommend only, and may not change pods; upgrade its chart with recommendOnly=false"
+    )]
+    RecommendOnly,
 }
 
 impl Overruled {
-    pub(super) fn of(mode: Mode, namespace: &str, all: &[&Controls]) -> Option<Self> {
+    pub(super) fn of(
+        mode: Mode,
+        namespace: &str,
+        all: &[&Controls],
+        recommend_only: bool,
+    ) -> Option<Self> {
+        let overruled = Self::by_controls(mode, namespace, all);
+        let changes_pods = overruled.map_or(mode, Self::mode).changes_pods();
+        if recommend_only && changes_pods { Some(Self::RecommendOnly) } else { overruled }
+    }
+
+    fn by_controls(mode: Mode, namespace: &str, all: &[&Controls]) -> Option<Self> {
         let wanted = UpdateType::from(mode);
         let forbids =
             |it: &&Controls| it.allowed_modes.as_ref().is_some_and(|it| !it.contains(&wanted));
@@ -45,7 +60,7 @@ impl Overruled {
         match self {
             Self::ClusterRestore => Mode::Restore,
             Self::NamespaceExcluded => Mode::Observe,
-            Self::ModeNotAllowed(_) => Mode::Recommend,
+            Self::ModeNotAllowed(_) | Self::RecommendOnly => Mode::Recommend,
         }
     }
 
@@ -54,6 +69,7 @@ impl Overruled {
             Self::ClusterRestore => "ClusterRestore",
             Self::NamespaceExcluded => "NamespaceExcluded",
             Self::ModeNotAllowed(_) => "ModeNotAllowed",
+            Self::RecommendOnly => "RecommendOnly",
         }
     }
 }

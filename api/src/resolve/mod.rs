@@ -47,6 +47,8 @@ pub struct Defaults<'a> {
     pub namespace: Option<&'a SizingDefaults>,
     /// The first gives the defaults. The controls of all of them are enforced.
     pub cluster: Vec<&'a ClusterSizingDefaults>,
+    /// The install has no permission to change pods.
+    pub recommend_only: bool,
 }
 
 impl<'a> Defaults<'a> {
@@ -57,7 +59,8 @@ impl<'a> Defaults<'a> {
     ) -> Self {
         let mut cluster = Vec::from_iter(cluster);
         cluster.sort_by_key(|it| &it.metadata.name);
-        Self { namespace: namespace.into_iter().min_by_key(|it| &it.metadata.name), cluster }
+        let namespace = namespace.into_iter().min_by_key(|it| &it.metadata.name);
+        Self { namespace, cluster, recommend_only: false }
     }
 
     fn of_namespace(&self) -> Result<Option<&'a NamespaceDefaults>, PolicyError> {
@@ -113,7 +116,7 @@ pub fn resolve(object: &SizingPolicy, defaults: Defaults<'_>) -> Result<Resolved
 
     let controls: Vec<_> = clusters.iter().map(|it| &it.controls).collect();
     let access = cluster.map(|it| it.prometheus_access.clone()).unwrap_or_default();
-    let mut resolved = merge(object, &stack, &controls, &access)?;
+    let mut resolved = merge(object, &stack, &controls, &access, defaults.recommend_only)?;
     resolved.settings.prices = prices(&pricing.block("costPricing", |it| &it.cost_pricing));
     Ok(Resolved { origins: origins.take(), ..resolved })
 }
@@ -123,6 +126,7 @@ fn merge<'a>(
     stack: &Stack<'a, Inherited>,
     controls: &[&Controls],
     access: &spec::PrometheusAccess,
+    recommend_only: bool,
 ) -> Result<Resolved, PolicyError> {
     let (policy, namespace) = (object.meaning()?, object.namespace().unwrap_or_default());
     let metrics = stack.block("metricsSource", |it| &it.metrics_source);
@@ -130,7 +134,7 @@ fn merge<'a>(
     let containers = container::settings(stack, None, history(&metrics)?)?;
     let asked = strategy::settings(&update, &object.name_any())?;
 
-    let overruled = Overruled::of(asked.mode, &namespace, controls);
+    let overruled = Overruled::of(asked.mode, &namespace, controls, recommend_only);
     let mode = overruled.map_or(asked.mode, Overruled::mode);
     let guardrails = match mode {
         Mode::Observe | Mode::Recommend | Mode::Restore => None,

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use headroom_api::{
-    ClusterSizingDefaults, Defaults, ENROL_LABEL, SizingPolicy, cluster_budget, enrolled_policy,
-    resolve, status::Conditions,
+    ClusterSizingDefaults, Defaults, ENROL_LABEL, Overruled, SizingPolicy, cluster_budget,
+    enrolled_policy, resolve, status::Conditions,
 };
 use headroom_model::{Bytes, Millicores};
 use headroom_sizing::{
@@ -45,6 +45,24 @@ fn the_cluster_overrules_a_mode_and_the_status_says_why() {
         let status = policy.next_status(Ok(&resolved), [], 0, at(0));
         let said = status.conditions.with_status(Conditions::MODE_ALLOWED, false);
         assert_eq!((resolved.settings.mode, said.map(|it| &*it.reason)), (mode, reason));
+    }
+}
+
+#[test]
+fn an_install_that_only_recommends_overrules_whatever_would_change_a_pod() {
+    for (asked, controls, mode, reason) in [
+        ("Auto", "", Mode::Recommend, Some(Overruled::RecommendOnly)),
+        ("Restore", "", Mode::Recommend, Some(Overruled::RecommendOnly)),
+        ("Observe", "restore: true", Mode::Recommend, Some(Overruled::RecommendOnly)),
+        ("Auto", "excludedNamespaces: [shop]", Mode::Observe, Some(Overruled::NamespaceExcluded)),
+        ("Recommend", "", Mode::Recommend, None),
+        ("Observe", "", Mode::Observe, None),
+    ] {
+        let fields = format!("{TARGET}, updateStrategy: {{type: {asked}}}");
+        let cluster = cluster("all", controls);
+        let defaults = Defaults { recommend_only: true, ..Defaults::choose([], [&cluster]) };
+        let resolved = resolve(&object("SizingPolicy", "api", &fields), defaults).unwrap();
+        assert_eq!((resolved.settings.mode, resolved.overruled), (mode, reason));
     }
 }
 

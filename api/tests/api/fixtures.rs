@@ -48,6 +48,7 @@ pub(crate) fn layered(
         Defaults {
             namespace: Some(&object("SizingDefaults", "team", namespace)),
             cluster: vec![&object("ClusterSizingDefaults", "all", cluster)],
+            recommend_only: false,
         },
     )
 }

@@ -94,6 +94,10 @@ impl Index {
         }
     }
 
+    pub(crate) fn for_install(minor_version: u32, recommend_only: bool) -> Self {
+        Self { policies: Policies::new(recommend_only), ..Self::new(minor_version) }
+    }
+
     /// A change that alters no fact, such as a heartbeat or a status of our own, gives no updates.
     pub(crate) fn apply(&mut self, change: Change) -> Vec<Update> {
         match change {

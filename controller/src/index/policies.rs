@@ -30,6 +30,7 @@ pub(crate) struct Policies {
 struct Layers {
     namespaces: BTreeMap<ObjectKey, SizingDefaults>,
     cluster: BTreeMap<Arc<str>, ClusterSizingDefaults>,
+    recommend_only: bool,
 }
 
 pub(crate) struct Policy {
@@ -66,11 +67,21 @@ impl Layers {
         let first = ObjectKey { namespace: namespace.clone(), name: "".into() };
         let local =
             self.namespaces.range(first..).take_while(|(key, _)| key.namespace == *namespace);
-        resolve(policy, Defaults::choose(local.map(|(_, it)| it), self.cluster.values()))
+        let defaults = Defaults::choose(local.map(|(_, it)| it), self.cluster.values());
+        resolve(policy, Defaults { recommend_only: self.recommend_only, ..defaults })
     }
 }
 
 impl Policies {
+    /// With `recommend_only`, none of them gets a mode that changes pods.
+    pub(crate) fn new(recommend_only: bool) -> Self {
+        Self { layers: Layers { recommend_only, ..Layers::default() }, ..Self::default() }
+    }
+
+    pub(crate) const fn recommend_only(&self) -> bool {
+        self.layers.recommend_only
+    }
+
     pub(crate) fn get(&self, key: &ObjectKey) -> Option<&Policy> {
         self.by_namespace.get(&key.namespace)?.get(key)
     }

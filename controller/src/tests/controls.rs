@@ -36,7 +36,7 @@ async fn present_limit(stage: &Stage) -> Millicores {
     stage.awaits::<Pod, _>("web-1", |pod| cpu_limit(&pod)).await
 }
 
-async fn raised_limit(stage: &Stage) -> Millicores {
+pub(super) async fn raised_limit(stage: &Stage) -> Millicores {
     stage.awaits::<Pod, _>("web-1", |pod| cpu_limit(&pod).filter(|it| it.0 > 200)).await
 }
 
@@ -46,7 +46,7 @@ async fn status_names(stage: &Stage, reason: &str) {
     stage.awaits::<WorkloadSizing, _>("deployment-web", names).await;
 }
 
-async fn events(stage: &Stage, reason: &str) -> Vec<Event> {
+pub(super) async fn events(stage: &Stage, reason: &str) -> Vec<Event> {
     let chosen = ListParams::default().fields(&format!("reason={reason}"));
     stage.api::<Event>().list(&chosen).await.unwrap().items
 }

@@ -2,9 +2,11 @@
 //!
 //! The ignored ones need a real API server with no Headroom installed, because they run controllers
 //! of their own: `KUBECONFIG=... cargo test -p headroom-controller -- --ignored`. They play the
-//! kubelet's part themselves, so it needs no node. The webhook's need the lab's control plane.
+//! kubelet's part themselves, so it needs no node. The webhook's need the lab's control plane, and
+//! the chart's need Helm.
 
 mod autoscalers;
+mod chart;
 mod client;
 mod controls;
 mod edits;
@@ -12,12 +14,15 @@ mod export;
 mod feed;
 mod identity;
 mod leadership;
+mod monitoring;
 mod sources;
 mod stage;
 mod webhook;
 mod writes;
 
 use std::time::Duration;
+
+pub(crate) use chart::issue;
 
 const PATIENCE: Duration = Duration::from_mins(2);
 

@@ -229,7 +229,13 @@ impl Stage {
              --health-address 127.0.0.1:0"
         );
         let options = Options::parse_from(flags.split_whitespace());
-        let replica = Replica::start(Config::infer().await.unwrap(), options).await.unwrap();
+        self.run(Config::infer().await.unwrap(), options).await
+    }
+
+    /// Returns once it is ready.
+    pub(super) async fn run(&self, config: Config, options: Options) -> Controller {
+        let namespace = &options.namespace.clone();
+        let replica = Replica::start(config, options).await.unwrap();
         let (address, health) = (replica.feed_address(), replica.health_address());
         let (stop, stopped) = oneshot::channel();
         let mut running = JoinSet::new();
@@ -259,9 +265,13 @@ pub(super) struct Controller {
 impl Controller {
     /// The sum of the series that begin with `prefix`.
     pub(super) async fn metric(&self, prefix: &str) -> u64 {
+        self.fractional_metric(prefix).await as u64
+    }
+
+    pub(super) async fn fractional_metric(&self, prefix: &str) -> f64 {
         let page = get(self.health, "/metrics").await;
         let series = page.lines().filter(|line| line.starts_with(prefix));
-        series.map(|line| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap()).sum()
+        series.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
     }
 
     pub(super) async fn leads(&self) -> bool {
@@ -279,7 +289,7 @@ impl Controller {
     }
 }
 
-async fn get(address: SocketAddr, path: &str) -> String {
+pub(super) async fn get(address: SocketAddr, path: &str) -> String {
     let mut socket = TcpStream::connect(address).await.unwrap();
     socket.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).await.unwrap();
     let mut answer = String::new();

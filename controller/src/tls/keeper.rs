@@ -3,7 +3,7 @@
 //! Every replica does this, leader or not. Each write is a create or carries a version, so when
 //! two race, one loses and reads what the other wrote.
 
-use std::{collections::BTreeMap, fmt::Debug, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, fmt::Debug, path::PathBuf, sync::Arc, time::Duration};
 
 use k8s_openapi::{
     ByteString,
@@ -13,8 +13,9 @@ use kube::{Api, Client, Resource, api::PostParams};
 use serde::{Serialize, de::DeserializeOwned};
 use tracing::{info, warn};
 
-use super::{Certificate, TlsError, authority::Authorities};
+use super::{Certificate, TlsError, authority::Authorities, supplied};
 use crate::{
+    Options,
     call::{CallError, with_deadline},
     clock::wall_time,
     names,
@@ -29,15 +30,20 @@ pub(crate) struct Keeper {
     secrets: Api<Secret>,
     config_maps: Api<ConfigMap>,
     hosts: Vec<String>,
+    /// The user's own certificate. With one, there is no Secret.
+    supplied: Option<PathBuf>,
     certificate: Arc<Certificate>,
 }
 
 impl Keeper {
-    pub(crate) fn new(client: Client, namespace: &str, certificate: Arc<Certificate>) -> Self {
+    pub(crate) fn new(client: Client, options: &Options, certificate: Arc<Certificate>) -> Self {
+        let namespace = &options.namespace;
+        let webhook = options.has_webhook().then(|| names::webhook_host(namespace));
         Self {
             secrets: Api::namespaced(client.clone(), namespace),
             config_maps: Api::namespaced(client, namespace),
-            hosts: vec![names::feed_host(namespace), names::webhook_host(namespace)],
+            hosts: [names::feed_host(namespace)].into_iter().chain(webhook).collect(),
+            supplied: options.tls_directory.clone(),
             certificate,
         }
     }
@@ -59,16 +65,20 @@ impl Keeper {
     async fn refresh(&self) -> Result<(), TlsError> {
         // Read before the Secret, so that a bundle from a stale Secret cannot replace a newer one.
         let published = with_deadline(self.config_maps.get_opt(names::AUTHORITY)).await?;
-        let authorities = self.current_authorities().await?;
+        let (bundle, key) = if let Some(directory) = &self.supplied {
+            supplied::read(directory, &self.hosts, wall_time()).await?
+        } else {
+            let authorities = self.current_authorities().await?;
+            (authorities.bundle(), authorities.issue(&self.hosts, wall_time())?)
+        };
 
         let mut published = published.unwrap_or_default();
-        let bundle = authorities.bundle();
         let data = published.data.get_or_insert_default();
         if data.insert(BUNDLE_KEY.into(), bundle.clone()) != Some(bundle.clone()) {
             store(&self.config_maps, published).await?;
         }
         self.certificate.set_bundle(bundle);
-        self.certificate.replace(authorities.issue(&self.hosts, wall_time())?);
+        self.certificate.replace(key);
         Ok(())
     }
 

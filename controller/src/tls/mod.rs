@@ -1,8 +1,9 @@
-//! The controller's own certificate authority, and the TLS that it serves with.
+//! The controller's certificates, from its own authority or the user's, and the TLS that it serves.
 
 mod authority;
 mod keeper;
 mod listener;
+mod supplied;
 
 #[cfg(test)]
 pub(crate) use authority::Authorities;
@@ -21,6 +22,8 @@ pub(crate) enum TlsError {
     Signing(#[from] rcgen::Error),
     #[error("cannot serve with the new certificate: {0}")]
     Serving(#[from] rustls::Error),
+    #[error(transparent)]
+    Supplied(#[from] supplied::Unusable),
 }
 
 #[expect(

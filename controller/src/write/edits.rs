@@ -87,7 +87,8 @@ impl Edits {
         }
         let mut edits = tunings(&id, index);
         edits.extend(persistence(&id, self.passed.get(&id), index, self.clock.now()));
-        if edits.is_empty() {
+        // What an earlier install tuned cannot be put back without the permission.
+        if edits.is_empty() || index.policies.recommend_only() {
             return self.finish((id, Ok(())));
         }
         let writer = self.writer.clone();

@@ -1,6 +1,6 @@
 //! etcd and the Kubernetes control plane. They need no cgroups, so they run on the host.
 
-use std::{fs, os::unix::fs::symlink};
+use std::fs;
 
 use anyhow::Result;
 use headroom_tests::process::Run;
@@ -17,7 +17,7 @@ impl Lab {
         authority.write_server_files(&self.directory)?;
         fs::write(self.kubeconfig(), authority.kubeconfig("admin", "system:masters")?)?;
         fs::create_dir(self.programs())?;
-        symlink(tools::kubernetes("kubectl", version)?, self.programs().join("kubectl"))?;
+        self.add_program(&tools::kubernetes("kubectl", version)?, "kubectl")?;
         let component = |name| tools::kubernetes(name, version).map(|path| self.command(path));
         let (mut etcd, mut api_server) =
             (self.command(tools::etcd()?), component("kube-apiserver")?);

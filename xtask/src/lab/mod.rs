@@ -16,8 +16,8 @@ use std::{
     env,
     ffi::OsStr,
     fs::{self, DirBuilder},
-    os::unix::fs::DirBuilderExt,
-    path::PathBuf,
+    os::unix::fs::{DirBuilderExt, symlink},
+    path::{Path, PathBuf},
     process::Command,
 };
 
@@ -127,6 +127,11 @@ impl Lab {
         command.env("KUBECACHEDIR", self.directory.join("kubectl-cache"));
         command.env(cli::NAME_VARIABLE, &self.name);
         command
+    }
+
+    /// Puts a program on the `PATH` of the lab's commands.
+    pub(crate) fn add_program(&self, program: &Path, name: &str) -> Result<()> {
+        Ok(symlink(program, self.programs().join(name))?)
     }
 
     pub(crate) fn kubectl(&self) -> Kubectl {

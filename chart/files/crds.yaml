@@ -3,6 +3,8 @@
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  annotations:
+    helm.sh/resource-policy: keep
   name: sizingpolicies.headroom.dev
 spec:
   group: headroom.dev
@@ -1318,6 +1320,8 @@ spec:
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  annotations:
+    helm.sh/resource-policy: keep
   name: sizingdefaults.headroom.dev
 spec:
   group: headroom.dev
@@ -2100,6 +2104,8 @@ spec:
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  annotations:
+    helm.sh/resource-policy: keep
   name: clustersizingdefaults.headroom.dev
 spec:
   group: headroom.dev
@@ -3004,6 +3010,8 @@ spec:
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  annotations:
+    helm.sh/resource-policy: keep
   name: workloadsizings.headroom.dev
 spec:
   group: headroom.dev

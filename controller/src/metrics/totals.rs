@@ -1,0 +1,98 @@
+//! Gauges that add up every workload's status, without a pass over all workloads.
+
+use std::sync::atomic::AtomicU64;
+
+use headroom_model::{Amount, Size};
+use headroom_sizing::{
+    recommend::Grade,
+    status::{Advice, WorkloadStatus},
+};
+use prometheus_client::metrics::{family::Family, gauge::Gauge};
+
+use super::{Builder, Label};
+
+const GRADES: [Grade; 5] = [Grade::A, Grade::B, Grade::C, Grade::D, Grade::F];
+const SIZES: [&str; 3] = ["original", "current", "recommended"];
+
+type Sum = Gauge<f64, AtomicU64>;
+
+/// How a gauge reads one workload.
+type Measure = Box<dyn Fn(&WorkloadStatus) -> f64 + Send + Sync>;
+
+pub(crate) struct Totals(Vec<(Sum, Measure)>);
+
+/// What one workload adds to each of the totals. The default adds nothing.
+#[derive(Default)]
+pub(crate) struct Share(Box<[f64]>);
+
+impl Totals {
+    pub(super) fn register(all: &mut Builder) -> Self {
+        let mut totals = Self(Vec::new());
+        let mut plain = |name, help, measure: fn(&WorkloadStatus) -> f64| {
+            totals.0.push((all.plain(name, help), Box::new(measure)));
+        };
+        plain("degraded_workloads", "Workloads whose changes keep being reverted", |it| {
+            it.degraded.into()
+        });
+        plain("pods", "Running pods of covered workloads", |it| it.pods.running.into());
+        plain("resized_pods", "Covered pods that differ from their original size", |it| {
+            it.pods.resized.into()
+        });
+        plain("unguarded_pods", "Covered pods whose node's agent is silent", |it| {
+            it.pods.unguarded.into()
+        });
+        plain("monthly_savings", "Estimated, were every recommendation applied", |it| {
+            it.advice.values().map(|it| it.monthly_savings).filter(|it| it.is_finite()).sum()
+        });
+
+        let help = "Workloads' containers that have a recommendation, by their grade from A to F";
+        let grades = all.plain("recommendations", help);
+        for grade in GRADES {
+            totals.add(&grades, ("grade", grade.to_string()), move |advice| {
+                (advice.recommendation.grade == grade).into()
+            });
+        }
+        totals.add_requests(all, "requested_cpu_cores", |it| Some(it.cpu.request?.cores()));
+        totals.add_requests(all, "requested_memory_bytes", |it| {
+            Some(it.memory.request?.get() as f64)
+        });
+        totals
+    }
+
+    fn add_requests(&mut self, all: &mut Builder, name: &str, request: fn(Size) -> Option<f64>) {
+        let help = "Requests of all replicas of those containers: original, current, recommended";
+        let family = all.plain(name, help);
+        for (index, size) in SIZES.into_iter().enumerate() {
+            self.add(&family, ("size", size.into()), move |advice| {
+                let size = [advice.original, advice.current, advice.recommendation.target][index];
+                request(size).unwrap_or_default() * f64::from(advice.replicas)
+            });
+        }
+    }
+
+    /// One series, which sums `measure` over containers.
+    fn add(
+        &mut self,
+        family: &Family<Label, Sum>,
+        (label, value): (&'static str, String),
+        measure: impl Fn(&Advice) -> f64 + Send + Sync + 'static,
+    ) {
+        let gauge = family.get_or_create_owned(&[(label, value.into())]);
+        self.0.push((gauge, Box::new(move |status| status.advice.values().map(&measure).sum())));
+    }
+
+    /// Brings a workload's share up to date. With no status, takes it out.
+    pub(crate) fn update(&self, share: &mut Share, status: Option<&WorkloadStatus>) {
+        let new: Box<[f64]> = self.0.iter().map(|(_, read)| status.map_or(0.0, read)).collect();
+        for (index, (gauge, _)) in self.0.iter().enumerate() {
+            gauge.inc_by(new[index] - share.0.get(index).unwrap_or(&0.0));
+        }
+        share.0 = new;
+    }
+
+    pub(super) fn clear(&self) {
+        for (gauge, _) in &self.0 {
+            gauge.set(0.0);
+        }
+    }
+}

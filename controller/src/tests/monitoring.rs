@@ -1,0 +1,161 @@
+//! The dashboard, the alerts and the manual, against what the controller and the agent export.
+
+mod query;
+
+use std::{
+    collections::BTreeSet, env, fmt::Write, fs, future::pending, net::SocketAddr, process::Stdio,
+    sync::Arc,
+};
+
+use clap::Parser;
+use headroom_agent::{Daemon, Root};
+use query::Query;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+use tokio::{net::TcpListener, process::Command, task::JoinSet};
+
+use super::{eventually, stage::get};
+use crate::{facts::yaml, health::Health};
+
+const FILES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../chart/files");
+const MANUAL: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/metrics.md");
+
+/// The health ports of a controller and an agent that have only just started.
+struct Exporters {
+    controller: SocketAddr,
+    agent: SocketAddr,
+    _tasks: JoinSet<()>,
+    _cgroups: TempDir,
+}
+
+#[derive(Parser)]
+struct AgentFlags {
+    #[command(flatten)]
+    options: headroom_agent::Options,
+}
+
+impl Exporters {
+    async fn start() -> Self {
+        let mut tasks = JoinSet::new();
+        let socket = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let controller = socket.local_addr().unwrap();
+        let routes = Arc::new(Health::default()).routes();
+        tasks.spawn(async { axum::serve(socket, routes).await.unwrap() });
+
+        let cgroups = TempDir::new().unwrap();
+        fs::write(cgroups.path().join("cgroup.controllers"), "cpu memory").unwrap();
+        // With no CA file, it never dials.
+        let flags = format!(
+            "agent --controller {controller} --ca-file absent --token-file absent \
+             --debug-address 127.0.0.1:0 --health-address 127.0.0.1:0"
+        );
+        let AgentFlags { options } = AgentFlags::parse_from(flags.split_whitespace());
+        let daemon = Daemon::bind(Root::open(cgroups.path()).unwrap(), options).await.unwrap();
+        let agent = daemon.health_address().unwrap();
+        tasks.spawn(async { daemon.run(pending()).await.unwrap() });
+        Self { controller, agent, _tasks: tasks, _cgroups: cgroups }
+    }
+}
+
+/// A Markdown table of the metrics on a page.
+fn table(page: &str) -> String {
+    let mut table = String::from("| Metric | Type | Label | Meaning |\n|---|---|---|---|\n");
+    for family in page.split("# HELP ").skip(1) {
+        let mut lines = family.lines();
+        let (name, help) = lines.next().unwrap().split_once(' ').unwrap();
+        let kind = lines.next().unwrap().rsplit(' ').next().unwrap();
+        let suffix = if kind == "counter" { "_total" } else { "" };
+        let labelled = lines.next().and_then(|sample| sample.split_once('{')?.1.split_once('='));
+        let label = labelled.map(|(label, _)| format!("`{label}`")).unwrap_or_default();
+        let help = help.trim_end_matches('.');
+        writeln!(table, "| `{name}{suffix}` | {kind} | {label} | {help} |").unwrap();
+    }
+    table
+}
+
+#[tokio::test]
+async fn the_manual_lists_every_metric() {
+    let exporters = Exporters::start().await;
+    let manual = fs::read_to_string(MANUAL).unwrap();
+    let expected = format!(
+        "{}## Controller\n\n{}\n## Agent\n\n{}",
+        manual.split("## Controller").next().unwrap(),
+        table(&get(exporters.controller, "/metrics").await),
+        table(&get(exporters.agent, "/metrics").await),
+    );
+    if env::var_os("HEADROOM_WRITE_DOCS").is_some() {
+        return fs::write(MANUAL, expected).unwrap();
+    }
+    assert!(manual == expected, "run this with HEADROOM_WRITE_DOCS=1 to write:\n{expected}");
+}
+
+async fn ask(prometheus: SocketAddr, query: &str) -> Value {
+    let query =
+        form_urlencoded::Serializer::new(String::new()).append_pair("query", query).finish();
+    let answer = get(prometheus, &format!("/api/v1/query?{query}")).await;
+    serde_json::from_str(answer.split_once("\r\n\r\n").unwrap().1).unwrap_or_default()
+}
+
+#[tokio::test]
+#[ignore = "needs prometheus"]
+async fn every_query_runs_in_prometheus_and_uses_only_metrics_and_labels_that_it_scraped() {
+    let (exporters, folder) = (Exporters::start().await, TempDir::new().unwrap());
+    let targets = [exporters.controller, exporters.agent];
+    let config = json!({"scrape_configs": [{
+        "job_name": "headroom",
+        "scrape_interval": "1s",
+        "static_configs": [{"targets": targets, "labels": {"cluster": query::CLUSTER}}],
+    }]});
+    fs::write(folder.path().join("prometheus.yml"), config.to_string()).unwrap();
+    let address = TcpListener::bind("127.0.0.1:0").await.unwrap().local_addr().unwrap();
+    let _prometheus = Command::new("prometheus")
+        .args(["--config.file=prometheus.yml", "--storage.tsdb.path=data"])
+        .arg(format!("--web.listen-address={address}"))
+        .current_dir(&folder)
+        .stderr(Stdio::null())
+        .kill_on_drop(true)
+        .spawn()
+        .expect("prometheus must be on PATH");
+    eventually("both scrapes", async || {
+        tokio::net::TcpStream::connect(address).await.ok()?;
+        (ask(address, "sum(up)").await["data"]["result"][0]["value"][1] == "2").then_some(())
+    })
+    .await;
+
+    let file = |name| fs::read_to_string(format!("{FILES}/{name}")).unwrap();
+    let panels = Query::all_in(&serde_json::from_str(&file("dashboard.json")).unwrap());
+    let alerts = Query::all_in(&yaml(&file("alerts.yaml")));
+    assert!(!panels.is_empty() && !alerts.is_empty());
+    for query in panels.iter().chain(&alerts) {
+        let answer = ask(address, &query.expression).await;
+        assert_eq!(answer["status"], "success", "{query:?}: {answer}");
+        let mut exported = BTreeSet::new();
+        for selector in query.selectors() {
+            let found = ask(address, selector).await;
+            let labels = found["data"]["result"][0]["metric"].as_object();
+            exported.extend(labels.unwrap_or_else(|| panic!("no {selector}")).keys().cloned());
+        }
+        assert!(!exported.is_empty(), "{query:?} uses none of our metrics");
+        for label in query.labels() {
+            assert!(exported.contains(label), "{query:?} uses the label {label}");
+        }
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs promtool"]
+async fn every_alert_fires_when_it_should_and_not_before() {
+    for arguments in ["check rules --lint-fatal alerts.yaml", "test rules alerts.test.yaml"]
+        .map(|it| it.split(' '))
+    {
+        let output = Command::new("promtool").args(arguments).current_dir(FILES).output().await;
+        let output = output.expect("promtool must be on PATH");
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    }
+    let file = |name| fs::read_to_string(format!("{FILES}/{name}")).unwrap();
+    let (tests, manual) = (file("alerts.test.yaml"), file("../../docs/monitoring.md"));
+    for rule in yaml::<Value>(&file("alerts.yaml"))["groups"][0]["rules"].as_array().unwrap() {
+        let name = rule["alert"].as_str().unwrap();
+        assert!(tests.contains(name) && manual.contains(name), "{name} lacks a test or its row");
+    }
+}

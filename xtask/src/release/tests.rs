@@ -1,0 +1,61 @@
+use serde_json::{Value, json};
+
+use super::*;
+
+fn read(path: &Path) -> Value {
+    serde_saphyr::from_str(&fs::read_to_string(path).unwrap()).unwrap()
+}
+
+#[test]
+fn the_chart_has_the_workspaces_version() {
+    let chart = read(&Chart::of_checkout().path().join("Chart.yaml"));
+    assert_eq!([&chart["version"], &chart["appVersion"]], [VERSION; 2]);
+}
+
+#[test]
+fn an_image_is_named_with_its_registry_and_no_tag() {
+    assert!(repository("registry.example:5000/team/headroom").is_ok());
+    for wrong in ["headroom", "a.example/headroom:1", "a.example/Team/headroom", "a/b #c", "a/"] {
+        assert!(repository(wrong).is_err(), "{wrong}");
+    }
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn every_file_of_a_release_names_the_published_image_or_archive() {
+    let folder = tempfile::tempdir().unwrap();
+    let directory = folder.path();
+    fs::write(directory.join("kubectl-headroom-linux-arm64.tar.gz"), "abc").unwrap();
+    let (image, homepage) = ("registry.example/headroom".into(), "https://code.example/h/".into());
+    run(&Arguments { image, homepage, directory: directory.into() }).unwrap();
+
+    let image = format!("registry.example/headroom:{VERSION}");
+    let packaged = Chart::at(directory.join(format!("headroom-{VERSION}.tgz")));
+    let single_file = fs::read_to_string(directory.join("daemonset.yaml")).unwrap();
+    for install in [packaged.render(&[]).unwrap(), single_file] {
+        assert_eq!(install.matches(&image).count(), 2);
+    }
+
+    let platform = json!({
+        "selector": {"matchLabels": {"os": "linux", "arch": "arm64"}},
+        "uri": format!(
+            "https://code.example/h/releases/download/v{VERSION}/kubectl-headroom-linux-arm64.tar.gz"
+        ),
+        "sha256": "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad",
+        "bin": "kubectl-headroom",
+    });
+    assert_eq!(read(&directory.join("krew-headroom.yaml"))["spec"]["platforms"], json!([platform]));
+
+    let manifests = directory.join("olm-bundle/manifests");
+    let version = read(&manifests.join(format!("headroom.v{VERSION}.clusterserviceversion.yaml")));
+    let install = &version["spec"]["install"]["spec"];
+    let pod = &install["deployments"][0]["spec"]["template"]["spec"];
+    assert_eq!(pod["containers"][0]["image"], image);
+    assert_eq!(pod["serviceAccountName"], install["clusterPermissions"][0]["serviceAccountName"]);
+    assert!(install["clusterPermissions"][0]["rules"].to_string().contains("pods/resize"));
+    let owned = version["spec"]["customresourcedefinitions"]["owned"].as_array().unwrap();
+    assert_eq!(owned.len(), headroom_api::crds().len());
+    for name in owned.iter().map(|crd| crd["name"].as_str().unwrap()) {
+        assert!(manifests.join(format!("{name}.customresourcedefinition.yaml")).exists());
+    }
+}
