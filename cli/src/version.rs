@@ -1,5 +1,7 @@
 //! `kubectl headroom version`.
 
+use std::io::Write;
+
 use anyhow::{Result, ensure};
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment};
 use kube::api::ListParams;
@@ -50,8 +52,12 @@ struct Component {
 pub(crate) async fn run(options: &Options, out: &mut Output) -> Result<()> {
     let mut versions = Versions { plugin: PLUGIN, items: Vec::new() };
     let mut places = Places::default();
+    // As in kubectl, the plugin's own version is printed whatever becomes of the rest.
+    if options.output.encoding().is_none() {
+        out.line(format!("Plugin: {PLUGIN}"))?;
+        out.flush()?;
+    }
     if !options.client {
-        // As in kubectl, the plugin's own version is printed whatever becomes of the rest.
         match options.clusters.connect(&Scope::All).await {
             Err(error) => exit::fail(error),
             Ok(fleet) => {
@@ -63,11 +69,10 @@ pub(crate) async fn run(options: &Options, out: &mut Output) -> Result<()> {
             }
         }
     }
-    if let Some(encoding) = options.output.encoding() {
-        return out.encoded(encoding, &versions);
+    match options.output.encoding() {
+        Some(encoding) => out.encoded(encoding, &versions),
+        None => out.rows(options.output, places, &versions.items),
     }
-    out.line(format!("Plugin: {PLUGIN}"))?;
-    out.rows(options.output, places, &versions.items)
 }
 
 async fn installed(home: &Cluster) -> Result<Vec<Placed<Component>>> {

@@ -8,6 +8,9 @@ use kube::ResourceExt;
 
 use crate::cluster::Cluster;
 
+/// The state of a workload that is gone or has no policy, and whose history is kept.
+pub(crate) const UNMANAGED: &str = "Unmanaged";
+
 const SHORT_NAMES: [(&str, &str); 6] = [
     ("cj", "cronjob"),
     ("deploy", "deployment"),

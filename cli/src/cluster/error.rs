@@ -2,6 +2,8 @@
 
 use std::{error::Error, fmt, iter, time::Duration};
 
+use kube::client::AuthError;
+
 #[derive(Debug)]
 pub(crate) struct RequestError {
     /// The HTTP status, if the server answered.
@@ -17,7 +19,13 @@ impl RequestError {
                 (None, unreachable(error, server))
             }
             kube::Error::Auth(cause) => (None, no_credentials(cause)),
-            other => (None, format!("cannot use the answer of {server}: {other}")),
+            // The proxy's address is left out, since it may hold a password.
+            kube::Error::ProxyProtocolDisabled { .. }
+            | kube::Error::ProxyProtocolUnsupported { .. } => {
+                let text = "cannot use this kind of proxy; unset HTTPS_PROXY and the kubeconfig's proxy-url";
+                (None, text.into())
+            }
+            other => (None, format!("cannot talk to {server}: {other}")),
         };
         Self { code, text }
     }
@@ -59,15 +67,34 @@ fn refusal(status: &kube::core::Status) -> String {
 
 fn unreachable(error: &kube::Error, server: &str) -> String {
     let causes = || iter::successors(Some::<&(dyn Error + 'static)>(error), |&it| it.source());
-    if let Some(cause) = causes().find_map(|it| it.downcast_ref::<kube::client::AuthError>()) {
+    if let Some(cause) = causes().find_map(|it| it.downcast_ref::<AuthError>()) {
         return no_credentials(cause);
     }
-    let cause = causes().last().unwrap_or(error);
-    format!("cannot reach {server}: {cause}; check that the cluster is up and --context is right")
+    let cause = causes().last().unwrap_or(error).to_string();
+    // The TLS library's error comes wrapped in an I/O error, which gives only its text.
+    let fix = if cause.to_lowercase().contains("certificate") {
+        "get a new kubeconfig for this cluster"
+    } else {
+        "check that the cluster is up and --context is right"
+    };
+    format!("cannot reach {server}: {cause}; {fix}")
 }
 
-fn no_credentials(cause: &impl fmt::Display) -> String {
-    format!("cannot get credentials: {cause}; log in again")
+fn no_credentials(error: &AuthError) -> String {
+    match error {
+        // What such a program prints may be part of a credential, so only its errors are shown.
+        AuthError::AuthExecRun { cmd, out } => {
+            let said = String::from_utf8_lossy(&out.stderr);
+            format!("{said}the kubeconfig's login program {cmd} failed ({}); log in again", out.status)
+        }
+        AuthError::AuthExecParse(_) => {
+            "the kubeconfig's login program printed no ExecCredential; check it with `kubectl version`".into()
+        }
+        AuthError::AuthExecStart(cause) => {
+            format!("cannot run the kubeconfig's login program: {cause}; install it")
+        }
+        other => format!("cannot get credentials: {other}; log in again"),
+    }
 }
 
 impl fmt::Display for RequestError {

@@ -2,10 +2,10 @@
 
 use std::{path::PathBuf, time::Duration};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use kube::Client;
 
-use super::{Cluster, Fleet, Scope, kubeconfig::Contexts};
+use super::{Cluster, Fleet, RequestError, Scope, kubeconfig::Contexts};
 use crate::exit;
 
 const HEADING: &str = "Cluster options";
@@ -139,15 +139,14 @@ impl Access {
             Scope::Named(namespace) => Some(namespace.clone()),
             Scope::All => None,
         };
+        let server = config.cluster_url.to_string().trim_end_matches('/').to_owned();
         Ok(Cluster {
+            client: Client::try_from(config).map_err(|error| RequestError::new(&error, &server))?,
             context: name.into(),
             namespace,
-            server: config.cluster_url.to_string().trim_end_matches('/').into(),
+            server,
             timeout: Some(self.request_timeout).filter(|it| !it.is_zero()),
             one_of_several: false,
-            client: Client::try_from(config).map_err(|error| anyhow::anyhow!("{error}")).context(
-                "cannot use the context's credentials; check them with `kubectl version`",
-            )?,
         })
     }
 }

@@ -50,16 +50,16 @@ pub(crate) async fn run(options: &Options, out: &mut Output) -> Result<()> {
     let survey = Survey::take(&cluster, std::slice::from_ref(&sizing)).await?;
     let outlook = survey.outlook(&sizing).await?;
 
-    let (settings, settings_caveat) = match outlook.policy.as_ref().zip(outlook.resolved) {
-        None => (Vec::new(), Some("no policy covers the workload".into())),
+    let (settings, fault) = match outlook.policy.as_ref().zip(outlook.resolved) {
+        None => (Vec::new(), Some("no policy that covers the workload was found".into())),
         Some((_, Err(error))) => (Vec::new(), Some(error.to_string())),
         Some((policy, Ok(resolved))) => {
-            let caveat = "you may not read all defaults, so what is shown as built in may not be";
-            let defaults = survey.layers.defaults(&namespace);
-            let settings = settings::settings(policy, &defaults, &resolved);
-            (settings, (!survey.layers.complete).then(|| caveat.into()))
+            (settings::settings(policy, &survey.layers.defaults(&namespace), &resolved), None)
         }
     };
+    let blind =
+        "you may not read all defaults, so settings from them are missing or shown as built in";
+    let settings_caveat = if survey.layers.complete { fault } else { Some(blind.into()) };
     let mut standing = Standing::of_workload(&sizing, outlook.policy.as_ref());
     standing.mode = outlook.mode;
     let explanation = Explanation {

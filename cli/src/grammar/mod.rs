@@ -25,7 +25,9 @@ pub(crate) fn command_first(root: &Command, mut words: Vec<OsString>) -> Vec<OsS
     let mut at = 1;
     while let Some(word) = words.get(at).and_then(|it| it.to_str()) {
         if !word.starts_with('-') {
-            if root.find_subcommand(word).is_some() {
+            // A misspelled command is moved too, so that the error is about it and not about a flag.
+            let is_command = |it: &OsString| root.find_subcommand(it).is_some();
+            if is_command(&words[at]) || !words[at..].iter().any(is_command) {
                 words[1..=at].rotate_right(1);
             }
             break;

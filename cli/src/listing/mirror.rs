@@ -22,12 +22,13 @@ pub(super) struct Mirror<K> {
     arriving: ByNamespace<K>,
     /// The first list has not come yet.
     pub(super) awaited: bool,
-    cut_off: bool,
+    /// The error that was last reported, until the server is heard from again.
+    cut_off: Option<String>,
 }
 
 impl<K: Resource> Mirror<K> {
     pub(super) const fn new(awaited: bool) -> Self {
-        Self { objects: BTreeMap::new(), arriving: BTreeMap::new(), awaited, cut_off: false }
+        Self { objects: BTreeMap::new(), arriving: BTreeMap::new(), awaited, cut_off: None }
     }
 
     /// An error is one that trying again will not cure.
@@ -41,7 +42,7 @@ impl<K: Resource> Mirror<K> {
             Err(error) => return self.interrupted(cluster, error).map(|()| Touched::Nothing),
         };
         // `Init` comes before each attempt at a list, and is no word from the server.
-        self.cut_off &= matches!(event, Event::Init);
+        self.cut_off.take_if(|_| !matches!(event, Event::Init));
         Ok(match event {
             Event::Init => {
                 self.arriving.clear();
@@ -87,12 +88,14 @@ impl<K: Resource> Mirror<K> {
             watcher::Error::WatchError(status) => kube::Error::Api(status),
             watcher::Error::NoResourceVersion => return Ok(()),
         });
+        let text = format!("warning: context {}: trying again: {error}", cluster.context);
         match error.code {
-            Some(401 | 403 | 404) => return Err(error),
+            // A server that is starting again refuses for a moment, until it has read its roles.
+            Some(401 | 403 | 404) if self.cut_off.is_none() => return Err(error),
             // The watch is too old to go on with, and a new list follows.
             Some(410) => {}
-            _ if mem::replace(&mut self.cut_off, true) => {}
-            _ => exit::note(format!("warning: context {}: trying again: {error}", cluster.context)),
+            _ if self.cut_off.as_ref() == Some(&text) => {}
+            _ => exit::note(self.cut_off.insert(text)),
         }
         Ok(())
     }

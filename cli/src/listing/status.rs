@@ -14,7 +14,7 @@ use serde::Serialize;
 use super::{Flags, Listing, Snapshot};
 use crate::{
     output::{Cell, Output, Placed, Row, Tone},
-    workload::label,
+    workload::{UNMANAGED, label},
 };
 
 /// The state of an object that has no status.
@@ -101,8 +101,7 @@ impl Standing {
         let blank = <_>::default();
         let status = sizing.status.as_ref().unwrap_or(&blank);
         // A workload that was released still names the policy that last covered it.
-        let policy =
-            policy.and_then(|it| it.status.as_ref()).filter(|_| status.state != "Unmanaged");
+        let policy = policy.and_then(|it| it.status.as_ref()).filter(|_| status.state != UNMANAGED);
         let (state, message) = state(&status.conditions, &status.state);
 
         let of_policy = policy.into_iter().flat_map(|it| &it.conditions.0).filter(|it| {
@@ -176,7 +175,7 @@ impl Row for Standing {
     fn cells(&self) -> Vec<Cell> {
         let tone = match self.state.as_str() {
             "Monitoring" | "Recommending" | "Observing" => Tone::Good,
-            "Unmanaged" | "NoPods" => Tone::Faint,
+            UNMANAGED | "NoPods" => Tone::Faint,
             "AwaitingPromotion" => Tone::Warning,
             _ => Tone::Plain,
         };

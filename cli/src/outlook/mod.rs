@@ -24,6 +24,7 @@ pub(crate) use verdict::Verdict;
 use crate::{
     cluster::{Cluster, RequestError},
     exit,
+    workload::UNMANAGED,
 };
 
 #[derive(Serialize)]
@@ -103,7 +104,7 @@ impl<'a> Survey<'a> {
         let (blank, built_in) = (WorkloadSizingStatus::default(), Settings::default());
         let status = sizing.status.as_ref().unwrap_or(&blank);
         let policy = match status.state.as_str() {
-            "Unmanaged" => None,
+            UNMANAGED => None,
             _ => self.layers.policy(self.cluster, sizing).await?,
         };
         let defaults = self.layers.defaults(&sizing.namespace().unwrap_or_default());

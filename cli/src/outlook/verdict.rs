@@ -9,7 +9,10 @@ use k8s_openapi::api::core::v1::{Pod, PodCondition};
 use serde::Serialize;
 
 use super::{Workload, sizes::SizedPod};
-use crate::output::{Cell, Tone};
+use crate::{
+    output::{Cell, Tone},
+    workload::UNMANAGED,
+};
 
 #[derive(Clone, Serialize)]
 pub(crate) struct Verdict {
@@ -55,8 +58,10 @@ impl Workload<'_> {
     fn out_of_reach(&self, pod: &Pod, sized: &SizedPod) -> Option<Verdict> {
         let spec = pod.spec.as_ref()?;
         let phase = pod.status.as_ref().and_then(|status| status.phase.as_deref());
-        Some(if self.mode.is_none() {
-            Verdict::new("Unmanaged", "no valid policy covers its workload")
+        Some(if self.status.state == UNMANAGED {
+            Verdict::new(UNMANAGED, "no policy covers its workload")
+        } else if self.mode.is_none() {
+            Verdict::new("Unknown", "its policy is not valid, or you may not read it")
         } else if is_switched_on(&pod.metadata, SKIP_ANNOTATION) {
             Hold::Exempt(Exemption::SkipAnnotation).into()
         } else if spec.os.as_ref().is_some_and(|os| os.name == "windows") {

@@ -120,9 +120,13 @@ impl Output {
     }
 
     pub(crate) fn encoded(&mut self, encoding: Encoding, value: &impl Serialize) -> Result<()> {
-        let text = match encoding {
-            Encoding::Json => escape_rest(&serde_json::to_string_pretty(value)?),
-            Encoding::Yaml => serde_saphyr::to_string(value)?,
+        let yaml =
+            (encoding == Encoding::Yaml).then(|| serde_saphyr::to_string(value)).transpose()?;
+        // The YAML writer leaves some characters bare that a terminal obeys. JSON is YAML too.
+        let steers = |it: char| !matches!(it, '\n' | '\t') && text::steers(it);
+        let text = match yaml.filter(|yaml| !yaml.contains(steers)) {
+            Some(yaml) => yaml,
+            None => escape_rest(&serde_json::to_string_pretty(value)?),
         };
         writeln!(self.stdout, "{}", text.trim_end_matches('\n'))?;
         Ok(self.flush()?)

@@ -87,6 +87,53 @@ fn a_server_that_hangs_up_or_is_silent_or_lacks_headroom_is_said_to() {
 }
 
 #[test]
+fn a_login_program_that_fails_is_named_and_its_output_is_not_shown() {
+    let ((_server, url), folder) = (listen(), TempDir::new().unwrap());
+    let path = kubeconfig(&folder, "only", &url);
+    let mut config: Value = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
+    config["contexts"][0]["context"]["user"] = json!("me");
+    for (command, script, expected) in [
+        ("sh", "echo s3cret; exit 3", "login program sh failed (exit status: 3); log in again"),
+        ("sh", "echo '[s3cret'", "printed no ExecCredential"),
+        ("/absent", "", "cannot run the kubeconfig's login program"),
+    ] {
+        let version = "client.authentication.k8s.io/v1";
+        let exec = json!({"apiVersion": version, "command": command, "args": ["-c", script]});
+        config["users"] = json!([{"name": "me", "user": {"exec": exec}}]);
+        fs::write(&path, config.to_string()).unwrap();
+        let ran = Ran::of(plugin("status").env("KUBECONFIG", &path));
+        ran.assert_fails(1, expected);
+        assert!(!ran.stderr.contains("s3cret"), "{ran:?}");
+    }
+}
+
+/// It ends only at the last answer, which says that the user's rights are gone.
+#[test]
+fn a_watch_outlives_a_break_and_shows_what_changed_meanwhile() {
+    let list = |names: &[&str]| {
+        let sizing = |name: &&str| {
+            let entry = json!({
+                "at": "2027-01-15T08:00:00Z", "container": "app", "action": "Resized",
+                "from": "cpu 2/-, memory -/-", "to": "cpu 1/-, memory -/-",
+            });
+            json!({
+                "metadata": {"namespace": "default", "name": format!("job-{name}")},
+                "spec": {"workloadRef": {"kind": "Job", "name": name}, "policy": "p"},
+                "status": {"record": {"version": 1, "history": [entry]}},
+            })
+        };
+        let items: Vec<_> = names.iter().map(sizing).collect();
+        (200, json!({"metadata": {"resourceVersion": "1"}, "items": items}).to_string())
+    };
+    let error = |code| (200, format!("{}\n", json!({"type": "ERROR", "object": {"code": code}})));
+    let answers = vec![list(&["a"]), (500, "down".into()), list(&["a", "b"]), error(403)];
+    let ran = against(&answering(answers), "history -w");
+    ran.assert_fails(1, "warning: context only: trying again: ");
+    let workloads = ran.stdout.lines().filter_map(|it| it.split_whitespace().nth(1));
+    assert!(workloads.eq(["WORKLOAD", "job/a", "job/b"]), "{ran:?}");
+}
+
+#[test]
 fn every_page_is_read_and_an_unreadable_object_does_not_hide_the_rest() {
     let sizing = |name: &str, spec: Value| json!({"metadata": {"namespace": "default", "name": format!("job-{name}")}, "spec": spec});
     let good =

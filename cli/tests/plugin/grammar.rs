@@ -47,6 +47,7 @@ fn flags_may_come_before_the_command() {
     {
         assert_eq!(Ran::of(&mut plugin(arguments)).json()["plugin"], env!("CARGO_PKG_VERSION"));
     }
+    Ran::of(&mut plugin("-n shop stats")).assert_fails(2, "'status'");
     // Here the first `status` is a namespace.
     Ran::of(&mut plugin("-An status status")).assert_fails(1, "no kubeconfig");
 }

@@ -1,6 +1,6 @@
 //! `status`, `recommendations`, `savings`, `history`, `export` and `version`.
 
-use std::time::Duration;
+use std::{process::Command, time::Duration};
 
 use headroom_model::{Harm, Resource};
 use headroom_sizing::{
@@ -14,7 +14,7 @@ use serde_json::json;
 
 use crate::{
     seed::{NOW, Seed, documents, policy, rows, size, yaml},
-    stage::Stage,
+    stage::{Ran, Stage},
 };
 
 /// `api` is in Auto, with a held pod and a history. `db` is new, and `typo` matches nothing.
@@ -152,7 +152,13 @@ fn odd_objects_neither_hide_the_rest_nor_steer_the_terminal() {
     // An apply is read as YAML, which has no room for such text.
     let field = "/status/recommendations/0/container";
     let patch = format!("-p={}", json!([{"op": "replace", "path": field, "value": hostile}]));
-    stage.kubectl(&["patch", "wsz/deployment-odd", "--subresource=status", "--type=json", &patch]);
+    stage.kubectl(&[
+        "patch",
+        "wsz/deployment-odd",
+        "--subresource=status",
+        "--type=json",
+        &patch.replace('\u{9b}', "\\u009b"),
+    ]);
 
     assert!(stage.headroom("status -o wide").ok().contains("the controller has said nothing yet"));
     for command in ["recommendations", "explain odd", "export -o csv", "export -o json", "export"] {
@@ -163,6 +169,22 @@ fn odd_objects_neither_hide_the_rest_nor_steer_the_terminal() {
     let json = stage.headroom("recommendations -o json").json();
     assert_eq!(json["items"][0]["container"], hostile);
     assert_eq!(yaml(&stage.headroom("recommendations -o yaml").ok()), json);
+}
+
+#[test]
+#[ignore = "needs an API server"]
+fn there_is_colour_on_a_terminal_unless_it_is_refused() {
+    let stage = Stage::new();
+    stage.apply(&Seed::new(&stage, "api", "").documents());
+    let on_a_terminal = |no_color| {
+        let mut script = Command::new("script");
+        script.args(["-qec", r#""$PLUGIN" status"#, "/dev/null"]);
+        script.env("PLUGIN", stage.command("").get_program()).env("KUBECONFIG", stage.kubeconfig());
+        Ran::of(script.envs([("TERM", "xterm"), ("NO_COLOR", no_color)])).ok().replace('\r', "")
+    };
+    let piped = stage.headroom("status").ok();
+    assert_eq!(on_a_terminal(""), piped.replace("Recommending", "\x1b[32mRecommending\x1b[0m"));
+    assert_eq!(on_a_terminal("1"), piped);
 }
 
 #[test]
