@@ -13,7 +13,7 @@ use headroom_proto::{Hello, Session};
 use tokio::{net::TcpListener, sync::oneshot, task::JoinSet, time::sleep};
 
 use crate::{
-    Command, FeedOptions, Finding, Root, Sampler, Scope, Sink,
+    Command, FeedOptions, Finding, Lever, Root, Sampler, Scope, Sink,
     feed::{Outbox, keep_connected},
     serve::{
         debug::{self, Inspector},
@@ -34,6 +34,9 @@ pub struct Options {
     /// Where to serve /healthz, /readyz and /metrics
     #[arg(long, value_name = "IP:PORT", default_value = "0.0.0.0:7081")]
     pub health_address: SocketAddr,
+    /// Set memory.high on the containers whose policy asks for it; needs a writable cgroup root
+    #[arg(long)]
+    pub brake: bool,
 }
 
 /// An agent whose ports are bound.
@@ -41,6 +44,7 @@ pub struct Options {
 pub struct Daemon {
     root: Root,
     feed: FeedOptions,
+    lever: Option<Lever>,
     debug: TcpListener,
     health: TcpListener,
 }
@@ -49,7 +53,12 @@ impl Daemon {
     pub async fn bind(root: Root, options: Options) -> io::Result<Self> {
         let debug = listen(options.debug_address, "--debug-address").await?;
         let health = listen(options.health_address, "--health-address").await?;
-        Ok(Self { root, feed: options.feed, debug, health })
+        // An agent that cannot brake is still worth having, and the policies' status says what it lacks.
+        let lever = options
+            .brake
+            .then(|| Lever::new(&root).inspect_err(|error| tracing::error!("{error}")).ok())
+            .flatten();
+        Ok(Self { root, feed: options.feed, lever, debug, health })
     }
 
     pub fn debug_address(&self) -> io::Result<SocketAddr> {
@@ -70,7 +79,7 @@ impl Daemon {
             Arc::new(Inspector::new(self.root.clone(), outbox.clone(), commands.clone()));
         let sink =
             Fanout { outbox: outbox.clone(), health: health.clone(), inspector: inspector.clone() };
-        let mut sampler = spawn_sampler(&self.root, sink, inbox)?;
+        let mut sampler = spawn_sampler(&self.root, sink, self.lever, inbox)?;
         let stop = StopOnDrop(commands.clone());
 
         let hello = Hello {
@@ -90,7 +99,11 @@ impl Daemon {
 
         let outcome = tokio::select! {
             outcome = &mut sampler => outcome,
-            _ = tasks.join_next() => return Err(io::Error::other("the feed or a port has failed")),
+            _ = tasks.join_next() => {
+                drop(stop);
+                sampler.await.ok();
+                return Err(io::Error::other("the feed or a port has failed"));
+            }
             () = shutdown => {
                 drop(stop);
                 sampler.await
@@ -113,10 +126,11 @@ async fn listen(address: SocketAddr, flag: &str) -> io::Result<TcpListener> {
 fn spawn_sampler(
     root: &Root,
     sink: Fanout,
+    lever: Option<Lever>,
     commands: mpsc::Receiver<Command>,
 ) -> io::Result<oneshot::Receiver<io::Result<()>>> {
     let now = Instant::now();
-    let mut sampler = Sampler::new(root, Scope::Pods, sink, now)?;
+    let sampler = Sampler::with_lever(root, Scope::Pods, sink, lever, now)?;
     if sampler.state(now).pods.is_empty() {
         tracing::warn!(
             root = %root.path().display(),
@@ -124,9 +138,13 @@ fn spawn_sampler(
         );
     }
     let (done, outcome) = oneshot::channel();
-    thread::Builder::new()
-        .name("sampler".into())
-        .spawn(move || done.send(sampler.run(&commands)))?;
+    thread::Builder::new().name("sampler".into()).spawn(move || {
+        // Declared first, so that even in a panic the brakes are off before anyone is told.
+        let (done, mut sampler) = (done, sampler);
+        let outcome = sampler.run(&commands);
+        drop(sampler);
+        done.send(outcome)
+    })?;
     Ok(outcome)
 }
 

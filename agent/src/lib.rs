@@ -3,6 +3,7 @@
 //! One thread, the [`Sampler`], finds cgroups, reads them and passes what its detectors make of
 //! them to a [`Sink`]. The [`Daemon`] sends that to the controller, and `watch` prints it.
 
+mod brake;
 mod cgroup;
 mod cli;
 mod daemon;
@@ -14,6 +15,7 @@ mod serve;
 mod view;
 mod watch;
 
+pub use brake::{BrakeState, Lever, LeverError};
 pub use cgroup::{Root, RootError, Scope};
 pub use cli::Cli;
 pub use daemon::{Daemon, Options};

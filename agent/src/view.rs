@@ -9,7 +9,7 @@ use headroom_model::{
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::{Finding, Live, Subject};
+use crate::{BrakeState, Finding, Live, Subject};
 
 fn kind(finding: &Finding) -> String {
     let suffix = if finding.phase == Phase::Ended { "_ended" } else { "" };
@@ -65,6 +65,7 @@ pub(crate) fn container_json(live: &Live) -> Value {
         "throttled": live.throttled.map(Ratio::fraction),
         "cpu_waiting": live.cpu_waiting.map(Ratio::fraction),
         "memory_stalled": live.memory_stalled.map(Ratio::fraction),
+        "brake": live.brake.map(BrakeState::name),
         "episodes": live.harms.iter().map(|harm| harm.name()).collect::<Vec<_>>(),
     });
     about(&live.subject, live.limits, fields)
@@ -107,7 +108,8 @@ fn evidence(evidence: Evidence) -> Value {
             "refaulted_bytes_per_second": refaulted.0,
             "unreclaimable_bytes": unreclaimable.0,
         }),
-        Evidence::MemoryNearLimit { unreclaimable, growth } => {
+        Evidence::MemoryNearLimit { unreclaimable, growth }
+        | Evidence::MemoryHeld { unreclaimable, growth } => {
             json!({"unreclaimable_bytes": unreclaimable.0, "growth_bytes_per_second": growth.0})
         }
         Evidence::OomKill { scope, processes } => {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::{ContainerId, ContainerName, Namespace, PodUid, Ratio};
+use crate::{ContainerId, ContainerName, Namespace, PodUid, Ratio, brake::BrakePermit};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Directive {
@@ -10,6 +10,7 @@ pub enum Directive {
     Pods(Vec<PodDirective>),
     Pod(PodDirective),
     Forget(PodUid),
+    Brake(BrakePermit),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -1,5 +1,6 @@
 //! The words that Headroom's parts share: units, sizes, names, and what a node says and is told.
 
+pub mod brake;
 mod directive;
 mod histogram;
 mod ids;

@@ -32,6 +32,8 @@ pub struct NodeState {
     pub containers: Vec<ContainerState>,
     /// The start of each episode that has not ended.
     pub episodes: Vec<Event>,
+    /// Whether the agent was told to, and is able to, write `memory.high`.
+    pub can_brake: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -11,22 +11,27 @@ pub enum Harm {
     CpuPressure,
     MemoryPressure,
     MemoryNearLimit,
+    /// It has run into the brake, and is slowed until its limit rises.
+    MemoryHeld,
     OomKill,
 }
 
 impl Harm {
-    pub const ALL: [Self; 5] = [
+    pub const ALL: [Self; 6] = [
         Self::Throttled,
         Self::CpuPressure,
         Self::MemoryPressure,
         Self::MemoryNearLimit,
+        Self::MemoryHeld,
         Self::OomKill,
     ];
 
     pub const fn resource(self) -> Resource {
         match self {
             Self::Throttled | Self::CpuPressure => Resource::Cpu,
-            Self::MemoryPressure | Self::MemoryNearLimit | Self::OomKill => Resource::Memory,
+            Self::MemoryPressure | Self::MemoryNearLimit | Self::MemoryHeld | Self::OomKill => {
+                Resource::Memory
+            }
         }
     }
 
@@ -36,6 +41,7 @@ impl Harm {
             Self::CpuPressure => "cpu_pressure",
             Self::MemoryPressure => "memory_pressure",
             Self::MemoryNearLimit => "memory_near_limit",
+            Self::MemoryHeld => "memory_held",
             Self::OomKill => "oom_kill",
         }
     }
@@ -90,6 +96,11 @@ pub enum Evidence {
         /// Per second; zero when use is flat or falling.
         growth: Bytes,
     },
+    MemoryHeld {
+        unreclaimable: Bytes,
+        /// Per second, on the way to the brake.
+        growth: Bytes,
+    },
     OomKill {
         scope: OomScope,
         processes: u32,
@@ -103,6 +114,7 @@ impl Evidence {
             Self::CpuPressure { .. } => Harm::CpuPressure,
             Self::MemoryPressure { .. } => Harm::MemoryPressure,
             Self::MemoryNearLimit { .. } => Harm::MemoryNearLimit,
+            Self::MemoryHeld { .. } => Harm::MemoryHeld,
             Self::OomKill { .. } => Harm::OomKill,
         }
     }
@@ -130,6 +142,12 @@ impl fmt::Display for Evidence {
             Self::MemoryNearLimit { unreclaimable, growth } => write!(
                 f,
                 "near the memory limit with {} unreclaimable, growing {}/s",
+                unreclaimable.approximate(),
+                growth.approximate()
+            ),
+            Self::MemoryHeld { unreclaimable, growth } => write!(
+                f,
+                "held by the brake with {} unreclaimable, growing {}/s",
                 unreclaimable.approximate(),
                 growth.approximate()
             ),

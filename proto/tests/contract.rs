@@ -4,7 +4,7 @@
 
 use std::{fmt::Debug, time::Duration};
 
-use headroom_model::*;
+use headroom_model::{brake::BrakePermit, *};
 use headroom_proto::*;
 use prost::Message;
 
@@ -71,6 +71,7 @@ fn every_kind_of_event_arrives_as_sent() {
         Evidence::CpuPressure { waiting: high, usage },
         Evidence::MemoryPressure { stalled: low, refaulted: small, unreclaimable: large },
         Evidence::MemoryNearLimit { unreclaimable: large, growth: small },
+        Evidence::MemoryHeld { unreclaimable: large, growth: small },
         Evidence::OomKill { scope: OomScope::Pod, processes: 2 },
     ] {
         assert_arrives(FromAgent::Event { sequence: 1, event: event(evidence) });
@@ -84,7 +85,12 @@ fn every_other_report_arrives_as_sent() {
     let state = ContainerState { pod: POD.into(), container: container(), limits: limits() };
     let pods = vec![(POD.into(), limits().pod)];
     for report in [
-        Report::State(NodeState { pods, containers: vec![state.clone()], episodes: vec![kill()] }),
+        Report::State(NodeState {
+            pods,
+            containers: vec![state.clone()],
+            episodes: vec![kill()],
+            can_brake: true,
+        }),
         Report::Container(state),
         Report::ContainerGone { pod: POD.into(), container: container() },
         Report::Pod { pod: POD.into(), limits: limits().container },
@@ -109,6 +115,9 @@ fn everything_from_the_controller_arrives_as_sent() {
         summary_interval: Duration::from_secs(2),
     };
     assert_arrives(FromController::Directive(Directive::Pods(vec![pod.clone()])));
+    let reaches = vec![(pod.containers[0].0.clone(), Bytes::gib(5))];
+    let permit = BrakePermit { pod: POD.into(), reaches, valid_for: Duration::from_secs(90) };
+    assert_arrives(FromController::Directive(Directive::Brake(permit)));
     assert_arrives(FromController::Directive(Directive::Pod(pod)));
     assert_arrives(FromController::Directive(Directive::Forget(POD.into())));
     assert_arrives(FromController::Ack(4));
@@ -152,6 +161,7 @@ fn a_list_past_the_bound_is_refused() {
 fn the_largest_state_fits_in_a_message() {
     let state = ContainerState { pod: POD.into(), container: container(), limits: limits() };
     let state = FromAgent::Report(Report::State(NodeState {
+        can_brake: false,
         pods: vec![(POD.into(), limits().pod); MAX_ENTRIES],
         containers: vec![state; MAX_ENTRIES],
         episodes: vec![kill(); MAX_ENTRIES],

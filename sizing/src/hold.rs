@@ -26,6 +26,7 @@ pub enum Hold {
     NotReady,
     Harmed(Resource),
     AgentSilent,
+    NoBrake,
 
     QosClass,
     WouldRestart(Resource),
@@ -78,6 +79,7 @@ impl Hold {
             Self::NotReady => "NotReady",
             Self::Harmed(_) => "Harmed",
             Self::AgentSilent => "AgentSilent",
+            Self::NoBrake => "NoBrake",
             Self::QosClass => "QosClass",
             Self::WouldRestart(_) => "WouldRestart",
             Self::NoRequest(_) => "NoRequest",
@@ -155,6 +157,10 @@ impl fmt::Display for Hold {
             Self::AgentSilent => {
                 f.write_str("the node's agent is not reporting, so nothing there shrinks")
             }
+            Self::NoBrake => f.write_str(
+                "the policy asks for the brake, but the node's agent cannot set it; \
+                 install with the chart's agent.brake.enabled",
+            ),
             Self::QosClass => f.write_str(
                 "the change would alter the pod's QoS class; a Guaranteed pod needs \
                  controlledValues: RequestsAndLimits, and a BestEffort pod needs requests",

@@ -69,6 +69,15 @@ impl Settings {
         self.overrides.get(name).unwrap_or(&self.containers)
     }
 
+    /// Whether this container is to be braked wherever its limit could be raised.
+    pub fn brakes(&self, name: &ContainerName) -> bool {
+        let container = self.container(name);
+        container.tuning.braked
+            && !container.excluded
+            && self.mode.changes_pods()
+            && self.mode != Mode::Restore
+    }
+
     /// Often enough that the policy's shortest period sees several summaries.
     pub fn summary_interval(&self) -> Duration {
         let canary = match self.mode {

@@ -9,6 +9,7 @@ use super::{
     file::{File, Keep},
     parse,
 };
+use crate::brake::{HIGH_FILE, High};
 
 /// What someone has written to a cgroup. `None` is a file that cannot be read.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -20,7 +21,7 @@ pub(crate) struct Settings {
 }
 
 impl Settings {
-    pub(super) const FILES: [&str; 3] = ["cpu.max", "cpu.weight", "memory.max"];
+    pub(super) const FILES: [&str; 4] = ["cpu.max", "cpu.weight", "memory.max", HIGH_FILE];
 
     pub(crate) fn limits(&self) -> Limits {
         Limits { cpu: self.cpu_max.map(CpuMax::limit), memory: self.memory_max }
@@ -36,6 +37,7 @@ pub(crate) struct Cgroup {
     cpu_stat: File<CpuStat>,
     cpu_pressure: File<u64>,
     memory_max: File<Limit<Bytes>>,
+    memory_high: File<Limit<Bytes>>,
     memory_current: File<Bytes>,
     memory_stat: File<MemoryStat>,
     memory_pressure: File<u64>,
@@ -46,7 +48,7 @@ pub(crate) struct Cgroup {
 impl Cgroup {
     /// A change to `memory.events` wakes the sampler with `token`.
     pub(crate) fn new(dir: PathBuf, token: u64) -> Self {
-        let [cpu_max, cpu_weight, memory_max] = Settings::FILES;
+        let [cpu_max, cpu_weight, memory_max, memory_high] = Settings::FILES;
         Self {
             dir,
             settings: Settings::default(),
@@ -54,7 +56,8 @@ impl Cgroup {
             cpu_weight: File::new(cpu_weight, parse::number, Keep::Closed).optional(),
             cpu_stat: File::new("cpu.stat", parse::cpu_stat, Keep::Open),
             cpu_pressure: File::new("cpu.pressure", parse::pressure, Keep::Open),
-            memory_max: File::new(memory_max, parse::memory_max, Keep::Closed),
+            memory_max: File::new(memory_max, parse::memory_limit, Keep::Closed),
+            memory_high: File::new(memory_high, parse::memory_limit, Keep::Closed),
             memory_current: File::new("memory.current", parse::bytes, Keep::Open),
             memory_stat: File::new("memory.stat", parse::memory_stat, Keep::Open),
             memory_pressure: File::new("memory.pressure", parse::pressure, Keep::Open),
@@ -86,8 +89,14 @@ impl Cgroup {
         };
     }
 
+    pub(crate) fn memory_high(&mut self, reader: &mut Reader) -> Option<High> {
+        self.memory_high.read(&self.dir, reader).map(High::of)
+    }
+
     pub(crate) fn settings_in_doubt(&self) -> bool {
-        self.cpu_max.is_in_doubt() || self.memory_max.is_in_doubt()
+        self.cpu_max.is_in_doubt()
+            || self.memory_max.is_in_doubt()
+            || self.memory_high.is_in_doubt()
     }
 
     pub(crate) fn cpu_stat(&mut self, reader: &mut Reader) -> Option<CpuStat> {
@@ -132,6 +141,7 @@ impl Cgroup {
         self.cpu_max.reopen();
         self.cpu_weight.reopen();
         self.memory_max.reopen();
+        self.memory_high.reopen();
     }
 
     /// In a plain folder, a file can be replaced behind its descriptor.

@@ -97,7 +97,7 @@ pub(super) fn cpu_max(text: &str) -> Option<CpuMax> {
     Some(CpuMax { quota, period: time(period)? })
 }
 
-pub(super) fn memory_max(text: &str) -> Option<Limit<Bytes>> {
+pub(crate) fn memory_limit(text: &str) -> Option<Limit<Bytes>> {
     if text.trim_ascii() == "max" { Some(Limit::Unlimited) } else { bytes(text).map(Limit::At) }
 }
 
@@ -147,7 +147,7 @@ mod tests {
         [
             cpu_stat(text).is_some(),
             cpu_max(text).map(CpuMax::limit).is_some(),
-            memory_max(text).is_some(),
+            memory_limit(text).is_some(),
             bytes(text).is_some(),
             pressure(text).is_some(),
             memory_events(text).is_some(),

@@ -59,9 +59,18 @@ impl MemoryDetector {
         self.latest
     }
 
+    /// Of what cannot be reclaimed, per second.
+    pub(crate) fn growth(&self) -> Bytes {
+        Bytes(self.growth.per_second().unwrap_or_default())
+    }
+
     /// Drops what was judged under another limit.
     pub(crate) fn restart(&mut self) {
         self.nearness = Nearness::Far;
+        self.forget_stalls();
+    }
+
+    pub(crate) fn forget_stalls(&mut self) {
         self.stalls = StallGauge::default();
     }
 
@@ -72,7 +81,7 @@ impl MemoryDetector {
         now: Instant,
     ) -> Option<Verdict> {
         let unreclaimable = self.latest?.stat.unreclaimable;
-        let growth = Bytes(self.growth.per_second().unwrap_or_default());
+        let growth = self.growth();
         let level = limit.scale(thresholds.memory_near_limit.fraction());
         let over = unreclaimable >= level && unreclaimable > Bytes(0);
         self.closing_in = !over && unreclaimable + growth >= level;

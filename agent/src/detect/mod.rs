@@ -18,7 +18,7 @@ pub(crate) use oom::Kills;
 pub const TICK: Duration = Duration::from_millis(100);
 
 /// How long harm must be absent for its episode to end.
-const CALM: Duration = Duration::from_secs(3);
+pub(crate) const CALM: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Verdict {

@@ -97,6 +97,9 @@ pub(crate) async fn keep_connected(
             tracing::warn!(controller = %options.controller, cause, "the feed is down; retrying");
         }
         outbox.detach(cause);
+        if status.connected {
+            sampler.send(Command::FeedLost).ok();
+        }
         pause = match error {
             _ if status.connected && began.elapsed() > LONGEST_PAUSE => FIRST_PAUSE,
             FeedError::Stream(status)

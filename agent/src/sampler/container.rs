@@ -14,6 +14,7 @@ use super::{
 };
 use crate::{
     Subject,
+    brake::Brake,
     cgroup::{Cgroup, Settings},
     detect::{
         Counter, CpuDetector, CpuInterval, Kills, MemoryDetector, MemorySample, QuotaMeter,
@@ -45,6 +46,7 @@ pub(super) struct Container {
     pub inner: Option<(u64, Cgroup)>,
     pub episodes: Episodes,
     pub kills: Kills,
+    pub brake: Option<Box<Brake>>,
     /// Of this level, the inner one and the pod, as last announced.
     settings: Option<[Settings; 3]>,
     usage: Counter,
@@ -75,6 +77,7 @@ impl Container {
             inner: None,
             episodes: Episodes::new(subject),
             kills,
+            brake: None,
             settings: None,
             usage: Counter::default(),
             rate: Trend::default(),
@@ -130,6 +133,17 @@ impl Container {
         if let Some(state) = self.state().filter(|new| old.is_none() || new.limits != old_limits) {
             sweep.sink.report(Report::Container(state));
         }
+        if let Some(brake) = &mut self.brake {
+            brake.observe(self.cgroup.memory_high(sweep.reader));
+        }
+        self.steer_brake(sweep);
+    }
+
+    fn steer_brake(&mut self, sweep: &mut Sweep) {
+        let limits = self.limits();
+        if let Some(brake) = &mut self.brake {
+            self.episodes.apply(brake.steer(limits.tightest(), sweep.now), limits, sweep);
+        }
     }
 
     /// Reads the files. Gives what its own quota did.
@@ -165,6 +179,7 @@ impl Container {
             pressure = total.and_then(|total| Some(self.cpu.pressure.advance(total, now)?.0));
             self.measure_memory(thresholds, sweep);
         }
+        self.steer_brake(sweep);
         self.interval =
             used.map(|(used, elapsed)| CpuInterval { elapsed, used, throttle, pressure });
         if stat.is_some() {
@@ -182,6 +197,7 @@ impl Container {
         let level = limit.map(|limit| limit.scale(thresholds.memory_near_limit.fraction()));
         let moved = |last: MemorySample| last.current.0.abs_diff(current.0) > last.current.0 / 32;
         let needs_stat = level.is_some_and(|level| current >= level)
+            || self.brake.as_ref().is_some_and(|brake| brake.is_touched(current))
             || !self.tally.has_memory()
             || self.memory.is_near()
             || self.memory.is_alert()
@@ -195,11 +211,18 @@ impl Container {
             self.tally.add_memory(&MemorySample { current, stat });
             let verdict = self.memory.near_limit(limit.unwrap_or(Bytes(u64::MAX)), thresholds, now);
             self.episodes.apply(verdict, limits, sweep);
+            if let Some(brake) = &mut self.brake {
+                self.episodes.apply(brake.judge(&self.memory, stall, now), limits, sweep);
+            }
         }
         if let Some(stall) = stall {
             self.tally.add_memory_stall(stall);
             self.memory_stalled.add(Some(stall.0), stall.1);
-            self.episodes.apply(self.memory.pressure(stall, limit, thresholds), limits, sweep);
+            let verdict = match self.brake.as_mut().filter(|brake| brake.level().is_some()) {
+                Some(brake) => brake.pressure(&mut self.memory, stall, thresholds, now),
+                None => self.memory.pressure(stall, limit, thresholds),
+            };
+            self.episodes.apply(verdict, limits, sweep);
         }
         self.sampled = now;
     }
@@ -276,6 +299,7 @@ impl Container {
             cpu_waiting: self.cpu.waiting.ratio,
             memory_stalled: self.memory_stalled.ratio,
             harms: self.episodes.open().iter().map(|start| start.evidence.harm()).collect(),
+            brake: self.brake.as_ref().map(|brake| brake.state()),
         }
     }
 }

@@ -22,7 +22,7 @@ use tokio::sync::oneshot;
 
 use self::{pod::Pod, pods::Pods};
 use crate::{
-    Root, Scope, Sink, Subject, TICK,
+    BrakeState, Lever, Root, Scope, Sink, Subject, TICK,
     cgroup::{Change, Discovery, Reader},
 };
 
@@ -37,6 +37,8 @@ const INOTIFY_TOKEN: u64 = 0;
 #[derive(Debug)]
 pub enum Command {
     Direct(Directive),
+    /// No raise can come, so every brake lets go.
+    FeedLost,
     Describe(oneshot::Sender<Vec<Live>>),
     Stop,
 }
@@ -56,6 +58,8 @@ pub struct Live {
     pub memory_stalled: Option<Ratio>,
     /// Those with an open episode.
     pub harms: Vec<Harm>,
+    /// `None` if this agent cannot brake.
+    pub brake: Option<BrakeState>,
 }
 
 /// What each part of a step needs.
@@ -82,6 +86,17 @@ pub struct Sampler<S> {
 impl<S: Sink> Sampler<S> {
     /// Finds what exists now. Raises the process's soft limit on descriptors to its hard limit.
     pub fn new(root: &Root, scope: Scope, sink: S, now: Instant) -> io::Result<Self> {
+        Self::with_lever(root, scope, sink, None, now)
+    }
+
+    /// With a lever, it brakes the containers that the controller permits, and frees all others.
+    pub fn with_lever(
+        root: &Root,
+        scope: Scope,
+        sink: S,
+        lever: Option<Lever>,
+        now: Instant,
+    ) -> io::Result<Self> {
         let reader = Reader::new(root)?;
         let discovery = Discovery::new(root.path(), scope);
         if let Some(inotify) = discovery.inotify() {
@@ -92,7 +107,7 @@ impl<S: Sink> Sampler<S> {
             is_kernel: root.is_kernel(),
             reader,
             discovery,
-            pods: Pods::new(root.path().to_owned()),
+            pods: Pods::new(root.path().to_owned(), lever),
             rescanned: now,
             last_heartbeat: now,
         };
@@ -134,8 +149,8 @@ impl<S: Sink> Sampler<S> {
         Ok(())
     }
 
-    pub fn direct(&mut self, directive: Directive) {
-        self.pods.direct(directive);
+    pub fn direct(&mut self, directive: Directive, now: Instant) {
+        self.pods.direct(directive, now);
     }
 
     pub fn state(&self, now: Instant) -> NodeState {
@@ -150,7 +165,8 @@ impl<S: Sink> Sampler<S> {
     fn obey(&mut self, commands: &Receiver<Command>) -> bool {
         loop {
             match commands.try_recv() {
-                Ok(Command::Direct(directive)) => self.direct(directive),
+                Ok(Command::Direct(directive)) => self.direct(directive, Instant::now()),
+                Ok(Command::FeedLost) => self.pods.revoke_permits(),
                 Ok(Command::Describe(reply)) => drop(reply.send(self.containers(Instant::now()))),
                 Ok(Command::Stop) | Err(TryRecvError::Disconnected) => return false,
                 Err(TryRecvError::Empty) => return true,

@@ -7,7 +7,7 @@ use std::{
     time::Instant,
 };
 
-use headroom_model::{ContainerId, Directive, NodeState, PodDirective, PodUid};
+use headroom_model::{ContainerId, Directive, NodeState, PodDirective, PodUid, brake::BrakePermit};
 use headroom_proto::MAX_ENTRIES;
 
 use super::{
@@ -16,7 +16,8 @@ use super::{
     pod::{Pod, Shell},
 };
 use crate::{
-    Subject,
+    Lever, Subject,
+    brake::{Brake, Permit},
     cgroup::{Cgroup, Change, Node, Role},
     detect::Kills,
 };
@@ -29,13 +30,15 @@ pub(super) struct Pods {
     directives: HashMap<PodUid, Arc<PodDirective>>,
     /// True during the first scan.
     pub predate_agent: bool,
+    lever: Option<Arc<Lever>>,
     warned_full: bool,
 }
 
 impl Pods {
-    pub(super) fn new(root: PathBuf) -> Self {
+    pub(super) fn new(root: PathBuf, lever: Option<Lever>) -> Self {
         let (by_id, directives) = Default::default();
-        Self { root, by_id, directives, predate_agent: true, warned_full: false }
+        let lever = lever.map(Arc::new);
+        Self { root, by_id, directives, predate_agent: true, lever, warned_full: false }
     }
 
     pub(super) fn container_count(&self) -> usize {
@@ -102,7 +105,10 @@ impl Pods {
         if let Some(pod) = self.by_id.get_mut(&node.owner) {
             let kills = Kills::new(self.predate_agent);
             pod.containers.reserve_exact(1);
-            pod.containers.push(Container::new(node.id, cgroup(node), subject, kills, now));
+            let mut container = Container::new(node.id, cgroup(node), subject, kills, now);
+            container.brake =
+                self.lever.clone().map(|lever| Box::new(Brake::new(&node.path, lever)));
+            pod.containers.push(container);
         }
     }
 
@@ -137,12 +143,13 @@ impl Pods {
         Subject { cgroup: format!("/{}", below_root.display()).into(), pod, container, directive }
     }
 
-    pub(super) fn direct(&mut self, directive: Directive) {
+    pub(super) fn direct(&mut self, directive: Directive, now: Instant) {
         let entry = |pod: PodDirective| (pod.uid.clone(), Arc::new(pod));
         match directive {
             Directive::Pods(pods) => self.directives = pods.into_iter().map(entry).collect(),
             Directive::Pod(pod) => self.directives.extend([entry(pod)]),
             Directive::Forget(uid) => drop(self.directives.remove(&uid)),
+            Directive::Brake(permit) => return self.permit(&permit, now),
         }
         for pod in self.by_id.values_mut() {
             let uid = pod.subject().and_then(|subject| subject.pod.as_ref());
@@ -150,8 +157,27 @@ impl Pods {
         }
     }
 
+    fn permit(&mut self, permit: &BrakePermit, now: Instant) {
+        let until = now + permit.valid_for;
+        for container in self.by_id.values_mut().flat_map(|pod| &mut pod.containers) {
+            let subject = &container.episodes.subject;
+            if let Some(brake) = &mut container.brake
+                && subject.pod.as_ref() == Some(&permit.pod)
+            {
+                let named =
+                    permit.reaches.iter().find(|(id, _)| subject.container.as_ref() == Some(id));
+                brake.permit = named.map(|&(_, reach)| Permit { reach, until });
+            }
+        }
+    }
+
+    pub(super) fn revoke_permits(&mut self) {
+        let containers = self.by_id.values_mut().flat_map(|pod| &mut pod.containers);
+        containers.filter_map(|one| one.brake.as_mut()).for_each(|brake| brake.permit = None);
+    }
+
     pub(super) fn state(&self, now: Instant) -> NodeState {
-        let mut state = NodeState::default();
+        let mut state = NodeState { can_brake: self.lever.is_some(), ..NodeState::default() };
         self.by_id.values().for_each(|pod| pod.describe(&mut state, now));
         state.episodes.truncate(MAX_ENTRIES);
         state

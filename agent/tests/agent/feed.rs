@@ -4,85 +4,27 @@ use std::{fs, net::SocketAddr, path::PathBuf, time::Duration};
 
 use headroom_agent::{Daemon, FeedOptions, Options, Root};
 use headroom_model::{Directive, Event, PodDirective, Report, Thresholds};
-use headroom_proto::{Feed, FromAgent, FromController, Incoming};
+use headroom_proto::{FromAgent, FromController};
 use tempfile::TempDir;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
-    net::{TcpListener, TcpStream},
-    sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel},
-    time::{sleep, timeout},
-};
-use tokio_stream::wrappers::{TcpListenerStream, UnboundedReceiverStream};
-use tonic::{
-    Status,
-    transport::{Identity, Server, ServerTlsConfig},
+    net::TcpStream,
+    time::sleep,
 };
 
-use crate::folder::{Group, UID, id, root};
-
-const NAME: &str = "feed.test";
-
-async fn soon<T>(outcome: impl Future<Output = T>) -> T {
-    timeout(Duration::from_mins(1), outcome).await.unwrap()
-}
-
-struct Call {
-    incoming: Incoming<FromAgent>,
-    outgoing: UnboundedSender<Result<FromController, Status>>,
-}
-
-impl Call {
-    async fn next(&mut self) -> FromAgent {
-        soon(self.incoming.next()).await.unwrap().unwrap()
-    }
-
-    async fn until<T>(&mut self, pick: impl Fn(FromAgent) -> Option<T>) -> T {
-        soon(async {
-            loop {
-                if let Some(picked) = pick(self.next().await) {
-                    return picked;
-                }
-            }
-        })
-        .await
-    }
-
-    async fn event(&mut self) -> (u64, Event) {
-        self.until(|message| match message {
-            FromAgent::Event { sequence, event } => Some((sequence, event)),
-            _ => None,
-        })
-        .await
-    }
-}
-
-struct Controller(UnboundedSender<Call>);
-
-impl Feed for Controller {
-    type Outgoing = UnboundedReceiverStream<Result<FromController, Status>>;
-
-    async fn accept(
-        &self,
-        token: String,
-        incoming: Incoming<FromAgent>,
-    ) -> Result<Self::Outgoing, Status> {
-        if token != "right" {
-            return Err(Status::unauthenticated("wrong token"));
-        }
-        let (outgoing, stream) = unbounded_channel();
-        self.0.send(Call { incoming, outgoing }).ok();
-        Ok(stream.into())
-    }
-}
+use crate::{
+    controller::{Call, Controller, NAME, soon},
+    folder::{Group, UID, id, root},
+};
 
 /// An agent that has yet to be given its CA and token, and a controller that waits for it.
 struct Pair {
     _root: TempDir,
     app: Group,
-    ca: String,
+    controller: Controller,
     ca_file: PathBuf,
     token_file: PathBuf,
-    calls: UnboundedReceiver<Call>,
+
     debug: SocketAddr,
     health: SocketAddr,
 }
@@ -90,47 +32,29 @@ struct Pair {
 impl Pair {
     async fn start() -> Self {
         let any_port: SocketAddr = "127.0.0.1:0".parse().unwrap();
-        let certified = rcgen::generate_simple_self_signed([NAME.into()]).unwrap();
-        let identity =
-            Identity::from_pem(certified.cert.pem(), certified.signing_key.serialize_pem());
-        let listener = TcpListener::bind(any_port).await.unwrap();
-        let controller = listener.local_addr().unwrap().to_string().parse().unwrap();
-        let (sender, calls) = unbounded_channel();
-        let server =
-            Server::builder().tls_config(ServerTlsConfig::new().identity(identity)).unwrap();
-        let service = headroom_proto::server(Controller(sender));
-        tokio::spawn(server.serve_with_incoming(service, TcpListenerStream::new(listener)));
-
+        let controller = Controller::start().await;
         let root = root();
         let app = Group::pod(root.path()).container(1);
         let [ca_file, token_file] = ["ca.crt", "token"].map(|name| root.path().join(name));
         let feed = FeedOptions {
-            controller,
+            controller: controller.address.to_string().parse().unwrap(),
             server_name: NAME.into(),
             ca_file: ca_file.clone(),
             token_file: token_file.clone(),
         };
-        let options = Options { feed, debug_address: any_port, health_address: any_port };
+        let options =
+            Options { feed, debug_address: any_port, health_address: any_port, brake: false };
         let daemon = Daemon::bind(Root::open(root.path()).unwrap(), options).await.unwrap();
         let (debug, health) = (daemon.debug_address().unwrap(), daemon.health_address().unwrap());
         tokio::spawn(daemon.run(std::future::pending()));
         page_with(health, "/readyz", "200 OK").await;
-        Self {
-            _root: root,
-            app,
-            ca: certified.cert.pem(),
-            ca_file,
-            token_file,
-            calls,
-            debug,
-            health,
-        }
+        Self { _root: root, app, controller, ca_file, token_file, debug, health }
     }
 
     async fn call(&mut self) -> Call {
-        fs::write(&self.ca_file, &self.ca).unwrap();
+        fs::write(&self.ca_file, &self.controller.ca).unwrap();
         fs::write(&self.token_file, "right\n").unwrap();
-        soon(self.calls.recv()).await.unwrap()
+        self.controller.call().await
     }
 }
 
@@ -186,7 +110,7 @@ async fn each_obstacle_to_connecting_is_named_and_no_kill_is_lost_meanwhile() {
     fs::write(&pair.ca_file, stranger.cert.pem()).unwrap();
     fs::write(&pair.token_file, "stale").unwrap();
     page_with(pair.debug, "/feed", "invalid peer certificate").await;
-    fs::write(&pair.ca_file, &pair.ca).unwrap();
+    fs::write(&pair.ca_file, &pair.controller.ca).unwrap();
     page_with(pair.debug, "/feed", "wrong token").await;
     assert_eq!(pair.call().await.event().await.0, 1);
 }

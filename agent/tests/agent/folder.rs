@@ -3,6 +3,8 @@
 use std::{
     fs,
     path::{Path, PathBuf},
+    thread,
+    time::{Duration, Instant},
 };
 
 use tempfile::TempDir;
@@ -38,6 +40,7 @@ impl Group {
         group.write("cpu.max", "max 100000");
         group.write("cpu.weight", "100");
         group.write("memory.max", "max");
+        group.write("memory.high", "max");
         group.run(0, 0, 0);
         group.stall_on_memory(0);
         group.hold(10, 0, 0);
@@ -55,6 +58,20 @@ impl Group {
 
     pub(crate) fn write(&self, file: &str, text: &str) {
         fs::write(self.dir.join(file), format!("{text}\n")).unwrap();
+    }
+
+    /// Waits for the brake to stand at this many MiB, or to be off.
+    pub(crate) fn brake_becomes(&self, mib: Option<u64>) {
+        let wanted = mib.map_or("max".into(), |mib| (mib * MIB + procfs::page_size()).to_string());
+        let deadline = Instant::now() + Duration::from_mins(1);
+        while self.read("memory.high") != wanted {
+            assert!(Instant::now() < deadline, "memory.high stays {}", self.read("memory.high"));
+            thread::sleep(Duration::from_millis(2));
+        }
+    }
+
+    pub(crate) fn read(&self, file: &str) -> String {
+        fs::read_to_string(self.dir.join(file)).unwrap().trim().into()
     }
 
     /// One scheduler period, in milliseconds.

@@ -2,7 +2,7 @@
 
 use std::{path::Path, time::Instant};
 
-use headroom_agent::{Finding, Root, Sampler, Scope, Sink, TICK};
+use headroom_agent::{Finding, Lever, Root, Sampler, Scope, Sink, TICK};
 use headroom_model::{Harm, Phase, Report};
 
 #[derive(Default)]
@@ -32,9 +32,17 @@ impl Rig {
     }
 
     pub(crate) fn scoped(root: &Path, scope: Scope) -> Self {
+        Self::with(root, scope, |_| None)
+    }
+
+    pub(crate) fn braking(root: &Path) -> Self {
+        Self::with(root, Scope::Pods, |root| Some(Lever::new(root).unwrap()))
+    }
+
+    fn with(root: &Path, scope: Scope, lever: fn(&Root) -> Option<Lever>) -> Self {
         let (root, now) = (Root::open(root).unwrap(), Instant::now());
-        let mut rig =
-            Self { sampler: Sampler::new(&root, scope, Record::default(), now).unwrap(), now };
+        let sampler = Sampler::with_lever(&root, scope, Record::default(), lever(&root), now);
+        let mut rig = Self { sampler: sampler.unwrap(), now };
         assert_eq!(rig.wait(3), []);
         rig
     }

@@ -36,6 +36,7 @@ pub(super) fn settings<'a>(
         decrease_usage_margin: memory
             .pick("decreaseUsageMarginPercent", |it| it.decrease_usage_margin_percent)
             .map_or(built_in.decrease_usage_margin, Ratio::percent),
+        braked: reactions.pick("brake", |it| it.brake).unwrap_or(built_in.braked),
     };
     let boost = cpu
         .pick("startupBoost", |it| it.startup_boost)

@@ -28,6 +28,9 @@ pub struct Reactions {
     pub memory_pressure: Option<Reaction>,
     /// After an OOM kill: Grow raises the memory limit, Report only says so.
     pub oom_kill: Option<Reaction>,
+    /// Slows the container just short of its memory limit while that is raised, so that it is not
+    /// killed. The agents need the chart's agent.brake.enabled.
+    pub brake: Option<bool>,
     /// How long a raise must go unneeded before it is taken back a step.
     #[schemars(transform = period_up_to("720h"))]
     pub step_back_after: Option<Period>,

@@ -85,6 +85,7 @@ fn in_force(path: &str, all: &Settings, own: &ContainerSettings) -> Value {
         ("guard", "cpuContention") => word(guard.cpu_contention),
         ("guard", "memoryPressure") => word(guard.memory_pressure),
         ("guard", "oomKill") => word(guard.oom_kill),
+        ("guard", "brake") => json!(tuning.braked),
         ("guard", "stepBackAfter") => period(guard.step_back_after),
         ("guard", "thresholds.throttlingPercent") => percent(all.thresholds.throttled),
         ("guard", "thresholds.cpuContentionPercent") => percent(all.thresholds.cpu_pressure),

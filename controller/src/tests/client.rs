@@ -90,6 +90,6 @@ pub(super) fn calm(pod: &PodUid, cpu: Millicores) -> FromAgent {
     FromAgent::Report(Report::State(NodeState {
         pods: vec![(pod.clone(), limits)],
         containers: vec![container],
-        episodes: Vec::new(),
+        ..NodeState::default()
     }))
 }

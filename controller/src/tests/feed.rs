@@ -262,8 +262,12 @@ async fn the_real_agent_brings_a_kill_that_happened_between_leaders_to_the_next(
     let feed =
         FeedOptions { controller, server_name: names::feed_host(NAMESPACE), ca_file, token_file };
     let any_port = "127.0.0.1:0".parse().unwrap();
-    let options =
-        headroom_agent::Options { feed, debug_address: any_port, health_address: any_port };
+    let options = headroom_agent::Options {
+        feed,
+        debug_address: any_port,
+        health_address: any_port,
+        brake: false,
+    };
     let agent = Daemon::bind(Root::open(&root).unwrap(), options).await.unwrap();
     tokio::spawn(agent.run(std::future::pending()));
     soon(async { while bench.next_input().await != "a state" {} }).await;

@@ -1,6 +1,6 @@
 //! From controller to agent.
 
-use headroom_model::{Directive, PodDirective, Ratio, Thresholds};
+use headroom_model::{Bytes, Directive, PodDirective, Ratio, Thresholds, brake::BrakePermit};
 
 use super::{Invalid, Wire, duration, line, list, millis, name};
 use crate::{
@@ -20,6 +20,7 @@ impl Wire for FromController {
             Self::Directive(Directive::Forget(pod)) => {
                 Kind::Forget(v1::Forget { pod_uid: pod.to_string() })
             }
+            Self::Directive(Directive::Brake(permit)) => Kind::Brake(permit.into()),
             Self::Ack(sequence) => Kind::Ack(v1::Ack { sequence }),
             Self::Refusal(Refusal { pod, reason }) => {
                 Kind::Refusal(v1::Refusal { pod_uid: pod.to_string(), reason })
@@ -36,6 +37,7 @@ impl Wire for FromController {
             Kind::Forget(wire) => {
                 Self::Directive(Directive::Forget(name("pod_uid", wire.pod_uid)?))
             }
+            Kind::Brake(wire) => Self::Directive(Directive::Brake(permit(wire)?)),
             Kind::Ack(wire) => Self::Ack(wire.sequence),
             Kind::Refusal(wire) => Self::Refusal(Refusal {
                 pod: name("pod_uid", wire.pod_uid)?,
@@ -92,4 +94,28 @@ fn thresholds(wire: v1::Thresholds) -> Thresholds {
         memory_pressure: or(wire.memory_pressure, default.memory_pressure),
         memory_near_limit: or(wire.memory_near_limit, default.memory_near_limit),
     }
+}
+
+impl From<BrakePermit> for v1::BrakePermit {
+    fn from(permit: BrakePermit) -> Self {
+        let reaches = permit.reaches.into_iter().map(|(id, reach)| v1::BrakeReach {
+            container_id: id.to_string(),
+            memory_bytes: reach.0,
+        });
+        Self {
+            pod_uid: permit.pod.to_string(),
+            reaches: reaches.collect(),
+            valid_for_ms: millis(permit.valid_for),
+        }
+    }
+}
+
+fn permit(wire: v1::BrakePermit) -> Result<BrakePermit, Invalid> {
+    Ok(BrakePermit {
+        pod: name("pod_uid", wire.pod_uid)?,
+        reaches: list("reaches", wire.reaches, |reach| {
+            Ok((name("container_id", reach.container_id)?, Bytes(reach.memory_bytes)))
+        })?,
+        valid_for: duration(wire.valid_for_ms),
+    })
 }

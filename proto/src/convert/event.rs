@@ -70,6 +70,10 @@ impl From<Evidence> for Kind {
                     growth_bytes_per_second: growth.0,
                 })
             }
+            Evidence::MemoryHeld { unreclaimable, growth } => Self::MemoryHeld(v1::MemoryHeld {
+                unreclaimable_bytes: unreclaimable.0,
+                growth_bytes_per_second: growth.0,
+            }),
             Evidence::OomKill { scope, processes } => {
                 let level = match scope {
                     OomScope::Container => Level::Container,
@@ -105,6 +109,10 @@ fn evidence(kind: Kind) -> Option<Evidence> {
             unreclaimable: Bytes(wire.unreclaimable_bytes),
         },
         Kind::MemoryNearLimit(wire) => Evidence::MemoryNearLimit {
+            unreclaimable: Bytes(wire.unreclaimable_bytes),
+            growth: Bytes(wire.growth_bytes_per_second),
+        },
+        Kind::MemoryHeld(wire) => Evidence::MemoryHeld {
             unreclaimable: Bytes(wire.unreclaimable_bytes),
             growth: Bytes(wire.growth_bytes_per_second),
         },

@@ -66,6 +66,7 @@ impl From<Report> for Kind {
                 pods: state.pods.into_iter().map(Into::into).collect(),
                 containers: state.containers.into_iter().map(Into::into).collect(),
                 episodes: state.episodes.into_iter().map(Into::into).collect(),
+                can_brake: state.can_brake,
             }),
             Report::Event(event) => Self::Event(event.into()),
             Report::Container(state) => Self::Container(state.into()),
@@ -109,6 +110,7 @@ fn node_state(wire: v1::NodeState) -> Result<NodeState, Invalid> {
         pods: list("pods", wire.pods, pod_state)?,
         containers: list("containers", wire.containers, container_state)?,
         episodes: list("episodes", wire.episodes, event)?.into_iter().flatten().collect(),
+        can_brake: wire.can_brake,
     })
 }
 

@@ -70,7 +70,9 @@ impl Step<'_> {
     }
 
     fn restate(&mut self, name: &NodeName, state: NodeState) {
-        self.cluster.nodes.entry(name.clone()).or_default().reset_kernel();
+        let node = self.cluster.nodes.entry(name.clone()).or_default();
+        node.reset_kernel();
+        node.can_brake = state.can_brake;
         self.set_agent(name, Agent::Reporting { heard: self.now });
         for (pod, limits) in state.pods {
             self.observe(name, &pod, |view| view.pod = limits);

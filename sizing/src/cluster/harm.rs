@@ -144,7 +144,9 @@ impl Scene<'_> {
 
         container.memory_in_use =
             usage.memory.and_then(|memory| memory.current).map(|in_use| (in_use, end));
-        container.calm.observe(usage);
+        container
+            .calm
+            .observe(usage, &self.workload.settings.container(&container.facts.name).tuning);
         let mut ongoing = Vec::new();
         for episode in self.node.kernel(uid).into_iter().flat_map(KernelView::episodes) {
             if episode.report.container.as_ref().is_none_or(|subject| subject == id) {

@@ -185,6 +185,7 @@ impl Step<'_> {
         self.cluster.workloads.remove(id);
         for old in &told {
             self.direct(&old.uid, Some(old));
+            self.permit_brakes(&old.uid);
         }
     }
 
@@ -236,7 +237,7 @@ impl Step<'_> {
         }
     }
 
-    fn tell(&mut self, node: &NodeName, directive: Directive) {
+    pub(super) fn tell(&mut self, node: &NodeName, directive: Directive) {
         if self.cluster.nodes.get(node).is_some_and(|node| node.agent != Agent::Absent) {
             self.effects.push(Effect::Direct(node.clone(), directive));
         }

@@ -5,6 +5,7 @@
 
 mod admission;
 mod agents;
+mod brakes;
 mod budget;
 mod harm;
 mod inventory;
@@ -210,6 +211,7 @@ impl Step<'_> {
                 self.revert(uid, blame);
             }
             self.apply(uid);
+            self.permit_brakes(uid);
         }
         self.bury(uid);
     }

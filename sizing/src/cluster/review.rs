@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use headroom_model::{Size, Timestamp};
 
-use super::{Alarm, Step, inventory::SETTLE, rollout::Rollout};
+use super::{Alarm, Step, brakes, inventory::SETTLE, rollout::Rollout};
 use crate::{
     Effect, Hold,
     facts::WorkloadId,
@@ -68,7 +68,15 @@ impl Step<'_> {
             _ if !workload.plans_changes() => Activity::Recommending,
             _ => passed_over.iter().min().cloned().map_or(Activity::Steady, Activity::Waiting),
         };
-        let holds = self.cluster.live_pods(id).flat_map(|(pod, _)| &pod.holds).chain(&passed_over);
+        let unbraked = self.cluster.live_pods(id).filter(|(pod, node)| {
+            node.is_watched(now) && brakes::is_missing(&workload.settings, pod, node)
+        });
+        let holds = self
+            .cluster
+            .live_pods(id)
+            .flat_map(|(pod, _)| &pod.holds)
+            .chain(&passed_over)
+            .chain(unbraked.map(|_| &Hold::NoBrake));
         let status = WorkloadStatus {
             id: id.clone(),
             activity,

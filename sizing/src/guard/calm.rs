@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use headroom_model::{Allotment, Amount, Bytes, Millicores, Ratio, Resource, Usage};
 
+use crate::recommend::Tuning;
+
 /// Room left above the most that it used.
 const MARGIN: f64 = 1.3;
 /// A smaller step than this is not worth a resize.
@@ -27,7 +29,7 @@ pub(crate) struct Spell<A> {
 }
 
 impl Calm {
-    pub(crate) fn observe(&mut self, usage: &Usage) {
+    pub(crate) fn observe(&mut self, usage: &Usage, tuning: &Tuning) {
         if let Some(cpu) = &usage.cpu {
             self.cpu.extend(
                 usage.span,
@@ -36,7 +38,7 @@ impl Calm {
             );
         }
         if let Some(memory) = &usage.memory {
-            self.memory.extend(usage.span, memory.peak, memory.peak);
+            self.memory.extend(usage.span, memory.peak, tuning.limit_to_use(memory.peak));
         }
     }
 

@@ -29,7 +29,7 @@ impl Levels {
         )
     }
 
-    /// A kill or a near miss has no level, and always counts.
+    /// A kill, a hold or a near miss has no level, and always counts.
     pub(crate) fn is_exceeded_by(&self, evidence: Evidence) -> bool {
         grade(evidence)
             .is_none_or(|(index, lost)| lost.fraction() > self.0[index].0.fraction() * NOISE)
@@ -51,7 +51,9 @@ impl Levels {
             Evidence::MemoryPressure { stalled, .. } => {
                 (stalled, usage.memory?.stalled?, thresholds.memory_pressure)
             }
-            Evidence::MemoryNearLimit { .. } | Evidence::OomKill { .. } => return None,
+            Evidence::MemoryNearLimit { .. }
+            | Evidence::MemoryHeld { .. }
+            | Evidence::OomKill { .. } => return None,
         };
         *lost = measured;
         (measured >= threshold).then_some(evidence)

@@ -22,7 +22,7 @@ use crate::{
     recommend::Tuning,
     record::Symptom,
     resource::Sizable,
-    settings::{GuardSettings, Mode, Reaction},
+    settings::{ContainerSettings, Mode, Reaction},
 };
 
 /// A finding that a pod's planned change has harmed it.
@@ -98,7 +98,7 @@ impl Scene<'_> {
         if !container.record.baseline.at_least(spec).is_below(wanted) {
             return;
         }
-        let only_reports = reaction(&settings.guard, evidence.harm()) == Reaction::Report;
+        let only_reports = reaction(settings, evidence.harm()) == Reaction::Report;
         if only_reports
             || !self.workload.settings.mode.changes_pods()
             || self.workload.settings.mode == Mode::Restore
@@ -186,11 +186,13 @@ fn is_answered<A: Sizable>(container: &Container, event: &Dated<Event>) -> bool 
     replaced || A::of(&container.record.baseline).limit > Some(limit)
 }
 
-fn reaction(guard: &GuardSettings, harm: Harm) -> Reaction {
+fn reaction(settings: &ContainerSettings, harm: Harm) -> Reaction {
+    let guard = &settings.guard;
     match harm {
         Harm::Throttled => guard.throttling,
         Harm::CpuPressure => guard.cpu_contention,
-        Harm::MemoryPressure | Harm::MemoryNearLimit => guard.memory_pressure,
+        Harm::MemoryHeld if settings.tuning.braked => Reaction::Grow,
+        Harm::MemoryPressure | Harm::MemoryNearLimit | Harm::MemoryHeld => guard.memory_pressure,
         Harm::OomKill => guard.oom_kill,
     }
 }

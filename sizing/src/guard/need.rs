@@ -4,7 +4,7 @@
 //! event always gives the same target, however often it is replayed.
 
 use headroom_model::{
-    Allotment, Amount, Bytes, Evidence, Millicores, OomScope, Ratio, Resource, Size,
+    Allotment, Amount, Bytes, Evidence, Millicores, OomScope, Ratio, Resource, Size, brake,
 };
 
 use crate::Hold;
@@ -55,6 +55,10 @@ pub(crate) fn need(evidence: Evidence, size: Size) -> Result<Size, Hold> {
             memory_limit()?,
             MEMORY_STEP,
         )),
+        Evidence::MemoryHeld { unreclaimable, growth } => {
+            let wanted = unreclaimable.scale(MARGIN) + growth.scale(GROWTH_SECONDS);
+            memory(within(brake::limit_for(wanted), memory_limit()?, MEMORY_STEP))
+        }
         Evidence::OomKill { scope: OomScope::Node, .. } => return Err(Hold::NodeOom),
         Evidence::OomKill { .. } => {
             let limit = memory_limit()?;

@@ -25,6 +25,7 @@ pub(crate) struct Node {
     pub(crate) facts: Option<NodeFacts>,
     pub(crate) ledger: Ledger,
     pub(crate) agent: Agent,
+    pub(crate) can_brake: bool,
     pub(crate) pods: BTreeSet<PodUid>,
     /// Pods to look at again when room comes free.
     pub(crate) waiting: BTreeSet<PodUid>,

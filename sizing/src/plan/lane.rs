@@ -241,7 +241,8 @@ impl<'a, A: Sizable> Lane<'a, A> {
         let measured =
             self.container.memory_in_use.filter(|&(_, at)| self.planner.now.since(at) <= fresh);
         let Some((in_use, _)) = measured else { return Some(Hold::AgentSilent) };
-        let least = in_use.scale(1.0 + self.tuning.decrease_usage_margin.fraction());
+        let margin = 1.0 + self.tuning.decrease_usage_margin.fraction();
+        let least = self.tuning.limit_to_use(in_use.scale(margin));
         self.next.limit.is_some_and(|limit| Bytes(limit.get()) < least).then_some(Hold::MemoryInUse)
     }
 

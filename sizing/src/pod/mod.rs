@@ -6,7 +6,9 @@ mod probation;
 
 use std::{mem, time::Duration};
 
-use headroom_model::{Amount, Event, Harm, PodDirective, Size, Thresholds, Timestamp};
+use headroom_model::{
+    Amount, Bytes, ContainerId, Event, Harm, PodDirective, Size, Thresholds, Timestamp,
+};
 
 pub(crate) use container::{Container, Motives, Refusal};
 pub(crate) use flight::{Flight, Landing, Purpose, Write};
@@ -38,6 +40,8 @@ pub(crate) struct Pod {
     pub(crate) booked: Claim,
     /// Why it does not have the size that is wanted for it.
     pub(crate) holds: Vec<Hold>,
+    /// What its agent was last permitted to brake, and when.
+    pub(crate) brakes: Option<(Vec<(ContainerId, Bytes)>, Timestamp)>,
     /// It is kept a little past its deletion, because its last reports come after that.
     pub(crate) deleted: Option<Timestamp>,
 }
@@ -54,6 +58,7 @@ impl Pod {
             flight: Flight::default(),
             booked: Claim::default(),
             holds: Vec::new(),
+            brakes: None,
             deleted: None,
         };
         pod.read_record(now);

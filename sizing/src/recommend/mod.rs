@@ -78,7 +78,7 @@ pub fn recommend(
 
     let mut cpu = cpu.plan(&profile.rates, tuning.throttling_target);
     let from_cpu = tuning.memory_per_core.zip(cpu.basis());
-    let mut memory = memory.plan(from_cpu, subject.fixed_memory, kill);
+    let mut memory = memory.plan(from_cpu, subject.fixed_memory, kill, tuning);
     memory.keep_clear_of(&profile.charged, tuning.decrease_usage_margin);
 
     let target = Size { cpu: cpu.target, memory: memory.target };

@@ -56,6 +56,7 @@ pub enum Rule {
     Latest,
     LowConfidence(Ratio),
     Peak,
+    BrakeGap,
     Headroom(f64),
     ThrottlingTarget(Ratio),
     OriginalRatio,
@@ -188,6 +189,7 @@ impl fmt::Display for Rule {
                 "kept in its original ratio to the request, since peaks are not known"
             }
             Self::FixedMemory => "covers the heap or shared memory that is fixed at start",
+            Self::BrakeGap => "leaves room for the brake",
             Self::InUse => "stays clear of the memory in use",
             Self::Rounded => "rounded",
             Self::MinAllowed => "raised to minAllowed",

@@ -3,7 +3,7 @@
 use headroom_model::{Allotment, Amount, Bytes, Millicores, Ratio, Timestamp};
 
 use super::{
-    Controlled, FixedMemory, History, Part, ResourceTuning, Rule, Step, Subject, estimate,
+    Controlled, FixedMemory, History, Part, ResourceTuning, Rule, Step, Subject, Tuning, estimate,
     knowledge::Knowledge, next::Plan, round::round_up, steps::Working,
 };
 use crate::profile::{Demand, Rates};
@@ -55,6 +55,7 @@ impl<'a> Case<'a, Bytes> {
         from_cpu: Option<(Bytes, Millicores)>,
         fixed: Option<FixedMemory>,
         kill: Option<Bytes>,
+        tuning: &Tuning,
     ) -> Plan<'a, Bytes> {
         let mut steps = Vec::with_capacity(USUAL_STEPS);
         let fixed = self.fixed_floor(fixed);
@@ -75,6 +76,7 @@ impl<'a> Case<'a, Bytes> {
         let limit = self.peak(&mut steps).map(|mut limit| {
             if self.observed_peak().is_some() {
                 limit.add_margin(Rule::Overhead, self.tuning.overhead);
+                limit.set(Rule::BrakeGap, tuning.limit_to_use(limit.value()));
                 limit.add_margin(Rule::Headroom, MEMORY_HEADROOM);
             }
             if let Some(kill) = kill {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use headroom_model::{Bytes, Millicores, Ratio};
+use headroom_model::{Bytes, Millicores, Ratio, brake};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Tuning {
@@ -15,6 +15,8 @@ pub struct Tuning {
     pub memory_per_core: Option<Bytes>,
     /// A memory limit is lowered no closer than this to what is in use.
     pub decrease_usage_margin: Ratio,
+    /// Whether it is held short of its memory limit, which must then leave room for that.
+    pub braked: bool,
 }
 
 impl Default for Tuning {
@@ -46,7 +48,15 @@ impl Default for Tuning {
             throttling_target: Ratio::percent(1),
             memory_per_core: None,
             decrease_usage_margin: Ratio::percent(10),
+            braked: false,
         }
+    }
+}
+
+impl Tuning {
+    /// The least memory limit under which this much can be used without being slowed.
+    pub(crate) fn limit_to_use(&self, memory: Bytes) -> Bytes {
+        if self.braked { brake::limit_for(memory) } else { memory }
     }
 }
 

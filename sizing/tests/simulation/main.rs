@@ -4,6 +4,7 @@
 
 mod apply;
 mod autoscaler;
+mod brake;
 mod controls;
 mod deploys;
 mod guard;

@@ -146,6 +146,8 @@ fn random_settings(rng: &mut Rng) -> Settings {
     settings.allow_restart = rng.bool();
     settings.max_concurrent_resizes = NonZeroU32::new(rng.u32(1..=3)).unwrap();
     settings.containers.guard.step_back_after = Duration::from_mins(1);
+    // Drawn from a copy, so that the seeds that have found faults play as they did.
+    settings.containers.tuning.braked = rng.clone().u8(..3) == 0;
     settings.containers.boost =
         (rng.u8(..4) == 0).then_some(Boost { multiplier: 2.0, duration: Duration::from_secs(20) });
     settings.budget.per_minute.cpu = (rng.u8(..4) == 0).then(|| Millicores(rng.u64(100..1000)));

@@ -9,7 +9,7 @@ use headroom_model::{
 };
 use headroom_sizing::{Input, facts::Exit};
 
-use super::{Run, World};
+use super::{Run, World, brake::Brake};
 
 /// How long the kubelet leaves a killed container down.
 const BACK_OFF: u64 = 10;
@@ -54,6 +54,10 @@ impl Run {
                         growth: Bytes(0),
                     })
             }
+            Harm::MemoryHeld => self.brake.holds_at().map(|unreclaimable| Evidence::MemoryHeld {
+                unreclaimable,
+                growth: self.memory_wanted - unreclaimable,
+            }),
             Harm::MemoryPressure | Harm::OomKill => None,
         }
     }
@@ -88,7 +92,8 @@ impl World {
     pub(crate) fn connect(&mut self, node: usize) {
         self.nodes[node].connected = true;
         self.send(Input::AgentConnected(self.nodes[node].name.clone()));
-        let mut state = NodeState::default();
+        self.revoke_permits(node);
+        let mut state = NodeState { can_brake: self.nodes[node].can_brake, ..NodeState::default() };
         for (index, pod) in
             self.pods.iter().enumerate().filter(|(_, pod)| pod.node == node && !pod.deleted)
         {
@@ -106,6 +111,7 @@ impl World {
 
     pub(crate) fn disconnect(&mut self, node: usize) {
         self.nodes[node].connected = false;
+        self.revoke_permits(node);
         self.send(Input::AgentDisconnected(self.nodes[node].name.clone()));
     }
 
@@ -153,7 +159,7 @@ impl World {
         running.map(state).collect()
     }
 
-    fn enforced(&self, pod: usize, container: usize) -> Enforced {
+    pub(super) fn enforced(&self, pod: usize, container: usize) -> Enforced {
         let pod = &self.pods[pod];
         Enforced { container: limits(pod.runs[container].enforced), pod: limits(pod.cgroup) }
     }
@@ -202,6 +208,7 @@ impl World {
                 }
                 continue;
             }
+            self.work_brake(index, at);
             self.watch_episodes(index, at);
             let pod = &self.pods[index];
             if summarise {
@@ -216,7 +223,9 @@ impl World {
                 self.report(pod.node, Report::Summary(summary));
             }
             let limit = self.enforced(index, at).tightest::<Bytes>();
-            if limit.is_some_and(|limit| self.pods[index].runs[at].memory_wanted > limit) {
+            let run = &self.pods[index].runs[at];
+            if limit.is_some_and(|limit| run.brake.holds_at().unwrap_or(run.memory_wanted) > limit)
+            {
                 self.emit(
                     index,
                     self.event(
@@ -254,6 +263,7 @@ impl World {
     pub(crate) fn stop_container(&mut self, index: usize, at: usize, killed: bool) {
         let pod = &mut self.pods[index];
         pod.runs[at].episodes.clear();
+        pod.runs[at].brake = Brake::default();
         let (node, id) = (pod.node, pod.facts.containers[at].id.clone().unwrap());
         let gone = Report::ContainerGone { pod: pod.facts.id.uid.clone(), container: id.clone() };
         self.report(node, gone);

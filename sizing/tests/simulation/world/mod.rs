@@ -2,6 +2,7 @@
 
 mod agent;
 mod api;
+mod brake;
 mod hpa;
 mod invariants;
 mod kubelet;
@@ -66,6 +67,8 @@ pub(crate) struct Node {
     connected: bool,
     /// The stream stays open, but the agent says nothing.
     pub(crate) mute: bool,
+    /// Takes effect when its agent next connects.
+    pub(crate) can_brake: bool,
 }
 
 pub(crate) struct Workload {
@@ -102,6 +105,7 @@ pub(crate) struct Run {
     pub(crate) enforced: Size,
     /// What the user gave it.
     original: Size,
+    pub(crate) brake: brake::Brake,
     episodes: BTreeMap<headroom_model::Harm, (Event, Size)>,
 }
 
@@ -160,6 +164,7 @@ impl World {
                     }
                 }
                 Effect::Direct(_, Directive::Pod(pod)) => self.obey(&pod),
+                Effect::Direct(_, Directive::Brake(permit)) => self.permit(&permit),
                 Effect::Direct(_, Directive::Forget(_)) => {}
                 Effect::Refuse(..) => self.refusals += 1,
             }

@@ -17,7 +17,7 @@ use headroom_sizing::{
     settings::{Mode, Settings},
 };
 
-use super::{Node, Pod, Run, Workload, World, kubelet::pod_cgroup};
+use super::{Node, Pod, Run, Workload, World, brake::Brake, kubelet::pod_cgroup};
 
 /// `size("100m/200m", "64Mi/-")`, as notices write it.
 pub(crate) fn size(cpu: &str, memory: &str) -> Size {
@@ -89,6 +89,7 @@ impl World {
             forgetful: false,
             connected: true,
             mute: false,
+            can_brake: true,
         };
         world.nodes.extend((0..nodes).map(node));
         world.restart_controller();
@@ -189,6 +190,7 @@ impl World {
             contended: false,
             enforced: container.spec,
             original,
+            brake: Brake::default(),
             episodes: BTreeMap::new(),
         };
         self.pods.push(Pod {

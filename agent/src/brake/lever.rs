@@ -1,0 +1,101 @@
+//! The only code in the agent that writes to a cgroup.
+//!
+//! Lowering `memory.high` makes the writer reclaim the excess, which can take seconds. So it has
+//! a thread of its own, and the sampler never waits for it.
+
+use std::{
+    collections::HashMap,
+    fs::{self, File},
+    io::{self, Write},
+    os::unix::fs::OpenOptionsExt,
+    path::{Path, PathBuf},
+    sync::{
+        Arc,
+        mpsc::{Receiver, Sender, channel},
+    },
+    thread::{self, JoinHandle},
+};
+
+use headroom_model::Bytes;
+use nix::{
+    libc,
+    unistd::{AccessFlags, access},
+};
+
+use super::high::{self, High};
+use crate::{Root, cgroup::memory_limit};
+
+/// A cgroup's directory, and its level or none.
+type Order = (Arc<Path>, Option<Bytes>);
+
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "cannot brake, because {0} cannot be written: {1}. The agent needs user 0 and a writable cgroup mount, which the chart's agent.brake.enabled gives it"
+)]
+pub struct LeverError(PathBuf, io::Error);
+
+/// Dropping it waits until every order has been carried out.
+#[derive(Debug)]
+pub struct Lever(Option<(Sender<Order>, JoinHandle<()>)>);
+
+impl Lever {
+    pub fn new(root: &Root) -> Result<Self, LeverError> {
+        // The kernel's root directory is read-only even to those who may write what is in it.
+        let probe = root.path().join(if root.is_kernel() { "cgroup.procs" } else { "" });
+        let (orders, inbox) = channel();
+        let thread = access(&probe, AccessFlags::W_OK)
+            .map_err(io::Error::from)
+            .and_then(|()| thread::Builder::new().name("brake".into()).spawn(move || work(&inbox)))
+            .map_err(|cause| LeverError(probe, cause))?;
+        Ok(Self(Some((orders, thread))))
+    }
+
+    pub(super) fn set(&self, dir: &Arc<Path>, level: Option<Bytes>) {
+        if let Some((orders, _)) = &self.0 {
+            orders.send((Arc::clone(dir), level)).ok();
+        }
+    }
+}
+
+impl Drop for Lever {
+    fn drop(&mut self) {
+        if let Some((orders, thread)) = self.0.take() {
+            drop(orders);
+            thread.join().ok();
+        }
+    }
+}
+
+fn work(inbox: &Receiver<Order>) {
+    let mut warned = false;
+    while let Ok(order) = inbox.recv() {
+        let mut pending = HashMap::from([order]);
+        while let Some((dir, level)) = most_urgent(&mut pending) {
+            if let Err(cause) = write(&dir.join(high::FILE), level)
+                && dir.exists()
+                && !std::mem::replace(&mut warned, true)
+            {
+                tracing::error!(cgroup = %dir.display(), %cause, "cannot set memory.high; is SELinux or AppArmor in the way?");
+            }
+            pending.extend(inbox.try_iter());
+        }
+    }
+}
+
+/// Letting go takes no time, and someone may be waiting for it.
+fn most_urgent(pending: &mut HashMap<Arc<Path>, Option<Bytes>>) -> Option<Order> {
+    let (dir, _) = pending.iter().min_by_key(|(_, level)| level.is_some())?;
+    pending.remove_entry(&Arc::clone(dir))
+}
+
+fn write(file: &Path, level: Option<Bytes>) -> io::Result<()> {
+    // What the sampler saw may be stale by now.
+    let found = memory_limit(&fs::read_to_string(file)?).map_or(High::Foreign, High::of);
+    if found == High::Foreign || found == High::at(level) {
+        return Ok(());
+    }
+    // Since Linux 6.15, O_NONBLOCK leaves the reclaiming to the container.
+    let flags = libc::O_NONBLOCK | libc::O_NOFOLLOW;
+    let mut file = File::options().write(true).truncate(true).custom_flags(flags).open(file)?;
+    file.write_all(high::text(level).as_bytes())
+}

@@ -1,0 +1,60 @@
+//! Where the brake stands, and the leave that an agent needs to set it.
+//!
+//! Past `memory.high`, the kernel puts a thread to sleep for each 256 KiB or huge page that it
+//! takes: longer with the square of the overshoot, and for two seconds at most. So a hold lasts in
+//! proportion to the gap below the limit, and in inverse proportion to the threads that allocate.
+
+use std::time::Duration;
+
+use crate::{Amount, Bytes, ContainerId, PodUid};
+
+/// Four threads that fault huge pages cross 8 MiB in two seconds, whatever the limit.
+const LEAST_GAP: Bytes = Bytes::mib(32);
+/// With small pages, the sleeps are too short to add up within a narrower share.
+const LEAST_SHARE: f64 = 0.1;
+/// A small container keeps the use of most of its memory, at the price of a shorter hold.
+const MOST_SHARE: f64 = 0.25;
+
+/// Where a container with this limit is held, in whole MiB.
+pub fn level(limit: Bytes) -> Bytes {
+    let gap = limit.scale(LEAST_SHARE).max(LEAST_GAP).min(limit.scale(MOST_SHARE));
+    (limit - gap).round_down_to(Bytes::mib(1))
+}
+
+/// A limit, and nearly the least, whose [`level`] leaves room for `used`.
+pub fn limit_for(used: Bytes) -> Bytes {
+    let used = used.round_up_to(Bytes::mib(1));
+    let over = |share: f64| used.scale(1.0 / (1.0 - share)) + Bytes(2);
+    over(LEAST_SHARE).max(used + LEAST_GAP).min(over(MOST_SHARE))
+}
+
+/// Leave to brake some of a pod's containers. It replaces the last, and lapses with the stream.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct BrakePermit {
+    pub pod: PodUid,
+    /// Each with how far its limit could be raised now. It is braked only under a lower limit, so
+    /// the agent can follow a raise at once and still stop at the ceiling.
+    pub reaches: Vec<(ContainerId, Bytes)>,
+    pub valid_for: Duration,
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn the_gap_is_a_tenth_but_32_mib_at_least_and_a_quarter_at_most() {
+        let levels = [64, 128, 256, 320, 1024].map(|mib| level(Bytes::mib(mib)));
+        assert_eq!(levels, [48, 96, 224, 288, 921].map(Bytes::mib));
+    }
+
+    proptest! {
+        #[test]
+        fn the_limit_for_a_use_clears_it_with_little_to_spare(used in 1..1_u64 << 40) {
+            let level = level(limit_for(Bytes(used)));
+            prop_assert!((Bytes(used)..Bytes(used) + Bytes::mib(2)).contains(&level), "{level}");
+        }
+    }
+}

@@ -1,0 +1,133 @@
+//! When a container is braked, and what comes of a hold.
+
+use std::time::Duration;
+
+use headroom_model::{Allotment, Bytes};
+use headroom_sizing::{
+    Hold, Input,
+    facts::NamespaceFacts,
+    recommend::Controlled,
+    settings::{Mode, Reaction, Settings},
+};
+
+use crate::world::{World, quick, size};
+
+fn braked_with(mut settings: Settings, memory: &str) -> World {
+    settings.containers.tuning.braked = true;
+    let mut world = World::with(settings, size("100m/100m", memory), 1);
+    world.run(2);
+    world
+}
+
+fn braked(memory: &str) -> World {
+    braked_with(Settings { mode: Mode::Auto, ..Settings::default() }, memory)
+}
+
+fn level(world: &World) -> Option<Bytes> {
+    world.pods[0].runs[0].brake.level
+}
+
+fn was_killed(world: &World) -> bool {
+    world.pods[0].facts.containers[0].last_exit.is_some()
+}
+
+#[test]
+fn a_sudden_allocation_is_held_until_the_limit_has_risen_and_is_braked_again() {
+    for (memory, raised) in [("64Mi/128Mi", "64Mi/256Mi"), ("128Mi/128Mi", "256Mi/256Mi")] {
+        let mut world = braked(memory);
+        assert_eq!(level(&world), Some(Bytes::mib(96)));
+        world.load(0, "20m", "192Mi");
+        world.run(30);
+        assert!(!was_killed(&world));
+        assert_eq!(world.resizes(0), [size("100m/100m", raised)]);
+        assert_eq!(level(&world), Some(Bytes::mib(224)));
+        assert!(world.log()[0].contains("held by the brake"), "{:?}", world.log());
+    }
+}
+
+#[test]
+fn asking_for_the_brake_is_asking_for_the_raise() {
+    let mut world = braked("64Mi/128Mi");
+    world.change_workload(0, |it| it.settings.containers.guard.memory_pressure = Reaction::Report);
+    world.load(0, "20m", "192Mi");
+    world.run(30);
+    assert!(!was_killed(&world));
+}
+
+#[test]
+fn it_holds_through_the_last_raise_and_then_the_container_dies_as_it_would_have() {
+    let mut world = braked("64Mi/128Mi");
+    world.load(0, "20m", "450Mi");
+    world.run(30);
+    assert!(!was_killed(&world));
+    assert_eq!((world.spec(0), level(&world)), (size("100m/100m", "64Mi/512Mi"), None));
+    world.load(0, "20m", "600Mi");
+    world.run(1);
+    assert!(was_killed(&world));
+}
+
+#[test]
+fn it_is_off_wherever_no_raise_would_follow() {
+    let obstacles: [fn(&mut World); 9] = [
+        |world| world.change_workload(0, |it| it.settings.containers.tuning.braked = false),
+        |world| world.change_workload(0, |it| it.settings.mode = Mode::Recommend),
+        |world| world.change_workload(0, |it| it.settings.mode = Mode::Restore),
+        |world| world.change_workload(0, |it| it.settings.paused = true),
+        |world| world.change_cluster(|cluster| cluster.paused = true),
+        |world| world.change_node(0, |node| node.memory_pressure = true),
+        |world| world.change_node(0, |node| node.allocatable.memory = Bytes::mib(70)),
+        |world| {
+            let mut namespace = NamespaceFacts::default();
+            namespace.quota_room.memory = Allotment { request: None, limit: Some(Bytes(0)) };
+            world.set_namespace(&namespace);
+        },
+        |world| {
+            world.send(Input::Release(world.workloads[0].id.clone()));
+        },
+    ];
+    for (number, obstacle) in obstacles.into_iter().enumerate() {
+        let mut world = braked("64Mi/128Mi");
+        assert!(level(&world).is_some());
+        obstacle(&mut world);
+        world.run(1);
+        assert_eq!(level(&world), None, "obstacle {number}");
+    }
+}
+
+#[test]
+fn the_permit_is_renewed_and_given_again_by_a_new_controller() {
+    let mut world = braked("64Mi/128Mi");
+    for _ in 0..600 {
+        world.run(1);
+        assert!(level(&world).is_some());
+    }
+    world.restart_controller();
+    world.run(1);
+    assert!(level(&world).is_some());
+}
+
+#[test]
+fn status_says_when_the_agent_cannot_brake() {
+    let mut world = braked("64Mi/128Mi");
+    world.nodes[0].can_brake = false;
+    world.connect(0);
+    world.run(5);
+    assert_eq!(level(&world), None);
+    assert_eq!(world.status().held[0].hold, Hold::NoBrake);
+}
+
+#[test]
+fn no_step_back_or_planned_change_lowers_a_limit_into_the_brake() {
+    let mut settings = quick(Mode::Auto);
+    settings.containers.guard.step_back_after = Duration::from_mins(1);
+    let memory = &mut settings.containers.tuning.memory;
+    (memory.allow_decrease, memory.controlled) = (true, Controlled::RequestsAndLimits);
+    let mut world = braked_with(settings, "32Mi/64Mi");
+    world.load(0, "20m", "200Mi");
+    world.run(30);
+    let raises = world.count("Raised");
+    world.load(0, "20m", "60Mi");
+    world.run(3000);
+    assert!(world.spec(0).memory.limit <= Some(Bytes::mib(128)), "{:?}", world.spec(0));
+    assert_eq!((world.count("Raised"), world.count("Reverted")), (raises, 0));
+}
