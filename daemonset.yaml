@@ -709,6 +709,11 @@ spec:
                     guard:
                       description: As spec.guard, for this container.
                       properties:
+                        brake:
+                          description: >-
+                            Slows the container just short of its memory limit while that is raised, so
+                            that it is not killed. The agents need the chart's agent.brake.enabled.
+                          type: boolean
                         cpuContention:
                           description: "When the container waits for a busy CPU: Grow raises the request, Report only says so."
                           enum:
@@ -1006,6 +1011,11 @@ spec:
               guard:
                 description: What is done, within seconds, when a container runs short.
                 properties:
+                  brake:
+                    description: >-
+                      Slows the container just short of its memory limit while that is raised, so
+                      that it is not killed. The agents need the chart's agent.brake.enabled.
+                    type: boolean
                   cpuContention:
                     description: "When the container waits for a busy CPU: Grow raises the request, Report only says so."
                     enum:
@@ -2017,6 +2027,11 @@ spec:
               guard:
                 description: What is done, within seconds, when a container runs short.
                 properties:
+                  brake:
+                    description: >-
+                      Slows the container just short of its memory limit while that is raised, so
+                      that it is not killed. The agents need the chart's agent.brake.enabled.
+                    type: boolean
                   cpuContention:
                     description: "When the container waits for a busy CPU: Grow raises the request, Report only says so."
                     enum:
@@ -2871,6 +2886,11 @@ spec:
               guard:
                 description: What is done, within seconds, when a container runs short.
                 properties:
+                  brake:
+                    description: >-
+                      Slows the container just short of its memory limit while that is raised, so
+                      that it is not killed. The agents need the chart's agent.brake.enabled.
+                    type: boolean
                   cpuContention:
                     description: "When the container waits for a busy CPU: Grow raises the request, Report only says so."
                     enum:
@@ -3964,11 +3984,13 @@ spec:
                           - RaisedForCpuContention
                           - RaisedForMemoryPressure
                           - RaisedForMemoryNearLimit
+                          - RaisedForMemoryHeld
                           - RaisedForOomKill
                           - RevertedForThrottling
                           - RevertedForCpuContention
                           - RevertedForMemoryPressure
                           - RevertedForMemoryNearLimit
+                          - RevertedForMemoryHeld
                           - RevertedForOomKill
                           - RevertedForRestarts
                           - RevertedForNotReady

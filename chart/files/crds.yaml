@@ -201,6 +201,11 @@ spec:
                     guard:
                       description: As spec.guard, for this container.
                       properties:
+                        brake:
+                          description: >-
+                            Slows the container just short of its memory limit while that is raised, so
+                            that it is not killed. The agents need the chart's agent.brake.enabled.
+                          type: boolean
                         cpuContention:
                           description: "When the container waits for a busy CPU: Grow raises the request, Report only says so."
                           enum:
@@ -498,6 +503,11 @@ spec:
               guard:
                 description: What is done, within seconds, when a container runs short.
                 properties:
+                  brake:
+                    description: >-
+                      Slows the container just short of its memory limit while that is raised, so
+                      that it is not killed. The agents need the chart's agent.brake.enabled.
+                    type: boolean
                   cpuContention:
                     description: "When the container waits for a busy CPU: Grow raises the request, Report only says so."
                     enum:
@@ -1509,6 +1519,11 @@ spec:
               guard:
                 description: What is done, within seconds, when a container runs short.
                 properties:
+                  brake:
+                    description: >-
+                      Slows the container just short of its memory limit while that is raised, so
+                      that it is not killed. The agents need the chart's agent.brake.enabled.
+                    type: boolean
                   cpuContention:
                     description: "When the container waits for a busy CPU: Grow raises the request, Report only says so."
                     enum:
@@ -2363,6 +2378,11 @@ spec:
               guard:
                 description: What is done, within seconds, when a container runs short.
                 properties:
+                  brake:
+                    description: >-
+                      Slows the container just short of its memory limit while that is raised, so
+                      that it is not killed. The agents need the chart's agent.brake.enabled.
+                    type: boolean
                   cpuContention:
                     description: "When the container waits for a busy CPU: Grow raises the request, Report only says so."
                     enum:
@@ -3456,11 +3476,13 @@ spec:
                           - RaisedForCpuContention
                           - RaisedForMemoryPressure
                           - RaisedForMemoryNearLimit
+                          - RaisedForMemoryHeld
                           - RaisedForOomKill
                           - RevertedForThrottling
                           - RevertedForCpuContention
                           - RevertedForMemoryPressure
                           - RevertedForMemoryNearLimit
+                          - RevertedForMemoryHeld
                           - RevertedForOomKill
                           - RevertedForRestarts
                           - RevertedForNotReady

@@ -5,11 +5,13 @@ use anyhow::{Context, Result, ensure};
 use crate::{kubectl::Kubectl, wait};
 
 const MANIFEST: &str = include_str!("../../daemonset.yaml");
+const BRAKING_AGENT: &str = include_str!("../../brake.yaml");
 pub(crate) const NAMESPACE: &str = "headroom-system";
 const AGENT: &str = "daemonset/headroom-agent";
 pub(crate) const CONTROLLER: &str = "deployment/headroom-controller";
 
 /// What comes before the names of the images.
+#[derive(Clone)]
 pub struct Registry(pub String);
 
 impl Default for Registry {
@@ -32,7 +34,11 @@ impl Registry {
     }
 
     fn manifest(&self) -> String {
-        MANIFEST.replace(&Self::default().headroom(), &self.headroom())
+        self.localise(MANIFEST)
+    }
+
+    fn localise(&self, manifest: &str) -> String {
+        manifest.replace(&Self::default().headroom(), &self.headroom())
     }
 }
 
@@ -64,7 +70,35 @@ pub fn unless_present(kubectl: &Kubectl, registry: &Registry) -> Result<()> {
     })
 }
 
-/// Stops every replica of the controller, and starts new ones after `meanwhile`.
+/// Has the agents able to brake, and then puts those of daemonset.yaml back.
+pub(crate) fn with_brake<T>(
+    kubectl: &Kubectl,
+    registry: &Registry,
+    meanwhile: impl FnOnce() -> Result<T>,
+) -> Result<T> {
+    let kubectl = kubectl.within(NAMESPACE);
+    let roll_out = |manifest| {
+        let apply = ["apply", "--filename=-", "--selector=app.kubernetes.io/component=agent"];
+        kubectl.feed(&apply, &registry.localise(manifest))?;
+        kubectl.run(&["rollout", "status", AGENT, "--timeout=5m"])
+    };
+    let outcome = roll_out(BRAKING_AGENT).and_then(|_| meanwhile());
+    roll_out(MANIFEST)?;
+    outcome
+}
+
+/// Removes the agents and the controller, and installs them again after `meanwhile`.
+pub(crate) fn uninstalled(
+    kubectl: &Kubectl,
+    registry: &Registry,
+    meanwhile: impl FnOnce() -> Result<()>,
+) -> Result<()> {
+    kubectl.within(NAMESPACE).run(&["delete", AGENT, CONTROLLER, "--cascade=foreground"])?;
+    let outcome = meanwhile();
+    unless_present(kubectl, registry).and(outcome)
+}
+
+/// Stops  every replica of the controller, and starts new ones after `meanwhile`.
 pub(crate) fn without_controller(
     kubectl: &Kubectl,
     meanwhile: impl FnOnce() -> Result<()>,

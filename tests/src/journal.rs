@@ -12,6 +12,8 @@ pub const PORT: u16 = 8080;
 pub enum Fact {
     Burning(Millicores),
     Holding(Bytes),
+    Growing,
+    Grown,
     /// It was told to pass its readiness probe.
     Ready,
     WorkerStarted,
@@ -23,6 +25,8 @@ pub enum Fact {
     CpuWeight(u64),
     /// The cgroup's `memory.max`.
     MemoryLimit(Bytes),
+    /// The cgroup's `memory.high`.
+    Brake(Option<Bytes>),
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -54,6 +58,14 @@ impl Journal {
             Fact::MemoryLimit(limit) => Some((entry.at, limit)),
             _ => None,
         })
+    }
+
+    /// Where `memory.high` stands now, if it is set.
+    pub fn brake(&self) -> Option<Bytes> {
+        self.0.iter().rev().find_map(|entry| match entry.fact {
+            Fact::Brake(level) => Some(level),
+            _ => None,
+        })?
     }
 
     pub fn cpu_weights(&self) -> impl Iterator<Item = u64> {

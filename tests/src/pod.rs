@@ -3,13 +3,13 @@
 use std::{fmt, time::Duration};
 
 use anyhow::{Context, Result, ensure};
-use headroom_model::Millicores;
+use headroom_model::{Amount, Bytes, Millicores, brake};
 use serde_json::Value;
 
 use crate::{
     journal::{Fact, Journal, PORT},
     kubectl::{Kubectl, cpu, text},
-    wait,
+    node, wait,
 };
 
 pub(crate) struct Pod {
@@ -80,6 +80,49 @@ impl Pod {
         self.sees(&format!("a CPU limit below {original}"), |journal| {
             journal.cpu_limits().map(|(_, limit)| limit).find(|&limit| limit < original)
         })
+    }
+
+    pub(crate) fn brake_is_set_under(&self, limit: Bytes) -> Result<()> {
+        let level = brake::level(limit);
+        self.sees(&format!("a brake at {level}"), |journal| {
+            (journal.brake()?.round_down_to(Bytes::mib(1)) == level).then_some(())
+        })
+    }
+
+    pub(crate) fn brake_is_off(&self) -> Result<()> {
+        self.sees("no brake", |journal| journal.brake().is_none().then_some(()))
+    }
+
+    /// Has it take this much more memory. Gives the time that took, or `None` if it was killed.
+    pub(crate) fn grow(
+        &self,
+        amount: Bytes,
+        threads: u8,
+        over: Duration,
+    ) -> Result<Option<Duration>> {
+        // It can be killed before it has answered.
+        let ordered = self.order(&format!("grow/{amount}/{threads}/{}", over.as_secs()));
+        wait::until(&format!("{self} to grow or be killed"), || {
+            let took = self.journal().ok().filter(|_| ordered.is_ok()).and_then(|journal| {
+                let [began, ended] =
+                    [Fact::Growing, Fact::Grown].map(|it| journal.latest(|fact| fact == it));
+                ended?.checked_sub(began?)
+            });
+            ensure!(
+                took.is_some() || self.restarts()? > 0,
+                "it has done neither; its order gave {ordered:?}"
+            );
+            Ok(took)
+        })
+    }
+
+    /// The directory of its container's cgroup on the node.
+    pub(crate) fn cgroup(&self) -> Result<String> {
+        let id = wait::until("its container's ID", || {
+            let status = self.container_status()?;
+            Ok(text(&status["containerID"]).split_once("://").context("it has none")?.1.to_owned())
+        })?;
+        node::cgroup(&id)
     }
 
     /// Waits for an Event with this reason whose message holds `detail`, and returns the message.

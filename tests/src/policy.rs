@@ -1,7 +1,7 @@
 //! The stories' policies. An emulated node is full of stalls that no story asked for, so a policy
 //! starts out reacting to nothing, and each story turns on what it is about.
 
-use headroom_model::Millicores;
+use headroom_model::{Bytes, Millicores};
 use serde_json::{Value, json};
 
 use crate::workload::{APP, Kind};
@@ -38,6 +38,16 @@ impl Policy {
 
     pub(crate) fn growing_on(mut self, harm: &str) -> Self {
         self.0["guard"][harm] = "Grow".into();
+        self
+    }
+
+    pub(crate) fn braking(mut self) -> Self {
+        self.0["guard"]["brake"] = true.into();
+        self
+    }
+
+    pub(crate) fn with_most_memory(mut self, most: Bytes) -> Self {
+        self.0["memory"]["maxAllowed"] = json!(most);
         self
     }
 

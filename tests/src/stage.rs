@@ -19,6 +19,7 @@ pub(crate) const SIZING: &str = "workloadsizing/deployment-app";
 
 pub struct Stage {
     pub(crate) kubectl: Kubectl,
+    pub(crate) registry: Registry,
     pub(crate) image: String,
     opened: Instant,
 }
@@ -38,7 +39,12 @@ impl Stage {
         let create = ["create", "--filename=-", "--output=jsonpath={.metadata.name}"];
         let namespace = kubectl.feed(&create, &manifest.to_string())?;
         let kubectl = kubectl.within(&namespace);
-        let stage = Self { kubectl, image: registry.workload(), opened: Instant::now() };
+        let stage = Self {
+            kubectl,
+            registry: registry.clone(),
+            image: registry.workload(),
+            opened: Instant::now(),
+        };
 
         let outcome = story(&stage).inspect_err(|_| stage.show_state());
         let kubectl = &stage.kubectl;

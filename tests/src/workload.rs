@@ -53,6 +53,7 @@ impl Workload {
         burns: Millicores(20),
         holds: Bytes::mib(8),
     };
+    pub(crate) const ROOMY: Self = Self { cpu_limit: Millicores(1000), ..Self::SMALL };
     pub(crate) const OVERSIZED: Self =
         Self { cpu_request: Millicores(200), cpu_limit: Millicores(1000), ..Self::SMALL };
 

@@ -23,7 +23,7 @@ mod on_a_node {
         perform(story)
     }
 
-    /// For a story that fills the node or stops the controller.
+    /// For a story that fills the node, stops the controller or replaces the agent.
     fn alone(story: Story) -> Result<()> {
         let _exclusive = CLUSTER.write().unwrap_or_else(PoisonError::into_inner);
         perform(story)
@@ -55,6 +55,7 @@ mod on_a_node {
         an_oversized_deployment_goes_from_recommend_to_canary_to_promoted: beside_others(promoted),
         a_harmed_canary_is_reverted_and_the_other_pods_are_never_touched: beside_others(harmed_canary),
         a_deploy_keeps_its_size_is_boosted_until_ready_and_can_be_restored: beside_others(redeployed_and_restored),
+        a_sudden_allocation_is_held_by_the_brake_and_never_killed: alone(rescued),
         the_ledger_holds_a_raise_until_a_full_node_has_room: alone(held_by_the_ledger),
         the_limit_rises_though_the_kubelet_defers_the_request: alone(deferred_by_the_kubelet),
         the_next_controller_reverts_a_reduction_under_observation: alone(reverted_by_a_new_controller),
@@ -79,6 +80,13 @@ mod on_a_node {
     /// Left out unless `lab-test` is given `--slow`.
     mod slow {
         use super::*;
+
+        lab_tests! {
+            the_brake_lets_go_without_a_feed_after_sigkill_and_on_uninstall: alone(let_go),
+            the_brake_lets_go_at_its_deadline: alone(held_until_the_deadline),
+            the_brake_leaves_a_container_to_die_at_its_ceiling: alone(killed_at_the_ceiling),
+            the_brake_brings_no_raise_for_page_cache: alone(page_cache_at_the_brake),
+        }
 
         autoscaler_tests! {
             an_hpa_takes_a_deployment_to_five_pods_and_back: UP_TO_FIVE_AND_BACK(Deployment),

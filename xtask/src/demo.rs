@@ -16,6 +16,9 @@ const STORIES: [(&str, Story); 4] = [
     ("A quiet pod is shrunk, its load returns, and the reduction is reverted", stories::reverted),
     ("An oversized Deployment goes from Recommend to Canary, and is promoted", stories::promoted),
 ];
+/// It replaces the agents, which is not ours to do in someone's own cluster.
+const IN_THE_LAB: (&str, Story) =
+    ("A sudden allocation is held by the brake, and not killed", stories::rescued);
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -35,7 +38,7 @@ pub(crate) fn run(arguments: Arguments) -> Result<()> {
         let kubectl = Kubectl::for_context(context);
         progress(format_args!("making sure that Headroom runs in {context}"));
         install::unless_present(&kubectl, &registry)?;
-        return tell(&kubectl, &registry);
+        return tell(STORIES, &kubectl, &registry);
     }
     let rehearsal = arguments.rehearsal.prepare("demo")?;
     let kubectl = rehearsal.lab.kubectl();
@@ -44,11 +47,15 @@ pub(crate) fn run(arguments: Arguments) -> Result<()> {
     if !arguments.rehearsal.release {
         println!("\nThis is the unoptimised build; --release runs the one that is shipped.");
     }
-    tell(&kubectl, &registry)
+    tell(STORIES.into_iter().chain([IN_THE_LAB]), &kubectl, &registry)
 }
 
-fn tell(kubectl: &Kubectl, registry: &Registry) -> Result<()> {
-    for (number, (title, story)) in (1..).zip(STORIES) {
+fn tell(
+    stories: impl IntoIterator<Item = (&'static str, Story)>,
+    kubectl: &Kubectl,
+    registry: &Registry,
+) -> Result<()> {
+    for (number, (title, story)) in (1..).zip(stories) {
         println!("\n{number}. {title}");
         Stage::perform(kubectl, registry, story)?;
     }

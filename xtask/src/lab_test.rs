@@ -24,7 +24,7 @@ const SLOW: &str = "::slow::";
 pub(crate) struct Arguments {
     /// Run only the tests whose names contain this
     filter: Option<String>,
-    /// Also run the slow suite, which has more autoscaler cases
+    /// Also run the slow suite, which has more autoscaler and brake cases
     #[arg(long)]
     slow: bool,
     #[command(flatten)]

@@ -1,5 +1,5 @@
-//! The generated files: the CRDs and their reference, from the API's types, and daemonset.yaml,
-//! from the chart.
+//! The generated files: the CRDs and their reference, from the API's types, and daemonset.yaml
+//! and brake.yaml, from the chart.
 
 use std::fs;
 
@@ -26,6 +26,8 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
         .settle("chart/files/crds.yaml", &format!("# {NOTICE}\n{}", chart::crd_documents()?))?;
     chart.lint()?;
     arguments.settle("daemonset.yaml", &format!("# {NOTICE}\n{}", chart.whole_install()?))?;
+    let agent = ["--set=agent.brake.enabled=true", "--show-only=templates/agent.yaml"];
+    arguments.settle("brake.yaml", &format!("# {NOTICE}\n{}", chart.render(&agent)?))?;
     arguments.settle("docs/api.md", &format!("<!-- {NOTICE} -->\n{}", api_reference::page()?))
 }
 

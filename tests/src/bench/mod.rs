@@ -4,10 +4,12 @@
 mod api;
 mod arrivals;
 mod cast;
+mod hold;
 mod kills;
 mod latency;
 mod reaction;
 mod report;
+mod rescue;
 mod samples;
 mod silence;
 mod throttling;
@@ -30,6 +32,8 @@ pub const IN_THE_LAB: &[Benchmark] = &[
     Benchmark { name: "reaction", title: "to the new limit in the cgroup", run: reaction::run },
     Benchmark { name: "latency", title: "a bursty HTTP service", run: latency::run },
     Benchmark { name: "silence", title: "false events", run: silence::run },
+    Benchmark { name: "hold", title: "how long memory.high holds", run: hold::run },
+    Benchmark { name: "rescue", title: "growth past the memory limit", run: rescue::run },
 ];
 
 /// A lab with Headroom installed. A benchmark leaves it so.

@@ -2,12 +2,11 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use headroom_model::Bytes;
 
 use crate::{
-    journal::Fact, kubectl::text, node, pod::Pod, policy::Policy, stage::Stage, wait,
-    workload::Workload,
+    journal::Fact, node, pod::Pod, policy::Policy, stage::Stage, wait, workload::Workload,
 };
 
 const LIMIT: Bytes = Workload::SMALL.memory_limit;
@@ -43,10 +42,9 @@ pub fn oom_loop(stage: &Stage) -> Result<()> {
 pub fn worker_killed(stage: &Stage) -> Result<()> {
     let [pod] = stage.deploy(Workload { holds: Bytes(0), ..Workload::SMALL })?;
     stage.govern(&Policy::new("Auto").growing_on("oomKill"))?;
-    let status = pod.container_status()?;
-    let (_, id) = text(&status["containerID"]).split_once("://").context("it has no ID")?;
+
     // What the kubelet's singleProcessOOMKill does, for this container alone.
-    node::shell(&format!("echo 0 >{}/memory.oom.group", node::cgroup(id)?))?;
+    node::shell(&format!("echo 0 >{}/memory.oom.group", pod.cgroup()?))?;
 
     pod.order(&format!("worker/{TOO_MUCH}"))?;
     pod.sees("its worker killed", |journal| journal.latest(|fact| fact == Fact::WorkerKilled))?;

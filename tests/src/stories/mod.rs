@@ -1,6 +1,7 @@
 //! Each story waits for outcomes and checks them in the cgroup's files. Delays are told, never judged.
 
 mod autoscaler;
+mod brake;
 mod calibration;
 mod cpu;
 mod deploy;
@@ -10,6 +11,9 @@ mod restart;
 mod rollout;
 
 pub use autoscaler::Case;
+pub use brake::{
+    held_until_the_deadline, killed_at_the_ceiling, let_go, page_cache_at_the_brake, rescued,
+};
 pub use calibration::thirteen_burners;
 pub use cpu::{guaranteed, only_recommended, throttled};
 pub use deploy::redeployed_and_restored;

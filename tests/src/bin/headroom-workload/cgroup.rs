@@ -9,10 +9,11 @@ const INTERVAL: Duration = Duration::from_millis(100);
 
 type Reading = fn(&str) -> Option<Fact>;
 
-const FILES: [(&str, Reading); 3] = [
+const FILES: [(&str, Reading); 4] = [
     ("cpu.max", cpu_limit),
     ("cpu.weight", |text| text.parse().ok().map(Fact::CpuWeight)),
     ("memory.max", |text| text.parse().ok().map(Bytes).map(Fact::MemoryLimit)),
+    ("memory.high", |text| Some(Fact::Brake(text.parse().ok().map(Bytes)))),
 ];
 
 /// Notes each file's value, and then each change. A limit of `max` is not noted.

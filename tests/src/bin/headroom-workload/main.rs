@@ -2,7 +2,9 @@
 
 mod burner;
 mod cgroup;
+mod grow;
 mod habits;
+mod lunge;
 mod puppet;
 mod remote;
 mod role;
@@ -34,7 +36,8 @@ struct Options {
     /// Memory to hold, such as 64Mi
     #[arg(long, default_value = "0")]
     memory: Bytes,
-    /// Answer on port 8080: GET /journal and /ready; POST /ready, /burn/CPU, /hold/MEMORY and /worker/MEMORY
+    /// Answer on port 8080: GET /journal and /ready; POST /ready, /burn/CPU, /hold/MEMORY,
+    /// /worker/MEMORY and /grow/MEMORY/THREADS/SECONDS
     #[arg(long)]
     serve: bool,
     #[command(subcommand)]

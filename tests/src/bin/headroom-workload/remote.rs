@@ -5,12 +5,13 @@ use std::{
     io::{self, BufRead, BufReader, Write},
     net::{Ipv4Addr, Ipv6Addr, Shutdown, SocketAddr, TcpListener, TcpStream},
     thread,
+    time::Duration,
 };
 
 use anyhow::{Context, Result, bail};
 use headroom_tests::journal::{Fact, PORT};
 
-use crate::{Workload, locked};
+use crate::{Workload, grow::grow, locked};
 
 pub(crate) fn listen() -> io::Result<TcpListener> {
     let addresses: [SocketAddr; 2] =
@@ -55,8 +56,16 @@ fn answer(request: &str, workload: &'static Workload) -> Result<String> {
             let memory = memory.parse()?;
             thread::spawn(move || workload.run_worker(memory));
         }
+        ["POST", "", "grow", memory, threads, seconds, ..] => {
+            let (memory, threads, seconds) = (memory.parse()?, threads.parse()?, seconds.parse()?);
+            workload.note(Fact::Growing);
+            thread::spawn(move || {
+                grow(memory, threads, Duration::from_secs(seconds));
+                workload.note(Fact::Grown);
+            });
+        }
         _ => bail!(
-            "ask for GET /journal or /ready, or POST /ready, /burn/CPU, /hold/MEMORY or /worker/MEMORY"
+            "ask for GET /journal or /ready, or POST /ready, /burn/CPU, /hold/MEMORY, /worker/MEMORY or /grow/MEMORY/THREADS/SECONDS"
         ),
     }
     Ok(serde_json::to_string(&*locked(&workload.journal))?)

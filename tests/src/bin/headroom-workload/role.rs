@@ -4,7 +4,7 @@ use std::{path::PathBuf, time::Duration};
 
 use anyhow::Result;
 
-use crate::{habits, puppet, service};
+use crate::{habits, lunge::Lunge, puppet, service};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Role {
@@ -18,6 +18,8 @@ pub(crate) enum Role {
     Scan { file: PathBuf },
     /// Append to this file
     Log { file: PathBuf },
+    /// Run into memory.high in a cgroup of its own, and print how long that held it
+    Lunge(Lunge),
 }
 
 impl Role {
@@ -25,6 +27,7 @@ impl Role {
         match self {
             Self::Puppet => puppet::run(),
             Self::Service { millis } => service::run(Duration::from_millis(millis)),
+            Self::Lunge(lunge) => lunge.run(),
             Self::Burst => habits::burst(),
             Self::Scan { file } => habits::scan(&file),
             Self::Log { file } => habits::log(&file),

@@ -1,0 +1,142 @@
+//! Containers that grow to one and a half times their memory limit, and how many live.
+
+use std::{fmt, thread, time::Duration};
+
+use anyhow::{Result, anyhow};
+use headroom_model::{Amount, Bytes};
+use serde_json::json;
+
+use super::{Bench, Report, Samples};
+use crate::{install, pod::Pod, policy::Policy, stage::Stage, workload::container};
+
+/// One run of each is under way at a time, which is as much as the node's memory allows.
+const LIMITS_MIB: [u64; 5] = [128, 160, 256, 384, 1024];
+/// Shares of the limit. The first is short of any brake.
+const FROM: f64 = 0.7;
+const TO: f64 = 1.5;
+/// 2.5% of the limit a second.
+const SLOWLY: Duration = Duration::from_secs(32);
+const MANNERS: [(u8, Duration); 4] =
+    [(4, Duration::ZERO), (1, SLOWLY), (1, Duration::ZERO), (4, SLOWLY)];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Help {
+    Brake,
+    NoBrake,
+    NoHeadroom,
+}
+
+#[derive(Clone, Copy)]
+struct Run {
+    limit: Bytes,
+    threads: u8,
+    over: Duration,
+}
+
+pub(super) fn run(bench: &Bench) -> Result<Report> {
+    let manners = &MANNERS[..bench.tries(MANNERS.len())];
+    let mut report = Report::default();
+    for help in [Help::Brake, Help::NoBrake, Help::NoHeadroom] {
+        let play = || bench.on_stage(|stage| play_all(stage, manners, help));
+        let outcomes = match help {
+            Help::Brake => {
+                install::with_brake(&bench.kubectl, &install::Registry::default(), play)?
+            }
+            Help::NoBrake | Help::NoHeadroom => play()?,
+        };
+        let (slow, sudden): (Vec<_>, Vec<_>) = outcomes.iter().partition(|(run, _)| run.is_slow());
+        let lived = |runs: &[&(Run, Option<Duration>)]| {
+            runs.iter().filter_map(|(_, took)| *took).collect::<Vec<_>>()
+        };
+        let (of_slow, of_sudden) = (lived(&slow), lived(&sudden));
+        let score = format!(
+            "{help:?}: {} of {} slow and {} of {} sudden runs lived",
+            of_slow.len(),
+            slow.len(),
+            of_sudden.len(),
+            sudden.len()
+        );
+        if help == Help::Brake {
+            report.target("19 of 20 with no restart", of_slow.len() + of_sudden.len() >= 19, score);
+            report.row("a sudden allocation, its hold included", &Samples::millis(of_sudden));
+        } else {
+            report.note(score);
+        }
+        for (run, _) in outcomes.iter().filter(|(run, took)| {
+            took.is_none() && (help == Help::Brake || help == Help::NoBrake && run.is_slow())
+        }) {
+            report.note(format_args!("{help:?}: {run} was killed"));
+        }
+    }
+    Ok(report)
+}
+
+/// Each run with how long its growth took, or `None` if it was killed.
+fn play_all(
+    stage: &Stage,
+    manners: &[(u8, Duration)],
+    help: Help,
+) -> Result<Vec<(Run, Option<Duration>)>> {
+    let lanes = LIMITS_MIB.map(|limit| {
+        manners.iter().map(move |&(threads, over)| Run { limit: Bytes::mib(limit), threads, over })
+    });
+    // Starting a pod keeps the node busy, so all are started before any grows.
+    let cast = side_by_side(lanes, |run| Ok((run, run.prepare(stage, help)?)))?;
+    let outcomes = side_by_side(cast, |(run, pod)| Ok((run, run.play(stage, &pod)?)))?;
+    Ok(outcomes.concat())
+}
+
+fn side_by_side<L: IntoIterator + Send, T: Send>(
+    lanes: impl IntoIterator<Item = L>,
+    work: impl Fn(L::Item) -> Result<T> + Sync,
+) -> Result<Vec<Vec<T>>> {
+    thread::scope(|scope| {
+        let start = |lane: L| scope.spawn(|| lane.into_iter().map(&work).collect());
+        let threads: Vec<_> = lanes.into_iter().map(start).collect();
+        threads
+            .into_iter()
+            .map(|lane| lane.join().map_err(|_| anyhow!("a lane panicked"))?)
+            .collect()
+    })
+}
+
+impl Run {
+    fn is_slow(self) -> bool {
+        !self.over.is_zero()
+    }
+
+    fn prepare(self, stage: &Stage, help: Help) -> Result<Pod> {
+        let name = self.to_string();
+        if help != Help::NoHeadroom {
+            let policy = Policy::new("Auto").growing_on("memoryPressure").growing_on("oomKill");
+            let mut policy = if help == Help::Brake { policy.braking() } else { policy }.manifest();
+            policy["metadata"]["name"] = json!(name);
+            policy["spec"]["targetRef"]["name"] = json!(name);
+            stage.kubectl.apply(&policy)?;
+        }
+        let resources = json!({"requests": {"memory": "16Mi"}, "limits": {"memory": self.limit}});
+        let app = container("app", &stage.image, &["--serve".into()], &resources);
+        let started = stage.cast(&name, 1, &[app])?;
+        let pod = stage.pod(started.first().map_or("", |actor| &actor.name));
+        if help == Help::Brake {
+            pod.brake_is_set_under(self.limit)?;
+        }
+        Ok(pod)
+    }
+
+    fn play(self, stage: &Stage, pod: &Pod) -> Result<Option<Duration>> {
+        let took = match pod.grow(self.limit.scale(FROM), 1, Duration::ZERO)? {
+            Some(_) => pod.grow(self.limit.scale(TO - FROM), self.threads, self.over)?,
+            None => None,
+        };
+        stage.kubectl.run(&["delete", "deployment", &self.to_string(), "--cascade=foreground"])?;
+        Ok(took)
+    }
+}
+
+impl fmt::Display for Run {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let pace = if self.is_slow() { "slow" } else { "sudden" };
+        write!(f, "{pace}-{}mi-{}-threads", self.limit.0 >> 20, self.threads)
+    }
+}
