@@ -2,13 +2,17 @@
 
 #![allow(dead_code, unused_imports, reason = "the commands that use the rest are being added")]
 
+mod agent;
 mod backtest;
 mod cluster;
+mod control;
+mod doctor;
 mod exit;
 mod explain;
 mod grammar;
 mod installation;
 mod listing;
+mod live;
 mod outlook;
 mod output;
 mod pods;
@@ -43,6 +47,22 @@ enum Command {
     History(history::Options),
     Export(export::Options),
     Backtest(backtest::Options),
+    /// Check everything that Headroom depends on, and name the fix for each fault
+    Doctor(doctor::Options),
+    /// Watch usage, throttling, pressure and events, second by second
+    Top(live::top::Options),
+    /// List the harm that agents saw, and what the controller did
+    Events(live::events::Options),
+    /// Let a canary's change go to the other pods
+    Promote(control::promote::Options),
+    /// Stop all changes but reverts, for a policy, a namespace or the cluster
+    Pause(control::pause::Options),
+    /// Lift a pause
+    Resume(control::pause::Options),
+    /// Take back recent reductions
+    Revert(control::revert::Options),
+    /// Take every pod in the cluster back to its original size
+    Restore(control::restore::Options),
     Version(version::Options),
     Completion(completion::Options),
     /// Print docs/cli-reference.md
@@ -70,6 +90,14 @@ async fn run(command: Command, out: &mut Output) -> anyhow::Result<()> {
         Command::History(options) => history::run(&options, out).await?,
         Command::Export(options) => export::run(&options, out).await?,
         Command::Backtest(options) => backtest::run(&options, out)?,
+        Command::Doctor(options) => doctor::run(&options, out).await?,
+        Command::Top(options) => live::top::run(&options).await?,
+        Command::Events(options) => live::events::run(&options, out).await?,
+        Command::Promote(options) => control::promote::run(&options, out).await?,
+        Command::Pause(options) => control::pause::pause(&options, out).await?,
+        Command::Resume(options) => control::pause::resume(&options, out).await?,
+        Command::Revert(options) => control::revert::run(&options, out).await?,
+        Command::Restore(options) => control::restore::run(&options, out).await?,
         Command::Version(options) => version::run(&options, out).await?,
         Command::Completion(options) => completion::script(&options, Cli::command(), out)?,
         Command::Reference => reference::write(Cli::command(), out)?,

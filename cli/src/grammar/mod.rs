@@ -13,10 +13,15 @@ fn awaiting_value<'a>(command: &'a Command, word: &str) -> Option<&'a Arg> {
     if let Some(long) = word.strip_prefix("--") {
         return flags.find(|it| it.get_long() == Some(long));
     }
-    let (flags, letters): (Vec<_>, _) = (flags.collect(), word.strip_prefix('-')?);
-    let flag = |letter| flags.iter().copied().find(|it| it.get_short() == Some(letter));
-    let (at, first) = letters.char_indices().find_map(|(at, it)| Some((at, flag(it)?)))?;
-    (at + 1 == letters.len()).then_some(first)
+    let mut letters = word.strip_prefix('-')?.chars();
+    loop {
+        // A letter that this command does not know may begin a value, as in `-ojson`.
+        let letter = letters.next()?;
+        let flag = command.get_arguments().find(|it| it.get_short() == Some(letter))?;
+        if flag.get_action().takes_values() {
+            return letters.next().is_none().then_some(flag);
+        }
+    }
 }
 
 /// Each flag belongs to the commands that use it, but kubectl's users also write `-n shop status`.

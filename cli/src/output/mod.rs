@@ -59,6 +59,16 @@ impl TextFormat {
     }
 }
 
+impl From<TextFormat> for Format {
+    fn from(format: TextFormat) -> Self {
+        match format {
+            TextFormat::Text => Self::Table,
+            TextFormat::Json => Self::Json,
+            TextFormat::Yaml => Self::Yaml,
+        }
+    }
+}
+
 /// The JSON and YAML of every listing.
 #[derive(Serialize)]
 pub(crate) struct Items<'a, T> {

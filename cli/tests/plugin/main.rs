@@ -3,8 +3,11 @@
 #![cfg(test)]
 
 mod connecting;
+mod control;
+mod doctor;
 mod grammar;
 mod listings;
+mod live;
 mod outlook;
 mod seed;
 mod stage;

@@ -1,0 +1,171 @@
+//! `restore --all`: takes every pod in the cluster back to the size that its owner gave it.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    io::Write,
+    pin::pin,
+    time::Duration,
+};
+
+use anyhow::{Result, bail};
+use futures::StreamExt;
+use headroom_api::{ClusterSizingDefaults, native, pod_record, spec::ClusterSizingDefaultsSpec};
+use headroom_model::{ContainerName, Size};
+use headroom_sizing::{facts::StoredRecord, notice::Difference};
+use k8s_openapi::api::core::v1::Pod;
+use kube::{
+    Api, ResourceExt,
+    api::ListParams,
+    runtime::{WatchStreamExt, watcher},
+};
+use serde_json::json;
+
+use super::{Pen, duration, stops};
+use crate::{
+    cluster::{Cluster, OneCluster, Scope},
+    exit,
+    installation::Installation,
+    output::{Output, Table},
+};
+
+/// The first by name gives the cluster its defaults, so this one must come last.
+const MARKER: &str = "zz-headroom-restore";
+const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
+
+#[derive(Debug, clap::Args)]
+#[command(group = clap::ArgGroup::new("what").required(true))]
+pub(crate) struct Options {
+    /// Restore every pod in the cluster, and size none until --end
+    #[arg(long, group = "what")]
+    all: bool,
+    /// End the restore, so that policies act again
+    #[arg(long, group = "what")]
+    end: bool,
+    /// Wait up to this long for the last pod, and fail if some are left
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    #[arg(conflicts_with_all = ["end", "dry_run"])]
+    wait: Option<Duration>,
+    #[command(flatten)]
+    pen: Pen,
+    #[command(flatten)]
+    cluster: OneCluster,
+    #[command(flatten)]
+    installation: Installation,
+}
+
+pub(crate) async fn run(options: &Options, out: &mut Output) -> Result<()> {
+    let cluster = options.cluster.connect(&Scope::All).await?;
+    let (pen, defaults) = (options.pen, Api::<ClusterSizingDefaults>::all(cluster.client.clone()));
+    let others = cluster.list(&defaults, ListParams::default()).await?;
+    if !options.all {
+        let ended = pen.delete(&cluster, &defaults, MARKER).await?;
+        let restores = |it: &&ClusterSizingDefaults| it.spec.0.raw()["restore"] == true;
+        if let Some(name) =
+            others.iter().filter(restores).map(ResourceExt::name_any).find(|it| it != MARKER)
+        {
+            bail!(
+                "the restore goes on: clustersizingdefaults/{name} sets spec.restore; remove that"
+            );
+        }
+        return Ok(
+            pen.report(out, if ended { "restore ended" } else { "no restore is under way" })?
+        );
+    }
+
+    let pods =
+        cluster.list(&cluster.api::<Pod>(), ListParams::default().fields(UNFINISHED)).await?;
+    let marker = ClusterSizingDefaultsSpec(json!({"restore": true}).into());
+    let began =
+        pen.create(&cluster, &defaults, &ClusterSizingDefaults::new(MARKER, marker)).await?;
+    let namespaces = list_changes(&pods, out)?;
+    pen.report(out, if began { "restore begun" } else { "a restore is under way already" })?;
+    warn_of_stops(&options.installation.home(&cluster).await, &namespaces).await;
+
+    if let Some(limit) = options.wait
+        && tokio::time::timeout(limit, wait(&cluster, out)).await.ok().transpose()?.is_none()
+    {
+        bail!("some pods are not restored after {limit:?}; `kubectl headroom status -A` says why");
+    }
+    if !pen.dry_run {
+        exit::note("Nothing is sized or guarded until `kubectl headroom restore --end`.");
+    }
+    Ok(())
+}
+
+/// Each container that differs from its original, with both sizes.
+fn changes(pod: &Pod) -> Vec<(ContainerName, Size, Size)> {
+    let uid = pod.uid().unwrap_or_default().into();
+    let StoredRecord::Found(record) = pod_record::read(&uid, pod.annotations()) else {
+        return Vec::new();
+    };
+    let changes =
+        pod.spec.iter().flat_map(native::lasting_containers).filter_map(|(container, _)| {
+            let (name, record) = record.containers.get_key_value(container.name.as_str())?;
+            let size = native::size(container.resources.as_ref());
+            (size != record.original).then(|| (name.clone(), size, record.original))
+        });
+    changes.collect()
+}
+
+/// Gives the namespaces that have any.
+fn list_changes(pods: &[Pod], out: &mut Output) -> Result<BTreeSet<String>> {
+    let mut table = Table::new(["NAMESPACE", "POD", "CONTAINER", "GOES BACK"]);
+    let mut namespaces = BTreeSet::new();
+    for pod in pods {
+        let namespace = pod.namespace().unwrap_or_default();
+        for (container, from, to) in changes(pod) {
+            let change = Difference(from, to).to_string();
+            table.push([namespace.clone(), pod.name_any(), container.to_string(), change]);
+            namespaces.insert(namespace.clone());
+        }
+    }
+    if namespaces.is_empty() {
+        out.line("Every pod has its original size.")?;
+    } else {
+        out.table(&mut table)?;
+    }
+    Ok(namespaces)
+}
+
+async fn warn_of_stops(home: &Cluster, namespaces: &BTreeSet<String>) {
+    let mut stops = stops::of_cluster(home).await;
+    for namespace in namespaces {
+        stops.extend(stops::of_namespace(home, namespace).await);
+        let policies = home.within(Some(namespace)).policies().await.unwrap_or_default();
+        stops.extend(policies.iter().filter_map(stops::of_policy));
+    }
+    for stop in stops {
+        exit::note(format_args!("A pause holds a restore back, and {stop}."));
+    }
+}
+
+async fn wait(cluster: &Cluster, out: &mut Output) -> Result<()> {
+    let pods = watcher(cluster.api::<Pod>(), watcher::Config::default().fields(UNFINISHED));
+    let mut pods = pin!(pods.default_backoff());
+    let (mut left, mut listing, mut shown) = (BTreeMap::new(), true, None);
+    while let Some(event) = pods.next().await {
+        match event {
+            Ok(watcher::Event::Init) => (left, listing) = (BTreeMap::new(), true),
+            Ok(watcher::Event::InitDone) => listing = false,
+            Ok(watcher::Event::InitApply(pod) | watcher::Event::Apply(pod)) => {
+                left.insert(pod.uid(), !changes(&pod).is_empty());
+            }
+            Ok(watcher::Event::Delete(pod)) => drop(left.remove(&pod.uid())),
+            Err(error) => {
+                exit::note(format_args!("cannot watch pods, and will try again: {error}"))
+            }
+        }
+        if listing {
+            continue;
+        }
+        left.retain(|_, differs| *differs);
+        if shown.replace(left.len()) != Some(left.len()) {
+            out.line(format_args!("pods left to restore: {}", left.len()))?;
+            out.flush()?;
+        }
+        if left.is_empty() {
+            break;
+        }
+    }
+    Ok(())
+}
