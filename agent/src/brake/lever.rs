@@ -72,7 +72,7 @@ fn work(inbox: &Receiver<Order>) {
         let mut pending = HashMap::from([order]);
         while let Some((dir, level)) = most_urgent(&mut pending) {
             if let Err(cause) = write(&dir.join(high::FILE), level)
-                && dir.exists()
+                && !is_gone(&cause)
                 && !std::mem::replace(&mut warned, true)
             {
                 tracing::error!(cgroup = %dir.display(), %cause, "cannot set memory.high; is SELinux or AppArmor in the way?");
@@ -80,6 +80,10 @@ fn work(inbox: &Receiver<Order>) {
             pending.extend(inbox.try_iter());
         }
     }
+}
+
+fn is_gone(cause: &io::Error) -> bool {
+    matches!(cause.raw_os_error(), Some(libc::ENOENT | libc::ENODEV))
 }
 
 /// Letting go takes no time, and someone may be waiting for it.
