@@ -20,6 +20,6 @@ pub use cgroup::{Root, RootError, Scope};
 pub use cli::Cli;
 pub use daemon::{Daemon, Options};
 pub use detect::TICK;
-pub use feed::{AddressError, ControllerAddress, FeedOptions};
+pub use feed::{AddressError, ControllerAddress, FeedOptions, Outbox, keep_connected};
 pub use finding::{Finding, Sink, Subject};
 pub use sampler::{Command, Live, Sampler};

@@ -74,7 +74,7 @@ fn causes(error: &tonic::transport::Error) -> String {
 }
 
 /// Never returns.
-pub(crate) async fn keep_connected(
+pub async fn keep_connected(
     options: FeedOptions,
     hello: Hello,
     outbox: Outbox,

@@ -5,6 +5,6 @@ mod client;
 mod outbox;
 
 pub use address::{AddressError, ControllerAddress};
-pub use client::FeedOptions;
-pub(crate) use client::keep_connected;
-pub(crate) use outbox::{FeedStatus, Outbox};
+pub use client::{FeedOptions, keep_connected};
+pub(crate) use outbox::FeedStatus;
+pub use outbox::Outbox;

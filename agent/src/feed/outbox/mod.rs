@@ -64,14 +64,14 @@ struct Queues {
 }
 
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Outbox(Arc<Mutex<Queues>>);
+pub struct Outbox(Arc<Mutex<Queues>>);
 
 impl Outbox {
     fn lock(&self) -> MutexGuard<'_, Queues> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(crate) fn push_event(&self, event: Event, now: Instant) {
+    pub fn push_event(&self, event: Event, now: Instant) {
         let mut queues = self.lock();
         if queues.events.len() >= MAX_EVENTS {
             // The next state makes up for a lost episode. Nothing makes up for a lost kill.
@@ -87,7 +87,7 @@ impl Outbox {
         queues.wake();
     }
 
-    pub(crate) fn push_report(&self, report: Report, now: Instant) {
+    pub fn push_report(&self, report: Report, now: Instant) {
         let mut queues = self.lock();
         let entry = Queued { sequence: queues.last_sequence, at: now, item: report };
         match entry.item {
@@ -97,7 +97,7 @@ impl Outbox {
         queues.wake();
     }
 
-    pub(crate) fn wants_state(&self) -> bool {
+    pub fn wants_state(&self) -> bool {
         self.lock().link.as_ref().is_some_and(|link| link.needs_state && link.updates.is_empty())
     }
 

@@ -1,0 +1,118 @@
+//! A real stream from every node, through a quiet minute, a minute of harm and a failover.
+
+use std::{
+    collections::HashMap,
+    io::Write,
+    path::Path,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Result, ensure};
+use headroom_tests::bench::{Report, Samples};
+use serde_json::json;
+use tempfile::NamedTempFile;
+use tokio::{
+    sync::mpsc::UnboundedReceiver,
+    time::{sleep, sleep_until},
+};
+
+use crate::{
+    agents::Agents,
+    population::{Pod, Population, node_name},
+    rig::{ROUND, Rig, WARM_UP},
+    simulated::{self, PodWrite},
+};
+
+/// In the minute of harm, one pod in this many is throttled: 25 a second at full size.
+const HARMED_ONE_IN: usize = 100;
+const LAST_ANSWER: Duration = Duration::from_secs(5);
+
+pub(crate) async fn run(program: &Path, nodes: usize) -> Result<Report> {
+    let population = Population::of(nodes)?;
+    let (address, mut pod_writes) = simulated::serve(&population).await?;
+    let mut kubeconfig = NamedTempFile::new()?;
+    let config = json!({
+        "current-context": "simulated",
+        "contexts": [{"name": "simulated", "context": {"cluster": "simulated"}}],
+        "clusters": [{"name": "simulated", "cluster": {"server": format!("http://{address}")}}],
+    });
+    write!(kubeconfig, "{config}")?;
+    let agents = Agents::start((0..nodes).map(node_name).collect(), population.pods());
+    let mut rig = Rig::new(program, kubeconfig.path(), agents, nodes).await?;
+    let mut report = Report::default();
+
+    let (mut first, listing) = rig.controller("first").await?;
+    let led = rig.follow(&mut first).await?;
+    rig.until_all_are_guarded(&mut first).await?;
+    let (mut second, _) = rig.controller("second").await?;
+    sleep_until((led + WARM_UP).into()).await;
+    report.note(format_args!("ready after {listing:.1?}; a standby takes {} MiB", second.peak_mib()?));
+    rig.quiet_round(&first, &mut report).await?;
+
+    eprintln!("measuring a minute of harm");
+    let mut harmed: Vec<_> = population.pods().step_by(HARMED_ONE_IN).collect();
+    fastrand::shuffle(&mut harmed);
+    let (cpu, delays) =
+        tokio::try_join!(first.cpu_over(ROUND), harm(&rig.agents, &harmed, &mut pod_writes))?;
+    report.row("a core, each second of harm", &cpu);
+    report.row("from an event to the first write of its resize", &delays);
+    let (tail, peak) = (delays.percentile(99), first.peak_mib()?);
+    report.target("one core", cpu.mean() <= 100.0, cpu.show(cpu.mean()));
+    report.target("1 GiB", peak <= 1024, format_args!("{peak} MiB"));
+    report.target("event to decision in 50 ms at p99", tail <= 50.0, delays.show(tail));
+
+    eprintln!("measuring a failover");
+    let (writes, crashed) = (rig.api.writes().await?, Instant::now());
+    drop(first);
+    let led = rig.follow(&mut second).await?;
+    let back = crashed.elapsed();
+    rig.until_all_are_guarded(&mut second).await?;
+    report.target("all streams back within 60 s of a crash", back.as_secs() < 60, format_args!("{back:.1?}"));
+    let (advertised, guarded) = (led - crashed, crashed.elapsed());
+    report.note(format_args!("the standby led after {advertised:.1?}, and showed every pod guarded after {guarded:.1?}"));
+    sleep_until((led + WARM_UP).into()).await;
+    let (span, writes) = (crashed.elapsed(), rig.api.writes().await?.since(&writes));
+    report.note(format_args!("writes in the {span:.0?} after the crash: {writes}"));
+
+    let (writes, asked, peak) = (rig.api.writes().await?, Instant::now(), second.peak_mib()?);
+    let last_peak = second.stop().await?;
+    let (span, saved) = (asked.elapsed(), rig.api.writes().await?.since(&writes).of("workloadsizings"));
+    report.note(format_args!(
+        "the new leader took {peak} MiB; on SIGTERM it took {last_peak} MiB and {span:.1?} to save {saved} of {} histories",
+        population.workloads()
+    ));
+    Ok(report)
+}
+
+/// Throttles the pods one by one over a round, and times the answer to each.
+async fn harm(
+    agents: &Agents,
+    pods: &[Pod],
+    writes: &mut UnboundedReceiver<PodWrite>,
+) -> Result<Samples> {
+    let by_uid: HashMap<_, _> = pods.iter().map(|pod| (&pod.uid, pod)).collect();
+    let (mut untouched, mut waiting, mut delays) = (pods.iter(), HashMap::new(), Vec::new());
+    let mut turns = tokio::time::interval(ROUND / pods.len().try_into()?);
+    let mut end = Box::pin(sleep(ROUND + LAST_ANSWER));
+    let mut resized = 0;
+    while resized < pods.len() {
+        tokio::select! {
+            _ = turns.tick() => if let Some(pod) = untouched.next() {
+                waiting.insert(&pod.uid, Instant::now());
+                agents.throttle(pod);
+            },
+            Some(write) = writes.recv() => match write {
+                PodWrite::Recorded(uid, at) => {
+                    delays.extend(waiting.remove(&uid).map(|began| at.duration_since(began)));
+                }
+                PodWrite::Resized(uid, size) => if let Some(pod) = by_uid.get(&uid) {
+                    agents.resize(pod, size);
+                    resized += 1;
+                },
+            },
+            () = &mut end => break,
+        }
+    }
+    ensure!(waiting.is_empty(), "{} of {} events got no answer", waiting.len(), pods.len());
+    Ok(Samples::millis(delays))
+}
