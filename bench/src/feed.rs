@@ -1,17 +1,18 @@
 //! The controller's end of the feed, on loopback, with the bytes on the wire counted.
 
 use std::{
+    collections::HashSet,
     io::{Read, Write},
     net::{self, Ipv4Addr, SocketAddr},
     sync::{
-        Arc,
+        Arc, Mutex,
         atomic::{AtomicU64, Ordering::Relaxed},
     },
     thread,
 };
 
 use anyhow::Result;
-use headroom_model::Report;
+use headroom_model::{ContainerId, Report};
 use headroom_proto::{Feed, FromAgent, FromController, Incoming};
 use tokio::{net::TcpListener, runtime::Runtime, sync::mpsc};
 use tokio_stream::wrappers::{TcpListenerStream, UnboundedReceiverStream};
@@ -29,6 +30,9 @@ pub(crate) struct Counts {
     pub bytes: AtomicU64,
     pub summaries: AtomicU64,
     pub events: AtomicU64,
+    pub states: AtomicU64,
+    pub containers: Mutex<HashSet<ContainerId>>,
+    pub departures: AtomicU64,
 }
 
 pub(crate) struct Receiver {
@@ -95,6 +99,13 @@ impl Feed for Counter {
                     FromAgent::Event { sequence, .. } => {
                         counts.events.fetch_add(1, Relaxed);
                         outgoing.send(Ok(FromController::Ack(sequence))).ok();
+                    }
+                    FromAgent::Report(Report::State(_)) => _ = counts.states.fetch_add(1, Relaxed),
+                    FromAgent::Report(Report::Container(state)) => {
+                        counts.containers.lock().map(|mut all| all.insert(state.container)).ok();
+                    }
+                    FromAgent::Report(Report::ContainerGone { .. }) => {
+                        _ = counts.departures.fetch_add(1, Relaxed)
                     }
                     _ => {}
                 }

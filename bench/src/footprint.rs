@@ -57,7 +57,7 @@ pub(crate) fn run(agent: &Path) -> Result<Report> {
 fn measure(program: &Path, pods: usize) -> Result<Footprint> {
     let (root, receiver) = (folder::root()?, Receiver::start()?);
     let mut usages = populate(root.path(), pods)?;
-    let agent = Agent::start(program, root.path(), &receiver)?;
+    let agent = Agent::start(program, root.path(), root.path(), &receiver)?;
     // Each container wanders between nothing and half a core, which fills its summaries.
     let mut work = |time: Duration| {
         let began = Instant::now();
@@ -113,14 +113,20 @@ fn populate(root: &Path, pods: usize) -> Result<Vec<Usage>> {
     Ok(usages)
 }
 
-struct Agent {
+pub(crate) struct Agent {
     child: Child,
-    process: Process,
+    pub(crate) process: Process,
 }
 
 impl Agent {
-    fn start(program: &Path, root: &Path, receiver: &Receiver) -> Result<Self> {
-        let [ca, token] = ["ca.crt", "token"].map(|name| root.join(name));
+    /// Its certificate and token go in `files`.
+    pub(crate) fn start(
+        program: &Path,
+        root: &Path,
+        files: &Path,
+        receiver: &Receiver,
+    ) -> Result<Self> {
+        let [ca, token] = ["ca.crt", "token"].map(|name| files.join(name));
         fs::write(&ca, &receiver.certificate)?;
         fs::write(&token, "any")?;
         let mut agent = Command::new(program);

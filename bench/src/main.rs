@@ -1,5 +1,6 @@
 //! The benchmarks of the agent alone. `cargo xtask bench` runs them, and reads the report as JSON.
 
+mod churn;
 mod feed;
 mod folder;
 mod footprint;
@@ -22,6 +23,8 @@ enum Benchmark {
     Parse,
     /// Run this agent over a full node's worth of plain folders, and over ten times that
     Footprint { agent: PathBuf },
+    /// Make and remove 10,000 real cgroups under this agent; run this as root in the lab's node
+    Churn { agent: PathBuf },
 }
 
 fn main() -> Result<()> {
@@ -29,6 +32,7 @@ fn main() -> Result<()> {
         Benchmark::Sweep { rival } => sweep::of_cgroups(&rival)?,
         Benchmark::Parse => sweep::of_folders()?,
         Benchmark::Footprint { agent } => footprint::run(&agent)?,
+        Benchmark::Churn { agent } => churn::run(&agent)?,
     };
     println!("{}", serde_json::to_string(&report)?);
     Ok(())

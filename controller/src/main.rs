@@ -2,11 +2,15 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use headroom_controller::Options;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 #[tokio::main(worker_threads = 2)]
 async fn main() -> ExitCode {
     let options = Options::parse();
     options.log_format.install();
+    if let Err(error) = allow_all_descriptors() {
+        tracing::warn!(%error, "cannot raise the limit on open files; each agent needs one");
+    }
     match headroom_controller::run_until_signal(options).await {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
@@ -14,4 +18,10 @@ async fn main() -> ExitCode {
             ExitCode::FAILURE
         }
     }
+}
+
+/// containerd 2 starts a container with a soft limit of 1,024, and each node takes a socket.
+fn allow_all_descriptors() -> nix::Result<()> {
+    let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    setrlimit(Resource::RLIMIT_NOFILE, most, most)
 }

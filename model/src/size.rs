@@ -70,6 +70,17 @@ impl Size {
     pub fn is_below(self, other: Self) -> bool {
         self.at_least(other) != self
     }
+
+    /// Whether each request and limit is within a tenth of `other`'s.
+    pub fn is_near(self, other: Self) -> bool {
+        fn near<A: Amount>(one: Allotment<A>, other: Allotment<A>) -> bool {
+            let within_a_tenth = |one: Option<A>, other: Option<A>| {
+                one.max(other) <= one.min(other).map(|low| low.scale(1.1))
+            };
+            within_a_tenth(one.request, other.request) && within_a_tenth(one.limit, other.limit)
+        }
+        near(self.cpu, other.cpu) && near(self.memory, other.memory)
+    }
 }
 
 impl fmt::Display for Size {

@@ -1,11 +1,11 @@
 //! Gives one pod a planned change.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::time::Duration;
 
 use headroom_model::Size;
 
 use crate::{
-    Hold,
+    Hold, SmallMap,
     cluster::Scene,
     facts::{ResizeCondition, StoredRecord},
     notice::{Cause, Outcome},
@@ -26,7 +26,7 @@ pub(crate) enum Offer {
 }
 
 impl Scene<'_> {
-    pub(crate) fn offer(&mut self, sizes: &BTreeMap<Slot, Size>) -> Offer {
+    pub(crate) fn offer(&mut self, sizes: &SmallMap<Slot, Size>) -> Offer {
         let wanted = self.workload.baselines_for(self.pod, self.node, sizes);
         if self.pod.qos_class(&wanted) == QosClass::BestEffort && !sizes.is_empty() {
             self.remark(0, wanted[0], Cause::Planned, Outcome::Held(Hold::QosClass));

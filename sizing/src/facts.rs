@@ -9,7 +9,7 @@ use headroom_model::{
 };
 
 pub use crate::autoscaler::{Position, Scaling};
-use crate::{recommend::FixedMemory, record::PodRecord, settings::Allowance};
+use crate::{SmallMap, recommend::FixedMemory, record::PodRecord, settings::Allowance};
 
 /// By name, not by UID, so that history outlives a workload that is deleted and made again.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -61,7 +61,7 @@ impl WorkloadKind {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct WorkloadFacts {
     /// The template's containers and native sidecars.
-    pub template: BTreeMap<ContainerName, TemplateContainer>,
+    pub template: SmallMap<ContainerName, TemplateContainer>,
     /// Pods of an older template are still being replaced. A pod that is merely unready is not a rollout.
     pub rolling_out: bool,
     /// A `VerticalPodAutoscaler`'s targets, when the policy takes them in place of usage.

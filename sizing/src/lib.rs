@@ -21,6 +21,7 @@ mod resource;
 mod revert;
 pub mod schedule;
 pub mod settings;
+mod small_map;
 pub mod status;
 mod workload;
 
@@ -29,3 +30,4 @@ pub use effect::{ContainerResize, Effect, PodWrite};
 pub use hold::Hold;
 pub use input::{Input, Rejection, RejectionKind, Verdict, WriteOutcome};
 pub use revert::Revert;
+pub use small_map::SmallMap;

@@ -1,13 +1,16 @@
 //! What must survive the controller: stored on each pod, and in each workload's `WorkloadSizing`.
 
 use std::{
-    collections::{BTreeMap, VecDeque},
+    collections::{BTreeMap, VecDeque, vec_deque},
     fmt,
+    ops::Deref,
     sync::Arc,
     time::Duration,
 };
 
 use headroom_model::{ContainerName, Harm, Size, Timestamp};
+
+use crate::SmallMap;
 
 /// Names a planned change by when it began.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -22,7 +25,7 @@ impl fmt::Display for ChangeId {
 /// The undo record. It is written before the resize that it describes.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct PodRecord {
-    pub containers: BTreeMap<ContainerName, ContainerRecord>,
+    pub containers: SmallMap<ContainerName, ContainerRecord>,
     /// The planned change that gave this pod its baseline, and when it did.
     pub change: Option<(ChangeId, Timestamp)>,
 }
@@ -82,9 +85,8 @@ pub struct WorkloadRecord {
     /// Raises after an OOM kill, which pods made later start with.
     pub raises: BTreeMap<Slot, Floor>,
     /// The template as last seen, to notice a new image or the user's edit across restarts.
-    pub template: BTreeMap<ContainerName, (String, Size)>,
-    /// Oldest first, and at most [`Self::HISTORY_LENGTH`].
-    pub history: VecDeque<HistoryEntry>,
+    pub template: SmallMap<ContainerName, (String, Size)>,
+    pub history: History,
 }
 
 impl WorkloadRecord {
@@ -94,7 +96,7 @@ impl WorkloadRecord {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Change {
     pub id: ChangeId,
-    pub sizes: BTreeMap<Slot, Size>,
+    pub sizes: SmallMap<Slot, Size>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -119,6 +121,51 @@ pub enum TrialStage {
 pub struct Floor {
     pub size: Size,
     pub until: Timestamp,
+}
+
+/// The latest incidents, oldest first. It is most of a record's size, so clones share it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct History(Arc<VecDeque<HistoryEntry>>);
+
+impl History {
+    /// Keeps [`WorkloadRecord::HISTORY_LENGTH`] of them.
+    pub(crate) fn push(&mut self, entry: HistoryEntry) {
+        let excess = (self.len() + 1).saturating_sub(WorkloadRecord::HISTORY_LENGTH);
+        *self = self.iter().skip(excess).cloned().chain([entry]).collect();
+    }
+
+    pub(crate) fn remove(&mut self, index: usize) -> Option<HistoryEntry> {
+        Arc::make_mut(&mut self.0).remove(index)
+    }
+}
+
+impl Deref for History {
+    type Target = VecDeque<HistoryEntry>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
+}
+
+impl FromIterator<HistoryEntry> for History {
+    fn from_iter<I: IntoIterator<Item = HistoryEntry>>(entries: I) -> Self {
+        Self(Arc::new(entries.into_iter().collect()))
+    }
+}
+
+impl<const N: usize> From<[HistoryEntry; N]> for History {
+    fn from(entries: [HistoryEntry; N]) -> Self {
+        entries.into_iter().collect()
+    }
+}
+
+impl IntoIterator for History {
+    type Item = HistoryEntry;
+    type IntoIter = vec_deque::IntoIter<HistoryEntry>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        Arc::unwrap_or_clone(self.0).into_iter()
+    }
 }
 
 /// One incident, however many pods it touched.

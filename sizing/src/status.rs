@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use headroom_model::{Allotment, Amount, Size};
+use headroom_model::Size;
 
 use crate::{
+    SmallMap,
     facts::WorkloadId,
     hold::Hold,
     profile::CheckpointError,
@@ -23,7 +24,7 @@ pub struct WorkloadStatus {
     /// Why some pods do not have the size that is wanted for them, one entry per reason.
     pub held: Vec<HeldPods>,
     /// Empty in Observe mode.
-    pub advice: BTreeMap<Slot, Advice>,
+    pub advice: SmallMap<Slot, Advice>,
     pub record: WorkloadRecord,
     /// The checkpoints to store now, usually none. The others stay as they are.
     pub checkpoints: BTreeMap<Slot, Vec<u8>>,
@@ -105,17 +106,10 @@ pub struct Advice {
 
 impl Advice {
     fn is_much_like(&self, other: &Self) -> bool {
-        fn near<A: Amount>(one: Allotment<A>, other: Allotment<A>) -> bool {
-            let within_a_tenth = |one: Option<A>, other: Option<A>| {
-                one.max(other) <= one.min(other).map(|low| low.scale(1.1))
-            };
-            within_a_tenth(one.request, other.request) && within_a_tenth(one.limit, other.limit)
-        }
         let (ours, theirs) = (&self.recommendation, &other.recommendation);
         (self.original, self.current, self.replicas)
             == (other.original, other.current, other.replicas)
             && ours.collecting.is_some() == theirs.collecting.is_some()
-            && near(ours.target.cpu, theirs.target.cpu)
-            && near(ours.target.memory, theirs.target.memory)
+            && ours.target.is_near(theirs.target)
     }
 }

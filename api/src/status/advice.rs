@@ -1,9 +1,7 @@
 //! Recommendations, in the shape of a container's `resources` so that they can be pasted.
 
-use std::collections::BTreeMap;
-
 use headroom_model::{Allotment, Amount, Bytes, Millicores, Size};
-use headroom_sizing::{recommend::Step, record::Slot, status::Advice};
+use headroom_sizing::{SmallMap, recommend::Step, record::Slot, status::Advice};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -43,6 +41,16 @@ pub struct Explanation {
     pub cpu: Vec<String>,
     /// Each step, with the value that it gave.
     pub memory: Vec<String>,
+}
+
+impl Recommendation {
+    pub(super) fn is_much_like(&self, other: &Self) -> bool {
+        let near = |one: Resources, other: Resources| Size::from(one).is_near(other.into());
+        (&self.container, &self.node_class, self.replicas, self.original, self.current)
+            == (&other.container, &other.node_class, other.replicas, other.original, other.current)
+            && near(self.recommended, other.recommended)
+            && near(self.next, other.next)
+    }
 }
 
 impl From<(&Slot, &Advice)> for Recommendation {
@@ -124,7 +132,7 @@ pub struct Summary {
 
 impl Summary {
     /// For a DaemonSet, it shows the class of node that has the most pods.
-    pub(super) fn of(advice: &BTreeMap<Slot, Advice>) -> Option<Self> {
+    pub(super) fn of(advice: &SmallMap<Slot, Advice>) -> Option<Self> {
         let (commonest, _) = advice.iter().max_by_key(|(_, advice)| advice.replicas)?;
         let pod = advice.iter().filter(|(slot, _)| slot.class == commonest.class);
         let pod: Vec<_> = pod.map(|(_, advice)| advice).collect();

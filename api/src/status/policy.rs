@@ -49,6 +49,14 @@ pub struct WorkloadCounts {
     pub outranked: u32,
 }
 
+impl PolicyStatus {
+    /// Whether they differ at most in savings that have drifted a little.
+    pub fn is_much_like(&self, other: &Self) -> bool {
+        self.savings.is_much_like(&other.savings)
+            && *self == Self { savings: self.savings, ..other.clone() }
+    }
+}
+
 impl SizingPolicy {
     /// What to replace this policy's status with. The order of `workloads` does not matter.
     pub fn next_status<'a>(

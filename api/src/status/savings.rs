@@ -32,6 +32,27 @@ pub struct Savings {
     pub estimated_monthly_savings: Money,
 }
 
+impl Savings {
+    /// Within a fiftieth of the same requests, and within a tenth in money.
+    pub(super) fn is_much_like(&self, other: &Self) -> bool {
+        let amounts = |it: &Self| {
+            [
+                [it.cpu_request_total, it.cpu_request_reduction, it.cpu_request_increase]
+                    .map(Amount::get),
+                [it.memory_request_total, it.memory_request_reduction, it.memory_request_increase]
+                    .map(Amount::get),
+            ]
+        };
+        let near = |(ours, theirs): ([u64; 3], [u64; 3])| {
+            let total = ours[0];
+            total == theirs[0] && ours.iter().zip(theirs).all(|(a, b)| a.abs_diff(b) <= total / 50)
+        };
+        let [ours, theirs] = [self, other].map(|it| it.estimated_monthly_savings.cents);
+        amounts(self).into_iter().zip(amounts(other)).all(near)
+            && ours.abs_diff(theirs) <= ours.unsigned_abs() / 10
+    }
+}
+
 impl From<&Advice> for Savings {
     fn from(advice: &Advice) -> Self {
         let (cpu_from, cpu_to) = requests(advice);

@@ -82,6 +82,31 @@ pub struct HeldPods {
     pub count: u32,
 }
 
+impl WorkloadSizingStatus {
+    /// Whether they differ at most in figures that drift with usage, and not by much.
+    pub fn is_much_like(&self, other: &Self) -> bool {
+        let Self {
+            observed_generation,
+            state,
+            change,
+            conditions,
+            pods,
+            held,
+            recommendations,
+            summary: _,
+            savings: _,
+            record,
+            checkpoints,
+        } = other;
+        (&self.observed_generation, &self.state, &self.change, &self.conditions)
+            == (observed_generation, state, change, conditions)
+            && (&self.pods, &self.held, &self.record, &self.checkpoints)
+                == (pods, held, record, checkpoints)
+            && self.recommendations.len() == recommendations.len()
+            && self.recommendations.iter().zip(recommendations).all(|(a, b)| a.is_much_like(b))
+    }
+}
+
 impl WorkloadSizing {
     /// What to replace this object's status with.
     pub fn next_status(

@@ -24,6 +24,10 @@ impl Record {
         }
     }
 
+    pub fn holds(&self, record: &WorkloadRecord) -> bool {
+        *self == self.updated(record)
+    }
+
     /// One that could not be read is kept.
     pub(crate) fn updated(&self, record: &WorkloadRecord) -> Self {
         match self.0 {

@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use headroom_api::{
-    PolicyError, PolicyStatus, Resolved, SizingPolicy, SourceProblem, SourceState,
+    PolicyError, PolicyStatus, Resolved, SizingPolicy, SourceProblem, SourceState, WorkloadSizing,
     WorkloadSizingStatus, status::Conditions,
 };
+use headroom_model::{Amount, Timestamp};
 use headroom_sizing::{
     Hold,
     recommend::Collecting,
@@ -137,4 +138,25 @@ fn a_policy_that_is_not_ready_says_why() {
     ] {
         assert_eq!(found.conditions.with_status(Conditions::READY, false).unwrap().reason, reason);
     }
+}
+
+#[test]
+fn only_a_small_drift_of_the_recommendation_is_no_news() {
+    fn scale(status: &mut WorkloadStatus, factor: f64) {
+        for advice in status.advice.values_mut() {
+            let request = &mut advice.recommendation.target.cpu.request;
+            *request = request.map(|request| request.scale(factor));
+        }
+    }
+    let sizing = WorkloadSizing::for_workload(&status().id, "api");
+    let stored = |change: fn(&mut WorkloadStatus)| {
+        let mut status = status();
+        change(&mut status);
+        sizing.next_status(&status, None, Timestamp::default())
+    };
+    let (old, drifted) = (stored(|_| {}), stored(|it| scale(it, 1.05)));
+    assert!(drifted != old && drifted.is_much_like(&old));
+    assert!(!stored(|it| scale(it, 1.2)).is_much_like(&old));
+    assert!(!stored(|it| it.pods.running += 1).is_much_like(&old));
+    assert!(!stored(|it| it.record.reverts += 1).is_much_like(&old));
 }

@@ -106,7 +106,8 @@ impl Agents {
                 node.outbox.push_report(Report::Heartbeat, now);
             }
             let turn = |tick| (tick % TICKS_PER_SUMMARY) * self.nodes.len() / TICKS_PER_SUMMARY;
-            let end = if (tick + 1) % TICKS_PER_SUMMARY == 0 { self.nodes.len() } else { turn(tick + 1) };
+            let end =
+                if (tick + 1) % TICKS_PER_SUMMARY == 0 { self.nodes.len() } else { turn(tick + 1) };
             for node in &self.nodes[turn(tick)..end] {
                 for summary in node.pods.iter().flat_map(summaries) {
                     node.outbox.push_report(Report::Summary(summary), now);

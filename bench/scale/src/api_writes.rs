@@ -26,25 +26,29 @@ const GROWING: [&str; 4] = ["workloadsizings", "sizingpolicies", "pods", "events
 
 pub(crate) async fn run(program: &Path, nodes: usize) -> Result<Report> {
     let kubeconfig = env::var_os("KUBECONFIG").context("set KUBECONFIG to an empty cluster's")?;
-    let api = rig::connect(kubeconfig.as_ref()).await?;
+    let api = rig::connect(kubeconfig.as_ref())?;
     let population = Population::of(nodes)?;
     eprintln!("filling the API server");
     let tokens = install(&api, nodes).await?;
     let agents = Agents::start(tokens, populate(&api, &population).await?);
-    let mut rig = Rig::new(program, kubeconfig.as_ref(), agents, nodes).await?;
+    let mut rig = Rig::new(program, kubeconfig.as_ref(), agents, nodes)?;
     let mut report = Report::default();
 
     let at_start = api.writes().await?;
     let (mut leader, listing) = rig.controller("only").await?;
     let led = rig.follow(&mut leader).await?;
     rig.until_all_are_guarded(&mut leader).await?;
-    report.note(format_args!("ready after {listing:.1?}; every pod guarded {:.1?} after it led", led.elapsed()));
+    report.note(format_args!(
+        "ready after {listing:.1?}; every pod guarded {:.1?} after it led",
+        led.elapsed()
+    ));
     sleep_until((led + WARM_UP).into()).await;
     let starting = api.writes().await?.since(&at_start);
     report.note(format_args!("writes in its first {WARM_UP:?}: {starting}"));
 
     let before = sizings(&api).await?;
     let (_, writes) = rig.quiet_round(&leader, &mut report).await?;
+    leader.ensure_one_term()?;
     let after = sizings(&api).await?;
     report.note(format_args!("it takes {} MiB", leader.peak_mib()?));
 

@@ -8,7 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use headroom_tests::bench::Samples;
 use nix::{
     sys::signal::{Signal, kill},
@@ -39,7 +39,12 @@ pub(crate) struct Controller {
 }
 
 impl Controller {
-    pub(crate) fn start(program: &Path, kubeconfig: &Path, folder: &Path, name: &str) -> Result<Self> {
+    pub(crate) fn start(
+        program: &Path,
+        kubeconfig: &Path,
+        folder: &Path,
+        name: &str,
+    ) -> Result<Self> {
         let free = || TcpListener::bind((Ipv4Addr::LOCALHOST, 0));
         let (feed, health) = (free()?, free()?);
         let (feed, health) = ({ feed }.local_addr()?, { health }.local_addr()?);
@@ -81,6 +86,13 @@ impl Controller {
             shares.push(100.0 * used.div_duration_f64(since.elapsed()));
         }
         Ok(Samples::new("%", shares))
+    }
+
+    /// One that is starved of CPU loses its lease, and what was measured then means nothing.
+    pub(crate) fn ensure_one_term(&self) -> Result<()> {
+        let terms = fs::read_to_string(&self.log)?.matches(r#""message":"leading""#).count();
+        ensure!(terms == 1, "the controller led {terms} times; is the machine busy?");
+        Ok(())
     }
 
     /// The most that has been resident at once.

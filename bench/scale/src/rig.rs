@@ -37,19 +37,19 @@ pub(crate) struct Rig {
     streams: JoinSet<()>,
 }
 
-pub(crate) async fn connect(kubeconfig: &Path) -> Result<Api> {
+pub(crate) fn connect(kubeconfig: &Path) -> Result<Api> {
     let config = Config::try_from(Kubeconfig::read_from(kubeconfig)?)?;
     Ok(Api(config.try_into()?))
 }
 
 impl Rig {
-    pub(crate) async fn new(
+    pub(crate) fn new(
         program: &Path,
         kubeconfig: &Path,
         agents: Arc<Agents>,
         nodes: usize,
     ) -> Result<Self> {
-        let (api, folder) = (connect(kubeconfig).await?, tempfile::tempdir()?);
+        let (api, folder) = (connect(kubeconfig)?, tempfile::tempdir()?);
         let (program, kubeconfig) = (program.into(), kubeconfig.into());
         Ok(Self { api, agents, nodes, program, kubeconfig, folder, streams: JoinSet::new() })
     }
@@ -68,8 +68,9 @@ impl Rig {
     pub(crate) async fn follow(&mut self, leader: &mut Controller) -> Result<Instant> {
         leader.until_it_shows(&[("leader", 1)]).await?;
         let port = u64::from(leader.feed_port);
-        let slice =
-            format!("/apis/discovery.k8s.io/v1/namespaces/{NAMESPACE}/endpointslices/headroom-feed");
+        let slice = format!(
+            "/apis/discovery.k8s.io/v1/namespaces/{NAMESPACE}/endpointslices/headroom-feed"
+        );
         while !self.api.get(&slice).await.is_ok_and(|slice| slice["ports"][0]["port"] == port) {
             leader.until_it_shows(&[("leader", 1)]).await?;
             sleep(Duration::from_millis(100)).await;
@@ -97,7 +98,8 @@ impl Rig {
         let taken = async || leader.metric("feed_summaries_total").await;
         let (writes, summaries) = (self.api.writes().await?, taken().await?);
         let cpu = leader.cpu_over(ROUND).await?;
-        let (writes, summaries) = (self.api.writes().await?.since(&writes), taken().await? - summaries);
+        let (writes, summaries) =
+            (self.api.writes().await?.since(&writes), taken().await? - summaries);
         ensure!(summaries > self.nodes * PODS_PER_NODE, "only {summaries} summaries were taken in");
         report.row("a core, each quiet second", &cpu);
         report.note(format_args!("in a quiet minute: {summaries} summaries; writes: {writes}"));

@@ -38,7 +38,7 @@ pub(crate) async fn run(program: &Path, nodes: usize) -> Result<Report> {
     });
     write!(kubeconfig, "{config}")?;
     let agents = Agents::start((0..nodes).map(node_name).collect(), population.pods());
-    let mut rig = Rig::new(program, kubeconfig.path(), agents, nodes).await?;
+    let mut rig = Rig::new(program, kubeconfig.path(), agents, nodes)?;
     let mut report = Report::default();
 
     let (mut first, listing) = rig.controller("first").await?;
@@ -46,7 +46,10 @@ pub(crate) async fn run(program: &Path, nodes: usize) -> Result<Report> {
     rig.until_all_are_guarded(&mut first).await?;
     let (mut second, _) = rig.controller("second").await?;
     sleep_until((led + WARM_UP).into()).await;
-    report.note(format_args!("ready after {listing:.1?}; a standby takes {} MiB", second.peak_mib()?));
+    report.note(format_args!(
+        "ready after {listing:.1?}; a standby takes {} MiB",
+        second.peak_mib()?
+    ));
     rig.quiet_round(&first, &mut report).await?;
 
     eprintln!("measuring a minute of harm");
@@ -54,6 +57,7 @@ pub(crate) async fn run(program: &Path, nodes: usize) -> Result<Report> {
     fastrand::shuffle(&mut harmed);
     let (cpu, delays) =
         tokio::try_join!(first.cpu_over(ROUND), harm(&rig.agents, &harmed, &mut pod_writes))?;
+    first.ensure_one_term()?;
     report.row("a core, each second of harm", &cpu);
     report.row("from an event to the first write of its resize", &delays);
     let (tail, peak) = (delays.percentile(99), first.peak_mib()?);
@@ -61,22 +65,31 @@ pub(crate) async fn run(program: &Path, nodes: usize) -> Result<Report> {
     report.target("1 GiB", peak <= 1024, format_args!("{peak} MiB"));
     report.target("event to decision in 50 ms at p99", tail <= 50.0, delays.show(tail));
 
-    eprintln!("measuring a failover");
+    eprintln!("{report}\nmeasuring a failover");
     let (writes, crashed) = (rig.api.writes().await?, Instant::now());
     drop(first);
     let led = rig.follow(&mut second).await?;
     let back = crashed.elapsed();
     rig.until_all_are_guarded(&mut second).await?;
-    report.target("all streams back within 60 s of a crash", back.as_secs() < 60, format_args!("{back:.1?}"));
+    report.target(
+        "all streams back within 60 s of a crash",
+        back.as_secs() < 60,
+        format_args!("{back:.1?}"),
+    );
     let (advertised, guarded) = (led - crashed, crashed.elapsed());
-    report.note(format_args!("the standby led after {advertised:.1?}, and showed every pod guarded after {guarded:.1?}"));
+    report.note(format_args!(
+        "the standby led after {advertised:.1?}, and showed every pod guarded after {guarded:.1?}"
+    ));
     sleep_until((led + WARM_UP).into()).await;
     let (span, writes) = (crashed.elapsed(), rig.api.writes().await?.since(&writes));
     report.note(format_args!("writes in the {span:.0?} after the crash: {writes}"));
 
+    second.ensure_one_term()?;
+    eprintln!("stopping the new leader");
     let (writes, asked, peak) = (rig.api.writes().await?, Instant::now(), second.peak_mib()?);
     let last_peak = second.stop().await?;
-    let (span, saved) = (asked.elapsed(), rig.api.writes().await?.since(&writes).of("workloadsizings"));
+    let (span, saved) =
+        (asked.elapsed(), rig.api.writes().await?.since(&writes).of("workloadsizings"));
     report.note(format_args!(
         "the new leader took {peak} MiB; on SIGTERM it took {last_peak} MiB and {span:.1?} to save {saved} of {} histories",
         population.workloads()

@@ -52,9 +52,11 @@ fn describe(
     own_namespace: &str,
 ) -> PodFacts {
     let ObjectKey { namespace, name } = ObjectKey::of(pod);
-    let containers: Vec<_> = lasting_containers(spec)
+    let mut containers: Vec<_> = lasting_containers(spec)
         .map(|(spec, sidecar)| container(spec, sidecar, status_of(pod, &spec.name)))
         .collect();
+    // It would keep room for four, in every pod of the cluster.
+    containers.shrink_to_fit();
     let init_containers = spec.init_containers.iter().flatten().filter(|init| !is_sidecar(init));
     PodFacts {
         record: record(pod, &uid, &containers),

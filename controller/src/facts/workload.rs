@@ -3,7 +3,10 @@
 use std::collections::BTreeMap;
 
 use headroom_model::ContainerName;
-use headroom_sizing::facts::{TemplateContainer, WorkloadFacts, WorkloadId, WorkloadKind};
+use headroom_sizing::{
+    SmallMap,
+    facts::{TemplateContainer, WorkloadFacts, WorkloadId, WorkloadKind},
+};
 use k8s_openapi::api::{
     apps::v1::{DaemonSet, Deployment, ReplicaSet, StatefulSet},
     batch::v1::{CronJob, Job},
@@ -18,7 +21,7 @@ use super::{
     resources::{effective_size, lasting_containers},
 };
 
-pub(crate) type Template = BTreeMap<ContainerName, TemplateContainer>;
+pub(crate) type Template = SmallMap<ContainerName, TemplateContainer>;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Workload {

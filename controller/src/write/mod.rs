@@ -5,6 +5,7 @@ mod documents;
 mod edits;
 mod events;
 mod export;
+mod pace;
 mod pods;
 mod status;
 

@@ -1,6 +1,6 @@
 //! Keeps each `WorkloadSizing`, and each policy's status, as the state machine last said.
 //!
-//! A status is worked out when its turn comes, and written only if it differs from what is stored.
+//! A status is worked out when its turn comes, and written only if it is news beside what is stored.
 
 use std::{collections::HashMap, time::Duration};
 
@@ -19,6 +19,7 @@ use super::{
     documents::{Answer, Request},
     export::Exports,
     joined,
+    pace::Pace,
 };
 use crate::{
     CallError,
@@ -32,6 +33,8 @@ const GATHER_FOR: Duration = Duration::from_secs(2);
 /// Ahead of any backlog.
 const FIRST: Timestamp = Timestamp::from_unix_millis(0);
 const AT_ONCE: usize = 16;
+/// Twice what agents need to find a new leader in the largest cluster.
+const AGENTS_RETURN_WITHIN: Duration = Duration::from_mins(1);
 const SWEEP_EVERY: Duration = Duration::from_hours(1);
 /// Long enough for a workload to be deleted and made again, and for its history to go stale.
 const ORPHAN_KEPT_FOR: Duration = Duration::from_hours(30 * 24);
@@ -49,6 +52,8 @@ enum Document {
 struct Draft {
     status: WorkloadStatus,
     policy: ObjectKey,
+    /// So far in this term some pod's agent has always been missing.
+    awaits_agents: bool,
 }
 
 pub(crate) struct Statuses {
@@ -59,6 +64,8 @@ pub(crate) struct Statuses {
     exports: Exports,
     agenda: Agenda<Document>,
     running: JoinSet<(Document, Result<Answer, CallError>)>,
+    pace: Pace,
+    agents_due: Timestamp,
     next_sweep: Timestamp,
 }
 
@@ -72,6 +79,8 @@ impl Statuses {
             exports: Exports::default(),
             agenda: Agenda::new(),
             running: JoinSet::new(),
+            pace: Pace::default(),
+            agents_due: clock.now() + AGENTS_RETURN_WITHIN,
             next_sweep: clock.now() + SWEEP_EVERY,
         }
     }
@@ -87,10 +96,12 @@ impl Statuses {
         };
         let policy = index.policies.winner(&id).or(older.as_ref().map(|older| &older.policy));
         let policy = policy.cloned().unwrap_or_else(|| Sizings::key(&id));
+        let awaits_agents =
+            status.pods.unguarded > 0 && older.as_ref().is_none_or(|older| older.awaits_agents);
         if let Some(older) = older {
             carry_over(older.status, &mut status);
         }
-        self.drafts.insert(id.clone(), Draft { status, policy });
+        self.drafts.insert(id.clone(), Draft { status, policy, awaits_agents });
         self.agenda.request(Document::Sizing(id), due);
     }
 
@@ -137,6 +148,7 @@ impl Statuses {
     /// Starts one write or takes in the answer to one, whichever can be done first. Safe to cancel.
     pub(crate) async fn advance(&mut self, index: &mut Index) -> Vec<Update> {
         let due = self.agenda.next_due().filter(|_| self.running.len() < AT_ONCE);
+        let due = due.map(|due| if due == FIRST { due } else { due.max(self.pace.next_turn()) });
         tokio::select! {
             Some(result) = self.running.join_next() => {
                 let (document, answer) = joined(result);
@@ -151,6 +163,8 @@ impl Statuses {
     /// Writes all that is pending without waiting for its time.
     pub(crate) async fn flush(mut self, index: &mut Index) {
         self.exports.close();
+        self.pace.lift();
+        self.agents_due = FIRST;
         self.agenda.hurry(self.clock.now());
         while self.agenda.next_due().is_some() || !self.running.is_empty() {
             self.advance(index).await;
@@ -158,7 +172,12 @@ impl Statuses {
     }
 
     fn begin(&mut self, index: &Index) {
+        let is_urgent = self.agenda.next_due() == Some(FIRST);
         let Some(document) = self.agenda.begin() else { return };
+        if self.would_flap(&document, index) {
+            self.agenda.finish(document.clone(), true, self.clock.now());
+            return self.agenda.request(document, self.agents_due);
+        }
         let request = match &document {
             Document::Sizing(id) => self.sizing_request(id, index),
             Document::Export(id) => {
@@ -169,8 +188,24 @@ impl Statuses {
             }
         };
         let Some(request) = request else { return self.finish(document, true, index) };
+        if !is_urgent {
+            self.pace.take_turn(self.clock.now());
+        }
         let writer = self.writer.clone();
         self.running.spawn(async move { (document, request.send(&writer).await) });
+    }
+
+    /// A new leader has no agents at first. To say so would rewrite every status several times.
+    fn would_flap(&self, document: &Document, index: &Index) -> bool {
+        let Document::Sizing(id) = document else { return false };
+        let Some(draft) = self.drafts.get(id).filter(|it| it.awaits_agents) else { return false };
+        let stored = index.sizings.get(id).and_then(|it| it.object.status.as_ref());
+        self.clock.now() < self.agents_due
+            && index.policies.winner(id).is_some()
+            && stored.is_some_and(|it| {
+                (it.pods.running, it.pods.unguarded) == (draft.status.pods.running, 0)
+                    && it.record.holds(&draft.status.record)
+            })
     }
 
     fn sizing_request(&self, id: &WorkloadId, index: &Index) -> Option<Request> {
@@ -178,7 +213,8 @@ impl Statuses {
         let Some(stored) = index.sizings.get(id).filter(|it| it.object.spec == wanted.spec) else {
             return Some(Request::SizingSpec(wanted));
         };
-        if wanted.status != stored.object.status {
+        let both = wanted.status.as_ref().zip(stored.object.status.as_ref());
+        if wanted.status.is_some() && !both.is_some_and(|(new, old)| new.is_much_like(old)) {
             return Some(Request::SizingStatus(wanted));
         }
         is_abandoned(id, stored, index, self.clock.now()).then_some(Request::RemoveSizing(wanted))
@@ -279,10 +315,9 @@ fn policy_status(key: &ObjectKey, index: &Index, now: Timestamp) -> Option<Box<S
     let (won, lost): (Vec<_>, Vec<_>) =
         policy.matched.iter().partition(|id| index.policies.winner(id) == Some(key));
     let workloads = won.into_iter().filter_map(|id| index.sizings.get(id)?.object.status.as_ref());
-    let status =
-        Some(policy.object.next_status(policy.outcome(), workloads, lost.len() as u32, now));
-    (status != policy.object.status)
-        .then(|| SizingPolicy { status, ..policy.object.clone() }.into())
+    let status = policy.object.next_status(policy.outcome(), workloads, lost.len() as u32, now);
+    let is_news = policy.object.status.as_ref().is_none_or(|old| !status.is_much_like(old));
+    is_news.then(|| SizingPolicy { status: Some(status), ..policy.object.clone() }.into())
 }
 
 #[cfg(test)]

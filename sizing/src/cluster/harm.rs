@@ -25,6 +25,11 @@ impl Step<'_> {
         let summaries = kernel.claim_summaries(|summary| {
             pod.containers.iter().position(|container| container.ran_as(&summary.report.container))
         });
+        // While the status names every container that runs, it will never name the others.
+        let is_running = |id| kernel.limits(id).is_some();
+        if pod.containers.iter().all(|it| it.facts.id.as_ref().is_some_and(is_running)) {
+            kernel.drop_summaries();
+        }
 
         for (index, kill) in kills {
             self.scene(uid).iter_mut().for_each(|scene| scene.remember_kill(index, &kill));

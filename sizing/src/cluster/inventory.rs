@@ -102,7 +102,8 @@ impl Step<'_> {
             // Until the lists are in, another controller may still be writing its record.
             known => {
                 let booked = known.map(|pod| pod.booked).unwrap_or_default();
-                self.cluster.pods.insert(uid.clone(), Pod { booked, ..Pod::new(facts, self.now) });
+                let pod = Pod { booked, ..Pod::new(facts, self.now) };
+                self.cluster.pods.insert(uid.clone(), Box::new(pod));
             }
         }
         self.book(&uid);
@@ -171,7 +172,7 @@ impl Step<'_> {
         } else {
             let workload =
                 Workload::new(id.clone(), facts, settings, *stored.unwrap_or_default(), self.now);
-            self.cluster.workloads.insert(id.clone(), workload);
+            self.cluster.workloads.insert(id.clone(), Box::new(workload));
             self.adopt(id);
         }
         for old in &told {

@@ -46,9 +46,10 @@ pub struct Cluster {
     synced: bool,
     namespaces: HashMap<Namespace, NamespaceFacts>,
     nodes: HashMap<NodeName, Node>,
-    pods: HashMap<PodUid, Pod>,
+    /// Boxed, as the workloads are, since up to half of a table is empty.
+    pods: HashMap<PodUid, Box<Pod>>,
     /// The managed ones.
-    workloads: HashMap<WorkloadId, Workload>,
+    workloads: HashMap<WorkloadId, Box<Workload>>,
     /// Every workload's pods, so that a new policy finds them.
     members: HashMap<WorkloadId, BTreeSet<PodUid>>,
     breaker: Breaker,
@@ -70,7 +71,7 @@ impl Cluster {
     fn live_pods(&self, id: &WorkloadId) -> impl Iterator<Item = (&Pod, &Node)> + use<'_> {
         let pods =
             self.members(id).filter_map(|uid| self.pods.get(uid)).filter(|pod| pod.is_live());
-        pods.filter_map(|pod| Some((pod, self.nodes.get(&pod.facts.node)?)))
+        pods.filter_map(|pod| Some((&**pod, self.nodes.get(&pod.facts.node)?)))
     }
 
     fn charge_write(&mut self, uid: &PodUid, now: Timestamp) -> Option<()> {

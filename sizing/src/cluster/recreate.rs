@@ -2,13 +2,13 @@
 //!
 //! A reduction is never worth a restart, and never leads here.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::time::Duration;
 
 use headroom_model::{Allotment, Amount, PodUid, Size};
 
 use super::{Scene, Step};
 use crate::{
-    Effect, Hold,
+    Effect, Hold, SmallMap,
     facts::{WorkloadId, WorkloadKind},
     notice::{Cause, Outcome},
     record::Slot,
@@ -23,7 +23,7 @@ impl Step<'_> {
     pub(super) fn recreate(
         &mut self,
         id: &WorkloadId,
-        next: &BTreeMap<Slot, Size>,
+        next: &SmallMap<Slot, Size>,
         passed_over: &[(PodUid, Hold)],
     ) -> Option<Hold> {
         let workload = self.cluster.workloads.get(id)?;
@@ -73,7 +73,7 @@ impl Step<'_> {
 }
 
 impl Scene<'_> {
-    fn evict(&mut self, planned: Option<&BTreeMap<Slot, Size>>) {
+    fn evict(&mut self, planned: Option<&SmallMap<Slot, Size>>) {
         fn growth<A: Amount>(spec: &Size, wanted: &Size) -> Allotment<A> {
             let (spec, wanted) = (A::of(spec), A::of(wanted));
             let more = |has: Option<A>, wants: Option<A>| wants.filter(|_| wants > has);

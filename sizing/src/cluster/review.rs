@@ -6,7 +6,7 @@ use headroom_model::{Size, Timestamp};
 
 use super::{Alarm, Step, brakes, inventory::SETTLE, rollout::Rollout};
 use crate::{
-    Effect, Hold,
+    Effect, Hold, SmallMap,
     facts::WorkloadId,
     profile::Profile,
     record::Slot,
@@ -28,7 +28,7 @@ impl Step<'_> {
         let workload = &self.cluster.workloads[id];
         let mode = workload.settings.mode;
         let (advice, collecting) = match mode {
-            Mode::Observe | Mode::Restore => (BTreeMap::new(), None),
+            Mode::Observe | Mode::Restore => (SmallMap::new(), None),
             _ => workload.advise(&self.survey(workload), now),
         };
         let next = workload.plans_changes().then(|| workload.next_sizes(&advice));
@@ -97,7 +97,7 @@ impl Step<'_> {
     fn roll_out(
         &mut self,
         id: &WorkloadId,
-        next: &BTreeMap<Slot, Size>,
+        next: &SmallMap<Slot, Size>,
     ) -> (Option<Hold>, Vec<Hold>) {
         let mut rollout = Rollout::new(self, id);
         let waiting = rollout.advance(next.clone());

@@ -9,7 +9,7 @@ use headroom_model::{PodUid, Size, Timestamp};
 
 use super::Step;
 use crate::{
-    Hold, Verdict,
+    Hold, SmallMap, Verdict,
     enrol::Offer,
     facts::WorkloadId,
     guard::Blame,
@@ -43,7 +43,7 @@ impl<'s, 'a> Rollout<'s, 'a> {
     }
 
     /// Moves on as far as it can towards `next`, and names what keeps a wanted change waiting.
-    pub(super) fn advance(&mut self, next: BTreeMap<Slot, Size>) -> Option<Hold> {
+    pub(super) fn advance(&mut self, next: SmallMap<Slot, Size>) -> Option<Hold> {
         let now = self.step.now;
         let workload = self.step.cluster.workloads.get(self.id)?;
         let barred = self.step.cluster.permit(workload, now).planned;
@@ -129,7 +129,7 @@ impl<'s, 'a> Rollout<'s, 'a> {
     }
 
     fn workload(&mut self) -> Option<&mut Workload> {
-        self.step.cluster.workloads.get_mut(self.id)
+        self.step.cluster.workloads.get_mut(self.id).map(AsMut::as_mut)
     }
 
     fn continue_trial(&mut self, mut trial: Trial, mode: Mode) -> Option<Hold> {
@@ -251,7 +251,7 @@ impl<'s, 'a> Rollout<'s, 'a> {
     }
 
     /// OneShot's pods differ, so each steps from its own size: the one changed longest ago first.
-    fn next_for_one_pod(&mut self) -> Option<BTreeMap<Slot, Size>> {
+    fn next_for_one_pod(&mut self) -> Option<SmallMap<Slot, Size>> {
         let cluster = &self.step.cluster;
         self.pods
             .sort_by_key(|uid| cluster.pods[uid].change.map_or(Timestamp::default(), |(_, at)| at));
@@ -272,7 +272,7 @@ impl<'s, 'a> Rollout<'s, 'a> {
         None
     }
 
-    fn is_wanted(&mut self, sizes: &BTreeMap<Slot, Size>) -> bool {
+    fn is_wanted(&mut self, sizes: &SmallMap<Slot, Size>) -> bool {
         self.pods.iter().any(|uid| {
             self.step.scene(uid).is_some_and(|scene| {
                 scene.workload.baselines_for(scene.pod, scene.node, sizes) != scene.pod.baselines()
@@ -281,7 +281,7 @@ impl<'s, 'a> Rollout<'s, 'a> {
     }
 
     /// Only a reduction that some pod really had has passed.
-    fn sizes_tried(&mut self, change: &Change, members: &[PodUid]) -> BTreeMap<Slot, Size> {
+    fn sizes_tried(&mut self, change: &Change, members: &[PodUid]) -> SmallMap<Slot, Size> {
         let mut smallest = BTreeMap::<Slot, Size>::new();
         for uid in members.iter().chain(&self.pods) {
             let Some(scene) = self.step.scene(uid) else { continue };

@@ -103,7 +103,12 @@ impl KernelView {
         claim(&mut self.summaries, owner)
     }
 
-    /// Drops what nobody claimed, such as the pause container's summaries.
+    /// For those that nobody will claim, such as the pause container's.
+    pub(crate) fn drop_summaries(&mut self) {
+        self.summaries = VecDeque::new();
+    }
+
+    /// Drops what nobody claimed in time.
     pub(crate) fn expire(&mut self, now: Timestamp) {
         self.kills.retain(|kill| now.since(kill.arrived) < PATIENCE);
         self.summaries.retain(|summary| now.since(summary.arrived) < PATIENCE);

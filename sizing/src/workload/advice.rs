@@ -6,6 +6,7 @@ use headroom_model::{Allotment, Amount, Size, Timestamp};
 
 use super::Workload;
 use crate::{
+    SmallMap,
     guard::union,
     node::Node,
     pod::{Container, Pod},
@@ -57,13 +58,13 @@ impl Workload {
         &self,
         survey: &Survey,
         now: Timestamp,
-    ) -> (BTreeMap<Slot, Advice>, Option<Collecting>) {
+    ) -> (SmallMap<Slot, Advice>, Option<Collecting>) {
         // Between a CronJob's runs, or scaled to zero, the template stands in for the pods.
         let idle = self.profiles.slots().filter(|_| survey.0.is_empty()).filter_map(|slot| {
             let original = self.facts.template.get(&slot.container)?.size;
             Some((slot, Sizes { original, baseline: None, replicas: 0 }))
         });
-        let mut advice = BTreeMap::new();
+        let mut advice = Vec::new();
         let mut least: Option<Collecting> = None;
         for (slot, sizes) in survey.0.iter().map(|(slot, sizes)| (slot, *sizes)).chain(idle) {
             if self.settings.container(&slot.container).excluded {
@@ -80,13 +81,13 @@ impl Workload {
             if let Ok(recommendation) = result {
                 let each = monthly_savings(original, recommendation.target, &self.settings.prices);
                 let monthly_savings = each * f64::from(replicas);
-                advice.insert(
+                advice.push((
                     slot.clone(),
                     Advice { original, current, recommendation, replicas, monthly_savings },
-                );
+                ));
             }
         }
-        (advice, least)
+        (advice.into_iter().collect(), least)
     }
 
     /// A new pod has the template's size for a moment, which must not be taken for the workload's.
@@ -120,7 +121,7 @@ impl Workload {
     }
 
     /// The sizes of a change that follows the advice, where that rests on enough history.
-    pub(crate) fn next_sizes(&self, advice: &BTreeMap<Slot, Advice>) -> BTreeMap<Slot, Size> {
+    pub(crate) fn next_sizes(&self, advice: &SmallMap<Slot, Advice>) -> SmallMap<Slot, Size> {
         let next = |(slot, advice): (&Slot, &Advice)| {
             let Recommendation { next, collecting, .. } = &advice.recommendation;
             let size = if collecting.is_some() { self.accepted_size(slot)? } else { *next };
@@ -134,7 +135,7 @@ impl Workload {
         &self,
         pod: &Pod,
         node: &Node,
-        sizes: &BTreeMap<Slot, Size>,
+        sizes: &SmallMap<Slot, Size>,
     ) -> Vec<Size> {
         let baseline = |Container { facts, record, .. }: &Container| {
             let slot = self.slot(&facts.name, node);
@@ -145,7 +146,7 @@ impl Workload {
     }
 
     /// A Job's pods get no trial, so each cooldown the size for its next runs takes one step.
-    pub(crate) fn step_between_runs(&mut self, advice: &BTreeMap<Slot, Advice>, now: Timestamp) {
+    pub(crate) fn step_between_runs(&mut self, advice: &SmallMap<Slot, Advice>, now: Timestamp) {
         let sizes = self.next_sizes(advice);
         let moves = sizes
             .iter()

@@ -20,7 +20,8 @@ const FORGET_AFTER: Duration = Duration::from_hours(35 * 24);
 
 #[derive(Debug, Default)]
 pub(crate) struct Profiles {
-    by_slot: BTreeMap<Slot, Profile>,
+    /// Boxed, since the map takes room for eleven.
+    by_slot: BTreeMap<Slot, Box<Profile>>,
     unsaved: BTreeSet<Slot>,
     /// These slots gather new history, but their stored checkpoints are left as they are.
     pub(crate) unreadable: BTreeMap<Slot, CheckpointError>,
@@ -31,7 +32,7 @@ impl Profiles {
         let mut restored = Self::default();
         for (slot, checkpoint) in checkpoints {
             match Profile::restore(&checkpoint) {
-                Ok(profile) => drop(restored.by_slot.insert(slot, profile)),
+                Ok(profile) => drop(restored.by_slot.insert(slot, Box::new(profile))),
                 Err(error) => drop(restored.unreadable.insert(slot, error)),
             }
         }
@@ -39,7 +40,7 @@ impl Profiles {
     }
 
     pub(crate) fn get(&self, slot: &Slot) -> Option<&Profile> {
-        self.by_slot.get(slot)
+        self.by_slot.get(slot).map(AsRef::as_ref)
     }
 
     pub(crate) fn slots(&self) -> impl Iterator<Item = &Slot> {
@@ -82,7 +83,7 @@ impl Profiles {
 
     /// Forgets the slots that have long been out of use, and names those whose checkpoints can go.
     pub(crate) fn expire(&mut self, now: Timestamp) -> Vec<Slot> {
-        let is_stale = |_: &Slot, profile: &mut Profile| {
+        let is_stale = |_: &Slot, profile: &mut Box<Profile>| {
             profile.last_seen().is_some_and(|seen| now.since(seen) > FORGET_AFTER)
         };
         let expired = self.by_slot.extract_if(.., is_stale).map(|(slot, _)| slot);

@@ -16,7 +16,7 @@ pub(crate) use advice::Survey;
 use history::Profiles;
 
 use crate::{
-    Hold, Revert, Verdict,
+    Hold, Revert, SmallMap, Verdict,
     facts::{WorkloadFacts, WorkloadId, WorkloadKind},
     guard::union,
     node::Node,
@@ -125,25 +125,25 @@ impl Workload {
 
     /// A new image may need a different size, and the user's own edit wins over ours.
     fn follow_template(&mut self, now: Timestamp) {
-        let template: BTreeMap<_, _> = (self.facts.template.iter())
+        let template: SmallMap<_, _> = (self.facts.template.iter())
             .map(|(name, container)| (name.clone(), (container.image.clone(), container.size)))
             .collect();
-        for (name, (old_image, old_size)) in std::mem::replace(&mut self.record.template, template)
+        for (name, (old_image, old_size)) in &std::mem::replace(&mut self.record.template, template)
         {
-            let Some(new) = self.facts.template.get(&name) else { continue };
-            if new.image != old_image {
-                self.profiles.restart_confidence(&name, now);
+            let Some(new) = self.facts.template.get(name) else { continue };
+            if new.image != *old_image {
+                self.profiles.restart_confidence(name, now);
             }
-            if new.size != old_size {
+            if new.size != *old_size {
                 self.record.cooldown_from = Some(now);
                 if let Some(accepted) = &mut self.record.accepted {
-                    accepted.sizes.retain(|slot, _| slot.container != name);
+                    accepted.sizes.retain(|slot, _| slot.container != *name);
                 }
             }
-            if new.image != old_image || new.size != old_size {
+            if new.image != *old_image || new.size != *old_size {
                 self.record.trial = None;
-                self.record.floors.retain(|slot, _| slot.container != name);
-                self.record.raises.retain(|slot, _| slot.container != name);
+                self.record.floors.retain(|slot, _| slot.container != *name);
+                self.record.raises.retain(|slot, _| slot.container != *name);
             }
         }
     }
@@ -244,7 +244,7 @@ impl Workload {
         original: Allotment<A>,
         now: Timestamp,
     ) {
-        let sizes = self.record.accepted.iter_mut().flat_map(|accepted| &mut accepted.sizes);
+        let sizes = self.record.accepted.iter_mut().flat_map(|accepted| accepted.sizes.each_mut());
         sizes
             .filter(|(slot, _)| slot.container == *container)
             .for_each(|(_, size)| *A::of_mut(size) = original);
@@ -274,8 +274,7 @@ impl Workload {
             // A revert by time must find a canary that was promoted long after it began.
             entry.from = history.remove(index).map_or(entry.from, |first| first.from);
         }
-        history.push_back(entry);
-        history.drain(..history.len().saturating_sub(WorkloadRecord::HISTORY_LENGTH));
+        history.push(entry);
     }
 
     pub(crate) fn expire(&mut self, now: Timestamp) {

@@ -1,6 +1,10 @@
 //! The benchmarks of the agent alone, most of which `headroom-bench` carries out.
 
-use std::{fs, path::PathBuf, process::Command};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+};
 
 use anyhow::{Result, ensure};
 use headroom_tests::{bench::Report, process::Run};
@@ -39,14 +43,26 @@ pub(super) fn footprint() -> Result<Report> {
 
 pub(super) fn sweep(lab: &Lab) -> Result<Report> {
     let rival = compile_static(["--manifest-path", "bench/cgroupfs/Cargo.toml"])?.join(RIVAL);
-    lab.put(&rival, &format!("/root/{RIVAL}"))?;
-    lab.put(&program(BENCH)?, &format!("/root/{BENCH}"))?;
-    let mut output = Vec::new();
-    let status = lab.shell(&format!("/root/{BENCH} sweep /root/{RIVAL}"), &[], &mut output)?;
-    ensure!(status == 0, "the node says: {}", String::from_utf8_lossy(&output).trim());
-    Ok(serde_json::from_slice(&output)?)
+    on_the_node(lab, "sweep", &rival)
 }
 
-fn program(name: &str) -> Result<PathBuf> {
+pub(super) fn churn(lab: &Lab) -> Result<Report> {
+    on_the_node(lab, "churn", &program("headroom-agent")?)
+}
+
+/// Runs a benchmark that takes the path of another program.
+fn on_the_node(lab: &Lab, benchmark: &str, other: &Path) -> Result<Report> {
+    let copy = format!("/root/{benchmark}-subject");
+    lab.put(other, &copy)?;
+    lab.put(&program(BENCH)?, &format!("/root/{BENCH}"))?;
+    let mut output = Vec::new();
+    let status = lab.shell(&format!("/root/{BENCH} {benchmark} {copy}"), &[], &mut output)?;
+    ensure!(status == 0, "the node says: {}", String::from_utf8_lossy(&output).trim());
+    // What the other program logs comes first.
+    let report = output.trim_ascii_end().rsplit(|&byte| byte == b'\n').next();
+    Ok(serde_json::from_slice(report.unwrap_or_default())?)
+}
+
+pub(super) fn program(name: &str) -> Result<PathBuf> {
     Ok(compile_static(["--bin", name])?.join(name))
 }

@@ -1,6 +1,7 @@
 //! The benchmarks, each beside its baseline. docs/performance.md gives their methods.
 
 mod agent;
+mod scale;
 
 use std::{env, fs, process::Command};
 
@@ -14,16 +15,28 @@ use headroom_tests::{
     process::Run,
 };
 
-use crate::{lab::Lab, progress, rehearsal, workspace};
+use crate::{
+    lab::{self, Lab},
+    progress, rehearsal, workspace,
+};
 
 type Native = (&'static str, &'static str, fn() -> Result<Report>);
+type OnAnApiServer = (&'static str, &'static str, fn(&lab::Options) -> Result<Report>);
 
 /// These need no lab, and so no root.
-const NATIVE: [Native; 3] = [
+const NATIVE: [Native; 5] = [
     ("size", "the programs and the image", agent::size),
     ("parse", "one sweep of 500 plain folders", agent::parse),
     ("footprint", "the agent on a full node", agent::footprint),
+    ("streams-tenth", "the controller with 500 nodes", scale::streams::<500>),
+    ("streams", "the controller with 5,000 nodes", scale::streams::<5000>),
 ];
+/// These start a lab of their own, with no node.
+const ON_AN_API_SERVER: [OnAnApiServer; 2] = [
+    ("writes-tenth", "1,020 pods on a real API server", scale::api_writes::<34>),
+    ("writes", "10,020 pods on a real API server", scale::api_writes::<334>),
+];
+const CHURN: &str = "churn";
 const SWEEP: &str = "sweep";
 
 #[derive(clap::Args)]
@@ -50,11 +63,13 @@ pub(crate) struct Measurement {
 }
 
 fn names() -> PossibleValuesParser {
-    PossibleValuesParser::new(NATIVE.map(|(name, ..)| name).into_iter().chain(names_in_the_lab()))
+    let native = NATIVE.map(|(name, ..)| name).into_iter();
+    let on_an_api_server = ON_AN_API_SERVER.map(|(name, ..)| name);
+    PossibleValuesParser::new(native.chain(on_an_api_server).chain(names_in_the_lab()))
 }
 
 fn names_in_the_lab() -> impl Iterator<Item = &'static str> {
-    [SWEEP].into_iter().chain(IN_THE_LAB.iter().map(|benchmark| benchmark.name))
+    [SWEEP, CHURN].into_iter().chain(IN_THE_LAB.iter().map(|benchmark| benchmark.name))
 }
 
 /// A benchmark that breaks does not cost the others their turn.
@@ -69,6 +84,11 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     };
     for (name, title, measure) in NATIVE.into_iter().filter(|(name, ..)| arguments.selects(name)) {
         attempt(name, &|| publish(name, title, &measure()?));
+    }
+    for (name, title, measure) in ON_AN_API_SERVER {
+        if arguments.selects(name) {
+            attempt(name, &|| publish(name, title, &measure(&arguments.rehearsal.options)?));
+        }
     }
     let chosen: Vec<_> = names_in_the_lab().filter(|name| arguments.selects(name)).collect();
     if !chosen.is_empty() {
@@ -103,6 +123,9 @@ impl Arguments {
     fn run_in(&self, lab: &Lab, name: &str) -> Result<()> {
         if name == SWEEP {
             return publish(name, "one sweep of 500 real cgroups", &agent::sweep(lab)?);
+        }
+        if name == CHURN {
+            return publish(name, "10,000 real cgroups come and go", &agent::churn(lab)?);
         }
         let xtask = env::current_exe()?;
         let mut measure = lab.command(&xtask);

@@ -13,14 +13,15 @@ use super::{
 use crate::{progress, tools};
 
 impl Lab {
-    pub(super) fn start_control_plane(&self, authority: &Authority, version: &str) -> Result<()> {
+    pub(super) fn start_api_server(&self, authority: &Authority, version: &str) -> Result<()> {
         authority.write_server_files(&self.directory)?;
         fs::write(self.kubeconfig(), authority.kubeconfig("admin", "system:masters")?)?;
         fs::create_dir(self.programs())?;
         self.add_program(&tools::kubernetes("kubectl", version)?, "kubectl")?;
-        let component = |name| tools::kubernetes(name, version).map(|path| self.command(path));
-        let (mut etcd, mut api_server) =
-            (self.command(tools::etcd()?), component("kube-apiserver")?);
+        let (mut etcd, mut api_server) = (
+            self.command(tools::etcd()?),
+            self.command(tools::kubernetes("kube-apiserver", version)?),
+        );
 
         progress(format_args!("starting the Kubernetes {version} control plane"));
         self.start("etcd", etcd.args(["--data-dir=etcd", "--unsafe-no-fsync"]))?;
@@ -32,8 +33,12 @@ impl Lab {
                 .args(API_SERVER),
         )?;
         self.wait_for("the API server", || {
-            self.command("kubectl").args(["get", "--raw=/readyz"]).read()
-        })?;
+            self.command("kubectl").args(["get", "--raw=/readyz"]).read().map(drop)
+        })
+    }
+
+    pub(super) fn start_controllers(&self, version: &str) -> Result<()> {
+        let component = |name| tools::kubernetes(name, version).map(|path| self.command(path));
         self.start("kube-scheduler", component("kube-scheduler")?.args(API_CLIENT))?;
         self.start(
             "kube-controller-manager",

@@ -47,6 +47,8 @@ pub(crate) enum CgroupDriver {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Parts {
+    /// With etcd, and with no scheduler or controller to act on what is stored.
+    ApiServer,
     ControlPlane,
     ControlPlaneAndNode,
 }
@@ -97,7 +99,10 @@ impl Lab {
         if parts == Parts::ControlPlaneAndNode {
             self.start_node(&authority, options)?;
         }
-        self.start_control_plane(&authority, &options.kubernetes)?;
+        self.start_api_server(&authority, &options.kubernetes)?;
+        if parts != Parts::ApiServer {
+            self.start_controllers(&options.kubernetes)?;
+        }
         if parts == Parts::ControlPlaneAndNode {
             self.start_adapter(&authority)?;
             self.wait_for_node()?;

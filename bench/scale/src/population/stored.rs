@@ -122,7 +122,7 @@ fn record(workload: &Workload, now: Timestamp) -> WorkloadRecord {
         accepted: Some(Change { id: ChangeId(changed), sizes }),
         cooldown_from: Some(changed),
         template: template.collect(),
-        history: history.collect::<std::collections::VecDeque<_>>().into(),
+        history: history.collect(),
         ..WorkloadRecord::default()
     }
 }

@@ -149,7 +149,8 @@ async fn answer(
 
 fn refuse(code: StatusCode) -> Response {
     let reason = code.canonical_reason().unwrap_or_default().replace(' ', "");
-    let status = json!({"status": "Failure", "code": code.as_u16(), "reason": reason, "message": reason});
+    let status =
+        json!({"status": "Failure", "code": code.as_u16(), "reason": reason, "message": reason});
     (code, Json(status)).into_response()
 }
 

@@ -54,7 +54,8 @@ impl Store {
             json!([{"manager": "seed", "operation": "Update", "fieldsV1": fields}]).to_string()
         });
         let version = self.version;
-        let added = format!(r#""metadata":{{"resourceVersion":"{version}","managedFields":{managed},"#);
+        let added =
+            format!(r#""metadata":{{"resourceVersion":"{version}","managedFields":{managed},"#);
         resource.objects.insert(key, json.replacen(r#""metadata":{"#, &added, 1));
     }
 
@@ -63,7 +64,13 @@ impl Store {
     }
 
     /// One page: the objects after the key `after`, or only the one that is named.
-    pub(super) fn list(&self, resource: &str, only: Option<&str>, after: &str, limit: usize) -> String {
+    pub(super) fn list(
+        &self,
+        resource: &str,
+        only: Option<&str>,
+        after: &str,
+        limit: usize,
+    ) -> String {
         let rest = (Bound::Excluded(after), Bound::Unbounded);
         let all = self.resources.get(resource).into_iter();
         let all = all.flat_map(|resource| resource.objects.range::<str, _>(rest));
@@ -99,7 +106,8 @@ fn field_set(value: &Value) -> Value {
             fields.iter().map(|(name, it)| (format!("f:{name}"), field_set(it))).collect()
         }
         Value::Array(items) => {
-            let named = items.iter().filter_map(|it| Some((it.get("name").or(it.get("type"))?, it)));
+            let named =
+                items.iter().filter_map(|it| Some((it.get("name").or(it.get("type"))?, it)));
             named.map(|(name, it)| (format!("k:{{\"name\":{name}}}"), field_set(it))).collect()
         }
         _ => Map::new(),

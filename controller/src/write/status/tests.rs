@@ -49,7 +49,7 @@ fn status(reverts: u32, checkpoints: &[(&str, u8)], expired: &[&str]) -> Workloa
         backoff: 1,
         pods: PodCounts::default(),
         held: Vec::new(),
-        advice: BTreeMap::new(),
+        advice: <_>::default(),
         record: WorkloadRecord { reverts, ..WorkloadRecord::default() },
         checkpoints: checkpoints.iter().map(|&(name, byte)| (slot(name), vec![byte])).collect(),
         expired: expired.iter().copied().map(slot).collect(),
@@ -95,4 +95,39 @@ async fn a_sizing_is_removed_only_long_after_its_workload() {
     assert!(!is_removed(29, false));
     assert!(is_removed(30, false));
     assert!(!is_removed(300, true));
+}
+
+/// A new leader whose predecessor left this status, with every pod guarded.
+fn taking_over_from(left: &WorkloadStatus) -> (Statuses, Index) {
+    let (statuses, mut index) = (unable_to_write(), Index::new(34));
+    let (mut object, written) = (WorkloadSizing::for_workload(&api(), "api"), statuses.clock.now());
+    object.status = Some(object.next_status(left, None, written));
+    index.apply(deployment());
+    index.apply(policy());
+    index.apply(Change::Sizing(Sizings::key(&api()), Some(Sizing { object, written }.into())));
+    (statuses, index)
+}
+
+fn with_unguarded(unguarded: u32, reverts: u32) -> WorkloadStatus {
+    let pods = PodCounts { running: 3, unguarded, ..PodCounts::default() };
+    WorkloadStatus { pods, ..status(reverts, &[], &[]) }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_new_leader_reports_missing_agents_only_after_a_minute_but_a_new_record_at_once() {
+    let first_write = async |news: &[WorkloadStatus]| {
+        let (mut statuses, mut index) = taking_over_from(&with_unguarded(0, 0));
+        let began = statuses.clock.now();
+        for status in news {
+            statuses.publish(status.clone(), &index);
+            statuses.advance(&mut index).await;
+        }
+        while statuses.running.is_empty() && statuses.agenda.next_due().is_some() {
+            statuses.advance(&mut index).await;
+        }
+        (!statuses.running.is_empty()).then(|| statuses.clock.now().since(began).as_secs())
+    };
+    assert_eq!(first_write(&[3, 1, 0].map(|count| with_unguarded(count, 0))).await, None);
+    assert_eq!(first_write(&[3, 1].map(|count| with_unguarded(count, 0))).await, Some(60));
+    assert_eq!(first_write(&[with_unguarded(3, 0), with_unguarded(3, 1)]).await, Some(0));
 }
