@@ -23,8 +23,19 @@ impl Step<'_> {
         mut free: usize,
     ) -> bool {
         let Some(workload) = self.cluster.workloads.get_mut(id) else { return false };
-        let Some(revert) = workload.revert.take() else { return false };
+        let Some(revert) =
+            workload.revert.take().filter(|_| workload.settings.mode != Mode::Restore)
+        else {
+            return false;
+        };
         let earlier = revert.earlier_sizes(&workload.record);
+        // New pods must not get the change either, even if none that has it runs now.
+        let accepted = workload.record.accepted.clone();
+        for (slot, &size) in accepted.iter().flat_map(|it| it.sizes.iter()) {
+            if let Some(&earlier) = earlier.get(&slot.container).filter(|&&it| size.is_below(it)) {
+                workload.keep_at_least(slot.clone(), size.at_least(earlier), self.now);
+            }
+        }
         let mut busy = false;
         for uid in pods {
             let Some(mut scene) = self.scene(uid) else { continue };

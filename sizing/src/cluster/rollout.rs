@@ -44,6 +44,9 @@ impl<'s, 'a> Rollout<'s, 'a> {
 
     /// Moves on as far as it can towards `next`, and names what keeps a wanted change waiting.
     pub(super) fn advance(&mut self, next: SmallMap<Slot, Size>) -> Option<Hold> {
+        if self.step.continue_revert(self.id, &self.pods, self.free_slots()) {
+            return None;
+        }
         let now = self.step.now;
         let workload = self.step.cluster.workloads.get(self.id)?;
         let barred = self.step.cluster.permit(workload, now).planned;
@@ -56,9 +59,6 @@ impl<'s, 'a> Rollout<'s, 'a> {
         let newcomers_welcome = mode != Mode::OneShot && record.reverts == 0;
         if mode == Mode::Restore {
             self.restore();
-            return None;
-        }
-        if self.step.continue_revert(self.id, &self.pods, self.free_slots()) {
             return None;
         }
         self.end_probations(trial.as_ref().map(|trial| trial.change.id));

@@ -115,3 +115,13 @@ fn what_the_guard_raised_meanwhile_stays() {
     assert_eq!((world.spec(0).cpu.limit, world.spec(1)), (raised, earlier));
     assert!(world.spec(0).cpu.request >= earlier.cpu.request);
 }
+
+#[test]
+fn a_workload_with_no_pods_does_not_give_the_change_to_its_next_ones() {
+    let (mut world, then, earlier) = reduced_thrice();
+    world.run_until(|world| stage(world).is_none());
+    (0..3).for_each(|pod| world.delete_pod(pod));
+    ask(&mut world, then);
+    let next = world.create_pod();
+    assert!(!world.spec(next).is_below(earlier), "{}", world.spec(next));
+}
