@@ -8,7 +8,7 @@ const MANIFEST: &str = include_str!("../../daemonset.yaml");
 const BRAKING_AGENT: &str = include_str!("../../brake.yaml");
 pub(crate) const NAMESPACE: &str = "headroom-system";
 const AGENT: &str = "daemonset/headroom-agent";
-pub(crate) const CONTROLLER: &str = "deployment/headroom-controller";
+const CONTROLLER: &str = "deployment/headroom-controller";
 
 /// What comes before the names of the images.
 #[derive(Clone)]
@@ -115,6 +115,13 @@ pub(crate) fn without_controller(
     kubectl.run(&["scale", CONTROLLER, &replicas])?;
     kubectl.run(&["rollout", "status", CONTROLLER, "--timeout=5m"])?;
     outcome
+}
+
+/// Asked for the Deployment's log, kubectl may pick a standby's.
+pub(crate) fn leaders_log(kubectl: &Kubectl) -> Result<String> {
+    let kubectl = kubectl.within(NAMESPACE);
+    let lease = kubectl.get(&["lease/headroom-controller"])?;
+    kubectl.run(&["logs", lease["spec"]["holderIdentity"].as_str().context("no replica leads")?])
 }
 
 /// The webhook fails open within seconds, and an emulated node can stall for longer.

@@ -17,6 +17,7 @@ const POLICIES: &str = "crd/sizingpolicies.headroom.dev";
 /// All that can be on at once.
 const EVERY_OPTION: &str = r#"
 size: large
+crds: {install: false}
 image: {tag: "1@sha256:0", pullSecrets: [registry]}
 podAnnotations: {note: "a: b # c"}
 agent:
@@ -112,9 +113,6 @@ fn it_installs_upgrades_its_crds_takes_every_option_and_leaves_policies_when_it_
     may("team", true, &["create sizingpolicies", "list workloadsizings"])?;
     may("team", false, &["create clustersizingdefaults"])?;
 
-    only_recommending_takes_away_every_way_to_change_a_pod(chart)?;
-    every_option_is_accepted(chart)?;
-
     helm("uninstall").read()?;
     let kinds = "clusterroles,clusterrolebindings,priorityclasses,deployments,daemonsets,\
                  mutatingwebhookconfigurations,validatingwebhookconfigurations";
@@ -124,6 +122,8 @@ fn it_installs_upgrades_its_crds_takes_every_option_and_leaves_policies_when_it_
 
     // The kept CRDs are no obstacle to the next install.
     deploy(chart, "size: medium")?;
+    only_recommending_takes_away_every_way_to_change_a_pod(chart)?;
+    every_option_is_accepted(chart)?;
     helm("uninstall").read()?;
     kubectl("delete sizingpolicy/api rolebinding/team").read().map(drop)
 }
@@ -145,7 +145,7 @@ fn only_recommending_takes_away_every_way_to_change_a_pod(chart: &Path) -> Resul
         "patch mutatingwebhookconfigurations/headroom",
     ];
     may(CONTROLLER, true, &granted)?;
-    deploy(chart, "recommendOnly: true")?;
+    deploy(chart, "{recommendOnly: true, crds: {install: false}}")?;
     may(CONTROLLER, false, &granted)?;
     may(CONTROLLER, true, &["watch pods --all-namespaces"])?;
     let webhooks = "mutatingwebhookconfiguration/headroom validatingwebhookconfiguration/headroom";
@@ -186,7 +186,6 @@ fn every_option_is_accepted(chart: &Path) -> Result<()> {
     let rendered = helm("template")
         .arg(chart)
         .args(["--kube-version=1.33.0", "--values=-"])
-        .arg("--set=crds.install=false")
         .feed(EVERY_OPTION.as_bytes())?;
     let strictly = "apply --server-side --force-conflicts --dry-run=server --validate=strict";
     kubectl(&format!("{strictly} --filename=-")).feed(rendered.as_bytes())?;

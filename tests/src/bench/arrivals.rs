@@ -7,7 +7,7 @@ use headroom_model::Harm;
 use serde::Deserialize;
 
 use super::{Bench, cast::Actor};
-use crate::install::{CONTROLLER, NAMESPACE};
+use crate::install;
 
 #[derive(Deserialize)]
 pub(super) struct Arrival {
@@ -35,7 +35,7 @@ impl Arrival {
 impl Bench {
     /// Oldest first.
     pub(super) fn arrivals(&self) -> Result<Vec<Arrival>> {
-        let log = self.kubectl.within(NAMESPACE).run(&["logs", CONTROLLER])?;
+        let log = install::leaders_log(&self.kubectl)?;
         Ok(log.lines().filter_map(|line| serde_json::from_str(line).ok()).collect())
     }
 }

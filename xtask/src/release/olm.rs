@@ -60,12 +60,20 @@ fn service_version() -> Result<Value> {
 /// Notes an object in the `ClusterServiceVersion`. Returns it if it also needs a file of its own.
 fn absorb(version: &mut Value, object: Value) -> Result<Option<Value>> {
     let install = &mut version["spec"]["install"]["spec"];
-    let permissions = json!([{"serviceAccountName": CONTROLLER, "rules": object["rules"]}]);
     match identity(&object) {
-        ("ClusterRole", CONTROLLER) => install["clusterPermissions"] = permissions,
-        ("Role", CONTROLLER) => install["permissions"] = permissions,
+        ("ClusterRole", CONTROLLER) => {
+            install["clusterPermissions"] =
+                json!([{"serviceAccountName": CONTROLLER, "rules": object["rules"]}]);
+        }
         // OLM makes these from the permissions.
-        ("ClusterRoleBinding" | "RoleBinding" | "ServiceAccount", CONTROLLER) => {}
+        ("ClusterRoleBinding" | "ServiceAccount", CONTROLLER) => {}
+        // Listed under `permissions`, the Role would be granted in every namespace. A subject with
+        // no namespace is in the binding's own.
+        ("RoleBinding", CONTROLLER) => {
+            let mut binding = object;
+            binding["subjects"] = json!([{"kind": "ServiceAccount", "name": CONTROLLER}]);
+            return Ok(Some(binding));
+        }
         ("Deployment", CONTROLLER) => {
             let labels = &object["metadata"]["labels"];
             install["deployments"] =
@@ -87,7 +95,7 @@ fn absorb(version: &mut Value, object: Value) -> Result<Option<Value>> {
             *owned = all.into();
             return Ok(Some(object));
         }
-        ("ClusterRole" | "PodDisruptionBudget" | "PriorityClass" | "Service", _) => {
+        ("ClusterRole" | "PodDisruptionBudget" | "PriorityClass" | "Role" | "Service", _) => {
             return Ok(Some(object));
         }
         (kind, name) => bail!("the bundle has no place for the chart's {kind} {name}"),

@@ -53,6 +53,7 @@ fn every_file_of_a_release_names_the_published_image_or_archive() {
     assert_eq!(pod["containers"][0]["image"], image);
     assert_eq!(pod["serviceAccountName"], install["clusterPermissions"][0]["serviceAccountName"]);
     assert!(install["clusterPermissions"][0]["rules"].to_string().contains("pods/resize"));
+    assert!(!install.to_string().contains("secrets"), "OLM would grant that everywhere");
     let owned = version["spec"]["customresourcedefinitions"]["owned"].as_array().unwrap();
     assert_eq!(owned.len(), headroom_api::crds().len());
     for name in owned.iter().map(|crd| crd["name"].as_str().unwrap()) {
