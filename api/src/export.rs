@@ -4,6 +4,7 @@
 
 use std::collections::BTreeMap;
 
+use headroom_model::{Allotment, Amount, Size};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{Resource, ResourceExt, core::ObjectMeta};
 
@@ -16,7 +17,45 @@ use crate::{
 const SCHEMA: &str = "v1";
 const SCHEMA_LABEL: &str = "headroom.dev/export-schema";
 
+/// One container of a pod template.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct TemplateSize {
+    pub original: Size,
+    pub recommended: Size,
+}
+
+impl TemplateSize {
+    /// Whether a pod of these containers is Guaranteed, and as recommended would not be.
+    pub fn leave_guaranteed<'a>(mut pod: impl Iterator<Item = &'a Self> + Clone) -> bool {
+        fn is_exact<A: Amount>(it: Allotment<A>) -> bool {
+            it.limit.is_some() && it.request == it.limit
+        }
+        let guaranteed = |size: Size| is_exact(size.cpu) && is_exact(size.memory);
+        pod.clone().all(|it| guaranteed(it.original)) && !pod.all(|it| guaranteed(it.recommended))
+    }
+}
+
 impl WorkloadSizing {
+    /// By container, and empty while there is no recommendation to act on. A DaemonSet has a size
+    /// for each class of node but one template, which must fit the largest.
+    pub fn template_sizes(&self) -> BTreeMap<String, TemplateSize> {
+        fn widen<A: Amount>(size: &mut Allotment<A>, request: Option<A>, limit: Option<A>) {
+            *size = Allotment { request: size.request.max(request), limit: size.limit.max(limit) };
+        }
+        let ready = self.status.iter();
+        let ready = ready.filter(|it| it.conditions.with_status(Conditions::READY, true).is_some());
+        let mut sizes = BTreeMap::<_, TemplateSize>::new();
+        for it in ready.flat_map(|it| &it.recommendations) {
+            let TemplateSize { original, recommended } =
+                sizes.entry(it.container.clone()).or_default();
+            for (size, class) in [(original, it.original), (recommended, it.recommended)] {
+                widen(&mut size.cpu, class.requests.cpu, class.limits.cpu);
+                widen(&mut size.memory, class.requests.memory, class.limits.memory);
+            }
+        }
+        sizes
+    }
+
     pub fn export_name(&self) -> String {
         fitted_name(format!("headroom-{}", self.name_any()))
     }
@@ -24,8 +63,8 @@ impl WorkloadSizing {
     /// `None` while there is no recommendation to act on. It holds no time, so it changes only
     /// when a value does.
     pub fn export(&self) -> Option<ConfigMap> {
-        let status = self.status.as_ref().filter(|it| !it.recommendations.is_empty())?;
-        status.conditions.with_status(Conditions::READY, true)?;
+        let sizes = self.template_sizes();
+        let status = self.status.as_ref().filter(|_| !sizes.is_empty())?;
         let about = [
             ("schema-version", SCHEMA),
             ("kind", &self.spec.workload_ref.kind),
@@ -33,8 +72,8 @@ impl WorkloadSizing {
             ("policy", &self.spec.policy),
         ];
         let mut data = BTreeMap::from(about.map(|(key, value)| (key.into(), value.into())));
-        for recommendation in &status.recommendations {
-            data.extend(entries(&recommendation.container, &status.recommendations));
+        for (container, size) in &sizes {
+            data.extend(entries(container, size.recommended, &status.recommendations));
         }
         let metadata = ObjectMeta {
             name: Some(self.export_name()),
@@ -53,19 +92,18 @@ impl WorkloadSizing {
     }
 }
 
-/// A DaemonSet has a size for each class of node but one template, which must fit the largest.
-fn entries(container: &str, all: &[Recommendation]) -> impl Iterator<Item = (String, String)> {
-    fn largest<A: Ord + ToString>(values: impl Iterator<Item = Option<A>>) -> Option<String> {
-        values.flatten().max().map(|it| it.to_string())
-    }
-    let classes = || all.iter().filter(|it| it.container == container);
-    let sizes = || classes().map(|it| it.recommended);
-    let confidence = classes().map(|it| it.confidence_percent).min();
+fn entries(
+    container: &str,
+    Size { cpu, memory }: Size,
+    all: &[Recommendation],
+) -> impl Iterator<Item = (String, String)> {
+    let classes = all.iter().filter(|it| it.container == container);
+    let confidence = classes.map(|it| it.confidence_percent).min();
     let entries = [
-        ("cpu-request", largest(sizes().map(|it| it.requests.cpu))),
-        ("cpu-limit", largest(sizes().map(|it| it.limits.cpu))),
-        ("memory-request", largest(sizes().map(|it| it.requests.memory))),
-        ("memory-limit", largest(sizes().map(|it| it.limits.memory))),
+        ("cpu-request", cpu.request.map(|it| it.to_string())),
+        ("cpu-limit", cpu.limit.map(|it| it.to_string())),
+        ("memory-request", memory.request.map(|it| it.to_string())),
+        ("memory-limit", memory.limit.map(|it| it.to_string())),
         ("confidence-percent", confidence.map(|it| it.to_string())),
     ];
     entries.into_iter().filter_map(move |(key, value)| Some((format!("{container}.{key}"), value?)))

@@ -19,6 +19,7 @@ mod workload;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::{CustomResourceExt, core::ObjectMeta};
 
+pub use export::TemplateSize;
 pub use resolve::{
     Credential, Defaults, Guardrails, Layer, Location, Origins, Overruled, PolicyError,
     PrometheusSource, RATE_WINDOW, Resolved, Setting, Source, SourceRefusal, cluster_budget,

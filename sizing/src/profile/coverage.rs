@@ -32,6 +32,11 @@ impl Coverage {
         self.0.last().map(|stretch| stretch.to)
     }
 
+    /// From the first that is known to the last, gaps included.
+    pub(super) fn span(&self) -> Duration {
+        self.0.first().zip(self.end()).map_or(Duration::ZERO, |(first, end)| end.since(first.from))
+    }
+
     pub(super) fn record(&mut self, from: Timestamp, to: Timestamp) {
         let first = self.0.partition_point(|stretch| stretch.to + JITTER < from);
         let end = self.0.partition_point(|stretch| stretch.from <= to + JITTER).max(first);

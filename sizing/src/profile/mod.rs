@@ -8,6 +8,7 @@ mod rates;
 mod ring;
 mod runs;
 mod series;
+mod timeline;
 
 use std::time::Duration;
 
@@ -19,6 +20,7 @@ pub(crate) use peaks::Peaks;
 pub(crate) use rates::Rates;
 use runs::Runs;
 pub(crate) use series::Series;
+pub use timeline::High;
 
 /// The longest history window that a policy can ask for.
 const LONGEST_MEMORY: Duration = Duration::from_hours(30 * 24);

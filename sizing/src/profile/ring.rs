@@ -41,6 +41,13 @@ impl<T: Default + PartialEq, const SECONDS: u64, const LENGTH: usize> Ring<T, SE
         self.slots.get(slots).unwrap_or_default()
     }
 
+    /// Each slot with its start and end, oldest first.
+    pub(super) fn timed(&self) -> impl Iterator<Item = (Timestamp, Timestamp, &T)> {
+        let start = |number: u64| Timestamp::from_unix_seconds(number * SECONDS);
+        let numbered = (u64::from(self.first)..).zip(&self.slots);
+        numbered.map(move |(number, slot)| (start(number), start(number + 1), slot))
+    }
+
     /// Takes `other`'s slots where this ring has no data.
     pub(super) fn fill_from(&mut self, other: Self) {
         for (number, theirs) in (other.first as usize..).zip(other.slots) {

@@ -3,7 +3,7 @@
 use headroom_model::{Amount, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::{coverage::JITTER, level::Level};
+use super::{High, coverage::JITTER, level::Level};
 
 const CAPACITY: usize = 32;
 
@@ -23,6 +23,10 @@ struct Run<A> {
 impl<A: Amount> Runs<A> {
     pub(crate) fn since(&self, from: Timestamp) -> impl Iterator<Item = A> {
         self.0.iter().filter(move |run| run.to > from).map(|run| run.peak.amount())
+    }
+
+    pub(super) fn timeline(&self) -> impl Iterator<Item = High<A>> {
+        self.0.iter().map(|run| High { from: run.from, to: run.to, amount: run.peak.amount() })
     }
 
     pub(super) fn record(&mut self, amount: A, from: Timestamp, to: Timestamp) {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use headroom_model::{Amount, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::{coverage::Coverage, level::Level, ring::Ring};
+use super::{High, coverage::Coverage, level::Level, ring::Ring};
 
 type Highs<A, const SECONDS: u64, const LENGTH: usize> = Ring<Option<Level<A>>, SECONDS, LENGTH>;
 type Seconds<A> = Highs<A, 5, 61>;
@@ -41,6 +41,26 @@ impl<A: Amount> Series<A> {
     /// The high of the hours that hold a part of `from..to`.
     pub(crate) fn high_between(&self, from: Timestamp, to: Timestamp) -> Option<A> {
         self.hours.between(from, to).iter().flatten().max().map(|level| level.amount())
+    }
+
+    /// All that is known, in the finest slots that hold it.
+    pub(super) fn timeline(&self) -> Vec<High<A>> {
+        fn highs<A: Amount, const SECONDS: u64, const LENGTH: usize>(
+            ring: &Highs<A, SECONDS, LENGTH>,
+        ) -> Vec<High<A>> {
+            let high = |(from, to, level): (_, _, &Option<Level<A>>)| {
+                Some(High { from, to, amount: level.as_ref()?.amount() })
+            };
+            ring.timed().filter_map(high).collect()
+        }
+        let span = self.coverage.span();
+        if span <= Seconds::<A>::REACH {
+            highs(&self.seconds)
+        } else if span <= Minutes::<A>::REACH {
+            highs(&self.minutes)
+        } else {
+            highs(&self.hours)
+        }
     }
 
     pub(super) fn record(&mut self, amount: A, from: Timestamp, to: Timestamp) {

@@ -86,3 +86,22 @@ fn imported_history_fills_only_the_time_that_is_missing() {
     ours.profile.absorb(imported.profile);
     assert_eq!(ours.requests(), (240, 330));
 }
+
+#[test]
+fn a_timeline_is_as_fine_as_its_length_allows_and_keeps_its_gaps() {
+    let seconds = |container: &Container| -> Vec<_> {
+        let highs = container.profile.cpu_timeline().into_iter();
+        highs
+            .map(|it| (it.from.since(START).as_secs(), it.to.since(START).as_secs(), it.amount.0))
+            .collect()
+    };
+    let mut container = Container::new();
+    container.repeat(1, &usage(Duration::from_secs(10), 100, 300));
+    assert_eq!(seconds(&container), [(0, 5, 100), (5, 10, 100)]);
+    container.now = START + STEP * 2;
+    container.repeat(1, &usage(STEP, 200, 300));
+    assert_eq!(seconds(&container), [(0, 300, 100), (600, 900, 200)]);
+    container.now = START + Duration::from_hours(10);
+    container.run(1, 50, 300);
+    assert_eq!(seconds(&container), [(0, 3600, 200), (36_000, 39_600, 50)]);
+}

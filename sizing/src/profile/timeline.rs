@@ -1,0 +1,39 @@
+//! A profile over time, for showing to people. No decision reads it.
+
+use headroom_model::{Amount, Bytes, Millicores, Timestamp};
+
+use super::{Demand, Profile};
+
+/// The most that any replica needed in a slot of time, or in a Job's run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct High<A> {
+    pub from: Timestamp,
+    pub to: Timestamp,
+    pub amount: A,
+}
+
+impl Profile {
+    /// Oldest first. Time that was not measured is left out, as are start-ups.
+    pub fn cpu_timeline(&self) -> Vec<High<Millicores>> {
+        self.cpu.timeline()
+    }
+
+    /// As [`Self::cpu_timeline`].
+    pub fn memory_timeline(&self) -> Vec<High<Bytes>> {
+        self.memory.timeline()
+    }
+
+    /// The highest limit at which the present image was OOM-killed after `from`.
+    pub fn killed_since(&self, from: Timestamp) -> Option<Bytes> {
+        self.kills.since(from)
+    }
+}
+
+impl<A: Amount> Demand<A> {
+    fn timeline(&self) -> Vec<High<A>> {
+        let mut highs = self.steady.timeline();
+        highs.extend(self.runs.timeline());
+        highs.sort_by_key(|high| high.from);
+        highs
+    }
+}
