@@ -15,10 +15,17 @@ pub(crate) const CODES: &str = "Exit codes:
   0  success
   1  something failed; what could be read or done is still printed
   2  the command line is wrong
-  3  a command that checks something found a fault or a difference";
+  3  a command that checks something found a fault
+`diff` has the codes of `kubectl diff` instead.";
 
 static FAILED: AtomicBool = AtomicBool::new(false);
 static FOUND: AtomicBool = AtomicBool::new(false);
+static AS_IN_DIFF: AtomicBool = AtomicBool::new(false);
+
+/// Swaps the codes for those that scripts expect of any diff: 1 for a finding, 2 for a failure.
+pub(crate) fn as_in_diff() {
+    AS_IN_DIFF.store(true, Relaxed);
+}
 
 /// Prints the error, and makes the exit code 1.
 pub(crate) fn fail(error: impl Display) {
@@ -47,9 +54,10 @@ pub(crate) fn code(result: anyhow::Result<()>) -> ExitCode {
     if let Some(error) = result.err().filter(|error| !error.downcast_ref().is_some_and(closed)) {
         fail(error);
     }
+    let (failed, found) = if AS_IN_DIFF.load(Relaxed) { (2, 1) } else { (1, 3) };
     ExitCode::from(match (FAILED.load(Relaxed), FOUND.load(Relaxed)) {
-        (true, _) => 1,
-        (false, true) => 3,
+        (true, _) => failed,
+        (false, true) => found,
         (false, false) => 0,
     })
 }

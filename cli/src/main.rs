@@ -1,24 +1,28 @@
 //! `kubectl headroom`, the kubectl plugin.
 
-#![allow(dead_code, unused_imports, reason = "the commands that use the rest are being added")]
-
 mod agent;
 mod backtest;
 mod cluster;
 mod control;
+mod diff;
 mod doctor;
 mod exit;
 mod explain;
 mod grammar;
+mod import;
 mod installation;
 mod listing;
 mod live;
+mod manifest;
 mod outlook;
 mod output;
 mod pods;
 mod preview;
+mod report;
+mod schema;
 mod trace;
 mod version;
+mod wizard;
 mod workload;
 
 use std::{env, io::Write, process::ExitCode};
@@ -46,6 +50,10 @@ enum Command {
     Explain(explain::Options),
     History(history::Options),
     Export(export::Options),
+    Diff(diff::Options),
+    Report(report::Options),
+    Wizard(wizard::Options),
+    Import(import::Options),
     Backtest(backtest::Options),
     /// Check everything that Headroom depends on, and name the fix for each fault
     Doctor(doctor::Options),
@@ -89,6 +97,10 @@ async fn run(command: Command, out: &mut Output) -> anyhow::Result<()> {
         Command::Explain(options) => explain::run(&options, out).await?,
         Command::History(options) => history::run(&options, out).await?,
         Command::Export(options) => export::run(&options, out).await?,
+        Command::Diff(options) => diff::run(&options, out).await?,
+        Command::Report(options) => report::run(&options, out).await?,
+        Command::Wizard(options) => wizard::run(&options, out).await?,
+        Command::Import(options) => import::run(&options, out).await?,
         Command::Backtest(options) => backtest::run(&options, out)?,
         Command::Doctor(options) => doctor::run(&options, out).await?,
         Command::Top(options) => live::top::run(&options).await?,

@@ -88,10 +88,6 @@ impl Output {
         Self { colour: stdout.is_terminal() && !refused, stdout: BufWriter::new(stdout) }
     }
 
-    pub(crate) const fn has_colour(&self) -> bool {
-        self.colour
-    }
-
     pub(crate) fn line(&mut self, text: impl Into<Cell>) -> io::Result<()> {
         writeln!(self.stdout, "{}", text.into().painted(self.colour))
     }

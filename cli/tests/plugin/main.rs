@@ -4,11 +4,15 @@
 
 mod connecting;
 mod control;
+mod diff;
 mod doctor;
 mod grammar;
+mod import;
 mod listings;
 mod live;
 mod outlook;
+mod report;
 mod seed;
 mod stage;
 mod watching;
+mod wizard;

@@ -1,0 +1,151 @@
+//! One of Headroom's objects in the making, and what its author should know.
+
+use anyhow::{Context, Result, bail, ensure};
+use headroom_api::{Defaults, PolicyError, SizingPolicy, resolve};
+use serde_json::{Map, Value, json};
+
+use super::{CLUSTER_DEFAULTS, POLICY};
+use crate::schema::{self, Dropped};
+
+/// By these, a tool would take the new object for its own, and prune it as not being in Git.
+const TRACKING_LABELS: [&str; 8] = [
+    "app.kubernetes.io/instance",
+    "app.kubernetes.io/managed-by",
+    "applyset.kubernetes.io/",
+    "argocd.argoproj.io/",
+    "helm.sh/",
+    "helm.toolkit.fluxcd.io/",
+    "kapp.k14s.io/",
+    "kustomize.toolkit.fluxcd.io/",
+];
+
+/// Annotations that a program wrote, and nobody will miss.
+const BOOKKEEPING: [&str; 4] = [
+    "kubectl.kubernetes.io/",
+    "meta.helm.sh/",
+    "attune.io/last-resize-time",
+    "attune.io/gitops-pr-",
+];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Modes {
+    /// Nothing that comes out may change a pod, since the old controller may still be at work.
+    Passive,
+    Kept,
+}
+
+pub(super) struct Draft {
+    kind: &'static str,
+    pub(super) modes: Modes,
+    /// Always a mapping.
+    pub(super) spec: Value,
+    pub(super) notes: Vec<String>,
+    /// `--keep-mode` would let it change pods.
+    pub(super) held_back: bool,
+}
+
+impl Draft {
+    pub(super) fn new(kind: &'static str, modes: Modes) -> Self {
+        Self { kind, modes, spec: json!({}), notes: Vec::new(), held_back: false }
+    }
+
+    pub(super) fn note(&mut self, text: impl Into<String>) {
+        let text = text.into();
+        if !self.notes.contains(&text) {
+            self.notes.push(text);
+        }
+    }
+
+    pub(super) fn dropped(&mut self, path: &str, cause: &str) {
+        self.note(format!("dropped {path}: {cause}"));
+    }
+
+    /// The whole object, with only what the API server accepts.
+    pub(super) fn finish(&mut self, metadata: &Value) -> Result<Value> {
+        for Dropped { path, cause } in schema::fit(self.kind, &mut self.spec)? {
+            // With a part of its target gone, a policy would cover more than it did.
+            ensure!(!path.starts_with("spec.targetRef"), "{path}: {cause}");
+            self.dropped(&path, &cause);
+        }
+        self.hold_back();
+        let object = json!({
+            "apiVersion": "headroom.dev/v1alpha1",
+            "kind": self.kind,
+            "metadata": self.metadata(metadata)?,
+            "spec": self.spec,
+        });
+        if self.kind == POLICY {
+            self.check(&serde_json::from_value(object.clone())?)?;
+        }
+        let address = self.spec.pointer("/metricsSource/prometheus/address");
+        if let Some(address) =
+            address.and_then(Value::as_str).filter(|_| self.kind != CLUSTER_DEFAULTS)
+        {
+            self.note(format!(
+                "{address} is not called until it is in prometheusAccess.allowed of the \
+                 ClusterSizingDefaults"
+            ));
+        }
+        Ok(object)
+    }
+
+    fn hold_back(&mut self) {
+        let mode = self.spec["updateStrategy"]["type"].as_str();
+        let is_passive = match mode {
+            Some(mode) => matches!(mode, "Observe" | "Recommend"),
+            // A policy with no type would inherit one, perhaps Auto.
+            None => self.kind != POLICY,
+        };
+        if self.modes == Modes::Passive && !is_passive {
+            self.held_back = mode.is_some();
+            self.spec["updateStrategy"]["type"] = "Recommend".into();
+        }
+    }
+
+    /// Defaults that are not at hand may supply what a policy lacks, but cannot mend the rest.
+    fn check(&mut self, policy: &SizingPolicy) -> Result<()> {
+        match resolve(policy, Defaults::default()) {
+            Ok(_) => {}
+            Err(
+                error @ (PolicyError::NoTarget
+                | PolicyError::Selector(_)
+                | PolicyError::BoundsCrossed { .. }
+                | PolicyError::UnknownTimeZone(_)),
+            ) => bail!(error),
+            Err(PolicyError::Unreadable { cause, .. }) => bail!(cause),
+            Err(error) => {
+                self.note(format!("unless defaults see to it, it will not be Ready: {error}"))
+            }
+        }
+        Ok(())
+    }
+
+    fn metadata(&mut self, old: &Value) -> Result<Value> {
+        let name = old["name"].as_str().context("it has no metadata.name")?;
+        let mut new = json!({"name": name});
+        if let Some(namespace) =
+            old["namespace"].as_str().filter(|it| !it.is_empty() && self.kind != CLUSTER_DEFAULTS)
+        {
+            new["namespace"] = namespace.into();
+        }
+        let names = [&new["name"], &new["namespace"], &self.spec["targetRef"]["name"]];
+        if let Some(odd) =
+            names.into_iter().filter_map(Value::as_str).find(|it| !schema::is_name(it))
+        {
+            bail!("{odd:?} is not a valid name; if the file is a template, render it first");
+        }
+
+        let except = |field: &str, prefixes: &[&str]| -> Map<_, _> {
+            let all = old[field].as_object().cloned().unwrap_or_default().into_iter();
+            all.filter(|(key, _)| !prefixes.iter().any(|it| key.starts_with(it))).collect()
+        };
+        let labels = except("labels", &TRACKING_LABELS);
+        if !labels.is_empty() {
+            new["labels"] = labels.into();
+        }
+        for key in except("annotations", &BOOKKEEPING).keys() {
+            self.note(format!("dropped the annotation {key}"));
+        }
+        Ok(new)
+    }
+}

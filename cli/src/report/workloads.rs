@@ -1,0 +1,107 @@
+//! The report's list of workloads. Each row opens to its plots and its reasons.
+
+use std::iter;
+
+use headroom_model::Amount;
+use kube::ResourceExt;
+use maud::{Markup, html};
+
+use super::{
+    amounts::{counted, money, rounded},
+    plot,
+    readiness::Verdict,
+    sheet::{Container, Report, Sums, Totals, Workload},
+};
+
+pub(super) fn section(report: &Report) -> Markup {
+    let count =
+        |verdict| report.workloads.iter().filter(|it| it.readiness.verdict == verdict).count();
+    html! {
+        section #workloads {
+            header {
+                h2 { "Workloads" }
+                // The style sheet does the filtering, so that the page needs no script.
+                nav.filter aria-label="Show" {
+                    label { input type="radio" name="show" checked; "All " small { (report.workloads.len()) } }
+                    @for verdict in Verdict::ALL.into_iter().filter(|&it| count(it) > 0) {
+                        label {
+                            input type="radio" name="show" id={"show-" (verdict.class())};
+                            (verdict.label()) " " small { (count(verdict)) }
+                        }
+                    }
+                }
+            }
+            div.card {
+                div.columns.heads {
+                    span { "Workload" } span { "Grade" } span { "CPU requests" } span { "Memory requests" }
+                    span.number { "Saves a month" } span {}
+                }
+                @for (index, workload) in report.workloads.iter().enumerate() {
+                    (row(workload, index == 0))
+                }
+            }
+        }
+    }
+}
+
+pub(super) fn name(workload: &Workload) -> Markup {
+    let it = &workload.sizing.spec.workload_ref;
+    html! {
+        b { (it.name) } " "
+        small { (it.kind) " in " (workload.sizing.namespace().unwrap_or_default()) }
+    }
+}
+
+/// From the size that the user gave to the recommended one, as the savings are counted.
+pub(super) fn change<A: Amount>(totals: Totals<A>) -> Markup {
+    let (from, to) = (totals.original, totals.recommended);
+    html! {
+        @if from == A::default() {
+            "–"
+        } @else if from == to {
+            (rounded(from))
+        } @else {
+            small { (rounded(from)) " → " } span.more[to > from] { (rounded(to)) }
+        }
+    }
+}
+
+fn row(workload: &Workload, open: bool) -> Markup {
+    let (sums, verdict) = (Sums::of(iter::once(workload)), workload.readiness.verdict);
+    html! {
+        details class=(verdict.class()) open[open] {
+            summary.columns {
+                span.name { (name(workload)) }
+                span { @if let Some(grade) = workload.grade() { b.grade data-grade=(grade) { (grade) } } @else { "–" } }
+                span { (change(sums.cpu)) }
+                span { (change(sums.memory)) }
+                span.number { (workload.savings().map_or_else(|| "–".into(), money)) }
+                span.verdict { (verdict.label()) }
+            }
+            div.inside {
+                @for container in &workload.containers { (plots(container)) }
+                ul.checks {
+                    @for (verdict, text) in &workload.readiness.checks {
+                        li class=(verdict.class()) { (text) }
+                    }
+                }
+                p.facts {
+                    "Policy " (workload.sizing.spec.policy)
+                    @if let Some(mode) = workload.mode { ", in " (format!("{mode:?}")) }
+                    " · " (workload.status.state)
+                    " · " (counted(workload.status.pods.running as usize, "pod"))
+                }
+            }
+        }
+    }
+}
+
+fn plots(container: &Container) -> Markup {
+    html! {
+        h3 {
+            "Container " (container.slot.container)
+            @if let Some(class) = &container.slot.class { ", on nodes of class " (class) }
+        }
+        div.plots { (plot::figure("CPU", &container.cpu)) (plot::figure("Memory", &container.memory)) }
+    }
+}

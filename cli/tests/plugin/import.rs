@@ -1,0 +1,202 @@
+//! `import`, from files and from a cluster.
+
+use std::fs;
+
+use serde_json::{Value, json};
+use tempfile::NamedTempFile;
+
+use crate::stage::{Ran, Stage, plugin};
+
+const VPA: &str = include_str!("../samples/vpa.yaml");
+const ATTUNE: &str = include_str!("../samples/attune.yaml");
+
+fn file(content: impl AsRef<[u8]>) -> NamedTempFile {
+    let file = NamedTempFile::new().unwrap();
+    fs::write(&file, content).unwrap();
+    file
+}
+
+fn import(flags: &str, input: impl AsRef<[u8]>) -> Ran {
+    Ran::of(plugin(&format!("import -f - {flags}")).stdin(file(input).reopen().unwrap()))
+}
+
+fn objects(yaml: &str) -> Vec<Value> {
+    serde_saphyr::from_multiple(yaml).unwrap()
+}
+
+fn modes(yaml: &str) -> Value {
+    objects(yaml).iter().map(|it| it["spec"]["updateStrategy"]["type"].clone()).collect()
+}
+
+#[test]
+fn a_vpa_keeps_its_bounds_and_its_own_defaults() {
+    let ran = import("--keep-mode -n shop", VPA);
+    let [both, requests] = ["RequestsAndLimits", "RequestsOnly"];
+    let expected = json!({
+        "apiVersion": "headroom.dev/v1alpha1", "kind": "SizingPolicy",
+        "metadata": {"name": "api", "namespace": "shop", "labels": {"team": "shop"}},
+        "spec": {
+            "targetRef": {"kind": "Deployment", "name": "api"},
+            "updateStrategy": {"type": "Auto", "resizeMethod": "InPlaceOrRecreate"},
+            "cpu": {
+                "minAllowed": "50m", "maxAllowed": 2, "controlledValues": both, "allowDecrease": true,
+                "startupBoost": {"multiplier": 3, "duration": "10m"},
+            },
+            "memory": {"maxAllowed": "4Gi", "controlledValues": both, "allowDecrease": true},
+            "containers": [{
+                "name": "cache",
+                "cpu": {"minAllowed": "1m", "maxAllowed": "500m", "controlledValues": requests, "allowDecrease": true},
+                "memory": {"controlledValues": requests, "allowDecrease": true},
+            }],
+            "excludedContainers": ["logs"],
+        },
+    });
+    assert_eq!(objects(&ran.stdout)[0], expected);
+    for note in [
+        "oomBumpUpRatio",
+        "minReplicas",
+        "cache now inherits memory.maxAllowed",
+        "cpu is never lowered",
+    ] {
+        ran.assert_fails(0, note);
+    }
+}
+
+#[test]
+fn nothing_may_change_a_pod_until_the_modes_are_asked_for() {
+    let all = format!("{VPA}---\n{ATTUNE}");
+    let passive = import("", &all);
+    passive.assert_fails(0, "3 changed pods and now only recommend");
+    assert_eq!(
+        modes(&passive.stdout),
+        json!(["Recommend", "Recommend", "Recommend", null, "Recommend"])
+    );
+    // The second VPA left CPU alone, which a policy cannot.
+    assert_eq!(
+        modes(&import("--keep-mode", &all).ok()),
+        json!(["Auto", "Recommend", "Auto", null, "Canary"])
+    );
+    assert_eq!(modes(&import("", ATTUNE.replace("type: Canary", "")).ok())[2], "Recommend");
+    for mode in ["Off", "'Off'", "Initial"] {
+        let ran = import("--keep-mode", VPA.replace("InPlaceOrRecreate", mode));
+        assert_eq!(modes(&ran.ok())[0], "Recommend");
+    }
+}
+
+#[test]
+fn every_field_that_attune_shares_is_kept() {
+    let ours = include_str!("../../../api/tests/samples/attune-policy.yaml");
+    let theirs = ours.replace("headroom.dev", "attune.io").replace("SizingPolicy", "AttunePolicy");
+    assert_eq!(objects(&import("--keep-mode", theirs).ok()), objects(ours));
+}
+
+#[test]
+fn every_field_that_is_dropped_is_named_and_no_credential_is_shown() {
+    let ran = import("", ATTUNE);
+    let dropped = ran
+        .stderr
+        .lines()
+        .filter_map(|it| Some(it.strip_prefix("  dropped spec.")?.split_once(':')?.0));
+    let expected = [
+        "metricsSource.prometheus.headers.Authorization",
+        "cpu.decreaseUsageMarginPercent",
+        "memory.memoryFromCpuRatio",
+        "memory.startupBoost",
+        "metricsSource.cpuRecordingMetric",
+        "metricsSource.datadog",
+        "metricsSource.podAggregation",
+        "metricsSource.rateWindow",
+        "updateStrategy.canary.observationPeriod",
+        "updateStrategy.export.pullRequest",
+        "updateStrategy.includeExplanationsInStatus",
+        "updateStrategy.maxStatusRecommendations",
+        "updateStrategy.maxTotalMemoryIncrease",
+        "updateStrategy.perMinuteBudget",
+        "updateStrategy.sloGuardrails[1]",
+        "updateStrategy.templatePersistence.when",
+    ];
+    assert_eq!(dropped.collect::<Vec<_>>(), expected);
+    assert!(!format!("{ran:?}").contains("hunter2"));
+}
+
+#[test]
+fn every_form_of_a_file_gives_the_same_policies() {
+    let windows = format!("\u{feff}{}", VPA.replace('\n', "\r\n"));
+    let list = json!({"kind": "VerticalPodAutoscalerList", "items": objects(VPA)});
+    let forms = [
+        windows.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        windows.into_bytes(),
+        list.to_string().into_bytes(),
+        format!("---\n# none\n---\nkind: Service\n---\n{VPA}---\n").into_bytes(),
+    ];
+    let expected = import("", VPA).ok();
+    for form in forms {
+        assert_eq!(import("", form).ok(), expected);
+    }
+}
+
+#[test]
+fn an_object_that_would_be_wrong_is_left_out_and_the_rest_go_on() {
+    for (good, bad, cause) in [
+        ("cpu: 50m", "cpu: 3", "minAllowed is 3"),
+        ("kind: Deployment", "kind: deployment", "write the kind that owns the pods"),
+        ("InPlaceOrRecreate", "Sometimes", "not an updateMode"),
+        ("RequestsOnly", "Limits", "must be one of RequestsOnly, RequestsAndLimits"),
+        ("  name: api\n", "  name: '{{ .Release.Name }}'\n", "render it first"),
+        ("  name: api\n", "  name: worker\n", "an earlier object became SizingPolicy worker"),
+    ] {
+        let ran = import("", VPA.replacen(good, bad, 1));
+        ran.assert_fails(1, cause);
+        assert_eq!(objects(&ran.stdout).len(), 1);
+    }
+    import("", ATTUNE.replace("matchLabels", "labels"))
+        .assert_fails(1, "spec.targetRef.selector.labels");
+    import("", "kind: Service").assert_fails(1, "hold no VerticalPodAutoscaler");
+    import("--context prod", VPA).assert_fails(2, "cannot be used with");
+}
+
+#[test]
+#[ignore = "needs an API server"]
+fn the_api_server_accepts_what_comes_from_files_and_from_the_cluster() {
+    let stage = Stage::new();
+    let accept = |yaml: String| {
+        let file = file(yaml);
+        let path = file.path().to_str().unwrap();
+        stage
+            .kubectl(&["create", "--dry-run=server", "--validate=strict", "-f", path])
+            .lines()
+            .count()
+    };
+    for flags in ["", "--keep-mode"] {
+        assert_eq!(accept(import(flags, format!("{VPA}---\n{ATTUNE}")).ok()), 5);
+    }
+
+    stage.headroom("import").assert_fails(1, "found no VerticalPodAutoscaler");
+    stage.apply(
+        "
+        apiVersion: apiextensions.k8s.io/v1
+        kind: CustomResourceDefinition
+        metadata: {name: attunepolicies.attune.io}
+        spec:
+          group: attune.io
+          scope: Namespaced
+          names: {kind: AttunePolicy, plural: attunepolicies}
+          versions:
+            - name: v1alpha1
+              served: true
+              storage: true
+              schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}
+        ",
+    );
+    stage.kubectl(&["wait", "--for=condition=Established", "crd/attunepolicies.attune.io"]);
+    // By its URL, since discovery may lag behind a new kind.
+    let url = format!("/apis/attune.io/v1alpha1/namespaces/{}/attunepolicies", stage.namespace);
+    let policy = file(objects(ATTUNE)[0]["items"][2].to_string());
+    stage.kubectl(&["create", "--raw", &url, "-f", policy.path().to_str().unwrap()]);
+    let live = stage.headroom("import").ok();
+    assert_eq!(
+        objects(&live)[0],
+        objects(&import(&format!("-n {}", stage.namespace), ATTUNE).ok())[2]
+    );
+    assert_eq!(accept(live), 1);
+}

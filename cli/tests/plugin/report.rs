@@ -1,0 +1,147 @@
+//! `report`, from statuses that the real recommender worked out.
+
+use std::time::Duration;
+
+use headroom_api::WorkloadSizing;
+use headroom_model::{
+    Allotment, Bytes, CpuUsage, Harm, MemoryUsage, Millicores, Size, Timestamp, Usage,
+};
+use headroom_sizing::{
+    facts::{WorkloadId, WorkloadKind},
+    profile::{self, Profile},
+    recommend::{Prices, Subject, Tuning, monthly_savings, recommend},
+    record::{Action, HistoryEntry, Slot, Symptom, WorkloadRecord},
+    status::{Activity, Advice, PodCounts, WorkloadStatus},
+};
+
+use crate::stage::Stage;
+
+/// Two pods that have used 200m and 300Mi for some hours.
+struct Workload {
+    name: &'static str,
+    container: &'static str,
+    size: Size,
+    hours: u32,
+    killed: bool,
+    reverted: bool,
+    unguarded: u32,
+}
+
+const ROOMY: Workload = Workload {
+    name: "roomy",
+    container: "app",
+    size: Size {
+        cpu: Allotment::request_only(Millicores(1000)),
+        memory: Allotment::new(Bytes::gib(1), Bytes::gib(2)),
+    },
+    hours: 72,
+    killed: false,
+    reverted: false,
+    unguarded: 0,
+};
+
+impl Workload {
+    fn profile(&self, now: Timestamp) -> Profile {
+        let usage = Usage {
+            span: Duration::from_hours(1),
+            cpu: Some(CpuUsage { mean: Millicores(200), ..CpuUsage::default() }),
+            memory: Some(MemoryUsage { peak: Bytes::mib(300), ..MemoryUsage::default() }),
+        };
+        let mut profile = Profile::default();
+        for hour in (0..self.hours).rev() {
+            profile.record(&usage, now - usage.span * hour, profile::Stage::Steady);
+        }
+        if self.killed {
+            profile.record_oom(Bytes::mib(256), now);
+        }
+        profile
+    }
+
+    fn document(&self, namespace: &str) -> String {
+        let now = Timestamp::from_unix_seconds(jiff::Timestamp::now().as_second().unsigned_abs());
+        let (size, profile) = (self.size, self.profile(now));
+        let subject = Subject { current: size, original: size, ..Subject::default() };
+        let recommendation = recommend(&profile, &subject, &Tuning::default(), now).unwrap();
+        let monthly_savings =
+            2.0 * monthly_savings(size, recommendation.target, &Prices::default());
+        let advice =
+            Advice { original: size, current: size, recommendation, replicas: 2, monthly_savings };
+        let slot = Slot { container: self.container.into(), class: None };
+        let action = Action::Reverted(Symptom::Harm(Harm::Throttled));
+        let revert = HistoryEntry {
+            at: now,
+            container: slot.container.clone(),
+            action,
+            from: size,
+            to: size,
+        };
+        let status = WorkloadStatus {
+            id: WorkloadId {
+                namespace: namespace.into(),
+                kind: WorkloadKind::Deployment,
+                name: self.name.into(),
+            },
+            activity: Activity::Recommending,
+            degraded: false,
+            backoff: 1,
+            pods: PodCounts { running: 2, unguarded: self.unguarded, ..PodCounts::default() },
+            held: Vec::new(),
+            advice: [(slot.clone(), advice)].into(),
+            record: WorkloadRecord {
+                history: self.reverted.then_some(revert).into_iter().collect(),
+                ..WorkloadRecord::default()
+            },
+            checkpoints: [(slot, profile.checkpoint())].into(),
+            expired: Vec::new(),
+            unreadable: [].into(),
+        };
+        let mut sizing = WorkloadSizing::for_workload(&status.id, "all");
+        sizing.status = Some(sizing.next_status(&status, None, now));
+        format!("---\n{}\n", serde_json::to_string(&sizing).unwrap())
+    }
+}
+
+#[test]
+#[ignore = "needs an API server"]
+fn each_workload_gets_its_verdict_and_its_reason() {
+    let stage = Stage::new();
+    assert!(stage.headroom("report -o -").ok().contains("No workloads yet"));
+
+    let with_memory = |request, limit| Size {
+        memory: Allotment::new(Bytes::mib(request), Bytes::mib(limit)),
+        ..ROOMY.size
+    };
+    let guaranteed =
+        Size { cpu: Allotment::new(Millicores(1000), Millicores(1000)), ..with_memory(1024, 1024) };
+    let cases = [
+        (ROOMY, "safe", "peaked at 300Mi, clear of a limit of 2Gi"),
+        (Workload { name: "young", hours: 12, ..ROOMY }, "early", "Confidence is 25%"),
+        (Workload { name: "killed", killed: true, ..ROOMY }, "look", "OOM-killed at 256Mi"),
+        (Workload { name: "reverted", reverted: true, ..ROOMY }, "look", "had 1 revert"),
+        (Workload { name: "alone", unguarded: 1, ..ROOMY }, "look", "No agent watches 1 pod"),
+        (Workload { name: "tight", size: with_memory(310, 320), ..ROOMY }, "look", "too near"),
+        (Workload { name: "exact", size: guaranteed, ..ROOMY }, "look", "are Guaranteed"),
+        (Workload { name: "odd", container: "<img src=x>", ..ROOMY }, "safe", "&lt;img src=x&gt;"),
+    ];
+    stage.apply(&cases.each_ref().map(|it| it.0.document(&stage.namespace)).concat());
+    let page = stage.headroom("report -o -").ok();
+
+    for (workload, verdict, reason) in &cases {
+        let mut rows = page.split("<details class=\"").filter_map(|it| it.split_once("</details>"));
+        let (row, _) = rows.find(|it| it.0.contains(&format!("<b>{}</b>", workload.name))).unwrap();
+        assert!(row.starts_with(verdict) && row.contains(reason), "{row}");
+        assert_eq!(row.matches("<svg").count(), 2);
+    }
+    // Sixteen pods request a core each, and use a fifth of it.
+    for expected in [
+        "<b>16 cores</b>",
+        "<b>12.8 cores</b>, or 80%",
+        "2 of 8 workloads",
+        "Reverted after CPU throttling",
+    ] {
+        assert!(page.contains(expected), "{expected}");
+    }
+    for outside in ["<img", "<script", "<link", "href=", "url(", "@import"] {
+        assert!(!page.contains(outside), "{outside}");
+    }
+}
