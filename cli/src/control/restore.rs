@@ -100,9 +100,10 @@ fn changes(pod: &Pod) -> Vec<(ContainerName, Size, Size)> {
     };
     let changes =
         pod.spec.iter().flat_map(native::lasting_containers).filter_map(|(container, _)| {
-            let (name, record) = record.containers.get_key_value(container.name.as_str())?;
+            let record = record.containers.get(container.name.as_str())?;
             let size = native::size(container.resources.as_ref());
-            (size != record.original).then(|| (name.clone(), size, record.original))
+            (size != record.original)
+                .then(|| (container.name.as_str().into(), size, record.original))
         });
     changes.collect()
 }
