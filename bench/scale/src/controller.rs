@@ -143,5 +143,5 @@ impl Drop for Controller {
 fn sum(page: &str, name: &str) -> usize {
     let rests = page.lines().filter_map(|line| line.strip_prefix("headroom_")?.strip_prefix(name));
     let series = rests.filter(|rest| rest.starts_with([' ', '{']));
-    series.filter_map(|rest| rest.rsplit(' ').next()?.parse::<usize>().ok()).sum()
+    series.filter_map(|rest| rest.rsplit(' ').next()?.parse::<f64>().ok()).sum::<f64>() as usize
 }
