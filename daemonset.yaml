@@ -234,13 +234,8 @@ rules:
     verbs: [create]
   - apiGroups: [discovery.k8s.io]
     resources: [endpointslices]
-    resourceNames: [headroom-feed, headroom-webhook]
+    resourceNames: [headroom-feed]
     verbs: [patch]
-  # Kubernetes 1.33 may look for a webhook here, and not in its EndpointSlice.
-  - apiGroups: [""]
-    resources: [endpoints]
-    resourceNames: [headroom-webhook]
-    verbs: [create, patch]
 ---
 # Source: headroom/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -270,7 +265,7 @@ spec:
     - {name: feed, port: 7443}
 ---
 # Source: headroom/templates/webhook.yaml
-# It has no selector: the replica that leads writes the EndpointSlice.
+# Every replica that is ready answers.
 apiVersion: v1
 kind: Service
 metadata:
@@ -280,8 +275,11 @@ metadata:
     app.kubernetes.io/name: headroom
     app.kubernetes.io/component: controller
 spec:
+  selector:
+    app.kubernetes.io/name: headroom
+    app.kubernetes.io/component: controller
   ports:
-    - {name: webhook, port: 443}
+    - {name: webhook, port: 443, targetPort: webhook}
 ---
 # Source: headroom/templates/agent.yaml
 apiVersion: apps/v1
@@ -430,6 +428,8 @@ spec:
             httpGet: {path: /readyz, port: health}
             periodSeconds: 5
             timeoutSeconds: 5
+          # It answers the webhook until the API server has heard that it is leaving.
+          lifecycle: {preStop: {sleep: {seconds: 3}}}
           command: [/headroom-controller]
           args:
             - --namespace=$(POD_NAMESPACE)

@@ -8,7 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use headroom_model::{Phase, Report};
+use headroom_model::{Phase, PodUid, Report};
 use headroom_proto::{Hello, Session};
 use tokio::{net::TcpListener, sync::oneshot, task::JoinSet, time::sleep};
 
@@ -189,6 +189,10 @@ impl Sink for Fanout {
 
     fn report(&mut self, report: Report) {
         self.outbox.push_report(report, Instant::now());
+    }
+
+    fn victims(&mut self, pods: &[(PodUid, u64)]) {
+        self.outbox.set_victims(pods);
     }
 
     fn swept(&mut self, took: Duration, containers: usize) {

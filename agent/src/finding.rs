@@ -62,6 +62,9 @@ pub trait Sink {
     /// Everything but events, and only about pods.
     fn report(&mut self, _report: Report) {}
 
+    /// Each pod's count of OOM-killed processes, after any sweep that leaves no kill unreported.
+    fn victims(&mut self, _pods: &[(PodUid, u64)]) {}
+
     fn swept(&mut self, _took: Duration, _containers: usize) {}
 
     /// Asked after each sweep. [`Report::State`] then takes its place in order with the rest.

@@ -42,6 +42,8 @@ spec:
       containers:
         - name: controller
           {{- include "headroom.container" (list . "controller") | nindent 10 }}
+          # It answers the webhook until the API server has heard that it is leaving.
+          lifecycle: {preStop: {sleep: {seconds: 3}}}
           command: [/headroom-controller]
           args:
             - --namespace=$(POD_NAMESPACE)

@@ -111,19 +111,12 @@ rules:
     verbs: [create]
   - apiGroups: [discovery.k8s.io]
     resources: [endpointslices]
-    resourceNames: [headroom-feed, headroom-webhook]
+    resourceNames: [headroom-feed]
     verbs: [patch]
-  {{- if include "headroom.hasWebhook" . }}
-  # Kubernetes 1.33 may look for a webhook here, and not in its EndpointSlice.
-  - apiGroups: [""]
-    resources: [endpoints]
-    resourceNames: [headroom-webhook]
-    verbs: [create, patch]
-  {{- end }}
   {{- if .Values.openshift.enabled }}
-  # OpenShift asks for these before an endpoint may name a pod's address.
-  - apiGroups: ["", discovery.k8s.io]
-    resources: [endpoints/restricted, endpointslices/restricted]
+  # OpenShift asks for this before an endpoint may name a pod's address.
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices/restricted]
     verbs: [create]
   {{- end }}
 {{- range list "ClusterRole" "Role" }}

@@ -1,5 +1,5 @@
 {{- if include "headroom.hasWebhook" . }}
-# It has no selector: the replica that leads writes the EndpointSlice.
+# Every replica that is ready answers.
 apiVersion: v1
 kind: Service
 metadata:
@@ -7,8 +7,11 @@ metadata:
   namespace: {{ .Release.Namespace }}
   labels: {{- include "headroom.labels" "controller" | nindent 4 }}
 spec:
+  selector:
+    app.kubernetes.io/name: headroom
+    app.kubernetes.io/component: controller
   ports:
-    - {name: webhook, port: 443}
+    - {name: webhook, port: 443, targetPort: webhook}
 ---
 # Neither configuration has a caBundle. The controller writes it, so it never counts as drift.
 apiVersion: admissionregistration.k8s.io/v1

@@ -1,10 +1,10 @@
-//! Leads agents and the API server to the leader. The Services have no selector, so only this does.
+//! Leads agents to the leader, as the feed's Service has no selector, and has the API server trust
+//! the webhook.
 
 use std::{convert::Infallible, fmt::Debug, net::SocketAddr, time::Duration};
 
 use k8s_openapi::api::{
     admissionregistration::v1::{MutatingWebhookConfiguration, ValidatingWebhookConfiguration},
-    core::v1::Endpoints,
     discovery::v1::EndpointSlice,
 };
 use kube::{
@@ -20,42 +20,38 @@ use crate::{CallError, lease::Fence, names, tls::Certificate};
 /// Writing what is already there stores nothing, and it mends what someone deleted or replaced.
 const REPEAT_EVERY: Duration = Duration::from_secs(30);
 const RETRY_AFTER: Duration = Duration::from_secs(1);
-/// An older API server that routes to webhooks by itself looks only at `Endpoints`.
-const READS_SLICES_SINCE: u32 = 34;
 
 pub(crate) struct Advertiser<'a> {
     pub(crate) client: &'a Client,
     pub(crate) namespace: &'a str,
     pub(crate) fence: &'a Fence,
     pub(crate) certificate: &'a Certificate,
-    pub(crate) minor_version: u32,
     pub(crate) feed: SocketAddr,
-    pub(crate) webhook: Option<SocketAddr>,
+    pub(crate) has_webhook: bool,
 }
 
 impl Advertiser<'_> {
     pub(crate) async fn run(self) -> Infallible {
         let feed = repeat("cannot point the feed's Service here, so agents cannot connect", || {
-            self.point(names::FEED, names::FEED_PORT, self.feed)
+            self.point_feed()
         });
-        let Some(address) = self.webhook else { return feed.await };
+        if !self.has_webhook {
+            return feed.await;
+        }
         let webhook = repeat("cannot set up the webhook, so pods are sized once they run", || {
-            self.set_up_webhook(address)
+            self.set_up_webhook()
         });
         tokio::join!(feed, webhook).0
     }
 
-    async fn set_up_webhook(&self, address: SocketAddr) -> Result<(), CallError> {
-        self.point(names::WEBHOOK, names::WEBHOOK_PORT, address).await?;
-        if self.minor_version < READS_SLICES_SINCE {
-            self.point_endpoints(address).await?;
-        }
+    async fn set_up_webhook(&self) -> Result<(), CallError> {
         let bundle = self.certificate.bundle().await;
         self.trust::<MutatingWebhookConfiguration>(names::POD_HOOK, &bundle).await?;
         self.trust::<ValidatingWebhookConfiguration>(names::POLICY_HOOK, &bundle).await
     }
 
-    async fn point(&self, service: &str, port: &str, address: SocketAddr) -> Result<(), CallError> {
+    async fn point_feed(&self) -> Result<(), CallError> {
+        let (service, port, address) = (names::FEED, names::FEED_PORT, self.feed);
         let slice = Patch::Apply(json!({
             "apiVersion": "discovery.k8s.io/v1",
             "kind": "EndpointSlice",
@@ -73,24 +69,6 @@ impl Advertiser<'_> {
         let slices = Api::<EndpointSlice>::namespaced(self.client.clone(), self.namespace);
         let params = PatchParams::apply(names::CONTROLLER).force();
         self.fence.call(slices.patch(service, &params, &slice)).await.map(drop)
-    }
-
-    async fn point_endpoints(&self, webhook: SocketAddr) -> Result<(), CallError> {
-        let endpoints = Patch::Apply(json!({
-            "apiVersion": "v1",
-            "kind": "Endpoints",
-            "metadata": {
-                "name": names::WEBHOOK,
-                "labels": {"endpointslice.kubernetes.io/skip-mirror": "true"},
-            },
-            "subsets": [{
-                "addresses": [{"ip": webhook.ip()}],
-                "ports": [{"name": names::WEBHOOK_PORT, "port": webhook.port()}],
-            }],
-        }));
-        let all = Api::<Endpoints>::namespaced(self.client.clone(), self.namespace);
-        let params = PatchParams::apply(names::CONTROLLER).force();
-        self.fence.call(all.patch(names::WEBHOOK, &params, &endpoints)).await.map(drop)
     }
 
     /// Never creates a configuration, which would then outlive an uninstall.

@@ -24,6 +24,11 @@ impl CallError {
         matches!(self, Self::Refused(status) if status.code == 409)
     }
 
+    /// The same request may succeed later.
+    pub(crate) fn may_pass(&self) -> bool {
+        !matches!(self, Self::Refused(status) if status.code < 500 && status.code != 429)
+    }
+
     pub(crate) fn is_not_found(&self) -> bool {
         matches!(self, Self::Refused(status) if status.code == 404)
     }

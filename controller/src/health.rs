@@ -38,6 +38,10 @@ impl Health {
         self.listed.store(true, Ordering::Relaxed);
     }
 
+    pub(crate) fn is_listed(&self) -> bool {
+        self.listed.load(Ordering::Relaxed)
+    }
+
     /// Shows that the task which polls this is not stuck.
     pub(crate) async fn pulse(&self) -> Infallible {
         loop {
@@ -68,7 +72,7 @@ async fn alive(State(health): State<Arc<Health>>) -> (StatusCode, &'static str) 
 async fn ready(State(health): State<Arc<Health>>) -> (StatusCode, &'static str) {
     if health.certificate.current().is_none() {
         (StatusCode::SERVICE_UNAVAILABLE, "no serving certificate yet; the log says why\n")
-    } else if !health.listed.load(Ordering::Relaxed) {
+    } else if !health.is_listed() {
         (StatusCode::SERVICE_UNAVAILABLE, "still listing the cluster; the log names any failure\n")
     } else {
         (StatusCode::OK, "ok\n")

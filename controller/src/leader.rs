@@ -5,25 +5,29 @@ use std::{collections::HashMap, pin::pin, sync::Arc, time::Duration};
 use headroom_proto::FromController;
 use headroom_sizing::{Cluster, Effect, Input, facts::WorkloadId, step};
 use kube::Client;
-use tokio::sync::mpsc;
-use tracing::warn;
+use tokio::time::{Instant, sleep, timeout};
+use tracing::{info, warn};
 
 use crate::{
     Options,
     clock::Clock,
+    facts::version,
     feed::{Agents, Intake},
-    index::{Index, Update},
+    index::{Change, Index, Update},
     lease::Fence,
     metrics::{Metrics, Share},
     settling::Settling,
     sources::{self, News, Sources},
     watch::Watches,
-    webhook::{Answer, Question},
+    webhook::Questions,
     write::{Edits, Events, PodWriter, Statuses, Writer, log},
 };
 
 /// Well inside the 30 seconds that the kubelet allows by default.
-const SHUTDOWN_DEADLINE: Duration = Duration::from_secs(15);
+const HISTORY_DEADLINE: Duration = Duration::from_secs(15);
+const HISTORY_POLL: Duration = Duration::from_millis(20);
+/// Nobody guards meanwhile. A write that is cut short is worked out again by the next leader.
+const LAST_WRITES_DEADLINE: Duration = Duration::from_millis(500);
 
 /// What stays the same from term to term.
 pub(crate) struct Surroundings {
@@ -59,6 +63,7 @@ impl<'a> Leader<'a> {
         let writer =
             Writer { client: client.clone(), fence: fence.clone(), metrics: metrics.clone() };
         let (agents, intake) = Agents::new(metrics.clone());
+        index.apply(Change::CatchingUp(true));
         let replay = index.replay();
         let mut leader = Self {
             cluster: Cluster::default(),
@@ -82,55 +87,87 @@ impl<'a> Leader<'a> {
     pub(crate) async fn run(
         mut self,
         watches: &mut Watches,
-        mut questions: mpsc::Receiver<Question>,
+        questions: &mut Questions,
         stop: impl Future<Output = ()>,
     ) {
-        let mut stop = pin!(stop);
-        loop {
-            // Branches are tried in random order, so none can starve another.
-            tokio::select! {
-                received = self.agents.next() => received.take(|input| self.step(input)),
-                Some(change) = watches.next() => {
-                    let updates = self.index.apply(change);
-                    self.follow(updates);
-                }
-                Some(question) = questions.recv() => self.admit(question),
-                Some(written) = self.pods.next() => self.step(written.into_input(self.index)),
-                Some(news) = self.sources.next() => self.hear(news),
-                update = self.statuses.advance(self.index) => self.follow(update),
-                () = self.clock.sleep_until(self.settling.next_end()) => {
-                    let settled = self.settling.pop();
-                    self.follow(settled.map(Update::Coverage));
-                }
-                () = self.edits.due() => self.edits.begin(self.index),
-                () = self.clock.sleep_until(self.cluster.next_wake()) => self.step(Input::Wake),
-                () = &mut stop => break,
-            }
+        self.lead_until(watches, questions, stop).await;
+
+        // Storing it after resigning would make two writers, and stopping first would leave a gap.
+        info!("storing history, and guarding until that is done");
+        self.step(Input::Shutdown);
+        self.statuses.hurry();
+        let deadline = Instant::now() + HISTORY_DEADLINE;
+        while self.statuses.holds_history() && Instant::now() < deadline {
+            self.lead_until(watches, questions, sleep(HISTORY_POLL)).await;
         }
-        drop(questions);
-        if tokio::time::timeout(SHUTDOWN_DEADLINE, self.shut_down()).await.is_err() {
+        if timeout(LAST_WRITES_DEADLINE, self.finish_writes()).await.is_err() {
             warn!("not everything could be saved in time; the next leader has older history");
         }
     }
 
-    async fn shut_down(mut self) {
+    async fn lead_until(
+        &mut self,
+        watches: &mut Watches,
+        questions: &mut Questions,
+        end: impl Future<Output = ()>,
+    ) {
+        let mut end = pin!(end);
+        loop {
+            // Until then, a status or an edit could replace a newer one of the last leader's.
+            let caught_up = !self.index.is_catching_up();
+            // Branches are tried in random order, so none can starve another.
+            tokio::select! {
+                received = self.agents.next() => received.take(|input| self.step(input)),
+                change = watches.next() => match change {
+                    Some(change) => self.observe(change),
+                    None if watches.is_listed() => {
+                        info!("caught up with the cluster");
+                        self.observe(Change::CatchingUp(false));
+                    }
+                    None => {}
+                },
+                Some(question) = questions.recv() => {
+                    question.answer(self.index, |draft| self.cluster.admit(draft, self.clock.now()));
+                }
+                Some(written) = self.pods.next() => self.step(written.into_input(self.index)),
+                Some(news) = self.sources.next() => self.hear(news),
+                update = self.statuses.advance(self.index), if caught_up => self.follow(update),
+                () = self.clock.sleep_until(self.settling.next_end()) => {
+                    let settled = self.settling.pop();
+                    self.follow(settled.map(Update::Coverage));
+                }
+                () = self.edits.due(), if caught_up => self.edits.begin(self.index),
+                () = self.clock.sleep_until(self.cluster.next_wake()) => self.step(Input::Wake),
+                () = &mut end => return,
+            }
+        }
+    }
+
+    async fn finish_writes(mut self) {
         self.pods.close();
         while let Some(written) = self.pods.next().await {
             self.step(written.into_input(self.index));
         }
-        self.step(Input::Shutdown);
-        tokio::join!(self.statuses.flush(self.index), self.events.flush());
+        if !self.index.is_catching_up() {
+            tokio::join!(self.statuses.flush(self.index), self.events.flush());
+        }
     }
 
-    fn admit(&self, Question { draft, answer }: Question) {
-        let verdict = if self.index.awaits_owner_of(&draft) {
-            Answer::OwnerUnknown
-        } else {
-            let draft = self.index.owners.resolve(draft);
-            self.cluster.admit(*draft, self.clock.now()).map_or(Answer::Unchanged, Answer::Sized)
-        };
-        // Whoever asked may have given up.
-        answer.send(verdict).ok();
+    fn observe(&mut self, change: Change) {
+        if let Change::Sizing(_, Some(sizing)) = &change
+            && self.index.is_catching_up()
+            && let Some(id) = sizing.object.workload()
+            && self
+                .index
+                .sizings
+                .get(&id)
+                .is_none_or(|known| version(&known.object) < version(&sizing.object))
+        {
+            self.step(Input::Inherited(id, Box::new(sizing.object.stored())));
+            self.follow(sizing.object.requests(None).into_iter().map(Update::Input));
+        }
+        let updates = self.index.apply(change);
+        self.follow(updates);
     }
 
     fn follow(&mut self, updates: impl IntoIterator<Item = Update>) {

@@ -8,7 +8,7 @@
 //! ```
 //!
 //! Every replica keeps the index, a certificate and its listeners. Only the holder of the lease
-//! has a `leader`, which it builds from the index. The `webhook` asks it about each new pod.
+//! has a `leader`, which it builds from the index. Every replica answers the `webhook`.
 
 mod advertise;
 mod call;

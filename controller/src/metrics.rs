@@ -49,6 +49,7 @@ pub(crate) struct Metrics {
     pub(crate) feed_summaries: Counter,
     pub(crate) feed_duplicates: Counter,
     pub(crate) feed_dropped: Tally,
+    pub(crate) missed_oom_kills: Counter,
     pub(crate) feed_refusals: Tally,
     pub(crate) writes: Tally,
     pub(crate) write_errors: Tally,
@@ -124,7 +125,7 @@ impl Default for Metrics {
                 "admissions",
                 "outcome",
                 ["sized", "unchanged"],
-                "New pods that the webhook was shown: sized, unchanged, late, not_leading, unreadable",
+                "New pods that the webhook was shown: sized, unchanged, late, unreadable",
             ),
             workloads: all.plain("workloads", "Workloads that a policy covers"),
             totals: Totals::register(&mut all),
@@ -139,6 +140,10 @@ impl Default for Metrics {
             feed_summaries: all.plain("feed_summaries", "Usage summaries taken in"),
             feed_duplicates: all
                 .plain("feed_duplicates", "Events that were sent again and passed over"),
+            missed_oom_kills: all.plain(
+                "missed_oom_kills",
+                "Processes killed while their node's agent was down, or whose event died with it",
+            ),
             feed_dropped: all.tally(
                 "feed_dropped",
                 "kind",

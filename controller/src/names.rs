@@ -10,9 +10,8 @@ pub(crate) const FEED: &str = "headroom-feed";
 pub(crate) const FEED_PORT: &str = "feed";
 pub(crate) const PAUSE: &str = headroom_api::PAUSE_CONFIG_MAP;
 pub(crate) const FEED_AUDIENCE: &str = "headroom.dev/feed";
-/// Both the Service and its EndpointSlice.
+/// The Service.
 pub(crate) const WEBHOOK: &str = "headroom-webhook";
-pub(crate) const WEBHOOK_PORT: &str = "webhook";
 /// Both the mutating and the validating one.
 pub(crate) const WEBHOOK_CONFIGURATION: &str = "headroom";
 pub(crate) const POD_HOOK: &str = "pods.headroom.dev";

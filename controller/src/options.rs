@@ -17,7 +17,7 @@ pub struct Options {
     /// This replica's name in the Lease; no two replicas may share one
     #[arg(long)]
     pub pod_name: String,
-    /// The address at which agents and the API server reach this replica while it leads
+    /// The address at which agents reach this replica while it leads
     #[arg(long)]
     pub pod_ip: IpAddr,
     /// Where to serve the agents' feed

@@ -1,6 +1,6 @@
 //! One controller process: what it always runs, and its turns as standby and leader.
 
-use std::{io, net::SocketAddr, pin::pin, sync::Arc};
+use std::{io, net::SocketAddr, pin::pin, sync::Arc, time::Duration};
 
 use kube::{Client, Config};
 use tokio::{
@@ -9,12 +9,12 @@ use tokio::{
     sync::watch,
     task::JoinSet,
 };
-use tracing::{error, info};
+use tracing::{error, info, warn};
 
 use crate::{
     CallError, Options,
     advertise::Advertiser,
-    clock::Clock,
+    clock::{Clock, cluster_time},
     feed::{self, Intake, Reviewer},
     health::Health,
     index::Index,
@@ -23,8 +23,10 @@ use crate::{
     tls::{self, Keeper, Protocol},
     version,
     watch::Watches,
-    webhook::{self, Desk, Webhook},
+    webhook::{self, Questions, Webhook},
 };
+
+const ASK_AGAIN_AFTER: Duration = Duration::from_secs(2);
 
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
@@ -52,13 +54,16 @@ pub async fn run_until_signal(options: Options) -> Result<(), StartError> {
     let mut terminate = signal(SignalKind::terminate()).map_err(StartError::Signals)?;
     let mut interrupt = signal(SignalKind::interrupt()).map_err(StartError::Signals)?;
     let config = Config::infer().await.map_err(|error| StartError::NoCluster(error.into()))?;
-    let stop = async {
+    let mut stop = pin!(async {
         tokio::select! {
             _ = terminate.recv() => {}
             _ = interrupt.recv() => {}
         }
-    };
-    Replica::start(config, options).await?.run(stop).await;
+    });
+    tokio::select! {
+        replica = Replica::start(config, options) => replica?.run(stop).await,
+        () = &mut stop => {}
+    }
     Ok(())
 }
 
@@ -71,7 +76,7 @@ pub struct Replica {
     health_address: SocketAddr,
     /// Open while this replica leads.
     intake: watch::Sender<Option<Intake>>,
-    desk: watch::Sender<Option<Desk>>,
+    questions: Questions,
     watches: Watches,
     index: Index,
     _services: JoinSet<()>,
@@ -83,7 +88,7 @@ impl Replica {
         // The client's own retries would send a write again after its precondition had gone stale.
         config.default_retry = false;
         let client = Client::try_from(config).map_err(|error| StartError::Client(error.into()))?;
-        let minor_version = version::of_server(&client).await?;
+        let (minor_version, clock) = meet(&client).await?;
         let (feed_socket, feed_address) = listen("--feed-address", options.feed_address).await?;
         let (webhook_socket, webhook_address) = if options.has_webhook() {
             Some(listen("--webhook-address", options.webhook_address).await?).unzip()
@@ -99,9 +104,8 @@ impl Replica {
         let (intake, leading) = watch::channel(None);
         let reviewer = Reviewer::new(client.clone(), namespace);
         let door = feed::Door { reviewer, leading, metrics: metrics.clone() };
-        let (desk, leading) = watch::channel(None);
-        let webhook =
-            Webhook { leading, own_namespace: namespace.clone(), metrics: metrics.clone() };
+        let (desk, questions) = webhook::desk();
+        let webhook = Webhook { desk, own_namespace: namespace.clone(), metrics: metrics.clone() };
 
         let accept = |socket, protocol| tls::accept(socket, certificate.clone(), protocol);
         let mut services = JoinSet::new();
@@ -121,19 +125,23 @@ impl Replica {
         Ok(Self {
             watches: Watches::start(&client, namespace, &metrics),
             index: Index::for_install(minor_version, options.recommend_only),
-            around: Surroundings { client, options, metrics, clock: Clock::start() },
+            around: Surroundings { client, options, metrics, clock },
             health,
             feed_address,
             webhook_address,
             health_address,
             intake,
-            desk,
+            questions,
             _services: services,
         })
     }
 
     pub const fn feed_address(&self) -> SocketAddr {
         self.feed_address
+    }
+
+    pub const fn webhook_address(&self) -> Option<SocketAddr> {
+        self.webhook_address
     }
 
     pub const fn health_address(&self) -> SocketAddr {
@@ -158,7 +166,6 @@ impl Replica {
             };
             let stopped = Box::pin(self.lead(&term, &mut stop)).await;
             self.intake.send_replace(None);
-            self.desk.send_replace(None);
             self.health.metrics.clear_leadership();
             if stopped {
                 return term.resign().await;
@@ -166,22 +173,23 @@ impl Replica {
         }
     }
 
-    /// Keeps the index current. It stands for election only with a whole one, ready to act.
+    /// Keeps the index current. It stands for election only once it has had a whole one.
     async fn stand_by(&mut self) -> Term {
-        while !self.watches.is_listed() {
+        while !self.health.is_listed() && !self.watches.is_listed() {
             if let Some(change) = self.watches.next().await {
                 self.index.apply(change);
             }
         }
         self.health.mark_listed();
         info!("standing by");
-        let Surroundings { client, options, .. } = &self.around;
+        let Surroundings { client, options, clock, .. } = &self.around;
         let election = Election::new(client.clone(), &options.namespace, &options.pod_name);
         let mut won = pin!(election.win());
         loop {
             tokio::select! {
                 term = &mut won => return term,
                 change = self.watches.next() => drop(change.map(|change| self.index.apply(change))),
+                Some(question) = self.questions.recv() => question.answer_from_store(&self.index, clock.now()),
             }
         }
     }
@@ -200,22 +208,36 @@ impl Replica {
             namespace: &options.namespace,
             fence: &term.fence,
             certificate: &self.health.certificate,
-            minor_version: self.index.minor_version(),
             feed: SocketAddr::new(options.pod_ip, self.feed_address.port()),
-            webhook: self.webhook_address.map(|it| SocketAddr::new(options.pod_ip, it.port())),
+            has_webhook: options.has_webhook(),
         };
         let leading = async {
             let (leader, intake) = Leader::take_over(&self.around, &mut self.index, &term.fence);
             self.intake.send_replace(Some(intake));
-            let (desk, questions) = webhook::desk();
-            self.desk.send_replace(Some(desk));
-            leader.run(&mut self.watches, questions, stop).await;
+            self.watches.relist();
+            leader.run(&mut self.watches, &mut self.questions, stop).await;
         };
         tokio::select! {
             biased;
             _ = holding.join_next() => false,
             () = leading => true,
             never = advertiser.run() => match never {},
+        }
+    }
+}
+
+/// Waits for the API server, since the kubelet would put off each restart for up to five minutes.
+async fn meet(client: &Client) -> Result<(u32, Clock), StartError> {
+    let ask = || async {
+        Ok((version::of_server(client).await?, Clock::start(cluster_time(client).await?)))
+    };
+    loop {
+        match ask().await {
+            Err(StartError::Version(error)) if error.may_pass() => {
+                warn!(%error, "waiting for the API server");
+                tokio::time::sleep(ASK_AGAIN_AFTER).await;
+            }
+            answer => return answer,
         }
     }
 }

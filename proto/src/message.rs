@@ -20,6 +20,8 @@ pub enum FromAgent {
     /// Sent once, and not acknowledged.
     Report(Report),
     Dropped(Dropped),
+    /// How many processes each pod has ever lost to the OOM killer. Pods with none are left out.
+    Victims(Vec<(PodUid, u64)>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -1,6 +1,6 @@
 //! The two ends of the stream, with the generated types kept out of sight.
 
-use std::{pin::Pin, sync::Arc};
+use std::{net::IpAddr, pin::Pin, sync::Arc};
 
 use tokio_stream::{Stream, StreamExt};
 use tonic::{Request, Response, Status, Streaming, transport::Channel};
@@ -12,19 +12,29 @@ const BEARER: &str = "Bearer ";
 
 /// The other side's messages, checked.
 #[derive(Debug)]
-pub struct Incoming<M: Wire>(Streaming<M::Message>);
+pub struct Incoming<M: Wire> {
+    messages: Streaming<M::Message>,
+    peer: Option<IpAddr>,
+}
 
 impl<M: Wire> Incoming<M> {
     /// The next message of a known kind, or `None` once the other side has closed the stream.
     /// One that breaks the contract gives `INVALID_ARGUMENT`. Safe to cancel.
     pub async fn next(&mut self) -> Result<Option<M>, Status> {
-        while let Some(message) = self.0.message().await? {
+        while let Some(message) = self.messages.message().await? {
             let decoded = M::from_wire(message);
             if let Some(known) = decoded.map_err(|why| Status::invalid_argument(why.to_string()))? {
                 return Ok(Some(known));
             }
         }
         Ok(None)
+    }
+}
+
+impl Incoming<FromAgent> {
+    /// The address that the connection comes from.
+    pub const fn peer(&self) -> Option<IpAddr> {
+        self.peer
     }
 }
 
@@ -43,7 +53,7 @@ pub async fn open(
     request.metadata_mut().insert(AUTHORIZATION, credentials);
     let mut client =
         v1::feed_client::FeedClient::new(channel).max_decoding_message_size(MAX_MESSAGE_BYTES);
-    Ok(Incoming(client.exchange(request).await?.into_inner()))
+    Ok(Incoming { messages: client.exchange(request).await?.into_inner(), peer: None })
 }
 
 /// The controller's end.
@@ -80,7 +90,9 @@ impl<F: Feed> v1::feed_server::Feed for Typed<F> {
         let token = header.and_then(|value| value.strip_prefix(BEARER)).ok_or_else(|| {
             Status::unauthenticated("send the agent's token as `authorization: Bearer TOKEN`")
         })?;
-        let outgoing = self.0.accept(token.to_owned(), Incoming(request.into_inner())).await?;
+        let (token, peer) = (token.to_owned(), request.remote_addr().map(|address| address.ip()));
+        let outgoing =
+            self.0.accept(token, Incoming { messages: request.into_inner(), peer }).await?;
         Ok(Response::new(Box::pin(outgoing.map(|message| message.map(Wire::into_wire)))))
     }
 }

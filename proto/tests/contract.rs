@@ -100,6 +100,7 @@ fn every_other_report_arrives_as_sent() {
     }
     assert_arrives(summary());
     assert_arrives(FromAgent::Dropped(Dropped { events: 1, reports: 2 }));
+    assert_arrives(FromAgent::Victims(vec![("p".into(), 3)]));
     let lacks = vec![KernelFeature::Pressure, KernelFeature::HierarchicalEvents];
     assert_arrives(FromAgent::Hello(Hello { version: "1.2.3".into(), session: Session(7), lacks }));
 }

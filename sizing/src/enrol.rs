@@ -107,6 +107,9 @@ impl Scene<'_> {
         if self.workload.record.reverted == Some(change) {
             return self.pod.roll_back(Cause::Remembered, self.now);
         }
+        // The pod is written first, so a crash can leave the workload with no word of the change.
+        let cooldown_from = &mut self.workload.record.cooldown_from;
+        *cooldown_from = Some(change.0).max(*cooldown_from);
         let trial = self.workload.record.trial.as_ref().filter(|trial| trial.change.id == change);
         let period = self.workload.observation();
         if trial.is_some() || self.now.since(changed_at) < period {

@@ -225,6 +225,8 @@ pub struct Range<A> {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ClusterFacts {
     pub paused: bool,
+    /// What is known may be older than the last leader's writes.
+    pub catching_up: bool,
     /// The API server's minor version.
     pub minor_version: u32,
     /// How much requests may grow in a minute, over all policies.

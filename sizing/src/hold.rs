@@ -19,6 +19,7 @@ pub enum Hold {
     GuardrailPending,
     GuardrailSilent(String),
     RevertStorm { until: Timestamp },
+    CatchingUp,
 
     Exempt(Exemption),
     UnreadableRecord(String),
@@ -78,6 +79,7 @@ impl Hold {
             Self::UserEdit => "UserEdit",
             Self::NotReady => "NotReady",
             Self::Harmed(_) => "Harmed",
+            Self::CatchingUp => "CatchingUp",
             Self::AgentSilent => "AgentSilent",
             Self::NoBrake => "NoBrake",
             Self::QosClass => "QosClass",
@@ -154,6 +156,7 @@ impl fmt::Display for Hold {
             Self::Harmed(resource) => {
                 write!(f, "it is short of {resource} now, so none is taken away")
             }
+            Self::CatchingUp => f.write_str("a new leader is still reading the cluster"),
             Self::AgentSilent => {
                 f.write_str("the node's agent is not reporting, so nothing there shrinks")
             }

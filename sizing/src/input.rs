@@ -30,6 +30,8 @@ pub enum Input {
         /// Read only when the workload was not managed before.
         stored: Option<Box<Stored>>,
     },
+    /// The last leader stored this, later than what [`Self::Manage`] came with.
+    Inherited(WorkloadId, Box<Stored>),
     /// The workload is gone, or no policy covers it any more. Its pods keep their sizes.
     Release(WorkloadId),
     /// Every list has been passed in once. Nothing is written before this.

@@ -17,14 +17,16 @@ use crate::{
 
 /// The module of the tests that need a node. The others need only an API server.
 const ON_A_NODE: &str = "on_a_node::";
-/// The module within it of the tests that take too long for CI.
+/// The module of the fault tests, which mostly sleep and so run all at once.
+const UNDER_FAULT: &str = "under_fault::";
+/// The module within either of the tests that take too long for CI.
 const SLOW: &str = "::slow::";
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
     /// Run only the tests whose names contain this
     filter: Option<String>,
-    /// Also run the slow suite, which has more autoscaler and brake cases
+    /// Also run the slow suite, which has more autoscaler, brake and fault cases
     #[arg(long)]
     slow: bool,
     #[command(flatten)]
@@ -34,6 +36,7 @@ pub(crate) struct Arguments {
 #[derive(Clone, Copy)]
 enum Suite {
     ApiServer,
+    Faults,
     Node,
 }
 
@@ -41,7 +44,8 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     let api_lab = Lab::named("test-api")?;
     // A lab has no way out, so whatever cargo must fetch is fetched now.
     workspace::cargo().args(["test", "--workspace", "--tests", "--no-run"]).run()?;
-    let (api, node) = (arguments.selects(Suite::ApiServer)?, arguments.selects(Suite::Node)?);
+    let api = arguments.selects(Suite::ApiServer)? || arguments.selects(Suite::Faults)?;
+    let node = arguments.selects(Suite::Node)?;
     ensure!(api || node, "no lab test matches the filter");
 
     // These tests play the controller's part, so they get a cluster that has none.
@@ -55,11 +59,15 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
 impl Arguments {
     fn test_api_server(&self, lab: &Lab) -> Result<()> {
         tools::require_system(&[("prometheus", "prometheus"), ("promtool", "prometheus")])?;
+        tools::require_system(&[("faketime", "faketime")])?;
         let _lease = lab.up(Parts::ControlPlane, &self.rehearsal.options)?;
         lab.add_program(&tools::helm()?, "helm")?;
-        self.cargo_test(lab.command("cargo"), Suite::ApiServer)
+        let verdict = self
+            .cargo_test(lab.command("cargo"), Suite::ApiServer)
             .env(XTASK_VARIABLE, env::current_exe()?)
-            .run()
+            .run();
+        let mut faults = self.cargo_test(lab.command("cargo"), Suite::Faults);
+        verdict.and(faults.arg("--test-threads=64").run())
     }
 
     fn test_node(&self) -> Result<()> {
@@ -89,7 +97,10 @@ impl Arguments {
         workspace::leave_cargo_run(&mut cargo);
         cargo.args(["test", "--offline", "--workspace", "--no-fail-fast"]);
         match suite {
-            Suite::ApiServer => cargo.args(["--tests", "--", "--skip", ON_A_NODE]),
+            Suite::ApiServer => {
+                cargo.args(["--tests", "--", "--skip", ON_A_NODE, "--skip", UNDER_FAULT])
+            }
+            Suite::Faults => cargo.args(["--test", "faults", "--"]),
             Suite::Node => cargo.args(["--test", "lab", "--"]),
         };
         if !self.slow {

@@ -39,6 +39,11 @@ impl Kills {
         self.last.is_some()
     }
 
+    /// Every death since the cgroup was made.
+    pub(crate) fn total(&self) -> u64 {
+        self.last.map_or(0, |events| events.oom_kill)
+    }
+
     /// Gives the number of new deaths. `hit_above` is when the limit above this one was last hit.
     pub(crate) fn observe(
         &mut self,

@@ -96,7 +96,7 @@ pub async fn keep_connected(
         if status.connected || status.last_error.as_ref() != Some(&cause) {
             tracing::warn!(controller = %options.controller, cause, "the feed is down; retrying");
         }
-        outbox.detach(cause);
+        outbox.detach(cause, Instant::now());
         if status.connected {
             sampler.send(Command::FeedLost).ok();
         }
@@ -155,7 +155,7 @@ async fn listen(
 ) -> FeedError {
     loop {
         match incoming.next().await {
-            Ok(Some(FromController::Ack(sequence))) => outbox.acknowledge(sequence),
+            Ok(Some(FromController::Ack(sequence))) => outbox.acknowledge(sequence, Instant::now()),
             Ok(Some(FromController::Directive(directive))) => {
                 // The sampler is gone only while the agent stops.
                 sampler.send(Command::Direct(directive)).ok();

@@ -13,7 +13,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-use headroom_model::{Bytes, Directive, Enforced, Harm, Millicores, NodeState, Ratio, Report};
+use headroom_model::{
+    Bytes, Directive, Enforced, Harm, Millicores, NodeState, PodUid, Ratio, Report,
+};
 use nix::{
     errno::Errno,
     sys::epoll::{EpollEvent, EpollFlags, EpollTimeout},
@@ -81,6 +83,8 @@ pub struct Sampler<S> {
     pods: Pods,
     rescanned: Instant,
     last_heartbeat: Instant,
+    /// Kept for its room, so that a sweep allocates nothing.
+    victims: Vec<(PodUid, u64)>,
 }
 
 impl<S: Sink> Sampler<S> {
@@ -110,6 +114,7 @@ impl<S: Sink> Sampler<S> {
             pods: Pods::new(root.path().to_owned(), lever),
             rescanned: now,
             last_heartbeat: now,
+            victims: Vec::new(),
         };
         let found = sampler.discovery.rescan();
         sampler.apply(found, now);
@@ -213,12 +218,22 @@ impl<S: Sink> Sampler<S> {
         }
         let end = clock();
         self.sink.swept(end.duration_since(start), self.pods.container_count());
+        self.count_victims();
         if self.sink.wants_state() {
             self.sink.report(Report::State(self.state(end)));
         }
         if end.duration_since(self.last_heartbeat) >= HEARTBEAT_EVERY {
             self.last_heartbeat = end;
             self.sink.report(Report::Heartbeat);
+        }
+    }
+
+    fn count_victims(&mut self) {
+        let pods = self.pods.by_id.values();
+        if pods.clone().all(|pod| pod.kill_due().is_none()) {
+            self.victims.clear();
+            self.victims.extend(pods.filter_map(Pod::victims));
+            self.sink.victims(&self.victims);
         }
     }
 

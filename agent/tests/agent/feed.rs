@@ -94,6 +94,7 @@ async fn what_is_unacknowledged_is_replayed_older_between_hello_and_state() {
 
     let mut call = pair.call().await;
     assert_eq!(call.next().await, hello);
+    assert!(matches!(call.next().await, FromAgent::Event { sequence: 1, .. }), "a recent kill");
     let FromAgent::Event { sequence: 2, event } = call.next().await else { panic!() };
     assert_eq!(Event { age: unacknowledged.age, ..event.clone() }, unacknowledged);
     assert!(event.age > unacknowledged.age);

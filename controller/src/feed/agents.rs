@@ -15,6 +15,7 @@ use tokio::sync::{mpsc, oneshot};
 use tonic::Status;
 use tracing::{field::display, info, warn};
 
+use super::victims::Victims;
 use crate::metrics::Metrics;
 
 const URGENT_BACKLOG: usize = 256;
@@ -109,6 +110,7 @@ struct Progress {
     session: Session,
     sequence: u64,
     dropped: Dropped,
+    victims: Victims,
 }
 
 pub(crate) struct Agents {
@@ -178,7 +180,10 @@ impl Agents {
             older.end(replaced());
         }
         if self.progress.get(&node).is_none_or(|progress| progress.session != *session) {
-            let fresh = Progress { session: *session, sequence: 0, dropped: Dropped::default() };
+            let mut victims = self.progress.remove(&node).map(|it| it.victims).unwrap_or_default();
+            victims.note_gap();
+            let fresh =
+                Progress { session: *session, sequence: 0, dropped: Dropped::default(), victims };
             self.progress.insert(node.clone(), fresh);
         }
         Input::AgentConnected(node)
@@ -191,6 +196,7 @@ impl Agents {
             FromAgent::Event { sequence, event } if sequence > progress.sequence => {
                 progress.sequence = sequence;
                 self.metrics.feed_events.add(event.evidence.harm().name());
+                progress.victims.hear(&event);
                 log(node, &event);
                 return Some(Report::Event(event));
             }
@@ -200,6 +206,12 @@ impl Agents {
                 let dropped = &self.metrics.feed_dropped;
                 dropped.add_many("events", total.events.saturating_sub(before.events));
                 dropped.add_many("reports", total.reports.saturating_sub(before.reports));
+            }
+            FromAgent::Victims(counts) => {
+                for (pod, processes) in progress.victims.reconcile(counts) {
+                    self.metrics.missed_oom_kills.inc_by(processes);
+                    warn!(%node, pod_uid = %pod, processes, "there were OOM kills that no agent reported");
+                }
             }
             FromAgent::UnknownEvent { .. } | FromAgent::Hello(_) => {}
         }

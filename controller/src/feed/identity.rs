@@ -1,30 +1,24 @@
 //! Finds out which node a token speaks for.
 
-use std::{
-    sync::{Mutex, PoisonError},
-    time::Duration,
-};
+use std::{net::IpAddr, time::Duration};
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use headroom_model::{NodeName, Timestamp};
 use k8s_openapi::api::authentication::v1::{TokenReview, TokenReviewSpec, TokenReviewStatus};
 use kube::{Api, Client, api::PostParams};
 use serde::Deserialize;
-use tokio::time::Instant;
 use tonic::{Code, Status};
 
+use super::pace::Pace;
 use crate::{
     call::{self, CallError},
-    clock::wall_time,
+    clock::{cluster_time, wall_time},
     names,
 };
 
 const NODE_NAME: &str = "authentication.kubernetes.io/node-name";
 /// A review happens only on connecting, so this is how long a revoked token can go on being used.
 const LONGEST_STREAM: Duration = Duration::from_hours(1);
-/// 200 reviews a second bring 5,000 agents back within half a minute.
-const REVIEW_SPACING: Duration = Duration::from_millis(5);
-const LONGEST_WAIT: Duration = Duration::from_secs(2);
 
 pub(super) struct Identity {
     pub(super) node: NodeName,
@@ -35,7 +29,7 @@ pub(super) struct Identity {
 pub(super) enum Refusal {
     #[error("the token is not valid for the audience {audience}: {0}", audience = names::FEED_AUDIENCE)]
     Invalid(String),
-    #[error("the token has expired by the controller's clock")]
+    #[error("the token has expired")]
     Expired,
     #[error("the token belongs to {found}, and only {expected} may report")]
     WrongAccount { found: String, expected: String },
@@ -73,7 +67,7 @@ impl From<Refusal> for Status {
 }
 
 pub(crate) struct Reviewer {
-    reviews: Api<TokenReview>,
+    client: Client,
     account: String,
     pace: Pace,
 }
@@ -81,22 +75,41 @@ pub(crate) struct Reviewer {
 impl Reviewer {
     pub(crate) fn new(client: Client, namespace: &str) -> Self {
         Self {
-            reviews: Api::all(client),
+            client,
             account: format!("system:serviceaccount:{namespace}:{}", names::AGENT_ACCOUNT),
-            pace: Pace(Mutex::new(Instant::now())),
+            pace: Pace::default(),
         }
     }
 
-    pub(super) async fn identify(&self, token: &str) -> Result<Identity, Refusal> {
-        tokio::time::sleep_until(self.pace.next_turn().ok_or(Refusal::Busy)?).await;
+    pub(super) async fn identify(
+        &self,
+        token: &str,
+        peer: Option<IpAddr>,
+    ) -> Result<Identity, Refusal> {
+        tokio::time::sleep_until(self.pace.next_turn(peer).ok_or(Refusal::Busy)?).await;
+        let verdict = self.review(token).await;
+        match verdict {
+            Ok(_) => self.pace.clear(peer),
+            Err(Refusal::Unreviewed(_)) => {}
+            Err(_) => self.pace.suspect(peer),
+        }
+        verdict
+    }
 
+    async fn review(&self, token: &str) -> Result<Identity, Refusal> {
         let audiences = Some(vec![names::FEED_AUDIENCE.to_owned()]);
         let spec = TokenReviewSpec { audiences, token: Some(token.to_owned()) };
         let review = TokenReview { spec, ..TokenReview::default() };
-        let review =
-            call::with_deadline(self.reviews.create(&PostParams::default(), &review)).await?;
+        let reviews = Api::<TokenReview>::all(self.client.clone());
+        let review = call::with_deadline(reviews.create(&PostParams::default(), &review)).await?;
         let node = self.node_of(review.status.unwrap_or_default())?;
-        match expiry(token).map_or(LONGEST_STREAM, |expiry| expiry.since(wall_time())) {
+        let left_at = |now| expiry(token).map_or(LONGEST_STREAM, |expiry| expiry.since(now));
+        let mut left = left_at(wall_time());
+        if left.is_zero() {
+            // The API server has just accepted it, so it may be this machine's clock that is wrong.
+            left = left_at(cluster_time(&self.client).await?);
+        }
+        match left {
             Duration::ZERO => Err(Refusal::Expired),
             left => Ok(Identity { node, valid_for: left.min(LONGEST_STREAM) }),
         }
@@ -128,32 +141,4 @@ fn expiry(token: &str) -> Option<Timestamp> {
     }
     let claims = BASE64_URL_SAFE_NO_PAD.decode(token.split('.').nth(1)?).ok()?;
     Some(Timestamp::from_unix_seconds(serde_json::from_slice::<Claims>(&claims).ok()?.exp))
-}
-
-/// The earliest time for the next review.
-struct Pace(Mutex<Instant>);
-
-impl Pace {
-    fn next_turn(&self) -> Option<Instant> {
-        let mut next = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let now = Instant::now();
-        let turn = Some(now.max(*next)).filter(|&turn| turn - now < LONGEST_WAIT)?;
-        *next = turn + REVIEW_SPACING;
-        Some(turn)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[tokio::test(start_paused = true)]
-    async fn a_rush_of_connections_is_spaced_out_and_the_excess_turned_away() {
-        let pace = Pace(Mutex::new(Instant::now()));
-        let turns: Vec<_> = (0..5000).filter_map(|_| pace.next_turn()).collect();
-        assert_eq!(turns.len(), 400);
-        assert!(turns.windows(2).all(|pair| pair[1] - pair[0] == REVIEW_SPACING));
-        tokio::time::sleep(LONGEST_WAIT).await;
-        assert_eq!(pace.next_turn(), Some(Instant::now()));
-    }
 }

@@ -4,7 +4,9 @@
 
 mod agents;
 mod identity;
+mod pace;
 mod stream;
+mod victims;
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
@@ -47,12 +49,13 @@ impl Feed for Door {
         incoming: Incoming<FromAgent>,
     ) -> Result<Self::Outgoing, Status> {
         let intake = self.leading.borrow().clone().ok_or_else(not_leading)?;
-        let identity = self.reviewer.identify(&token).await.inspect_err(|refusal| {
-            self.metrics.feed_refusals.add(refusal.reason());
-            if !matches!(refusal, identity::Refusal::Busy) {
-                warn!(%refusal, "refused a stream");
-            }
-        })?;
+        let identity =
+            self.reviewer.identify(&token, incoming.peer()).await.inspect_err(|refusal| {
+                self.metrics.feed_refusals.add(refusal.reason());
+                if !matches!(refusal, identity::Refusal::Busy) {
+                    warn!(%refusal, "refused a stream");
+                }
+            })?;
         Ok(stream::spawn(identity, incoming, intake).into())
     }
 }

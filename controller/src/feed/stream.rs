@@ -95,7 +95,7 @@ impl Stream {
             FromAgent::Hello(_) => {
                 return Err(Status::invalid_argument("a stream has only one Hello"));
             }
-            FromAgent::Report(_) | FromAgent::Dropped(_) => None,
+            FromAgent::Report(_) | FromAgent::Dropped(_) | FromAgent::Victims(_) => None,
         };
         self.deliver(Content::Message(message)).await?;
         if let Some(sequence) = sequence {

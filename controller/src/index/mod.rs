@@ -18,6 +18,7 @@ use headroom_model::{Namespace, NodeName, Timestamp};
 use headroom_sizing::{
     Input,
     facts::{ClusterFacts, NamespaceFacts, NodeFacts, PodFacts, WorkloadFacts, WorkloadId},
+    record::Stored,
 };
 use namespaces::Namespaces;
 pub(crate) use namespaces::Part;
@@ -33,6 +34,8 @@ pub(crate) enum Change {
     Node(NodeName, Option<NodeFacts>),
     /// Whether the ConfigMap that pauses the cluster exists.
     Pause(bool),
+    /// Whether a new leader is waiting for fresh lists.
+    CatchingUp(bool),
     Namespace(Namespace, Option<Box<(NamespaceFacts, Labels)>>),
     /// A LimitRange or a quota.
     Bound(Namespace, Part, Option<Box<NamespaceFacts>>),
@@ -103,6 +106,9 @@ impl Index {
         match change {
             Change::ServerVersion(minor_version) => {
                 inputs(self.set_cluster(ClusterFacts { minor_version, ..self.cluster }))
+            }
+            Change::CatchingUp(catching_up) => {
+                inputs(self.set_cluster(ClusterFacts { catching_up, ..self.cluster }))
             }
             Change::Pause(paused) => {
                 self.paused_by_hand = paused;
@@ -198,10 +204,6 @@ impl Index {
         updates
     }
 
-    pub(crate) const fn minor_version(&self) -> u32 {
-        self.cluster.minor_version
-    }
-
     /// Whether a new pod's owner has yet to be seen, where a policy might cover it.
     pub(crate) fn awaits_owner_of(&self, draft: &PodFacts) -> bool {
         draft.workload.as_ref().is_some_and(|direct| {
@@ -234,6 +236,34 @@ impl Index {
             }
         }
         Some(Coverage { facts, rescaled, policy, resolved })
+    }
+
+    pub(crate) const fn is_catching_up(&self) -> bool {
+        self.cluster.catching_up
+    }
+
+    /// As much of [`Self::replay`] as bears on one new pod. `None` if no policy covers it.
+    pub(crate) fn replay_for(
+        &self,
+        draft: &PodFacts,
+    ) -> Option<impl Iterator<Item = Input> + use<>> {
+        let id = draft.workload.clone()?;
+        let Coverage { facts, resolved, .. } = self.coverage(&id)?;
+        let record = self.sizings.get(&id).map(|sizing| sizing.object.stored().record);
+        let stored = record.map(|record| Box::new(Stored { record, ..Stored::default() }));
+        let inputs = [
+            Some(Input::Cluster(self.cluster.clone())),
+            self.namespaces.get(&id.namespace).map(|it| Input::Namespace(id.namespace.clone(), it)),
+            self.nodes.get(&draft.node).map(|it| Input::Node(draft.node.clone(), it.clone())),
+            Some(Input::Manage {
+                id,
+                facts,
+                settings: Arc::new(resolved.settings.clone()),
+                stored,
+            }),
+            Some(Input::Synced),
+        ];
+        Some(inputs.into_iter().flatten())
     }
 
     /// Everything that a new leader has to hear, ending with [`Input::Synced`].

@@ -237,6 +237,7 @@ impl Stage {
         let namespace = &options.namespace.clone();
         let replica = Replica::start(config, options).await.unwrap();
         let (address, health) = (replica.feed_address(), replica.health_address());
+        let webhook = replica.webhook_address();
         let (stop, stopped) = oneshot::channel();
         let mut running = JoinSet::new();
         running.spawn(replica.run(async { stopped.await.unwrap_or_default() }));
@@ -247,6 +248,7 @@ impl Stage {
         let bundle = published.data.unwrap().remove("ca.crt").unwrap();
         Controller {
             feed: Server { address, namespace: namespace.into(), bundle },
+            webhook,
             health,
             stop,
             running,
@@ -257,6 +259,7 @@ impl Stage {
 /// Dropping it is a crash.
 pub(super) struct Controller {
     pub(super) feed: Server,
+    pub(super) webhook: Option<SocketAddr>,
     health: SocketAddr,
     stop: oneshot::Sender<()>,
     running: JoinSet<()>,

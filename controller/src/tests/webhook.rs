@@ -6,9 +6,10 @@ use headroom_sizing::facts::{PodFacts, StoredRecord, WorkloadKind};
 use k8s_openapi::api::{
     admissionregistration::v1::{MutatingWebhookConfiguration, ValidatingWebhookConfiguration},
     batch::v1::Job,
+    coordination::v1::Lease,
     core::v1::{Namespace, Pod, Service},
 };
-use kube::api::{DeleteParams, ListParams, PostParams};
+use kube::api::{DeleteParams, ListParams, Patch, PatchParams, PostParams};
 use serde_json::json;
 
 use super::{
@@ -46,7 +47,32 @@ async fn install(stage: &Stage) -> Controller {
     remove(stage).await;
     stage.all::<MutatingWebhookConfiguration>().create(&params, &yaml(pods)).await.unwrap();
     stage.all::<ValidatingWebhookConfiguration>().create(&params, &yaml(policies)).await.unwrap();
-    stage.reachable_controller(&home, "a").await.leading().await
+    let controller = stage.reachable_controller(&home, "a").await.leading().await;
+    enlist(stage, &controller).await;
+    controller
+}
+
+/// Makes the ready pod by which the chart's Service finds this controller.
+async fn enlist(stage: &Stage, controller: &Controller) {
+    let (ip, port) = controller.webhook.map(|it| (it.ip(), it.port())).unwrap();
+    let pod: Pod = yaml(&format!(
+        "
+        metadata:
+          name: controller
+          labels: {{app.kubernetes.io/name: headroom, app.kubernetes.io/component: controller}}
+        spec:
+          nodeName: {}
+          containers: [{{name: app, image: app, ports: [{{name: webhook, containerPort: {port}}}]}}]
+        ",
+        stage.name
+    ));
+    let pods = kube::Api::<Pod>::namespaced(stage.client.clone(), &controller.feed.namespace);
+    pods.delete("controller", &DeleteParams::default().grace_period(0)).await.ok();
+    let create = async || pods.create(&PostParams::default(), &pod).await.ok();
+    eventually("the namespace's service account", create).await;
+    let ready = json!([{"type": "Ready", "status": "True"}]);
+    let status = json!({"status": {"phase": "Running", "podIP": ip, "conditions": ready}});
+    pods.patch_status("controller", &PatchParams::default(), &Patch::Merge(status)).await.unwrap();
 }
 
 async fn remove(stage: &Stage) {
@@ -81,7 +107,7 @@ async fn siblings_get(stage: &Stage, pod: &Pod, expected: Allotment<Millicores>)
 
 #[tokio::test]
 #[ignore = "needs an API server"]
-async fn new_pods_are_sized_by_whoever_leads_and_start_unchanged_when_nobody_does() {
+async fn new_pods_are_sized_by_a_standby_too_and_start_unchanged_when_no_replica_runs() {
     let stage = Stage::new().await;
     let pod = stage.managed_pod_with(BOOSTED).await;
     let first = install(&stage).await;
@@ -90,10 +116,19 @@ async fn new_pods_are_sized_by_whoever_leads_and_start_unchanged_when_nobody_doe
     };
     assert_eq!(record.containers["app"].original.cpu, cpu(100, 200));
 
+    let leases = kube::Api::<Lease>::namespaced(stage.client.clone(), &first.feed.namespace);
+    let crashed = json!({"spec": {"holderIdentity": "crashed", "leaseDurationSeconds": 3600}});
+    leases.patch(names::CONTROLLER, &PatchParams::default(), &Patch::Merge(crashed)).await.unwrap();
     let second = stage.reachable_controller(&first.feed.namespace, "b").await;
+    enlist(&stage, &second).await;
     first.stop().await;
-    let second = second.leading().await;
-    siblings_get(&stage, &pod, cpu(300, 600)).await;
+    let by_the_standby = async || {
+        let size = sibling(&stage, &pod).await.containers[0].spec.cpu;
+        let sized = second.metric("headroom_admissions_total{outcome=\"sized\"}").await > 0;
+        (sized && size == cpu(300, 600)).then_some(())
+    };
+    eventually("the standby to size a pod", by_the_standby).await;
+    assert!(!second.leads().await);
 
     second.stop().await;
     let unsized_pod = sibling(&stage, &pod).await;

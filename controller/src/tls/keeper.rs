@@ -5,6 +5,7 @@
 
 use std::{collections::BTreeMap, fmt::Debug, path::PathBuf, sync::Arc, time::Duration};
 
+use headroom_model::Timestamp;
 use k8s_openapi::{
     ByteString,
     api::core::v1::{ConfigMap, Secret},
@@ -17,7 +18,7 @@ use super::{Certificate, TlsError, authority::Authorities, supplied};
 use crate::{
     Options,
     call::{CallError, with_deadline},
-    clock::wall_time,
+    clock::cluster_time,
     names,
 };
 
@@ -27,6 +28,7 @@ const REFRESH_EVERY: Duration = Duration::from_mins(1);
 const RETRY_AFTER: Duration = Duration::from_secs(2);
 
 pub(crate) struct Keeper {
+    client: Client,
     secrets: Api<Secret>,
     config_maps: Api<ConfigMap>,
     hosts: Vec<String>,
@@ -41,7 +43,8 @@ impl Keeper {
         let webhook = options.has_webhook().then(|| names::webhook_host(namespace));
         Self {
             secrets: Api::namespaced(client.clone(), namespace),
-            config_maps: Api::namespaced(client, namespace),
+            config_maps: Api::namespaced(client.clone(), namespace),
+            client,
             hosts: [names::feed_host(namespace)].into_iter().chain(webhook).collect(),
             supplied: options.tls_directory.clone(),
             certificate,
@@ -65,11 +68,13 @@ impl Keeper {
     async fn refresh(&self) -> Result<(), TlsError> {
         // Read before the Secret, so that a bundle from a stale Secret cannot replace a newer one.
         let published = with_deadline(self.config_maps.get_opt(names::AUTHORITY)).await?;
+        // By a clock that has jumped ahead, every CA would have expired.
+        let now = cluster_time(&self.client).await?;
         let (bundle, key) = if let Some(directory) = &self.supplied {
-            supplied::read(directory, &self.hosts, wall_time()).await?
+            supplied::read(directory, &self.hosts, now).await?
         } else {
-            let authorities = self.current_authorities().await?;
-            (authorities.bundle(), authorities.issue(&self.hosts, wall_time())?)
+            let authorities = self.current_authorities(now).await?;
+            (authorities.bundle(), authorities.issue(&self.hosts, now)?)
         };
 
         let mut published = published.unwrap_or_default();
@@ -82,7 +87,7 @@ impl Keeper {
         Ok(())
     }
 
-    async fn current_authorities(&self) -> Result<Authorities, TlsError> {
+    async fn current_authorities(&self, now: Timestamp) -> Result<Authorities, TlsError> {
         let secret = with_deadline(self.secrets.get_opt(names::AUTHORITY)).await?;
         let mut secret = secret.unwrap_or_default();
         let data: &mut BTreeMap<_, _> = secret.data.get_or_insert_default();
@@ -90,7 +95,7 @@ impl Keeper {
             Some(ByteString(stored)) => serde_json::from_slice(stored)?,
             None => Authorities::default(),
         };
-        if authorities.rotate(wall_time())? {
+        if authorities.rotate(now)? {
             data.insert(SECRET_KEY.into(), ByteString(serde_json::to_vec(&authorities)?));
             store(&self.secrets, secret).await?;
             info!("stored a new set of certificate authorities");

@@ -160,12 +160,21 @@ impl Statuses {
         Vec::new()
     }
 
-    /// Writes all that is pending without waiting for its time.
-    pub(crate) async fn flush(mut self, index: &mut Index) {
-        self.exports.close();
+    /// Makes all that is pending due, and lifts the cap on the rate.
+    pub(crate) fn hurry(&mut self) {
         self.pace.lift();
         self.agents_due = FIRST;
         self.agenda.hurry(self.clock.now());
+    }
+
+    pub(crate) fn holds_history(&self) -> bool {
+        self.drafts.values().any(|draft| !draft.status.checkpoints.is_empty())
+    }
+
+    /// Writes all that is pending without waiting for its time.
+    pub(crate) async fn flush(mut self, index: &mut Index) {
+        self.exports.close();
+        self.hurry();
         while self.agenda.next_due().is_some() || !self.running.is_empty() {
             self.advance(index).await;
         }

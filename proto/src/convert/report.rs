@@ -27,6 +27,18 @@ impl Wire for FromAgent {
             Self::Dropped(Dropped { events, reports }) => {
                 (0, Some(Kind::Dropped(v1::Dropped { events, reports })))
             }
+            Self::Victims(pods) => {
+                let entry = |(pod, processes): (PodUid, _)| v1::PodVictims {
+                    pod_uid: pod.to_string(),
+                    processes,
+                };
+                (
+                    0,
+                    Some(Kind::Victims(v1::Victims {
+                        pods: pods.into_iter().map(entry).collect(),
+                    })),
+                )
+            }
         };
         v1::AgentMessage { sequence, kind }
     }
@@ -39,6 +51,10 @@ impl Wire for FromAgent {
             Kind::Hello(wire) => return Ok(Some(Self::Hello(hello(&wire)))),
             Kind::Dropped(v1::Dropped { events, reports }) => {
                 return Ok(Some(Self::Dropped(Dropped { events, reports })));
+            }
+            Kind::Victims(wire) => {
+                let entry = |it: v1::PodVictims| Ok((name("pod_uid", it.pod_uid)?, it.processes));
+                return Ok(Some(Self::Victims(list("pods", wire.pods, entry)?)));
             }
             Kind::Event(wire) => match event(wire)? {
                 None => return Ok(unknown),

@@ -92,12 +92,14 @@ impl Step<'_> {
         }
         self.cluster.nodes.entry(facts.node.clone()).or_default().pods.insert(uid.clone());
 
-        let mut renamed = false;
+        let (mut renamed, mut reenrolled) = (false, false);
         match self.cluster.pods.get_mut(&uid) {
             Some(pod) if self.cluster.synced => {
                 let ids = pod.containers.iter().map(|container| &container.facts.id);
                 renamed = !ids.eq(facts.containers.iter().map(|container| &container.id));
+                let inherits = self.cluster.facts.catching_up && pod.facts.record != facts.record;
                 pod.update(facts, self.now);
+                reenrolled = inherits && pod.inherit_record(self.now);
             }
             // Until the lists are in, another controller may still be writing its record.
             known => {
@@ -113,6 +115,9 @@ impl Step<'_> {
                 scene.resume_probation();
                 scene.inherit_raises();
             });
+        }
+        if reenrolled {
+            self.scene(&uid).iter_mut().for_each(Scene::resume_probation);
         }
         if moved || renamed {
             self.answer_episodes(&uid);
@@ -177,6 +182,13 @@ impl Step<'_> {
         }
         for old in &told {
             self.direct(&old.uid, Some(old));
+        }
+    }
+
+    pub(super) fn inherit(&mut self, id: &WorkloadId, stored: Stored) {
+        if let Some(workload) = self.cluster.workloads.get_mut(id) {
+            workload.inherit(stored, self.now);
+            self.adopt(id);
         }
     }
 

@@ -89,6 +89,7 @@ impl Cluster {
             .or(namespace.frozen.then_some(Hold::NamespaceFrozen))
             .or(settings.paused.then_some(Hold::PolicyPaused));
         let planned = (growth.clone())
+            .or(self.facts.catching_up.then_some(Hold::CatchingUp))
             .or(closed.then_some(Hold::OutsideSchedule))
             .or(workload.facts.rolling_out.then_some(Hold::MidRollout))
             .or(workload.facts.rival.clone().map(Hold::Rival))
@@ -144,6 +145,7 @@ impl Step<'_> {
             Input::Manage { id, facts, settings, stored } => {
                 self.manage(&id, facts, settings, stored);
             }
+            Input::Inherited(id, stored) => self.inherit(&id, *stored),
             Input::Release(id) => self.release(&id),
             Input::Synced => self.start(),
             Input::AgentConnected(node) => self.connect(&node),

@@ -129,7 +129,8 @@ impl<'a, A: Sizable> Lane<'a, A> {
 
     fn shrink_only_when_permitted(&mut self) {
         let permit = self.planner.permit;
-        if let Some(hold) = &permit.growth {
+        let unsure = permit.reduction.as_ref().filter(|&hold| *hold == Hold::CatchingUp);
+        if let Some(hold) = permit.growth.as_ref().or(unsure) {
             self.restrain(self.next.at_least(self.current), || hold.clone());
         } else if let Some(hold) = &permit.reduction {
             self.restrain(self.next.at_least(self.current.at_most(self.steady())), || hold.clone());

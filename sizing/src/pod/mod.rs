@@ -17,6 +17,7 @@ pub(crate) use probation::Probation;
 use crate::{
     ContainerResize, Hold,
     facts::{ContainerFacts, PodFacts, PodPhase, StoredRecord},
+    guard::union,
     node::{Claim, Dated, Share},
     notice::Cause,
     plan::QosClass,
@@ -93,6 +94,21 @@ impl Pod {
         if from != self.specs() {
             self.flight.landing = Some(Landing { from, since: now });
         }
+    }
+
+    /// Takes up a record that the last controller may have written, and keeps what the guard has
+    /// wished for meanwhile. Returns whether that gave the pod another planned change.
+    pub(crate) fn inherit_record(&mut self, now: Timestamp) -> bool {
+        let change = self.change;
+        let raises: Vec<_> = self.containers.iter().map(|it| it.record.raise).collect();
+        self.read_record(now);
+        for (container, raise) in self.containers.iter_mut().zip(raises) {
+            container.record.raise = union(container.record.raise, raise);
+        }
+        if self.change != change {
+            self.probation = None;
+        }
+        self.change != change
     }
 
     pub(crate) fn update(&mut self, mut facts: PodFacts, now: Timestamp) {

@@ -2,6 +2,7 @@
 
 mod advice;
 mod history;
+mod inheritance;
 
 use std::{
     collections::BTreeMap,

@@ -1,6 +1,7 @@
 //! The benchmarks, each beside its baseline. docs/performance.md gives their methods.
 
 mod agent;
+mod failover;
 mod scale;
 
 use std::{env, fs, process::Command};
@@ -38,6 +39,8 @@ const ON_AN_API_SERVER: [OnAnApiServer; 2] = [
 ];
 const CHURN: &str = "churn";
 const SWEEP: &str = "sweep";
+/// It starts a control plane of its own.
+const FAILOVER: &str = "failover";
 
 #[derive(clap::Args)]
 #[command(mut_arg("release", |flag| flag.hide(true).default_value("true")))]
@@ -65,7 +68,9 @@ pub(crate) struct Measurement {
 fn names() -> PossibleValuesParser {
     let native = NATIVE.map(|(name, ..)| name).into_iter();
     let on_an_api_server = ON_AN_API_SERVER.map(|(name, ..)| name);
-    PossibleValuesParser::new(native.chain(on_an_api_server).chain(names_in_the_lab()))
+    PossibleValuesParser::new(
+        native.chain(on_an_api_server).chain([FAILOVER]).chain(names_in_the_lab()),
+    )
 }
 
 fn names_in_the_lab() -> impl Iterator<Item = &'static str> {
@@ -89,6 +94,10 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
         if arguments.selects(name) {
             attempt(name, &|| publish(name, title, &measure(&arguments.rehearsal.options)?));
         }
+    }
+    if arguments.selects(FAILOVER) {
+        let measure = || failover::run(&arguments.rehearsal.options, arguments.tries);
+        attempt(FAILOVER, &|| publish(FAILOVER, "until pods are guarded again", &measure()?));
     }
     let chosen: Vec<_> = names_in_the_lab().filter(|name| arguments.selects(name)).collect();
     if !chosen.is_empty() {

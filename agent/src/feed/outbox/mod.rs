@@ -5,10 +5,10 @@ use std::{
     pin::Pin,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     task::{Context, Poll, Waker},
-    time::Instant,
+    time::{Duration, Instant},
 };
 
-use headroom_model::{Event, Harm, Report};
+use headroom_model::{Event, Harm, PodUid, Report};
 use headroom_proto::{Dropped, FromAgent};
 use serde::Serialize;
 use tokio_stream::Stream;
@@ -17,6 +17,9 @@ const MAX_EVENTS: usize = 4096;
 const MAX_UPDATES: usize = 4096;
 /// Over twenty minutes of a node with 110 pods of three cgroups each.
 const MAX_SUMMARIES: usize = 8192;
+/// A leader acknowledges a kill before it has stored its answer, and may die in between.
+const KILLS_KEPT_FOR: Duration = Duration::from_mins(2);
+const MAX_KEPT_KILLS: usize = 256;
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub(crate) struct FeedStatus {
@@ -48,6 +51,7 @@ struct Link {
     /// Until the next state is queued, updates would add nothing to it.
     needs_state: bool,
     announced: Dropped,
+    has_victims: bool,
     waker: Option<Waker>,
 }
 
@@ -56,6 +60,10 @@ struct Queues {
     last_sequence: u64,
     last_link: u64,
     events: VecDeque<Queued<Event>>,
+    /// Each with when it was acknowledged.
+    kept_kills: VecDeque<(Instant, Queued<Event>)>,
+    /// `None` while the counts are older than the latest kill.
+    victims: Option<Vec<(PodUid, u64)>>,
     /// These wait for everything else. A container's departure stays behind its last summary.
     summaries: VecDeque<Queued<Report>>,
     link: Option<Link>,
@@ -81,6 +89,7 @@ impl Outbox {
             queues.dropped.events += 1;
             queues.ask_for_state();
         }
+        queues.victims.take_if(|_| event.evidence.harm() == Harm::OomKill);
         queues.last_sequence += 1;
         let sequence = queues.last_sequence;
         queues.events.push_back(Queued { sequence, at: now, item: event });
@@ -95,6 +104,15 @@ impl Outbox {
             _ => queues.push_update(entry),
         }
         queues.wake();
+    }
+
+    pub(crate) fn set_victims(&self, pods: &[(PodUid, u64)]) {
+        let mut queues = self.lock();
+        if queues.victims.as_deref() != Some(pods) {
+            queues.victims = Some(pods.to_vec());
+            queues.link.iter_mut().for_each(|link| link.has_victims = false);
+            queues.wake();
+        }
     }
 
     pub fn wants_state(&self) -> bool {
@@ -119,17 +137,26 @@ impl Outbox {
         queues.wake();
     }
 
-    pub(super) fn detach(&self, error: String) {
+    /// Kills that were acknowledged only lately count as unacknowledged again.
+    pub(super) fn detach(&self, error: String, now: Instant) {
         let mut queues = self.lock();
+        while let Some((acknowledged, kill)) = queues.kept_kills.pop_back() {
+            if now.duration_since(acknowledged) < KILLS_KEPT_FOR {
+                queues.events.push_front(kill);
+            }
+        }
         queues.wake();
         queues.link = None;
         queues.status.connected = false;
         queues.status.last_error = Some(error);
     }
 
-    pub(super) fn acknowledge(&self, sequence: u64) {
-        let events = &mut self.lock().events;
-        events.drain(..events.partition_point(|queued| queued.sequence <= sequence));
+    pub(super) fn acknowledge(&self, sequence: u64, now: Instant) {
+        let Queues { events, kept_kills, .. } = &mut *self.lock();
+        let done = events.drain(..events.partition_point(|queued| queued.sequence <= sequence));
+        let kills = done.filter(|queued| queued.item.evidence.harm() == Harm::OomKill);
+        kept_kills.extend(kills.map(|kill| (now, kill)));
+        kept_kills.drain(..kept_kills.len().saturating_sub(MAX_KEPT_KILLS));
     }
 
     pub(super) fn refused(&self) {
@@ -206,6 +233,10 @@ impl Queues {
         if link.announced != self.dropped {
             link.announced = self.dropped;
             return Some(FromAgent::Dropped(self.dropped));
+        }
+        if let Some(victims) = self.victims.as_ref().filter(|_| !link.has_victims) {
+            link.has_victims = true;
+            return Some(FromAgent::Victims(victims.clone()));
         }
         // Summaries are sent once, so they are not spent on a stream that may yet be refused.
         let summary = self.summaries.pop_front_if(|_| self.status.connected);

@@ -1,5 +1,3 @@
-use std::time::Duration;
-
 use headroom_model::{Bytes, Enforced, Evidence, NodeState, OomScope, Phase, Summary, Usage};
 
 use super::*;
@@ -36,6 +34,7 @@ fn drain(outbox: &Outbox) -> Vec<String> {
         FromAgent::Report(Report::State(_)) => "state".into(),
         FromAgent::Report(Report::Summary(_)) => "summary".into(),
         FromAgent::Dropped(Dropped { events, reports }) => format!("dropped {events} {reports}"),
+        FromAgent::Victims(pods) => format!("victims {}", pods[0].1),
         other => format!("{other:?}"),
     };
     std::iter::from_fn(|| outbox.lock().next(Instant::now())).map(name).collect()
@@ -80,4 +79,30 @@ fn summaries_are_bounded_and_wait_until_the_stream_is_accepted() {
     assert_eq!(drain(&outbox), ["state", "dropped 0 5"]);
     outbox.accepted();
     assert_eq!(drain(&outbox).len(), MAX_SUMMARIES);
+}
+
+#[test]
+fn only_kills_that_were_acknowledged_lately_are_told_again() {
+    let (outbox, start) = (Outbox::default(), Instant::now());
+    for evidence in [KILL, NEAR, KILL, NEAR] {
+        push(&outbox, evidence);
+    }
+    outbox.acknowledge(1, start);
+    outbox.acknowledge(3, start + KILLS_KEPT_FOR);
+    outbox.detach(String::new(), start + KILLS_KEPT_FOR);
+    connect(&outbox);
+    assert_eq!(drain(&outbox), ["3", "4", "state"]);
+}
+
+#[test]
+fn a_count_of_victims_never_follows_a_kill_that_it_lacks() {
+    let outbox = Outbox::default();
+    outbox.set_victims(&[("p".into(), 4)]);
+    push(&outbox, KILL);
+    connect(&outbox);
+    assert_eq!(drain(&outbox), ["1", "state"]);
+    for news in [&["victims 5"][..], &[]] {
+        outbox.set_victims(&[("p".into(), 5)]);
+        assert_eq!(drain(&outbox), news);
+    }
 }

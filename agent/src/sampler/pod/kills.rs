@@ -5,7 +5,7 @@
 
 use std::time::{Duration, Instant};
 
-use headroom_model::{Evidence, OomScope};
+use headroom_model::{Evidence, OomScope, PodUid};
 
 use super::{Pod, Shell};
 use crate::sampler::Sweep;
@@ -49,6 +49,11 @@ impl Pod {
         if let Some(shell) = &mut self.shell {
             shell.kills.claim(in_containers, in_pod, now);
         }
+    }
+
+    pub(in crate::sampler) fn victims(&self) -> Option<(PodUid, u64)> {
+        let shell = self.shell.as_ref().filter(|shell| shell.kills.total() > 0)?;
+        Some((shell.episodes.subject.pod.clone()?, shell.kills.total()))
     }
 
     /// When the next kill is to be reported.

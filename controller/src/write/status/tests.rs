@@ -34,7 +34,10 @@ fn policy() -> Change {
 fn unable_to_write() -> Statuses {
     let client = kube::Config::new("http://127.0.0.1:0".parse().unwrap()).try_into().unwrap();
     let (_, fence) = Fence::open_for(Duration::ZERO);
-    Statuses::new(Writer { client, fence, metrics: <_>::default() }, Clock::start())
+    Statuses::new(
+        Writer { client, fence, metrics: <_>::default() },
+        Clock::start(crate::clock::wall_time()),
+    )
 }
 
 fn slot(container: &str) -> Slot {

@@ -1,6 +1,8 @@
 //! Follows every kind of object that matters, and reduces each as it arrives.
 
-use std::{collections::HashSet, fmt::Debug, pin::pin, sync::Arc, time::Duration};
+mod relay;
+
+use std::{fmt::Debug, sync::Arc, time::Duration};
 
 use futures::{Stream, StreamExt, stream};
 use headroom_api::{ClusterSizingDefaults, SizingDefaults, SizingPolicy, WorkloadSizing};
@@ -18,9 +20,12 @@ use kube::{
         watcher::{Config, Error, Event, watcher},
     },
 };
+use relay::Relay;
 use serde::de::DeserializeOwned;
-use tokio::{sync::mpsc, task::JoinSet};
-use tracing::warn;
+use tokio::{
+    sync::{Semaphore, mpsc, watch},
+    task::JoinSet,
+};
 
 use crate::{
     facts::{self, ObjectKey, WorkloadObject},
@@ -30,24 +35,33 @@ use crate::{
 };
 
 const BACKLOG: usize = 1024;
+/// Each list opens a connection. All at once, they would hold up a new leader's first renewal.
+const LISTS_AT_ONCE: usize = 2;
 const VERSION_CHECK_EVERY: Duration = Duration::from_mins(10);
 
 pub(crate) struct Watches {
     messages: mpsc::Receiver<Message>,
+    kinds: usize,
+    /// Counts the times that every kind was asked to be listed anew.
+    round: watch::Sender<u64>,
+    /// In this round.
     unlisted: usize,
     _tasks: JoinSet<()>,
 }
 
 enum Message {
     Change(Change),
-    /// One kind's first list is complete.
-    Listed,
+    /// One kind's first list of this round is complete.
+    Listed(u64),
 }
 
 impl Watches {
     pub(crate) fn start(client: &Client, own_namespace: &str, metrics: &Arc<Metrics>) -> Self {
         let (sender, messages) = mpsc::channel(BACKLOG);
-        let mut kinds = Kinds { client, metrics, sender, tasks: JoinSet::new() };
+        let round = watch::Sender::new(0);
+        let turns = Arc::new(Semaphore::new(LISTS_AT_ONCE));
+        let mut kinds =
+            Kinds { client, metrics, sender, round: &round, turns, tasks: JoinSet::new() };
         kinds.follow_where(
             Api::<ConfigMap>::namespaced(client.clone(), own_namespace),
             Config::default().fields(&format!("metadata.name={}", names::PAUSE)),
@@ -117,19 +131,27 @@ impl Watches {
         let Kinds { sender, mut tasks, .. } = kinds;
         let unlisted = tasks.len();
         tasks.spawn(follow_version(client.clone(), sender));
-        Self { messages, unlisted, _tasks: tasks }
+        Self { messages, kinds: unlisted, round, unlisted, _tasks: tasks }
     }
 
-    /// Whether every kind has been listed in full at least once.
+    /// A watch cannot tell how far behind it is. A list is never behind the moment it was asked for.
+    pub(crate) fn relist(&mut self) {
+        self.round.send_modify(|round| *round += 1);
+        self.unlisted = self.kinds;
+    }
+
+    /// Whether every kind has been listed in full, since the start or the last [`Self::relist`].
     pub(crate) const fn is_listed(&self) -> bool {
         self.unlisted == 0
     }
 
-    /// The next change, or `None` when a first list has ended. Safe to cancel.
+    /// The next change, or `None` when such a list has ended. Safe to cancel.
     pub(crate) async fn next(&mut self) -> Option<Change> {
         match self.messages.recv().await {
             Some(Message::Change(change)) => return Some(change),
-            Some(Message::Listed) => self.unlisted -= 1,
+            Some(Message::Listed(round)) => {
+                self.unlisted -= usize::from(round == *self.round.borrow())
+            }
             None => std::future::pending().await,
         }
         None
@@ -164,6 +186,8 @@ struct Kinds<'a> {
     client: &'a Client,
     metrics: &'a Arc<Metrics>,
     sender: mpsc::Sender<Message>,
+    round: &'a watch::Sender<u64>,
+    turns: Arc<Semaphore>,
     tasks: JoinSet<()>,
 }
 
@@ -182,8 +206,8 @@ impl Kinds<'_> {
         resource: &ApiResource,
         reduce: impl Fn(ObjectKey, Option<DynamicObject>) -> Change + Send + 'static,
     ) {
-        let events = watcher(Api::all_with(self.client.clone(), resource), Config::default());
-        let events = events.default_backoff().flat_map(|event| {
+        let api = Api::all_with(self.client.clone(), resource);
+        let or_none = |event| {
             stream::iter(match event {
                 Err(Error::InitialListFailed(kube::Error::Api(status)))
                     if status.is_not_found() =>
@@ -192,8 +216,10 @@ impl Kinds<'_> {
                 }
                 event => vec![event],
             })
-        });
-        self.relay(resource.kind.clone(), events, reduce);
+        };
+        let watch =
+            move || watcher(api.clone(), Config::default()).default_backoff().flat_map(or_none);
+        self.relay(resource.kind.clone(), watch, reduce);
     }
 
     fn follow_where<K: Watchable>(
@@ -202,76 +228,28 @@ impl Kinds<'_> {
         config: Config,
         reduce: impl Fn(ObjectKey, Option<K>) -> Change + Send + 'static,
     ) {
-        self.relay(K::kind(&()).into(), watcher(api, config).default_backoff(), reduce);
+        let watch = move || watcher(api.clone(), config.clone()).default_backoff();
+        self.relay(K::kind(&()).into(), watch, reduce);
     }
 
-    fn relay<K: Resource + Send>(
+    fn relay<K, S>(
         &mut self,
         kind: String,
-        events: impl Stream<Item = Result<Event<K>, Error>> + Send + 'static,
+        watch: impl Fn() -> S + Send + 'static,
         reduce: impl Fn(ObjectKey, Option<K>) -> Change + Send + 'static,
-    ) {
+    ) where
+        K: Resource + Send + 'static,
+        S: Stream<Item = Result<Event<K>, Error>> + Send + 'static,
+    {
         let (sender, metrics) = (self.sender.clone(), self.metrics.clone());
-        self.tasks.spawn(async move {
-            let mut events = pin!(events);
-            let mut roll = Roll::default();
-            while let Some(event) = events.next().await {
-                let messages = match event {
-                    Ok(event) => roll.call(event, &reduce),
-                    Err(error) => {
-                        warn!(%kind, %error, "cannot watch; if this lasts, check RBAC and the CRDs");
-                        metrics.watch_errors.add(kind.clone());
-                        continue;
-                    }
-                };
-                for message in messages {
-                    if sender.send(message).await.is_err() {
-                        return;
-                    }
-                }
-            }
-        });
-    }
-}
-
-/// The names of one kind's objects, so that a new list shows what was deleted meanwhile.
-#[derive(Default)]
-struct Roll {
-    known: HashSet<ObjectKey>,
-    /// Known, and not yet seen in the list that is being read.
-    missing: HashSet<ObjectKey>,
-    listed: bool,
-}
-
-impl Roll {
-    fn call<K: Resource>(
-        &mut self,
-        event: Event<K>,
-        reduce: impl Fn(ObjectKey, Option<K>) -> Change,
-    ) -> Vec<Message> {
-        let change = |key, object| Message::Change(reduce(key, object));
-        match event {
-            Event::Init => {
-                self.missing.extend(self.known.drain());
-                Vec::new()
-            }
-            Event::Apply(object) | Event::InitApply(object) => {
-                let key = ObjectKey::of(&object);
-                self.missing.remove(&key);
-                self.known.insert(key.clone());
-                vec![change(key, Some(object))]
-            }
-            Event::Delete(object) => {
-                let key = ObjectKey::of(&object);
-                self.known.remove(&key);
-                vec![change(key, None)]
-            }
-            Event::InitDone => {
-                let first = !std::mem::replace(&mut self.listed, true);
-                let gone = std::mem::take(&mut self.missing).into_iter();
-                gone.map(|key| change(key, None)).chain(first.then_some(Message::Listed)).collect()
-            }
-        }
+        let relay = Relay {
+            kind,
+            sender,
+            metrics,
+            round: self.round.subscribe(),
+            turns: self.turns.clone(),
+        };
+        self.tasks.spawn(relay.run(watch, reduce));
     }
 }
 
@@ -284,41 +262,5 @@ async fn follow_version(client: Client, sender: mpsc::Sender<Message>) {
         {
             return;
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use kube::api::ObjectMeta;
-
-    use super::*;
-
-    fn listed(name: &str) -> Event<Node> {
-        let metadata = ObjectMeta { name: Some(name.into()), ..ObjectMeta::default() };
-        Event::InitApply(Node { metadata, ..Node::default() })
-    }
-
-    fn story(roll: &mut Roll, events: impl IntoIterator<Item = Event<Node>>) -> Vec<String> {
-        let reduce = |key: ObjectKey, node: Option<Node>| {
-            Change::Node(key.name.as_ref().into(), node.as_ref().map(facts::node))
-        };
-        let told = |message| match message {
-            Message::Change(Change::Node(name, Some(_))) => format!("+{name}"),
-            Message::Change(Change::Node(name, None)) => format!("-{name}"),
-            Message::Change(_) => panic!("only nodes are watched"),
-            Message::Listed => "listed".to_owned(),
-        };
-        events.into_iter().flat_map(|event| roll.call(event, reduce)).map(told).collect()
-    }
-
-    #[test]
-    fn a_new_list_shows_deletions_but_only_once_it_is_complete() {
-        let mut roll = Roll::default();
-        let first = [Event::Init, listed("a"), listed("b"), listed("c"), Event::InitDone];
-        assert_eq!(story(&mut roll, first), ["+a", "+b", "+c", "listed"]);
-        let broken_off = [Event::Init, listed("a"), Event::Init];
-        assert_eq!(story(&mut roll, broken_off), ["+a"]);
-        let whole = [listed("b"), listed("c"), Event::InitDone];
-        assert_eq!(story(&mut roll, whole), ["+b", "+c", "-a"]);
     }
 }

@@ -1,0 +1,32 @@
+//! Joins what the last leader stored with what this one did before it knew.
+
+use headroom_model::Timestamp;
+
+use super::{Profiles, Workload};
+use crate::{guard::union, record::Stored};
+
+impl Workload {
+    /// Only the guard has acted meanwhile, so the rollout is the predecessor's, and reverts,
+    /// floors and raises are both leaders'.
+    pub(crate) fn inherit(&mut self, stored: Stored, now: Timestamp) {
+        self.profiles = Profiles::restore(stored.checkpoints);
+        self.published = None;
+        let own = std::mem::replace(&mut self.record, stored.record);
+        if let Some(change) = own.reverted.filter(|&change| Some(change) > self.record.reverted) {
+            self.fail(change, now);
+        }
+        let record = &mut self.record;
+        for (all, own) in [(&mut record.floors, own.floors), (&mut record.raises, own.raises)] {
+            for (slot, own) in own {
+                let floor = all.entry(slot).or_insert(own);
+                (floor.size, floor.until) =
+                    (union(floor.size, own.size), floor.until.max(own.until));
+            }
+        }
+        let latest = record.history.back().map(|entry| entry.at);
+        for entry in own.history.into_iter().filter(|entry| Some(entry.at) > latest) {
+            self.log(entry);
+        }
+        self.follow_template(now);
+    }
+}
