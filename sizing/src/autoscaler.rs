@@ -98,7 +98,9 @@ impl Scene<'_> {
         let Some(leeway) = leeway::<A>(&self.workload.facts.scaling, self.pod, container) else {
             return;
         };
-        let wanted = A::of(&container.steady());
+        // A raise that it has yet to get is the planner's to cut short, and to give a reason for.
+        let (record, spec) = (&container.record, container.facts.spec);
+        let wanted = A::of(&record.baseline.at_least(record.raise.at_most(spec)));
         if container.record.pinned
             || wanted.request.is_none_or(|request| leeway.to_stay.contains(&request))
         {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use headroom_model::Size;
+use headroom_model::{Resource, Size};
 
 use crate::{
     Hold, SmallMap,
@@ -27,7 +27,7 @@ pub(crate) enum Offer {
 
 impl Scene<'_> {
     pub(crate) fn offer(&mut self, sizes: &SmallMap<Slot, Size>) -> Offer {
-        let wanted = self.workload.baselines_for(self.pod, self.node, sizes);
+        let mut wanted = self.workload.baselines_for(self.pod, self.node, sizes);
         if self.pod.qos_class(&wanted) == QosClass::BestEffort && !sizes.is_empty() {
             self.remark(0, wanted[0], Cause::Planned, Outcome::Held(Hold::QosClass));
             return Offer::Held(Hold::QosClass);
@@ -42,6 +42,16 @@ impl Scene<'_> {
         // Trouble in a pod that is not well to begin with would say nothing about the change.
         if !self.pod.facts.ready {
             return Offer::Held(Hold::NotReady);
+        }
+        // One that keeps being killed would have every reduction reverted for its restarts.
+        let lately = self.workload.settings.observation;
+        if self.pod.containers.iter().any(|it| it.was_killed_within(lately, self.now)) {
+            for (wanted, baseline) in wanted.iter_mut().zip(self.pod.baselines()) {
+                *wanted = wanted.at_least(baseline);
+            }
+            if wanted == self.pod.baselines() {
+                return Offer::Held(Hold::Harmed(Resource::Memory));
+            }
         }
 
         if self.pod.flight.is_idle()

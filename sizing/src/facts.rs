@@ -62,6 +62,8 @@ impl WorkloadKind {
 pub struct WorkloadFacts {
     /// The template's containers and native sidecars.
     pub template: SmallMap<ContainerName, TemplateContainer>,
+    /// Its sizes come from an annotation, which says what they were before Headroom wrote others.
+    pub template_is_hearsay: bool,
     /// Pods of an older template are still being replaced. A pod that is merely unready is not a rollout.
     pub rolling_out: bool,
     /// A `VerticalPodAutoscaler`'s targets, when the policy takes them in place of usage.

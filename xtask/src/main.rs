@@ -10,6 +10,7 @@ mod image;
 mod lab;
 mod lab_test;
 mod manifests;
+mod mutants;
 mod rehearsal;
 mod release;
 mod tools;
@@ -46,6 +47,8 @@ enum Task {
     Release(release::Arguments),
     #[command(hide = true)]
     Measure(bench::Measurement),
+    /// Break three rules in a copy, and see the simulation catch each
+    Mutants,
     /// Run a linter, installing it if need be
     Tool {
         linter: tools::Linter,
@@ -71,6 +74,7 @@ fn main() -> Result<ExitCode> {
         Task::Manifests(arguments) => manifests::run(&arguments)?,
         Task::Measure(measurement) => bench::measure(&measurement)?,
         Task::Release(arguments) => release::run(&arguments)?,
+        Task::Mutants => mutants::run()?,
         Task::Tool { linter, arguments } => Command::new(linter.find()?).args(arguments).run()?,
     }
     Ok(ExitCode::SUCCESS)

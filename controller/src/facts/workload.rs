@@ -49,6 +49,7 @@ pub(crate) struct Revision {
     created: Option<jiff::Timestamp>,
     skipped: bool,
     template: Template,
+    persisted: bool,
 }
 
 impl Workload {
@@ -57,6 +58,7 @@ impl Workload {
         let newest = revisions.iter().max_by_key(|(id, it)| (it.wants_pods, it.created, *id));
         let facts = WorkloadFacts {
             template: newest.map(|(_, it)| it.template.clone()).unwrap_or_default(),
+            template_is_hearsay: newest.is_some_and(|(_, it)| it.persisted),
             rolling_out: revisions.iter().filter(|(_, it)| it.wants_pods).count() > 1,
             ..WorkloadFacts::default()
         };
@@ -93,8 +95,13 @@ pub(crate) fn workload(object: &impl WorkloadObject) -> Workload {
         (Some(by), _) if !is_foreign(&by) => Workload::Owned { by, revision: None },
         (Some(by), Some(replicas)) => {
             let created = object.creation_timestamp().map(|time| time.0);
-            let revision =
-                Revision { wants_pods: replicas > 0, created, skipped, template: template(object) };
+            let revision = Revision {
+                wants_pods: replicas > 0,
+                created,
+                skipped,
+                template: template(object),
+                persisted: persisted(object).is_some(),
+            };
             Workload::Owned { by, revision: Some(Box::new(revision)) }
         }
         (operator, _) => Workload::Top(Box::new(Top {
@@ -102,6 +109,7 @@ pub(crate) fn workload(object: &impl WorkloadObject) -> Workload {
             skipped,
             facts: WorkloadFacts {
                 template: template(object),
+                template_is_hearsay: persisted(object).is_some(),
                 rolling_out: object.is_rolling_out(),
                 ..WorkloadFacts::default()
             },

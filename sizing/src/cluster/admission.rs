@@ -28,6 +28,7 @@ impl Cluster {
         let unplaced = Node::default();
         let node = self.nodes.get(&draft.node).unwrap_or(&unplaced);
         let mut pod = Pod::new(draft, now);
+        pod.check_hearsay(workload);
         let sizes_pods = settings.initial_sizing
             && settings.mode.changes_pods()
             && settings.mode != Mode::Restore;

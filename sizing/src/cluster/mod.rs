@@ -74,6 +74,12 @@ impl Cluster {
         pods.filter_map(|pod| Some((&**pod, self.nodes.get(&pod.facts.node)?)))
     }
 
+    fn check_hearsay(&mut self, uid: &PodUid) -> Option<()> {
+        let pod = self.pods.get_mut(uid).filter(|_| self.synced)?;
+        pod.check_hearsay(self.workloads.get(pod.facts.workload.as_ref()?)?);
+        Some(())
+    }
+
     fn charge_write(&mut self, uid: &PodUid, now: Timestamp) -> Option<()> {
         let pod = self.pods.get(uid).filter(|pod| pod.flight.write.is_some())?;
         self.budgets.spend(self.workloads.get(pod.facts.workload.as_ref()?)?, pod, now);
@@ -204,6 +210,7 @@ impl Step<'_> {
     }
 
     fn visit(&mut self, uid: &PodUid) {
+        self.cluster.check_hearsay(uid);
         self.book(uid);
         if self.cluster.synced {
             if self.scene(uid).is_some_and(|mut scene| scene.update_boosts()) {

@@ -225,11 +225,9 @@ impl<'a, A: Sizable> Lane<'a, A> {
             self.planner.kernel().filter(|kernel| id.is_some_and(|id| kernel.limits(id).is_some()));
         let Some(kernel) = watching else { return Some(Hold::AgentSilent) };
         // A kill has no end to wait for.
-        let killed = self
-            .container
-            .killed_at
-            .filter(|&at| self.planner.now.since(at) < self.planner.settings.observation);
-        let mut harms = kernel.harms(id).chain(killed.map(|_| Harm::OomKill));
+        let killed =
+            self.container.was_killed_within(self.planner.settings.observation, self.planner.now);
+        let mut harms = kernel.harms(id).chain(killed.then_some(Harm::OomKill));
         harms.any(|harm| harm.resource() == A::RESOURCE).then_some(Hold::Harmed(A::RESOURCE))
     }
 

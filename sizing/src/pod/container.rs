@@ -4,6 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use headroom_model::{Allotment, Amount, Bytes, ContainerId, Harm, Resource, Size, Timestamp};
 
+use super::Hearsay;
 use crate::{
     Hold,
     facts::ContainerFacts,
@@ -19,6 +20,8 @@ const REPEAT_AFTER: Duration = Duration::from_mins(30);
 pub(crate) struct Container {
     pub(crate) facts: ContainerFacts,
     pub(crate) record: ContainerRecord,
+    /// Set if the record came from the pod's annotation.
+    pub(super) hearsay: Option<Box<Hearsay>>,
     /// Why the wanted amount of each resource last moved, until the pod has it.
     pub(crate) motives: Motives,
     /// The size that the kubelet or the API server last refused.
@@ -67,6 +70,7 @@ impl Container {
     pub(super) fn new(facts: ContainerFacts, ready: bool) -> Self {
         Self {
             record: ContainerRecord::untouched(facts.spec),
+            hearsay: None,
             motives: Motives::default(),
             refusal: None,
             resized_at: Timestamp::default(),
@@ -105,12 +109,16 @@ impl Container {
         ) -> Allotment<A> {
             if ours == is { was } else { is }
         }
-        let (was, spec) = (self.record.original, self.facts.spec);
+        let spec = self.facts.spec;
+        let edited = |was: Size| Size {
+            cpu: original(was.cpu, ours.cpu, spec.cpu),
+            memory: original(was.memory, ours.memory, spec.memory),
+        };
+        if let Some(hearsay) = &mut self.hearsay {
+            (hearsay.original, hearsay.spec) = (edited(hearsay.original), edited(hearsay.spec));
+        }
         self.record = ContainerRecord {
-            original: Size {
-                cpu: original(was.cpu, ours.cpu, spec.cpu),
-                memory: original(was.memory, ours.memory, spec.memory),
-            },
+            original: edited(self.record.original),
             pinned: true,
             ..ContainerRecord::untouched(spec)
         };
@@ -121,6 +129,10 @@ impl Container {
     pub(crate) fn ran_as(&self, id: &ContainerId) -> bool {
         self.facts.id.as_ref() == Some(id)
             || self.facts.last_exit.as_ref().is_some_and(|exit| exit.id == *id)
+    }
+
+    pub(crate) fn was_killed_within(&self, period: Duration, now: Timestamp) -> bool {
+        self.killed_at.is_some_and(|at| now.since(at) < period)
     }
 
     pub(crate) fn want(&mut self, cause: Cause, since: Timestamp) {

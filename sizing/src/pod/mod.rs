@@ -2,6 +2,7 @@
 
 mod container;
 mod flight;
+mod hearsay;
 mod probation;
 
 use std::{mem, time::Duration};
@@ -12,6 +13,7 @@ use headroom_model::{
 
 pub(crate) use container::{Container, Motives, Refusal};
 pub(crate) use flight::{Flight, Landing, Purpose, Write};
+use hearsay::Hearsay;
 pub(crate) use probation::Probation;
 
 use crate::{
@@ -45,6 +47,8 @@ pub(crate) struct Pod {
     pub(crate) brakes: Option<(Vec<(ContainerId, Bytes)>, Timestamp)>,
     /// It is kept a little past its deletion, because its last reports come after that.
     pub(crate) deleted: Option<Timestamp>,
+    /// Its record has been unreadable ever since it was first seen.
+    pub(crate) awaits_record: bool,
 }
 
 impl Pod {
@@ -53,6 +57,7 @@ impl Pod {
             take_containers(&mut facts).map(|container| Container::new(container, facts.ready));
         let mut pod = Self {
             containers: containers.collect(),
+            awaits_record: true,
             facts,
             change: None,
             probation: None,
@@ -66,10 +71,12 @@ impl Pod {
         pod
     }
 
-    /// Picks up where the last controller left off.
+    /// Picks up where the last controller left off. It does so once: later edits change nothing.
     fn read_record(&mut self, now: Timestamp) {
+        self.awaits_record = matches!(self.facts.record, StoredRecord::Unreadable(_));
         let StoredRecord::Found(stored) = &self.facts.record else { return };
-        self.change = stored.change;
+        // The writer's clock may have been ahead, and harm before a change is not blamed on it.
+        self.change = stored.change.map(|(id, at)| (id, at.min(now)));
         let mut from = self.specs();
         for (container, from) in self.containers.iter_mut().zip(&mut from) {
             let Some(record) = stored.containers.get(&container.facts.name) else { continue };
@@ -90,6 +97,8 @@ impl Pod {
                     *from = from.at_least(record.baseline);
                 }
             }
+            let hearsay = Hearsay::new(container.record.original, container.facts.spec);
+            container.hearsay = Some(Box::new(hearsay));
         }
         if from != self.specs() {
             self.flight.landing = Some(Landing { from, since: now });
@@ -146,9 +155,8 @@ impl Pod {
         if let Some(probation) = &mut self.probation {
             probation.note_readiness(facts.ready, now);
         }
-        let was_unreadable = matches!(self.facts.record, StoredRecord::Unreadable(_));
         self.facts = facts;
-        if was_unreadable {
+        if self.awaits_record {
             self.read_record(now);
         }
     }
@@ -222,8 +230,11 @@ impl Pod {
     /// The undo record for a write of these sizes.
     pub(crate) fn record(&self, sizes: &[Size]) -> PodRecord {
         let entry = |(container, &after): (&Container, &Size)| {
-            let record =
-                ContainerRecord { before: container.facts.spec, after, ..container.record };
+            let record = ContainerRecord {
+                before: container.facts.spec,
+                after,
+                ..container.stored_record()
+            };
             (container.facts.name.clone(), record)
         };
         PodRecord {
@@ -252,12 +263,13 @@ impl Pod {
             _ => None,
         };
         stored.and_then(|stored| stored.change) == self.change
-            && self.containers.iter().all(|Container { facts, record, .. }| {
+            && self.containers.iter().all(|container| {
+                let (facts, record) = (&container.facts, container.stored_record());
                 let found = stored.and_then(|stored| stored.containers.get(&facts.name)).copied();
                 let found = found.unwrap_or(ContainerRecord::untouched(facts.spec));
                 [found.before, found.after].contains(&facts.spec)
                     && ContainerRecord { before: record.before, after: record.after, ..found }
-                        == *record
+                        == record
             })
     }
 

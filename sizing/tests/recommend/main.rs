@@ -2,6 +2,7 @@
 
 #![cfg(test)]
 
+mod damage;
 mod limits;
 mod pace;
 mod profile;

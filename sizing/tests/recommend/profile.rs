@@ -6,7 +6,7 @@ use headroom_sizing::profile::{CheckpointError, Profile, Stage};
 use crate::{Container, START, STEP, usage};
 
 /// Written by version 1, for `sample()`. Every later version must read it.
-const STORED: &[u8] = include_bytes!("checkpoint-v1.bin");
+pub(crate) const STORED: &[u8] = include_bytes!("checkpoint-v1.bin");
 
 fn sample() -> Profile {
     let mut container = Container::new();

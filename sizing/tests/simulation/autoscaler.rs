@@ -80,3 +80,11 @@ fn scaling_to_zero_and_back_keeps_the_size() {
     assert_eq!(world.autoscale(HALF, 50, 60), [1]);
     assert_eq!(world.spec(woken).cpu.request, Some(Millicores(125)));
 }
+
+#[test]
+fn a_throttled_guaranteed_pod_at_the_most_replicas_gets_what_the_hpa_leaves_room_for() {
+    let mut world = World::guarded(size("200m/200m", "64Mi/64Mi"));
+    world.autoscale(Hpa { target_percent: 90, max: 2 }, 800, 120);
+    assert!(world.spec(0).cpu.limit > "200m".parse().ok(), "{:#?}", world.log());
+    assert!(world.held("Autoscaler"));
+}

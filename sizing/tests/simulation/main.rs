@@ -7,6 +7,7 @@ mod autoscaler;
 mod brake;
 mod controls;
 mod deploys;
+mod forgery;
 mod guard;
 mod restart;
 mod revert;

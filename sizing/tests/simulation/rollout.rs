@@ -391,3 +391,15 @@ fn a_job_is_never_shrunk_and_is_advised_between_runs() {
             && advice.recommendation.target.cpu.request < oversized().cpu.request
     );
 }
+
+#[test]
+fn nothing_is_reduced_in_a_pod_that_keeps_being_killed() {
+    let mut settings = quick(Mode::Auto);
+    settings.containers.tuning.memory.max_allowed = "128Mi".parse().ok();
+    let mut world = World::with(settings, size("1/2", "64Mi/128Mi"), 1);
+    world.load(0, "20m", "100Mi");
+    world.pods[0].runs[0].leak = headroom_model::Bytes::mib(8);
+    world.run(900);
+    assert_eq!((world.spec(0).cpu, world.count("Reverted")), (size("1/2", "-/-").cpu, 0));
+    world.run_until(|world| world.status().held.iter().any(|held| held.hold.reason() == "Harmed"));
+}

@@ -93,6 +93,7 @@ impl World {
         self.nodes[node].connected = true;
         self.send(Input::AgentConnected(self.nodes[node].name.clone()));
         self.revoke_permits(node);
+        self.replay(node);
         let mut state = NodeState { can_brake: self.nodes[node].can_brake, ..NodeState::default() };
         for (index, pod) in
             self.pods.iter().enumerate().filter(|(_, pod)| pod.node == node && !pod.deleted)
@@ -117,15 +118,6 @@ impl World {
 
     pub(crate) fn is_connected(&self, node: usize) -> bool {
         self.nodes[node].connected
-    }
-
-    pub(crate) fn report(&mut self, node: usize, report: Report) -> usize {
-        let node = &self.nodes[node];
-        if node.connected && !node.mute {
-            self.send(Input::Report(node.name.clone(), report))
-        } else {
-            0
-        }
     }
 
     pub(super) fn obey(&mut self, directive: &PodDirective) {
@@ -179,6 +171,7 @@ impl World {
     /// Every event is sent twice, as after a lost acknowledgement.
     pub(crate) fn emit(&mut self, pod: usize, event: Event) {
         let node = self.pods[pod].node;
+        self.note_harm(pod, &event);
         self.report(node, Report::Event(event.clone()));
         let before = (
             self.writes.len(),
@@ -208,6 +201,8 @@ impl World {
                 }
                 continue;
             }
+            let run = &mut self.pods[index].runs[at];
+            run.memory_wanted += run.leak;
             self.work_brake(index, at);
             self.watch_episodes(index, at);
             let pod = &self.pods[index];
@@ -263,6 +258,9 @@ impl World {
     pub(crate) fn stop_container(&mut self, index: usize, at: usize, killed: bool) {
         let pod = &mut self.pods[index];
         pod.runs[at].episodes.clear();
+        if pod.runs[at].leak > Bytes(0) {
+            pod.runs[at].memory_wanted = Bytes::mib(20);
+        }
         pod.runs[at].brake = Brake::default();
         let (node, id) = (pod.node, pod.facts.containers[at].id.clone().unwrap());
         let gone = Report::ContainerGone { pod: pod.facts.id.uid.clone(), container: id.clone() };

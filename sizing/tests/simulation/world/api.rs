@@ -1,5 +1,8 @@
 //! The API server: versions, preconditions, and the ways in which a write can fail.
 
+use std::time::Duration;
+
+use headroom_model::Timestamp;
 use headroom_sizing::{
     Input, PodWrite, Rejection, RejectionKind, WriteOutcome,
     facts::{PodFacts, StoredRecord, Version},
@@ -17,6 +20,21 @@ pub(crate) enum Fault {
     /// Both happen, but the answer never comes.
     LostAnswer,
     Forbidden,
+    /// It times out, and the record is stored this many seconds later all the same.
+    LateRecord(u64),
+    LateResize(u64),
+}
+
+pub(super) struct LateWrite {
+    write: PodWrite,
+    half: Half,
+    due: Timestamp,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Half {
+    Record,
+    Resize,
 }
 
 impl World {
@@ -32,11 +50,39 @@ impl World {
         facts.version = Version(self.version);
     }
 
+    /// Every write fails as with a 429 or a 503, and statuses wait.
+    pub(crate) fn begin_outage(&mut self) {
+        self.outage.get_or_insert_default();
+    }
+
+    pub(crate) fn end_outage(&mut self) {
+        self.outage.take().into_iter().flatten().for_each(|status| self.store(status));
+    }
+
+    pub(crate) fn fail_writes_in_flight(&mut self, fault: Fault) {
+        for _ in 0..self.pending.len() {
+            self.faults.push_front(fault);
+        }
+        self.serve_writes();
+    }
+
     /// Serves the writes that were asked for before now. Those that they lead to wait their turn.
     pub(crate) fn serve_writes(&mut self) {
-        for write in std::mem::take(&mut self.pending) {
+        if self.writes_per_second.is_some() {
+            self.pending.make_contiguous().sort_by_key(|write| !write.urgent);
+        }
+        for _ in 0..self.pending.len().min(self.writes_per_second.unwrap_or(usize::MAX)) {
+            let write = self.pending.pop_front().unwrap();
             let index = self.index_of(&write.pod.uid);
             let outcome = self.serve(index, &write);
+            if matches!(outcome, WriteOutcome::Unavailable(_) | WriteOutcome::Rejected(_)) {
+                self.pods[index].write_failed = self.now;
+            }
+            match outcome {
+                WriteOutcome::Unavailable(_) => self.pods[index].in_doubt = write.resize,
+                WriteOutcome::Done(_) => self.pods[index].in_doubt.clear(),
+                _ => {}
+            }
             self.send(Input::Written(write.pod.uid, outcome));
             if !self.pods[index].deleted {
                 self.send(Input::Pod(Box::new(self.pods[index].facts.clone())));
@@ -45,22 +91,31 @@ impl World {
     }
 
     fn serve(&mut self, index: usize, write: &PodWrite) -> WriteOutcome {
-        let fault = self.faults.pop_front();
         let unavailable = || WriteOutcome::Unavailable("timed out".into());
+        if self.outage.is_some() {
+            return unavailable();
+        }
+        let fault = self.faults.pop_front();
         match fault {
             _ if self.pods[index].deleted => return WriteOutcome::Gone,
             Some(Fault::LostRequest) => return unavailable(),
+            Some(Fault::LateRecord(seconds)) => {
+                self.delay(PodWrite { resize: Vec::new(), ..write.clone() }, Half::Record, seconds);
+                return unavailable();
+            }
             Some(Fault::Conflict) => self.store_pod(index, |_| {}),
             _ => {}
         }
         if self.pods[index].facts.version != write.version {
             return WriteOutcome::Conflict(Box::new(self.pods[index].facts.clone()));
         }
-        self.change_pod(index, |pod| {
-            pod.record = StoredRecord::Found(Box::new(write.record.clone()))
-        });
+        let recorded = self.store_record(index, write);
         match fault {
             Some(Fault::LostResize) => return unavailable(),
+            Some(Fault::LateResize(seconds)) => {
+                self.delay(recorded, Half::Resize, seconds);
+                return unavailable();
+            }
             Some(Fault::Forbidden) if !write.resize.is_empty() => {
                 let message = "denied by an admission policy".into();
                 return WriteOutcome::Rejected(Rejection {
@@ -70,6 +125,23 @@ impl World {
             }
             _ => {}
         }
+        self.store_resize(index, write);
+        match fault {
+            Some(Fault::LostAnswer) => unavailable(),
+            _ => WriteOutcome::Done(Box::new(self.pods[index].facts.clone())),
+        }
+    }
+
+    /// Gives the write with the precondition for its second half.
+    fn store_record(&mut self, index: usize, write: &PodWrite) -> PodWrite {
+        self.landings += 1;
+        self.change_pod(index, |pod| {
+            pod.record = StoredRecord::Found(Box::new(write.record.clone()))
+        });
+        PodWrite { version: self.pods[index].facts.version, ..write.clone() }
+    }
+
+    fn store_resize(&mut self, index: usize, write: &PodWrite) {
         self.store_pod(index, |pod| {
             for resize in &write.resize {
                 let container = pod
@@ -82,9 +154,30 @@ impl World {
             }
         });
         self.pods[index].accepted.extend(write.resize.iter().map(|resize| resize.to));
-        match fault {
-            Some(Fault::LostAnswer) => unavailable(),
-            _ => WriteOutcome::Done(Box::new(self.pods[index].facts.clone())),
+    }
+
+    pub(super) fn delay(&mut self, write: PodWrite, half: Half, seconds: u64) {
+        self.late.push(LateWrite { write, half, due: self.now + Duration::from_secs(seconds) });
+    }
+
+    /// Only its precondition stands in the way of a write that nobody waits for any more.
+    pub(super) fn land_late_writes(&mut self) {
+        let due: Vec<_> = self.late.extract_if(.., |late| late.due <= self.now).collect();
+        for LateWrite { write, half, .. } in due {
+            let index = self.index_of(&write.pod.uid);
+            if self.pods[index].deleted || self.pods[index].facts.version != write.version {
+                continue;
+            }
+            self.late_landings += 1;
+            if half == Half::Record {
+                let recorded = self.store_record(index, &write);
+                if !write.resize.is_empty() {
+                    self.delay(recorded, Half::Resize, 0);
+                }
+            } else {
+                self.store_resize(index, &write);
+                self.send(Input::Pod(Box::new(self.pods[index].facts.clone())));
+            }
         }
     }
 }

@@ -3,11 +3,12 @@
 use headroom_model::{Allotment, Amount, Bytes, ContainerName, Millicores, Resource, Size};
 use headroom_sizing::{
     ContainerResize, PodWrite,
+    facts::StoredRecord,
     recommend::{Controlled, ResourceTuning},
     record::ContainerRecord,
 };
 
-use super::{Pod, World};
+use super::{Owner, Pod, World};
 
 impl World {
     pub(super) fn check_write(&self, index: usize, write: &PodWrite) {
@@ -30,7 +31,7 @@ impl World {
         for (container, run) in pod.facts.containers.iter().zip(&pod.runs) {
             let record = &write.record.containers[&container.name];
             assert!(
-                record.original == run.original || record.pinned,
+                record.original == run.original || pod.owner != Owner::Idle,
                 "the way back is lost: {write:?}"
             );
             let Some(resize) = write.resize.iter().find(|resize| resize.name == container.name)
@@ -45,8 +46,11 @@ impl World {
                 !settings.container(&container.name).excluded,
                 "an excluded container is resized"
             );
-            check_bounds(resize, record, &tuning.cpu);
-            check_bounds(resize, record, &tuning.memory);
+            // These bounds hang on the record, so a forged one has tests of its own.
+            if pod.owner != Owner::Forged {
+                check_bounds(resize, record, &tuning.cpu);
+                check_bounds(resize, record, &tuning.memory);
+            }
             let restarts = (container.restart_on_cpu_resize && resize.from.cpu != resize.to.cpu)
                 || (container.restart_on_memory_resize && resize.from.memory != resize.to.memory);
             assert!(settings.allow_restart || !restarts, "a container is restarted: {resize:?}");
@@ -69,13 +73,32 @@ impl World {
                 !paused || !(shrinks || grows),
                 "only a revert may pass a pause: {resize:?} {record:?}"
             );
+            assert!(self.is_heard(pod.node) || !shrinks, "it shrinks with no agent: {resize:?}");
+            let memory = |size: Size| size.memory;
+            let memory_grows =
+                memory(resize.from.at_least(had).at_least(good)).is_below(resize.to.memory);
             assert!(
-                self.is_connected(pod.node) || !shrinks,
-                "it shrinks with no agent: {resize:?}"
+                !(memory_grows && self.nodes[pod.node].facts.memory_pressure),
+                "memory grows on a node under pressure: {resize:?}"
             );
+        }
+        if pod.owner != Owner::Forged {
+            self.check_raises(pod, write);
+            check_reverts_are_urgent(pod, write);
         }
         self.check_node::<Millicores>(index, write, self.nodes[pod.node].facts.allocatable.cpu);
         self.check_node::<Bytes>(index, write, self.nodes[pod.node].facts.allocatable.memory);
+    }
+
+    /// Harm that is acted on twice shows as a raise on top of a raise.
+    fn check_raises(&self, pod: &Pod, write: &PodWrite) {
+        let warranted = self.workloads[pod.workload].warranted;
+        for record in write.record.containers.values() {
+            assert!(
+                record.raise.memory.limit <= Some(warranted),
+                "a raise is more than any harm called for, which is {warranted}: {write:?}"
+            );
+        }
     }
 
     /// Requests must fit the node, and so must memory with every raised limit used in full.
@@ -89,10 +112,15 @@ impl World {
                 let next = sizes(pod, writes.find(|write| write.pod == pod.facts.id));
                 for ((container, run), next) in pod.facts.containers.iter().zip(&pod.runs).zip(next)
                 {
-                    let (size, original) = (
-                        A::of(&next.at_least(container.spec).at_least(run.enforced)),
-                        A::of(&run.original),
-                    );
+                    let in_doubt = pod.in_doubt.iter().find(|it| it.name == container.name);
+                    let held = [
+                        Some(container.spec),
+                        Some(run.enforced),
+                        container.actual,
+                        in_doubt.map(|it| it.to),
+                    ];
+                    let size = A::of(&held.into_iter().flatten().fold(next, Size::at_least));
+                    let original = A::of(&run.original);
                     let request = size.request.unwrap_or_default();
                     let raised_by =
                         size.limit.unwrap_or_default() - original.limit.unwrap_or_default();
@@ -115,6 +143,17 @@ impl World {
             );
         }
     }
+}
+
+fn check_reverts_are_urgent(pod: &Pod, write: &PodWrite) {
+    let StoredRecord::Found(stored) = &pod.facts.record else { return };
+    let gives_back = pod.facts.containers.iter().any(|container| {
+        let had = container.spec.at_least(container.actual.unwrap_or(container.spec));
+        let record = &write.record.containers[&container.name];
+        had.is_below(record.after.at_most(stored.containers[&container.name].last_good))
+    });
+    let reverts = stored.change.is_some() && write.record.change.is_none() && gives_back;
+    assert!(write.urgent || !reverts, "a revert queues with planned work: {write:?}");
 }
 
 fn check_bounds<A: Amount>(

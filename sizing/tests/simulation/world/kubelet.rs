@@ -30,13 +30,21 @@ impl World {
         if verdict == ResizeCondition::InProgress {
             let pod = &mut self.pods[index];
             for (container, run) in pod.facts.containers.iter().zip(&mut pod.runs) {
-                run.enforced = container.spec;
+                run.former.push(std::mem::replace(&mut run.enforced, container.spec));
             }
             if !self.nodes[pod.node].forgetful {
                 pod.cgroup = pod_cgroup(&pod.facts);
             }
             self.report_limits(index);
         }
+    }
+
+    /// What the scheduler may still give out.
+    pub(crate) fn free(&self, node: usize) -> Capacity {
+        let pods = self.pods.iter().filter(|pod| pod.node == node && !pod.deleted);
+        let taken = requests(pods.flat_map(|pod| &pod.facts.containers).map(|it| it.spec));
+        let Capacity { cpu, memory } = self.nodes[node].facts.allocatable;
+        Capacity { cpu: cpu - taken.cpu, memory: memory - taken.memory }
     }
 
     fn verdict(&self, index: usize) -> ResizeCondition {

@@ -3,9 +3,12 @@
 mod agent;
 mod api;
 mod brake;
+mod feed;
 mod hpa;
 mod invariants;
 mod kubelet;
+mod leader;
+mod promises;
 mod setup;
 
 use std::{
@@ -16,7 +19,7 @@ use std::{
 
 use headroom_model::{Bytes, Directive, Event, Millicores, NodeName, Report, Size, Timestamp};
 use headroom_sizing::{
-    Cluster, Effect, Input, PodWrite,
+    Cluster, ContainerResize, Effect, Input, PodWrite,
     facts::{
         Capacity, ClusterFacts, NamespaceFacts, NodeFacts, PodFacts, WorkloadFacts, WorkloadId,
     },
@@ -41,16 +44,25 @@ pub(crate) struct World {
     pub(crate) pods: Vec<Pod>,
     /// What becomes of the next writes, in order.
     pub(crate) faults: VecDeque<Fault>,
+    /// With a bound, the urgent ones go first, as the controller sends them.
+    pub(crate) writes_per_second: Option<usize>,
     pub(crate) notices: Vec<Notice>,
     /// Every write that was asked for, with the index of its pod.
     pub(crate) writes: Vec<(usize, PodWrite)>,
     pub(crate) publications: usize,
     pub(crate) refusals: usize,
+    /// The writes that met their precondition, and those of them that nobody waited for any more.
+    pub(crate) landings: usize,
+    pub(crate) late_landings: usize,
     /// The pods whose eviction was asked for. Tests give the answer.
     pub(crate) evictions: Vec<usize>,
     pub(crate) events: Vec<(usize, Event)>,
     controller: Cluster,
+    leader: leader::Leader,
     pending: VecDeque<PodWrite>,
+    late: Vec<api::LateWrite>,
+    /// While the API server is down, the statuses that wait for it.
+    outage: Option<Vec<WorkloadStatus>>,
     version: u64,
 }
 
@@ -67,6 +79,9 @@ pub(crate) struct Node {
     connected: bool,
     /// The stream stays open, but the agent says nothing.
     pub(crate) mute: bool,
+    /// While its feed is cut, what the agent keeps to send again, and since when.
+    outbox: Option<Vec<(Timestamp, Report)>>,
+    heard: Timestamp,
     /// Takes effect when its agent next connects.
     pub(crate) can_brake: bool,
 }
@@ -77,6 +92,10 @@ pub(crate) struct Workload {
     pub(crate) settings: Settings,
     pub(crate) status: Option<WorkloadStatus>,
     pub(crate) stored: Stored,
+    /// Its autoscaler, and the millicores that its pods share.
+    pub(crate) scaled: Option<(Hpa, u64)>,
+    /// The highest memory limit that any one of its harms has called for.
+    warranted: Bytes,
 }
 
 pub(crate) struct Pod {
@@ -87,6 +106,12 @@ pub(crate) struct Pod {
     pub(crate) deleted: bool,
     /// It does not turn Ready by itself when a container restarts.
     pub(crate) slow_to_start: bool,
+    owner: Owner,
+    write_failed: Timestamp,
+    /// What unanswered writes asked for. The ledger keeps their room until one is answered.
+    in_doubt: Vec<ContainerResize>,
+    /// For how many seconds nothing has stood in the way of its revert.
+    revert_overdue: u32,
     accepted: Vec<Size>,
     /// The pod cgroup's limits.
     cgroup: Size,
@@ -94,15 +119,27 @@ pub(crate) struct Pod {
     summarised: Timestamp,
 }
 
+/// What a pod's owner has done to it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Owner {
+    Idle,
+    Resized,
+    Forged,
+}
+
 /// A container as the kernel has it.
 #[derive(Clone)]
 pub(crate) struct Run {
     pub(crate) cpu_wanted: Millicores,
     pub(crate) memory_wanted: Bytes,
+    /// Added to what it wants each second, until it restarts.
+    pub(crate) leak: Bytes,
     pub(crate) page_cache: Bytes,
     /// Neighbours take the CPU that it has not requested.
     pub(crate) contended: bool,
     pub(crate) enforced: Size,
+    /// The sizes that it had before that, in order.
+    pub(crate) former: Vec<Size>,
     /// What the user gave it.
     original: Size,
     pub(crate) brake: brake::Brake,
@@ -114,6 +151,8 @@ impl World {
         for _ in 0..seconds {
             self.now = self.now + Duration::from_secs(1);
             self.serve_writes();
+            self.land_late_writes();
+            self.run_autoscalers();
             for index in 0..self.pods.len() {
                 if !self.pods[index].deleted {
                     self.sync_pod(index);
@@ -123,13 +162,11 @@ impl World {
             for node in 0..self.nodes.len() {
                 self.report(node, Report::Heartbeat);
             }
-            if self.controller.next_wake().is_some_and(|at| at <= self.now) {
+            if self.is_due_to_wake() {
                 self.send(Input::Wake);
-                assert!(
-                    self.controller.next_wake().is_none_or(|at| at > self.now),
-                    "the timers spin"
-                );
+                assert!(!self.is_due_to_wake(), "the timers spin");
             }
+            self.check_promises();
         }
     }
 
@@ -147,7 +184,8 @@ impl World {
     /// Passes one input to the controller, and says how many writes came of it.
     pub(crate) fn send(&mut self, input: Input) -> usize {
         let before = self.writes.len();
-        for effect in step(&mut self.controller, input, self.now) {
+        let Some(now) = self.leaders_time() else { return 0 };
+        for effect in step(&mut self.controller, input, now) {
             match effect {
                 Effect::Write(write) => {
                     let index = self.index_of(&write.pod.uid);
@@ -173,6 +211,9 @@ impl World {
     }
 
     fn store(&mut self, status: WorkloadStatus) {
+        if let Some(waiting) = &mut self.outage {
+            return waiting.push(status);
+        }
         let workload = self.workloads.iter_mut().find(|workload| workload.id == status.id).unwrap();
         workload.stored.record = status.record.clone();
         workload.stored.checkpoints.extend(status.checkpoints.clone());
@@ -184,6 +225,8 @@ impl World {
     pub(crate) fn restart_controller(&mut self) {
         self.controller = Cluster::default();
         self.pending.clear();
+        self.pods.iter_mut().for_each(|pod| pod.in_doubt.clear());
+        self.outage.iter_mut().for_each(Vec::clear);
         self.send(Input::Namespace("shop".into(), self.namespace));
         self.send(Input::Cluster(self.facts.clone()));
         for index in 0..self.pods.len() {

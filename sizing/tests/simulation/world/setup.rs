@@ -17,7 +17,9 @@ use headroom_sizing::{
     settings::{Mode, Settings},
 };
 
-use super::{Node, Pod, Run, Workload, World, brake::Brake, kubelet::pod_cgroup};
+use super::{
+    Node, Owner, Pod, Run, Workload, World, brake::Brake, kubelet::pod_cgroup, leader::Leader,
+};
 
 /// `size("100m/200m", "64Mi/-")`, as notices write it.
 pub(crate) fn size(cpu: &str, memory: &str) -> Size {
@@ -67,14 +69,20 @@ impl World {
             workloads: Vec::new(),
             pods: Vec::new(),
             faults: VecDeque::new(),
+            writes_per_second: None,
             notices: Vec::new(),
             writes: Vec::new(),
             publications: 0,
             refusals: 0,
+            landings: 0,
+            late_landings: 0,
             evictions: Vec::new(),
             events: Vec::new(),
             controller: Cluster::default(),
+            leader: Leader::default(),
             pending: VecDeque::new(),
+            late: Vec::new(),
+            outage: None,
             version: 0,
         };
         let node = |index| Node {
@@ -89,6 +97,8 @@ impl World {
             forgetful: false,
             connected: true,
             mute: false,
+            outbox: None,
+            heard: Timestamp::default(),
             can_brake: true,
         };
         world.nodes.extend((0..nodes).map(node));
@@ -136,6 +146,8 @@ impl World {
             settings,
             status: None,
             stored: Stored::default(),
+            scaled: None,
+            warranted: Bytes(0),
         });
         self.change_workload(index, |_| {});
         index
@@ -179,6 +191,7 @@ impl World {
             record: StoredRecord::Absent,
         };
         change(&mut facts);
+        let owner = if facts.record == StoredRecord::Absent { Owner::Idle } else { Owner::Forged };
         let originals: Vec<_> = facts.containers.iter().map(|container| container.spec).collect();
         if !facts.ready {
             self.admit(&mut facts);
@@ -186,9 +199,11 @@ impl World {
         let run = |(container, original): (&ContainerFacts, Size)| Run {
             cpu_wanted: Millicores(20),
             memory_wanted: Bytes::mib(20),
+            leak: Bytes(0),
             page_cache: Bytes(0),
             contended: false,
             enforced: container.spec,
+            former: Vec::new(),
             original,
             brake: Brake::default(),
             episodes: BTreeMap::new(),
@@ -201,6 +216,10 @@ impl World {
             node,
             deleted: false,
             slow_to_start: false,
+            owner,
+            write_failed: Timestamp::default(),
+            in_doubt: Vec::new(),
+            revert_overdue: 0,
             accepted: Vec::new(),
             summary_interval: Duration::from_mins(1),
             summarised: self.now,
@@ -226,7 +245,8 @@ impl World {
                 ..container(running.name.as_str(), running.spec)
             })
             .collect();
-        let Some(admission) = self.controller.admit(draft, self.now) else { return };
+        let admission = self.leaders_time().and_then(|now| self.controller.admit(draft, now));
+        let Some(admission) = admission else { return };
         for resize in admission.resize {
             let container =
                 pod.containers.iter_mut().find(|container| container.name == resize.name).unwrap();
@@ -249,6 +269,13 @@ impl World {
         if spec.memory != was.memory {
             original.memory = spec.memory;
         }
+        self.pods[index].owner = Owner::Resized;
         self.change_pod(index, |pod| pod.containers[0].spec = spec);
+    }
+
+    /// The user writes the pod's annotation.
+    pub(crate) fn forge(&mut self, index: usize, record: StoredRecord) {
+        self.pods[index].owner = Owner::Forged;
+        self.change_pod(index, |pod| pod.record = record);
     }
 }

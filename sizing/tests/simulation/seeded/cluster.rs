@@ -1,0 +1,157 @@
+//! Random nodes, workloads and policies.
+
+use std::{num::NonZeroU32, time::Duration};
+
+use fastrand::Rng;
+use headroom_model::{Allotment, Amount, Bytes, Millicores, Size};
+use headroom_sizing::{
+    facts::{Capacity, WorkloadKind},
+    recommend::{Controlled, ResourceTuning},
+    settings::{Boost, Canary, Mode, Settings},
+};
+
+use crate::world::{Hpa, World, container, quick};
+
+pub(super) fn small(rng: &mut Rng) -> World {
+    let mut world = random_nodes(rng.usize(1..=2), rng);
+    for _ in 0..rng.usize(1..=2) {
+        let workload = random_workload(&mut world, rng);
+        for _ in 0..rng.usize(1..=2) {
+            add_pod(&mut world, workload, rng);
+        }
+    }
+    world
+}
+
+/// Enough workloads to trip the breaker on reverts, some under an HPA, and some nodes packed.
+pub(super) fn whole(rng: &mut Rng) -> World {
+    let mut world = random_nodes(rng.usize(3..=6), rng);
+    for _ in 0..rng.usize(5..=7) {
+        let workload = random_workload(&mut world, rng);
+        for _ in 0..rng.usize(1..=4) {
+            add_pod(&mut world, workload, rng);
+        }
+        let facts = &world.workloads[workload].facts;
+        let measurable = facts.template.values().all(|it| it.size.cpu.request.is_some());
+        if measurable && rng.u8(..4) == 0 {
+            let hpa = Hpa { target_percent: rng.u32(50..=90), max: rng.usize(2..=5) };
+            world.workloads[workload].scaled = Some((hpa, rng.u64(10..1500)));
+        }
+    }
+    for node in 0..world.nodes.len() {
+        if rng.bool() {
+            pack(&mut world, node, 0.9 + rng.f64() / 10.0);
+        }
+    }
+    world
+}
+
+/// Adds a pod that Headroom leaves alone, and that takes this share of what is free.
+fn pack(world: &mut World, node: usize, share: f64) {
+    let free = world.free(node);
+    let size = Size {
+        cpu: Allotment::request_only(free.cpu.scale(share)),
+        memory: Allotment::request_only(free.memory.scale(share)),
+    };
+    let settings = Settings { mode: Mode::Observe, ..Settings::default() };
+    let filler = world.deploy(WorkloadKind::StatefulSet, settings, &[container("app", size)]);
+    world.add_pod(filler, node);
+}
+
+fn random_nodes(count: usize, rng: &mut Rng) -> World {
+    let mut world = World::new(count);
+    let minor_version = rng.u32(33..=35);
+    world.change_cluster(|cluster| cluster.minor_version = minor_version);
+    for node in 0..world.nodes.len() {
+        let allocatable = Capacity {
+            cpu: Millicores(rng.u64(2000..6000)),
+            memory: Bytes::mib(rng.u64(2000..6000)),
+        };
+        world.change_node(node, |facts| {
+            (facts.allocatable, facts.minor_version) = (allocatable, minor_version)
+        });
+    }
+    world
+}
+
+fn random_workload(world: &mut World, rng: &mut Rng) -> usize {
+    let guaranteed = rng.u8(..4) == 0;
+    let names = &["app", "proxy"][..rng.usize(1..=2)];
+    let containers: Vec<_> = names
+        .iter()
+        .map(|name| {
+            container(
+                name,
+                Size { cpu: allotment(rng, guaranteed), memory: allotment(rng, guaranteed) },
+            )
+        })
+        .collect();
+    let kind = rng
+        .choice([WorkloadKind::Deployment, WorkloadKind::DaemonSet, WorkloadKind::StatefulSet])
+        .unwrap();
+    world.deploy(kind, random_settings(rng), &containers)
+}
+
+fn allotment<A: Amount>(rng: &mut Rng, guaranteed: bool) -> Allotment<A> {
+    let request = A::UNIT.scale(f64::from(rng.u16(40..400)));
+    match rng.u8(..10) {
+        _ if guaranteed => Allotment::new(request, request),
+        0 => Allotment::default(),
+        1 => Allotment::request_only(request),
+        2 => Allotment::new(request, request),
+        _ => Allotment::new(request, request.scale(1.0 + 2.0 * rng.f64()).round_up_to(A::UNIT)),
+    }
+}
+
+pub(super) fn random_mode(rng: &mut Rng) -> Mode {
+    let canary = Canary {
+        percentage: rng.u8(1..=100),
+        observation: Duration::from_secs(30),
+        auto_promote: rng.bool(),
+    };
+    rng.choice([
+        Mode::Observe,
+        Mode::Recommend,
+        Mode::OneShot,
+        Mode::Canary(canary),
+        Mode::Auto,
+        Mode::Auto,
+        Mode::Auto,
+    ])
+    .unwrap()
+}
+
+fn random_settings(rng: &mut Rng) -> Settings {
+    fn tune<A: Amount>(tuning: &mut ResourceTuning<A>, rng: &mut Rng) {
+        tuning.allow_decrease = rng.u8(..4) > 0;
+        tuning.controlled =
+            if rng.bool() { Controlled::RequestsAndLimits } else { Controlled::RequestsOnly };
+        tuning.min_allowed = A::UNIT.scale(f64::from(rng.u8(4..60)));
+        tuning.max_allowed = rng.bool().then(|| A::UNIT.scale(f64::from(rng.u16(200..1500))));
+    }
+    let mut settings = quick(random_mode(rng));
+    settings.cooldown = Duration::from_secs(30);
+    settings.allow_restart = rng.bool();
+    settings.max_concurrent_resizes = NonZeroU32::new(rng.u32(1..=3)).unwrap();
+    settings.containers.guard.step_back_after = Duration::from_mins(1);
+    // Drawn from a copy, so that the seeds that have found faults play as they did.
+    settings.containers.tuning.braked = rng.clone().u8(..3) == 0;
+    settings.containers.boost =
+        (rng.u8(..4) == 0).then_some(Boost { multiplier: 2.0, duration: Duration::from_secs(20) });
+    settings.budget.per_minute.cpu = (rng.u8(..4) == 0).then(|| Millicores(rng.u64(100..1000)));
+    tune(&mut settings.containers.tuning.cpu, rng);
+    tune(&mut settings.containers.tuning.memory, rng);
+    settings
+}
+
+pub(super) fn add_pod(world: &mut World, workload: usize, rng: &mut Rng) {
+    let pod = world.add_pod_with(workload, rng.usize(..world.nodes.len()), |pod| {
+        pod.ready = rng.bool();
+        pod.containers[0].restart_on_memory_resize = rng.u8(..8) == 0;
+        pod.containers.iter_mut().skip(1).for_each(|container| container.sidecar = true);
+    });
+    world.run(rng.u64(..5));
+    world.change_pod(pod, |pod| {
+        pod.ready = pod.containers.iter().all(|container| container.running_since.is_some())
+    });
+}

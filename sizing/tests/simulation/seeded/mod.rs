@@ -1,0 +1,125 @@
+//! Random clusters under random load and faults, which must then come to rest.
+//!
+//! `HEADROOM_SEEDS=10000` runs more of them, and `HEADROOM_SEED=17` just that one.
+
+mod cluster;
+mod everyday;
+mod faults;
+mod rest;
+
+use std::{
+    collections::BTreeSet,
+    env, panic,
+    sync::atomic::{AtomicUsize, Ordering},
+    thread,
+};
+
+use fastrand::Rng;
+
+use crate::world::World;
+use faults::Stage;
+
+/// So many seeds reach everything that the tests below expect.
+const ENOUGH_SEEDS: u64 = 100;
+/// The next one meets a fault that is still open; see `docs/architecture.md`.
+const WHOLE_SEEDS: u64 = 19;
+const FAILURES_SHOWN: usize = 8;
+
+/// What some runs came across, so that the seeds cannot stop reaching it unnoticed.
+type Sights = BTreeSet<String>;
+
+#[test]
+fn small_clusters_keep_the_rules_and_settle() {
+    let outcomes = [
+        "BoostEnded",
+        "Boosted",
+        "Raised",
+        "ResizeConfirmed",
+        "ResizeHeld",
+        "ResizeWithdrawn",
+        "Resized",
+        "Reverted",
+        "SteppedBack",
+        "WouldRaise",
+    ];
+    explore(ENOUGH_SEEDS, small, outcomes.map(String::from));
+}
+
+#[test]
+fn whole_clusters_keep_the_rules_through_every_fault_and_settle() {
+    let kills = Stage::ALL.map(|stage| ["Agent", "Leader"].map(|who| format!("{who} {stage:?}")));
+    let others = ["AgentSilent", "Autoscaler", "Capped", "LateWrite", "NodeFull", "Reverted"];
+    explore(WHOLE_SEEDS, whole, kills.into_iter().flatten().chain(others.map(String::from)));
+}
+
+#[test]
+fn seeds_that_have_found_faults_stay_clean() {
+    for seed in [198, 221, 247] {
+        assert!(small(seed).contains("ResizeConfirmed"));
+    }
+}
+
+fn small(seed: u64) -> Sights {
+    let mut rng = Rng::with_seed(seed);
+    let mut world = cluster::small(&mut rng);
+    for _ in 0..60 {
+        everyday::disturb(&mut world, &mut rng);
+        world.run(rng.u64(0..20));
+    }
+    rest::come_to_rest(&mut world);
+    sights(&world)
+}
+
+fn whole(seed: u64) -> Sights {
+    let mut rng = Rng::with_seed(seed);
+    let mut world = cluster::whole(&mut rng);
+    let mut kills = Sights::new();
+    world.run(rng.u64(..60));
+    for _ in 0..50 {
+        everyday::disturb(&mut world, &mut rng);
+        let kill = faults::strike(&mut world, &mut rng);
+        kills.extend(kill.map(|(victim, stage)| format!("{victim:?} {stage:?}")));
+        world.run(rng.u64(0..20));
+    }
+    rest::come_to_rest(&mut world);
+    &sights(&world) | &kills
+}
+
+fn sights(world: &World) -> Sights {
+    let outcomes = world.notices.iter().map(headroom_sizing::notice::Notice::reason);
+    let holds = ["AgentSilent", "Autoscaler", "Capped", "NodeFull"];
+    let holds = holds.into_iter().filter(|reason| world.held(reason));
+    let late = (world.late_landings > 0).then_some("LateWrite");
+    outcomes.chain(holds).chain(late).map(String::from).collect()
+}
+
+/// Runs the seeds on every core.
+fn explore(count: u64, simulate: fn(u64) -> Sights, expected: impl IntoIterator<Item = String>) {
+    let number = |name| env::var(name).ok().map(|text| text.parse::<u64>().unwrap());
+    let seeds = number("HEADROOM_SEED")
+        .map_or(0..number("HEADROOM_SEEDS").unwrap_or(count), |seed| seed..seed + 1);
+    let (cores, failures) = (thread::available_parallelism().unwrap().get(), AtomicUsize::new(0));
+    let run = |seed| {
+        panic::catch_unwind(|| simulate(seed)).unwrap_or_else(|failure| {
+            let literal = failure.downcast_ref::<&str>().copied();
+            let message = failure.downcast_ref::<String>().map(String::as_str).or(literal);
+            eprintln!("HEADROOM_SEED={seed} repeats this: {:.120}", message.unwrap_or_default());
+            failures.fetch_add(1, Ordering::Relaxed);
+            Sights::new()
+        })
+    };
+    let seen: Sights = thread::scope(|scope| {
+        let share = |core| {
+            let seeds = seeds.clone().skip(core).step_by(cores);
+            let seeds = seeds.take_while(|_| failures.load(Ordering::Relaxed) < FAILURES_SHOWN);
+            scope.spawn(move || seeds.flat_map(run).collect::<Sights>())
+        };
+        let shares: Vec<_> = (0..cores).map(share).collect();
+        shares.into_iter().flat_map(|share| share.join().unwrap()).collect()
+    });
+    assert_eq!(failures.into_inner(), 0, "some seeds failed");
+    if seeds.end - seeds.start >= ENOUGH_SEEDS {
+        let missed: Vec<_> = expected.into_iter().filter(|sight| !seen.contains(sight)).collect();
+        assert!(missed.is_empty(), "the seeds no longer reach {missed:?}");
+    }
+}

@@ -1,0 +1,89 @@
+//! Once the faults end and the load holds still, the cluster must come to rest with no help.
+
+use headroom_model::{Amount, Bytes, Harm, Millicores, Size};
+use headroom_sizing::facts::Capacity;
+
+use crate::world::World;
+
+/// Each revert halves the step that is tried next, so a size may turn a few times on its way.
+const MOST_TURNS: usize = 8;
+
+pub(super) fn come_to_rest(world: &mut World) {
+    heal(world);
+    world.pods.iter_mut().flat_map(|pod| &mut pod.runs).for_each(|run| run.former.clear());
+    settle(world);
+    check_nothing_swings(world);
+    check_harm_is_answered(world);
+}
+
+fn heal(world: &mut World) {
+    world.faults.clear();
+    world.end_outage();
+    world.writes_per_second = None;
+    world.pods.iter_mut().flat_map(|pod| &mut pod.runs).for_each(|run| run.leak = Bytes(0));
+    for node in 0..world.nodes.len() {
+        world.nodes[node].hidden = Capacity::default();
+        world.nodes[node].broken = false;
+        world.change_node(node, |facts| facts.memory_pressure = false);
+        world.connect(node);
+    }
+    for workload in 0..world.workloads.len() {
+        world.change_workload(workload, |workload| {
+            // A container that keeps being killed is rightly boosted at each start, without end.
+            workload.settings.containers.boost = None;
+            (workload.settings.paused, workload.facts.rolling_out) = (false, false)
+        });
+    }
+}
+
+/// Waits for a quiet stretch that is longer than the longest cooldown. A write to a pod that restarts
+/// all the time may lose every race with the kubelet, and changes nothing.
+fn settle(world: &mut World) {
+    for _ in 0..20 {
+        let before = (world.landings, world.pods.len());
+        world.run(600);
+        if (world.landings, world.pods.len()) == before {
+            return;
+        }
+    }
+    panic!("steady load does not settle: {:?}", world.writes.last_chunk::<2>());
+}
+
+/// At rest, a container that is still throttled or killed has a reason on its workload's status.
+fn check_harm_is_answered(world: &World) {
+    for pod in world.pods.iter().filter(|pod| !pod.deleted) {
+        let workload = &world.workloads[pod.workload];
+        let harmed = pod.runs.iter().any(|run| {
+            run.evidence(Harm::Throttled).is_some()
+                || run.enforced.memory.limit.is_some_and(|limit| run.memory_wanted > limit)
+        });
+        let explained = !workload.status.as_ref().unwrap().held.is_empty();
+        assert!(
+            !harmed || explained || !workload.settings.mode.changes_pods(),
+            "{} is harmed, and no status says why: {:?}",
+            pod.facts.id.name,
+            (&pod.facts, &workload.facts.scaling)
+        );
+    }
+}
+
+/// Going by the kernel: a resize that is withdrawn and tried again later never reached it.
+fn check_nothing_swings(world: &World) {
+    let values = |&Size { cpu, memory }: &Size| {
+        let (millicores, bytes) =
+            (|it: Option<Millicores>| it.map(Amount::get), |it: Option<Bytes>| it.map(Amount::get));
+        [millicores(cpu.request), millicores(cpu.limit), bytes(memory.request), bytes(memory.limit)]
+    };
+    for pod in &world.pods {
+        for run in &pod.runs {
+            let sizes: Vec<_> = run.former.iter().chain([&run.enforced]).map(values).collect();
+            for value in 0..4 {
+                let moves = sizes.windows(2).map(|pair| pair[1][value].cmp(&pair[0][value]));
+                let mut directions: Vec<_> = moves.filter(|it| it.is_ne()).collect();
+                directions.dedup();
+                let (uid, turns) = (&pod.facts.id.uid, directions.len().saturating_sub(1));
+                assert!(turns <= MOST_TURNS, "{uid} swings {turns} times under steady load");
+            }
+        }
+    }
+}

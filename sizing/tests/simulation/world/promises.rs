@@ -1,0 +1,73 @@
+//! The rules that must hold each second, whoever wrote what.
+
+use std::time::Duration;
+
+use headroom_model::{Amount, Bytes, Event, Harm, Resource};
+use headroom_sizing::facts::StoredRecord;
+
+use super::{Owner, World};
+
+/// The longest that the controller waits after a failed write.
+const BACK_OFF: Duration = Duration::from_secs(65);
+const REVERT_SECONDS: u32 = 2;
+
+impl World {
+    pub(super) fn check_promises(&mut self) {
+        for index in 0..self.pods.len() {
+            if !self.pods[index].deleted && self.pods[index].owner == Owner::Idle {
+                self.check_way_back(index);
+                let overdue = self.is_owed_a_revert(index);
+                let pod = &mut self.pods[index];
+                pod.revert_overdue = if overdue { pod.revert_overdue + 1 } else { 0 };
+                assert!(
+                    pod.revert_overdue <= REVERT_SECONDS,
+                    "{} keeps a change that was reverted",
+                    pod.facts.id.uid
+                );
+            }
+        }
+    }
+
+    fn check_way_back(&self, index: usize) {
+        let pod = &self.pods[index];
+        for (container, run) in pod.facts.containers.iter().zip(&pod.runs) {
+            let original = match &pod.facts.record {
+                StoredRecord::Found(record) => record.containers[&container.name].original,
+                _ => container.spec,
+            };
+            assert_eq!(original, run.original, "{} has no undo record", pod.facts.id.uid);
+        }
+    }
+
+    /// Only a resize or a write that is under way, or one that failed, may delay it.
+    fn is_owed_a_revert(&self, index: usize) -> bool {
+        let pod = &self.pods[index];
+        let workload = &self.workloads[pod.workload];
+        let StoredRecord::Found(record) = &pod.facts.record else { return false };
+        record.change.is_some_and(|(change, _)| workload.stored.record.reverted == Some(change))
+            && workload.settings.mode.changes_pods()
+            && self.leaders_time().is_some()
+            && !self.has_write_in_flight(index)
+            && self.now.since(pod.write_failed) > BACK_OFF
+            // Until it counts as silent, its kernel's word is awaited on the last resize.
+            && !self.nodes[pod.node].mute
+            && pod.facts.resize.is_none()
+            && pod.facts.containers.iter().all(|it| it.actual == Some(it.spec))
+    }
+
+    /// Notes the most that the manual lets this event ask for.
+    pub(super) fn note_harm(&mut self, pod: usize, event: &Event) {
+        let (harm, pod) = (event.evidence.harm(), &self.pods[pod]);
+        let enforced = pod.runs.iter().filter_map(|run| run.enforced.memory.limit).max();
+        let limit = event.limits.container.memory.and_then(headroom_model::Limit::amount);
+        let Some(limit) = limit.or(enforced).filter(|_| harm.resource() == Resource::Memory) else {
+            return;
+        };
+        let most = match harm {
+            Harm::OomKill => limit.scale(1.5).max(limit + Bytes::mib(64)),
+            _ => limit + limit,
+        };
+        let warranted = &mut self.workloads[pod.workload].warranted;
+        *warranted = most.round_up_to(Bytes::LIMIT_STEP).max(*warranted);
+    }
+}
