@@ -616,7 +616,7 @@ spec:
                           x-kubernetes-int-or-string: true
                           x-kubernetes-validations:
                           - message: write an amount of CPU from 0 to 1024 cores, such as 250m or 2
-                            rule: "type(self) == int ? self >= 0 && self <= 1024 : isQuantity(self) && !self.startsWith('-') && !quantity(self).isGreaterThan(quantity('1024'))"
+                            rule: "type(self) in [int] ? self >= 0 && self <= 1024 : !self.startsWith('-') && !quantity(self).isGreaterThan(quantity('1024'))"
                         maxChangePercent:
                           description: Sets maxIncreasePercent and maxDecreasePercent at once.
                           format: uint8
@@ -648,7 +648,7 @@ spec:
                           x-kubernetes-int-or-string: true
                           x-kubernetes-validations:
                           - message: write an amount of CPU from 0 to 1024 cores, such as 250m or 2
-                            rule: "type(self) == int ? self >= 0 && self <= 1024 : isQuantity(self) && !self.startsWith('-') && !quantity(self).isGreaterThan(quantity('1024'))"
+                            rule: "type(self) in [int] ? self >= 0 && self <= 1024 : !self.startsWith('-') && !quantity(self).isGreaterThan(quantity('1024'))"
                         overhead:
                           description: The percentage that is added on top of usage.
                           nullable: true
@@ -703,9 +703,6 @@ spec:
                           - message: write a number from 0 to 50, with no unit, and in quotes unless whole
                             rule: double(self) >= 0.0 && double(self) <= 50.0
                       type: object
-                      x-kubernetes-validations:
-                      - message: minAllowed must not be above maxAllowed; lower the one or raise the other
-                        rule: "!has(self.minAllowed) || !has(self.maxAllowed) || !(type(self.minAllowed) == int ? quantity('0').add(int(self.minAllowed)) : quantity(self.minAllowed)).isGreaterThan((type(self.maxAllowed) == int ? quantity('0').add(int(self.maxAllowed)) : quantity(self.maxAllowed)))"
                     guard:
                       description: As spec.guard, for this container.
                       properties:
@@ -792,7 +789,7 @@ spec:
                           x-kubernetes-int-or-string: true
                           x-kubernetes-validations:
                           - message: write an amount of memory of 1Mi or more, such as 512Mi or 2Gi
-                            rule: "type(self) == int ? self >= 1000000 : isQuantity(self) && !quantity(self).isLessThan(quantity('1M'))"
+                            rule: "type(self) in [int] ? self >= 1000000 : !quantity(self).isLessThan(quantity('1M'))"
                         maxChangePercent:
                           description: Sets maxIncreasePercent and maxDecreasePercent at once.
                           format: uint8
@@ -824,7 +821,7 @@ spec:
                           x-kubernetes-int-or-string: true
                           x-kubernetes-validations:
                           - message: write an amount of memory of 1Mi or more, such as 512Mi or 2Gi
-                            rule: "type(self) == int ? self >= 1000000 : isQuantity(self) && !quantity(self).isLessThan(quantity('1M'))"
+                            rule: "type(self) in [int] ? self >= 1000000 : !quantity(self).isLessThan(quantity('1M'))"
                         overhead:
                           description: The percentage that is added on top of usage.
                           nullable: true
@@ -851,9 +848,6 @@ spec:
                           - message: "not supported: move it under cpu"
                             rule: "false"
                       type: object
-                      x-kubernetes-validations:
-                      - message: minAllowed must not be above maxAllowed; lower the one or raise the other
-                        rule: "!has(self.minAllowed) || !has(self.maxAllowed) || !(type(self.minAllowed) == int ? quantity('0').add(int(self.minAllowed)) : quantity(self.minAllowed)).isGreaterThan((type(self.maxAllowed) == int ? quantity('0').add(int(self.maxAllowed)) : quantity(self.maxAllowed)))"
                     name:
                       description: The name of a container or a native sidecar.
                       maxLength: 63
@@ -862,7 +856,7 @@ spec:
                   required:
                   - name
                   type: object
-                maxItems: 10
+                maxItems: 30
                 type: array
                 x-kubernetes-list-map-keys:
                 - name
@@ -905,7 +899,7 @@ spec:
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: write an amount of CPU from 0 to 1024 cores, such as 250m or 2
-                      rule: "type(self) == int ? self >= 0 && self <= 1024 : isQuantity(self) && !self.startsWith('-') && !quantity(self).isGreaterThan(quantity('1024'))"
+                      rule: "type(self) in [int] ? self >= 0 && self <= 1024 : !self.startsWith('-') && !quantity(self).isGreaterThan(quantity('1024'))"
                   maxChangePercent:
                     description: Sets maxIncreasePercent and maxDecreasePercent at once.
                     format: uint8
@@ -937,7 +931,7 @@ spec:
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: write an amount of CPU from 0 to 1024 cores, such as 250m or 2
-                      rule: "type(self) == int ? self >= 0 && self <= 1024 : isQuantity(self) && !self.startsWith('-') && !quantity(self).isGreaterThan(quantity('1024'))"
+                      rule: "type(self) in [int] ? self >= 0 && self <= 1024 : !self.startsWith('-') && !quantity(self).isGreaterThan(quantity('1024'))"
                   overhead:
                     description: The percentage that is added on top of usage.
                     nullable: true
@@ -1115,7 +1109,7 @@ spec:
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: write an amount of memory of 1Mi or more, such as 512Mi or 2Gi
-                      rule: "type(self) == int ? self >= 1000000 : isQuantity(self) && !quantity(self).isLessThan(quantity('1M'))"
+                      rule: "type(self) in [int] ? self >= 1000000 : !quantity(self).isLessThan(quantity('1M'))"
                   maxChangePercent:
                     description: Sets maxIncreasePercent and maxDecreasePercent at once.
                     format: uint8
@@ -1147,7 +1141,7 @@ spec:
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: write an amount of memory of 1Mi or more, such as 512Mi or 2Gi
-                      rule: "type(self) == int ? self >= 1000000 : isQuantity(self) && !quantity(self).isLessThan(quantity('1M'))"
+                      rule: "type(self) in [int] ? self >= 1000000 : !quantity(self).isLessThan(quantity('1M'))"
                   overhead:
                     description: The percentage that is added on top of usage.
                     nullable: true
@@ -1523,14 +1517,14 @@ spec:
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: write an amount of CPU from 0 to 1024 cores, such as 250m or 2
-                      rule: "type(self) == int ? self >= 0 && self <= 1024 : isQuantity(self) && !self.startsWith('-') && !quantity(self).isGreaterThan(quantity('1024'))"
+                      rule: "type(self) in [int] ? self >= 0 && self <= 1024 : !self.startsWith('-') && !quantity(self).isGreaterThan(quantity('1024'))"
                   maxTotalMemoryIncrease:
                     description: How much memory requests may grow in a minute, over all of a policy's workloads.
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: write an amount of memory of 1Mi or more, such as 512Mi or 2Gi
-                      rule: "type(self) == int ? self >= 1000000 : isQuantity(self) && !quantity(self).isLessThan(quantity('1M'))"
+                      rule: "type(self) in [int] ? self >= 1000000 : !quantity(self).isLessThan(quantity('1M'))"
                   resizeMethod:
                     description: >-
                       InPlaceOrRecreate evicts a pod that cannot grow on its node. The default is
@@ -1929,7 +1923,7 @@ spec:
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: write an amount of CPU from 0 to 1024 cores, such as 250m or 2
-                      rule: "type(self) == int ? self >= 0 && self <= 1024 : isQuantity(self) && !self.startsWith('-') && !quantity(self).isGreaterThan(quantity('1024'))"
+                      rule: "type(self) in [int] ? self >= 0 && self <= 1024 : !self.startsWith('-') && !quantity(self).isGreaterThan(quantity('1024'))"
                   maxChangePercent:
                     description: Sets maxIncreasePercent and maxDecreasePercent at once.
                     format: uint8
@@ -1961,7 +1955,7 @@ spec:
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: write an amount of CPU from 0 to 1024 cores, such as 250m or 2
-                      rule: "type(self) == int ? self >= 0 && self <= 1024 : isQuantity(self) && !self.startsWith('-') && !quantity(self).isGreaterThan(quantity('1024'))"
+                      rule: "type(self) in [int] ? self >= 0 && self <= 1024 : !self.startsWith('-') && !quantity(self).isGreaterThan(quantity('1024'))"
                   overhead:
                     description: The percentage that is added on top of usage.
                     nullable: true
@@ -2131,7 +2125,7 @@ spec:
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: write an amount of memory of 1Mi or more, such as 512Mi or 2Gi
-                      rule: "type(self) == int ? self >= 1000000 : isQuantity(self) && !quantity(self).isLessThan(quantity('1M'))"
+                      rule: "type(self) in [int] ? self >= 1000000 : !quantity(self).isLessThan(quantity('1M'))"
                   maxChangePercent:
                     description: Sets maxIncreasePercent and maxDecreasePercent at once.
                     format: uint8
@@ -2163,7 +2157,7 @@ spec:
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: write an amount of memory of 1Mi or more, such as 512Mi or 2Gi
-                      rule: "type(self) == int ? self >= 1000000 : isQuantity(self) && !quantity(self).isLessThan(quantity('1M'))"
+                      rule: "type(self) in [int] ? self >= 1000000 : !quantity(self).isLessThan(quantity('1M'))"
                   overhead:
                     description: The percentage that is added on top of usage.
                     nullable: true
@@ -2449,14 +2443,14 @@ spec:
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: write an amount of CPU from 0 to 1024 cores, such as 250m or 2
-                      rule: "type(self) == int ? self >= 0 && self <= 1024 : isQuantity(self) && !self.startsWith('-') && !quantity(self).isGreaterThan(quantity('1024'))"
+                      rule: "type(self) in [int] ? self >= 0 && self <= 1024 : !self.startsWith('-') && !quantity(self).isGreaterThan(quantity('1024'))"
                   maxTotalMemoryIncrease:
                     description: How much memory requests may grow in a minute, over all of a policy's workloads.
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: write an amount of memory of 1Mi or more, such as 512Mi or 2Gi
-                      rule: "type(self) == int ? self >= 1000000 : isQuantity(self) && !quantity(self).isLessThan(quantity('1M'))"
+                      rule: "type(self) in [int] ? self >= 1000000 : !quantity(self).isLessThan(quantity('1M'))"
                   resizeMethod:
                     description: >-
                       InPlaceOrRecreate evicts a pod that cannot grow on its node. The default is
@@ -2690,14 +2684,14 @@ spec:
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: write an amount of CPU from 0 to 1024 cores, such as 250m or 2
-                      rule: "type(self) == int ? self >= 0 && self <= 1024 : isQuantity(self) && !self.startsWith('-') && !quantity(self).isGreaterThan(quantity('1024'))"
+                      rule: "type(self) in [int] ? self >= 0 && self <= 1024 : !self.startsWith('-') && !quantity(self).isGreaterThan(quantity('1024'))"
                   memory:
                     description: A quantity of memory.
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: write an amount of memory of 1Mi or more, such as 512Mi or 2Gi
-                      rule: "type(self) == int ? self >= 1000000 : isQuantity(self) && !quantity(self).isLessThan(quantity('1M'))"
+                      rule: "type(self) in [int] ? self >= 1000000 : !quantity(self).isLessThan(quantity('1M'))"
                 type: object
               ceilings:
                 description: >-
@@ -2710,14 +2704,14 @@ spec:
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: write an amount of CPU from 0 to 1024 cores, such as 250m or 2
-                      rule: "type(self) == int ? self >= 0 && self <= 1024 : isQuantity(self) && !self.startsWith('-') && !quantity(self).isGreaterThan(quantity('1024'))"
+                      rule: "type(self) in [int] ? self >= 0 && self <= 1024 : !self.startsWith('-') && !quantity(self).isGreaterThan(quantity('1024'))"
                   memory:
                     description: A quantity of memory.
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: write an amount of memory of 1Mi or more, such as 512Mi or 2Gi
-                      rule: "type(self) == int ? self >= 1000000 : isQuantity(self) && !quantity(self).isLessThan(quantity('1M'))"
+                      rule: "type(self) in [int] ? self >= 1000000 : !quantity(self).isLessThan(quantity('1M'))"
                 type: object
               costPricing:
                 description: The prices behind estimated savings, in any one currency.
@@ -2775,7 +2769,7 @@ spec:
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: write an amount of CPU from 0 to 1024 cores, such as 250m or 2
-                      rule: "type(self) == int ? self >= 0 && self <= 1024 : isQuantity(self) && !self.startsWith('-') && !quantity(self).isGreaterThan(quantity('1024'))"
+                      rule: "type(self) in [int] ? self >= 0 && self <= 1024 : !self.startsWith('-') && !quantity(self).isGreaterThan(quantity('1024'))"
                   maxChangePercent:
                     description: Sets maxIncreasePercent and maxDecreasePercent at once.
                     format: uint8
@@ -2807,7 +2801,7 @@ spec:
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: write an amount of CPU from 0 to 1024 cores, such as 250m or 2
-                      rule: "type(self) == int ? self >= 0 && self <= 1024 : isQuantity(self) && !self.startsWith('-') && !quantity(self).isGreaterThan(quantity('1024'))"
+                      rule: "type(self) in [int] ? self >= 0 && self <= 1024 : !self.startsWith('-') && !quantity(self).isGreaterThan(quantity('1024'))"
                   overhead:
                     description: The percentage that is added on top of usage.
                     nullable: true
@@ -2990,7 +2984,7 @@ spec:
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: write an amount of memory of 1Mi or more, such as 512Mi or 2Gi
-                      rule: "type(self) == int ? self >= 1000000 : isQuantity(self) && !quantity(self).isLessThan(quantity('1M'))"
+                      rule: "type(self) in [int] ? self >= 1000000 : !quantity(self).isLessThan(quantity('1M'))"
                   maxChangePercent:
                     description: Sets maxIncreasePercent and maxDecreasePercent at once.
                     format: uint8
@@ -3022,7 +3016,7 @@ spec:
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: write an amount of memory of 1Mi or more, such as 512Mi or 2Gi
-                      rule: "type(self) == int ? self >= 1000000 : isQuantity(self) && !quantity(self).isLessThan(quantity('1M'))"
+                      rule: "type(self) in [int] ? self >= 1000000 : !quantity(self).isLessThan(quantity('1M'))"
                   overhead:
                     description: The percentage that is added on top of usage.
                     nullable: true
@@ -3360,14 +3354,14 @@ spec:
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: write an amount of CPU from 0 to 1024 cores, such as 250m or 2
-                      rule: "type(self) == int ? self >= 0 && self <= 1024 : isQuantity(self) && !self.startsWith('-') && !quantity(self).isGreaterThan(quantity('1024'))"
+                      rule: "type(self) in [int] ? self >= 0 && self <= 1024 : !self.startsWith('-') && !quantity(self).isGreaterThan(quantity('1024'))"
                   maxTotalMemoryIncrease:
                     description: How much memory requests may grow in a minute, over all of a policy's workloads.
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: write an amount of memory of 1Mi or more, such as 512Mi or 2Gi
-                      rule: "type(self) == int ? self >= 1000000 : isQuantity(self) && !quantity(self).isLessThan(quantity('1M'))"
+                      rule: "type(self) in [int] ? self >= 1000000 : !quantity(self).isLessThan(quantity('1M'))"
                   resizeMethod:
                     description: >-
                       InPlaceOrRecreate evicts a pod that cannot grow on its node. The default is

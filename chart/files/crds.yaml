@@ -108,7 +108,7 @@ spec:
                           x-kubernetes-int-or-string: true
                           x-kubernetes-validations:
                           - message: write an amount of CPU from 0 to 1024 cores, such as 250m or 2
-                            rule: "type(self) == int ? self >= 0 && self <= 1024 : isQuantity(self) && !self.startsWith('-') && !quantity(self).isGreaterThan(quantity('1024'))"
+                            rule: "type(self) in [int] ? self >= 0 && self <= 1024 : !self.startsWith('-') && !quantity(self).isGreaterThan(quantity('1024'))"
                         maxChangePercent:
                           description: Sets maxIncreasePercent and maxDecreasePercent at once.
                           format: uint8
@@ -140,7 +140,7 @@ spec:
                           x-kubernetes-int-or-string: true
                           x-kubernetes-validations:
                           - message: write an amount of CPU from 0 to 1024 cores, such as 250m or 2
-                            rule: "type(self) == int ? self >= 0 && self <= 1024 : isQuantity(self) && !self.startsWith('-') && !quantity(self).isGreaterThan(quantity('1024'))"
+                            rule: "type(self) in [int] ? self >= 0 && self <= 1024 : !self.startsWith('-') && !quantity(self).isGreaterThan(quantity('1024'))"
                         overhead:
                           description: The percentage that is added on top of usage.
                           nullable: true
@@ -195,9 +195,6 @@ spec:
                           - message: write a number from 0 to 50, with no unit, and in quotes unless whole
                             rule: double(self) >= 0.0 && double(self) <= 50.0
                       type: object
-                      x-kubernetes-validations:
-                      - message: minAllowed must not be above maxAllowed; lower the one or raise the other
-                        rule: "!has(self.minAllowed) || !has(self.maxAllowed) || !(type(self.minAllowed) == int ? quantity('0').add(int(self.minAllowed)) : quantity(self.minAllowed)).isGreaterThan((type(self.maxAllowed) == int ? quantity('0').add(int(self.maxAllowed)) : quantity(self.maxAllowed)))"
                     guard:
                       description: As spec.guard, for this container.
                       properties:
@@ -284,7 +281,7 @@ spec:
                           x-kubernetes-int-or-string: true
                           x-kubernetes-validations:
                           - message: write an amount of memory of 1Mi or more, such as 512Mi or 2Gi
-                            rule: "type(self) == int ? self >= 1000000 : isQuantity(self) && !quantity(self).isLessThan(quantity('1M'))"
+                            rule: "type(self) in [int] ? self >= 1000000 : !quantity(self).isLessThan(quantity('1M'))"
                         maxChangePercent:
                           description: Sets maxIncreasePercent and maxDecreasePercent at once.
                           format: uint8
@@ -316,7 +313,7 @@ spec:
                           x-kubernetes-int-or-string: true
                           x-kubernetes-validations:
                           - message: write an amount of memory of 1Mi or more, such as 512Mi or 2Gi
-                            rule: "type(self) == int ? self >= 1000000 : isQuantity(self) && !quantity(self).isLessThan(quantity('1M'))"
+                            rule: "type(self) in [int] ? self >= 1000000 : !quantity(self).isLessThan(quantity('1M'))"
                         overhead:
                           description: The percentage that is added on top of usage.
                           nullable: true
@@ -343,9 +340,6 @@ spec:
                           - message: "not supported: move it under cpu"
                             rule: "false"
                       type: object
-                      x-kubernetes-validations:
-                      - message: minAllowed must not be above maxAllowed; lower the one or raise the other
-                        rule: "!has(self.minAllowed) || !has(self.maxAllowed) || !(type(self.minAllowed) == int ? quantity('0').add(int(self.minAllowed)) : quantity(self.minAllowed)).isGreaterThan((type(self.maxAllowed) == int ? quantity('0').add(int(self.maxAllowed)) : quantity(self.maxAllowed)))"
                     name:
                       description: The name of a container or a native sidecar.
                       maxLength: 63
@@ -354,7 +348,7 @@ spec:
                   required:
                   - name
                   type: object
-                maxItems: 10
+                maxItems: 30
                 type: array
                 x-kubernetes-list-map-keys:
                 - name
@@ -397,7 +391,7 @@ spec:
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: write an amount of CPU from 0 to 1024 cores, such as 250m or 2
-                      rule: "type(self) == int ? self >= 0 && self <= 1024 : isQuantity(self) && !self.startsWith('-') && !quantity(self).isGreaterThan(quantity('1024'))"
+                      rule: "type(self) in [int] ? self >= 0 && self <= 1024 : !self.startsWith('-') && !quantity(self).isGreaterThan(quantity('1024'))"
                   maxChangePercent:
                     description: Sets maxIncreasePercent and maxDecreasePercent at once.
                     format: uint8
@@ -429,7 +423,7 @@ spec:
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: write an amount of CPU from 0 to 1024 cores, such as 250m or 2
-                      rule: "type(self) == int ? self >= 0 && self <= 1024 : isQuantity(self) && !self.startsWith('-') && !quantity(self).isGreaterThan(quantity('1024'))"
+                      rule: "type(self) in [int] ? self >= 0 && self <= 1024 : !self.startsWith('-') && !quantity(self).isGreaterThan(quantity('1024'))"
                   overhead:
                     description: The percentage that is added on top of usage.
                     nullable: true
@@ -607,7 +601,7 @@ spec:
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: write an amount of memory of 1Mi or more, such as 512Mi or 2Gi
-                      rule: "type(self) == int ? self >= 1000000 : isQuantity(self) && !quantity(self).isLessThan(quantity('1M'))"
+                      rule: "type(self) in [int] ? self >= 1000000 : !quantity(self).isLessThan(quantity('1M'))"
                   maxChangePercent:
                     description: Sets maxIncreasePercent and maxDecreasePercent at once.
                     format: uint8
@@ -639,7 +633,7 @@ spec:
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: write an amount of memory of 1Mi or more, such as 512Mi or 2Gi
-                      rule: "type(self) == int ? self >= 1000000 : isQuantity(self) && !quantity(self).isLessThan(quantity('1M'))"
+                      rule: "type(self) in [int] ? self >= 1000000 : !quantity(self).isLessThan(quantity('1M'))"
                   overhead:
                     description: The percentage that is added on top of usage.
                     nullable: true
@@ -1015,14 +1009,14 @@ spec:
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: write an amount of CPU from 0 to 1024 cores, such as 250m or 2
-                      rule: "type(self) == int ? self >= 0 && self <= 1024 : isQuantity(self) && !self.startsWith('-') && !quantity(self).isGreaterThan(quantity('1024'))"
+                      rule: "type(self) in [int] ? self >= 0 && self <= 1024 : !self.startsWith('-') && !quantity(self).isGreaterThan(quantity('1024'))"
                   maxTotalMemoryIncrease:
                     description: How much memory requests may grow in a minute, over all of a policy's workloads.
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: write an amount of memory of 1Mi or more, such as 512Mi or 2Gi
-                      rule: "type(self) == int ? self >= 1000000 : isQuantity(self) && !quantity(self).isLessThan(quantity('1M'))"
+                      rule: "type(self) in [int] ? self >= 1000000 : !quantity(self).isLessThan(quantity('1M'))"
                   resizeMethod:
                     description: >-
                       InPlaceOrRecreate evicts a pod that cannot grow on its node. The default is
@@ -1421,7 +1415,7 @@ spec:
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: write an amount of CPU from 0 to 1024 cores, such as 250m or 2
-                      rule: "type(self) == int ? self >= 0 && self <= 1024 : isQuantity(self) && !self.startsWith('-') && !quantity(self).isGreaterThan(quantity('1024'))"
+                      rule: "type(self) in [int] ? self >= 0 && self <= 1024 : !self.startsWith('-') && !quantity(self).isGreaterThan(quantity('1024'))"
                   maxChangePercent:
                     description: Sets maxIncreasePercent and maxDecreasePercent at once.
                     format: uint8
@@ -1453,7 +1447,7 @@ spec:
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: write an amount of CPU from 0 to 1024 cores, such as 250m or 2
-                      rule: "type(self) == int ? self >= 0 && self <= 1024 : isQuantity(self) && !self.startsWith('-') && !quantity(self).isGreaterThan(quantity('1024'))"
+                      rule: "type(self) in [int] ? self >= 0 && self <= 1024 : !self.startsWith('-') && !quantity(self).isGreaterThan(quantity('1024'))"
                   overhead:
                     description: The percentage that is added on top of usage.
                     nullable: true
@@ -1623,7 +1617,7 @@ spec:
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: write an amount of memory of 1Mi or more, such as 512Mi or 2Gi
-                      rule: "type(self) == int ? self >= 1000000 : isQuantity(self) && !quantity(self).isLessThan(quantity('1M'))"
+                      rule: "type(self) in [int] ? self >= 1000000 : !quantity(self).isLessThan(quantity('1M'))"
                   maxChangePercent:
                     description: Sets maxIncreasePercent and maxDecreasePercent at once.
                     format: uint8
@@ -1655,7 +1649,7 @@ spec:
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: write an amount of memory of 1Mi or more, such as 512Mi or 2Gi
-                      rule: "type(self) == int ? self >= 1000000 : isQuantity(self) && !quantity(self).isLessThan(quantity('1M'))"
+                      rule: "type(self) in [int] ? self >= 1000000 : !quantity(self).isLessThan(quantity('1M'))"
                   overhead:
                     description: The percentage that is added on top of usage.
                     nullable: true
@@ -1941,14 +1935,14 @@ spec:
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: write an amount of CPU from 0 to 1024 cores, such as 250m or 2
-                      rule: "type(self) == int ? self >= 0 && self <= 1024 : isQuantity(self) && !self.startsWith('-') && !quantity(self).isGreaterThan(quantity('1024'))"
+                      rule: "type(self) in [int] ? self >= 0 && self <= 1024 : !self.startsWith('-') && !quantity(self).isGreaterThan(quantity('1024'))"
                   maxTotalMemoryIncrease:
                     description: How much memory requests may grow in a minute, over all of a policy's workloads.
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: write an amount of memory of 1Mi or more, such as 512Mi or 2Gi
-                      rule: "type(self) == int ? self >= 1000000 : isQuantity(self) && !quantity(self).isLessThan(quantity('1M'))"
+                      rule: "type(self) in [int] ? self >= 1000000 : !quantity(self).isLessThan(quantity('1M'))"
                   resizeMethod:
                     description: >-
                       InPlaceOrRecreate evicts a pod that cannot grow on its node. The default is
@@ -2182,14 +2176,14 @@ spec:
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: write an amount of CPU from 0 to 1024 cores, such as 250m or 2
-                      rule: "type(self) == int ? self >= 0 && self <= 1024 : isQuantity(self) && !self.startsWith('-') && !quantity(self).isGreaterThan(quantity('1024'))"
+                      rule: "type(self) in [int] ? self >= 0 && self <= 1024 : !self.startsWith('-') && !quantity(self).isGreaterThan(quantity('1024'))"
                   memory:
                     description: A quantity of memory.
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: write an amount of memory of 1Mi or more, such as 512Mi or 2Gi
-                      rule: "type(self) == int ? self >= 1000000 : isQuantity(self) && !quantity(self).isLessThan(quantity('1M'))"
+                      rule: "type(self) in [int] ? self >= 1000000 : !quantity(self).isLessThan(quantity('1M'))"
                 type: object
               ceilings:
                 description: >-
@@ -2202,14 +2196,14 @@ spec:
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: write an amount of CPU from 0 to 1024 cores, such as 250m or 2
-                      rule: "type(self) == int ? self >= 0 && self <= 1024 : isQuantity(self) && !self.startsWith('-') && !quantity(self).isGreaterThan(quantity('1024'))"
+                      rule: "type(self) in [int] ? self >= 0 && self <= 1024 : !self.startsWith('-') && !quantity(self).isGreaterThan(quantity('1024'))"
                   memory:
                     description: A quantity of memory.
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: write an amount of memory of 1Mi or more, such as 512Mi or 2Gi
-                      rule: "type(self) == int ? self >= 1000000 : isQuantity(self) && !quantity(self).isLessThan(quantity('1M'))"
+                      rule: "type(self) in [int] ? self >= 1000000 : !quantity(self).isLessThan(quantity('1M'))"
                 type: object
               costPricing:
                 description: The prices behind estimated savings, in any one currency.
@@ -2267,7 +2261,7 @@ spec:
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: write an amount of CPU from 0 to 1024 cores, such as 250m or 2
-                      rule: "type(self) == int ? self >= 0 && self <= 1024 : isQuantity(self) && !self.startsWith('-') && !quantity(self).isGreaterThan(quantity('1024'))"
+                      rule: "type(self) in [int] ? self >= 0 && self <= 1024 : !self.startsWith('-') && !quantity(self).isGreaterThan(quantity('1024'))"
                   maxChangePercent:
                     description: Sets maxIncreasePercent and maxDecreasePercent at once.
                     format: uint8
@@ -2299,7 +2293,7 @@ spec:
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: write an amount of CPU from 0 to 1024 cores, such as 250m or 2
-                      rule: "type(self) == int ? self >= 0 && self <= 1024 : isQuantity(self) && !self.startsWith('-') && !quantity(self).isGreaterThan(quantity('1024'))"
+                      rule: "type(self) in [int] ? self >= 0 && self <= 1024 : !self.startsWith('-') && !quantity(self).isGreaterThan(quantity('1024'))"
                   overhead:
                     description: The percentage that is added on top of usage.
                     nullable: true
@@ -2482,7 +2476,7 @@ spec:
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: write an amount of memory of 1Mi or more, such as 512Mi or 2Gi
-                      rule: "type(self) == int ? self >= 1000000 : isQuantity(self) && !quantity(self).isLessThan(quantity('1M'))"
+                      rule: "type(self) in [int] ? self >= 1000000 : !quantity(self).isLessThan(quantity('1M'))"
                   maxChangePercent:
                     description: Sets maxIncreasePercent and maxDecreasePercent at once.
                     format: uint8
@@ -2514,7 +2508,7 @@ spec:
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: write an amount of memory of 1Mi or more, such as 512Mi or 2Gi
-                      rule: "type(self) == int ? self >= 1000000 : isQuantity(self) && !quantity(self).isLessThan(quantity('1M'))"
+                      rule: "type(self) in [int] ? self >= 1000000 : !quantity(self).isLessThan(quantity('1M'))"
                   overhead:
                     description: The percentage that is added on top of usage.
                     nullable: true
@@ -2852,14 +2846,14 @@ spec:
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: write an amount of CPU from 0 to 1024 cores, such as 250m or 2
-                      rule: "type(self) == int ? self >= 0 && self <= 1024 : isQuantity(self) && !self.startsWith('-') && !quantity(self).isGreaterThan(quantity('1024'))"
+                      rule: "type(self) in [int] ? self >= 0 && self <= 1024 : !self.startsWith('-') && !quantity(self).isGreaterThan(quantity('1024'))"
                   maxTotalMemoryIncrease:
                     description: How much memory requests may grow in a minute, over all of a policy's workloads.
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: write an amount of memory of 1Mi or more, such as 512Mi or 2Gi
-                      rule: "type(self) == int ? self >= 1000000 : isQuantity(self) && !quantity(self).isLessThan(quantity('1M'))"
+                      rule: "type(self) in [int] ? self >= 1000000 : !quantity(self).isLessThan(quantity('1M'))"
                   resizeMethod:
                     description: >-
                       InPlaceOrRecreate evicts a pod that cannot grow on its node. The default is

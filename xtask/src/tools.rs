@@ -92,6 +92,7 @@ pub(crate) fn helm() -> Result<PathBuf> {
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub(crate) enum Linter {
     Actionlint,
+    Buf,
     CargoDeny,
     Shellcheck,
 }
@@ -100,6 +101,7 @@ impl Linter {
     pub(crate) fn find(self) -> Result<PathBuf> {
         let name = match self {
             Self::Actionlint => "actionlint",
+            Self::Buf => "buf",
             Self::CargoDeny => "cargo-deny",
             Self::Shellcheck => "shellcheck",
         };

@@ -84,7 +84,7 @@ pub struct Policy {
     #[serde(default)]
     // Kubernetes 1.33 prices a rule on a quantity as if it filled the request, once per item.
     #[schemars(
-        length(max = 10),
+        length(max = 30),
         extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]),
     )]
     pub containers: Vec<ContainerOverride>,
@@ -110,9 +110,11 @@ pub struct ContainerOverride {
     pub name: String,
     /// As spec.cpu, for this container.
     #[serde(default)]
+    #[schemars(transform = without_own_rules)]
     pub cpu: Cpu,
     /// As spec.memory, for this container.
     #[serde(default)]
+    #[schemars(transform = without_own_rules)]
     pub memory: Memory,
     /// As spec.guard, for this container.
     #[serde(default)]
@@ -122,6 +124,12 @@ pub struct ContainerOverride {
         "move it to spec.guard; thresholds hold for the whole pod",
     ))]
     pub guard: Reactions,
+}
+
+/// Comparing the two bounds would halve the overrides that Kubernetes 1.33 can afford, so crossed
+/// ones are left to the policy's status. The rules on single fields stay.
+fn without_own_rules(schema: &mut schemars::Schema) {
+    schema.remove("x-kubernetes-validations");
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]

@@ -206,8 +206,9 @@ impl<A: Amount> JsonSchema for Bound<A> {
             ),
         };
         let mut schema = IntOrString::json_schema(generator);
-        rule(format!("type(self) == int ? {whole} : isQuantity(self) && {quantity}"), fix)
-            .transform(&mut schema);
+        // Kubernetes 1.33 prices `type(self) == int` and `isQuantity` each as high as `quantity`.
+        // Text that is no quantity fails with the same fix anyway.
+        rule(format!("type(self) in [int] ? {whole} : {quantity}"), fix).transform(&mut schema);
         schema
     }
 }

@@ -7,6 +7,7 @@ mod export;
 mod fixtures;
 mod guardrails;
 mod manual;
+mod released;
 mod resolve;
 mod schema;
 mod server;

@@ -77,9 +77,12 @@ async fn remove_namespace(client: &Client, name: &str) {
 
 #[tokio::test]
 #[ignore = "needs an API server"]
-async fn an_attune_policy_is_accepted_with_nothing_added_or_dropped() {
-    let accepted = dry_run(&connect().await, yaml(ATTUNE_POLICY)).await.unwrap();
-    assert_eq!(accepted["spec"], yaml::<Value>(ATTUNE_POLICY)["spec"]);
+async fn the_stored_policies_are_accepted_with_nothing_added_or_dropped() {
+    let client = connect().await;
+    for document in crate::released::documents().into_iter().chain([ATTUNE_POLICY]) {
+        let accepted = dry_run(&client, yaml(document)).await.unwrap();
+        assert_eq!(accepted["spec"], yaml::<Value>(document)["spec"]);
+    }
 }
 
 #[tokio::test]

@@ -10,6 +10,7 @@ use headroom_sizing::{
     record::{ChangeId, ContainerRecord, PodRecord, Stored},
     status::WorkloadStatus,
 };
+use proptest::prelude::*;
 use serde_json::{Value, json};
 
 use crate::fixtures::{at, record, size, sizing, slot, status, workload};
@@ -89,6 +90,26 @@ fn a_damaged_or_newer_pod_record_gives_the_cause_and_the_fix() {
     ] {
         let StoredRecord::Unreadable(message) = read_pod("pod-1", &text) else { panic!("{text}") };
         assert!(message.contains(cause) && message.contains("remove the annotation"), "{message}");
+    }
+}
+
+proptest! {
+    #[test]
+    fn an_edited_pod_record_is_refused_with_the_fix_or_reads_back_the_same(
+        start in 0..POD_V1.len(),
+        length in 0..4_usize,
+        edit in r#"[0-9]{0,22}|[-+.eEmKMGi/"{}:,]{0,3}|\PC{0,2}"#,
+    ) {
+        let mut text = POD_V1.to_owned();
+        text.replace_range(start..text.len().min(start + length), &edit);
+        match read_pod("pod-1", &text) {
+            StoredRecord::Found(record) => {
+                let written = pod_record::write(&"pod-1".into(), &record);
+                prop_assert_eq!(pod_record::read(&"pod-1".into(), &written), StoredRecord::Found(record));
+            }
+            StoredRecord::Unreadable(why) => prop_assert!(why.contains("remove the annotation")),
+            StoredRecord::Absent => prop_assert!(!text.contains(r#""pod-1""#)),
+        }
     }
 }
 

@@ -14,7 +14,7 @@ use amounts::Decimal;
 use table::Table;
 
 /// What a file may leave open.
-#[derive(Debug, clap::Args)]
+#[derive(Debug, Default, clap::Args)]
 #[command(next_help_heading = "Reading the file")]
 pub(crate) struct Hints {
     /// The column of times, by heading or by number from 1
@@ -72,5 +72,36 @@ impl Trace {
         ensure!(!gaps.is_empty(), "it has usage for only one point in time; export a longer span");
         gaps.sort_unstable();
         Ok(Self { samples, interval: gaps[(gaps.len() - 1) / 2] })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{collection::vec, prelude::*};
+
+    use super::*;
+
+    const TIME: &str =
+        r"17[0-9]{8}|17[0-9]{11}|2026-0[1-9]-1[0-9][T ]0[0-9]:00(:00)?(Z|\+0[0-9]:00)?";
+    const AMOUNT: &str = r"[0-9]{1,3}(\.[0-9]{1,2})?(m|Mi| ?GiB)?|NaN|";
+    const ODD: &str = r#"[-+0-9.,:;/eET%"\t ]{0,30}|\PC{0,8}"#;
+
+    fn cell(usual: &'static str) -> impl Strategy<Value = String> {
+        prop_oneof![9 => usual, 1 => ODD]
+    }
+
+    proptest! {
+        #[test]
+        fn any_table_gives_an_error_or_samples_in_order_and_no_more_than_it_has_rows(
+            rows in vec([cell(TIME), cell(AMOUNT), cell(AMOUNT)], 0..5),
+            separator in "[,;\t|]",
+        ) {
+            let header = ["time", "cpu_cores", "memory_bytes"].join(&separator);
+            let file = rows.iter().fold(header, |file, row| file + "\n" + &row.join(&separator));
+            if let Ok(Trace { samples, interval }) = Trace::read(file.as_bytes(), &Hints::default()) {
+                prop_assert!((2..=rows.len()).contains(&samples.len()) && !interval.is_zero());
+                prop_assert!(samples.is_sorted_by_key(|sample| sample.at));
+            }
+        }
     }
 }

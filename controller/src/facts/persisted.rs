@@ -141,6 +141,15 @@ mod tests {
     }
 
     #[test]
+    fn a_note_of_release_0_1_still_leads_back_to_the_users_sizes() {
+        let note = r#"{"change":"0","containers":{"app":{
+            "original":{"requests":{"cpu":"500m"}},"written":{"requests":{"cpu":"200m"}}}}}"#;
+        let metadata = json!({"annotations": {"headroom.dev/original": note}});
+        let restored = template_patch(&template(&metadata, "{requests: {cpu: 200m}}"), None);
+        assert_eq!(restored.unwrap().pointer(RESOURCES).unwrap()["requests"]["cpu"], "500m");
+    }
+
+    #[test]
     fn a_request_is_not_written_under_a_limit_that_the_template_does_not_set() {
         let users = template(&json!({}), "{requests: {cpu: 500m}}");
         let grown = change("{requests: {cpu: 900m}, limits: {cpu: 1800m}}");

@@ -149,6 +149,15 @@ mod tests {
     const TARGET: &str = "/spec/metrics/0/resource/target";
 
     #[test]
+    fn a_note_of_release_0_1_still_leads_back_to_the_users_target() {
+        let note = r#"[{"resource":"cpu","averageUtilization":50,"averageValue":"1"}]"#;
+        let tuned =
+            tunable(&json!({"headroom.dev/tuned": note}), "type: AverageValue, averageValue: '1'");
+        let restored = tuned.unwrap().patch(None).unwrap();
+        assert_eq!(restored.pointer(TARGET).unwrap()["averageUtilization"], 50);
+    }
+
+    #[test]
     fn the_threshold_follows_the_original_requests_and_the_users_own_edit_is_never_undone() {
         assert_eq!(tunable(&json!({}), HALF), None);
         let fresh = tunable(&json!({OPT_IN: "true"}), HALF).unwrap();

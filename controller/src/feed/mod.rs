@@ -5,6 +5,7 @@
 mod agents;
 mod identity;
 mod pace;
+mod rate;
 mod stream;
 mod victims;
 
@@ -56,7 +57,7 @@ impl Feed for Door {
                     warn!(%refusal, "refused a stream");
                 }
             })?;
-        Ok(stream::spawn(identity, incoming, intake).into())
+        Ok(stream::spawn(identity, incoming, intake, self.metrics.clone()).into())
     }
 }
 

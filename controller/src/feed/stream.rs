@@ -3,22 +3,24 @@
 //! It has at most one urgent message with the leader at a time, and waits its turn for the next.
 //! So nodes are served in rotation, and a noisy one slows only itself.
 
-use std::{collections::VecDeque, convert::Infallible, time::Duration};
+use std::{collections::VecDeque, convert::Infallible, sync::Arc, time::Duration};
 
 use headroom_model::{NodeName, Report};
 use headroom_proto::{FromAgent, FromController, Incoming};
 use tokio::{
     sync::{mpsc, oneshot},
-    time::{sleep, timeout},
+    time::{Instant, sleep, timeout},
 };
 use tonic::Status;
-use tracing::info;
+use tracing::{info, warn};
 
 use super::{
     agents::{Content, Delivery, Intake, Link, Outbox, StreamId},
     identity::Identity,
     not_leading,
+    rate::{self, Rate},
 };
+use crate::metrics::Metrics;
 
 const HELLO_DEADLINE: Duration = Duration::from_secs(10);
 const GOODBYE_DEADLINE: Duration = Duration::from_secs(5);
@@ -33,15 +35,28 @@ struct Stream {
     incoming: Incoming<FromAgent>,
     outbox: Outbox,
     intake: Intake,
+    rate: Rate,
+    was_slowed: bool,
+    metrics: Arc<Metrics>,
 }
 
 pub(super) fn spawn(
     identity: Identity,
     incoming: Incoming<FromAgent>,
     intake: Intake,
+    metrics: Arc<Metrics>,
 ) -> mpsc::Receiver<Result<FromController, Status>> {
     let (outbox, outgoing) = mpsc::channel(OUTBOX_LENGTH);
-    let stream = Stream { id: StreamId::next(), node: identity.node, incoming, outbox, intake };
+    let stream = Stream {
+        id: StreamId::next(),
+        node: identity.node,
+        incoming,
+        outbox,
+        intake,
+        rate: Rate::new(Instant::now()),
+        was_slowed: false,
+        metrics,
+    };
     tokio::spawn(stream.run(identity.valid_for));
     outgoing
 }
@@ -74,17 +89,35 @@ impl Stream {
         let mut summaries = VecDeque::new();
         loop {
             tokio::select! {
-                message = self.incoming.next(), if summaries.len() < WAITING_SUMMARIES => match message? {
-                    Some(FromAgent::Report(summary @ Report::Summary(_))) => summaries.push_back(summary),
-                    Some(message) => self.pass_on(message).await?,
-                    None => return Err(Status::ok("the agent closed the stream")),
-                },
+                message = self.incoming.next(), if summaries.len() < WAITING_SUMMARIES => {
+                    let message = message?.ok_or_else(|| Status::ok("the agent closed the stream"))?;
+                    self.keep_pace(&message).await;
+                    match message {
+                        FromAgent::Report(summary @ Report::Summary(_)) => summaries.push_back(summary),
+                        message => self.pass_on(message).await?,
+                    }
+                }
                 Ok(room) = usage.reserve(), if !summaries.is_empty() => {
                     room.send((self.node.clone(), std::mem::take(&mut summaries)));
                 }
                 () = usage.closed() => return Err(not_leading()),
             }
         }
+    }
+
+    /// Ending the stream would only bring a replay. Unread, the agent drops what matters least.
+    async fn keep_pace(&mut self, message: &FromAgent) {
+        let Some(wait) = self.rate.charge(message, Instant::now()) else { return };
+        self.metrics.feed_refusals.add("TooFast");
+        if !std::mem::replace(&mut self.was_slowed, true) {
+            warn!(
+                node = %self.node,
+                "this node sends over {} reports a second, and is read no faster; \
+                 look for containers that are made or killed in a loop",
+                rate::PER_SECOND
+            );
+        }
+        sleep(wait).await;
     }
 
     async fn pass_on(&mut self, message: FromAgent) -> Result<(), Status> {

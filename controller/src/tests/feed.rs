@@ -5,8 +5,8 @@ use std::{fs, sync::Arc, time::Duration};
 use axum::{Json, Router, routing::post};
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use headroom_agent::{Daemon, FeedOptions, Root};
-use headroom_model::{Directive, Report, Summary, Usage};
-use headroom_proto::{FromAgent, FromController, SERVICE_NAME};
+use headroom_model::{Directive, Limits, NodeState, Report, Summary, Usage};
+use headroom_proto::{FromAgent, FromController, MAX_ENTRIES, SERVICE_NAME};
 use headroom_sizing::Input;
 use serde_json::{Value, json};
 use tokio::{net::TcpListener, sync::watch, task::JoinSet};
@@ -34,6 +34,7 @@ struct Bench {
     agents: Agents,
     intake: watch::Sender<Option<Intake>>,
     certificate: Arc<Certificate>,
+    metrics: Arc<Metrics>,
     _tasks: JoinSet<()>,
 }
 
@@ -78,12 +79,12 @@ impl Bench {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = listener.local_addr().unwrap();
         let server = Server { address, namespace: NAMESPACE.into(), bundle: certify(&certificate) };
-        let door = Door { reviewer, leading, metrics };
+        let door = Door { reviewer, leading, metrics: metrics.clone() };
         tasks.spawn(feed::serve(
             tls::accept(listener, certificate.clone(), tls::Protocol::Http2).unwrap(),
             door,
         ));
-        Self { server, agents, intake, certificate, _tasks: tasks }
+        Self { server, agents, intake, certificate, metrics, _tasks: tasks }
     }
 
     async fn connect(&mut self, node: &str, session: u64) -> Client {
@@ -178,6 +179,37 @@ async fn a_quiet_nodes_event_passes_a_flood_of_events_and_summaries() {
     while rest < 2 * FLOOD - 1 {
         rest += bench.take().await.len() as u64;
     }
+}
+
+#[tokio::test]
+async fn a_node_that_sends_too_much_is_slowed_and_counted_while_the_others_are_heard() {
+    let mut bench = Bench::start().await;
+    let (noisy, quiet) = (bench.connect("noisy", 1).await, bench.connect("quiet", 1).await);
+    let pods = vec![("p1".into(), Limits::default()); MAX_ENTRIES];
+    let state = FromAgent::Report(Report::State(NodeState { pods, ..NodeState::default() }));
+    while !bench.metrics.encode().unwrap().contains("TooFast") {
+        noisy.send(state.clone());
+        assert_eq!(bench.next_input().await, "noisy state");
+    }
+    (0..20).for_each(|_| noisy.send(state.clone()));
+    let usage = Usage { span: Duration::from_mins(1), ..Usage::default() };
+    let summary = Summary { pod: "p2".into(), container: "c1".into(), age: Duration::ZERO, usage };
+    quiet.send(FromAgent::Report(Report::Summary(summary)));
+    let mut ahead = 0;
+    while bench.next_input().await != "quiet summary" {
+        ahead += 1;
+    }
+    assert!(ahead < 20, "the quiet node waited for the whole flood");
+}
+
+#[tokio::test]
+async fn a_message_past_the_size_limit_ends_the_stream_with_the_limit() {
+    let mut bench = Bench::start().await;
+    let mut client = bench.connect("a", 1).await;
+    client.send(throttled(1, &"p".repeat(headroom_proto::MAX_MESSAGE_BYTES).into()));
+    assert_eq!(bench.next_input().await, "a disconnected");
+    let refusal = client.answer().await.unwrap_err();
+    assert!(refusal.message().contains("4194304"), "{refusal}");
 }
 
 #[tokio::test]

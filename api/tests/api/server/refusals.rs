@@ -20,7 +20,7 @@ const POLICIES: &str = "
     runtimeProfile: cobol | spec.runtimeProfile | \"java\"
     containers: [{name: a}, {name: a}] | spec.containers | duplicate entries
     containers: [{name: a}], excludedContainers: [a] | spec | remove it from one
-    containers: [{name: a, memory: {minAllowed: 2Gi, maxAllowed: 1Gi}}] | spec.containers[0].memory | lower the one
+    containers: [{name: a, memory: {maxAllowed: 2GB}}] | spec.containers[0].memory.maxAllowed | such as 512Mi
     containers: [{name: a, guard: {thresholds: {throttlingPercent: 5}}}] | guard.thresholds | move it to spec.guard";
 
 const INHERITED: &str = "
@@ -106,6 +106,21 @@ async fn assert_refused(kind: &str, base: &str, tables: &[&str]) {
 async fn an_invalid_policy_is_refused_with_the_field_and_the_fix() {
     assert_refused("SizingPolicy", "", &[TARGETS]).await;
     assert_refused("SizingPolicy", &format!("{TARGET}, "), &[POLICIES, INHERITED]).await;
+}
+
+#[tokio::test]
+#[ignore = "needs an API server"]
+async fn thirty_overrides_are_accepted_and_one_more_is_refused() {
+    let client = connect().await;
+    let policy = |count| {
+        let bounds =
+            "cpu: {minAllowed: 5m, maxAllowed: 2}, memory: {minAllowed: 8Mi, maxAllowed: 1Gi}";
+        let overrides: Vec<_> = (0..count).map(|n| format!("{{name: c{n}, {bounds}}}")).collect();
+        object("SizingPolicy", "many", &format!("{TARGET}, containers: [{}]", overrides.join(",")))
+    };
+    dry_run(&client, policy(30)).await.unwrap();
+    let refusal = dry_run(&client, policy(31)).await.unwrap_err();
+    assert!(refusal.contains("spec.containers") && refusal.contains("at most 30"), "{refusal}");
 }
 
 #[tokio::test]

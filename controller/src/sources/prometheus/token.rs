@@ -34,6 +34,11 @@ async fn from_secret(
     namespace: &Namespace,
     SecretKey { name, key }: &SecretKey,
 ) -> Result<String, String> {
+    // It becomes part of a URL, so it must not rest on the CRD's rule alone.
+    if name.starts_with('.') || !name.chars().all(|c| c.is_ascii_alphanumeric() || ".-".contains(c))
+    {
+        return Err(format!("{name:?} is not the bare name of a Secret in {namespace}"));
+    }
     let secrets = Api::<Secret>::namespaced(client.clone(), namespace.as_str());
     let secret = with_deadline(secrets.get(name)).await.map_err(|error| match error {
         CallError::Refused(status) if status.code == 403 => format!(

@@ -140,6 +140,17 @@ async fn a_secret_is_read_once_its_namespace_adds_the_documented_role() {
         SourceProblem::Credentials,
         "key other",
     );
+
+    // The controller may read it now, but not for another namespace's policy.
+    let stranger = Scratch::new().await;
+    let path = format!("../../{}/secrets/mimir", scratch.id.namespace);
+    for name in ["mimir", &path] {
+        let mut source = right.clone();
+        source["prometheus"]["bearerTokenSecret"]["name"] = name.into();
+        let update = first_read(&mut sources, &stranger.id, &source).await;
+        assert_no_data(&update, SourceProblem::Credentials, "Secret");
+    }
+    stranger.remove().await;
     scratch.remove().await;
 }
 
