@@ -6,9 +6,13 @@ use headroom_model::{Evidence, Harm, Millicores, QuotaLevel, Ratio, Thresholds};
 
 use super::{
     Verdict,
-    stall::{StallGauge, Turn},
+    stall::{Bar, StallGauge, Turn},
 };
 use crate::cgroup::{CpuMax, Throttling};
+
+/// Throttling that has cost more than this is no brief burst, however soon it did so. Pressure has
+/// no such bar, since one hiccup of a hypervisor would pass it.
+const BRIEF_BURST: Duration = Duration::from_millis(300);
 
 /// What one quota did between two samples.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -119,13 +123,13 @@ impl Witness {
         &mut self,
         interval: &CpuInterval,
         stalled: Duration,
-        threshold: Ratio,
+        bar: impl Into<Bar>,
     ) -> Option<(Turn, CpuInterval)> {
         self.run.extend(interval);
         let run = self.run;
         // A run's first sample is partly from before it, and is kept only if it is all there is.
         let was_rising = self.gauge.is_rising();
-        let turn = self.gauge.observe(stalled, interval.elapsed, threshold);
+        let turn = self.gauge.observe(stalled, interval.elapsed, bar);
         if !(was_rising && self.gauge.is_rising()) {
             self.run = CpuInterval::default();
         }
@@ -147,7 +151,8 @@ impl CpuDetector {
         thresholds: Thresholds,
     ) -> Option<Verdict> {
         let stalled = interval.throttle?.stalled;
-        Some(match self.throttling.observe(interval, stalled, thresholds.throttled)? {
+        let bar = Bar { share: thresholds.throttled, loss: BRIEF_BURST };
+        Some(match self.throttling.observe(interval, stalled, bar)? {
             (Turn::Ended, _) => Verdict::Ended(Harm::Throttled),
             (Turn::Began(stalled), run) => {
                 let Throttle { periods, throttled_periods, .. } = run.throttle.unwrap_or_default();

@@ -20,6 +20,20 @@ pub(super) enum Turn {
     Ended,
 }
 
+/// What a run of harm must come to.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Bar {
+    pub share: Ratio,
+    /// A run that has lost more than this need not last for [`SUSTAINED`].
+    pub loss: Duration,
+}
+
+impl From<Ratio> for Bar {
+    fn from(share: Ratio) -> Self {
+        Self { share, loss: Duration::MAX }
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default)]
 struct Run {
     span: Duration,
@@ -45,8 +59,8 @@ enum State {
     #[default]
     Quiet,
     Rising {
-        /// The harm within the first sample, which counts for its length but not for its share.
-        lead: Duration,
+        /// The harm within the first sample, which counts for all but the run's share.
+        lead: Run,
         run: Run,
         lull: Duration,
     },
@@ -69,12 +83,13 @@ impl StallGauge {
         &mut self,
         stalled: Duration,
         elapsed: Duration,
-        threshold: Ratio,
+        bar: impl Into<Bar>,
     ) -> Option<Turn> {
+        let bar = bar.into();
         let owed = self.backlog.saturating_add(stalled);
         let step = Run { span: elapsed, stalled: owed.min(elapsed) };
         self.backlog = owed.saturating_sub(elapsed).min(MAX_BACKLOG);
-        let threshold = threshold.fraction();
+        let threshold = bar.share.fraction();
         self.stirred = step.reaches(threshold / 2.0);
         let weight = 1.0 - (-elapsed.div_duration_f64(AVERAGE)).exp();
         self.average += weight * (step.share() - self.average);
@@ -84,12 +99,12 @@ impl StallGauge {
                 if step.reaches(threshold) || lull + elapsed <= LULL =>
             {
                 let lull = if step.reaches(threshold) { Duration::ZERO } else { lull + elapsed };
-                self.rise(lead, run.and(step), lull, threshold)
+                self.rise(lead, run.and(step), lull, bar)
             }
             State::Quiet if step.reaches(threshold) => {
                 // A slow sample does not say when within it the harm began, so assume the latest.
-                let lead = step.stalled.max(TICK).min(elapsed);
-                self.rise(lead, Run::default(), Duration::ZERO, threshold)
+                let lead = Run { span: step.stalled.max(TICK).min(elapsed), ..step };
+                self.rise(lead, Run::default(), Duration::ZERO, bar)
             }
             State::Quiet | State::Rising { .. } => {
                 self.state = State::Quiet;
@@ -98,9 +113,10 @@ impl StallGauge {
         }
     }
 
-    fn rise(&mut self, lead: Duration, run: Run, lull: Duration, threshold: f64) -> Option<Turn> {
-        let is_long = !run.span.is_zero() && lead + run.span >= SUSTAINED;
-        let sustained = is_long && run.reaches(threshold);
+    fn rise(&mut self, lead: Run, run: Run, lull: Duration, bar: Bar) -> Option<Turn> {
+        let (whole, threshold) = (lead.and(run), bar.share.fraction());
+        let is_long = !run.span.is_zero() && whole.span >= SUSTAINED;
+        let sustained = (is_long || whole.stalled > bar.loss) && run.reaches(threshold);
         if lull.is_zero() && (sustained || self.average >= threshold) {
             self.state = State::Harmed { calm: Run::default() };
             let share = if sustained { run.share() } else { self.average };

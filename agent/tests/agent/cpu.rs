@@ -45,6 +45,18 @@ fn throttling_is_seen_within_a_second_whenever_it_starts_and_is_not_taken_for_co
 }
 
 #[test]
+fn throttling_is_reported_as_soon_as_it_has_cost_more_than_a_brief_burst_can() {
+    for offset in 0..3 {
+        let root = root();
+        let mut app = limited(&Group::pod(root.path()), 1);
+        let mut rig = Rig::start(root.path());
+        rig.during(30 + offset, |_| app.run(5, 0, 1));
+        assert_eq!(rig.during(3, |_| app.run(20, 80, 80)), []);
+        assert_eq!(kinds(&rig.during(1, |_| app.run(20, 80, 80))), [(Throttled, Began)]);
+    }
+}
+
+#[test]
 fn waiting_that_no_quota_explains_is_contention() {
     let root = root();
     let mut app = limited(&Group::pod(root.path()), 1);
