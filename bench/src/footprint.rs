@@ -50,6 +50,8 @@ pub(crate) fn run(agent: &Path) -> Result<Report> {
         let measured = format_args!("{ten:.2}{unit}, {:.1} times", ten / one);
         report.target("no worse than linear at ten times that", ten <= 10.0 * one, measured);
     }
+    let (_, descriptors) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    report.note(format_args!("the agent could hold at most {descriptors} descriptors"));
     report.note("plain folders leave out the kernel's cost; `sweep` gives the lab's ratio");
     Ok(report)
 }

@@ -7,7 +7,7 @@ use std::{
     sync::Arc,
 };
 
-use headroom_proto::{KernelFeature, MAX_ENTRIES};
+use headroom_proto::KernelFeature;
 use nix::{
     errno::Errno,
     fcntl::{OFlag, open},
@@ -93,7 +93,9 @@ impl<T> File<T> {
 
     fn try_read(&mut self, dir: &Path, reader: &mut Reader) -> nix::Result<Option<T>> {
         let length = if let Some(held) = &self.held {
-            pread(&held.fd, &mut reader.buffer, 0)?
+            let length = pread(&held.fd, &mut reader.buffer, 0)?;
+            self.held.take_if(|_| matches!(self.keep, Keep::Open) && reader.pool.is_short());
+            length
         } else {
             let fd = reader.open(dir, self.name)?;
             let length = pread(&fd, &mut reader.buffer, 0)?;
@@ -126,16 +128,30 @@ impl<T> File<T> {
     }
 }
 
-/// Counts descriptors by the permits that are alive.
+/// Counts descriptors by the permits that are alive. Those that catch OOM kills come first: the
+/// others leave a reserve, and give up their places as it is used.
 #[derive(Debug)]
 struct Pool {
     permits: Arc<()>,
     size: usize,
+    reserve: usize,
 }
 
 impl Pool {
-    fn take(&self) -> Option<Arc<()>> {
-        (Arc::strong_count(&self.permits) <= self.size).then(|| Arc::clone(&self.permits))
+    fn new(size: usize) -> Self {
+        Self { permits: Arc::new(()), size, reserve: (size / 8).min(256) }
+    }
+
+    fn free(&self) -> usize {
+        self.size.saturating_sub(Arc::strong_count(&self.permits) - 1)
+    }
+
+    fn is_short(&self) -> bool {
+        self.free() < self.reserve
+    }
+
+    fn take(&self, leaving: usize) -> Option<Arc<()>> {
+        (self.free() > leaving).then(|| Arc::clone(&self.permits))
     }
 }
 
@@ -147,23 +163,19 @@ pub(crate) struct Reader {
     pub sweeps: u64,
     buffer: Box<[u8]>,
     path: PathBuf,
-    notifying: Pool,
-    sampled: Pool,
+    pool: Pool,
     lacks: Vec<KernelFeature>,
 }
 
 impl Reader {
     pub(crate) fn new(root: &Root) -> io::Result<Self> {
         let budget = raise_descriptor_limit()?.saturating_sub(SPARE_DESCRIPTORS);
-        // When descriptors are short, those that catch OOM kills come first.
-        let notifying = (budget / 6 * 5).min(2 * MAX_ENTRIES);
         Ok(Self {
             epoll: Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?,
             sweeps: 0,
             buffer: vec![0; 16 << 10].into(),
             path: PathBuf::with_capacity(1024),
-            notifying: Pool { permits: Arc::new(()), size: notifying },
-            sampled: Pool { permits: Arc::new(()), size: budget - notifying },
+            pool: Pool::new(budget),
             lacks: root.lacks().to_vec(),
         })
     }
@@ -177,8 +189,8 @@ impl Reader {
     fn hold(&self, fd: OwnedFd, keep: Keep) -> Option<Held> {
         let (permit, token) = match keep {
             Keep::Closed => return None,
-            Keep::Open => (self.sampled.take()?, None),
-            Keep::Notifying(token) => (self.notifying.take()?, Some(token)),
+            Keep::Open => (self.pool.take(self.pool.reserve)?, None),
+            Keep::Notifying(token) => (self.pool.take(0)?, Some(token)),
         };
         // The file is always readable; a change is EPOLLPRI. Epoll refuses a plain file.
         let register = |token| self.epoll.add(&fd, EpollEvent::new(EpollFlags::EPOLLPRI, token));

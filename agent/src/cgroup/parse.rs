@@ -55,12 +55,22 @@ pub(crate) struct MemoryStat {
     pub refaulted_pages: u64,
 }
 
+/// With one search for all the line ends, where `str::lines` sets up a new one for each.
+fn lines(text: &str) -> impl Iterator<Item = &str> {
+    let ends = memchr::memchr_iter(b'\n', text.as_bytes()).chain([text.len()]);
+    ends.scan(0, |start, end| text.get(std::mem::replace(start, end + 1)..end))
+}
+
 /// The values of `keys` in a file of `key value` lines.
+#[expect(clippy::inline_always, reason = "known keys are compared with no call to memcmp")]
+#[inline(always)]
 fn values<'a, const N: usize>(text: &'a str, keys: [&str; N]) -> [Option<&'a str>; N] {
     let mut found = [None; N];
-    for (key, value) in text.lines().filter_map(|line| line.split_once(' ')) {
-        if let Some(at) = keys.iter().position(|&wanted| wanted == key) {
-            found[at] = Some(value);
+    for line in lines(text) {
+        for (found, key) in found.iter_mut().zip(keys) {
+            if let Some(value) = line.strip_prefix(key).and_then(|rest| rest.strip_prefix(' ')) {
+                *found = Some(value);
+            }
         }
     }
     found
@@ -103,8 +113,10 @@ pub(crate) fn memory_limit(text: &str) -> Option<Limit<Bytes>> {
 
 /// The microseconds in which some task was stalled. Unlike the averages, it is fresh at each read.
 pub(super) fn pressure(text: &str) -> Option<u64> {
-    let some = text.lines().find(|line| line.starts_with("some "))?;
-    number(some.rsplit(' ').find_map(|field| field.strip_prefix("total="))?)
+    let some = lines(text).find(|line| line.starts_with("some "))?;
+    let mut signs = memchr::memrchr_iter(b'=', some.as_bytes());
+    let total = signs.find_map(|at| some[..at].ends_with(" total").then(|| &some[at + 1..]))?;
+    number(&total[..total.bytes().position(|byte| byte == b' ').unwrap_or(total.len())])
 }
 
 pub(super) fn memory_events(text: &str) -> Option<MemoryEvents> {
@@ -118,7 +130,7 @@ pub(super) fn memory_events(text: &str) -> Option<MemoryEvents> {
 
 pub(super) fn memory_stat(text: &str) -> Option<MemoryStat> {
     let (mut stat, mut has_anon) = (MemoryStat::default(), false);
-    for (key, value) in text.lines().filter_map(|line| line.split_once(' ')) {
+    for (key, value) in lines(text).filter_map(|line| line.split_once(' ')) {
         has_anon |= key == "anon";
         match key {
             "anon" | "kernel_stack" | "pagetables" | "percpu" | "sock" | "slab_unreclaimable" => {
@@ -181,6 +193,7 @@ mod tests {
     fn pressure_needs_no_full_line() {
         let some = "some avg10=1.50 avg60=0.40 avg300=0.08 total=91234567890\n";
         assert_eq!(pressure(some), Some(91_234_567_890));
+        assert_eq!(pressure("some total=7 subtotal=8"), Some(7));
         assert_eq!(pressure("full avg10=0.00 avg60=0.00 avg300=0.00 total=4\n"), None);
     }
 

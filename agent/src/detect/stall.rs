@@ -12,6 +12,8 @@ const SUSTAINED: Duration = Duration::from_millis(450);
 const LULL: Duration = Duration::from_millis(250);
 /// The time constant of the average that catches bursts which are short but frequent.
 const AVERAGE: Duration = Duration::from_secs(5);
+/// An average below one basis point need not decay any further.
+const NEGLIGIBLE: f64 = 1e-4;
 const MAX_BACKLOG: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -85,6 +87,10 @@ impl StallGauge {
         elapsed: Duration,
         bar: impl Into<Bar>,
     ) -> Option<Turn> {
+        // Nearly every sample of nearly every container ends here.
+        if stalled.is_zero() && self.is_at_rest() {
+            return None;
+        }
         let bar = bar.into();
         let owed = self.backlog.saturating_add(stalled);
         let step = Run { span: elapsed, stalled: owed.min(elapsed) };
@@ -137,6 +143,13 @@ impl StallGauge {
             return Some(Turn::Ended);
         }
         None
+    }
+
+    fn is_at_rest(&self) -> bool {
+        matches!(self.state, State::Quiet)
+            && !self.stirred
+            && self.backlog.is_zero()
+            && self.average < NEGLIGIBLE
     }
 
     pub(super) fn is_rising(&self) -> bool {
