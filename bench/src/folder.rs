@@ -21,6 +21,7 @@ const MEMORY_STAT: &str = "anon file kernel kernel_stack pagetables sec_pagetabl
     pgrefill pgactivate pgdeactivate pglazyfree pglazyfreed swpin_zero swpout_zero zswpin zswpout \
     zswpwb thp_fault_alloc thp_collapse_alloc thp_swpout thp_swpout_fallback numa_pages_migrated \
     numa_pte_updates numa_hint_faults";
+const EVENTS: &str = "low 0\nhigh 0\nmax 0\noom 0\noom_kill 0\noom_group_kill 0\n";
 const PRESSURE: &str = "some avg10=0.12 avg60=0.08 avg300=0.02 total=48151623\n\
                         full avg10=0.04 avg60=0.01 avg300=0.00 total=16180339\n";
 
@@ -45,7 +46,8 @@ pub(crate) fn create(dir: &Path) -> Result<()> {
         ("memory.current", "134217728\n"),
         ("memory.stat", &stat),
         ("memory.pressure", PRESSURE),
-        ("memory.events", "low 0\nhigh 0\nmax 0\noom 0\noom_kill 0\noom_group_kill 0\n"),
+        ("memory.events", EVENTS),
+        ("memory.events.local", EVENTS),
     ] {
         fs::write(dir.join(name), text)?;
     }

@@ -83,7 +83,7 @@ fn measure(program: &Path, pods: usize) -> Result<Footprint> {
     let feed_kib = (counts.bytes.load(Relaxed) - bytes_before) as f64 / 1024.0;
     let [summaries, events] = [&counts.summaries, &counts.events].map(|count| count.load(Relaxed));
     ensure!(
-        summaries == 3 * pods as u64 && events == 0,
+        summaries == 2 * pods as u64 && events == 0,
         "{pods} healthy pods gave {summaries} summaries and {events} events"
     );
     Ok(Footprint {
@@ -93,7 +93,8 @@ fn measure(program: &Path, pods: usize) -> Result<Footprint> {
     })
 }
 
-/// Each pod has two busy containers, and a pause container that never runs.
+/// Each pod has two busy containers. Its pause container is left out: the agent would read five
+/// files of such a folder, where it reads one of the real cgroup.
 fn populate(root: &Path, pods: usize) -> Result<Vec<Usage>> {
     let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
     setrlimit(Resource::RLIMIT_NOFILE, most, most)?;
@@ -104,12 +105,10 @@ fn populate(root: &Path, pods: usize) -> Result<Vec<Usage>> {
             format!("kubepods.slice/kubepods-burstable.slice/kubepods-burstable-pod{uid}.slice");
         let dir = root.join(slice);
         folder::create(&dir)?;
-        for container in 0..3 {
-            let dir = dir.join(format!("cri-containerd-{:064x}.scope", 3 * pod + container));
+        for container in 0..2 {
+            let dir = dir.join(format!("cri-containerd-{:064x}.scope", 2 * pod + container));
             folder::create(&dir)?;
-            if container > 0 {
-                usages.push(Usage::of(&dir)?);
-            }
+            usages.push(Usage::of(&dir)?);
         }
     }
     Ok(usages)
