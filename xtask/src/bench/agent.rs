@@ -56,7 +56,9 @@ fn on_the_node(lab: &Lab, benchmark: &str, other: &Path) -> Result<Report> {
     lab.put(other, &copy)?;
     lab.put(&program(BENCH)?, &format!("/root/{BENCH}"))?;
     let mut output = Vec::new();
-    let status = lab.shell(&format!("/root/{BENCH} {benchmark} {copy}"), &[], &mut output)?;
+    // The node's shell ignores SIGCHLD, and a program that inherits that cannot wait for a child.
+    let line = format!("env --default-signal=CHLD /root/{BENCH} {benchmark} {copy}");
+    let status = lab.shell(&line, &[], &mut output)?;
     ensure!(status == 0, "the node says: {}", String::from_utf8_lossy(&output).trim());
     // What the other program logs comes first.
     let report = output.trim_ascii_end().rsplit(|&byte| byte == b'\n').next();
