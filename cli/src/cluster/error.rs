@@ -22,7 +22,7 @@ impl RequestError {
             // The proxy's address is left out, since it may hold a password.
             kube::Error::ProxyProtocolDisabled { .. }
             | kube::Error::ProxyProtocolUnsupported { .. } => {
-                let text = "cannot use this kind of proxy; unset HTTPS_PROXY and the kubeconfig's proxy-url";
+                let text = "cannot use this kind of proxy; give HTTPS_PROXY or the kubeconfig's proxy-url an http:// or socks5:// address";
                 (None, text.into())
             }
             other => (None, format!("cannot talk to {server}: {other}")),

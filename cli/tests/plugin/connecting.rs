@@ -2,7 +2,7 @@
 
 use std::{
     env, fs,
-    io::{Read, Write},
+    io::{BufRead, BufReader, Read, Write},
     net::TcpListener,
     path::PathBuf,
     thread,
@@ -84,6 +84,18 @@ fn a_server_that_hangs_up_or_is_silent_or_lacks_headroom_is_said_to() {
     let bare = answering(vec![(404, "404 page not found".into())]);
     against(&bare, "status")
         .assert_fails(1, "does not serve workloadsizings.headroom.dev; install Headroom");
+}
+
+#[test]
+fn a_proxy_is_asked_for_a_tunnel_to_the_server() {
+    let ((_server, url), (proxy, proxy_url), folder) =
+        (listen(), listen(), TempDir::new().unwrap());
+    let asked = thread::spawn(move || BufReader::new(proxy.accept().unwrap().0).lines().next());
+    let mut status = plugin("status");
+    status.env("KUBECONFIG", kubeconfig(&folder, "only", &url)).env("HTTPS_PROXY", proxy_url);
+    Ran::of(status.env_remove("NO_PROXY").env_remove("no_proxy")).assert_fails(1, "cannot reach");
+    let server = url.trim_start_matches("http://");
+    assert_eq!(asked.join().unwrap().unwrap().unwrap(), format!("CONNECT {server} HTTP/1.1"));
 }
 
 #[test]
