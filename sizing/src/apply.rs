@@ -172,6 +172,8 @@ impl Scene<'_> {
             _ => false,
         };
         let until = (!lasting).then(|| self.now + self.pod.flight.back_off(RETRY_REFUSED));
+        let spares_limits = matches!(hold, Hold::Deferred(_))
+            && asked.iter().any(|&(_, (from, to))| raises_a_request(from, to));
         for &(index, (from, to)) in asked {
             let refusal = &mut self.pod.containers[index].refusal;
             // Or the two resources could take turns, and never wait.
@@ -180,7 +182,7 @@ impl Scene<'_> {
                 cpu: if to.cpu == from.cpu { earlier.cpu } else { to.cpu },
                 memory: if to.memory == from.memory { earlier.memory } else { to.memory },
             };
-            *refusal = Some(Refusal { size, hold: hold.clone(), until });
+            *refusal = Some(Refusal { size, hold: hold.clone(), spares_limits, until });
         }
     }
 
@@ -304,4 +306,8 @@ fn changes(from: &[Size], to: &[Size]) -> Vec<(usize, (Size, Size))> {
 
 fn raises_a_limit(from: Size, to: Size) -> bool {
     to.cpu.limit > from.cpu.limit || to.memory.limit > from.memory.limit
+}
+
+fn raises_a_request(from: Size, to: Size) -> bool {
+    to.cpu.request > from.cpu.request || to.memory.request > from.memory.request
 }

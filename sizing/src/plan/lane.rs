@@ -93,9 +93,11 @@ impl<'a, A: Sizable> Lane<'a, A> {
         if let Some(ledger) = &room.ledger {
             self.fit_the_node(footprint, ledger);
         }
-        // Last, because a ratio depends on both values as they come out.
+        // After the rest, because a ratio depends on both values as they come out.
         let range = A::range(&self.planner.permit.namespace.container_range);
         self.restrain(range.restrain(self.current, self.next), || Hold::LimitRange(A::RESOURCE));
+        // Cutting a wish down to what fits may have brought it back to the size that was refused.
+        self.skip_what_was_refused();
 
         if let Some(ledger) = &mut room.ledger {
             ledger.exchange(self.share(footprint, footprint), self.share(self.next, footprint));
@@ -269,8 +271,7 @@ impl<'a, A: Sizable> Lane<'a, A> {
                 }
                 _ => false,
             };
-        let limit_was_refused =
-            refused.limit == self.next.limit && !matches!(refusal.hold, Hold::Deferred(_));
+        let limit_was_refused = refused.limit == self.next.limit && !refusal.spares_limits;
         // The static CPU and memory managers refuse a smaller size, and so every size.
         let fixed =
             matches!(refusal.hold, Hold::Infeasible(_)) && refused.request < self.current.request;

@@ -62,6 +62,8 @@ pub(crate) struct Motive {
 pub(crate) struct Refusal {
     pub(crate) size: Size,
     pub(crate) hold: Hold,
+    /// The kubelet deferred it for a request, so its limits may still pass by themselves.
+    pub(crate) spares_limits: bool,
     /// `None` lasts until the node changes.
     pub(crate) until: Option<Timestamp>,
 }

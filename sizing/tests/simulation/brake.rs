@@ -123,6 +123,8 @@ fn no_step_back_or_planned_change_lowers_a_limit_into_the_brake() {
     let memory = &mut settings.containers.tuning.memory;
     (memory.allow_decrease, memory.controlled) = (true, Controlled::RequestsAndLimits);
     let mut world = braked_with(settings, "32Mi/64Mi");
+    // A peak during start-up would rightly keep the limit up.
+    world.run(20);
     world.load(0, "20m", "200Mi");
     world.run(30);
     let raises = world.count("Raised");

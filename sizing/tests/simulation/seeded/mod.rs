@@ -21,8 +21,7 @@ use faults::Stage;
 
 /// So many seeds reach everything that the tests below expect.
 const ENOUGH_SEEDS: u64 = 100;
-/// The next one meets a fault that is still open; see `docs/architecture.md`.
-const WHOLE_SEEDS: u64 = 19;
+
 const FAILURES_SHOWN: usize = 8;
 
 /// What some runs came across, so that the seeds cannot stop reaching it unnoticed.
@@ -42,20 +41,23 @@ fn small_clusters_keep_the_rules_and_settle() {
         "SteppedBack",
         "WouldRaise",
     ];
-    explore(ENOUGH_SEEDS, small, outcomes.map(String::from));
+    explore(small, outcomes.map(String::from));
 }
 
 #[test]
 fn whole_clusters_keep_the_rules_through_every_fault_and_settle() {
     let kills = Stage::ALL.map(|stage| ["Agent", "Leader"].map(|who| format!("{who} {stage:?}")));
     let others = ["AgentSilent", "Autoscaler", "Capped", "LateWrite", "NodeFull", "Reverted"];
-    explore(WHOLE_SEEDS, whole, kills.into_iter().flatten().chain(others.map(String::from)));
+    explore(whole, kills.into_iter().flatten().chain(others.map(String::from)));
 }
 
 #[test]
 fn seeds_that_have_found_faults_stay_clean() {
     for seed in [198, 221, 247] {
         assert!(small(seed).contains("ResizeConfirmed"));
+    }
+    for seed in [19, 79] {
+        assert!(whole(seed).contains("ResizeWithdrawn"));
     }
 }
 
@@ -94,10 +96,10 @@ fn sights(world: &World) -> Sights {
 }
 
 /// Runs the seeds on every core.
-fn explore(count: u64, simulate: fn(u64) -> Sights, expected: impl IntoIterator<Item = String>) {
+fn explore(simulate: fn(u64) -> Sights, expected: impl IntoIterator<Item = String>) {
     let number = |name| env::var(name).ok().map(|text| text.parse::<u64>().unwrap());
     let seeds = number("HEADROOM_SEED")
-        .map_or(0..number("HEADROOM_SEEDS").unwrap_or(count), |seed| seed..seed + 1);
+        .map_or(0..number("HEADROOM_SEEDS").unwrap_or(ENOUGH_SEEDS), |seed| seed..seed + 1);
     let (cores, failures) = (thread::available_parallelism().unwrap().get(), AtomicUsize::new(0));
     let run = |seed| {
         panic::catch_unwind(|| simulate(seed)).unwrap_or_else(|failure| {
