@@ -42,6 +42,7 @@ fn the_manual_names_every_field_that_users_write() {
     let manual = concat!(
         include_str!("../../../docs/policy.md"),
         include_str!("../../../docs/controls.md"),
+        include_str!("../../../docs/migrating.md"),
         include_str!("../../../docs/history-sources.md")
     );
     for (path, _) in fields() {
