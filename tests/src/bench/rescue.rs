@@ -1,21 +1,20 @@
 //! Containers that grow to one and a half times their memory limit, and how many live.
 
-use std::{fmt, thread, time::Duration};
+use std::{fmt, time::Duration};
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use headroom_model::{Amount, Bytes};
 use serde_json::json;
 
 use super::{Bench, Report, Samples};
 use crate::{install, pod::Pod, policy::Policy, stage::Stage, workload::container};
 
-/// One run of each is under way at a time, which is as much as the node's memory allows.
 const LIMITS_MIB: [u64; 5] = [128, 160, 256, 384, 1024];
 /// Shares of the limit. The first is short of any brake.
 const FROM: f64 = 0.7;
 const TO: f64 = 1.5;
-/// 2.5% of the limit a second.
-const SLOWLY: Duration = Duration::from_secs(32);
+/// 5% of the limit a second.
+const SLOWLY: Duration = Duration::from_secs(16);
 const MANNERS: [(u8, Duration); 4] =
     [(4, Duration::ZERO), (1, SLOWLY), (1, Duration::ZERO), (4, SLOWLY)];
 
@@ -71,33 +70,25 @@ pub(super) fn run(bench: &Bench) -> Result<Report> {
     Ok(report)
 }
 
-/// Each run with how long its growth took, or `None` if it was killed.
+/// Each run with how long its growth took, or `None` if it was killed. They go one at a time: side
+/// by side they starve an emulated node's kubelet, which then takes a minute over a resize.
 fn play_all(
     stage: &Stage,
     manners: &[(u8, Duration)],
     help: Help,
 ) -> Result<Vec<(Run, Option<Duration>)>> {
-    let lanes = LIMITS_MIB.map(|limit| {
-        manners.iter().map(move |&(threads, over)| Run { limit: Bytes::mib(limit), threads, over })
+    let runs = manners.iter().flat_map(|&(threads, over)| {
+        LIMITS_MIB.map(|limit| Run { limit: Bytes::mib(limit), threads, over })
     });
-    // Starting a pod keeps the node busy, so all are started before any grows.
-    let cast = side_by_side(lanes, |run| Ok((run, run.prepare(stage, help)?)))?;
-    let outcomes = side_by_side(cast, |(run, pod)| Ok((run, run.play(stage, &pod)?)))?;
-    Ok(outcomes.concat())
-}
-
-fn side_by_side<L: IntoIterator + Send, T: Send>(
-    lanes: impl IntoIterator<Item = L>,
-    work: impl Fn(L::Item) -> Result<T> + Sync,
-) -> Result<Vec<Vec<T>>> {
-    thread::scope(|scope| {
-        let start = |lane: L| scope.spawn(|| lane.into_iter().map(&work).collect());
-        let threads: Vec<_> = lanes.into_iter().map(start).collect();
-        threads
-            .into_iter()
-            .map(|lane| lane.join().map_err(|_| anyhow!("a lane panicked"))?)
-            .collect()
+    runs.map(|run| {
+        let took = run.play(stage, &run.prepare(stage, help)?)?;
+        stage.say(format_args!(
+            "{help:?}: {run} {}",
+            if took.is_some() { "lived" } else { "was killed" }
+        ));
+        Ok((run, took))
     })
+    .collect()
 }
 
 impl Run {
