@@ -1,6 +1,6 @@
 //! From an OOM kill to the event at the controller, beside the pod's status.
 //!
-//! Pods take turns, and each is killed only five times. Its back-off so runs out while it waits,
+//! Pods take turns, and each is killed only a few times. Its back-off runs out before its next turn,
 //! and never holds up the status that is being timed.
 
 use std::{
@@ -22,7 +22,7 @@ use super::{
 };
 use crate::{cue::Cue, kubectl::text, node, workload::APP};
 
-const PODS: usize = 20;
+const KILLS_EACH: usize = 5;
 const PATIENCE: Duration = Duration::from_mins(3);
 /// After a status has shown a kill, so that the kubelet has done with it before the next.
 const PAUSE: Duration = Duration::from_millis(700);
@@ -65,7 +65,7 @@ impl Statuses {
 pub(super) fn run(bench: &Bench) -> Result<Report> {
     bench.on_stage(|stage| {
         let tries = bench.tries(100);
-        let pods = stage.puppets(APP, PODS.min(tries), &json!({"memory": "24Mi"}))?;
+        let pods = stage.puppets(APP, tries.div_ceil(KILLS_EACH), &json!({"memory": "24Mi"}))?;
         let api = Pods::of(&stage.kubectl)?;
         let mut statuses = Statuses { changes: api.watch()?, latest: HashMap::new() };
         let turns = pods.iter().cycle().take(tries);
