@@ -146,7 +146,6 @@ impl Scene<'_> {
         let retreat = planner.legal_retreat(landing.retreat(self.pod, planner.kernel()));
         let asked = changes(&landing.from, &self.pod.specs());
         self.refuse(&asked, &hold);
-        self.pod.holds.push(hold.clone());
 
         if retreat == self.pod.specs() {
             self.pod.flight.landing = None;
@@ -158,10 +157,13 @@ impl Scene<'_> {
                     Outcome::Held(hold.clone()),
                 );
             }
+            // No write is made, so no answer would prompt what has been waiting its turn.
+            self.advance();
         } else {
             self.abandon_plan(&retreat);
-            self.write(retreat, Purpose::Withdraw(hold));
+            self.write(retreat, Purpose::Withdraw(hold.clone()));
         }
+        self.pod.holds.push(hold);
     }
 
     /// Remembers sizes that were refused, so that they are not sent again in a loop.

@@ -56,7 +56,7 @@ fn seeds_that_have_found_faults_stay_clean() {
     for seed in [198, 221, 247] {
         assert!(small(seed).contains("ResizeConfirmed"));
     }
-    for seed in [19, 79] {
+    for seed in [19, 79, 105] {
         assert!(whole(seed).contains("ResizeWithdrawn"));
     }
 }
