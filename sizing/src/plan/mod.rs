@@ -14,14 +14,12 @@ use crate::{
     facts::NamespaceFacts,
     node::{KernelView, Node},
     pod::{Container, Pod},
-    recommend::ResourceTuning,
+    recommend::{DEFAULT_CEILING, ResourceTuning},
     resource::Sizable,
-    settings::{Allowance, Settings},
+    settings::{Allowance, Mode, Settings},
     workload::Workload,
 };
 
-/// With no `maxAllowed`, the guard stops at this many times the size that the user gave.
-const DEFAULT_CEILING: f64 = 4.0;
 /// Part of a raise is worth a resize only if it adds at least this much.
 const WORTHWHILE: f64 = 1.1;
 /// The first version in which a memory limit can be lowered without a restart.
@@ -94,7 +92,10 @@ impl<'a> Planner<'a> {
         let mut plan = Plan { sizes: self.pod.specs(), holds: vec![Vec::new(); baselines.len()] };
         for (index, (container, baseline)) in self.pod.containers.iter().zip(baselines).enumerate()
         {
-            if self.settings.container(&container.facts.name).excluded {
+            // One that was resized before it was excluded must still have a way back.
+            let is_restored = self.settings.mode == Mode::Restore
+                && container.facts.spec != container.record.original;
+            if self.settings.container(&container.facts.name).excluded && !is_restored {
                 continue;
             }
             let (footprint, holds) = (self.pod.footprint(index), &mut plan.holds[index]);

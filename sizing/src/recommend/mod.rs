@@ -17,6 +17,7 @@ use crate::profile::Profile;
 pub use savings::{Grade, monthly_savings};
 pub use steps::{Part, Rule, Step, Value};
 use target::Case;
+pub(crate) use target::DEFAULT_CEILING;
 pub use tuning::{Controlled, History, Prices, ResourceTuning, Tuning};
 
 /// The container to be sized.

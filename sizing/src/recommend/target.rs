@@ -12,8 +12,9 @@ use crate::profile::{Demand, Rates};
 const MEMORY_HEADROOM: f64 = 0.2;
 /// Over a limit that was too little, and over a heap for the memory that lies outside it.
 const KNOWN_NEED_FACTOR: f64 = 1.25;
-/// Without `maxAllowed`, a leak or a busy loop would raise its own limit for ever.
-const GROWTH_FACTOR: f64 = 4.0;
+/// With no `maxAllowed`, growth stops at this many times the size that the user gave. A leak or a
+/// busy loop would otherwise raise its own limit for ever.
+pub(crate) const DEFAULT_CEILING: f64 = 4.0;
 const USUAL_STEPS: usize = 8;
 
 /// All that bears on one resource of one container.
@@ -197,7 +198,7 @@ impl<'a, A: Amount> Case<'a, A> {
         limit.at_least(Rule::LimitCoversRequest, request);
         self.round(&mut limit);
         if let (None, Some(original)) = (self.tuning.max_allowed, self.original.limit) {
-            let ceiling = original.scale(GROWTH_FACTOR).round_down_to(A::LIMIT_STEP);
+            let ceiling = original.scale(DEFAULT_CEILING).round_down_to(A::LIMIT_STEP);
             limit.at_most(Rule::GrowthCeiling, self.current.limit.max(Some(ceiling)));
         }
         self.hold_and_bound(limit)

@@ -226,3 +226,18 @@ fn restore_takes_every_pod_back_to_its_original_a_few_at_a_time() {
     let new = world.create_pod();
     assert_eq!(world.spec(new), oversized());
 }
+
+#[test]
+fn a_container_that_was_excluded_after_its_resize_is_still_restored() {
+    let mut world = World::with(quick(Mode::Auto), oversized(), 1);
+    world.load(0, "20m", "20Mi");
+    world.run(300);
+    assert_ne!(world.spec(0), oversized());
+
+    world.change_workload(0, |workload| {
+        workload.settings.mode = Mode::Restore;
+        workload.settings.containers.excluded = true;
+    });
+    world.run(60);
+    assert_eq!(world.spec(0), oversized(), "{:#?}", world.log());
+}

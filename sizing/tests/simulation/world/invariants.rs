@@ -6,6 +6,7 @@ use headroom_sizing::{
     facts::StoredRecord,
     recommend::{Controlled, ResourceTuning},
     record::ContainerRecord,
+    settings::Mode,
 };
 
 use super::{Owner, Pod, World};
@@ -43,7 +44,7 @@ impl World {
 
             let tuning = &settings.container(&container.name).tuning;
             assert!(
-                !settings.container(&container.name).excluded,
+                !settings.container(&container.name).excluded || settings.mode == Mode::Restore,
                 "an excluded container is resized"
             );
             // These bounds hang on the record, so a forged one has tests of its own.
