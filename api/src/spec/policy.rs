@@ -182,17 +182,21 @@ impl SizingPolicy {
         self.spec.0.meaning().map_err(|cause| PolicyError::unreadable(self, cause))
     }
 
+    /// Read by itself, so that a fault in another field does not hand the workloads to a policy
+    /// that this one outranks.
     pub fn target(&self) -> Result<Target, PolicyError> {
         let namespace = self.namespace().unwrap_or_default().into();
         if self.is_stand_in() {
             return Ok(Target::whole(namespace));
         }
-        Target::new(namespace, &self.meaning()?.target_ref)
+        let written = TargetRef::deserialize(&self.spec.0.raw()["targetRef"])
+            .map_err(|cause| PolicyError::unreadable(self, &cause.to_string()))?;
+        Target::new(namespace, &written)
     }
 
     /// Of the policies that cover a workload, the least wins.
     pub fn precedence(&self) -> impl Ord + use<> {
-        let weight = self.meaning().ok().and_then(|policy| policy.weight);
+        let weight = u16::deserialize(&self.spec.0.raw()["weight"]).ok();
         (Reverse(weight.unwrap_or(Self::DEFAULT_WEIGHT)), self.name_any())
     }
 }

@@ -259,7 +259,7 @@ fn resolve_again<'a>(
     for (key, policy) in namespaces.into_iter().flatten() {
         let outcome = layers.resolve(&key.namespace, &policy.object);
         if let Ok(good) = std::mem::replace(&mut policy.outcome, outcome) {
-            policy.last_good = Some(good);
+            policy.last_good = Some(paused(good));
         }
         updates.extend(policy.matched.iter().cloned().map(Update::Coverage));
         updates.push(Update::PolicyStatus(key.clone()));
@@ -272,7 +272,8 @@ fn has_same_spec(a: &SizingPolicy, b: &SizingPolicy) -> bool {
         && a.is_paused_by_hand() == b.is_paused_by_hand()
 }
 
-/// An edit that does not resolve may have been meant to stop Headroom, so only reverts go on.
+/// An edit that does not resolve, to a policy or to its defaults, may have been meant to stop
+/// Headroom. So only reverts go on.
 const fn paused(mut resolved: Resolved) -> Resolved {
     resolved.settings.paused = true;
     resolved

@@ -122,13 +122,15 @@ fn weight_then_name_picks_the_policy_and_the_next_takes_over_when_it_goes() {
 }
 
 #[test]
-fn a_policy_that_cannot_be_read_says_so_and_disturbs_no_other() {
+fn a_policy_that_cannot_be_read_says_so_and_keeps_its_workloads_from_a_lesser_one() {
     let mut index = with_api();
-    index.apply(policy("a", 1, &format!("{BY_NAME}, cpu: {{minAllowed: plenty}}")));
-    index.apply(policy("b", 1, BY_NAME));
-    let error = index.policies.get(&key("a")).unwrap().outcome().unwrap_err();
+    index.apply(policy("b", 1, &format!("{BY_NAME}, weight: 900, cpu: {{minAllowed: plenty}}")));
+    index.apply(policy("a", 1, BY_NAME));
+    let error = index.policies.get(&key("b")).unwrap().outcome().unwrap_err();
     assert!(error.to_string().contains("plenty"), "{error}");
-    assert_eq!(winner(&index), Some("b"));
+    assert_eq!(winner(&index), None);
+    index.apply(Change::Policy(key("b"), None));
+    assert_eq!(winner(&index), Some("a"));
 }
 
 #[test]
@@ -143,6 +145,12 @@ fn after_an_edit_that_does_not_resolve_only_reverts_go_on() {
     index.apply(policy("a", 2, &format!("{BY_NAME}, cpu: {{minAllowed: 2m, maxAllowed: 1m}}")));
     assert_eq!(state(&index), (Mode::Auto, true));
     index.apply(policy("a", 3, &auto));
+    assert_eq!(state(&index), (Mode::Auto, false));
+
+    let defaults = yaml("{metadata: {name: all}, spec: {ceilings: {cpu: plenty}}}");
+    index.apply(Change::ClusterDefaults("all".into(), Some(defaults)));
+    assert_eq!(state(&index), (Mode::Auto, true));
+    index.apply(Change::ClusterDefaults("all".into(), None));
     assert_eq!(state(&index), (Mode::Auto, false));
 }
 
