@@ -75,7 +75,7 @@ impl<'a> Leader<'a> {
             events: Events::start(writer.clone(), &options.pod_name),
             statuses: Statuses::new(writer, *clock),
             settling: Settling::default(),
-            sources: Sources::new(client.clone(), options.prometheus_token_file.clone()),
+            sources: Sources::new(client.clone(), *clock, options.prometheus_token_file.clone()),
             metrics,
             clock: *clock,
         };

@@ -11,7 +11,6 @@ use super::{
     Access, NoData,
     prometheus::{self, server::Server},
 };
-use crate::clock::wall_time;
 
 const INTERVAL: Duration = Duration::from_secs(5);
 
@@ -93,7 +92,7 @@ impl Judge {
 
     /// A breach outweighs missing data. `None` while all is well, but some do not count yet.
     async fn verdict(&self, server: &mut Option<Server>) -> Option<Verdict> {
-        let age = wall_time().since(self.change.0);
+        let age = self.access.clock.now().since(self.change.0);
         let checks = &self.guardrails.checks;
         let mut verdict = checks.iter().all(|it| it.window() <= age).then_some(Verdict::Pass);
         for check in checks.iter().filter(|it| it.window() <= age) {

@@ -34,6 +34,8 @@ use tokio::{
 use guardrails::{Judges, Ruling};
 use reader::Reader;
 
+use crate::clock::Clock;
+
 /// A new leader asks for every workload's week at once, and Prometheus has other work.
 const QUERIES_AT_ONCE: usize = 4;
 
@@ -66,6 +68,7 @@ pub(crate) struct Sources {
 /// What all readers share.
 struct Access {
     client: Client,
+    clock: Clock,
     token_file: Option<PathBuf>,
     turns: Semaphore,
     /// Their own, so that no revert waits behind imports.
@@ -114,9 +117,9 @@ struct Found {
 struct NoData(SourceProblem, String);
 
 impl Sources {
-    pub(crate) fn new(client: Client, token_file: Option<PathBuf>) -> Self {
+    pub(crate) fn new(client: Client, clock: Clock, token_file: Option<PathBuf>) -> Self {
         let [turns, guardrail_turns] = [QUERIES_AT_ONCE; 2].map(Semaphore::new);
-        let access = Arc::new(Access { client, token_file, turns, guardrail_turns });
+        let access = Arc::new(Access { client, clock, token_file, turns, guardrail_turns });
         let (reporter, readings) = mpsc::channel(QUERIES_AT_ONCE);
         let judges = Judges::new(access.clone());
         Self { access, followed: HashMap::new(), reporter, readings, judges }

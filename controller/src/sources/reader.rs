@@ -9,7 +9,6 @@ use tokio::{
 };
 
 use super::{Access, Found, NoData, Reading, Subscription, prometheus, vpa};
-use crate::clock::wall_time;
 
 const FIRST_IMPORT: Duration = Duration::from_hours(7 * 24);
 const SHORTEST_INTERVAL: Duration = Duration::from_secs(5);
@@ -49,7 +48,7 @@ impl Reader {
         let longest = self.subscription.history.window.min(FIRST_IMPORT);
         let (mut known_until, mut retry) = (None, FIRST_RETRY);
         loop {
-            let now = wall_time();
+            let now = self.access.clock.now();
             let span = known_until.map_or(longest, |until| now.since(until).min(longest));
             let import = prometheus::import(&self.access, &self.subscription, source, span, now);
             let outcome = self.in_turn(import).await;

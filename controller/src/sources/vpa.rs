@@ -4,17 +4,12 @@ use headroom_api::SourceProblem;
 use headroom_model::{Allotment, Amount, Size};
 use kube::{
     Api, Client, ResourceExt,
-    api::{ApiResource, DynamicObject, GroupVersionKind, ListParams},
+    api::{DynamicObject, ListParams},
 };
 use serde_json::Value;
 
 use super::{Found, NoData, Subscription, Targets};
-use crate::call::with_deadline;
-
-pub(super) fn resource() -> ApiResource {
-    let kind = GroupVersionKind::gvk("autoscaling.k8s.io", "v1", "VerticalPodAutoscaler");
-    ApiResource::from_gvk(&kind)
-}
+use crate::{call::with_deadline, watch::vertical_autoscalers};
 
 pub(super) async fn read(
     client: &Client,
@@ -22,7 +17,8 @@ pub(super) async fn read(
     name: Option<&str>,
 ) -> Result<Found, NoData> {
     let namespace = subscription.id.namespace.as_str();
-    let api = Api::<DynamicObject>::namespaced_with(client.clone(), namespace, &resource());
+    let api =
+        Api::<DynamicObject>::namespaced_with(client.clone(), namespace, &vertical_autoscalers());
     match with_deadline(api.list(&ListParams::default().match_any())).await {
         Ok(list) => choose(&list.items, subscription, name),
         Err(error) if error.is_not_found() => Err(NoData(

@@ -83,13 +83,19 @@ fn pod_names(id: &WorkloadId) -> Result<String, NoData> {
             );
             return Err(NoData(SourceProblem::NotFound, message));
         }
-        // The template's hash: a 32-bit number, with its ten digits spelled in these characters.
-        (WorkloadKind::Deployment, Some(room)) => infix("[4-9bcdf]", 6..=10, room),
+        (WorkloadKind::Deployment, Some(room)) => template_hash(room),
+        // An Argo Rollout hashes as a Deployment does. Other controllers own their pods directly.
+        (WorkloadKind::Other(_), Some(room)) => template_hash(room) + "?",
         // The scheduled time, in minutes since the epoch.
         (WorkloadKind::CronJob, Some(room)) => infix("[0-9]", 8..=8, room),
         _ => String::new(),
     };
     Ok(format!("{name}-{base}{RANDOM}"))
+}
+
+/// A 32-bit number, with its ten digits spelled in these characters.
+fn template_hash(room: usize) -> String {
+    infix("[4-9bcdf]", 6..=10, room)
 }
 
 /// Characters of a class and then a dash, as far as there is room for them.

@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 
 use super::{api, assert_no_data, facts, faults::StandIn, first_read, next, typed, with_source};
 use crate::{
+    clock::{Clock, wall_time},
     sources::{Sources, prometheus::discovery, vpa},
     tests::eventually,
 };
@@ -113,7 +114,8 @@ async fn a_secret_is_read_once_its_namespace_adds_the_documented_role() {
     let mut config = Config::infer().await.unwrap();
     config.auth_info.impersonate =
         Some("system:serviceaccount:headroom-system:headroom-controller".into());
-    let mut sources = Sources::new(Client::try_from(config).unwrap(), None);
+    let mut sources =
+        Sources::new(Client::try_from(config).unwrap(), Clock::start(wall_time()), None);
     let source = |key| {
         let secret = json!({"name": "mimir", "key": key});
         json!({"prometheus": {"address": server.address, "bearerTokenSecret": secret}})
@@ -156,7 +158,7 @@ async fn a_secret_is_read_once_its_namespace_adds_the_documented_role() {
 
 /// As much of the real definition as storing one takes.
 pub(crate) fn autoscaler_definition() -> Value {
-    let ApiResource { group, kind, plural, .. } = vpa::resource();
+    let ApiResource { group, kind, plural, .. } = vertical_autoscalers();
     let schema = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
     json!({
         "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
@@ -190,7 +192,8 @@ async fn an_autoscalers_target_is_followed_until_it_is_gone() {
         until("the kind to be served", async || scratch.create(autoscaler.clone()).await.is_ok())
             .await;
     }
-    let (id, mut sources) = (&scratch.id, Sources::new(scratch.client.clone(), None));
+    let (id, mut sources) =
+        (&scratch.id, Sources::new(scratch.client.clone(), Clock::start(wall_time()), None));
     sources.follow(id, &with_source(&json!({"vpa": {}, "queryStep": "1s"})), &facts());
     assert!(sources.complete(id, facts()).awaiting_external);
     until("a target", async || next(&mut sources).await.retargeted).await;
@@ -204,7 +207,7 @@ async fn an_autoscalers_target_is_followed_until_it_is_gone() {
     let autoscalers = Api::<DynamicObject>::namespaced_with(
         scratch.client.clone(),
         id.namespace.as_str(),
-        &vpa::resource(),
+        &vertical_autoscalers(),
     );
     autoscalers.delete("ours", &DeleteParams::default()).await.unwrap();
     until("the target to go", async || {

@@ -10,24 +10,26 @@ use headroom_sizing::{
 };
 use serde_json::{Value, json};
 
-use super::{Prometheus, facts, typed, without_cluster, workload};
+use super::{Prometheus, at_time, facts, typed, workload};
 use crate::{clock::wall_time, sources::News, tests::soon};
 
 /// In MiB, for each pod whose name is the workload's and a number.
 const MEMORY: &str = r#"container_memory_working_set_bytes{namespace="{{ .Namespace }}",
     pod=~'{{ .WorkloadName }}-[0-9]'} / 2^20"#;
 
-/// The first verdict on a change that began ten minutes ago.
+/// The first verdict on a change that began ten minutes ago, by a cluster's clock that is a day
+/// ahead of this machine's.
 async fn verdict(prometheus: &Prometheus, id: &WorkloadId, guardrails: &[&Value]) -> Verdict {
     let source = prometheus.source();
-    let mut sources = without_cluster(source["prometheus"]["address"].as_str().unwrap(), None);
+    let now = wall_time() + Duration::from_hours(24);
+    let mut sources = at_time(now, source["prometheus"]["address"].as_str().unwrap(), None);
     let policy = typed(json!({"metadata": {}, "spec": {
         "targetRef": {"kind": "Job", "name": "any"},
         "updateStrategy": {"type": "Auto", "sloGuardrails": guardrails},
     }}));
     let cluster = typed(json!({"metadata": {}, "spec": {"metricsSource": source}}));
     sources.follow(id, &resolve(&policy, Defaults::choose([], [&cluster])).unwrap(), &facts());
-    let change = ChangeId(wall_time() - Duration::from_mins(10));
+    let change = ChangeId(now - Duration::from_mins(10));
     sources.judges.set_trial(id, Some(change));
     loop {
         if let News::Ruling((about, of, verdict)) = soon(sources.next()).await.unwrap() {

@@ -8,13 +8,17 @@ mod real_prometheus;
 use std::path::PathBuf;
 
 use headroom_api::{Defaults, Resolved, SourceProblem, SourceState, resolve};
+use headroom_model::Timestamp;
 use headroom_sizing::facts::{TemplateContainer, WorkloadFacts, WorkloadId, WorkloadKind};
 use kube::{Client, Config};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::{News, Sources, Update};
-use crate::tests::soon;
+use crate::{
+    clock::{Clock, wall_time},
+    tests::soon,
+};
 pub(crate) use cluster::autoscaler_definition;
 pub(crate) use real_prometheus::Prometheus;
 
@@ -44,9 +48,13 @@ fn facts() -> WorkloadFacts {
 
 /// For tests that make no call to Kubernetes. The client leads to the test's own server.
 fn without_cluster(own_server: &str, token_file: Option<PathBuf>) -> Sources {
+    at_time(wall_time(), own_server, token_file)
+}
+
+fn at_time(now: Timestamp, own_server: &str, token_file: Option<PathBuf>) -> Sources {
     let mut config = Config::new(own_server.parse().unwrap());
     config.root_cert = Some(Vec::new());
-    Sources::new(Client::try_from(config).unwrap(), token_file)
+    Sources::new(Client::try_from(config).unwrap(), Clock::start(now), token_file)
 }
 
 async fn next(sources: &mut Sources) -> Update {

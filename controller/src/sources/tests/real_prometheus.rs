@@ -5,7 +5,7 @@ use std::{fmt::Write, fs, net::TcpListener, process::Stdio, time::Duration};
 use headroom_api::{SourceProblem, SourceState};
 use headroom_model::{Amount, Bytes, Millicores, Size};
 use headroom_sizing::{
-    facts::WorkloadKind::{CronJob, DaemonSet, Deployment, StatefulSet},
+    facts::WorkloadKind::{CronJob, DaemonSet, Deployment, Other, StatefulSet},
     recommend::{Recommendation, Subject, Tuning, recommend},
 };
 use serde_json::{Value, json};
@@ -161,6 +161,8 @@ async fn only_a_workloads_own_pods_count() {
     let (source, sources) = (prometheus.source(), &mut prometheus.sources);
     for (kind, name, used) in [
         (Deployment, "api", 100),
+        (Other("Rollout".into()), "api", 100),
+        (Other("Cluster".into()), "log.v1", 100),
         (CronJob, "api", 1000),
         (StatefulSet, "db", 100),
         (DaemonSet, "log.v1", 100),
