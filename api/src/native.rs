@@ -3,12 +3,14 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use headroom_model::{Allotment, Amount, Bytes, Size};
-use headroom_sizing::facts::{Capacity, WorkloadId, WorkloadKind};
+use headroom_sizing::facts::{Capacity, Exemption, WorkloadId, WorkloadKind};
 use k8s_openapi::{
-    api::core::v1::{Container, Node, PodSpec, ResourceRequirements},
+    api::core::v1::{Container, Node, Pod, PodSpec, ResourceRequirements},
     apimachinery::pkg::api::resource::Quantity,
 };
-use kube::core::ObjectMeta;
+use kube::{ResourceExt, core::ObjectMeta};
+
+use crate::{SKIP_ANNOTATION, is_switched_on};
 
 type ResourceList = BTreeMap<String, Quantity>;
 
@@ -51,6 +53,24 @@ pub fn lasting_containers(spec: &PodSpec) -> impl Iterator<Item = (&Container, b
     let sidecars = spec.init_containers.iter().flatten().filter(|init| is_sidecar(init));
     let containers = spec.containers.iter().map(|container| (container, false));
     containers.chain(sidecars.map(|sidecar| (sidecar, true)))
+}
+
+/// Why the pod is never resized, as far as the pod itself tells.
+pub fn exemption(pod: &Pod) -> Option<Exemption> {
+    let spec = pod.spec.as_ref()?;
+    let selected = spec.node_selector.as_ref().and_then(|it| it.get("kubernetes.io/os"));
+    let mut systems = spec.os.as_ref().map(|os| &os.name).into_iter().chain(selected);
+    if is_switched_on(&pod.metadata, SKIP_ANNOTATION) {
+        Some(Exemption::SkipAnnotation)
+    } else if pod.annotations().contains_key("kubernetes.io/config.mirror") {
+        Some(Exemption::StaticPod)
+    } else if systems.any(|name| name == "windows") {
+        Some(Exemption::Windows)
+    } else if size(spec.resources.as_ref()) != Size::default() {
+        Some(Exemption::PodLevelResources)
+    } else {
+        None
+    }
 }
 
 /// The instance type, or else the node's shape. Like machines report slightly different memory,

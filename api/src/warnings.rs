@@ -38,7 +38,7 @@ fn idle_fields(policy: &Policy) -> Option<Warning> {
     let concurrent = it.max_concurrent_resizes.is_some_and(|most| most.get() > 1);
     let fields = [
         ("brake", (passive || silent) && policy.inherited.guard.reactions.brake == Some(true)),
-        ("canary", mode != UpdateType::Canary && it.canary.is_some()),
+        ("canary.percentage", mode != UpdateType::Canary && it.canary.is_some()),
         ("export", silent && it.export.is_some_and(|it| it.config_map == Some(true))),
         ("initialSizing", passive && it.initial_sizing == Some(true)),
         ("maxConcurrentResizes", (passive || one_shot) && concurrent),

@@ -17,13 +17,14 @@ use kube::{
 
 use crate::cluster::{Cluster, RequestError};
 
+pub(crate) const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
+
 impl Cluster {
     /// Pods that have not finished and are not being deleted, by the top of their owner chain.
     pub(crate) async fn pods_by_workload(
         &self,
     ) -> Result<BTreeMap<WorkloadId, Vec<Pod>>, RequestError> {
-        let unfinished =
-            ListParams::default().fields("status.phase!=Succeeded,status.phase!=Failed");
+        let unfinished = ListParams::default().fields(UNFINISHED);
         let pods = self.list(&self.api::<Pod>(), unfinished).await?;
         let pods = pods.into_iter().filter(|pod| pod.metadata.deletion_timestamp.is_none());
         let owned: Vec<_> = pods.filter_map(|pod| Some((owner(&pod.metadata)?, pod))).collect();

@@ -26,11 +26,11 @@ use crate::{
     exit,
     installation::Installation,
     output::{Output, Table},
+    pods::UNFINISHED,
 };
 
 /// The first by name gives the cluster its defaults, so this one must come last.
 const MARKER: &str = "zz-headroom-restore";
-const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
 
 #[derive(Debug, clap::Args)]
 #[command(group = clap::ArgGroup::new("what").required(true))]

@@ -13,11 +13,11 @@ use crate::{
     cluster::{Cluster, Namespaces, OneCluster},
     exit,
     output::Output,
-    workload::{WorkloadName, label},
+    workload::{UNMANAGED, WorkloadName, label},
 };
 
 /// The reasons of the condition Ready under which the controller writes to no pod.
-const HANDS_OFF: [&str; 3] = ["Observing", "Recommending", "Unmanaged"];
+const HANDS_OFF: [&str; 3] = ["Observing", "Recommending", UNMANAGED];
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Options {

@@ -17,7 +17,7 @@ use crate::{
     exit,
     manifest::Files,
     output::{Output, Tone},
-    workload::WorkloadName,
+    workload::{UNMANAGED, WorkloadName},
 };
 
 const CODES: &str = "Exit codes, as for `kubectl diff`:
@@ -56,7 +56,7 @@ pub(crate) async fn run(options: &Options, out: &mut Output) -> Result<()> {
     }
     let cluster = options.cluster.connect(&options.namespaces.scope()).await?;
     let mut sizings = cluster.sizings_of(options.workload.as_ref()).await?;
-    sizings.retain(|it| it.status.as_ref().is_none_or(|it| it.state != "Unmanaged"));
+    sizings.retain(|it| it.status.as_ref().is_none_or(|it| it.state != UNMANAGED));
     if sizings.is_empty() {
         let place = cluster.whereabouts();
         exit::note(format_args!(

@@ -37,6 +37,10 @@ impl Deployed {
         !self.flags.iter().any(|it| it == "--recommend-only")
     }
 
+    pub(super) fn makes_its_own_ca(&self) -> bool {
+        !self.flags.iter().any(|it| it.starts_with("--tls-directory"))
+    }
+
     pub(super) fn has_webhook(&self) -> bool {
         self.changes_pods() && !self.flags.iter().any(|it| it == "--no-webhook")
     }

@@ -21,6 +21,7 @@ use crate::{
 
 /// How many requests one check has under way.
 const AT_ONCE: usize = 8;
+const INSTALL_AGAIN: &str = "apply the chart or daemonset.yaml again, and brake.yaml if you use it";
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Options {

@@ -29,8 +29,10 @@ pub(super) async fn settings(check: &mut Check, cluster: &Cluster) -> Outcome {
         match reason.as_str() {
             "InvalidConfig" => check.fault(format_args!("{names}: {cause}"), fix),
             "NoWorkloadsFound" => check.warning(format_args!("{names}: {cause}"), fix),
-            "Paused" => check
-                .warning(format_args!("{names}: paused"), "`kubectl headroom resume policy NAME`"),
+            "Paused" => check.warning(
+                format_args!("{names}: paused"),
+                "`kubectl headroom resume policy NAME`, or unset spec.paused",
+            ),
             _ => {}
         }
     }

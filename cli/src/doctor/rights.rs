@@ -8,7 +8,7 @@ use k8s_openapi::api::authorization::v1::{
 use kube::{Api, api::PostParams};
 
 use super::{
-    AT_ONCE,
+    AT_ONCE, INSTALL_AGAIN,
     controller::Deployed,
     finding::{Check, Outcome, grouped, some_of},
 };
@@ -40,19 +40,30 @@ const TO_RECOMMEND: &Needs = &[
     (Everywhere, "list watch", "replicationcontrollers jobs.batch cronjobs.batch"),
     (Everywhere, "list watch", "horizontalpodautoscalers.autoscaling sizingpolicies.headroom.dev"),
     (Everywhere, "list watch", "sizingdefaults.headroom.dev clustersizingdefaults.headroom.dev"),
+    (Everywhere, "list watch", "verticalpodautoscalers.autoscaling.k8s.io"),
+    (Everywhere, "list", "services"),
     (Everywhere, "list watch create update delete", "workloadsizings.headroom.dev"),
     (Everywhere, "update", "workloadsizings.headroom.dev/status"),
     (Everywhere, "patch", "sizingpolicies.headroom.dev/status"),
     (Everywhere, "create", "events tokenreviews.authentication.k8s.io"),
     (Home, "get update", "leases.coordination.k8s.io=headroom-controller configmaps=headroom-ca"),
+    (Home, "create", "leases.coordination.k8s.io configmaps endpointslices.discovery.k8s.io"),
     (Home, "list watch", "configmaps=headroom-pause"),
     (Home, "patch", "endpointslices.discovery.k8s.io=headroom-feed"),
 ];
 
 const TO_RESIZE: &Needs = &[
     (Everywhere, "get patch", "pods"),
-    (Everywhere, "patch", "pods/resize"),
+    (Everywhere, "patch", "pods/resize horizontalpodautoscalers.autoscaling"),
     (Everywhere, "create", "pods/eviction"),
+];
+
+const TO_KEEP_ITS_CA: &Needs =
+    &[(Home, "create", "secrets"), (Home, "get update", "secrets=headroom-ca")];
+
+const TO_SERVE_WEBHOOKS: &Needs = &[
+    (Everywhere, "patch", "mutatingwebhookconfigurations.admissionregistration.k8s.io=headroom"),
+    (Everywhere, "patch", "validatingwebhookconfigurations.admissionregistration.k8s.io=headroom"),
 ];
 
 const COMMANDS: [(&str, &Needs); 8] = [
@@ -63,10 +74,16 @@ const COMMANDS: [(&str, &Needs); 8] = [
     ("top and events", &[(Chosen, "list watch", "pods events")]),
     ("live data in top", &[(Home, "list", "pods"), (Home, "get create", "pods/portforward")]),
     ("promote and revert", &[(Chosen, "patch", "workloadsizings.headroom.dev")]),
-    ("pause policy", &[(Chosen, "patch", "sizingpolicies.headroom.dev")]),
-    ("pause namespace", &[(Chosen, "patch", "namespaces")]),
+    ("pause policy", &[(Chosen, "get patch", "sizingpolicies.headroom.dev")]),
+    ("pause namespace", &[(Chosen, "get patch", "namespaces")]),
     ("pause cluster", &[(Home, "create delete", "configmaps")]),
-    ("restore", &[(Everywhere, "create delete", "clustersizingdefaults.headroom.dev")]),
+    (
+        "restore",
+        &[
+            (Everywhere, "list create delete", "clustersizingdefaults.headroom.dev"),
+            (Everywhere, "list", "pods"),
+        ],
+    ),
 ];
 
 pub(super) async fn of_controller(
@@ -93,7 +110,13 @@ pub(super) async fn of_controller(
         ..SubjectAccessReviewSpec::default()
     };
     let reviews = Api::<SubjectAccessReview>::all(home.client.clone());
-    let needs = [TO_RECOMMEND, if deployed.changes_pods() { TO_RESIZE } else { &[] }].concat();
+    let needs = [
+        Some(TO_RECOMMEND),
+        deployed.changes_pods().then_some(TO_RESIZE),
+        deployed.makes_its_own_ca().then_some(TO_KEEP_ITS_CA),
+        deployed.has_webhook().then_some(TO_SERVE_WEBHOOKS),
+    ];
+    let needs: Vec<_> = needs.into_iter().flatten().flatten().copied().collect();
     let missing = refused(&needs, (home, home), async |resource_attributes| {
         let spec = SubjectAccessReviewSpec { resource_attributes, ..spec.clone() };
         let review = SubjectAccessReview { spec, ..<_>::default() };
@@ -102,10 +125,7 @@ pub(super) async fn of_controller(
     });
     let missing = missing.await?;
     if !missing.is_empty() {
-        check.fault(
-            format_args!("the controller may not {}", some_of(&missing)),
-            "apply the chart or daemonset.yaml again, which mends its roles and bindings",
-        );
+        check.fault(format_args!("the controller may not {}", some_of(&missing)), INSTALL_AGAIN);
     }
     let purpose = if deployed.changes_pods() { "resize pods" } else { "recommend, as installed" };
     check.otherwise(format_args!("the controller has the rights to {purpose}"));
@@ -137,11 +157,7 @@ async fn refused(
     (chosen, home): (&Cluster, &Cluster),
     may: impl AsyncFn(Option<ResourceAttributes>) -> Result<bool, RequestError>,
 ) -> Result<Vec<String>, RequestError> {
-    let each = needs.iter().flat_map(|&(place, verbs, resources)| {
-        let pairs = move |resource| verbs.split(' ').map(move |verb| (place, verb, resource));
-        resources.split(' ').flat_map(pairs)
-    });
-    let answers = stream::iter(each).map(async |(place, verb, resource)| {
+    let answers = stream::iter(one_by_one(needs)).map(async |(place, verb, resource)| {
         let namespace = match place {
             Everywhere => None,
             Home => home.namespace.clone(),
@@ -158,6 +174,13 @@ async fn refused(
         .collect())
 }
 
+fn one_by_one(needs: &Needs) -> impl Iterator<Item = (Place, &'static str, &'static str)> {
+    needs.iter().flat_map(|&(place, verbs, resources)| {
+        let pairs = move |resource| verbs.split(' ').map(move |verb| (place, verb, resource));
+        resources.split(' ').flat_map(pairs)
+    })
+}
+
 fn attributes(verb: &str, resource: &str, namespace: Option<String>) -> ResourceAttributes {
     fn split(text: &str, at: char) -> (&str, Option<String>) {
         text.split_once(at).map_or((text, None), |(head, tail)| (head, Some(tail.into())))
@@ -167,4 +190,40 @@ fn attributes(verb: &str, resource: &str, namespace: Option<String>) -> Resource
     let (resource, group) = split(resource, '.');
     let (verb, resource) = (Some(verb.into()), Some(resource.into()));
     ResourceAttributes { verb, resource, group, subresource, name, namespace, ..<_>::default() }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use k8s_openapi::api::rbac::v1::PolicyRule;
+    use serde_json::Value;
+
+    use super::*;
+
+    #[test]
+    fn the_rights_that_are_checked_are_those_that_the_default_install_grants() {
+        let install: Vec<Value> =
+            serde_saphyr::from_multiple(include_str!("../../../daemonset.yaml")).unwrap();
+        let roles = install.iter().filter(|it| it["metadata"]["name"] == CONTROLLER);
+        let mut granted = BTreeSet::new();
+        for rule in roles.filter_map(|it| it["rules"].as_array()).flatten() {
+            let rule: PolicyRule = serde_json::from_value(rule.clone()).unwrap();
+            let group = rule.api_groups.unwrap().pop().filter(|it| !it.is_empty());
+            let name = rule.resource_names.and_then(|mut names| names.pop());
+            for resource in rule.resources.unwrap() {
+                let right =
+                    |verb: &String| (verb.clone(), group.clone(), resource.clone(), name.clone());
+                granted.extend(rule.verbs.iter().map(right));
+            }
+        }
+
+        let needs = [TO_RECOMMEND, TO_RESIZE, TO_KEEP_ITS_CA, TO_SERVE_WEBHOOKS].concat();
+        let checked = one_by_one(&needs).map(|(_, verb, resource)| {
+            let it = attributes(verb, resource, None);
+            let path: Vec<_> = it.resource.into_iter().chain(it.subresource).collect();
+            (verb.to_owned(), it.group, path.join("/"), it.name)
+        });
+        assert_eq!(checked.collect::<BTreeSet<_>>(), granted);
+    }
 }

@@ -28,7 +28,7 @@ pub(super) async fn check(
     let Some(configuration) = home.ask(configurations.get_opt(CONFIGURATION)).await? else {
         check.fault(
             format_args!("there is no MutatingWebhookConfiguration {CONFIGURATION}, {MEANWHILE}"),
-            "apply the chart or daemonset.yaml again",
+            super::INSTALL_AGAIN,
         );
         return Ok(());
     };

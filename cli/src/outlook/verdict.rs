@@ -1,10 +1,8 @@
 //! Why a pod is, or is not, being changed now.
 
-use headroom_api::{
-    SKIP_ANNOTATION, is_switched_on, native::size, spec::UpdateType, status::Conditions,
-};
+use headroom_api::{native, spec::UpdateType, status::Conditions};
 use headroom_model::Size;
-use headroom_sizing::{Hold, facts::Exemption, record::TrialStage};
+use headroom_sizing::{Hold, record::TrialStage};
 use k8s_openapi::api::core::v1::{Pod, PodCondition};
 use serde::Serialize;
 
@@ -56,18 +54,13 @@ impl Workload<'_> {
     }
 
     fn out_of_reach(&self, pod: &Pod, sized: &SizedPod) -> Option<Verdict> {
-        let spec = pod.spec.as_ref()?;
         let phase = pod.status.as_ref().and_then(|status| status.phase.as_deref());
         Some(if self.status.state == UNMANAGED {
             Verdict::new(UNMANAGED, "no policy covers its workload")
         } else if self.mode.is_none() {
             Verdict::new("Unknown", "its policy is not valid, or you may not read it")
-        } else if is_switched_on(&pod.metadata, SKIP_ANNOTATION) {
-            Hold::Exempt(Exemption::SkipAnnotation).into()
-        } else if spec.os.as_ref().is_some_and(|os| os.name == "windows") {
-            Hold::Exempt(Exemption::Windows).into()
-        } else if size(spec.resources.as_ref()) != Size::default() {
-            Hold::Exempt(Exemption::PodLevelResources).into()
+        } else if let Some(exemption) = native::exemption(pod) {
+            Hold::Exempt(exemption).into()
         } else if phase != Some("Running") {
             Verdict::new("NotRunning", "it is not running yet")
         } else {
@@ -77,7 +70,9 @@ impl Workload<'_> {
 
     /// An Event alone may be old, so its reason must still be among those of the status.
     fn held(&self, events: &[String]) -> Option<Verdict> {
-        let held = self.status.held.iter().find(|held| {
+        // A missing brake is reported among them, but stops no resize.
+        let mut holds = self.status.held.iter().filter(|it| it.reason != Hold::NoBrake.reason());
+        let held = holds.find(|held| {
             let mark = format!("is held ({})", held.reason);
             held.count >= self.status.pods.running || events.iter().any(|it| it.contains(&mark))
         });

@@ -15,6 +15,7 @@ use headroom_sizing::{
 use kube::ResourceExt;
 
 use super::readiness::Readiness;
+use crate::workload::UNMANAGED;
 
 /// How far back an incident counts against a workload.
 pub(super) const RECENT: Duration = Duration::from_hours(7 * 24);
@@ -81,7 +82,7 @@ impl<'a> Report<'a> {
         };
         let modes: BTreeMap<_, _> = policies.iter().filter_map(mode).collect();
         let workloads = sizings.iter().filter_map(|sizing| {
-            let status = sizing.status.as_ref().filter(|it| it.state != "Unmanaged")?;
+            let status = sizing.status.as_ref().filter(|it| it.state != UNMANAGED)?;
             let mode = modes.get(&(sizing.namespace(), sizing.spec.policy.clone())).copied();
             Some(Workload::new(sizing, status, mode, now))
         });

@@ -1,6 +1,6 @@
 //! A pod.
 
-use headroom_api::pod_record;
+use headroom_api::{native, pod_record};
 use headroom_model::{ContainerId, NodeName, PodUid};
 use headroom_sizing::facts::{
     Capacity, ContainerFacts, Exemption, Exit, PodFacts, PodPhase, PodRef, ResizeCondition,
@@ -12,7 +12,7 @@ use k8s_openapi::api::core::v1::{
 use kube::ResourceExt;
 
 use super::{
-    ObjectKey, is_skipped, owner,
+    ObjectKey, owner,
     persisted::Persisted,
     resources::{capacity, is_sidecar, lasting_containers, size},
     version,
@@ -94,22 +94,9 @@ fn phase(pod: &Pod) -> PodPhase {
 
 fn exemption(pod: &Pod, spec: &PodSpec, in_own_namespace: bool) -> Option<Exemption> {
     let account = spec.service_account_name.as_deref();
-    let windows = spec.os.as_ref().is_some_and(|os| os.name == "windows")
-        || super::lookup(spec.node_selector.as_ref(), "kubernetes.io/os")
-            .is_some_and(|os| os == "windows");
-    if in_own_namespace && matches!(account, Some(names::CONTROLLER | names::AGENT_ACCOUNT)) {
-        Some(Exemption::Headroom)
-    } else if is_skipped(&pod.metadata) {
-        Some(Exemption::SkipAnnotation)
-    } else if pod.annotations().contains_key("kubernetes.io/config.mirror") {
-        Some(Exemption::StaticPod)
-    } else if windows {
-        Some(Exemption::Windows)
-    } else if size(spec.resources.as_ref()) != headroom_model::Size::default() {
-        Some(Exemption::PodLevelResources)
-    } else {
-        None
-    }
+    let is_own =
+        in_own_namespace && matches!(account, Some(names::CONTROLLER | names::AGENT_ACCOUNT));
+    is_own.then_some(Exemption::Headroom).or_else(|| native::exemption(pod))
 }
 
 fn overhead(spec: &PodSpec, containers: &[ContainerFacts]) -> Capacity {

@@ -15,6 +15,7 @@ use crate::{
     clock::{Clock, wall_time},
     sources::{Sources, prometheus::discovery, vpa},
     tests::eventually,
+    watch::vertical_autoscalers,
 };
 
 /// A namespace of the test's own.
