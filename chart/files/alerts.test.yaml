@@ -119,7 +119,7 @@ tests:
           - exp_labels: {severity: info, cluster: ill}
             exp_annotations:
               summary: A container needs more than Headroom may give it
-              description: It leaks, or its maxAllowed is too low. Its pod has an Event with the reason ResizeHeld.
+              description: It leaks, or its maxAllowed or the cluster's ceiling is too low. Its pod has an Event with the reason ResizeHeld.
   - name: a few slow reactions are not enough
     interval: 1m
     input_series:

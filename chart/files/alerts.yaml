@@ -46,11 +46,11 @@ groups:
           summary: Changes to some workloads keep being reverted
           description: Raise overhead or minAllowed for the {{ $value }} whose condition Degraded is true.
       - alert: HeadroomGrowthCapped
-        expr: sum by (cluster) (increase(headroom_holds_total{reason="Capped"}[30m])) > 0
+        expr: sum by (cluster) (increase(headroom_holds_total{reason=~"Capped|ClusterCeiling"}[30m])) > 0
         labels: {severity: info}
         annotations:
           summary: A container needs more than Headroom may give it
-          description: It leaks, or its maxAllowed is too low. Its pod has an Event with the reason ResizeHeld.
+          description: It leaks, or its maxAllowed or the cluster's ceiling is too low. Its pod has an Event with the reason ResizeHeld.
       - alert: HeadroomReactsSlowly
         expr: |
           histogram_quantile(0.9, sum by (cluster, le) (rate(headroom_reaction_seconds_bucket[30m]))) > 30
