@@ -63,6 +63,11 @@ impl Chart {
         let parts = self.render(&["--set=crds.install=false"])?;
         Ok([NAMESPACE_DOCUMENT, &parts, &crd_documents()?].concat())
     }
+
+    /// The text of brake.yaml.
+    pub(crate) fn braking_agent(&self) -> Result<String> {
+        self.render(&["--set=agent.brake.enabled=true", "--show-only=templates/agent.yaml"])
+    }
 }
 
 pub(crate) fn crd_documents() -> Result<String> {

@@ -26,8 +26,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
         .settle("chart/files/crds.yaml", &format!("# {NOTICE}\n{}", chart::crd_documents()?))?;
     chart.lint()?;
     arguments.settle("daemonset.yaml", &format!("# {NOTICE}\n{}", chart.whole_install()?))?;
-    let agent = ["--set=agent.brake.enabled=true", "--show-only=templates/agent.yaml"];
-    arguments.settle("brake.yaml", &format!("# {NOTICE}\n{}", chart.render(&agent)?))?;
+    arguments.settle("brake.yaml", &format!("# {NOTICE}\n{}", chart.braking_agent()?))?;
     arguments.settle("docs/api.md", &format!("<!-- {NOTICE} -->\n{}", api_reference::page()?))
 }
 

@@ -47,6 +47,7 @@ pub(crate) fn run(Arguments { image, homepage, directory }: &Arguments) -> Resul
     let mut package = Command::new(tools::helm()?);
     package.arg("package").arg(chart.path()).arg("--destination").arg(directory).read()?;
     fs::write(directory.join("daemonset.yaml"), chart.whole_install()?)?;
+    fs::write(directory.join("brake.yaml"), chart.braking_agent()?)?;
     olm::write(&chart, &directory.join("olm-bundle"))
 }
 

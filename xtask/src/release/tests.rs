@@ -36,6 +36,8 @@ fn every_file_of_a_release_names_the_published_image_or_archive() {
         assert_eq!(install.matches(&image).count(), 2);
     }
 
+    assert!(fs::read_to_string(directory.join("brake.yaml")).unwrap().contains(&image));
+
     let platform = json!({
         "selector": {"matchLabels": {"os": "linux", "arch": "arm64"}},
         "uri": format!(
