@@ -1,6 +1,6 @@
 //! What a container is given, as the pod's spec says it and as the kernel enforces it.
 
-use std::fmt;
+use std::{fmt, ops::Sub};
 
 use crate::{Amount, Bytes, Millicores};
 
@@ -64,6 +64,14 @@ impl Size {
 
     pub fn at_most(self, ceiling: Self) -> Self {
         Self { cpu: self.cpu.at_most(ceiling.cpu), memory: self.memory.at_most(ceiling.memory) }
+    }
+
+    /// Each value less `other`'s, down to zero.
+    pub fn less(self, other: Self) -> Self {
+        Self {
+            cpu: self.cpu.merge(other.cpu, Sub::sub),
+            memory: self.memory.merge(other.memory, Sub::sub),
+        }
     }
 
     /// Whether any request or limit is smaller than `other`'s.

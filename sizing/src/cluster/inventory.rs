@@ -42,6 +42,7 @@ impl Step<'_> {
             Some(&facts) => self.cluster.namespaces.insert(name.clone(), facts),
             None => self.cluster.namespaces.remove(name),
         };
+        self.cluster.draws.settle(name);
         if old.unwrap_or_default() != facts.copied().unwrap_or_default() {
             self.managed(|id| id.namespace == *name).iter().for_each(|id| self.reconsider(id));
         }

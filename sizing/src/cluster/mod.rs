@@ -9,6 +9,7 @@ mod brakes;
 mod budget;
 mod harm;
 mod inventory;
+mod quota;
 mod recreate;
 mod revert;
 mod review;
@@ -22,10 +23,11 @@ use std::{
     time::Duration,
 };
 
-use headroom_model::{Namespace, NodeName, PodUid, Timestamp};
+use headroom_model::{Namespace, NodeName, PodUid, Size, Timestamp};
 
 pub use admission::Admission;
 use budget::Budgets;
+use quota::Draws;
 pub(crate) use scene::Scene;
 use storm::Breaker;
 use timers::{Alarm, Timers};
@@ -54,6 +56,7 @@ pub struct Cluster {
     members: HashMap<WorkloadId, BTreeSet<PodUid>>,
     breaker: Breaker,
     budgets: Budgets,
+    draws: Draws,
     timers: Timers,
 }
 
@@ -81,14 +84,28 @@ impl Cluster {
     }
 
     fn charge_write(&mut self, uid: &PodUid, now: Timestamp) -> Option<()> {
-        let pod = self.pods.get(uid).filter(|pod| pod.flight.write.is_some())?;
+        let pod = self.pods.get(uid)?;
+        let write = pod.flight.write.as_ref()?;
         self.budgets.spend(self.workloads.get(pod.facts.workload.as_ref()?)?, pod, now);
+        if self.namespaces.get(&pod.facts.id.namespace)?.quota_room != Size::default() {
+            self.draws.add(&pod.facts.id, write);
+        }
+        Some(())
+    }
+
+    fn refund_write(&mut self, uid: &PodUid) -> Option<()> {
+        let pod = self.pods.get(uid)?;
+        let sent = pod.flight.write.as_ref()?.sent;
+        self.budgets.refund(uid, sent);
+        self.draws.refund(&pod.facts.id, sent);
         Some(())
     }
 
     fn permit(&self, workload: &Workload, now: Timestamp) -> Permit {
         let settings = &workload.settings;
-        let namespace = self.namespaces.get(&workload.id.namespace).copied().unwrap_or_default();
+        let name = &workload.id.namespace;
+        let mut namespace = self.namespaces.get(name).copied().unwrap_or_default();
+        namespace.quota_room = self.draws.left(name, namespace.quota_room, now);
         let closed = settings.schedule.as_ref().is_some_and(|schedule| !schedule.is_open(now));
 
         let growth = (self.facts.paused.then_some(Hold::ClusterPaused))
@@ -169,12 +186,10 @@ impl Step<'_> {
     }
 
     fn written(&mut self, uid: &PodUid, outcome: WriteOutcome) {
-        let write = self.cluster.pods.get_mut(uid).and_then(|pod| pod.flight.write.take());
-        if let (Some(write), WriteOutcome::Conflict(_) | WriteOutcome::Rejected(_)) =
-            (&write, &outcome)
-        {
-            self.cluster.budgets.refund(uid, write.sent);
+        if matches!(outcome, WriteOutcome::Conflict(_) | WriteOutcome::Rejected(_)) {
+            self.cluster.refund_write(uid);
         }
+        let write = self.cluster.pods.get_mut(uid).and_then(|pod| pod.flight.write.take());
         if let (Some(write), Some(mut scene)) = (write, self.scene(uid)) {
             scene.conclude(write, &outcome);
         }

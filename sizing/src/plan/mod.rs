@@ -41,10 +41,7 @@ impl Permit {
     /// A new pod must fit the quota whole, and is the scheduler's to pace.
     pub(crate) fn for_new_pod(mut self, pod: &Pod) -> Self {
         let room = &mut self.namespace.quota_room;
-        for spec in pod.specs() {
-            room.cpu = room.cpu.merge(spec.cpu, |room, taken| room - taken);
-            room.memory = room.memory.merge(spec.memory, |room, taken| room - taken);
-        }
+        *room = pod.specs().into_iter().fold(*room, Size::less);
         Self { budget: Allowance::default(), ..self }
     }
 }

@@ -70,6 +70,15 @@ fn a_limit_range_bounds_a_reduction_by_minimum_and_ratio() {
 }
 
 #[test]
+fn a_quotas_room_is_given_out_once_though_its_status_lags() {
+    let mut world = World::guarded(size("100m/200m", "64Mi/128Mi"));
+    world.set_namespace(&NamespaceFacts { quota_room: size("-/50m", "-/-"), ..<_>::default() });
+    world.load(0, "700m", "20Mi");
+    world.run(8);
+    assert_eq!(world.spec(0).cpu.limit, Some(Millicores(250)), "{:#?}", world.log());
+}
+
+#[test]
 fn a_full_quota_holds_a_raise_with_no_attempt_until_it_has_room() {
     let mut world = throttled_under(|namespace| namespace.quota_room = size("-/0", "-/-"));
     assert!(
