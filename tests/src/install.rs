@@ -98,7 +98,7 @@ pub(crate) fn uninstalled(
     unless_present(kubectl, registry).and(outcome)
 }
 
-/// Stops  every replica of the controller, and starts new ones after `meanwhile`.
+/// Stops every replica of the controller, and starts new ones after `meanwhile`.
 pub(crate) fn without_controller(
     kubectl: &Kubectl,
     meanwhile: impl FnOnce() -> Result<()>,

@@ -120,7 +120,8 @@ impl Run {
             Some(_) => pod.grow(self.limit.scale(TO - FROM), self.threads, self.over)?,
             None => None,
         };
-        stage.kubectl.run(&["delete", "deployment", &self.to_string(), "--cascade=foreground"])?;
+        // It is gone well before the next has started.
+        stage.kubectl.run(&["delete", "deployment", &self.to_string(), "--wait=false"])?;
         Ok(took)
     }
 }
