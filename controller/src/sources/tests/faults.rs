@@ -159,7 +159,7 @@ async fn a_week_is_read_once_and_more_only_while_a_pod_has_no_agent() {
 
     sources.set_unwatched(&api(), true);
     assert_eq!(next(&mut sources).await.profiles.len(), 1);
-    assert_eq!(server.next_span().await, 300);
+    assert_eq!(server.next_span().await / 3600, 24, "only the day since is read");
 }
 
 #[tokio::test]
