@@ -80,8 +80,6 @@ pub struct MemoryUsage {
     pub peak: Bytes,
     /// The latest `memory.current`, page cache and all. The kubelet sets no limit below it.
     pub current: Option<Bytes>,
-    /// Shared memory and tmpfs, which stay when the container restarts.
-    pub shared: Option<Bytes>,
     /// Of the span, the share in which it stalled on memory.
     pub stalled: Option<Ratio>,
 }

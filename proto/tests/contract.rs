@@ -42,7 +42,6 @@ fn summary() -> FromAgent {
     let memory = MemoryUsage {
         peak: Bytes::gib(1),
         current: Some(Bytes::gib(2)),
-        shared: None,
         stalled: Some(Ratio::percent(2)),
     };
     let usage = Usage { span: Duration::from_mins(1), cpu: Some(cpu), memory: Some(memory) };

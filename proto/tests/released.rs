@@ -65,7 +65,6 @@ fn reports() -> [Report; 6] {
         memory: Some(MemoryUsage {
             peak: Bytes(3000),
             current: Some(Bytes(4000)),
-            shared: Some(Bytes(10)),
             stalled: Some(LOW),
         }),
     };

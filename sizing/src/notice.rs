@@ -15,6 +15,8 @@ pub struct Notice {
     pub pod: PodRef,
     pub workload: WorkloadId,
     pub container: ContainerName,
+    /// Whether it is listed under `initContainers`.
+    pub sidecar: bool,
     pub from: Size,
     /// The new size, or the one that was wanted.
     pub to: Size,

@@ -50,7 +50,6 @@ pub(crate) struct MemoryStat {
     /// What only swap or a kill can free. It is a sum, since this file lags `memory.current`, and
     /// a difference between the two would take fresh page cache for growth.
     pub unreclaimable: Bytes,
-    pub shmem: Option<Bytes>,
     pub inactive_file: Option<Bytes>,
     pub refaulted_pages: u64,
 }
@@ -133,10 +132,10 @@ pub(super) fn memory_stat(text: &str) -> Option<MemoryStat> {
     for (key, value) in lines(text).filter_map(|line| line.split_once(' ')) {
         has_anon |= key == "anon";
         match key {
-            "anon" | "kernel_stack" | "pagetables" | "percpu" | "sock" | "slab_unreclaimable" => {
+            "anon" | "shmem" | "kernel_stack" | "pagetables" | "percpu" | "sock"
+            | "slab_unreclaimable" => {
                 stat.unreclaimable += bytes(value)?;
             }
-            "shmem" => stat.shmem = Some(bytes(value)?),
             "inactive_file" => stat.inactive_file = Some(bytes(value)?),
             // One key until Linux 5.9, and two since.
             "workingset_refault" | "workingset_refault_anon" | "workingset_refault_file" => {
@@ -145,7 +144,6 @@ pub(super) fn memory_stat(text: &str) -> Option<MemoryStat> {
             _ => {}
         }
     }
-    stat.unreclaimable += stat.shmem.unwrap_or_default();
     has_anon.then_some(stat)
 }
 

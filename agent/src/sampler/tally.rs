@@ -93,7 +93,6 @@ impl Tally {
         let memory = self.memory.get_or_insert_default();
         memory.peak = memory.peak.max(working_set);
         memory.current = Some(sample.current);
-        memory.shared = sample.stat.shmem;
     }
 
     pub(super) fn add_memory_stall(&mut self, (stalled, elapsed): (Duration, Duration)) {

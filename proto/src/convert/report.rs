@@ -179,7 +179,6 @@ impl From<Summary> for v1::Summary {
             memory: usage.memory.map(|memory| v1::MemoryUsage {
                 peak_bytes: memory.peak.0,
                 current_bytes: memory.current.map(|bytes| bytes.0),
-                shared_bytes: memory.shared.map(|bytes| bytes.0),
                 stalled: memory.stalled.map(Ratio::basis_points),
             }),
         }
@@ -190,7 +189,6 @@ fn summary(wire: v1::Summary) -> Result<Summary, Invalid> {
     let memory = wire.memory.map(|memory| MemoryUsage {
         peak: Bytes(memory.peak_bytes),
         current: memory.current_bytes.map(Bytes),
-        shared: memory.shared_bytes.map(Bytes),
         stalled: memory.stalled.map(Ratio::from_basis_points),
     });
     let cpu = wire.cpu.map(cpu_usage).transpose()?;

@@ -45,10 +45,12 @@ impl Scene<'_> {
         cause: Cause,
         outcome: Outcome,
     ) {
+        let container = &self.pod.containers[index].facts;
         self.effects.push(Effect::Notify(Box::new(Notice {
             pod: self.pod.facts.id.clone(),
             workload: self.workload.id.clone(),
-            container: self.pod.containers[index].facts.name.clone(),
+            container: container.name.clone(),
+            sidecar: container.sidecar,
             from,
             to,
             cause,

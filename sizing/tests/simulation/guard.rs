@@ -128,6 +128,7 @@ fn a_native_sidecar_is_raised_alone() {
     world.run(10);
     let resized: Vec<_> = world.writes.iter().flat_map(|(_, write)| &write.resize).collect();
     assert!(matches!(resized[..], [resize] if resize.sidecar && resize.name.as_str() == "proxy"));
+    assert!(world.notices.iter().any(|notice| notice.sidecar && notice.reason() == "Raised"));
 }
 
 #[test]

@@ -81,12 +81,7 @@ fn usage((cpu, memory): (Millicores, Bytes)) -> Usage {
     Usage {
         span: MINUTE,
         cpu: Some(CpuUsage { mean, peak: cpu.scale(2.0), rates, stalled: calm, waiting: calm }),
-        memory: Some(MemoryUsage {
-            peak,
-            current: Some(peak),
-            shared: Some(Bytes(0)),
-            stalled: calm,
-        }),
+        memory: Some(MemoryUsage { peak, current: Some(peak), stalled: calm }),
     }
 }
 
