@@ -86,7 +86,9 @@ impl Reviewer {
         token: &str,
         peer: Option<IpAddr>,
     ) -> Result<Identity, Refusal> {
-        tokio::time::sleep_until(self.pace.next_turn(peer).ok_or(Refusal::Busy)?).await;
+        if !self.pace.admits(peer).await {
+            return Err(Refusal::Busy);
+        }
         let verdict = self.review(token).await;
         match verdict {
             Ok(_) => self.pace.clear(peer),

@@ -7,48 +7,83 @@ use std::{
     time::Duration,
 };
 
-use tokio::time::Instant;
+use tokio::{
+    sync::{self, Semaphore},
+    time::{Instant, sleep_until},
+};
 
-/// 200 reviews a second bring 5,000 agents back within half a minute.
-const SPACING: Duration = Duration::from_millis(5);
+/// 400 reviews a second bring 5,000 agents back in 13 seconds.
+const SPACING: Duration = Duration::from_micros(2500);
+/// For a whole cluster. Those turned away come back, and their handshakes would starve the rest.
+const PLACES: usize = 8000;
 /// Addresses whose last token was refused share a lane of their own, and so delay no one else.
 const SUSPECTS_SPACING: Duration = Duration::from_millis(50);
+const SUSPECTS_PLACES: usize = 40;
 const SUSPECTED_FOR: Duration = Duration::from_mins(1);
-const LONGEST_WAIT: Duration = Duration::from_secs(2);
+/// A busy runtime wakes a waiter late. This much of that is made up for.
+const SLACK: Duration = Duration::from_millis(100);
 
 type Peer = Option<IpAddr>;
 
-#[derive(Default)]
-pub(super) struct Pace(Mutex<Lanes>);
-
-#[derive(Default)]
-struct Lanes {
-    /// The earliest time for the next review in each.
-    usual: Option<Instant>,
-    slow: Option<Instant>,
+pub(super) struct Pace {
+    usual: Lane,
+    slow: Lane,
     /// When each was last refused. Reviews are paced, so this is bounded too.
-    suspects: HashMap<Peer, Instant>,
+    suspects: Mutex<HashMap<Peer, Instant>>,
+}
+
+struct Lane {
+    spacing: Duration,
+    places: Semaphore,
+    /// The lock is the queue: it is fair, and a waiter that gives up leaves no gap.
+    next_turn: sync::Mutex<Instant>,
+}
+
+impl Lane {
+    fn new(spacing: Duration, places: usize) -> Self {
+        Self { spacing, places: Semaphore::new(places), next_turn: Instant::now().into() }
+    }
+
+    /// Whether it got a turn. It must find a place, and still belong here when it reaches the front.
+    async fn queue(&self, belongs: impl Fn() -> bool) -> bool {
+        let Some(_place) = self.places.try_acquire().ok().filter(|_| belongs()) else {
+            return false;
+        };
+        let mut next_turn = self.next_turn.lock().await;
+        if !belongs() {
+            return false;
+        }
+        let turn = *next_turn + next_turn.elapsed().saturating_sub(SLACK);
+        sleep_until(turn).await;
+        *next_turn = turn + self.spacing;
+        true
+    }
+}
+
+impl Default for Pace {
+    fn default() -> Self {
+        Self {
+            usual: Lane::new(SPACING, PLACES),
+            slow: Lane::new(SUSPECTS_SPACING, SUSPECTS_PLACES),
+            suspects: Mutex::default(),
+        }
+    }
 }
 
 impl Pace {
-    fn lock(&self) -> MutexGuard<'_, Lanes> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    fn suspects(&self) -> MutexGuard<'_, HashMap<Peer, Instant>> {
+        self.suspects.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// `None` if the wait would be too long.
-    pub(super) fn next_turn(&self, peer: Peer) -> Option<Instant> {
-        let (mut lanes, now) = (self.lock(), Instant::now());
-        let (next, spacing) = match lanes.suspects.get(&peer) {
-            Some(&refused) if now - refused < SUSPECTED_FOR => (&mut lanes.slow, SUSPECTS_SPACING),
-            _ => (&mut lanes.usual, SPACING),
-        };
-        let turn = Some(now).max(*next).filter(|&turn| turn - now < LONGEST_WAIT)?;
-        *next = Some(turn + spacing);
-        Some(turn)
+    /// Waits for a turn, unless too many are waiting. Returns whether it got one.
+    pub(super) async fn admits(&self, peer: Peer) -> bool {
+        let is_trusted =
+            || self.suspects().get(&peer).is_none_or(|refused| refused.elapsed() >= SUSPECTED_FOR);
+        self.usual.queue(is_trusted).await || self.slow.queue(|| true).await
     }
 
     pub(super) fn suspect(&self, peer: Peer) {
-        let suspects = &mut self.lock().suspects;
+        let mut suspects = self.suspects();
         if suspects.len() == suspects.capacity() {
             suspects.retain(|_, refused| refused.elapsed() < SUSPECTED_FOR);
         }
@@ -57,38 +92,47 @@ impl Pace {
 
     /// A mesh or a NAT may put good agents behind the same address.
     pub(super) fn clear(&self, peer: Peer) {
-        self.lock().suspects.remove(&peer);
+        self.suspects().remove(&peer);
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use futures::future::join_all;
     use tokio::time::sleep;
 
     use super::*;
 
-    fn rush(pace: &Pace, peer: Peer) -> Vec<Instant> {
-        (0..5000).filter_map(|_| pace.next_turn(peer)).collect()
+    const BAD: Peer = Some(IpAddr::V4(std::net::Ipv4Addr::new(192, 0, 2, 1)));
+
+    /// How many of `count` at once are admitted, and in how many seconds.
+    async fn rush(pace: &Pace, peer: Peer, count: usize) -> (usize, u64) {
+        let began = Instant::now();
+        let verdicts = join_all((0..count).map(|_| pace.admits(peer))).await;
+        (verdicts.into_iter().filter(|&admitted| admitted).count(), began.elapsed().as_secs())
     }
 
     #[tokio::test(start_paused = true)]
-    async fn a_rush_of_connections_is_spaced_out_and_the_excess_turned_away() {
+    async fn a_whole_cluster_is_spaced_out_and_none_of_it_turned_away() {
         let pace = Pace::default();
-        let turns = rush(&pace, None);
-        assert_eq!(turns.len(), 400);
-        assert!(turns.windows(2).all(|pair| pair[1] - pair[0] == SPACING));
-        sleep(LONGEST_WAIT).await;
-        assert_eq!(pace.next_turn(None), Some(Instant::now()));
+        assert_eq!(rush(&pace, None, 5000).await, (5000, 12));
+        sleep(Duration::from_hours(1)).await;
+        let (admitted, seconds) = rush(&pace, None, 20_000).await;
+        assert!((8000..8200).contains(&admitted) && seconds >= 19, "{admitted} in {seconds} s");
     }
 
     #[tokio::test(start_paused = true)]
     async fn a_flood_of_bad_tokens_delays_no_other_address() {
-        let [bad, good] = [1, 2].map(|host| Some(IpAddr::from([192, 0, 2, host])));
         let pace = Pace::default();
-        pace.suspect(bad);
-        assert_eq!(rush(&pace, bad).len(), 40);
-        assert_eq!(pace.next_turn(good), Some(Instant::now()));
+        let other = async {
+            sleep(Duration::from_millis(20)).await;
+            pace.suspect(BAD);
+            rush(&pace, None, 1).await
+        };
+        let ((flood, _), other) = tokio::join!(rush(&pace, BAD, 5000), other);
+        assert!(flood < 100, "{flood} of the flood were reviewed");
+        assert_eq!(other, (1, 0));
         sleep(SUSPECTED_FOR).await;
-        assert_eq!(rush(&pace, bad).len(), 400);
+        assert_eq!(rush(&pace, BAD, 5000).await.0, 5000);
     }
 }

@@ -75,10 +75,16 @@ pub(crate) async fn serve(
         .route("/apis/authentication.k8s.io/v1/tokenreviews", post(review))
         .fallback(answer)
         .with_state(Arc::new(server));
-    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?.into_std()?;
     let address = listener.local_addr()?;
-    let listener = listener.tap_io(|socket| drop(socket.set_nodelay(true)));
-    tokio::spawn(axum::serve(listener, routes).into_future());
+    // On a thread of its own, so that the Lease does not wait behind thousands of agents.
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    thread::spawn(move || {
+        runtime.block_on(async {
+            let listener = TcpListener::from_std(listener)?;
+            axum::serve(listener.tap_io(|socket| drop(socket.set_nodelay(true))), routes).await
+        })
+    });
     Ok((address, written))
 }
 
