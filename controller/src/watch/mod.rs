@@ -1,5 +1,6 @@
 //! Follows every kind of object that matters, and reduces each as it arrives.
 
+mod lean;
 mod relay;
 
 use std::{fmt::Debug, sync::Arc, time::Duration};
@@ -20,6 +21,7 @@ use kube::{
         watcher::{Config, Error, Event, watcher},
     },
 };
+use lean::Lean;
 use relay::Relay;
 use serde::de::DeserializeOwned;
 use tokio::{
@@ -71,8 +73,11 @@ impl Watches {
         kinds.follow_where(
             Api::all(client.clone()),
             Config::default().fields("spec.nodeName!="),
-            move |key, pod: Option<Pod>| {
-                Change::Pod(key, pod.and_then(|pod| facts::pod(&pod, &own_namespace)).map(Box::new))
+            move |key, pod: Option<Lean<Pod>>| {
+                Change::Pod(
+                    key,
+                    pod.and_then(|pod| facts::pod(&pod.0, &own_namespace)).map(Box::new),
+                )
             },
         );
         kinds.follow(|key, node: Option<Node>| {
@@ -115,18 +120,21 @@ impl Watches {
         kinds.follow(workload::<ReplicationController>);
         kinds.follow(workload::<Job>);
         kinds.follow(workload::<CronJob>);
-        kinds.follow(|key, policy: Option<SizingPolicy>| {
-            Change::Policy(key, policy.map(trimmed).map(Box::new))
-        });
+        kinds.follow(|key, policy: Option<SizingPolicy>| Change::Policy(key, policy.map(Box::new)));
         kinds.follow(|key, defaults: Option<SizingDefaults>| {
-            Change::Defaults(key, defaults.map(trimmed).map(Box::new))
+            Change::Defaults(key, defaults.map(Box::new))
         });
         kinds.follow(|key, defaults: Option<ClusterSizingDefaults>| {
-            Change::ClusterDefaults(key.name, defaults.map(trimmed).map(Box::new))
+            Change::ClusterDefaults(key.name, defaults.map(Box::new))
         });
-        kinds.follow(|key, sizing: Option<WorkloadSizing>| {
-            Change::Sizing(key, sizing.map(|sizing| Box::new(sizing.into())))
-        });
+        // Its managed fields say when it was last written.
+        kinds.follow_where(
+            Api::all(client.clone()),
+            Config::default(),
+            |key, sizing: Option<WorkloadSizing>| {
+                Change::Sizing(key, sizing.map(|sizing| Box::new(sizing.into())))
+            },
+        );
 
         let Kinds { sender, mut tasks, .. } = kinds;
         let unlisted = tasks.len();
@@ -167,11 +175,6 @@ pub(crate) fn vertical_autoscalers() -> ApiResource {
     ApiResource::from_gvk(&kind)
 }
 
-fn trimmed<K: Resource>(mut object: K) -> K {
-    object.meta_mut().managed_fields = None;
-    object
-}
-
 trait Watchable:
     Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + 'static
 {
@@ -197,6 +200,7 @@ impl Kinds<'_> {
         &mut self,
         reduce: impl Fn(ObjectKey, Option<K>) -> Change + Send + 'static,
     ) {
+        let reduce = move |key, object: Option<Lean<K>>| reduce(key, object.map(|it| it.0));
         self.follow_where(Api::all(self.client.clone()), Config::default(), reduce);
     }
 
