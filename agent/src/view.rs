@@ -98,19 +98,19 @@ fn evidence(evidence: Evidence) -> Value {
             "level": if level == QuotaLevel::Pod { "pod" } else { "container" },
             "periods": periods.fraction(),
             "stalled": stalled.fraction(),
-            "usage_millicores": usage.0,
+            "usage_millicores": usage.get(),
         }),
         Evidence::CpuPressure { waiting, usage } => {
-            json!({"waiting": waiting.fraction(), "usage_millicores": usage.0})
+            json!({"waiting": waiting.fraction(), "usage_millicores": usage.get()})
         }
         Evidence::MemoryPressure { stalled, refaulted, unreclaimable } => json!({
             "stalled": stalled.fraction(),
-            "refaulted_bytes_per_second": refaulted.0,
-            "unreclaimable_bytes": unreclaimable.0,
+            "refaulted_bytes_per_second": refaulted.get(),
+            "unreclaimable_bytes": unreclaimable.get(),
         }),
         Evidence::MemoryNearLimit { unreclaimable, growth }
         | Evidence::MemoryHeld { unreclaimable, growth } => {
-            json!({"unreclaimable_bytes": unreclaimable.0, "growth_bytes_per_second": growth.0})
+            json!({"unreclaimable_bytes": unreclaimable.get(), "growth_bytes_per_second": growth.get()})
         }
         Evidence::OomKill { scope, processes } => {
             let level = match scope {

@@ -150,7 +150,10 @@ macro_rules! amount {
 }
 
 /// Thousandths of a CPU core.
+///
+/// Amounts are packed, which makes a [`Size`] 36 bytes and not 64. A controller holds millions.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[repr(C, packed)]
 pub struct Millicores(pub u64);
 
 amount!(Millicores, Cpu, cpu, unit: Millicores(1), limit_step: Millicores(10));
@@ -171,7 +174,7 @@ impl FromStr for Millicores {
 
 impl fmt::Display for Millicores {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.0 {
+        match self.get() {
             whole if whole.is_multiple_of(1000) => f.pad(&(whole / 1000).to_string()),
             millis => f.pad(&format!("{millis}m")),
         }
@@ -179,6 +182,7 @@ impl fmt::Display for Millicores {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[repr(C, packed)]
 pub struct Bytes(pub u64);
 
 amount!(Bytes, Memory, memory, unit: Bytes::mib(1), limit_step: Bytes::mib(1));

@@ -184,7 +184,7 @@ impl Scene<'_> {
                 cpu: if to.cpu == from.cpu { earlier.cpu } else { to.cpu },
                 memory: if to.memory == from.memory { earlier.memory } else { to.memory },
             };
-            *refusal = Some(Refusal { size, hold: hold.clone(), spares_limits, until });
+            *refusal = Some(Box::new(Refusal { size, hold: hold.clone(), spares_limits, until }));
         }
     }
 
@@ -221,7 +221,7 @@ impl Scene<'_> {
             resize: self.pod.resizes(&to),
             urgent,
         })));
-        self.pod.flight.write = Some(Write { from, to, purpose, sent: self.now });
+        self.pod.flight.write = Some(Box::new(Write { from, to, purpose, sent: self.now }));
     }
 
     /// Nothing is reported as done before the API server has accepted it.

@@ -3,7 +3,7 @@
 //! Our values are one page over a whole MiB. So an agent knows what a killed predecessor left
 //! behind from the value alone, even if the limit has changed since.
 
-use headroom_model::{Bytes, Limit};
+use headroom_model::{Amount, Bytes, Limit};
 
 pub(crate) const FILE: &str = "memory.high";
 
@@ -32,7 +32,7 @@ impl High {
 
 /// What to write for a level, or for none.
 pub(super) fn text(level: Option<Bytes>) -> String {
-    level.map_or_else(|| "max\n".into(), |level| format!("{}\n", (level + mark()).0))
+    level.map_or_else(|| "max\n".into(), |level| format!("{}\n", (level + mark()).get()))
 }
 
 fn mark() -> Bytes {

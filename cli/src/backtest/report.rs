@@ -27,7 +27,7 @@ pub(super) fn csv(rows: &[Row], out: &mut impl Write) -> io::Result<()> {
     rows.iter().try_for_each(|Row { sample, size }| {
         let seconds = sample.at.unix_millis() as f64 / 1000.0;
         let cores = size.cpu.request.unwrap_or_default().cores();
-        writeln!(out, "{seconds},{cores},{}", size.memory.request.unwrap_or_default().0)
+        writeln!(out, "{seconds},{cores},{}", size.memory.request.unwrap_or_default().get())
     })
 }
 

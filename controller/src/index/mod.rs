@@ -50,7 +50,6 @@ pub(crate) enum Change {
 
 /// What a leader has to do about a change.
 #[derive(Debug)]
-#[expect(clippy::large_enum_variant, reason = "most are inputs, and none is kept")]
 pub(crate) enum Update {
     Input(Input),
     /// [`Index::coverage`] of this workload may have changed.

@@ -73,7 +73,7 @@ async fn a_workload_gets_a_recommendation_from_prometheus_once_the_cluster_allow
     let recommended = recommended.await;
     history.end(&stage).await;
     controller.stop().await;
-    assert!((40..100).contains(&recommended.0), "{recommended}");
+    assert!((Millicores(40)..Millicores(100)).contains(&recommended), "{recommended}");
 }
 
 #[tokio::test]

@@ -191,7 +191,7 @@ impl Step<'_> {
         }
         let write = self.cluster.pods.get_mut(uid).and_then(|pod| pod.flight.write.take());
         if let (Some(write), Some(mut scene)) = (write, self.scene(uid)) {
-            scene.conclude(write, &outcome);
+            scene.conclude(*write, &outcome);
         }
         match outcome {
             WriteOutcome::Done(facts) | WriteOutcome::Conflict(facts) => self.set_pod(*facts),

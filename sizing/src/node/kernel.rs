@@ -42,6 +42,7 @@ impl KernelView {
     pub(crate) fn set_limits(&mut self, container: ContainerId, limits: Limits) {
         self.containers.retain(|(id, _)| *id != container);
         if self.containers.len() < MAX_CONTAINERS {
+            self.containers.reserve_exact(1);
             self.containers.push((container, limits));
         }
     }

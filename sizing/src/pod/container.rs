@@ -25,7 +25,7 @@ pub(crate) struct Container {
     /// Why the wanted amount of each resource last moved, until the pod has it.
     pub(crate) motives: Motives,
     /// The size that the kubelet or the API server last refused.
-    pub(crate) refusal: Option<Refusal>,
+    pub(crate) refusal: Option<Box<Refusal>>,
     pub(crate) resized_at: Timestamp,
     /// When the pod was first seen Ready during this run of the container.
     pub(crate) ready_since: Option<Timestamp>,
@@ -44,10 +44,11 @@ pub(crate) struct Container {
 /// A refusal's reason or none for a report, and the harm that it was about.
 type Remark = (Option<&'static str>, Option<Harm>);
 
-#[derive(Clone, Copy, Debug, Default)]
+/// Boxed, as is all that few containers have at any one time.
+#[derive(Debug, Default)]
 pub(crate) struct Motives {
-    pub(crate) cpu: Option<Motive>,
-    memory: Option<Motive>,
+    pub(crate) cpu: Option<Box<Motive>>,
+    memory: Option<Box<Motive>>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -152,8 +153,9 @@ impl Container {
                 wanted.memory != spec.memory && !spec.memory.is_below(raise.memory),
             ),
         };
-        self.motives.cpu = motive.filter(|_| cpu).or(self.motives.cpu);
-        self.motives.memory = motive.filter(|_| memory).or(self.motives.memory);
+        self.motives.cpu = motive.filter(|_| cpu).map(Box::new).or(self.motives.cpu.take());
+        self.motives.memory =
+            motive.filter(|_| memory).map(Box::new).or(self.motives.memory.take());
     }
 
     /// The size on record, with no boost.
@@ -163,8 +165,8 @@ impl Container {
 
     /// The latest motive among the resources that differ.
     pub(crate) fn motive(&self, (from, to): (Size, Size)) -> Option<Motive> {
-        let cpu = self.motives.cpu.filter(|_| from.cpu != to.cpu);
-        let memory = self.motives.memory.filter(|_| from.memory != to.memory);
+        let cpu = self.motives.cpu.as_deref().copied().filter(|_| from.cpu != to.cpu);
+        let memory = self.motives.memory.as_deref().copied().filter(|_| from.memory != to.memory);
         cpu.into_iter().chain(memory).max_by_key(|motive| motive.since)
     }
 

@@ -14,7 +14,7 @@ const STUCK_AFTER: Duration = Duration::from_mins(2);
 
 #[derive(Debug, Default)]
 pub(crate) struct Flight {
-    pub(crate) write: Option<Write>,
+    pub(crate) write: Option<Box<Write>>,
     pub(crate) landing: Option<Landing>,
     /// The sizes of a write that got no answer. They stay reserved until the pod is seen again.
     pub(crate) in_doubt: Option<Vec<Size>>,

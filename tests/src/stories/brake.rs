@@ -53,7 +53,7 @@ pub fn let_go(stage: &Stage) -> Result<()> {
         pod.brake_is_off()?;
         stage.say("the next agent swept away what SIGKILL had left");
 
-        let foreign = Bytes::mib(240).0.to_string();
+        let foreign = Bytes::mib(240).get().to_string();
         node::shell(&format!("echo {foreign} >{high}"))?;
         stage.govern(&Policy::new("Auto").braking())?;
         std::thread::sleep(Duration::from_secs(5));

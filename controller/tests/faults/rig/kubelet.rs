@@ -9,7 +9,7 @@ use std::{
 
 use futures::StreamExt;
 use headroom_api::{native, pod_record};
-use headroom_model::Size;
+use headroom_model::{Amount, Size};
 use headroom_sizing::facts::StoredRecord;
 use k8s_openapi::api::core::v1::Pod;
 use kube::{
@@ -101,7 +101,7 @@ impl Kubelet {
         }
         for cgroup in self.cgroups(&uid) {
             write(&cgroup, "cpu.max", &format!("{} 100000", size.cpu.limit.unwrap().0 * 100));
-            write(&cgroup, "memory.max", &size.memory.limit.unwrap().0.to_string());
+            write(&cgroup, "memory.max", &size.memory.limit.unwrap().get().to_string());
         }
         let status = Patch::Merge(json!({"metadata": {"uid": uid}, "status": {
             "phase": "Running",

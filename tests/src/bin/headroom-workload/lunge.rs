@@ -11,7 +11,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use headroom_model::Bytes;
+use headroom_model::{Amount, Bytes};
 use nix::sys::prctl;
 
 use crate::grow::grow;
@@ -49,8 +49,8 @@ impl Lunge {
     }
 
     fn time(&self, cgroup: &Path) -> Result<Duration> {
-        fs::write(cgroup.join("memory.max"), self.limit.0.to_string())?;
-        fs::write(cgroup.join("memory.high"), (self.limit - self.gap).0.to_string())?;
+        fs::write(cgroup.join("memory.max"), self.limit.get().to_string())?;
+        fs::write(cgroup.join("memory.high"), (self.limit - self.gap).get().to_string())?;
         let mut child = Command::new(env::current_exe()?)
             .args(env::args_os().skip(1))
             .arg("--inside")
