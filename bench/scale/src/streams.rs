@@ -53,11 +53,13 @@ pub(crate) async fn run(program: &Path, nodes: usize) -> Result<Report> {
     rig.quiet_round(&first, &mut report).await?;
 
     eprintln!("measuring a minute of harm");
-    let mut harmed: Vec<_> = population.pods().step_by(HARMED_ONE_IN).collect();
+    let mut harmed: Vec<_> = population.pods().collect();
     fastrand::shuffle(&mut harmed);
-    let (cpu, delays) =
-        tokio::try_join!(first.cpu_over(ROUND), harm(&rig.agents, &harmed, &mut pod_writes))?;
+    harmed.truncate(harmed.len() / HARMED_ONE_IN);
+    let round =
+        tokio::try_join!(first.cpu_over(ROUND), harm(&rig.agents, &harmed, &mut pod_writes));
     first.ensure_one_term()?;
+    let (cpu, delays) = round?;
     report.row("a core, each second of harm", &cpu);
     report.row("from an event to the first write of its resize", &delays);
     let (tail, peak) = (delays.percentile(99), first.peak_mib()?);
