@@ -44,7 +44,9 @@ impl Pods {
 
     /// Each state of each pod, and when it arrived.
     pub(super) fn watch(&self) -> Result<Receiver<(Instant, Value)>> {
-        let lines = self.request("GET", "?watch=true", "")?.lines().map_while(Result::ok);
+        // With no version it would wait for the newest, which an old etcd never announces.
+        let answer = self.request("GET", "?watch=true&resourceVersion=0", "")?;
+        let lines = answer.lines().map_while(Result::ok);
         let (sender, states) = mpsc::channel();
         thread::spawn(move || {
             let stamped = lines.filter_map(|line| {
