@@ -1,4 +1,4 @@
-//! Reads an object without its `managedFields`, which cost more to parse than all the rest.
+//! Reads an object without its `managedFields`, which would be parsed only to be dropped.
 
 use std::{borrow::Cow, fmt};
 
