@@ -47,7 +47,6 @@ pub(crate) struct QuotaMeter {
     /// `nr_throttled` has moved, or just before it. Each waits here for the other.
     unmatched_periods: u32,
     unmatched_time: Duration,
-    last_capped: Duration,
 }
 
 impl QuotaMeter {
@@ -60,9 +59,7 @@ impl QuotaMeter {
         let max = max.unwrap_or(CpuMax::DEFAULT);
         self.unmatched_periods = self.unmatched_periods.saturating_add(throttled_periods);
         self.unmatched_time = self.unmatched_time.saturating_add(time);
-        // A period is counted at its end, so it covers waiting on either side of a sample.
         let capped = max.period.saturating_mul(throttled_periods);
-        let capped = capped.saturating_add(std::mem::replace(&mut self.last_capped, capped));
         Some(Throttle { stalled: self.settle(max), capped, periods, throttled_periods })
     }
 
@@ -81,23 +78,35 @@ impl QuotaMeter {
     }
 }
 
+/// Takes the periods whose quota was used up out of PSI's waiting, which includes throttling.
+#[derive(Debug, Default)]
+pub(crate) struct WaitMeter {
+    /// Samples and periods drift past each other, so what one sample leaves over serves the next.
+    spare: Duration,
+}
+
+impl WaitMeter {
+    pub(crate) fn advance(&mut self, pressure: Duration, throttle: Option<Throttle>) -> Duration {
+        let capped = throttle.unwrap_or_default().capped;
+        let explained = capped.saturating_add(self.spare);
+        self.spare = explained.saturating_sub(pressure).min(capped);
+        pressure.saturating_sub(explained)
+    }
+}
+
 /// One container's CPU between two samples.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct CpuInterval {
     pub elapsed: Duration,
     pub used: Duration,
     pub throttle: Option<Throttle>,
-    /// As PSI has it, throttling included.
-    pub pressure: Option<Duration>,
+    /// For a CPU, and not for a quota.
+    pub waiting: Option<Duration>,
 }
 
 impl CpuInterval {
     pub(crate) fn rate(&self) -> Millicores {
         Millicores((self.used.div_duration_f64(self.elapsed) * 1000.0).round() as u64)
-    }
-
-    pub(crate) fn waiting(&self) -> Option<Duration> {
-        Some(self.pressure?.saturating_sub(self.throttle.unwrap_or_default().capped))
     }
 
     /// Adds what evidence is made of.
@@ -169,14 +178,12 @@ impl CpuDetector {
         interval: &CpuInterval,
         thresholds: Thresholds,
     ) -> Option<Verdict> {
-        Some(
-            match self.waiting.observe(interval, interval.waiting()?, thresholds.cpu_pressure)? {
-                (Turn::Ended, _) => Verdict::Ended(Harm::CpuPressure),
-                (Turn::Began(waiting), run) => {
-                    Verdict::Began(Evidence::CpuPressure { waiting, usage: run.rate() })
-                }
-            },
-        )
+        Some(match self.waiting.observe(interval, interval.waiting?, thresholds.cpu_pressure)? {
+            (Turn::Ended, _) => Verdict::Ended(Harm::CpuPressure),
+            (Turn::Began(waiting), run) => {
+                Verdict::Began(Evidence::CpuPressure { waiting, usage: run.rate() })
+            }
+        })
     }
 
     pub(crate) fn is_alert(&self) -> bool {

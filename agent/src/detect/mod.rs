@@ -9,7 +9,7 @@ mod stall;
 use std::time::Duration;
 
 pub(crate) use counter::{Counter, Trend};
-pub(crate) use cpu::{CpuDetector, CpuInterval, QuotaMeter, Throttle};
+pub(crate) use cpu::{CpuDetector, CpuInterval, QuotaMeter, Throttle, WaitMeter};
 use headroom_model::{Evidence, Harm};
 pub(crate) use memory::{MemoryDetector, MemorySample};
 pub(crate) use oom::Kills;

@@ -18,7 +18,7 @@ use crate::{
     cgroup::{Cgroup, Settings},
     detect::{
         Counter, CpuDetector, CpuInterval, Kills, MemoryDetector, MemorySample, QuotaMeter,
-        Throttle, Trend,
+        Throttle, Trend, WaitMeter,
     },
 };
 
@@ -33,6 +33,7 @@ struct CpuWatch {
     quota: QuotaMeter,
     inner_quota: QuotaMeter,
     pressure: Counter,
+    wait: WaitMeter,
     detector: CpuDetector,
     throttled: LastSecond,
     waiting: LastSecond,
@@ -49,11 +50,13 @@ pub(super) struct Container {
     pub brake: Option<Box<Brake>>,
     /// Of this level, the inner one and the pod, as last announced.
     settings: Option<[Settings; 3]>,
+    /// What they come to.
+    limits: Enforced,
     usage: Counter,
     rate: Trend,
     cpu: CpuWatch,
-    /// Measured, and waiting for the pod's throttling to be added.
-    interval: Option<CpuInterval>,
+    /// Measured, with its pressure, and waiting for the pod's throttling to be added.
+    interval: Option<(CpuInterval, Option<Duration>)>,
     memory: MemoryDetector,
     memory_pressure: Counter,
     memory_stalled: LastSecond,
@@ -79,6 +82,7 @@ impl Container {
             kills,
             brake: None,
             settings: None,
+            limits: enforced(Default::default()),
             usage: Counter::default(),
             rate: Trend::default(),
             cpu: CpuWatch::default(),
@@ -98,21 +102,14 @@ impl Container {
     }
 
     pub(super) fn limits(&self) -> Enforced {
-        fn tighter<A: Amount>(
-            outer: Option<Limit<A>>,
-            inner: Option<Limit<A>>,
-        ) -> Option<Limit<A>> {
-            outer.into_iter().chain(inner).min()
-        }
-        let [own, inner, pod] = self.settings.unwrap_or_default().map(|level| level.limits());
-        let (cpu, memory) = (tighter(own.cpu, inner.cpu), tighter(own.memory, inner.memory));
-        Enforced { container: Limits { cpu, memory }, pod }
+        self.limits
     }
 
     /// Takes up the settings that were last read. An episode does not outlast its size.
     pub(super) fn adopt_settings(&mut self, pod: Settings, sweep: &mut Sweep) {
         let inner = self.inner.as_ref().map(|(_, inner)| inner.settings()).unwrap_or_default();
-        let (new, old_limits) = ([self.cgroup.settings(), inner, pod], self.limits());
+        let new = [self.cgroup.settings(), inner, pod];
+        let old_limits = std::mem::replace(&mut self.limits, enforced(new));
         let old = self.settings.replace(new);
         let cpu = |[own, inner, pod]: [Settings; 3]| {
             (own.cpu_max, own.cpu_weight, inner.cpu_max, inner.cpu_weight, pod.cpu_max)
@@ -180,8 +177,9 @@ impl Container {
             self.measure_memory(thresholds, sweep);
         }
         self.steer_brake(sweep);
-        self.interval =
-            used.map(|(used, elapsed)| CpuInterval { elapsed, used, throttle, pressure });
+        self.interval = used.map(|(used, elapsed)| {
+            (CpuInterval { elapsed, used, throttle, waiting: None }, pressure)
+        });
         if stat.is_some() {
             self.sampled = now;
         }
@@ -234,11 +232,12 @@ impl Container {
         thresholds: Thresholds,
         sweep: &mut Sweep,
     ) {
-        let Some(mut interval) = self.interval.take() else { return };
+        let Some((mut interval, pressure)) = self.interval.take() else { return };
         interval.throttle = interval.throttle.into_iter().chain(pod).reduce(Throttle::or_worse);
+        interval.waiting = pressure.map(|it| self.cpu.wait.advance(it, interval.throttle));
         self.tally.add_cpu(&interval);
         self.cpu.throttled.add(interval.throttle.map(|it| it.stalled), interval.elapsed);
-        self.cpu.waiting.add(interval.waiting(), interval.elapsed);
+        self.cpu.waiting.add(interval.waiting, interval.elapsed);
         let limits = self.limits();
         // Between equal quotas it is chance which one the kernel finds empty first.
         let quota = |level: Limits| level.cpu.unwrap_or(Limit::Unlimited);
@@ -302,4 +301,13 @@ impl Container {
             brake: self.brake.as_ref().map(|brake| brake.state()),
         }
     }
+}
+
+fn enforced(levels: [Settings; 3]) -> Enforced {
+    fn tighter<A: Amount>(outer: Option<Limit<A>>, inner: Option<Limit<A>>) -> Option<Limit<A>> {
+        outer.into_iter().chain(inner).min()
+    }
+    let [own, inner, pod] = levels.map(|level| level.limits());
+    let (cpu, memory) = (tighter(own.cpu, inner.cpu), tighter(own.memory, inner.memory));
+    Enforced { container: Limits { cpu, memory }, pod }
 }

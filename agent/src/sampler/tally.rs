@@ -6,6 +6,8 @@ use headroom_model::{CpuHistogram, CpuUsage, MemoryUsage, Millicores, Ratio, Usa
 
 use crate::detect::{CpuInterval, MemorySample};
 
+const HALF_A_MILLISECOND: Duration = Duration::from_micros(500);
+
 /// A part of the time for which it could be measured.
 #[derive(Debug, Default)]
 struct Share {
@@ -83,9 +85,9 @@ impl Tally {
         self.cpu.used = self.cpu.used.saturating_add(interval.used);
         self.peak_rate = self.peak_rate.max(rate);
         let bucket = &mut self.rates[usize::from(CpuHistogram::bucket_of(rate))];
-        *bucket = bucket.saturating_add((elapsed.as_secs_f64() * 1000.0).round() as u32);
+        *bucket = bucket.saturating_add((elapsed + HALF_A_MILLISECOND).as_millis() as u32);
         self.throttled.add(interval.throttle.map(|throttle| throttle.stalled), elapsed);
-        self.waiting.add(interval.waiting(), elapsed);
+        self.waiting.add(interval.waiting, elapsed);
     }
 
     pub(super) fn add_memory(&mut self, sample: &MemorySample) {

@@ -65,6 +65,31 @@ fn waiting_that_no_quota_explains_is_contention() {
 }
 
 #[test]
+fn contention_is_seen_though_the_quota_runs_out_in_every_third_period() {
+    let root = root();
+    let mut app = limited(&Group::pod(root.path()), 1);
+    let mut rig = Rig::start(root.path());
+    let crowded = |tick| if tick % 3 == 0 { app.run(20, 5, 80) } else { app.run(15, 0, 85) };
+    assert_eq!(kinds(&rig.during(100, crowded)), [(CpuPressure, Began)]);
+}
+
+#[test]
+fn periods_that_end_on_either_side_of_a_sample_are_not_taken_for_contention() {
+    let root = root();
+    let mut app = limited(&Group::pod(root.path()), 1);
+    let mut rig = Rig::start(root.path());
+    let drifting = |tick| match tick % 4 {
+        0 => app.run(20, 0, 100),
+        1 => {
+            app.run(10, 95, 50);
+            app.run(10, 95, 50);
+        }
+        _ => app.run(20, 95, 100),
+    };
+    assert_eq!(kinds(&rig.during(600, drifting)), [(Throttled, Began)]);
+}
+
+#[test]
 fn a_briefly_bursty_container_emits_nothing() {
     let root = root();
     let mut app = limited(&Group::pod(root.path()), 1);

@@ -49,6 +49,7 @@ impl Pod {
         if let Some(shell) = &mut self.shell {
             shell.kills.claim(in_containers, in_pod, now);
         }
+        self.has_kills = self.first_kill_due().is_some();
     }
 
     pub(in crate::sampler) fn victims(&self) -> Option<(PodUid, u64)> {
@@ -58,6 +59,10 @@ impl Pod {
 
     /// When the next kill is to be reported.
     pub(in crate::sampler) fn kill_due(&self) -> Option<Instant> {
+        self.has_kills.then(|| self.first_kill_due())?
+    }
+
+    fn first_kill_due(&self) -> Option<Instant> {
         let shell =
             self.shell.iter().filter_map(|shell| Some(shell.kills.pending()? + AWAIT_CONTAINER));
         let containers =

@@ -78,7 +78,7 @@ impl Shell {
         let stat = self.cgroup.cpu_stat(sweep.reader)?;
         let throttle = self.quota.advance(stat.throttling?, Some(max));
         let (used, elapsed) = self.usage.advance(stat.usage_usec, sweep.now)?;
-        Some(CpuInterval { elapsed, used, throttle, pressure: None })
+        Some(CpuInterval { elapsed, used, throttle, waiting: None })
     }
 }
 
@@ -89,8 +89,10 @@ pub(super) struct Pod {
     pub containers: Vec<Container>,
     thresholds: Thresholds,
     summary_interval: Duration,
-    /// Set when there is no baseline, so that the next sample comes at the next tick.
+    /// The next sample comes at the next tick: there is no baseline, or an episode may be near.
     hurry: bool,
+    /// As of the last reading. With this and `hurry`, a tick need not look into a calm pod.
+    has_kills: bool,
     sampled: Option<Instant>,
     settings_read: Instant,
     kills_read: Instant,
@@ -104,6 +106,7 @@ impl Pod {
             thresholds: Thresholds::default(),
             summary_interval: PodDirective::DEFAULT_SUMMARY_INTERVAL,
             hurry: true,
+            has_kills: false,
             sampled: None,
             settings_read: now,
             kills_read: now,
@@ -158,16 +161,12 @@ impl Pod {
         let since = self.sampled.map_or(Duration::MAX, |at| now.duration_since(at));
         // A rate over a sliver of time is noise.
         since >= TICK / 2
-            && (self.hurry
-                || turn.is_multiple_of(CALM_TICKS)
-                || since >= TICK * CALM_TICKS as u32
-                || self.shell.as_ref().is_some_and(|shell| shell.detector.is_alert())
-                || self.containers.iter().any(Container::is_alert))
+            && (self.hurry || turn.is_multiple_of(CALM_TICKS) || since >= TICK * CALM_TICKS as u32)
     }
 
     pub(super) fn sample(&mut self, sweep: &mut Sweep) {
         let now = sweep.now;
-        (self.sampled, self.hurry) = (Some(now), false);
+        self.sampled = Some(now);
         if now.duration_since(self.settings_read) >= SETTINGS_EVERY
             || self.cgroups().any(|cgroup| cgroup.settings_in_doubt())
         {
@@ -181,15 +180,18 @@ impl Pod {
         let worst_own = own.map(|throttle| throttle.stalled).max().unwrap_or_default();
         self.judge_cpu(shared, worst_own, sweep);
         self.summarize(self.summary_interval, sweep);
+        self.hurry = self.shell.as_ref().is_some_and(|shell| shell.detector.is_alert())
+            || self.containers.iter().any(Container::is_alert);
     }
 
     /// What the pod's quota does is put down to a container only if that one uses nearly all the CPU.
     fn judge_cpu(&mut self, shared: Option<CpuInterval>, worst_own: Duration, sweep: &mut Sweep) {
         let total: Millicores = self.containers.iter().filter_map(Container::rate).sum();
+        let nearly_all = Some(total.scale(0.9).max(Millicores(1)));
         let throttle = shared.and_then(|interval| interval.throttle);
         let mut explained = worst_own;
         for container in &mut self.containers {
-            let is_alone = container.rate() >= Some(total.scale(0.9).max(Millicores(1)));
+            let is_alone = container.rate() >= nearly_all;
             if is_alone {
                 explained = Duration::MAX;
             }
