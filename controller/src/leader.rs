@@ -197,7 +197,7 @@ impl<'a> Leader<'a> {
             let manage = Input::Manage {
                 id: id.clone(),
                 facts: self.sources.complete(&id, coverage.facts),
-                settings: Arc::new(coverage.resolved.settings.clone()),
+                settings: Arc::clone(&coverage.resolved.settings),
                 stored: sizing.as_ref().map(|sizing| Box::new(sizing.stored())),
             };
             self.managed.entry(id.clone()).or_default();

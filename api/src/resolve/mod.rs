@@ -8,7 +8,7 @@ mod layers;
 mod source;
 mod strategy;
 
-use std::{cell::RefCell, collections::BTreeMap};
+use std::{cell::RefCell, collections::BTreeMap, sync::Arc};
 
 use headroom_model::{ContainerName, Ratio, Thresholds};
 use headroom_sizing::{
@@ -80,7 +80,8 @@ impl<'a> Defaults<'a> {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Resolved {
-    pub settings: Settings,
+    /// Shared by all the workloads that the policy covers.
+    pub settings: Arc<Settings>,
     pub source: Source,
     /// Why `settings.mode` is not the one that was asked for.
     pub overruled: Option<Overruled>,
@@ -117,7 +118,8 @@ pub fn resolve(object: &SizingPolicy, defaults: Defaults<'_>) -> Result<Resolved
     let controls: Vec<_> = clusters.iter().map(|it| &it.controls).collect();
     let access = cluster.map(|it| it.prometheus_access.clone()).unwrap_or_default();
     let mut resolved = merge(object, &stack, &controls, &access, defaults.recommend_only)?;
-    resolved.settings.prices = prices(&pricing.block("costPricing", |it| &it.cost_pricing));
+    Arc::make_mut(&mut resolved.settings).prices =
+        prices(&pricing.block("costPricing", |it| &it.cost_pricing));
     Ok(Resolved { origins: origins.take(), ..resolved })
 }
 
@@ -153,7 +155,7 @@ fn merge<'a>(
         ..asked
     };
     Ok(Resolved {
-        settings,
+        settings: Arc::new(settings),
         source: source::source(&metrics, &namespace, access),
         overruled,
         guardrails,

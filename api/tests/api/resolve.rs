@@ -21,7 +21,7 @@ use jiff::{
 use crate::fixtures::{ATTUNE_POLICY, TARGET, layered, object, workload, yaml};
 
 fn settings(policy: &str) -> Settings {
-    layered(policy, "", "").unwrap().settings
+    Settings::clone(&layered(policy, "", "").unwrap().settings)
 }
 
 fn attune() -> Resolved {
@@ -97,9 +97,9 @@ fn every_attune_field_for_the_strategy_takes_effect() {
             per_minute: Allowance { cpu: Some(Millicores(2000)), memory: Some(Bytes::gib(4)) },
         },
         guardrail_window: Some(Duration::from_mins(10)),
-        ..found.clone()
+        ..Settings::clone(&found)
     };
-    assert_eq!(found, expected);
+    assert_eq!(*found, expected);
 }
 
 #[test]

@@ -128,7 +128,7 @@ fn a_policys_status_sums_its_workloads_in_any_order() {
 #[test]
 fn a_policy_that_is_not_ready_says_why() {
     let settings = Settings { paused: true, ..Settings::default() };
-    let paused = Resolved { settings, ..Resolved::default() };
+    let paused = Resolved { settings: settings.into(), ..Resolved::default() };
     for (found, reason) in [
         (summed(&[], 0), "NoWorkloadsFound"),
         (summed(&[], 2), "Outranked"),

@@ -109,7 +109,7 @@ impl<'a> Survey<'a> {
         };
         let defaults = self.layers.defaults(&sizing.namespace().unwrap_or_default());
         let resolved = policy.as_ref().map(|policy| resolve(policy, defaults));
-        let settings = resolved.as_ref().and_then(|it| it.as_ref().ok()).map(|it| &it.settings);
+        let settings = resolved.as_ref().and_then(|it| it.as_ref().ok()).map(|it| &*it.settings);
         // The controller's word comes first, since it may know of limits that no object shows.
         let published = policy.as_ref().and_then(|it| it.status.as_ref()?.r#type);
         let mode = published.or(settings.map(|it| it.mode.into()));

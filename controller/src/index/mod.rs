@@ -254,12 +254,7 @@ impl Index {
             Some(Input::Cluster(self.cluster.clone())),
             self.namespaces.get(&id.namespace).map(|it| Input::Namespace(id.namespace.clone(), it)),
             self.nodes.get(&draft.node).map(|it| Input::Node(draft.node.clone(), it.clone())),
-            Some(Input::Manage {
-                id,
-                facts,
-                settings: Arc::new(resolved.settings.clone()),
-                stored,
-            }),
+            Some(Input::Manage { id, facts, settings: Arc::clone(&resolved.settings), stored }),
             Some(Input::Synced),
         ];
         Some(inputs.into_iter().flatten())

@@ -274,7 +274,7 @@ fn has_same_spec(a: &SizingPolicy, b: &SizingPolicy) -> bool {
 
 /// An edit that does not resolve, to a policy or to its defaults, may have been meant to stop
 /// Headroom. So only reverts go on.
-const fn paused(mut resolved: Resolved) -> Resolved {
-    resolved.settings.paused = true;
+fn paused(mut resolved: Resolved) -> Resolved {
+    Arc::make_mut(&mut resolved.settings).paused = true;
     resolved
 }
