@@ -35,6 +35,7 @@ impl Scene<'_> {
             return self.pod.holds.push(hold);
         }
         self.confirm_landing();
+        self.nudge();
         self.follow_autoscalers();
         for container in &mut self.pod.containers {
             container
@@ -221,7 +222,8 @@ impl Scene<'_> {
             resize: self.pod.resizes(&to),
             urgent,
         })));
-        self.pod.flight.write = Some(Box::new(Write { from, to, purpose, sent: self.now }));
+        let (version, sent) = (self.pod.facts.version, self.now);
+        self.pod.flight.write = Some(Box::new(Write { from, to, purpose, version, sent }));
     }
 
     /// Nothing is reported as done before the API server has accepted it.
@@ -267,6 +269,10 @@ impl Scene<'_> {
             (WriteOutcome::Unavailable(_), _) => {
                 self.pod.flight.retry_at = self.now + self.pod.flight.back_off(RETRY_UNAVAILABLE);
                 self.pod.flight.in_doubt = Some(write.to);
+            }
+            // The pod has not changed, so to try again at once would be to send the very same write.
+            (WriteOutcome::Conflict(pod), _) if pod.version <= write.version => {
+                self.pod.flight.retry_at = self.now + self.pod.flight.back_off(RETRY_UNAVAILABLE);
             }
             (WriteOutcome::Conflict(_) | WriteOutcome::Gone, _) => {}
         }

@@ -2,7 +2,7 @@
 
 use std::{fmt, time::Duration};
 
-use headroom_model::{ContainerName, Evidence, Size};
+use headroom_model::{ContainerName, Evidence, Resource, Size};
 
 use crate::{
     facts::{PodRef, WorkloadId},
@@ -31,6 +31,8 @@ pub enum Cause {
     Harm(Evidence),
     /// The evidence is missing for a pod that is reverted because another was harmed.
     Revert(Symptom, Option<Evidence>),
+    /// The kubelet has left the pod's cgroup at an older limit.
+    Nudge(Resource),
     StepBack,
     Boost,
     BoostEnded,
@@ -65,7 +67,8 @@ impl Cause {
             Self::Harm(evidence) => Some(Action::Raised(evidence.harm())),
             Self::Revert(symptom, _) => Some(Action::Reverted(symptom)),
             Self::StepBack => Some(Action::SteppedBack),
-            Self::Boost
+            Self::Nudge(_)
+            | Self::Boost
             | Self::BoostEnded
             | Self::Autoscaler
             | Self::Restore
@@ -79,7 +82,7 @@ impl Notice {
     pub fn reason(&self) -> &'static str {
         match (&self.outcome, self.cause) {
             (Outcome::Requested, Cause::Planned) => "Resized",
-            (Outcome::Requested, Cause::Harm(_)) => "Raised",
+            (Outcome::Requested, Cause::Harm(_) | Cause::Nudge(_)) => "Raised",
             (Outcome::Requested, Cause::Revert(..)) => "Reverted",
             (Outcome::Requested, Cause::StepBack) => "SteppedBack",
             (Outcome::Requested, Cause::Boost) => "Boosted",
@@ -138,6 +141,9 @@ impl fmt::Display for Cause {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Planned => f.write_str("recommended from usage"),
+            Self::Nudge(resource) => {
+                write!(f, "the kubelet left the pod's cgroup at its old {resource} limit")
+            }
             Self::Harm(evidence) => evidence.fmt(f),
             Self::Revert(_, Some(evidence)) => write!(f, "after a reduction, {evidence}"),
             Self::Revert(Symptom::Requested, None) => f.write_str("a revert was asked for"),

@@ -50,6 +50,7 @@ mod on_a_node {
         a_guaranteed_pod_is_raised_and_stays_guaranteed: beside_others(guaranteed),
         a_recommend_policy_changes_nothing: beside_others(only_recommended),
         an_oom_looping_pod_gets_more_memory_and_stays_up: beside_others(oom_loop),
+        a_raise_that_missed_the_pods_cgroup_is_nudged_in: beside_others(raised_while_down),
         a_worker_killed_while_pid_1_lives_brings_more_memory: beside_others(worker_killed),
         a_reduction_is_reverted_when_the_load_returns: beside_others(reverted),
         an_oversized_deployment_goes_from_recommend_to_canary_to_promoted: beside_others(promoted),

@@ -5,6 +5,7 @@
 mod calm;
 mod levels;
 mod need;
+mod nudge;
 
 use headroom_model::{
     Allotment, Amount, Bytes, Event, Evidence, Harm, Millicores, Resource, Size, Timestamp,

@@ -7,6 +7,8 @@ use std::{collections::VecDeque, time::Duration};
 
 use headroom_model::{ContainerId, Event, Evidence, Harm, Limits, Phase, Summary, Timestamp};
 
+use crate::resource::Sizable;
+
 /// How long a report waits for the pod's status to name its container.
 const PATIENCE: Duration = Duration::from_mins(2);
 const MAX_CONTAINERS: usize = 128;
@@ -37,6 +39,12 @@ impl Dated<Event> {
 impl KernelView {
     pub(crate) fn limits(&self, container: &ContainerId) -> Option<&Limits> {
         self.containers.iter().find(|(id, _)| id == container).map(|(_, limits)| limits)
+    }
+
+    pub(crate) fn has_container_limited_to<A: Sizable>(&self, amount: A) -> bool {
+        let mut limits =
+            self.containers.iter().filter_map(|(_, limits)| A::enforced(limits)?.amount());
+        limits.any(|limit| limit.is_about(amount))
     }
 
     pub(crate) fn set_limits(&mut self, container: ContainerId, limits: Limits) {

@@ -147,6 +147,7 @@ impl Container {
                 evidence.harm().resource() == Resource::Memory,
             ),
             Cause::Boost | Cause::BoostEnded => (true, false),
+            Cause::Nudge(resource) => (resource == Resource::Cpu, resource == Resource::Memory),
             // A raise that is still owed keeps its own motive.
             _ => (
                 wanted.cpu != spec.cpu && !spec.cpu.is_below(raise.cpu),

@@ -5,7 +5,12 @@ use std::time::Duration;
 use headroom_model::{Allotment, Amount, Bytes, Limit, Millicores, Size, Timestamp};
 
 use super::{Container, Pod};
-use crate::{Hold, facts::ResizeCondition, node::KernelView, resource::Sizable};
+use crate::{
+    Hold,
+    facts::{ResizeCondition, Version},
+    node::KernelView,
+    resource::Sizable,
+};
 
 /// Before 1.34 a condition has no generation, so for a moment it may be about the last resize.
 const INFEASIBLE_AFTER: Duration = Duration::from_secs(3);
@@ -22,6 +27,8 @@ pub(crate) struct Flight {
     pub(crate) retry_at: Timestamp,
     /// Failures since a resize last landed.
     failures: u32,
+    /// Likewise, the resizes that were only made for the sake of the pod's cgroup.
+    pub(crate) nudges: u8,
 }
 
 /// A write that the API server has not answered. Sizes are in the order of the pod's containers.
@@ -30,6 +37,7 @@ pub(crate) struct Write {
     pub(crate) from: Vec<Size>,
     pub(crate) to: Vec<Size>,
     pub(crate) purpose: Purpose,
+    pub(crate) version: Version,
     pub(crate) sent: Timestamp,
 }
 
@@ -62,7 +70,7 @@ impl Flight {
     }
 
     pub(crate) fn land(&mut self) -> Option<Landing> {
-        self.failures = 0;
+        (self.failures, self.nudges) = (0, 0);
         self.landing.take()
     }
 }
@@ -150,6 +158,16 @@ impl Landing {
     }
 }
 
+impl Pod {
+    /// Whether the kubelet is done, and the pod's cgroup allows less than its containers may use.
+    pub(crate) fn was_left_behind<A: Sizable>(&self, kernel: &KernelView) -> bool {
+        pod_limits::<A>(self, kernel)
+            .is_some_and(|(sum, enforced)| enforced < sum && !enforced.is_about(sum))
+            && self.facts.resize.is_none()
+            && self.containers.iter().all(status_shows)
+    }
+}
+
 pub(super) fn status_shows(container: &Container) -> bool {
     fn agree<A: Sizable>(spec: Allotment<A>, actual: Allotment<A>) -> bool {
         let (asked, is) = (spec.request.unwrap_or_default(), actual.request.unwrap_or_default());
@@ -176,12 +194,14 @@ fn kernel_shows<A: Sizable>(container: &Container, kernel: &KernelView) -> bool 
 
 /// The pod's limit is its containers' sum, or more for the sake of an init container or overhead.
 fn pod_cgroup_follows<A: Sizable>(pod: &Pod, kernel: &KernelView) -> bool {
-    let sum: Option<A> =
-        pod.containers.iter().map(|container| A::of(&container.facts.spec).limit).sum();
-    let Some((sum, enforced)) = sum.zip(A::enforced(&kernel.pod).and_then(Limit::amount)) else {
-        return true;
-    };
+    let Some((sum, enforced)) = pod_limits::<A>(pod, kernel) else { return true };
     let init = pod.facts.init_containers.iter().filter_map(|size| A::of(size).limit).max();
     let most = sum + init.unwrap_or_default() + A::capacity(pod.facts.overhead);
     enforced.is_about(enforced.clamp(sum, most))
+}
+
+/// The sum of the containers' limits, and the limit of the pod's cgroup.
+fn pod_limits<A: Sizable>(pod: &Pod, kernel: &KernelView) -> Option<(A, A)> {
+    let limits = pod.containers.iter().map(|container| A::of(&container.facts.spec).limit);
+    limits.sum::<Option<A>>().zip(A::enforced(&kernel.pod)?.amount())
 }

@@ -123,18 +123,51 @@ fn a_stuck_resize_is_withdrawn_and_tried_again_later() {
     world.run_until(|world| world.count("ResizeConfirmed") == 1);
 }
 
-#[test]
-fn a_resize_that_missed_the_pods_cgroup_is_not_done() {
+/// Its container is killed at 64Mi, and is down when the raise reaches the kubelet.
+fn left_behind() -> World {
     let mut world = World::guarded(size("100m/200m", "64Mi/64Mi"));
     world.nodes[0].forgetful = true;
     world.load(0, "20m", "100Mi");
+    world
+}
+
+fn memory_limits(world: &World) -> Vec<Option<Bytes>> {
+    world.resizes(0).iter().map(|size| size.memory.limit).collect()
+}
+
+#[test]
+fn a_raise_that_missed_the_pods_cgroup_is_nudged_in_while_the_container_is_up() {
+    let mut world = left_behind();
+    world.run(5);
+    assert_eq!(world.count("ResizeConfirmed"), 0);
+    world.load(0, "20m", "20Mi");
     world.run(200);
-    assert_eq!(
-        world.resizes(0),
-        [size("100m/200m", "64Mi/128Mi")],
-        "more kills at the old limit raise nothing"
-    );
-    assert!(world.count("ResizeConfirmed") == 0 && world.held("Stuck"));
+    assert_eq!(memory_limits(&world), [128, 129].map(|mib| Some(Bytes::mib(mib))));
+    assert_eq!(world.pods[0].cgroup.memory.limit, Some(Bytes::mib(129)));
+    assert_eq!(world.count("ResizeConfirmed"), 1);
+    assert_eq!(world.workloads[0].status.as_ref().unwrap().held, []);
+}
+
+#[test]
+fn a_cpu_limit_that_missed_the_pods_cgroup_is_nudged_in_too() {
+    let mut world = World::guarded(size("100m/200m", "64Mi/64Mi"));
+    world.nodes[0].forgetful = true;
+    world.load(0, "500m", "20Mi");
+    world.run(1);
+    world.stop_container(0, 0, false);
+    world.run(200);
+    assert_eq!(world.pods[0].cgroup.cpu.limit, Some(Millicores(610)));
+}
+
+#[test]
+fn a_container_that_the_kubelet_never_sees_running_is_nudged_ten_times_and_reported() {
+    let mut world = left_behind();
+    world.run(3600);
+    let nudged: Vec<_> = (128..=138).map(|mib| Some(Bytes::mib(mib))).collect();
+    assert_eq!(memory_limits(&world), nudged, "more kills at the old limit raise nothing");
+    assert_eq!(world.count("ResizeConfirmed"), 0);
+    let held = &world.workloads[0].status.as_ref().unwrap().held;
+    assert!(held[0].hold.to_string().ends_with("delete the pod"), "{held:?}");
 }
 
 #[test]
@@ -157,6 +190,17 @@ fn a_write_whose_answer_was_lost_is_not_taken_for_the_users_edit() {
     let StoredRecord::Found(record) = &world.pods[0].facts.record else { panic!("no record") };
     assert_eq!(record.containers["app"].original, size("100m/200m", "64Mi/128Mi"));
     assert_eq!((world.resizes(0).len(), world.count("ResizeConfirmed")), (1, 1));
+}
+
+#[test]
+fn a_conflict_is_tried_again_at_once_only_if_the_pod_has_changed() {
+    for (fault, attempts) in [(Fault::Conflict, 12), (Fault::BaselessConflict, 5)] {
+        let mut world = World::guarded(size("100m/200m", "64Mi/128Mi"));
+        world.faults.extend([fault; 20]);
+        world.load(0, "500m", "20Mi");
+        world.run(12);
+        assert_eq!(world.writes.len(), attempts, "{fault:?}");
+    }
 }
 
 #[test]

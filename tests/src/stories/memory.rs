@@ -4,9 +4,16 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use headroom_model::Bytes;
+use serde_json::json;
 
 use crate::{
-    journal::Fact, node, pod::Pod, policy::Policy, stage::Stage, wait, workload::Workload,
+    journal::Fact,
+    node,
+    pod::Pod,
+    policy::Policy,
+    stage::Stage,
+    wait,
+    workload::{APP, Workload},
 };
 
 const LIMIT: Bytes = Workload::SMALL.memory_limit;
@@ -23,10 +30,28 @@ pub fn oom_loop(stage: &Stage) -> Result<()> {
     stage.say("it is killed each time it starts");
     stage.govern(&Policy::new("Auto").growing_on("oomKill"))?;
     stage.say(pod.event("Raised", "memory")?);
-
-    let limit = memory_limit_rises(&pod)?;
-    stage.say(format_args!("memory.max is {limit}, and it holds its {TOO_MUCH}"));
     stage.say(pod.event("ResizeConfirmed", "memory")?);
+    stays_up(stage, &pod)
+}
+
+/// The kubelet then leaves the pod's cgroup at the old limit, until Headroom nudges it.
+pub fn raised_while_down(stage: &Stage) -> Result<()> {
+    let [pod] = stage.deploy(Workload { holds: TOO_MUCH, ..Workload::SMALL })?;
+    wait::until("a back-off", || {
+        let now = pod.container_status()?["state"].take();
+        ensure!(now["waiting"]["reason"] == "CrashLoopBackOff", "it is {now}");
+        Ok(())
+    })?;
+    let app = json!({"name": APP, "resources": {"limits": {"memory": LIMIT + LIMIT}}});
+    let patch = json!({"spec": {"containers": [app]}}).to_string();
+    stage.kubectl.run(&["patch", "pod", &pod.name, "--subresource=resize", "--patch", &patch])?;
+    stage.govern(&Policy::new("Auto"))?;
+    stays_up(stage, &pod)
+}
+
+fn stays_up(stage: &Stage, pod: &Pod) -> Result<()> {
+    let limit = memory_limit_rises(pod)?;
+    stage.say(format_args!("memory.max is {limit}, and it holds its {TOO_MUCH}"));
     let container = || Ok::<_, anyhow::Error>(pod.container_status()?["containerID"].take());
     let survivor = wait::until("its status to say that it runs", || {
         ensure!(pod.container_status()?["ready"] == true, "it does not");

@@ -18,7 +18,7 @@ pub use calibration::thirteen_burners;
 pub use cpu::{guaranteed, only_recommended, throttled};
 pub use deploy::redeployed_and_restored;
 pub use full_node::{deferred_by_the_kubelet, held_by_the_ledger};
-pub use memory::{oom_loop, worker_killed};
+pub use memory::{oom_loop, raised_while_down, worker_killed};
 pub use restart::{history_kept, reverted_by_a_new_controller};
 pub use rollout::{harmed_canary, promoted, reverted};
 

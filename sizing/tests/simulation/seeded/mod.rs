@@ -75,6 +75,7 @@ fn small(seed: u64) -> Sights {
 fn whole(seed: u64) -> Sights {
     let mut rng = Rng::with_seed(seed);
     let mut world = cluster::whole(&mut rng);
+    world.nodes[0].forgetful = true;
     let mut kills = Sights::new();
     world.run(rng.u64(..60));
     for _ in 0..50 {

@@ -14,6 +14,8 @@ use super::World;
 pub(crate) enum Fault {
     /// The kubelet wrote the pod's status first.
     Conflict,
+    /// A 409 for a pod that has not changed.
+    BaselessConflict,
     LostRequest,
     /// The record is stored, and the resize is never sent.
     LostResize,
@@ -106,7 +108,8 @@ impl World {
             Some(Fault::Conflict) => self.store_pod(index, |_| {}),
             _ => {}
         }
-        if self.pods[index].facts.version != write.version {
+        if self.pods[index].facts.version != write.version || fault == Some(Fault::BaselessConflict)
+        {
             return WriteOutcome::Conflict(Box::new(self.pods[index].facts.clone()));
         }
         let recorded = self.store_record(index, write);

@@ -93,8 +93,12 @@ impl World {
 
     /// Harm that is acted on twice shows as a raise on top of a raise.
     fn check_raises(&self, pod: &Pod, write: &PodWrite) {
-        let warranted = self.workloads[pod.workload].warranted;
         for record in write.record.containers.values() {
+            let mut warranted = self.workloads[pod.workload].warranted;
+            if self.nodes[pod.node].forgetful {
+                let nudged = record.before.memory.limit.unwrap_or_default() + Bytes::mib(1);
+                warranted = warranted.max(nudged);
+            }
             assert!(
                 record.raise.memory.limit <= Some(warranted),
                 "a raise is more than any harm called for, which is {warranted}: {write:?}"

@@ -29,10 +29,13 @@ impl World {
         }
         if verdict == ResizeCondition::InProgress {
             let pod = &mut self.pods[index];
+            let mut pairs = pod.facts.containers.iter().zip(&pod.runs);
+            let resizes_a_running_one =
+                pairs.any(|(it, run)| it.running_since.is_some() && it.spec != run.enforced);
             for (container, run) in pod.facts.containers.iter().zip(&mut pod.runs) {
                 run.former.push(std::mem::replace(&mut run.enforced, container.spec));
             }
-            if !self.nodes[pod.node].forgetful {
+            if resizes_a_running_one || !self.nodes[pod.node].forgetful {
                 pod.cgroup = pod_cgroup(&pod.facts);
             }
             self.report_limits(index);

@@ -74,7 +74,7 @@ pub(crate) struct Node {
     pub(crate) hidden: Capacity,
     /// The kubelet accepts resizes but fails to apply them.
     pub(crate) broken: bool,
-    /// The kubelet forgets the pod's own cgroup.
+    /// The kubelet resizes the pod's own cgroup only along with a container that runs.
     pub(crate) forgetful: bool,
     connected: bool,
     /// The stream stays open, but the agent says nothing.
@@ -114,7 +114,7 @@ pub(crate) struct Pod {
     revert_overdue: u32,
     accepted: Vec<Size>,
     /// The pod cgroup's limits.
-    cgroup: Size,
+    pub(crate) cgroup: Size,
     summary_interval: Duration,
     summarised: Timestamp,
 }
