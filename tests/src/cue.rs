@@ -4,10 +4,15 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
+/// What throttling must have cost before the agent reports it.
+pub const BRIEF_BURST: Duration = Duration::from_millis(300);
+
 /// Each is answered just before it is followed.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum Cue {
     TellTime,
+    TellCgroup,
+    /// Answered a second time when the kernel has counted [`BRIEF_BURST`] of throttling, or at its end.
     Spin(Duration),
     /// Answered a second time when `cpu.max` has changed.
     SpinUntilResized,
@@ -19,6 +24,12 @@ pub enum Cue {
 pub struct Answer {
     /// By the node's clock.
     pub at: SystemTime,
-    /// The cgroup's count so far, in the answer to [`Cue::Spin`].
-    pub throttled_periods: Option<u64>,
+    /// In the answer to [`Cue::TellCgroup`] and to [`Cue::Spin`].
+    pub cgroup: Option<Cgroup>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Cgroup {
+    pub quota: Option<Duration>,
+    pub throttled_periods: u64,
 }

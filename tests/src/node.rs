@@ -12,8 +12,6 @@ use crate::{
 
 /// Set by `cargo xtask lab-test`, to its own program.
 pub const XTASK_VARIABLE: &str = "HEADROOM_XTASK";
-/// Goes before a program that waits for children. It would inherit the shell's ignored SIGCHLD.
-pub const AS_A_PARENT: &str = "env --default-signal=CHLD";
 
 pub(crate) fn shell(line: &str) -> Result<String> {
     let xtask = env::var_os(XTASK_VARIABLE).context("run this with `cargo xtask lab-test`")?;

@@ -38,7 +38,11 @@ impl Pods {
     }
 
     pub(super) fn resize(&self, pod: &str, patch: &Value) -> Result<()> {
-        let mut answer = self.request("PATCH", &format!("/{pod}/resize"), &patch.to_string())?;
+        self.patch(&format!("{pod}/resize"), patch)
+    }
+
+    pub(super) fn patch(&self, pod: &str, patch: &Value) -> Result<()> {
+        let mut answer = self.request("PATCH", &format!("/{pod}"), &patch.to_string())?;
         Ok(answer.read_to_end(&mut Vec::new()).map(drop)?)
     }
 

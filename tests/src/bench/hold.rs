@@ -4,10 +4,7 @@ use anyhow::{Context, Result};
 use headroom_model::{Bytes, brake};
 
 use super::{Bench, Report};
-use crate::{
-    node::{self, AS_A_PARENT},
-    workload::Workload,
-};
+use crate::{node, workload::Workload};
 
 const PROGRAM: &str = "/root/headroom-workload";
 /// Limits and gaps in MiB. With no gap, it is the time that the allocation itself takes.
@@ -38,8 +35,7 @@ pub(super) fn run(bench: &Bench) -> Result<Report> {
 
 fn holds(limit: Bytes, gap: Bytes) -> Result<Vec<f64>> {
     let trials = ["", "--small-pages"].map(|pages| {
-        THREADS
-            .map(|threads| format!("{AS_A_PARENT} {PROGRAM} lunge {limit} {gap} {threads} {pages}"))
+        THREADS.map(|threads| format!("{PROGRAM} lunge {limit} {gap} {threads} {pages}"))
     });
     let mut seconds = Vec::new();
     for batch in trials.as_flattened().chunks((ROOM.0 / limit.0) as usize) {

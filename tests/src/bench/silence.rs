@@ -37,7 +37,9 @@ pub(super) fn run(bench: &Bench) -> Result<Report> {
         thread::sleep(Duration::from_mins(minutes as u64));
         let after = provocations(&pods)?;
         // Silence proves nothing unless real harm would have been heard.
-        let ended = witness.call()?.cue(Cue::Spin(Duration::from_secs(2)))?.at;
+        let mut line = witness.call()?;
+        let ended = line.cue(Cue::Spin(Duration::from_secs(2)))?.at;
+        line.hear()?;
         let mut events = wait::until("real throttling to be reported", || {
             let events = bench.arrivals()?;
             let mut late = events.iter().filter(|event| event.at() > ended);

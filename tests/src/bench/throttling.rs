@@ -16,7 +16,7 @@ use super::{
     cast::{Actor, millis_between},
 };
 use crate::{
-    cue::{Answer, Cue},
+    cue::{Answer, BRIEF_BURST, Cue},
     stage::Stage,
     workload::APP,
 };
@@ -53,28 +53,31 @@ pub(super) fn run(bench: &Bench) -> Result<Report> {
         })?;
 
         let arrivals = bench.arrivals()?;
-        let (mut ours, mut theirs) = (Vec::new(), Vec::new());
-        for (pod, start) in starts {
+        let (mut ours, mut theirs, mut floor) = (Vec::new(), Vec::new(), Vec::new());
+        for (pod, start, counted) in starts {
+            floor.push(millis_between(start.at, counted.at));
             let events = arrivals.iter().filter(|it| it.is_about(pod) && it.is(Harm::Throttled));
             let event = events.map(Arrival::at).find(|at| (start.at..start.at + REST).contains(at));
             ours.push(event.map_or(f64::INFINITY, |at| millis_between(start.at, at)));
-            let shows =
-                |it: &&Reading| it.pod == pod.name && Some(it.periods) > start.throttled_periods;
+            let before = start.cgroup.context("the puppet gave no count")?.throttled_periods;
+            let shows = |it: &&Reading| it.pod == pod.name && it.periods > before;
             let reading = readings.iter().find(shows).context("cAdvisor never showed a try")?;
             theirs.push(millis_between(start.at, reading.at));
         }
-        Ok(report(&Samples::new("ms", ours), &Samples::new("ms", theirs)))
+        Ok(report(&[floor, ours, theirs].map(|times| Samples::new("ms", times))))
     })
 }
 
-fn throttle(pods: &[Actor], tries: usize) -> Result<Vec<(&Actor, Answer)>> {
+/// When each try began, and when the kernel had counted more than a brief burst.
+fn throttle(pods: &[Actor], tries: usize) -> Result<Vec<(&Actor, Answer, Answer)>> {
     let turns = pods.iter().cycle().take(tries);
     turns
         .map(|pod| {
-            let start = pod.call()?.cue(Cue::Spin(SPIN))?;
+            let mut line = pod.call()?;
+            let start = line.cue(Cue::Spin(SPIN))?;
             // So that the starts fall anywhere in the agent's round of samples.
             thread::sleep(SPIN + Duration::from_millis(fastrand::u64(..600)));
-            Ok((pod, start))
+            Ok((pod, start, line.hear()?))
         })
         .collect()
 }
@@ -99,8 +102,9 @@ fn reading(line: &str) -> Option<Reading> {
     Some(Reading { pod: pod.into(), periods: periods.parse().ok()?, at })
 }
 
-fn report(ours: &Samples, theirs: &Samples) -> Report {
+fn report([floor, ours, theirs]: &[Samples; 3]) -> Report {
     let mut report = Report::default();
+    report.row(format_args!("until cpu.stat shows {BRIEF_BURST:?} lost"), floor);
     report.row("to the event at the controller", ours);
     report.row("to cAdvisor's reading", theirs);
     report.target("all under 1 s", ours.worst() < 1e3, ours.show(ours.worst()));

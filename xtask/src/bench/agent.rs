@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use headroom_tests::{bench::Report, node::AS_A_PARENT, process::Run};
+use headroom_tests::{bench::Report, process::Run};
 
 use crate::{
     image::{Build, PRODUCT, compile_static},
@@ -56,7 +56,7 @@ fn on_the_node(lab: &Lab, benchmark: &str, other: &Path) -> Result<Report> {
     lab.put(other, &copy)?;
     lab.put(&program(BENCH)?, &format!("/root/{BENCH}"))?;
     let mut output = Vec::new();
-    let line = format!("{AS_A_PARENT} /root/{BENCH} {benchmark} {copy}");
+    let line = format!("/root/{BENCH} {benchmark} {copy}");
     let status = lab.shell(&line, &[], &mut output)?;
     ensure!(status == 0, "the node says: {}", String::from_utf8_lossy(&output).trim());
     // What the other program logs comes first.

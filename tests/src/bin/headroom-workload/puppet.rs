@@ -9,11 +9,12 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use headroom_tests::cue::{Answer, Cue};
+use headroom_tests::cue::{Answer, BRIEF_BURST, Cgroup, Cue};
 
 use crate::remote;
 
 const LONGEST_SPIN: Duration = Duration::from_secs(30);
+const LOOK_EVERY: Duration = Duration::from_millis(2);
 
 pub(crate) fn run() -> Result<()> {
     for client in remote::listen()?.incoming() {
@@ -27,15 +28,22 @@ pub(crate) fn run() -> Result<()> {
 }
 
 fn follow(cue: Cue, mut client: &TcpStream) -> Result<()> {
-    let mut answer = |throttled_periods| {
-        let answer = Answer { at: SystemTime::now(), throttled_periods };
+    let mut answer = |cgroup| {
+        let answer = Answer { at: SystemTime::now(), cgroup };
         anyhow::Ok(client.write_all((serde_json::to_string(&answer)? + "\n").as_bytes())?)
     };
     match cue {
         Cue::TellTime => answer(None),
+        Cue::TellCgroup => answer(Some(cgroup()?)),
         Cue::Spin(time) => {
-            answer(Some(throttled_periods()?))?;
-            spin(time);
+            let lost = || anyhow::Ok(Duration::from_micros(cpu_stat("throttled_usec")?));
+            let (enough, began) = (lost()? + BRIEF_BURST, Instant::now());
+            answer(Some(cgroup()?))?;
+            while began.elapsed() < time && lost()? <= enough {
+                spin(LOOK_EVERY);
+            }
+            answer(None)?;
+            spin(time.saturating_sub(began.elapsed()));
             Ok(())
         }
         Cue::SpinUntilResized => {
@@ -45,7 +53,7 @@ fn follow(cue: Cue, mut client: &TcpStream) -> Result<()> {
                 if read("cpu.max")? != limit {
                     return answer(None);
                 }
-                spin(Duration::from_millis(2));
+                spin(LOOK_EVERY);
             }
             anyhow::bail!("cpu.max is still {limit}")
         }
@@ -64,10 +72,16 @@ pub(crate) fn spin(time: Duration) {
     while began.elapsed() < time {}
 }
 
-fn throttled_periods() -> Result<u64> {
+fn cgroup() -> Result<Cgroup> {
+    let quota = read("cpu.max")?.split(' ').next().and_then(|usec| usec.parse().ok());
+    let throttled_periods = cpu_stat("nr_throttled")?;
+    Ok(Cgroup { quota: quota.map(Duration::from_micros), throttled_periods })
+}
+
+fn cpu_stat(key: &str) -> Result<u64> {
     let stat = read("cpu.stat")?;
-    let count = stat.lines().find_map(|line| line.strip_prefix("nr_throttled "));
-    Ok(count.context("cpu.stat has no nr_throttled")?.parse()?)
+    let value = stat.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(' '));
+    Ok(value.with_context(|| format!("cpu.stat has no {key}"))?.parse()?)
 }
 
 fn read(file: &str) -> Result<String> {
