@@ -7,6 +7,7 @@
 #![expect(clippy::duplicated_attributes, reason = "printer columns share their types")]
 
 mod export;
+pub mod names;
 pub mod native;
 mod resolve;
 mod schema;
@@ -41,8 +42,6 @@ pub const PROMOTE_ANNOTATION: &str = "headroom.dev/promote";
 pub const REVERT_ANNOTATION: &str = "headroom.dev/revert";
 /// `"true"` on a policy: as `spec.paused`, but in no repository.
 pub const PAUSE_ANNOTATION: &str = "headroom.dev/pause";
-/// The ConfigMap in Headroom's namespace that pauses the whole cluster by existing.
-pub const PAUSE_CONFIG_MAP: &str = "headroom-pause";
 /// Reasons, with commas between them, on a policy: its warnings and Events that are not wanted.
 pub const SUPPRESS_ANNOTATION: &str = "headroom.dev/suppress-warnings";
 /// `"true"` on a namespace: its workloads need no policy. `"false"` keeps it out of `enrolAll`.

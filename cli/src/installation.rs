@@ -1,12 +1,11 @@
 //! Where Headroom itself runs.
 
+use headroom_api::names::CONTROLLER;
 use k8s_openapi::api::rbac::v1::ClusterRoleBinding;
 use kube::Api;
 
 use crate::cluster::{Cluster, object_name};
 
-/// The name of the controller's Deployment, ServiceAccount, Lease and bindings.
-pub(crate) const CONTROLLER: &str = "headroom-controller";
 const USUAL_NAMESPACE: &str = "headroom-system";
 
 #[derive(Debug, clap::Args)]

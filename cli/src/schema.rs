@@ -34,15 +34,6 @@ pub(crate) fn fit(kind: &str, spec: &mut Value) -> Result<Vec<Dropped>> {
     Ok(dropped)
 }
 
-/// Whether it can be an object's name.
-pub(crate) fn is_name(text: &str) -> bool {
-    let is_label = |it: &str| {
-        let allowed = |it: u8| it.is_ascii_lowercase() || it.is_ascii_digit() || it == b'-';
-        !it.is_empty() && it.bytes().all(allowed) && it.trim_matches('-') == it
-    };
-    text.len() <= 253 && text.split('.').all(is_label)
-}
-
 /// Why `value` cannot stay, even after its own fields have been fitted.
 fn objection(
     schema: &Value,

@@ -274,6 +274,10 @@ impl<'a> Leader<'a> {
                 self.agents.send(&node, FromController::Directive(directive));
             }
             Effect::Refuse(node, pod) => self.agents.refuse(&node, pod),
+            Effect::Unplaced(node, pod) => {
+                self.metrics.unplaced_oom_kills.inc();
+                warn!(%node, pod_uid = %pod, "an OOM kill matches no container that Headroom sizes");
+            }
         }
     }
 }

@@ -20,7 +20,6 @@ mod index;
 mod leader;
 mod lease;
 mod metrics;
-mod names;
 mod options;
 mod replica;
 mod settling;
@@ -34,5 +33,6 @@ mod webhook;
 mod write;
 
 pub use call::CallError;
+use headroom_api::names;
 pub use options::{LogFormat, Options};
 pub use replica::{Replica, StartError, run_until_signal};

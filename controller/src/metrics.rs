@@ -50,6 +50,7 @@ pub(crate) struct Metrics {
     pub(crate) feed_duplicates: Counter,
     pub(crate) feed_dropped: Tally,
     pub(crate) missed_oom_kills: Counter,
+    pub(crate) unplaced_oom_kills: Counter,
     pub(crate) feed_refusals: Tally,
     pub(crate) writes: Tally,
     pub(crate) write_errors: Tally,
@@ -143,6 +144,10 @@ impl Default for Metrics {
             missed_oom_kills: all.plain(
                 "missed_oom_kills",
                 "Processes killed while their node's agent was down, or whose event died with it",
+            ),
+            unplaced_oom_kills: all.plain(
+                "unplaced_oom_kills",
+                "Reported kills that matched no container in a pod's status",
             ),
             feed_dropped: all.tally(
                 "feed_dropped",

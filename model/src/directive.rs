@@ -41,6 +41,12 @@ pub struct Thresholds {
     pub memory_near_limit: Ratio,
 }
 
+impl Thresholds {
+    /// Throttling that has cost more than this is no brief burst, however soon it did so. Pressure
+    /// has no such bar, since one hiccup of a hypervisor would pass it.
+    pub const BRIEF_BURST: Duration = Duration::from_millis(300);
+}
+
 impl Default for Thresholds {
     fn default() -> Self {
         Self {

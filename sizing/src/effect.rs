@@ -22,6 +22,8 @@ pub enum Effect {
     Direct(NodeName, Directive),
     /// The node reported on a pod that runs elsewhere, and was not believed.
     Refuse(NodeName, PodUid),
+    /// An OOM kill goes unanswered, since no container of the node's pods could be matched to it.
+    Unplaced(NodeName, PodUid),
 }
 
 /// Store `record` on the pod if it is still at `version`; then, if there is anything to resize,

@@ -91,6 +91,11 @@ pub struct WorkloadRecord {
 
 impl WorkloadRecord {
     pub const HISTORY_LENGTH: usize = 20;
+
+    /// A floor stops a fall, but lifts nothing.
+    pub fn above_floor(&self, slot: &Slot, size: Size, current: Size) -> Size {
+        self.floors.get(slot).map_or(size, |floor| size.at_least(floor.size.at_most(current)))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

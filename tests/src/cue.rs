@@ -4,15 +4,12 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
-/// What throttling must have cost before the agent reports it.
-pub const BRIEF_BURST: Duration = Duration::from_millis(300);
-
 /// Each is answered just before it is followed.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum Cue {
     TellTime,
     TellCgroup,
-    /// Answered a second time when the kernel has counted [`BRIEF_BURST`] of throttling, or at its end.
+    /// Answered a second time when the kernel has counted more than a brief burst, or at its end.
     Spin(Duration),
     /// Answered a second time when `cpu.max` has changed.
     SpinUntilResized,

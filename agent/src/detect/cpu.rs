@@ -10,10 +10,6 @@ use super::{
 };
 use crate::cgroup::{CpuMax, Throttling};
 
-/// Throttling that has cost more than this is no brief burst, however soon it did so. Pressure has
-/// no such bar, since one hiccup of a hypervisor would pass it.
-const BRIEF_BURST: Duration = Duration::from_millis(300);
-
 /// What one quota did between two samples.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Throttle {
@@ -160,7 +156,7 @@ impl CpuDetector {
         thresholds: Thresholds,
     ) -> Option<Verdict> {
         let stalled = interval.throttle?.stalled;
-        let bar = Bar { share: thresholds.throttled, loss: BRIEF_BURST };
+        let bar = Bar { share: thresholds.throttled, loss: Thresholds::BRIEF_BURST };
         Some(match self.throttling.observe(interval, stalled, bar)? {
             (Turn::Ended, _) => Verdict::Ended(Harm::Throttled),
             (Turn::Began(stalled), run) => {

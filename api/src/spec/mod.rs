@@ -14,6 +14,7 @@ mod source;
 mod strategy;
 mod target;
 mod values;
+mod written;
 
 pub use controls::{Amounts, Controls};
 pub use defaults::{
@@ -32,4 +33,5 @@ pub use strategy::{
     Window,
 };
 pub use target::{Target, TargetRef, workload_kind};
-pub use values::{Bound, ClockTime, Decimal, Period, Signed, Written};
+pub use values::{Bound, ClockTime, Decimal, Period, Signed};
+pub use written::Written;

@@ -3,6 +3,7 @@
 use std::{path::PathBuf, time::Duration};
 
 use anyhow::{Result, ensure};
+use headroom_api::names;
 use kube::Client;
 
 use super::{Cluster, Fleet, RequestError, Scope, kubeconfig::Contexts};
@@ -158,15 +159,12 @@ fn timeout(text: &str) -> Result<Duration, &'static str> {
     seconds.or_else(|| go_style().map(Into::into)).ok_or("write a duration such as 10s or 2m")
 }
 
-/// It becomes part of a URL, where a slash or a question mark would ask for something else.
 fn namespace(text: &str) -> Result<String, &'static str> {
-    let allowed = |it: u8| it.is_ascii_lowercase() || it.is_ascii_digit() || it == b'-';
-    let valid = !text.is_empty() && text.bytes().all(allowed);
+    let valid = names::is_valid(text) && !text.contains('.');
     valid.then(|| text.into()).ok_or("a namespace has only lower-case letters, digits and dashes")
 }
 
-/// As for a namespace, but other kinds' names may also have dots inside.
 pub(crate) fn object_name(text: &str) -> Result<String, &'static str> {
-    let valid = text.split('.').all(|part| namespace(part).is_ok());
-    valid.then(|| text.into()).ok_or("a name has only lower-case letters, digits, dashes and dots")
+    let name = names::is_valid(text).then(|| text.into());
+    name.ok_or("a name has only lower-case letters, digits, dashes and dots")
 }

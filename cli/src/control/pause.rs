@@ -2,7 +2,8 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use headroom_api::{
-    FREEZE_ANNOTATION, PAUSE_ANNOTATION, PAUSE_CONFIG_MAP, SizingPolicy, is_switched_on,
+    FREEZE_ANNOTATION, PAUSE_ANNOTATION, SizingPolicy, is_switched_on,
+    names::{self, CONTROLLER},
 };
 use k8s_openapi::api::{
     apps::v1::Deployment,
@@ -14,7 +15,7 @@ use super::{Object, Pen, stops};
 use crate::{
     cluster::{Cluster, OneCluster, OneNamespace, object_name},
     exit,
-    installation::{CONTROLLER, Installation},
+    installation::Installation,
     output::Output,
 };
 
@@ -135,10 +136,10 @@ impl Switch {
             ));
         }
         let (api, mut marker) = (home.api(), ConfigMap::default());
-        marker.metadata.name = Some(PAUSE_CONFIG_MAP.into());
+        marker.metadata.name = Some(names::PAUSE.into());
         Ok(match self {
             Self::Pause => pen.create(home, &api, &marker).await?,
-            Self::Resume => pen.delete(home, &api, PAUSE_CONFIG_MAP).await?,
+            Self::Resume => pen.delete(home, &api, names::PAUSE).await?,
         })
     }
 }

@@ -92,7 +92,7 @@ pub(crate) async fn run(options: &Options, out: &mut Output) -> Result<()> {
     Ok(())
 }
 
-/// Each container that differs from its original, with both sizes.
+/// Each container that differs from its original, in its spec or still on its node, with both sizes.
 fn changes(pod: &Pod) -> Vec<(ContainerName, Size, Size)> {
     let uid = pod.uid().unwrap_or_default().into();
     let StoredRecord::Found(record) = pod_record::read(&uid, pod.annotations()) else {
@@ -101,7 +101,10 @@ fn changes(pod: &Pod) -> Vec<(ContainerName, Size, Size)> {
     let changes =
         pod.spec.iter().flat_map(native::lasting_containers).filter_map(|(container, _)| {
             let record = record.containers.get(container.name.as_str())?;
-            let size = native::size(container.resources.as_ref());
+            let spec = native::size(container.resources.as_ref());
+            let is_on_its_way = spec == record.original
+                && native::actual_size(pod, container) == Some(record.before);
+            let size = if is_on_its_way { record.before } else { spec };
             (size != record.original)
                 .then(|| (container.name.as_str().into(), size, record.original))
         });
@@ -169,4 +172,30 @@ async fn wait(cluster: &Cluster, out: &mut Output) -> Result<()> {
         }
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pod_is_restored_only_once_its_node_has_the_size() {
+        let [given, reduced] = ["500m", "250m"].map(|cpu| json!({"requests": {"cpu": cpu}}));
+        let app = json!({
+            "original": given, "lastGood": given, "baseline": given, "before": reduced, "after": given,
+        });
+        let record = json!({"version": 1, "containers": {"app": app}}).to_string();
+        let left = |spec, actual| {
+            let pod = json!({
+                "metadata": {"annotations": {"headroom.dev/record": record}},
+                "spec": {"containers": [{"name": "app", "resources": spec}]},
+                "status": {"containerStatuses": [{"name": "app", "resources": actual}]},
+            });
+            changes(&serde_json::from_value(pod).unwrap()).len()
+        };
+        assert_eq!(
+            [left(&reduced, &reduced), left(&given, &reduced), left(&given, &given)],
+            [1, 1, 0]
+        );
+    }
 }

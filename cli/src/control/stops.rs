@@ -3,8 +3,7 @@
 //! These are hints beside a command's real work, so what the user may not read is left out.
 
 use headroom_api::{
-    ClusterSizingDefaults, FREEZE_ANNOTATION, PAUSE_CONFIG_MAP, SizingPolicy, cluster_paused,
-    is_switched_on,
+    ClusterSizingDefaults, FREEZE_ANNOTATION, SizingPolicy, cluster_paused, is_switched_on, names,
 };
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace};
 use kube::{Api, ResourceExt, api::ListParams};
@@ -12,7 +11,7 @@ use kube::{Api, ResourceExt, api::ListParams};
 use crate::cluster::Cluster;
 
 async fn by_config_map(home: &Cluster) -> Option<String> {
-    home.ask(home.api::<ConfigMap>().get(PAUSE_CONFIG_MAP)).await.ok()?;
+    home.ask(home.api::<ConfigMap>().get(names::PAUSE)).await.ok()?;
     Some("the cluster is paused; `kubectl headroom resume cluster` lifts that".into())
 }
 

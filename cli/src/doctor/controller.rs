@@ -1,5 +1,6 @@
 //! Whether a controller runs, leads, and is allowed to act.
 
+use headroom_api::names::CONTROLLER;
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::{apps::v1::Deployment, coordination::v1::Lease};
 
@@ -7,7 +8,6 @@ use super::finding::{Check, Outcome};
 use crate::{
     cluster::{Cluster, RequestError},
     control::stops,
-    installation::CONTROLLER,
 };
 
 /// Four times the Lease's own term, since this machine's clock is not the cluster's.

@@ -1,6 +1,7 @@
 //! What the API server lets the controller do, and the user.
 
 use futures::{StreamExt, TryStreamExt, stream};
+use headroom_api::names::CONTROLLER;
 use k8s_openapi::api::authorization::v1::{
     ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec, SubjectAccessReview,
     SubjectAccessReviewSpec,
@@ -12,10 +13,7 @@ use super::{
     controller::Deployed,
     finding::{Check, Outcome, grouped, some_of},
 };
-use crate::{
-    cluster::{Cluster, RequestError},
-    installation::CONTROLLER,
-};
+use crate::cluster::{Cluster, RequestError};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Place {

@@ -1,6 +1,6 @@
 //! Whether the API server can call the webhook. It fails open, so nothing else would tell.
 
-use headroom_api::SizingPolicy;
+use headroom_api::{SizingPolicy, names::WEBHOOK_CONFIGURATION};
 use hyper::StatusCode;
 use k8s_openapi::api::admissionregistration::v1::MutatingWebhookConfiguration;
 use kube::{Api, api::PostParams, core::Request};
@@ -12,7 +12,6 @@ use super::{
 };
 use crate::cluster::{Cluster, RequestError};
 
-const CONFIGURATION: &str = "headroom";
 const MEANWHILE: &str = "so new pods are sized only once they run";
 
 pub(super) async fn check(
@@ -25,9 +24,11 @@ pub(super) async fn check(
         return Ok(());
     }
     let configurations = Api::<MutatingWebhookConfiguration>::all(home.client.clone());
-    let Some(configuration) = home.ask(configurations.get_opt(CONFIGURATION)).await? else {
+    let Some(configuration) = home.ask(configurations.get_opt(WEBHOOK_CONFIGURATION)).await? else {
         check.fault(
-            format_args!("there is no MutatingWebhookConfiguration {CONFIGURATION}, {MEANWHILE}"),
+            format_args!(
+                "there is no MutatingWebhookConfiguration {WEBHOOK_CONFIGURATION}, {MEANWHILE}"
+            ),
             super::INSTALL_AGAIN,
         );
         return Ok(());

@@ -129,8 +129,10 @@ impl Draft {
             new["namespace"] = namespace.into();
         }
         let names = [&new["name"], &new["namespace"], &self.spec["targetRef"]["name"]];
-        if let Some(odd) =
-            names.into_iter().filter_map(Value::as_str).find(|it| !schema::is_name(it))
+        if let Some(odd) = names
+            .into_iter()
+            .filter_map(Value::as_str)
+            .find(|it| !headroom_api::names::is_valid(it))
         {
             bail!("{odd:?} is not a valid name; if the file is a template, render it first");
         }

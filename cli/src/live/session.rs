@@ -4,6 +4,7 @@ use std::{collections::HashMap, fmt::Debug, time::Duration};
 
 use anyhow::Result;
 use futures::StreamExt;
+use headroom_api::names::CONTROLLER;
 use k8s_openapi::api::core::v1::Pod;
 use kube::{
     Api, Resource,
@@ -22,7 +23,7 @@ use super::{
     entry::Entry,
     node::Follower,
 };
-use crate::{cluster::Cluster, installation::CONTROLLER};
+use crate::cluster::Cluster;
 
 const BACKLOG: usize = 1024;
 const RELIST_AFTER: Duration = Duration::from_secs(3);

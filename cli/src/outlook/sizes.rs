@@ -4,15 +4,14 @@ use std::collections::BTreeSet;
 
 use headroom_api::{
     WorkloadSizingStatus,
-    native::{lasting_containers, size},
+    native::{lasting_containers, restarts_on_resize, size},
     pod_record,
     spec::UpdateType,
     status::Conditions,
 };
-use headroom_model::{Allotment, Amount, ContainerName, Resource, Size};
+use headroom_model::{ContainerName, Resource, Size};
 use headroom_sizing::{
     facts::StoredRecord,
-    recommend::{Controlled, ResourceTuning},
     record::{ChangeId, ContainerRecord, Slot},
 };
 use k8s_openapi::api::core::v1::{Container, Pod};
@@ -81,12 +80,8 @@ impl Workload<'_> {
         }
         let settings = self.settings.container(&slot.container);
         let wanted = self.wanted(slot).filter(|_| !record.pinned && !settings.excluded)?;
-        let planned = Size {
-            cpu: baseline(record.baseline.cpu, wanted.cpu, &settings.tuning.cpu),
-            memory: baseline(record.baseline.memory, wanted.memory, &settings.tuning.memory),
-        };
-        let floor = self.record.floors.get(slot).map(|it| it.size.at_most(record.baseline));
-        let planned = planned.at_least(floor.unwrap_or_default());
+        let planned = settings.tuning.baseline(wanted, record.baseline);
+        let planned = self.record.above_floor(slot, planned, record.baseline);
         (planned != record.baseline).then(|| planned.at_least(record.raise))
     }
 
@@ -105,25 +100,9 @@ impl Workload<'_> {
     }
 }
 
-/// A resize adds no value, and moves a limit only if the policy lets it.
-fn baseline<A: Amount>(
-    has: Allotment<A>,
-    wanted: Allotment<A>,
-    tuning: &ResourceTuning<A>,
-) -> Allotment<A> {
-    let limit = wanted.limit.filter(|_| tuning.controlled == Controlled::RequestsAndLimits);
-    let request = wanted.request.min(limit.or(has.limit).or(wanted.request));
-    has.merge(Allotment { request, limit }, |_, wanted| wanted)
-}
-
 fn restart(container: &Container, from: Size, to: Size) -> Option<Resource> {
-    let restarts = |resource: Resource| {
-        let mut rules = container.resize_policy.iter().flatten();
-        rules.any(|it| {
-            it.resource_name == resource.to_string() && it.restart_policy == "RestartContainer"
-        })
-    };
     let changes =
         [(Resource::Cpu, from.cpu != to.cpu), (Resource::Memory, from.memory != to.memory)];
-    changes.into_iter().find(|&(resource, changes)| changes && restarts(resource)).map(|it| it.0)
+    let mut changed = changes.into_iter().filter_map(|(it, changes)| changes.then_some(it));
+    changed.find(|&resource| restarts_on_resize(container, resource))
 }

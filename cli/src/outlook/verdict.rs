@@ -2,8 +2,8 @@
 
 use headroom_api::{native, spec::UpdateType, status::Conditions};
 use headroom_model::Size;
-use headroom_sizing::{Hold, record::TrialStage};
-use k8s_openapi::api::core::v1::{Pod, PodCondition};
+use headroom_sizing::{Hold, facts::ResizeCondition, notice::HeldFor, record::TrialStage};
+use k8s_openapi::api::core::v1::Pod;
 use serde::Serialize;
 
 use super::{Workload, sizes::SizedPod};
@@ -73,7 +73,7 @@ impl Workload<'_> {
         // A missing brake is reported among them, but stops no resize.
         let mut holds = self.status.held.iter().filter(|it| it.reason != Hold::NoBrake.reason());
         let held = holds.find(|held| {
-            let mark = format!("is held ({})", held.reason);
+            let mark = HeldFor(&held.reason).to_string();
             held.count >= self.status.pods.running || events.iter().any(|it| it.contains(&mark))
         });
         held.map(|it| Verdict::new(&it.reason, &it.message))
@@ -125,7 +125,7 @@ impl Workload<'_> {
                 "NextRun",
                 "a running Job gets no planned change; a later run starts with it",
             )
-        } else if condition(pod, "Ready").is_none() {
+        } else if !native::is_ready(pod) {
             Hold::NotReady.into()
         } else if let Some(waiting) = waiting.filter(|it| it.reason != "Idle") {
             Verdict::new(&waiting.reason, &waiting.message)
@@ -145,24 +145,12 @@ impl Workload<'_> {
 }
 
 fn in_flight(pod: &Pod) -> Option<Verdict> {
-    if let Some(pending) = condition(pod, "PodResizePending") {
-        let message = pending.message.clone().unwrap_or_default();
-        let infeasible = pending.reason.as_deref() == Some("Infeasible");
-        return Some(
-            if infeasible { Hold::Infeasible(message) } else { Hold::Deferred(message) }.into(),
-        );
-    }
-    condition(pod, "PodResizeInProgress")
-        .map(|_| Verdict::new("Resizing", "the kubelet is resizing it"))
-}
-
-fn condition<'a>(pod: &'a Pod, name: &str) -> Option<&'a PodCondition> {
-    pod.status
-        .as_ref()?
-        .conditions
-        .iter()
-        .flatten()
-        .find(|it| it.type_ == name && it.status == "True")
+    Some(match native::resize_condition(pod)? {
+        ResizeCondition::Infeasible(message) => Hold::Infeasible(message).into(),
+        ResizeCondition::Deferred(message) => Hold::Deferred(message).into(),
+        ResizeCondition::Error(message) => Hold::Stuck(message).into(),
+        ResizeCondition::InProgress => Verdict::new("Resizing", "the kubelet is resizing it"),
+    })
 }
 
 fn qos_class(pod: &Pod) -> Option<&str> {

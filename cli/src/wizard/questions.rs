@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::prompt::{self, Choice};
 use crate::{
+    cluster::object_name,
     exit, schema,
     workload::{WorkloadName, label},
 };
@@ -59,7 +60,7 @@ fn named(answer: &str, known: &[WorkloadRef]) -> Result<WorkloadRef> {
         return Ok(only.clone());
     }
     let (kind, name) = answer.split_once('/').context(FIX)?;
-    ensure!(schema::is_name(name), "a name has only lower-case letters, digits, dashes and dots");
+    object_name(name).map_err(anyhow::Error::msg)?;
     let of_kind = |kind: &str| WorkloadRef { kind: kind.into(), name: name.into() };
     let built_in = KINDS.into_iter().map(of_kind).find(|it| pattern.matches(it));
     let workload = built_in.unwrap_or_else(|| of_kind(kind));

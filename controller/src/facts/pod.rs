@@ -1,13 +1,12 @@
 //! A pod.
 
 use headroom_api::{native, pod_record};
-use headroom_model::{ContainerId, NodeName, PodUid};
+use headroom_model::{ContainerId, NodeName, PodUid, Resource};
 use headroom_sizing::facts::{
-    Capacity, ContainerFacts, Exemption, Exit, PodFacts, PodPhase, PodRef, ResizeCondition,
-    StoredRecord,
+    Capacity, ContainerFacts, Exemption, Exit, PodFacts, PodPhase, PodRef, StoredRecord,
 };
 use k8s_openapi::api::core::v1::{
-    Container, ContainerStateTerminated, ContainerStatus, Pod, PodCondition, PodSpec,
+    Container, ContainerStateTerminated, ContainerStatus, Pod, PodSpec,
 };
 use kube::ResourceExt;
 
@@ -53,7 +52,7 @@ fn describe(
 ) -> PodFacts {
     let ObjectKey { namespace, name } = ObjectKey::of(pod);
     let mut containers: Vec<_> = lasting_containers(spec)
-        .map(|(spec, sidecar)| container(spec, sidecar, status_of(pod, &spec.name)))
+        .map(|(spec, sidecar)| container(spec, sidecar, native::status_of(pod, spec)))
         .collect();
     // It would keep room for four, in every pod of the cluster.
     containers.shrink_to_fit();
@@ -64,9 +63,9 @@ fn describe(
         node,
         workload: owner(&pod.metadata),
         phase: phase(pod),
-        ready: condition(pod, "Ready").is_some(),
+        ready: native::is_ready(pod),
         exempt: exemption(pod, spec, namespace.as_str() == own_namespace),
-        resize: resize_condition(pod, &containers),
+        resize: native::resize_condition(pod),
         init_containers: init_containers.map(|init| size(init.resources.as_ref())).collect(),
         overhead: overhead(spec, &containers),
         containers,
@@ -110,46 +109,7 @@ fn overhead(spec: &PodSpec, containers: &[ContainerFacts]) -> Capacity {
     }
 }
 
-fn condition<'a>(pod: &'a Pod, name: &str) -> Option<&'a PodCondition> {
-    let mut conditions = pod.status.as_ref()?.conditions.iter().flatten();
-    conditions.find(|condition| condition.type_ == name && condition.status == "True")
-}
-
-fn resize_condition(pod: &Pod, containers: &[ContainerFacts]) -> Option<ResizeCondition> {
-    // Kubernetes 1.33 stamps no generation. There, a condition is known to be stale only when
-    // the spec asks for nothing new, as after a withdrawal.
-    let settled = containers.iter().all(|container| container.actual == Some(container.spec));
-    let current = |name| {
-        condition(pod, name).filter(|condition| match condition.observed_generation {
-            Some(observed) => Some(observed) >= pod.metadata.generation,
-            None => !settled,
-        })
-    };
-    let message = |condition: &PodCondition| condition.message.clone().unwrap_or_default();
-    if let Some(pending) = current("PodResizePending") {
-        return Some(match pending.reason.as_deref() {
-            Some("Infeasible") => ResizeCondition::Infeasible(message(pending)),
-            _ => ResizeCondition::Deferred(message(pending)),
-        });
-    }
-    current("PodResizeInProgress").map(|progress| match progress.reason.as_deref() {
-        Some("Error") => ResizeCondition::Error(message(progress)),
-        _ => ResizeCondition::InProgress,
-    })
-}
-
-fn status_of<'a>(pod: &'a Pod, name: &str) -> Option<&'a ContainerStatus> {
-    let status = pod.status.as_ref()?;
-    let lists = status.container_statuses.iter().chain(&status.init_container_statuses);
-    lists.flatten().find(|status| status.name == name)
-}
-
 fn container(spec: &Container, sidecar: bool, status: Option<&ContainerStatus>) -> ContainerFacts {
-    let restarts_on = |resource: &str| {
-        let mut rules = spec.resize_policy.iter().flatten();
-        rules
-            .any(|rule| rule.resource_name == resource && rule.restart_policy == "RestartContainer")
-    };
     let state = status.and_then(|status| status.state.as_ref());
     let last_state = status.and_then(|status| status.last_state.as_ref());
     let started = state.and_then(|state| state.running.as_ref()?.started_at.as_ref());
@@ -160,8 +120,8 @@ fn container(spec: &Container, sidecar: bool, status: Option<&ContainerStatus>) 
         sidecar,
         spec: size(spec.resources.as_ref()),
         actual: actual.map(|resources| size(Some(resources))),
-        restart_on_cpu_resize: restarts_on("cpu"),
-        restart_on_memory_resize: restarts_on("memory"),
+        restart_on_cpu_resize: native::restarts_on_resize(spec, Resource::Cpu),
+        restart_on_memory_resize: native::restarts_on_resize(spec, Resource::Memory),
         id: status.and_then(|status| container_id(status.container_id.as_deref()?)),
         running_since: started.map(|time| from_api_time(time.0)),
         restarts: status.and_then(|status| status.restart_count.try_into().ok()).unwrap_or(0),

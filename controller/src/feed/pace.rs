@@ -105,6 +105,9 @@ mod tests {
 
     const BAD: Peer = Some(IpAddr::V4(std::net::Ipv4Addr::new(192, 0, 2, 1)));
 
+    /// Those that the slack lets through with no wait, after a quiet time.
+    const BURST: usize = 41;
+
     /// How many of `count` at once are admitted, and in how many seconds.
     async fn rush(pace: &Pace, peer: Peer, count: usize) -> (usize, u64) {
         let began = Instant::now();
@@ -117,8 +120,7 @@ mod tests {
         let pace = Pace::default();
         assert_eq!(rush(&pace, None, 5000).await, (5000, 12));
         sleep(Duration::from_hours(1)).await;
-        let (admitted, seconds) = rush(&pace, None, 20_000).await;
-        assert!((8000..8200).contains(&admitted) && seconds >= 19, "{admitted} in {seconds} s");
+        assert_eq!(rush(&pace, None, 20_000).await, (PLACES + BURST, 20));
     }
 
     #[tokio::test(start_paused = true)]
@@ -130,7 +132,7 @@ mod tests {
             rush(&pace, None, 1).await
         };
         let ((flood, _), other) = tokio::join!(rush(&pace, BAD, 5000), other);
-        assert!(flood < 100, "{flood} of the flood were reviewed");
+        assert_eq!(flood, 0);
         assert_eq!(other, (1, 0));
         sleep(SUSPECTED_FOR).await;
         assert_eq!(rush(&pace, BAD, 5000).await.0, 5000);

@@ -105,6 +105,15 @@ async fn siblings_get(stage: &Stage, pod: &Pod, expected: Allotment<Millicores>)
     eventually(&format!("a new pod with {expected:?}"), look).await
 }
 
+async fn until_it_sizes(replica: &Controller, stage: &Stage, pod: &Pod) {
+    let look = async || {
+        let size = sibling(stage, pod).await.containers[0].spec.cpu;
+        let sized = replica.metric("headroom_admissions_total{outcome=\"sized\"}").await > 0;
+        (sized && size == cpu(300, 600)).then_some(())
+    };
+    eventually("the replica to size a pod", look).await;
+}
+
 #[tokio::test]
 #[ignore = "needs an API server"]
 async fn new_pods_are_sized_by_a_standby_too_and_start_unchanged_when_no_replica_runs() {
@@ -122,12 +131,7 @@ async fn new_pods_are_sized_by_a_standby_too_and_start_unchanged_when_no_replica
     let second = stage.reachable_controller(&first.feed.namespace, "b").await;
     enlist(&stage, &second).await;
     first.stop().await;
-    let by_the_standby = async || {
-        let size = sibling(&stage, &pod).await.containers[0].spec.cpu;
-        let sized = second.metric("headroom_admissions_total{outcome=\"sized\"}").await > 0;
-        (sized && size == cpu(300, 600)).then_some(())
-    };
-    eventually("the standby to size a pod", by_the_standby).await;
+    until_it_sizes(&second, &stage, &pod).await;
     assert!(!second.leads().await);
 
     second.stop().await;
@@ -136,6 +140,34 @@ async fn new_pods_are_sized_by_a_standby_too_and_start_unchanged_when_no_replica
     assert_eq!(unsized_pod.record, StoredRecord::Absent);
     stage.api::<SizingPolicy>().delete("web", &DeleteParams::default()).await.unwrap();
     assert!(stage.api::<SizingPolicy>().get_opt("web").await.unwrap().is_none(), "a finalizer");
+    remove(&stage).await;
+}
+
+#[tokio::test]
+#[ignore = "needs an API server"]
+async fn every_new_pod_is_sized_while_the_lead_changes_hands() {
+    let stage = Stage::new().await;
+    let pod = stage.managed_pod_with(BOOSTED).await;
+    let first = install(&stage).await;
+    let second = stage.reachable_controller(&first.feed.namespace, "b").await;
+    // Kubernetes takes a replica that is stopping out of the Service.
+    enlist(&stage, &second).await;
+    until_it_sizes(&second, &stage, &pod).await;
+
+    let hand_over = async {
+        first.stop().await;
+        let managed = async || (second.metric("headroom_pods").await > 0).then_some(());
+        eventually("the standby to lead", managed).await;
+    };
+    let create_pods = async {
+        loop {
+            assert_eq!(sibling(&stage, &pod).await.containers[0].spec.cpu, cpu(300, 600));
+        }
+    };
+    tokio::select! {
+        () = hand_over => {}
+        () = create_pods => {}
+    }
     remove(&stage).await;
 }
 

@@ -25,7 +25,8 @@ impl Step<'_> {
 
     pub(super) fn check_node(&mut self, name: &NodeName) {
         let Some(node) = self.cluster.nodes.get_mut(name) else { return };
-        node.expire(self.now);
+        let unplaced = node.expire(self.now).into_iter();
+        self.effects.extend(unplaced.map(|uid| Effect::Unplaced(name.clone(), uid)));
         match node.agent {
             Agent::Reporting { heard } if node.is_watched(self.now) => {
                 self.cluster.timers.set(Alarm::Node(name.clone()), heard + SILENCE);
@@ -99,10 +100,14 @@ impl Step<'_> {
     fn hear_event(&mut self, name: &NodeName, event: Event) {
         let (uid, now) = (event.pod.clone(), self.now);
         let dated = Dated { arrived: now, report: event.clone() };
-        self.observe(name, &uid, |view| view.note(event, now));
+        let is_kill = event.evidence.harm() == Harm::OomKill;
+        let mut loses_a_kill = is_kill;
+        self.observe(name, &uid, |view| loses_a_kill = view.note(event, now));
+        if loses_a_kill {
+            self.effects.push(Effect::Unplaced(name.clone(), uid.clone()));
+        }
         // A kill waits in the kernel's view until the pod's status can place it.
-        let begins_episode =
-            dated.report.phase == Phase::Began && dated.report.evidence.harm() != Harm::OomKill;
+        let begins_episode = dated.report.phase == Phase::Began && !is_kill;
         let pod =
             self.cluster.pods.get(&uid).filter(|pod| begins_episode && pod.facts.node == *name);
         if let Some(index) = pod.and_then(|pod| pod.subject_of(&dated)) {

@@ -1,6 +1,6 @@
 //! Nodes, pods and workloads, as they come, change and go.
 
-use std::{sync::Arc, time::Duration};
+use std::{iter::repeat_n, sync::Arc, time::Duration};
 
 use headroom_model::{Directive, Namespace, NodeName, PodDirective, PodUid};
 
@@ -149,7 +149,8 @@ impl Step<'_> {
         }
         let node = pod.facts.node.clone();
         self.cluster.pods.remove(uid);
-        self.cluster.nodes.entry(node.clone()).and_modify(|node| node.remove(uid));
+        let unplaced = self.cluster.nodes.get_mut(&node).map_or(0, |node| node.remove(uid));
+        self.effects.extend(repeat_n(Effect::Unplaced(node.clone(), uid.clone()), unplaced));
         self.drop_unused_node(&node);
     }
 

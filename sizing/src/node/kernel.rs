@@ -67,17 +67,21 @@ impl KernelView {
         self.episodes.clear();
     }
 
-    pub(crate) fn note(&mut self, event: Event, now: Timestamp) {
+    /// Returns whether an unclaimed kill had to make room.
+    pub(crate) fn note(&mut self, event: Event, now: Timestamp) -> bool {
         let harm = event.evidence.harm();
         self.episodes.retain(|open| {
             open.report.container != event.container || open.report.evidence.harm() != harm
         });
         let dated = Dated { arrived: now, report: event };
         match (dated.report.phase, dated.report.evidence) {
-            (Phase::Began, Evidence::OomKill { .. }) => enqueue(&mut self.kills, dated),
+            (Phase::Began, Evidence::OomKill { .. }) => {
+                return enqueue(&mut self.kills, dated).is_some();
+            }
             (Phase::Began, _) if self.episodes.len() < MAX_CONTAINERS => self.episodes.push(dated),
             _ => {}
         }
+        false
     }
 
     pub(crate) fn note_summary(&mut self, summary: Summary, now: Timestamp) {
@@ -117,10 +121,16 @@ impl KernelView {
         self.summaries = VecDeque::new();
     }
 
-    /// Drops what nobody claimed in time.
-    pub(crate) fn expire(&mut self, now: Timestamp) {
+    /// Drops what nobody claimed in time, and says how many kills were among it.
+    pub(crate) fn expire(&mut self, now: Timestamp) -> usize {
+        let before = self.kills.len();
         self.kills.retain(|kill| now.since(kill.arrived) < PATIENCE);
         self.summaries.retain(|summary| now.since(summary.arrived) < PATIENCE);
+        before - self.kills.len()
+    }
+
+    pub(crate) fn unclaimed_kills(&self) -> usize {
+        self.kills.len()
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -128,11 +138,11 @@ impl KernelView {
     }
 }
 
-fn enqueue<T>(queue: &mut VecDeque<T>, item: T) {
-    if queue.len() == MAX_WAITING {
-        queue.pop_front();
-    }
+/// Returns the oldest item, if it had to make room.
+fn enqueue<T>(queue: &mut VecDeque<T>, item: T) -> Option<T> {
+    let oldest = if queue.len() == MAX_WAITING { queue.pop_front() } else { None };
     queue.push_back(item);
+    oldest
 }
 
 fn claim<T, O>(queue: &mut VecDeque<T>, owner: impl Fn(&T) -> Option<O>) -> Vec<(O, T)> {

@@ -5,6 +5,7 @@ mod ledger;
 
 use std::{
     collections::{BTreeSet, HashMap},
+    iter::repeat_n,
     time::Duration,
 };
 
@@ -65,17 +66,21 @@ impl Node {
         self.kernel.values_mut().for_each(KernelView::reset);
     }
 
-    pub(crate) fn expire(&mut self, now: Timestamp) {
+    /// Drops what nobody claimed in time, and returns the pod of each kill among it.
+    pub(crate) fn expire(&mut self, now: Timestamp) -> Vec<PodUid> {
+        let mut unclaimed = Vec::new();
         self.kernel.retain(|pod, view| {
-            view.expire(now);
+            unclaimed.extend(repeat_n(pod, view.expire(now)).cloned());
             self.pods.contains(pod) || !view.is_empty()
         });
+        unclaimed
     }
 
-    pub(crate) fn remove(&mut self, pod: &PodUid) {
+    /// Returns how many of its kills were never claimed.
+    pub(crate) fn remove(&mut self, pod: &PodUid) -> usize {
         self.pods.remove(pod);
         self.waiting.remove(pod);
-        self.kernel.remove(pod);
+        self.kernel.remove(pod).map_or(0, |view| view.unclaimed_kills())
     }
 
     pub(crate) fn is_unused(&self) -> bool {

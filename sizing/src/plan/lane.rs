@@ -223,8 +223,14 @@ impl<'a, A: Sizable> Lane<'a, A> {
 
     fn objection_to_shrinking(&self) -> Option<Hold> {
         let id = self.container.facts.id.as_ref();
-        let watching =
-            self.planner.kernel().filter(|kernel| id.is_some_and(|id| kernel.limits(id).is_some()));
+        // A sandbox hides its containers from the agent, and must not keep a boost for that.
+        let ends_a_boost = A::RESOURCE == Resource::Cpu
+            && !self.next.is_below(self.steady())
+            && self.planner.workload.boost_for(self.container).is_some();
+        let watching = self
+            .planner
+            .kernel()
+            .filter(|kernel| id.is_some_and(|id| ends_a_boost || kernel.limits(id).is_some()));
         let Some(kernel) = watching else { return Some(Hold::AgentSilent) };
         // A kill has no end to wait for.
         let killed =

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use headroom_model::{Allotment, Amount, Bytes, ContainerId, Harm, Resource, Size, Timestamp};
 
-use super::Hearsay;
+use super::hearsay::Hearsay;
 use crate::{
     Hold,
     facts::ContainerFacts,

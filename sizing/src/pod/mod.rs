@@ -4,6 +4,7 @@ mod container;
 mod flight;
 mod hearsay;
 mod probation;
+mod stored;
 
 use std::{mem, time::Duration};
 
@@ -13,17 +14,16 @@ use headroom_model::{
 
 pub(crate) use container::{Container, Motives, Refusal};
 pub(crate) use flight::{Flight, Landing, Purpose, Write};
-use hearsay::Hearsay;
+
 pub(crate) use probation::Probation;
 
 use crate::{
     ContainerResize, Hold,
     facts::{ContainerFacts, PodFacts, PodPhase, StoredRecord},
-    guard::union,
     node::{Claim, Dated, Share},
     notice::Cause,
     plan::QosClass,
-    record::{ChangeId, ContainerRecord, PodRecord},
+    record::{ChangeId, ContainerRecord},
     resource::Sizable,
     settings::Settings,
 };
@@ -69,55 +69,6 @@ impl Pod {
         };
         pod.read_record(now);
         pod
-    }
-
-    /// Picks up where the last controller left off. It does so once: later edits change nothing.
-    fn read_record(&mut self, now: Timestamp) {
-        self.awaits_record = matches!(self.facts.record, StoredRecord::Unreadable(_));
-        let StoredRecord::Found(stored) = &self.facts.record else { return };
-        // The writer's clock may have been ahead, and harm before a change is not blamed on it.
-        self.change = stored.change.map(|(id, at)| (id, at.min(now)));
-        let mut from = self.specs();
-        for (container, from) in self.containers.iter_mut().zip(&mut from) {
-            let Some(record) = stored.containers.get(&container.facts.name) else { continue };
-            container.record = *record;
-            container.resized_at = now;
-            if ![record.before, record.after].contains(&container.facts.spec) {
-                container.yield_to_edit(record.after);
-            } else if record.before != container.facts.spec && !flight::status_shows(container) {
-                // Not `before`: after a withdrawal, that is the very size that was refused.
-                let (spec, actual) =
-                    (container.facts.spec, container.facts.actual.unwrap_or(container.facts.spec));
-                *from = Size {
-                    cpu: spec.cpu.merge(actual.cpu, |_, has| has),
-                    memory: spec.memory.merge(actual.memory, |_, has| has),
-                };
-                if record.pinned {
-                    // The node may not have taken the user's own resize yet either.
-                    *from = from.at_least(record.baseline);
-                }
-            }
-            let hearsay = Hearsay::new(container.record.original, container.facts.spec);
-            container.hearsay = Some(Box::new(hearsay));
-        }
-        if from != self.specs() {
-            self.flight.landing = Some(Landing { from, since: now });
-        }
-    }
-
-    /// Takes up a record that the last controller may have written, and keeps what the guard has
-    /// wished for meanwhile. Returns whether that gave the pod another planned change.
-    pub(crate) fn inherit_record(&mut self, now: Timestamp) -> bool {
-        let change = self.change;
-        let raises: Vec<_> = self.containers.iter().map(|it| it.record.raise).collect();
-        self.read_record(now);
-        for (container, raise) in self.containers.iter_mut().zip(raises) {
-            container.record.raise = union(container.record.raise, raise);
-        }
-        if self.change != change {
-            self.probation = None;
-        }
-        self.change != change
     }
 
     pub(crate) fn update(&mut self, mut facts: PodFacts, now: Timestamp) {
@@ -227,22 +178,6 @@ impl Pod {
         })
     }
 
-    /// The undo record for a write of these sizes.
-    pub(crate) fn record(&self, sizes: &[Size]) -> PodRecord {
-        let entry = |(container, &after): (&Container, &Size)| {
-            let record = ContainerRecord {
-                before: container.facts.spec,
-                after,
-                ..container.stored_record()
-            };
-            (container.facts.name.clone(), record)
-        };
-        PodRecord {
-            containers: self.containers.iter().zip(sizes).map(entry).collect(),
-            change: self.change,
-        }
-    }
-
     /// The containers that these sizes would change.
     pub(crate) fn resizes(&self, sizes: &[Size]) -> Vec<ContainerResize> {
         let resize = |(Container { facts, .. }, &to): (&Container, &Size)| {
@@ -254,23 +189,6 @@ impl Pod {
             })
         };
         self.containers.iter().zip(sizes).filter_map(resize).collect()
-    }
-
-    /// Whether a controller that started now would come to the same wishes.
-    pub(crate) fn is_recorded(&self) -> bool {
-        let stored = match &self.facts.record {
-            StoredRecord::Found(stored) => Some(stored),
-            _ => None,
-        };
-        stored.and_then(|stored| stored.change) == self.change
-            && self.containers.iter().all(|container| {
-                let (facts, record) = (&container.facts, container.stored_record());
-                let found = stored.and_then(|stored| stored.containers.get(&facts.name)).copied();
-                let found = found.unwrap_or(ContainerRecord::untouched(facts.spec));
-                [found.before, found.after].contains(&facts.spec)
-                    && ContainerRecord { before: record.before, after: record.after, ..found }
-                        == record
-            })
     }
 
     /// Undoes the planned change's reductions. What it added does no harm, and stays.

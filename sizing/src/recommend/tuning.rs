@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use headroom_model::{Bytes, Millicores, Ratio, brake};
+use headroom_model::{Allotment, Amount, Bytes, Millicores, Ratio, Size, brake};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Tuning {
@@ -54,6 +54,14 @@ impl Default for Tuning {
 }
 
 impl Tuning {
+    /// What a planned size asks of a container. It adds no value, and moves a limit only with leave.
+    pub fn baseline(&self, planned: Size, has: Size) -> Size {
+        Size {
+            cpu: self.cpu.baseline(planned.cpu, has.cpu),
+            memory: self.memory.baseline(planned.memory, has.memory),
+        }
+    }
+
     /// The least memory limit under which this much can be used without being slowed.
     pub(crate) fn limit_to_use(&self, memory: Bytes) -> Bytes {
         if self.braked { brake::limit_for(memory) } else { memory }
@@ -76,6 +84,15 @@ pub struct ResourceTuning<A> {
     pub max_increase: Option<f64>,
     /// The largest planned fall in one change.
     pub max_decrease: Ratio,
+}
+
+impl<A: Amount> ResourceTuning<A> {
+    fn baseline(&self, planned: Allotment<A>, has: Allotment<A>) -> Allotment<A> {
+        let limit = planned.limit.filter(|_| self.controlled == Controlled::RequestsAndLimits);
+        // A request that suits a pod with a larger limit must not pull this one's limit up.
+        let request = planned.request.min(limit.or(has.limit).or(planned.request));
+        has.merge(Allotment { request, limit }, |_, wanted| wanted)
+    }
 }
 
 /// Which values planned changes may touch. The guard is not bound by it.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use headroom_model::{Allotment, Amount, Size, Timestamp};
+use headroom_model::{Size, Timestamp};
 
 use super::Workload;
 use crate::{
@@ -11,9 +11,7 @@ use crate::{
     node::Node,
     pod::{Container, Pod},
     profile::Profile,
-    recommend::{
-        Collecting, Controlled, Recommendation, ResourceTuning, Subject, monthly_savings, recommend,
-    },
+    recommend::{Collecting, Recommendation, Subject, monthly_savings, recommend},
     record::{Change, ChangeId, Slot},
     settings::Mode,
     status::Advice,
@@ -125,7 +123,7 @@ impl Workload {
         let next = |(slot, advice): (&Slot, &Advice)| {
             let Recommendation { next, collecting, .. } = &advice.recommendation;
             let size = if collecting.is_some() { self.accepted_size(slot)? } else { *next };
-            Some((slot.clone(), self.above_floor(slot, size, advice.current)))
+            Some((slot.clone(), self.record.above_floor(slot, size, advice.current)))
         };
         advice.iter().filter_map(next).collect()
     }
@@ -161,29 +159,7 @@ impl Workload {
     }
 
     fn baseline_under(&self, slot: &Slot, size: Size, baseline: Size) -> Size {
-        fn resource<A: Amount>(
-            baseline: Allotment<A>,
-            size: Allotment<A>,
-            tuning: &ResourceTuning<A>,
-        ) -> Allotment<A> {
-            let limit = size.limit.filter(|_| tuning.controlled == Controlled::RequestsAndLimits);
-            // A request that suits a pod with a larger limit must not pull this one's limit up.
-            let request = size.request.min(limit.or(baseline.limit).or(size.request));
-            baseline.merge(Allotment { request, limit }, |_, wanted| wanted)
-        }
         let tuning = &self.settings.container(&slot.container).tuning;
-        let wanted = Size {
-            cpu: resource(baseline.cpu, size.cpu, &tuning.cpu),
-            memory: resource(baseline.memory, size.memory, &tuning.memory),
-        };
-        self.above_floor(slot, wanted, baseline)
-    }
-
-    /// A floor stops a fall, but lifts nothing.
-    fn above_floor(&self, slot: &Slot, size: Size, current: Size) -> Size {
-        self.record
-            .floors
-            .get(slot)
-            .map_or(size, |floor| size.at_least(floor.size.at_most(current)))
+        self.record.above_floor(slot, tuning.baseline(size, baseline), baseline)
     }
 }

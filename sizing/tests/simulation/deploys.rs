@@ -102,6 +102,17 @@ fn a_boost_lasts_from_admission_until_ready_even_across_a_restart_in_mid_rollout
 }
 
 #[test]
+fn a_boost_ends_in_a_sandbox_whose_containers_the_agent_cannot_see() {
+    let mut world = boosting();
+    let pod = world.create_pod();
+    world.run(5);
+    world.hide_container(pod, 0);
+    world.change_pod(pod, |pod| pod.ready = true);
+    world.run(5);
+    assert_eq!(world.spec(pod), size("100m/200m", "64Mi/128Mi"));
+}
+
+#[test]
 fn a_boost_that_ran_out_while_the_controller_was_down_is_ended() {
     let mut world = boosting();
     let pod = world.create_pod();

@@ -211,6 +211,31 @@ fn a_report_on_another_nodes_pod_is_refused() {
 }
 
 #[test]
+fn a_kill_that_matches_no_container_is_counted_however_it_is_dropped() {
+    let flooded = |count, pod: Option<&str>| {
+        let mut world = World::guarded(size("100m/200m", "64Mi/128Mi"));
+        let mut kill = world.event(0, 0, KILL);
+        kill.container = Some("unlisted".into());
+        kill.pod = pod.map_or(kill.pod, Into::into);
+        let node = world.pods[0].facts.node.clone();
+        for _ in 0..count {
+            world.send(Input::Report(node.clone(), Report::Event(kill.clone())));
+        }
+        world
+    };
+    for pod in [None, Some("unknown")] {
+        let mut world = flooded(40, pod);
+        assert_eq!(world.unplaced_kills, 8);
+        world.run(180);
+        assert_eq!((world.unplaced_kills, world.writes.len()), (40, 0));
+    }
+    let mut world = flooded(3, None);
+    world.delete_pod(0);
+    world.run(180);
+    assert_eq!(world.unplaced_kills, 3);
+}
+
+#[test]
 fn observe_is_silent_and_recommend_says_what_it_would_do() {
     for (mode, reports) in [(Mode::Observe, 0), (Mode::Recommend, 1)] {
         let mut world = throttled();

@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow};
-use headroom_model::Harm;
+use headroom_model::{Harm, Thresholds};
 use serde_json::json;
 
 use super::{
@@ -16,7 +16,7 @@ use super::{
     cast::{Actor, millis_between},
 };
 use crate::{
-    cue::{Answer, BRIEF_BURST, Cue},
+    cue::{Answer, Cue},
     stage::Stage,
     workload::APP,
 };
@@ -104,7 +104,7 @@ fn reading(line: &str) -> Option<Reading> {
 
 fn report([floor, ours, theirs]: &[Samples; 3]) -> Report {
     let mut report = Report::default();
-    report.row(format_args!("until cpu.stat shows {BRIEF_BURST:?} lost"), floor);
+    report.row(format_args!("until cpu.stat shows {:?} lost", Thresholds::BRIEF_BURST), floor);
     report.row("to the event at the controller", ours);
     report.row("to cAdvisor's reading", theirs);
     report.target("all under 1 s", ours.worst() < 1e3, ours.show(ours.worst()));

@@ -1,4 +1,5 @@
 use headroom_model::{Allotment, Bytes, Millicores, Size, Timestamp};
+use headroom_sizing::facts::ResizeCondition;
 use serde_json::{Value, json};
 
 use super::*;

@@ -1,6 +1,6 @@
 //! The bearer token. It is read for each import, so that it can be rotated.
 
-use headroom_api::{Credential, SourceProblem, spec::SecretKey};
+use headroom_api::{Credential, SourceProblem, names, spec::SecretKey};
 use headroom_model::Namespace;
 use k8s_openapi::api::core::v1::Secret;
 use kube::{Api, Client};
@@ -35,8 +35,7 @@ async fn from_secret(
     SecretKey { name, key }: &SecretKey,
 ) -> Result<String, String> {
     // It becomes part of a URL, so it must not rest on the CRD's rule alone.
-    if name.starts_with('.') || !name.chars().all(|c| c.is_ascii_alphanumeric() || ".-".contains(c))
-    {
+    if !names::is_valid(name) {
         return Err(format!("{name:?} is not the bare name of a Secret in {namespace}"));
     }
     let secrets = Api::<Secret>::namespaced(client.clone(), namespace.as_str());

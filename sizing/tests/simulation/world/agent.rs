@@ -255,6 +255,13 @@ impl World {
         }
     }
 
+    /// The agent no longer sees it, whether it runs or not.
+    pub(crate) fn hide_container(&mut self, index: usize, at: usize) {
+        let pod = &self.pods[index];
+        let container = pod.facts.containers[at].id.clone().unwrap();
+        self.report(pod.node, Report::ContainerGone { pod: pod.facts.id.uid.clone(), container });
+    }
+
     pub(crate) fn stop_container(&mut self, index: usize, at: usize, killed: bool) {
         let pod = &mut self.pods[index];
         pod.runs[at].episodes.clear();
@@ -262,9 +269,8 @@ impl World {
             pod.runs[at].memory_wanted = Bytes::mib(20);
         }
         pod.runs[at].brake = Brake::default();
-        let (node, id) = (pod.node, pod.facts.containers[at].id.clone().unwrap());
-        let gone = Report::ContainerGone { pod: pod.facts.id.uid.clone(), container: id.clone() };
-        self.report(node, gone);
+        let id = pod.facts.containers[at].id.clone().unwrap();
+        self.hide_container(index, at);
         self.change_pod(index, |pod| {
             pod.ready = false;
             pod.containers[at].running_since = None;

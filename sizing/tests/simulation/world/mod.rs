@@ -51,6 +51,7 @@ pub(crate) struct World {
     pub(crate) writes: Vec<(usize, PodWrite)>,
     pub(crate) publications: usize,
     pub(crate) refusals: usize,
+    pub(crate) unplaced_kills: usize,
     /// The writes that met their precondition, and those of them that nobody waited for any more.
     pub(crate) landings: usize,
     pub(crate) late_landings: usize,
@@ -205,6 +206,7 @@ impl World {
                 Effect::Direct(_, Directive::Brake(permit)) => self.permit(&permit),
                 Effect::Direct(_, Directive::Forget(_)) => {}
                 Effect::Refuse(..) => self.refusals += 1,
+                Effect::Unplaced(..) => self.unplaced_kills += 1,
             }
         }
         self.writes.len() - before

@@ -74,6 +74,7 @@ impl World {
             writes: Vec::new(),
             publications: 0,
             refusals: 0,
+            unplaced_kills: 0,
             landings: 0,
             late_landings: 0,
             evictions: Vec::new(),

@@ -9,7 +9,8 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use headroom_tests::cue::{Answer, BRIEF_BURST, Cgroup, Cue};
+use headroom_model::Thresholds;
+use headroom_tests::cue::{Answer, Cgroup, Cue};
 
 use crate::remote;
 
@@ -37,7 +38,7 @@ fn follow(cue: Cue, mut client: &TcpStream) -> Result<()> {
         Cue::TellCgroup => answer(Some(cgroup()?)),
         Cue::Spin(time) => {
             let lost = || anyhow::Ok(Duration::from_micros(cpu_stat("throttled_usec")?));
-            let (enough, began) = (lost()? + BRIEF_BURST, Instant::now());
+            let (enough, began) = (lost()? + Thresholds::BRIEF_BURST, Instant::now());
             answer(Some(cgroup()?))?;
             while began.elapsed() < time && lost()? <= enough {
                 spin(LOOK_EVERY);
