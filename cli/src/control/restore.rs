@@ -180,10 +180,12 @@ mod tests {
 
     #[test]
     fn a_pod_is_restored_only_once_its_node_has_the_size() {
-        let [given, reduced] = ["500m", "250m"].map(|cpu| json!({"requests": {"cpu": cpu}}));
+        let cpu = ["500m", "250m"];
+        let [given, reduced] = cpu.map(|cpu| format!("cpu {cpu}/-, memory -/-"));
         let app = json!({
             "original": given, "lastGood": given, "baseline": given, "before": reduced, "after": given,
         });
+        let [given, reduced] = cpu.map(|cpu| json!({"requests": {"cpu": cpu}}));
         let record = json!({"version": 1, "containers": {"app": app}}).to_string();
         let left = |spec, actual| {
             let pod = json!({

@@ -105,8 +105,8 @@ mod tests {
 
     const BAD: Peer = Some(IpAddr::V4(std::net::Ipv4Addr::new(192, 0, 2, 1)));
 
-    /// Those that the slack lets through with no wait, after a quiet time.
-    const BURST: usize = 41;
+    /// Those that the slack lets through both lanes with no wait, after a quiet time.
+    const BURST: usize = 41 + 3;
 
     /// How many of `count` at once are admitted, and in how many seconds.
     async fn rush(pace: &Pace, peer: Peer, count: usize) -> (usize, u64) {
@@ -120,7 +120,7 @@ mod tests {
         let pace = Pace::default();
         assert_eq!(rush(&pace, None, 5000).await, (5000, 12));
         sleep(Duration::from_hours(1)).await;
-        assert_eq!(rush(&pace, None, 20_000).await, (PLACES + BURST, 20));
+        assert_eq!(rush(&pace, None, 20_000).await, (PLACES + SUSPECTS_PLACES + BURST, 20));
     }
 
     #[tokio::test(start_paused = true)]
@@ -132,7 +132,8 @@ mod tests {
             rush(&pace, None, 1).await
         };
         let ((flood, _), other) = tokio::join!(rush(&pace, BAD, 5000), other);
-        assert_eq!(flood, 0);
+        // The others had their turns before the refusal.
+        assert_eq!(flood, SUSPECTS_PLACES + 11);
         assert_eq!(other, (1, 0));
         sleep(SUSPECTED_FOR).await;
         assert_eq!(rush(&pace, BAD, 5000).await.0, 5000);
