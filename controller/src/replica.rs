@@ -4,7 +4,7 @@ use std::{io, net::SocketAddr, pin::pin, sync::Arc, time::Duration};
 
 use kube::{Client, Config};
 use tokio::{
-    net::TcpListener,
+    net::{TcpListener, TcpSocket},
     signal::unix::{SignalKind, signal},
     sync::watch,
     task::JoinSet,
@@ -27,6 +27,8 @@ use crate::{
 };
 
 const ASK_AGAIN_AFTER: Duration = Duration::from_secs(2);
+/// Every agent calls at once after a failover, and the default of 128 would drop most of them.
+const BACKLOG: u32 = 4096;
 
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
@@ -89,14 +91,13 @@ impl Replica {
         config.default_retry = false;
         let client = Client::try_from(config).map_err(|error| StartError::Client(error.into()))?;
         let (minor_version, clock) = meet(&client).await?;
-        let (feed_socket, feed_address) = listen("--feed-address", options.feed_address).await?;
+        let (feed_socket, feed_address) = listen("--feed-address", options.feed_address)?;
         let (webhook_socket, webhook_address) = if options.has_webhook() {
-            Some(listen("--webhook-address", options.webhook_address).await?).unzip()
+            Some(listen("--webhook-address", options.webhook_address)?).unzip()
         } else {
             (None, None)
         };
-        let (health_socket, health_address) =
-            listen("--health-address", options.health_address).await?;
+        let (health_socket, health_address) = listen("--health-address", options.health_address)?;
 
         let namespace = &options.namespace;
         let health = Arc::new(Health::default());
@@ -242,12 +243,19 @@ async fn meet(client: &Client) -> Result<(u32, Clock), StartError> {
     }
 }
 
-async fn listen(
+fn listen(
     flag: &'static str,
     address: SocketAddr,
 ) -> Result<(TcpListener, SocketAddr), StartError> {
     let failed = |cause| StartError::Listen { flag, address, cause };
-    let listener = TcpListener::bind(address).await.map_err(failed)?;
+    let listener = bind(address).map_err(failed)?;
     let bound = listener.local_addr().map_err(failed)?;
     Ok((listener, bound))
+}
+
+fn bind(address: SocketAddr) -> io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    socket.listen(BACKLOG)
 }

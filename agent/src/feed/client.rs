@@ -10,6 +10,10 @@ use std::{
 };
 
 use headroom_proto::{FromAgent, FromController, Hello, Incoming};
+use rustls::crypto::{
+    CryptoProvider,
+    ring::{self, kx_group},
+};
 use tokio::time::{sleep, timeout};
 use tokio_stream::StreamExt;
 use tonic::{
@@ -80,6 +84,8 @@ pub async fn keep_connected(
     outbox: Outbox,
     sampler: Sender<Command>,
 ) {
+    // tonic takes no provider but the process's, and one that is installed already may stay.
+    crypto().install_default().ok();
     let mut pause = FIRST_PAUSE;
     loop {
         let began = Instant::now();
@@ -112,6 +118,13 @@ pub async fn keep_connected(
         // Every node loses a leader at the same moment.
         sleep(pause.mul_f64(0.25 + 0.75 * fastrand::f64())).await;
     }
+}
+
+/// The default opens with P-384, which costs a leader that a whole cluster calls far more.
+#[expect(deprecated, reason = "tonic uses ring too; it lacks only post-quantum key exchange")]
+fn crypto() -> CryptoProvider {
+    let kx_groups = vec![kx_group::X25519, kx_group::SECP256R1, kx_group::SECP384R1];
+    CryptoProvider { kx_groups, ..ring::default_provider() }
 }
 
 async fn connect(

@@ -62,17 +62,22 @@ impl Authorities {
         params.distinguished_name.push(DnType::CommonName, crate::names::CONTROLLER);
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         params.use_authority_key_identifier_extension = true;
-        let key = KeyPair::generate()?;
+        let key = new_key()?;
         let chain = vec![params.signed_by(&key, &issuer)?.into()];
         let key = PrivatePkcs8KeyDer::from(key.serialize_der()).into();
         Ok(CertifiedKey::from_der(chain, key, &provider())?)
     }
 }
 
+/// With the default, P-384, a whole cluster's handshakes outlast the agents' patience.
+fn new_key() -> Result<KeyPair, rcgen::Error> {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
+}
+
 impl Authority {
     fn new(now: Timestamp) -> Result<Self, rcgen::Error> {
         let created = now.unix_seconds();
-        let key = KeyPair::generate()?;
+        let key = new_key()?;
         let certificate = Self::params(created).self_signed(&key)?.pem();
         Ok(Self { created, certificate, key: key.serialize_pem() })
     }
@@ -122,6 +127,17 @@ mod tests {
         let now = UnixTime::since_unix_epoch(now.since(Timestamp::default()));
         let (host, verifier) = (HOST.try_into().unwrap(), verifier.build().unwrap());
         verifier.verify_server_cert(&served.cert[0], &[], &host, &[], now).is_ok()
+    }
+
+    #[test]
+    fn both_keys_are_of_the_kind_that_is_quick_to_verify() {
+        let mut authorities = Authorities::default();
+        authorities.rotate(START).unwrap();
+        let signer = KeyPair::from_pem(&authorities.0[0].key).unwrap();
+        assert_eq!(signer.algorithm(), &rcgen::PKCS_ECDSA_P256_SHA256);
+        let served = authorities.issue(&[HOST.into()], START).unwrap();
+        let schemes = [rustls::SignatureScheme::ECDSA_NISTP256_SHA256];
+        assert!(served.key.choose_scheme(&schemes).is_some());
     }
 
     #[test]
