@@ -101,8 +101,7 @@ impl Workload<'_> {
 }
 
 fn restart(container: &Container, from: Size, to: Size) -> Option<Resource> {
-    let changes =
-        [(Resource::Cpu, from.cpu != to.cpu), (Resource::Memory, from.memory != to.memory)];
-    let mut changed = changes.into_iter().filter_map(|(it, changes)| changes.then_some(it));
+    let both = [(Resource::Cpu, from.cpu != to.cpu), (Resource::Memory, from.memory != to.memory)];
+    let mut changed = both.into_iter().filter_map(|(it, differs)| differs.then_some(it));
     changed.find(|&resource| restarts_on_resize(container, resource))
 }
