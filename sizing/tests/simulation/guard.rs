@@ -122,6 +122,16 @@ fn a_burstable_pod_does_not_become_guaranteed() {
 }
 
 #[test]
+fn a_status_that_is_ahead_of_the_agent_brings_no_nudge() {
+    let mut world = two_containers();
+    world.pods[0].runs[0].cpu_wanted = Millicores(500);
+    world.run_until(|world| !world.writes.is_empty());
+    world.nodes[0].mute = true;
+    world.run(10);
+    assert_eq!((world.count("Raised"), world.held("Stuck")), (1, false), "{:#?}", world.log());
+}
+
+#[test]
 fn a_native_sidecar_is_raised_alone() {
     let mut world = two_containers();
     world.pods[0].runs[1].cpu_wanted = Millicores(500);
