@@ -45,23 +45,12 @@ mod on_a_node {
         )*};
     }
 
+    // Few, since on a slow host each takes minutes of an emulated node.
     lab_tests! {
         a_throttled_pod_gets_a_higher_cpu_limit_without_a_restart: beside_others(throttled),
-        a_guaranteed_pod_is_raised_and_stays_guaranteed: beside_others(guaranteed),
-        a_recommend_policy_changes_nothing: beside_others(only_recommended),
         an_oom_looping_pod_gets_more_memory_and_stays_up: beside_others(oom_loop),
-        a_raise_that_missed_the_pods_cgroup_is_nudged_in: beside_others(raised_while_down),
-        a_worker_killed_while_pid_1_lives_brings_more_memory: beside_others(worker_killed),
         a_reduction_is_reverted_when_the_load_returns: beside_others(reverted),
-        an_oversized_deployment_goes_from_recommend_to_canary_to_promoted: beside_others(promoted),
-        a_harmed_canary_is_reverted_and_the_other_pods_are_never_touched: beside_others(harmed_canary),
-        a_deploy_keeps_its_size_is_boosted_until_ready_and_can_be_restored: beside_others(redeployed_and_restored),
         a_sudden_allocation_is_held_by_the_brake_and_never_killed: alone(rescued),
-        the_ledger_holds_a_raise_until_a_full_node_has_room: alone(held_by_the_ledger),
-        the_limit_rises_though_the_kubelet_defers_the_request: alone(deferred_by_the_kubelet),
-        the_next_controller_reverts_a_reduction_under_observation: alone(reverted_by_a_new_controller),
-        the_next_controller_remembers_usage: alone(history_kept),
-        thirteen_small_burners_add_up_to_what_they_were_asked_for: alone(thirteen_burners),
     }
 
     macro_rules! autoscaler_tests {
@@ -74,15 +63,23 @@ mod on_a_node {
         )*};
     }
 
-    autoscaler_tests! {
-        an_hpa_takes_a_deployment_to_two_pods_and_back: ONE_TWO_ONE(Deployment),
-    }
-
     /// Left out unless `lab-test` is given `--slow`.
     mod slow {
         use super::*;
 
         lab_tests! {
+            a_guaranteed_pod_is_raised_and_stays_guaranteed: beside_others(guaranteed),
+            a_recommend_policy_changes_nothing: beside_others(only_recommended),
+            a_raise_that_missed_the_pods_cgroup_is_nudged_in: beside_others(raised_while_down),
+            a_worker_killed_while_pid_1_lives_brings_more_memory: beside_others(worker_killed),
+            an_oversized_deployment_goes_from_recommend_to_canary_to_promoted: beside_others(promoted),
+            a_harmed_canary_is_reverted_and_the_other_pods_are_never_touched: beside_others(harmed_canary),
+            a_deploy_keeps_its_size_is_boosted_until_ready_and_can_be_restored: beside_others(redeployed_and_restored),
+            the_ledger_holds_a_raise_until_a_full_node_has_room: alone(held_by_the_ledger),
+            the_limit_rises_though_the_kubelet_defers_the_request: alone(deferred_by_the_kubelet),
+            the_next_controller_reverts_a_reduction_under_observation: alone(reverted_by_a_new_controller),
+            the_next_controller_remembers_usage: alone(history_kept),
+            thirteen_small_burners_add_up_to_what_they_were_asked_for: alone(thirteen_burners),
             the_brake_lets_go_without_a_feed_after_sigkill_and_on_uninstall: alone(let_go),
             the_brake_lets_go_at_its_deadline: alone(held_until_the_deadline),
             the_brake_leaves_a_container_to_die_at_its_ceiling: alone(killed_at_the_ceiling),
@@ -90,6 +87,7 @@ mod on_a_node {
         }
 
         autoscaler_tests! {
+            an_hpa_takes_a_deployment_to_two_pods_and_back: ONE_TWO_ONE(Deployment),
             an_hpa_takes_a_deployment_to_five_pods_and_back: UP_TO_FIVE_AND_BACK(Deployment),
             an_hpa_takes_a_replica_set_to_two_pods_and_back: ONE_TWO_ONE(ReplicaSet),
             an_hpa_takes_a_replica_set_to_five_pods_and_back: UP_TO_FIVE_AND_BACK(ReplicaSet),

@@ -26,7 +26,7 @@ const SLOW: &str = "::slow::";
 pub(crate) struct Arguments {
     /// Run only the tests whose names contain this
     filter: Option<String>,
-    /// Also run the slow suite, which has more autoscaler, brake and fault cases
+    /// Also run the slow suite, which has most of the stories and the longer faults
     #[arg(long)]
     slow: bool,
     #[command(flatten)]

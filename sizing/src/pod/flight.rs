@@ -164,6 +164,8 @@ impl Pod {
         pod_limits::<A>(self, kernel)
             .is_some_and(|(sum, enforced)| enforced < sum && !enforced.is_about(sum))
             && self.facts.resize.is_none()
+            // The kubelet errs only while a container is down. Otherwise the report is just late.
+            && self.containers.iter().any(|it| it.facts.last_exit.is_some())
             // The status may be ahead of the agent, whose view of the pod's cgroup is then stale.
             && self.containers.iter().all(|it| status_shows(it) && kernel_shows::<A>(it, kernel))
     }

@@ -122,10 +122,24 @@ fn a_burstable_pod_does_not_become_guaranteed() {
 }
 
 #[test]
+fn a_late_report_of_the_pods_cgroup_brings_no_nudge_if_no_container_was_ever_down() {
+    let mut world = two_containers();
+    let early = world.event(0, 0, KILL);
+    world.pods[0].runs[0].cpu_wanted = Millicores(500);
+    world.run_until(|world| world.count("ResizeConfirmed") == 1);
+    world.report(0, Report::Pod { pod: early.pod, limits: early.limits.pod });
+    world.run(10);
+    assert_eq!((world.count("Raised"), world.held("Stuck")), (1, false), "{:#?}", world.log());
+}
+
+#[test]
 fn a_status_that_is_ahead_of_the_agent_brings_no_nudge() {
     let mut world = two_containers();
+    world.stop_container(0, 1, false);
+    world.run(60);
     world.pods[0].runs[0].cpu_wanted = Millicores(500);
-    world.run_until(|world| !world.writes.is_empty());
+    let earlier = world.writes.len();
+    world.run_until(|world| world.writes.len() > earlier);
     world.nodes[0].mute = true;
     world.run(10);
     assert_eq!((world.count("Raised"), world.held("Stuck")), (1, false), "{:#?}", world.log());
