@@ -26,6 +26,7 @@ const FILES: &[(&str, &str)] = &[
     ("etc/hosts", "127.0.0.1 localhost\n"),
     ("etc/resolv.conf", ""),
     unit!("lab.target"),
+    unit!("quota.slice"),
     unit!("lab-setup.service"),
     unit!("lab-shell.service"),
     unit!("containerd.service"),
