@@ -1,11 +1,16 @@
 //! The one task that owns the state machine, for one term.
 
-use std::{collections::HashMap, pin::pin, sync::Arc, time::Duration};
+use std::{pin::pin, sync::Arc, time::Duration};
 
+use foldhash::HashMap;
+use futures::FutureExt;
 use headroom_proto::FromController;
 use headroom_sizing::{Cluster, Effect, Input, facts::WorkloadId, step};
 use kube::Client;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::{
+    task::yield_now,
+    time::{Instant, sleep, timeout},
+};
 use tracing::{info, warn};
 
 use crate::{
@@ -28,6 +33,9 @@ const HISTORY_DEADLINE: Duration = Duration::from_secs(15);
 const HISTORY_POLL: Duration = Duration::from_millis(20);
 /// Nobody guards meanwhile. A write that is cut short is worked out again by the next leader.
 const LAST_WRITES_DEADLINE: Duration = Duration::from_millis(500);
+
+/// Most changes cost far less than a report. Taken one for one, a list would crawl behind the feed.
+const CHANGES_AT_ONCE: usize = 64;
 
 /// What stays the same from term to term.
 pub(crate) struct Surroundings {
@@ -68,7 +76,7 @@ impl<'a> Leader<'a> {
         let mut leader = Self {
             cluster: Cluster::default(),
             index,
-            managed: HashMap::new(),
+            managed: HashMap::default(),
             agents,
             pods: PodWriter::new(writer.clone(), &options.namespace),
             edits: Edits::new(writer.clone(), *clock),
@@ -118,14 +126,13 @@ impl<'a> Leader<'a> {
             // Branches are tried in random order, so none can starve another.
             tokio::select! {
                 received = self.agents.next() => received.take(|input| self.step(input)),
-                change = watches.next() => match change {
-                    Some(change) => self.observe(change),
-                    None if watches.is_listed() => {
-                        info!("caught up with the cluster");
-                        self.observe(Change::CatchingUp(false));
+                change = watches.next() => {
+                    self.hear_watch(change, watches);
+                    for _ in 1..CHANGES_AT_ONCE {
+                        let Some(change) = watches.next().now_or_never() else { break };
+                        self.hear_watch(change, watches);
                     }
-                    None => {}
-                },
+                }
                 Some(question) = questions.recv() => {
                     question.answer(self.index, |draft| self.cluster.admit(draft, self.clock.now()));
                 }
@@ -140,6 +147,19 @@ impl<'a> Leader<'a> {
                 () = self.clock.sleep_until(self.cluster.next_wake()) => self.step(Input::Wake),
                 () = &mut end => return,
             }
+            // The advertiser and the pulse share this task, and a backlog is always ready.
+            yield_now().await;
+        }
+    }
+
+    fn hear_watch(&mut self, change: Option<Change>, watches: &Watches) {
+        match change {
+            Some(change) => self.observe(change),
+            None if watches.is_listed() => {
+                info!("caught up with the cluster");
+                self.observe(Change::CatchingUp(false));
+            }
+            None => {}
         }
     }
 

@@ -45,6 +45,7 @@ impl Scene<'_> {
 
         let plan = self.planner().plan(&self.pod.baselines());
         self.report_holds(&plan);
+        self.pod.holds.extend(self.pod.blocked_raise());
         if self.now < self.pod.flight.retry_at {
             return;
         }
@@ -64,7 +65,9 @@ impl Scene<'_> {
                 .zip(&specs)
                 .zip(&step)
                 .any(|((from, spec), size)| spec.is_below(from.at_most(*size)));
-            if !relieves && !undoes {
+            // Nor does a revert wait for cgroups that the kubelet has done with.
+            let reverts = self.pod.has_dropped_its_change() && self.pod.kubelet_is_done();
+            if !relieves && !undoes && !reverts {
                 return;
             }
         }
@@ -163,8 +166,8 @@ impl Scene<'_> {
         } else {
             self.abandon_plan(&retreat);
             self.write(retreat, Purpose::Withdraw(hold.clone()));
+            self.pod.holds.push(hold);
         }
-        self.pod.holds.push(hold);
     }
 
     /// Remembers sizes that were refused, so that they are not sent again in a loop.
@@ -232,7 +235,7 @@ impl Scene<'_> {
         if matches!(outcome, WriteOutcome::Done(_)) {
             self.pod.flight.in_doubt = None;
         }
-        match (outcome, write.purpose) {
+        match (outcome, &write.purpose) {
             (WriteOutcome::Done(_), Purpose::Resize { goal }) => {
                 for &(index, sizes) in &asked {
                     self.announce(index, sizes, goal[index]);
@@ -246,7 +249,7 @@ impl Scene<'_> {
                 for (index, (withdrawn, kept)) in asked {
                     let container = &mut self.pod.containers[index];
                     let cause = container.cause((kept, withdrawn));
-                    container.is_news(Some(&hold), cause, self.now);
+                    container.is_news(Some(hold), cause, self.now);
                     self.notify(index, (kept, withdrawn), cause, Outcome::Withdrawn(hold.clone()));
                 }
             }
@@ -268,7 +271,7 @@ impl Scene<'_> {
             }
             (WriteOutcome::Unavailable(_), _) => {
                 self.pod.flight.retry_at = self.now + self.pod.flight.back_off(RETRY_UNAVAILABLE);
-                self.pod.flight.in_doubt = Some(write.to);
+                self.pod.flight.in_doubt = Some(Box::new(write));
             }
             // The pod has not changed, so to try again at once would be to send the very same write.
             (WriteOutcome::Conflict(pod), _) if pod.version <= write.version => {

@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use headroom_model::{Resource, Size};
+use headroom_model::{Resource, Size, Timestamp};
 
 use crate::{
     Hold, SmallMap,
     cluster::Scene,
     facts::{ResizeCondition, StoredRecord},
     notice::{Cause, Outcome},
-    plan::QosClass,
+    plan::{QosClass, qos},
     pod::Probation,
     record::{Change, Slot},
 };
@@ -79,7 +79,15 @@ impl Scene<'_> {
 
         let planner = self.planner();
         let (plan, without) = (planner.plan(&wanted), planner.plan(&self.pod.baselines()));
-        if plan.sizes != without.sizes {
+        // A small cut only rides along with a change that is due, and not with one that is held.
+        let is_small_cut = |(new, old): (&Size, &Size)| !old.is_below(*new) && old.is_near(*new);
+        let is_held = plan
+            .holds
+            .iter()
+            .zip(&without.holds)
+            .any(|(new, old)| new.iter().any(|it| !old.contains(it)));
+        let rides_alone = is_held && plan.sizes.iter().zip(&without.sizes).all(is_small_cut);
+        if plan.sizes != without.sizes && !rides_alone {
             return Offer::Sizes { wanted, granted: plan.sizes };
         }
         let mut first = None;
@@ -95,6 +103,7 @@ impl Scene<'_> {
     pub(crate) fn enrol(&mut self, change: &Change, wanted: &[Size], granted: &[Size]) {
         // A pod that gets the rest of a change keeps the way back from the whole of it.
         let first_part = !self.pod.has_change(change.id);
+        let guaranteed = self.pod.is_guaranteed();
         for ((container, &wanted), &granted) in
             self.pod.containers.iter_mut().zip(wanted).zip(granted)
         {
@@ -102,7 +111,7 @@ impl Scene<'_> {
                 container.record.last_good = container.record.baseline;
             }
             if wanted != container.record.baseline {
-                container.set_baseline(wanted, granted);
+                container.set_baseline(if guaranteed { joined(wanted) } else { wanted }, granted);
                 container.want(Cause::Planned, self.now);
             }
         }
@@ -132,12 +141,12 @@ impl Scene<'_> {
         }
     }
 
-    /// For a new pod that admission did not size.
-    pub(crate) fn inherit_raises(&mut self) {
+    /// For a pod that admission did not size. `started` is `None` for one that is new now.
+    pub(crate) fn inherit_raises(&mut self, started: Option<Timestamp>) {
         if self.pod.facts.record == StoredRecord::Absent
             && self.workload.settings.mode.changes_pods()
         {
-            self.workload.pass_on_raises(self.pod, self.node);
+            self.workload.pass_on_raises(self.pod, self.node, started, self.now);
         }
     }
 
@@ -157,4 +166,9 @@ impl Scene<'_> {
                 .unwrap_or(self.now.since(probation.since)),
         )
     }
+}
+
+/// A Guaranteed pod gets the larger of a request and its limit as both.
+fn joined(size: Size) -> Size {
+    Size { cpu: qos::join(size.cpu), memory: qos::join(size.memory) }
 }

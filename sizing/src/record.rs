@@ -48,6 +48,14 @@ pub struct ContainerRecord {
 }
 
 impl ContainerRecord {
+    /// For each resource, the size before the last write if `spec` still has that, or else the one after.
+    pub(crate) fn nearest_to(&self, spec: Size) -> Size {
+        let Self { before, after, .. } = *self;
+        Size {
+            cpu: if spec.cpu == before.cpu { before.cpu } else { after.cpu },
+            memory: if spec.memory == before.memory { before.memory } else { after.memory },
+        }
+    }
     pub fn untouched(size: Size) -> Self {
         Self {
             original: size,

@@ -8,13 +8,13 @@ use headroom_model::PodUid;
 use headroom_tests::bench::Report;
 use http::Method;
 use serde_json::{Value, json};
-use tokio::time::{sleep, sleep_until};
+use tokio::time::sleep;
 
 use crate::{
     agents::Agents,
     api::{Api, text},
     population::{self, Pod, Population},
-    rig::{self, AGENT, AUDIENCE, NAMESPACE, ROUND, Rig, WARM_UP},
+    rig::{self, AGENT, AUDIENCE, NAMESPACE, ROUND, Rig},
 };
 
 const FULL_SIZE_NODES: f64 = 5000.0;
@@ -42,9 +42,9 @@ pub(crate) async fn run(program: &Path, nodes: usize) -> Result<Report> {
         "ready after {listing:.1?}; every pod guarded {:.1?} after it led",
         led.elapsed()
     ));
-    sleep_until((led + WARM_UP).into()).await;
+    Rig::until_steady(&mut leader, led).await?;
     let starting = api.writes().await?.since(&at_start);
-    report.note(format_args!("writes in its first {WARM_UP:?}: {starting}"));
+    report.note(format_args!("writes in its first {:.0?}: {starting}", led.elapsed()));
 
     let before = sizings(&api).await?;
     let (_, writes) = rig.quiet_round(&leader, &mut report).await?;

@@ -65,6 +65,13 @@ impl Controller {
         self.until("ready", "/readyz", |page| page.starts_with("HTTP/1.0 200")).await
     }
 
+    /// Waits until it has listed everything anew, as a leader does.
+    pub(crate) async fn until_caught_up(&mut self) -> Result<()> {
+        let log = self.log.clone();
+        let says_so = |_: &str| fs::read_to_string(&log).is_ok_and(|it| it.contains("caught up"));
+        self.until("caught up", "/healthz", says_so).await
+    }
+
     /// Waits until each metric's series add up to its value.
     pub(crate) async fn until_it_shows(&mut self, metrics: &[(&str, usize)]) -> Result<()> {
         let shows = |page: &str| metrics.iter().all(|&(name, value)| sum(page, name) == value);

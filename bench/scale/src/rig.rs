@@ -25,7 +25,9 @@ pub(crate) const AUDIENCE: &str = "headroom.dev/feed";
 /// One round of summaries from every container.
 pub(crate) const ROUND: Duration = Duration::from_mins(1);
 /// From taking over, until the first round is in and the statuses that waited for it are written.
-pub(crate) const WARM_UP: Duration = Duration::from_secs(70);
+const WARM_UP: Duration = Duration::from_secs(70);
+/// From catching up, until it has been through every workload again.
+const LAST_LOOK: Duration = Duration::from_secs(25);
 
 pub(crate) struct Rig {
     pub(crate) api: Api,
@@ -86,6 +88,14 @@ impl Rig {
 
     pub(crate) async fn until_all_are_guarded(&self, leader: &mut Controller) -> Result<()> {
         leader.until_it_shows(&[("pods", self.nodes * PODS_PER_NODE), ("unguarded_pods", 0)]).await
+    }
+
+    /// Waits for the steady state of one that `led` from then. Returns how soon it had caught up.
+    pub(crate) async fn until_steady(leader: &mut Controller, led: Instant) -> Result<Duration> {
+        leader.until_caught_up().await?;
+        let took = led.elapsed();
+        sleep(WARM_UP.saturating_sub(took).max(LAST_LOOK)).await;
+        Ok(took)
     }
 
     /// A round in which nothing happens but usage. Returns the leader's CPU, and the writes.

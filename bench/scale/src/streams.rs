@@ -11,15 +11,12 @@ use anyhow::{Result, ensure};
 use headroom_tests::bench::{Report, Samples};
 use serde_json::json;
 use tempfile::NamedTempFile;
-use tokio::{
-    sync::mpsc::UnboundedReceiver,
-    time::{sleep, sleep_until},
-};
+use tokio::{sync::mpsc::UnboundedReceiver, time::sleep};
 
 use crate::{
     agents::Agents,
     population::{Pod, Population, node_name},
-    rig::{ROUND, Rig, WARM_UP},
+    rig::{ROUND, Rig},
     simulated::{self, PodWrite},
 };
 
@@ -44,8 +41,8 @@ pub(crate) async fn run(program: &Path, nodes: usize) -> Result<Report> {
     let (mut first, listing) = rig.controller("first").await?;
     let led = rig.follow(&mut first).await?;
     rig.until_all_are_guarded(&mut first).await?;
-    let (mut second, _) = rig.controller("second").await?;
-    sleep_until((led + WARM_UP).into()).await;
+    let ((mut second, _), _) =
+        tokio::try_join!(rig.controller("second"), Rig::until_steady(&mut first, led))?;
     report.note(format_args!(
         "ready after {listing:.1?}; a standby takes {} MiB",
         second.peak_mib()?
@@ -79,10 +76,11 @@ pub(crate) async fn run(program: &Path, nodes: usize) -> Result<Report> {
         format_args!("{back:.1?}"),
     );
     let (advertised, guarded) = (led - crashed, crashed.elapsed());
+    let caught_up = advertised + Rig::until_steady(&mut second, led).await?;
     report.note(format_args!(
-        "the standby led after {advertised:.1?}, and showed every pod guarded after {guarded:.1?}"
+        "the standby led after {advertised:.1?}, showed every pod guarded after {guarded:.1?}, \
+         and had caught up after {caught_up:.1?}"
     ));
-    sleep_until((led + WARM_UP).into()).await;
     let (span, writes) = (crashed.elapsed(), rig.api.writes().await?.since(&writes));
     report.note(format_args!("writes in the {span:.0?} after the crash: {writes}"));
 

@@ -1,13 +1,14 @@
 //! The leader's side of the feed: which stream speaks for each node, and which events are new.
 
 use std::{
-    collections::{HashMap, VecDeque},
+    collections::VecDeque,
     sync::{
         Arc,
         atomic::{AtomicU64, Ordering},
     },
 };
 
+use foldhash::HashMap;
 use headroom_model::{Event, NodeName, Phase, PodUid, Report};
 use headroom_proto::{Dropped, FromAgent, FromController, Hello, Refusal, Session};
 use headroom_sizing::Input;
@@ -125,8 +126,13 @@ impl Agents {
     pub(crate) fn new(metrics: Arc<Metrics>) -> (Self, Intake) {
         let (urgent_sender, urgent) = mpsc::channel(URGENT_BACKLOG);
         let (usage_sender, usage) = mpsc::channel(USAGE_BACKLOG);
-        let agents =
-            Self { urgent, usage, links: HashMap::new(), progress: HashMap::new(), metrics };
+        let agents = Self {
+            urgent,
+            usage,
+            links: HashMap::default(),
+            progress: HashMap::default(),
+            metrics,
+        };
         (agents, Intake { urgent: urgent_sender, usage: usage_sender })
     }
 

@@ -1,12 +1,12 @@
 //! Spaces out token reviews, so that neither a failover nor a flood of bad tokens swamps the API server.
 
 use std::{
-    collections::HashMap,
     net::IpAddr,
     sync::{Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
 
+use foldhash::HashMap;
 use tokio::{
     sync::{self, Semaphore},
     time::{Instant, sleep_until},

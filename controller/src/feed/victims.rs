@@ -3,8 +3,7 @@
 //! A pod's count in the kernel outlives an agent. Whatever a new agent finds there beyond what the
 //! last one had reported happened while none ran, or was still in that one's buffer.
 
-use std::collections::HashMap;
-
+use foldhash::HashMap;
 use headroom_model::{Event, Evidence, PodUid};
 
 /// Of one node.

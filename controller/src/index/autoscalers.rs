@@ -1,7 +1,8 @@
 //! The autoscalers that target each workload.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
+use foldhash::HashMap;
 use headroom_sizing::facts::WorkloadId;
 
 use crate::facts::{Autoscaler, ObjectKey, Tunable};

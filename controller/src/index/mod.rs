@@ -9,10 +9,11 @@ mod sizings;
 #[cfg(test)]
 mod tests;
 
-use std::{collections::HashMap, sync::Arc};
+use std::sync::Arc;
 
 pub(crate) use autoscalers::AutoscalerKey;
 use autoscalers::Autoscalers;
+use foldhash::HashMap;
 use headroom_api::{ClusterSizingDefaults, Resolved, SizingDefaults, SizingPolicy};
 use headroom_model::{Namespace, NodeName, Timestamp};
 use headroom_sizing::{
@@ -86,7 +87,7 @@ impl Index {
     pub(crate) fn new(minor_version: u32) -> Self {
         Self {
             cluster: ClusterFacts { minor_version, ..ClusterFacts::default() },
-            nodes: HashMap::new(),
+            nodes: HashMap::default(),
             paused_by_hand: false,
             namespaces: Namespaces::default(),
             autoscalers: Autoscalers::default(),

@@ -1,10 +1,8 @@
 //! Joins each namespace with its LimitRanges and quotas.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    sync::Arc,
-};
+use std::{collections::BTreeMap, sync::Arc};
 
+use foldhash::HashMap;
 use headroom_model::Namespace;
 use headroom_sizing::{Input, facts::NamespaceFacts};
 

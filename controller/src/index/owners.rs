@@ -1,7 +1,6 @@
 //! Follows owner references from each pod to its workload.
 
-use std::collections::{HashMap, HashSet};
-
+use foldhash::{HashMap, HashSet};
 use headroom_model::{Namespace, Size};
 use headroom_sizing::{
     Input,

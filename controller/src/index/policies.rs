@@ -1,10 +1,11 @@
 //! Resolves each policy's layers, and picks the policy for each workload.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet},
     sync::Arc,
 };
 
+use foldhash::HashMap;
 use headroom_api::{
     ClusterSizingDefaults, Defaults, PolicyError, Resolved, SizingDefaults, SizingPolicy, Target,
     cluster_budget, cluster_paused, enrolled_policy, resolve,

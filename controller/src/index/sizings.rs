@@ -1,7 +1,6 @@
 //! The `WorkloadSizing` objects, as the API server last showed them.
 
-use std::collections::HashMap;
-
+use foldhash::HashMap;
 use headroom_api::WorkloadSizing;
 use headroom_model::Timestamp;
 use headroom_sizing::facts::WorkloadId;

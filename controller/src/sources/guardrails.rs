@@ -1,7 +1,8 @@
 //! Asks Prometheus what a policy's SLO guardrails say about the change on trial.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
+use foldhash::HashMap;
 use headroom_api::{Guardrails, SourceProblem, spec::Guardrail};
 use headroom_sizing::{Verdict, facts::WorkloadId, record::ChangeId};
 use tokio::{sync::mpsc, task::JoinSet, time::sleep};
@@ -34,7 +35,7 @@ struct Case {
 impl Judges {
     pub(super) fn new(access: Arc<Access>) -> Self {
         let (reporter, rulings) = mpsc::channel(super::QUERIES_AT_ONCE);
-        Self { access, cases: HashMap::new(), reporter, rulings }
+        Self { access, cases: HashMap::default(), reporter, rulings }
     }
 
     pub(super) fn set_guardrails(&mut self, id: &WorkloadId, guardrails: Option<&Guardrails>) {

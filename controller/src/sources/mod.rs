@@ -10,12 +10,9 @@ mod reader;
 pub(crate) mod tests;
 mod vpa;
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    path::PathBuf,
-    sync::Arc,
-};
+use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 
+use foldhash::HashMap;
 use headroom_api::{Resolved, Source, SourceProblem, SourceRefusal, SourceState};
 use headroom_model::{ContainerName, Size};
 use headroom_sizing::{
@@ -122,7 +119,7 @@ impl Sources {
         let access = Arc::new(Access { client, clock, token_file, turns, guardrail_turns });
         let (reporter, readings) = mpsc::channel(QUERIES_AT_ONCE);
         let judges = Judges::new(access.clone());
-        Self { access, followed: HashMap::new(), reporter, readings, judges }
+        Self { access, followed: HashMap::default(), reporter, readings, judges }
     }
 
     /// Does nothing if the workload is already followed in this way.

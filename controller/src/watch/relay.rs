@@ -1,7 +1,8 @@
 //! Passes on one kind's changes, and lists it anew whenever its watch cannot be relied on.
 
-use std::{collections::HashSet, pin::pin, sync::Arc, time::Duration};
+use std::{pin::pin, sync::Arc, time::Duration};
 
+use foldhash::HashSet;
 use futures::{Stream, StreamExt};
 use kube::{
     Resource,

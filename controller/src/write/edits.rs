@@ -1,7 +1,8 @@
 //! Writes to users' own objects, where they have asked for that: HPAs' targets and pod templates.
 
-use std::{collections::HashMap, fmt::Debug, time::Duration};
+use std::{fmt::Debug, time::Duration};
 
+use foldhash::HashMap;
 use headroom_model::Timestamp;
 use headroom_sizing::{
     facts::{WorkloadId, WorkloadKind},
@@ -51,7 +52,7 @@ impl Edits {
         Self {
             writer,
             clock,
-            passed: HashMap::new(),
+            passed: HashMap::default(),
             agenda: Agenda::new(),
             running: JoinSet::new(),
         }

@@ -2,8 +2,7 @@
 //!
 //! ConfigMaps are not watched, since that would need the right to read all of them.
 
-use std::collections::HashMap;
-
+use foldhash::HashMap;
 use headroom_api::{ExportState, WorkloadSizing};
 use headroom_sizing::facts::WorkloadId;
 use k8s_openapi::api::core::v1::ConfigMap;

@@ -2,8 +2,9 @@
 //!
 //! A status is worked out when its turn comes, and written only if it is news beside what is stored.
 
-use std::{collections::HashMap, time::Duration};
+use std::time::Duration;
 
+use foldhash::HashMap;
 use headroom_api::{SizingPolicy, SourceState, WorkloadSizing};
 use headroom_model::Timestamp;
 use headroom_sizing::{
@@ -74,8 +75,8 @@ impl Statuses {
         Self {
             writer,
             clock,
-            drafts: HashMap::new(),
-            sources: HashMap::new(),
+            drafts: HashMap::default(),
+            sources: HashMap::default(),
             exports: Exports::default(),
             agenda: Agenda::new(),
             running: JoinSet::new(),

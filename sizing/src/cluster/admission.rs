@@ -39,7 +39,7 @@ impl Cluster {
         let reduction = self.breaker.tripped_until(now).map(|until| Hold::RevertStorm { until });
         let permit = Permit { reduction, ..permit.for_new_pod(&pod) };
 
-        workload.pass_on_raises(&mut pod, node);
+        workload.pass_on_raises(&mut pod, node, None, now);
         if let Some(accepted) =
             workload.record.accepted.as_ref().filter(|_| settings.mode != Mode::OneShot)
         {

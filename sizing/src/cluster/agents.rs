@@ -1,5 +1,7 @@
 //! What agents say. A node is believed only about its own pods.
 
+use std::{collections::BTreeSet, time::Duration};
+
 use headroom_model::{
     ContainerState, Directive, Event, Harm, NodeName, NodeState, Phase, PodUid, Report,
 };
@@ -9,6 +11,9 @@ use crate::{
     Effect,
     node::{Agent, Dated, KernelView, SILENCE},
 };
+
+/// After a failover every agent returns, and no status is written until the lists are in.
+const WHILE_CATCHING_UP: Duration = Duration::from_secs(10);
 
 impl Step<'_> {
     pub(super) fn connect(&mut self, name: &NodeName) {
@@ -42,8 +47,9 @@ impl Step<'_> {
         if reporting(std::mem::replace(&mut node.agent, agent)) == reporting(agent) {
             return;
         }
+        let spacing = if self.cluster.facts.catching_up { WHILE_CATCHING_UP } else { SETTLE };
         for uid in node.pods.clone() {
-            self.review_owner(&uid, SETTLE);
+            self.review_owner(&uid, spacing);
             self.pods.push_back(uid);
         }
         self.cluster.timers.set(Alarm::Node(name.clone()), self.now + SILENCE);
@@ -81,6 +87,8 @@ impl Step<'_> {
         for container in state.containers {
             self.hear_container(name, container);
         }
+        // Each pod has been named once for every container, and needs one visit.
+        self.pods = self.pods.drain(..).collect::<BTreeSet<_>>().into_iter().collect();
         for episode in state.episodes {
             self.hear_event(name, episode);
         }

@@ -4,7 +4,7 @@ use std::{iter::repeat_n, sync::Arc, time::Duration};
 
 use headroom_model::{Directive, Namespace, NodeName, PodDirective, PodUid};
 
-use super::{Alarm, Scene, Step};
+use super::{Alarm, Scene, Step, timers::AT_ONCE};
 use crate::{
     Effect,
     facts::{
@@ -25,15 +25,15 @@ pub(super) const SETTLE: Duration = Duration::from_secs(1);
 impl Step<'_> {
     pub(super) fn start(&mut self) {
         self.cluster.synced = true;
-        for id in self.managed(|_| true) {
-            self.adopt(&id);
-        }
+        let all = self.managed(|_| true);
+        all.iter().for_each(|id| self.resume(id));
+        self.reconsider_in_turn(all);
     }
 
     pub(super) fn set_cluster(&mut self, facts: ClusterFacts) {
         if self.cluster.facts != facts {
             self.cluster.facts = facts;
-            self.managed(|_| true).iter().for_each(|id| self.reconsider(id));
+            self.reconsider_in_turn(self.managed(|_| true));
         }
     }
 
@@ -44,7 +44,7 @@ impl Step<'_> {
         };
         self.cluster.draws.settle(name);
         if old.unwrap_or_default() != facts.copied().unwrap_or_default() {
-            self.managed(|id| id.namespace == *name).iter().for_each(|id| self.reconsider(id));
+            self.reconsider_in_turn(self.managed(|id| id.namespace == *name));
         }
     }
 
@@ -114,7 +114,7 @@ impl Step<'_> {
         if moved && self.cluster.synced {
             self.scene(&uid).iter_mut().for_each(|scene| {
                 scene.resume_probation();
-                scene.inherit_raises();
+                scene.inherit_raises(None);
             });
         }
         if reenrolled {
@@ -206,15 +206,30 @@ impl Step<'_> {
 
     fn adopt(&mut self, id: &WorkloadId) {
         if self.cluster.synced {
-            for uid in self.member_list(id) {
-                self.scene(&uid).iter_mut().for_each(Scene::resume_probation);
-            }
+            self.resume(id);
             self.reconsider(id);
         }
     }
 
+    /// Takes up what happened to a workload's pods before this controller managed them.
+    fn resume(&mut self, id: &WorkloadId) {
+        for uid in self.member_list(id) {
+            if let Some(mut scene) = self.scene(&uid) {
+                scene.resume_probation();
+                scene.inherit_raises(scene.pod.running_since());
+            }
+        }
+    }
+
+    /// A pause binds at once all the same, since every write asks for its own permit.
+    fn reconsider_in_turn(&mut self, ids: Vec<WorkloadId>) {
+        let mut ids = ids.into_iter();
+        ids.by_ref().take(AT_ONCE).for_each(|id| self.reconsider(&id));
+        ids.for_each(|id| self.cluster.timers.set(Alarm::Backlog(id), self.now));
+    }
+
     /// What was refused before may be allowed now, so harm that goes on is answered again.
-    fn reconsider(&mut self, id: &WorkloadId) {
+    pub(super) fn reconsider(&mut self, id: &WorkloadId) {
         for uid in self.member_list(id) {
             self.answer_episodes(&uid);
             self.pods.push_back(uid);

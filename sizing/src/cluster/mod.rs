@@ -19,10 +19,11 @@ mod storm;
 mod timers;
 
 use std::{
-    collections::{BTreeSet, HashMap, VecDeque},
+    collections::{BTreeSet, VecDeque},
     time::Duration,
 };
 
+use foldhash::HashMap;
 use headroom_model::{Namespace, NodeName, PodUid, Size, Timestamp};
 
 pub use admission::Admission;
@@ -208,6 +209,7 @@ impl Step<'_> {
                 Alarm::Pod(uid) => self.pods.push_back(uid),
                 Alarm::Workload(id) => drop(self.workloads.insert(id)),
                 Alarm::Node(name) => self.check_node(&name),
+                Alarm::Backlog(id) => self.reconsider(&id),
             }
         }
     }

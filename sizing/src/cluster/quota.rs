@@ -3,8 +3,9 @@
 //! The answer to a resize can overtake the quota's own update. The same room would then be given
 //! out again, and the API server would refuse that.
 
-use std::{collections::HashMap, time::Duration};
+use std::time::Duration;
 
+use foldhash::HashMap;
 use headroom_model::{Namespace, Size, Timestamp};
 
 use crate::{facts::PodRef, pod::Write};

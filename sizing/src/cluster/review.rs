@@ -1,8 +1,12 @@
 //! Looks at a workload as a whole, and publishes its status when there is news.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    iter::repeat,
+    time::Duration,
+};
 
-use headroom_model::{Size, Timestamp};
+use headroom_model::{PodUid, Size, Timestamp};
 
 use super::{Alarm, Step, brakes, inventory::SETTLE, rollout::Rollout};
 use crate::{
@@ -49,34 +53,31 @@ impl Step<'_> {
 
         let workload = &self.cluster.workloads[id];
         let pods = self.count_pods(workload);
+        let passed_over = || passed_over.iter().map(|(uid, hold)| (uid, hold));
+        let holds = || {
+            let own = self
+                .cluster
+                .live_pods(id)
+                .flat_map(|(pod, _)| repeat(&pod.facts.id.uid).zip(&pod.holds));
+            own.chain(passed_over())
+        };
         let activity = match (waiting, collecting) {
             _ if pods.running == 0 && !id.kind.is_batch() => Activity::NoPods,
             _ if mode == Mode::Observe => Activity::Gathering,
             (Some(hold), _) => Activity::Waiting(hold),
             _ if mode == Mode::Restore && pods.resized > 0 => {
-                let stuck = self
-                    .cluster
-                    .live_pods(id)
-                    .flat_map(|(pod, _)| &pod.holds)
-                    .chain(&passed_over)
-                    .min();
-                stuck.cloned().map_or(Activity::RollingOut, Activity::Waiting)
+                least(holds()).map_or(Activity::RollingOut, Activity::Waiting)
             }
             _ if workload.record.trial.is_some() => Activity::RollingOut,
             (None, Some(collecting)) => Activity::Collecting(collecting),
             _ if advice.is_empty() && pods.running == 0 => Activity::NoPods,
             _ if !workload.plans_changes() => Activity::Recommending,
-            _ => passed_over.iter().min().cloned().map_or(Activity::Steady, Activity::Waiting),
+            _ => least(passed_over()).map_or(Activity::Steady, Activity::Waiting),
         };
         let unbraked = self.cluster.live_pods(id).filter(|(pod, node)| {
             node.is_watched(now) && brakes::is_missing(&workload.settings, pod, node)
         });
-        let holds = self
-            .cluster
-            .live_pods(id)
-            .flat_map(|(pod, _)| &pod.holds)
-            .chain(&passed_over)
-            .chain(unbraked.map(|_| &Hold::NoBrake));
+        let holds = holds().chain(unbraked.map(|(pod, _)| (&pod.facts.id.uid, &Hold::NoBrake)));
         let status = WorkloadStatus {
             id: id.clone(),
             activity,
@@ -98,12 +99,12 @@ impl Step<'_> {
         &mut self,
         id: &WorkloadId,
         next: &SmallMap<Slot, Size>,
-    ) -> (Option<Hold>, Vec<Hold>) {
+    ) -> (Option<Hold>, Vec<(PodUid, Hold)>) {
         let mut rollout = Rollout::new(self, id);
         let waiting = rollout.advance(next.clone());
         let passed_over = rollout.held;
         let blocked = self.recreate(id, next, &passed_over);
-        (blocked.or(waiting), passed_over.into_iter().map(|(_, hold)| hold).collect())
+        (blocked.or(waiting), passed_over)
     }
 
     fn survey(&self, workload: &Workload) -> Survey {
@@ -217,9 +218,14 @@ fn next_review(
     checkpoint.into_iter().chain(progress).min()
 }
 
-fn tally<'a>(holds: impl Iterator<Item = &'a Hold>) -> Vec<HeldPods> {
-    let mut by_reason = BTreeMap::new();
-    for hold in holds {
+fn least<'a>(holds: impl Iterator<Item = (&'a PodUid, &'a Hold)>) -> Option<Hold> {
+    holds.map(|(_, hold)| hold).min().cloned()
+}
+
+/// A pod counts once for a reason, however many of its containers and resources that holds.
+fn tally<'a>(holds: impl Iterator<Item = (&'a PodUid, &'a Hold)>) -> Vec<HeldPods> {
+    let (mut by_reason, mut counted) = (BTreeMap::new(), BTreeSet::new());
+    for (_, hold) in holds.filter(|&(uid, hold)| counted.insert((uid, hold.reason()))) {
         by_reason
             .entry(hold.reason())
             .or_insert_with(|| HeldPods { hold: hold.clone(), count: 0 })

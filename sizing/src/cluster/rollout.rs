@@ -1,10 +1,8 @@
 //! Rolls a planned change out: to one pod, to canaries or to all, a few at a time.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    time::Duration,
-};
+use std::{collections::BTreeMap, time::Duration};
 
+use foldhash::HashMap;
 use headroom_model::{PodUid, Size, Timestamp};
 
 use super::Step;
@@ -236,7 +234,7 @@ impl<'s, 'a> Rollout<'s, 'a> {
     fn spread_over_nodes(&self, change: ChangeId) -> Vec<PodUid> {
         let pods = self.pods.iter().map(|uid| &self.step.cluster.pods[uid]);
         let (with, without): (Vec<_>, Vec<_>) = pods.partition(|pod| pod.has_change(change));
-        let mut per_node = HashMap::new();
+        let mut per_node = HashMap::default();
         let mut ranked = Vec::new();
         for pod in with.into_iter().chain(without) {
             let rank: &mut usize = per_node.entry(&pod.facts.node).or_default();

@@ -1,16 +1,22 @@
 //! When each pod, workload and node next needs a look.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
+use foldhash::HashMap;
 use headroom_model::{NodeName, PodUid, Timestamp};
 
 use crate::facts::WorkloadId;
+
+/// An event waits for the step before it, so no step takes more alarms or workloads than this.
+pub(super) const AT_ONCE: usize = 32;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) enum Alarm {
     Pod(PodUid),
     Workload(WorkloadId),
     Node(NodeName),
+    /// Its turn to be reconsidered, after a change that bears on many.
+    Backlog(WorkloadId),
 }
 
 /// Holds only the earliest time per alarm: whoever is woken sets the next.
@@ -37,7 +43,7 @@ impl Timers {
 
     pub(super) fn take_due(&mut self, now: Timestamp) -> Vec<Alarm> {
         let mut due = Vec::new();
-        while self.next().is_some_and(|at| at <= now) {
+        while due.len() < AT_ONCE && self.next().is_some_and(|at| at <= now) {
             due.extend(self.queue.pop_first().map(|(_, alarm)| alarm));
         }
         for alarm in &due {

@@ -12,6 +12,8 @@ const MARGIN: f64 = 1.3;
 const WORTHWHILE: f64 = 0.8;
 /// The odd spike is no reason to keep a CPU limit up.
 const SUSTAINED: Ratio = Ratio::percent(95);
+/// So that usage counts for at most four times what was measured.
+const LONGEST_WAIT: f64 = 0.75;
 
 /// A container's usage since it was last harmed.
 #[derive(Debug, Default)]
@@ -31,11 +33,10 @@ pub(crate) struct Spell<A> {
 impl Calm {
     pub(crate) fn observe(&mut self, usage: &Usage, tuning: &Tuning) {
         if let Some(cpu) = &usage.cpu {
-            self.cpu.extend(
-                usage.span,
-                cpu.mean,
-                cpu.rates.quantile(SUSTAINED).unwrap_or(cpu.peak),
-            );
+            // Neighbours that keep it waiting hide how much of its limit it would use.
+            let running = 1.0 - cpu.waiting.unwrap_or_default().fraction().min(LONGEST_WAIT);
+            let sustained = cpu.rates.quantile(SUSTAINED).unwrap_or(cpu.peak);
+            self.cpu.extend(usage.span, cpu.mean, sustained.scale(1.0 / running));
         }
         if let Some(memory) = &usage.memory {
             self.memory.extend(usage.span, memory.peak, tuning.limit_to_use(memory.peak));

@@ -48,7 +48,7 @@ impl Scene<'_> {
             }
             Resource::Memory => container.was_reduced::<Bytes>(),
         };
-        (reduced && at >= changed_at && watch.levels_before.is_exceeded_by(evidence)).then_some(
+        (reduced && at > changed_at && watch.levels_before.is_exceeded_by(evidence)).then_some(
             Blame {
                 symptom: Symptom::Harm(evidence.harm()),
                 evidence: Some((index, evidence)),

@@ -3,12 +3,9 @@
 mod kernel;
 mod ledger;
 
-use std::{
-    collections::{BTreeSet, HashMap},
-    iter::repeat_n,
-    time::Duration,
-};
+use std::{collections::BTreeSet, iter::repeat_n, time::Duration};
 
+use foldhash::HashMap;
 use headroom_model::{PodUid, Timestamp};
 
 pub(crate) use kernel::{Dated, KernelView};

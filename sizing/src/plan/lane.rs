@@ -67,8 +67,7 @@ impl<'a, A: Sizable> Lane<'a, A> {
     pub(super) fn decide(mut self, footprint: Allotment<A>, room: &mut Room) -> Allotment<A> {
         self.add_boost_and_raise_within_bounds();
         if self.planner.guaranteed {
-            let both = self.next.request.max(self.next.limit);
-            let joined = Allotment { request: both, limit: both };
+            let joined = qos::join(self.next);
             let held_by_its_limit = A::tuning(self.tuning).controlled == Controlled::RequestsOnly;
             if joined == self.current && held_by_its_limit {
                 self.restrain(joined, || Hold::QosClass);

@@ -2,7 +2,7 @@
 
 mod lane;
 mod namespace;
-mod qos;
+pub(crate) mod qos;
 
 use headroom_model::{Allotment, Amount, Bytes, Millicores, Size, Timestamp};
 

@@ -27,6 +27,12 @@ impl QosClass {
     }
 }
 
+/// Makes request and limit equal, at the larger.
+pub(crate) fn join<A: Amount>(size: Allotment<A>) -> Allotment<A> {
+    let both = size.request.max(size.limit);
+    Allotment { request: both, limit: both }
+}
+
 /// Makes request and limit equal again, at the one that is nearer to what the container has.
 pub(super) fn rejoin<A: Amount>(current: Allotment<A>, next: Allotment<A>) -> Allotment<A> {
     let (low, high) = (next.request.min(next.limit), next.request.max(next.limit));

@@ -51,6 +51,14 @@ pub(crate) struct Motives {
     memory: Option<Box<Motive>>,
 }
 
+impl Motives {
+    pub(super) fn forget_the_plan(&mut self) {
+        for motive in [&mut self.cpu, &mut self.memory] {
+            motive.take_if(|motive| motive.cause == Cause::Planned);
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Motive {
     pub(crate) cause: Cause,

@@ -21,8 +21,8 @@ const STUCK_AFTER: Duration = Duration::from_mins(2);
 pub(crate) struct Flight {
     pub(crate) write: Option<Box<Write>>,
     pub(crate) landing: Option<Landing>,
-    /// The sizes of a write that got no answer. They stay reserved until the pod is seen again.
-    pub(crate) in_doubt: Option<Vec<Size>>,
+    /// A write that got no answer. What it asked for stays reserved until the pod is seen again.
+    pub(crate) in_doubt: Option<Box<Write>>,
     /// No write is sent before this.
     pub(crate) retry_at: Timestamp,
     /// Failures since a resize last landed.
@@ -55,6 +55,13 @@ pub(crate) enum Purpose {
 pub(crate) struct Landing {
     pub(crate) from: Vec<Size>,
     pub(crate) since: Timestamp,
+}
+
+impl Write {
+    /// `None` for a container that it leaves alone.
+    pub(super) fn asks_for(&self, index: usize) -> Option<Size> {
+        Some(self.to[index]).filter(|&to| to != self.from[index])
+    }
 }
 
 impl Flight {
@@ -108,6 +115,16 @@ impl Landing {
             && (status_agrees || !needs_status)
     }
 
+    /// What the node may still be giving of a container's old size. Its requests are those of
+    /// the status: the scheduler gives away the rest, however long the cgroups take.
+    pub(super) fn still_held(&self, index: usize, container: &Container) -> Size {
+        let mut held = self.from[index];
+        if container.facts.actual.is_some() {
+            (held.cpu.request, held.memory.request) = (None, None);
+        }
+        held
+    }
+
     /// When to stop waiting, and why.
     pub(crate) fn deadline(&self, pod: &Pod) -> (Timestamp, Hold) {
         let (patience, hold) = match &pod.facts.resize {
@@ -140,10 +157,11 @@ impl Landing {
             let enforced =
                 kernel.and_then(|kernel| kernel_limits::<A>(container, kernel)?.amount());
             let in_force = enforced.zip(spec.limit).is_some_and(|(is, asked)| is.is_about(asked));
-            Allotment {
-                request: from.request,
-                limit: if in_force { spec.limit } else { from.limit },
-            }
+            let back = Allotment { limit: if in_force { spec.limit } else { from.limit }, ..from };
+            // The node may have taken a resize that this one overtook, and that one stays.
+            let Some(actual) = container.facts.actual.as_ref().map(A::of) else { return back };
+            let most = Allotment { limit: None, ..spec.at_least(actual) };
+            back.at_least(spec.at_most(actual)).at_most(most)
         }
         let size = |(container, from): (&Container, &Size)| {
             if pod.facts.resize.is_none() && status_shows(container) {
@@ -159,15 +177,35 @@ impl Landing {
 }
 
 impl Pod {
+    pub(crate) fn kubelet_is_done(&self) -> bool {
+        self.facts.resize.is_none() && self.containers.iter().all(status_shows)
+    }
+
+    /// A raise that the kubelet holds up for a resize which is not ours to withdraw.
+    pub(crate) fn blocked_raise(&self) -> Option<Hold> {
+        let is_owed = |it: &Container| {
+            it.facts.actual.is_some_and(|has| has.is_below(it.record.raise.at_most(it.facts.spec)))
+        };
+        if self.flight.landing.is_some() || !self.containers.iter().any(is_owed) {
+            return None;
+        }
+        match self.facts.resize.as_ref()? {
+            ResizeCondition::Infeasible(why) => Some(Hold::Infeasible(why.clone())),
+            ResizeCondition::Deferred(why) => Some(Hold::Deferred(why.clone())),
+            ResizeCondition::Error(why) => Some(Hold::Stuck(why.clone())),
+            ResizeCondition::InProgress => None,
+        }
+    }
+
     /// Whether the kubelet is done, and the pod's cgroup allows less than its containers may use.
     pub(crate) fn was_left_behind<A: Sizable>(&self, kernel: &KernelView) -> bool {
         pod_limits::<A>(self, kernel)
             .is_some_and(|(sum, enforced)| enforced < sum && !enforced.is_about(sum))
-            && self.facts.resize.is_none()
+            && self.kubelet_is_done()
             // The kubelet errs only while a container is down. Otherwise the report is just late.
             && self.containers.iter().any(|it| it.facts.last_exit.is_some())
             // The status may be ahead of the agent, whose view of the pod's cgroup is then stale.
-            && self.containers.iter().all(|it| status_shows(it) && kernel_shows::<A>(it, kernel))
+            && self.containers.iter().all(|it| kernel_shows::<A>(it, kernel))
     }
 }
 

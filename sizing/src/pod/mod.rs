@@ -95,9 +95,9 @@ impl Pod {
         if self
             .flight
             .in_doubt
-            .take_if(|sizes| {
-                *sizes != before
-                    && self.containers.iter().map(|container| &container.facts.spec).eq(&*sizes)
+            .take_if(|write| {
+                write.to != before
+                    && self.containers.iter().map(|container| &container.facts.spec).eq(&write.to)
             })
             .is_some()
         {
@@ -143,6 +143,11 @@ impl Pod {
         }
     }
 
+    /// Of the container that has run the longest.
+    pub(crate) fn running_since(&self) -> Option<Timestamp> {
+        self.containers.iter().filter_map(|container| container.facts.running_since).min()
+    }
+
     /// Why it must not be written to at all, if so.
     pub(crate) fn off_limits(&self) -> Option<Hold> {
         match (&self.facts.exempt, &self.facts.record) {
@@ -154,10 +159,12 @@ impl Pod {
 
     /// The largest size that a container has, had or is about to have: the node may be giving it any.
     pub(crate) fn footprint(&self, index: usize) -> Size {
-        let facts = &self.containers[index].facts;
-        let writing = self.flight.write.as_ref().map(|write| write.to[index]);
-        let landing = self.flight.landing.as_ref().map(|landing| landing.from[index]);
-        let in_doubt = self.flight.in_doubt.as_ref().map(|sizes| sizes[index]);
+        let container = &self.containers[index];
+        let facts = &container.facts;
+        let writing = self.flight.write.as_ref().and_then(|write| write.asks_for(index));
+        let landing =
+            self.flight.landing.as_ref().map(|landing| landing.still_held(index, container));
+        let in_doubt = self.flight.in_doubt.as_ref().and_then(|write| write.asks_for(index));
         [facts.actual, writing, in_doubt, landing]
             .into_iter()
             .flatten()
@@ -197,6 +204,8 @@ impl Pod {
             if container.record.baseline.is_below(container.record.last_good) {
                 container.record.baseline =
                     container.record.baseline.at_least(container.record.last_good);
+                // Even where the spec has yet to show the reduction: a late write may still land it.
+                container.motives.forget_the_plan();
                 container.want(cause, since);
             }
             container.record.last_good = container.record.baseline;

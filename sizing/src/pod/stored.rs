@@ -22,7 +22,8 @@ impl Pod {
             container.record = *record;
             container.resized_at = now;
             if ![record.before, record.after].contains(&container.facts.spec) {
-                container.yield_to_edit(record.after);
+                // The edit may have come between the record and its resize.
+                container.yield_to_edit(record.nearest_to(container.facts.spec));
             } else if record.before != container.facts.spec && !flight::status_shows(container) {
                 // Not `before`: after a withdrawal, that is the very size that was refused.
                 let (spec, actual) =
@@ -73,6 +74,12 @@ impl Pod {
             containers: self.containers.iter().zip(sizes).map(entry).collect(),
             change: self.change,
         }
+    }
+
+    /// Whether its record still names a planned change that it no longer has.
+    pub(crate) fn has_dropped_its_change(&self) -> bool {
+        self.change.is_none()
+            && matches!(&self.facts.record, StoredRecord::Found(it) if it.change.is_some())
     }
 
     /// Whether a controller that started now would come to the same wishes.

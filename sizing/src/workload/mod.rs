@@ -228,12 +228,24 @@ impl Workload {
         lift(&mut self.record.raises, slot, raise, now);
     }
 
-    /// A new pod starts with what its workload has been found to lack.
-    pub(crate) fn pass_on_raises(&self, pod: &mut Pod, node: &Node) {
+    /// A pod gets what its workload had been found to lack by the time that it started.
+    pub(crate) fn pass_on_raises(
+        &self,
+        pod: &mut Pod,
+        node: &Node,
+        started: Option<Timestamp>,
+        now: Timestamp,
+    ) {
+        // The API cuts a start down to its second.
+        let latest = started.map(|at| at + Duration::from_secs(1) + FLOOR_LIFETIME);
+        let is_owed = |until| now < until && latest.is_none_or(|latest| until < latest);
         for container in &mut pod.containers {
             let raise = self.record.raises.get(&self.slot(&container.facts.name, node));
-            if let Some(raise) = raise.filter(|raise| container.facts.spec.is_below(raise.size)) {
-                container.record.raise = raise.size;
+            if let Some(raise) = raise
+                && is_owed(raise.until)
+                && container.facts.spec.is_below(raise.size)
+            {
+                container.record.raise = union(container.record.raise, raise.size);
             }
         }
     }

@@ -2,10 +2,10 @@
 
 use std::{num::NonZeroU32, time::Duration};
 
-use headroom_model::{Bytes, Millicores};
+use headroom_model::{Bytes, Evidence, Millicores, OomScope};
 use headroom_sizing::{
     Input, Verdict,
-    facts::{NamespaceFacts, Range},
+    facts::{NamespaceFacts, Range, WorkloadKind},
     record::TrialStage,
     settings::{Mode, Settings},
     status::Activity,
@@ -13,7 +13,7 @@ use headroom_sizing::{
 
 use crate::{
     rollout::{canary, changed, oversized, stage, waits_for, with_limits},
-    world::{World, quick, size},
+    world::{World, container, quick, size},
 };
 
 fn throttled_under(limit: impl FnOnce(&mut NamespaceFacts)) -> World {
@@ -249,4 +249,28 @@ fn a_container_that_was_excluded_after_its_resize_is_still_restored() {
     });
     world.run(60);
     assert_eq!(world.spec(0), oversized(), "{:#?}", world.log());
+}
+
+#[test]
+fn a_resume_reaches_a_large_cluster_in_turns_and_an_event_does_not_wait_for_them() {
+    let mut world = World::new(10);
+    let app = [container("app", size("100m/200m", "64Mi/128Mi"))];
+    for workload in 0..100 {
+        let auto = Settings { mode: Mode::Auto, ..Settings::default() };
+        world.deploy(WorkloadKind::Deployment, auto, &app);
+        world.add_pod(workload, workload % 10);
+    }
+    world.change_cluster(|cluster| cluster.paused = true);
+    (1..100).for_each(|pod| world.load(pod, "300m", "20Mi"));
+    world.run(10);
+    assert!(world.writes.is_empty());
+
+    world.change_cluster(|cluster| cluster.paused = false);
+    let at_once = world.writes.len();
+    assert!((1..50).contains(&at_once), "{at_once}");
+    let kill = Evidence::OomKill { scope: OomScope::Container, processes: 1 };
+    world.emit(99, world.event(99, 0, kill));
+    assert_eq!(world.writes[at_once..].iter().map(|&(pod, _)| pod).collect::<Vec<_>>(), [99]);
+    world.run(10);
+    assert!((1..100).all(|pod| world.spec(pod).cpu.limit > Some(Millicores(200))));
 }

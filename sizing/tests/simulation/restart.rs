@@ -1,5 +1,6 @@
 //! A new controller has only what the last one stored.
 
+use headroom_model::Bytes;
 use headroom_sizing::{
     Input,
     profile::CheckpointError,
@@ -10,7 +11,7 @@ use headroom_sizing::{
 
 use crate::{
     rollout::{canary, changed, oversized, stage, with_limits},
-    world::{Fault, World, quick},
+    world::{Fault, World, quick, size},
 };
 
 #[test]
@@ -79,4 +80,20 @@ fn a_damaged_checkpoint_is_reported_and_never_overwritten() {
     world.send(Input::Shutdown);
     assert!(matches!(world.status().unreadable[&slot], CheckpointError::Damaged { .. }));
     assert_eq!(world.workloads[0].stored.checkpoints[&slot], damaged);
+}
+
+#[test]
+fn a_pod_that_starts_with_no_leader_gets_its_workloads_raise_and_an_older_one_does_not() {
+    let mut world = World::guarded(size("100m/200m", "64Mi/128Mi"));
+    let older = world.add_pod(0, 0);
+    world.run(10);
+    world.load(0, "20m", "150Mi");
+    world.run(10);
+    world.kill_leader();
+    let newer = world.add_pod(0, 0);
+    world.run(10);
+    world.elect(0);
+    world.run(10);
+    let limits = [0, older, newer].map(|pod| world.spec(pod).memory.limit.unwrap());
+    assert_eq!(limits, [192, 128, 192].map(Bytes::mib));
 }

@@ -7,7 +7,11 @@ use headroom_model::{
     Limits, MemoryUsage, Millicores, NodeState, OomScope, Phase, PodDirective, QuotaLevel, Ratio,
     Report, Size, Summary, Thresholds, Usage,
 };
-use headroom_sizing::{Input, facts::Exit};
+use headroom_sizing::{
+    Hold, Input,
+    facts::Exit,
+    notice::{Notice, Outcome},
+};
 
 use super::{Run, World, brake::Brake};
 
@@ -173,18 +177,20 @@ impl World {
         let node = self.pods[pod].node;
         self.note_harm(pod, &event);
         self.report(node, Report::Event(event.clone()));
-        let before = (
-            self.writes.len(),
-            self.notices.len(),
-            self.workloads[self.pods[pod].workload].stored.clone(),
-        );
+        let workload = self.pods[pod].workload;
+        let (writes, notices) = (self.writes.len(), self.notices.len());
+        let stored = self.workloads[workload].stored.clone();
         self.report(node, Report::Event(event.clone()));
-        let after = (
-            self.writes.len(),
-            self.notices.len(),
-            self.workloads[self.pods[pod].workload].stored.clone(),
+        // Other pods may have taken the last of the room since this one was looked at.
+        let lacks_room = |notice: &Notice| {
+            matches!(notice.outcome, Outcome::Held(Hold::Quota(_) | Hold::NodeFull(_)))
+        };
+        assert!(
+            self.writes.len() == writes
+                && self.notices[notices..].iter().all(lacks_room)
+                && self.workloads[workload].stored == stored,
+            "a replay of {event:?} changed something"
         );
-        assert_eq!(before, after, "a replay of {event:?} changed something");
         self.events.push((pod, event));
     }
 

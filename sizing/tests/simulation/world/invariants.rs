@@ -47,10 +47,12 @@ impl World {
                 !settings.container(&container.name).excluded || settings.mode == Mode::Restore,
                 "an excluded container is resized"
             );
+            // Withdrawing what the node never took is neither a rise nor a fall.
+            let had = container.actual.unwrap_or(resize.from);
             // These bounds hang on the record, so a forged one has tests of its own.
             if pod.owner != Owner::Forged {
-                check_bounds(resize, record, &tuning.cpu);
-                check_bounds(resize, record, &tuning.memory);
+                check_bounds(resize, had, record, &tuning.cpu);
+                check_bounds(resize, had, record, &tuning.memory);
             }
             let restarts = (container.restart_on_cpu_resize && resize.from.cpu != resize.to.cpu)
                 || (container.restart_on_memory_resize && resize.from.memory != resize.to.memory);
@@ -61,8 +63,6 @@ impl World {
                 "1.33 refuses {resize:?}"
             );
 
-            // Withdrawing what the node never took is neither a rise nor a fall.
-            let had = container.actual.unwrap_or(resize.from);
             let shrinks = resize.to.is_below(resize.from.at_most(had));
             let mut good = record.last_good;
             if qos_class(pod, &before) == "Guaranteed" {
@@ -163,6 +163,7 @@ fn check_reverts_are_urgent(pod: &Pod, write: &PodWrite) {
 
 fn check_bounds<A: Amount>(
     resize: &ContainerResize,
+    had: Size,
     record: &ContainerRecord,
     tuning: &ResourceTuning<A>,
 ) {
@@ -186,7 +187,7 @@ fn check_bounds<A: Amount>(
     assert!(!most.at_least(from).at_least(original).is_below(to), "over the ceiling: {resize:?}");
     if tuning.controlled == Controlled::RequestsOnly {
         assert!(
-            to.limit >= original.limit.min(from.limit),
+            to.limit >= original.limit.min(from.at_most(A::of(&had)).limit),
             "a limit falls below the user's: {resize:?}"
         );
     }

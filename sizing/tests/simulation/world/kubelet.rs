@@ -25,7 +25,15 @@ impl World {
 
         let verdict = self.verdict(index);
         if pod.facts.resize != Some(verdict.clone()) {
-            return self.change_pod(index, |pod| pod.resize = Some(verdict));
+            // The status shows what is in force, even while a later resize waits.
+            let enforced: Vec<_> = pod.runs.iter().map(|run| run.enforced).collect();
+            return self.change_pod(index, |pod| {
+                pod.resize = Some(verdict);
+                pod.containers
+                    .iter_mut()
+                    .zip(enforced)
+                    .for_each(|(it, size)| it.actual = Some(size));
+            });
         }
         if verdict == ResizeCondition::InProgress {
             let pod = &mut self.pods[index];

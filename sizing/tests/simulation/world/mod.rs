@@ -163,9 +163,11 @@ impl World {
             for node in 0..self.nodes.len() {
                 self.report(node, Report::Heartbeat);
             }
-            if self.is_due_to_wake() {
+            let mut wakes = 0;
+            while self.is_due_to_wake() {
+                assert!(wakes <= self.pods.len(), "the timers spin");
                 self.send(Input::Wake);
-                assert!(!self.is_due_to_wake(), "the timers spin");
+                wakes += 1;
             }
             self.check_promises();
         }
@@ -213,6 +215,8 @@ impl World {
     }
 
     fn store(&mut self, status: WorkloadStatus) {
+        let held = status.held.iter().map(|held| held.count).max().unwrap_or(0);
+        assert!(held <= status.pods.running, "more pods are held than run: {:?}", status.held);
         if let Some(waiting) = &mut self.outage {
             return waiting.push(status);
         }
