@@ -110,7 +110,7 @@ impl Kubelet {
                 "name": "app", "image": "app", "imageID": "app", "ready": true, "restartCount": 0,
                 "containerID": format!("containerd://{CONTAINER}"),
                 "resources": resources,
-                "state": {"running": {"startedAt": "2020-01-01T00:00:00Z"}},
+                "state": {"running": {"startedAt": pod.metadata.creation_timestamp}},
             }],
         }}));
         // It fails if the pod has been deleted since.

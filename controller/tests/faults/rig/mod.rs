@@ -25,6 +25,7 @@ use site::{Site, WORKLOAD};
 use tempfile::TempDir;
 use tokio::{
     process::Command,
+    sync::Semaphore,
     task::JoinSet,
     time::{sleep, timeout},
 };
@@ -32,6 +33,8 @@ pub(crate) use wire::{Line, Wire};
 
 const PATIENCE: Duration = Duration::from_mins(3);
 const REPLICAS: [&str; 2] = ["a", "b"];
+/// Starting is the dear part. Dozens at once starve the API server, and leaders lose their Leases.
+static STARTING: Semaphore = Semaphore::const_new(3);
 
 pub(crate) async fn soon<T>(what: &str, outcome: impl Future<Output = T>) -> T {
     timeout(PATIENCE, outcome).await.unwrap_or_else(|_| panic!("waited in vain for {what}"))
@@ -80,6 +83,7 @@ impl Rig {
     }
 
     async fn build(shifts_clocks: bool) -> Self {
+        let _turn = STARTING.acquire().await.unwrap();
         let (site, gate, mut tasks) = (Site::new().await, Gate::default(), JoinSet::new());
         let folder = tempfile::tempdir().unwrap();
         let home = Home { folder, namespace: site.name.clone(), shifts_clocks };

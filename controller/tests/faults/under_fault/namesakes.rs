@@ -2,6 +2,7 @@
 
 use http::StatusCode;
 use k8s_openapi::api::{apps::v1::Deployment, core::v1::Pod};
+use nix::sys::signal::Signal::SIGTERM;
 
 use crate::rig::{
     Gone, Line, Rig, Step, eventually,
@@ -23,6 +24,22 @@ async fn a_reduction_that_was_meant_for_one_pod_never_reaches_its_namesake() {
     let refused = || rig.gateways.iter().any(|it| it.pod_writes(StatusCode::CONFLICT) > 0);
     eventually("the late resize to be refused", async || refused().then_some(())).await;
     assert_eq!(rig.recovers().await, [128]);
+}
+
+#[tokio::test]
+#[ignore = "needs an API server"]
+async fn a_pod_that_is_made_again_while_nobody_leads_gets_its_workloads_raise() {
+    let mut rig = Rig::start().await;
+    rig.probe().await;
+    rig.site.stores("the raise", |record| !record.raises.is_empty()).await;
+    for controller in &mut rig.controllers {
+        controller.end(SIGTERM).await;
+    }
+    rig.site.delete::<Pod>(POD).await;
+    rig.create_pod().await;
+    rig.restart_controller(0).await;
+    rig.resized(1).await;
+    assert_eq!(rig.recovers().await, [128, 192]);
 }
 
 /// No watch sees the deletions: only a new list shows that the objects are others.
