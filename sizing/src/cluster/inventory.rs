@@ -26,7 +26,9 @@ impl Step<'_> {
     pub(super) fn start(&mut self) {
         self.cluster.synced = true;
         let all = self.managed(|_| true);
-        all.iter().for_each(|id| self.resume(id));
+        for id in &all {
+            self.resume(id);
+        }
         self.reconsider_in_turn(all);
     }
 

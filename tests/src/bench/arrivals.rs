@@ -15,7 +15,6 @@ pub(super) struct Arrival {
     pod_uid: String,
     harm: String,
     pub container_id: Option<String>,
-    pub message: String,
 }
 
 impl Arrival {

@@ -38,18 +38,14 @@ impl Stage {
         self.cast(name, count, &[self.role(APP, "puppet", limits)])
     }
 
-    /// Makes a Deployment, whose pods have a disk at `/scratch`, and waits until they are ready.
+    /// Makes a Deployment, and waits until its pods are ready.
     pub(super) fn cast(
         &self,
         name: &str,
         count: usize,
         containers: &[Value],
     ) -> Result<Vec<Actor>> {
-        let mut spec = pod_spec(containers);
-        spec["volumes"] = json!([{"name": "scratch", "emptyDir": {}}]);
-        for container in spec["containers"].as_array_mut().into_iter().flatten() {
-            container["volumeMounts"] = json!([{"name": "scratch", "mountPath": "/scratch"}]);
-        }
+        let spec = pod_spec(containers);
         self.kubectl.apply(&json!({
             "apiVersion": "apps/v1",
             "kind": "Deployment",

@@ -3,10 +3,9 @@
 use anyhow::{Context, Result};
 use headroom_model::{Bytes, brake};
 
-use super::{Bench, Report};
-use crate::{node, workload::Workload};
+use super::{Bench, Report, WORKLOAD};
+use crate::node;
 
-const PROGRAM: &str = "/root/headroom-workload";
 /// Limits and gaps in MiB. With no gap, it is the time that the allocation itself takes.
 const CASES: [(u64, &[u64]); 4] =
     [(128, &[0, 8, 16, 32]), (256, &[16, 32]), (512, &[32, 52]), (1024, &[0, 32, 103])];
@@ -15,10 +14,7 @@ const THREADS: [u8; 3] = [1, 4, 16];
 const ROOM: Bytes = Bytes::mib(2100);
 
 pub(super) fn run(bench: &Bench) -> Result<Report> {
-    bench.on_stage(|stage| {
-        let [pod] = stage.deploy(Workload::SMALL)?;
-        node::shell(&format!("cp /proc/$(head -n 1 {}/cgroup.procs)/exe {PROGRAM}", pod.cgroup()?))
-    })?;
+    bench.put_workload_on_the_node()?;
     let mut report = Report::default();
     report.note(format_args!(
         "seconds to the kill, 15 at most, for {THREADS:?} threads with huge pages and then with small ones"
@@ -35,7 +31,7 @@ pub(super) fn run(bench: &Bench) -> Result<Report> {
 
 fn holds(limit: Bytes, gap: Bytes) -> Result<Vec<f64>> {
     let trials = ["", "--small-pages"].map(|pages| {
-        THREADS.map(|threads| format!("{PROGRAM} lunge {limit} {gap} {threads} {pages}"))
+        THREADS.map(|threads| format!("{WORKLOAD} lunge {limit} {gap} {threads} {pages}"))
     });
     let mut seconds = Vec::new();
     for batch in trials.as_flattened().chunks((ROOM.0 / limit.0) as usize) {

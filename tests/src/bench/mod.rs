@@ -17,7 +17,10 @@ mod throttling;
 use anyhow::Result;
 
 pub use self::{report::Report, samples::Samples};
-use crate::{install::Registry, kubectl::Kubectl, stage::Stage};
+use crate::{install::Registry, kubectl::Kubectl, node, stage::Stage, workload::Workload};
+
+/// On the node, for the benchmarks that run it outside any pod.
+const WORKLOAD: &str = "/root/headroom-workload";
 
 pub struct Benchmark {
     pub name: &'static str,
@@ -31,9 +34,10 @@ pub const IN_THE_LAB: &[Benchmark] = &[
     Benchmark { name: "kills", title: "from an OOM kill", run: kills::run },
     Benchmark { name: "reaction", title: "to the new limit in the cgroup", run: reaction::run },
     Benchmark { name: "latency", title: "a bursty HTTP service", run: latency::run },
-    Benchmark { name: "silence", title: "false events", run: silence::run },
     Benchmark { name: "hold", title: "how long memory.high holds", run: hold::run },
     Benchmark { name: "rescue", title: "growth past the memory limit", run: rescue::run },
+    // Last, since the node takes a while to recover from it.
+    Benchmark { name: "silence", title: "false events", run: silence::run },
 ];
 
 /// A lab with Headroom installed. A benchmark leaves it so.
@@ -51,5 +55,13 @@ impl Bench {
     /// Measures in a namespace of its own, which is cleared afterwards.
     pub fn on_stage<T>(&self, measure: impl FnOnce(&Stage) -> Result<T>) -> Result<T> {
         Stage::perform(&self.kubectl, &Registry::default(), measure)
+    }
+
+    fn put_workload_on_the_node(&self) -> Result<()> {
+        self.on_stage(|stage| {
+            let [pod] = stage.deploy(Workload::SMALL)?;
+            let program = format!("/proc/$(head -n 1 {}/cgroup.procs)/exe", pod.cgroup()?);
+            node::shell(&format!("cp {program} {WORKLOAD}")).map(drop)
+        })
     }
 }
