@@ -56,9 +56,10 @@ fn seeds_that_have_found_faults_stay_clean() {
     for seed in [192, 198, 221, 247] {
         assert!(small(seed).contains("ResizeConfirmed"));
     }
-    for seed in
-        [105, 153, 193, 233, 286, 306, 411, 425, 571, 624, 665, 1230, 1236, 1416, 1462, 1717]
-    {
+    for seed in [19, 79, 105] {
+        assert!(whole(seed).contains("ResizeWithdrawn"));
+    }
+    for seed in [153, 193, 233, 286, 306, 411, 425, 571, 624, 665, 1230, 1236, 1416, 1462, 1717] {
         assert!(whole(seed).contains("ResizeConfirmed"));
     }
 }
