@@ -14,6 +14,8 @@ use crate::cgroup::MemoryStat;
 const RELEASE: f64 = 0.95;
 /// Per second. Even a slow disk that is thrashing reads back more than this.
 const REREADING: Bytes = Bytes(64 << 10);
+/// Reclaim now and then takes pages that were read ahead, and those come back in one short burst.
+const READ_AHEAD: Bytes = Bytes(2 << 20);
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct MemorySample {
@@ -38,11 +40,38 @@ enum Nearness {
     },
 }
 
+/// Pages that were evicted, and then wanted again.
+#[derive(Debug, Default)]
+struct Refaults {
+    trend: Trend,
+    total: Bytes,
+    /// The total when they were last too few to matter.
+    lull: Bytes,
+}
+
+impl Refaults {
+    fn record(&mut self, pages: u64, now: Instant) {
+        self.total = Bytes(pages.saturating_mul(procfs::page_size()));
+        self.trend.record(self.total.0, now);
+        if self.per_second() < REREADING {
+            self.lull = self.total;
+        }
+    }
+
+    fn per_second(&self) -> Bytes {
+        Bytes(self.trend.per_second().unwrap_or_default())
+    }
+
+    fn is_thrashing(&self) -> bool {
+        self.total - self.lull > READ_AHEAD
+    }
+}
+
 #[derive(Debug, Default)]
 pub(crate) struct MemoryDetector {
     latest: Option<MemorySample>,
     growth: Trend,
-    refaults: Trend,
+    refaults: Refaults,
     nearness: Nearness,
     closing_in: bool,
     stalls: StallGauge,
@@ -109,19 +138,19 @@ impl MemoryDetector {
         thresholds: Thresholds,
     ) -> Option<Verdict> {
         let MemorySample { current, stat } = self.latest?;
-        let pages = self.refaults.per_second().unwrap_or_default();
-        let refaulted = Bytes(pages.saturating_mul(procfs::page_size()));
         // Streaming through files at the limit stalls on reclaim, and would at any limit.
         let streaming = limit.is_some_and(|limit| {
             let cache = current - stat.unreclaimable;
-            current >= limit.scale(0.8) && cache >= limit.scale(0.25) && refaulted < REREADING
+            current >= limit.scale(0.8)
+                && cache >= limit.scale(0.25)
+                && !self.refaults.is_thrashing()
         });
         let stalled = if streaming { Duration::ZERO } else { stalled };
         Some(match self.stalls.observe(stalled, elapsed, thresholds.memory_pressure)? {
             Turn::Ended => Verdict::Ended(Harm::MemoryPressure),
             Turn::Began(stalled) => Verdict::Began(Evidence::MemoryPressure {
                 stalled,
-                refaulted,
+                refaulted: self.refaults.per_second(),
                 unreclaimable: stat.unreclaimable,
             }),
         })

@@ -49,6 +49,23 @@ fn a_raise_that_misses_the_pod_shows_at_both_levels_and_the_near_miss_begins_ane
 }
 
 #[test]
+fn losing_what_was_read_ahead_is_no_harm_but_a_slow_disk_that_thrashes_is() {
+    let root = root();
+    let mut app = Group::pod(root.path()).container(1);
+    limit(&app, 24);
+    app.hold(1, 23, 0);
+    let mut rig = Rig::start(root.path());
+    let mut refaults = 0;
+    let mut read_back = |pages| {
+        refaults += pages;
+        app.hold(1, 23, refaults);
+        app.stall_on_memory(30);
+    };
+    assert_eq!(rig.during(600, |tick| read_back(if tick % 30 == 0 { 132 } else { 0 })), []);
+    assert_eq!(kinds(&rig.during(60, |_| read_back(10))), [(MemoryPressure, Began)]);
+}
+
+#[test]
 fn page_cache_at_the_limit_is_harm_only_when_it_has_to_be_read_back() {
     let root = root();
     let mut app = Group::pod(root.path()).container(1);
