@@ -39,19 +39,14 @@ impl WorkloadSizing {
     /// By container, and empty while there is no recommendation to act on. A DaemonSet has a size
     /// for each class of node but one template, which must fit the largest.
     pub fn template_sizes(&self) -> BTreeMap<String, TemplateSize> {
-        fn widen<A: Amount>(size: &mut Allotment<A>, request: Option<A>, limit: Option<A>) {
-            *size = Allotment { request: size.request.max(request), limit: size.limit.max(limit) };
-        }
         let ready = self.status.iter();
         let ready = ready.filter(|it| it.conditions.with_status(Conditions::READY, true).is_some());
         let mut sizes = BTreeMap::<_, TemplateSize>::new();
         for it in ready.flat_map(|it| &it.recommendations) {
             let TemplateSize { original, recommended } =
                 sizes.entry(it.container.clone()).or_default();
-            for (size, class) in [(original, it.original), (recommended, it.recommended)] {
-                widen(&mut size.cpu, class.requests.cpu, class.limits.cpu);
-                widen(&mut size.memory, class.requests.memory, class.limits.memory);
-            }
+            *original = original.union(it.original.into());
+            *recommended = recommended.union(it.recommended.into());
         }
         sizes
     }

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use headroom_model::{Allotment, Amount, Bytes, Resource, Size};
+use headroom_model::{Allotment, Amount, Bytes, Resource, Size, Timestamp};
 use headroom_sizing::facts::{Capacity, Exemption, ResizeCondition, WorkloadId, WorkloadKind};
 use k8s_openapi::{
     api::core::v1::{
@@ -14,7 +14,20 @@ use kube::{ResourceExt, core::ObjectMeta};
 
 use crate::{SKIP_ANNOTATION, is_switched_on};
 
+/// The first minor version with `pods/resize` switched on.
+pub const OLDEST_MINOR: u32 = 33;
+
 type ResourceList = BTreeMap<String, Quantity>;
+
+/// The 34 of `v1.34.2-eks-1a2b3c`.
+pub fn minor(version: &str) -> Option<u32> {
+    let rest = version.trim_start_matches('v').strip_prefix("1.")?;
+    rest.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
+}
+
+pub fn timestamp(time: jiff::Timestamp) -> Timestamp {
+    Timestamp::from_unix_millis(time.as_millisecond().try_into().unwrap_or(0))
+}
 
 pub fn size(resources: Option<&ResourceRequirements>) -> Size {
     resources.map_or_else(Size::default, |set| Size { cpu: allotment(set), memory: allotment(set) })

@@ -834,8 +834,8 @@ spec:
                 type: boolean
               runtimeProfile:
                 description: >-
-                  Fills memory settings that nothing else sets. java, python and nodejs keep
-                  memory from being lowered, and java adds 40% overhead.
+                  java sets memory.overhead to 40, unless the policy or its defaults set it. With
+                  java, python and nodejs, a policy that lets memory be lowered gets a warning.
                 enum:
                 - generic
                 - java

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
+use headroom_api::native;
 use headroom_model::Timestamp;
 use http::header::DATE;
 use jiff::fmt::rfc2822::DateTimeParser;
@@ -49,13 +50,9 @@ pub(crate) async fn cluster_time(client: &Client) -> Result<Timestamp, CallError
     let theirs = date.and_then(|date| DateTimeParser::new().parse_timestamp(date).ok());
     let own = wall_time();
     let is_far = |theirs: &Timestamp| own.since(*theirs).max(theirs.since(own)) > TOLERANCE;
-    Ok(theirs.map(from_api_time).filter(is_far).unwrap_or(own))
+    Ok(theirs.map(native::timestamp).filter(is_far).unwrap_or(own))
 }
 
 pub(crate) fn wall_time() -> Timestamp {
     Timestamp::default() + SystemTime::UNIX_EPOCH.elapsed().unwrap_or(Duration::ZERO)
-}
-
-pub(crate) fn from_api_time(time: jiff::Timestamp) -> Timestamp {
-    Timestamp::from_unix_millis(time.as_millisecond().try_into().unwrap_or(0))
 }

@@ -1,5 +1,5 @@
 //! The I/O around [`headroom_sizing`]: watches and feeds become its inputs, and its effects become
-//! API calls. No sizing decision is made here.
+//! API calls. It decides no size, only when an HPA has settled, and when to edit one or a template.
 //!
 //! ```text
 //! API server -> watch -> facts -> index --+            +--> write: pods, Events, statuses

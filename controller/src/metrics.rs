@@ -4,7 +4,7 @@ mod totals;
 
 use std::{borrow::Cow, fmt};
 
-use headroom_model::{Harm, Millicores};
+use headroom_model::{Harm, Millicores, Resource};
 use headroom_sizing::{
     Hold,
     notice::{Cause, Notice, Outcome},
@@ -97,7 +97,12 @@ impl Default for Metrics {
         let mut all = Builder(Registry::with_prefix("headroom"));
         let other_symptoms =
             [Symptom::Restarts, Symptom::NotReady, Symptom::Guardrail, Symptom::Requested];
-        let shortages = [Hold::CpuCeiling(Millicores(0)), Hold::AgentSilent, Hold::NodePressure];
+        let shortages = [
+            Hold::CpuCeiling(Millicores(0)),
+            Hold::ClusterCeiling(Resource::Cpu),
+            Hold::AgentSilent,
+            Hold::NodePressure,
+        ];
         Self {
             resizes: all.tally(
                 "resizes",

@@ -2,6 +2,8 @@
 
 use std::{io, net::SocketAddr, pin::pin, sync::Arc, time::Duration};
 
+use futures::{FutureExt, future::FusedFuture};
+use headroom_api::native;
 use kube::{Client, Config};
 use tokio::{
     net::{TcpListener, TcpSocket},
@@ -40,7 +42,7 @@ pub enum StartError {
     Version(#[from] CallError),
     #[error(
         "the cluster runs Kubernetes {0}, and resizing pods in place needs 1.{oldest} or later; upgrade it first",
-        oldest = version::OLDEST_MINOR
+        oldest = native::OLDEST_MINOR
     )]
     TooOld(String),
     #[error("cannot listen on {address} ({cause}); choose another with {flag}")]
@@ -159,8 +161,9 @@ impl Replica {
     }
 
     async fn take_turns(mut self, stop: impl Future<Output = ()>) {
-        let mut stop = pin!(stop);
-        loop {
+        let mut stop = pin!(stop.fuse());
+        // The lease may lapse while a leader that was told to stop still stores its history.
+        while !stop.is_terminated() {
             let term = tokio::select! {
                 term = self.stand_by() => term,
                 () = &mut stop => return,

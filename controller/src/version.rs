@@ -1,17 +1,9 @@
 //! Kubernetes versions.
 
+use headroom_api::native::{OLDEST_MINOR, minor};
 use kube::Client;
 
 use crate::{StartError, call};
-
-/// The first with `pods/resize` switched on.
-pub(crate) const OLDEST_MINOR: u32 = 33;
-
-/// The 34 of `v1.34.2-eks-1a2b3c`.
-pub(crate) fn minor(version: &str) -> Option<u32> {
-    let rest = version.trim_start_matches('v').strip_prefix("1.")?;
-    rest.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
-}
 
 /// The API server's minor version, if Headroom can work with it.
 pub(crate) async fn of_server(client: &Client) -> Result<u32, StartError> {

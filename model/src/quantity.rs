@@ -27,17 +27,12 @@ pub enum QuantityError {
 impl Quantity {
     /// Rounded up to a whole millicore, as Kubernetes does.
     pub fn millicores(&self) -> Result<Millicores, QuantityError> {
-        self.thousandths().map(Millicores)
+        self.ceiling(3).map(Millicores)
     }
 
     /// Rounded up to a whole byte, as Kubernetes does.
     pub fn bytes(&self) -> Result<Bytes, QuantityError> {
         self.ceiling(0).map(Bytes)
-    }
-
-    /// For a quantity that is a plain factor, such as a LimitRange's ratio.
-    pub fn thousandths(&self) -> Result<u64, QuantityError> {
-        self.ceiling(3)
     }
 
     /// The value times ten to the `shift`, rounded up, and capped at `i64::MAX` as in Kubernetes.

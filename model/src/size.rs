@@ -66,6 +66,14 @@ impl Size {
         Self { cpu: self.cpu.at_most(ceiling.cpu), memory: self.memory.at_most(ceiling.memory) }
     }
 
+    /// The larger of each value, counting one that is not set as nothing.
+    pub fn union(self, other: Self) -> Self {
+        fn resource<A: Amount>(one: Allotment<A>, other: Allotment<A>) -> Allotment<A> {
+            Allotment { request: one.request.max(other.request), limit: one.limit.max(other.limit) }
+        }
+        Self { cpu: resource(self.cpu, other.cpu), memory: resource(self.memory, other.memory) }
+    }
+
     /// Each value less `other`'s, down to zero.
     pub fn less(self, other: Self) -> Self {
         Self {

@@ -5,19 +5,13 @@
 
 use headroom_model::{Allotment, Amount, Timestamp};
 
-use crate::{
-    cluster::Scene,
-    notice::Cause,
-    pod::Container,
-    settings::{Boost, Mode},
-    workload::Workload,
-};
+use crate::{cluster::Scene, notice::Cause, pod::Container, settings::Boost, workload::Workload};
 
 impl Workload {
     pub(crate) fn boost_for(&self, container: &Container) -> Option<Boost> {
-        // Ending a boost would shrink a Job while it runs.
-        let applies =
-            self.plans_changes() && self.settings.mode != Mode::Restore && !container.record.pinned;
+        // Ending a boost would shrink a Job while it runs, or restart a container into another boost.
+        let can_end = self.plans_changes() && !container.facts.restart_on_cpu_resize;
+        let applies = can_end && self.settings.mode.sizes_pods() && !container.record.pinned;
         self.settings.container(&container.facts.name).boost.filter(|_| applies)
     }
 

@@ -48,7 +48,7 @@ pub struct ContainerRecord {
 }
 
 impl ContainerRecord {
-    /// For each resource, the size before the last write if `spec` still has that, or else the one after.
+    /// For each resource, `before` if `spec` still has that, or else `after`.
     pub(crate) fn nearest_to(&self, spec: Size) -> Size {
         let Self { before, after, .. } = *self;
         Size {
@@ -56,6 +56,7 @@ impl ContainerRecord {
             memory: if spec.memory == before.memory { before.memory } else { after.memory },
         }
     }
+
     pub fn untouched(size: Size) -> Self {
         Self {
             original: size,

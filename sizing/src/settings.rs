@@ -72,10 +72,7 @@ impl Settings {
     /// Whether this container is to be braked wherever its limit could be raised.
     pub fn brakes(&self, name: &ContainerName) -> bool {
         let container = self.container(name);
-        container.tuning.braked
-            && !container.excluded
-            && self.mode.changes_pods()
-            && self.mode != Mode::Restore
+        container.tuning.braked && !container.excluded && self.mode.sizes_pods()
     }
 
     /// Often enough that the policy's shortest period sees several summaries.
@@ -108,6 +105,11 @@ pub enum Mode {
 impl Mode {
     pub const fn changes_pods(self) -> bool {
         !matches!(self, Self::Observe | Self::Recommend)
+    }
+
+    /// Whether it gives pods sizes of its own choosing, which Restore does not.
+    pub(crate) const fn sizes_pods(self) -> bool {
+        matches!(self, Self::OneShot | Self::Canary(_) | Self::Auto)
     }
 }
 

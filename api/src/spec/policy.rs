@@ -92,8 +92,8 @@ pub struct Policy {
     #[serde(default)]
     #[schemars(length(max = 100), inner(length(min = 1, max = 63)))]
     pub excluded_containers: Vec<String>,
-    /// Fills memory settings that nothing else sets. java, python and nodejs keep memory from
-    /// being lowered, and java adds 40% overhead.
+    /// java sets memory.overhead to 40, unless the policy or its defaults set it. With java, python
+    /// and nodejs, a policy that lets memory be lowered gets a warning.
     pub runtime_profile: Option<RuntimeProfile>,
     /// Stops planned changes and raises. Harmful changes are still reverted, and history is kept.
     pub paused: Option<bool>,

@@ -1,5 +1,6 @@
 //! Horizontal autoscalers, and vertical ones that update pods.
 
+use headroom_api::native;
 use headroom_model::{Bytes, ContainerName, Millicores, Resource, Timestamp};
 use headroom_sizing::facts::{Position, Scaling, WorkloadId};
 use k8s_openapi::{
@@ -9,7 +10,6 @@ use k8s_openapi::{
 use kube::api::DynamicObject;
 
 use super::{ObjectKey, Tunable, kind};
-use crate::clock::from_api_time;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Autoscaler {
@@ -34,7 +34,7 @@ pub(crate) fn horizontal(object: &HorizontalPodAutoscaler) -> Option<(WorkloadId
         Autoscaler::Horizontal {
             scaling: scaling(object).unwrap_or_default(),
             tunable: Tunable::of(object),
-            rescaled: scaled.map(|time| from_api_time(time.0)),
+            rescaled: scaled.map(|time| native::timestamp(time.0)),
         },
     ))
 }

@@ -1,11 +1,10 @@
 //! A node, without anything that a heartbeat changes.
 
-use headroom_api::native::node_class;
+use headroom_api::native::{minor, node_class};
 use headroom_sizing::facts::NodeFacts;
 use k8s_openapi::api::core::v1::Node;
 
 use super::resources::capacity;
-use crate::version;
 
 pub(crate) fn node(node: &Node) -> NodeFacts {
     let Some(status) = &node.status else { return NodeFacts::default() };
@@ -13,7 +12,7 @@ pub(crate) fn node(node: &Node) -> NodeFacts {
         let mut conditions = status.conditions.iter().flatten();
         conditions.any(|condition| condition.type_ == name && condition.status == "True")
     };
-    let kubelet = status.node_info.as_ref().and_then(|info| version::minor(&info.kubelet_version));
+    let kubelet = status.node_info.as_ref().and_then(|info| minor(&info.kubelet_version));
     NodeFacts {
         allocatable: capacity(status.allocatable.as_ref()),
         memory_pressure: has("MemoryPressure"),

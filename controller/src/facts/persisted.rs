@@ -13,6 +13,7 @@ use k8s_openapi::api::core::v1::{PodTemplateSpec, ResourceRequirements};
 use kube::api::ObjectMeta;
 use serde::Deserialize;
 use serde_json::{Value, json};
+use tracing::warn;
 
 use super::{
     lookup,
@@ -65,7 +66,13 @@ impl Persisted {
 /// The strategic patch that gives a template the change's sizes or, with none, the user's again.
 /// `None` if no size would differ, since any patch starts a rollout.
 pub(crate) fn template_patch(template: &PodTemplateSpec, change: Option<&Change>) -> Option<Value> {
-    let persisted = Persisted::read(template.metadata.as_ref()).unwrap_or_default();
+    let note =
+        template.metadata.as_ref().and_then(|it| lookup(it.annotations.as_ref(), ANNOTATION));
+    // To write over it would lose the user's sizes for good.
+    let persisted = note.map_or_else(|| Ok(Persisted::default()), |it| serde_json::from_str(it));
+    let persisted = persisted.inspect_err(|error| {
+        warn!(%error, "a template is left as it is; mend or remove its annotation {ANNOTATION}");
+    }).ok()?;
     let (mut lists, mut entries) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::new());
     for (container, sidecar) in lasting_containers(template.spec.as_ref()?) {
         let present = effective_size(container);
@@ -147,6 +154,13 @@ mod tests {
         let metadata = json!({"annotations": {"headroom.dev/original": note}});
         let restored = template_patch(&template(&metadata, "{requests: {cpu: 200m}}"), None);
         assert_eq!(restored.unwrap().pointer(RESOURCES).unwrap()["requests"]["cpu"], "500m");
+    }
+
+    #[test]
+    fn a_damaged_note_is_not_written_over() {
+        let metadata = json!({"annotations": {ANNOTATION: r#"{"change":"0","contai"#}});
+        let damaged = template(&metadata, "{requests: {cpu: 200m}}");
+        assert_eq!(template_patch(&damaged, Some(&change("requests: {cpu: 100m}"))), None);
     }
 
     #[test]

@@ -16,7 +16,7 @@ use super::{
     resources::{capacity, is_sidecar, lasting_containers, size},
     version,
 };
-use crate::{clock::from_api_time, names};
+use crate::names;
 
 const SIGKILL_EXIT_CODE: i32 = 137;
 
@@ -123,7 +123,7 @@ fn container(spec: &Container, sidecar: bool, status: Option<&ContainerStatus>) 
         restart_on_cpu_resize: native::restarts_on_resize(spec, Resource::Cpu),
         restart_on_memory_resize: native::restarts_on_resize(spec, Resource::Memory),
         id: status.and_then(|status| container_id(status.container_id.as_deref()?)),
-        running_since: started.map(|time| from_api_time(time.0)),
+        running_since: started.map(|time| native::timestamp(time.0)),
         restarts: status.and_then(|status| status.restart_count.try_into().ok()).unwrap_or(0),
         last_exit: ended.and_then(exit),
     }

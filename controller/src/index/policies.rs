@@ -7,11 +7,12 @@ use std::{
 
 use foldhash::HashMap;
 use headroom_api::{
-    ClusterSizingDefaults, Defaults, PolicyError, Resolved, SizingDefaults, SizingPolicy, Target,
-    cluster_budget, cluster_paused, enrolled_policy, resolve,
+    ClusterSizingDefaults, Defaults, PolicyError, Resolved, SizingDefaults, SizingPolicy, Source,
+    Target, cluster_budget, cluster_paused, enrolled_policy, resolve,
 };
 use headroom_model::Namespace;
 use headroom_sizing::{facts::WorkloadId, settings::Allowance};
+use serde_json::Value;
 
 use super::{Update, owners::Owners};
 use crate::facts::{self, ObjectKey, Workload};
@@ -60,6 +61,10 @@ impl Policy {
 }
 
 impl Layers {
+    fn prometheus_access(&self) -> Option<&Value> {
+        self.cluster.values().next()?.spec.0.raw().get("prometheusAccess")
+    }
+
     fn resolve(
         &self,
         namespace: &Namespace,
@@ -98,6 +103,11 @@ impl Policies {
     pub(super) fn in_force(&self, id: &WorkloadId) -> Option<(&ObjectKey, &Resolved)> {
         let key = self.winner(id)?;
         Some((key, self.get(key)?.in_force()?))
+    }
+
+    /// Whether its policy has never resolved, so that nobody knows what is wanted for it.
+    pub(crate) fn is_unresolved(&self, id: &WorkloadId) -> bool {
+        self.winner(id).is_some() && self.in_force(id).is_none()
     }
 
     pub(super) fn is_cluster_paused(&self) -> bool {
@@ -235,11 +245,16 @@ impl Policies {
         new: Option<Box<ClusterSizingDefaults>>,
         owners: &Owners,
     ) -> Vec<Update> {
+        let access = self.layers.prometheus_access().cloned();
         match new {
             Some(new) => self.layers.cluster.insert(name, *new),
             None => self.layers.cluster.remove(&name),
         };
         let mut updates = resolve_again(&self.layers, self.by_namespace.values_mut());
+        if access.as_ref() != self.layers.prometheus_access() {
+            let policies = self.by_namespace.values_mut().flat_map(BTreeMap::values_mut);
+            policies.filter_map(|policy| policy.last_good.as_mut()).for_each(revoke_prometheus);
+        }
         let namespaces: Vec<_> = self.labels.keys().cloned().collect();
         updates.extend(namespaces.iter().flat_map(|namespace| self.enrol(namespace, owners)));
         updates
@@ -278,4 +293,12 @@ fn has_same_spec(a: &SizingPolicy, b: &SizingPolicy) -> bool {
 fn paused(mut resolved: Resolved) -> Resolved {
     Arc::make_mut(&mut resolved.settings).paused = true;
     resolved
+}
+
+/// Settings that were kept must not go on calling an address that may no longer be allowed.
+fn revoke_prometheus(kept: &mut Resolved) {
+    kept.guardrails = None;
+    if matches!(kept.source, Source::Prometheus(_)) {
+        kept.source = Source::Agents;
+    }
 }

@@ -1,15 +1,12 @@
 //! The `WorkloadSizing` objects, as the API server last showed them.
 
 use foldhash::HashMap;
-use headroom_api::WorkloadSizing;
+use headroom_api::{WorkloadSizing, native};
 use headroom_model::Timestamp;
 use headroom_sizing::facts::WorkloadId;
 
 use super::Update;
-use crate::{
-    clock::from_api_time,
-    facts::{self, ObjectKey},
-};
+use crate::facts::{self, ObjectKey};
 
 pub(crate) struct Sizing {
     pub(crate) object: WorkloadSizing,
@@ -22,7 +19,10 @@ impl From<WorkloadSizing> for Sizing {
         let writers = object.metadata.managed_fields.take().into_iter().flatten();
         let created = object.metadata.creation_timestamp.clone();
         let times = writers.filter_map(|writer| writer.time).chain(created);
-        Self { written: times.map(|time| from_api_time(time.0)).max().unwrap_or_default(), object }
+        Self {
+            written: times.map(|time| native::timestamp(time.0)).max().unwrap_or_default(),
+            object,
+        }
     }
 }
 

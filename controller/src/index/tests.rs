@@ -1,4 +1,4 @@
-use headroom_api::WorkloadSizing;
+use headroom_api::{Source, WorkloadSizing};
 use headroom_sizing::{
     facts::{Exemption, WorkloadKind},
     settings::Mode,
@@ -152,6 +152,30 @@ fn after_an_edit_that_does_not_resolve_only_reverts_go_on() {
     assert_eq!(state(&index), (Mode::Auto, true));
     index.apply(Change::ClusterDefaults("all".into(), None));
     assert_eq!(state(&index), (Mode::Auto, false));
+}
+
+#[test]
+fn settings_that_are_kept_stop_calling_an_address_once_it_is_not_allowed() {
+    let mut index = with_api();
+    let allow = |index: &mut Index, allowed: &str| {
+        let spec = format!("{{prometheusAccess: {{allowed: [{allowed}]}}}}");
+        let defaults = yaml(&format!("{{metadata: {{name: all}}, spec: {spec}}}"));
+        index.apply(Change::ClusterDefaults("all".into(), Some(defaults)));
+    };
+    let calls = |index: &Index| {
+        let resolved = index.coverage(&api()).unwrap().resolved;
+        (resolved.guardrails.is_some(), matches!(resolved.source, Source::Prometheus(_)))
+    };
+    allow(&mut index, "{address: 'http://127.0.0.1:9090'}");
+    let spec = format!(
+        "{BY_NAME}, metricsSource: {{prometheus: {{address: 'http://127.0.0.1:9090'}}}}, \
+         updateStrategy: {{type: Auto, sloGuardrails: [{{name: up, query: up, threshold: '1'}}]}}"
+    );
+    index.apply(policy("a", 1, &spec));
+    index.apply(policy("a", 2, &format!("{spec}, cpu: {{minAllowed: 2m, maxAllowed: 1m}}")));
+    assert_eq!(calls(&index), (true, true));
+    allow(&mut index, "");
+    assert_eq!(calls(&index), (false, false));
 }
 
 #[test]

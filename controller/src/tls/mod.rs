@@ -1,14 +1,16 @@
 //! The controller's certificates, from its own authority or the user's, and the TLS that it serves.
 
 mod authority;
+mod certificate;
 mod keeper;
 mod listener;
 mod supplied;
 
 #[cfg(test)]
 pub(crate) use authority::Authorities;
+pub(crate) use certificate::Certificate;
 pub(crate) use keeper::Keeper;
-pub(crate) use listener::{Certificate, Connections, Protocol, accept};
+pub(crate) use listener::{Connections, Protocol, accept};
 
 use crate::{call::CallError, names};
 

@@ -114,6 +114,10 @@ impl Edits {
 }
 
 fn tunings(id: &WorkloadId, index: &Index) -> Vec<Edit> {
+    // Its pods keep their sizes, so a target that was put back could scale them out.
+    if index.policies.is_unresolved(id) {
+        return Vec::new();
+    }
     let resized = index.coverage(id).is_some_and(|it| it.resolved.settings.mode.changes_pods());
     let patches = index.autoscalers.tunable(id).filter_map(|(key, tunable)| {
         let patch = if !(resized && tunable.opted_in) {
@@ -200,4 +204,42 @@ where
     writer.write("template", all.patch(&id.name, &patch_params(), &patch)).await?;
     info!(workload = %id, restored = change.is_none(), "changed the sizes in a template");
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        facts::yaml,
+        index::{AutoscalerKey, Change},
+    };
+
+    #[test]
+    fn a_tuned_hpa_is_put_back_with_no_policy_but_not_under_one_that_cannot_be_read() {
+        let key = ObjectKey { namespace: "shop".into(), name: "api".into() };
+        let id = key.clone().workload(WorkloadKind::Deployment);
+        let deployment: Deployment = yaml("metadata: {name: api, namespace: shop}");
+        let hpa = facts::horizontal(&yaml(
+            r#"
+            metadata:
+              namespace: shop
+              annotations:
+                headroom.dev/auto-tune: "true"
+                headroom.dev/tuned: '[{"resource":"cpu","averageUtilization":50,"averageValue":"200m"}]'
+            spec:
+              scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: api}
+              maxReplicas: 3
+              metrics: [{type: Resource, resource: {name: cpu, target: {type: AverageValue, averageValue: 200m}}}]
+            "#,
+        ));
+        let mut index = Index::new(34);
+        index.apply(Change::Workload(id.clone(), Some(facts::workload(&deployment).into())));
+        index.apply(Change::Autoscaler(AutoscalerKey::Horizontal(key.clone()), hpa));
+        assert_eq!(tunings(&id, &index).len(), 1);
+
+        let policy = "{metadata: {name: api, namespace: shop}, \
+                      spec: {targetRef: {kind: Deployment, name: api}, cpu: {minAllowed: plenty}}}";
+        index.apply(Change::Policy(key, Some(yaml(policy))));
+        assert_eq!(tunings(&id, &index).len(), 0);
+    }
 }

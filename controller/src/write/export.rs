@@ -41,8 +41,10 @@ impl Exports {
 
     /// While there is no recommendation, as when scaled to zero, the last one stays.
     pub(super) fn due(&self, id: &WorkloadId, index: &Index) -> Option<Export> {
-        let (sizing, last) =
-            (&index.sizings.get(id).filter(|_| !self.closed)?.object, self.outcomes.get(id));
+        if self.closed || index.policies.is_unresolved(id) {
+            return None;
+        }
+        let (sizing, last) = (&index.sizings.get(id)?.object, self.outcomes.get(id));
         let wanted = if index.coverage(id).is_some_and(|it| it.resolved.export_config_map) {
             let is_news =
                 |it: &ConfigMap| last.is_none_or(|last| last.written.as_deref() != Some(it));

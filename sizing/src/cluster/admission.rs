@@ -29,9 +29,7 @@ impl Cluster {
         let node = self.nodes.get(&draft.node).unwrap_or(&unplaced);
         let mut pod = Pod::new(draft, now);
         pod.check_hearsay(workload);
-        let sizes_pods = settings.initial_sizing
-            && settings.mode.changes_pods()
-            && settings.mode != Mode::Restore;
+        let sizes_pods = settings.initial_sizing && settings.mode.sizes_pods();
         if !sizes_pods || permit.growth.is_some() || pod.off_limits().is_some() {
             return None;
         }

@@ -2,7 +2,7 @@
 
 use std::{iter::repeat_n, sync::Arc, time::Duration};
 
-use headroom_model::{Directive, Namespace, NodeName, PodDirective, PodUid};
+use headroom_model::{Directive, Namespace, NodeName, PodUid};
 
 use super::{Alarm, Scene, Step, timers::AT_ONCE};
 use crate::{
@@ -10,7 +10,7 @@ use crate::{
     facts::{
         ClusterFacts, NamespaceFacts, NodeFacts, PodFacts, PodPhase, WorkloadFacts, WorkloadId,
     },
-    node::{Agent, Node},
+    node::Node,
     pod::Pod,
     record::Stored,
     settings::Settings,
@@ -249,29 +249,5 @@ impl Step<'_> {
             self.cluster.workloads.keys().filter(|id| filter(id)).cloned().collect();
         ids.sort_unstable();
         ids
-    }
-
-    pub(super) fn directive(&self, uid: &PodUid) -> Option<PodDirective> {
-        let pod = self.cluster.pods.get(uid).filter(|pod| pod.deleted.is_none())?;
-        let workload = pod.facts.workload.as_ref().and_then(|id| self.cluster.workloads.get(id));
-        Some(pod.directive(workload.map(|workload| &*workload.settings)))
-    }
-
-    fn directives(&self, id: &WorkloadId) -> Vec<PodDirective> {
-        self.cluster.members(id).filter_map(|uid| self.directive(uid)).collect()
-    }
-
-    /// Tells the pod's agent about it, if that differs from what it was `told`.
-    fn direct(&mut self, uid: &PodUid, told: Option<&PodDirective>) {
-        let directive = self.directive(uid).filter(|directive| Some(directive) != told);
-        if let Some((directive, pod)) = directive.zip(self.cluster.pods.get(uid)) {
-            self.tell(&pod.facts.node.clone(), Directive::Pod(directive));
-        }
-    }
-
-    pub(super) fn tell(&mut self, node: &NodeName, directive: Directive) {
-        if self.cluster.nodes.get(node).is_some_and(|node| node.agent != Agent::Absent) {
-            self.effects.push(Effect::Direct(node.clone(), directive));
-        }
     }
 }

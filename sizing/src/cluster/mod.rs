@@ -7,6 +7,7 @@ mod admission;
 mod agents;
 mod brakes;
 mod budget;
+mod directives;
 mod harm;
 mod inventory;
 mod quota;

@@ -8,7 +8,7 @@ mod need;
 mod nudge;
 
 use headroom_model::{
-    Allotment, Amount, Bytes, Event, Evidence, Harm, Millicores, Resource, Size, Timestamp,
+    Allotment, Bytes, Event, Evidence, Harm, Millicores, Resource, Size, Timestamp,
 };
 
 pub(crate) use calm::Calm;
@@ -100,10 +100,7 @@ impl Scene<'_> {
             return;
         }
         let only_reports = reaction(settings, evidence.harm()) == Reaction::Report;
-        if only_reports
-            || !self.workload.settings.mode.changes_pods()
-            || self.workload.settings.mode == Mode::Restore
-        {
+        if only_reports || !self.workload.settings.mode.sizes_pods() {
             return self.remark(index, wanted, cause, Outcome::Reported);
         }
         if let Some(hold) = self.pod.off_limits().or_else(|| self.permit.growth.clone()) {
@@ -115,7 +112,7 @@ impl Scene<'_> {
             self.workload.remember_raise(slot, need, self.now);
         }
         let container = &mut self.pod.containers[index];
-        let raise = union(container.record.raise, need);
+        let raise = container.record.raise.union(need);
         if raise != container.record.raise {
             container.record.raise = raise;
             // A revert that is on its way stays the reason.
@@ -196,12 +193,4 @@ fn reaction(settings: &ContainerSettings, harm: Harm) -> Reaction {
         Harm::MemoryPressure | Harm::MemoryNearLimit | Harm::MemoryHeld => guard.memory_pressure,
         Harm::OomKill => guard.oom_kill,
     }
-}
-
-/// The larger of each value, counting one that is not set as nothing.
-pub(crate) fn union(one: Size, other: Size) -> Size {
-    fn resource<A: Amount>(one: Allotment<A>, other: Allotment<A>) -> Allotment<A> {
-        Allotment { request: one.request.max(other.request), limit: one.limit.max(other.limit) }
-    }
-    Size { cpu: resource(one.cpu, other.cpu), memory: resource(one.memory, other.memory) }
 }

@@ -6,7 +6,6 @@
 
 use headroom_model::{Allotment, Bytes, Millicores, Size};
 
-use super::union;
 use crate::{
     Hold, cluster::Scene, node::KernelView, notice::Cause, resource::Sizable, settings::Mode,
 };
@@ -34,7 +33,7 @@ impl Scene<'_> {
         let mut wish = Size::default();
         *A::of_mut(&mut wish) = self.trim(container, more, tuning);
         let container = &mut self.pod.containers[index];
-        let raise = union(container.record.raise, wish);
+        let raise = container.record.raise.union(wish);
         if std::mem::replace(&mut container.record.raise, raise) != raise {
             container.want(cause, self.now);
             self.pod.flight.nudges += 1;

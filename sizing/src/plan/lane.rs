@@ -2,7 +2,7 @@
 
 use headroom_model::{Allotment, Amount, Bytes, Harm, Resource, Size};
 
-use super::{Permit, Planner, WORTHWHILE, ceiling, most, namespace::draw, qos};
+use super::{ANY_PART, Permit, Planner, WORTHWHILE, ceiling, most, namespace::draw, qos};
 use crate::{
     Hold, RejectionKind,
     autoscaler::leeway,
@@ -15,6 +15,7 @@ use crate::{
 /// What is left for a pod's containers to grow into, as one after another takes its part.
 pub(super) struct Room {
     ledger: Option<Ledger>,
+    pod_range: Size,
     quota: Size,
     budget: Size,
 }
@@ -22,8 +23,11 @@ pub(super) struct Room {
 impl Room {
     pub(super) fn new(planner: &Planner<'_>) -> Self {
         let Permit { namespace, budget, .. } = planner.permit;
+        let specs = || planner.pod.containers.iter().map(|container| container.facts.spec);
+        let range = &namespace.pod_range;
         Self {
             ledger: planner.node.map(|node| node.ledger),
+            pod_range: Size { cpu: range.cpu.room(specs()), memory: range.memory.room(specs()) },
             quota: namespace.quota_room,
             budget: Size {
                 cpu: Allotment { request: budget.cpu, limit: None },
@@ -83,8 +87,9 @@ impl<'a, A: Sizable> Lane<'a, A> {
             None => self.keep_exclusive_cores(),
         }
         self.leave_autoscalers_alone();
-        self.draw_on(A::of_mut(&mut room.quota), self.current, Hold::Quota(A::RESOURCE));
-        self.draw_on(A::of_mut(&mut room.budget), self.restored, Hold::Budget(A::RESOURCE));
+        self.draw_on(&mut room.pod_range, self.current, WORTHWHILE, Hold::LimitRange);
+        self.draw_on(&mut room.quota, self.current, WORTHWHILE, Hold::Quota);
+        self.draw_on(&mut room.budget, self.restored, ANY_PART, Hold::Budget);
         if self.planner.guaranteed {
             self.next = qos::rejoin(self.current, self.next);
         }
@@ -161,8 +166,14 @@ impl<'a, A: Sizable> Lane<'a, A> {
         }
     }
 
-    fn draw_on(&mut self, room: &mut Allotment<A>, free: Allotment<A>, hold: Hold) {
-        self.restrain(draw(room, free, self.next), || hold);
+    fn draw_on(
+        &mut self,
+        room: &mut Size,
+        free: Allotment<A>,
+        least: f64,
+        hold: fn(Resource) -> Hold,
+    ) {
+        self.restrain(draw(A::of_mut(room), free, self.next, least), || hold(A::RESOURCE));
     }
 
     fn restrain(&mut self, allowed: Allotment<A>, hold: impl FnOnce() -> Hold) {
@@ -310,15 +321,17 @@ impl<'a, A: Sizable> Lane<'a, A> {
         if !fits(self.next) {
             let Allotment { request, limit } = self.next.at_most(self.current);
             let granted = if self.planner.guaranteed {
-                let both = most(limit, self.next.limit, |both| fits(Allotment::new(both, both)));
+                let both = most(limit, self.next.limit, WORTHWHILE, |both| {
+                    fits(Allotment::new(both, both))
+                });
                 Allotment { request: both, limit: both }
             } else {
-                let limit = most(limit, self.next.limit, |limit| {
+                let limit = most(limit, self.next.limit, WORTHWHILE, |limit| {
                     fits(Allotment { request, limit: Some(limit) })
                 });
                 let wanted =
                     self.next.request.map(|wanted| limit.map_or(wanted, |limit| wanted.min(limit)));
-                let request = most(request, wanted, |request| {
+                let request = most(request, wanted, WORTHWHILE, |request| {
                     fits(Allotment { request: Some(request), limit })
                 });
                 Allotment { request, limit }

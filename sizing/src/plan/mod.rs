@@ -22,6 +22,8 @@ use crate::{
 
 /// Part of a raise is worth a resize only if it adds at least this much.
 const WORTHWHILE: f64 = 1.1;
+/// A budget paces growth, and one that is small beside a request must not forbid it.
+const ANY_PART: f64 = 1.0;
 /// The first version in which a memory limit can be lowered without a restart.
 const LOWERS_MEMORY_LIMITS: u32 = 34;
 
@@ -217,8 +219,13 @@ pub(crate) fn ceiling<A: Amount>(
     Allotment::new(most(original.request), most(original.limit).round_down_to(A::LIMIT_STEP))
 }
 
-/// The largest worthwhile value from `have` to `want` that fits, or else `have`.
-fn most<A: Amount>(have: Option<A>, want: Option<A>, fits: impl Fn(A) -> bool) -> Option<A> {
+/// `want` if it fits, or the largest value that does and is `least` times `have`, or else `have`.
+fn most<A: Amount>(
+    have: Option<A>,
+    want: Option<A>,
+    least: f64,
+    fits: impl Fn(A) -> bool,
+) -> Option<A> {
     let (have, want) = have.zip(want)?;
     if fits(want) {
         return Some(want);
@@ -229,5 +236,5 @@ fn most<A: Amount>(have: Option<A>, want: Option<A>, fits: impl Fn(A) -> bool) -
         if fits(A::new(middle)) { low = middle } else { high = middle }
     }
     let found = A::new(low).round_down_to(A::LIMIT_STEP);
-    Some(if found >= have.scale(WORTHWHILE) { found } else { have })
+    Some(if found >= have.scale(least) { found } else { have })
 }

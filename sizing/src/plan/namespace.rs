@@ -26,6 +26,12 @@ impl<A: Amount> Range<A> {
         next
     }
 
+    /// What is left under the maximum, once these have their part.
+    pub(super) fn room(&self, sizes: impl Iterator<Item = Size>) -> Allotment<A> {
+        let Some(max) = self.max else { return Allotment::default() };
+        sizes.fold(Allotment::new(max, max), |room, size| room.merge(A::of(&size), A::sub))
+    }
+
     /// Whether a pod's totals may go from the one to the other.
     pub(super) fn admits_totals(&self, current: &[Size], next: &[Size]) -> bool {
         let total = |sizes: &[Size]| Allotment {
@@ -41,10 +47,12 @@ pub(super) fn draw<A: Amount>(
     room: &mut Allotment<A>,
     current: Allotment<A>,
     next: Allotment<A>,
+    least: f64,
 ) -> Allotment<A> {
     let take = |room: &mut Option<A>, has: Option<A>, wants: Option<A>| {
         let (Some(room), Some(has)) = (room, has) else { return wants };
-        let granted = super::most(wants.min(Some(has)), wants, |value| value <= has + *room)?;
+        let granted =
+            super::most(wants.min(Some(has)), wants, least, |value| value <= has + *room)?;
         *room = *room - (granted - has);
         Some(granted)
     };

@@ -127,21 +127,19 @@ impl Landing {
 
     /// When to stop waiting, and why.
     pub(crate) fn deadline(&self, pod: &Pod) -> (Timestamp, Hold) {
-        let (patience, hold) = match &pod.facts.resize {
-            Some(ResizeCondition::Infeasible(why)) => {
-                (INFEASIBLE_AFTER, Hold::Infeasible(why.clone()))
-            }
-            Some(ResizeCondition::Deferred(why)) => (DEFERRED_AFTER, Hold::Deferred(why.clone())),
-            Some(ResizeCondition::Error(why)) => (STUCK_AFTER, Hold::Stuck(why.clone())),
-            None if pod.containers.iter().all(status_shows) => (
-                STUCK_AFTER,
-                Hold::Stuck(
-                    "the kubelet reports it done, but the pod's cgroups do not show it".into(),
-                ),
-            ),
-            Some(ResizeCondition::InProgress) | None => {
-                (STUCK_AFTER, Hold::Stuck("the kubelet has not applied it".into()))
-            }
+        let resize = pod.facts.resize.as_ref();
+        let hold = resize.and_then(ResizeCondition::objection).unwrap_or_else(|| {
+            let why = if resize.is_none() && pod.containers.iter().all(status_shows) {
+                "the kubelet reports it done, but the pod's cgroups do not show it"
+            } else {
+                "the kubelet has not applied it"
+            };
+            Hold::Stuck(why.into())
+        });
+        let patience = match hold {
+            Hold::Infeasible(_) => INFEASIBLE_AFTER,
+            Hold::Deferred(_) => DEFERRED_AFTER,
+            _ => STUCK_AFTER,
         };
         (self.since + patience, hold)
     }
@@ -189,12 +187,7 @@ impl Pod {
         if self.flight.landing.is_some() || !self.containers.iter().any(is_owed) {
             return None;
         }
-        match self.facts.resize.as_ref()? {
-            ResizeCondition::Infeasible(why) => Some(Hold::Infeasible(why.clone())),
-            ResizeCondition::Deferred(why) => Some(Hold::Deferred(why.clone())),
-            ResizeCondition::Error(why) => Some(Hold::Stuck(why.clone())),
-            ResizeCondition::InProgress => None,
-        }
+        self.facts.resize.as_ref()?.objection()
     }
 
     /// Whether the kubelet is done, and the pod's cgroup allows less than its containers may use.
@@ -206,6 +199,17 @@ impl Pod {
             && self.containers.iter().any(|it| it.facts.last_exit.is_some())
             // The status may be ahead of the agent, whose view of the pod's cgroup is then stale.
             && self.containers.iter().all(|it| kernel_shows::<A>(it, kernel))
+    }
+}
+
+impl ResizeCondition {
+    fn objection(&self) -> Option<Hold> {
+        match self {
+            Self::Infeasible(why) => Some(Hold::Infeasible(why.clone())),
+            Self::Deferred(why) => Some(Hold::Deferred(why.clone())),
+            Self::Error(why) => Some(Hold::Stuck(why.clone())),
+            Self::InProgress => None,
+        }
     }
 }
 

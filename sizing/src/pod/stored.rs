@@ -5,7 +5,6 @@ use headroom_model::{Size, Timestamp};
 use super::{Container, Landing, Pod, flight, hearsay::Hearsay};
 use crate::{
     facts::StoredRecord,
-    guard::union,
     record::{ContainerRecord, PodRecord},
 };
 
@@ -52,7 +51,7 @@ impl Pod {
         let raises: Vec<_> = self.containers.iter().map(|it| it.record.raise).collect();
         self.read_record(now);
         for (container, raise) in self.containers.iter_mut().zip(raises) {
-            container.record.raise = union(container.record.raise, raise);
+            container.record.raise = container.record.raise.union(raise);
         }
         if self.change != change {
             self.probation = None;

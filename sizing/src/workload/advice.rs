@@ -7,7 +7,6 @@ use headroom_model::{Size, Timestamp};
 use super::Workload;
 use crate::{
     SmallMap,
-    guard::union,
     node::Node,
     pod::{Container, Pod},
     profile::Profile,
@@ -38,9 +37,9 @@ impl Survey {
                 sizes.original = container.record.original;
             }
             if !container.record.pinned {
-                sizes.original = union(sizes.original, container.record.original);
+                sizes.original = sizes.original.union(container.record.original);
                 sizes.baseline =
-                    Some(union(sizes.baseline.unwrap_or_default(), container.record.baseline));
+                    Some(sizes.baseline.unwrap_or_default().union(container.record.baseline));
             }
         }
     }

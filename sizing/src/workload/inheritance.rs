@@ -3,7 +3,7 @@
 use headroom_model::Timestamp;
 
 use super::{Profiles, Workload};
-use crate::{guard::union, record::Stored};
+use crate::record::Stored;
 
 impl Workload {
     /// Only the guard has acted meanwhile, so the rollout is the predecessor's, and reverts,
@@ -20,7 +20,7 @@ impl Workload {
             for (slot, own) in own {
                 let floor = all.entry(slot).or_insert(own);
                 (floor.size, floor.until) =
-                    (union(floor.size, own.size), floor.until.max(own.until));
+                    (floor.size.union(own.size), floor.until.max(own.until));
             }
         }
         let latest = record.history.back().map(|entry| entry.at);

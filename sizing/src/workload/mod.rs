@@ -1,8 +1,8 @@
 //! A managed workload: its settings, history, and what it has learnt from changes that failed.
 
 mod advice;
-mod history;
 mod inheritance;
+mod profiles;
 
 use std::{
     collections::BTreeMap,
@@ -14,12 +14,11 @@ use std::{
 use headroom_model::{Allotment, Amount, ContainerName, Resource, Size, Timestamp};
 
 pub(crate) use advice::Survey;
-use history::Profiles;
+use profiles::Profiles;
 
 use crate::{
     Hold, Revert, SmallMap, Verdict,
     facts::{WorkloadFacts, WorkloadId, WorkloadKind},
-    guard::union,
     node::Node,
     notice::Cause,
     pod::Pod,
@@ -245,7 +244,7 @@ impl Workload {
                 && is_owed(raise.until)
                 && container.facts.spec.is_below(raise.size)
             {
-                container.record.raise = union(container.record.raise, raise.size);
+                container.record.raise = container.record.raise.union(raise.size);
             }
         }
     }
@@ -314,7 +313,7 @@ impl Workload {
 /// Raises a floor and starts its lifetime anew, unless it is that high already.
 fn lift(floors: &mut BTreeMap<Slot, Floor>, slot: Slot, size: Size, now: Timestamp) {
     let old = floors.get(&slot).map(|floor| floor.size).unwrap_or_default();
-    let size = union(old, size);
+    let size = old.union(size);
     if size != old {
         floors.insert(slot, Floor { size, until: now + FLOOR_LIFETIME });
     }

@@ -43,7 +43,7 @@ fn a_limit_range_bounds_a_raise_by_maximum_ratio_and_pod_total() {
     for (world, limits) in [
         (throttled_under(|namespace| namespace.container_range.cpu = most), vec![500]),
         (throttled_under(|namespace| namespace.container_range.cpu = ratio), vec![300]),
-        (throttled_under(|namespace| namespace.pod_range.cpu = most), vec![]),
+        (throttled_under(|namespace| namespace.pod_range.cpu = most), vec![500]),
     ] {
         let granted: Vec<_> =
             world.resizes(0).iter().map(|size| size.cpu.limit.unwrap().0).collect();
@@ -127,6 +127,16 @@ fn a_budget_paces_growth_by_the_minute_for_a_policy_and_for_the_cluster() {
         }
         assert!(world.held("Budget"));
     }
+}
+
+#[test]
+fn a_budget_that_is_small_beside_a_request_still_lets_it_grow() {
+    let mut world = World::guarded(size("1/1", "4Gi/4Gi"));
+    world.change_cluster(|cluster| cluster.budget.memory = Some(Bytes::mib(256)));
+    world.load(0, "20m", "4500Mi");
+    world.run(100);
+    let limits: Vec<_> = world.resizes(0).iter().map(|size| size.memory.limit.unwrap()).collect();
+    assert_eq!(limits, [4352, 4608].map(Bytes::mib));
 }
 
 #[test]

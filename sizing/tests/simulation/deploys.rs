@@ -102,6 +102,17 @@ fn a_boost_lasts_from_admission_until_ready_even_across_a_restart_in_mid_rollout
 }
 
 #[test]
+fn a_container_that_the_end_of_a_boost_would_restart_gets_none() {
+    let mut world = boosting();
+    world.change_workload(0, |workload| workload.settings.allow_restart = true);
+    let pod = world.add_pod_with(0, 0, |pod| {
+        (pod.ready, pod.containers[0].restart_on_cpu_resize) = (false, true)
+    });
+    world.run(30);
+    assert_eq!((world.spec(pod), world.writes.len()), (size("100m/200m", "64Mi/128Mi"), 0));
+}
+
+#[test]
 fn a_boost_ends_in_a_sandbox_whose_containers_the_agent_cannot_see() {
     let mut world = boosting();
     let pod = world.create_pod();

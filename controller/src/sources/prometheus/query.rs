@@ -51,6 +51,10 @@ impl Queries {
         step: Duration,
         rate_window: Duration,
     ) -> Result<Self, NoData> {
+        if containers.is_empty() {
+            let message = "this workload shows no pod template, so only agents can measure it";
+            return Err(NoData(SourceProblem::NotFound, message.into()));
+        }
         let containers: Vec<_> = containers.iter().map(|name| literal(name.as_str())).collect();
         let selector = format!(
             "{{namespace={},pod=~{},container=~{}}}",

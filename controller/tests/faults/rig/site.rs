@@ -141,7 +141,7 @@ impl Site {
 
     pub(super) async fn agent_token(&self) -> String {
         let spec = json!({
-            "audiences": ["headroom.dev/feed"],
+            "audiences": [headroom_api::names::FEED_AUDIENCE],
             "expirationSeconds": TOKEN_SECONDS,
             "boundObjectRef": {"apiVersion": "v1", "kind": "Pod", "name": AGENT},
         });

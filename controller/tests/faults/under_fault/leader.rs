@@ -6,7 +6,7 @@ use nix::sys::signal::Signal::{SIGCONT, SIGKILL, SIGSTOP, SIGTERM};
 use serde_json::json;
 
 use super::at_each_step;
-use crate::rig::{Rig, Step, Weather, eventually};
+use crate::rig::{Line, Rig, Step, Weather, eventually};
 
 /// What the dead leader had sent arrives only once its successor is at work.
 async fn crash_at(rig: &mut Rig, step: Step, cause: impl AsyncFnOnce(&Rig)) {
@@ -71,6 +71,21 @@ async fn a_leader_that_cannot_store_its_history_guards_until_it_hands_over() {
     rig.controllers[leader].says("Reverted").await;
     rig.controllers[leader].end(SIGTERM).await;
     rig.successor(leader).await;
+    super::assert_reverted(&rig.recovers().await);
+}
+
+#[tokio::test]
+#[ignore = "needs an API server"]
+async fn a_leader_whose_lease_lapses_while_it_stores_its_history_exits_cleanly() {
+    let mut rig = Rig::start().await;
+    let leader = rig.leader().await;
+    rig.plan_a_reduction().await;
+    rig.resized(1).await;
+    rig.settle().await;
+    rig.gateways[leader].wire.set(Line::Cut);
+    rig.controllers[leader].end(SIGTERM).await;
+    rig.successor(leader).await;
+    rig.probe().await;
     super::assert_reverted(&rig.recovers().await);
 }
 

@@ -32,7 +32,7 @@ impl World {
     /// As [`Self::cut`], but the leader is not told.
     pub(crate) fn leave_half_open(&mut self, node: usize) {
         self.nodes[node].outbox.get_or_insert_default();
-        self.nodes[node].mute = true;
+        (self.nodes[node].mute, self.nodes[node].was_mute) = (true, true);
     }
 
     /// What it had not sent dies with it.

@@ -95,7 +95,7 @@ impl World {
     fn check_raises(&self, pod: &Pod, write: &PodWrite) {
         for record in write.record.containers.values() {
             let mut warranted = self.workloads[pod.workload].warranted;
-            if self.nodes[pod.node].forgetful {
+            if self.nodes[pod.node].forgetful || self.nodes[pod.node].was_mute {
                 let nudged = record.before.memory.limit.unwrap_or_default() + Bytes::mib(1);
                 warranted = warranted.max(nudged);
             }

@@ -80,6 +80,8 @@ pub(crate) struct Node {
     connected: bool,
     /// The stream stays open, but the agent says nothing.
     pub(crate) mute: bool,
+    /// Until a mute agent counts as silent, its node looks like a forgetful one.
+    was_mute: bool,
     /// While its feed is cut, what the agent keeps to send again, and since when.
     outbox: Option<Vec<(Timestamp, Report)>>,
     heard: Timestamp,

@@ -98,6 +98,7 @@ impl World {
             forgetful: false,
             connected: true,
             mute: false,
+            was_mute: false,
             outbox: None,
             heard: Timestamp::default(),
             can_brake: true,
@@ -243,6 +244,7 @@ impl World {
             .iter()
             .map(|running| ContainerFacts {
                 actual: None,
+                restart_on_cpu_resize: running.restart_on_cpu_resize,
                 ..container(running.name.as_str(), running.spec)
             })
             .collect();
