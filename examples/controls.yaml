@@ -2,7 +2,8 @@
 apiVersion: headroom.dev/v1alpha1
 kind: ClusterSizingDefaults
 metadata:
-  name: controls
+  # The first by name gives the defaults, so this must sort after `default`.
+  name: limits
 spec:
   enrolAll: true
   ceilings: {cpu: 8, memory: 32Gi}

@@ -3,7 +3,7 @@
 use headroom_api::{SizingPolicy, WorkloadSizing};
 use kube::{
     Api, Resource,
-    api::ListParams,
+    api::{ApiResource, DynamicObject, ListParams},
     core::{NamespaceResourceScope, Request},
 };
 use serde::{Deserialize, de::DeserializeOwned};
@@ -29,6 +29,14 @@ impl Cluster {
         match &self.namespace {
             Some(namespace) => Api::namespaced(self.client.clone(), namespace),
             None => Api::all(self.client.clone()),
+        }
+    }
+
+    /// The same, for a kind that has no type here.
+    pub(crate) fn dynamic(&self, kind: &ApiResource) -> Api<DynamicObject> {
+        match &self.namespace {
+            Some(namespace) => Api::namespaced_with(self.client.clone(), namespace, kind),
+            None => Api::all_with(self.client.clone(), kind),
         }
     }
 

@@ -65,6 +65,11 @@ async fn run(switch: Switch, options: &Options, out: &mut Output) -> Result<()> 
         *extent != Extent::Cluster || (name.is_none() && options.namespace.namespace.is_none()),
         "`cluster` takes no name or namespace; choose a cluster with --context"
     );
+    if let (Extent::Namespace, Some(name), Some(flag)) =
+        (extent, name, &options.namespace.namespace)
+    {
+        ensure!(name == flag, "both {name} and {flag} are named as the namespace; give only one");
+    }
     let cluster = options.cluster.connect(&options.namespace.scope()).await?;
     let home = options.installation.home(&cluster).await;
     let namespace = cluster.namespace.as_deref().unwrap_or_default();

@@ -59,10 +59,8 @@ pub(crate) async fn run(options: &Options, out: &mut Output) -> Result<()> {
     let others = cluster.list(&defaults, ListParams::default()).await?;
     if !options.all {
         let ended = pen.delete(&cluster, &defaults, MARKER).await?;
-        let restores = |it: &&ClusterSizingDefaults| it.spec.0.raw()["restore"] == true;
-        if let Some(name) =
-            others.iter().filter(restores).map(ResourceExt::name_any).find(|it| it != MARKER)
-        {
+        let restoring = others.iter().filter(|it| stops::restores(it));
+        if let Some(name) = restoring.map(ResourceExt::name_any).find(|it| it != MARKER) {
             bail!(
                 "the restore goes on: clustersizingdefaults/{name} sets spec.restore; remove that"
             );
@@ -111,11 +109,19 @@ fn changes(pod: &Pod) -> Vec<(ContainerName, Size, Size)> {
     changes.collect()
 }
 
+/// Nothing would come of waiting for it.
+fn keeps_its_size(pod: &Pod) -> bool {
+    native::exemption(pod).is_some()
+        || native::owner(&pod.metadata).is_some_and(|it| it.kind.is_batch())
+}
+
 /// Gives the namespaces that have any.
 fn list_changes(pods: &[Pod], out: &mut Output) -> Result<BTreeSet<String>> {
     let mut table = Table::new(["NAMESPACE", "POD", "CONTAINER", "GOES BACK"]);
     let mut namespaces = BTreeSet::new();
-    for pod in pods {
+    let resized = pods.iter().filter(|pod| !changes(pod).is_empty());
+    let (staying, going): (Vec<_>, Vec<_>) = resized.partition(|pod| keeps_its_size(pod));
+    for pod in going {
         let namespace = pod.namespace().unwrap_or_default();
         for (container, from, to) in changes(pod) {
             let change = Difference(from, to).to_string();
@@ -123,10 +129,16 @@ fn list_changes(pods: &[Pod], out: &mut Output) -> Result<BTreeSet<String>> {
             namespaces.insert(namespace.clone());
         }
     }
-    if namespaces.is_empty() {
-        out.line("Every pod has its original size.")?;
-    } else {
+    if !namespaces.is_empty() {
         out.table(&mut table)?;
+    }
+    if !staying.is_empty() {
+        out.line(format_args!(
+            "Skipped pods and Jobs' pods that keep their sizes: {}",
+            staying.len()
+        ))?;
+    } else if namespaces.is_empty() {
+        out.line("Every pod has its original size.")?;
     }
     Ok(namespaces)
 }
@@ -152,7 +164,7 @@ async fn wait(cluster: &Cluster, out: &mut Output) -> Result<()> {
             Ok(watcher::Event::Init) => (left, listing) = (BTreeMap::new(), true),
             Ok(watcher::Event::InitDone) => listing = false,
             Ok(watcher::Event::InitApply(pod) | watcher::Event::Apply(pod)) => {
-                left.insert(pod.uid(), !changes(&pod).is_empty());
+                left.insert(pod.uid(), !changes(&pod).is_empty() && !keeps_its_size(&pod));
             }
             Ok(watcher::Event::Delete(pod)) => drop(left.remove(&pod.uid())),
             Err(error) => {
@@ -177,6 +189,22 @@ async fn wait(cluster: &Cluster, out: &mut Output) -> Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_skipped_pod_and_a_jobs_are_not_waited_for() {
+        let owned_by = |version, kind| {
+            let owner = json!({"apiVersion": version, "kind": kind, "name": "a", "uid": "u", "controller": true});
+            json!({"namespace": "shop", "ownerReferences": [owner]})
+        };
+        let skipped = json!({"annotations": {"headroom.dev/skip": "true"}});
+        let stays = [skipped, owned_by("batch/v1", "Job"), owned_by("apps/v1", "ReplicaSet")].map(
+            |metadata| {
+                let pod = json!({"metadata": metadata, "spec": {"containers": []}});
+                keeps_its_size(&serde_json::from_value(pod).unwrap())
+            },
+        );
+        assert_eq!(stays, [true, true, false]);
+    }
 
     #[test]
     fn a_pod_is_restored_only_once_its_node_has_the_size() {

@@ -7,8 +7,8 @@ use headroom_api::{WorkloadSizing, spec::workload_kind, status::Resources};
 use headroom_model::Ratio;
 use headroom_sizing::facts::WorkloadKind;
 use kube::{
-    Api, ResourceExt,
-    api::{ApiResource, DynamicObject, GroupVersionKind, ListParams},
+    ResourceExt,
+    api::{ApiResource, GroupVersionKind, ListParams},
 };
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -45,11 +45,7 @@ pub(super) async fn workloads(
     let kinds: BTreeSet<_> = all.iter().map(|it| &it.workload.kind).collect();
     let mut objects = BTreeMap::new();
     for resource in kinds.into_iter().filter_map(|it| resource(it)) {
-        let api: Api<DynamicObject> = match &cluster.namespace {
-            Some(namespace) => Api::namespaced_with(cluster.client.clone(), namespace, &resource),
-            None => Api::all_with(cluster.client.clone(), &resource),
-        };
-        for object in cluster.list(&api, ListParams::default()).await? {
+        for object in cluster.list(&cluster.dynamic(&resource), ListParams::default()).await? {
             let namespace = object.namespace().unwrap_or_default();
             objects.insert([namespace, resource.kind.clone(), object.name_any()], object.data);
         }

@@ -95,8 +95,7 @@ pub(super) async fn check(
         }
     }
     for stop in stops::of_cluster(home).await.into_iter().chain(stops::by_restore(home).await) {
-        let (cause, fix) = stop.split_once("; ").unwrap_or((&stop, "lift it"));
-        check.warning(cause, fix);
+        check.warning(stop.cause, stop.fix);
     }
     Ok(())
 }

@@ -3,13 +3,13 @@
 use std::collections::HashMap;
 
 use futures::{StreamExt, stream};
+use headroom_api::native::{OLDEST_MINOR, minor};
 use k8s_openapi::api::core::v1::{Node, Pod};
 use kube::{Api, ResourceExt, api::ListParams};
 
 use super::{
     AT_ONCE,
     finding::{Check, Finding, Outcome, grouped},
-    platform::{OLDEST_MINOR, minor},
 };
 use crate::{
     agent::{self, Link, LinkError, pages},

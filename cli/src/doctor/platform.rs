@@ -1,16 +1,10 @@
 //! What the API server offers.
 
+use headroom_api::native::{OLDEST_MINOR, minor};
 use kube::ResourceExt;
 
 use super::finding::{Check, Finding, Outcome};
 use crate::cluster::Cluster;
-
-pub(super) const OLDEST_MINOR: u32 = 33;
-
-/// The 34 of `v1.34.2-eks-1a2b3c`.
-pub(super) fn minor(version: &str) -> Option<u32> {
-    version.strip_prefix("v1.")?.split('.').next()?.parse().ok()
-}
 
 pub(super) fn version(context: &str, version: &str) -> Vec<Finding> {
     let mut check = Check::new("version", context);

@@ -7,10 +7,7 @@ mod vpa;
 use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
-use kube::{
-    Api,
-    api::{ApiResource, DynamicObject, GroupVersionKind, ListParams},
-};
+use kube::api::{ApiResource, GroupVersionKind, ListParams};
 use serde_json::{Value, json};
 
 use crate::{
@@ -157,15 +154,13 @@ fn from_files(files: &Files, scope: &Scope) -> Result<Vec<(&'static Source, Valu
 async fn from_cluster(cluster: &Cluster) -> Result<Vec<(&'static Source, Value)>> {
     let mut objects = Vec::new();
     for source in &SOURCES {
+        // They would reach far beyond the one namespace that was asked for.
+        if cluster.namespace.is_some() && source.becomes == CLUSTER_DEFAULTS {
+            continue;
+        }
         let kind = GroupVersionKind::gvk(source.group, source.version, source.kind);
         let resource = ApiResource::from_gvk_with_plural(&kind, source.plural);
-        let api: Api<DynamicObject> = match &cluster.namespace {
-            // They would reach far beyond the one namespace that was asked for.
-            Some(_) if source.becomes == CLUSTER_DEFAULTS => continue,
-            Some(namespace) => Api::namespaced_with(cluster.client.clone(), namespace, &resource),
-            None => Api::all_with(cluster.client.clone(), &resource),
-        };
-        match cluster.list(&api, ListParams::default()).await {
+        match cluster.list(&cluster.dynamic(&resource), ListParams::default()).await {
             Ok(listed) => objects.extend(listed.iter().map(|it| (source, json!(it)))),
             Err(error) if error.code == Some(404) => {}
             Err(error) if error.code == Some(403) => cluster.fail(error),

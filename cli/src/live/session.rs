@@ -8,7 +8,7 @@ use headroom_api::names::CONTROLLER;
 use k8s_openapi::api::core::v1::Pod;
 use kube::{
     Api, Resource,
-    api::{ApiResource, DynamicObject, GroupVersionKind, ListParams},
+    api::{ApiResource, GroupVersionKind, ListParams},
     runtime::{WatchStreamExt, watcher},
 };
 use serde::de::DeserializeOwned;
@@ -153,12 +153,7 @@ impl Session {
         let Some(chosen) = self.metrics.take() else { return };
         let (cluster, sender) = (self.cluster.clone(), self.sender.clone());
         let kind = GroupVersionKind::gvk("metrics.k8s.io", "v1beta1", "PodMetrics");
-        let (kind, client) =
-            (ApiResource::from_gvk_with_plural(&kind, "pods"), cluster.client.clone());
-        let api: Api<DynamicObject> = match &cluster.namespace {
-            Some(namespace) => Api::namespaced_with(client, namespace, &kind),
-            None => Api::all_with(client, &kind),
-        };
+        let api = cluster.dynamic(&ApiResource::from_gvk_with_plural(&kind, "pods"));
         self.tasks.spawn(async move {
             loop {
                 // Many clusters have no such API, and the board says already what is missing.

@@ -71,13 +71,15 @@ pub(super) fn parse<A: Amount>(
     decimal: Decimal,
     unit: Option<f64>,
 ) -> Result<Vec<Option<A>>> {
+    // Only a unit that was given says what a percentage is of.
+    let percent_sign: &[char] = if unit.is_some() { &['%'] } else { &[] };
     let unit = unit.map_or_else(|| heading_unit::<A>(&column.heading), Ok)?;
     let amounts = column.cells.iter().map(|cell| {
         if MISSING.iter().any(|missing| cell.text.eq_ignore_ascii_case(missing)) {
             return Ok(None);
         }
-        let raw =
-            read::<A>(&cell.text, decimal, unit).map_err(|cause| column.error(cell, cause))?;
+        let text = cell.text.trim_end_matches(percent_sign);
+        let raw = read::<A>(text, decimal, unit).map_err(|cause| column.error(cell, cause))?;
         // Without the allowance, 0.007 cores would round up to 8m.
         Ok(Some(A::new((raw - 1e-6).ceil() as u64)))
     });
@@ -128,7 +130,8 @@ fn heading_unit<A: Amount>(heading: &str) -> Result<f64> {
              say what a plain 1 stands for with --{resource}-unit"
         );
     }
-    let mut words = heading.rsplit(|c: char| !c.is_alphabetic());
+    // With their digits, since the m of `rate5m` is a minute.
+    let mut words = heading.rsplit(|c: char| !c.is_alphanumeric());
     Ok(words.find_map(named_unit::<A>).unwrap_or_else(plain_unit::<A>))
 }
 

@@ -90,6 +90,25 @@ mod tests {
         prop_oneof![9 => usual, 1 => ODD]
     }
 
+    fn first_cpu(heading: &str, cell: &str, hints: &Hints) -> Result<Option<Millicores>> {
+        let file = format!("time,{heading},mem\n1700000000,{cell},1Gi\n1700000060,{cell},1Gi");
+        Ok(Trace::read(file.as_bytes(), hints)?.samples[0].cpu)
+    }
+
+    #[test]
+    fn a_window_in_a_heading_is_no_unit() {
+        for (heading, cpu) in [("CPU (5m avg)", 2000), ("cpu_rate5m", 2000), ("cpu_5m [m]", 2)] {
+            assert_eq!(first_cpu(heading, "2", &Hints::default()).unwrap(), Some(Millicores(cpu)));
+        }
+    }
+
+    #[test]
+    fn a_percent_sign_is_read_only_with_a_unit() {
+        let hints = Hints { cpu_unit: Some(20.0), ..Hints::default() };
+        assert_eq!(first_cpu("cpu [%]", "12%", &hints).unwrap(), Some(Millicores(240)));
+        assert!(first_cpu("cpu", "12%", &Hints::default()).is_err());
+    }
+
     proptest! {
         #[test]
         fn any_table_gives_an_error_or_samples_in_order_and_no_more_than_it_has_rows(

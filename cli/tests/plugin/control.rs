@@ -56,6 +56,7 @@ fn a_command_line_that_leaves_room_for_doubt_is_refused() {
         Ran::of(&mut plugin(arguments)).assert_fails(2, saying);
     }
     Ran::of(&mut plugin("pause cluster prod")).assert_fails(1, "--context");
+    Ran::of(&mut plugin("pause namespace a -n b")).assert_fails(1, "give only one");
 }
 
 #[test]
