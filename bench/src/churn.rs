@@ -12,7 +12,7 @@ use anyhow::{Context, Result, ensure};
 use headroom_agent::TICK;
 use headroom_tests::bench::{Report, Samples};
 
-use crate::{feed::Receiver, footprint::Agent};
+use crate::{agent::Agent, feed::Receiver};
 
 const PARENT: &str = "/sys/fs/cgroup/headroom-churn";
 const CGROUPS: usize = 10_000;

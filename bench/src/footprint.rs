@@ -1,9 +1,7 @@
 //! What the shipped agent costs on a full node, and on ten times that.
 
 use std::{
-    fs,
     path::Path,
-    process::{Child, Command},
     sync::atomic::Ordering::Relaxed,
     thread,
     time::{Duration, Instant},
@@ -12,19 +10,17 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use headroom_agent::TICK;
 use headroom_tests::bench::{Report, Samples};
-use nix::{
-    sys::resource::{Resource, getrlimit, setrlimit},
-    time::ClockId,
-    unistd::Pid,
-};
-use procfs::process::Process;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 use crate::{
-    feed::{self, Receiver},
+    agent::Agent,
+    feed::Receiver,
     folder::{self, Usage},
 };
 
 const PODS: usize = 110;
+/// In each pod.
+const BUSY: usize = 2;
 const WARM_UP: Duration = Duration::from_secs(5);
 /// One round of all that the agent does, summaries and rescan included.
 const SPAN: Duration = Duration::from_mins(1);
@@ -37,7 +33,9 @@ struct Footprint {
 }
 
 pub(crate) fn run(agent: &Path) -> Result<Report> {
-    let (full, tenfold) = (measure(agent, PODS)?, measure(agent, 10 * PODS)?);
+    let (full, tenfold) = (measure(agent, PODS, 0)?, measure(agent, 10 * PODS, 0)?);
+    // Only for the feed: the agent reads five files of an idle folder, but one of an idle cgroup.
+    let with_pause = measure(agent, PODS, 1)?.feed_kib;
     let mut report = Report::default();
     report.row(format_args!("a core, each second, with {PODS} pods"), &full.cpu);
     report.row(format_args!("a core, each second, with {} pods", 10 * PODS), &tenfold.cpu);
@@ -50,15 +48,17 @@ pub(crate) fn run(agent: &Path) -> Result<Report> {
         let measured = format_args!("{ten:.2}{unit}, {:.1} times", ten / one);
         report.target("no worse than linear at ten times that", ten <= 10.0 * one, measured);
     }
+    let measured = format_args!("{with_pause:.2} KiB/s");
+    report.target("1 KiB/s with each pod's pause container too", with_pause <= 1.0, measured);
     let (_, descriptors) = getrlimit(Resource::RLIMIT_NOFILE)?;
     report.note(format_args!("the agent could hold at most {descriptors} descriptors"));
     report.note("plain folders leave out the kernel's cost; `sweep` gives the lab's ratio");
     Ok(report)
 }
 
-fn measure(program: &Path, pods: usize) -> Result<Footprint> {
+fn measure(program: &Path, pods: usize, idle: usize) -> Result<Footprint> {
     let (root, receiver) = (folder::root()?, Receiver::start()?);
-    let mut usages = populate(root.path(), pods)?;
+    let mut usages = populate(root.path(), pods, idle)?;
     let agent = Agent::start(program, root.path(), root.path(), &receiver)?;
     // Each container wanders between nothing and half a core, which fills its summaries.
     let mut work = |time: Duration| {
@@ -83,7 +83,7 @@ fn measure(program: &Path, pods: usize) -> Result<Footprint> {
     let feed_kib = (counts.bytes.load(Relaxed) - bytes_before) as f64 / 1024.0;
     let [summaries, events] = [&counts.summaries, &counts.events].map(|count| count.load(Relaxed));
     ensure!(
-        summaries == 2 * pods as u64 && events == 0,
+        summaries == ((BUSY + idle) * pods) as u64 && events == 0,
         "{pods} healthy pods gave {summaries} summaries and {events} events"
     );
     Ok(Footprint {
@@ -93,9 +93,8 @@ fn measure(program: &Path, pods: usize) -> Result<Footprint> {
     })
 }
 
-/// Each pod has two busy containers. Its pause container is left out: the agent would read five
-/// files of such a folder, where it reads one of the real cgroup.
-fn populate(root: &Path, pods: usize) -> Result<Vec<Usage>> {
+/// Gives each pod `idle` containers beside its busy ones, and returns the usage of the busy ones.
+fn populate(root: &Path, pods: usize, idle: usize) -> Result<Vec<Usage>> {
     let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
     setrlimit(Resource::RLIMIT_NOFILE, most, most)?;
     let mut usages = Vec::new();
@@ -105,55 +104,13 @@ fn populate(root: &Path, pods: usize) -> Result<Vec<Usage>> {
             format!("kubepods.slice/kubepods-burstable.slice/kubepods-burstable-pod{uid}.slice");
         let dir = root.join(slice);
         folder::create(&dir)?;
-        for container in 0..2 {
-            let dir = dir.join(format!("cri-containerd-{:064x}.scope", 2 * pod + container));
+        for container in 0..BUSY + idle {
+            let dir = dir.join(format!("cri-containerd-{pod:032x}{container:032x}.scope"));
             folder::create(&dir)?;
-            usages.push(Usage::of(&dir)?);
+            if container < BUSY {
+                usages.push(Usage::of(&dir)?);
+            }
         }
     }
     Ok(usages)
-}
-
-pub(crate) struct Agent {
-    child: Child,
-    pub(crate) process: Process,
-}
-
-impl Agent {
-    /// Its certificate and token go in `files`.
-    pub(crate) fn start(
-        program: &Path,
-        root: &Path,
-        files: &Path,
-        receiver: &Receiver,
-    ) -> Result<Self> {
-        let [ca, token] = ["ca.crt", "token"].map(|name| files.join(name));
-        fs::write(&ca, &receiver.certificate)?;
-        fs::write(&token, "any")?;
-        let mut agent = Command::new(program);
-        agent.args(["run", "--debug-address=127.0.0.1:0", "--health-address=127.0.0.1:0"]);
-        agent.args(["--controller", &receiver.address.to_string(), "--server-name", feed::NAME]);
-        agent
-            .arg("--cgroup-root")
-            .arg(root)
-            .arg("--ca-file")
-            .arg(ca)
-            .arg("--token-file")
-            .arg(token);
-        let child = agent.spawn().with_context(|| format!("starting {}", program.display()))?;
-        Ok(Self { process: Process::new(child.id().try_into()?)?, child })
-    }
-
-    /// Of all its threads, in the kernel too.
-    fn cpu_time(&self) -> Result<Duration> {
-        let pid = Pid::from_raw(self.process.pid);
-        Ok(ClockId::pid_cpu_clock_id(pid)?.now()?.into())
-    }
-}
-
-impl Drop for Agent {
-    fn drop(&mut self) {
-        // This fails only if it has ended already.
-        self.child.kill().and_then(|()| self.child.wait()).ok();
-    }
 }

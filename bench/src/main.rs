@@ -1,5 +1,6 @@
 //! The benchmarks of the agent alone. `cargo xtask bench` runs them, and reads the report as JSON.
 
+mod agent;
 mod churn;
 mod feed;
 mod folder;

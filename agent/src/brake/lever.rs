@@ -22,8 +22,13 @@ use nix::{
     unistd::{AccessFlags, access},
 };
 
-use super::high::{self, High};
-use crate::{Root, cgroup::memory_limit};
+use crate::{
+    Root,
+    cgroup::{
+        high::{self, High},
+        memory_limit,
+    },
+};
 
 /// A cgroup's directory, and its level or none.
 type Order = (Arc<Path>, Option<Bytes>);

@@ -1,6 +1,5 @@
 //! Holds a container under `memory.high` while the controller raises its limit.
 
-mod high;
 mod lever;
 
 use std::{
@@ -10,10 +9,12 @@ use std::{
 };
 
 use headroom_model::{Amount, Bytes, Evidence, Harm, Thresholds, brake};
-pub(crate) use high::{FILE as HIGH_FILE, High};
 pub use lever::{Lever, LeverError};
 
-use crate::detect::{CALM, MemoryDetector, MemorySample, TICK, Verdict};
+use crate::{
+    cgroup::high::High,
+    detect::{CALM, MemoryDetector, MemorySample, TICK, Verdict},
+};
 
 /// A liveness probe with Kubernetes' defaults kills 20 s after its first failure.
 const DEADLINE: Duration = Duration::from_secs(15);

@@ -7,9 +7,9 @@ use headroom_model::{Bytes, Limit, Limits};
 use super::{
     CpuMax, CpuStat, MemoryEvents, MemoryStat, Reader,
     file::{File, Keep},
+    high::{self, High},
     parse,
 };
-use crate::brake::{HIGH_FILE, High};
 
 /// What someone has written to a cgroup. `None` is a file that cannot be read.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -21,7 +21,7 @@ pub(crate) struct Settings {
 }
 
 impl Settings {
-    pub(super) const FILES: [&str; 4] = ["cpu.max", "cpu.weight", "memory.max", HIGH_FILE];
+    pub(super) const FILES: [&str; 4] = ["cpu.max", "cpu.weight", "memory.max", high::FILE];
 
     pub(crate) fn limits(&self) -> Limits {
         Limits { cpu: self.cpu_max.map(CpuMax::limit), memory: self.memory_max }

@@ -3,6 +3,7 @@
 mod discovery;
 mod file;
 mod group;
+pub(crate) mod high;
 mod layout;
 mod parse;
 mod root;

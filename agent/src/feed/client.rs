@@ -99,7 +99,11 @@ pub async fn keep_connected(
             Err(_) => FeedError::Silent,
         };
         let (status, cause) = (outbox.status(), error.to_string());
-        if status.connected || status.last_error.as_ref() != Some(&cause) {
+        let is_expired =
+            matches!(&error, FeedError::Stream(it) if it.code() == Code::Unauthenticated);
+        if status.connected && is_expired {
+            tracing::info!(cause, "renewing the feed");
+        } else if status.connected || status.last_error.as_ref() != Some(&cause) {
             tracing::warn!(controller = %options.controller, cause, "the feed is down; retrying");
         }
         outbox.detach(cause, Instant::now());

@@ -4,6 +4,7 @@ use std::{collections::HashMap, env, path::Path, time::Duration};
 
 use anyhow::{Context, Result};
 use futures::{StreamExt, TryStreamExt, stream};
+use headroom_api::names::{AGENT_ACCOUNT, FEED_AUDIENCE};
 use headroom_model::PodUid;
 use headroom_tests::bench::Report;
 use http::Method;
@@ -14,7 +15,7 @@ use crate::{
     agents::Agents,
     api::{Api, text},
     population::{self, Pod, Population},
-    rig::{self, AGENT, AUDIENCE, NAMESPACE, ROUND, Rig},
+    rig::{self, NAMESPACE, ROUND, Rig},
 };
 
 const FULL_SIZE_NODES: f64 = 5000.0;
@@ -78,13 +79,13 @@ async fn install(api: &Api, nodes: usize) -> Result<Vec<String>> {
     }
     sleep(CRDS_SERVED_AFTER).await;
     api.create(&population::namespace(NAMESPACE)).await?;
-    api.create(&population::account(NAMESPACE, AGENT)).await?;
-    let path = &format!("/api/v1/namespaces/{NAMESPACE}/serviceaccounts/{AGENT}/token");
+    api.create(&population::account(NAMESPACE, AGENT_ACCOUNT)).await?;
+    let path = &format!("/api/v1/namespaces/{NAMESPACE}/serviceaccounts/{AGENT_ACCOUNT}/token");
     let tokens = stream::iter(0..nodes).map(async |node| {
         api.create(&population::node(node)).await?;
-        let pod = api.create(&population::agent_pod(NAMESPACE, AGENT, node)).await?;
+        let pod = api.create(&population::agent_pod(NAMESPACE, AGENT_ACCOUNT, node)).await?;
         let bound = json!({"apiVersion": "v1", "kind": "Pod", "name": pod["metadata"]["name"]});
-        let request = json!({"spec": {"audiences": [AUDIENCE], "boundObjectRef": bound}});
+        let request = json!({"spec": {"audiences": [FEED_AUDIENCE], "boundObjectRef": bound}});
         let issued = api.send(Method::POST, path, &request).await?;
         Ok(text(&issued["status"]["token"]).to_owned())
     });

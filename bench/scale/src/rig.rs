@@ -20,8 +20,6 @@ use crate::{
 };
 
 pub(crate) const NAMESPACE: &str = "headroom-system";
-pub(crate) const AGENT: &str = "headroom-agent";
-pub(crate) const AUDIENCE: &str = "headroom.dev/feed";
 /// One round of summaries from every container.
 pub(crate) const ROUND: Duration = Duration::from_mins(1);
 /// From taking over, until the first round is in and the statuses that waited for it are written.

@@ -23,7 +23,10 @@ use axum::{
     serve::ListenerExt,
 };
 use futures::{StreamExt, stream};
-use headroom_api::status::Resources;
+use headroom_api::{
+    names::{AGENT_ACCOUNT, FEED_AUDIENCE},
+    status::Resources,
+};
 use headroom_model::{PodUid, Size};
 use http::{Method, StatusCode, Uri};
 use serde::Deserialize;
@@ -34,7 +37,7 @@ use self::store::{Seed, Store, key, merge};
 use crate::{
     api::text,
     population::{self, Population},
-    rig::{AGENT, AUDIENCE, NAMESPACE},
+    rig::NAMESPACE,
 };
 
 /// What a controller did to a pod.
@@ -121,10 +124,10 @@ async fn metrics(State(server): State<Arc<Server>>) -> String {
 
 async fn review(Json(mut review): Json<Value>) -> Json<Value> {
     let user = json!({
-        "username": format!("system:serviceaccount:{NAMESPACE}:{AGENT}"),
+        "username": format!("system:serviceaccount:{NAMESPACE}:{AGENT_ACCOUNT}"),
         "extra": {"authentication.kubernetes.io/node-name": [review["spec"]["token"]]},
     });
-    review["status"] = json!({"authenticated": true, "audiences": [AUDIENCE], "user": user});
+    review["status"] = json!({"authenticated": true, "audiences": [FEED_AUDIENCE], "user": user});
     Json(review)
 }
 

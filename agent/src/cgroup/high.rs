@@ -25,13 +25,13 @@ impl High {
         }
     }
 
-    pub(super) fn at(level: Option<Bytes>) -> Self {
+    pub(crate) fn at(level: Option<Bytes>) -> Self {
         level.map_or(Self::Off, Self::Ours)
     }
 }
 
 /// What to write for a level, or for none.
-pub(super) fn text(level: Option<Bytes>) -> String {
+pub(crate) fn text(level: Option<Bytes>) -> String {
     level.map_or_else(|| "max\n".into(), |level| format!("{}\n", (level + mark()).get()))
 }
 
