@@ -14,6 +14,8 @@ const STEP: usize = 256 << 10;
 /// Takes `amount` at an even pace, and keeps it for good.
 pub(crate) fn grow(amount: Bytes, threads: NonZeroU8, over: Duration) {
     let steps = (amount.0 / STEP as u64 / u64::from(threads.get())) as u32;
+    // Copied, since an unoptimised `resize` fills a byte at a time, and is never sudden.
+    let filling = vec![1; STEP];
     let began = Instant::now();
     thread::scope(|scope| {
         for _ in 0..threads.get() {
@@ -22,7 +24,7 @@ pub(crate) fn grow(amount: Bytes, threads: NonZeroU8, over: Duration) {
                 let mut taken = Vec::<u8>::with_capacity(steps as usize * STEP);
                 for step in 0..steps {
                     thread::sleep((over * step / steps).saturating_sub(began.elapsed()));
-                    taken.resize(taken.len() + STEP, 1);
+                    taken.extend_from_slice(&filling);
                     black_box(&mut taken);
                 }
                 taken.leak();
