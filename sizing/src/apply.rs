@@ -45,7 +45,7 @@ impl Scene<'_> {
 
         let plan = self.planner().plan(&self.pod.baselines());
         self.report_holds(&plan);
-        self.pod.holds.extend(self.pod.blocked_raise());
+        self.pod.holds.extend(self.pod.blockage());
         if self.now < self.pod.flight.retry_at {
             return;
         }
@@ -122,6 +122,10 @@ impl Scene<'_> {
         }
         if let Some(probation) = &mut self.pod.probation {
             probation.since = self.now;
+        }
+        // It landed before its withdrawal could, and to take it back is no planned work.
+        if self.pod.has_dropped_its_change() {
+            self.pod.containers.iter_mut().for_each(|it| it.motives.forget_the_plan());
         }
     }
 

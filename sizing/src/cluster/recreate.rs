@@ -36,6 +36,7 @@ impl Step<'_> {
         }
         let pods = || self.cluster.live_pods(id).map(|(pod, _)| pod);
         let raised = pods()
+            .filter(|pod| pod.containers.iter().any(|it| it.facts.spec.is_below(it.steady())))
             .find(|pod| pod.holds.iter().any(needs_another_node))
             .map(|pod| (&pod.facts.id.uid, None));
         let planned = passed_over

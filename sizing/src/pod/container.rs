@@ -52,7 +52,7 @@ pub(crate) struct Motives {
 }
 
 impl Motives {
-    pub(super) fn forget_the_plan(&mut self) {
+    pub(crate) fn forget_the_plan(&mut self) {
         for motive in [&mut self.cpu, &mut self.memory] {
             motive.take_if(|motive| motive.cause == Cause::Planned);
         }

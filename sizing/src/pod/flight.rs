@@ -179,15 +179,9 @@ impl Pod {
         self.facts.resize.is_none() && self.containers.iter().all(status_shows)
     }
 
-    /// A raise that the kubelet holds up for a resize which is not ours to withdraw.
-    pub(crate) fn blocked_raise(&self) -> Option<Hold> {
-        let is_owed = |it: &Container| {
-            it.facts.actual.is_some_and(|has| has.is_below(it.record.raise.at_most(it.facts.spec)))
-        };
-        if self.flight.landing.is_some() || !self.containers.iter().any(is_owed) {
-            return None;
-        }
-        self.facts.resize.as_ref()?.objection()
+    /// Why the kubelet holds up a resize which is not ours to withdraw.
+    pub(crate) fn blockage(&self) -> Option<Hold> {
+        self.facts.resize.as_ref().filter(|_| self.flight.landing.is_none())?.objection()
     }
 
     /// Whether the kubelet is done, and the pod's cgroup allows less than its containers may use.

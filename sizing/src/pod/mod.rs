@@ -201,11 +201,13 @@ impl Pod {
     /// Undoes the planned change's reductions. What it added does no harm, and stays.
     pub(crate) fn roll_back(&mut self, cause: Cause, since: Timestamp) {
         for container in &mut self.containers {
-            if container.record.baseline.is_below(container.record.last_good) {
+            // Even where the spec has yet to show the change: a late write may still land it.
+            container.motives.forget_the_plan();
+            // The spec keeps a reduction whose withdrawal has not come through.
+            let least = container.record.baseline.at_most(container.facts.spec);
+            if least.is_below(container.record.last_good) {
                 container.record.baseline =
                     container.record.baseline.at_least(container.record.last_good);
-                // Even where the spec has yet to show the reduction: a late write may still land it.
-                container.motives.forget_the_plan();
                 container.want(cause, since);
             }
             container.record.last_good = container.record.baseline;

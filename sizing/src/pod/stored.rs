@@ -23,7 +23,7 @@ impl Pod {
             if ![record.before, record.after].contains(&container.facts.spec) {
                 // The edit may have come between the record and its resize.
                 container.yield_to_edit(record.nearest_to(container.facts.spec));
-            } else if record.before != container.facts.spec && !flight::status_shows(container) {
+            } else if record.before != record.after && !flight::status_shows(container) {
                 // Not `before`: after a withdrawal, that is the very size that was refused.
                 let (spec, actual) =
                     (container.facts.spec, container.facts.actual.unwrap_or(container.facts.spec));

@@ -193,6 +193,16 @@ fn a_write_whose_answer_was_lost_is_not_taken_for_the_users_edit() {
 }
 
 #[test]
+fn the_users_own_resize_that_the_kubelet_holds_up_is_reported_and_left_alone() {
+    let mut world = World::guarded(size("100m/200m", "64Mi/128Mi"));
+    world.nodes[0].broken = true;
+    world.edit(0, size("200m/400m", "64Mi/128Mi"));
+    world.run(600);
+    assert_eq!(world.spec(0), size("200m/400m", "64Mi/128Mi"));
+    assert!(world.status().held.iter().any(|held| held.hold.reason() == "Stuck"));
+}
+
+#[test]
 fn a_conflict_is_tried_again_at_once_only_if_the_pod_has_changed() {
     for (fault, attempts) in [(Fault::Conflict, 12), (Fault::BaselessConflict, 5)] {
         let mut world = World::guarded(size("100m/200m", "64Mi/128Mi"));

@@ -50,6 +50,19 @@ fn a_crash_between_the_record_and_the_resize_loses_nothing() {
 }
 
 #[test]
+fn a_withdrawal_that_was_cut_off_after_its_record_is_made_by_the_next_controller() {
+    let mut world = World::guarded(size("100m/200m", "64Mi/128Mi"));
+    world.nodes[0].broken = true;
+    world.load(0, "500m", "20Mi");
+    world.run_until(|world| world.writes.len() == 2);
+    world.fail_writes_in_flight(Fault::LostResize);
+    world.restart_controller();
+    assert_eq!(world.count("ResizeWithdrawn"), 0);
+    world.run_until(|world| world.count("ResizeWithdrawn") == 1);
+    assert_eq!(world.spec(0), size("100m/200m", "64Mi/128Mi"));
+}
+
+#[test]
 fn history_is_checkpointed_on_shutdown_and_survives() {
     let mut world = World::with(quick(Mode::Recommend), oversized(), 1);
     world.run(100);

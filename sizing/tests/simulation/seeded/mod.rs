@@ -62,6 +62,9 @@ fn seeds_that_have_found_faults_stay_clean() {
     for seed in [153, 193, 233, 286, 306, 411, 425, 571, 624, 665, 1230, 1236, 1416, 1462, 1717] {
         assert!(whole(seed).contains("ResizeConfirmed"));
     }
+    for seed in [1914, 3094, 3325, 3348, 4525, 5568, 5724, 6280] {
+        assert!(whole(seed).contains("ResizeConfirmed"));
+    }
 }
 
 fn small(seed: u64) -> Sights {

@@ -181,9 +181,12 @@ impl World {
         let (writes, notices) = (self.writes.len(), self.notices.len());
         let stored = self.workloads[workload].stored.clone();
         self.report(node, Report::Event(event.clone()));
-        // Other pods may have taken the last of the room since this one was looked at.
+        // Other pods may have taken room since this one was looked at, which also moves a ratio.
         let lacks_room = |notice: &Notice| {
-            matches!(notice.outcome, Outcome::Held(Hold::Quota(_) | Hold::NodeFull(_)))
+            matches!(
+                notice.outcome,
+                Outcome::Held(Hold::Quota(_) | Hold::NodeFull(_) | Hold::LimitRange(_))
+            )
         };
         assert!(
             self.writes.len() == writes
