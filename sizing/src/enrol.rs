@@ -87,7 +87,9 @@ impl Scene<'_> {
             .zip(&without.holds)
             .any(|(new, old)| new.iter().any(|it| !old.contains(it)));
         let rides_alone = is_held && plan.sizes.iter().zip(&without.sizes).all(is_small_cut);
-        if plan.sizes != without.sizes && !rides_alone {
+        // The plans may differ only in how the raises share a budget.
+        let moves = self.baselines_after(&wanted, &plan.sizes) != self.pod.baselines();
+        if plan.sizes != without.sizes && moves && !rides_alone {
             return Offer::Sizes { wanted, granted: plan.sizes };
         }
         let mut first = None;
@@ -100,18 +102,30 @@ impl Scene<'_> {
         first.map_or(Offer::Nothing, Offer::Held)
     }
 
+    fn baselines_after(&self, wanted: &[Size], granted: &[Size]) -> Vec<Size> {
+        let guaranteed = self.pod.is_guaranteed();
+        let each = self.pod.containers.iter().zip(wanted).zip(granted);
+        each.map(|((container, &wanted), &granted)| {
+            if wanted == container.record.baseline {
+                return wanted;
+            }
+            container.baseline_for(if guaranteed { joined(wanted) } else { wanted }, granted)
+        })
+        .collect()
+    }
+
     pub(crate) fn enrol(&mut self, change: &Change, wanted: &[Size], granted: &[Size]) {
         // A pod that gets the rest of a change keeps the way back from the whole of it.
         let first_part = !self.pod.has_change(change.id);
-        let guaranteed = self.pod.is_guaranteed();
-        for ((container, &wanted), &granted) in
-            self.pod.containers.iter_mut().zip(wanted).zip(granted)
+        let baselines = self.baselines_after(wanted, granted);
+        for ((container, &wanted), baseline) in
+            self.pod.containers.iter_mut().zip(wanted).zip(baselines)
         {
             if first_part {
                 container.record.last_good = container.record.baseline;
             }
             if wanted != container.record.baseline {
-                container.set_baseline(if guaranteed { joined(wanted) } else { wanted }, granted);
+                container.record.baseline = baseline;
                 container.want(Cause::Planned, self.now);
             }
         }

@@ -193,9 +193,13 @@ impl Container {
         self.steady().is_below(self.record.last_good)
     }
 
-    /// Makes the baseline what was `granted` of `wanted`, so that no part of a planned change is
-    /// left to land later, unwatched. What the guard added to it stays the guard's.
     pub(crate) fn set_baseline(&mut self, wanted: Size, granted: Size) {
+        self.record.baseline = self.baseline_for(wanted, granted);
+    }
+
+    /// What was `granted` of `wanted`, so that no part of a planned change is left to land later,
+    /// unwatched. What the guard added to it stays the guard's.
+    pub(crate) fn baseline_for(&self, wanted: Size, granted: Size) -> Size {
         fn resource<A: Amount>(
             wanted: Allotment<A>,
             granted: Allotment<A>,
@@ -208,10 +212,10 @@ impl Container {
             }
         }
         let raise = self.record.raise;
-        self.record.baseline = Size {
+        Size {
             cpu: resource(wanted.cpu, granted.cpu, raise.cpu),
             memory: resource(wanted.memory, granted.memory, raise.memory),
-        };
+        }
     }
 
     /// Whether this is news. If it is, it counts as said.

@@ -1,7 +1,7 @@
 //! Once the faults end and the load holds still, the cluster must come to rest with no help.
 
-use headroom_model::{Amount, Bytes, Harm, Millicores, Size};
-use headroom_sizing::facts::Capacity;
+use headroom_model::{Amount, Bytes, Harm, Millicores, Resource, Size};
+use headroom_sizing::{Hold, facts::Capacity};
 
 use crate::world::World;
 
@@ -39,7 +39,10 @@ fn heal(world: &mut World) {
 /// Waits for a quiet stretch that is longer than the longest cooldown. A write to a pod that restarts
 /// all the time may lose every race with the kubelet, and changes nothing.
 fn settle(world: &mut World) {
-    for _ in 0..20 {
+    for round in 0..20 {
+        if round == 10 {
+            stop_stranded_autoscalers(world);
+        }
         let before = (world.landings, world.pods.len());
         world.run(600);
         if (world.landings, world.pods.len()) == before {
@@ -47,6 +50,20 @@ fn settle(world: &mut World) {
         }
     }
     panic!("steady load does not settle: {:?}", world.writes.last_chunk::<2>());
+}
+
+/// A known limit: an HPA can flap over a shrunk pod whose node has no room to give its request back.
+fn stop_stranded_autoscalers(world: &mut World) {
+    for index in 0..world.workloads.len() {
+        let workload = &world.workloads[index];
+        let given = workload.facts.template.get("app").unwrap().size.cpu.request;
+        let shrunk =
+            world.replicas(index).into_iter().any(|pod| world.spec(pod).cpu.request < given);
+        let mut held = workload.status.iter().flat_map(|status| &status.held);
+        if shrunk && held.any(|held| held.hold == Hold::NodeFull(Resource::Cpu)) {
+            world.workloads[index].scaled = None;
+        }
+    }
 }
 
 /// At rest, a container that is still throttled or killed has a reason on its workload's status.

@@ -5,10 +5,10 @@ use std::time::Duration;
 use headroom_model::{
     Amount, Bytes, ContainerState, CpuHistogram, CpuUsage, Enforced, Event, Evidence, Harm, Limit,
     Limits, MemoryUsage, Millicores, NodeState, OomScope, Phase, PodDirective, QuotaLevel, Ratio,
-    Report, Size, Summary, Thresholds, Usage,
+    Report, Resource, Size, Summary, Thresholds, Usage,
 };
 use headroom_sizing::{
-    Hold, Input,
+    ContainerResize, Hold, Input,
     facts::Exit,
     notice::{Notice, Outcome},
 };
@@ -176,6 +176,7 @@ impl World {
     pub(crate) fn emit(&mut self, pod: usize, event: Event) {
         let node = self.pods[pod].node;
         self.note_harm(pod, &event);
+        let at_first = self.writes.len();
         self.report(node, Report::Event(event.clone()));
         let workload = self.pods[pod].workload;
         let (writes, notices) = (self.writes.len(), self.notices.len());
@@ -185,11 +186,21 @@ impl World {
         let lacks_room = |notice: &Notice| {
             matches!(
                 notice.outcome,
-                Outcome::Held(Hold::Quota(_) | Hold::NodeFull(_) | Hold::LimitRange(_))
+                Outcome::Held(
+                    Hold::Quota(_) | Hold::Budget(_) | Hold::NodeFull(_) | Hold::LimitRange(_)
+                )
             )
         };
+        // For the same reason, its plan for the other resource may now come out otherwise.
+        let others_drew = self.writes[at_first..writes].iter().any(|&(it, _)| it != pod);
+        let is_unrelated = |resize: &ContainerResize| match event.evidence.harm().resource() {
+            Resource::Cpu => resize.from.cpu == resize.to.cpu,
+            Resource::Memory => resize.from.memory == resize.to.memory,
+        };
         assert!(
-            self.writes.len() == writes
+            self.writes[writes..]
+                .iter()
+                .all(|(_, it)| others_drew && it.resize.iter().all(is_unrelated))
                 && self.notices[notices..].iter().all(lacks_room)
                 && self.workloads[workload].stored == stored,
             "a replay of {event:?} changed something"

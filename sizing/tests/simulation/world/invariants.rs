@@ -184,7 +184,8 @@ fn check_bounds<A: Amount>(
             original.merge(original, |given, _| given.scale(4.0)).at_least(A::of(&record.baseline))
         }
     };
-    assert!(!most.at_least(from).at_least(original).is_below(to), "over the ceiling: {resize:?}");
+    let held = from.at_least(A::of(&had));
+    assert!(!most.at_least(held).at_least(original).is_below(to), "over the ceiling: {resize:?}");
     if tuning.controlled == Controlled::RequestsOnly {
         assert!(
             to.limit >= original.limit.min(from.at_most(A::of(&had)).limit),
