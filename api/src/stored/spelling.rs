@@ -5,8 +5,6 @@ use headroom_sizing::record::ChangeId;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::native;
-
 /// As in `cpu 100m/500m, memory 64Mi/-`: request and limit, with `-` for one that is not set.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(into = "String", try_from = "String")]
@@ -59,7 +57,7 @@ impl From<TimeText> for jiff::Timestamp {
 
 impl From<jiff::Timestamp> for TimeText {
     fn from(time: jiff::Timestamp) -> Self {
-        Self(native::timestamp(time))
+        Self(Timestamp::from_unix_millis(u64::try_from(time.as_millisecond()).unwrap_or(0)))
     }
 }
 
