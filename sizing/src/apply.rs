@@ -9,7 +9,7 @@ use crate::{
     cluster::Scene,
     notice::{Cause, Outcome},
     plan::Plan,
-    pod::{Landing, Motives, Probation, Purpose, Refusal, Write},
+    pod::{Motives, Probation, Purpose, Refusal, Write},
     record::HistoryEntry,
 };
 
@@ -245,7 +245,7 @@ impl Scene<'_> {
                     self.announce(index, sizes, goal[index]);
                 }
                 if !asked.is_empty() {
-                    self.await_landing(write.from);
+                    self.pod.flight.await_landing(write.from, self.now).since = self.now;
                 }
             }
             (WriteOutcome::Done(_), Purpose::Withdraw(hold)) => {
@@ -300,12 +300,6 @@ impl Scene<'_> {
             });
         }
         self.notify(index, sizes, container.cause(sizes), Outcome::Requested);
-    }
-
-    fn await_landing(&mut self, from: Vec<Size>) {
-        // One that overtakes another is still measured from what the node last showed.
-        let from = self.pod.flight.landing.take().map_or(from, |earlier| earlier.from);
-        self.pod.flight.landing = Some(Landing { from, since: self.now });
     }
 }
 

@@ -55,6 +55,8 @@ pub(crate) enum Purpose {
 pub(crate) struct Landing {
     pub(crate) from: Vec<Size>,
     pub(crate) since: Timestamp,
+    /// The most that a resize which this one overtook asked for. The node may have applied it.
+    overtaken: Vec<Size>,
 }
 
 impl Write {
@@ -65,6 +67,21 @@ impl Write {
 }
 
 impl Flight {
+    /// Notes that the spec has moved on `from` these sizes. A resize that overtakes another is
+    /// still measured from what the node last showed.
+    pub(crate) fn await_landing(&mut self, mut from: Vec<Size>, now: Timestamp) -> &mut Landing {
+        let landing = match self.landing.take() {
+            Some(earlier) => {
+                for (most, &size) in from.iter_mut().zip(&earlier.overtaken) {
+                    *most = most.at_least(size);
+                }
+                Landing { overtaken: from, ..earlier }
+            }
+            None => Landing::new(from, now),
+        };
+        self.landing.insert(landing)
+    }
+
     pub(crate) fn is_idle(&self) -> bool {
         self.write.is_none() && self.landing.is_none()
     }
@@ -83,6 +100,10 @@ impl Flight {
 }
 
 impl Landing {
+    pub(super) const fn new(from: Vec<Size>, since: Timestamp) -> Self {
+        Self { from, since, overtaken: Vec::new() }
+    }
+
     /// Whether the node shows the spec. `kernel` is `None` where no agent reports, and the
     /// kubelet's word must do.
     pub(crate) fn is_done(&self, pod: &Pod, kernel: Option<&KernelView>) -> bool {
@@ -118,7 +139,8 @@ impl Landing {
     /// What the node may still be giving of a container's old size. Its requests are those of
     /// the status: the scheduler gives away the rest, however long the cgroups take.
     pub(super) fn still_held(&self, index: usize, container: &Container) -> Size {
-        let mut held = self.from[index];
+        let from = self.from[index];
+        let mut held = self.overtaken.get(index).map_or(from, |&size| from.at_least(size));
         if container.facts.actual.is_some() {
             (held.cpu.request, held.memory.request) = (None, None);
         }

@@ -101,7 +101,7 @@ impl Pod {
             })
             .is_some()
         {
-            self.flight.landing.get_or_insert(Landing { from: before, since: now });
+            self.flight.await_landing(before, now);
         }
         if let Some(probation) = &mut self.probation {
             probation.note_readiness(facts.ready, now);

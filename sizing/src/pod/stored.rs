@@ -40,7 +40,7 @@ impl Pod {
             container.hearsay = Some(Box::new(hearsay));
         }
         if from != self.specs() {
-            self.flight.landing = Some(Landing { from, since: now });
+            self.flight.landing = Some(Landing::new(from, now));
         }
     }
 
