@@ -44,6 +44,8 @@ pub(crate) async fn run(program: &Path, nodes: usize) -> Result<Report> {
         led.elapsed()
     ));
     Rig::until_steady(&mut leader, led).await?;
+    // Checkpoints that fell due while it caught up are written in this round, on top of its own.
+    sleep(ROUND).await;
     let starting = api.writes().await?.since(&at_start);
     report.note(format_args!("writes in its first {:.0?}: {starting}", led.elapsed()));
 
