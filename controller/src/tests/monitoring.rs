@@ -89,6 +89,24 @@ async fn the_manual_lists_every_metric() {
     assert!(manual == expected, "run this with HEADROOM_WRITE_DOCS=1 to write:\n{expected}");
 }
 
+/// `increase` misses the first count of a series that did not exist before it.
+#[tokio::test]
+async fn every_reason_that_an_alert_names_is_exported_from_zero() {
+    let exporters = Exporters::start().await;
+    let page = get(exporters.controller, "/metrics").await;
+    let alerts = yaml(&fs::read_to_string(format!("{FILES}/alerts.yaml")).unwrap());
+    let mut expected = Vec::new();
+    for selector in Query::all_in(&alerts).iter().flat_map(Query::selectors) {
+        let Some((metric, rest)) = selector.split_once("{reason=") else { continue };
+        let reasons = rest.split('"').nth(1).unwrap().split('|');
+        expected.extend(reasons.map(|reason| format!("{metric}{{reason=\"{reason}\"}} 0")));
+    }
+    assert!(!expected.is_empty());
+    for series in expected {
+        assert!(page.lines().any(|line| line == series), "no {series}");
+    }
+}
+
 async fn ask(prometheus: SocketAddr, query: &str) -> Value {
     let query =
         form_urlencoded::Serializer::new(String::new()).append_pair("query", query).finish();

@@ -123,3 +123,33 @@ fn updated(mut found: ConfigMap, wanted: ConfigMap) -> ConfigMap {
     found.metadata.owner_references = wanted.metadata.owner_references;
     ConfigMap { data: wanted.data, ..found }
 }
+
+#[cfg(test)]
+mod tests {
+    use headroom_sizing::facts::WorkloadKind;
+    use k8s_openapi::api::apps::v1::Deployment;
+
+    use super::*;
+    use crate::{
+        facts::{self, yaml},
+        index::{Change, Sizings},
+    };
+
+    #[test]
+    fn an_export_goes_with_its_policy_but_stays_under_one_that_cannot_be_read() {
+        let key = ObjectKey { namespace: "shop".into(), name: "api".into() };
+        let id = key.clone().workload(WorkloadKind::Deployment);
+        let (mut index, mut exports) = (Index::new(34), Exports::default());
+        let workload = facts::workload(&Deployment::default());
+        index.apply(Change::Workload(id.clone(), Some(workload.into())));
+        let sizing = WorkloadSizing::for_workload(&id, "api");
+        index.apply(Change::Sizing(Sizings::key(&id), Some(Box::new(sizing.into()))));
+        exports.take(id.clone(), Outcome { state: ExportState::Written, written: None });
+        assert!(exports.due(&id, &index).is_some_and(|export| export.wanted.is_none()));
+
+        let policy = "{metadata: {name: api, namespace: shop}, \
+                      spec: {targetRef: {kind: Deployment, name: api}, cpu: {minAllowed: plenty}}}";
+        index.apply(Change::Policy(key, Some(yaml(policy))));
+        assert!(exports.due(&id, &index).is_none());
+    }
+}

@@ -266,3 +266,37 @@ fn pod_limits<A: Sizable>(pod: &Pod, kernel: &KernelView) -> Option<(A, A)> {
     let limits = pod.containers.iter().map(|container| A::of(&container.facts.spec).limit);
     limits.sum::<Option<A>>().zip(A::enforced(&kernel.pod)?.amount())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::facts::ContainerFacts;
+
+    fn limited_to(mib: u64) -> Size {
+        let memory = Allotment { request: None, limit: Some(Bytes::mib(mib)) };
+        Size { memory, ..Size::default() }
+    }
+
+    #[test]
+    fn the_room_of_every_overtaken_resize_is_held_until_the_last_one_lands() {
+        let facts = ContainerFacts {
+            name: "app".into(),
+            sidecar: false,
+            spec: limited_to(150),
+            actual: Some(limited_to(100)),
+            restart_on_cpu_resize: false,
+            restart_on_memory_resize: false,
+            id: None,
+            running_since: None,
+            restarts: 0,
+            last_exit: None,
+        };
+        let (container, mut flight) = (Container::new(facts, true), Flight::default());
+        let held = [100, 400, 200].map(|from| {
+            let landing = flight.await_landing(vec![limited_to(from)], Timestamp::default());
+            landing.still_held(0, &container)
+        });
+        assert_eq!(held, [100, 400, 400].map(limited_to));
+        assert_eq!(flight.land().unwrap().from, [limited_to(100)]);
+    }
+}

@@ -120,3 +120,19 @@ fn literal(text: &str) -> String {
 fn quoted(text: &str) -> String {
     serde_json::Value::from(text).to_string()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// An empty pattern would match each pod's own cgroup, whose series name no container.
+    #[test]
+    fn a_workload_with_no_known_container_is_not_asked_about() {
+        let kind = WorkloadKind::Other("Rollout".into());
+        let id = WorkloadId { namespace: "shop".into(), kind, name: "api".into() };
+        let minute = Duration::from_mins(1);
+        let NoData(problem, _) = Queries::new(&id, &[], minute, minute).unwrap_err();
+        assert_eq!(problem, SourceProblem::NotFound);
+        assert!(Queries::new(&id, &["app".into()], minute, minute).is_ok());
+    }
+}
