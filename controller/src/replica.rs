@@ -31,6 +31,8 @@ use crate::{
 const ASK_AGAIN_AFTER: Duration = Duration::from_secs(2);
 /// Every agent calls at once after a failover, and the default of 128 would drop most of them.
 const BACKLOG: u32 = 4096;
+/// No pod is guarded until its agent is back, so a new leader's lists wait: 25 s for 5,000 nodes.
+const HEAD_START_PER_NODE: Duration = Duration::from_millis(5);
 
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
@@ -215,10 +217,11 @@ impl Replica {
             feed: SocketAddr::new(options.pod_ip, self.feed_address.port()),
             has_webhook: options.has_webhook(),
         };
+        let head_start = HEAD_START_PER_NODE * self.index.node_count();
         let leading = async {
             let (leader, intake) = Leader::take_over(&self.around, &mut self.index, &term.fence);
             self.intake.send_replace(Some(intake));
-            self.watches.relist();
+            self.watches.relist(head_start);
             leader.run(&mut self.watches, &mut self.questions, stop).await;
         };
         tokio::select! {

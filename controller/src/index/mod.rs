@@ -238,6 +238,10 @@ impl Index {
         Some(Coverage { facts, rescaled, policy, resolved })
     }
 
+    pub(crate) fn node_count(&self) -> u32 {
+        self.nodes.len().try_into().unwrap_or(u32::MAX)
+    }
+
     pub(crate) const fn is_catching_up(&self) -> bool {
         self.cluster.catching_up
     }

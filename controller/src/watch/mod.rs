@@ -27,6 +27,7 @@ use serde::de::DeserializeOwned;
 use tokio::{
     sync::{Semaphore, mpsc, watch},
     task::JoinSet,
+    time::{Instant, sleep_until},
 };
 
 use crate::{
@@ -45,7 +46,11 @@ pub(crate) struct Watches {
     messages: mpsc::Receiver<Message>,
     kinds: usize,
     /// Counts the times that every kind was asked to be listed anew.
-    round: watch::Sender<u64>,
+    round: u64,
+    /// When this round's lists are to begin, unless they have.
+    begins: Option<Instant>,
+    /// The latest round that has begun.
+    begun: watch::Sender<u64>,
     /// In this round.
     unlisted: usize,
     _tasks: JoinSet<()>,
@@ -60,10 +65,10 @@ enum Message {
 impl Watches {
     pub(crate) fn start(client: &Client, own_namespace: &str, metrics: &Arc<Metrics>) -> Self {
         let (sender, messages) = mpsc::channel(BACKLOG);
-        let round = watch::Sender::new(0);
+        let begun = watch::Sender::new(0);
         let turns = Arc::new(Semaphore::new(LISTS_AT_ONCE));
         let mut kinds =
-            Kinds { client, metrics, sender, round: &round, turns, tasks: JoinSet::new() };
+            Kinds { client, metrics, sender, round: &begun, turns, tasks: JoinSet::new() };
         kinds.follow_where(
             Api::<ConfigMap>::namespaced(client.clone(), own_namespace),
             Config::default().fields(&format!("metadata.name={}", names::PAUSE)),
@@ -139,12 +144,15 @@ impl Watches {
         let Kinds { sender, mut tasks, .. } = kinds;
         let unlisted = tasks.len();
         tasks.spawn(follow_version(client.clone(), sender));
-        Self { messages, kinds: unlisted, round, unlisted, _tasks: tasks }
+        Self { messages, kinds: unlisted, round: 0, begins: None, begun, unlisted, _tasks: tasks }
     }
 
     /// A watch cannot tell how far behind it is. A list is never behind the moment it was asked for.
-    pub(crate) fn relist(&mut self) {
-        self.round.send_modify(|round| *round += 1);
+    ///
+    /// The watches go on as they are until the lists begin, `after` this long.
+    pub(crate) fn relist(&mut self, after: Duration) {
+        self.round += 1;
+        self.begins = Some(Instant::now() + after);
         self.unlisted = self.kinds;
     }
 
@@ -155,14 +163,24 @@ impl Watches {
 
     /// The next change, or `None` when such a list has ended. Safe to cancel.
     pub(crate) async fn next(&mut self) -> Option<Change> {
-        match self.messages.recv().await {
+        match self.receive().await {
             Some(Message::Change(change)) => return Some(change),
-            Some(Message::Listed(round)) => {
-                self.unlisted -= usize::from(round == *self.round.borrow())
-            }
+            Some(Message::Listed(round)) => self.unlisted -= usize::from(round == self.round),
             None => std::future::pending().await,
         }
         None
+    }
+
+    async fn receive(&mut self) -> Option<Message> {
+        if let Some(begins) = self.begins {
+            tokio::select! {
+                biased;
+                () = sleep_until(begins) => self.begins = None,
+                message = self.messages.recv() => return message,
+            }
+            self.begun.send_replace(self.round);
+        }
+        self.messages.recv().await
     }
 }
 
@@ -266,5 +284,41 @@ async fn follow_version(client: Client, sender: mpsc::Sender<Message>) {
         {
             return;
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn changes_pass_while_a_round_waits_to_begin_and_only_its_own_lists_end_it() {
+        let (sender, messages) = mpsc::channel(BACKLOG);
+        let (begun, mut round) = watch::channel(0);
+        let mut relay = JoinSet::new();
+        relay.spawn(async move {
+            sender.send(Message::Listed(0)).await.unwrap();
+            sender.send(Message::Change(Change::Pause(true))).await.unwrap();
+            round.changed().await.unwrap();
+            let listed = Message::Listed(*round.borrow());
+            sender.send(listed).await.unwrap();
+        });
+        let mut watches = Watches {
+            messages,
+            kinds: 1,
+            round: 0,
+            begins: None,
+            begun,
+            unlisted: 1,
+            _tasks: relay,
+        };
+        let (asked, wait) = (Instant::now(), Duration::from_secs(25));
+        watches.relist(wait);
+
+        assert!(watches.next().await.is_none());
+        assert!(matches!(watches.next().await, Some(Change::Pause(true))));
+        assert_eq!((watches.is_listed(), asked.elapsed()), (false, Duration::ZERO));
+        assert!(watches.next().await.is_none());
+        assert_eq!((watches.is_listed(), asked.elapsed()), (true, wait));
     }
 }
