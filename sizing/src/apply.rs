@@ -50,7 +50,7 @@ impl Scene<'_> {
             return;
         }
         let specs = self.pod.specs();
-        let step = self.planner().first_step(&plan.sizes);
+        let mut step = self.planner().first_step(&plan.sizes);
         if let Some(landing) = &self.pod.flight.landing {
             let (deadline, hold) = landing.deadline(self.pod);
             let relieves = specs.iter().zip(&step).any(|(spec, size)| raises_a_limit(*spec, *size));
@@ -67,7 +67,9 @@ impl Scene<'_> {
                 .any(|((from, spec), size)| spec.is_below(from.at_most(*size)));
             // Nor does a revert wait for cgroups that the kubelet has done with.
             let reverts = self.pod.has_dropped_its_change() && self.pod.kubelet_is_done();
-            if !relieves && !undoes && !reverts {
+            if relieves {
+                step = landing.sparing_raises(self.pod, &step);
+            } else if !undoes && !reverts {
                 return;
             }
         }

@@ -147,6 +147,21 @@ impl Landing {
         held
     }
 
+    /// `sizes`, but lowering no request that is on its way up. The node may have granted it, and
+    /// until the status says so, only the spec keeps that room from being given away.
+    pub(crate) fn sparing_raises(&self, pod: &Pod, sizes: &[Size]) -> Vec<Size> {
+        fn resource<A: Sizable>(container: &Container, from: &Size, to: &Size) -> Allotment<A> {
+            let (from, spec, to) = (A::of(from), A::of(&container.facts.spec), A::of(to));
+            let turns_back = spec.request > from.request.max(to.request);
+            if turns_back && !status_shows(container) { to.at_least(spec) } else { to }
+        }
+        let size = |((container, from), to)| Size {
+            cpu: resource(container, from, to),
+            memory: resource(container, from, to),
+        };
+        pod.containers.iter().zip(&self.from).zip(sizes).map(size).collect()
+    }
+
     /// When to stop waiting, and why.
     pub(crate) fn deadline(&self, pod: &Pod) -> (Timestamp, Hold) {
         let resize = pod.facts.resize.as_ref();
