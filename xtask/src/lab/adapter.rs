@@ -32,7 +32,7 @@ impl Lab {
         self.start("metrics", self.command(env::current_exe()?).args(["lab", "serve-metrics"]))?;
         let objects = registration(authority).to_string();
         self.command("kubectl").args(["create", "--filename=-"]).feed(objects.as_bytes())?;
-        self.wait_for("the metrics API", || {
+        self.wait_for("metrics", "the metrics API", || {
             let discovery = format!("--raw=/apis/{GROUP_VERSION}");
             self.command("kubectl").args(["get", &discovery]).read().map(drop)
         })

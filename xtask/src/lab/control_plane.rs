@@ -32,7 +32,7 @@ impl Lab {
                 .arg(format!("--service-cluster-ip-range={SERVICES}"))
                 .args(API_SERVER),
         )?;
-        self.wait_for("the API server", || {
+        self.wait_for("kube-apiserver", "the API server", || {
             self.command("kubectl").args(["get", "--raw=/readyz"]).read().map(drop)
         })
     }
@@ -44,7 +44,7 @@ impl Lab {
             "kube-controller-manager",
             component("kube-controller-manager")?.args(API_CLIENT).args(CONTROLLER_MANAGER),
         )?;
-        self.wait_for("the default service account", || {
+        self.wait_for("kube-controller-manager", "the default service account", || {
             self.command("kubectl").args(["get", "serviceaccount", "default"]).read().map(drop)
         })
     }

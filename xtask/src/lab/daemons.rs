@@ -15,6 +15,9 @@ use nix::{
 
 use super::Lab;
 
+/// Enough for a kernel's oops and the panic that follows it.
+const LOG_LINES: usize = 100;
+
 pub(super) struct Daemon {
     pub name: String,
     /// `None` once it has ended.
@@ -65,18 +68,63 @@ impl Lab {
         })
     }
 
-    /// Waits for an outcome, but not once a daemon has died.
-    pub(super) fn wait_for<T>(&self, outcome: &str, attempt: impl Fn() -> Result<T>) -> Result<T> {
-        wait::until(outcome, || match self.daemons()?.iter().find(|daemon| daemon.pid.is_none()) {
-            Some(Daemon { name, .. }) => Ok(Err(anyhow!("{name} ended:\n{}", self.log_tail(name)))),
-            None => attempt().map(Ok),
-        })?
+    /// Waits for what `daemon` should bring about, but not once any daemon has died.
+    pub(super) fn wait_for<T>(
+        &self,
+        daemon: &str,
+        outcome: &str,
+        attempt: impl Fn() -> Result<T>,
+    ) -> Result<T> {
+        let waited = wait::until(outcome, || match self.ended()?.as_slice() {
+            [] => attempt().map(Ok),
+            ended => {
+                Ok(Err(anyhow!("{} ended during the wait for {outcome}", ended.join(" and "))))
+            }
+        });
+        waited.inspect_err(|_| eprint!("{}", self.log_tail(daemon)))?
     }
 
-    pub(super) fn log_tail(&self, daemon: &str) -> String {
+    /// What each daemon that has died said last.
+    pub(super) fn last_words(&self) -> Result<String> {
+        let words = |daemon: &String| format!("{daemon} has ended\n{}", self.log_tail(daemon));
+        Ok(self.ended()?.iter().map(words).collect())
+    }
+
+    fn ended(&self) -> Result<Vec<String>> {
+        let ended = self.daemons()?.into_iter().filter(|daemon| daemon.pid.is_none());
+        Ok(ended.map(|daemon| daemon.name).collect())
+    }
+
+    fn log_tail(&self, daemon: &str) -> String {
         let log = fs::read(self.directory.join(format!("{daemon}.log"))).unwrap_or_default();
         let log = String::from_utf8_lossy(&log);
         let lines: Vec<_> = log.lines().collect();
-        lines[lines.len().saturating_sub(20)..].join("\n")
+        let tail = &lines[lines.len().saturating_sub(LOG_LINES)..];
+        format!("--- the end of {daemon}.log\n{}\n", tail.join("\n"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::lab::network::Network;
+
+    #[test]
+    fn a_dead_node_ends_any_wait_and_its_whole_oops_is_shown() {
+        let directory = tempfile::tempdir().unwrap();
+        let lab = Lab {
+            name: "never-up".into(),
+            directory: directory.path().into(),
+            network: Network::of_lab("never-up"),
+        };
+        let console = format!("Oops: int3\n{}Kernel panic\n", "a register or a frame\n".repeat(70));
+        fs::write(lab.directory.join("node.pid"), "1").unwrap();
+        fs::write(lab.directory.join("node.log"), &console).unwrap();
+
+        let error = lab.wait_for("etcd", "a leader", || Ok(())).unwrap_err();
+
+        assert_eq!(error.to_string(), "node ended during the wait for a leader");
+        let expected = format!("node has ended\n--- the end of node.log\n{console}");
+        assert_eq!(lab.last_words().unwrap(), expected);
     }
 }

@@ -13,7 +13,8 @@ use crate::{archive::sha256, cache, progress, tools};
 
 const RELEASE: &str = "trixie";
 const PACKAGES: &str = "systemd,systemd-sysv,dbus,containerd,runc,iproute2,iptables,kmod,\
-    busybox-static,containernetworking-plugins,procps,linux-image-cloud-amd64,initramfs-tools";
+    busybox-static,containernetworking-plugins,procps,linux-image-cloud-amd64,initramfs-tools,\
+    qemu-system-x86";
 
 macro_rules! unit {
     ($name:literal) => {
@@ -35,6 +36,8 @@ const FILES: &[(&str, &str)] = &[
 ];
 
 pub(super) struct System {
+    /// What the disk holds, as files on the host.
+    pub root: PathBuf,
     pub kernel: PathBuf,
     pub initrd: PathBuf,
     pub disk: PathBuf,
@@ -59,6 +62,7 @@ impl System {
             initrd: boot_file(&root, "initrd.img-")?,
             disk,
             busybox: root.join("usr/bin/busybox"),
+            root,
         })
     }
 }

@@ -6,6 +6,7 @@ mod control_plane;
 mod daemons;
 mod disk;
 mod lease;
+mod machine;
 mod metrics;
 mod network;
 mod node;
@@ -113,6 +114,8 @@ impl Lab {
 
     pub(crate) fn down(&self) -> Result<()> {
         if self.network.exists() {
+            // Their logs are about to go.
+            eprint!("{}", self.last_words()?);
             self.stop_daemons()?;
             self.network.delete()?;
         }

@@ -17,6 +17,7 @@ use nix::{
     sched::{CloneFlags, setns},
     unistd::Pid,
 };
+use socket2::{SockRef, TcpKeepalive};
 
 pub(super) const HOST: Ipv4Addr = Ipv4Addr::new(192, 0, 2, 1);
 pub(super) const NODE: Ipv4Addr = Ipv4Addr::new(192, 0, 2, 2);
@@ -87,6 +88,11 @@ impl Network {
 
     pub(super) fn connect_to_node(&self, port: u16) -> Result<TcpStream> {
         let timeout = Duration::from_secs(10);
-        self.within(|| Ok(TcpStream::connect_timeout(&(NODE, port).into(), timeout)?))
+        let stream =
+            self.within(|| Ok(TcpStream::connect_timeout(&(NODE, port).into(), timeout)?))?;
+        // A node that dies closes nothing, and a read would wait for ever.
+        let probes = TcpKeepalive::new().with_time(timeout).with_interval(timeout);
+        SockRef::from(&stream).set_tcp_keepalive(&probes)?;
+        Ok(stream)
     }
 }

@@ -1,10 +1,6 @@
-//! The node: a virtual machine with cgroup v2, containerd and a kubelet.
+//! The node: cgroup v2, containerd and a kubelet.
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-    process::Command,
-};
+use std::{fs, path::PathBuf};
 
 use anyhow::{Result, ensure};
 use headroom_tests::process::Run;
@@ -13,49 +9,29 @@ use serde_json::json;
 use super::{
     CgroupDriver, Lab, Options,
     disk::{System, make_disk},
-    network::{HOST, NODE, PODS, TAP},
+    machine,
+    network::{HOST, NODE, PODS},
     pki::Authority,
 };
 use crate::{archive::Image, progress, tools};
 
-const QEMU: &str = "qemu-system-x86_64";
 const BUSYBOX_IMAGE: &str = "headroom.local/busybox:1";
-const KVM: [&str; 4] = ["-accel", "kvm", "-cpu", "host"];
-/// Vector extensions cost more to emulate than they save.
-const EMULATION: [&str; 4] = ["-accel", "tcg,thread=multi", "-cpu", "Nehalem"];
-const KERNEL_ARGUMENTS: &str =
-    "root=/dev/vda rw systemd.unit=lab.target console=ttyS0 net.ifnames=0 mitigations=off quiet";
 
 impl Lab {
     pub(super) fn start_node(&self, authority: &Authority, options: &Options) -> Result<()> {
         ensure!(cfg!(target_arch = "x86_64"), "the lab's node needs an x86-64 host");
-        tools::require_system(&[(QEMU, "qemu-system-x86"), ("mkfs.ext4", "e2fsprogs")])?;
+        tools::require_system(&[("mkfs.ext4", "e2fsprogs")])?;
         let system = System::prepare()?;
         let settings = self.write_settings_disk(&system, authority, options)?;
-
-        let accelerated = boots_under_kvm(&system.kernel);
-        let machine = if accelerated { "under KVM" } else { "emulated (KVM cannot be used here)" };
-        progress(format_args!("booting the node, {machine}"));
-        let mut qemu = self.command(QEMU);
-        qemu.args(if accelerated { KVM } else { EMULATION })
-            .args(["-smp", "2", "-m", "4G", "-nographic", "-no-reboot"])
-            .args(["-append", KERNEL_ARGUMENTS, "-kernel"])
-            .arg(&system.kernel)
-            .arg("-initrd")
-            .arg(&system.initrd)
-            .args(["-netdev", &format!("tap,id=lab,ifname={TAP},script=no,downscript=no")])
-            .args(["-device", "virtio-net-pci,netdev=lab,romfile="]);
-        for disk in [&system.disk, &settings] {
-            let file = disk.display().to_string().replace(',', ",,");
-            qemu.args(["-drive", &format!("file={file},format=raw,if=virtio,snapshot=on")]);
-        }
-        self.start("node", &mut qemu)
+        self.boot(&system, &settings)
     }
 
     pub(super) fn wait_for_node(&self) -> Result<()> {
         progress("waiting for the node");
-        self.wait_for("the node's shell", || self.shell("true", &[], &mut Vec::new()))?;
-        self.wait_for("the node to be ready", || {
+        self.wait_for(machine::DAEMON, "the node's shell", || {
+            self.shell("true", &[], &mut Vec::new())
+        })?;
+        self.wait_for(machine::DAEMON, "the node to be ready", || {
             let ready = ["wait", "node/node-1", "--for=condition=Ready", "--timeout=5s"];
             self.command("kubectl").args(ready).read().map(drop)
         })
@@ -96,16 +72,6 @@ impl Lab {
         make_disk(staging.path(), &disk, "1G")?;
         Ok(disk)
     }
-}
-
-/// `/dev/kvm` can open and still be of no use, as under some nested hypervisors. So boot the
-/// kernel with no disk, and see whether it soon gets far enough to miss one.
-fn boots_under_kvm(kernel: &Path) -> bool {
-    let mut probe = Command::new("timeout");
-    probe.args(["--foreground", "5", QEMU]).args(KVM);
-    probe.args(["-m", "256", "-nographic", "-no-reboot", "-nic", "none"]);
-    probe.args(["-append", "console=ttyS0 panic=-1 quiet", "-kernel"]).arg(kernel);
-    probe.read().is_ok_and(|console| console.contains("Unable to mount root"))
 }
 
 fn network_commands() -> String {

@@ -65,7 +65,7 @@ fn quoted(text: &str) -> String {
 fn relay(mut reply: impl Read, output: &mut impl Write) -> Result<u8> {
     let mut held = Vec::new();
     let mut chunk = [0; 8192];
-    while let length @ 1.. = reply.read(&mut chunk)? {
+    while let length @ 1.. = reply.read(&mut chunk).context("the node stopped answering")? {
         held.extend_from_slice(&chunk[..length]);
         // A trailer holds no newline, so whole lines need not wait.
         let whole_lines = held.iter().rposition(|&byte| byte == b'\n').map_or(0, |end| end + 1);
