@@ -54,7 +54,7 @@ spec:
       securityContext:
         runAsNonRoot: false
         runAsUser: 0
-        runAsGroup: 65532
+        runAsGroup: 2000065532
         seccompProfile: {type: RuntimeDefault}
       # Time to release every brake before it is killed.
       terminationGracePeriodSeconds: 30

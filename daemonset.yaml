@@ -309,10 +309,12 @@ spec:
       tolerations:
         - operator: Exists
       priorityClassName: "headroom-agent"
+      hostPID: true
+      # No image or platform uses this ID, so the agent can neither signal nor inspect another pod.
       securityContext:
         runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
+        runAsUser: 2000065532
+        runAsGroup: 2000065532
         seccompProfile: {type: RuntimeDefault}
       # The feed's address comes from the Service's variables, so that no cluster DNS is needed.
       enableServiceLinks: true
@@ -348,6 +350,7 @@ spec:
             - --token-file=/feed/token/token
             - --debug-address=127.0.0.1:7080
             - --health-address=0.0.0.0:7081
+            - --proc-root=/proc
           ports:
             - {name: health, containerPort: 7081}
           volumeMounts:
@@ -582,7 +585,9 @@ spec:
                       description: As spec.cpu, for this container.
                       properties:
                         allowDecrease:
-                          description: Whether a planned change may lower this resource.
+                          description: >-
+                            Whether a planned change may lower this resource under what you wrote. What
+                            Headroom has added is taken back either way.
                           type: boolean
                         burstSensitivity:
                           description: >-
@@ -756,7 +761,9 @@ spec:
                       description: As spec.memory, for this container.
                       properties:
                         allowDecrease:
-                          description: Whether a planned change may lower this resource.
+                          description: >-
+                            Whether a planned change may lower this resource under what you wrote. What
+                            Headroom has added is taken back either way.
                           type: boolean
                         burstSensitivity:
                           description: >-
@@ -865,7 +872,9 @@ spec:
                 description: How CPU is sized.
                 properties:
                   allowDecrease:
-                    description: Whether a planned change may lower this resource.
+                    description: >-
+                      Whether a planned change may lower this resource under what you wrote. What
+                      Headroom has added is taken back either way.
                     type: boolean
                   burstSensitivity:
                     description: >-
@@ -1076,7 +1085,9 @@ spec:
                 description: How memory is sized.
                 properties:
                   allowDecrease:
-                    description: Whether a planned change may lower this resource.
+                    description: >-
+                      Whether a planned change may lower this resource under what you wrote. What
+                      Headroom has added is taken back either way.
                     type: boolean
                   burstSensitivity:
                     description: >-
@@ -1342,8 +1353,10 @@ spec:
                 type: boolean
               runtimeProfile:
                 description: >-
-                  java sets memory.overhead to 40, unless the policy or its defaults set it. With
-                  java, python and nodejs, a policy that lets memory be lowered gets a warning.
+                  Overrides the runtime that the template and the node show. With java and
+                  nodejs, no memory limit is lowered while the heap is unknown. With golang a limit stays
+                  at twice the peak, and with python at 1.5 times. generic drops these rules. java
+                  also sets memory.overhead to 40, unless the policy or its defaults set it.
                 enum:
                 - generic
                 - java
@@ -1889,7 +1902,9 @@ spec:
                 description: How CPU is sized.
                 properties:
                   allowDecrease:
-                    description: Whether a planned change may lower this resource.
+                    description: >-
+                      Whether a planned change may lower this resource under what you wrote. What
+                      Headroom has added is taken back either way.
                     type: boolean
                   burstSensitivity:
                     description: >-
@@ -2092,7 +2107,9 @@ spec:
                 description: How memory is sized.
                 properties:
                   allowDecrease:
-                    description: Whether a planned change may lower this resource.
+                    description: >-
+                      Whether a planned change may lower this resource under what you wrote. What
+                      Headroom has added is taken back either way.
                     type: boolean
                   burstSensitivity:
                     description: >-
@@ -2735,7 +2752,9 @@ spec:
                 description: How CPU is sized.
                 properties:
                   allowDecrease:
-                    description: Whether a planned change may lower this resource.
+                    description: >-
+                      Whether a planned change may lower this resource under what you wrote. What
+                      Headroom has added is taken back either way.
                     type: boolean
                   burstSensitivity:
                     description: >-
@@ -2951,7 +2970,9 @@ spec:
                 description: How memory is sized.
                 properties:
                   allowDecrease:
-                    description: Whether a planned change may lower this resource.
+                    description: >-
+                      Whether a planned change may lower this resource under what you wrote. What
+                      Headroom has added is taken back either way.
                     type: boolean
                   burstSensitivity:
                     description: >-
@@ -3730,6 +3751,11 @@ spec:
               pods:
                 description: How many pods are in each state.
                 properties:
+                  crashLooping:
+                    description: Those with a container that keeps exiting.
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
                   onTrial:
                     description: Those that have the change on trial.
                     format: uint32
@@ -3808,8 +3834,53 @@ spec:
                       - memory
                       type: object
                     grade:
-                      description: How much of the request is waste, from A, little, to F.
+                      description: >-
+                        How much of the request is waste, from A, little, to F. A container that keeps
+                        exiting gets F.
                       type: string
+                    inForce:
+                      description: What the pods have now, with any raise or boost; the largest, if they differ.
+                      properties:
+                        limits:
+                          description: What the kernel enforces.
+                          properties:
+                            cpu:
+                              description: A quantity of CPU.
+                              type: string
+                            memory:
+                              description: A quantity of memory.
+                              type: string
+                          type: object
+                        requests:
+                          description: What the scheduler reserves.
+                          properties:
+                            cpu:
+                              description: A quantity of CPU.
+                              type: string
+                            memory:
+                              description: A quantity of memory.
+                              type: string
+                          type: object
+                      type: object
+                    memoryUse:
+                      description: The highest memory use in the history window.
+                      properties:
+                        neededCache:
+                          description: >-
+                            On top of that, the cache that the container stalled without. It can raise a
+                            size.
+                          type: string
+                        otherCache:
+                          description: >-
+                            On top of both, cache that has not been shown to be cold. It only holds up a
+                            fall.
+                          type: string
+                        unreclaimable:
+                          description: >-
+                            What only swap or a kill can free. It is absent while only working sets are
+                            known.
+                          type: string
+                      type: object
                     next:
                       description: >-
                         What the next change would give it. It is the current size when nothing should
@@ -3863,6 +3934,11 @@ spec:
                               type: string
                           type: object
                       type: object
+                    raisedFor:
+                      description: "Why inForce is above current: Startup, CpuContention, Throttling or MemoryShortage."
+                      items:
+                        type: string
+                      type: array
                     recommended:
                       description: Where the size is heading.
                       properties:
@@ -3892,6 +3968,9 @@ spec:
                       format: uint32
                       minimum: 0.0
                       type: integer
+                    runtime:
+                      description: The runtime and its heap, as far as they are known.
+                      type: string
                   required:
                   - confidencePercent
                   - container
@@ -4141,10 +4220,10 @@ spec:
                 description: The recommendations in short.
                 properties:
                   cpu:
-                    description: A pod's CPU requests, as "current -> recommended".
+                    description: A pod's CPU requests, as "in force -> recommended".
                     type: string
                   memory:
-                    description: A pod's memory requests, as "current -> recommended".
+                    description: A pod's memory requests, as "in force -> recommended".
                     type: string
                 required:
                 - cpu

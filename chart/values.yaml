@@ -26,6 +26,11 @@ agent:
     # Lets the agent slow a container that nears its memory limit until the limit has been raised.
     # It then runs as root, with no capabilities, and mounts the node's cgroups writable.
     enabled: false
+    # Keeps readProcesses on beside the brake. As root, the agent could then signal root's other
+    # processes, and read the environment and files of those that have no capabilities.
+    readProcesses: false
+  # Lets the agent find each container's runtime and heap in its command lines. It sets hostPID.
+  readProcesses: true
   # The chart makes the class of this name, which preempts no pod. Any other must exist.
   priorityClassName: headroom-agent
   # Merged over those of `size`.

@@ -3,6 +3,7 @@
 use std::{
     io,
     net::SocketAddr,
+    path::PathBuf,
     sync::{Arc, mpsc},
     thread,
     time::{Duration, Instant},
@@ -13,7 +14,7 @@ use headroom_proto::{Hello, Session};
 use tokio::{net::TcpListener, sync::oneshot, task::JoinSet, time::sleep};
 
 use crate::{
-    Command, FeedOptions, Finding, Lever, Root, Sampler, Scope, Sink,
+    Access, Command, FeedOptions, Finding, Lever, Processes, Root, Sampler, Scope, Sink,
     feed::{Outbox, keep_connected},
     serve::{
         debug::{self, Inspector},
@@ -37,6 +38,9 @@ pub struct Options {
     /// Set memory.high on the containers whose policy asks for it; needs a writable cgroup root
     #[arg(long)]
     pub brake: bool,
+    /// Find each container's runtime and heap in the command lines under this directory; needs hostPID
+    #[arg(long, value_name = "DIR")]
+    pub proc_root: Option<PathBuf>,
 }
 
 /// An agent whose ports are bound.
@@ -44,7 +48,7 @@ pub struct Options {
 pub struct Daemon {
     root: Root,
     feed: FeedOptions,
-    lever: Option<Lever>,
+    access: Access,
     debug: TcpListener,
     health: TcpListener,
 }
@@ -58,7 +62,8 @@ impl Daemon {
             .brake
             .then(|| Lever::new(&root).inspect_err(|error| tracing::error!("{error}")).ok())
             .flatten();
-        Ok(Self { root, feed: options.feed, lever, debug, health })
+        let processes = options.proc_root.map(Processes::start).transpose()?;
+        Ok(Self { root, feed: options.feed, access: Access { lever, processes }, debug, health })
     }
 
     pub fn debug_address(&self) -> io::Result<SocketAddr> {
@@ -79,7 +84,7 @@ impl Daemon {
             Arc::new(Inspector::new(self.root.clone(), outbox.clone(), commands.clone()));
         let sink =
             Fanout { outbox: outbox.clone(), health: health.clone(), inspector: inspector.clone() };
-        let mut sampler = spawn_sampler(&self.root, sink, self.lever, inbox)?;
+        let mut sampler = spawn_sampler(&self.root, sink, self.access, inbox)?;
         let stop = StopOnDrop(commands.clone());
 
         let hello = Hello {
@@ -126,11 +131,11 @@ async fn listen(address: SocketAddr, flag: &str) -> io::Result<TcpListener> {
 fn spawn_sampler(
     root: &Root,
     sink: Fanout,
-    lever: Option<Lever>,
+    access: Access,
     commands: mpsc::Receiver<Command>,
 ) -> io::Result<oneshot::Receiver<io::Result<()>>> {
     let now = Instant::now();
-    let sampler = Sampler::with_lever(root, Scope::Pods, sink, lever, now)?;
+    let sampler = Sampler::with_access(root, Scope::Pods, sink, access, now)?;
     if sampler.state(now).pods.is_empty() {
         tracing::warn!(
             root = %root.path().display(),

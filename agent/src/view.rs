@@ -61,7 +61,10 @@ pub(crate) fn container_json(live: &Live) -> Value {
         "cpu_millicores": live.cpu.map(Amount::get),
         "memory_current_bytes": live.memory_current.map(Amount::get),
         "working_set_bytes": live.working_set.map(Amount::get),
-        "unreclaimable_bytes": live.unreclaimable.map(Amount::get),
+        "unreclaimable_bytes": live.split.map(|it| it.unreclaimable.get()),
+        "needed_cache_bytes": live.split.map(|it| it.needed_cache.get()),
+        "other_cache_bytes": live.split.map(|it| it.other_cache.get()),
+        "cache_is_cold": live.split.map(|it| it.cache_is_cold),
         "throttled": live.throttled.map(Ratio::fraction),
         "cpu_waiting": live.cpu_waiting.map(Ratio::fraction),
         "memory_stalled": live.memory_stalled.map(Ratio::fraction),
@@ -103,7 +106,7 @@ fn evidence(evidence: Evidence) -> Value {
         Evidence::CpuPressure { waiting, usage } => {
             json!({"waiting": waiting.fraction(), "usage_millicores": usage.get()})
         }
-        Evidence::MemoryPressure { stalled, refaulted, unreclaimable } => json!({
+        Evidence::MemoryPressure { stalled, refaulted, unreclaimable, .. } => json!({
             "stalled": stalled.fraction(),
             "refaulted_bytes_per_second": refaulted.get(),
             "unreclaimable_bytes": unreclaimable.get(),

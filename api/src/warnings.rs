@@ -1,11 +1,10 @@
 //! Settings that are valid one by one, but make no sense together.
 
-use headroom_model::Amount;
 use kube::ResourceExt;
 
 use crate::{
     SUPPRESS_ANNOTATION, SizingPolicy,
-    spec::{Memory, Policy, ResizeMethod, RuntimeProfile, Sizing, UpdateStrategy, UpdateType},
+    spec::{Policy, ResizeMethod, UpdateStrategy, UpdateType},
 };
 
 /// A reason, by which it can be suppressed, and a message.
@@ -75,37 +74,13 @@ fn conflicts(it: &UpdateStrategy) -> impl Iterator<Item = Warning> {
 }
 
 fn sizes(policy: &Policy) -> impl Iterator<Item = Warning> {
-    let inherited = &policy.inherited;
-    let cpu = || policy.containers.iter().map(|it| &it.cpu).chain([&inherited.cpu]);
-    let memory = || policy.containers.iter().map(|it| &it.memory).chain([&inherited.memory]);
-    let keeps_memory = matches!(
-        policy.runtime_profile,
-        Some(RuntimeProfile::Java | RuntimeProfile::Python | RuntimeProfile::Nodejs)
-    );
-    let both_ways =
-        |it: &Memory| it.memory_from_cpu_ratio.is_some() && it.sizing.percentile > Some(0);
-    those_that_hold([
-        (
-            keeps_memory && inherited.memory.sizing.allow_decrease == Some(true),
-            "RuntimeKeepsMemory",
-            "memory.allowDecrease overrides runtimeProfile, whose runtime seldom gives memory back",
-        ),
-        (
-            memory().any(both_ways),
-            "PercentileUnused",
-            "memoryFromCpuRatio sizes memory from CPU, so memory.percentile is not used",
-        ),
-        (
-            cpu().any(|it| caps_no_decrease(&it.sizing))
-                || memory().any(|it| caps_no_decrease(&it.sizing)),
-            "DecreaseOff",
-            "maxDecreasePercent is not used while allowDecrease is false",
-        ),
-    ])
-}
-
-fn caps_no_decrease(it: &Sizing<impl Amount>) -> bool {
-    it.allow_decrease == Some(false) && it.max_decrease_percent.is_some()
+    let mut memory =
+        policy.containers.iter().map(|it| &it.memory).chain([&policy.inherited.memory]);
+    those_that_hold([(
+        memory.any(|it| it.memory_from_cpu_ratio.is_some() && it.sizing.percentile > Some(0)),
+        "PercentileUnused",
+        "memoryFromCpuRatio sizes memory from CPU, so memory.percentile is not used",
+    )])
 }
 
 fn has_guardrails(it: &UpdateStrategy) -> bool {

@@ -46,6 +46,7 @@ pub(crate) fn create(dir: &Path) -> Result<()> {
         ("memory.current", "134217728\n"),
         ("memory.stat", &stat),
         ("memory.pressure", PRESSURE),
+        ("io.pressure", PRESSURE),
         ("memory.events", EVENTS),
         ("memory.events.local", EVENTS),
     ] {

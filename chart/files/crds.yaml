@@ -74,7 +74,9 @@ spec:
                       description: As spec.cpu, for this container.
                       properties:
                         allowDecrease:
-                          description: Whether a planned change may lower this resource.
+                          description: >-
+                            Whether a planned change may lower this resource under what you wrote. What
+                            Headroom has added is taken back either way.
                           type: boolean
                         burstSensitivity:
                           description: >-
@@ -248,7 +250,9 @@ spec:
                       description: As spec.memory, for this container.
                       properties:
                         allowDecrease:
-                          description: Whether a planned change may lower this resource.
+                          description: >-
+                            Whether a planned change may lower this resource under what you wrote. What
+                            Headroom has added is taken back either way.
                           type: boolean
                         burstSensitivity:
                           description: >-
@@ -357,7 +361,9 @@ spec:
                 description: How CPU is sized.
                 properties:
                   allowDecrease:
-                    description: Whether a planned change may lower this resource.
+                    description: >-
+                      Whether a planned change may lower this resource under what you wrote. What
+                      Headroom has added is taken back either way.
                     type: boolean
                   burstSensitivity:
                     description: >-
@@ -568,7 +574,9 @@ spec:
                 description: How memory is sized.
                 properties:
                   allowDecrease:
-                    description: Whether a planned change may lower this resource.
+                    description: >-
+                      Whether a planned change may lower this resource under what you wrote. What
+                      Headroom has added is taken back either way.
                     type: boolean
                   burstSensitivity:
                     description: >-
@@ -834,8 +842,10 @@ spec:
                 type: boolean
               runtimeProfile:
                 description: >-
-                  java sets memory.overhead to 40, unless the policy or its defaults set it. With
-                  java, python and nodejs, a policy that lets memory be lowered gets a warning.
+                  Overrides the runtime that the template and the node show. With java and
+                  nodejs, no memory limit is lowered while the heap is unknown. With golang a limit stays
+                  at twice the peak, and with python at 1.5 times. generic drops these rules. java
+                  also sets memory.overhead to 40, unless the policy or its defaults set it.
                 enum:
                 - generic
                 - java
@@ -1381,7 +1391,9 @@ spec:
                 description: How CPU is sized.
                 properties:
                   allowDecrease:
-                    description: Whether a planned change may lower this resource.
+                    description: >-
+                      Whether a planned change may lower this resource under what you wrote. What
+                      Headroom has added is taken back either way.
                     type: boolean
                   burstSensitivity:
                     description: >-
@@ -1584,7 +1596,9 @@ spec:
                 description: How memory is sized.
                 properties:
                   allowDecrease:
-                    description: Whether a planned change may lower this resource.
+                    description: >-
+                      Whether a planned change may lower this resource under what you wrote. What
+                      Headroom has added is taken back either way.
                     type: boolean
                   burstSensitivity:
                     description: >-
@@ -2227,7 +2241,9 @@ spec:
                 description: How CPU is sized.
                 properties:
                   allowDecrease:
-                    description: Whether a planned change may lower this resource.
+                    description: >-
+                      Whether a planned change may lower this resource under what you wrote. What
+                      Headroom has added is taken back either way.
                     type: boolean
                   burstSensitivity:
                     description: >-
@@ -2443,7 +2459,9 @@ spec:
                 description: How memory is sized.
                 properties:
                   allowDecrease:
-                    description: Whether a planned change may lower this resource.
+                    description: >-
+                      Whether a planned change may lower this resource under what you wrote. What
+                      Headroom has added is taken back either way.
                     type: boolean
                   burstSensitivity:
                     description: >-
@@ -3222,6 +3240,11 @@ spec:
               pods:
                 description: How many pods are in each state.
                 properties:
+                  crashLooping:
+                    description: Those with a container that keeps exiting.
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
                   onTrial:
                     description: Those that have the change on trial.
                     format: uint32
@@ -3300,8 +3323,53 @@ spec:
                       - memory
                       type: object
                     grade:
-                      description: How much of the request is waste, from A, little, to F.
+                      description: >-
+                        How much of the request is waste, from A, little, to F. A container that keeps
+                        exiting gets F.
                       type: string
+                    inForce:
+                      description: What the pods have now, with any raise or boost; the largest, if they differ.
+                      properties:
+                        limits:
+                          description: What the kernel enforces.
+                          properties:
+                            cpu:
+                              description: A quantity of CPU.
+                              type: string
+                            memory:
+                              description: A quantity of memory.
+                              type: string
+                          type: object
+                        requests:
+                          description: What the scheduler reserves.
+                          properties:
+                            cpu:
+                              description: A quantity of CPU.
+                              type: string
+                            memory:
+                              description: A quantity of memory.
+                              type: string
+                          type: object
+                      type: object
+                    memoryUse:
+                      description: The highest memory use in the history window.
+                      properties:
+                        neededCache:
+                          description: >-
+                            On top of that, the cache that the container stalled without. It can raise a
+                            size.
+                          type: string
+                        otherCache:
+                          description: >-
+                            On top of both, cache that has not been shown to be cold. It only holds up a
+                            fall.
+                          type: string
+                        unreclaimable:
+                          description: >-
+                            What only swap or a kill can free. It is absent while only working sets are
+                            known.
+                          type: string
+                      type: object
                     next:
                       description: >-
                         What the next change would give it. It is the current size when nothing should
@@ -3355,6 +3423,11 @@ spec:
                               type: string
                           type: object
                       type: object
+                    raisedFor:
+                      description: "Why inForce is above current: Startup, CpuContention, Throttling or MemoryShortage."
+                      items:
+                        type: string
+                      type: array
                     recommended:
                       description: Where the size is heading.
                       properties:
@@ -3384,6 +3457,9 @@ spec:
                       format: uint32
                       minimum: 0.0
                       type: integer
+                    runtime:
+                      description: The runtime and its heap, as far as they are known.
+                      type: string
                   required:
                   - confidencePercent
                   - container
@@ -3633,10 +3709,10 @@ spec:
                 description: The recommendations in short.
                 properties:
                   cpu:
-                    description: A pod's CPU requests, as "current -> recommended".
+                    description: A pod's CPU requests, as "in force -> recommended".
                     type: string
                   memory:
-                    description: A pod's memory requests, as "current -> recommended".
+                    description: A pod's memory requests, as "in force -> recommended".
                     type: string
                 required:
                 - cpu

@@ -74,3 +74,10 @@ readinessProbe:
   periodSeconds: 5
   timeoutSeconds: 5
 {{- end }}
+
+{{/* Not empty if the agent shares the host's PID namespace. */}}
+{{- define "headroom.readsProcesses" -}}
+{{- with .Values.agent }}
+{{- if and .readProcesses (or (not .brake.enabled) .brake.readProcesses) }}yes{{ end }}
+{{- end }}
+{{- end }}

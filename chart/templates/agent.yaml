@@ -1,4 +1,5 @@
 {{- $brake := .Values.agent.brake.enabled -}}
+{{- $processes := include "headroom.readsProcesses" . -}}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -23,11 +24,17 @@ spec:
       {{- include "headroom.podMetadata" (list . "agent") | nindent 6 }}
     spec:
       {{- include "headroom.pod" (list . "agent") | nindent 6 }}
+      {{- if $processes }}
+      hostPID: true
+      {{- end }}
+      {{- if not $brake }}
+      # No image or platform uses this ID, so the agent can neither signal nor inspect another pod.
+      {{- end }}
       securityContext:
         {{- /* The cgroup files are root's, and their owner needs no capability to write them. */}}
         runAsNonRoot: {{ not $brake }}
-        runAsUser: {{ ternary 0 65532 $brake }}
-        runAsGroup: 65532
+        runAsUser: {{ ternary 0 2000065532 $brake }}
+        runAsGroup: 2000065532
         seccompProfile: {type: RuntimeDefault}
         {{- if .Values.openshift.enabled }}
         # The type for a container that works on its node's own files.
@@ -51,6 +58,9 @@ spec:
             - --token-file=/feed/token/token
             - --debug-address=127.0.0.1:7080
             - --health-address=0.0.0.0:7081
+            {{- if $processes }}
+            - --proc-root=/proc
+            {{- end }}
             {{- if $brake }}
             - --brake
             {{- end }}

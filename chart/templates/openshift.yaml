@@ -10,7 +10,7 @@ users:
 allowHostDirVolumePlugin: true
 allowHostIPC: false
 allowHostNetwork: false
-allowHostPID: false
+allowHostPID: {{ not (empty (include "headroom.readsProcesses" .)) }}
 allowHostPorts: false
 allowPrivilegeEscalation: false
 allowPrivilegedContainer: false

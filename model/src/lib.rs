@@ -6,6 +6,7 @@ mod histogram;
 mod ids;
 mod quantity;
 mod report;
+pub mod runtime;
 mod signal;
 mod size;
 mod time;
@@ -15,8 +16,11 @@ pub use directive::{Directive, PodDirective, Thresholds};
 pub use histogram::CpuHistogram;
 pub use ids::{ContainerId, ContainerName, Namespace, NodeName, PodUid};
 pub use quantity::{Quantity, QuantityError};
-pub use report::{ContainerState, CpuUsage, MemoryUsage, NodeState, Report, Summary, Usage};
-pub use signal::{Event, Evidence, Harm, OomScope, Phase, QuotaLevel};
+pub use report::{
+    ContainerState, CpuUsage, MemorySplit, MemoryUsage, NodeState, Report, Summary, Usage,
+};
+pub use runtime::{Runtime, RuntimeKind};
+pub use signal::{CROWDED, Event, Evidence, Harm, OomScope, Phase, QuotaLevel};
 pub use size::{Allotment, Enforced, Limit, Limits, Size};
 pub use time::Timestamp;
 pub use units::{Amount, Bytes, Millicores, Ratio, Resource};

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use crate::{Bytes, ContainerId, CpuHistogram, Enforced, Event, Limits, Millicores, PodUid, Ratio};
+use crate::{
+    Bytes, ContainerId, CpuHistogram, Enforced, Event, Limits, Millicores, PodUid, Ratio, Runtime,
+};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Report {
@@ -77,9 +79,54 @@ pub struct CpuUsage {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct MemoryUsage {
     /// The highest working set: `memory.current` less `inactive_file`, as the kubelet counts it.
-    pub peak: Bytes,
+    pub working_set: Bytes,
+    /// `None` from a source that knows only the working set.
+    pub split: Option<MemorySplit>,
     /// The latest `memory.current`, page cache and all. The kubelet sets no limit below it.
     pub current: Option<Bytes>,
     /// Of the span, the share in which it stalled on memory.
     pub stalled: Option<Ratio>,
+    /// As its processes show it.
+    pub runtime: Runtime,
+}
+
+impl MemoryUsage {
+    /// For a container that holds no cache.
+    pub fn unreclaimable(peak: Bytes) -> Self {
+        let split = MemorySplit { unreclaimable: peak, ..MemorySplit::default() };
+        Self { working_set: peak, split: Some(split), ..Self::default() }
+    }
+}
+
+/// A container's memory, by what it would cost to take it away.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct MemorySplit {
+    /// Anonymous, shared, locked and unreclaimable kernel memory. Only swap or a kill frees it.
+    pub unreclaimable: Bytes,
+    /// The cache that it holds while it is stalled on reading back what was evicted.
+    pub needed_cache: Bytes,
+    /// The rest of the working set: active page cache and reclaimable slab.
+    pub other_cache: Bytes,
+    /// The kernel has lately replaced all the cache, and the container has not missed it.
+    pub cache_is_cold: bool,
+}
+
+impl MemorySplit {
+    pub fn needed(self) -> Bytes {
+        self.unreclaimable + self.needed_cache
+    }
+
+    /// All but what has been shown to be cold.
+    pub fn in_use(self) -> Bytes {
+        self.needed() + if self.cache_is_cold { Bytes(0) } else { self.other_cache }
+    }
+
+    /// Covers this and a `later` one. Cache that made way for growth is not counted beside it.
+    pub fn peak(self, later: Self) -> Self {
+        let unreclaimable = self.unreclaimable.max(later.unreclaimable);
+        let needed = self.needed().max(later.needed());
+        let all = (self.needed() + self.other_cache).max(later.needed() + later.other_cache);
+        let (needed_cache, other_cache) = (needed - unreclaimable, all - needed);
+        Self { unreclaimable, needed_cache, other_cache, ..later }
+    }
 }

@@ -4,6 +4,10 @@ use std::{fmt, time::Duration};
 
 use crate::{Bytes, ContainerId, Enforced, Millicores, PodUid, Ratio, Resource};
 
+/// The share of a memory limit from which the limit is what a container stalls on. If that much
+/// cannot be reclaimed, a kill is near. If it takes cache to reach it, only cache is short.
+pub const CROWDED: f64 = 0.8;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Harm {
     Throttled,
@@ -86,10 +90,15 @@ pub enum Evidence {
         usage: Millicores,
     },
     MemoryPressure {
+        /// On memory, or on I/O while it reads back what was evicted.
         stalled: Ratio,
         /// Memory that was evicted and had to be read back, per second.
         refaulted: Bytes,
         unreclaimable: Bytes,
+        /// The rest of `memory.current`.
+        cache: Option<Bytes>,
+        /// The CPU used meanwhile, which stands for the work that the refaults served.
+        usage: Option<Millicores>,
     },
     MemoryNearLimit {
         unreclaimable: Bytes,
@@ -133,7 +142,7 @@ impl fmt::Display for Evidence {
             Self::CpuPressure { waiting, usage } => {
                 write!(f, "waiting for a CPU {waiting} of the time, using {usage} CPU")
             }
-            Self::MemoryPressure { stalled, refaulted, unreclaimable } => write!(
+            Self::MemoryPressure { stalled, refaulted, unreclaimable, .. } => write!(
                 f,
                 "stalled on memory {stalled} of the time, rereading {}/s, with {} unreclaimable",
                 refaulted.approximate(),

@@ -4,7 +4,7 @@
 
 use std::{fmt::Debug, time::Duration};
 
-use headroom_model::{brake::BrakePermit, *};
+use headroom_model::{MemorySplit, Runtime, RuntimeKind, brake::BrakePermit, *};
 use headroom_proto::*;
 use prost::Message;
 
@@ -40,7 +40,18 @@ fn summary() -> FromAgent {
         waiting: None,
     };
     let memory = MemoryUsage {
-        peak: Bytes::gib(1),
+        working_set: Bytes::gib(1),
+        split: Some(MemorySplit {
+            unreclaimable: Bytes::mib(500),
+            needed_cache: Bytes::mib(300),
+            other_cache: Bytes::mib(224),
+            cache_is_cold: true,
+        }),
+        runtime: Runtime {
+            kind: Some(RuntimeKind::Java),
+            heap: Some(Bytes::mib(400)),
+            heap_share: Some(Ratio::percent(75)),
+        },
         current: Some(Bytes::gib(2)),
         stalled: Some(Ratio::percent(2)),
     };
@@ -68,7 +79,13 @@ fn every_kind_of_event_arrives_as_sent() {
     for evidence in [
         Evidence::Throttled { level: QuotaLevel::Pod, periods: high, stalled: low, usage },
         Evidence::CpuPressure { waiting: high, usage },
-        Evidence::MemoryPressure { stalled: low, refaulted: small, unreclaimable: large },
+        Evidence::MemoryPressure {
+            stalled: low,
+            refaulted: small,
+            unreclaimable: large,
+            cache: Some(small),
+            usage: Some(Millicores(7)),
+        },
         Evidence::MemoryNearLimit { unreclaimable: large, growth: small },
         Evidence::MemoryHeld { unreclaimable: large, growth: small },
         Evidence::OomKill { scope: OomScope::Pod, processes: 2 },

@@ -7,7 +7,7 @@
 
 use std::time::Duration;
 
-use headroom_model::{brake::BrakePermit, *};
+use headroom_model::{Runtime, brake::BrakePermit, *};
 use headroom_proto::*;
 use prost::Message;
 
@@ -42,7 +42,13 @@ fn events() -> [Event; 7] {
     [
         began(Evidence::Throttled { level: QuotaLevel::Pod, periods: HIGH, stalled: LOW, usage }),
         contended.clone(),
-        began(Evidence::MemoryPressure { stalled: LOW, refaulted: growth, unreclaimable }),
+        began(Evidence::MemoryPressure {
+            stalled: LOW,
+            refaulted: growth,
+            unreclaimable,
+            cache: None,
+            usage: None,
+        }),
         began(Evidence::MemoryNearLimit { unreclaimable, growth }),
         began(Evidence::MemoryHeld { unreclaimable, growth }),
         began(Evidence::OomKill { scope: OomScope::Node, processes: 3 }),
@@ -63,7 +69,9 @@ fn reports() -> [Report; 6] {
             waiting: Some(HIGH),
         }),
         memory: Some(MemoryUsage {
-            peak: Bytes(3000),
+            working_set: Bytes(3000),
+            split: None,
+            runtime: Runtime::default(),
             current: Some(Bytes(4000)),
             stalled: Some(LOW),
         }),

@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use headroom_model::{Size, Timestamp};
+use headroom_model::{Allotment, Amount, Size, Timestamp};
 
 use crate::{
     Effect, Hold, PodWrite, RejectionKind, WriteOutcome,
     cluster::Scene,
     notice::{Cause, Outcome},
     plan::Plan,
-    pod::{Motives, Probation, Purpose, Refusal, Write},
+    pod::{Container, Motives, Probation, Purpose, Refusal, Write},
     record::HistoryEntry,
 };
 
@@ -102,7 +102,8 @@ impl Scene<'_> {
             .into_iter()
             .flatten()
             .chain(refusals)
-            .chain(boosts);
+            .chain(boosts)
+            .chain(pod.containers.iter().filter_map(Container::startup_deadline));
         times.filter(|&at| at > self.now).min()
     }
 
@@ -188,11 +189,11 @@ impl Scene<'_> {
             && asked.iter().any(|&(_, (from, to))| raises_a_request(from, to));
         for &(index, (from, to)) in asked {
             let refusal = &mut self.pod.containers[index].refusal;
-            // Or the two resources could take turns, and never wait.
+            // Or the two resources, or a request and its limit, could take turns and never wait.
             let earlier = refusal.as_ref().map_or(to, |earlier| earlier.size);
             let size = Size {
-                cpu: if to.cpu == from.cpu { earlier.cpu } else { to.cpu },
-                memory: if to.memory == from.memory { earlier.memory } else { to.memory },
+                cpu: refused(from.cpu, to.cpu, earlier.cpu),
+                memory: refused(from.memory, to.memory, earlier.memory),
             };
             *refusal = Some(Box::new(Refusal { size, hold: hold.clone(), spares_limits, until }));
         }
@@ -313,6 +314,12 @@ fn changes(from: &[Size], to: &[Size]) -> Vec<(usize, (Size, Size))> {
         .enumerate()
         .filter(|(_, (from, to))| from != to)
         .collect()
+}
+
+/// What a write asked for, and the `earlier` refusal where it asked for nothing.
+fn refused<A: Amount>(from: Allotment<A>, to: Allotment<A>, earlier: Allotment<A>) -> Allotment<A> {
+    let request = if to.request == from.request { earlier.request } else { to.request };
+    if to == from { earlier } else { Allotment { request, ..to } }
 }
 
 fn raises_a_limit(from: Size, to: Size) -> bool {

@@ -2,14 +2,14 @@
 //!
 //! Nothing here changes on a heartbeat, so equal facts need not be passed in again.
 
-use std::{collections::BTreeMap, fmt, sync::Arc};
+use std::{collections::BTreeMap, fmt, sync::Arc, time::Duration};
 
 use headroom_model::{
     Bytes, ContainerId, ContainerName, Millicores, Namespace, NodeName, PodUid, Size, Timestamp,
 };
 
 pub use crate::autoscaler::{Position, Scaling};
-use crate::{SmallMap, recommend::FixedMemory, record::PodRecord, settings::Allowance};
+use crate::{SmallMap, recommend::Claims, record::PodRecord, settings::Allowance};
 
 /// By name, not by UID, so that history outlives a workload that is deleted and made again.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -80,7 +80,7 @@ pub struct TemplateContainer {
     pub image: String,
     /// With requests defaulted to limits, as the API server does for pods.
     pub size: Size,
-    pub fixed_memory: Option<FixedMemory>,
+    pub claims: Claims,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -180,6 +180,11 @@ pub struct Exit {
     pub id: ContainerId,
     /// Reason `OOMKilled` or exit code 137. The runtime often misses the reason.
     pub killed: bool,
+    /// Any exit code but 0.
+    pub failed: bool,
+    pub at: Timestamp,
+    /// Zero if it could not be started.
+    pub ran: Duration,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -38,6 +38,8 @@ pub enum Hold {
     MemoryCeiling(Bytes),
     MemoryInUse,
     MemoryLimitFixed,
+    HeapFixed,
+    FutileRaise,
     Autoscaler(Resource),
     LimitRange(Resource),
     Quota(Resource),
@@ -90,6 +92,8 @@ impl Hold {
             Self::CpuCeiling(_) | Self::MemoryCeiling(_) => "Capped",
             Self::MemoryInUse => "MemoryInUse",
             Self::MemoryLimitFixed => "MemoryLimitFixed",
+            Self::HeapFixed => "HeapFixed",
+            Self::FutileRaise => "FutileRaise",
             Self::Autoscaler(_) => "Autoscaler",
             Self::LimitRange(_) => "LimitRange",
             Self::Quota(_) => "ResourceQuota",
@@ -198,6 +202,12 @@ impl fmt::Display for Hold {
             Self::MemoryLimitFixed => {
                 f.write_str("before Kubernetes 1.34, a memory limit cannot be lowered in place")
             }
+            Self::HeapFixed => f.write_str(
+                "its runtime sized its heap when it started, and may outgrow the new limit",
+            ),
+            Self::FutileRaise => f.write_str(
+                "a higher limit did not lessen its refaults, so it is taken to stream through files",
+            ),
             Self::Autoscaler(resource) => write!(
                 f,
                 "a HorizontalPodAutoscaler scales on its {resource} request, and would be moved"

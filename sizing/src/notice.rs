@@ -31,6 +31,8 @@ pub enum Cause {
     Harm(Evidence),
     /// The evidence is missing for a pod that is reverted because another was harmed.
     Revert(Symptom, Option<Evidence>),
+    /// A container of the workload could not come up with less than the user gave it.
+    FailedStart(Symptom),
     /// The kubelet has left the pod's cgroup at an older limit.
     Nudge(Resource),
     StepBack,
@@ -61,11 +63,17 @@ pub enum Outcome {
 }
 
 impl Cause {
+    pub const fn is_revert(self) -> bool {
+        matches!(self, Self::Revert(..) | Self::FailedStart(_))
+    }
+
     pub const fn action(self) -> Option<Action> {
         match self {
             Self::Planned => Some(Action::Resized),
             Self::Harm(evidence) => Some(Action::Raised(evidence.harm())),
-            Self::Revert(symptom, _) => Some(Action::Reverted(symptom)),
+            Self::Revert(symptom, _) | Self::FailedStart(symptom) => {
+                Some(Action::Reverted(symptom))
+            }
             Self::StepBack => Some(Action::SteppedBack),
             Self::Nudge(_)
             | Self::Boost
@@ -83,7 +91,7 @@ impl Notice {
         match (&self.outcome, self.cause) {
             (Outcome::Requested, Cause::Planned) => "Resized",
             (Outcome::Requested, Cause::Harm(_) | Cause::Nudge(_)) => "Raised",
-            (Outcome::Requested, Cause::Revert(..)) => "Reverted",
+            (Outcome::Requested, Cause::Revert(..) | Cause::FailedStart(_)) => "Reverted",
             (Outcome::Requested, Cause::StepBack) => "SteppedBack",
             (Outcome::Requested, Cause::Boost) => "Boosted",
             (Outcome::Requested, Cause::BoostEnded) => "BoostEnded",
@@ -106,7 +114,7 @@ impl Notice {
     /// Whether the Event's `type` is `Warning`.
     pub const fn is_warning(&self) -> bool {
         match self.outcome {
-            Outcome::Requested => matches!(self.cause, Cause::Revert(..)),
+            Outcome::Requested => self.cause.is_revert(),
             Outcome::Confirmed { .. } => false,
             Outcome::Withdrawn(_) | Outcome::Held(_) | Outcome::Evicted | Outcome::Reported => true,
         }
@@ -157,6 +165,9 @@ impl fmt::Display for Cause {
             Self::Revert(_, Some(evidence)) => write!(f, "after a reduction, {evidence}"),
             Self::Revert(Symptom::Requested, None) => f.write_str("a revert was asked for"),
             Self::Revert(symptom, None) => write!(f, "the change harmed a pod ({symptom})"),
+            Self::FailedStart(_) => {
+                f.write_str("a container could not come up with less than its original size")
+            }
             Self::StepBack => f.write_str("the need for the raise has passed"),
             Self::Boost => f.write_str("it is starting"),
             Self::BoostEnded => f.write_str("its start-up is over"),

@@ -84,6 +84,8 @@ pub struct PodCounts {
     pub on_trial: u32,
     /// Those on nodes whose agent is not reporting.
     pub unguarded: u32,
+    /// Those with a container that keeps exiting.
+    pub crash_looping: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -98,17 +100,42 @@ pub struct Advice {
     pub original: Size,
     /// The planned size that the pods have now; the largest, if they differ.
     pub current: Size,
+    /// What their specs have, raises included; the largest, if they differ.
+    pub in_force: Size,
+    pub raises: Raises,
     pub recommendation: Recommendation,
     pub replicas: u32,
     /// For all replicas, from `original` to the recommendation's target. Negative is a cost.
     pub monthly_savings: f64,
 }
 
+/// What some pod has been given more than its planned size for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[expect(clippy::struct_excessive_bools, reason = "any of them can hold at once")]
+pub struct Raises {
+    pub startup: bool,
+    pub contention: bool,
+    pub throttling: bool,
+    pub memory: bool,
+}
+
+impl Raises {
+    pub(crate) const fn or(self, other: Self) -> Self {
+        Self {
+            startup: self.startup || other.startup,
+            contention: self.contention || other.contention,
+            throttling: self.throttling || other.throttling,
+            memory: self.memory || other.memory,
+        }
+    }
+}
+
 impl Advice {
     fn is_much_like(&self, other: &Self) -> bool {
         let (ours, theirs) = (&self.recommendation, &other.recommendation);
-        (self.original, self.current, self.replicas)
-            == (other.original, other.current, other.replicas)
+        (self.original, self.current, self.in_force, self.raises, self.replicas)
+            == (other.original, other.current, other.in_force, other.raises, other.replicas)
+            && ours.runtime == theirs.runtime
             && ours.collecting.is_some() == theirs.collecting.is_some()
             && ours.target.is_near(theirs.target)
     }

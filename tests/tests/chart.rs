@@ -219,6 +219,27 @@ fn every_option_is_accepted(chart: &Path) -> Result<()> {
 
 #[test]
 #[ignore = "needs helm"]
+fn the_agent_sees_the_hosts_processes_as_root_only_if_that_is_asked_for() {
+    for (values, sees) in [
+        ("size=small", true),
+        ("agent.readProcesses=false", false),
+        ("agent.brake.enabled=true", false),
+        ("agent.brake.enabled=true,agent.brake.readProcesses=true", true),
+        (
+            "agent.brake.enabled=true,agent.brake.readProcesses=true,agent.readProcesses=false",
+            false,
+        ),
+    ] {
+        let values = format!("openshift.enabled=true,{values}");
+        let arguments = ["template", CHART, "--kube-version=1.33.0", "--set", &values];
+        let manifest = Command::new("helm").args(arguments).read().unwrap();
+        let found = ["  hostPID: true", "--proc-root", "allowHostPID: true"];
+        assert_eq!(found.map(|text| manifest.contains(text)), [sees; 3], "{values}");
+    }
+}
+
+#[test]
+#[ignore = "needs helm"]
 fn values_that_make_no_sense_are_refused_by_name() {
     for (values, words) in [
         ("recommendOnly=true,agent.brake.enabled=true", "agent.brake.enabled lets"),

@@ -8,7 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use headroom_model::{Amount, Bytes, Evidence, Harm, Thresholds, brake};
+use headroom_model::{Amount, Bytes, CROWDED, Evidence, Harm, Thresholds, brake};
 pub use lever::{Lever, LeverError};
 
 use crate::{
@@ -25,8 +25,6 @@ const REST: Duration = Duration::from_mins(10);
 const REACHED: f64 = 0.98;
 const LEFT: f64 = 0.93;
 const OVERSHOT: f64 = 1.0125;
-/// With less than this share unreclaimable, it is page cache that the brake is squeezing.
-const CROWDED: f64 = 0.8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum BrakeState {

@@ -41,6 +41,7 @@ pub(crate) struct Cgroup {
     memory_current: File<Bytes>,
     memory_stat: File<MemoryStat>,
     memory_pressure: File<u64>,
+    io_pressure: File<u64>,
     memory_events: File<MemoryEvents>,
     local_events: File<MemoryEvents>,
 }
@@ -61,6 +62,7 @@ impl Cgroup {
             memory_current: File::new("memory.current", parse::bytes, Keep::Open),
             memory_stat: File::new("memory.stat", parse::memory_stat, Keep::Open),
             memory_pressure: File::new("memory.pressure", parse::pressure, Keep::Open),
+            io_pressure: File::new("io.pressure", parse::pressure, Keep::Closed).optional(),
             memory_events: File::new("memory.events", parse::memory_events, Keep::Notifying(token)),
             local_events: File::new("memory.events.local", parse::memory_events, Keep::Closed)
                 .optional(),
@@ -119,6 +121,10 @@ impl Cgroup {
         self.memory_pressure.read(&self.dir, reader)
     }
 
+    pub(crate) fn io_pressure(&mut self, reader: &mut Reader) -> Option<u64> {
+        self.io_pressure.read(&self.dir, reader)
+    }
+
     pub(crate) fn memory_events(&mut self, reader: &mut Reader) -> Option<MemoryEvents> {
         self.memory_events.read(&self.dir, reader)
     }
@@ -152,6 +158,7 @@ impl Cgroup {
         self.memory_current.reopen();
         self.memory_stat.reopen();
         self.memory_pressure.reopen();
+        self.io_pressure.reopen();
         self.memory_events.reopen();
         self.local_events.reopen();
     }

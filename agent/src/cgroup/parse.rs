@@ -17,6 +17,8 @@ pub(crate) struct Throttling {
     pub nr_periods: u32,
     pub nr_throttled: u32,
     pub throttled_usec: u64,
+    /// What it ran beyond its quota, by leave of `cpu.max.burst`.
+    pub burst_usec: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,6 +54,7 @@ pub(crate) struct MemoryStat {
     pub unreclaimable: Bytes,
     pub inactive_file: Option<Bytes>,
     pub refaulted_pages: u64,
+    pub reclaimed_pages: u64,
 }
 
 /// With one search for all the line ends, where `str::lines` sets up a new one for each.
@@ -84,8 +87,8 @@ pub(super) fn bytes(text: &str) -> Option<Bytes> {
 }
 
 pub(super) fn cpu_stat(text: &str) -> Option<CpuStat> {
-    let [usage, periods, throttled, time] =
-        values(text, ["usage_usec", "nr_periods", "nr_throttled", "throttled_usec"]);
+    let [usage, periods, throttled, time, burst] =
+        values(text, ["usage_usec", "nr_periods", "nr_throttled", "throttled_usec", "burst_usec"]);
     // The kernel prints these two as signed 32-bit numbers, which wrap.
     let count = |text: &str| text.trim_ascii().parse::<i64>().ok().map(|count| count as u32);
     let throttling = match (periods, throttled, time) {
@@ -94,6 +97,7 @@ pub(super) fn cpu_stat(text: &str) -> Option<CpuStat> {
             nr_periods: count(periods?)?,
             nr_throttled: count(throttled?)?,
             throttled_usec: number(time?)?,
+            burst_usec: burst.map_or(Some(0), number)?,
         }),
     };
     Some(CpuStat { usage_usec: number(usage?)?, throttling })
@@ -127,23 +131,33 @@ pub(super) fn memory_events(text: &str) -> Option<MemoryEvents> {
     })
 }
 
+/// It counts the kernel's lists of pages, and not `anon`: pages given up with `MADV_FREE` move to
+/// the file list, and shared and locked ones are on the others.
 pub(super) fn memory_stat(text: &str) -> Option<MemoryStat> {
     let (mut stat, mut has_anon) = (MemoryStat::default(), false);
+    let (mut kernel, mut kernel_parts, mut reclaimable_slab) = (None, Bytes(0), Bytes(0));
     for (key, value) in lines(text).filter_map(|line| line.split_once(' ')) {
-        has_anon |= key == "anon";
+        has_anon |= key == "active_anon";
         match key {
-            "anon" | "shmem" | "kernel_stack" | "pagetables" | "percpu" | "sock"
-            | "slab_unreclaimable" => {
+            "active_anon" | "inactive_anon" | "unevictable" | "sock" => {
                 stat.unreclaimable += bytes(value)?;
             }
+            // Since Linux 5.18. It also holds what has no key of its own, such as pipe buffers.
+            "kernel" => kernel = Some(bytes(value)?),
+            "kernel_stack" | "pagetables" | "percpu" | "vmalloc" | "slab_unreclaimable" => {
+                kernel_parts += bytes(value)?;
+            }
+            "slab_reclaimable" => reclaimable_slab = bytes(value)?,
             "inactive_file" => stat.inactive_file = Some(bytes(value)?),
             // One key until Linux 5.9, and two since.
             "workingset_refault" | "workingset_refault_anon" | "workingset_refault_file" => {
                 stat.refaulted_pages = stat.refaulted_pages.saturating_add(number(value)?);
             }
+            "pgsteal" => stat.reclaimed_pages = number(value)?,
             _ => {}
         }
     }
+    stat.unreclaimable += kernel.map_or(kernel_parts, |kernel| kernel - reclaimable_slab);
     has_anon.then_some(stat)
 }
 
@@ -168,8 +182,12 @@ mod tests {
     #[test]
     fn cpu_stat_is_read_by_key_and_its_counts_may_wrap() {
         let text = "nr_throttled -2\nnew.key 1\nusage_usec 70\nnr_periods 9\nthrottled_usec 31\n";
-        let throttling =
-            Some(Throttling { nr_periods: 9, nr_throttled: u32::MAX - 1, throttled_usec: 31 });
+        let throttling = Some(Throttling {
+            nr_periods: 9,
+            nr_throttled: u32::MAX - 1,
+            throttled_usec: 31,
+            burst_usec: 0,
+        });
         assert_eq!(cpu_stat(text), Some(CpuStat { usage_usec: 70, throttling }));
     }
 
@@ -195,17 +213,37 @@ mod tests {
         assert_eq!(pressure("full avg10=0.00 avg60=0.00 avg300=0.00 total=4\n"), None);
     }
 
+    fn unreclaimable(text: &str) -> u64 {
+        memory_stat(text).unwrap().unreclaimable.0
+    }
+
     #[test]
-    fn page_cache_is_reclaimable_and_tmpfs_is_not() {
-        let text = "anon 100\nfile 9020\nshmem 20\nsock 3\nslab_reclaimable 500\nanon_thp 64\n\
+    fn page_cache_and_lookups_are_reclaimable_and_tmpfs_and_pipes_are_not() {
+        let text = "anon 100\nfile 9020\nshmem 20\nsock 3\nkernel 540\nslab_reclaimable 500\n\
+                    slab_unreclaimable 10\nactive_anon 70\ninactive_anon 50\npgsteal 9\n\
                     inactive_file 8000\nworkingset_refault_anon 1\nworkingset_refault_file 6\n";
         let stat = memory_stat(text).unwrap();
-        assert_eq!((stat.unreclaimable, stat.refaulted_pages), (Bytes(123), 7));
+        assert_eq!((stat.unreclaimable.0, stat.refaulted_pages, stat.reclaimed_pages), (163, 7, 9));
+    }
+
+    #[test]
+    fn pages_that_were_given_up_do_not_count_and_locked_ones_do() {
+        assert_eq!(unreclaimable("anon 900\nactive_anon 100\ninactive_file 800\n"), 100);
+        assert_eq!(unreclaimable("anon 100\nfile 800\nactive_anon 100\nunevictable 800\n"), 900);
+    }
+
+    #[test]
+    fn an_older_kernels_memory_is_added_up_from_its_parts() {
+        let text = "active_anon 100\nkernel_stack 1\npagetables 2\nslab_unreclaimable 4\n\
+                    slab_reclaimable 500\n";
+        assert_eq!(unreclaimable(text), 107);
     }
 
     #[test]
     fn an_empty_or_odd_file_gives_nothing() {
-        for text in ["", "\n", "-1\n", "usage_usec\n", "usage_usec 1\nnr_periods 2\n", "anon x\n"] {
+        for text in
+            ["", "\n", "-1\n", "usage_usec\n", "usage_usec 1\nnr_periods 2\n", "active_anon x\n"]
+        {
             assert_eq!(accepted(text), [false; 7], "{text:?}");
         }
     }
@@ -213,7 +251,7 @@ mod tests {
     proptest! {
         #[test]
         fn no_text_passes_for_every_format(
-            text in "((usage_usec|nr_periods|anon|sock|oom|oom_kill|some|max|total=|-)?[ \n]?[0-9]{0,21}\\PC?){0,8}"
+            text in "((usage_usec|nr_periods|active_anon|sock|oom|oom_kill|some|max|total=|-)?[ \n]?[0-9]{0,21}\\PC?){0,8}"
         ) {
             prop_assert!(accepted(&text).contains(&false));
         }

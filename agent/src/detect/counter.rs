@@ -14,6 +14,10 @@ impl Counter {
         Some((Duration::from_micros(usec.checked_sub(before)?), elapsed))
     }
 
+    pub(crate) fn total(&self) -> Option<u64> {
+        self.0.map(|(usec, _)| usec)
+    }
+
     pub(crate) fn read_at(&self) -> Option<Instant> {
         self.0.map(|(_, at)| at)
     }

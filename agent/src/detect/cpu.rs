@@ -43,6 +43,8 @@ pub(crate) struct QuotaMeter {
     /// `nr_throttled` has moved, or just before it. Each waits here for the other.
     unmatched_periods: u32,
     unmatched_time: Duration,
+    /// What those periods ran on top of the quota.
+    unmatched_burst: Duration,
 }
 
 impl QuotaMeter {
@@ -55,12 +57,16 @@ impl QuotaMeter {
         let max = max.unwrap_or(CpuMax::DEFAULT);
         self.unmatched_periods = self.unmatched_periods.saturating_add(throttled_periods);
         self.unmatched_time = self.unmatched_time.saturating_add(time);
+        if throttled_periods > 0 {
+            let burst = Duration::from_micros(now.burst_usec.saturating_sub(last.burst_usec));
+            self.unmatched_burst = self.unmatched_burst.saturating_add(burst);
+        }
         let capped = max.period.saturating_mul(throttled_periods);
         Some(Throttle { stalled: self.settle(max), capped, periods, throttled_periods })
     }
 
     /// `throttled_usec` is summed over CPUs. In a throttled period the tasks ran for the quota and
-    /// were stopped for the rest, so the ratio of the two holds however many of them there are.
+    /// any burst, and were stopped for the rest. That ratio holds however many of them there are.
     fn settle(&mut self, max: CpuMax) -> Duration {
         if self.unmatched_periods == 0 || self.unmatched_time.is_zero() {
             return Duration::ZERO;
@@ -68,7 +74,8 @@ impl QuotaMeter {
         let periods = f64::from(std::mem::take(&mut self.unmatched_periods));
         let time = std::mem::take(&mut self.unmatched_time);
         let stopped = time.as_secs_f64();
-        let ran = periods * max.quota.unwrap_or_default().as_secs_f64();
+        let burst = std::mem::take(&mut self.unmatched_burst).as_secs_f64();
+        let ran = periods * max.quota.unwrap_or_default().as_secs_f64() + burst;
         let wall = periods * max.period.as_secs_f64() * stopped / (stopped + ran);
         Duration::try_from_secs_f64(wall).map_or(time, |wall| wall.min(time))
     }
@@ -196,8 +203,12 @@ mod tests {
         let max = CpuMax { quota: Some(Duration::from_millis(quota_ms)), ..CpuMax::DEFAULT };
         let mut meter = QuotaMeter::default();
         let throttles = readings.iter().filter_map(|&(count, ms)| {
-            let now =
-                Throttling { nr_periods: count, nr_throttled: count, throttled_usec: ms * 1000 };
+            let now = Throttling {
+                nr_periods: count,
+                nr_throttled: count,
+                throttled_usec: ms * 1000,
+                burst_usec: 0,
+            };
             meter.advance(now, Some(max))
         });
         throttles.map(|throttle| (throttle.stalled.as_micros() + 500) / 1000).collect()
@@ -208,6 +219,23 @@ mod tests {
         assert_eq!(stalls(20, &[(0, 0), (1, 80)]), [80], "one thread");
         assert_eq!(stalls(900, &[(0, 0), (1, 100)]), [10], "ten threads on nine cores");
         assert_eq!(stalls(100, &[(0, 0), (1, 700)]), [88], "eight threads on one core");
+    }
+
+    #[test]
+    fn a_burst_is_time_in_which_it_ran() {
+        // Four threads use up a quota and a burst of 100 ms each in 50 ms, and wait for as long.
+        let max = Some(CpuMax { quota: Some(Duration::from_millis(100)), ..CpuMax::DEFAULT });
+        let unthrottled = Throttling { nr_periods: 1, burst_usec: 70_000, ..Throttling::default() };
+        let throttled = Throttling {
+            nr_periods: 3,
+            nr_throttled: 1,
+            throttled_usec: 200_000,
+            burst_usec: 170_000,
+        };
+        let mut meter = QuotaMeter::default();
+        let stalls = [Throttling::default(), unthrottled, throttled]
+            .map(|reading| meter.advance(reading, max).map(|it| it.stalled.as_millis()));
+        assert_eq!(stalls, [None, Some(0), Some(50)]);
     }
 
     #[test]

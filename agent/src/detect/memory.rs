@@ -2,20 +2,17 @@
 
 use std::time::{Duration, Instant};
 
-use headroom_model::{Amount, Bytes, Evidence, Harm, Thresholds};
+use headroom_model::{Amount, Bytes, CROWDED, Evidence, Harm, MemorySplit, Thresholds};
 
 use super::{
     CALM, Trend, Verdict,
+    cache::CacheMeter,
     stall::{StallGauge, Turn},
 };
 use crate::cgroup::MemoryStat;
 
 /// A near miss ends once use is under this part of the level at which it began.
 const RELEASE: f64 = 0.95;
-/// Per second. Even a slow disk that is thrashing reads back more than this.
-const REREADING: Bytes = Bytes(64 << 10);
-/// Reclaim now and then takes pages that were read ahead, and those come back in one short burst.
-const READ_AHEAD: Bytes = Bytes(2 << 20);
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct MemorySample {
@@ -26,6 +23,10 @@ pub(crate) struct MemorySample {
 impl MemorySample {
     pub(crate) fn working_set(&self) -> Option<Bytes> {
         Some(self.current - self.stat.inactive_file?)
+    }
+
+    fn cache(&self) -> Bytes {
+        self.current - self.stat.unreclaimable
     }
 }
 
@@ -40,38 +41,11 @@ enum Nearness {
     },
 }
 
-/// Pages that were evicted, and then wanted again.
-#[derive(Debug, Default)]
-struct Refaults {
-    trend: Trend,
-    total: Bytes,
-    /// The total when they were last too few to matter.
-    lull: Bytes,
-}
-
-impl Refaults {
-    fn record(&mut self, pages: u64, now: Instant) {
-        self.total = Bytes(pages.saturating_mul(procfs::page_size()));
-        self.trend.record(self.total.0, now);
-        if self.per_second() < REREADING {
-            self.lull = self.total;
-        }
-    }
-
-    fn per_second(&self) -> Bytes {
-        Bytes(self.trend.per_second().unwrap_or_default())
-    }
-
-    fn is_thrashing(&self) -> bool {
-        self.total - self.lull > READ_AHEAD
-    }
-}
-
 #[derive(Debug, Default)]
 pub(crate) struct MemoryDetector {
     latest: Option<MemorySample>,
     growth: Trend,
-    refaults: Refaults,
+    pub cache: CacheMeter,
     nearness: Nearness,
     closing_in: bool,
     stalls: StallGauge,
@@ -80,12 +54,24 @@ pub(crate) struct MemoryDetector {
 impl MemoryDetector {
     pub(crate) fn record(&mut self, sample: MemorySample, now: Instant) {
         self.growth.record(sample.stat.unreclaimable.0, now);
-        self.refaults.record(sample.stat.refaulted_pages, now);
         self.latest = Some(sample);
     }
 
     pub(crate) fn latest(&self) -> Option<MemorySample> {
         self.latest
+    }
+
+    /// As of the latest sample.
+    pub(crate) fn split(&self) -> Option<MemorySplit> {
+        let sample = self.latest?;
+        let unreclaimable = sample.stat.unreclaimable;
+        let needed_cache = self.cache.shortage().map_or(Bytes(0), |_| sample.cache());
+        Some(MemorySplit {
+            unreclaimable,
+            needed_cache,
+            other_cache: sample.working_set()? - unreclaimable - needed_cache,
+            cache_is_cold: self.cache.has_turned_over(sample.cache()),
+        })
     }
 
     /// Of what cannot be reclaimed, per second.
@@ -101,6 +87,7 @@ impl MemoryDetector {
 
     pub(crate) fn forget_stalls(&mut self) {
         self.stalls = StallGauge::default();
+        self.cache.restart();
     }
 
     pub(crate) fn near_limit(
@@ -137,21 +124,27 @@ impl MemoryDetector {
         limit: Option<Bytes>,
         thresholds: Thresholds,
     ) -> Option<Verdict> {
-        let MemorySample { current, stat } = self.latest?;
-        // Streaming through files at the limit stalls on reclaim, and would at any limit.
-        let streaming = limit.is_some_and(|limit| {
-            let cache = current - stat.unreclaimable;
-            current >= limit.scale(0.8)
-                && cache >= limit.scale(0.25)
-                && !self.refaults.is_thrashing()
-        });
-        let stalled = if streaming { Duration::ZERO } else { stalled };
+        let sample = self.latest?;
+        let (unreclaimable, cache) = (sample.stat.unreclaimable, sample.cache());
+        // Streaming through files at the limit stalls on reclaim, and would at any limit. So a limit
+        // that is full of cache does harm only as far as what it evicts is missed.
+        let full_of_cache = limit
+            .map(|limit| limit.scale(CROWDED))
+            .is_some_and(|crowded| unreclaimable < crowded && sample.current >= crowded);
+        let shortage = self.cache.shortage().filter(|_| full_of_cache);
+        let stalled = match shortage {
+            Some(shortage) => elapsed.mul_f64(shortage.stalled.fraction()),
+            None if full_of_cache => Duration::ZERO,
+            None => stalled,
+        };
         Some(match self.stalls.observe(stalled, elapsed, thresholds.memory_pressure)? {
             Turn::Ended => Verdict::Ended(Harm::MemoryPressure),
             Turn::Began(stalled) => Verdict::Began(Evidence::MemoryPressure {
                 stalled,
-                refaulted: self.refaults.per_second(),
-                unreclaimable: stat.unreclaimable,
+                refaulted: self.cache.refaulted(),
+                unreclaimable,
+                cache: Some(cache),
+                usage: shortage.and_then(|shortage| shortage.usage),
             }),
         })
     }

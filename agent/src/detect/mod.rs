@@ -1,5 +1,6 @@
 //! From counters to harm. Nothing here reads a file or a clock.
 
+mod cache;
 mod counter;
 mod cpu;
 mod memory;
@@ -8,6 +9,7 @@ mod stall;
 
 use std::time::Duration;
 
+pub(crate) use cache::CacheCounters;
 pub(crate) use counter::{Counter, Trend};
 pub(crate) use cpu::{CpuDetector, CpuInterval, QuotaMeter, Throttle, WaitMeter};
 use headroom_model::{Evidence, Harm};

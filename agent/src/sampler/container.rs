@@ -15,11 +15,12 @@ use super::{
 use crate::{
     Subject,
     brake::Brake,
-    cgroup::{Cgroup, Settings},
+    cgroup::{Cgroup, MemoryStat, Settings},
     detect::{
-        Counter, CpuDetector, CpuInterval, Kills, MemoryDetector, MemorySample, QuotaMeter,
-        Throttle, Trend, WaitMeter,
+        CacheCounters, Counter, CpuDetector, CpuInterval, Kills, MemoryDetector, MemorySample,
+        QuotaMeter, Throttle, Trend, WaitMeter,
     },
+    processes::RuntimeWatch,
 };
 
 /// The longest that `memory.stat`, the dearest file, goes unread.
@@ -48,6 +49,8 @@ pub(super) struct Container {
     pub episodes: Episodes,
     pub kills: Kills,
     pub brake: Option<Box<Brake>>,
+    /// `None` if this agent does not read processes.
+    pub runtime: Option<RuntimeWatch>,
     /// Of this level, the inner one and the pod, as last announced.
     settings: Option<[Settings; 3]>,
     /// What they come to.
@@ -81,6 +84,7 @@ impl Container {
             episodes: Episodes::new(subject),
             kills,
             brake: None,
+            runtime: None,
             settings: None,
             limits: enforced(Default::default()),
             usage: Counter::default(),
@@ -112,7 +116,14 @@ impl Container {
         let old_limits = std::mem::replace(&mut self.limits, enforced(new));
         let old = self.settings.replace(new);
         let cpu = |[own, inner, pod]: [Settings; 3]| {
-            (own.cpu_max, own.cpu_weight, inner.cpu_max, inner.cpu_weight, pod.cpu_max)
+            (
+                own.cpu_max,
+                own.cpu_weight,
+                inner.cpu_max,
+                inner.cpu_weight,
+                pod.cpu_max,
+                pod.cpu_weight,
+            )
         };
         if old.map(cpu) != Some(cpu(new)) {
             self.episodes.end_for(Resource::Cpu, sweep);
@@ -206,7 +217,8 @@ impl Container {
             let Some(stat) = self.cgroup.memory_stat(sweep.reader) else { return };
             self.stat_read = Some(now);
             self.memory.record(MemorySample { current, stat }, now);
-            self.tally.add_memory(&MemorySample { current, stat });
+            self.measure_cache(stat, thresholds, sweep);
+            self.tally.add_memory(&MemorySample { current, stat }, self.memory.split());
             let verdict = self.memory.near_limit(limit.unwrap_or(Bytes(u64::MAX)), thresholds, now);
             self.episodes.apply(verdict, limits, sweep);
             if let Some(brake) = &mut self.brake {
@@ -223,6 +235,24 @@ impl Container {
             self.episodes.apply(verdict, limits, sweep);
         }
         self.sampled = now;
+    }
+
+    fn measure_cache(&mut self, stat: MemoryStat, thresholds: Thresholds, sweep: &mut Sweep) {
+        if !self.memory.cache.is_due(sweep.now) {
+            return;
+        }
+        let bytes = |pages: u64| Bytes(pages.saturating_mul(procfs::page_size()));
+        let counters = CacheCounters {
+            refaulted: bytes(stat.refaulted_pages),
+            reclaimed: bytes(stat.reclaimed_pages),
+            cpu_usec: self.usage.total(),
+            memory_stall_usec: self.memory_pressure.total(),
+            // Most containers have never had a page evicted, and need not pay for this file.
+            io_stall_usec: (stat.refaulted_pages > 0)
+                .then(|| self.cgroup.io_pressure(sweep.reader))
+                .flatten(),
+        };
+        self.memory.cache.advance(counters, thresholds.memory_pressure, sweep.now);
     }
 
     /// Judges the CPU as last measured, with what the pod's quota did to this container.
@@ -265,7 +295,9 @@ impl Container {
         if self.tally.span(self.sampled) < interval {
             return;
         }
-        let usage = self.tally.close(self.sampled);
+        let runtime = self.runtime.as_ref().map(RuntimeWatch::latest).unwrap_or_default();
+        self.runtime.iter().for_each(RuntimeWatch::refresh);
+        let usage = self.tally.close(runtime, self.sampled);
         // The next span needs a reading of memory too, however short it turns out.
         self.fully_read = None;
         if let (Some(usage), Some(ContainerState { pod, container, .. })) = (usage, self.state()) {
@@ -293,7 +325,7 @@ impl Container {
             cpu: self.rate().filter(|_| self.usage.read_at().is_some_and(is_fresh)),
             memory_current: memory.map(|sample| sample.current),
             working_set: memory.and_then(|sample| sample.working_set()),
-            unreclaimable: memory.map(|sample| sample.stat.unreclaimable),
+            split: memory.and(self.memory.split()),
             throttled: self.cpu.throttled.ratio,
             cpu_waiting: self.cpu.waiting.ratio,
             memory_stalled: self.memory_stalled.ratio,

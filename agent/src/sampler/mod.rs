@@ -14,7 +14,7 @@ use std::{
 };
 
 use headroom_model::{
-    Bytes, Directive, Enforced, Harm, Millicores, NodeState, PodUid, Ratio, Report,
+    Bytes, Directive, Enforced, Harm, MemorySplit, Millicores, NodeState, PodUid, Ratio, Report,
 };
 use nix::{
     errno::Errno,
@@ -24,7 +24,7 @@ use tokio::sync::oneshot;
 
 use self::{pod::Pod, pods::Pods};
 use crate::{
-    BrakeState, Lever, Root, Scope, Sink, Subject, TICK,
+    BrakeState, Lever, Processes, Root, Scope, Sink, Subject, TICK,
     cgroup::{Change, Discovery, Reader},
 };
 
@@ -53,7 +53,7 @@ pub struct Live {
     pub cpu: Option<Millicores>,
     pub memory_current: Option<Bytes>,
     pub working_set: Option<Bytes>,
-    pub unreclaimable: Option<Bytes>,
+    pub split: Option<MemorySplit>,
     /// These three are shares of the last second.
     pub throttled: Option<Ratio>,
     pub cpu_waiting: Option<Ratio>,
@@ -62,6 +62,14 @@ pub struct Live {
     pub harms: Vec<Harm>,
     /// `None` if this agent cannot brake.
     pub brake: Option<BrakeState>,
+}
+
+/// What a sampler may do beyond reading cgroups.
+#[derive(Debug, Default)]
+pub struct Access {
+    /// With it, it brakes the containers that the controller permits, and frees all others.
+    pub lever: Option<Lever>,
+    pub processes: Option<Processes>,
 }
 
 /// What each part of a step needs.
@@ -90,15 +98,14 @@ pub struct Sampler<S> {
 impl<S: Sink> Sampler<S> {
     /// Finds what exists now. Raises the process's soft limit on descriptors to its hard limit.
     pub fn new(root: &Root, scope: Scope, sink: S, now: Instant) -> io::Result<Self> {
-        Self::with_lever(root, scope, sink, None, now)
+        Self::with_access(root, scope, sink, Access::default(), now)
     }
 
-    /// With a lever, it brakes the containers that the controller permits, and frees all others.
-    pub fn with_lever(
+    pub fn with_access(
         root: &Root,
         scope: Scope,
         sink: S,
-        lever: Option<Lever>,
+        access: Access,
         now: Instant,
     ) -> io::Result<Self> {
         let reader = Reader::new(root)?;
@@ -111,7 +118,7 @@ impl<S: Sink> Sampler<S> {
             is_kernel: root.is_kernel(),
             reader,
             discovery,
-            pods: Pods::new(root.path().to_owned(), lever),
+            pods: Pods::new(root.path().to_owned(), access),
             rescanned: now,
             last_heartbeat: now,
             victims: Vec::new(),

@@ -11,12 +11,12 @@ use headroom_model::{ContainerId, Directive, NodeState, PodDirective, PodUid, br
 use headroom_proto::MAX_ENTRIES;
 
 use super::{
-    Sweep,
+    Access, Sweep,
     container::Container,
     pod::{Pod, Shell},
 };
 use crate::{
-    Lever, Subject,
+    Lever, Processes, Subject,
     brake::{Brake, Permit},
     cgroup::{Cgroup, Change, Node, Role},
     detect::Kills,
@@ -31,14 +31,15 @@ pub(super) struct Pods {
     /// True during the first scan.
     pub predate_agent: bool,
     lever: Option<Arc<Lever>>,
+    processes: Option<Processes>,
     warned_full: bool,
 }
 
 impl Pods {
-    pub(super) fn new(root: PathBuf, lever: Option<Lever>) -> Self {
+    pub(super) fn new(root: PathBuf, Access { lever, processes }: Access) -> Self {
         let (by_id, directives) = Default::default();
         let lever = lever.map(Arc::new);
-        Self { root, by_id, directives, predate_agent: true, lever, warned_full: false }
+        Self { root, by_id, directives, predate_agent: true, lever, processes, warned_full: false }
     }
 
     pub(super) fn container_count(&self) -> usize {
@@ -90,8 +91,12 @@ impl Pods {
                 self.add_container(node, Some(id.clone()), now);
             }
             Role::Inner => {
-                if let Some(container) = self.container_around(node) {
-                    container.inner.get_or_insert_with(|| (node.id, cgroup(node)));
+                let runtime = self.processes.as_ref().map(|it| it.watch(&node.path));
+                if let Some(container) = self.container_around(node).filter(|it| it.inner.is_none())
+                {
+                    container.inner = Some((node.id, cgroup(node)));
+                    // The processes are on the innermost level.
+                    container.runtime = runtime;
                 }
             }
             Role::Sandbox => drop(self.by_id.remove(&node.owner)),
@@ -108,6 +113,7 @@ impl Pods {
             let mut container = Container::new(node.id, cgroup(node), subject, kills, now);
             container.brake =
                 self.lever.clone().map(|lever| Box::new(Brake::new(&node.path, lever)));
+            container.runtime = self.processes.as_ref().map(|it| it.watch(&node.path));
             pod.containers.push(container);
         }
     }

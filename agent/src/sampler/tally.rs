@@ -2,7 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use headroom_model::{CpuHistogram, CpuUsage, MemoryUsage, Millicores, Ratio, Usage};
+use headroom_model::{
+    CpuHistogram, CpuUsage, MemorySplit, MemoryUsage, Millicores, Ratio, Runtime, Usage,
+};
 
 use crate::detect::{CpuInterval, MemorySample};
 
@@ -90,10 +92,11 @@ impl Tally {
         self.waiting.add(interval.waiting, elapsed);
     }
 
-    pub(super) fn add_memory(&mut self, sample: &MemorySample) {
+    pub(super) fn add_memory(&mut self, sample: &MemorySample, split: Option<MemorySplit>) {
         let Some(working_set) = sample.working_set() else { return };
         let memory = self.memory.get_or_insert_default();
-        memory.peak = memory.peak.max(working_set);
+        memory.working_set = memory.working_set.max(working_set);
+        memory.split = memory.split.into_iter().chain(split).reduce(MemorySplit::peak);
         memory.current = Some(sample.current);
     }
 
@@ -102,7 +105,7 @@ impl Tally {
     }
 
     /// Closes the span and starts the next. `None` if nothing could be measured.
-    pub(super) fn close(&mut self, now: Instant) -> Option<Usage> {
+    pub(super) fn close(&mut self, runtime: Runtime, now: Instant) -> Option<Usage> {
         let closed = std::mem::replace(self, Self::new(now));
         let cpu = (!closed.cpu.elapsed.is_zero()).then(|| CpuUsage {
             mean: closed.cpu.rate(),
@@ -112,7 +115,7 @@ impl Tally {
             waiting: closed.waiting.ratio(),
         });
         let stalled = closed.memory_stalled.ratio();
-        let memory = closed.memory.map(|memory| MemoryUsage { stalled, ..memory });
+        let memory = closed.memory.map(|memory| MemoryUsage { stalled, runtime, ..memory });
         let span = closed.span(now);
         (!span.is_zero() && (cpu.is_some() || memory.is_some())).then_some(Usage {
             span,

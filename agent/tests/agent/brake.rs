@@ -141,14 +141,14 @@ fn page_cache_that_is_read_back_gets_the_gap_before_it_counts_as_pressure() {
         app.hold(20, cache, refaults);
         app.stall_on_memory(30);
     };
-    for _ in 0..20 {
+    for _ in 0..160 {
         if rig.brake() == BrakeState::Armed {
             assert_eq!(rig.during(1, |_| thrash(&mut app, 76)), []);
         }
     }
     assert_eq!(rig.brake(), BrakeState::Resting);
     app.brake_becomes(None);
-    assert_eq!(kinds(&rig.during(20, |_| thrash(&mut app, 108))), [(MemoryPressure, Began)]);
+    assert_eq!(kinds(&rig.during(160, |_| thrash(&mut app, 108))), [(MemoryPressure, Began)]);
 }
 
 #[test]

@@ -42,8 +42,13 @@ impl Pair {
             ca_file: ca_file.clone(),
             token_file: token_file.clone(),
         };
-        let options =
-            Options { feed, debug_address: any_port, health_address: any_port, brake: false };
+        let options = Options {
+            feed,
+            debug_address: any_port,
+            health_address: any_port,
+            brake: false,
+            proc_root: None,
+        };
         let daemon = Daemon::bind(Root::open(root.path()).unwrap(), options).await.unwrap();
         let (debug, health) = (daemon.debug_address().unwrap(), daemon.health_address().unwrap());
         tokio::spawn(daemon.run(std::future::pending()));

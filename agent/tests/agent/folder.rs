@@ -98,7 +98,7 @@ impl Group {
         let (anon, cache) = (anon_mib * MIB, cache_mib * MIB);
         self.write("memory.current", &(anon + cache).to_string());
         let stat = format!(
-            "anon {anon}\nfile {cache}\nshmem 0\ninactive_file {cache}\nworkingset_refault_file {refaults}"
+            "active_anon {anon}\nfile {cache}\nshmem 0\ninactive_file {cache}\nworkingset_refault_file {refaults}"
         );
         self.write("memory.stat", &stat);
     }

@@ -1,9 +1,9 @@
 use headroom_model::{
     Bytes, Evidence,
     Harm::{MemoryNearLimit, MemoryPressure},
-    Limit,
+    Limit, MemorySplit,
     Phase::{Began, Ended},
-    Report,
+    Ratio, Report,
 };
 
 use crate::{
@@ -62,7 +62,7 @@ fn losing_what_was_read_ahead_is_no_harm_but_a_slow_disk_that_thrashes_is() {
         app.stall_on_memory(30);
     };
     assert_eq!(rig.during(600, |tick| read_back(if tick % 30 == 0 { 132 } else { 0 })), []);
-    assert_eq!(kinds(&rig.during(60, |_| read_back(10))), [(MemoryPressure, Began)]);
+    assert_eq!(kinds(&rig.during(160, |_| read_back(10))), [(MemoryPressure, Began)]);
 }
 
 #[test]
@@ -74,9 +74,46 @@ fn page_cache_at_the_limit_is_harm_only_when_it_has_to_be_read_back() {
     let mut rig = Rig::start(root.path());
     assert_eq!(rig.during(100, |_| app.stall_on_memory(30)), []);
     assert_eq!(rig.sampler.containers(rig.now)[0].working_set, Some(Bytes::mib(2_000)));
-    let found = rig.during(10, |tick| {
+    let found = rig.during(160, |tick| {
         app.hold(2_000, 48_000, 1_000 * (tick + 1));
         app.stall_on_memory(30);
     });
     assert_eq!(kinds(&found), [(MemoryPressure, Began)]);
+}
+
+/// A container of 10Mi at a limit of 100Mi, whose cache is active.
+fn at_its_limit(app: &Group, refaulted_pages: u64, reclaimed_pages: u64, io_stall_ms: u64) {
+    app.write("memory.current", &(100 * MIB).to_string());
+    let (own, cache) = (10 * MIB, 90 * MIB);
+    let stat = format!(
+        "active_anon {own}\nactive_file {cache}\ninactive_file 0\n\
+         workingset_refault_file {refaulted_pages}\npgsteal {reclaimed_pages}"
+    );
+    app.write("memory.stat", &stat);
+    app.write("io.pressure", &format!("some avg10=0.00 total={io_stall_ms}000"));
+}
+
+#[test]
+fn cache_is_needed_if_reading_it_back_stalls_and_cold_once_it_was_replaced_at_no_cost() {
+    let root = root();
+    let app = Group::pod(root.path()).container(1);
+    limit(&app, 100);
+    let mut rig = Rig::start(root.path());
+    let split = |rig: &Rig| rig.sampler.containers(rig.now)[0].split.unwrap();
+    let (unreclaimable, cache) = (Bytes::mib(10), Bytes::mib(90));
+    let held = MemorySplit { unreclaimable, other_cache: cache, ..MemorySplit::default() };
+
+    assert_eq!(rig.during(300, |_| at_its_limit(&app, 0, 0, 0)), []);
+    assert_eq!(split(&rig), held);
+
+    assert_eq!(rig.during(300, |tick| at_its_limit(&app, tick * 100, tick * 100, tick)), []);
+    assert_eq!(split(&rig), MemorySplit { cache_is_cold: true, ..held });
+
+    let found = rig.during(300, |tick| {
+        at_its_limit(&app, (300 + tick) * 100, (300 + tick) * 100, 300 + tick * 40);
+    });
+    let Evidence::MemoryPressure { stalled, refaulted, .. } = found[0].evidence else { panic!() };
+    assert_eq!((found.len(), stalled), (1, Ratio::percent(40)));
+    assert_eq!(refaulted.approximate(), Bytes(1000 * procfs::page_size()).approximate());
+    assert_eq!(split(&rig), MemorySplit { needed_cache: cache, other_cache: Bytes(0), ..held });
 }

@@ -2,7 +2,7 @@
 
 use std::{path::Path, time::Instant};
 
-use headroom_agent::{Finding, Lever, Root, Sampler, Scope, Sink, TICK};
+use headroom_agent::{Access, Finding, Lever, Root, Sampler, Scope, Sink, TICK};
 use headroom_model::{Harm, Phase, Report};
 
 #[derive(Default)]
@@ -41,7 +41,8 @@ impl Rig {
 
     fn with(root: &Path, scope: Scope, lever: fn(&Root) -> Option<Lever>) -> Self {
         let (root, now) = (Root::open(root).unwrap(), Instant::now());
-        let sampler = Sampler::with_lever(&root, scope, Record::default(), lever(&root), now);
+        let access = Access { lever: lever(&root), processes: None };
+        let sampler = Sampler::with_access(&root, scope, Record::default(), access, now);
         let mut rig = Self { sampler: sampler.unwrap(), now };
         assert_eq!(rig.wait(3), []);
         rig

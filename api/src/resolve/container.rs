@@ -7,11 +7,12 @@ use headroom_sizing::{
 };
 
 use super::{PolicyError, layers::Stack};
-use crate::spec::{ContainerOverride, Decimal, Inherited, Reactions, Sizing};
+use crate::spec::{ContainerOverride, Decimal, Inherited, Policy, Reactions, Sizing};
 
 pub(super) fn settings<'a>(
     stack: &Stack<'a, Inherited>,
     own: Option<&'a ContainerOverride>,
+    policy: &Policy,
     history: History,
 ) -> Result<ContainerSettings, PolicyError> {
     let cpu = stack.block("cpu", |it| &it.cpu).overridden(own.map(|it| (&*it.name, &it.cpu)));
@@ -37,6 +38,7 @@ pub(super) fn settings<'a>(
             .pick("decreaseUsageMarginPercent", |it| it.decrease_usage_margin_percent)
             .map_or(built_in.decrease_usage_margin, Ratio::percent),
         braked: reactions.pick("brake", |it| it.brake).unwrap_or(built_in.braked),
+        runtime: policy.runtime_profile.map(Into::into),
     };
     let boost = cpu
         .pick("startupBoost", |it| it.startup_boost)

@@ -133,7 +133,7 @@ fn merge<'a>(
     let (policy, namespace) = (object.meaning()?, object.namespace().unwrap_or_default());
     let metrics = stack.block("metricsSource", |it| &it.metrics_source);
     let update = stack.block("updateStrategy", |it| &it.update_strategy);
-    let containers = container::settings(stack, None, history(&metrics)?)?;
+    let containers = container::settings(stack, None, policy, history(&metrics)?)?;
     let asked = strategy::settings(&update, &object.name_any())?;
 
     let overruled = Overruled::of(asked.mode, &namespace, controls, recommend_only);
@@ -165,18 +165,10 @@ fn merge<'a>(
     })
 }
 
-/// These runtimes are slow to give memory back, or never do.
+/// A JVM's heap grows in large steps, and is seldom given back.
 fn profile_layer(profile: RuntimeProfile) -> Inherited {
     let mut layer = Inherited::default();
-    let memory = &mut layer.memory.sizing;
-    match profile {
-        RuntimeProfile::Java => {
-            memory.allow_decrease = Some(false);
-            memory.overhead = Some(Decimal(40.0));
-        }
-        RuntimeProfile::Python | RuntimeProfile::Nodejs => memory.allow_decrease = Some(false),
-        RuntimeProfile::Generic | RuntimeProfile::Golang => {}
-    }
+    layer.memory.sizing.overhead = (profile == RuntimeProfile::Java).then_some(Decimal(40.0));
     layer
 }
 
@@ -192,7 +184,7 @@ fn overrides<'a>(
         overrides.extend(KNOWN_SIDECARS.map(exclude));
     }
     for own in &policy.containers {
-        let settings = container::settings(stack, Some(own), others.tuning.history)?;
+        let settings = container::settings(stack, Some(own), policy, others.tuning.history)?;
         overrides.insert(own.name.as_str().into(), settings);
     }
     overrides.extend(policy.excluded_containers.iter().map(|name| exclude(name)));

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use headroom_model::Namespace;
+use headroom_model::{Namespace, RuntimeKind};
 use kube::{CustomResource, ResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -92,8 +92,10 @@ pub struct Policy {
     #[serde(default)]
     #[schemars(length(max = 100), inner(length(min = 1, max = 63)))]
     pub excluded_containers: Vec<String>,
-    /// java sets memory.overhead to 40, unless the policy or its defaults set it. With java, python
-    /// and nodejs, a policy that lets memory be lowered gets a warning.
+    /// Overrides the runtime that the template and the node show. With java and nodejs, no memory
+    /// limit is lowered while the heap is unknown. With golang a limit stays at twice the peak, and
+    /// with python at 1.5 times. generic drops these rules. java also sets memory.overhead to 40,
+    /// unless the policy or its defaults set it.
     pub runtime_profile: Option<RuntimeProfile>,
     /// Stops planned changes and raises. Harmful changes are still reverted, and history is kept.
     pub paused: Option<bool>,
@@ -140,6 +142,18 @@ pub enum RuntimeProfile {
     Python,
     Nodejs,
     Golang,
+}
+
+impl From<RuntimeProfile> for RuntimeKind {
+    fn from(profile: RuntimeProfile) -> Self {
+        match profile {
+            RuntimeProfile::Generic => Self::Generic,
+            RuntimeProfile::Java => Self::Java,
+            RuntimeProfile::Python => Self::Python,
+            RuntimeProfile::Nodejs => Self::Nodejs,
+            RuntimeProfile::Golang => Self::Go,
+        }
+    }
 }
 
 /// What may be done to the workloads of a namespace that no policy covers.

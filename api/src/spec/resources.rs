@@ -76,7 +76,8 @@ pub struct Sizing<A> {
     pub max_allowed: Option<Bound<A>>,
     /// Whether planned changes touch limits as well as requests. The guard raises limits either way.
     pub controlled_values: Option<ControlledValues>,
-    /// Whether a planned change may lower this resource.
+    /// Whether a planned change may lower this resource under what you wrote. What Headroom has
+    /// added is taken back either way.
     pub allow_decrease: Option<bool>,
     /// Sets maxIncreasePercent and maxDecreasePercent at once.
     #[schemars(range(min = 1, max = 100))]

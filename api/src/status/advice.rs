@@ -1,7 +1,15 @@
 //! Recommendations, in the shape of a container's `resources` so that they can be pasted.
 
-use headroom_model::{Allotment, Amount, Bytes, Millicores, Size};
-use headroom_sizing::{SmallMap, recommend::Step, record::Slot, status::Advice};
+use std::fmt;
+
+use headroom_model::{Allotment, Amount, Bytes, Millicores, Runtime, Size};
+use headroom_sizing::{
+    SmallMap,
+    profile::MemoryPeaks,
+    recommend::Step,
+    record::Slot,
+    status::{Advice, Raises},
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -21,18 +29,70 @@ pub struct Recommendation {
     pub original: Resources,
     /// The planned size that the pods have now.
     pub current: Resources,
+    /// What the pods have now, with any raise or boost; the largest, if they differ.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub in_force: Option<Resources>,
+    /// Why inForce is above current: Startup, CpuContention, Throttling or MemoryShortage.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub raised_for: Vec<String>,
     /// Where the size is heading.
     pub recommended: Resources,
     /// What the next change would give it. It is the current size when nothing should change.
     pub next: Resources,
     /// How much history stands behind it, from 0 to 100.
     pub confidence_percent: u32,
-    /// How much of the request is waste, from A, little, to F.
+    /// How much of the request is waste, from A, little, to F. A container that keeps exiting gets F.
     pub grade: String,
     /// For all replicas, from original to recommended. A negative amount is a cost.
     pub estimated_monthly_savings: Money,
+    /// The runtime and its heap, as far as they are known.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub runtime: Option<String>,
+    /// The highest memory use in the history window.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub memory_use: Option<MemoryUse>,
     /// How it was worked out.
     pub explanation: Explanation,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct MemoryUse {
+    /// What only swap or a kill can free. It is absent while only working sets are known.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub unreclaimable: Option<Bytes>,
+    /// On top of that, the cache that the container stalled without. It can raise a size.
+    #[schemars(with = "String")]
+    pub needed_cache: Bytes,
+    /// On top of both, cache that has not been shown to be cold. It only holds up a fall.
+    #[schemars(with = "String")]
+    pub other_cache: Bytes,
+}
+
+impl fmt::Display for MemoryUse {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { unreclaimable, needed_cache, other_cache } = self;
+        match unreclaimable {
+            Some(unreclaimable) => write!(
+                f,
+                "{unreclaimable} unreclaimable, {needed_cache} of needed cache, \
+                 {other_cache} of other cache"
+            ),
+            None => write!(f, "a working set of {other_cache}, which may be all cache"),
+        }
+    }
+}
+
+impl From<MemoryPeaks> for MemoryUse {
+    fn from(peaks: MemoryPeaks) -> Self {
+        let whole = |amount: Bytes| amount.round_up_to(Bytes::UNIT);
+        Self {
+            unreclaimable: peaks.unreclaimable.map(whole),
+            needed_cache: whole(peaks.needed_cache),
+            other_cache: whole(peaks.other_cache),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -48,6 +108,8 @@ impl Recommendation {
         let near = |one: Resources, other: Resources| Size::from(one).is_near(other.into());
         (&self.container, &self.node_class, self.replicas, self.original, self.current)
             == (&other.container, &other.node_class, other.replicas, other.original, other.current)
+            && (self.in_force, &self.raised_for, &self.runtime)
+                == (other.in_force, &other.raised_for, &other.runtime)
             && near(self.recommended, other.recommended)
             && near(self.next, other.next)
     }
@@ -57,17 +119,28 @@ impl From<(&Slot, &Advice)> for Recommendation {
     fn from((slot, advice): (&Slot, &Advice)) -> Self {
         let advised = &advice.recommendation;
         let lines = |steps: &[Step]| steps.iter().map(Step::to_string).collect();
+        let Raises { startup, contention, throttling, memory } = advice.raises;
+        let raises = [
+            (startup, "Startup"),
+            (contention, "CpuContention"),
+            (throttling, "Throttling"),
+            (memory, "MemoryShortage"),
+        ];
         Self {
             container: slot.container.to_string(),
             node_class: slot.class.as_deref().map(Into::into),
             replicas: advice.replicas,
             original: advice.original.into(),
             current: advice.current.into(),
+            in_force: Some(advice.in_force.into()),
+            raised_for: raises.iter().filter(|it| it.0).map(|it| it.1.into()).collect(),
             recommended: advised.target.into(),
             next: advised.next.into(),
             confidence_percent: advised.confidence.basis_points() / 100,
             grade: advised.grade.to_string(),
             estimated_monthly_savings: advice.monthly_savings.into(),
+            runtime: (advised.runtime != Runtime::default()).then(|| advised.runtime.to_string()),
+            memory_use: advised.memory.map(Into::into),
             explanation: Explanation {
                 cpu: lines(&advised.cpu_steps),
                 memory: lines(&advised.memory_steps),
@@ -124,9 +197,9 @@ impl From<Resources> for Size {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Summary {
-    /// A pod's CPU requests, as "current -> recommended".
+    /// A pod's CPU requests, as "in force -> recommended".
     pub cpu: String,
-    /// A pod's memory requests, as "current -> recommended".
+    /// A pod's memory requests, as "in force -> recommended".
     pub memory: String,
 }
 
@@ -141,7 +214,7 @@ impl Summary {
 }
 
 fn requests<A: Amount>(pod: &[&Advice]) -> String {
-    let from: A = pod.iter().filter_map(|it| A::of(&it.current).request).sum();
+    let from: A = pod.iter().filter_map(|it| A::of(&it.in_force).request).sum();
     let to: A = pod.iter().filter_map(|it| A::of(&it.recommendation.target).request).sum();
     if from == to { to.to_string() } else { format!("{from} -> {to}") }
 }

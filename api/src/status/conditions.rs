@@ -43,6 +43,8 @@ impl Conditions {
     pub const EXPORTED: &str = "Exported";
     pub const MODE_ALLOWED: &str = "ModeAllowed";
     pub const SOURCE_AVAILABLE: &str = "SourceAvailable";
+    /// A reason for `Degraded`, and the state that it brings.
+    pub const CRASH_LOOP: &str = "CrashLoop";
 
     pub fn get(&self, kind: &str) -> Option<&Condition> {
         self.0.iter().find(|condition| condition.type_ == kind)

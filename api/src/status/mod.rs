@@ -10,7 +10,7 @@ mod workload;
 
 use serde::{Deserialize, Deserializer, de::DeserializeOwned};
 
-pub use advice::{Amounts, Explanation, Recommendation, Resources, Summary};
+pub use advice::{Amounts, Explanation, MemoryUse, Recommendation, Resources, Summary};
 pub use conditions::Conditions;
 pub use export::ExportState;
 pub use policy::{PolicyStatus, WorkloadCounts};

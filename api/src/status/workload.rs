@@ -70,6 +70,8 @@ pub struct PodCounts {
     pub on_trial: u32,
     /// Those on nodes whose agent is not reporting.
     pub unguarded: u32,
+    /// Those with a container that keeps exiting.
+    pub crash_looping: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -122,6 +124,7 @@ impl WorkloadSizing {
 
         let (ready, resizing) = (ready(&status.activity), resizing(status));
         let state = match status.activity {
+            _ if status.pods.crash_looping > 0 => Conditions::CRASH_LOOP.into(),
             Activity::Waiting(_) | Activity::RollingOut => resizing.reason().into(),
             _ => ready.reason().into(),
         };
@@ -129,7 +132,8 @@ impl WorkloadSizing {
         let findings = [ready, resizing, blocked(status), degraded(status), agents(status), intact];
         let findings = findings.into_iter().chain(source.map(SourceState::finding));
 
-        let status::PodCounts { running, resized, on_trial, unguarded } = status.pods;
+        let status::PodCounts { running, resized, on_trial, unguarded, crash_looping } =
+            status.pods;
         let held = status.held.iter().map(|status::HeldPods { hold, count }| HeldPods {
             reason: hold.reason().into(),
             message: hold.to_string(),
@@ -141,7 +145,7 @@ impl WorkloadSizing {
             state,
             change: status.record.trial.as_ref().map(|trial| trial.change.id.to_string()),
             conditions: previous.conditions.followed_by(findings, self.metadata.generation, now),
-            pods: PodCounts { running, resized, on_trial, unguarded },
+            pods: PodCounts { running, resized, on_trial, unguarded, crash_looping },
             held: held.collect(),
             recommendations: advice.iter().map(Into::into).collect(),
             summary: Summary::of(advice),
@@ -236,6 +240,14 @@ fn blocked(status: &WorkloadStatus) -> Finding {
 }
 
 fn degraded(status: &WorkloadStatus) -> Finding {
+    if status.pods.crash_looping > 0 {
+        let pods = counted(status.pods.crash_looping, "pod");
+        let message = format!(
+            "a container keeps exiting in {pods}; look at `kubectl logs --previous`, \
+             since a runtime can exhaust its heap with no OOM kill"
+        );
+        return Finding::yes(Conditions::DEGRADED, Conditions::CRASH_LOOP, message);
+    }
     let reverts = counted(status.record.reverts, "revert");
     let message = format!("{reverts} since a change last passed");
     if !status.degraded {

@@ -15,7 +15,7 @@ use headroom_sizing::{
         Action, Change, ChangeId, Floor, HistoryEntry, Slot, Symptom, Trial, TrialStage,
         WorkloadRecord,
     },
-    status::{Activity, Advice, HeldPods, PodCounts, WorkloadStatus},
+    status::{Activity, Advice, HeldPods, PodCounts, Raises, WorkloadStatus},
 };
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -110,7 +110,7 @@ pub(crate) fn status() -> WorkloadStatus {
         activity: Activity::RollingOut,
         degraded: true,
         backoff: 8,
-        pods: PodCounts { running: 3, resized: 2, on_trial: 1, unguarded: 1 },
+        pods: PodCounts { running: 3, resized: 2, on_trial: 1, unguarded: 1, crash_looping: 0 },
         held: vec![HeldPods { hold: Hold::NodeFull(Resource::Cpu), count: 2 }],
         advice: [(slot("app"), advice())].into(),
         record: record(),
@@ -124,14 +124,15 @@ fn advice() -> Advice {
     let usage = Usage {
         span: Duration::from_hours(6),
         cpu: Some(CpuUsage { mean: Millicores(150), ..CpuUsage::default() }),
-        memory: Some(MemoryUsage { peak: Bytes::mib(300), ..MemoryUsage::default() }),
+        memory: Some(MemoryUsage::unreclaimable(Bytes::mib(300))),
     };
     let mut profile = Profile::default();
     profile.record(&usage, at(0), Stage::Steady);
-    let subject =
-        Subject { current: size(400), original: size(500), fixed_memory: None, external: None };
+    let subject = Subject { current: size(400), original: size(500), ..Subject::default() };
     let worked_out = recommend(&profile, &subject, &Tuning::default(), at(0)).unwrap();
     Advice {
+        in_force: subject.current,
+        raises: Raises::default(),
         original: size(500),
         current: size(400),
         recommendation: Recommendation { target: size(200), ..worked_out },

@@ -6,7 +6,7 @@ use headroom_api::{
     ClusterSizingDefaults, Defaults, Layer, PolicyError, Resolved, SizingDefaults, SizingPolicy,
     WorkloadSizing, cluster_paused, resolve,
 };
-use headroom_model::{Bytes, Millicores, Ratio, Thresholds};
+use headroom_model::{Bytes, Millicores, Ratio, RuntimeKind, Thresholds};
 use headroom_sizing::{
     facts::{WorkloadId, WorkloadKind},
     recommend::{Controlled, History, Prices, ResourceTuning, Tuning},
@@ -68,6 +68,7 @@ fn every_attune_field_for_resources_takes_effect() {
         },
         memory_per_core: Some(Bytes::mib(512)),
         decrease_usage_margin: Ratio::percent(25),
+        runtime: Some(RuntimeKind::Go),
         ..built_in
     };
     assert_eq!(attune().settings.containers.tuning, expected);

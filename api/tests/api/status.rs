@@ -6,7 +6,7 @@ use headroom_api::{
     PolicyError, PolicyStatus, Resolved, SizingPolicy, SourceProblem, SourceState, WorkloadSizing,
     WorkloadSizingStatus, status::Conditions,
 };
-use headroom_model::{Amount, Timestamp};
+use headroom_model::{Amount, Millicores, Timestamp};
 use headroom_sizing::{
     Hold,
     recommend::Collecting,
@@ -73,6 +73,32 @@ fn a_recommendation_can_be_pasted_into_a_manifest() {
         json!({"requests": {"cpu": "200m", "memory": "1Gi"}, "limits": {"cpu": "1"}})
     );
     assert_eq!(found["summary"], json!({"cpu": "400m -> 200m", "memory": "1Gi"}));
+}
+
+#[test]
+fn a_raise_shows_with_its_reason_beside_the_memory_in_its_three_amounts() {
+    let mut status = status();
+    for (_, advice) in status.advice.each_mut() {
+        advice.in_force.cpu.request = Some(Millicores(640));
+        advice.raises.contention = true;
+    }
+    let found = json!(sizing().next_status(&status, None, at(0)));
+    let advice = &found["recommendations"][0];
+    assert_eq!(advice["inForce"]["requests"]["cpu"], "640m");
+    assert_eq!(advice["raisedFor"], json!(["CpuContention"]));
+    assert_eq!(found["summary"]["cpu"], "640m -> 200m");
+    let memory = json!({"unreclaimable": "300Mi", "neededCache": "0", "otherCache": "0"});
+    assert_eq!(advice["memoryUse"], memory);
+}
+
+#[test]
+fn a_container_that_keeps_exiting_is_the_workloads_state_and_degrades_its_policy() {
+    let mut status = status();
+    status.pods.crash_looping = 2;
+    let workload = sizing().next_status(&status, None, at(0));
+    assert_eq!(workload.state, "CrashLoop");
+    let degraded = line(&summed(&[workload], 0).conditions, Conditions::DEGRADED);
+    assert!(degraded.starts_with("True CrashLoop") && degraded.contains("in 2 pods"), "{degraded}");
 }
 
 #[test]

@@ -24,7 +24,6 @@ fn each_warning_needs_both_of_its_settings() {
             "RecreateNeedsInitialSizing",
         ),
         ("memory", "memoryFromCpuRatio: 2", "percentile: 90", "PercentileUnused"),
-        ("cpu", "allowDecrease: false", "maxDecreasePercent: 5", "DecreaseOff"),
     ] {
         let said = |fields: &str| warnings(&policy(&format!("{block}: {{{fields}}}")));
         assert_eq!([said(one), said(other)].concat(), [""; 0]);
@@ -36,11 +35,11 @@ fn each_warning_needs_both_of_its_settings() {
 #[test]
 fn a_policy_suppresses_the_reasons_that_it_names_and_no_other() {
     let mut policy = policy(
-        "runtimeProfile: java, memory: {allowDecrease: true},
+        "memory: {memoryFromCpuRatio: 2, percentile: 90},
          updateStrategy: {type: Observe, initialSizing: true, schedule: {}}",
     );
     assert_eq!(warnings(&policy).len(), 2);
-    let list = "Resized, RuntimeKeepsMemory ,NoEffect";
+    let list = "Resized, PercentileUnused ,NoEffect";
     policy.metadata.annotations = Some([(SUPPRESS_ANNOTATION.into(), list.into())].into());
     assert_eq!(
         warnings(&policy),

@@ -39,7 +39,7 @@ pub(super) fn replay(trace: &Trace, start: Size) -> Vec<Row> {
         let usage = Usage {
             span: trace.interval,
             cpu: cpu.map(|mean| CpuUsage { mean, peak: mean, ..CpuUsage::default() }),
-            memory: memory.map(|peak| MemoryUsage { peak, ..MemoryUsage::default() }),
+            memory: memory.map(MemoryUsage::unreclaimable),
         };
         cluster.measure(usage, replicas[0].at);
     }

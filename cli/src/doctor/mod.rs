@@ -86,8 +86,9 @@ async fn examine(cluster: &Cluster, installation: &Installation) -> Result<Vec<F
         Check::run("webhook", cluster, async |it| webhook::check(it, &home, deployed).await),
         nodes::check(&home),
         Check::run("policies", cluster, async |it| policies::settings(it, cluster).await),
+        Check::run("workloads", cluster, async |it| policies::workloads(it, cluster).await),
         Check::run("prometheus", cluster, async |it| policies::sources(it, cluster).await),
         Check::run("hpa", cluster, async |it| autoscalers::check(it, cluster).await),
     );
-    Ok(<[_; 11]>::from(checks).concat())
+    Ok(<[_; 12]>::from(checks).concat())
 }

@@ -1,4 +1,4 @@
-//! What the controller has found wrong with policies, and with their sources of history.
+//! What the controller has found wrong with policies, their workloads and their sources of history.
 //!
 //! Prometheus is judged by the controller's own latest query: its network and its token count,
 //! and not the user's.
@@ -48,6 +48,21 @@ pub(super) async fn settings(check: &mut Check, cluster: &Cluster) -> Outcome {
         policies.len(),
         cluster.whereabouts()
     ));
+    Ok(())
+}
+
+pub(super) async fn workloads(check: &mut Check, cluster: &Cluster) -> Outcome {
+    let sizings = cluster.sizings().await?;
+    let looping = sizings.iter().filter_map(|sizing| {
+        let degraded =
+            sizing.status.as_ref()?.conditions.with_status(Conditions::DEGRADED, true)?;
+        (degraded.reason == Conditions::CRASH_LOOP).then(|| (full_name(sizing), &degraded.message))
+    });
+    for (names, message) in grouped(looping) {
+        let (cause, fix) = message.rsplit_once("; ").unwrap_or((message, "look at its logs"));
+        check.fault(format_args!("{names}: {cause}"), fix);
+    }
+    check.otherwise(format_args!("no container {} keeps exiting", cluster.whereabouts()));
     Ok(())
 }
 

@@ -54,6 +54,21 @@ fn recommendation(it: &Recommendation, out: &mut Output) -> io::Result<()> {
     table.push(["memory".to_owned()].into_iter().chain(sizes.map(|it| it.memory.to_string())));
     out.table(&mut table.indented(INDENT))?;
 
+    let mut facts = Table::default().indented(INDENT);
+    if let Some(size) = it.in_force.filter(|_| !it.raised_for.is_empty()).map(Size::from) {
+        facts.push(["In force:", &format!("{size}, raised for {}", it.raised_for.join(" and "))]);
+    }
+    if let Some(runtime) = &it.runtime {
+        facts.push(["Runtime:", runtime]);
+    }
+    if let Some(memory) = it.memory_use {
+        facts.push(["Memory:", &memory.to_string()]);
+    }
+    if it.memory_use.is_some() || it.runtime.is_some() || !it.raised_for.is_empty() {
+        out.line("")?;
+        out.table(&mut facts)?;
+    }
+
     out.line("")?;
     let mut table = Table::default().indented(INDENT);
     for (resource, steps) in [("cpu", &it.explanation.cpu), ("memory", &it.explanation.memory)] {

@@ -18,6 +18,11 @@ pub(super) fn convert(spec: &Value, draft: &mut Draft) -> Result<()> {
         ensure!(spec.is_object(), "spec must be a mapping");
         draft.spec = spec.clone();
     }
+    // There it is the default and says nothing. Here it would say that no JVM runs.
+    if let Some(fields) = draft.spec.as_object_mut().filter(|_| spec["runtimeProfile"] == "generic")
+    {
+        fields.remove("runtimeProfile");
+    }
     let headers = draft.spec.pointer_mut("/metricsSource/prometheus/headers");
     if let Some(Value::Object(headers)) = headers {
         let before = headers.len();

@@ -22,7 +22,7 @@ const PENDING: &str = "Pending";
 
 /// Show what Headroom is doing with each workload
 ///
-/// CPU and MEMORY are a pod's requests, as current -> recommended. A policy that manages no
+/// CPU and MEMORY are a pod's requests, as in force -> recommended. A policy that manages no
 /// workload has a row of its own, which says why.
 #[derive(Debug, clap::Args)]
 pub(crate) struct Options {

@@ -14,7 +14,10 @@ pub(super) struct Reading<'a> {
     pub(super) pod: &'a KnownPod,
     pub(super) container: &'a str,
     pub(super) cpu: Gauge<Millicores>,
+    /// Unreclaimable memory, or the working set if that is all that is known.
     pub(super) memory: Gauge<Bytes>,
+    pub(super) needed_cache: Option<Bytes>,
+    pub(super) other_cache: Option<Bytes>,
     /// Whether usage comes from the metrics API, for want of an agent.
     pub(super) coarse: bool,
     pub(super) throttled: Option<Ratio>,
@@ -81,7 +84,10 @@ impl Board {
         let agent = pod.node.as_ref().and_then(|node| self.links.get(node));
         let live = agent.zip(id.as_ref()).and_then(|(agent, id)| agent.numbers.get(id));
         let (cpu, memory) = if let Some(live) = live {
-            (live.cpu_millicores.map(Millicores), live.working_set_bytes.map(Bytes))
+            (
+                live.cpu_millicores.map(Millicores),
+                live.unreclaimable_bytes.or(live.working_set_bytes).map(Bytes),
+            )
         } else {
             let key = [&pod.namespace, &pod.name, name].map(String::clone);
             self.metrics.get(&key).copied().unwrap_or_default()
@@ -95,6 +101,8 @@ impl Board {
                 size.memory,
                 live.and_then(Container::enforced_memory),
             ),
+            needed_cache: live.and_then(|it| it.needed_cache_bytes).map(Bytes),
+            other_cache: live.and_then(|it| it.other_cache_bytes).map(Bytes),
             coarse: live.is_none(),
             throttled: live.and_then(|it| it.throttled).map(share),
             waiting: live.and_then(|it| it.cpu_waiting).map(share),

@@ -1,6 +1,6 @@
 //! Draws `top`.
 
-use headroom_model::{Amount, Ratio};
+use headroom_model::{Amount, Bytes, Ratio};
 use ratatui::{
     Frame,
     layout::{Constraint, Layout, Rect},
@@ -27,17 +27,19 @@ struct Column {
     text: fn(&Reading) -> String,
 }
 
-const COLUMNS: [Column; 10] = [
+const COLUMNS: [Column; 12] = [
     Column { title: "CPU", width: 7, from: 0, text: |it| used(it.cpu, it.coarse) },
     Column { title: "REQ/LIMIT", width: 11, from: 0, text: |it| it.cpu.size.to_string() },
-    Column { title: "", width: BAR, from: 140, text: |it| bar(it.cpu) },
+    Column { title: "", width: BAR, from: 150, text: |it| bar(it.cpu) },
     Column { title: "THROT", width: 5, from: 0, text: |it| percent(it.throttled) },
     Column { title: "WAIT", width: 4, from: 0, text: |it| percent(it.waiting) },
     Column { title: "MEMORY", width: 8, from: 0, text: |it| used(it.memory, it.coarse) },
     Column { title: "REQ/LIMIT", width: 13, from: 0, text: |it| it.memory.size.to_string() },
-    Column { title: "", width: BAR, from: 140, text: |it| bar(it.memory) },
+    Column { title: "", width: BAR, from: 150, text: |it| bar(it.memory) },
+    Column { title: "NEEDED", width: 7, from: 100, text: |it| cache(it.needed_cache) },
+    Column { title: "CACHE", width: 7, from: 100, text: |it| cache(it.other_cache) },
     Column { title: "STALL", width: 5, from: 0, text: |it| percent(it.stalled) },
-    Column { title: "HARM", width: 18, from: 110, text: |it| it.episodes.join(",") },
+    Column { title: "HARM", width: 18, from: 120, text: |it| it.episodes.join(",") },
 ];
 
 #[derive(Default)]
@@ -147,6 +149,10 @@ impl Screen {
 
 fn used<A: Amount>(gauge: Gauge<A>, coarse: bool) -> String {
     gauge.used.map_or("-".into(), |used| format!("{}{used}", if coarse { "~" } else { "" }))
+}
+
+fn cache(amount: Option<Bytes>) -> String {
+    amount.map_or("-".into(), |amount| amount.approximate().to_string())
 }
 
 fn percent(share: Option<Ratio>) -> String {

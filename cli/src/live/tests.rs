@@ -50,7 +50,8 @@ fn busy() -> (Board, Screen) {
     board.take(Update::Link("n1".into(), Ok(())));
     let numbers = json!([
         {"container_id": "id-api", "cpu_millicores": 20, "working_set_bytes": 100 << 20},
-        {"container_id": "id-web", "cpu_millicores": 400, "working_set_bytes": 32 << 20,
+        {"container_id": "id-web", "cpu_millicores": 400, "working_set_bytes": 90 << 20,
+         "unreclaimable_bytes": 32 << 20, "needed_cache_bytes": 50 << 20, "other_cache_bytes": 8 << 20,
          "throttled": 0.6, "cpu_waiting": 0.0, "memory_stalled": 0.02, "episodes": ["throttled"],
          "limits": {"container": {"cpu_millicores": 400, "memory_bytes": "max"}}, "added_later": 1},
         {"container_id": "id-of-another-tenant", "cpu_millicores": 999},
@@ -85,13 +86,15 @@ fn eighty_columns_hold_every_number_with_the_harmed_container_first() {
 }
 
 #[test]
-fn a_wide_terminal_adds_bars_and_any_size_can_be_drawn() {
+fn a_wide_terminal_adds_bars_and_cache_and_any_size_can_be_drawn() {
     let (board, mut screen) = busy();
     let web = &drawn(&mut screen, &board, 150, 8)[2];
     assert!(
         web.contains("━━╋━━━━━━━") && web.contains("━━━·┼·····") && web.ends_with("throttled"),
         "{web}"
     );
+
+    assert!(web.contains("50Mi    8Mi     2%"), "{web}");
 
     (screen.order, screen.scroll) = (Order::Memory, 1000);
     assert!(drawn(&mut screen, &board, 80, 8)[2].starts_with("api/app"));

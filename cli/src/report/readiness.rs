@@ -65,6 +65,7 @@ impl Readiness {
     ) -> Self {
         let mut checks = vec![knowledge(status)];
         checks.extend(watched(status));
+        checks.extend(crash_loop(status));
         checks.extend(harm(containers, history, now));
         checks.extend(containers.iter().filter_map(memory_room));
         checks.extend(obstacles(status, containers).map(|it| (Verdict::NeedsALook, it)));
@@ -116,6 +117,11 @@ fn watched(status: &WorkloadSizingStatus) -> Option<Check> {
             ))
         }
     }
+}
+
+fn crash_loop(status: &WorkloadSizingStatus) -> Option<Check> {
+    let pods = Some(status.pods.crash_looping as usize).filter(|&pods| pods > 0)?;
+    Some((Verdict::NeedsALook, format!("A container keeps exiting in {}.", counted(pods, "pod"))))
 }
 
 fn harm(containers: &[Container], history: &[HistoryEntry], now: Timestamp) -> Vec<Check> {

@@ -56,6 +56,8 @@ pub(super) struct Lane<A> {
     pub(super) current: Allotment<A>,
     pub(super) recommended: Allotment<A>,
     pub(super) usage: Vec<High<A>>,
+    /// Held on top of `usage`, and not shown to be cold.
+    cache: A,
     replicas: u32,
 }
 
@@ -113,9 +115,12 @@ impl<'a> Workload<'a> {
         let containers = slots.into_iter().map(|(slot, advice)| {
             let profile = stored.checkpoints.get(&slot).and_then(|it| Profile::restore(it).ok());
             let profile = profile.unwrap_or_default();
+            let memory =
+                advice.and_then(|it| it.memory_use).filter(|it| it.unreclaimable.is_some());
+            let cache = memory.map_or(Bytes(0), |it| it.needed_cache + it.other_cache);
             Container {
                 cpu: Lane::new(advice, profile.cpu_timeline(), now),
-                memory: Lane::new(advice, profile.memory_timeline(), now),
+                memory: Lane { cache, ..Lane::new(advice, memory_timeline(&profile), now) },
                 killed_at: profile.killed_since(now - RECENT),
                 slot,
                 advice,
@@ -137,6 +142,15 @@ impl<'a> Workload<'a> {
     }
 }
 
+/// Unreclaimable memory, and before that was measured the working set.
+fn memory_timeline(profile: &Profile) -> Vec<High<Bytes>> {
+    let (mut timeline, unreclaimable) =
+        (profile.working_set_timeline(), profile.unreclaimable_timeline());
+    timeline.retain(|high| unreclaimable.first().is_none_or(|first| high.to <= first.from));
+    timeline.extend(unreclaimable);
+    timeline
+}
+
 impl<A: Amount> Lane<A> {
     fn new(advice: Option<&Recommendation>, mut usage: Vec<High<A>>, now: Timestamp) -> Self {
         // The last slot of time is still open.
@@ -146,7 +160,14 @@ impl<A: Amount> Lane<A> {
 
         let sizes = advice.map(|it| [it.original, it.current, it.recommended]).unwrap_or_default();
         let [original, current, recommended] = sizes.map(|it| A::of(&Size::from(it)));
-        Self { original, current, recommended, usage, replicas: advice.map_or(0, |it| it.replicas) }
+        Self {
+            original,
+            current,
+            recommended,
+            usage,
+            cache: A::default(),
+            replicas: advice.map_or(0, |it| it.replicas),
+        }
     }
 
     pub(super) fn peak(&self) -> Option<A> {
@@ -168,6 +189,7 @@ impl<A: Amount> Totals<A> {
             totals.recommended =
                 add(totals.recommended, lane.recommended.request.unwrap_or(original));
             if let Some(peak) = lane.peak() {
+                let peak = peak + lane.cache;
                 totals.never_used =
                     Some(add(totals.never_used.unwrap_or_default(), current - peak));
             }

@@ -103,5 +103,11 @@ fn plots(container: &Container) -> Markup {
             @if let Some(class) = &container.slot.class { ", on nodes of class " (class) }
         }
         div.plots { (plot::figure("CPU", &container.cpu)) (plot::figure("Memory", &container.memory)) }
+        @if let Some(advice) = container.advice && let Some(memory) = advice.memory_use {
+            p.facts {
+                "Memory at its highest: " (memory) "."
+                @if let Some(runtime) = &advice.runtime { " Runtime: " (runtime) "." }
+            }
+        }
     }
 }

@@ -69,6 +69,8 @@ status:
   conditions:
     - {type: SourceAvailable, status: 'False', reason: Unreachable, lastTransitionTime: '2020-01-01T00:00:00Z',
        message: 'cannot reach Prometheus; check its address'}
+    - {type: Degraded, status: 'True', reason: CrashLoop, lastTransitionTime: '2020-01-01T00:00:00Z',
+       message: 'a container keeps exiting in 1 pod; look at its log'}
 ",
     );
     let (code, found) = findings(&stage, "");
@@ -84,6 +86,7 @@ status:
             "webhook fault",
             "kernels unchecked",
             "deployment-web: cannot reach Prometheus\n",
+            "deployment-web: a container keeps exiting in 1 pod\n",
             "web: <unknown>, because the cluster has no metrics API",
             "web: <unknown>, because the container proxy has no cpu request",
         ],
@@ -96,9 +99,17 @@ status:
 fn a_check_that_the_user_may_not_make_does_not_pass() {
     let (code, found) = findings(&Stage::new(), "--as nobody");
     assert_eq!(code, 1, "{found}");
-    for check in
-        ["controller", "rbac", "webhook", "agents", "kernels", "policies", "prometheus", "hpa"]
-    {
+    for check in [
+        "controller",
+        "rbac",
+        "webhook",
+        "agents",
+        "kernels",
+        "policies",
+        "workloads",
+        "prometheus",
+        "hpa",
+    ] {
         assert_has(&found, &[&format!("{check} unchecked")]);
         assert!(!found.contains(&format!("{check} ok")), "{found}");
     }

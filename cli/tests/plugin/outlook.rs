@@ -165,6 +165,9 @@ spec:
     for expected in [
         "Container app: grade D, confidence 80%",
         "cpu|400m/1|400m/1|200m/1|100m/1",
+        "In force:|cpu 640m/1, memory 128Mi/-, raised for CpuContention",
+        "Runtime:|Java",
+        "Memory:|90Mi unreclaimable, 20Mi of needed cache, 5Mi of other cache",
         "cpu request 100m|plus 8% overhead",
         "containers[app].cpu.minAllowed|Container/api|20m",
         "cpu.maxDecreasePercent|SizingPolicy/api|25",

@@ -11,7 +11,7 @@ use headroom_sizing::{
     profile::{self, Profile},
     recommend::{Prices, Subject, Tuning, monthly_savings, recommend},
     record::{Action, HistoryEntry, Slot, Symptom, WorkloadRecord},
-    status::{Activity, Advice, PodCounts, WorkloadStatus},
+    status::{Activity, Advice, PodCounts, Raises, WorkloadStatus},
 };
 
 use crate::stage::Stage;
@@ -45,7 +45,7 @@ impl Workload {
         let usage = Usage {
             span: Duration::from_hours(1),
             cpu: Some(CpuUsage { mean: Millicores(200), ..CpuUsage::default() }),
-            memory: Some(MemoryUsage { peak: Bytes::mib(300), ..MemoryUsage::default() }),
+            memory: Some(MemoryUsage::unreclaimable(Bytes::mib(300))),
         };
         let mut profile = Profile::default();
         for hour in (0..self.hours).rev() {
@@ -64,8 +64,15 @@ impl Workload {
         let recommendation = recommend(&profile, &subject, &Tuning::default(), now).unwrap();
         let monthly_savings =
             2.0 * monthly_savings(size, recommendation.target, &Prices::default());
-        let advice =
-            Advice { original: size, current: size, recommendation, replicas: 2, monthly_savings };
+        let advice = Advice {
+            original: size,
+            current: size,
+            in_force: size,
+            raises: Raises::default(),
+            recommendation,
+            replicas: 2,
+            monthly_savings,
+        };
         let slot = Slot { container: self.container.into(), class: None };
         let action = Action::Reverted(Symptom::Harm(Harm::Throttled));
         let revert = HistoryEntry {
@@ -137,6 +144,7 @@ fn each_workload_gets_its_verdict_and_its_reason() {
         "<b>16 cores</b>",
         "<b>12.8 cores</b>, or 80%",
         "2 of 8 workloads",
+        "300Mi unreclaimable, 0 of needed cache, 0 of other cache",
         "Reverted after CPU throttling",
     ] {
         assert!(page.contains(expected), "{expected}");

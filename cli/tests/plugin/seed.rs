@@ -56,6 +56,8 @@ impl Seed {
         let advice = json!({
             "container": "app", "replicas": 2,
             "original": given, "current": given, "next": next, "recommended": needed,
+            "inForce": Resources::from(size(640)), "raisedFor": ["CpuContention"], "runtime": "Java",
+            "memoryUse": {"unreclaimable": "90Mi", "neededCache": "20Mi", "otherCache": "5Mi"},
             "confidencePercent": 80, "grade": "D", "estimatedMonthlySavings": "13.58",
             "explanation": {
                 "cpu": ["request 93m: covers 90% of recent usage", "request 100m: plus 8% overhead"],

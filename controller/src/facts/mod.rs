@@ -1,7 +1,6 @@
 //! Reduces Kubernetes objects to the little that decisions need.
 
 mod autoscaler;
-mod fixed_memory;
 mod namespace;
 mod node;
 mod persisted;

@@ -1,7 +1,9 @@
 //! A pod.
 
+use std::time::Duration;
+
 use headroom_api::{native, pod_record};
-use headroom_model::{ContainerId, NodeName, PodUid, Resource};
+use headroom_model::{ContainerId, NodeName, PodUid, Resource, Timestamp};
 use headroom_sizing::facts::{
     Capacity, ContainerFacts, Exemption, Exit, PodFacts, PodPhase, PodRef, StoredRecord,
 };
@@ -132,7 +134,12 @@ fn container(spec: &Container, sidecar: bool, status: Option<&ContainerStatus>) 
 fn exit(ended: &ContainerStateTerminated) -> Option<Exit> {
     let killed =
         ended.exit_code == SIGKILL_EXIT_CODE || ended.reason.as_deref() == Some("OOMKilled");
-    Some(Exit { id: container_id(ended.container_id.as_deref()?)?, killed })
+    let [started, at] = [&ended.started_at, &ended.finished_at]
+        .map(|time| time.as_ref().map(|time| native::timestamp(time.0)).unwrap_or_default());
+    // One that the runtime could not start is said to have started at the epoch.
+    let ran = if started == Timestamp::default() { Duration::ZERO } else { at.since(started) };
+    let id = container_id(ended.container_id.as_deref()?)?;
+    Some(Exit { id, killed, failed: ended.exit_code != 0, at, ran })
 }
 
 fn container_id(url: &str) -> Option<ContainerId> {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use headroom_api::native;
 use headroom_model::ContainerName;
 use headroom_sizing::{
     SmallMap,
@@ -15,7 +16,6 @@ use k8s_openapi::api::{
 use kube::{Resource, ResourceExt};
 
 use super::{
-    fixed_memory::fixed_memory,
     is_foreign, is_skipped, owner,
     persisted::Persisted,
     resources::{effective_size, lasting_containers},
@@ -132,8 +132,8 @@ fn template(object: &impl WorkloadObject) -> Template {
     let describe = |(container, _): (&Container, bool)| {
         let size = persisted.original(&container.name, effective_size(container));
         let image = container.image.clone().unwrap_or_default();
-        let fixed_memory = fixed_memory(container, pod, size.memory.limit);
-        (container.name.as_str().into(), TemplateContainer { image, size, fixed_memory })
+        let claims = native::claims(container, pod);
+        (container.name.as_str().into(), TemplateContainer { image, size, claims })
     };
     lasting_containers(pod).map(describe).collect()
 }

@@ -299,6 +299,7 @@ async fn the_real_agent_brings_a_kill_that_happened_between_leaders_to_the_next(
         debug_address: any_port,
         health_address: any_port,
         brake: false,
+        proc_root: None,
     };
     let agent = Daemon::bind(Root::open(&root).unwrap(), options).await.unwrap();
     tokio::spawn(agent.run(std::future::pending()));

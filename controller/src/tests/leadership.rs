@@ -72,7 +72,7 @@ async fn a_leader_that_is_stopped_stores_its_history_and_releases_the_lease() {
     let token = stage.agent_token().await;
     let controller = stage.controller("a").await.leading().await;
     let client = controller.feed.open(&token, 1).await.unwrap();
-    let memory = Some(MemoryUsage { peak: Bytes::mib(40), ..MemoryUsage::default() });
+    let memory = Some(MemoryUsage::unreclaimable(Bytes::mib(40)));
     let usage = Usage { span: Duration::from_mins(1), cpu: None, memory };
     let summary = Summary { pod, container: "c1".into(), age: Duration::ZERO, usage };
     client.send(FromAgent::Report(Report::Summary(summary)));

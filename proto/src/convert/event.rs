@@ -57,11 +57,13 @@ impl From<Evidence> for Kind {
                 waiting: waiting.basis_points(),
                 usage_millicores: usage.0,
             }),
-            Evidence::MemoryPressure { stalled, refaulted, unreclaimable } => {
+            Evidence::MemoryPressure { stalled, refaulted, unreclaimable, cache, usage } => {
                 Self::MemoryPressure(v1::MemoryPressure {
                     stalled: stalled.basis_points(),
                     refaulted_bytes_per_second: refaulted.0,
                     unreclaimable_bytes: unreclaimable.0,
+                    cache_bytes: cache.map(|bytes| bytes.0),
+                    usage_millicores: usage.map(|cpu| cpu.0),
                 })
             }
             Evidence::MemoryNearLimit { unreclaimable, growth } => {
@@ -107,6 +109,8 @@ fn evidence(kind: Kind) -> Option<Evidence> {
             stalled: share(wire.stalled),
             refaulted: Bytes(wire.refaulted_bytes_per_second),
             unreclaimable: Bytes(wire.unreclaimable_bytes),
+            cache: wire.cache_bytes.map(Bytes),
+            usage: wire.usage_millicores.map(Millicores),
         },
         Kind::MemoryNearLimit(wire) => Evidence::MemoryNearLimit {
             unreclaimable: Bytes(wire.unreclaimable_bytes),

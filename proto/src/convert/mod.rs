@@ -2,6 +2,7 @@
 
 mod directive;
 mod event;
+mod memory;
 mod report;
 
 use std::time::Duration;

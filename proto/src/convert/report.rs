@@ -1,8 +1,8 @@
 //! From agent to controller.
 
 use headroom_model::{
-    Bytes, ContainerState, CpuHistogram, CpuUsage, Limits, MemoryUsage, Millicores, NodeState,
-    PodUid, Ratio, Report, Summary, Usage,
+    ContainerState, CpuHistogram, CpuUsage, Limits, Millicores, NodeState, PodUid, Ratio, Report,
+    Summary, Usage,
 };
 
 use super::{
@@ -176,21 +176,13 @@ impl From<Summary> for v1::Summary {
                     waiting: cpu.waiting.map(Ratio::basis_points),
                 }
             }),
-            memory: usage.memory.map(|memory| v1::MemoryUsage {
-                peak_bytes: memory.peak.0,
-                current_bytes: memory.current.map(|bytes| bytes.0),
-                stalled: memory.stalled.map(Ratio::basis_points),
-            }),
+            memory: usage.memory.map(Into::into),
         }
     }
 }
 
 fn summary(wire: v1::Summary) -> Result<Summary, Invalid> {
-    let memory = wire.memory.map(|memory| MemoryUsage {
-        peak: Bytes(memory.peak_bytes),
-        current: memory.current_bytes.map(Bytes),
-        stalled: memory.stalled.map(Ratio::from_basis_points),
-    });
+    let memory = wire.memory.map(Into::into);
     let cpu = wire.cpu.map(cpu_usage).transpose()?;
     Ok(Summary {
         pod: name("pod_uid", wire.pod_uid)?,

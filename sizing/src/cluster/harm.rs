@@ -1,19 +1,15 @@
 //! Takes each kill, episode and summary to the container that it is about.
 
-use std::time::Duration;
-
 use headroom_model::{Event, Evidence, OomScope, PodUid, Summary};
 
 use super::{Scene, Step, inventory::SETTLE};
 use crate::{
-    guard::{Blame, Levels},
+    guard::{Blame, LONGEST_STARTUP, Levels},
     node::{Dated, KernelView},
     notice::Cause,
     profile::Stage,
+    record::{ChangeId, Symptom},
 };
-
-/// A container that never turns Ready is not starting up for ever.
-const LONGEST_STARTUP: Duration = Duration::from_mins(10);
 
 impl Step<'_> {
     /// Acts on the kills and summaries that the pod's status can now place.
@@ -59,8 +55,12 @@ impl Step<'_> {
 
     pub(super) fn answer(&mut self, uid: &PodUid, index: usize, event: &Dated<Event>) {
         let synced = self.cluster.synced;
-        let Some(scene) = self.scene(uid).filter(|_| synced) else { return };
+        let Some(mut scene) = self.scene(uid).filter(|_| synced) else { return };
         let evidence = event.report.evidence;
+        scene.judge_cache_raise(index, event);
+        if scene.is_futile(index, evidence) {
+            return scene.grow(index, event);
+        }
         let container = &mut scene.pod.containers[index];
         container.calm.disturb(evidence.harm().resource());
         container.levels.note(evidence, event.happened());
@@ -105,6 +105,40 @@ impl Step<'_> {
         }
         self.workloads.insert(id);
     }
+
+    /// Gives every pod of a workload at least the user's size, however many cuts that undoes.
+    pub(super) fn undo_cuts(&mut self, failed: &PodUid, index: usize, symptom: Symptom) {
+        let now = self.now;
+        let Some(Scene { pod, node, workload, .. }) = self.scene(failed) else { return };
+        let container = &pod.containers[index];
+        if container.has_cut_limit()
+            && let Some(profile) =
+                workload.profiles.edit(workload.slot(&container.facts.name, node))
+        {
+            profile.failed_start = Some(now);
+        }
+        let accepted = workload.record.accepted.take();
+        workload.fail(pod.change.map_or(ChangeId(now), |(change, _)| change), now);
+        workload.accept_uncut(accepted, now);
+
+        let id = workload.id.clone();
+        self.cluster.breaker.note_revert(&id, now);
+        for uid in [failed.clone()].into_iter().chain(self.member_list(&id)) {
+            let Some(Scene { pod, node, workload, .. }) = self.scene(&uid) else { continue };
+            for container in pod.containers.iter_mut().filter(|it| !it.record.pinned) {
+                let record = &mut container.record;
+                record.last_good = record.baseline.at_least(record.original);
+                workload.keep_at_least(
+                    workload.slot(&container.facts.name, node),
+                    record.original,
+                    now,
+                );
+            }
+            pod.roll_back(Cause::FailedStart(symptom), now);
+            self.pods.push_back(uid);
+        }
+        self.workloads.insert(id);
+    }
 }
 
 impl Scene<'_> {
@@ -134,10 +168,14 @@ impl Scene<'_> {
         let Summary { container: id, age, usage, pod: uid } = &summary.report;
         let end = summary.arrived - *age;
         let stage = self.stage(index, summary);
-        let container = &mut self.pod.containers[index];
-        if self.workload.settings.container(&container.facts.name).excluded {
+        if self.workload.settings.container(&self.pod.containers[index].facts.name).excluded {
             return None;
         }
+        let mut usage = usage.clone();
+        if let Some(split) = usage.memory.as_mut().and_then(|memory| memory.split.as_mut()) {
+            self.weigh_cache(index, split, usage.span);
+        }
+        let (container, usage) = (&mut self.pod.containers[index], &usage);
         if let Some(profile) =
             self.workload.profiles.edit(self.workload.slot(&container.facts.name, self.node))
         {
@@ -152,16 +190,21 @@ impl Scene<'_> {
         container
             .calm
             .observe(usage, &self.workload.settings.container(&container.facts.name).tuning);
+        let (planned, thresholds) = (container.record.baseline, self.workload.settings.thresholds);
+        container.calm.contention.observe(
+            usage,
+            stage,
+            planned.cpu.request,
+            thresholds.cpu_pressure,
+        );
         let mut ongoing = Vec::new();
         for episode in self.node.kernel(uid).into_iter().flat_map(KernelView::episodes) {
-            if episode.report.container.as_ref().is_none_or(|subject| subject == id) {
-                let evidence = episode.report.evidence;
+            let evidence = episode.report.evidence;
+            if episode.report.container.as_ref().is_none_or(|subject| subject == id)
+                && !self.workload.is_futile(container, self.node, evidence, self.now)
+            {
                 container.calm.disturb(evidence.harm().resource());
-                ongoing.extend(Levels::sustained(
-                    evidence,
-                    usage,
-                    self.workload.settings.thresholds,
-                ));
+                ongoing.extend(Levels::sustained(evidence, usage, thresholds));
             }
         }
         for &evidence in &ongoing {
@@ -174,7 +217,15 @@ impl Scene<'_> {
             probation.observe(index, usage.span, end);
         }
         self.step_back(index);
-        ongoing.into_iter().find_map(|evidence| self.blame(index, evidence, end - usage.span))
+        let began = end - usage.span;
+        let blame = ongoing.iter().find_map(|&evidence| self.blame(index, evidence, began));
+        // A starting container takes all the CPU that it can get, whatever its size.
+        if blame.is_none() && stage != Stage::Startup {
+            for evidence in ongoing {
+                self.grow_further(index, evidence, began);
+            }
+        }
+        blame
     }
 
     /// Start-up lasts until one summary interval after the pod turned Ready.

@@ -235,6 +235,9 @@ impl Step<'_> {
                 self.answer_episodes(uid);
             }
             self.claim_reports(uid);
+            if let Some((index, symptom)) = self.scene(uid).and_then(|scene| scene.failed_start()) {
+                self.undo_cuts(uid, index, symptom);
+            }
             if let Some(blame) = self.scene(uid).and_then(|scene| scene.blame_for_health()) {
                 self.revert(uid, blame);
             }

@@ -110,7 +110,7 @@ impl Step<'_> {
     fn survey(&self, workload: &Workload) -> Survey {
         let mut survey = Survey::default();
         for (pod, node) in self.cluster.live_pods(&workload.id) {
-            survey.add(workload, pod, node);
+            survey.add(workload, pod, node, self.now);
         }
         survey
     }
@@ -127,6 +127,8 @@ impl Step<'_> {
             counts.resized += u32::from(resized);
             counts.on_trial += u32::from(trial.is_some_and(|trial| pod.has_change(trial)));
             counts.unguarded += u32::from(!node.is_watched(self.now));
+            counts.crash_looping +=
+                u32::from(pod.containers.iter().any(|it| it.keeps_exiting(workload, self.now)));
         }
         counts
     }

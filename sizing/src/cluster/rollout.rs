@@ -256,7 +256,7 @@ impl<'s, 'a> Rollout<'s, 'a> {
         for uid in self.pods.clone() {
             let mut scene = self.step.scene(&uid)?;
             let mut survey = Survey::default();
-            survey.add(scene.workload, scene.pod, scene.node);
+            survey.add(scene.workload, scene.pod, scene.node, scene.now);
             let sizes = scene.workload.next_sizes(&scene.workload.advise(&survey, scene.now).0);
             match scene.offer(&sizes) {
                 Offer::Nothing => {}

@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
-use headroom_model::{Allotment, Amount, Bytes, Millicores, Ratio, Resource, Usage};
+use headroom_model::{Allotment, Amount, Bytes, MemorySplit, Millicores, Ratio, Resource, Usage};
 
+use super::contention::Contention;
 use crate::recommend::Tuning;
 
 /// Room left above the most that it used.
-const MARGIN: f64 = 1.3;
+pub(super) const MARGIN: f64 = 1.3;
 /// A smaller step than this is not worth a resize.
 const WORTHWHILE: f64 = 0.8;
 /// The odd spike is no reason to keep a CPU limit up.
@@ -20,6 +21,7 @@ const LONGEST_WAIT: f64 = 0.75;
 pub(crate) struct Calm {
     pub(crate) cpu: Spell<Millicores>,
     pub(crate) memory: Spell<Bytes>,
+    pub(crate) contention: Contention,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -39,13 +41,17 @@ impl Calm {
             self.cpu.extend(usage.span, cpu.mean, sustained.scale(1.0 / running));
         }
         if let Some(memory) = &usage.memory {
-            self.memory.extend(usage.span, memory.peak, tuning.limit_to_use(memory.peak));
+            let in_use = memory.split.map_or(memory.working_set, MemorySplit::in_use);
+            self.memory.extend(usage.span, in_use, tuning.limit_to_use(in_use));
         }
     }
 
     pub(crate) fn disturb(&mut self, resource: Resource) {
         match resource {
-            Resource::Cpu => self.cpu = Spell::default(),
+            Resource::Cpu => {
+                self.cpu = Spell::default();
+                self.contention.disturb();
+            }
             Resource::Memory => self.memory = Spell::default(),
         }
     }
@@ -59,11 +65,12 @@ impl<A: Amount> Spell<A> {
     }
 
     /// After a whole `period` of calm, what is left of `raise`; a new spell then begins. A step
-    /// halves it at most, and what falls to the baseline is no raise any more.
+    /// halves it at most and leaves `least`, and what falls to the baseline is no raise any more.
     pub(crate) fn step_back(
         &mut self,
         raise: Allotment<A>,
         baseline: Allotment<A>,
+        least: Option<A>,
         period: Duration,
     ) -> Option<Allotment<A>> {
         if self.measured < period {
@@ -72,7 +79,8 @@ impl<A: Amount> Spell<A> {
         let used = std::mem::take(self);
         let step = |raised: Option<A>, baseline: Option<A>, used: A| {
             let raised = raised?;
-            let lower = used.scale(MARGIN).max(raised.scale(0.5)).round_up_to(A::LIMIT_STEP);
+            let lower = used.scale(MARGIN).max(raised.scale(0.5)).max(least.unwrap_or_default());
+            let lower = lower.round_up_to(A::LIMIT_STEP);
             if Some(lower.min(raised)) <= baseline {
                 return None;
             }

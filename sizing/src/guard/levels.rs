@@ -45,7 +45,8 @@ impl Levels {
         let cpu = usage.cpu.as_ref();
         let (lost, measured, threshold) = match &mut evidence {
             Evidence::Throttled { stalled, .. } => (stalled, cpu?.stalled?, thresholds.throttled),
-            Evidence::CpuPressure { waiting, .. } => {
+            Evidence::CpuPressure { waiting, usage } => {
+                *usage = cpu?.mean;
                 (waiting, cpu?.waiting?, thresholds.cpu_pressure)
             }
             Evidence::MemoryPressure { stalled, .. } => {

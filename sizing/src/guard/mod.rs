@@ -2,19 +2,27 @@
 //!
 //! The guard only states wishes. The planner decides what comes of them.
 
+mod cache;
 mod calm;
+mod contention;
 mod levels;
 mod need;
 mod nudge;
+mod start;
+mod step_back;
 
 use headroom_model::{
     Allotment, Bytes, Event, Evidence, Harm, Millicores, Resource, Size, Timestamp,
 };
 
+pub(crate) use cache::CacheTrial;
+use cache::Shortage;
 pub(crate) use calm::Calm;
 pub(crate) use levels::Levels;
+pub(crate) use start::LONGEST_STARTUP;
 
 use crate::{
+    Hold,
     cluster::Scene,
     node::Dated,
     notice::{Cause, Outcome},
@@ -44,7 +52,9 @@ impl Scene<'_> {
         let reduced = match evidence.harm().resource() {
             // A starting container takes all the CPU that it can get, whatever its size.
             Resource::Cpu => {
-                container.was_reduced::<Millicores>() && container.ready_since.is_some()
+                container.was_reduced::<Millicores>()
+                    && container.ready_since.is_some()
+                    && !need::is_within_request(evidence, container.facts.spec)
             }
             Resource::Memory => container.was_reduced::<Bytes>(),
         };
@@ -76,19 +86,42 @@ impl Scene<'_> {
     pub(crate) fn grow(&mut self, index: usize, event: &Dated<Event>) {
         let evidence = event.report.evidence;
         let container = &self.pod.containers[index];
-        let settings = self.workload.settings.container(&container.facts.name);
         let answered = match evidence.harm() {
             Harm::Throttled | Harm::CpuPressure if container.boosted => true,
             Harm::CpuPressure => false,
             Harm::Throttled => is_answered::<Millicores>(container, event),
             _ => is_answered::<Bytes>(container, event),
         };
-        if answered || settings.excluded || self.workload.settings.mode == Mode::Observe {
+        // An event does not say under which request it began, and may come again.
+        let planned = container.record.original.union(container.record.baseline).cpu.request;
+        if !answered {
+            self.raise(index, evidence, planned.unwrap_or_default(), event.happened());
+        }
+    }
+
+    /// Raises again for contention that has lasted a whole summary under the present request.
+    pub(crate) fn grow_further(&mut self, index: usize, evidence: Evidence, since: Timestamp) {
+        let container = &self.pod.containers[index];
+        let is_settled =
+            self.pod.flight.is_idle() && since >= container.resized_at && !container.boosted;
+        if let (Harm::CpuPressure, Some(request), true) =
+            (evidence.harm(), container.facts.spec.cpu.request, is_settled)
+        {
+            self.raise(index, evidence, request, self.now);
+        }
+    }
+
+    fn raise(&mut self, index: usize, evidence: Evidence, waited_with: Millicores, at: Timestamp) {
+        let container = &self.pod.containers[index];
+        let settings = self.workload.settings.container(&container.facts.name);
+        if settings.excluded || self.workload.settings.mode == Mode::Observe {
             return;
         }
-
         let (cause, spec) = (Cause::Harm(evidence), container.facts.spec);
-        let need = match need::need(evidence, spec) {
+        if self.is_futile(index, evidence) {
+            return self.remark(index, spec, cause, Outcome::Held(Hold::FutileRaise));
+        }
+        let need = match need::need(evidence, spec, waited_with) {
             Ok(need) => Size {
                 cpu: self.trim(container, need.cpu, &settings.tuning),
                 memory: self.trim(container, need.memory, &settings.tuning),
@@ -112,15 +145,15 @@ impl Scene<'_> {
             self.workload.remember_raise(slot, need, self.now);
         }
         let container = &mut self.pod.containers[index];
+        if let Some(shortage) = Shortage::of(evidence, spec.memory.limit) {
+            container.cache.get_or_insert_default().note_raise(shortage);
+        }
         let raise = container.record.raise.union(need);
         if raise != container.record.raise {
             container.record.raise = raise;
             // A revert that is on its way stays the reason.
-            if !matches!(
-                container.cause((spec, spec.at_least(container.record.baseline))),
-                Cause::Revert(..)
-            ) {
-                container.want(cause, event.happened());
+            if !container.cause((spec, spec.at_least(container.record.baseline))).is_revert() {
+                container.want(cause, at);
             }
         }
     }
@@ -137,37 +170,6 @@ impl Scene<'_> {
         let trimmed = need.at_most(ceiling);
         let need = if A::of(&container.facts.spec).is_below(trimmed) { trimmed } else { need };
         if self.pod.is_guaranteed() { Allotment { request: need.limit, ..need } } else { need }
-    }
-
-    /// Lowers the raises that a whole period of calm has shown to be too high.
-    pub(crate) fn step_back(&mut self, index: usize) {
-        if self.permit.reduction.is_some() || !self.workload.plans_changes() {
-            return;
-        }
-        let guaranteed = self.pod.is_guaranteed();
-        let container = &mut self.pod.containers[index];
-        let settings = self.workload.settings.container(&container.facts.name);
-        let period = settings.guard.step_back_after;
-        let (before, baseline) = (container.record.raise, container.record.baseline);
-        // A step is taken from what it has, which may be less than was wished for.
-        let raise = before.at_most(container.facts.spec);
-
-        let mut after = before;
-        if let Some(cpu) = container.calm.cpu.step_back(raise.cpu, baseline.cpu, period) {
-            after.cpu = cpu;
-        }
-        if let Some(memory) = container.calm.memory.step_back(raise.memory, baseline.memory, period)
-        {
-            after.memory =
-                if settings.tuning.memory.allow_decrease { memory } else { raise.memory };
-        }
-        if guaranteed {
-            (after.cpu.request, after.memory.request) = (after.cpu.limit, after.memory.limit);
-        }
-        if after != before {
-            container.record.raise = after;
-            container.want(Cause::StepBack, self.now);
-        }
     }
 }
 

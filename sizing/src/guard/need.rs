@@ -4,10 +4,11 @@
 //! event always gives the same target, however often it is replayed.
 
 use headroom_model::{
-    Allotment, Amount, Bytes, Evidence, Millicores, OomScope, Ratio, Resource, Size, brake,
+    Allotment, Amount, Bytes, CROWDED, Evidence, Millicores, OomScope, Ratio, Resource, Size, brake,
 };
 
-use crate::Hold;
+use super::cache::Shortage;
+use crate::{Hold, plan::WEIGHT_STEP};
 
 /// Room above the demand that the evidence shows.
 const MARGIN: f64 = 1.2;
@@ -19,11 +20,12 @@ const OOM_LEAST: Bytes = Bytes::mib(64);
 const MEMORY_STEP: (f64, f64) = (1.25, 2.0);
 /// A growing container is given room for this many more seconds of it.
 const GROWTH_SECONDS: f64 = 30.0;
-/// Without refaults, a stall is the limit's doing only if this much of it cannot be reclaimed.
-const CROWDED: f64 = 0.8;
+/// Large enough that its effect on refaults stands out from their noise.
+const CACHE_STEP: f64 = 1.5;
 
 /// The values to raise, given the size that was in force. None are set if no raise would help.
-pub(crate) fn need(evidence: Evidence, size: Size) -> Result<Size, Hold> {
+/// A raise for contention adds the share of time that was lost to the request `waited_with`.
+pub(crate) fn need(evidence: Evidence, size: Size, waited_with: Millicores) -> Result<Size, Hold> {
     let cpu = |cpu| Size { cpu, ..Size::default() };
     let memory_limit = || size.memory.limit.ok_or(Hold::NoLimit(Resource::Memory));
     let memory = |limit| Size { memory: limit_of(limit), ..Size::default() };
@@ -35,20 +37,24 @@ pub(crate) fn need(evidence: Evidence, size: Size) -> Result<Size, Hold> {
         }
         Evidence::CpuPressure { waiting, usage } => {
             let request = size.cpu.request.ok_or(Hold::NoRequest(Resource::Cpu))?;
-            let demand = unhindered(usage, waiting).min(usage.scale(CPU_STEP.1));
-            // Waiting that a larger request would not end, or not by enough to be worth a resize.
-            if demand < request.scale(MARGIN) {
+            let demand = contended_demand(usage, waiting);
+            let wanted = demand.min(waited_with.scale(1.0 + waiting.fraction()));
+            // Waiting that a larger request would not end, or that has been answered.
+            if demand < request.scale(MARGIN) || wanted <= request {
                 return Ok(Size::default());
             }
-            let demand = demand.round_up_to(Millicores::LIMIT_STEP);
-            cpu(Allotment::request_only(size.cpu.limit.map_or(demand, |limit| demand.min(limit))))
+            let wanted = wanted.max(request + WEIGHT_STEP).round_up_to(Millicores::LIMIT_STEP);
+            cpu(Allotment::request_only(size.cpu.limit.map_or(wanted, |limit| wanted.min(limit))))
         }
-        Evidence::MemoryPressure { refaulted, unreclaimable, .. } => {
+        Evidence::MemoryPressure { unreclaimable, .. } => {
             let limit = memory_limit()?;
-            if refaulted == Bytes(0) && unreclaimable < limit.scale(CROWDED) {
-                return Ok(Size::default());
+            if Shortage::of(evidence, Some(limit)).is_some() {
+                memory(limit.scale(CACHE_STEP))
+            } else if unreclaimable >= limit.scale(CROWDED) {
+                memory(limit.scale(MEMORY_STEP.0))
+            } else {
+                Size::default()
             }
-            memory(limit.scale(MEMORY_STEP.0))
         }
         Evidence::MemoryNearLimit { unreclaimable, growth } => memory(within(
             unreclaimable + growth.scale(GROWTH_SECONDS),
@@ -65,6 +71,16 @@ pub(crate) fn need(evidence: Evidence, size: Size) -> Result<Size, Hold> {
             memory(limit.scale(OOM_STEP).max(limit + OOM_LEAST))
         }
     })
+}
+
+/// Whether this is contention that its request has no part in, since it wants less than that.
+pub(super) fn is_within_request(evidence: Evidence, size: Size) -> bool {
+    matches!(evidence, Evidence::CpuPressure { waiting, usage }
+        if Some(contended_demand(usage, waiting)) <= size.cpu.request)
+}
+
+fn contended_demand(usage: Millicores, waiting: Ratio) -> Millicores {
+    unhindered(usage, waiting).min(usage.scale(CPU_STEP.1))
 }
 
 /// What it would have used, with a margin, had it not been kept waiting for `lost` of the time.

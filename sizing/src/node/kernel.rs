@@ -5,7 +5,7 @@
 
 use std::{collections::VecDeque, time::Duration};
 
-use headroom_model::{ContainerId, Event, Evidence, Harm, Limits, Phase, Summary, Timestamp};
+use headroom_model::{ContainerId, Event, Evidence, Limits, Phase, Summary, Timestamp};
 
 use crate::resource::Sizable;
 
@@ -93,11 +93,11 @@ impl KernelView {
     }
 
     /// The harm that this container is suffering now.
-    pub(crate) fn harms(&self, container: Option<&ContainerId>) -> impl Iterator<Item = Harm> {
+    pub(crate) fn harms(&self, container: Option<&ContainerId>) -> impl Iterator<Item = Evidence> {
         let events = self.episodes.iter().map(|episode| &episode.report);
         events
             .filter(move |event| event.container.is_none() || event.container.as_ref() == container)
-            .map(|event| event.evidence.harm())
+            .map(|event| event.evidence)
     }
 
     /// Takes out the OOM kills that `owner` can place.

@@ -113,7 +113,7 @@ impl<'a, A: Sizable> Lane<'a, A> {
         if A::restarts_on_resize(&self.container.facts) && !self.planner.settings.allow_restart {
             self.restrain(self.current, || Hold::WouldRestart(A::RESOURCE));
         }
-        self.shrink_only_when_safe();
+        self.shrink_only_when_safe(node);
         self.grow_only_on_a_healthy_node(node);
         self.skip_what_was_refused();
     }
@@ -216,22 +216,22 @@ impl<'a, A: Sizable> Lane<'a, A> {
         }
     }
 
-    fn shrink_only_when_safe(&mut self) {
+    fn shrink_only_when_safe(&mut self, node: &Node) {
         if !self.next.is_below(self.current) {
             return;
         }
-        if let Some(hold) = self.objection_to_shrinking() {
+        if let Some(hold) = self.objection_to_shrinking(node) {
             self.restrain(self.next.at_least(self.current), || hold);
         }
         if A::RESOURCE == Resource::Memory
             && self.next.limit < self.current.limit
-            && let Some(hold) = self.objection_to_a_lower_memory_limit()
+            && let Some(hold) = self.objection_to_a_lower_memory_limit(node)
         {
             self.restrain(Allotment { limit: self.current.limit, ..self.next }, || hold);
         }
     }
 
-    fn objection_to_shrinking(&self) -> Option<Hold> {
+    fn objection_to_shrinking(&self, node: &Node) -> Option<Hold> {
         let id = self.container.facts.id.as_ref();
         // A sandbox hides its containers from the agent, and must not keep a boost for that.
         let ends_a_boost = A::RESOURCE == Resource::Cpu
@@ -245,22 +245,30 @@ impl<'a, A: Sizable> Lane<'a, A> {
         // A kill has no end to wait for.
         let killed =
             self.container.was_killed_within(self.planner.settings.observation, self.planner.now);
-        let mut harms = kernel.harms(id).chain(killed.then_some(Harm::OomKill));
+        let Planner { workload, now, .. } = *self.planner;
+        let harms =
+            kernel.harms(id).filter(|&it| !workload.is_futile(self.container, node, it, now));
+        let mut harms = harms.map(|it| it.harm()).chain(killed.then_some(Harm::OomKill));
         harms.any(|harm| harm.resource() == A::RESOURCE).then_some(Hold::Harmed(A::RESOURCE))
     }
 
     /// The kubelet's own check is racy, and a limit that it refuses may land at any later time.
-    fn objection_to_a_lower_memory_limit(&self) -> Option<Hold> {
+    fn objection_to_a_lower_memory_limit(&self, node: &Node) -> Option<Hold> {
         if !self.planner.can_lower_memory_limit(self.container) {
             return Some(Hold::MemoryLimitFixed);
+        }
+        let is_below =
+            |least: Bytes| self.next.limit.is_some_and(|limit| Bytes(limit.get()) < least);
+        let Planner { workload, now, .. } = *self.planner;
+        if workload.least_limit_for(self.container, node, now).is_some_and(is_below) {
+            return Some(Hold::HeapFixed);
         }
         let fresh = self.planner.settings.summary_interval() * 2;
         let measured =
             self.container.memory_in_use.filter(|&(_, at)| self.planner.now.since(at) <= fresh);
         let Some((in_use, _)) = measured else { return Some(Hold::AgentSilent) };
         let margin = 1.0 + self.tuning.decrease_usage_margin.fraction();
-        let least = self.tuning.limit_to_use(in_use.scale(margin));
-        self.next.limit.is_some_and(|limit| Bytes(limit.get()) < least).then_some(Hold::MemoryInUse)
+        is_below(self.tuning.limit_to_use(in_use.scale(margin))).then_some(Hold::MemoryInUse)
     }
 
     fn grow_only_on_a_healthy_node(&mut self, node: &Node) {

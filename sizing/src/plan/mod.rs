@@ -4,7 +4,7 @@ mod lane;
 mod namespace;
 pub(crate) mod qos;
 
-use headroom_model::{Allotment, Amount, Bytes, Millicores, Size, Timestamp};
+use headroom_model::{Allotment, Amount, Bytes, Millicores, Resource, Size, Timestamp};
 
 use lane::{Lane, Room};
 pub(crate) use qos::QosClass;
@@ -24,6 +24,9 @@ use crate::{
 const WORTHWHILE: f64 = 1.1;
 /// A budget paces growth, and one that is small beside a request must not forbid it.
 const ANY_PART: f64 = 1.0;
+/// The kubelet gives a pod one more `cpu.weight` for each 26m that it requests, from 29m on. A
+/// smaller raise wins nothing from other pods.
+pub(crate) const WEIGHT_STEP: Millicores = Millicores(30);
 /// The first version in which a memory limit can be lowered without a restart.
 const LOWERS_MEMORY_LIMITS: u32 = 34;
 
@@ -216,7 +219,13 @@ pub(crate) fn ceiling<A: Amount>(
     let most = |given: Option<A>| {
         tuning.max_allowed.unwrap_or(given.unwrap_or_default().scale(DEFAULT_CEILING))
     };
-    Allotment::new(most(original.request), most(original.limit).round_down_to(A::LIMIT_STEP))
+    let one_step = (A::RESOURCE == Resource::Cpu && tuning.max_allowed.is_none()).then(|| {
+        (original.request.unwrap_or_default() + A::new(WEIGHT_STEP.0)).round_up_to(A::LIMIT_STEP)
+    });
+    Allotment::new(
+        most(original.request).max(one_step.unwrap_or_default()),
+        most(original.limit).round_down_to(A::LIMIT_STEP),
+    )
 }
 
 /// `want` if it fits, or the largest value that does and is `least` times `have`, or else `have`.

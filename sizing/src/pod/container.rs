@@ -8,9 +8,10 @@ use super::hearsay::Hearsay;
 use crate::{
     Hold,
     facts::ContainerFacts,
-    guard::{Calm, Levels},
+    guard::{CacheTrial, Calm, Levels},
     notice::Cause,
     record::ContainerRecord,
+    status::Raises,
 };
 
 /// The same refusal is not repeated sooner than this.
@@ -35,6 +36,11 @@ pub(crate) struct Container {
     pub(crate) killed_at: Option<Timestamp>,
     /// The latest `memory.current`, and when it was measured.
     pub(crate) memory_in_use: Option<(Bytes, Timestamp)>,
+    /// The memory limit under which this run began. Where that was not seen, the first that was.
+    pub(crate) started_with: Option<Bytes>,
+    /// Its last run ended before the pod had been Ready.
+    pub(crate) exited_unready: bool,
+    pub(crate) cache: Option<Box<CacheTrial>>,
     pub(crate) boosted: bool,
     pub(crate) calm: Calm,
     pub(crate) levels: Levels,
@@ -89,6 +95,9 @@ impl Container {
             kill_seen: None,
             killed_at: None,
             memory_in_use: None,
+            started_with: facts.spec.memory.limit,
+            exited_unready: false,
+            cache: None,
             boosted: false,
             calm: Calm::default(),
             levels: Levels::default(),
@@ -98,15 +107,21 @@ impl Container {
     }
 
     pub(super) fn update(&mut self, facts: ContainerFacts, ready: bool, now: Timestamp) {
+        if facts.last_exit != self.facts.last_exit {
+            self.kill_seen = facts.last_exit.as_ref().filter(|exit| exit.killed).map(|_| now);
+            let exited = facts.last_exit.as_ref().map(|exit| &exit.id);
+            self.exited_unready = self.facts.running_since.is_some()
+                && exited == self.facts.id.as_ref()
+                && self.ready_since.is_none();
+        }
         if facts.id != self.facts.id {
+            // A resize and a start may come in either order within one update.
+            self.started_with = facts.spec.memory.limit.max(self.facts.spec.memory.limit);
             self.ready_since = None;
             self.memory_in_use = None;
         }
         if ready && facts.running_since.is_some() {
             self.ready_since.get_or_insert(now);
-        }
-        if facts.last_exit != self.facts.last_exit {
-            self.kill_seen = facts.last_exit.as_ref().filter(|exit| exit.killed).map(|_| now);
         }
         self.facts = facts;
     }
@@ -170,6 +185,21 @@ impl Container {
     /// The size on record, with no boost.
     pub(crate) fn steady(&self) -> Size {
         self.record.baseline.at_least(self.record.raise)
+    }
+
+    /// Why it has more than its planned size.
+    pub(crate) fn raises(&self, guaranteed: bool) -> Raises {
+        let (has, planned, raise) = (self.facts.spec, self.record.baseline, self.record.raise);
+        let raised = has.at_most(raise);
+        Raises {
+            startup: self.boosted,
+            // A Guaranteed pod's request only follows its limit.
+            contention: !guaranteed
+                && raise.cpu.request.is_some()
+                && raised.cpu.request > planned.cpu.request,
+            throttling: raise.cpu.limit.is_some() && raised.cpu.limit > planned.cpu.limit,
+            memory: raise.memory.limit.is_some() && raised.memory.limit > planned.memory.limit,
+        }
     }
 
     /// The latest motive among the resources that differ.

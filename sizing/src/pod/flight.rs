@@ -176,9 +176,19 @@ impl Landing {
         let patience = match hold {
             Hold::Infeasible(_) => INFEASIBLE_AFTER,
             Hold::Deferred(_) => DEFERRED_AFTER,
+            _ if self.keeps_a_container_down(pod) => Duration::ZERO,
             _ => STUCK_AFTER,
         };
         (self.since + patience, hold)
+    }
+
+    /// The kubelet lowers a memory limit only for a container whose usage it can read, and starts
+    /// none in the pod while it fails to.
+    fn keeps_a_container_down(&self, pod: &Pod) -> bool {
+        let mut containers = pod.containers.iter().zip(&self.from);
+        matches!(pod.facts.resize, Some(ResizeCondition::Error(_)))
+            && pod.containers.iter().any(|it| it.facts.running_since.is_none())
+            && containers.any(|(it, from)| it.facts.spec.memory.limit < from.memory.limit)
     }
 
     /// The spec without the part that the node never took.

@@ -3,10 +3,31 @@
 //! Every later version must keep the first byte and the last four, so that an older controller
 //! can tell a newer checkpoint from a damaged one.
 
-use super::Profile;
+use headroom_model::{Bytes, Millicores, Timestamp};
+use serde::{Deserialize, de::DeserializeOwned};
+
+use super::{Demand, Memory, Peaks, Profile, Rates};
 
 /// Any change to the types inside `Profile` needs a new version, and a reader for the old one.
-const VERSION: u8 = 1;
+const VERSION: u8 = 2;
+
+/// It knew memory only as a working set. Its parts are still stored as they were then.
+#[derive(Deserialize)]
+struct Version1 {
+    cpu: Demand<Millicores>,
+    working_set: Demand<Bytes>,
+    rates: Rates,
+    kills: Peaks<Bytes>,
+    charged: Peaks<Bytes>,
+    last_seen: Option<Timestamp>,
+}
+
+impl From<Version1> for Profile {
+    fn from(Version1 { cpu, working_set, rates, kills, charged, last_seen }: Version1) -> Self {
+        let memory = Memory::from_version_1(working_set, kills, charged);
+        Self { cpu, memory, rates, failed_start: None, last_seen }
+    }
+}
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum CheckpointError {
@@ -23,7 +44,7 @@ pub enum CheckpointError {
 }
 
 impl Profile {
-    /// At most 6,000 bytes, which is under 8 KiB in base64.
+    /// At most 8,000 bytes, which is under 11 KiB in base64.
     pub fn checkpoint(&self) -> Vec<u8> {
         // Encoding fails only for a sequence of unknown length, and a profile has none.
         let mut bytes = postcard::to_extend(self, vec![VERSION]).unwrap_or_default();
@@ -39,12 +60,17 @@ impl Profile {
         if crc32fast::hash(checked) != u32::from_le_bytes(*checksum) {
             return Err(damaged("its checksum does not match"));
         }
-        if *version > VERSION {
-            return Err(CheckpointError::Newer { version: *version });
-        }
-        match postcard::take_from_bytes(body) {
-            Ok((profile, [])) if *version == VERSION => Ok(profile),
-            _ => Err(damaged("it does not hold a profile")),
-        }
+        let profile = match *version {
+            0 => None,
+            1 => whole::<Version1>(body).map(Self::from),
+            VERSION => whole(body),
+            version => return Err(CheckpointError::Newer { version }),
+        };
+        profile.ok_or_else(|| damaged("it does not hold a profile"))
     }
+}
+
+fn whole<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
+    let (value, rest) = postcard::take_from_bytes(bytes).ok()?;
+    rest.is_empty().then_some(value)
 }

@@ -49,7 +49,7 @@ impl Coverage {
         }
     }
 
-    pub(super) fn fill_from(&mut self, other: &Self) {
+    pub(crate) fn fill_from(&mut self, other: &Self) {
         for stretch in &other.0 {
             self.record(stretch.from, stretch.to);
         }

@@ -3,6 +3,7 @@
 mod checkpoint;
 mod coverage;
 mod level;
+mod memory;
 mod peaks;
 mod rates;
 mod ring;
@@ -16,6 +17,9 @@ use headroom_model::{Amount, Bytes, CpuUsage, Millicores, Ratio, Timestamp, Usag
 use serde::{Deserialize, Serialize};
 
 pub use checkpoint::CheckpointError;
+pub(crate) use coverage::Coverage;
+pub(crate) use memory::Memory;
+pub use memory::MemoryPeaks;
 pub(crate) use peaks::Peaks;
 pub(crate) use rates::Rates;
 use runs::Runs;
@@ -38,16 +42,14 @@ pub enum Stage {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Profile {
     pub(crate) cpu: Demand<Millicores>,
-    pub(crate) memory: Demand<Bytes>,
+    pub(crate) memory: Memory,
     pub(crate) rates: Rates,
-    /// The limits at which it was killed.
-    pub(crate) kills: Peaks<Bytes>,
-    /// `memory.current`, page cache and all.
-    pub(crate) charged: Peaks<Bytes>,
+    /// When the present image last failed to come up under a limit that had been cut.
+    pub(crate) failed_start: Option<Timestamp>,
     last_seen: Option<Timestamp>,
 }
 
-/// What was used of one resource, plus what the container was kept from using.
+/// One amount over time. For CPU it includes what the container was kept from using.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(bound = "")]
 pub(crate) struct Demand<A> {
@@ -71,8 +73,7 @@ impl Profile {
             }
         }
         if let Some(memory) = &usage.memory {
-            self.memory.record(unclipped(memory.peak, memory.stalled), start, end, stage);
-            self.charged.record(memory.current.unwrap_or(memory.peak), end);
+            self.memory.record(memory, start, end, stage);
         }
         if usage.cpu.is_some() || usage.memory.is_some() {
             self.last_seen = self.last_seen.max(Some(end));
@@ -81,15 +82,20 @@ impl Profile {
 
     /// Notes that `limit` was too little. It is kept apart from usage, so it never compounds.
     pub fn record_oom(&mut self, limit: Bytes, at: Timestamp) {
-        self.kills.record(limit, at);
+        self.memory.kills.record(limit, at);
         self.last_seen = self.last_seen.max(Some(at));
     }
 
-    /// For a new image: usage is kept, but confidence must be earned again and old kills are void.
+    /// Notes that it needs this much, cache included.
+    pub fn record_needed_cache(&mut self, memory: Bytes, at: Timestamp) {
+        self.memory.needed.record(memory, at);
+    }
+
+    /// For a new image: usage is kept, but confidence must be earned again and old failures are void.
     pub fn restart_confidence(&mut self, at: Timestamp) {
         self.cpu.trusted_from = self.cpu.trusted_from.max(at);
-        self.memory.trusted_from = self.cpu.trusted_from;
-        self.kills.forget_before(at);
+        self.memory.restart_confidence(self.cpu.trusted_from);
+        self.failed_start.take_if(|then| *then < at);
     }
 
     pub fn last_seen(&self) -> Option<Timestamp> {
@@ -99,8 +105,7 @@ impl Profile {
     /// Takes from `older` the time that this profile knows nothing about, and all its peaks.
     pub fn absorb(&mut self, older: Self) {
         let trusted_from = self.cpu.trusted_from.max(older.cpu.trusted_from);
-        self.kills.merge(&older.kills);
-        self.charged.merge(&older.charged);
+        self.failed_start = self.failed_start.max(older.failed_start);
         self.cpu.fill_from(older.cpu);
         self.memory.fill_from(older.memory);
         self.rates.fill_from(older.rates);
@@ -114,6 +119,11 @@ impl<A: Amount> Demand<A> {
     /// restart will need as much.
     pub(crate) fn peak_since(&self, from: Timestamp) -> Option<A> {
         self.peaks.since(from).max(self.startups.since(Timestamp::default()))
+    }
+
+    /// Whether it has steady use or a run after `from`.
+    pub(crate) fn has_usage_since(&self, from: Timestamp) -> bool {
+        self.steady.coverage.end() > Some(from) || self.runs.since(from).next().is_some()
     }
 
     fn record(&mut self, amount: A, start: Timestamp, end: Timestamp, stage: Stage) {
@@ -134,12 +144,9 @@ impl<A: Amount> Demand<A> {
     }
 }
 
+/// What would have been used without the stalls. Past a doubling that is a guess, so it stops there.
 /// Waiting for a CPU counts for less than throttling, since threads also wait for each other.
 fn cpu_demand(cpu: &CpuUsage) -> Millicores {
-    unclipped(cpu.mean, cpu.stalled).scale(1.0 + cpu.waiting.map_or(0.0, Ratio::fraction))
-}
-
-/// What would have been used without the stall. Past a doubling that is a guess, so it stops there.
-fn unclipped<A: Amount>(used: A, stalled: Option<Ratio>) -> A {
-    stalled.map_or(used, |stalled| used.scale(1.0 / (1.0 - stalled.fraction().min(0.5))))
+    let [throttled, waiting] = [cpu.stalled, cpu.waiting].map(|it| it.map_or(0.0, Ratio::fraction));
+    cpu.mean.scale(1.0 / (1.0 - throttled.min(0.5))).scale(1.0 + waiting)
 }

@@ -18,14 +18,19 @@ impl Profile {
         self.cpu.timeline()
     }
 
-    /// As [`Self::cpu_timeline`].
-    pub fn memory_timeline(&self) -> Vec<High<Bytes>> {
-        self.memory.timeline()
+    /// As [`Self::cpu_timeline`], for unreclaimable memory.
+    pub fn unreclaimable_timeline(&self) -> Vec<High<Bytes>> {
+        self.memory.unreclaimable.timeline()
+    }
+
+    /// Likewise, from the sources that know only the working set.
+    pub fn working_set_timeline(&self) -> Vec<High<Bytes>> {
+        self.memory.working_set.timeline()
     }
 
     /// The highest limit at which the present image was OOM-killed after `from`.
     pub fn killed_since(&self, from: Timestamp) -> Option<Bytes> {
-        self.kills.since(from)
+        self.memory.kills.since(from)
     }
 }
 

@@ -12,6 +12,11 @@ const DAY: Duration = Duration::from_hours(24);
 const RECENT_CPU: Duration = Duration::from_hours(6);
 /// CPU use that has held for this long is a new level, not a burst.
 const SUSTAINED: Duration = Duration::from_mins(15);
+/// On a full node a container gets about its request, and one raise for contention asks for at most
+/// four times what it got. So a request keeps this share of a busy hour's peak.
+const QUIET_SHARE: f64 = 0.25;
+/// Among the hours of the window, so that a weekend does not hide it and one spike does not make it.
+const BUSY_HOUR: Ratio = Ratio::percent(95);
 
 impl History {
     /// The span that the percentile is taken over. Too little CPU slows a container for a while,
@@ -57,6 +62,10 @@ pub(super) fn request<'s, A: Amount>(
     let whole_percent = (tuning.burst_sensitivity * swing * 100.0).min(100.0).floor();
     request.add_margin(Rule::Bursts, whole_percent / 100.0);
     request.at_least(Rule::EarlierDays, recurring(series, window, now));
+    if A::RESOURCE == Resource::Cpu {
+        let floor = quantile(highs(window), BUSY_HOUR).map(|load| load.scale(QUIET_SHARE));
+        request.at_least(Rule::QuietSpell, floor.min(case.current.request));
+    }
     request
 }
 

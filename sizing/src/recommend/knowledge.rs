@@ -5,7 +5,7 @@ use std::time::Duration;
 use headroom_model::{Amount, Ratio, Timestamp};
 
 use super::{Collecting, History};
-use crate::profile::Demand;
+use crate::profile::{Coverage, Demand};
 
 /// By then each hour of the day has been seen twice.
 const FULL_CONFIDENCE: Duration = Duration::from_hours(48);
@@ -29,13 +29,18 @@ impl Knowledge {
         Self { has_usage: true, progress, confidence: Ratio::ONE, may_lower: true }
     }
 
-    pub(super) fn of<A: Amount>(demand: &Demand<A>, history: History, now: Timestamp) -> Self {
+    /// Time counts if any of `demands` knows it.
+    pub(super) fn of<A: Amount>(demands: &[&Demand<A>], history: History, now: Timestamp) -> Self {
         let from = now - history.window;
-        let trusted_from = from.max(demand.trusted_from);
-        if demand.runs.since(from).next().is_some() {
-            return Self::of_runs(demand.runs.since(trusted_from).count() as u32, history);
+        let trusted_from = demands.iter().map(|it| it.trusted_from).fold(from, Timestamp::max);
+        let runs = |from| demands.iter().map(|it| it.runs.since(from).count()).max().unwrap_or(0);
+        if runs(from) > 0 {
+            return Self::of_runs(runs(trusted_from) as u32, history);
         }
-        let coverage = &demand.steady.coverage;
+        let mut coverage = Coverage::default();
+        for demand in demands {
+            coverage.fill_from(&demand.steady.coverage);
+        }
         let (have, need) = (coverage.since(trusted_from), history.needed());
         let is_live = coverage.end().is_some_and(|end| now.since(end) <= history.stale_after());
         // After a gap, the first few summaries say little about recent usage.

@@ -2,8 +2,10 @@
 
 mod estimate;
 mod knowledge;
+mod memory;
 mod next;
 mod round;
+mod runtime;
 mod savings;
 mod steps;
 mod target;
@@ -11,9 +13,12 @@ mod tuning;
 
 use std::time::Duration;
 
-use headroom_model::{Bytes, Ratio, Size, Timestamp};
+use headroom_model::{Ratio, Runtime, Size, Timestamp};
 
-use crate::profile::Profile;
+use crate::profile::{MemoryPeaks, Profile};
+use memory::MemoryCase;
+pub(crate) use memory::OVER_A_KILL;
+pub use runtime::Claims;
 pub use savings::{Grade, monthly_savings};
 pub use steps::{Part, Rule, Step, Value};
 use target::Case;
@@ -26,18 +31,10 @@ pub struct Subject {
     pub current: Size,
     /// What the user gave it, which Headroom's own changes never move.
     pub original: Size,
-    pub fixed_memory: Option<FixedMemory>,
+    /// As its template has them.
+    pub claims: Claims,
     /// A VerticalPodAutoscaler's target requests, used in place of usage.
     pub external: Option<Size>,
-}
-
-/// Memory that a process claims when it starts, and may fill at any time.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum FixedMemory {
-    /// Such as `-Xmx`, `shared_buffers` or a volume in memory.
-    Heap(Bytes),
-    /// Such as `-XX:MaxRAMPercentage`.
-    ShareOfLimit(Ratio),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -52,6 +49,9 @@ pub struct Recommendation {
     pub cpu_steps: Vec<Step>,
     pub memory_steps: Vec<Step>,
     pub grade: Grade,
+    /// Over the window.
+    pub memory: Option<MemoryPeaks>,
+    pub runtime: Runtime,
 }
 
 /// How much usage is known, and how much must be.
@@ -68,19 +68,20 @@ pub fn recommend(
     tuning: &Tuning,
     now: Timestamp,
 ) -> Result<Recommendation, Collecting> {
-    let cpu = Case::new(&profile.cpu, &tuning.cpu, subject, tuning.history, now);
-    let memory = Case::new(&profile.memory, &tuning.memory, subject, tuning.history, now);
+    let from = now - tuning.history.window;
+    let claims = subject.claims.with(profile.memory.runtime_since(from), tuning.runtime);
+    let subject = &Subject { claims, ..*subject };
+    let mut cpu = Case::new(&[&profile.cpu], &tuning.cpu, subject, tuning.history, now);
+    let mut memory = MemoryCase::new(&profile.memory, subject, tuning, now);
+    [cpu.failed_a_start, memory.case.failed_a_start] = [profile.failed_start.is_some(); 2];
     // One resource that cannot be measured must not hold back the other.
-    let known = std::cmp::max_by_key(cpu.known, memory.known, |known| known.progress.have);
-    let kill = profile.kills.since(now - tuning.history.window);
-    if !(cpu.known.has_usage || memory.known.has_usage || kill.is_some()) {
+    let known = std::cmp::max_by_key(cpu.known, memory.case.known, |known| known.progress.have);
+    if !(cpu.known.has_usage || memory.case.known.has_usage || memory.kill().is_some()) {
         return Err(known.progress);
     }
 
     let mut cpu = cpu.plan(&profile.rates, tuning.throttling_target);
-    let from_cpu = tuning.memory_per_core.zip(cpu.basis());
-    let mut memory = memory.plan(from_cpu, subject.fixed_memory, kill, tuning);
-    memory.keep_clear_of(&profile.charged, tuning.decrease_usage_margin);
+    let mut memory = memory.plan(tuning.memory_per_core.zip(cpu.basis()));
 
     let target = Size { cpu: cpu.target, memory: memory.target };
     let collecting = known.collecting();
@@ -97,5 +98,7 @@ pub fn recommend(
         cpu_steps: cpu.steps,
         memory_steps: memory.steps,
         grade: Grade::of(subject.current, target),
+        memory: profile.memory.peaks_since(from, tuning.history.stale_after()),
+        runtime: subject.claims.runtime,
     })
 }

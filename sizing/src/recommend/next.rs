@@ -24,10 +24,15 @@ impl Plan<'_, Millicores> {
 
 impl Plan<'_, Bytes> {
     /// A limit under what is in use is refused by the kubelet, or else kills the container.
-    pub(super) fn keep_clear_of(&mut self, charged: &Peaks<Bytes>, margin: Ratio) {
+    pub(super) fn keep_clear_of(
+        &mut self,
+        charged: &Peaks<Bytes>,
+        peak: Option<Bytes>,
+        margin: Ratio,
+    ) {
         let in_use = charged.since(self.case.now - self.case.history.stale_after());
         let clear = in_use.map(|in_use| in_use.scale(1.0 + margin.fraction()));
-        self.least_safe_limit = clear.max(self.case.observed_peak()).map(round_up);
+        self.least_safe_limit = clear.max(peak).map(round_up);
     }
 }
 
@@ -86,7 +91,10 @@ impl<'a, A: Amount> Plan<'a, A> {
         } else {
             self.cap_fall(&mut next, current);
         }
-        if !resizing && is_small(part, current, part.of(self.target)?) {
+        // What Headroom has added is given back, however little it is.
+        let (target, original) = (part.of(self.target)?, part.of(self.case.original));
+        let gives_back = original.is_some_and(|original| target <= original && original < current);
+        if !resizing && !gives_back && is_small(part, current, target) {
             next.set(Rule::SmallChange, current);
         }
         self.bound(&mut next);
@@ -122,7 +130,8 @@ impl<'a, A: Amount> Plan<'a, A> {
 
     fn cap_fall(&self, next: &mut Working<'_, A>, current: A) {
         if !self.case.tuning.allow_decrease {
-            return next.set(Rule::DecreaseNotAllowed, current);
+            let original = next.part().of(self.case.original).unwrap_or(current);
+            next.at_least(Rule::DecreaseNotAllowed, original.min(current));
         }
         let step = next.part().step();
         let smallest_fall = current.round_up_to(step) - step;

@@ -34,6 +34,7 @@ pub enum Grade {
     C,
     /// Under 80%.
     D,
+    /// Also for a container that keeps exiting, whose usage says little about its needs.
     F,
 }
 

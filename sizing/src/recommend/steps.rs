@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use headroom_model::{Allotment, Amount, Bytes, Millicores, Ratio, Resource};
+use headroom_model::{Allotment, Amount, Bytes, Millicores, Ratio, Resource, RuntimeKind};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Step {
@@ -54,6 +54,7 @@ pub enum Rule {
     Bursts(f64),
     TypicalHour,
     Latest,
+    QuietSpell,
     LowConfidence(Ratio),
     Peak,
     BrakeGap,
@@ -61,7 +62,15 @@ pub enum Rule {
     ThrottlingTarget(Ratio),
     OriginalRatio,
     OomKill { limit: Bytes },
+    NeededCache,
+    OtherCache,
+    WorkingSet,
+    OnlyWorkingSet,
     FixedMemory,
+    NextHeap(Ratio),
+    UnknownHeap(RuntimeKind),
+    RoomToGrow(RuntimeKind, f64),
+    FailedStart,
     InUse,
     Rounded,
     MinAllowed,
@@ -179,6 +188,32 @@ impl fmt::Display for Rule {
             Self::OomKill { limit } => {
                 return write!(f, "killed for lack of memory at {}", limit.approximate());
             }
+            Self::NextHeap(share) => {
+                return write!(
+                    f,
+                    "the next start takes {share} of it as heap, which must hold the peak"
+                );
+            }
+            Self::UnknownHeap(kind) => {
+                return write!(
+                    f,
+                    "not lowered, since {kind} sizes its heap at start and no flag says how large"
+                );
+            }
+            Self::RoomToGrow(kind, factor) => {
+                return write!(
+                    f,
+                    "{factor} times the peak, since nothing bounds a {kind} program's heap"
+                );
+            }
+            Self::NeededCache => "covers the cache that it stalled without",
+            Self::OtherCache => "not lowered under cache that has yet to be shown to be cold",
+            Self::WorkingSet => "not lowered under a working set that may not have been cache",
+            Self::OnlyWorkingSet => "not raised for a working set, which may be all cache",
+            Self::FailedStart => {
+                "not lowered, since this image failed to start under a lower limit"
+            }
+            Self::QuietSpell => "not lowered under a quarter of a busy hour's peak",
             Self::NoData => "kept, since no usage is known",
             Self::EarlierDays => "earlier days always needed this much at about this time",
             Self::External => "the VerticalPodAutoscaler's target",
@@ -198,7 +233,9 @@ impl fmt::Display for Rule {
             Self::RequestWithinLimit => "capped by the limit",
             Self::LimitCoversRequest => "raised to the request",
             Self::Stale => "not lowered without fresh usage",
-            Self::DecreaseNotAllowed => "not lowered, since allowDecrease is off",
+            Self::DecreaseNotAllowed => {
+                "not lowered under the original, since allowDecrease is off"
+            }
             Self::SmallChange => "kept, since the change is too small to be worth a resize",
             Self::MaxIncrease => "held to maxIncreasePercent",
             Self::MaxDecrease => "held to maxDecreasePercent",

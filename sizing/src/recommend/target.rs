@@ -1,21 +1,17 @@
 //! The request and limit that one resource is heading for.
 
-use headroom_model::{Allotment, Amount, Bytes, Millicores, Ratio, Timestamp};
+use headroom_model::{Allotment, Amount, Millicores, Ratio, Timestamp};
 
 use super::{
-    Controlled, FixedMemory, History, Part, ResourceTuning, Rule, Step, Subject, Tuning, estimate,
-    knowledge::Knowledge, next::Plan, round::round_up, steps::Working,
+    Controlled, History, Part, ResourceTuning, Rule, Step, Subject, estimate, knowledge::Knowledge,
+    next::Plan, round::round_up, steps::Working,
 };
 use crate::profile::{Demand, Rates};
 
-/// Keeps a memory limit's peak clear of the level at which the guard calls it a near miss.
-const MEMORY_HEADROOM: f64 = 0.2;
-/// Over a limit that was too little, and over a heap for the memory that lies outside it.
-const KNOWN_NEED_FACTOR: f64 = 1.25;
 /// With no `maxAllowed`, growth stops at this many times the size that the user gave. A leak or a
 /// busy loop would otherwise raise its own limit for ever.
 pub(crate) const DEFAULT_CEILING: f64 = 4.0;
-const USUAL_STEPS: usize = 8;
+pub(super) const USUAL_STEPS: usize = 8;
 
 /// All that bears on one resource of one container.
 #[derive(Clone, Copy)]
@@ -26,14 +22,16 @@ pub(super) struct Case<'a, A> {
     pub(super) now: Timestamp,
     pub(super) known: Knowledge,
     pub(super) current: Allotment<A>,
-    original: Allotment<A>,
-    external: Option<A>,
+    pub(super) original: Allotment<A>,
+    pub(super) external: Option<A>,
+    /// The present image has failed to come up under a limit that had been cut.
+    pub(super) failed_a_start: bool,
 }
 
 impl<'a> Case<'a, Millicores> {
     pub(super) fn plan(self, rates: &Rates, throttling_target: Ratio) -> Plan<'a, Millicores> {
         let mut steps = Vec::with_capacity(USUAL_STEPS);
-        let request = self.estimate(&mut steps).map(|request| self.settle(request));
+        let request = self.estimate(&mut steps, |_| {}).map(|request| self.settle(request));
         let limit = self.peak(&mut steps).map(|mut limit| {
             let burst = rates.exceeded_for(throttling_target, self.history.window, self.now);
             limit.at_least(Rule::ThrottlingTarget(throttling_target), burst);
@@ -49,66 +47,10 @@ impl<'a> Case<'a, Millicores> {
     }
 }
 
-impl<'a> Case<'a, Bytes> {
-    /// `from_cpu` is memory per core with the CPU request, and `kill` a limit that was too little.
-    pub(super) fn plan(
-        self,
-        from_cpu: Option<(Bytes, Millicores)>,
-        fixed: Option<FixedMemory>,
-        kill: Option<Bytes>,
-        tuning: &Tuning,
-    ) -> Plan<'a, Bytes> {
-        let mut steps = Vec::with_capacity(USUAL_STEPS);
-        let fixed = self.fixed_floor(fixed);
-        let request = match from_cpu {
-            Some((per_core, cpu)) => {
-                let rule = Rule::MemoryPerCore(per_core);
-                Some(Working::start(&mut steps, Part::Request, rule, per_core.scale(cpu.cores())))
-            }
-            None => self.estimate(&mut steps),
-        };
-        let request = request.map(|mut request| {
-            if let Some(limit) = kill {
-                request.at_least(Rule::OomKill { limit }, limit);
-            }
-            request.at_least(Rule::FixedMemory, fixed.request);
-            self.settle(request)
-        });
-        let limit = self.peak(&mut steps).map(|mut limit| {
-            if self.observed_peak().is_some() {
-                limit.add_margin(Rule::Overhead, self.tuning.overhead);
-                limit.set(Rule::BrakeGap, tuning.limit_to_use(limit.value()));
-                limit.add_margin(Rule::Headroom, MEMORY_HEADROOM);
-            }
-            if let Some(kill) = kill {
-                limit.at_least(Rule::OomKill { limit: kill }, kill.scale(KNOWN_NEED_FACTOR));
-            }
-            limit.at_least(Rule::FixedMemory, fixed.limit);
-            self.settle_limit(limit, request)
-        });
-        Plan::new(self, Allotment { request, limit }, steps)
-    }
-
-    /// It only stops a fall: a heap that is larger than its container is no reason to grow.
-    fn fixed_floor(&self, fixed: Option<FixedMemory>) -> Allotment<Bytes> {
-        let floor = match (fixed, self.original.limit.max(self.current.limit)) {
-            (None, _) => Allotment::default(),
-            (Some(FixedMemory::Heap(heap)), _) => {
-                Allotment::new(heap, heap.scale(KNOWN_NEED_FACTOR))
-            }
-            // A running process keeps the heap that it worked out from its limit at start.
-            (Some(FixedMemory::ShareOfLimit(share)), Some(limit)) => {
-                Allotment::new(limit.scale(share.fraction()), limit)
-            }
-            (Some(FixedMemory::ShareOfLimit(_)), None) => self.current,
-        };
-        floor.at_most(self.current)
-    }
-}
-
 impl<'a, A: Amount> Case<'a, A> {
-    pub(super) fn new(
-        demand: &'a Demand<A>,
+    /// It is about the first of `demands`. The others only add to the time that is known.
+    pub(super) fn new<const N: usize>(
+        demands: &[&'a Demand<A>; N],
         tuning: &'a ResourceTuning<A>,
         subject: &Subject,
         history: History,
@@ -117,10 +59,21 @@ impl<'a, A: Amount> Case<'a, A> {
         let external = subject.external.and_then(|size| A::of(&size).request);
         let known = match external {
             Some(_) => Knowledge::given(history),
-            None => Knowledge::of(demand, history, now),
+            None => Knowledge::of(demands, history, now),
         };
         let (current, original) = (A::of(&subject.current), A::of(&subject.original));
-        Self { demand, tuning, history, now, known, current, original, external }
+        let demand = demands[0];
+        Self {
+            demand,
+            tuning,
+            history,
+            now,
+            known,
+            current,
+            original,
+            external,
+            failed_a_start: false,
+        }
     }
 
     pub(super) fn controls_limit(&self) -> bool {
@@ -150,13 +103,19 @@ impl<'a, A: Amount> Case<'a, A> {
     }
 
     /// A container with no request gets advice too, though a resize cannot add one.
-    fn estimate<'s>(&self, steps: &'s mut Vec<Step>) -> Option<Working<'s, A>> {
+    /// `adjust` has its say on a value that comes from usage.
+    pub(super) fn estimate<'s>(
+        &self,
+        steps: &'s mut Vec<Step>,
+        adjust: impl FnOnce(&mut Working<'s, A>),
+    ) -> Option<Working<'s, A>> {
         if let Some(external) = self.external {
             let mut request = Working::start(steps, Part::Request, Rule::External, external);
             request.add_margin(Rule::Overhead, self.tuning.overhead);
             Some(request)
         } else if self.known.has_usage {
             let mut request = estimate::request(self, steps);
+            adjust(&mut request);
             self.doubt(&mut request);
             Some(request)
         } else {
@@ -165,7 +124,7 @@ impl<'a, A: Amount> Case<'a, A> {
     }
 
     /// The start of a limit, if the limit is ours to change.
-    fn peak<'s>(&self, steps: &'s mut Vec<Step>) -> Option<Working<'s, A>> {
+    pub(super) fn peak<'s>(&self, steps: &'s mut Vec<Step>) -> Option<Working<'s, A>> {
         let current = self.current.limit.filter(|_| self.controls_limit())?;
         Some(match self.observed_peak() {
             Some(peak) => Working::start(steps, Part::Limit, Rule::Peak, peak),
@@ -193,8 +152,11 @@ impl<'a, A: Amount> Case<'a, A> {
         working.at_least(Rule::LowConfidence(confidence), padded.min(current));
     }
 
-    fn settle_limit(&self, mut limit: Working<'_, A>, request: Option<A>) -> A {
+    pub(super) fn settle_limit(&self, mut limit: Working<'_, A>, request: Option<A>) -> A {
         self.doubt(&mut limit);
+        if self.failed_a_start {
+            limit.at_least(Rule::FailedStart, self.original.limit.min(self.current.limit));
+        }
         limit.at_least(Rule::LimitCoversRequest, request);
         self.round(&mut limit);
         if let (None, Some(original)) = (self.tuning.max_allowed, self.original.limit) {
@@ -204,16 +166,18 @@ impl<'a, A: Amount> Case<'a, A> {
         self.hold_and_bound(limit)
     }
 
-    fn settle(&self, mut request: Working<'_, A>) -> A {
+    pub(super) fn settle(&self, mut request: Working<'_, A>) -> A {
         self.round(&mut request);
         self.hold_and_bound(request)
     }
 
-    /// A value that was only kept, or was heading down, is not rounded into a rise.
+    /// A value that was only kept, or was heading down, is not rounded into a rise, nor past the
+    /// user's own.
     fn round(&self, working: &mut Working<'_, A>) {
         let rounded = round_up(working.value()).round_up_to(working.part().step());
-        let current = working.part().of(self.current).filter(|&now| working.value() <= now);
-        working.set(Rule::Rounded, current.map_or(rounded, |current| rounded.min(current)));
+        let stops = [self.current, self.original].map(|size| working.part().of(size));
+        let stops = stops.into_iter().flatten().filter(|&stop| working.value() <= stop);
+        working.set(Rule::Rounded, stops.fold(rounded, A::min));
     }
 
     fn hold_and_bound(&self, mut working: Working<'_, A>) -> A {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use headroom_model::{Allotment, Amount, Bytes, Millicores, Ratio, Size, brake};
+use headroom_model::{Allotment, Amount, Bytes, Millicores, Ratio, RuntimeKind, Size, brake};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Tuning {
@@ -17,6 +17,8 @@ pub struct Tuning {
     pub decrease_usage_margin: Ratio,
     /// Whether it is held short of its memory limit, which must then leave room for that.
     pub braked: bool,
+    /// Overrides the kind that the template and the node show.
+    pub runtime: Option<RuntimeKind>,
 }
 
 impl Default for Tuning {
@@ -49,6 +51,7 @@ impl Default for Tuning {
             memory_per_core: None,
             decrease_usage_margin: Ratio::percent(10),
             braked: false,
+            runtime: None,
         }
     }
 }
@@ -79,6 +82,7 @@ pub struct ResourceTuning<A> {
     /// Bounds requests and limits, planned or raised by the guard.
     pub max_allowed: Option<A>,
     pub controlled: Controlled,
+    /// Whether it may fall under what the user wrote.
     pub allow_decrease: bool,
     /// The largest planned rise in one change: 0.5 is 50%. `None` rises at once.
     pub max_increase: Option<f64>,

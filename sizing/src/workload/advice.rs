@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use headroom_model::{Size, Timestamp};
+use headroom_model::{Bytes, Size, Timestamp};
 
 use super::Workload;
 use crate::{
@@ -10,10 +10,10 @@ use crate::{
     node::Node,
     pod::{Container, Pod},
     profile::Profile,
-    recommend::{Collecting, Recommendation, Subject, monthly_savings, recommend},
+    recommend::{Claims, Collecting, Grade, Recommendation, Subject, monthly_savings, recommend},
     record::{Change, ChangeId, Slot},
     settings::Mode,
-    status::Advice,
+    status::{Advice, Raises},
 };
 
 /// The sizes that a set of pods has, per slot.
@@ -26,13 +26,19 @@ struct Sizes {
     /// `None` while every pod seen has a size of the user's own.
     baseline: Option<Size>,
     replicas: u32,
+    in_force: Size,
+    raises: Raises,
+    keeps_exiting: bool,
 }
 
 impl Survey {
-    pub(crate) fn add(&mut self, workload: &Workload, pod: &Pod, node: &Node) {
+    pub(crate) fn add(&mut self, workload: &Workload, pod: &Pod, node: &Node, now: Timestamp) {
         for container in &pod.containers {
             let sizes = self.0.entry(workload.slot(&container.facts.name, node)).or_default();
             sizes.replicas += 1;
+            sizes.in_force = sizes.in_force.union(container.facts.spec);
+            sizes.raises = sizes.raises.or(container.raises(pod.is_guaranteed()));
+            sizes.keeps_exiting |= container.keeps_exiting(workload, now);
             if sizes.baseline.is_none() {
                 sizes.original = container.record.original;
             }
@@ -59,7 +65,7 @@ impl Workload {
         // Between a CronJob's runs, or scaled to zero, the template stands in for the pods.
         let idle = self.profiles.slots().filter(|_| survey.0.is_empty()).filter_map(|slot| {
             let original = self.facts.template.get(&slot.container)?.size;
-            Some((slot, Sizes { original, baseline: None, replicas: 0 }))
+            Some((slot, Sizes { original, ..Sizes::default() }))
         });
         let mut advice = Vec::new();
         let mut least: Option<Collecting> = None;
@@ -67,7 +73,7 @@ impl Workload {
             if self.settings.container(&slot.container).excluded {
                 continue;
             }
-            let Sizes { original, baseline, replicas } = sizes;
+            let Sizes { original, baseline, replicas, in_force, raises, keeps_exiting } = sizes;
             let current = self.accepted_size(slot).or(baseline).unwrap_or(original);
             let result = self.recommend(slot, current, original, now);
             let collecting = result.as_ref().map_or_else(Some, |found| found.collecting.as_ref());
@@ -75,12 +81,24 @@ impl Workload {
                 .into_iter()
                 .chain(collecting.copied())
                 .min_by_key(|collecting| collecting.have);
-            if let Ok(recommendation) = result {
+            if let Ok(mut recommendation) = result {
+                if keeps_exiting {
+                    recommendation.grade = Grade::F;
+                }
+                let in_force = if replicas == 0 { current } else { in_force };
                 let each = monthly_savings(original, recommendation.target, &self.settings.prices);
                 let monthly_savings = each * f64::from(replicas);
                 advice.push((
                     slot.clone(),
-                    Advice { original, current, recommendation, replicas, monthly_savings },
+                    Advice {
+                        original,
+                        current,
+                        in_force,
+                        raises,
+                        recommendation,
+                        replicas,
+                        monthly_savings,
+                    },
                 ));
             }
         }
@@ -103,11 +121,7 @@ impl Workload {
         let subject = Subject {
             current,
             original,
-            fixed_memory: self
-                .facts
-                .template
-                .get(&slot.container)
-                .and_then(|container| container.fixed_memory),
+            claims: self.claims(slot),
             external: self.facts.external.get(&slot.container).copied(),
         };
         let tuning = &self.settings.container(&slot.container).tuning;
@@ -115,6 +129,30 @@ impl Workload {
             Some(profile) => recommend(profile, &subject, tuning, now),
             None => recommend(&Profile::default(), &subject, tuning, now),
         }
+    }
+
+    fn claims(&self, slot: &Slot) -> Claims {
+        self.facts.template.get(&slot.container).map(|it| it.claims).unwrap_or_default()
+    }
+
+    /// The least memory limit that is safe for the heap which this run took when it started.
+    pub(crate) fn least_limit_for(
+        &self,
+        container: &Container,
+        node: &Node,
+        now: Timestamp,
+    ) -> Option<Bytes> {
+        // A resize that restarts it also sizes its heap anew.
+        let started_with =
+            container.started_with.filter(|_| !container.facts.restart_on_memory_resize)?;
+        let slot = self.slot(&container.facts.name, node);
+        let tuning = &self.settings.container(&slot.container).tuning;
+        let from = now - tuning.history.window;
+        let memory = self.profiles.get(&slot).map(|profile| &profile.memory);
+        let seen = memory.map(|it| it.runtime_since(from)).unwrap_or_default();
+        let peak = memory.and_then(|it| it.fatal_peak_since(from)).unwrap_or_default();
+        let claims = self.claims(&slot).with(seen, tuning.runtime);
+        claims.least_limit(started_with, peak).map(|(_, least)| least)
     }
 
     /// The sizes of a change that follows the advice, where that rests on enough history.

@@ -23,7 +23,7 @@ use crate::{
     notice::Cause,
     pod::Pod,
     record::{
-        Action, ChangeId, ContainerRecord, Floor, HistoryEntry, Slot, Stored, TrialStage,
+        Action, Change, ChangeId, ContainerRecord, Floor, HistoryEntry, Slot, Stored, TrialStage,
         WorkloadRecord,
     },
     settings::{Mode, Settings},
@@ -212,7 +212,11 @@ impl Workload {
             }
         }
         let size = Size { cpu: halfway(record, harmed), memory: halfway(record, harmed) };
-        lift(&mut self.record.floors, slot, size, now);
+        // What Headroom added is kept no longer than the usage that called for it.
+        let window = self.settings.container(&slot.container).tuning.history.window;
+        let is_added = record.original.is_below(size);
+        let lifetime = if is_added { FLOOR_LIFETIME.min(window) } else { FLOOR_LIFETIME };
+        lift(&mut self.record.floors, slot, size, now + lifetime);
     }
 
     /// Ends every planned change that would go below this size, and keeps new ones above it.
@@ -220,11 +224,23 @@ impl Workload {
         self.record.trial = None;
         self.record.accepted.take_if(|it| it.sizes.get(&slot).is_some_and(|it| it.is_below(size)));
         self.record.cooldown_from = Some(now);
-        lift(&mut self.record.floors, slot, size, now);
+        lift(&mut self.record.floors, slot, size, now + FLOOR_LIFETIME);
+    }
+
+    /// Keeps what a change that passed has added, and nothing that it took. It becomes a new change,
+    /// so that a template which it was written to is written again.
+    pub(crate) fn accept_uncut(&mut self, accepted: Option<Change>, now: Timestamp) {
+        let uncut = |(slot, size): (&Slot, &Size)| {
+            Some((slot.clone(), size.at_least(self.facts.template.get(&slot.container)?.size)))
+        };
+        self.record.accepted = accepted.map(|Change { id, sizes }| Change {
+            id: ChangeId(now.max(id.0) + Duration::from_millis(1)),
+            sizes: sizes.iter().filter_map(uncut).collect(),
+        });
     }
 
     pub(crate) fn remember_raise(&mut self, slot: Slot, raise: Size, now: Timestamp) {
-        lift(&mut self.record.raises, slot, raise, now);
+        lift(&mut self.record.raises, slot, raise, now + FLOOR_LIFETIME);
     }
 
     /// A pod gets what its workload had been found to lack by the time that it started.
@@ -311,10 +327,10 @@ impl Workload {
 }
 
 /// Raises a floor and starts its lifetime anew, unless it is that high already.
-fn lift(floors: &mut BTreeMap<Slot, Floor>, slot: Slot, size: Size, now: Timestamp) {
-    let old = floors.get(&slot).map(|floor| floor.size).unwrap_or_default();
-    let size = old.union(size);
-    if size != old {
-        floors.insert(slot, Floor { size, until: now + FLOOR_LIFETIME });
+fn lift(floors: &mut BTreeMap<Slot, Floor>, slot: Slot, size: Size, until: Timestamp) {
+    let old = floors.get(&slot).copied().unwrap_or(Floor { size: Size::default(), until });
+    let size = old.size.union(size);
+    if size != old.size {
+        floors.insert(slot, Floor { size, until: until.max(old.until) });
     }
 }

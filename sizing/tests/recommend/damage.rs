@@ -4,16 +4,21 @@ use headroom_sizing::{
     profile::{Profile, Stage},
     recommend::recommend,
 };
-use proptest::{collection::vec, prelude::*, sample::Index};
+use proptest::{
+    collection::vec,
+    prelude::*,
+    sample::{Index, select},
+};
 
 use crate::{Container, STEP, profile::STORED, usage};
 
 proptest! {
     #[test]
     fn whatever_is_accepted_can_be_advised_on_added_to_and_stored(
+        stored in select(&STORED[..]),
         edits in vec(any::<(Index, u8)>(), 1..4)
     ) {
-        let mut bytes = STORED[..STORED.len() - 4].to_vec();
+        let mut bytes = stored[..stored.len() - 4].to_vec();
         for (index, byte) in edits {
             *index.get_mut(&mut bytes) = byte;
         }

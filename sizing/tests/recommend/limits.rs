@@ -1,10 +1,7 @@
 use std::time::Duration;
 
 use headroom_model::{Bytes, Millicores, Ratio};
-use headroom_sizing::{
-    profile::Stage,
-    recommend::{FixedMemory, Rule},
-};
+use headroom_sizing::{profile::Stage, recommend::Rule};
 
 use crate::{Container, STEP, usage};
 
@@ -79,19 +76,6 @@ fn a_leak_stops_at_four_times_the_original_limit() {
         container.converge();
     }
     assert_eq!(container.subject.current.memory.limit, Some(Bytes::gib(8)));
-}
-
-#[test]
-fn memory_fixed_at_start_is_respected_before_it_is_used() {
-    for (fixed, expected) in [
-        (FixedMemory::Heap(Bytes::mib(800)), "800Mi/1010Mi"),
-        (FixedMemory::Heap(Bytes::gib(64)), "1Gi/2Gi"),
-        (FixedMemory::ShareOfLimit(Ratio::percent(25)), "520Mi/2Gi"),
-    ] {
-        let mut container = Container::steady();
-        container.subject.fixed_memory = Some(fixed);
-        assert_eq!(container.converge().memory.to_string(), expected);
-    }
 }
 
 #[test]

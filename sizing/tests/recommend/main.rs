@@ -4,9 +4,11 @@
 
 mod damage;
 mod limits;
+mod memory;
 mod pace;
 mod profile;
 mod requests;
+mod runtime;
 
 use std::time::Duration;
 
@@ -25,7 +27,7 @@ fn usage(span: Duration, millicores: u64, mib: u64) -> Usage {
     Usage {
         span,
         cpu: Some(CpuUsage { mean, peak: mean, ..CpuUsage::default() }),
-        memory: Some(MemoryUsage { peak: Bytes::mib(mib), ..MemoryUsage::default() }),
+        memory: Some(MemoryUsage::unreclaimable(Bytes::mib(mib))),
     }
 }
 

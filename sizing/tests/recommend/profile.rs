@@ -1,36 +1,56 @@
-use std::time::Duration;
+use std::{iter::repeat, time::Duration};
 
-use headroom_model::{Bytes, CpuHistogram, Timestamp};
+use headroom_model::{Bytes, CpuHistogram, Runtime, Timestamp};
 use headroom_sizing::profile::{CheckpointError, Profile, Stage};
 
 use crate::{Container, START, STEP, usage};
 
-/// Written by version 1, for `sample()`. Every later version must read it.
-pub(crate) const STORED: &[u8] = include_bytes!("checkpoint-v1.bin");
+/// Each was written by its version, for its `sample`. Every later version must read them.
+pub(crate) const STORED: [&[u8]; 2] =
+    [include_bytes!("checkpoint-v1.bin"), include_bytes!("checkpoint-v2.bin")];
 
-fn sample() -> Profile {
+/// Version 1 knew memory only as a working set.
+fn sample(version: u8) -> Profile {
+    let usage = |millicores, mib| {
+        let mut summary = usage(STEP, millicores, mib);
+        let memory = summary.memory.as_mut().unwrap();
+        memory.split.take_if(|_| version == 1);
+        if version > 1 {
+            memory.runtime = Runtime::from_settings(["-Xmx200m"]);
+        }
+        summary
+    };
     let mut container = Container::new();
-    let mut summary = usage(STEP, 200, 300);
+    let mut summary = usage(200, 300);
     summary.cpu.as_mut().unwrap().rates = [(40, 200_000), (50, 100_000)].into_iter().collect();
     container.profile.restart_confidence(START);
     container.repeat(30, &summary);
-    container.profile.record(&usage(STEP, 900, 500), START, Stage::Startup);
-    container.profile.record(&usage(STEP, 400, 100), START, Stage::Run);
+    container.profile.record(&usage(900, 500), START, Stage::Startup);
+    container.profile.record(&usage(400, 100), START, Stage::Run);
     container.profile.record_oom(Bytes::mib(256), container.now);
+    if version > 1 {
+        container.profile.record_needed_cache(Bytes::mib(600), container.now);
+        container.profile.absorb(sample(1));
+    }
     container.profile
 }
 
 #[test]
-fn a_stored_checkpoint_is_still_read() {
-    assert_eq!(Profile::restore(STORED), Ok(sample()));
+fn every_stored_checkpoint_is_read_whole_and_written_as_the_latest() {
+    for (version, stored) in (1..).zip(STORED) {
+        let profile = Profile::restore(stored).unwrap();
+        assert_eq!((stored[0], &profile), (version, &sample(version)));
+        assert_eq!(profile.checkpoint()[0], 2);
+        assert_eq!(Profile::restore(&profile.checkpoint()), Ok(profile));
+    }
 }
 
 #[test]
 fn any_flipped_bit_or_lost_end_is_noticed() {
-    for index in 0..STORED.len() {
-        let mut flipped = STORED.to_vec();
+    for (stored, index) in STORED.into_iter().flat_map(|it| repeat(it).zip(0..it.len())) {
+        let mut flipped = stored.to_vec();
         flipped[index] ^= 1 << (index % 8);
-        for damaged in [&flipped, &STORED[..index]] {
+        for damaged in [&flipped, &stored[..index]] {
             assert!(matches!(Profile::restore(damaged), Err(CheckpointError::Damaged { .. })));
         }
     }
@@ -38,9 +58,9 @@ fn any_flipped_bit_or_lost_end_is_noticed() {
 
 #[test]
 fn a_newer_checkpoint_is_told_from_a_damaged_one() {
-    let mut newer = vec![2, 0xaa, 0xbb];
+    let mut newer = vec![3, 0xaa, 0xbb];
     newer.extend(crc32fast::hash(&newer).to_le_bytes());
-    assert_eq!(Profile::restore(&newer), Err(CheckpointError::Newer { version: 2 }));
+    assert_eq!(Profile::restore(&newer), Err(CheckpointError::Newer { version: 3 }));
 }
 
 #[test]
@@ -53,13 +73,17 @@ fn the_fullest_profile_fits_in_a_checkpoint() {
         now = now + span + Duration::from_secs(1);
         let mut summary = usage(span, 3_000_000 + left * 4000, 100_000 + left * 200);
         summary.cpu.as_mut().unwrap().rates = (0..CpuHistogram::BUCKETS).map(|b| (b, 9)).collect();
+        let mut working_set = summary.clone();
+        working_set.memory.as_mut().unwrap().split = None;
         for stage in [Stage::Startup, Stage::Steady, Stage::Run] {
             profile.record(&summary, now, stage);
+            profile.record(&working_set, now, stage);
         }
+        profile.record_needed_cache(Bytes::gib(left), now);
         profile.record_oom(Bytes::gib(left), now);
     }
     let checkpoint = profile.checkpoint();
-    assert!(checkpoint.len() <= 6000, "{} bytes", checkpoint.len());
+    assert!(checkpoint.len() <= 8000, "{} bytes", checkpoint.len());
     assert_eq!(Profile::restore(&checkpoint), Ok(profile));
 }
 

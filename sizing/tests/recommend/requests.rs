@@ -100,7 +100,19 @@ fn a_weekday_peak_is_met_in_advance_but_not_at_the_weekend() {
             request
         })
         .collect();
-    assert_eq!(at_half_past_eight[6..], [120, 900, 900, 900, 900, 900, 120]);
+    assert_eq!(at_half_past_eight[6..], [225, 900, 900, 900, 900, 900, 225]);
+}
+
+#[test]
+fn a_quiet_spell_leaves_a_quarter_of_the_load_until_the_window_forgets_it() {
+    let mut container = Container::new();
+    container.run(24, 640, 300);
+    container.run(60, 4, 300);
+    assert_eq!(container.requests().0, 160);
+    container.subject.current.cpu.request = Some(Millicores(50));
+    assert_eq!(container.requests().0, 50, "it only stops a fall");
+    container.run(24 * 6, 4, 300);
+    assert_eq!(container.requests().0, 5);
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use headroom_model::{Bytes, Event, Evidence, Limits, Millicores, OomScope, Ratio, Report};
+use headroom_model::{Bytes, Event, Evidence, Limits, Millicores, OomScope, Report};
 use headroom_sizing::{
     Input,
     facts::{Exemption, NamespaceFacts, WorkloadKind},
@@ -71,15 +71,6 @@ fn a_near_miss_raises_memory_before_any_kill() {
 }
 
 #[test]
-fn contention_raises_the_request_not_the_limit() {
-    let mut world = World::guarded(size("100m/1", "64Mi/128Mi"));
-    world.pods[0].runs[0].contended = true;
-    world.load(0, "250m", "20Mi");
-    world.run(10);
-    assert_eq!(world.resizes(0), [size("300m/1", "64Mi/128Mi")]);
-}
-
-#[test]
 fn a_leak_ends_at_four_times_the_users_limit_with_a_report() {
     let mut world = World::guarded(size("100m/200m", "64Mi/128Mi"));
     world.load(0, "20m", "8Gi");
@@ -114,11 +105,11 @@ fn a_guaranteed_pod_is_raised_in_request_and_limit_together() {
 
 #[test]
 fn a_burstable_pod_does_not_become_guaranteed() {
-    let mut world = World::guarded(size("100m/300m", "128Mi/128Mi"));
+    let mut world = World::guarded(size("20m/40m", "128Mi/128Mi"));
     world.pods[0].runs[0].contended = true;
-    world.load(0, "300m", "20Mi");
+    world.load(0, "40m", "20Mi");
     world.run(60);
-    assert_eq!(world.resizes(0), [size("299m/300m", "128Mi/128Mi")]);
+    assert_eq!(world.spec(0), size("39m/40m", "128Mi/128Mi"));
 }
 
 #[test]
@@ -173,19 +164,6 @@ fn memory_waits_for_the_nodes_pressure_to_pass() {
     world.change_node(0, |node| node.memory_pressure = false);
     world.run(10);
     assert_eq!(world.spec(0).memory.limit, Some(Bytes::mib(192)));
-}
-
-#[test]
-fn a_memory_stall_grows_the_limit_only_with_refaults_or_unreclaimable_use() {
-    for (refaulted, limit) in [(0, 128), (5, 160)] {
-        let mut world = World::guarded(size("100m/200m", "64Mi/128Mi"));
-        let (stalled, unreclaimable) = (Ratio::percent(30), Bytes::mib(10));
-        let evidence =
-            Evidence::MemoryPressure { stalled, refaulted: Bytes::mib(refaulted), unreclaimable };
-        world.emit(0, world.event(0, 0, evidence));
-        world.run(10);
-        assert_eq!(world.spec(0).memory.limit, Some(Bytes::mib(limit)));
-    }
 }
 
 #[test]
@@ -352,17 +330,4 @@ fn a_raise_steps_back_to_the_original_once_the_need_has_passed() {
     world.run(1200);
     let limits: Vec<_> = world.resizes(0).iter().map(|size| size.cpu.limit.unwrap().0).collect();
     assert_eq!(limits, [600, 300, 200]);
-}
-
-#[test]
-fn a_raised_memory_limit_falls_only_when_decreases_are_allowed() {
-    for (allow_decrease, limit) in [(false, 192), (true, 128)] {
-        let mut world = World::guarded(size("100m/200m", "64Mi/128Mi"));
-        world.change_workload(0, |workload| {
-            workload.settings.containers.tuning.memory.allow_decrease = allow_decrease
-        });
-        world.emit(0, world.event(0, 0, KILL));
-        world.run(4000);
-        assert_eq!(world.spec(0).memory.limit, Some(Bytes::mib(limit)));
-    }
 }

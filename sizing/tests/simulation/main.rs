@@ -5,12 +5,15 @@
 mod apply;
 mod autoscaler;
 mod brake;
+mod contention;
 mod controls;
 mod deploys;
 mod forgery;
 mod guard;
+mod memory;
 mod restart;
 mod revert;
 mod rollout;
 mod seeded;
+mod starts;
 mod world;

@@ -81,7 +81,11 @@ fn usage((cpu, memory): (Millicores, Bytes)) -> Usage {
     Usage {
         span: MINUTE,
         cpu: Some(CpuUsage { mean, peak: cpu.scale(2.0), rates, stalled: calm, waiting: calm }),
-        memory: Some(MemoryUsage { peak, current: Some(peak), stalled: calm }),
+        memory: Some(MemoryUsage {
+            current: Some(peak),
+            stalled: calm,
+            ..MemoryUsage::unreclaimable(peak)
+        }),
     }
 }
 

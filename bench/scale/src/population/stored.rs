@@ -10,7 +10,7 @@ use headroom_sizing::{
     record::{
         Action, Change, ChangeId, ContainerRecord, HistoryEntry, PodRecord, Slot, WorkloadRecord,
     },
-    status::{Activity, Advice, PodCounts, WorkloadStatus},
+    status::{Activity, Advice, PodCounts, Raises, WorkloadStatus},
 };
 use serde_json::{Value, json};
 
@@ -81,6 +81,8 @@ fn sizing(workload: &Workload, policy: &str, now: Timestamp) -> WorkloadSizing {
     let advice = |it: &Process| Advice {
         original: it.original,
         current: it.size,
+        in_force: it.size,
+        raises: Raises::default(),
         recommendation: it.recommendation.clone(),
         replicas,
         monthly_savings: f64::from(replicas)

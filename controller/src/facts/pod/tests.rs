@@ -28,7 +28,8 @@ status:
     containerID: containerd://a2
     restartCount: 2
     state: {waiting: {reason: CrashLoopBackOff}}
-    lastState: {terminated: {containerID: 'containerd://a2', exitCode: 137, reason: Error}}
+    lastState: {terminated: {containerID: 'containerd://a2', exitCode: 137, reason: Error,
+      startedAt: '1970-01-01T00:01:00Z', finishedAt: '1970-01-01T00:01:30Z'}}
     resources: {requests: {cpu: 100m, memory: 64Mi}, limits: {memory: 1G}}
 ";
 
@@ -56,7 +57,8 @@ fn a_crash_looping_container_keeps_its_last_run_and_137_counts_as_killed() {
     assert_eq!(app.spec.cpu, Allotment::request_only(Millicores(250)));
     assert_eq!(app.spec.memory, Allotment::new(Bytes::mib(64), Bytes(1_000_000_000)));
     assert_eq!((app.running_since, app.restarts), (None, 2));
-    assert_eq!(app.last_exit, Some(Exit { id: "a2".into(), killed: true }));
+    let (at, ran) = (Timestamp::from_unix_seconds(90), Duration::from_secs(30));
+    assert_eq!(app.last_exit, Some(Exit { id: "a2".into(), killed: true, failed: true, at, ran }));
     assert_eq!((app.restart_on_cpu_resize, app.restart_on_memory_resize), (false, true));
 }
 

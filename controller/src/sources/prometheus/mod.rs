@@ -38,12 +38,17 @@ pub(super) async fn import(
     let mut profiles = BTreeMap::<_, Profile>::new();
     let measures = [
         (query::CPU, queries.cpu, cpu as fn(f64) -> Usage),
-        (query::MEMORY, queries.memory, memory),
+        (query::WORKING_SET, queries.working_set, working_set),
+        (query::RSS, queries.rss, rss),
     ];
+    let mut message = format!("usage was imported from {address}");
     for (metric, query, usage) in measures {
         let mut series = server.query(&query, range).await?;
         series.retain(|it| containers.contains(&it.container) && !it.points.is_empty());
-        if series.is_empty() {
+        // Some setups drop it. The working set covers it, so no gap passes for low usage.
+        if series.is_empty() && metric == query::RSS {
+            message = format!("{message}, which has no {metric}, so that history raises no memory");
+        } else if series.is_empty() {
             let message = format!(
                 "{address} has no {metric} for the pods of {id}; unless they are new, check that \
                  it scrapes the kubelets' /metrics/cadvisor"
@@ -58,7 +63,6 @@ pub(super) async fn import(
             }
         }
     }
-    let message = format!("usage was imported from {address}");
     Ok(Found { message, profiles: profiles.into_iter().collect(), ..Found::default() })
 }
 
@@ -80,7 +84,12 @@ fn cpu(cores: f64) -> Usage {
     Usage { cpu: Some(CpuUsage { mean, peak: mean, ..CpuUsage::default() }), ..Usage::default() }
 }
 
-fn memory(bytes: f64) -> Usage {
-    let memory = MemoryUsage { peak: Bytes(1).scale(bytes), ..MemoryUsage::default() };
+fn working_set(bytes: f64) -> Usage {
+    let memory = MemoryUsage { working_set: Bytes(1).scale(bytes), ..MemoryUsage::default() };
     Usage { memory: Some(memory), ..Usage::default() }
+}
+
+/// It leaves out shared and kernel memory, for which the working set holds a size up.
+fn rss(bytes: f64) -> Usage {
+    Usage { memory: Some(MemoryUsage::unreclaimable(Bytes(1).scale(bytes))), ..Usage::default() }
 }

@@ -9,7 +9,8 @@ use headroom_sizing::facts::{WorkloadId, WorkloadKind};
 use crate::sources::NoData;
 
 pub(super) const CPU: &str = "container_cpu_usage_seconds_total";
-pub(super) const MEMORY: &str = "container_memory_working_set_bytes";
+pub(super) const WORKING_SET: &str = "container_memory_working_set_bytes";
+pub(super) const RSS: &str = "container_memory_rss";
 
 /// A week of five-minute steps, and well under the 11,000 that Prometheus allows.
 const MOST_POINTS: u64 = 2016;
@@ -41,7 +42,8 @@ impl Range {
 #[derive(Debug)]
 pub(in crate::sources) struct Queries {
     pub(super) cpu: String,
-    pub(super) memory: String,
+    pub(super) working_set: String,
+    pub(super) rss: String,
 }
 
 impl Queries {
@@ -67,10 +69,10 @@ impl Queries {
         if step > window {
             cpu = format!("max_over_time({cpu}[{step}s:{window}s])");
         }
-        let memory = format!("max_over_time({MEMORY}{selector}[{}s])", step.max(window));
-        let [cpu, memory] =
-            [cpu, memory].map(|each_pod| format!("max by (container) ({each_pod})"));
-        Ok(Self { cpu, memory })
+        let peak = |metric| format!("max_over_time({metric}{selector}[{}s])", step.max(window));
+        let [cpu, working_set, rss] = [cpu, peak(WORKING_SET), peak(RSS)]
+            .map(|each_pod| format!("max by (container) ({each_pod})"));
+        Ok(Self { cpu, working_set, rss })
     }
 }
 

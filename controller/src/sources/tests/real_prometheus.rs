@@ -5,7 +5,10 @@ use std::{fmt::Write, fs, net::TcpListener, process::Stdio, time::Duration};
 use headroom_api::{SourceProblem, SourceState};
 use headroom_model::{Amount, Bytes, Millicores, Size};
 use headroom_sizing::{
-    facts::WorkloadKind::{CronJob, DaemonSet, Deployment, Other, StatefulSet},
+    facts::{
+        WorkloadId,
+        WorkloadKind::{CronJob, DaemonSet, Deployment, Other, StatefulSet},
+    },
     recommend::{Recommendation, Subject, Tuning, recommend},
 };
 use serde_json::{Value, json};
@@ -83,7 +86,8 @@ impl Prometheus {
     }
 }
 
-/// The kubelet's two series, scraped each minute.
+/// The kubelet's series, scraped each minute. Half of a working set is cache, and the namespace
+/// `thrifty` drops the series that shows it.
 fn history(span: Duration, pods: &[Pod<'_>]) -> String {
     let now = wall_time().unix_seconds();
     let mut text = String::new();
@@ -93,19 +97,26 @@ fn history(span: Duration, pods: &[Pod<'_>]) -> String {
             let (cpu, memory) = (used / 1000.0 * time as f64, used * f64::from(1 << 20));
             writeln!(text, "container_cpu_usage_seconds_total{labels} {cpu} {time}").unwrap();
             writeln!(text, "container_memory_working_set_bytes{labels} {memory} {time}").unwrap();
+            if *namespace != "thrifty" {
+                writeln!(text, "container_memory_rss{labels} {} {time}", memory / 2.0).unwrap();
+            }
         }
     }
     text + "# EOF\n"
 }
 
 fn recommendation(update: &Update) -> Recommendation {
+    recommendation_from(Bytes::gib(8), update)
+}
+
+fn recommendation_from(memory: Bytes, update: &Update) -> Recommendation {
     let [(_, profile)] = &update.profiles[..] else { panic!("{:?}", update.state) };
     let mut size = Size::default();
     size.cpu.request = Some(Millicores(8000));
-    size.memory.request = Some(Bytes::gib(8));
+    size.memory.request = Some(memory);
     let mut tuning = Tuning::default();
     tuning.memory.allow_decrease = true;
-    let subject = Subject { current: size, original: size, fixed_memory: None, external: None };
+    let subject = Subject { current: size, original: size, ..Subject::default() };
     recommend(profile, &subject, &tuning, wall_time()).unwrap()
 }
 
@@ -135,6 +146,20 @@ async fn a_week_in_prometheus_gives_a_confident_recommendation_for_the_busiest_p
         let found = recommendation(&update);
         assert_eq!(found.collecting, None);
         assert!(found.confidence.fraction() > 0.9, "{}", found.confidence);
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs prometheus and promtool"]
+async fn rss_can_raise_memory_and_the_working_set_only_holds_it_up() {
+    let pods = ["shop", "thrifty"].map(|namespace| (namespace, "api-5d8f7c9b64-x2k4p", 200.0));
+    let mut prometheus = Prometheus::start(Duration::from_hours(72), &pods).await;
+    let source = prometheus.source();
+    for (namespace, expected) in [("shop", [106, 150, 215]), ("thrifty", [50, 150, 215])] {
+        let id = WorkloadId { namespace: namespace.into(), ..api() };
+        let update = first_read(&mut prometheus.sources, &id, &source).await;
+        let target = |mib| recommendation_from(Bytes::mib(mib), &update).target.memory.request;
+        assert_eq!([50, 150, 900].map(target), expected.map(|mib| Some(Bytes::mib(mib))));
     }
 }
 

@@ -156,7 +156,7 @@ fn create(cgroup: &Path) {
         ("memory.current", "10485760"),
         (
             "memory.stat",
-            "anon 10485760\nfile 0\nshmem 0\ninactive_file 0\nworkingset_refault_file 0",
+            "active_anon 10485760\nfile 0\nshmem 0\ninactive_file 0\nworkingset_refault_file 0",
         ),
     ] {
         write(cgroup, file, text);

@@ -56,12 +56,12 @@ fn seeds_that_have_found_faults_stay_clean() {
     for seed in [192, 198, 221, 247] {
         assert!(small(seed).contains("ResizeConfirmed"));
     }
-    for seed in [19, 79, 105] {
-        assert!(whole(seed).contains("ResizeWithdrawn"));
+    for seed in [79, 105, 273] {
+        assert!(whole(seed).contains("ResizeWithdrawn"), "seed {seed}");
     }
     for seed in [
-        153, 193, 233, 286, 306, 411, 425, 571, 624, 665, 1230, 1236, 1416, 1462, 1717, 1914, 3094,
-        3325, 3348, 3700, 4525, 5007, 5568, 5724, 6280, 6661, 7342, 7662, 9171, 9264,
+        19, 36, 153, 193, 233, 286, 306, 411, 425, 571, 624, 665, 1230, 1236, 1416, 1462, 1717,
+        1914, 3094, 3325, 3348, 3700, 4525, 5007, 5568, 5724, 6280, 6661, 7342, 7662, 9171, 9264,
     ] {
         assert!(whole(seed).contains("ResizeConfirmed"));
     }

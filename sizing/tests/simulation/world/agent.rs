@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use headroom_model::{
     Amount, Bytes, ContainerState, CpuHistogram, CpuUsage, Enforced, Event, Evidence, Harm, Limit,
-    Limits, MemoryUsage, Millicores, NodeState, OomScope, Phase, PodDirective, QuotaLevel, Ratio,
-    Report, Resource, Size, Summary, Thresholds, Usage,
+    Limits, MemorySplit, MemoryUsage, Millicores, NodeState, OomScope, Phase, PodDirective,
+    QuotaLevel, Ratio, Report, Resource, Size, Summary, Thresholds, Usage,
 };
 use headroom_sizing::{
     ContainerResize, Hold, Input,
@@ -62,8 +62,26 @@ impl Run {
                 unreclaimable,
                 growth: self.memory_wanted - unreclaimable,
             }),
-            Harm::MemoryPressure | Harm::OomKill => None,
+            Harm::MemoryPressure => Some(Evidence::MemoryPressure {
+                stalled: Ratio::percent(50),
+                refaulted: self.refaulted()?,
+                unreclaimable: self.memory_wanted,
+                cache: Some(self.cache()),
+                usage: Some(usage),
+            }),
+            Harm::OomKill => None,
         }
+    }
+
+    pub(super) fn cache(&self) -> Bytes {
+        let room = self.enforced.memory.limit.map(|limit| limit - self.memory_wanted);
+        self.page_cache + room.map_or(self.reads, |room| self.reads.min(room))
+    }
+
+    /// Each second it reads 10Mi at random, and whatever is not cached has to be read back.
+    fn refaulted(&self) -> Option<Bytes> {
+        let missed = Ratio::of((self.reads - self.cache()).0, self.reads.0)?;
+        Some(Bytes::mib(10).scale(missed.fraction())).filter(|&rate| rate > Bytes(0))
     }
 
     fn usage(&self, span: Duration) -> Usage {
@@ -74,6 +92,12 @@ impl Run {
             .memory
             .limit
             .map_or(self.memory_wanted, |limit| self.memory_wanted.min(limit));
+        let (needed_cache, other_cache) = match self.refaulted() {
+            Some(_) => (self.cache(), Bytes(0)),
+            None => (Bytes(0), self.cache()),
+        };
+        let split =
+            MemorySplit { unreclaimable: peak, needed_cache, other_cache, cache_is_cold: false };
         Usage {
             span,
             cpu: Some(CpuUsage {
@@ -84,9 +108,11 @@ impl Run {
                 waiting: Some(self.waiting()),
             }),
             memory: Some(MemoryUsage {
-                peak,
-                current: Some(peak + self.page_cache),
-                ..MemoryUsage::default()
+                working_set: peak + self.cache(),
+                split: Some(split),
+                current: Some(peak + self.cache()),
+                stalled: Some(Ratio::percent(if needed_cache > Bytes(0) { 50 } else { 0 })),
+                runtime: self.runtime,
             }),
         }
     }
@@ -222,6 +248,12 @@ impl World {
                 continue;
             }
             let run = &mut self.pods[index].runs[at];
+            if std::mem::take(&mut run.is_starting)
+                && run.enforced.memory.limit.is_some_and(|limit| limit < run.needs_to_start)
+            {
+                self.stop_container(index, at, false);
+                continue;
+            }
             run.memory_wanted += run.leak;
             self.work_brake(index, at);
             self.watch_episodes(index, at);
@@ -291,14 +323,16 @@ impl World {
         pod.runs[at].brake = Brake::default();
         let id = pod.facts.containers[at].id.clone().unwrap();
         self.hide_container(index, at);
+        let now = self.now;
         self.change_pod(index, |pod| {
             pod.ready = false;
-            pod.containers[at].running_since = None;
-            pod.containers[at].last_exit = Some(Exit { id, killed });
+            let ran = now.since(pod.containers[at].running_since.take().unwrap_or(now));
+            pod.containers[at].last_exit = Some(Exit { id, killed, failed: true, at: now, ran });
         });
     }
 
     pub(crate) fn start_container(&mut self, index: usize, at: usize) {
+        self.pods[index].runs[at].is_starting = true;
         let (now, slow) = (self.now, self.pods[index].slow_to_start);
         self.change_pod(index, |pod| {
             let container = &mut pod.containers[at];

@@ -178,12 +178,13 @@ fn check_bounds<A: Amount>(
     let least =
         Allotment::new(tuning.min_allowed, tuning.min_allowed).at_most(from).at_most(original);
     assert!(!to.is_below(least), "under minAllowed: {resize:?}");
-    let most = match tuning.max_allowed {
-        Some(most) => Allotment::new(most, most),
-        None => {
-            original.merge(original, |given, _| given.scale(4.0)).at_least(A::of(&record.baseline))
-        }
-    };
+    let mut by_default = original.merge(original, |given, _| given.scale(4.0));
+    if A::RESOURCE == Resource::Cpu {
+        // One step of `cpu.weight`, rounded up.
+        by_default.request = by_default.request.max(original.request.map(|it| it + A::new(39)));
+    }
+    let by_default = by_default.at_least(A::of(&record.baseline));
+    let most = tuning.max_allowed.map_or(by_default, |most| Allotment::new(most, most));
     let held = from.at_least(A::of(&had));
     assert!(!most.at_least(held).at_least(original).is_below(to), "over the ceiling: {resize:?}");
     if tuning.controlled == Controlled::RequestsOnly {

@@ -69,8 +69,7 @@ impl World {
         let lowers_below_use =
             pod.facts.containers.iter().zip(&pod.runs).any(|(container, run)| {
                 let limit = container.spec.memory.limit;
-                limit < run.enforced.memory.limit
-                    && limit <= Some(run.memory_wanted + run.page_cache)
+                limit < run.enforced.memory.limit && limit <= Some(run.memory_wanted + run.cache())
             });
 
         if asked.cpu > room.cpu - node.hidden.cpu || asked.memory > room.memory - node.hidden.memory

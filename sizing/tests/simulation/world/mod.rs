@@ -17,7 +17,9 @@ use std::{
     time::Duration,
 };
 
-use headroom_model::{Bytes, Directive, Event, Millicores, NodeName, Report, Size, Timestamp};
+use headroom_model::{
+    Bytes, Directive, Event, Millicores, NodeName, Report, Runtime, Size, Timestamp,
+};
 use headroom_sizing::{
     Cluster, ContainerResize, Effect, Input, PodWrite,
     facts::{
@@ -138,6 +140,12 @@ pub(crate) struct Run {
     /// Added to what it wants each second, until it restarts.
     pub(crate) leak: Bytes,
     pub(crate) page_cache: Bytes,
+    /// The size of the files that it keeps reading.
+    pub(crate) reads: Bytes,
+    pub(crate) runtime: Runtime,
+    /// Under a lower memory limit it exits as it starts.
+    pub(crate) needs_to_start: Bytes,
+    is_starting: bool,
     /// Neighbours take the CPU that it has not requested.
     pub(crate) contended: bool,
     pub(crate) enforced: Size,

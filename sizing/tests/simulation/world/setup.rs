@@ -5,14 +5,14 @@ use std::{
     time::Duration,
 };
 
-use headroom_model::{Allotment, Amount, Bytes, Millicores, Size, Timestamp};
+use headroom_model::{Allotment, Amount, Bytes, Millicores, Runtime, Size, Timestamp};
 use headroom_sizing::{
     Cluster, Input,
     facts::{
         Capacity, ClusterFacts, ContainerFacts, NamespaceFacts, NodeFacts, PodFacts, PodPhase,
         PodRef, StoredRecord, TemplateContainer, Version, WorkloadFacts, WorkloadId, WorkloadKind,
     },
-    recommend::History,
+    recommend::{Claims, History},
     record::Stored,
     settings::{Mode, Settings},
 };
@@ -134,7 +134,7 @@ impl World {
             let template = TemplateContainer {
                 image: "app:1".into(),
                 size: container.spec,
-                fixed_memory: None,
+                claims: Claims::default(),
             };
             (container.name.clone(), template)
         });
@@ -203,6 +203,10 @@ impl World {
             memory_wanted: Bytes::mib(20),
             leak: Bytes(0),
             page_cache: Bytes(0),
+            reads: Bytes(0),
+            runtime: Runtime::default(),
+            needs_to_start: Bytes(0),
+            is_starting: false,
             contended: false,
             enforced: container.spec,
             former: Vec::new(),

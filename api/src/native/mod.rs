@@ -1,5 +1,7 @@
 //! Kubernetes' own objects, read in one way by the controller and the plugin.
 
+mod runtime;
+
 use std::{collections::BTreeMap, sync::Arc};
 
 use headroom_model::{Allotment, Amount, Bytes, Resource, Size, Timestamp};
@@ -12,6 +14,7 @@ use k8s_openapi::{
 };
 use kube::{ResourceExt, core::ObjectMeta};
 
+pub use self::runtime::claims;
 use crate::{SKIP_ANNOTATION, is_switched_on};
 
 /// The first minor version with `pods/resize` switched on.

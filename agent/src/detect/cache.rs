@@ -1,0 +1,108 @@
+//! Whether a container misses the page cache that the kernel takes from it.
+
+use std::time::{Duration, Instant};
+
+use headroom_model::{Amount, Bytes, Millicores, Ratio};
+
+/// Raises are judged by comparing two rates of refaults, so each must be more than a glimpse.
+const WINDOW: Duration = Duration::from_secs(5);
+/// Within a window. Reclaim now and then takes pages that were read ahead, and those come back.
+const READ_AHEAD: Bytes = Bytes(1280 << 10);
+/// The time constant with which past reclaim stops counting as proof that the cache is cold.
+const PROOF_FADES: Duration = Duration::from_mins(5);
+
+/// The kernel's running totals.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct CacheCounters {
+    pub refaulted: Bytes,
+    pub reclaimed: Bytes,
+    pub cpu_usec: Option<u64>,
+    pub memory_stall_usec: Option<u64>,
+    /// Only pages that had been active count as a memory stall when they are read back.
+    pub io_stall_usec: Option<u64>,
+}
+
+/// A window in which evicted pages were read back, and tasks waited for that.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Shortage {
+    pub stalled: Ratio,
+    pub usage: Option<Millicores>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+enum State {
+    #[default]
+    Sufficient,
+    /// The first such window may have begun before the shortage did, and so understate it.
+    Suspect,
+    Short(Shortage),
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct CacheMeter {
+    opened: Option<(CacheCounters, Instant)>,
+    state: State,
+    /// Per second, in the latest window.
+    refaulted: Bytes,
+    /// What the kernel has taken lately, and the container has not missed.
+    spared: Bytes,
+}
+
+impl CacheMeter {
+    pub(crate) fn is_due(&self, now: Instant) -> bool {
+        self.opened.is_none_or(|(_, at)| now.duration_since(at) >= WINDOW)
+    }
+
+    /// Closes a window and opens the next.
+    pub(crate) fn advance(&mut self, new: CacheCounters, threshold: Ratio, now: Instant) {
+        let Some((old, then)) = self.opened.replace((new, now)) else { return };
+        let elapsed = now.duration_since(then);
+        let share = |old: Option<u64>, new: Option<u64>| {
+            Some(Duration::from_micros(new?.checked_sub(old?)?).div_duration_f64(elapsed))
+        };
+        let stalled = [
+            share(old.memory_stall_usec, new.memory_stall_usec),
+            share(old.io_stall_usec, new.io_stall_usec),
+        ];
+        let stalled = stalled.into_iter().flatten().reduce(f64::max);
+        let refaulted = new.refaulted - old.refaulted;
+        self.refaulted = refaulted.scale(elapsed.as_secs_f64().recip());
+
+        let is_missed = refaulted > READ_AHEAD;
+        let shortage = stalled.filter(|&it| is_missed && it > 0.0 && it >= threshold.fraction());
+        let shortage = shortage.map(|stalled| Shortage {
+            stalled: Ratio::from_basis_points((stalled * 1e4).round() as u32),
+            usage: share(old.cpu_usec, new.cpu_usec).map(|cores| Millicores(1000).scale(cores)),
+        });
+        self.state = match (self.state, shortage) {
+            (_, None) => State::Sufficient,
+            (State::Sufficient, Some(_)) => State::Suspect,
+            (State::Suspect | State::Short(_), Some(shortage)) => State::Short(shortage),
+        };
+        // Without pressure files nothing shows that refaults are harmless.
+        self.spared = if shortage.is_some() || (is_missed && stalled.is_none()) {
+            Bytes(0)
+        } else {
+            let kept = (-elapsed.div_duration_f64(PROOF_FADES)).exp();
+            self.spared.scale(kept) + (new.reclaimed - old.reclaimed)
+        };
+    }
+
+    /// Drops a shortage that was measured with another amount of room.
+    pub(crate) fn restart(&mut self) {
+        (self.opened, self.state) = (None, State::Sufficient);
+    }
+
+    pub(crate) fn shortage(&self) -> Option<Shortage> {
+        if let State::Short(shortage) = self.state { Some(shortage) } else { None }
+    }
+
+    pub(crate) fn refaulted(&self) -> Bytes {
+        self.refaulted
+    }
+
+    /// Whether the kernel has lately replaced all of this much cache, at no cost to the container.
+    pub(crate) fn has_turned_over(&self, cache: Bytes) -> bool {
+        self.spared > cache
+    }
+}

@@ -1,0 +1,141 @@
+//! The memory that a container is heading for. What it needs can raise a size. Cache that it merely
+//! holds, and a working set that may be all cache, only hold up a fall.
+
+use headroom_model::{Allotment, Amount, Bytes, Millicores, Timestamp};
+
+use super::{
+    Claims, Part, Rule, Step, Subject, Tuning, estimate,
+    next::Plan,
+    steps::Working,
+    target::{Case, USUAL_STEPS},
+};
+use crate::profile::Memory;
+
+/// Keeps a limit's peak clear of the level at which the guard calls it a near miss.
+const HEADROOM: f64 = 0.2;
+/// Over a limit that was too little.
+pub(crate) const OVER_A_KILL: f64 = 1.25;
+
+pub(super) struct MemoryCase<'a> {
+    /// About unreclaimable memory, or about the working set if nothing else is known.
+    pub(super) case: Case<'a, Bytes>,
+    memory: &'a Memory,
+    tuning: &'a Tuning,
+    claims: Claims,
+    knows_need: bool,
+    /// The start of the window.
+    from: Timestamp,
+}
+
+impl<'a> MemoryCase<'a> {
+    pub(super) fn new(
+        memory: &'a Memory,
+        subject: &Subject,
+        tuning: &'a Tuning,
+        now: Timestamp,
+    ) -> Self {
+        let from = now - tuning.history.window;
+        let (need, working_set) = (&memory.unreclaimable, &memory.working_set);
+        let knows_need = need.has_usage_since(from) || !working_set.has_usage_since(from);
+        let demands = if knows_need { [need, working_set] } else { [working_set, need] };
+        let case = Case::new(&demands, &tuning.memory, subject, tuning.history, now);
+        Self { case, memory, tuning, claims: subject.claims, knows_need, from }
+    }
+
+    /// The highest limit that was too little.
+    pub(super) fn kill(&self) -> Option<Bytes> {
+        self.memory.kills.since(self.from)
+    }
+
+    /// `from_cpu` is memory per core, with the CPU request.
+    pub(super) fn plan(self, from_cpu: Option<(Bytes, Millicores)>) -> Plan<'a, Bytes> {
+        let mut steps = Vec::with_capacity(USUAL_STEPS);
+        let request = self.request(from_cpu, &mut steps);
+        let limit = self.limit(request, &mut steps);
+        let mut plan = Plan::new(self.case, Allotment { request, limit }, steps);
+        plan.keep_clear_of(&self.memory.charged, self.peak(), self.tuning.decrease_usage_margin);
+        plan
+    }
+
+    fn request(
+        &self,
+        from_cpu: Option<(Bytes, Millicores)>,
+        steps: &mut Vec<Step>,
+    ) -> Option<Bytes> {
+        let case = &self.case;
+        let mut request = match from_cpu {
+            Some((per_core, cpu)) => {
+                let rule = Rule::MemoryPerCore(per_core);
+                Working::start(steps, Part::Request, rule, per_core.scale(cpu.cores()))
+            }
+            None => case.estimate(steps, |request| {
+                let working_set = Case { demand: &self.memory.working_set, ..*case };
+                let working_set = (working_set.demand.has_usage_since(self.from))
+                    .then(|| estimate::request(&working_set, &mut Vec::new()).value());
+                self.add_cache(request, working_set);
+            })?,
+        };
+        if let Some(limit) = self.kill() {
+            request.at_least(Rule::OomKill { limit }, limit);
+        }
+        let claimed = self.claims.claimed(case.original.limit);
+        request.at_least(Rule::FixedMemory, case.current.request.min(Some(claimed)));
+        Some(case.settle(request))
+    }
+
+    fn limit(&self, request: Option<Bytes>, steps: &mut Vec<Step>) -> Option<Bytes> {
+        let case = &self.case;
+        let mut limit = case.peak(steps)?;
+        if case.observed_peak().is_some() {
+            self.add_limit_margins(&mut limit);
+            let working_set = self.memory.working_set.peak_since(self.from).map(|peak| {
+                let mut unshown = Vec::new();
+                let mut limit = Working::resume(&mut unshown, Part::Limit, peak);
+                self.add_limit_margins(&mut limit);
+                limit.value()
+            });
+            self.add_cache(&mut limit, working_set);
+        }
+        if let Some(kill) = self.kill() {
+            limit.at_least(Rule::OomKill { limit: kill }, kill.scale(OVER_A_KILL));
+        }
+        // Some replica may still run with the heap that it took from the user's limit.
+        let started_with = case.original.limit.or(case.current.limit)?;
+        if let Some((rule, least)) =
+            self.claims.least_limit(started_with, self.peak().unwrap_or_default())
+        {
+            limit.at_least(rule, case.current.limit.min(Some(least)));
+        }
+        Some(case.settle_limit(limit, request))
+    }
+
+    fn add_limit_margins(&self, limit: &mut Working<'_, Bytes>) {
+        limit.add_margin(Rule::Overhead, self.tuning.memory.overhead);
+        limit.set(Rule::BrakeGap, self.tuning.limit_to_use(limit.value()));
+        limit.add_margin(Rule::Headroom, HEADROOM);
+    }
+
+    /// `working_set` is the value that the working sets alone would give.
+    fn add_cache(&self, value: &mut Working<'_, Bytes>, working_set: Option<Bytes>) {
+        let Self { case, memory, from, .. } = *self;
+        let current = value.part().of(case.current);
+        let cache = memory.cache_since(from, case.history.stale_after());
+        let cached = cache.filter(|_| self.knows_need).map(|cache| value.value() + cache);
+        if self.knows_need {
+            value.at_least(Rule::WorkingSet, working_set.min(current));
+        } else {
+            value.at_most(Rule::OnlyWorkingSet, current);
+        }
+        let padded = |amount: Bytes| amount.scale(1.0 + self.tuning.memory.overhead);
+        value.at_least(Rule::NeededCache, memory.needed.since(from).map(padded));
+        // Cache fills whatever room it is given, so it keeps no room that was added for a spike.
+        let was_needed = memory.needed.since(Timestamp::default()).is_some();
+        let most = if was_needed { current } else { current.min(value.part().of(case.original)) };
+        value.at_least(Rule::OtherCache, cached.min(most));
+    }
+
+    /// The most that may have been unreclaimable.
+    fn peak(&self) -> Option<Bytes> {
+        self.memory.fatal_peak_since(self.from)
+    }
+}
