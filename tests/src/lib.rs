@@ -10,6 +10,7 @@ pub mod node;
 mod pod;
 mod policy;
 pub mod process;
+pub mod programs;
 pub mod stage;
 pub mod stories;
 pub mod wait;

@@ -13,9 +13,12 @@ use crate::{
 /// Set by `cargo xtask lab-test`, to its own program.
 pub const XTASK_VARIABLE: &str = "HEADROOM_XTASK";
 
+pub(crate) fn xtask() -> Result<Command> {
+    env::var_os(XTASK_VARIABLE).map(Command::new).context("run this with `cargo xtask lab-test`")
+}
+
 pub(crate) fn shell(line: &str) -> Result<String> {
-    let xtask = env::var_os(XTASK_VARIABLE).context("run this with `cargo xtask lab-test`")?;
-    let output = Command::new(xtask).args(["lab", "node", line]).read()?;
+    let output = xtask()?.args(["lab", "node", line]).read()?;
     Ok(output.trim().to_owned())
 }
 

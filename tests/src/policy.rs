@@ -1,10 +1,15 @@
 //! The stories' policies. An emulated node is full of stalls that no story asked for, so a policy
 //! starts out reacting to nothing, and each story turns on what it is about.
 
+use std::time::Duration;
+
 use headroom_model::{Bytes, Millicores};
 use serde_json::{Value, json};
 
 use crate::workload::{APP, Kind};
+
+/// The history window of [`Policy::in_minutes`].
+pub(crate) const SHORT_WINDOW: Duration = Duration::from_mins(2);
 
 pub(crate) struct Policy(Value);
 
@@ -12,7 +17,7 @@ impl Policy {
     /// By default hours of usage come before a planned change, so this makes none.
     pub(crate) fn new(mode: &str) -> Self {
         Self(json!({
-            "targetRef": {"kind": "Deployment", "name": APP},
+            "targetRef": {"kind": "Deployment"},
             "updateStrategy": {"type": mode},
             "guard": {
                 "throttling": "Report",
@@ -29,6 +34,27 @@ impl Policy {
         let mut policy = Self::new(mode);
         policy.0["guard"] = json!({});
         policy
+    }
+
+    /// Auto with every cut allowed, and with nothing else changed but the time scales.
+    pub(crate) fn cutting_in_minutes() -> Self {
+        Self::with_defaults("Auto").in_minutes().cutting_limits()
+    }
+
+    /// Does in minutes what takes days by default.
+    pub(crate) fn in_minutes(mut self) -> Self {
+        let window = format!("{}s", SHORT_WINDOW.as_secs());
+        self.0["metricsSource"] =
+            json!({"historyWindow": window, "queryStep": "2s", "minimumDataPoints": 8});
+        self.0["updateStrategy"]["cooldown"] = "10s".into();
+        self.0["guard"]["stepBackAfter"] = "30s".into();
+        self.observing("10s")
+    }
+
+    pub(crate) fn cutting_limits(mut self) -> Self {
+        self.0["cpu"]["controlledValues"] = "RequestsAndLimits".into();
+        self.0["memory"] = json!({"controlledValues": "RequestsAndLimits", "allowDecrease": true});
+        self
     }
 
     pub(crate) fn of(mut self, kind: Kind) -> Self {
@@ -97,11 +123,17 @@ impl Policy {
     }
 
     pub(crate) fn manifest(&self) -> Value {
+        self.manifest_for(APP)
+    }
+
+    pub(crate) fn manifest_for(&self, workload: &str) -> Value {
+        let mut spec = self.0.clone();
+        spec["targetRef"]["name"] = workload.into();
         json!({
             "apiVersion": "headroom.dev/v1alpha1",
             "kind": "SizingPolicy",
-            "metadata": {"name": APP},
-            "spec": self.0,
+            "metadata": {"name": workload},
+            "spec": spec,
         })
     }
 }

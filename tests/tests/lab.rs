@@ -12,6 +12,7 @@ mod on_a_node {
         install::Registry,
         kubectl::Kubectl,
         node::XTASK_VARIABLE,
+        programs::Program,
         stage::Stage,
         stories::{self, Case, Story},
     };
@@ -51,6 +52,8 @@ mod on_a_node {
         an_oom_looping_pod_gets_more_memory_and_stays_up: beside_others(oom_loop),
         a_reduction_is_reverted_when_the_load_returns: beside_others(reverted),
         a_sudden_allocation_is_held_by_the_brake_and_never_killed: alone(rescued),
+        nginx_is_sized_by_what_it_needs_and_not_by_its_cache: beside_others(nginx_with_misses),
+        the_agent_can_neither_signal_another_pod_nor_read_its_secrets: beside_others(agent_is_powerless),
     }
 
     macro_rules! autoscaler_tests {
@@ -59,6 +62,16 @@ mod on_a_node {
             #[ignore = "needs the lab"]
             fn $name() -> Result<()> {
                 alone(|stage| Case::$case.play(stage, Kind::$kind))
+            }
+        )*};
+    }
+
+    macro_rules! program_tests {
+        ($($name:ident: $program:ident,)*) => {$(
+            #[test]
+            #[ignore = "needs the lab"]
+            fn $name() -> Result<()> {
+                alone(|stage| stories::sized_from_both_sides(stage, Program::$program))
             }
         )*};
     }
@@ -84,6 +97,24 @@ mod on_a_node {
             the_brake_lets_go_at_its_deadline: alone(held_until_the_deadline),
             the_brake_leaves_a_container_to_die_at_its_ceiling: alone(killed_at_the_ceiling),
             the_brake_brings_no_raise_for_page_cache: alone(page_cache_at_the_brake),
+            a_container_that_cannot_start_under_an_old_cut_gets_the_users_size: beside_others(failed_start),
+            memory_that_was_given_up_is_not_unreclaimable: beside_others(given_up),
+            memory_that_is_locked_is_unreclaimable: beside_others(locked),
+            memory_of_a_file_that_is_read_twice_is_not_unreclaimable: alone(read_twice),
+            a_program_that_streams_files_gets_a_request_for_what_it_needs: alone(streaming),
+            a_program_whose_hot_data_does_not_fit_is_raised_until_it_does: alone(hot_data),
+            a_program_gives_back_what_a_spike_brought: alone(spike),
+        }
+
+        program_tests! {
+            postgresql_is_sized_without_a_restart: POSTGRESQL,
+            redis_is_sized_without_a_restart: REDIS,
+            nginx_is_sized_without_a_restart: NGINX,
+            a_jvm_with_no_flags_is_sized_without_a_restart: JAVA,
+            a_jvm_with_xmx_is_sized_without_a_restart: JAVA_WITH_XMX,
+            a_jvm_with_max_ram_percentage_is_sized_without_a_restart: JAVA_WITH_A_PERCENTAGE,
+            nodejs_is_sized_without_a_restart: NODEJS,
+            a_go_service_is_sized_without_a_restart: GO,
         }
 
         autoscaler_tests! {

@@ -56,7 +56,7 @@ impl Image<'_> {
 }
 
 fn append(tar: &mut tar::Builder<Vec<u8>>, path: impl AsRef<Path>, bytes: &[u8]) -> Result<()> {
-    let mut header = tar::Header::new_ustar();
+    let mut header = tar::Header::new_gnu();
     header.set_size(bytes.len() as u64);
     header.set_mode(0o555);
     header.set_uid(0);

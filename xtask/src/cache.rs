@@ -2,11 +2,14 @@
 
 use std::{
     env,
+    fmt::Debug,
     fs::{self, File},
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result};
+
+use crate::archive::sha256;
 
 pub(crate) fn directory(name: &str) -> Result<PathBuf> {
     let base = env::var_os("XDG_CACHE_HOME")
@@ -17,6 +20,11 @@ pub(crate) fn directory(name: &str) -> Result<PathBuf> {
     let directory = base.join("headroom").join(name);
     fs::create_dir_all(&directory).with_context(|| format!("creating {}", directory.display()))?;
     Ok(directory)
+}
+
+/// A short name for what is made from `recipe`, so that a changed one is made anew.
+pub(crate) fn fingerprint(recipe: &impl Debug) -> String {
+    sha256(format!("{recipe:?}").as_bytes())[..8].to_owned()
 }
 
 /// Has `make` fill the directory `path`, unless that has been done. An interrupted attempt is

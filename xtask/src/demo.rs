@@ -8,7 +8,7 @@ use headroom_tests::{
     stories::{self, Story},
 };
 
-use crate::{progress, rehearsal};
+use crate::{programs, progress, rehearsal};
 
 const STORIES: [(&str, Story); 4] = [
     ("A throttled pod gets a higher CPU limit, without a restart", stories::throttled),
@@ -16,9 +16,15 @@ const STORIES: [(&str, Story); 4] = [
     ("A quiet pod is shrunk, its load returns, and the reduction is reverted", stories::reverted),
     ("An oversized Deployment goes from Recommend to Canary, and is promoted", stories::promoted),
 ];
-/// It replaces the agents, which is not ours to do in someone's own cluster.
-const IN_THE_LAB: (&str, Story) =
-    ("A sudden allocation is held by the brake, and not killed", stories::rescued);
+/// The first needs the lab's image of nginx. The second replaces the agents, which is not ours to
+/// do in someone's own cluster.
+const IN_THE_LAB: [(&str, Story); 2] = [
+    (
+        "nginx under load is sized by what it needs, and not by its cache",
+        stories::nginx_with_misses,
+    ),
+    ("A sudden allocation is held by the brake, and not killed", stories::rescued),
+];
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -40,14 +46,14 @@ pub(crate) fn run(arguments: Arguments) -> Result<()> {
         install::unless_present(&kubectl, &registry)?;
         return tell(STORIES, &kubectl, &registry);
     }
-    let rehearsal = arguments.rehearsal.prepare("demo")?;
+    let rehearsal = arguments.rehearsal.prepare("demo", &[programs::NGINX])?;
     let kubectl = rehearsal.lab.kubectl();
     progress("applying daemonset.yaml");
     install::afresh(&kubectl, &registry).with_context(|| install::diagnosis(&kubectl))?;
     if !arguments.rehearsal.release {
         println!("\nThis is the unoptimised build; --release runs the one that is shipped.");
     }
-    tell(STORIES.into_iter().chain([IN_THE_LAB]), &kubectl, &registry)
+    rehearsal.lab.within(|| tell(STORIES.into_iter().chain(IN_THE_LAB), &kubectl, &registry))
 }
 
 fn tell(

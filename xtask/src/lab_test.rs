@@ -12,7 +12,7 @@ use headroom_tests::{
 
 use crate::{
     lab::{Lab, Parts},
-    progress, rehearsal, tools, workspace,
+    programs, progress, rehearsal, tools, workspace,
 };
 
 /// The module of the tests that need a node. The others need only an API server.
@@ -71,7 +71,9 @@ impl Arguments {
     }
 
     fn test_node(&self) -> Result<()> {
-        let rehearsal = self.rehearsal.prepare("test")?;
+        let rehearsal = self
+            .rehearsal
+            .prepare("test", if self.slow { &programs::ALL } else { &[programs::NGINX] })?;
         let lab = &rehearsal.lab;
         let kubectl = lab.kubectl();
         progress("applying daemonset.yaml");

@@ -11,6 +11,7 @@ mod lab;
 mod lab_test;
 mod manifests;
 mod mutants;
+mod programs;
 mod rehearsal;
 mod release;
 mod tools;
@@ -47,6 +48,8 @@ enum Task {
     Release(release::Arguments),
     #[command(hide = true)]
     Measure(bench::Measurement),
+    #[command(hide = true)]
+    Pgbench { arguments: Vec<OsString> },
     /// Break three rules in a copy, and see the simulation catch each
     Mutants,
     /// Run a linter, installing it if need be
@@ -73,6 +76,7 @@ fn main() -> Result<ExitCode> {
         Task::LabTest(arguments) => lab_test::run(&arguments)?,
         Task::Manifests(arguments) => manifests::run(&arguments)?,
         Task::Measure(measurement) => bench::measure(&measurement)?,
+        Task::Pgbench { arguments } => programs::pgbench(&arguments)?,
         Task::Release(arguments) => release::run(&arguments)?,
         Task::Mutants => mutants::run()?,
         Task::Tool { linter, arguments } => Command::new(linter.find()?).args(arguments).run()?,

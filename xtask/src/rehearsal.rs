@@ -5,6 +5,7 @@ use anyhow::Result;
 use crate::{
     image::Build,
     lab::{self, Lab, Lease, Parts},
+    programs::Recipe,
     progress,
 };
 
@@ -28,13 +29,14 @@ pub(crate) struct Rehearsal {
 
 impl Arguments {
     /// `purpose` names the lab, if one has to be started.
-    pub(crate) fn prepare(&self, purpose: &str) -> Result<Rehearsal> {
+    pub(crate) fn prepare(&self, purpose: &str, programs: &[Recipe]) -> Result<Rehearsal> {
         let lab = self.lab.as_deref().map_or_else(|| Lab::named(purpose), Lab::running)?;
         let archives = if self.release { Build::Release } else { Build::Debug }.images()?;
+        let programs = programs.iter().map(Recipe::image).collect::<Result<Vec<_>>>()?;
         let start = || lab.up(Parts::ControlPlaneAndNode, &self.options);
         let lease = self.lab.is_none().then(start).transpose()?;
         progress("loading the images");
-        archives.iter().try_for_each(|archive| lab.load(archive))?;
+        archives.iter().chain(&programs).try_for_each(|archive| lab.load(archive))?;
         Ok(Rehearsal { lab, _lease: lease })
     }
 }

@@ -7,6 +7,7 @@ mod cast;
 mod hold;
 mod kills;
 mod latency;
+mod programs;
 mod reaction;
 mod report;
 mod rescue;
@@ -36,6 +37,7 @@ pub const IN_THE_LAB: &[Benchmark] = &[
     Benchmark { name: "latency", title: "a bursty HTTP service", run: latency::run },
     Benchmark { name: "hold", title: "how long memory.high holds", run: hold::run },
     Benchmark { name: "rescue", title: "growth past the memory limit", run: rescue::run },
+    Benchmark { name: "programs", title: "real programs under Auto", run: programs::run },
     // Last, since the node takes a while to recover from it.
     Benchmark { name: "silence", title: "false events", run: silence::run },
 ];

@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Samples;
 
+const MISSED: &str = "MISSED";
+
 #[derive(Default, Serialize, Deserialize)]
 pub struct Report {
     rows: Vec<(String, Samples)>,
@@ -25,7 +27,16 @@ impl Report {
 
     /// A miss is a finding and not a failure: these are no tests.
     pub fn target(&mut self, target: &str, met: bool, measured: impl Display) {
-        self.note(format_args!("{}: {target} ({measured})", if met { "met" } else { "MISSED" }));
+        self.note(format_args!("{}: {target} ({measured})", if met { "met" } else { MISSED }));
+    }
+
+    pub fn has_misses(&self) -> bool {
+        self.lines.iter().any(|line| line.starts_with(MISSED))
+    }
+
+    pub fn extend(&mut self, other: Self) {
+        self.rows.extend(other.rows);
+        self.lines.extend(other.lines);
     }
 }
 

@@ -100,10 +100,8 @@ impl Run {
         let name = self.to_string();
         if help != Help::NoHeadroom {
             let policy = Policy::new("Auto").growing_on("memoryPressure").growing_on("oomKill");
-            let mut policy = if help == Help::Brake { policy.braking() } else { policy }.manifest();
-            policy["metadata"]["name"] = json!(name);
-            policy["spec"]["targetRef"]["name"] = json!(name);
-            stage.kubectl.apply(&policy)?;
+            let policy = if help == Help::Brake { policy.braking() } else { policy };
+            stage.kubectl.apply(&policy.manifest_for(&name))?;
         }
         let resources = json!({"requests": {"memory": "16Mi"}, "limits": {"memory": self.limit}});
         let app = container("app", &stage.image, &["--serve".into()], &resources);

@@ -18,7 +18,7 @@ use headroom_tests::{
 
 use crate::{
     lab::{self, Lab},
-    progress, rehearsal, workspace,
+    programs, progress, rehearsal, workspace,
 };
 
 type Native = (&'static str, &'static str, fn() -> Result<Report>);
@@ -120,7 +120,8 @@ impl Arguments {
         if let (true, Some(name)) = (self.installed, &self.rehearsal.lab) {
             return Lab::running(name).map(|lab| work(&lab));
         }
-        let rehearsal = self.rehearsal.prepare("bench")?;
+        let programs: &[_] = if self.selects("programs") { &programs::ALL } else { &[] };
+        let rehearsal = self.rehearsal.prepare("bench", programs)?;
         let kubectl = rehearsal.lab.kubectl();
         progress("applying daemonset.yaml");
         install::afresh(&kubectl, &Registry::default())

@@ -9,9 +9,12 @@ use std::{
 use anyhow::{Context, Result};
 use headroom_tests::process::Run;
 
-use crate::{archive::sha256, cache, progress, tools};
+use crate::{
+    cache::{self, fingerprint},
+    progress, tools,
+};
 
-const RELEASE: &str = "trixie";
+pub(crate) const DEBIAN: &str = "trixie";
 const PACKAGES: &str = "systemd,systemd-sysv,dbus,containerd,runc,iproute2,iptables,kmod,\
     busybox-static,containernetworking-plugins,procps,linux-image-cloud-amd64,initramfs-tools,\
     qemu-system-x86";
@@ -47,10 +50,10 @@ pub(super) struct System {
 impl System {
     pub(super) fn prepare() -> Result<Self> {
         let cache = cache::directory("node")?;
-        let root = cache.join(format!("root-{}", fingerprint(&(RELEASE, PACKAGES))));
+        let root = cache.join(format!("root-{}", fingerprint(&(DEBIAN, PACKAGES))));
         cache::once(&root, || bootstrap(&root))?;
 
-        let built = cache.join(format!("disk-{}", fingerprint(&(RELEASE, PACKAGES, FILES))));
+        let built = cache.join(format!("disk-{}", fingerprint(&(DEBIAN, PACKAGES, FILES))));
         let disk = built.join("root.img");
         cache::once(&built, || {
             fs::create_dir(&built)?;
@@ -67,17 +70,13 @@ impl System {
     }
 }
 
-fn fingerprint(recipe: &impl std::fmt::Debug) -> String {
-    sha256(format!("{recipe:?}").as_bytes())[..8].to_owned()
-}
-
 fn bootstrap(root: &Path) -> Result<()> {
     tools::require_system(&[("debootstrap", "debootstrap"), ("unshare", "util-linux")])?;
     progress("installing Debian for the node; this takes a few minutes, once");
     // In a mount namespace of its own, an interrupted debootstrap leaves no /proc or /sys behind.
     Command::new("unshare")
         .args(["--mount", "debootstrap", "--variant=minbase"])
-        .args([&format!("--include={PACKAGES}"), RELEASE])
+        .args([&format!("--include={PACKAGES}"), DEBIAN])
         .arg(root)
         .read()
         .with_context(|| format!("see {}/debootstrap/debootstrap.log", root.display()))?;

@@ -26,7 +26,7 @@ use anyhow::{Result, ensure};
 use headroom_tests::kubectl::Kubectl;
 use nix::unistd::geteuid;
 
-pub(crate) use self::lease::Lease;
+pub(crate) use self::{disk::DEBIAN, lease::Lease};
 use self::{network::Network, pki::Authority};
 use crate::{cache, progress, tools};
 
@@ -135,6 +135,11 @@ impl Lab {
         command.env("KUBECACHEDIR", self.directory.join("kubectl-cache"));
         command.env(cli::NAME_VARIABLE, &self.name);
         command
+    }
+
+    /// Runs `work` where the addresses of pods can be reached.
+    pub(crate) fn within<T: Send>(&self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+        self.network.within(work)
     }
 
     /// Puts a program on the `PATH` of the lab's commands.

@@ -1,0 +1,157 @@
+//! A program's Deployment of one pod, followed while it is under load.
+
+use std::{
+    net::IpAddr,
+    thread,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use headroom_model::{Allotment, Amount, Size};
+use serde_json::Value;
+
+use super::Program;
+use crate::{kubectl::text, pod::Pod, policy::Policy, stage::Stage, wait};
+
+/// How long load is offered between two looks at the pod.
+const SLICE: Duration = Duration::from_secs(10);
+
+pub(crate) struct Running<'a> {
+    stage: &'a Stage,
+    pub name: &'static str,
+    pub program: Program,
+    pub original: Size,
+    pub pod: Pod,
+    address: IpAddr,
+    /// As its spec has it.
+    pub size: Size,
+    pub memory_resized: Instant,
+    /// Of all its pods.
+    pub restarts: u64,
+    /// Those that came while a limit was under the user's.
+    pub restarts_under_a_cut: u64,
+    restarts_of_pod: u64,
+    offered: u64,
+    pub served: u64,
+}
+
+impl<'a> Running<'a> {
+    /// Returns once it can take load. With no policy it is left alone.
+    pub(crate) fn start(
+        stage: &'a Stage,
+        name: &'static str,
+        program: Program,
+        original: Size,
+        policy: Option<&Policy>,
+    ) -> Result<Self> {
+        policy.iter().try_for_each(|policy| stage.kubectl.apply(&policy.manifest_for(name)))?;
+        program.manifests(name, original).iter().try_for_each(|it| stage.kubectl.apply(it))?;
+        let mut running = Self {
+            stage,
+            name,
+            program,
+            original,
+            pod: stage.pod(""),
+            address: [0; 4].into(),
+            size: original,
+            memory_resized: Instant::now(),
+            restarts: 0,
+            restarts_under_a_cut: 0,
+            restarts_of_pod: 0,
+            offered: 0,
+            served: 0,
+        };
+        running.come_up()?;
+        Ok(running)
+    }
+
+    /// Deletes its pod, and waits until the next can take load.
+    pub(crate) fn replace_pod(&mut self) -> Result<()> {
+        self.stage.kubectl.run(&["delete", "pod", &self.pod.name])?;
+        self.restarts_of_pod = 0;
+        self.come_up()
+    }
+
+    fn come_up(&mut self) -> Result<()> {
+        wait::until(&format!("{} to take load", self.name), || {
+            let pod = self.look()?;
+            ensure!(pod["status"]["containerStatuses"][0]["ready"] == true, "it is not Ready");
+            self.address = text(&pod["status"]["podIP"]).parse()?;
+            self.program.load.prepare(self.address)
+        })?;
+        self.stage.say(format_args!("{} is up, with {}", self.name, self.size));
+        Ok(())
+    }
+
+    fn look(&mut self) -> Result<Value> {
+        let selector = format!("--selector=app={}", self.name);
+        let pod = self.stage.kubectl.list(&["pods", &selector])?.pop().context("it has no pod")?;
+        self.pod.name = text(&pod["metadata"]["name"]).into();
+        let resources = &pod["spec"]["containers"][0]["resources"];
+        let size = Size { cpu: allotment(resources), memory: allotment(resources) };
+        let was = std::mem::replace(&mut self.size, size);
+        if size != was {
+            self.stage.say(format_args!("{} now has {size}", self.name));
+        }
+        if size.memory != was.memory {
+            self.memory_resized = Instant::now();
+        }
+        let count = pod["status"]["containerStatuses"][0]["restartCount"].as_u64().unwrap_or(0);
+        let new = count.saturating_sub(std::mem::replace(&mut self.restarts_of_pod, count));
+        let least = size.at_most(was);
+        self.restarts += new;
+        if least.memory.limit < self.original.memory.limit
+            || least.cpu.limit < self.original.cpu.limit
+        {
+            self.restarts_under_a_cut += new;
+        }
+        Ok(pod)
+    }
+
+    /// Offers its usual load for a few seconds. A server that is down serves none of it.
+    pub(crate) fn load(&mut self) -> Result<()> {
+        let (Program { load, rate, .. }, began) = (self.program, Instant::now());
+        match load.offer(self.address, rate, SLICE, self.offered) {
+            Ok(served) => self.served += served,
+            Err(error) => self.stage.say(format_args!("{}: {error:#}", self.name)),
+        }
+        self.offered += u64::from(rate) * SLICE.as_secs();
+        thread::sleep(SLICE.saturating_sub(began.elapsed()));
+        self.look().map(drop)
+    }
+
+    pub(crate) fn load_for(&mut self, span: Duration) -> Result<()> {
+        (0..span.as_secs().div_ceil(SLICE.as_secs())).try_for_each(|_| self.load())
+    }
+
+    /// Keeps it under load until `check` passes.
+    pub(crate) fn load_until<T>(
+        &mut self,
+        outcome: &str,
+        check: impl Fn(&Self) -> Result<T>,
+    ) -> Result<T> {
+        wait::until(outcome, || self.load().and_then(|()| check(self)))
+    }
+
+    /// The status of its `WorkloadSizing`.
+    pub(crate) fn status(&self) -> Result<Value> {
+        let name = format!("workloadsizing/deployment-{}", self.name);
+        Ok(self.stage.kubectl.get(&[&name])?["status"].take())
+    }
+}
+
+/// Does the same with each of them at the same time, so that all meet the same moods of the node.
+pub(super) fn side_by_side<I: Send, T: Send>(
+    all: impl IntoIterator<Item = I>,
+    work: impl Fn(I) -> Result<T> + Sync,
+) -> Result<Vec<T>> {
+    thread::scope(|scope| {
+        let threads: Vec<_> = all.into_iter().map(|one| scope.spawn(|| work(one))).collect();
+        threads.into_iter().map(|it| it.join().map_err(|_| anyhow!("a load panicked"))?).collect()
+    })
+}
+
+fn allotment<A: Amount>(resources: &Value) -> Allotment<A> {
+    let amount = |list: &str| resources[list][A::RESOURCE.to_string()].as_str()?.parse().ok();
+    Allotment { request: amount("requests"), limit: amount("limits") }
+}
