@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use headroom_model::{Amount, Bytes, Millicores, Ratio};
+use headroom_model::{Amount, Bytes, Millicores, Ratio, Thresholds};
 
 /// Raises are judged by comparing two rates of refaults, so each must be more than a glimpse.
 const WINDOW: Duration = Duration::from_secs(5);
@@ -10,6 +10,12 @@ const WINDOW: Duration = Duration::from_secs(5);
 const READ_AHEAD: Bytes = Bytes(1280 << 10);
 /// The time constant with which past reclaim stops counting as proof that the cache is cold.
 const PROOF_FADES: Duration = Duration::from_mins(5);
+
+/// The share of time that refaults may cost. It is far under the threshold for other stalls, since
+/// on a fast disk a database can read back all its cache every few seconds and stay under that.
+pub(super) fn bearable_stall(thresholds: Thresholds) -> Ratio {
+    Ratio::from_basis_points(thresholds.memory_pressure.basis_points() / 5)
+}
 
 /// The kernel's running totals.
 #[derive(Clone, Copy, Debug)]
@@ -54,7 +60,7 @@ impl CacheMeter {
     }
 
     /// Closes a window and opens the next.
-    pub(crate) fn advance(&mut self, new: CacheCounters, threshold: Ratio, now: Instant) {
+    pub(crate) fn advance(&mut self, new: CacheCounters, thresholds: Thresholds, now: Instant) {
         let Some((old, then)) = self.opened.replace((new, now)) else { return };
         let elapsed = now.duration_since(then);
         let share = |old: Option<u64>, new: Option<u64>| {
@@ -69,7 +75,8 @@ impl CacheMeter {
         self.refaulted = refaulted.scale(elapsed.as_secs_f64().recip());
 
         let is_missed = refaulted > READ_AHEAD;
-        let shortage = stalled.filter(|&it| is_missed && it > 0.0 && it >= threshold.fraction());
+        let bearable = bearable_stall(thresholds).fraction();
+        let shortage = stalled.filter(|&it| is_missed && it > 0.0 && it >= bearable);
         let shortage = shortage.map(|stalled| Shortage {
             stalled: Ratio::from_basis_points((stalled * 1e4).round() as u32),
             usage: share(old.cpu_usec, new.cpu_usec).map(|cores| Millicores(1000).scale(cores)),

@@ -6,7 +6,7 @@ use headroom_model::{Amount, Bytes, CROWDED, Evidence, Harm, MemorySplit, Thresh
 
 use super::{
     CALM, Trend, Verdict,
-    cache::CacheMeter,
+    cache::{CacheMeter, bearable_stall},
     stall::{StallGauge, Turn},
 };
 use crate::cgroup::MemoryStat;
@@ -132,12 +132,13 @@ impl MemoryDetector {
             .map(|limit| limit.scale(CROWDED))
             .is_some_and(|crowded| unreclaimable < crowded && sample.current >= crowded);
         let shortage = self.cache.shortage().filter(|_| full_of_cache);
-        let stalled = match shortage {
-            Some(shortage) => elapsed.mul_f64(shortage.stalled.fraction()),
-            None if full_of_cache => Duration::ZERO,
-            None => stalled,
+        let (stalled, threshold) = if full_of_cache {
+            let share = shortage.map_or(0.0, |shortage| shortage.stalled.fraction());
+            (elapsed.mul_f64(share), bearable_stall(thresholds))
+        } else {
+            (stalled, thresholds.memory_pressure)
         };
-        Some(match self.stalls.observe(stalled, elapsed, thresholds.memory_pressure)? {
+        Some(match self.stalls.observe(stalled, elapsed, threshold)? {
             Turn::Ended => Verdict::Ended(Harm::MemoryPressure),
             Turn::Began(stalled) => Verdict::Began(Evidence::MemoryPressure {
                 stalled,

@@ -252,7 +252,7 @@ impl Container {
                 .then(|| self.cgroup.io_pressure(sweep.reader))
                 .flatten(),
         };
-        self.memory.cache.advance(counters, thresholds.memory_pressure, sweep.now);
+        self.memory.cache.advance(counters, thresholds, sweep.now);
     }
 
     /// Judges the CPU as last measured, with what the pod's quota did to this container.

@@ -117,3 +117,15 @@ fn cache_is_needed_if_reading_it_back_stalls_and_cold_once_it_was_replaced_at_no
     assert_eq!(refaulted.approximate(), Bytes(1000 * procfs::page_size()).approximate());
     assert_eq!(split(&rig), MemorySplit { needed_cache: cache, other_cache: Bytes(0), ..held });
 }
+
+#[test]
+fn hot_data_is_needed_even_on_a_disk_so_fast_that_reading_it_back_stalls_little() {
+    let root = root();
+    let app = Group::pod(root.path()).container(1);
+    limit(&app, 100);
+    let mut rig = Rig::start(root.path());
+    let found = rig.during(300, |tick| at_its_limit(&app, tick * 500, tick * 500, tick * 3));
+    assert_eq!(kinds(&found), [(MemoryPressure, Began)]);
+    let split = rig.sampler.containers(rig.now)[0].split.unwrap();
+    assert_eq!((split.needed_cache, split.cache_is_cold), (Bytes::mib(90), false));
+}
