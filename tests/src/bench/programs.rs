@@ -19,6 +19,9 @@ pub(super) fn run(bench: &Bench) -> Result<Report> {
             }
             Err(error) => broken.push(format!("{name}: {error:#}")),
         };
+    measure("hot data", &trials::hot_data);
+    measure("the spike", &trials::spike);
+    measure("streaming", &trials::streaming);
     for program in &Program::ALL[..bench.tries(Program::ALL.len())] {
         measure(program.name, &|stage| {
             let [mut findings, timings] = trials::from_both_sides(stage, *program)?;
@@ -26,9 +29,6 @@ pub(super) fn run(bench: &Bench) -> Result<Report> {
             Ok(findings)
         });
     }
-    measure("streaming", &trials::streaming);
-    measure("hot data", &trials::hot_data);
-    measure("the spike", &trials::spike);
     ensure!(broken.is_empty(), "{}", broken.join("\n"));
     Ok(report)
 }

@@ -11,7 +11,7 @@ use headroom_model::{Allotment, Amount, Size};
 use serde_json::Value;
 
 use super::Program;
-use crate::{kubectl::text, pod::Pod, policy::Policy, stage::Stage, wait};
+use crate::{kubectl::text, node, pod::Pod, policy::Policy, stage::Stage, wait};
 
 /// How long load is offered between two looks at the pod.
 const SLICE: Duration = Duration::from_secs(10);
@@ -26,7 +26,7 @@ pub(crate) struct Running<'a> {
     /// As its spec has it.
     pub size: Size,
     pub memory_resized: Instant,
-    /// Of all its pods.
+    /// Of all its pods, without those that were asked for.
     pub restarts: u64,
     /// Those that came while a limit was under the user's.
     pub restarts_under_a_cut: u64,
@@ -65,6 +65,14 @@ impl<'a> Running<'a> {
         Ok(running)
     }
 
+    /// Kills its container, and waits until that has started again with the size that it has now.
+    pub(crate) fn restart_container(&mut self) -> Result<()> {
+        self.look()?;
+        node::shell(&format!("echo 1 >{}/cgroup.kill", self.pod.cgroup()?))?;
+        self.restarts_of_pod += 1;
+        self.come_up()
+    }
+
     /// Deletes its pod, and waits until the next can take load.
     pub(crate) fn replace_pod(&mut self) -> Result<()> {
         self.stage.kubectl.run(&["delete", "pod", &self.pod.name])?;
@@ -75,7 +83,9 @@ impl<'a> Running<'a> {
     fn come_up(&mut self) -> Result<()> {
         wait::until(&format!("{} to take load", self.name), || {
             let pod = self.look()?;
-            ensure!(pod["status"]["containerStatuses"][0]["ready"] == true, "it is not Ready");
+            let status = &pod["status"]["containerStatuses"][0];
+            ensure!(status["restartCount"] == self.restarts_of_pod, "it has not started again");
+            ensure!(status["ready"] == true, "it is not Ready");
             self.address = text(&pod["status"]["podIP"]).parse()?;
             self.program.load.prepare(self.address)
         })?;
@@ -97,7 +107,8 @@ impl<'a> Running<'a> {
             self.memory_resized = Instant::now();
         }
         let count = pod["status"]["containerStatuses"][0]["restartCount"].as_u64().unwrap_or(0);
-        let new = count.saturating_sub(std::mem::replace(&mut self.restarts_of_pod, count));
+        let new = count.saturating_sub(self.restarts_of_pod);
+        self.restarts_of_pod += new;
         let least = size.at_most(was);
         self.restarts += new;
         if least.memory.limit < self.original.memory.limit

@@ -65,6 +65,9 @@ pub(crate) fn from_both_sides(stage: &Stage, program: Program) -> Result<[Report
     let settled = side_by_side(&mut all[1..], |it| {
         let (size, restarts, under_a_cut) = (it.size, it.restarts, it.restarts_under_a_cut);
         let runtime = it.status()?["recommendations"][0]["runtime"].as_str().map(str::to_owned);
+        // The one starts under the settled size. The other starts with the user's, and is cut.
+        it.restart_container()?;
+        it.load()?;
         it.replace_pod()?;
         it.load_for(MEASURED)?;
         // Until it settles, a size that is too tight is the user's doing.
