@@ -101,7 +101,8 @@ mod on_a_node {
             memory_that_was_given_up_is_not_unreclaimable: beside_others(given_up),
             memory_that_is_locked_is_unreclaimable: beside_others(locked),
             memory_of_a_file_that_is_read_twice_is_not_unreclaimable: alone(read_twice),
-            a_program_that_streams_files_gets_a_request_for_what_it_needs: alone(streaming),
+            a_program_that_streams_files_gets_a_request_for_what_it_needs: alone(streaming_under_the_classic_lru),
+            a_program_that_streams_files_gets_such_a_request_under_mglru: alone(streaming_under_mglru),
             a_program_whose_hot_data_does_not_fit_is_raised_until_it_does: alone(hot_data),
             a_program_gives_back_what_a_spike_brought: alone(spike),
         }

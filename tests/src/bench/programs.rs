@@ -4,7 +4,10 @@ use anyhow::{Result, ensure};
 
 use super::{Bench, Report};
 use crate::{
-    programs::{Program, trials},
+    programs::{
+        Program,
+        trials::{self, Lru},
+    },
     stage::Stage,
 };
 
@@ -19,16 +22,19 @@ pub(super) fn run(bench: &Bench) -> Result<Report> {
             }
             Err(error) => broken.push(format!("{name}: {error:#}")),
         };
+    for program in &Program::ALL[..bench.tries(Program::ALL.len())] {
+        measure(program.name, &|stage| trials::from_both_sides(stage, *program).map(joined));
+    }
+    for lru in [Lru::Classic, Lru::MultiGenerational] {
+        measure("streaming", &|stage| trials::streaming(stage, lru).map(joined));
+    }
     measure("hot data", &trials::hot_data);
     measure("the spike", &trials::spike);
-    measure("streaming", &trials::streaming);
-    for program in &Program::ALL[..bench.tries(Program::ALL.len())] {
-        measure(program.name, &|stage| {
-            let [mut findings, timings] = trials::from_both_sides(stage, *program)?;
-            findings.extend(timings);
-            Ok(findings)
-        });
-    }
     ensure!(broken.is_empty(), "{}", broken.join("\n"));
     Ok(report)
+}
+
+fn joined([mut first, second]: [Report; 2]) -> Report {
+    first.extend(second);
+    first
 }

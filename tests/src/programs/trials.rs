@@ -91,32 +91,36 @@ pub(crate) fn from_both_sides(stage: &Stage, program: Program) -> Result<[Report
     Ok([findings, timings])
 }
 
-/// nginx goes through 600Mi of files under a limit of 64Mi.
-pub(crate) fn streaming(stage: &Stage) -> Result<Report> {
+/// nginx goes through 600Mi of files under a limit of 64Mi. Gives the comparison with its working
+/// set apart, since only the classic LRU counts such files in the working set.
+pub(crate) fn streaming(stage: &Stage, lru: Lru) -> Result<[Report; 2]> {
+    const REQUEST_MIB: u64 = 48;
     let program = Program::NGINX.with("1200 512", Load::Stream { files: 1200 }, 16);
-    let mut report = Report::default();
-    for (name, lru) in [("classic-lru", Lru::Classic), ("mglru", Lru::MultiGenerational)] {
-        lru.during(|| {
-            let mut nginx = [governed(stage, name, program, size([200, 2000], [48, 64]))?];
-            settle(&mut nginx)?;
-            let ([nginx], mut working_set) = (&mut nginx, Bytes(0));
-            for _ in 0..3 {
-                nginx.load()?;
-                let stat = MemoryStat::of(nginx)?;
-                working_set = working_set.max(stat.get("current")? - stat.get("inactive_file")?);
-            }
-            let request = nginx.size.memory.request.context("it has no request")?;
-            // With the default overhead, and no margin for its swings.
-            let asked = working_set.scale(1.06).approximate();
-            let target = format!(
-                "nginx streaming files, {name}: at most half of what its working set asks for"
-            );
-            let measured = format_args!("{request} of {asked}; it has {}", nginx.size);
-            report.target(&target, request <= asked.scale(0.5), measured);
-            stage.kubectl.run(&["delete", "deployment", name]).map(drop)
-        })?;
-    }
-    Ok(report)
+    let (size, working_set) = lru.during(|| {
+        let mut nginx = [governed(stage, "nginx", program, size([200, 2000], [REQUEST_MIB, 64]))?];
+        settle(&mut nginx)?;
+        let ([nginx], mut working_set) = (&mut nginx, Bytes(0));
+        for _ in 0..3 {
+            nginx.load()?;
+            let stat = MemoryStat::of(nginx)?;
+            working_set = working_set.max(stat.get("current")? - stat.get("inactive_file")?);
+        }
+        Ok((nginx.size, working_set))
+    })?;
+    let request = size.memory.request.context("it has no request")?;
+    // With the default overhead, and no margin for its swings.
+    let asked = working_set.scale(1.06).approximate();
+    let bounds =
+        [("the user's", Bytes::mib(REQUEST_MIB)), ("what its working set asks for", asked)];
+    Ok(bounds.map(|(what, bound)| {
+        let mut report = Report::default();
+        report.target(
+            &format!("nginx streaming files, {lru:?} LRU: a request of at most half of {what}"),
+            request <= bound.scale(0.5),
+            format_args!("{request} of {bound}; it has {size}"),
+        );
+        report
+    }))
 }
 
 /// PostgreSQL reads all over 130Mi of rows under a limit of 80Mi.
@@ -182,7 +186,7 @@ pub(crate) fn spike(stage: &Stage) -> Result<Report> {
 }
 
 /// How the node's kernel ages page cache.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) enum Lru {
     Classic,
     MultiGenerational,

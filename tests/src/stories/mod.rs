@@ -25,7 +25,8 @@ pub use full_node::{deferred_by_the_kubelet, held_by_the_ledger};
 pub use isolation::agent_is_powerless;
 pub use memory::{oom_loop, raised_while_down, worker_killed};
 pub use programs::{
-    failed_start, hot_data, nginx_with_misses, sized_from_both_sides, spike, streaming,
+    failed_start, hot_data, nginx_with_misses, sized_from_both_sides, spike, streaming_under_mglru,
+    streaming_under_the_classic_lru,
 };
 pub use restart::{history_kept, reverted_by_a_new_controller};
 pub use rollout::{harmed_canary, promoted, reverted};

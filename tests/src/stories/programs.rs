@@ -8,7 +8,10 @@ use crate::{
     kubectl::text,
     node,
     policy::Policy,
-    programs::{Load, Program, Running, size, trials},
+    programs::{
+        Load, Program, Running, size,
+        trials::{self, Lru},
+    },
     stage::Stage,
     wait,
 };
@@ -49,8 +52,13 @@ pub fn sized_from_both_sides(stage: &Stage, program: Program) -> Result<()> {
     all_met(&findings)
 }
 
-pub fn streaming(stage: &Stage) -> Result<()> {
-    all_met(&trials::streaming(stage)?)
+pub fn streaming_under_the_classic_lru(stage: &Stage) -> Result<()> {
+    trials::streaming(stage, Lru::Classic)?.iter().try_for_each(all_met)
+}
+
+pub fn streaming_under_mglru(stage: &Stage) -> Result<()> {
+    let [against_the_user, _] = trials::streaming(stage, Lru::MultiGenerational)?;
+    all_met(&against_the_user)
 }
 
 pub fn hot_data(stage: &Stage) -> Result<()> {
