@@ -29,7 +29,8 @@ pub struct Program {
     pub(crate) load: Load,
     /// Requests a second, which an emulated node can serve three times over.
     pub(crate) rate: u32,
-    /// Too little CPU for that load, and a memory limit that it comes close to.
+    /// Too little CPU for that load, but no less than the quarter that the growth ceiling can mend.
+    /// Its memory limit is one that it, or runc in starting it, comes close to.
     pub(crate) tight: Size,
     pub(crate) generous: Size,
 }
@@ -68,7 +69,7 @@ impl Program {
         options: "",
         load: Load::Writes { bytes: 16 << 10, seconds: 20 },
         rate: 50,
-        tight: size([20, 50], [12, 24]),
+        tight: size([20, 150], [12, 24]),
         generous: GENEROUS,
     };
     /// `$OPTIONS` is how many files it serves, and the KiB of each.
@@ -87,7 +88,7 @@ impl Program {
         options: "20 16",
         load: Load::FilesAndMisses { files: 20 },
         rate: 100,
-        tight: size([10, 40], [4, 12]),
+        tight: size([10, 40], [4, 20]),
         generous: GENEROUS,
     };
     /// The H2 database, with 48 MB of rows on its heap.

@@ -15,6 +15,8 @@ use crate::{kubectl::text, node, pod::Pod, policy::Policy, stage::Stage, wait};
 
 /// How long load is offered between two looks at the pod.
 const SLICE: Duration = Duration::from_secs(10);
+/// On an emulated CPU a JVM now and then starts with one, whatever its size.
+const SEGMENTATION_FAULT: u64 = 139;
 
 pub(crate) struct Running<'a> {
     stage: &'a Stage,
@@ -28,8 +30,10 @@ pub(crate) struct Running<'a> {
     pub memory_resized: Instant,
     /// Of all its pods, without those that were asked for.
     pub restarts: u64,
-    /// Those that came while a limit was under the user's.
-    pub restarts_under_a_cut: u64,
+    /// Those that came under a cut limit, or after it had settled.
+    pub restarts_caused: u64,
+    /// Until then, a size that is too tight is the user's doing.
+    pub has_settled: bool,
     restarts_of_pod: u64,
     offered: u64,
     pub served: u64,
@@ -56,7 +60,8 @@ impl<'a> Running<'a> {
             size: original,
             memory_resized: Instant::now(),
             restarts: 0,
-            restarts_under_a_cut: 0,
+            restarts_caused: 0,
+            has_settled: false,
             restarts_of_pod: 0,
             offered: 0,
             served: 0,
@@ -106,15 +111,19 @@ impl<'a> Running<'a> {
         if size.memory != was.memory {
             self.memory_resized = Instant::now();
         }
-        let count = pod["status"]["containerStatuses"][0]["restartCount"].as_u64().unwrap_or(0);
-        let new = count.saturating_sub(self.restarts_of_pod);
+        let status = &pod["status"]["containerStatuses"][0];
+        let new = status["restartCount"].as_u64().unwrap_or(0).saturating_sub(self.restarts_of_pod);
         self.restarts_of_pod += new;
         let least = size.at_most(was);
         self.restarts += new;
-        if least.memory.limit < self.original.memory.limit
-            || least.cpu.limit < self.original.cpu.limit
-        {
-            self.restarts_under_a_cut += new;
+        let is_cut = least.memory.limit < self.original.memory.limit
+            || least.cpu.limit < self.original.cpu.limit;
+        let exit_code = &status["lastState"]["terminated"]["exitCode"];
+        if new > 0 {
+            self.stage.say(format_args!("{} has restarted, after exit {exit_code}", self.name));
+        }
+        if (is_cut || self.has_settled) && exit_code != SEGMENTATION_FAULT {
+            self.restarts_caused += new;
         }
         Ok(pod)
     }

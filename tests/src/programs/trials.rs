@@ -63,17 +63,14 @@ pub(crate) fn from_both_sides(stage: &Stage, program: Program) -> Result<[Report
 
     let [mut findings, mut timings] = <[Report; 2]>::default();
     let settled = side_by_side(&mut all[1..], |it| {
-        let (size, restarts, under_a_cut) = (it.size, it.restarts, it.restarts_under_a_cut);
+        let size = it.size;
+        it.has_settled = true;
         let runtime = it.status()?["recommendations"][0]["runtime"].as_str().map(str::to_owned);
-        // The one starts under the settled size. The other starts with the user's, and is cut.
         it.restart_container()?;
         it.load()?;
         it.replace_pod()?;
         it.load_for(MEASURED)?;
-        // Until it settles, a size that is too tight is the user's doing.
-        let caused =
-            if it.name == "tight" { under_a_cut + it.restarts - restarts } else { it.restarts };
-        Ok((it.name, it.original, size, runtime, caused, it.restarts))
+        Ok((it.name, it.original, size, runtime, it.restarts_caused, it.restarts))
     })?;
     for ((name, original, size, runtime, caused, restarts), rate) in
         settled.into_iter().zip(&served[1..])
