@@ -11,12 +11,6 @@ const READ_AHEAD: Bytes = Bytes(1280 << 10);
 /// The time constant with which past reclaim stops counting as proof that the cache is cold.
 const PROOF_FADES: Duration = Duration::from_mins(5);
 
-/// The share of time that refaults may cost. It is far under the threshold for other stalls, since
-/// on a fast disk a database can read back all its cache every few seconds and stay under that.
-pub(super) fn bearable_stall(thresholds: Thresholds) -> Ratio {
-    Ratio::from_basis_points(thresholds.memory_pressure.basis_points() / 5)
-}
-
 /// The kernel's running totals.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct CacheCounters {
@@ -48,6 +42,8 @@ enum State {
 pub(crate) struct CacheMeter {
     opened: Option<(CacheCounters, Instant)>,
     state: State,
+    /// Outlasts a raise, which has not ended a shortage just because the stall is a little less.
+    was_short: bool,
     /// Per second, in the latest window.
     refaulted: Bytes,
     /// What the kernel has taken lately, and the container has not missed.
@@ -57,6 +53,13 @@ pub(crate) struct CacheMeter {
 impl CacheMeter {
     pub(crate) fn is_due(&self, now: Instant) -> bool {
         self.opened.is_none_or(|(_, at)| now.duration_since(at) >= WINDOW)
+    }
+
+    /// The share of time that refaults may cost. It is far under the threshold for other stalls,
+    /// since on a fast disk a database can read back all its cache every few seconds within that.
+    pub(super) fn bearable_stall(&self, thresholds: Thresholds) -> Ratio {
+        let parts = if self.was_short { 20 } else { 5 };
+        Ratio::from_basis_points(thresholds.memory_pressure.basis_points() / parts)
     }
 
     /// Closes a window and opens the next.
@@ -75,7 +78,7 @@ impl CacheMeter {
         self.refaulted = refaulted.scale(elapsed.as_secs_f64().recip());
 
         let is_missed = refaulted > READ_AHEAD;
-        let bearable = bearable_stall(thresholds).fraction();
+        let bearable = self.bearable_stall(thresholds).fraction();
         let shortage = stalled.filter(|&it| is_missed && it > 0.0 && it >= bearable);
         let shortage = shortage.map(|stalled| Shortage {
             stalled: Ratio::from_basis_points((stalled * 1e4).round() as u32),
@@ -85,6 +88,11 @@ impl CacheMeter {
             (_, None) => State::Sufficient,
             (State::Sufficient, Some(_)) => State::Suspect,
             (State::Suspect | State::Short(_), Some(shortage)) => State::Short(shortage),
+        };
+        self.was_short = match self.state {
+            State::Sufficient => false,
+            State::Suspect => self.was_short,
+            State::Short(_) => true,
         };
         // Without pressure files nothing shows that refaults are harmless.
         self.spared = if shortage.is_some() || (is_missed && stalled.is_none()) {

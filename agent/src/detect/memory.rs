@@ -6,7 +6,7 @@ use headroom_model::{Amount, Bytes, CROWDED, Evidence, Harm, MemorySplit, Thresh
 
 use super::{
     CALM, Trend, Verdict,
-    cache::{CacheMeter, bearable_stall},
+    cache::CacheMeter,
     stall::{StallGauge, Turn},
 };
 use crate::cgroup::MemoryStat;
@@ -134,14 +134,14 @@ impl MemoryDetector {
         let shortage = self.cache.shortage().filter(|_| full_of_cache);
         let (stalled, threshold) = if full_of_cache {
             let share = shortage.map_or(0.0, |shortage| shortage.stalled.fraction());
-            (elapsed.mul_f64(share), bearable_stall(thresholds))
+            (elapsed.mul_f64(share), self.cache.bearable_stall(thresholds))
         } else {
             (stalled, thresholds.memory_pressure)
         };
         Some(match self.stalls.observe(stalled, elapsed, threshold)? {
             Turn::Ended => Verdict::Ended(Harm::MemoryPressure),
             Turn::Began(stalled) => Verdict::Began(Evidence::MemoryPressure {
-                stalled,
+                stalled: shortage.map_or(stalled, |shortage| shortage.stalled),
                 refaulted: self.cache.refaulted(),
                 unreclaimable,
                 cache: Some(cache),

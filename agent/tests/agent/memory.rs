@@ -129,3 +129,26 @@ fn hot_data_is_needed_even_on_a_disk_so_fast_that_reading_it_back_stalls_little(
     let split = rig.sampler.containers(rig.now)[0].split.unwrap();
     assert_eq!((split.needed_cache, split.cache_is_cold), (Bytes::mib(90), false));
 }
+
+#[test]
+fn a_shortage_outlasts_a_raise_until_its_stall_is_well_under_the_threshold() {
+    let root = root();
+    let app = Group::pod(root.path()).container(1);
+    limit(&app, 99);
+    let mut rig = Rig::start(root.path());
+    let (mut pages, mut stalled_ms) = (0, 0);
+    let mut stall = |rig: &mut Rig, per_mille: u64| {
+        let found = rig.during(400, |tick| {
+            pages += 100;
+            stalled_ms += if tick % 10 == 0 { per_mille } else { 0 };
+            at_its_limit(&app, pages, pages, stalled_ms);
+        });
+        (kinds(&found), rig.sampler.containers(rig.now)[0].split.unwrap().needed_cache > Bytes(0))
+    };
+    assert_eq!(stall(&mut rig, 25), (vec![(MemoryPressure, Began)], true));
+    limit(&app, 100);
+    let (found, is_short) = stall(&mut rig, 15);
+    assert_eq!((found.last(), is_short), (Some(&(MemoryPressure, Began)), true));
+    assert!(!stall(&mut rig, 3).1);
+    assert_eq!(stall(&mut rig, 15), (vec![], false));
+}

@@ -17,8 +17,10 @@ use crate::{
     workload::Workload,
 };
 
-/// A raise has helped if it leaves no more than this of the refaults.
+/// A raise that leaves no more than this of the refaults is worth another.
 const LESSENED: f64 = 0.85;
+/// A change of load can pass for that much, so it takes more to raise a request for a whole window.
+const PROVEN: f64 = 0.5;
 /// The agent takes a while to call it a shortage again after a raise, and the cache to fill.
 const OVER_AFTER: Duration = Duration::from_secs(30);
 
@@ -48,10 +50,10 @@ impl Shortage {
     }
 
     /// A program that waits for its disk reads back as much as ever, but gets more work done.
-    fn is_milder_than(self, earlier: Self) -> bool {
+    fn is_at_most(self, share: f64, earlier: Self) -> bool {
         let work = self.usage.zip(earlier.usage).filter(|(_, then)| then.0 > 0);
         let work = work.map_or(1.0, |(now, then)| now.cores() / then.cores());
-        self.refaulted <= earlier.refaulted.scale(LESSENED * work.max(1.0))
+        self.refaulted <= earlier.refaulted.scale(share * work.max(1.0))
     }
 }
 
@@ -92,9 +94,9 @@ impl Scene<'_> {
         let earlier = trial.raised_for.take_if(|earlier| earlier.limit < shortage.limit)?;
         let slot = self.workload.slot(&container.facts.name, self.node);
         let profile = self.workload.profiles.edit(slot)?;
-        if shortage.is_milder_than(earlier) {
+        if shortage.is_at_most(PROVEN, earlier) {
             profile.record_needed_cache(shortage.limit, self.now);
-        } else {
+        } else if !shortage.is_at_most(LESSENED, earlier) {
             container.cache = None;
             profile.memory.futile_raise_at = Some(self.now);
         }

@@ -65,6 +65,19 @@ fn a_raise_that_does_not_lessen_refaults_is_the_last_and_the_request_falls() {
 }
 
 #[test]
+fn a_small_fall_in_refaults_earns_another_raise_but_no_request() {
+    let mut world = reader(400);
+    for _ in 0..600 {
+        world.run(1);
+        if limits(&world) == [192, 288] {
+            world.pods[0].runs[0].reads = Bytes::mib(100_000);
+        }
+    }
+    assert_eq!(limits(&world), [192, 288]);
+    assert!(world.resizes(0).iter().all(|size| size.memory.request <= Some(Bytes::mib(100))));
+}
+
+#[test]
 fn cache_that_fits_raises_nothing() {
     let mut world = reader(100);
     world.run(3600);
