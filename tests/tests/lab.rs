@@ -52,7 +52,7 @@ mod on_a_node {
         an_oom_looping_pod_gets_more_memory_and_stays_up: beside_others(oom_loop),
         a_reduction_is_reverted_when_the_load_returns: beside_others(reverted),
         a_sudden_allocation_is_held_by_the_brake_and_never_killed: alone(rescued),
-        nginx_is_sized_by_what_it_needs_and_not_by_its_cache: beside_others(nginx_with_misses),
+        nginx_is_sized_by_what_it_needs_and_not_by_its_cache: alone(nginx_with_misses),
         the_agent_can_neither_signal_another_pod_nor_read_its_secrets: beside_others(agent_is_powerless),
     }
 

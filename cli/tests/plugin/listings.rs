@@ -73,7 +73,7 @@ statefulset/db   db       Recommend   InsufficientData   0/2       400m -> 100m 
            state: Monitoring
            message: following usage
            change: null
-           pods: {{running: 2, resized: 0, onTrial: 0, unguarded: 0}}
+           pods: {{running: 2, resized: 0, onTrial: 0, unguarded: 0, crashLooping: 0}}
            requests: {{cpu: 400m -> 100m, memory: 128Mi}}
            estimatedMonthlySavings: '13.58'
            problems: [{{reason: NodeFull, message: the node has no cpu to spare}}]",

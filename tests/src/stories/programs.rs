@@ -19,7 +19,8 @@ use crate::{
 /// Each lookup of a missing file leaves slab behind, which the kernel can reclaim.
 pub fn nginx_with_misses(stage: &Stage) -> Result<()> {
     let program = Program::NGINX.with("20 1", Load::FilesAndMisses { files: 20 }, 600);
-    let mut original = size([900, 0], [8, 0]);
+    // Its one worker can use a core at most, so this request is too generous on any host.
+    let mut original = size([1400, 0], [8, 0]);
     (original.cpu.limit, original.memory.limit) = (None, None);
     let policy = Policy::new("Auto").in_minutes();
     let mut nginx = Running::start(stage, "nginx", program, original, Some(&policy))?;
