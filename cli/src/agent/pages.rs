@@ -19,6 +19,8 @@ pub(crate) struct Container {
     pub(crate) throttled: Option<f64>,
     pub(crate) cpu_waiting: Option<f64>,
     pub(crate) memory_stalled: Option<f64>,
+    /// `None` from an agent that cannot brake.
+    pub(crate) brake: Option<String>,
     pub(crate) episodes: Vec<String>,
     pub(crate) limits: Value,
 }

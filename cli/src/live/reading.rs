@@ -23,6 +23,7 @@ pub(super) struct Reading<'a> {
     pub(super) throttled: Option<Ratio>,
     pub(super) waiting: Option<Ratio>,
     pub(super) stalled: Option<Ratio>,
+    pub(super) brake: Option<&'a str>,
     pub(super) episodes: &'a [String],
 }
 
@@ -107,6 +108,7 @@ impl Board {
             throttled: live.and_then(|it| it.throttled).map(share),
             waiting: live.and_then(|it| it.cpu_waiting).map(share),
             stalled: live.and_then(|it| it.memory_stalled).map(share),
+            brake: live.and_then(|it| it.brake.as_deref()),
             episodes: live.map_or(&[], |it| &it.episodes),
         }
     }

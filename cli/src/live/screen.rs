@@ -18,6 +18,7 @@ use crate::output::harmless;
 
 const KEPT_EVENTS: usize = 100;
 const BAR: u16 = 10;
+const BRAKE: &str = "BRAKE";
 
 struct Column {
     title: &'static str,
@@ -27,7 +28,7 @@ struct Column {
     text: fn(&Reading) -> String,
 }
 
-const COLUMNS: [Column; 12] = [
+const COLUMNS: [Column; 13] = [
     Column { title: "CPU", width: 7, from: 0, text: |it| used(it.cpu, it.coarse) },
     Column { title: "REQ/LIMIT", width: 11, from: 0, text: |it| it.cpu.size.to_string() },
     Column { title: "", width: BAR, from: 150, text: |it| bar(it.cpu) },
@@ -39,6 +40,7 @@ const COLUMNS: [Column; 12] = [
     Column { title: "NEEDED", width: 7, from: 100, text: |it| cache(it.needed_cache) },
     Column { title: "CACHE", width: 7, from: 100, text: |it| cache(it.other_cache) },
     Column { title: "STALL", width: 5, from: 0, text: |it| percent(it.stalled) },
+    Column { title: BRAKE, width: 7, from: 0, text: |it| it.brake.unwrap_or("-").into() },
     Column { title: "HARM", width: 18, from: 120, text: |it| it.episodes.join(",") },
 ];
 
@@ -110,7 +112,10 @@ impl Screen {
     fn draw_table(&mut self, frame: &mut Frame, area: Rect, readings: &[Reading]) {
         self.page = usize::from(area.height.saturating_sub(1));
         self.scroll = self.scroll.min(readings.len().saturating_sub(self.page));
-        let columns: Vec<_> = COLUMNS.iter().filter(|it| area.width >= it.from).collect();
+        // Most clusters have no brake, and names need the room.
+        let has_brakes = readings.iter().any(|it| it.brake.is_some());
+        let is_shown = |it: &&Column| area.width >= it.from && (has_brakes || it.title != BRAKE);
+        let columns: Vec<_> = COLUMNS.iter().filter(is_shown).collect();
         let names = readings
             .iter()
             .map(|it| self.name(&it.pod.namespace, &it.pod.name, Some(it.container)));

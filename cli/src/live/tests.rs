@@ -104,6 +104,21 @@ fn a_wide_terminal_adds_bars_and_cache_and_any_size_can_be_drawn() {
 }
 
 #[test]
+fn the_brake_is_shown_at_any_width_once_an_agent_has_one() {
+    let (mut board, mut screen) = busy();
+    let numbers = json!([
+        {"container_id": "id-api", "brake": "armed"},
+        {"container_id": "id-web", "brake": "holding", "episodes": ["memory_held"]},
+    ]);
+    board.take(Update::Numbers("n1".into(), read(numbers)));
+    let lines = drawn(&mut screen, &board, 80, 8);
+    let rows = [("POD", "BRAKE"), ("web/app", "holding"), ("api/app", "armed")];
+    for (line, (start, end)) in lines[1..].iter().zip(rows) {
+        assert!(line.starts_with(start) && line.ends_with(end), "{line}");
+    }
+}
+
+#[test]
 fn a_lost_agent_takes_its_numbers_with_it_and_the_metrics_api_stands_in() {
     let (mut board, mut screen) = busy();
     board.take(Update::Link("n1".into(), Err(LinkError::Forbidden("headroom-system".into()))));
