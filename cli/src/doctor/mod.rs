@@ -7,6 +7,7 @@ mod nodes;
 mod platform;
 mod policies;
 mod rights;
+mod unseen;
 mod webhook;
 
 use anyhow::Result;
@@ -84,7 +85,7 @@ async fn examine(cluster: &Cluster, installation: &Installation) -> Result<Vec<F
         Check::run("rbac", cluster, async |it| rights::of_controller(it, &home, deployed).await),
         Check::run("your rights", cluster, async |it| rights::of_user(it, cluster, &home).await),
         Check::run("webhook", cluster, async |it| webhook::check(it, &home, deployed).await),
-        nodes::check(&home),
+        nodes::check(cluster, &home),
         Check::run("policies", cluster, async |it| policies::settings(it, cluster).await),
         Check::run("workloads", cluster, async |it| policies::workloads(it, cluster).await),
         Check::run("prometheus", cluster, async |it| policies::sources(it, cluster).await),

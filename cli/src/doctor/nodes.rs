@@ -10,10 +10,11 @@ use kube::{Api, ResourceExt, api::ListParams};
 use super::{
     AT_ONCE,
     finding::{Check, Finding, Outcome, grouped},
+    unseen,
 };
 use crate::{
     agent::{self, Link, LinkError, pages},
-    cluster::Cluster,
+    cluster::{Cluster, RequestError},
 };
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -26,12 +27,16 @@ enum Problem {
     NotAsked(LinkError),
     NotConnected(String),
     KernelLacks(String),
+    /// The pods that have a container which the agent does not find.
+    Unseen(Vec<String>),
+    PodsNotListed(String),
 }
 
-pub(super) async fn check(home: &Cluster) -> Vec<Finding> {
+pub(super) async fn check(cluster: &Cluster, home: &Cluster) -> Vec<Finding> {
     let mut kernels = Check::new("kernels", &home.context);
     let agents =
-        Check::run("agents", home, async |it| examine_all(it, &mut kernels, home).await).await;
+        Check::run("agents", home, async |it| examine_all(it, &mut kernels, cluster, home).await)
+            .await;
     if kernels.findings.is_empty() {
         kernels
             .unchecked("only a node's agent can tell of cgroup v2 and PSI", "see `agents` above");
@@ -39,7 +44,12 @@ pub(super) async fn check(home: &Cluster) -> Vec<Finding> {
     [agents, kernels.findings].concat()
 }
 
-async fn examine_all(agents: &mut Check, kernels: &mut Check, home: &Cluster) -> Outcome {
+async fn examine_all(
+    agents: &mut Check,
+    kernels: &mut Check,
+    cluster: &Cluster,
+    home: &Cluster,
+) -> Outcome {
     let mut nodes =
         home.list(&Api::<Node>::all(home.client.clone()), ListParams::default()).await?;
     nodes.retain(|node| node.labels().get("kubernetes.io/os").is_none_or(|os| os == "linux"));
@@ -52,7 +62,7 @@ async fn examine_all(agents: &mut Check, kernels: &mut Check, home: &Cluster) ->
         pods.iter().filter_map(|pod| Some((agent::node_of(pod)?, pod))).collect();
     let answers = stream::iter(&nodes).map(async |node| {
         let name = node.name_any();
-        let problems = examine(home, node, pods.get(name.as_str()).copied()).await;
+        let problems = examine(cluster, home, node, pods.get(name.as_str()).copied()).await;
         problems.into_iter().map(|problem| (name.clone(), problem)).collect::<Vec<_>>()
     });
     let problems = answers.buffered(AT_ONCE).concat().await;
@@ -62,7 +72,11 @@ async fn examine_all(agents: &mut Check, kernels: &mut Check, home: &Cluster) ->
     for (nodes, problem) in grouped(problems) {
         all_answered &= matches!(
             problem,
-            Problem::OldKubelet(_) | Problem::NotConnected(_) | Problem::KernelLacks(_)
+            Problem::OldKubelet(_)
+                | Problem::NotConnected(_)
+                | Problem::KernelLacks(_)
+                | Problem::Unseen(_)
+                | Problem::PodsNotListed(_)
         );
         report(agents, kernels, &kubectl, &nodes, problem);
     }
@@ -110,10 +124,24 @@ fn report(agents: &mut Check, kernels: &mut Check, kubectl: &str, nodes: &str, p
             let (effect, fix) = effect.rsplit_once(". ").unwrap_or((&effect, "upgrade the kernel"));
             kernels.warning(format_args!("{nodes}: {effect}"), fix);
         }
+        Problem::Unseen(pods) => agents.warning(
+            format_args!("{nodes}: the agent cannot find containers of {}", pods.join(", ")),
+            "they are not measured or guarded; run them outside a sandbox such as gVisor or Kata, \
+             and give the kubelet and the runtime the same cgroup driver",
+        ),
+        Problem::PodsNotListed(error) => {
+            let (cause, fix) = error.rsplit_once("; ").unwrap_or((&error, "run doctor again"));
+            agents.unchecked(format_args!("{nodes}: are all containers found? {cause}"), fix);
+        }
     }
 }
 
-async fn examine(home: &Cluster, node: &Node, agent: Option<&Pod>) -> Vec<Problem> {
+async fn examine(
+    cluster: &Cluster,
+    home: &Cluster,
+    node: &Node,
+    agent: Option<&Pod>,
+) -> Vec<Problem> {
     let status = node.status.as_ref();
     let mut conditions = status.iter().flat_map(|it| &it.conditions).flatten();
     let is_up = conditions.any(|it| it.type_ == "Ready" && it.status == "True");
@@ -121,7 +149,9 @@ async fn examine(home: &Cluster, node: &Node, agent: Option<&Pod>) -> Vec<Proble
         _ if !is_up => vec![Problem::NodeDown],
         None => vec![Problem::NoAgent],
         Some(pod) if !agent::is_running(pod) => vec![Problem::Stopped(last_words(pod))],
-        Some(pod) => ask(home, pod).await.unwrap_or_else(|error| vec![Problem::NotAsked(error)]),
+        Some(pod) => {
+            ask(cluster, home, pod).await.unwrap_or_else(|error| vec![Problem::NotAsked(error)])
+        }
     };
     let kubelet = status.and_then(|it| it.node_info.as_ref()).map(|it| &it.kubelet_version);
     let old = kubelet.filter(|it| minor(it).is_some_and(|minor| minor < OLDEST_MINOR));
@@ -129,13 +159,39 @@ async fn examine(home: &Cluster, node: &Node, agent: Option<&Pod>) -> Vec<Proble
     problems
 }
 
-async fn ask(home: &Cluster, agent: &Pod) -> Result<Vec<Problem>, LinkError> {
+async fn ask(cluster: &Cluster, home: &Cluster, agent: &Pod) -> Result<Vec<Problem>, LinkError> {
     let mut link = Link::open(home, agent).await?;
     let feed: pages::Feed = link.page("/feed").await?;
     let kernel: pages::Kernel = link.page("/kernel").await?;
     let cause = feed.last_error.unwrap_or_else(|| "it is still trying".into());
     let lacks = kernel.lacks.into_iter().map(|it| Problem::KernelLacks(it.effect));
-    Ok(lacks.chain((!feed.connected).then_some(Problem::NotConnected(cause))).collect())
+    let unseen =
+        look_for_pods(cluster, agent::node_of(agent).unwrap_or_default(), &mut link).await?;
+    Ok(lacks
+        .chain((!feed.connected).then_some(Problem::NotConnected(cause)))
+        .chain(unseen)
+        .collect())
+}
+
+/// Containers come and go, so one counts only if it runs both before and after the agent is asked.
+async fn look_for_pods(
+    cluster: &Cluster,
+    node: &str,
+    link: &mut Link,
+) -> Result<Option<Problem>, LinkError> {
+    let not_listed = |error: RequestError| Some(Problem::PodsNotListed(error.to_string()));
+    let before = match unseen::pods_on(cluster, node).await {
+        Ok(pods) => pods,
+        Err(error) => return Ok(not_listed(error)),
+    };
+    let missing = unseen::missing(&before, &link.page::<Vec<_>>("/containers").await?);
+    if missing.is_empty() {
+        return Ok(None);
+    }
+    Ok(unseen::pods_on(cluster, node).await.map_or_else(not_listed, |after| {
+        let pods = unseen::owners(&after, &missing);
+        (!pods.is_empty()).then_some(Problem::Unseen(pods))
+    }))
 }
 
 /// The chart has the kubelet keep the end of the log as the termination message.
