@@ -60,6 +60,26 @@ spec:
       terminationGracePeriodSeconds: 30
       # The feed's address comes from the Service's variables, so that no cluster DNS is needed.
       enableServiceLinks: true
+      # It starts before the agent and stops after it, and lets go if the agent is killed or frozen.
+      initContainers:
+        - name: watchdog
+          restartPolicy: Always
+          image: headroom.local/headroom:0.1.0
+          imagePullPolicy: IfNotPresent
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities:
+              drop:
+              - ALL
+            readOnlyRootFilesystem: true
+          terminationMessagePolicy: FallbackToLogsOnError
+          command: [/headroom-agent, watchdog]
+          args: [--cgroup-root=/host/cgroup]
+          resources:
+            requests: {cpu: 10m, memory: 8Mi}
+            limits: {memory: 64Mi}
+          volumeMounts:
+            - {name: cgroup, mountPath: /host/cgroup}
       containers:
         - name: agent
           image: "headroom.local/headroom:0.1.0"

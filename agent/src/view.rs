@@ -120,6 +120,7 @@ fn evidence(evidence: Evidence) -> Value {
                 OomScope::Container => "container",
                 OomScope::Pod => "pod",
                 OomScope::Node => "node",
+                OomScope::Nested => "nested",
             };
             json!({"level": level, "processes": processes})
         }

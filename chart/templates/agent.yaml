@@ -46,6 +46,21 @@ spec:
       {{- end }}
       # The feed's address comes from the Service's variables, so that no cluster DNS is needed.
       enableServiceLinks: true
+      {{- if $brake }}
+      # It starts before the agent and stops after it, and lets go if the agent is killed or frozen.
+      initContainers:
+        - name: watchdog
+          restartPolicy: Always
+          {{- $agent := include "headroom.container" (list . "agent") | fromYaml }}
+          {{- pick $agent "image" "imagePullPolicy" "securityContext" "terminationMessagePolicy" | toYaml | nindent 10 }}
+          command: [/headroom-agent, watchdog]
+          args: [--cgroup-root=/host/cgroup]
+          resources:
+            requests: {cpu: 10m, memory: 8Mi}
+            limits: {memory: 64Mi}
+          volumeMounts:
+            - {name: cgroup, mountPath: /host/cgroup}
+      {{- end }}
       containers:
         - name: agent
           {{- include "headroom.container" (list . "agent") | nindent 10 }}

@@ -14,6 +14,7 @@ libfuzzer_sys::fuzz_target!(|path: &str| {
             match &role {
                 Role::Pod(uid) => check(uid.as_str()),
                 Role::Container(id) | Role::Standalone(Some(id)) => check(id.as_str()),
+                Role::Stray(uid, id) => [uid.as_str(), id.as_str()].into_iter().for_each(check),
                 _ => {}
             }
             Some((role, name))

@@ -14,6 +14,8 @@ const LEAST_GAP: Bytes = Bytes::mib(32);
 const LEAST_SHARE: f64 = 0.1;
 /// A small container keeps the use of most of its memory, at the price of a shorter hold.
 const MOST_SHARE: f64 = 0.25;
+/// The kernel rounds a limit down to a page.
+const LARGEST_PAGE: Bytes = Bytes(64 << 10);
 
 /// Where a container with this limit is held, in whole MiB.
 pub fn level(limit: Bytes) -> Bytes {
@@ -28,14 +30,42 @@ pub fn limit_for(used: Bytes) -> Bytes {
     over(LEAST_SHARE).max(used + LEAST_GAP).min(over(MOST_SHARE))
 }
 
-/// Leave to brake some of a pod's containers. It replaces the last, and lapses with the stream.
+/// Leave to brake some of a pod's containers. It replaces the last, and lapses with the feed.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct BrakePermit {
     pub pod: PodUid,
-    /// Each with how far its limit could be raised now. It is braked only under a lower limit, so
-    /// the agent can follow a raise at once and still stop at the ceiling.
-    pub reaches: Vec<(ContainerId, Bytes)>,
+    pub grants: Vec<Grant>,
     pub valid_for: Duration,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Grant {
+    pub to: Grantee,
+    /// How far the limit could be raised now. A container is braked only under a lower limit, so
+    /// the agent can follow a raise at once and still stop at the ceiling.
+    pub reach: Bytes,
+    /// How long its probes let it be held, through however many raises. `None` if it has none.
+    pub longest_hold: Option<Duration>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Grantee {
+    Named(ContainerId),
+    /// Any other container of the pod that has this memory limit. A container starts seconds
+    /// before the pod's status gives its ID.
+    LimitedTo(Bytes),
+}
+
+impl BrakePermit {
+    /// `limit` is the container's own, as the kernel has it.
+    pub fn grant(&self, container: &ContainerId, limit: Option<Bytes>) -> Option<&Grant> {
+        let by_name = |it: &&Grant| matches!(&it.to, Grantee::Named(id) if id == container);
+        let by_limit = |it: &&Grant| match (&it.to, limit) {
+            (Grantee::LimitedTo(one), Some(other)) => one.0.abs_diff(other.0) < LARGEST_PAGE.0,
+            _ => false,
+        };
+        self.grants.iter().find(by_name).or_else(|| self.grants.iter().find(by_limit))
+    }
 }
 
 #[cfg(test)]

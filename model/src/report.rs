@@ -12,7 +12,7 @@ pub enum Report {
     /// reports, and replaces what was known before.
     State(NodeState),
     Event(Event),
-    /// A container appeared, or its limits changed at either level.
+    /// A container appeared, or its state changed.
     Container(ContainerState),
     ContainerGone {
         pod: PodUid,
@@ -43,6 +43,8 @@ pub struct ContainerState {
     pub pod: PodUid,
     pub container: ContainerId,
     pub limits: Enforced,
+    /// Someone else has set its `memory.high`. Only an agent that can brake looks.
+    pub has_foreign_high: bool,
 }
 
 /// One container's usage since its last summary. A container that exits gets a last, shorter one.

@@ -71,6 +71,8 @@ pub enum OomScope {
     Pod,
     /// The node's, or that of a cgroup above the pod. A larger limit would not have helped.
     Node,
+    /// That of a cgroup which the container made inside its own. It says nothing about the size.
+    Nested,
 }
 
 /// The measurements behind an event.
@@ -165,6 +167,7 @@ impl fmt::Display for Evidence {
                     OomScope::Container => "at the container's limit",
                     OomScope::Pod => "at the pod's limit",
                     OomScope::Node => "because the node ran out of memory",
+                    OomScope::Nested => "at the limit of a cgroup inside the container",
                 };
                 let plural = if processes == 1 { "" } else { "es" };
                 write!(f, "OOM-killed {place} ({processes} process{plural})")

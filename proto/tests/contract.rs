@@ -4,7 +4,11 @@
 
 use std::{fmt::Debug, time::Duration};
 
-use headroom_model::{MemorySplit, Runtime, RuntimeKind, brake::BrakePermit, *};
+use headroom_model::{
+    MemorySplit, Runtime, RuntimeKind,
+    brake::{BrakePermit, Grant, Grantee},
+    *,
+};
 use headroom_proto::*;
 use prost::Message;
 
@@ -89,6 +93,7 @@ fn every_kind_of_event_arrives_as_sent() {
         Evidence::MemoryNearLimit { unreclaimable: large, growth: small },
         Evidence::MemoryHeld { unreclaimable: large, growth: small },
         Evidence::OomKill { scope: OomScope::Pod, processes: 2 },
+        Evidence::OomKill { scope: OomScope::Nested, processes: 1 },
     ] {
         assert_arrives(FromAgent::Event { sequence: 1, event: event(evidence) });
         let ended = Event { container: None, phase: Phase::Ended, ..event(evidence) };
@@ -98,7 +103,12 @@ fn every_kind_of_event_arrives_as_sent() {
 
 #[test]
 fn every_other_report_arrives_as_sent() {
-    let state = ContainerState { pod: POD.into(), container: container(), limits: limits() };
+    let state = ContainerState {
+        pod: POD.into(),
+        container: container(),
+        limits: limits(),
+        has_foreign_high: true,
+    };
     let pods = vec![(POD.into(), limits().pod)];
     for report in [
         Report::State(NodeState {
@@ -132,8 +142,11 @@ fn everything_from_the_controller_arrives_as_sent() {
         summary_interval: Duration::from_secs(2),
     };
     assert_arrives(FromController::Directive(Directive::Pods(vec![pod.clone()])));
-    let reaches = vec![(pod.containers[0].0.clone(), Bytes::gib(5))];
-    let permit = BrakePermit { pod: POD.into(), reaches, valid_for: Duration::from_secs(90) };
+    let longest_hold = Some(Duration::from_secs(4));
+    let grants = [Grantee::Named(container()), Grantee::LimitedTo(Bytes::gib(1))]
+        .map(|to| Grant { to, reach: Bytes::gib(5), longest_hold })
+        .into();
+    let permit = BrakePermit { pod: POD.into(), grants, valid_for: Duration::from_secs(90) };
     assert_arrives(FromController::Directive(Directive::Brake(permit)));
     assert_arrives(FromController::Directive(Directive::Pod(pod)));
     assert_arrives(FromController::Directive(Directive::Forget(POD.into())));
@@ -176,7 +189,12 @@ fn a_list_past_the_bound_is_refused() {
 
 #[test]
 fn the_largest_state_fits_in_a_message() {
-    let state = ContainerState { pod: POD.into(), container: container(), limits: limits() };
+    let state = ContainerState {
+        pod: POD.into(),
+        container: container(),
+        limits: limits(),
+        has_foreign_high: true,
+    };
     let state = FromAgent::Report(Report::State(NodeState {
         can_brake: false,
         pods: vec![(POD.into(), limits().pod); MAX_ENTRIES],

@@ -7,7 +7,11 @@
 
 use std::time::Duration;
 
-use headroom_model::{Runtime, brake::BrakePermit, *};
+use headroom_model::{
+    Runtime,
+    brake::{BrakePermit, Grant, Grantee},
+    *,
+};
 use headroom_proto::*;
 use prost::Message;
 
@@ -58,7 +62,12 @@ fn events() -> [Event; 7] {
 
 fn reports() -> [Report; 6] {
     let (pod, container) = (PodUid::from("p1"), ContainerId::from("c1"));
-    let state = ContainerState { pod: pod.clone(), container: container.clone(), limits: LIMITS };
+    let state = ContainerState {
+        pod: pod.clone(),
+        container: container.clone(),
+        limits: LIMITS,
+        has_foreign_high: false,
+    };
     let usage = Usage {
         span: Duration::from_mins(1),
         cpu: Some(CpuUsage {
@@ -123,8 +132,9 @@ fn a_controller_of_release_0_1_is_understood() {
         },
         summary_interval: Duration::from_secs(2),
     };
-    let reaches = vec![("c1".into(), Bytes(8192))];
-    let permit = BrakePermit { pod: "p1".into(), reaches, valid_for: Duration::from_secs(90) };
+    let grants =
+        vec![Grant { to: Grantee::Named("c1".into()), reach: Bytes(8192), longest_hold: None }];
+    let permit = BrakePermit { pod: "p1".into(), grants, valid_for: Duration::from_secs(90) };
     let meant = [
         FromController::Directive(Directive::Pods(vec![pod.clone()])),
         FromController::Directive(Directive::Pod(pod)),

@@ -166,6 +166,8 @@ pub struct ContainerFacts {
     pub actual: Option<Size>,
     pub restart_on_cpu_resize: bool,
     pub restart_on_memory_resize: bool,
+    /// The shortest stall for which a liveness or start-up probe could have it killed.
+    pub probes_allow: Option<Duration>,
     /// The current run, or the latest if it is down.
     pub id: Option<ContainerId>,
     /// `None` while it is down.

@@ -28,6 +28,8 @@ pub enum Hold {
     Harmed(Resource),
     AgentSilent,
     NoBrake,
+    ForeignMemoryHigh,
+    ProbeForbidsHold,
 
     QosClass,
     WouldRestart(Resource),
@@ -83,7 +85,7 @@ impl Hold {
             Self::Harmed(_) => "Harmed",
             Self::CatchingUp => "CatchingUp",
             Self::AgentSilent => "AgentSilent",
-            Self::NoBrake => "NoBrake",
+            Self::NoBrake | Self::ForeignMemoryHigh | Self::ProbeForbidsHold => "NoBrake",
             Self::QosClass => "QosClass",
             Self::WouldRestart(_) => "WouldRestart",
             Self::NoRequest(_) => "NoRequest",
@@ -167,6 +169,14 @@ impl fmt::Display for Hold {
             Self::NoBrake => f.write_str(
                 "the policy asks for the brake, but the node's agent cannot set it; \
                  install with the chart's agent.brake.enabled",
+            ),
+            Self::ForeignMemoryHigh => f.write_str(
+                "the policy asks for the brake, but something else has set a container's \
+                 memory.high, as the kubelet's MemoryQoS does; turn one of the two off",
+            ),
+            Self::ProbeForbidsHold => f.write_str(
+                "the policy asks for the brake, but a liveness or start-up probe would kill a \
+                 container that is held; let the probe fail for 4 s or more",
             ),
             Self::QosClass => f.write_str(
                 "the change would alter the pod's QoS class; a Guaranteed pod needs \

@@ -94,6 +94,7 @@ mod on_a_node {
             the_next_controller_remembers_usage: alone(history_kept),
             thirteen_small_burners_add_up_to_what_they_were_asked_for: alone(thirteen_burners),
             the_brake_lets_go_without_a_feed_after_sigkill_and_on_uninstall: alone(let_go),
+            the_brake_yields_to_a_foreign_value_and_status_names_it: alone(yields_to_a_foreign_value),
             the_brake_lets_go_at_its_deadline: alone(held_until_the_deadline),
             the_brake_leaves_a_container_to_die_at_its_ceiling: alone(killed_at_the_ceiling),
             the_brake_brings_no_raise_for_page_cache: alone(page_cache_at_the_brake),

@@ -1,13 +1,11 @@
-//! The only code in the agent that writes to a cgroup.
+//! Carries out the sampler's orders, and shows the watchdog that the sampler runs.
 //!
 //! Lowering `memory.high` makes the writer reclaim the excess, which can take seconds. So it has
 //! a thread of its own, and the sampler never waits for it.
 
 use std::{
     collections::HashMap,
-    fs::{self, File},
-    io::{self, Write},
-    os::unix::fs::OpenOptionsExt,
+    io,
     path::{Path, PathBuf},
     sync::{
         Arc,
@@ -22,13 +20,8 @@ use nix::{
     unistd::{AccessFlags, access},
 };
 
-use crate::{
-    Root,
-    cgroup::{
-        high::{self, High},
-        memory_limit,
-    },
-};
+use super::watchdog::Pulse;
+use crate::{Root, cgroup::high};
 
 /// A cgroup's directory, and its level or none.
 type Order = (Arc<Path>, Option<Bytes>);
@@ -41,22 +34,27 @@ pub struct LeverError(PathBuf, io::Error);
 
 /// Dropping it waits until every order has been carried out.
 #[derive(Debug)]
-pub struct Lever(Option<(Sender<Order>, JoinHandle<()>)>);
+pub struct Lever {
+    worker: Option<(Sender<Order>, JoinHandle<()>)>,
+    pub(crate) pulse: Pulse,
+}
 
 impl Lever {
     pub fn new(root: &Root) -> Result<Self, LeverError> {
         // The kernel's root directory is read-only even to those who may write what is in it.
         let probe = root.path().join(if root.is_kernel() { "cgroup.procs" } else { "" });
         let (orders, inbox) = channel();
-        let thread = access(&probe, AccessFlags::W_OK)
-            .map_err(io::Error::from)
-            .and_then(|()| thread::Builder::new().name("brake".into()).spawn(move || work(&inbox)))
-            .map_err(|cause| LeverError(probe, cause))?;
-        Ok(Self(Some((orders, thread))))
+        let start = || {
+            access(&probe, AccessFlags::W_OK)?;
+            let pulse = Pulse::new(root.path())?;
+            let thread = thread::Builder::new().name("brake".into()).spawn(move || work(&inbox))?;
+            Ok(Self { worker: Some((orders, thread)), pulse })
+        };
+        start().map_err(|cause| LeverError(probe, cause))
     }
 
     pub(super) fn set(&self, dir: &Arc<Path>, level: Option<Bytes>) {
-        if let Some((orders, _)) = &self.0 {
+        if let Some((orders, _)) = &self.worker {
             orders.send((Arc::clone(dir), level)).ok();
         }
     }
@@ -64,7 +62,7 @@ impl Lever {
 
 impl Drop for Lever {
     fn drop(&mut self) {
-        if let Some((orders, thread)) = self.0.take() {
+        if let Some((orders, thread)) = self.worker.take() {
             drop(orders);
             thread.join().ok();
         }
@@ -76,7 +74,7 @@ fn work(inbox: &Receiver<Order>) {
     while let Ok(order) = inbox.recv() {
         let mut pending = HashMap::from([order]);
         while let Some((dir, level)) = most_urgent(&mut pending) {
-            if let Err(cause) = write(&dir.join(high::FILE), level)
+            if let Err(cause) = high::set(&dir, level)
                 && !is_gone(&cause)
                 && !std::mem::replace(&mut warned, true)
             {
@@ -95,16 +93,4 @@ fn is_gone(cause: &io::Error) -> bool {
 fn most_urgent(pending: &mut HashMap<Arc<Path>, Option<Bytes>>) -> Option<Order> {
     let (dir, _) = pending.iter().min_by_key(|(_, level)| level.is_some())?;
     pending.remove_entry(&Arc::clone(dir))
-}
-
-fn write(file: &Path, level: Option<Bytes>) -> io::Result<()> {
-    // What the sampler saw may be stale by now.
-    let found = memory_limit(&fs::read_to_string(file)?).map_or(High::Foreign, High::of);
-    if found == High::Foreign || found == High::at(level) {
-        return Ok(());
-    }
-    // Since Linux 6.15, O_NONBLOCK leaves the reclaiming to the container.
-    let flags = libc::O_NONBLOCK | libc::O_NOFOLLOW;
-    let mut file = File::options().write(true).truncate(true).custom_flags(flags).open(file)?;
-    file.write_all(high::text(level).as_bytes())
 }

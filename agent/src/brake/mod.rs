@@ -1,6 +1,7 @@
 //! Holds a container under `memory.high` while the controller raises its limit.
 
 mod lever;
+pub(crate) mod watchdog;
 
 use std::{
     path::Path,
@@ -8,7 +9,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use headroom_model::{Amount, Bytes, CROWDED, Evidence, Harm, Thresholds, brake};
+use headroom_model::{
+    Amount, Bytes, CROWDED, ContainerId, Enforced, Evidence, Harm, Limit, Thresholds,
+    brake::{self, BrakePermit, Grant},
+};
 pub use lever::{Lever, LeverError};
 
 use crate::{
@@ -16,7 +20,7 @@ use crate::{
     detect::{CALM, MemoryDetector, MemorySample, TICK, Verdict},
 };
 
-/// A liveness probe with Kubernetes' defaults kills 20 s after its first failure.
+/// How long it waits for one raise.
 const DEADLINE: Duration = Duration::from_secs(15);
 /// How long it stays off after letting go, unless the limit changes.
 const REST: Duration = Duration::from_mins(10);
@@ -37,9 +41,10 @@ pub enum BrakeState {
     Foreign,
 }
 
-#[derive(Clone, Copy, Debug)]
+/// A pod's, shared by its containers.
+#[derive(Clone, Debug)]
 pub(crate) struct Permit {
-    pub reach: Bytes,
+    pub terms: Arc<BrakePermit>,
     pub until: Instant,
 }
 
@@ -47,9 +52,11 @@ pub(crate) struct Permit {
 #[derive(Debug)]
 pub(crate) struct Brake {
     pub permit: Option<Permit>,
+    container: ContainerId,
     dir: Arc<Path>,
     lever: Arc<Lever>,
     limit: Option<Bytes>,
+    limit_changed: Option<Instant>,
     found: Option<High>,
     wanted: Option<Bytes>,
     ordered: Option<Instant>,
@@ -60,12 +67,14 @@ pub(crate) struct Brake {
 }
 
 impl Brake {
-    pub(crate) fn new(dir: &Path, lever: Arc<Lever>) -> Self {
+    pub(crate) fn new(container: ContainerId, dir: &Path, lever: Arc<Lever>) -> Self {
         Self {
             permit: None,
+            container,
             dir: dir.into(),
             lever,
             limit: None,
+            limit_changed: None,
             found: None,
             wanted: None,
             ordered: None,
@@ -83,17 +92,21 @@ impl Brake {
 
     /// Brings `memory.high` to what it should be under this limit. That is also how it is armed
     /// again after systemd resets it, and how a predecessor's value is swept away.
-    pub(crate) fn steer(&mut self, limit: Option<Bytes>, now: Instant) -> Option<Verdict> {
+    pub(crate) fn steer(&mut self, limits: Enforced, now: Instant) -> Option<Verdict> {
+        let limit = limits.tightest();
         if std::mem::replace(&mut self.limit, limit) != limit {
-            (self.holding, self.slowed, self.rests_until) = (false, None, None);
+            (self.holding, self.limit_changed, self.rests_until) = (false, Some(now), None);
         }
-        if self.slowed.is_some_and(|(since, last)| last.duration_since(since) >= DEADLINE) {
-            self.rest("no larger limit came in time", now);
+        self.permit.take_if(|permit| permit.until <= now);
+        let own_limit = limits.container.memory.and_then(Limit::amount);
+        let grant = self.permit.as_ref().and_then(|it| it.terms.grant(&self.container, own_limit));
+        let reach = grant.map(|grant| grant.reach);
+        if let Some(cause) = self.overdue(grant, now) {
+            self.rest(cause, now);
         }
         self.rests_until.take_if(|until| *until <= now);
-        self.permit.take_if(|permit| permit.until <= now);
 
-        let wanted = self.level_allowed();
+        let wanted = reach.and_then(|reach| self.level_allowed(reach));
         if std::mem::replace(&mut self.wanted, wanted) != wanted {
             self.ordered = None;
         }
@@ -106,8 +119,19 @@ impl Brake {
         if self.level().is_some() { None } else { self.end_hold() }
     }
 
-    fn level_allowed(&self) -> Option<Bytes> {
-        let (limit, reach) = (self.limit?, self.permit?.reach);
+    /// Why a hold must end, if it must. A raise renews the deadline, but not a probe's patience.
+    fn overdue(&self, grant: Option<&Grant>, now: Instant) -> Option<&'static str> {
+        let (since, last) = self.slowed.filter(|&(_, last)| now.duration_since(last) < CALM)?;
+        let under_this_limit = self.limit_changed.map_or(since, |at| at.max(since));
+        if last.duration_since(under_this_limit) >= DEADLINE {
+            return Some("no larger limit came in time");
+        }
+        (last.duration_since(since) >= grant?.longest_hold?)
+            .then_some("a probe would soon have the container killed")
+    }
+
+    fn level_allowed(&self, reach: Bytes) -> Option<Bytes> {
+        let limit = self.limit?;
         // The kernel rounds a limit down to a page, which is no room to rise in.
         let can_rise = limit + Bytes::mib(1) <= reach;
         Some(brake::level(limit))
@@ -117,6 +141,10 @@ impl Brake {
     /// Where it is armed, once the kernel shows that.
     pub(crate) fn level(&self) -> Option<Bytes> {
         self.wanted.filter(|&level| self.found == Some(High::Ours(level)))
+    }
+
+    pub(crate) fn is_foreign(&self) -> bool {
+        self.found == Some(High::Foreign)
     }
 
     /// Whether only `memory.stat` can tell what is going on.
@@ -181,7 +209,7 @@ impl Brake {
         match self.level() {
             Some(_) if self.holding => BrakeState::Holding,
             Some(_) => BrakeState::Armed,
-            None if self.found == Some(High::Foreign) => BrakeState::Foreign,
+            None if self.is_foreign() => BrakeState::Foreign,
             None if self.rests_until.is_some() => BrakeState::Resting,
             None => BrakeState::Off,
         }

@@ -25,7 +25,7 @@ pub(crate) struct Node {
     /// Never used twice, so a cgroup that is made again under its old name is a new one.
     pub id: u64,
     pub parent: u64,
-    /// The ID of the pod or standalone cgroup that this is, or is part of.
+    /// The ID of the pod, or the cgroup outside any, that this is, or is part of.
     pub owner: u64,
     pub path: PathBuf,
     pub role: Role,
@@ -151,10 +151,11 @@ impl Discovery {
         let inode = inode(&path)?;
         self.last_id += 1;
         let id = self.last_id;
+        let is_part = matches!(role, Role::Container(_) | Role::Inner | Role::Sandbox);
         let node = Arc::new(Node {
             id,
             parent: parent.map_or(id, |parent| parent.id),
-            owner: parent.filter(|up| up.role != Role::Branch).map_or(id, |parent| parent.owner),
+            owner: parent.filter(|_| is_part).map_or(id, |parent| parent.owner),
             depth: parent.map_or(0, |parent| parent.depth + 1),
             watch: self.watch(&path, &role),
             path,

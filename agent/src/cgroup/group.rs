@@ -92,7 +92,8 @@ impl Cgroup {
     }
 
     pub(crate) fn memory_high(&mut self, reader: &mut Reader) -> Option<High> {
-        self.memory_high.read(&self.dir, reader).map(High::of)
+        let value = self.memory_high.read(&self.dir, reader)?;
+        Some(High::of(value, &self.dir, self.settings.memory_max))
     }
 
     pub(crate) fn settings_in_doubt(&self) -> bool {
@@ -129,13 +130,9 @@ impl Cgroup {
         self.memory_events.read(&self.dir, reader)
     }
 
-    pub(crate) fn local_events(&mut self, reader: &mut Reader) -> Option<MemoryEvents> {
-        self.local_events.read(&self.dir, reader)
-    }
-
-    /// As of the last attempt to read them.
-    pub(crate) fn has_local_events(&self) -> bool {
-        !self.local_events.is_in_doubt() && !self.local_events.is_broken()
+    /// How often this cgroup's own limit was hit, leaving out those below it.
+    pub(crate) fn own_hits(&mut self, reader: &mut Reader) -> Option<u64> {
+        self.local_events.read(&self.dir, reader).map(|events| events.oom)
     }
 
     pub(crate) fn notifies(&self) -> bool {

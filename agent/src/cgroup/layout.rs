@@ -15,6 +15,9 @@ pub(crate) enum Role {
     Branch,
     Pod(PodUid),
     Container(ContainerId),
+    /// A pod's container that is not in the pod's cgroup. A runtime with the cgroupfs driver makes
+    /// one below its own cgroup when the kubelet has the systemd driver.
+    Stray(PodUid, ContainerId),
     /// A container outside any pod, or a systemd unit, which has no ID.
     Standalone(Option<ContainerId>),
     /// The level that crun adds inside a container's scope, with a second copy of the limits.
@@ -35,11 +38,15 @@ impl Role {
                 let renamed = own_name.starts_with("crio-") && !name.starts_with("exec");
                 (name == "container" || renamed).then_some(Self::Inner)
             }
-            Self::Standalone(None) | Self::Inner | Self::Sandbox => None,
+            Self::Standalone(None) => stray(name),
+            Self::Stray(..) | Self::Inner | Self::Sandbox => None,
         }
     }
 
     fn below_branch(name: &str, scope: Scope) -> Option<Self> {
+        if let Some(stray) = stray(name) {
+            return Some(stray);
+        }
         if let Some(uid) = pod_uid(name) {
             return Some(Self::Pod(uid));
         }
@@ -55,6 +62,14 @@ impl Role {
             _ => Some(Self::Branch),
         }
     }
+}
+
+/// `…-podUID.slice:RUNTIME:ID`, which is meant for systemd and was taken for a directory's name.
+fn stray(name: &str) -> Option<Role> {
+    let (slice, rest) = name.split_once(':')?;
+    let (runtime, id) = rest.split_once(':')?;
+    let role = Role::Stray(pod_uid(slice)?, container_id(id)?);
+    (!runtime.ends_with("conmon")).then_some(role)
 }
 
 /// `podUID` or `…-podUID.slice`, where systemd has underscores for the dashes.

@@ -13,6 +13,6 @@ pub(crate) use file::Reader;
 pub(crate) use group::{Cgroup, Settings};
 pub(crate) use layout::Role;
 pub use layout::Scope;
-pub(crate) use parse::{CpuMax, CpuStat, MemoryEvents, MemoryStat, Throttling, memory_limit};
+pub(crate) use parse::{CpuMax, CpuStat, MemoryEvents, MemoryStat, Throttling};
 pub(crate) use root::remedy;
 pub use root::{Root, RootError};

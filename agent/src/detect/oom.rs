@@ -18,11 +18,21 @@ struct Burst {
     is_reported: bool,
 }
 
+/// Splits `oom`, which counts the limits of a whole subtree.
+#[derive(Clone, Copy, Debug, Default)]
+struct Hits {
+    total: u64,
+    own: u64,
+    below: u64,
+    latest_was_below: bool,
+}
+
 /// One cgroup's OOM counters.
 #[derive(Debug)]
 pub(crate) struct Kills {
     last: Option<MemoryEvents>,
     limit_hit: Option<Instant>,
+    hits: Hits,
     burst: Option<Burst>,
     /// Deaths that a cgroup below has reported, and that have yet to show in this one.
     claimed: Option<(u64, Instant)>,
@@ -32,11 +42,7 @@ impl Kills {
     /// What a cgroup counted before the agent started is history. A later one began at zero.
     pub(crate) fn new(predates_agent: bool) -> Self {
         let last = (!predates_agent).then(MemoryEvents::default);
-        Self { last, limit_hit: None, burst: None, claimed: None }
-    }
-
-    pub(crate) fn has_baseline(&self) -> bool {
-        self.last.is_some()
+        Self { last, limit_hit: None, hits: Hits::default(), burst: None, claimed: None }
     }
 
     /// Every death since the cgroup was made.
@@ -74,6 +80,25 @@ impl Kills {
         };
         self.redeem(deaths, now);
         deaths
+    }
+
+    /// Finds out whose limit was hit last, and calls `own` for this cgroup's count only if needed.
+    /// Without that count, a hit is taken for its own.
+    pub(crate) fn place_hits(&mut self, own: impl FnOnce() -> Option<u64>) {
+        let (total, old) = (self.last.map_or(0, |events| events.oom), self.hits);
+        if total == old.total && self.pending().is_none() {
+            return;
+        }
+        self.hits = match own() {
+            Some(own) => {
+                let below = total.saturating_sub(own);
+                let latest_was_below =
+                    own <= old.own && (below > old.below || old.latest_was_below);
+                Hits { total, own, below, latest_was_below }
+            }
+            None if total == old.total => old,
+            None => Hits { total, latest_was_below: false, ..old },
+        };
     }
 
     /// A cgroup below has seen `deaths`, and will report them itself. This one's counter showed
@@ -119,5 +144,10 @@ impl Kills {
     /// When a limit at or below this cgroup was hit, if that was recent enough to explain a kill.
     pub(crate) fn limit_hit(&self, now: Instant) -> Option<Instant> {
         self.limit_hit.filter(|&at| now.duration_since(at) < CAUSE)
+    }
+
+    /// Whether that was this cgroup's own.
+    pub(crate) fn hit_own_limit(&self, now: Instant) -> bool {
+        self.limit_hit(now).is_some() && !self.hits.latest_was_below
     }
 }

@@ -14,7 +14,10 @@ use rustls::crypto::{
     CryptoProvider,
     ring::{self, kx_group},
 };
-use tokio::time::{sleep, timeout};
+use tokio::{
+    task::JoinSet,
+    time::{sleep, timeout},
+};
 use tokio_stream::StreamExt;
 use tonic::{
     Code, Status,
@@ -33,6 +36,9 @@ const FIRST_PAUSE: Duration = Duration::from_millis(200);
 const LONGEST_PAUSE: Duration = Duration::from_millis(1500);
 /// Each attempt with a bad token costs the API server a review.
 const REFUSED_PAUSE: Duration = Duration::from_secs(5);
+/// How long the brakes outlast a stream that ended only for a fresh token. A half-open connection
+/// goes unnoticed for as long.
+const RENEWAL_DEADLINE: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct FeedOptions {
@@ -87,11 +93,13 @@ pub async fn keep_connected(
     // tonic takes no provider but the process's, and one that is installed already may stay.
     crypto().install_default().ok();
     let mut pause = FIRST_PAUSE;
+    let mut countdown = JoinSet::new();
     loop {
         let began = Instant::now();
         let error = match timeout(ACCEPT_TIMEOUT, connect(&options, hello.clone(), &outbox)).await {
             Ok(Ok(incoming)) => {
                 tracing::info!(controller = %options.controller, "the feed is connected");
+                countdown.shutdown().await;
                 outbox.accepted();
                 listen(incoming, &outbox, &sampler).await
             }
@@ -107,7 +115,13 @@ pub async fn keep_connected(
             tracing::warn!(controller = %options.controller, cause, "the feed is down; retrying");
         }
         outbox.detach(cause, Instant::now());
-        if status.connected {
+        if status.connected && is_expired {
+            let sampler = sampler.clone();
+            countdown.spawn(async move {
+                sleep(RENEWAL_DEADLINE).await;
+                sampler.send(Command::FeedLost).ok();
+            });
+        } else if status.connected {
             sampler.send(Command::FeedLost).ok();
         }
         pause = match error {

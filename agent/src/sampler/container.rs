@@ -10,6 +10,7 @@ use headroom_model::{
 use super::{
     Live, Sweep,
     episodes::Episodes,
+    inner::Inner,
     tally::{LastSecond, Tally},
 };
 use crate::{
@@ -44,8 +45,8 @@ struct CpuWatch {
 pub(super) struct Container {
     pub id: u64,
     pub cgroup: Cgroup,
-    /// The level that crun adds. Only its limits and its throttling count.
-    pub inner: Option<(u64, Cgroup)>,
+    /// Only its limits, and what they do, count.
+    pub inner: Option<Inner>,
     pub episodes: Episodes,
     pub kills: Kills,
     pub brake: Option<Box<Brake>>,
@@ -102,7 +103,7 @@ impl Container {
     }
 
     pub(super) fn cgroups(&mut self) -> impl Iterator<Item = &mut Cgroup> {
-        std::iter::once(&mut self.cgroup).chain(self.inner.as_mut().map(|(_, inner)| inner))
+        std::iter::once(&mut self.cgroup).chain(self.inner.as_mut().map(|inner| &mut inner.cgroup))
     }
 
     pub(super) fn limits(&self) -> Enforced {
@@ -111,9 +112,10 @@ impl Container {
 
     /// Takes up the settings that were last read. An episode does not outlast its size.
     pub(super) fn adopt_settings(&mut self, pod: Settings, sweep: &mut Sweep) {
-        let inner = self.inner.as_ref().map(|(_, inner)| inner.settings()).unwrap_or_default();
-        let new = [self.cgroup.settings(), inner, pod];
-        let old_limits = std::mem::replace(&mut self.limits, enforced(new));
+        let (own, announced) = (self.cgroup.settings(), self.settings.and(self.state()));
+        let inner = self.inner.as_mut().and_then(|inner| inner.settings_within(own.limits()));
+        let new = [own, inner.unwrap_or_default(), pod];
+        self.limits = enforced(new);
         let old = self.settings.replace(new);
         let cpu = |[own, inner, pod]: [Settings; 3]| {
             (
@@ -138,11 +140,11 @@ impl Container {
         if old != Some(new) {
             self.fully_read = None;
         }
-        if let Some(state) = self.state().filter(|new| old.is_none() || new.limits != old_limits) {
-            sweep.sink.report(Report::Container(state));
-        }
         if let Some(brake) = &mut self.brake {
             brake.observe(self.cgroup.memory_high(sweep.reader));
+        }
+        if let Some(state) = self.state().filter(|state| Some(state) != announced.as_ref()) {
+            sweep.sink.report(Report::Container(state));
         }
         self.steer_brake(sweep);
     }
@@ -150,8 +152,20 @@ impl Container {
     fn steer_brake(&mut self, sweep: &mut Sweep) {
         let limits = self.limits();
         if let Some(brake) = &mut self.brake {
-            self.episodes.apply(brake.steer(limits.tightest(), sweep.now), limits, sweep);
+            self.episodes.apply(brake.steer(limits, sweep.now), limits, sweep);
         }
+    }
+
+    /// Gives the number of new deaths. `hit_above` is when a limit in the pod was last hit.
+    pub(super) fn read_kills(&mut self, hit_above: Option<Instant>, sweep: &mut Sweep) -> u64 {
+        let Some(events) = self.cgroup.memory_events(sweep.reader) else { return 0 };
+        let deaths = self.kills.observe(events, hit_above, sweep.now);
+        self.kills.place_hits(|| {
+            let inner = self.inner.as_mut().and_then(Inner::of_the_runtime);
+            let of_inner = inner.map_or(Some(0), |inner| inner.own_hits(sweep.reader))?;
+            Some(self.cgroup.own_hits(sweep.reader)?.saturating_add(of_inner))
+        });
+        deaths
     }
 
     /// Reads the files. Gives what its own quota did.
@@ -175,7 +189,7 @@ impl Container {
         let own = stat.and_then(|stat| {
             self.cpu.quota.advance(stat.throttling?, self.cgroup.settings().cpu_max)
         });
-        let inner = self.inner.as_mut().and_then(|(_, inner)| {
+        let inner = self.inner.as_mut().and_then(Inner::of_the_runtime).and_then(|inner| {
             let max = inner.settings().cpu_max.filter(|max| max.quota.is_some())?;
             self.cpu.inner_quota.advance(inner.cpu_stat(sweep.reader)?.throttling?, Some(max))
         });
@@ -313,6 +327,7 @@ impl Container {
             pod: pod.clone()?,
             container: container.clone()?,
             limits: self.limits(),
+            has_foreign_high: self.brake.as_ref().is_some_and(|brake| brake.is_foreign()),
         })
     }
 

@@ -2,6 +2,7 @@
 
 mod container;
 mod episodes;
+mod inner;
 mod pod;
 mod pods;
 mod tally;
@@ -216,6 +217,7 @@ impl<S: Sink> Sampler<S> {
         self.rescan_if_due(start);
         self.reader.sweeps += 1;
         let ticks = self.reader.sweeps;
+        self.pods.lever.iter().for_each(|lever| lever.pulse.note_sweep(ticks));
         let (pods, mut sweep) = self.parts(start);
         for (id, pod) in &mut pods.by_id {
             if pod.is_due(ticks + id, start) {

@@ -13,6 +13,7 @@ use headroom_proto::MAX_ENTRIES;
 use super::{
     Access, Sweep,
     container::Container,
+    inner::Inner,
     pod::{Pod, Shell},
 };
 use crate::{
@@ -28,18 +29,29 @@ pub(super) struct Pods {
     /// By the ID of the pod's directory, which is also its epoll token.
     pub by_id: BTreeMap<u64, Pod>,
     directives: HashMap<PodUid, Arc<PodDirective>>,
+    /// Kept for the containers that have yet to start.
+    permits: HashMap<PodUid, Permit>,
     /// True during the first scan.
     pub predate_agent: bool,
-    lever: Option<Arc<Lever>>,
+    pub lever: Option<Arc<Lever>>,
     processes: Option<Processes>,
     warned_full: bool,
 }
 
 impl Pods {
     pub(super) fn new(root: PathBuf, Access { lever, processes }: Access) -> Self {
-        let (by_id, directives) = Default::default();
+        let (by_id, directives, permits) = Default::default();
         let lever = lever.map(Arc::new);
-        Self { root, by_id, directives, predate_agent: true, lever, processes, warned_full: false }
+        Self {
+            root,
+            by_id,
+            directives,
+            permits,
+            predate_agent: true,
+            lever,
+            processes,
+            warned_full: false,
+        }
     }
 
     pub(super) fn container_count(&self) -> usize {
@@ -85,34 +97,54 @@ impl Pods {
             }
             Role::Standalone(id) if self.has_room(self.by_id.len()) => {
                 self.by_id.insert(node.id, Pod::new(None, now));
-                self.add_container(node, id.clone(), now);
+                self.add_container(node, None, id.clone(), now);
+            }
+            Role::Stray(uid, id) if self.has_room(self.container_count()) => {
+                let mut pod = Pod::new(None, now);
+                pod.direct(self.directives.get(uid));
+                self.by_id.insert(node.id, pod);
+                self.add_container(node, Some(uid.clone()), Some(id.clone()), now);
             }
             Role::Container(id) if self.has_room(self.container_count()) => {
-                self.add_container(node, Some(id.clone()), now);
+                let uid = self.by_id.get(&node.owner).and_then(Pod::uid).cloned();
+                self.add_container(node, uid, Some(id.clone()), now);
             }
             Role::Inner => {
                 let runtime = self.processes.as_ref().map(|it| it.watch(&node.path));
                 if let Some(container) = self.container_around(node).filter(|it| it.inner.is_none())
                 {
-                    container.inner = Some((node.id, cgroup(node)));
+                    container.inner = Some(Inner::new(node.id, cgroup(node)));
                     // The processes are on the innermost level.
                     container.runtime = runtime;
                 }
             }
             Role::Sandbox => drop(self.by_id.remove(&node.owner)),
-            Role::Branch | Role::Pod(_) | Role::Standalone(_) | Role::Container(_) => {}
+            Role::Branch
+            | Role::Pod(_)
+            | Role::Standalone(_)
+            | Role::Stray(..)
+            | Role::Container(_) => {}
         }
     }
 
-    fn add_container(&mut self, node: &Node, id: Option<ContainerId>, now: Instant) {
-        let uid = self.by_id.get(&node.owner).and_then(|pod| pod.subject()?.pod.clone());
-        let subject = self.subject(node, uid, id);
+    fn add_container(
+        &mut self,
+        node: &Node,
+        uid: Option<PodUid>,
+        id: Option<ContainerId>,
+        now: Instant,
+    ) {
+        let permit = uid.as_ref().and_then(|uid| self.permits.get(uid)).cloned();
+        let subject = self.subject(node, uid, id.clone());
         if let Some(pod) = self.by_id.get_mut(&node.owner) {
             let kills = Kills::new(self.predate_agent);
             pod.containers.reserve_exact(1);
             let mut container = Container::new(node.id, cgroup(node), subject, kills, now);
-            container.brake =
-                self.lever.clone().map(|lever| Box::new(Brake::new(&node.path, lever)));
+            container.brake = id.zip(self.lever.clone()).map(|(id, lever)| {
+                let mut brake = Box::new(Brake::new(id, &node.path, lever));
+                brake.permit = permit;
+                brake
+            });
             container.runtime = self.processes.as_ref().map(|it| it.watch(&node.path));
             pod.containers.push(container);
         }
@@ -123,7 +155,7 @@ impl Pods {
             pod.close(sweep);
         } else if node.role == Role::Inner {
             if let Some(container) = self.container_around(node) {
-                container.inner.take_if(|(id, _)| *id == node.id);
+                container.inner.take_if(|inner| inner.id == node.id);
             }
         } else if let Some(pod) = self.by_id.get_mut(&node.owner) {
             pod.remove_container(node.id, sweep);
@@ -155,29 +187,25 @@ impl Pods {
             Directive::Pods(pods) => self.directives = pods.into_iter().map(entry).collect(),
             Directive::Pod(pod) => self.directives.extend([entry(pod)]),
             Directive::Forget(uid) => drop(self.directives.remove(&uid)),
-            Directive::Brake(permit) => return self.permit(&permit, now),
+            Directive::Brake(permit) => return self.permit(permit, now),
         }
         for pod in self.by_id.values_mut() {
-            let uid = pod.subject().and_then(|subject| subject.pod.as_ref());
-            pod.direct(uid.and_then(|uid| self.directives.get(uid)));
+            pod.direct(pod.uid().and_then(|uid| self.directives.get(uid)));
         }
     }
 
-    fn permit(&mut self, permit: &BrakePermit, now: Instant) {
-        let until = now + permit.valid_for;
-        for container in self.by_id.values_mut().flat_map(|pod| &mut pod.containers) {
-            let subject = &container.episodes.subject;
-            if let Some(brake) = &mut container.brake
-                && subject.pod.as_ref() == Some(&permit.pod)
-            {
-                let named =
-                    permit.reaches.iter().find(|(id, _)| subject.container.as_ref() == Some(id));
-                brake.permit = named.map(|&(_, reach)| Permit { reach, until });
-            }
+    fn permit(&mut self, terms: BrakePermit, now: Instant) {
+        let permit = Permit { until: now + terms.valid_for, terms: Arc::new(terms) };
+        let pods = self.by_id.values_mut().filter(|pod| pod.uid() == Some(&permit.terms.pod));
+        for brake in pods.flat_map(|pod| &mut pod.containers).filter_map(|one| one.brake.as_mut()) {
+            brake.permit = Some(permit.clone());
         }
+        self.permits.retain(|_, older| older.until > now);
+        self.permits.insert(permit.terms.pod.clone(), permit);
     }
 
     pub(super) fn revoke_permits(&mut self) {
+        self.permits.clear();
         let containers = self.by_id.values_mut().flat_map(|pod| &mut pod.containers);
         containers.filter_map(|one| one.brake.as_mut()).for_each(|brake| brake.permit = None);
     }

@@ -7,7 +7,8 @@ use headroom_model::{
     Bytes, Directive, Evidence,
     Harm::{MemoryHeld, MemoryPressure},
     Phase::{Began, Ended},
-    brake::BrakePermit,
+    Report,
+    brake::{BrakePermit, Grant, Grantee},
 };
 use tempfile::TempDir;
 
@@ -17,8 +18,12 @@ use crate::{
 };
 
 pub(crate) fn permit(reach_mib: u64, valid_for: Duration) -> Directive {
-    let reaches = vec![(id(1).into(), Bytes::mib(reach_mib))];
-    Directive::Brake(BrakePermit { pod: UID.into(), reaches, valid_for })
+    let to = Grantee::Named(id(1).into());
+    granting(Grant { to, reach: Bytes::mib(reach_mib), longest_hold: None }, valid_for)
+}
+
+fn granting(grant: Grant, valid_for: Duration) -> Directive {
+    Directive::Brake(BrakePermit { pod: UID.into(), grants: vec![grant], valid_for })
 }
 
 pub(crate) fn limited(root: &TempDir) -> Group {
@@ -104,6 +109,53 @@ fn it_lets_go_after_fifteen_seconds_and_rests_for_ten_minutes() {
 }
 
 #[test]
+fn it_lets_go_in_time_for_a_probe_however_many_raises_come() {
+    let root = root();
+    let (app, mut rig) = armed(&root);
+    let (to, longest_hold) = (Grantee::Named(id(1).into()), Some(Duration::from_secs(6)));
+    let grant = Grant { to, reach: Bytes::mib(512), longest_hold };
+    rig.sampler.direct(granting(grant, Duration::from_hours(1)), rig.now);
+    rig.during(30, |_| app.hold(100, 0, 0));
+    app.write("memory.max", &(256 * MIB).to_string());
+    rig.sees_brake(&app, Some(224));
+    rig.during(20, |_| app.hold(226, 0, 0));
+    assert_eq!(rig.brake(), BrakeState::Holding);
+    rig.wait(15);
+    assert_eq!(rig.brake(), BrakeState::Resting);
+    app.brake_becomes(None);
+}
+
+#[test]
+fn a_container_that_no_permit_names_yet_is_braked_by_its_limit_as_it_starts() {
+    let root = root();
+    let mut rig = Rig::braking(root.path());
+    let to = Grantee::LimitedTo(Bytes::mib(128) + Bytes(100));
+    let grant = Grant { to, reach: Bytes::mib(512), longest_hold: None };
+    rig.sampler.direct(granting(grant, Duration::from_hours(1)), rig.now);
+    let pod = Group::pod(root.path());
+    pod.write("memory.max", &(128 * MIB).to_string());
+    let (app, _pause) = (pod.container(1), pod.container(2));
+    app.write("memory.max", &(128 * MIB).to_string());
+    rig.sees_brake(&app, Some(96));
+    rig.wait(10);
+    assert_eq!(rig.sampler.containers(rig.now)[1].brake, Some(BrakeState::Off));
+}
+
+#[test]
+fn a_foreign_value_is_reported_as_it_comes_and_goes() {
+    let root = root();
+    let (app, mut rig) = (limited(&root), Rig::braking(root.path()));
+    for (value, is_foreign) in [("120795136", true), ("max", false)] {
+        rig.sampler.sink.reports.clear();
+        app.write("memory.high", value);
+        rig.wait(1);
+        let state = rig.sampler.state(rig.now).containers.remove(0);
+        assert_eq!(state.has_foreign_high, is_foreign);
+        assert_eq!(rig.sampler.sink.reports, [Report::Container(state)]);
+    }
+}
+
+#[test]
 fn it_lets_go_when_the_permit_expires() {
     let root = root();
     let (app, mut rig) = armed(&root);
@@ -161,14 +213,17 @@ fn dirty_pages_are_slowed_no_longer_than_a_hold_and_bring_no_raise() {
 
 #[test]
 fn a_value_that_someone_else_set_is_never_written_over() {
-    let root = root();
-    let (app, mut rig) = armed(&root);
-    app.write("memory.high", "120795136");
-    assert_eq!(rig.during(30, |_| app.hold(114, 0, 0)), []);
-    assert_eq!(rig.brake(), BrakeState::Foreign);
-    drop(rig);
-    drop(Rig::braking(root.path()));
-    assert_eq!(app.read("memory.high"), "120795136");
+    let shaped_like_ours = 115 * MIB + procfs::page_size();
+    for foreign in [120_795_136, shaped_like_ours].map(|bytes| bytes.to_string()) {
+        let root = root();
+        let (app, mut rig) = armed(&root);
+        app.write("memory.high", &foreign);
+        assert_eq!(rig.during(30, |_| app.hold(114, 0, 0)), []);
+        assert_eq!(rig.brake(), BrakeState::Foreign);
+        drop(rig);
+        drop(Rig::braking(root.path()));
+        assert_eq!(app.read("memory.high"), foreign);
+    }
 }
 
 #[test]

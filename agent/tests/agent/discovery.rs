@@ -1,7 +1,7 @@
 use std::fs;
 
 use headroom_agent::Scope;
-use headroom_model::{Harm, Phase};
+use headroom_model::{Harm, Millicores, Phase};
 
 use crate::{
     folder::{Group, UID, id, root},
@@ -48,6 +48,35 @@ fn throttling_is_seen_and_named_under_every_layout_also_for_static_pods() {
             assert_eq!(kinds(&found), [(Harm::Throttled, Phase::Began)], "{name}/{container}");
             assert_eq!(found[0].subject.pod, Some(uid.into()));
             assert_eq!(found[0].subject.container, Some(id(1).into()));
+        }
+    }
+}
+
+#[test]
+fn a_container_that_the_runtime_put_outside_its_pods_cgroup_is_named_and_reported() {
+    let slice = format!("kubepods-burstable-pod{}.slice", UID.replace('-', "_"));
+    for parent in ["system.slice/containerd.service", "system.slice"] {
+        for scope in [Scope::Pods, Scope::Host] {
+            let root = root();
+            let empty = Group::create(root.path(), &format!("kubepods.slice/{slice}"));
+            empty.write("cpu.max", "10000 100000");
+            let mut rig = Rig::scoped(root.path(), scope);
+            let name = format!("{parent}/{slice}:cri-containerd:{}", id(1));
+            let mut app = Group::create(root.path(), &name);
+            app.write("cpu.max", "20000 100000");
+            let mut found = rig.during(10, |_| app.run(20, 80, 80));
+            app.count_kills(1, 1, 0);
+            found.extend(rig.wait(5));
+            let began = [Harm::Throttled, Harm::OomKill].map(|harm| (harm, Phase::Began));
+            assert_eq!(kinds(&found), began, "{name}");
+            for event in found.iter().map(|finding| finding.to_event(rig.now).unwrap()) {
+                assert_eq!((event.pod, event.container), (UID.into(), Some(id(1).into())));
+                assert_eq!(event.limits.tightest(), Some(Millicores(200)));
+            }
+            assert_eq!(rig.sampler.state(rig.now).containers[0].container, id(1).into());
+            app.remove();
+            rig.wait(1);
+            assert_eq!(rig.sampler.state(rig.now).containers, []);
         }
     }
 }

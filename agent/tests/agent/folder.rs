@@ -108,6 +108,11 @@ impl Group {
         self.write("memory.events", &events);
     }
 
+    /// How often its own limit was hit.
+    pub(crate) fn count_hits(&self, oom: u64) {
+        self.write("memory.events.local", &format!("oom {oom}\noom_kill 0"));
+    }
+
     pub(crate) fn remove(self) {
         fs::remove_dir_all(self.dir).unwrap();
     }

@@ -1,8 +1,8 @@
 use headroom_agent::Finding;
-use headroom_model::{ContainerId, Evidence, OomScope};
+use headroom_model::{Bytes, ContainerId, Evidence, OomScope};
 
 use crate::{
-    folder::{Group, id, root},
+    folder::{Group, MIB, id, root},
     rig::Rig,
 };
 
@@ -99,4 +99,63 @@ fn a_kill_that_reaches_the_two_levels_at_different_readings_counts_once() {
     assert_eq!(kills(rig.wait(5)), of_first(OomScope::Container, 1));
     pod.count_kills(1, 1, 0);
     assert_eq!(rig.wait(50), []);
+}
+
+#[test]
+fn a_kill_at_a_limit_inside_the_container_is_told_from_one_at_its_own() {
+    for (runtime, nested) in [("", "worker"), ("", "container"), ("crio-", "worker")] {
+        let root = root();
+        let pod = Group::pod(root.path());
+        let app = Group::create(&pod.dir, &format!("{runtime}{}", id(1)));
+        let nested = Group::create(&app.dir, nested);
+        app.write("memory.max", &(512 * MIB).to_string());
+        nested.write("memory.max", &(8 * MIB).to_string());
+        for group in [&pod, &app, &nested] {
+            group.count_hits(0);
+        }
+        let mut rig = Rig::start(root.path());
+        let turns = [
+            (&nested, 1, OomScope::Nested),
+            (&app, 1, OomScope::Container),
+            (&nested, 2, OomScope::Nested),
+            (&pod, 1, OomScope::Pod),
+        ];
+        for (total, (whose, hits, scope)) in (1..).zip(turns) {
+            whose.count_hits(hits);
+            app.count_kills(total.min(3), total, 0);
+            pod.count_kills(total, total, 0);
+            let found = rig.wait(5);
+            assert_eq!(found[0].limits.tightest(), Some(Bytes::mib(512)));
+            assert_eq!(kills(found), of_first(scope, 1));
+        }
+    }
+}
+
+#[test]
+fn a_kill_at_the_copy_of_the_limit_that_crun_makes_is_the_containers() {
+    let root = root();
+    let app = Group::pod(root.path()).container(1);
+    let inner = Group::create(&app.dir, "container");
+    for group in [&app, &inner] {
+        group.write("memory.max", &(128 * MIB).to_string());
+        group.count_hits(0);
+    }
+    let mut rig = Rig::start(root.path());
+    app.write("memory.max", &(256 * MIB).to_string());
+    inner.count_hits(1);
+    app.count_kills(1, 1, 0);
+    assert_eq!(kills(rig.wait(5)), of_first(OomScope::Container, 1));
+}
+
+#[test]
+fn a_neighbours_limit_does_not_explain_a_kill_by_the_node() {
+    let root = root();
+    let pod = Group::pod(root.path());
+    pod.count_hits(0);
+    let (app, neighbour) = (pod.container(1), pod.container(2));
+    let mut rig = Rig::start(root.path());
+    neighbour.count_kills(1, 0, 0);
+    app.count_kills(0, 1, 0);
+    pod.count_kills(1, 1, 0);
+    assert_eq!(kills(rig.wait(5)), of_first(OomScope::Node, 1));
 }

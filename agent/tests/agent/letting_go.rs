@@ -10,11 +10,12 @@ use nix::{
 };
 use tempfile::TempDir;
 use tokio::process::{Child, Command};
+use tonic::Status;
 
 use crate::{
     brake::{limited, permit},
     controller::{Call, Controller, NAME, soon},
-    folder::{Group, MIB, root},
+    folder::{Group, MIB, id, root},
 };
 
 struct Armed {
@@ -44,9 +45,13 @@ impl Armed {
         Self { root, app, controller, agent, call }
     }
 
-    async fn signal(&mut self, signal: Signal) -> bool {
+    fn send(&self, signal: Signal) {
         let pid = i32::try_from(self.agent.id().unwrap()).unwrap();
         kill(Pid::from_raw(pid), signal).unwrap();
+    }
+
+    async fn signal(&mut self, signal: Signal) -> bool {
+        self.send(signal);
         soon(self.agent.wait()).await.unwrap().success()
     }
 }
@@ -71,6 +76,25 @@ async fn it_lets_go_when_the_feed_is_lost() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_renewal_of_the_feed_keeps_the_brake_and_its_permit() {
+    let mut armed = Armed::start().await;
+    armed.call.outgoing.send(Err(Status::unauthenticated("the token's time is up"))).unwrap();
+    let mut call = armed.controller.call().await;
+    call.until(|it| matches!(it, FromAgent::Report(Report::State(_))).then_some(())).await;
+    // Only a permit that was kept can move the brake.
+    armed.app.write("memory.max", &(256 * MIB).to_string());
+    armed.app.brake_becomes(Some(224));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn it_lets_go_when_a_renewal_does_not_succeed() {
+    let armed = Armed::start().await;
+    fs::write(armed.root.path().join("token"), "stale").unwrap();
+    armed.call.outgoing.send(Err(Status::unauthenticated("the token's time is up"))).unwrap();
+    armed.app.brake_becomes(None);
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn it_has_let_go_by_the_time_that_sigterm_ends_it() {
     let mut armed = Armed::start().await;
     assert!(armed.signal(Signal::SIGTERM).await);
@@ -85,4 +109,25 @@ async fn what_sigkill_leaves_behind_is_swept_by_the_next_agent_even_under_anothe
     armed.app.write("memory.max", &(300 * MIB).to_string());
     let _next = spawn(&armed.root, &armed.controller);
     armed.app.brake_becomes(None);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_watchdog_lets_go_for_an_agent_that_is_killed_or_frozen() {
+    for signal in [Signal::SIGKILL, Signal::SIGSTOP] {
+        let armed = Armed::start().await;
+        // It is looked at before the braked one.
+        let other = Group::create(armed.app.dir.parent().unwrap(), &id(0));
+        let foreign = (115 * MIB + procfs::page_size()).to_string();
+        other.write("memory.high", &foreign);
+        let _watchdog = Command::new(env!("CARGO_BIN_EXE_headroom-agent"))
+            .args(["watchdog", "--cgroup-root=."])
+            .current_dir(armed.root.path())
+            .stderr(Stdio::null())
+            .kill_on_drop(true)
+            .spawn()
+            .unwrap();
+        armed.send(signal);
+        armed.app.brake_becomes(None);
+        assert_eq!(other.read("memory.high"), foreign);
+    }
 }

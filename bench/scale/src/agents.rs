@@ -132,11 +132,16 @@ impl Agents {
         let unlimited = Limits { cpu: Some(Limit::Unlimited), memory: Some(Limit::Unlimited) };
         let container = sizes.get(index..=index).map_or(unlimited, total);
         let limits = Enforced { container, pod: total(&sizes) };
-        ContainerState { pod: pod.uid.clone(), container: pod.container_id(index), limits }
+        ContainerState {
+            pod: pod.uid.clone(),
+            container: pod.container_id(index),
+            limits,
+            has_foreign_high: false,
+        }
     }
 
     fn throttling(&self, pod: &Pod, phase: Phase) -> Event {
-        let ContainerState { pod, container, limits } = self.container(pod, 0);
+        let ContainerState { pod, container, limits, .. } = self.container(pod, 0);
         let evidence = Evidence::Throttled {
             level: QuotaLevel::Container,
             periods: Ratio::percent(90),

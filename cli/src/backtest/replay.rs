@@ -70,6 +70,7 @@ impl IdealCluster {
             pod: NAME.into(),
             container: NAME.into(),
             limits: Enforced { container: unlimited, pod: unlimited },
+            has_foreign_high: false,
         }];
 
         let mut cluster = Self { state: Cluster::default(), pod: running_pod(id.clone(), size) };
@@ -136,6 +137,7 @@ fn running_pod(workload: WorkloadId, size: Size) -> PodFacts {
         actual: Some(size),
         restart_on_cpu_resize: false,
         restart_on_memory_resize: false,
+        probes_allow: None,
         id: Some(NAME.into()),
         running_since: Some(Timestamp::default()),
         restarts: 0,

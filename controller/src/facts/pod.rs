@@ -1,5 +1,7 @@
 //! A pod.
 
+mod probes;
+
 use std::time::Duration;
 
 use headroom_api::{native, pod_record};
@@ -124,6 +126,7 @@ fn container(spec: &Container, sidecar: bool, status: Option<&ContainerStatus>) 
         actual: actual.map(|resources| size(Some(resources))),
         restart_on_cpu_resize: native::restarts_on_resize(spec, Resource::Cpu),
         restart_on_memory_resize: native::restarts_on_resize(spec, Resource::Memory),
+        probes_allow: probes::shortest_fatal_stall(spec, status),
         id: status.and_then(|status| container_id(status.container_id.as_deref()?)),
         running_since: started.map(|time| native::timestamp(time.0)),
         restarts: status.and_then(|status| status.restart_count.try_into().ok()).unwrap_or(0),

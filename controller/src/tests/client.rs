@@ -86,7 +86,12 @@ pub(super) fn throttled(sequence: u64, pod: &PodUid) -> FromAgent {
 pub(super) fn calm(pod: &PodUid, cpu: Millicores) -> FromAgent {
     let limits = Limits { cpu: Some(Limit::At(cpu)), memory: Some(Limit::At(Bytes::mib(128))) };
     let enforced = Enforced { container: limits, pod: limits };
-    let container = ContainerState { pod: pod.clone(), container: "c1".into(), limits: enforced };
+    let container = ContainerState {
+        pod: pod.clone(),
+        container: "c1".into(),
+        limits: enforced,
+        has_foreign_high: false,
+    };
     FromAgent::Report(Report::State(NodeState {
         pods: vec![(pod.clone(), limits)],
         containers: vec![container],

@@ -1,6 +1,9 @@
 //! From controller to agent.
 
-use headroom_model::{Bytes, Directive, PodDirective, Ratio, Thresholds, brake::BrakePermit};
+use headroom_model::{
+    Bytes, Directive, PodDirective, Ratio, Thresholds,
+    brake::{BrakePermit, Grant, Grantee},
+};
 
 use super::{Invalid, Wire, duration, line, list, millis, name};
 use crate::{
@@ -98,24 +101,37 @@ fn thresholds(wire: v1::Thresholds) -> Thresholds {
 
 impl From<BrakePermit> for v1::BrakePermit {
     fn from(permit: BrakePermit) -> Self {
-        let reaches = permit.reaches.into_iter().map(|(id, reach)| v1::BrakeReach {
-            container_id: id.to_string(),
-            memory_bytes: reach.0,
-        });
-        Self {
-            pod_uid: permit.pod.to_string(),
-            reaches: reaches.collect(),
-            valid_for_ms: millis(permit.valid_for),
+        let (mut reaches, mut unnamed) = (Vec::new(), Vec::new());
+        for Grant { to, reach: Bytes(memory_bytes), longest_hold } in permit.grants {
+            let longest_hold_ms = longest_hold.map(millis);
+            match to {
+                Grantee::Named(id) => {
+                    let container_id = id.to_string();
+                    reaches.push(v1::BrakeReach { container_id, memory_bytes, longest_hold_ms });
+                }
+                Grantee::LimitedTo(Bytes(limit_bytes)) => {
+                    unnamed.push(v1::UnnamedReach { limit_bytes, memory_bytes, longest_hold_ms });
+                }
+            }
         }
+        let valid_for_ms = millis(permit.valid_for);
+        Self { pod_uid: permit.pod.to_string(), reaches, unnamed, valid_for_ms }
     }
 }
 
 fn permit(wire: v1::BrakePermit) -> Result<BrakePermit, Invalid> {
-    Ok(BrakePermit {
-        pod: name("pod_uid", wire.pod_uid)?,
-        reaches: list("reaches", wire.reaches, |reach| {
-            Ok((name("container_id", reach.container_id)?, Bytes(reach.memory_bytes)))
-        })?,
-        valid_for: duration(wire.valid_for_ms),
-    })
+    let grant = |to, reach, longest_hold: Option<u32>| Grant {
+        to,
+        reach: Bytes(reach),
+        longest_hold: longest_hold.map(duration),
+    };
+    let mut grants = list("reaches", wire.reaches, |it| {
+        let id = name("container_id", it.container_id)?;
+        Ok(grant(Grantee::Named(id), it.memory_bytes, it.longest_hold_ms))
+    })?;
+    grants.extend(list("unnamed", wire.unnamed, |it| {
+        Ok(grant(Grantee::LimitedTo(Bytes(it.limit_bytes)), it.memory_bytes, it.longest_hold_ms))
+    })?);
+    let valid_for = duration(wire.valid_for_ms);
+    Ok(BrakePermit { pod: name("pod_uid", wire.pod_uid)?, grants, valid_for })
 }

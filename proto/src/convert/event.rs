@@ -81,6 +81,7 @@ impl From<Evidence> for Kind {
                     OomScope::Container => Level::Container,
                     OomScope::Pod => Level::Pod,
                     OomScope::Node => Level::Node,
+                    OomScope::Nested => Level::Nested,
                 };
                 Self::OomKill(v1::OomKill { level: level.into(), processes })
             }
@@ -95,7 +96,7 @@ fn evidence(kind: Kind) -> Option<Evidence> {
             level: match wire.level() {
                 Level::Container => QuotaLevel::Container,
                 Level::Pod => QuotaLevel::Pod,
-                Level::Node | Level::Unspecified => return None,
+                Level::Node | Level::Nested | Level::Unspecified => return None,
             },
             periods: share(wire.periods),
             stalled: share(wire.stalled),
@@ -125,6 +126,7 @@ fn evidence(kind: Kind) -> Option<Evidence> {
                 Level::Container => OomScope::Container,
                 Level::Pod => OomScope::Pod,
                 Level::Node => OomScope::Node,
+                Level::Nested => OomScope::Nested,
                 Level::Unspecified => return None,
             },
             processes: wire.processes,

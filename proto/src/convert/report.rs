@@ -146,6 +146,7 @@ impl From<ContainerState> for v1::ContainerState {
             pod_uid: state.pod.to_string(),
             container_id: state.container.to_string(),
             limits: Some(state.limits.into()),
+            has_foreign_high: state.has_foreign_high,
         }
     }
 }
@@ -155,6 +156,7 @@ fn container_state(wire: v1::ContainerState) -> Result<ContainerState, Invalid> 
         pod: name("pod_uid", wire.pod_uid)?,
         container: name("container_id", wire.container_id)?,
         limits: enforced(wire.limits),
+        has_foreign_high: wire.has_foreign_high,
     })
 }
 

@@ -97,12 +97,17 @@ impl Step<'_> {
     fn hear_container(
         &mut self,
         name: &NodeName,
-        ContainerState { pod, container, limits }: ContainerState,
+        ContainerState { pod, container, limits, has_foreign_high }: ContainerState,
     ) {
+        let mut is_news = false;
         self.observe(name, &pod, |view| {
+            is_news = view.has_foreign_high(&container) != has_foreign_high;
             view.pod = limits.pod;
-            view.set_limits(container, limits.container);
+            view.set_container(container, limits.container, has_foreign_high);
         });
+        if is_news {
+            self.review_owner(&pod, SETTLE);
+        }
     }
 
     fn hear_event(&mut self, name: &NodeName, event: Event) {

@@ -4,51 +4,105 @@
 
 use std::time::Duration;
 
-use headroom_model::{Bytes, ContainerId, Directive, PodUid, Size, brake::BrakePermit};
+use headroom_model::{
+    Bytes, Directive, PodUid, Size, Timestamp,
+    brake::{BrakePermit, Grant, Grantee},
+};
 
 use super::{Alarm, Scene, Step};
-use crate::{node::Node, plan::ceiling, pod::Pod, settings::Settings};
+use crate::{
+    Hold,
+    facts::{ContainerFacts, PodPhase},
+    node::{Agent, Node},
+    plan::ceiling,
+    pod::Pod,
+    resource::Sizable,
+    settings::Settings,
+};
 
 /// An agent lets go by itself if the stream breaks. This is for a controller that hangs.
 const VALID_FOR: Duration = Duration::from_secs(150);
 const RENEW_AFTER: Duration = Duration::from_mins(1);
+/// A thread that the kernel has put to sleep sleeps on for up to two seconds after the brake is
+/// off, and the agent takes up to one to see a hold begin and to end it.
+const PROBE_MARGIN: Duration = Duration::from_secs(3);
+/// No raise lands sooner.
+const SHORTEST_HOLD: Duration = Duration::from_secs(1);
 
 impl Step<'_> {
     pub(super) fn permit_brakes(&mut self, uid: &PodUid) {
         let now = self.now;
-        let reaches = self.scene(uid).map(|scene| scene.reaches()).unwrap_or_default();
+        let grants = self.scene(uid).map(|scene| scene.grants()).unwrap_or_default();
         let Some(pod) = self.cluster.pods.get_mut(uid) else { return };
+        let agent = self.cluster.nodes.get(&pod.facts.node).map(|node| node.agent);
+        if matches!(agent, Some(Agent::Absent | Agent::Connected)) {
+            // It keeps its permits if it is only renewing its stream, and loses them otherwise.
+            // So it is told again once it reports, even if there is nothing left to permit.
+            return pod.brakes.iter_mut().for_each(|(_, at)| *at = Timestamp::default());
+        }
         let is_news = match &pod.brakes {
-            Some((told, at)) => *told != reaches || now.since(*at) >= RENEW_AFTER,
-            None => !reaches.is_empty(),
+            Some((told, at)) => *told != grants || now.since(*at) >= RENEW_AFTER,
+            None => !grants.is_empty(),
         };
         if is_news {
-            pod.brakes = (!reaches.is_empty()).then(|| (reaches.clone(), now));
+            pod.brakes = (!grants.is_empty()).then(|| (grants.clone(), now));
         }
         if let Some((_, at)) = pod.brakes {
             self.cluster.timers.set(Alarm::Pod(uid.clone()), at + RENEW_AFTER);
         }
         if is_news {
             let node = pod.facts.node.clone();
-            let permit = BrakePermit { pod: uid.clone(), reaches, valid_for: VALID_FOR };
+            let permit = BrakePermit { pod: uid.clone(), grants, valid_for: VALID_FOR };
             self.tell(&node, Directive::Brake(permit));
         }
     }
 }
 
 impl Scene<'_> {
-    fn reaches(&self) -> Vec<(ContainerId, Bytes)> {
-        let possible = self.node.can_brake && self.node.is_watched(self.now) && self.pod.is_live();
+    fn grants(&self) -> Vec<Grant> {
+        let may_run = matches!(self.pod.facts.phase, PodPhase::Pending | PodPhase::Running);
+        let possible = self.node.can_brake && self.node.is_watched(self.now) && may_run;
         if !possible || self.pod.off_limits().is_some() {
             return Vec::new();
         }
-        let containers = self.pod.containers.iter().enumerate();
-        containers
-            .filter(|(_, container)| self.workload.settings.brakes(&container.facts.name))
-            .filter_map(|(index, container)| {
-                Some((container.facts.id.clone()?, self.reach(index)?))
-            })
-            .collect()
+        let all = 0..self.pod.containers.len();
+        let by_limit: Vec<_> = all.filter_map(|index| Some((index, self.grant(index)?))).collect();
+        let named = by_limit.iter().filter_map(|(index, grant)| {
+            let id = self.pod.containers[*index].facts.id.clone()?;
+            Some(Grant { to: Grantee::Named(id), ..*grant })
+        });
+        let unnamed = by_limit
+            .iter()
+            .filter_map(|(index, grant)| self.for_all_alike(*index, grant, &by_limit));
+        named.chain(unnamed).collect()
+    }
+
+    /// For a container that is known only by its limit.
+    fn grant(&self, index: usize) -> Option<Grant> {
+        let facts = &self.pod.containers[index].facts;
+        if !self.workload.settings.brakes(&facts.name) || !can_be_held(facts) {
+            return None;
+        }
+        let to = Grantee::LimitedTo(facts.spec.memory.limit?);
+        Some(Grant { to, reach: self.reach(index)?, longest_hold: longest_hold(facts) })
+    }
+
+    /// Narrows a grant to what suits every container that the agent could take for this one.
+    fn for_all_alike(&self, index: usize, grant: &Grant, all: &[(usize, Grant)]) -> Option<Grant> {
+        let pod = &*self.pod;
+        let limit = pod.containers[index].facts.spec.memory.limit?;
+        let is_alike = |size: &Size| size.memory.limit.is_some_and(|it| it.is_about(limit));
+        if pod.facts.phase == PodPhase::Pending && pod.facts.init_containers.iter().any(is_alike) {
+            return None;
+        }
+        let mut alike = (0..pod.containers.len()).filter(|&other| {
+            [pod.containers[other].facts.spec, pod.footprint(other)].iter().any(is_alike)
+        });
+        alike.try_fold(grant.clone(), |narrowest, other| {
+            let (_, theirs) = all.iter().find(|(index, _)| *index == other)?;
+            let longest_hold = narrowest.longest_hold.into_iter().chain(theirs.longest_hold).min();
+            Some(Grant { reach: narrowest.reach.min(theirs.reach), longest_hold, ..narrowest })
+        })
     }
 
     /// The limit that the largest single raise would come to, if that is worth holding on for.
@@ -75,7 +129,27 @@ impl Scene<'_> {
     }
 }
 
-/// Whether the policy asks for a brake that the node's agent cannot set.
-pub(super) fn is_missing(settings: &Settings, pod: &Pod, node: &Node) -> bool {
-    !node.can_brake && pod.containers.iter().any(|container| settings.brakes(&container.facts.name))
+fn longest_hold(container: &ContainerFacts) -> Option<Duration> {
+    container.probes_allow.map(|stall| stall.saturating_sub(PROBE_MARGIN))
+}
+
+fn can_be_held(container: &ContainerFacts) -> bool {
+    longest_hold(container).is_none_or(|hold| hold >= SHORTEST_HOLD)
+}
+
+/// Why a brake that the policy asks for cannot be set, however much room there is for a raise.
+pub(super) fn obstacle(settings: &Settings, pod: &Pod, node: &Node) -> Option<&'static Hold> {
+    let kernel = node.kernel(&pod.facts.id.uid);
+    let containers = pod.containers.iter().map(|container| &container.facts);
+    containers.filter(|facts| settings.brakes(&facts.name)).find_map(|facts| {
+        if !node.can_brake {
+            Some(&Hold::NoBrake)
+        } else if kernel.zip(facts.id.as_ref()).is_some_and(|(it, id)| it.has_foreign_high(id)) {
+            Some(&Hold::ForeignMemoryHigh)
+        } else if can_be_held(facts) {
+            None
+        } else {
+            Some(&Hold::ProbeForbidsHold)
+        }
+    })
 }

@@ -74,10 +74,11 @@ impl Step<'_> {
             _ if !workload.plans_changes() => Activity::Recommending,
             _ => least(passed_over()).map_or(Activity::Steady, Activity::Waiting),
         };
-        let unbraked = self.cluster.live_pods(id).filter(|(pod, node)| {
-            node.is_watched(now) && brakes::is_missing(&workload.settings, pod, node)
+        let unbraked = self.cluster.live_pods(id).filter_map(|(pod, node)| {
+            let obstacle = brakes::obstacle(&workload.settings, pod, node);
+            Some((&pod.facts.id.uid, obstacle.filter(|_| node.is_watched(now))?))
         });
-        let holds = holds().chain(unbraked.map(|(pod, _)| (&pod.facts.id.uid, &Hold::NoBrake)));
+        let holds = holds().chain(unbraked);
         let status = WorkloadStatus {
             id: id.clone(),
             activity,

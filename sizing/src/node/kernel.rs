@@ -5,7 +5,7 @@
 
 use std::{collections::VecDeque, time::Duration};
 
-use headroom_model::{ContainerId, Event, Evidence, Limits, Phase, Summary, Timestamp};
+use headroom_model::{ContainerId, Event, Evidence, Limits, OomScope, Phase, Summary, Timestamp};
 
 use crate::resource::Sizable;
 
@@ -17,10 +17,18 @@ const MAX_WAITING: usize = 32;
 #[derive(Debug, Default)]
 pub(crate) struct KernelView {
     pub(crate) pod: Limits,
-    containers: Vec<(ContainerId, Limits)>,
+    containers: Vec<Cgroup>,
     episodes: Vec<Dated<Event>>,
     kills: VecDeque<Dated<Event>>,
     summaries: VecDeque<Dated<Summary>>,
+}
+
+/// A container's.
+#[derive(Debug)]
+struct Cgroup {
+    id: ContainerId,
+    limits: Limits,
+    has_foreign_high: bool,
 }
 
 /// A report with the time at which it arrived, by the controller's clock.
@@ -38,25 +46,33 @@ impl Dated<Event> {
 
 impl KernelView {
     pub(crate) fn limits(&self, container: &ContainerId) -> Option<&Limits> {
-        self.containers.iter().find(|(id, _)| id == container).map(|(_, limits)| limits)
+        self.containers.iter().find(|it| it.id == *container).map(|it| &it.limits)
+    }
+
+    pub(crate) fn has_foreign_high(&self, container: &ContainerId) -> bool {
+        self.containers.iter().any(|it| it.id == *container && it.has_foreign_high)
     }
 
     pub(crate) fn has_container_limited_to<A: Sizable>(&self, amount: A) -> bool {
-        let mut limits =
-            self.containers.iter().filter_map(|(_, limits)| A::enforced(limits)?.amount());
+        let mut limits = self.containers.iter().filter_map(|it| A::enforced(&it.limits)?.amount());
         limits.any(|limit| limit.is_about(amount))
     }
 
-    pub(crate) fn set_limits(&mut self, container: ContainerId, limits: Limits) {
-        self.containers.retain(|(id, _)| *id != container);
+    pub(crate) fn set_container(
+        &mut self,
+        id: ContainerId,
+        limits: Limits,
+        has_foreign_high: bool,
+    ) {
+        self.containers.retain(|it| it.id != id);
         if self.containers.len() < MAX_CONTAINERS {
             self.containers.reserve_exact(1);
-            self.containers.push((container, limits));
+            self.containers.push(Cgroup { id, limits, has_foreign_high });
         }
     }
 
     pub(crate) fn remove(&mut self, container: &ContainerId) {
-        self.containers.retain(|(id, _)| id != container);
+        self.containers.retain(|it| it.id != *container);
         self.episodes.retain(|episode| episode.report.container.as_ref() != Some(container));
     }
 
@@ -75,6 +91,8 @@ impl KernelView {
         });
         let dated = Dated { arrived: now, report: event };
         match (dated.report.phase, dated.report.evidence) {
+            // The container set that limit itself, and no size of ours would have changed it.
+            (_, Evidence::OomKill { scope: OomScope::Nested, .. }) => {}
             (Phase::Began, Evidence::OomKill { .. }) => {
                 return enqueue(&mut self.kills, dated).is_some();
             }

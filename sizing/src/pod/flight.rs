@@ -311,6 +311,7 @@ mod tests {
             actual: Some(limited_to(100)),
             restart_on_cpu_resize: false,
             restart_on_memory_resize: false,
+            probes_allow: None,
             id: None,
             running_since: None,
             restarts: 0,

@@ -9,7 +9,7 @@ mod stored;
 use std::{mem, time::Duration};
 
 use headroom_model::{
-    Amount, Bytes, ContainerId, Event, Harm, PodDirective, Size, Thresholds, Timestamp,
+    Amount, Event, Harm, PodDirective, Size, Thresholds, Timestamp, brake::Grant,
 };
 
 pub(crate) use container::{Container, Motives, Refusal};
@@ -44,7 +44,7 @@ pub(crate) struct Pod {
     /// Why it does not have the size that is wanted for it.
     pub(crate) holds: Vec<Hold>,
     /// What its agent was last permitted to brake, and when.
-    pub(crate) brakes: Option<(Vec<(ContainerId, Bytes)>, Timestamp)>,
+    pub(crate) brakes: Option<(Vec<Grant>, Timestamp)>,
     /// It is kept a little past its deletion, because its last reports come after that.
     pub(crate) deleted: Option<Timestamp>,
     /// Its record has been unreadable ever since it was first seen.

@@ -5,12 +5,12 @@ use std::time::Duration;
 use headroom_model::{Allotment, Bytes};
 use headroom_sizing::{
     Hold, Input,
-    facts::NamespaceFacts,
+    facts::{NamespaceFacts, PodPhase},
     recommend::Controlled,
     settings::{Mode, Reaction, Settings},
 };
 
-use crate::world::{World, quick, size};
+use crate::world::{World, container, quick, size};
 
 fn braked_with(mut settings: Settings, memory: &str) -> World {
     settings.containers.tuning.braked = true;
@@ -114,6 +114,82 @@ fn status_says_when_the_agent_cannot_brake() {
     world.run(5);
     assert_eq!(level(&world), None);
     assert_eq!(world.status().held[0].hold, Hold::NoBrake);
+}
+
+#[test]
+fn status_names_a_foreign_memory_high_for_as_long_as_it_is_set() {
+    let mut world = braked("64Mi/128Mi");
+    world.set_foreign_high(0, 0, true);
+    world.run(2);
+    let hold = &world.status().held[0].hold;
+    assert!(hold.reason() == "NoBrake" && hold.to_string().contains("memory.high"), "{hold}");
+    world.set_foreign_high(0, 0, false);
+    world.run(2);
+    assert!(world.status().held.is_empty() && level(&world).is_some());
+}
+
+#[test]
+fn a_hold_outlasts_a_renewal_of_the_feed() {
+    let mut world = braked("64Mi/128Mi");
+    world.nodes[0].broken = true;
+    world.load(0, "20m", "192Mi");
+    world.run(2);
+    world.renew_feed(0, |_| {});
+    world.run(2);
+    assert!(world.pods[0].runs[0].brake.holds_at().is_some() && !was_killed(&world));
+}
+
+#[test]
+fn a_permit_that_ends_during_a_renewal_is_taken_back_after_it() {
+    let mut world = braked("64Mi/128Mi");
+    world.renew_feed(0, |world| world.change_workload(0, |it| it.settings.paused = true));
+    world.run(1);
+    assert_eq!(level(&world), None);
+}
+
+#[test]
+fn a_hold_ends_before_a_probe_can_kill() {
+    let mut world = braked("64Mi/128Mi");
+    world.change_pod(0, |pod| pod.containers[0].probes_allow = Some(Duration::from_secs(7)));
+    world.nodes[0].broken = true;
+    world.load(0, "20m", "100Mi");
+    world.run(4);
+    assert!(level(&world).is_some());
+    world.run(1);
+    assert_eq!(level(&world), None);
+}
+
+#[test]
+fn a_probe_that_leaves_no_time_for_a_raise_rules_the_brake_out_and_status_says_so() {
+    let mut world = braked("64Mi/128Mi");
+    world.change_pod(0, |pod| pod.containers[0].probes_allow = Some(Duration::from_secs(3)));
+    world.run(2);
+    assert_eq!((level(&world), &world.status().held[0].hold), (None, &Hold::ProbeForbidsHold));
+}
+
+#[test]
+fn a_container_is_permitted_by_its_limit_before_it_has_an_id() {
+    let mut world = braked("64Mi/128Mi");
+    let pod = world.add_pod(0, 0);
+    world.change_pod(pod, |pod| {
+        (pod.phase, pod.ready) = (PodPhase::Pending, false);
+        (pod.containers[0].id, pod.containers[0].running_since) = (None, None);
+    });
+    assert!(world.would_brake_unnamed(pod, Bytes::mib(128)));
+    assert!(!world.would_brake_unnamed(pod, Bytes::mib(64)));
+    world.change_pod(pod, |pod| pod.init_containers = vec![pod.containers[0].spec]);
+    assert!(!world.would_brake_unnamed(pod, Bytes::mib(128)), "it could be the init container");
+}
+
+#[test]
+fn a_limit_that_is_shared_with_a_container_that_must_not_be_held_permits_nothing() {
+    for (memory, is_told_apart) in [("64Mi/128Mi", false), ("64Mi/96Mi", true)] {
+        let mut world = braked("64Mi/128Mi");
+        let mut other = container("other", size("100m/100m", memory));
+        (other.id, other.restart_on_memory_resize) = (Some("other".into()), true);
+        let pod = world.add_pod_with(0, 0, |pod| pod.containers.push(other));
+        assert_eq!(world.would_brake_unnamed(pod, Bytes::mib(128)), is_told_apart);
+    }
 }
 
 #[test]

@@ -155,6 +155,18 @@ fn memory_does_not_grow_for_a_node_wide_kill() {
 }
 
 #[test]
+fn a_kill_at_a_limit_inside_the_container_changes_nothing() {
+    let mut world = World::guarded(size("100m/200m", "64Mi/128Mi"));
+    world.run(5);
+    let before = (world.publications, world.notices.len());
+    let kill = Evidence::OomKill { scope: OomScope::Nested, processes: 1 };
+    world.report(0, Report::Event(world.event(0, 0, kill)));
+    world.run(10);
+    assert!(world.writes.is_empty());
+    assert_eq!((world.publications, world.notices.len()), before);
+}
+
+#[test]
 fn memory_waits_for_the_nodes_pressure_to_pass() {
     let mut world = World::guarded(size("100m/200m", "64Mi/128Mi"));
     world.change_node(0, |node| node.memory_pressure = true);

@@ -4,9 +4,11 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use headroom_model::{Amount, Bytes, brake};
+use serde_json::Value;
 
 use crate::{
     install::{self, with_brake},
+    kubectl::text,
     node,
     pod::Pod,
     policy::Policy,
@@ -17,7 +19,8 @@ use crate::{
 
 const LIMIT: Bytes = Bytes::mib(256);
 const APP: Workload = Workload { memory_limit: LIMIT, holds: Bytes(0), ..Workload::ROOMY };
-const AGENT: &str = "$(pidof headroom-agent)";
+const AGENT: &str = "$(pgrep --full '^/headroom-agent run')";
+const WATCHDOG: &str = "$(pgrep --full '^/headroom-agent watchdog')";
 
 pub fn rescued(stage: &Stage) -> Result<()> {
     let pod = with_brake(&stage.kubectl, &stage.registry, || {
@@ -46,23 +49,49 @@ pub fn let_go(stage: &Stage) -> Result<()> {
 
         pod.brake_is_set_under(LIMIT)?;
         node::shell(&format!("kill -STOP {AGENT}"))?;
+        let freed = pod.brake_is_off();
+        node::shell(&format!("kill -CONT {AGENT}"))?;
+        freed?;
+        stage.say("the watchdog let go for a frozen agent");
+
+        pod.brake_is_set_under(LIMIT)?;
+        node::shell(&format!("kill -STOP {WATCHDOG} {AGENT}"))?;
         stage.kubectl.apply(&Policy::new("Auto").manifest())?;
         let high = format!("{}/memory.high", pod.cgroup()?);
-        let left = node::shell(&format!("kill -KILL {AGENT}; cat {high}"))?;
+        let left = node::shell(&format!("kill -KILL {WATCHDOG} {AGENT}; cat {high}"))?;
         ensure!(left != "max", "a killed agent cannot have let go");
         pod.brake_is_off()?;
-        stage.say("the next agent swept away what SIGKILL had left");
+        stage.say("their successors swept away what SIGKILL had left");
 
-        let foreign = Bytes::mib(240).get().to_string();
-        node::shell(&format!("echo {foreign} >{high}"))?;
         stage.govern(&Policy::new("Auto").braking())?;
-        std::thread::sleep(Duration::from_secs(5));
-        ensure!(node::shell(&format!("cat {high}"))? == foreign, "it was written over");
-        node::shell(&format!("echo max >{high}"))?;
         pod.brake_is_set_under(LIMIT)?;
-        stage.say("it waited for someone else's value to go");
-
         install::uninstalled(&stage.kubectl, &stage.registry, || pod.brake_is_off())
+    })
+}
+
+pub fn yields_to_a_foreign_value(stage: &Stage) -> Result<()> {
+    with_brake(&stage.kubectl, &stage.registry, || {
+        let pod = braked(stage, &Policy::new("Auto").braking())?;
+        let cgroup = pod.cgroup()?;
+        let no_brake = |status: &Value| {
+            let mut held = status["held"].as_array().into_iter().flatten();
+            held.find(|it| it["reason"] == "NoBrake").map(|it| text(&it["message"]).to_owned())
+        };
+        // The second is one page over a whole MiB, as the agent's own values are.
+        for foreign in [Bytes::mib(240), Bytes::mib(240) + Bytes(4096)].map(Amount::get) {
+            node::shell(&format!("echo {foreign} >{cgroup}/memory.high"))?;
+            stage.status_shows("NoBrake, and its cause", |status| {
+                no_brake(status).is_some_and(|message| message.contains("memory.high"))
+            })?;
+            let found = node::shell(&format!("cat {cgroup}/memory.high"))?;
+            ensure!(found == foreign.to_string(), "{foreign} was replaced by {found}");
+            stage.say(format_args!("it left {foreign} alone, and status names it"));
+
+            node::shell(&format!("echo max >{cgroup}/memory.high"))?;
+            stage.status_shows("that the brake is back", |status| no_brake(status).is_none())?;
+            pod.brake_is_set_under(LIMIT)?;
+        }
+        Ok(())
     })
 }
 

@@ -17,6 +17,7 @@ pub use accounting::{given_up, locked, read_twice};
 pub use autoscaler::Case;
 pub use brake::{
     held_until_the_deadline, killed_at_the_ceiling, let_go, page_cache_at_the_brake, rescued,
+    yields_to_a_foreign_value,
 };
 pub use calibration::thirteen_burners;
 pub use cpu::{guaranteed, only_recommended, throttled};

@@ -19,11 +19,7 @@ impl Shell {
     fn read_kills(&mut self, sweep: &mut Sweep) -> u64 {
         let Some(events) = self.cgroup.memory_events(sweep.reader) else { return 0 };
         let deaths = self.kills.observe(events, None, sweep.now);
-        if (!self.local_kills.has_baseline() || self.kills.limit_hit(sweep.now) == Some(sweep.now))
-            && let Some(local) = self.cgroup.local_events(sweep.reader)
-        {
-            self.local_kills.observe(local, None, sweep.now);
-        }
+        self.kills.place_hits(|| self.cgroup.own_hits(sweep.reader));
         deaths
     }
 }
@@ -41,10 +37,7 @@ impl Pod {
         self.kills_read = now;
         let in_pod = self.shell.as_mut().map_or(0, |shell| shell.read_kills(sweep));
         let hit_above = self.shell.as_ref().and_then(|shell| shell.kills.limit_hit(now));
-        let in_containers = self.containers.iter_mut().filter_map(|container| {
-            let events = container.cgroup.memory_events(sweep.reader)?;
-            Some(container.kills.observe(events, hit_above, now))
-        });
+        let in_containers = self.containers.iter_mut().map(|one| one.read_kills(hit_above, sweep));
         let in_containers = in_containers.fold(0, u64::saturating_add);
         if let Some(shell) = &mut self.shell {
             shell.kills.claim(in_containers, in_pod, now);
@@ -90,10 +83,12 @@ impl Pod {
     pub(super) fn report_container_kill(&mut self, at: usize, sweep: &mut Sweep) {
         let container = &mut self.containers[at];
         let Some(began) = container.kills.pending() else { return };
-        let scope = if container.kills.limit_hit(began).is_some() {
+        let scope = if container.kills.hit_own_limit(began) {
             OomScope::Container
-        } else if self.shell.as_ref().is_some_and(|shell| shell.kills.limit_hit(began).is_some()) {
+        } else if self.shell.as_ref().is_some_and(|shell| shell.kills.hit_own_limit(began)) {
             OomScope::Pod
+        } else if container.kills.limit_hit(began).is_some() {
+            OomScope::Nested
         } else {
             OomScope::Node
         };
@@ -104,10 +99,10 @@ impl Pod {
     pub(super) fn report_shell_kill(&mut self, sweep: &mut Sweep) {
         let Some(shell) = &mut self.shell else { return };
         let Some(began) = shell.kills.pending() else { return };
-        let scope = match (shell.kills.limit_hit(began), shell.local_kills.limit_hit(began)) {
-            (None, _) => OomScope::Node,
-            (Some(_), None) if shell.cgroup.has_local_events() => OomScope::Container,
-            (Some(_), _) => OomScope::Pod,
+        let scope = match shell.kills.limit_hit(began) {
+            Some(_) if shell.kills.hit_own_limit(began) => OomScope::Pod,
+            Some(_) => OomScope::Container,
+            None => OomScope::Node,
         };
         let evidence = Evidence::OomKill { scope, processes: shell.kills.take() };
         shell.episodes.begin(evidence, shell.limits(), began, sweep);

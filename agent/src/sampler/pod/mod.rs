@@ -8,8 +8,8 @@ use std::{
 };
 
 use headroom_model::{
-    Amount, ContainerState, Enforced, Limits, Millicores, NodeState, PodDirective, QuotaLevel,
-    Report, Resource, Thresholds,
+    Amount, ContainerState, Enforced, Limits, Millicores, NodeState, PodDirective, PodUid,
+    QuotaLevel, Report, Resource, Thresholds,
 };
 
 use super::{Sweep, container::Container, episodes::Episodes};
@@ -32,8 +32,6 @@ pub(super) struct Shell {
     cgroup: Cgroup,
     episodes: Episodes,
     kills: Kills,
-    /// From `memory.events.local`, to tell the pod's limit from a container's.
-    local_kills: Kills,
     announced: Option<Limits>,
     usage: Counter,
     quota: QuotaMeter,
@@ -46,7 +44,6 @@ impl Shell {
             cgroup,
             episodes: Episodes::new(subject),
             kills: Kills::new(predates_agent),
-            local_kills: Kills::new(predates_agent),
             announced: None,
             usage: Counter::default(),
             quota: QuotaMeter::default(),
@@ -82,7 +79,7 @@ impl Shell {
     }
 }
 
-/// A container or service outside any pod is a pod of one, with no shell.
+/// A container or service outside any pod's cgroup is a pod of one, with no shell.
 #[derive(Debug)]
 pub(super) struct Pod {
     shell: Option<Shell>,
@@ -113,8 +110,9 @@ impl Pod {
         }
     }
 
-    pub(super) fn subject(&self) -> Option<&Subject> {
-        self.shell.as_ref().map(|shell| &shell.episodes.subject)
+    pub(super) fn uid(&self) -> Option<&PodUid> {
+        let shell = self.shell.as_ref().map(|shell| &shell.episodes);
+        shell.or_else(|| Some(&self.containers.first()?.episodes))?.subject.pod.as_ref()
     }
 
     pub(super) fn direct(&mut self, directive: Option<&Arc<PodDirective>>) {
@@ -234,11 +232,11 @@ impl Pod {
     }
 
     pub(super) fn describe(&self, state: &mut NodeState, now: Instant) {
-        let Some(shell) = &self.shell else { return };
-        state.pods.extend(shell.episodes.subject.pod.clone().map(|uid| (uid, shell.limits().pod)));
+        let shell = self.shell.as_ref();
+        state.pods.extend(self.uid().cloned().zip(shell.map(|shell| shell.limits().pod)));
         state.containers.extend(self.containers.iter().filter_map(Container::state));
         let of_containers = self.containers.iter().flat_map(|one| one.episodes.open());
-        let open = shell.episodes.open().iter().chain(of_containers);
+        let open = shell.into_iter().flat_map(|shell| shell.episodes.open()).chain(of_containers);
         state.episodes.extend(open.filter_map(|start| start.to_event(now)));
     }
 }

@@ -13,7 +13,7 @@ use headroom_sizing::{
     notice::{Notice, Outcome},
 };
 
-use super::{Run, World, brake::Brake};
+use super::{Run, World};
 
 /// How long the kubelet leaves a killed container down.
 const BACK_OFF: u64 = 10;
@@ -124,6 +124,10 @@ impl World {
         self.send(Input::AgentConnected(self.nodes[node].name.clone()));
         self.revoke_permits(node);
         self.replay(node);
+        self.report(node, Report::State(self.node_state(node)));
+    }
+
+    pub(super) fn node_state(&self, node: usize) -> NodeState {
         let mut state = NodeState { can_brake: self.nodes[node].can_brake, ..NodeState::default() };
         for (index, pod) in
             self.pods.iter().enumerate().filter(|(_, pod)| pod.node == node && !pod.deleted)
@@ -137,7 +141,7 @@ impl World {
                     .map(|(event, _)| event.clone()),
             );
         }
-        self.report(node, Report::State(state));
+        state
     }
 
     pub(crate) fn disconnect(&mut self, node: usize) {
@@ -177,6 +181,7 @@ impl World {
                 pod: pod.id.uid.clone(),
                 container: container.id.clone().unwrap(),
                 limits: self.enforced(index, at),
+                has_foreign_high: self.pods[index].runs[at].brake.is_foreign,
             };
         running.map(state).collect()
     }
@@ -320,7 +325,7 @@ impl World {
         if pod.runs[at].leak > Bytes(0) {
             pod.runs[at].memory_wanted = Bytes::mib(20);
         }
-        pod.runs[at].brake = Brake::default();
+        pod.runs[at].brake.restart();
         let id = pod.facts.containers[at].id.clone().unwrap();
         self.hide_container(index, at);
         let now = self.now;

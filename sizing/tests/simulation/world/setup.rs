@@ -39,6 +39,7 @@ pub(crate) fn container(name: &str, spec: Size) -> ContainerFacts {
         actual: Some(spec),
         restart_on_cpu_resize: false,
         restart_on_memory_resize: false,
+        probes_allow: None,
         id: None,
         running_since: None,
         restarts: 0,
