@@ -2,17 +2,24 @@
 
 #![cfg(test)]
 
-use std::{io::Write, process::Command};
+use std::{
+    io::Write,
+    process::{Command, Output},
+};
 
 use flate2::{Compression, write::GzEncoder};
 
 const EXAMPLE: &str = include_str!("../../examples/usage.csv");
 
-fn backtest(file: impl AsRef<[u8]>, options: &[&str]) -> Result<String, String> {
+fn run(file: impl AsRef<[u8]>, options: &[&str]) -> Output {
     let mut input = tempfile::NamedTempFile::new().unwrap();
     input.write_all(file.as_ref()).unwrap();
     let mut command = Command::new(env!("CARGO_BIN_EXE_kubectl-headroom"));
-    let output = command.arg("backtest").arg(input.path()).args(options).output().unwrap();
+    command.arg("backtest").arg(input.path()).args(options).output().unwrap()
+}
+
+fn backtest(file: impl AsRef<[u8]>, options: &[&str]) -> Result<String, String> {
+    let output = run(file, options);
     let text = |bytes| String::from_utf8(bytes).unwrap();
     if output.status.success() { Ok(text(output.stdout)) } else { Err(text(output.stderr)) }
 }
@@ -33,7 +40,9 @@ fn plain() -> String {
 
 #[test]
 fn the_manual_shows_what_the_example_prints() {
-    let printed = backtest(EXAMPLE, &[]).unwrap();
+    let Output { stdout, stderr, .. } = run(EXAMPLE, &[]);
+    let printed = String::from_utf8([stderr, stdout].concat()).unwrap();
+    assert!(printed.contains("samples over"), "{printed}");
     assert!(include_str!("../../docs/backtest.md").contains(&printed), "{printed}");
 }
 
@@ -113,15 +122,142 @@ fn what_cannot_be_read_is_named_with_its_line_and_the_fix() {
         ("time,cpu,mem\n1,1,1Gi\n\n\n2,lots,1Gi", r#"line 5, column "cpu": "lots" is not"#),
         ("time,cpu,mem\n1,-1,1Gi", r#"line 2, column "cpu": "-1" is negative"#),
         ("time,cpu,mem\n1,1,1Gi\nsoon,1,1Gi", r#"line 3, column "time": "soon" is not a time"#),
+        ("time,pod,cpu,mem\n1,web,1,1Gi\nTotal,,1,1Gi", "or remove the row"),
         ("time,cpu,mem\n1,0,5,1Gi", "line 2 has 4 fields and the header has 3"),
         ("time,cpu,mem\n1,1", r#"line 2 ends before column "mem""#),
         ("time,cpu a,cpu b,mem\n1,1,1,1Gi", "choose one with --cpu-column"),
         ("time,cpu [%],mem\n1,1,1Gi", "--cpu-unit"),
         ("time,cpu,mem\n1,1,512", "--memory-unit"),
-        ("time;cpu;mem\n1;1,250;1Gi", "--decimal comma"),
+        ("time,cpu,mem\n1,250,1Gi", "--cpu-unit 1m or 1"),
+        ("time,cpu,mem\n1,1,307200", "--memory-unit 1Mi, 1Ki or 1"),
+        ("time,cpu,mem\n1,12%,1Gi", "is not an amount of CPU"),
+        ("time,CPUUtilization,mem\n1,12,1Gi", "--cpu-unit"),
+        ("time,cpu prod-m,mem\n1,1,1Gi", "may be a unit or a name"),
+        ("time,cpu_seconds_total_usage,mem\n1,1,1Gi", "export its rate()"),
+        ("time,rate(cpu_seconds[5m]) * 100,mem\n1,1,1Gi", "--cpu-unit"),
+        ("time,cpu,memory_bytes / 1024\n1,1,1Gi", "--memory-unit"),
+        ("time,cpu,mem_free,rss\n1,1,1Gi,1Gi", "--memory-column"),
+        ("time,cpu,MemTotal\n1,1,1Gi", "--memory-column"),
+        ("uptime,cpu,mem\n1,1,1Gi", "--time-column"),
+        ("time;cpu [m];mem\n1;1,250;1Gi", "--decimal comma"),
+        ("time;cpu;mem [KiB]\n1;1;204.800", "--decimal comma"),
+        ("time,cpu,mem\n20260313120000,1,1Gi", "--time-format %Y%m%d%H%M%S or"),
+        ("time,cpu,mem\n2026031312,1,1Gi", "--time-format %Y%m%d%H or"),
+        ("time,cpu,mem\n1.77336E+12,1,1Gi", "rounded by a spreadsheet"),
+        ("date,h,cpu,mem\n2026-03-13,0,1,1Gi\n2026-03-13,1,1,1Gi", "--time-column date"),
+        ("time,cpu,mem\n1,1,1Gi\n2,1,1Gi\n3,1,1Gi\n600,1,1Gi", "--interval"),
+        ("time,cpu,mem,note\n1,1,1Gi,\n2,1,1Gi,\"5\n3,1,1Gi,", "line 3 opens a quote"),
+        ("time,cpu,mem,note\n1,1,1Gi,\"a\n2,1,1Gi,b\"\n3,1,1Gi,", "line 2 opens a quote"),
+        ("TIME  CPU(cores)  MEMORY(bytes)\n1  5m  9Mi", "spaces do not part fields"),
+        ("{\n  \"status\": \"success\"}", "it is JSON"),
         ("time,cpu,mem\n01/02/2026 10:00,1,1Gi", "could have the day or the month first"),
     ] {
         let error = backtest(file, &[]).unwrap_err();
         assert!(error.contains(message), "{file:?} gave {error}");
+    }
+}
+
+#[test]
+fn a_heading_gives_its_unit_and_the_names_in_it_give_none() {
+    let expected = backtest(plain(), &["-o", "csv"]);
+    let query = "sum(rate(container_cpu_usage_seconds_total{job=~\"limit-m\"}[5m]))";
+    for (header, cells) in [
+        ("sampleTime,cpuMillicores,memoryMiB", "250,1536"),
+        ("TIME,CPUMILLICORE,MEMORY_KB", "250,1610612.736"),
+        ("time,mCPU,Mem (Gi)", "250,1.5"),
+        ("time,cpu_m,MemUsage", "250,1.5GiB"),
+        ("time,CPU (m) auth-core,Memory team-b", "250,1610612736"),
+        ("time,cpu_5m [m],memory in MiB", "250,1536"),
+        ("time,CPU (5m avg),avg_over_time(memory[5m])", "0.25,1610612736"),
+        ("time,prod-x vCPUs,memory {zone=\"eu-g\"}", "0.25,1610612736"),
+        ("Time,CPU usage memory-updater,Memory usage cpu-timer", "0.25,1610612736"),
+        ("time,cpu,cpu_unused,mem,memAvailable", "0.25,0.75,1536Mi,9Gi"),
+        (&format!("Time,{query},{{__name__=\"node_memory_bytes\"}}"), "0.25,1610612736"),
+        ("time,cpu,mem,note", "0.25,1536Mi,\"on two,\nlines\""),
+    ] {
+        let file = table(header, |d, h| format!("{},{cells}", unix(d, h)));
+        assert_eq!(backtest(file, &["-o", "csv"]), expected, "{header}");
+    }
+}
+
+#[test]
+fn the_flag_that_a_refusal_names_settles_it() {
+    type Row = fn(u64, u64) -> String;
+    let cases: [(&str, Row, &str); 6] = [
+        (
+            "time,cpu,mem",
+            |d, h| format!("202603{d}{h:02}00,0.25,1536Mi"),
+            "--time-format %Y%m%d%H%M",
+        ),
+        (
+            "date,hour,cpu,mem",
+            |d, h| format!("2026-03-{d},{h:02}:00,0.25,1536Mi"),
+            "--time-column date --time-column hour",
+        ),
+        ("time;cpu [m];mem [MiB]", |d, h| format!("{};250;1.536", unix(d, h)), "--decimal comma"),
+        ("time,cpu %,mem", |d, h| format!("{},12.5%,1536Mi", unix(d, h)), "--cpu-unit 0.02"),
+        (
+            "time,container,cpu,mem",
+            |d, h| format!("{0},web,0.25,1536Mi\n{0},worker,3,9Gi", unix(d, h)),
+            "--only container=web",
+        ),
+        (
+            "time,Pod name,cpu,mem",
+            |d, h| {
+                format!("{0},web-7d9f8b6c5-x2{d}q,0.25,1536Mi\n{0},web-proxy-0,3,9Gi", unix(d, h))
+            },
+            "--only 2=web",
+        ),
+    ];
+    let expected = backtest(plain(), &[]);
+    for (header, row, options) in cases {
+        let (file, options) = (table(header, row), options.split(' ').collect::<Vec<_>>());
+        let error = backtest(&file, &[]).unwrap_err();
+        assert!(error.contains(options[0]), "{error}");
+        assert_eq!(backtest(&file, &options), expected, "{options:?}");
+    }
+}
+
+#[test]
+fn rows_that_are_seconds_apart_are_sized_as_one_measurement() {
+    let requests = |file: String, options: &[&str]| -> Vec<String> {
+        let printed = backtest(file, &[&["-o", "csv"], options].concat()).unwrap();
+        printed.lines().skip(1).map(|it| it.split_once(',').unwrap().1.into()).collect()
+    };
+    let twice: Vec<_> =
+        requests(plain(), &[]).into_iter().flat_map(|it| [it.clone(), it]).collect();
+    for (header, first, second, options) in [
+        ("time,pod,cpu,mem", "web-0,0.1,1536Mi", "web-1,0.25,1Gi", &[][..]),
+        ("time,pod,cpu,mem", "left,0.1,1536Mi", "right,0.25,1Gi", &["--only", "pod=*"]),
+        ("time,cpu,mem", "0.25,", ",1536Mi", &[]),
+        ("time,cpu,mem", "0.1,1536Mi", "0.25,1Gi", &["--interval", "1h"]),
+    ] {
+        let rows = |d, h| format!("{},{first}\n{},{second}", unix(d, h), unix(d, h) + 1 + h % 3);
+        assert_eq!(requests(table(header, rows), options), twice, "{first}");
+    }
+}
+
+#[test]
+fn standard_error_says_what_was_read() {
+    let file = table("pod,Time,CPU [m],Memory", |d, h| {
+        format!("web-0,{0},250,1536Mi\nweb-1,{0},100,1Gi", unix(d, h))
+    });
+    assert_eq!(
+        String::from_utf8(run(file, &["-o", "csv"]).stderr).unwrap(),
+        r#"Time:   column "Time", from 2026-03-13T00:00:00Z to 2026-03-14T05:00:00Z, every 1h
+CPU:    column "CPU [m]", in millicores, with a peak of 250m
+Memory: column "Memory", in bytes where a cell has no unit, with a peak of 1536Mi
+Series: up to 2 replicas at a time, sized for the busiest; "pod" is "web-0", "web-1"
+"#
+    );
+}
+
+#[test]
+fn a_message_stays_short_whatever_the_file_holds() {
+    let long = "x\u{1b}".repeat(5000);
+    let containers = table("time,container,cpu,mem", |d, h| format!("1,{d}{h}{long},1,1Gi"));
+    for file in [format!("{long},").repeat(50), format!("time,cpu,mem\n1,{long},1"), containers] {
+        let error = backtest(file, &[]).unwrap_err();
+        assert!(error.len() < 3500 && !error.contains('\u{1b}'), "{error}");
     }
 }

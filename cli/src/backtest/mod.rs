@@ -13,7 +13,10 @@ use std::{
 use anyhow::{Context, Result};
 use headroom_model::{Allotment, Bytes, Millicores, Size};
 
-use crate::trace::{Hints, Trace};
+use crate::{
+    exit,
+    trace::{Hints, Trace},
+};
 
 /// Show what Auto mode would have done to a container, given its past usage
 ///
@@ -45,6 +48,7 @@ enum Output {
 
 pub(crate) fn run(options: &Options, out: &mut impl Write) -> Result<()> {
     let trace = read(options).with_context(|| format!("cannot use {}", options.file.display()))?;
+    exit::note(&trace.account);
     let start = Size {
         cpu: Allotment::request_only(options.cpu_request),
         memory: Allotment::request_only(options.memory_request),

@@ -32,7 +32,7 @@ pub(super) fn replay(trace: &Trace, start: Size) -> Vec<Row> {
     let Some(first) = trace.samples.first() else { return Vec::new() };
     let mut cluster = IdealCluster::new(start, first.at - trace.interval);
     let mut rows = Vec::with_capacity(trace.samples.len());
-    for replicas in trace.samples.chunk_by(|a, b| a.at == b.at) {
+    for replicas in trace.samples.chunk_by(|a, b| a.round == b.round) {
         rows.extend(replicas.iter().map(|&sample| Row { sample, size: cluster.size() }));
         let cpu = replicas.iter().filter_map(|sample| sample.cpu).max();
         let memory = replicas.iter().filter_map(|sample| sample.memory).max();
@@ -41,7 +41,7 @@ pub(super) fn replay(trace: &Trace, start: Size) -> Vec<Row> {
             cpu: cpu.map(|mean| CpuUsage { mean, peak: mean, ..CpuUsage::default() }),
             memory: memory.map(MemoryUsage::unreclaimable),
         };
-        cluster.measure(usage, replicas[0].at);
+        cluster.measure(usage, replicas[0].round);
     }
     rows
 }

@@ -1,25 +1,33 @@
 //! Reads one container's usage from a table, as dashboards and spreadsheets export it.
 
 mod amounts;
+mod columns;
+mod decimal;
+mod excerpt;
+mod heading;
+mod rounds;
+mod series;
 mod table;
 mod text;
 mod times;
+mod units;
 
 use std::{io::Read, time::Duration};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use headroom_model::{Bytes, Millicores, Timestamp};
 
-use amounts::Decimal;
+use decimal::Decimal;
+use series::{Only, Series};
 use table::Table;
 
 /// What a file may leave open.
 #[derive(Debug, Default, clap::Args)]
 #[command(next_help_heading = "Reading the file")]
 pub(crate) struct Hints {
-    /// The column of times, by heading or by number from 1
+    /// The column of times, by heading or by number from 1; repeat it to join a date and a clock
     #[arg(long, value_name = "COLUMN")]
-    time_column: Option<String>,
+    time_column: Vec<String>,
     /// The column of CPU usage
     #[arg(long, value_name = "COLUMN")]
     cpu_column: Option<String>,
@@ -38,40 +46,69 @@ pub(crate) struct Hints {
     /// The decimal mark, when the numbers do not show it
     #[arg(long, value_name = "MARK")]
     decimal: Option<Decimal>,
+    /// Read only such rows, as in container=app, or pod=api for that workload's pods; it can be repeated
+    #[arg(long, value_name = "COLUMN=VALUE")]
+    only: Vec<Only>,
+    /// How often each replica was measured, when the times do not show it
+    #[arg(long, value_name = "DURATION", value_parser = rounds::given_interval)]
+    interval: Option<Duration>,
 }
 
-/// At least two samples, in order of time. Those with the same time are replicas.
 #[derive(Debug)]
 pub(crate) struct Trace {
+    /// At least two, in order of time.
     pub(crate) samples: Vec<Sample>,
-    /// The usual time between samples. Each stands for this long, and a longer gap is unknown.
+    /// The usual time between rounds. Each stands for this long, and a longer gap is unknown.
     pub(crate) interval: Duration,
+    /// Which columns, units, span and series were read, for the user to check.
+    pub(crate) account: String,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Sample {
     pub(crate) at: Timestamp,
+    /// When the round began in which it and the other replicas were measured.
+    pub(crate) round: Timestamp,
+    /// Counted from 0.
+    replica: usize,
     pub(crate) cpu: Option<Millicores>,
     pub(crate) memory: Option<Bytes>,
 }
 
 impl Trace {
     pub(crate) fn read(source: impl Read, hints: &Hints) -> Result<Self> {
-        let Table { time, cpu, memory } = Table::parse(&text::decode(source)?, hints)?;
-        let decimal = hints.decimal.map_or_else(|| Decimal::of(&[&cpu, &memory]), Ok)?;
-        let times = times::parse(&time, hints.time_format.as_deref())?;
-        let cpu = amounts::parse(&cpu, decimal, hints.cpu_unit)?;
-        let memory = amounts::parse(&memory, decimal, hints.memory_unit)?;
+        let mut table = Table::parse(&text::decode(source)?, hints)?;
+        let chosen = hints.only.iter().map(|it| it.apply(&mut table));
+        let chosen: Vec<_> = chosen.collect::<Result<_>>()?;
 
-        let rows = times.into_iter().zip(cpu).zip(memory);
-        let mut samples: Vec<_> =
-            rows.map(|((at, cpu), memory)| Sample { at, cpu, memory }).collect();
+        let time = table.column(&table.columns.time);
+        let times = times::parse(&time, hints.time_format.as_deref())?;
+        // After the times, so that a row of totals is not taken for another container.
+        let series = Series::of(&table, &chosen)?;
+        let [cpu, memory] = [table.columns.cpu, table.columns.memory].map(|it| table.column(&[it]));
+        let read = |decimal| {
+            let cpu = amounts::parse(&cpu, decimal, hints.cpu_unit)?;
+            Ok((cpu, amounts::parse(&memory, decimal, hints.memory_unit)?))
+        };
+        let (cpu, memory) =
+            hints.decimal.map_or_else(|| Decimal::settle(&[&cpu, &memory], read), read)?;
+
+        let rows = times.into_iter().zip(&series.replicas).zip(cpu.values).zip(memory.values);
+        let mut samples: Vec<_> = rows
+            .map(|(((at, &replica), cpu), memory)| Sample { at, round: at, replica, cpu, memory })
+            .collect();
         samples.sort_by_key(|sample| sample.at);
-        let gaps = samples.windows(2).map(|pair| pair[1].at.since(pair[0].at));
-        let mut gaps: Vec<_> = gaps.filter(|gap| !gap.is_zero()).collect();
-        ensure!(!gaps.is_empty(), "it has usage for only one point in time; export a longer span");
-        gaps.sort_unstable();
-        Ok(Self { samples, interval: gaps[(gaps.len() - 1) / 2] })
+        let interval = rounds::assign(&mut samples, hints.interval)?;
+
+        let account = format!(
+            "Time:   column {}, {}\nCPU:    {}\nMemory: {}\nSeries: {}",
+            time.heading,
+            rounds::span(&samples, interval),
+            cpu.account,
+            memory.account,
+            series.account(&samples),
+        );
+        Ok(Self { samples, interval, account })
     }
 }
 
@@ -90,25 +127,6 @@ mod tests {
         prop_oneof![9 => usual, 1 => ODD]
     }
 
-    fn first_cpu(heading: &str, cell: &str, hints: &Hints) -> Result<Option<Millicores>> {
-        let file = format!("time,{heading},mem\n1700000000,{cell},1Gi\n1700000060,{cell},1Gi");
-        Ok(Trace::read(file.as_bytes(), hints)?.samples[0].cpu)
-    }
-
-    #[test]
-    fn a_window_in_a_heading_is_no_unit() {
-        for (heading, cpu) in [("CPU (5m avg)", 2000), ("cpu_rate5m", 2000), ("cpu_5m [m]", 2)] {
-            assert_eq!(first_cpu(heading, "2", &Hints::default()).unwrap(), Some(Millicores(cpu)));
-        }
-    }
-
-    #[test]
-    fn a_percent_sign_is_read_only_with_a_unit() {
-        let hints = Hints { cpu_unit: Some(20.0), ..Hints::default() };
-        assert_eq!(first_cpu("cpu [%]", "12%", &hints).unwrap(), Some(Millicores(240)));
-        assert!(first_cpu("cpu", "12%", &Hints::default()).is_err());
-    }
-
     proptest! {
         #[test]
         fn any_table_gives_an_error_or_samples_in_order_and_no_more_than_it_has_rows(
@@ -117,7 +135,7 @@ mod tests {
         ) {
             let header = ["time", "cpu_cores", "memory_bytes"].join(&separator);
             let file = rows.iter().fold(header, |file, row| file + "\n" + &row.join(&separator));
-            if let Ok(Trace { samples, interval }) = Trace::read(file.as_bytes(), &Hints::default()) {
+            if let Ok(Trace { samples, interval, .. }) = Trace::read(file.as_bytes(), &Hints::default()) {
                 prop_assert!((2..=rows.len()).contains(&samples.len()) && !interval.is_zero());
                 prop_assert!(samples.is_sorted_by_key(|sample| sample.at));
             }

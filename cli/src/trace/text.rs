@@ -2,7 +2,7 @@
 
 use std::io::Read;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use flate2::read::MultiGzDecoder;
 
 const LARGEST_FILE: u64 = 256 << 20;
@@ -12,14 +12,16 @@ pub(super) fn decode(source: impl Read) -> Result<String> {
     if bytes.starts_with(&[0x1f, 0x8b]) {
         bytes = read_all(MultiGzDecoder::new(&bytes[..])).context("it cannot be unpacked")?;
     }
-    let text = match &bytes[..] {
-        [b'P', b'K', 3, 4, ..] => bail!("it is a workbook or a zip archive; save the sheet as CSV"),
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        // What is not UTF-8 is taken as Latin-1, which Windows' Western code page nearly is.
-        other => str::from_utf8(other)
-            .map_or_else(|_| other.iter().copied().map(char::from).collect(), str::to_owned),
-    };
+    ensure!(
+        !bytes.starts_with(b"PK\x03\x04"),
+        "it is a workbook or a zip archive; save the sheet as CSV"
+    );
+    let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+    ensure!(
+        !is_json(&text),
+        "it is JSON, and a back-test reads CSV; export CSV from Grafana's panel inspector, or \
+         write rows of time, CPU and memory with jq's @csv"
+    );
     Ok(text.trim_matches(['\u{feff}', '\u{1a}']).replace("\r\n", "\n").replace('\r', "\n"))
 }
 
@@ -30,6 +32,8 @@ fn read_all(source: impl Read) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> String {
-    String::from_utf16_lossy(&bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
+/// A title or a heading may begin with a bracket too, but then goes on with a word.
+fn is_json(text: &str) -> bool {
+    let inside = text.trim_start().strip_prefix(['{', '[']);
+    inside.is_some_and(|it| it.trim_start().starts_with(['"', '{', '[']))
 }

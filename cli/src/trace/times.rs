@@ -12,7 +12,7 @@ const DATES: [&str; 9] = [
 ];
 const CLOCKS: [&str; 4] = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M %p"];
 const UNREADABLE: &str = "is not a time like the others; \
-    write Unix time or 2026-01-31T12:00:00Z, or pass --time-format";
+    write Unix time or 2026-01-31T12:00:00Z, pass --time-format, or remove the row";
 
 /// The Unix epoch, in a spreadsheet's count of days.
 const SPREADSHEET_EPOCH: f64 = 25_569.0;
@@ -39,6 +39,7 @@ fn read_all(column: &Column, millis: impl Fn(&str) -> Option<i64>) -> Result<Vec
 
 /// The unit is told by size, since headings are often wrong about it.
 fn numeric(column: &Column) -> Result<Vec<Timestamp>> {
+    refuse_lookalikes(column)?;
     let numbers = || column.cells.iter().filter_map(|cell| number(&cell.text));
     let are_days = numbers().all(|days| (30_000.0..80_000.0).contains(&days))
         && numbers().any(|days| days.fract() > 0.0);
@@ -52,6 +53,27 @@ fn numeric(column: &Column) -> Result<Vec<Timestamp>> {
         };
         Some(millis.round() as i64)
     })
+}
+
+/// Numbers that would pass for Unix time, and give a wrong one.
+fn refuse_lookalikes(column: &Column) -> Result<()> {
+    let all = |test: &dyn Fn(&str) -> bool| column.cells.iter().all(|cell| test(&cell.text));
+    let first = &column.cells[0];
+    // After the four digits of the year, each field has as many digits as its specifier has bytes.
+    let format = first.text.len().checked_sub(2).and_then(|it| "%Y%m%d%H%M%S".get(..it));
+    if let Some(format) = format
+        && all(&|text| text.starts_with("20") && formatted(format, text).is_some())
+    {
+        let cause = format!(
+            "could be a date or Unix time; pass --time-format {format} or --time-format %s"
+        );
+        return Err(column.error(first, cause));
+    }
+    if all(&|text| text.split_once("E+").is_some_and(|(digits, _)| digits.len() <= 7)) {
+        let cause = "has been rounded by a spreadsheet; format the column to show every digit";
+        return Err(column.error(first, cause));
+    }
+    Ok(())
 }
 
 fn number(text: &str) -> Option<f64> {
