@@ -1,6 +1,6 @@
 //! The workloads as they are in the user's manifests.
 
-use std::collections::{BTreeMap, btree_map::Entry};
+use std::collections::{BTreeMap, BTreeSet, btree_map::Entry};
 
 use anyhow::{Context, Result, bail, ensure};
 use headroom_api::{WorkloadRef, WorkloadSizing};
@@ -11,7 +11,7 @@ use super::{Options, advice::Advice, print_diff, template};
 use crate::{
     cluster::{Cluster, Scope},
     exit,
-    manifest::{Address, Manifest},
+    manifest::{Address, Kustomizations, Manifest, namespace_in},
     output::Output,
     workload::label,
 };
@@ -22,16 +22,19 @@ struct Found<'a> {
     address: Address,
     object: &'a Value,
     workload: WorkloadRef,
+    /// `None` is the context's.
+    namespace: Option<String>,
 }
 
 pub(super) async fn run(options: &Options, out: &mut Output) -> Result<()> {
     let manifests = options.files.read()?;
     let scope = options.namespaces.scope();
     ensure!(scope != Scope::All, "-f takes namespaces from the files, and else from -n; remove -A");
+    let workloads = workloads(&manifests, options)?;
     let cluster = options.cluster.connect(&scope).await?;
 
     let mut edited = Vec::new();
-    let advised = advised(&cluster, workloads(&manifests, options)?, &manifests).await?;
+    let advised = advised(&cluster, workloads, &manifests).await?;
     for (file, manifest) in manifests.iter().enumerate() {
         let own = advised.iter().filter(|(found, _)| found.file == file);
         let text = edit(manifest, own, options.threshold());
@@ -59,20 +62,59 @@ pub(super) async fn run(options: &Options, out: &mut Output) -> Result<()> {
 }
 
 fn workloads<'a>(manifests: &'a [Manifest], options: &Options) -> Result<Vec<Found<'a>>> {
-    let found = manifests.iter().enumerate().flat_map(|(file, manifest)| {
-        manifest.objects().into_iter().filter_map(move |(address, object)| {
-            let (kind, name) = (object["kind"].as_str()?, object["metadata"]["name"].as_str()?);
+    let kustomizations = Kustomizations::around(manifests)?;
+    let mut found = Vec::new();
+    for (file, manifest) in manifests.iter().enumerate() {
+        let built_in = kustomizations.namespaces(manifest);
+        for (address, object) in manifest.objects() {
+            let (Some(kind), Some(name)) =
+                (object["kind"].as_str(), object["metadata"]["name"].as_str())
+            else {
+                continue;
+            };
             let workload = WorkloadRef { kind: kind.into(), name: name.into() };
-            let has_pods = !template::containers(kind, object).is_empty();
-            has_pods.then_some(Found { file, address, object, workload })
-        })
-    });
-    let chosen =
-        |it: &Found| options.workload.as_ref().is_none_or(|name| name.matches(&it.workload));
-    let found: Vec<_> = found.filter(chosen).collect();
+            let is_chosen = options.workload.as_ref().is_none_or(|it| it.matches(&workload));
+            if is_chosen && !template::containers(kind, object).is_empty() {
+                let namespace = namespace(object, &built_in, options)
+                    .with_context(|| format!("{} in {}", label(&workload), manifest.name()))?;
+                found.push(Found { file, address, object, workload, namespace });
+            }
+        }
+    }
     let name = options.workload.as_ref().map(|it| format!(" {it}")).unwrap_or_default();
     ensure!(!found.is_empty(), "the files hold no workload{name} with a pod template");
     Ok(found)
+}
+
+/// `built_in` is what each kustomization that builds the object sets.
+fn namespace(
+    object: &Value,
+    built_in: &BTreeSet<Option<&str>>,
+    options: &Options,
+) -> Result<Option<String>> {
+    let given = match options.namespaces.scope() {
+        Scope::Named(namespace) => Some(namespace),
+        Scope::OfContext | Scope::All => None,
+    };
+    let own = namespace_in(&object["metadata"])?;
+    let places: BTreeSet<_> = built_in.iter().map(|it| it.or(own).or(given.as_deref())).collect();
+    if places.len() > 1 {
+        let names: Vec<_> = places.iter().map(|it| it.unwrap_or("one that is not named")).collect();
+        ensure!(
+            given.is_some() && places.contains(&given.as_deref()),
+            "kustomize builds it for several namespaces: {}; choose one with -n, or give each its \
+             own sizes with --kustomize",
+            names.join(", ")
+        );
+        return Ok(given);
+    }
+    let place = places.first().copied().flatten().or(own).map(Into::into).or(given.clone());
+    // Helm, Flux, Argo CD or an overlay elsewhere may set it, and the context knows none of them.
+    ensure!(
+        place.is_some() || !options.write,
+        "it has no namespace; say with -n whose sizes to write"
+    );
+    Ok(place)
 }
 
 /// Pairs each workload with its recommendation, if it has one.
@@ -81,11 +123,11 @@ async fn advised<'a>(
     workloads: Vec<Found<'a>>,
     manifests: &[Manifest],
 ) -> Result<Vec<(Found<'a>, Advice)>> {
-    let mut sizings = BTreeMap::<&str, Vec<WorkloadSizing>>::new();
+    let mut sizings = BTreeMap::<String, Vec<WorkloadSizing>>::new();
     let (mut advised, mut seen) = (Vec::new(), BTreeMap::new());
     for found in workloads {
-        let own = found.object["metadata"]["namespace"].as_str().filter(|it| !it.is_empty());
-        let namespace = own.or(cluster.namespace.as_deref()).unwrap_or_default();
+        let namespace = found.namespace.as_deref().or(cluster.namespace.as_deref());
+        let namespace = namespace.unwrap_or_default();
         let name = format!("{namespace}/{}", label(&found.workload));
         // It becomes part of a URL.
         ensure!(
@@ -93,7 +135,7 @@ async fn advised<'a>(
             "{}: {namespace:?} is not a namespace; if the file is a template, render it first",
             manifests[found.file].name()
         );
-        let known = match sizings.entry(namespace) {
+        let known = match sizings.entry(namespace.into()) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(new) => {
                 new.insert(cluster.within(Some(namespace)).sizings_of(None).await?)

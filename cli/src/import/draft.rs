@@ -5,7 +5,10 @@ use headroom_api::{Defaults, PolicyError, SizingPolicy, resolve};
 use serde_json::{Map, Value, json};
 
 use super::{CLUSTER_DEFAULTS, POLICY};
-use crate::schema::{self, Dropped};
+use crate::{
+    manifest::namespace_in,
+    schema::{self, Dropped},
+};
 
 /// By these, a tool would take the new object for its own, and prune it as not being in Git.
 const TRACKING_LABELS: [&str; 8] = [
@@ -123,9 +126,7 @@ impl Draft {
     fn metadata(&mut self, old: &Value) -> Result<Value> {
         let name = old["name"].as_str().context("it has no metadata.name")?;
         let mut new = json!({"name": name});
-        if let Some(namespace) =
-            old["namespace"].as_str().filter(|it| !it.is_empty() && self.kind != CLUSTER_DEFAULTS)
-        {
+        if let Some(namespace) = namespace_in(old)?.filter(|_| self.kind != CLUSTER_DEFAULTS) {
             new["namespace"] = namespace.into();
         }
         let names = [&new["name"], &new["namespace"], &self.spec["targetRef"]["name"]];

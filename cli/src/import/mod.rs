@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use crate::{
     cluster::{Cluster, Namespaces, OneCluster, Scope},
     exit,
-    manifest::Files,
+    manifest::{Files, namespace_in},
     output::Output,
 };
 use draft::{Draft, Modes};
@@ -135,11 +135,12 @@ fn from_files(files: &Files, scope: &Scope) -> Result<Vec<(&'static Source, Valu
                 continue;
             };
             let mut object = object.clone();
-            if let (Scope::Named(namespace), Some(Value::Object(metadata))) =
-                (scope, object.get_mut("metadata"))
+            if let Scope::Named(namespace) = scope
+                && matches!(namespace_in(&object["metadata"]), Ok(None))
+                && let Some(Value::Object(metadata)) = object.get_mut("metadata")
                 && source.becomes != CLUSTER_DEFAULTS
             {
-                metadata.entry("namespace").or_insert_with(|| namespace.as_str().into());
+                metadata.insert("namespace".into(), namespace.as_str().into());
             }
             objects.push((source, object));
         }

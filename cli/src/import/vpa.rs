@@ -1,8 +1,8 @@
 //! A VerticalPodAutoscaler. What it does by default is written out, where Headroom's differs.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use headroom_sizing::recommend::Tuning;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -98,11 +98,15 @@ pub(super) fn convert(spec: &Value, draft: &mut Draft) -> Result<()> {
     }
 
     let (mut containers, mut excluded) = (Vec::new(), Vec::new());
-    for (index, own) in all.iter().enumerate() {
+    let mut seen = BTreeSet::new();
+    for own in &all {
         let name = &own.container_name;
-        if all[..index].iter().any(|it| it.container_name == *name) {
-            bail!("containerPolicies has {name} twice; remove one");
-        }
+        ensure!(seen.insert(name), "containerPolicies has {name} twice; remove one");
+        let mode = mode(own.mode.as_ref());
+        ensure!(
+            matches!(mode, "Auto" | "Off"),
+            "container {name} has the mode {mode:?}; write \"Auto\" or \"Off\""
+        );
         drop_all(&format!("containerPolicies[{name}]"), &own.others, draft);
         if name != "*" && own.is_off() {
             excluded.push(json!(name));

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
 use super::{
-    Address, Manifest, documents,
+    Address, Manifest, dialect, documents,
     tree::{Node, Shape, Tree},
 };
 
@@ -23,7 +23,8 @@ pub(crate) enum Patch {
 impl Manifest {
     /// The new text. It has been read back, and means what the old one did but for the patches.
     pub(crate) fn edited(&self, patches: &[(Address, Patch)]) -> Result<String> {
-        let (tree, mut expected) = (Tree::parse(&self.text)?, self.documents.clone());
+        let standard = dialect::standard(&self.text);
+        let (tree, mut expected) = (Tree::parse(&standard)?, self.documents.clone());
         let mut editor = Editor { text: &self.text, tree: &tree, splices: Vec::new() };
         for (address, patch) in patches {
             let (node, indent) = editor.find(address)?;
@@ -33,7 +34,7 @@ impl Manifest {
             patch.merge_into(value.context(UNSAFE)?);
         }
         let text = editor.finish().context(UNSAFE)?;
-        ensure!(documents(&text).is_ok_and(|found| found == expected), UNSAFE);
+        ensure!(documents::parse(&text).is_ok_and(|found| found == expected), UNSAFE);
         Ok(text)
     }
 }

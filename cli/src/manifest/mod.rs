@@ -1,7 +1,9 @@
 //! The user's YAML and JSON files: finding them, reading their objects, and editing them in place.
 
+mod dialect;
+mod documents;
 mod edit;
-mod encoding;
+mod kustomization;
 mod save;
 mod tree;
 
@@ -12,11 +14,11 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
 pub(crate) use edit::Patch;
-use encoding::Encoding;
+pub(crate) use kustomization::Kustomizations;
 
 const LARGEST_FILE: u64 = 256 << 20;
 const STANDARD_INPUT: &str = "-";
@@ -37,7 +39,8 @@ pub(crate) struct Manifest {
     /// `None` is standard input.
     pub(crate) path: Option<PathBuf>,
     pub(crate) text: String,
-    encoding: Encoding,
+    /// The byte order mark before the text, or "". `None` if the two do not make up the file.
+    mark: Option<&'static str>,
     /// Those that are not empty.
     documents: Vec<Value>,
 }
@@ -110,8 +113,10 @@ impl Manifest {
     }
 
     fn parse(path: Option<PathBuf>, bytes: &[u8]) -> Result<Self> {
-        let (text, encoding) = Encoding::decode(bytes)?;
-        Ok(Self { path, documents: documents(&text)?, text, encoding })
+        let (text, ..) = encoding_rs::UTF_8.decode(bytes);
+        let before = bytes.strip_suffix(text.as_bytes());
+        let mark = ["", "\u{feff}"].into_iter().find(|it| before == Some(it.as_bytes()));
+        Ok(Self { path, documents: documents::parse(&text)?, text: text.into_owned(), mark })
     }
 
     pub(crate) fn name(&self) -> String {
@@ -151,35 +156,11 @@ fn name(path: Option<&Path>) -> String {
     path.map_or_else(|| "standard input".into(), |it| it.display().to_string())
 }
 
-fn documents(text: &str) -> Result<Vec<Value>> {
-    let options = serde_saphyr::options! {
-        // The lines around a fault may be a Secret's.
-        with_snippet: false,
-        // The defaults suit one small file, and not a cluster's objects. Aliases stay bounded.
-        budget: serde_saphyr::budget! {
-            max_documents: usize::MAX,
-            max_events: usize::MAX,
-            max_nodes: usize::MAX,
-        },
-    };
-    let documents = serde_saphyr::from_multiple_with_options::<Value>(text, options);
-    let mut documents = documents.map_err(|error| match template_line(text) {
-        Some(line) => anyhow!(
-            "line {line} is a template ({{{{ ... }}}}), which is not YAML until it is rendered; \
-             pass the output of `helm template`, and keep sizes in the chart's values"
-        ),
-        None => anyhow!(
-            "it is not valid YAML: {}",
-            error.render_with_formatter(&serde_saphyr::UserMessageFormatter)
-        ),
-    })?;
-    documents.retain(|it| !it.is_null());
-    Ok(documents)
-}
-
-/// Braces inside quotes or a comment are only text, as in a guardrail's query.
-fn template_line(text: &str) -> Option<usize> {
-    let is_template =
-        |line: &str| line.split_once("{{").is_some_and(|it| !it.0.contains(['"', '\'', '#']));
-    text.lines().position(is_template).map(|index| index + 1)
+/// The `namespace` of an object's metadata or of a kustomization. One that is blank is not set.
+pub(crate) fn namespace_in(fields: &Value) -> Result<Option<&str>> {
+    match &fields["namespace"] {
+        Value::Null => Ok(None),
+        Value::String(name) => Ok(Some(name.as_str()).filter(|it| !it.is_empty())),
+        _ => bail!("a namespace must be a string; put it in quotes"),
+    }
 }

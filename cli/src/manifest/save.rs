@@ -26,12 +26,15 @@ impl Manifest {
             let target = path.canonicalize()?;
             let old = target.metadata()?;
             ensure!(!old.permissions().readonly(), "it is read-only");
+            let mark = self.mark.context(
+                "it is not UTF-8, so other bytes than the sizes would change; save it as UTF-8",
+            )?;
             ensure!(
-                fs::read(&target)? == self.encoding.encode(&self.text),
+                fs::read(&target)? == [mark, &self.text].concat().as_bytes(),
                 "it has changed since it was read; try again"
             );
             let mut next = NamedTempFile::new_in(target.parent().unwrap_or(Path::new(".")))?;
-            next.write_all(&self.encoding.encode(text))?;
+            next.write_all([mark, text].concat().as_bytes())?;
             // Root in a CI container must not take over a checkout's files. Nobody else can.
             #[cfg(unix)]
             {

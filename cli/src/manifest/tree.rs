@@ -1,9 +1,13 @@
 //! Where each value of a YAML text stands in it.
 
-use std::{collections::BTreeMap, ops::Range};
+use std::{collections::BTreeMap, iter, ops::Range};
 
 use anyhow::{Context, Result};
-use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle, Span, StructureStyle};
+use serde_saphyr::granit_parser::{
+    self, Event, Parser, ScalarStyle, ScanError, Span, StructureStyle,
+};
+
+use super::documents::json_objects;
 
 pub(super) struct Tree<'a> {
     /// Those that are not empty.
@@ -33,39 +37,57 @@ pub(super) enum Shape {
     Mapping(StructureStyle, Vec<Node>),
 }
 
+/// How much of the file comes before the piece that is being parsed.
+#[derive(Clone, Copy, Default)]
+struct Origin {
+    bytes: usize,
+    lines: usize,
+}
+
 impl<'a> Tree<'a> {
     pub(super) fn parse(text: &'a str) -> Result<Self> {
         let mut tree = Self { documents: Vec::new(), aliases: BTreeMap::new() };
+        let mut origin = Origin::default();
+        for piece in json_objects(text).unwrap_or_else(|| iter::once(0..text.len()).collect()) {
+            let piece = &text[piece];
+            tree.add(piece, origin)?;
+            origin.bytes += piece.len();
+            origin.lines += piece.matches('\n').count();
+        }
+        Ok(tree)
+    }
+
+    fn add(&mut self, text: &'a str, origin: Origin) -> Result<()> {
         let mut open: Vec<Node> = Vec::new();
-        for event in Parser::new_from_str(text) {
+        for event in events(text) {
             let (event, span) = event?;
             let node = match event {
                 Event::Scalar {
                     style: ScalarStyle::Literal { .. } | ScalarStyle::Folded { .. },
                     anchor_id,
                     ..
-                } => Node::new(span, anchor_id, Shape::Lines)?,
+                } => origin.node(span, anchor_id, Shape::Lines)?,
                 Event::Scalar { value, anchor_id, .. } => {
                     let is_null = matches!(&*value, "~" | "null" | "Null" | "NULL")
                         && !span.slice(text).is_some_and(|it| it.starts_with(['"', '\'']));
                     let shape = if is_null { Shape::Null } else { Shape::Scalar(value.into()) };
-                    Node::new(span, anchor_id, shape)?
+                    origin.node(span, anchor_id, shape)?
                 }
                 Event::Alias { anchor_id, .. } => {
-                    tree.aliases.insert(anchor_id, span.slice(text).unwrap_or_default());
-                    Node::new(span, anchor_id, Shape::Alias)?
+                    self.aliases.insert(anchor_id, span.slice(text).unwrap_or_default());
+                    origin.node(span, anchor_id, Shape::Alias)?
                 }
                 Event::SequenceStart { style, anchor_id, .. } => {
-                    open.push(Node::new(span, anchor_id, Shape::Sequence(style, Vec::new()))?);
+                    open.push(origin.node(span, anchor_id, Shape::Sequence(style, Vec::new()))?);
                     continue;
                 }
                 Event::MappingStart { style, anchor_id, .. } => {
-                    open.push(Node::new(span, anchor_id, Shape::Mapping(style, Vec::new()))?);
+                    open.push(origin.node(span, anchor_id, Shape::Mapping(style, Vec::new()))?);
                     continue;
                 }
                 Event::SequenceEnd { .. } | Event::MappingEnd { .. } => {
                     let mut node = open.pop().context("a collection ends that never began")?;
-                    node.range.end = bytes(span)?.end;
+                    node.range.end = origin.bytes(span)?.end;
                     node
                 }
                 _ => continue,
@@ -73,19 +95,14 @@ impl<'a> Tree<'a> {
             match open.last_mut().map(|it| &mut it.shape) {
                 Some(Shape::Sequence(_, nodes) | Shape::Mapping(_, nodes)) => nodes.push(node),
                 _ if matches!(node.shape, Shape::Null) => {}
-                _ => tree.documents.push(node),
+                _ => self.documents.push(node),
             }
         }
-        Ok(tree)
+        Ok(())
     }
 }
 
 impl Node {
-    fn new(span: Span, anchor: usize, shape: Shape) -> Result<Self> {
-        let (line, column) = (span.start.line(), span.start.col());
-        Ok(Self { range: bytes(span)?, line, column, anchor, shape })
-    }
-
     /// Each key with its value. Only a mapping has any.
     pub(super) fn entries(&self) -> &[[Self; 2]] {
         match &self.shape {
@@ -94,8 +111,11 @@ impl Node {
         }
     }
 
+    /// Of a key that is given twice, the last counts.
     pub(super) fn entry(&self, name: &str) -> Option<&[Self; 2]> {
-        self.entries().iter().find(|[key, _]| matches!(&key.shape, Shape::Scalar(it) if it == name))
+        self.entries()
+            .iter()
+            .rfind(|[key, _]| matches!(&key.shape, Shape::Scalar(it) if it == name))
     }
 
     /// By key, or in a sequence by index.
@@ -112,6 +132,19 @@ impl Node {
     }
 }
 
-fn bytes(span: Span) -> Result<Range<usize>> {
-    span.byte_range().context("the YAML parser gave no position")
+impl Origin {
+    fn node(self, span: Span, anchor: usize, shape: Shape) -> Result<Node> {
+        let (line, column) = (self.lines + span.start.line(), span.start.col());
+        Ok(Node { range: self.bytes(span)?, line, column, anchor, shape })
+    }
+
+    fn bytes(self, span: Span) -> Result<Range<usize>> {
+        let range = span.byte_range().context("the YAML parser gave no position")?;
+        Ok(self.bytes + range.start..self.bytes + range.end)
+    }
+}
+
+/// Without comments, of which the parser would hold only a few in a row.
+pub(super) fn events(text: &str) -> impl Iterator<Item = Result<(Event<'_>, Span), ScanError>> {
+    Parser::new_from_str_with_options(text, granit_parser::options! { emit_comments: false })
 }

@@ -5,7 +5,7 @@ use std::{fs, path::Path};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::stage::{Ran, Stage};
+use crate::stage::{Ran, Stage, plugin};
 
 const WORKLOADS: &str = include_str!("../samples/workloads.yaml");
 
@@ -59,6 +59,25 @@ fn within(folder: &Path, stage: &Stage, arguments: &str) -> Ran {
     Ran::of(stage.command(arguments).current_dir(folder))
 }
 
+fn write(folder: &Path, stage: &Stage, path: &str) -> Ran {
+    within(folder, stage, &format!("diff -f {path} --write -n {}", stage.namespace))
+}
+
+/// A base with the workloads, and an overlay for each of `overlays`, named after its namespace.
+fn kustomized(base: &str, overlays: &[&str]) -> TempDir {
+    let folder = TempDir::new().unwrap();
+    let layer = |name: &str, text: String| {
+        fs::create_dir(folder.path().join(name)).unwrap();
+        fs::write(folder.path().join(name).join("kustomization.yaml"), text).unwrap();
+    };
+    layer("base", format!("namespace: {base}\nresources: [shop.yaml]"));
+    fs::write(folder.path().join("base/shop.yaml"), WORKLOADS).unwrap();
+    for overlay in overlays {
+        layer(overlay, format!("namespace: {overlay}\nresources: [../base]"));
+    }
+    folder
+}
+
 fn resized() -> String {
     WORKLOADS
         .replace("\"1\"   # a guess", "\"250m\"   # a guess")
@@ -90,7 +109,7 @@ fn a_difference_lasts_until_the_written_file_is_applied() {
     assert_eq!(within(folder.path(), &stage, "diff -f shop.yaml").code, 1);
     assert_eq!(fs::read_to_string(&file).unwrap(), windows(WORKLOADS));
     within(folder.path(), &stage, "diff -f . -n other").assert_fails(2, "no policy covers any");
-    within(folder.path(), &stage, "diff -f . --write").ok();
+    write(folder.path(), &stage, ".").ok();
     assert_eq!(fs::read_to_string(&file).unwrap(), windows(&resized()));
     assert_eq!(within(folder.path(), &stage, "diff -f shop.yaml").ok(), "");
 
@@ -145,14 +164,45 @@ fn one_file_that_cannot_be_edited_leaves_all_as_they_were() {
     ] {
         fs::write(&second, text).unwrap();
         fs::set_permissions(&second, PermissionsExt::from_mode(mode)).unwrap();
-        within(folder.path(), &stage, "diff -f . --write").assert_fails(2, cause);
+        write(folder.path(), &stage, ".").assert_fails(2, cause);
         assert_eq!([&first, &second].map(|it| fs::read_to_string(it).unwrap()), [api, text]);
         assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 2);
     }
 
     fs::set_permissions(&second, PermissionsExt::from_mode(0o640)).unwrap();
     symlink(&second, &link).unwrap();
-    within(folder.path(), &stage, "diff -f link --write").ok();
+    write(folder.path(), &stage, "link").ok();
     assert!(link.is_symlink() && resized().ends_with(&fs::read_to_string(&second).unwrap()));
     assert_eq!(second.metadata().unwrap().permissions().mode() & 0o777, 0o640);
+}
+
+#[test]
+fn nothing_is_written_while_the_namespace_is_in_doubt() {
+    for (overlays, flags, cause) in [
+        (&[][..], "", "it has no namespace; say with -n"),
+        (&["prod", "staging"], "", "several namespaces: prod, staging"),
+        (&["prod", "staging"], "-n test", "several namespaces: prod, staging"),
+    ] {
+        let folder = kustomized("", overlays);
+        Ran::of(plugin(&format!("diff -f . -R --write {flags}")).current_dir(&folder))
+            .assert_fails(2, cause);
+    }
+}
+
+#[test]
+#[ignore = "needs an API server"]
+fn the_sizes_come_from_the_namespace_that_kustomize_sets() {
+    let ((staging, _), prod) = (shop(), Stage::new());
+    prod.apply(&sizing("Deployment", "api", "True", &[("app", Some("1"), "7")]));
+    let [ours, theirs] = [&*staging.namespace, &*prod.namespace];
+    for (base, overlays, flags) in [
+        (ours, &[][..], "-f base".into()),
+        (ours, &[], format!("-f base/shop.yaml -n {theirs}")),
+        (theirs, &[ours], "-f . -R".into()),
+        ("", &[ours, theirs], format!("-f . -R -n {ours}")),
+    ] {
+        let folder = kustomized(base, overlays);
+        within(folder.path(), &prod, &format!("diff --write {flags}")).ok();
+        assert_eq!(fs::read_to_string(folder.path().join("base/shop.yaml")).unwrap(), resized());
+    }
 }

@@ -136,11 +136,70 @@ fn every_form_of_a_file_gives_the_same_policies() {
 }
 
 #[test]
+fn what_kubectl_reads_beside_a_vpa_does_not_stop_the_import() {
+    let deep = format!("{}{}", "[".repeat(90), "]".repeat(90));
+    let expected = import("", VPA).ok();
+    for fields in [
+        format!("env:\n{}- a", "# - old\n".repeat(100)).into_bytes(),
+        format!("a: &team {{team: shop}}\nb:\n{}", "- <<: *team\n".repeat(11_000)).into_bytes(),
+        format!("a: {deep}").into_bytes(),
+        b"labels: {app: a, app: b}".into(),
+        b"data: {8080: web, key: !!binary /w==}".into(),
+        b"a: [-, -]\nb: |# note\n  text\nc: 123456789012345678901234567890".into(),
+        b"# gr\xf6sse".into(),
+    ] {
+        let file = [b"kind: Other\n", &fields[..], b"\n---\n", VPA.as_bytes()].concat();
+        assert_eq!(import("", file).ok(), expected);
+    }
+}
+
+#[test]
+fn json_objects_in_a_row_and_a_list_from_the_api_server_are_read() {
+    let (expected, mut items) = (import("", VPA).ok(), objects(VPA));
+    assert_eq!(import("", format!("{}\n{:#}\n", items[0], items[1])).ok(), expected);
+    for item in &mut items {
+        item.as_object_mut().unwrap().remove("kind");
+    }
+    let list = json!({"kind": "VerticalPodAutoscalerList", "items": items});
+    assert_eq!(import("", list.to_string()).ok(), expected);
+}
+
+#[test]
+fn a_commit_that_looks_like_a_number_stays_text() {
+    let ran = import("", VPA.replace("team: shop", "team: 8e71234"));
+    assert_eq!(objects(&ran.ok())[0]["metadata"]["labels"]["team"], "8e71234");
+}
+
+#[test]
+fn a_blank_namespace_is_that_of_the_flag() {
+    for blank in ["", "''", "null"] {
+        let file = VPA.replacen("metadata:\n", &format!("metadata:\n  namespace: {blank}\n"), 1);
+        assert_eq!(objects(&import("-n shop", file).ok())[0]["metadata"]["namespace"], "shop");
+    }
+}
+
+#[test]
+fn text_beyond_64_mib_is_read_unless_aliases_make_it() {
+    let mebibyte = "x".repeat(1 << 20);
+    let large = format!("kind: ConfigMap\ndata: |\n  {mebibyte}\n---\n").repeat(65);
+    assert_eq!(import("", large + VPA).ok(), import("", VPA).ok());
+
+    let repeated = format!("a: &a {mebibyte}\nb: [{}]", "*a, ".repeat(100));
+    let doubling = (0..40).map(|it| format!("a{0}: &a{0} [*a{it}, *a{it}]", it + 1));
+    let doubling = format!("a0: &a0 x\n{}", doubling.collect::<Vec<_>>().join("\n"));
+    for file in [repeated, doubling] {
+        import("", file).assert_fails(1, "its aliases stand for over");
+    }
+}
+
+#[test]
 fn an_object_that_would_be_wrong_is_left_out_and_the_rest_go_on() {
     for (good, bad, cause) in [
         ("cpu: 50m", "cpu: 3", "minAllowed is 3"),
         ("kind: Deployment", "kind: deployment", "write the kind that owns the pods"),
         ("InPlaceOrRecreate", "Sometimes", "not an updateMode"),
+        ("\"Off\"", "\"off\"", "container logs has the mode \"off\""),
+        ("  name: api\n", "  name: api\n  namespace: 2024\n", "a namespace must be a string"),
         ("RequestsOnly", "Limits", "must be one of RequestsOnly, RequestsAndLimits"),
         ("  name: api\n", "  name: '{{ .Release.Name }}'\n", "render it first"),
         ("  name: api\n", "  name: worker\n", "an earlier object became SizingPolicy worker"),

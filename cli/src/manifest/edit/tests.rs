@@ -1,5 +1,4 @@
 use super::*;
-use crate::manifest::encoding::Encoding;
 
 /// Gives the container at `/c` a CPU request of 250m and a CPU limit of 2.
 fn edit(text: &str) -> Result<String> {
@@ -96,7 +95,7 @@ fn shared_values_and_templates_are_refused_by_name() {
         ("c:\n  resources:\n    {{- toYaml . | nindent 4 }}\n", "line 3 is a template"),
         ("c:\n  resources: [1]\n", "line 2 does not have the shape"),
         ("c:\n  resources: {\n    # none\n    }\n", "edit it by hand"),
-        ("c:\n  name: a\n  name: b\n", "not valid YAML"),
+        ("a: |\n  {{ $value }}\nb: 1\nd: 1\ne: 1\nc: : [\n", "not valid YAML"),
     ] {
         let error = edit(text).unwrap_err().to_string();
         assert!(error.contains(cause), "{text}: {error}");
@@ -104,12 +103,46 @@ fn shared_values_and_templates_are_refused_by_name() {
 }
 
 #[test]
-fn each_encoding_is_written_back_as_it_was_read() {
-    use Encoding::{MarkedUtf8, Utf8, Utf16Big, Utf16Little};
-    assert_eq!(Utf16Little.encode("a"), b"\xff\xfea\0");
-    for encoding in [Utf8, MarkedUtf8, Utf16Little, Utf16Big] {
-        let text = "a: ü🦀\r\n".to_owned();
-        assert_eq!(Encoding::decode(&encoding.encode(&text)).unwrap(), (text, encoding));
+fn of_a_key_that_is_given_twice_the_last_is_edited() {
+    assert_edit(
+        "c:\n  resources: {requests: {cpu: 1, cpu: 3}, limits: {cpu: 4}}\n",
+        "c:\n  resources: {requests: {cpu: 1, cpu: 250m}, limits: {cpu: \"2\"}}\n",
+    );
+}
+
+#[test]
+fn long_comments_and_hashes_like_numbers_stay() {
+    let start = format!("c:\n  sha: 8e71234\n  env:\n{}  - a\n", "  # - old\n".repeat(100));
+    assert_edit(&start, &format!("{start}  resources:\n{ADDED}"));
+}
+
+#[test]
+fn what_only_kubectl_takes_for_yaml_stays() {
+    let start = "a: 1\n---\n\u{feff}c:\n  args: [cat, -]\n  name: \"a\"# größe\n";
+    assert_eq!(edit(start).unwrap(), format!("{start}  resources:\n{ADDED}"));
+}
+
+#[test]
+fn one_of_several_json_objects_in_a_row_is_edited() {
+    let sizes = r#""resources": {"requests": {"cpu": "250m"}, "limits": {"cpu": "2"}}"#;
+    assert_edit(
+        "{\"a\": \"ü\"}\n{\"c\": {\"resources\": {}}}{\"z\": 1}\n",
+        &format!("{{\"a\": \"ü\"}}\n{{\"c\": {{{sizes}}}}}{{\"z\": 1}}\n"),
+    );
+}
+
+#[test]
+fn a_file_is_written_only_if_its_other_bytes_can_stay() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let rewritten = |bytes: &[u8]| {
+        std::fs::write(&file, bytes)?;
+        Manifest::read(Some(file.path()))?.stage("a: 2")?.commit()?;
+        anyhow::Ok(std::fs::read_to_string(&file)?)
+    };
+    assert_eq!(rewritten(b"a: 1").unwrap(), "a: 2");
+    assert_eq!(rewritten(b"\xef\xbb\xbfa: 1").unwrap(), "\u{feff}a: 2");
+    for bytes in [&b"\xff\xfea\0:\0"[..], b"a: 1 # gr\xf6sse"] {
+        assert!(format!("{:#}", rewritten(bytes).unwrap_err()).contains("save it as UTF-8"));
+        assert_eq!(std::fs::read(&file).unwrap(), bytes);
     }
-    assert!(Encoding::decode(b"a: 1\n# gr\xf6sse").unwrap_err().to_string().starts_with("line 2"));
 }
