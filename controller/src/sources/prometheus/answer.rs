@@ -11,6 +11,9 @@ use serde::{
 use super::query::Range;
 use crate::sources::NoData;
 
+/// Thanos, and Prometheus 2, put remarks on the query among the warnings. The result is whole.
+const NOTE: &str = "PromQL info:";
+
 #[derive(Debug, PartialEq)]
 pub(in crate::sources) struct Series {
     pub(in crate::sources) container: ContainerName,
@@ -96,7 +99,11 @@ fn data<T: DeserializeOwned>(status: StatusCode, body: &[u8]) -> Result<T, NoDat
         let message = "did not answer as Prometheus does; give the URL that /api/v1 is under";
         return Err(NoData(SourceProblem::BadAnswer, message.into()));
     };
-    let warning = warnings.iter().flatten().next().map(|warning| shortened(warning));
+    let warning = warnings
+        .iter()
+        .flatten()
+        .find(|it| !it.starts_with(NOTE))
+        .map(|warning| shortened(warning));
     if let Some(cause) = warning.or(is_partial.then_some("a storage node is down")) {
         return Err(NoData(SourceProblem::Partial, format!("gave a partial answer: {cause}")));
     }

@@ -19,7 +19,7 @@ pub(super) struct StandIn {
 
 impl StandIn {
     /// `END` in the body becomes the end of the range that was asked for.
-    async fn answering(status: u16, body: String) -> Self {
+    pub(super) async fn answering(status: u16, body: String) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = format!("http://{}", listener.local_addr().unwrap());
         let (seen, requests) = mpsc::unbounded_channel();
@@ -36,7 +36,7 @@ impl StandIn {
         Self::answering(200, matrix("app", r#"[END,"0.5"]"#, "")).await
     }
 
-    fn source(&self) -> Value {
+    pub(super) fn source(&self) -> Value {
         json!({"prometheus": {"address": self.address}})
     }
 

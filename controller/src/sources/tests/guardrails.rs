@@ -1,4 +1,4 @@
-//! Guardrails against a real Prometheus.
+//! Guardrails against a real Prometheus, and a stand-in for Thanos.
 
 use std::time::Duration;
 
@@ -10,7 +10,7 @@ use headroom_sizing::{
 };
 use serde_json::{Value, json};
 
-use super::{Prometheus, at_time, facts, typed, workload};
+use super::{Prometheus, at_time, facts, faults::StandIn, typed, workload};
 use crate::{clock::wall_time, sources::News, tests::soon};
 
 /// In MiB, for each pod whose name is the workload's and a number.
@@ -19,8 +19,7 @@ const MEMORY: &str = r#"container_memory_working_set_bytes{namespace="{{ .Namesp
 
 /// The first verdict on a change that began ten minutes ago, by a cluster's clock that is a day
 /// ahead of this machine's.
-async fn verdict(prometheus: &Prometheus, id: &WorkloadId, guardrails: &[&Value]) -> Verdict {
-    let source = prometheus.source();
+async fn verdict(source: &Value, id: &WorkloadId, guardrails: &[&Value]) -> Verdict {
     let now = wall_time() + Duration::from_hours(24);
     let mut sources = at_time(now, source["prometheus"]["address"].as_str().unwrap(), None);
     let policy = typed(json!({"metadata": {}, "spec": {
@@ -53,7 +52,7 @@ async fn any_series_can_breach_a_guardrail_and_no_data_is_no_pass() {
         ("bank", "a.pi-1", 9000.0),
     ];
     let prometheus = Prometheus::start(Duration::from_mins(10), &pods).await;
-    let id = workload(Deployment, "a.pi");
+    let (source, id) = (prometheus.source(), workload(Deployment, "a.pi"));
     for (guardrail, expected) in [
         (check(MEMORY, "above", "300"), Verdict::Pass),
         (check(MEMORY, "above", "299.5"), Verdict::Breach),
@@ -62,7 +61,7 @@ async fn any_series_can_breach_a_guardrail_and_no_data_is_no_pass() {
         (check("-2", "below", "-1.5"), Verdict::Breach),
         (check("vector(1) / 0", "above", "1e9"), Verdict::Breach),
     ] {
-        assert_eq!(verdict(&prometheus, &id, &[&guardrail]).await, expected, "{guardrail}");
+        assert_eq!(verdict(&source, &id, &[&guardrail]).await, expected, "{guardrail}");
     }
 
     let (met, breached) = (check("0", "above", "1"), check("2", "above", "1"));
@@ -75,20 +74,34 @@ async fn any_series_can_breach_a_guardrail_and_no_data_is_no_pass() {
         (clash, "run the query there"),
     ] {
         let silent = check(query, "above", "1");
-        let found = verdict(&prometheus, &id, &[&silent, &met]).await;
+        let found = verdict(&source, &id, &[&silent, &met]).await;
         let fits = |said: &str| said.contains(cause) && !said.contains("pi-");
         assert!(matches!(&found, Verdict::NoData(said) if fits(said)), "{query}: {found:?}");
-        assert_eq!(verdict(&prometheus, &id, &[&silent, &breached]).await, Verdict::Breach);
+        assert_eq!(verdict(&source, &id, &[&silent, &breached]).await, Verdict::Breach);
     }
 
     let mut early = breached;
     early["evaluationWindow"] = "1h".into();
-    let found = verdict(&prometheus, &id, &[&early, &check("absent_series", "above", "1")]).await;
+    let found = verdict(&source, &id, &[&early, &check("absent_series", "above", "1")]).await;
     assert!(matches!(found, Verdict::NoData(_)), "it counted before its window: {found:?}");
 
     for name in [".*", "a.pi|a", "x'} or {pod=~'a.pi", "a\"\\", "a\n"] {
         let guardrail = check(MEMORY, "above", "0");
-        let found = verdict(&prometheus, &workload(Deployment, name), &[&guardrail]).await;
+        let found = verdict(&source, &workload(Deployment, name), &[&guardrail]).await;
         assert!(matches!(&found, Verdict::NoData(said) if said.contains("no series")), "{found:?}");
     }
+}
+
+#[tokio::test]
+async fn a_remark_on_the_query_hides_no_breach_and_no_missing_store() {
+    let remark = "PromQL info: metric might not be a counter";
+    let judged = async |warnings: &[&str]| {
+        let data = json!({"resultType": "scalar", "result": [1, "2"]});
+        let answer = json!({"status": "success", "warnings": warnings, "data": data});
+        let thanos = StandIn::answering(200, answer.to_string()).await;
+        verdict(&thanos.source(), &workload(Deployment, "api"), &[&check("up", "above", "1")]).await
+    };
+    assert_eq!(judged(&[remark]).await, Verdict::Breach);
+    let partial = judged(&[remark, "store 2 is down"]).await;
+    assert!(matches!(&partial, Verdict::NoData(said) if said.contains("store 2")), "{partial:?}");
 }
