@@ -129,7 +129,7 @@ impl fmt::Display for Hold {
             Self::MidRollout => f.write_str("the workload is rolling out"),
             Self::Rival(name) => write!(
                 f,
-                "the VerticalPodAutoscaler {name} also updates it; set its updateMode to Off"
+                "the VerticalPodAutoscaler {name} also updates it; set its updateMode to Off, and remove any startupBoost"
             ),
             Self::AwaitingVpa => {
                 f.write_str("the VerticalPodAutoscaler that is its source has no target yet")

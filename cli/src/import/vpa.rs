@@ -125,6 +125,10 @@ pub(super) fn convert(spec: &Value, draft: &mut Draft) -> Result<()> {
         }
     }
 
+    if spec.startup_boost.is_some() || all.iter().any(|it| it.startup_boost.is_some()) {
+        draft.note("remove startupBoost from the VPA when you stop it: it boosts even when Off, and Headroom then makes no planned change");
+    }
+
     let reaches_further = wildcard.is_off()
         || all.iter().any(|it| !it.is_off() && !RESOURCES.iter().all(|name| it.controls(name)));
     if wildcard.is_off() {

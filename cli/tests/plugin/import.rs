@@ -84,6 +84,11 @@ fn nothing_may_change_a_pod_until_the_modes_are_asked_for() {
 }
 
 #[test]
+fn a_vpa_that_boosts_is_not_said_to_stop_when_it_is_off() {
+    assert!(import("", VPA).stderr.contains("remove startupBoost from the VPA"));
+}
+
+#[test]
 fn every_field_that_attune_shares_is_kept() {
     let ours = include_str!("../../../api/tests/samples/attune-policy.yaml");
     let theirs = ours.replace("headroom.dev", "attune.io").replace("SizingPolicy", "AttunePolicy");

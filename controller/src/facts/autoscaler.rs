@@ -44,7 +44,10 @@ pub(crate) fn vertical(object: &DynamicObject) -> Option<(WorkloadId, Autoscaler
     let spec = &object.data["spec"];
     let text = |field: &str| spec["targetRef"][field].as_str();
     let id = target_id(ObjectKey::of(object), text("apiVersion"), text("kind")?, text("name")?)?;
-    (spec["updatePolicy"]["updateMode"] != "Off").then_some((id, Autoscaler::Vertical))
+    // Its admission controller applies a boost in every mode.
+    let containers = spec["resourcePolicy"]["containerPolicies"].as_array().into_iter().flatten();
+    let boosts = containers.chain([spec]).any(|it| !it["startupBoost"].is_null());
+    (boosts || spec["updatePolicy"]["updateMode"] != "Off").then_some((id, Autoscaler::Vertical))
 }
 
 fn target_id(
@@ -168,13 +171,19 @@ mod tests {
     }
 
     #[test]
-    fn a_vertical_autoscaler_is_a_rival_unless_it_is_off() {
+    fn a_vertical_autoscaler_is_a_rival_unless_it_is_off_and_boosts_nothing() {
         let target = |policy: &str| {
             let spec = format!("{{targetRef: {{kind: Deployment, name: web}}, {policy}}}");
             vertical(&yaml(&format!("{{metadata: {{}}, spec: {spec}}}"))).map(|(id, _)| id.kind)
         };
         assert_eq!(target(""), Some(WorkloadKind::Deployment));
         assert_eq!(target("updatePolicy: {updateMode: Initial}"), Some(WorkloadKind::Deployment));
-        assert_eq!(target("updatePolicy: {updateMode: 'Off'}"), None);
+        let off = |rest: &str| target(&format!("updatePolicy: {{updateMode: 'Off'}}, {rest}"));
+        let container =
+            |fields| format!("resourcePolicy: {{containerPolicies: [{{}}, {{{fields}}}]}}");
+        let boost = "startupBoost: {cpu: {type: Factor, factor: 2}}";
+        assert_eq!(off(&container("containerName: app")), None);
+        assert_eq!(off(boost), Some(WorkloadKind::Deployment));
+        assert_eq!(off(&container(boost)), Some(WorkloadKind::Deployment));
     }
 }
