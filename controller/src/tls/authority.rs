@@ -17,8 +17,9 @@ const LIFETIME: Duration = DAY.saturating_mul(365);
 const SUCCEEDED_AFTER: Duration = DAY.saturating_mul(300);
 /// A mounted ConfigMap lags, so a new CA is published well before it signs.
 const SIGNS_AFTER: Duration = DAY;
-const SERVING_LIFETIME: Duration = DAY;
-/// For nodes whose clocks are behind.
+/// Adding to a date panics past the year 9999.
+const END_OF_TIME: Duration = DAY.saturating_mul(365 * 7000);
+/// For API servers whose clocks differ. Agents do not check a CA's dates.
 const BACKDATED_BY: Duration = Duration::from_hours(1);
 
 /// Every CA that agents should trust, oldest first.
@@ -52,13 +53,18 @@ impl Authorities {
     }
 
     /// A serving certificate with a key of its own, which never leaves this process.
+    ///
+    /// It is good at any date, since a node's clock may be far off. It lasts for as long as its CA
+    /// is published; whoever could take the key from this process could take the CA's too.
     pub(crate) fn issue(&self, hosts: &[String], now: Timestamp) -> Result<CertifiedKey, TlsError> {
         let trusted = self.0.iter().rfind(|authority| authority.age(now) >= SIGNS_AFTER);
         let signer = trusted.or(self.0.first()).ok_or(rcgen::Error::CouldNotParseKeyPair)?;
         let issuer =
             Issuer::new(Authority::params(signer.created), KeyPair::from_pem(&signer.key)?);
 
-        let mut params = valid_for(CertificateParams::new(hosts)?, now, SERVING_LIFETIME);
+        let mut params = CertificateParams::new(hosts)?;
+        params.not_before = rcgen::date_time_ymd(1970, 1, 1);
+        params.not_after = params.not_before + END_OF_TIME;
         params.distinguished_name.push(DnType::CommonName, crate::names::CONTROLLER);
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         params.use_authority_key_identifier_extension = true;
@@ -84,8 +90,10 @@ impl Authority {
 
     /// Stored CAs are rebuilt from this in order to sign, so the name's form must never change.
     fn params(created: u64) -> CertificateParams {
-        let from = Timestamp::from_unix_seconds(created);
-        let mut params = valid_for(CertificateParams::default(), from, LIFETIME);
+        let from = rcgen::date_time_ymd(1970, 1, 1) + Duration::from_secs(created).min(END_OF_TIME);
+        let mut params = CertificateParams::default();
+        params.not_before = from - BACKDATED_BY;
+        params.not_after = from + LIFETIME;
         params.distinguished_name.push(DnType::CommonName, format!("headroom-ca@{created}"));
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
@@ -95,15 +103,6 @@ impl Authority {
     fn age(&self, now: Timestamp) -> Duration {
         now.since(Timestamp::from_unix_seconds(self.created))
     }
-}
-
-fn valid_for(mut params: CertificateParams, from: Timestamp, span: Duration) -> CertificateParams {
-    // Adding to a date panics past the year 9999, and `from` may come from the Secret.
-    let since_epoch = from.since(Timestamp::default()).min(DAY * 365 * 7000);
-    let from = rcgen::date_time_ymd(1970, 1, 1) + since_epoch;
-    params.not_before = from - BACKDATED_BY;
-    params.not_after = from + span;
-    params
 }
 
 #[cfg(test)]
@@ -163,13 +162,14 @@ mod tests {
     }
 
     #[test]
-    fn a_serving_certificate_is_good_for_a_day_and_only_under_its_own_ca() {
+    fn a_serving_certificate_is_good_by_any_clock_but_only_under_its_own_ca() {
         let [mut ours, mut theirs] = [Authorities::default(), Authorities::default()];
         ours.rotate(START).unwrap();
         theirs.rotate(START).unwrap();
         let served = ours.issue(&[HOST.into()], START).unwrap();
-        assert!(trusts(&ours.bundle(), &served, START + DAY / 2));
-        assert!(!trusts(&ours.bundle(), &served, START + DAY * 2));
+        for clock in [Timestamp::default(), START - DAY, START + DAY * 2, START + LIFETIME * 100] {
+            assert!(trusts(&ours.bundle(), &served, clock), "{clock:?}");
+        }
         assert!(!trusts(&theirs.bundle(), &served, START));
     }
 }

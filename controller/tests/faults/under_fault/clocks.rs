@@ -48,18 +48,17 @@ async fn controllers_whose_clocks_jump_back_keep_the_ca_and_the_watch_on_a_reduc
 
 #[tokio::test]
 #[ignore = "needs an API server"]
-async fn an_agent_whose_clock_jumps_reports_on_and_loses_no_kill_while_it_cannot_connect() {
+async fn an_agent_whose_clock_jumps_reports_on_and_can_connect_again() {
     let rig = Rig::with_false_clocks().await;
-    for days in [-3, 3] {
+    for (days, times) in [(-3, 2), (3, 4)] {
         rig.shift_clocks("+0", &format!("{days:+}d"));
         rig.probe().await;
+        rig.settle().await;
+        rig.feed.set(Line::Cut);
+        rig.oom_that_the_agent_sees().await;
+        rig.feed.set(Line::Open);
+        rig.resized(times).await;
+        assert_off_by(days, &rig.agent.says("the feed is connected").await);
     }
-    rig.settle().await;
-    rig.feed.set(Line::Cut);
-    rig.oom_that_the_agent_sees().await;
-    rig.feed.set(Line::Open);
-    assert_off_by(3, &rig.agent.says("certificate expired").await);
-    rig.shift_clocks("+0", "+0");
-    rig.resized(3).await;
-    assert_eq!(rig.recovers().await, [128, 192, 288, 432]);
+    assert_eq!(rig.recovers().await, [128, 192, 288, 432, 648]);
 }
