@@ -41,6 +41,9 @@ const BACKLOG: usize = 1024;
 /// Each list opens a connection. All at once, they would hold up a new leader's first renewal.
 const LISTS_AT_ONCE: usize = 2;
 const VERSION_CHECK_EVERY: Duration = Duration::from_mins(10);
+/// The API server ends a watch after this long, and the client gives up on one that is silent for
+/// five seconds more. Either way it resumes where it was, with no list.
+const WATCH_SECONDS: u32 = 15;
 
 pub(crate) struct Watches {
     messages: mpsc::Receiver<Message>,
@@ -71,13 +74,13 @@ impl Watches {
             Kinds { client, metrics, sender, round: &begun, turns, tasks: JoinSet::new() };
         kinds.follow_where(
             Api::<ConfigMap>::namespaced(client.clone(), own_namespace),
-            Config::default().fields(&format!("metadata.name={}", names::PAUSE)),
+            config().fields(&format!("metadata.name={}", names::PAUSE)),
             |_, marker| Change::Pause(marker.is_some()),
         );
         let own_namespace = own_namespace.to_owned();
         kinds.follow_where(
             Api::all(client.clone()),
-            Config::default().fields("spec.nodeName!="),
+            config().fields("spec.nodeName!="),
             move |key, pod: Option<Lean<Pod>>| {
                 Change::Pod(
                     key,
@@ -135,7 +138,7 @@ impl Watches {
         // Its managed fields say when it was last written.
         kinds.follow_where(
             Api::all(client.clone()),
-            Config::default(),
+            config(),
             |key, sizing: Option<WorkloadSizing>| {
                 Change::Sizing(key, sizing.map(|sizing| Box::new(sizing.into())))
             },
@@ -188,6 +191,10 @@ fn workload<K: WorkloadObject>(key: ObjectKey, object: Option<K>) -> Change {
     Change::Workload(key.workload(K::KIND), object.map(|object| facts::workload(&object).into()))
 }
 
+pub(crate) fn config() -> Config {
+    Config::default().timeout(WATCH_SECONDS)
+}
+
 pub(crate) fn vertical_autoscalers() -> ApiResource {
     let kind = GroupVersionKind::gvk("autoscaling.k8s.io", "v1", "VerticalPodAutoscaler");
     ApiResource::from_gvk(&kind)
@@ -219,7 +226,7 @@ impl Kinds<'_> {
         reduce: impl Fn(ObjectKey, Option<K>) -> Change + Send + 'static,
     ) {
         let reduce = move |key, object: Option<Lean<K>>| reduce(key, object.map(|it| it.0));
-        self.follow_where(Api::all(self.client.clone()), Config::default(), reduce);
+        self.follow_where(Api::all(self.client.clone()), config(), reduce);
     }
 
     /// A kind that is not installed has no objects, and is looked for again with a back-off.
@@ -239,18 +246,17 @@ impl Kinds<'_> {
                 event => vec![event],
             })
         };
-        let watch =
-            move || watcher(api.clone(), Config::default()).default_backoff().flat_map(or_none);
+        let watch = move || watcher(api.clone(), config()).default_backoff().flat_map(or_none);
         self.relay(resource.kind.clone(), watch, reduce);
     }
 
     fn follow_where<K: Watchable>(
         &mut self,
         api: Api<K>,
-        config: Config,
+        chosen: Config,
         reduce: impl Fn(ObjectKey, Option<K>) -> Change + Send + 'static,
     ) {
-        let watch = move || watcher(api.clone(), config.clone()).default_backoff();
+        let watch = move || watcher(api.clone(), chosen.clone()).default_backoff();
         self.relay(K::kind(&()).into(), watch, reduce);
     }
 

@@ -3,7 +3,7 @@
 
 use std::{
     collections::HashSet,
-    future::ready,
+    future::{pending, ready},
     net::Ipv4Addr,
     sync::{Arc, Mutex},
     time::Duration,
@@ -15,7 +15,7 @@ use axum::{
     extract::{Request, State},
     response::{IntoResponse, Response},
 };
-use futures::StreamExt;
+use futures::{StreamExt, stream};
 use http::{Method, StatusCode, Uri, header::HOST};
 use kube::Client;
 use serde_json::{Value, json};
@@ -57,6 +57,8 @@ struct Relay {
     rig: String,
     gate: Gate,
     weather: watch::Sender<Weather>,
+    /// Each change ends the flow of the watches that are open.
+    strandings: watch::Sender<()>,
     journal: Mutex<Journal>,
 }
 
@@ -69,7 +71,8 @@ pub(crate) struct Gateway {
 impl Gateway {
     pub(super) async fn start(client: Client, rig: String, gate: Gate) -> Self {
         let weather = watch::Sender::new(Weather::Clear);
-        let relay = Arc::new(Relay { client, rig, gate, weather, journal: Mutex::default() });
+        let (strandings, journal) = (watch::Sender::new(()), Mutex::default());
+        let relay = Arc::new(Relay { client, rig, gate, weather, strandings, journal });
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.unwrap();
         let port = listener.local_addr().unwrap().port();
         let routes = Router::new().fallback(receive).with_state(relay.clone());
@@ -87,6 +90,11 @@ impl Gateway {
         let mut journal = self.relay.journal.lock().unwrap();
         journal.listed.clear();
         journal.gone = Some(gone);
+    }
+
+    /// The watches that are open bring nothing more, and never end. All else works.
+    pub(crate) fn strand_watches(&self) {
+        self.relay.strandings.send_replace(());
     }
 
     pub(crate) fn pod_writes(&self, status: StatusCode) -> usize {
@@ -145,9 +153,10 @@ impl Relay {
     async fn list_or_watch(&self, mut request: Outgoing) -> Response {
         until_current(self.weather.subscribe()).await;
         let (path, query) = (request.uri().path(), request.uri().query().unwrap_or_default());
+        let is_watch = query.contains("watch=true");
         {
             let mut journal = self.journal.lock().unwrap();
-            if !query.contains("watch=true") {
+            if !is_watch {
                 journal.listed.insert(path.into());
             }
             match journal.gone.filter(|_| !journal.listed.contains(path)) {
@@ -160,11 +169,16 @@ impl Relay {
             }
         }
         *request.uri_mut() = self.narrowed(path, query);
-        let weather = self.weather.subscribe();
+        let (weather, stranded) = (self.weather.subscribe(), self.strandings.subscribe());
         self.forward(request).await.map(|body| {
-            Body::from_stream(body.into_data_stream().then(move |chunk| {
-                let weather = weather.clone();
+            // The end of the stream is held back as a chunk is.
+            let chunks = body.into_data_stream().chain(stream::iter([Ok(<_>::default())]));
+            Body::from_stream(chunks.then(move |chunk| {
+                let (weather, is_stranded) = (weather.clone(), stranded.has_changed());
                 async move {
+                    if is_watch && is_stranded.unwrap_or(false) {
+                        pending::<()>().await;
+                    }
                     until_current(weather).await;
                     chunk
                 }

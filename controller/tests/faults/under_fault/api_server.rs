@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
+use headroom_api::SizingPolicy;
 use headroom_model::Bytes;
 use headroom_sizing::record::Floor;
 use http::StatusCode;
 use nix::sys::signal::Signal::SIGKILL;
 
-use crate::rig::{Line, Rig, Weather, eventually};
+use crate::rig::{Gateway, Line, Rig, Weather, eventually, site::WORKLOAD};
 
 fn set_weather(rig: &Rig, weather: Weather) {
     rig.gateways.iter().for_each(|gateway| gateway.set(weather));
@@ -88,6 +89,17 @@ async fn a_slow_api_server_whose_writes_land_after_their_deadline_gets_each_rais
     set_weather(&rig, Weather::Clear);
     rig.resized(2).await;
     assert_eq!(rig.recovers().await, [128, 192, 288]);
+}
+
+#[tokio::test]
+#[ignore = "needs an API server"]
+async fn a_watch_that_dies_without_a_word_is_replaced() {
+    let rig = Rig::start().await;
+    rig.controllers[rig.leader().await].says("caught up").await;
+    rig.probe().await;
+    rig.gateways.iter().for_each(Gateway::strand_watches);
+    rig.site.delete::<SizingPolicy>(WORKLOAD).await;
+    rig.controllers[rig.leader().await].reaches("workloads", |managed| managed == 0).await;
 }
 
 mod slow {
