@@ -103,14 +103,6 @@ rules:
   - apiGroups: [""]
     resources: [pods/resize]
     verbs: [patch]
-  # For policies with resizeMethod: InPlaceOrRecreate.
-  - apiGroups: [""]
-    resources: [pods/eviction]
-    verbs: [create]
-  # Only one with the annotation headroom.dev/auto-tune is patched.
-  - apiGroups: [autoscaling]
-    resources: [horizontalpodautoscalers]
-    verbs: [patch]
   - apiGroups: [autoscaling]
     resources: [horizontalpodautoscalers]
     verbs: [list, watch]
@@ -126,9 +118,16 @@ rules:
   - apiGroups: [batch]
     resources: [cronjobs, jobs]
     verbs: [list, watch]
-  # Only the caBundle is written.
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list, watch]
+  # Only the caBundle and the secret path are written. Every replica reads the path back.
   - apiGroups: [admissionregistration.k8s.io]
-    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [headroom]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations]
     resourceNames: [headroom]
     verbs: [patch]
   # Tells which node an agent speaks for.
@@ -209,7 +208,7 @@ metadata:
   labels:
     app.kubernetes.io/name: headroom
     app.kubernetes.io/component: controller
-# Kubernetes cannot limit `create` to a name.
+# RBAC cannot limit `create` to a name, so an admission policy does.
 rules:
   - apiGroups: [""]
     resources: [configmaps, secrets]
@@ -441,6 +440,9 @@ spec:
             - --feed-address=0.0.0.0:7443
             - --health-address=0.0.0.0:7081
             - --webhook-address=0.0.0.0:7444
+            - --without=eviction
+            - --without=hpa-tuning
+            - --without=template-persistence
           env:
             - name: POD_NAMESPACE
               valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
@@ -454,7 +456,8 @@ spec:
             - {name: health, containerPort: 7081}
 ---
 # Source: headroom/templates/webhook.yaml
-# Neither configuration has a caBundle. The controller writes it, so it never counts as drift.
+# Neither configuration has a caBundle or a path. The controller writes both, so the path is a
+# secret, and neither counts as drift.
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
@@ -466,13 +469,14 @@ webhooks:
   - name: pods.headroom.dev
     admissionReviewVersions: [v1]
     failurePolicy: Ignore
+    # A later webhook may add a sidecar, which changes the pod's totals and its QoS class.
+    reinvocationPolicy: IfNeeded
     sideEffects: None
     timeoutSeconds: 2
     clientConfig:
       service:
         name: headroom-webhook
         namespace: headroom-system
-        path: /pods
     rules:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
     namespaceSelector:
@@ -504,12 +508,193 @@ webhooks:
       service:
         name: headroom-webhook
         namespace: headroom-system
-        path: /policies
     rules:
       - apiGroups: [headroom.dev]
         apiVersions: [v1alpha1]
         resources: [sizingpolicies]
         operations: [CREATE, UPDATE]
+---
+# Source: headroom/templates/confinement.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: headroom-own-objects
+  labels:
+    app.kubernetes.io/name: headroom
+    app.kubernetes.io/component: controller
+spec:
+  failurePolicy: Fail
+  matchConditions:
+    - name: by-the-controller
+      expression: request.userInfo.username == 'system:serviceaccount:headroom-system:headroom-controller'
+  matchConstraints:
+    namespaceSelector:
+      matchLabels: {kubernetes.io/metadata.name: "headroom-system"}
+    resourceRules:
+      - apiGroups: ["", coordination.k8s.io, discovery.k8s.io]
+        apiVersions: ["*"]
+        resources: [configmaps, endpointslices, leases, secrets]
+        operations: [CREATE, UPDATE]
+  variables:
+    - {name: it, expression: dyn(object)}
+  validations:
+    # Kubernetes would fill a Secret of another type with a token that never expires.
+    - expression: >-
+        request.resource.resource != 'secrets'
+        || variables.it.metadata.name == 'headroom-ca' && variables.it.type == 'Opaque'
+      reason: Forbidden
+      message: Headroom may write only the opaque Secret headroom-ca
+    - expression: >-
+        request.resource.resource != 'configmaps' || variables.it.metadata.name.startsWith('headroom-')
+      reason: Forbidden
+      message: Headroom may write only ConfigMaps whose names begin with headroom-
+    - expression: >-
+        request.resource.resource != 'leases' || variables.it.metadata.name == 'headroom-controller'
+      reason: Forbidden
+      message: Headroom may write only the Lease headroom-controller
+    - expression: >-
+        request.resource.resource != 'endpointslices'
+        || variables.it.metadata.name == 'headroom-feed'
+        && variables.it.metadata.?labels[?'kubernetes.io/service-name'].orValue('') == 'headroom-feed'
+      reason: Forbidden
+      message: Headroom may write only the EndpointSlice of the Service headroom-feed
+---
+# Source: headroom/templates/confinement.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: headroom-exports
+  labels:
+    app.kubernetes.io/name: headroom
+    app.kubernetes.io/component: controller
+spec:
+  failurePolicy: Fail
+  matchConditions:
+    - name: by-the-controller
+      expression: request.userInfo.username == 'system:serviceaccount:headroom-system:headroom-controller'
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: ["*"], resources: [configmaps], operations: [UPDATE, DELETE]}
+  validations:
+    - expression: oldObject.metadata.name.startsWith('headroom-')
+      reason: Forbidden
+      message: Headroom may write only ConfigMaps whose names begin with headroom-
+---
+# Source: headroom/templates/confinement.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: headroom-pods
+  labels:
+    app.kubernetes.io/name: headroom
+    app.kubernetes.io/component: controller
+spec:
+  failurePolicy: Fail
+  matchConditions:
+    - name: by-the-controller
+      expression: request.userInfo.username == 'system:serviceaccount:headroom-system:headroom-controller'
+  # This leaves out pods/resize, through which the API server lets only resources change.
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: ["*"], resources: [pods], operations: [UPDATE]}
+  variables:
+    - name: rest
+      expression: >-
+        [dyn(oldObject), dyn(object)].map(it, [
+          dyn(it.metadata.transformMap(key, value, !(key in ["annotations","generation","managedFields"]), value)),
+          dyn(it.metadata.?annotations.orValue({}).transformMap(key, value, !(key in ["headroom.dev/record"]), value)),
+          it.spec
+        ])
+  validations:
+    - expression: variables.rest[0] == variables.rest[1]
+      reason: Forbidden
+      message: >-
+        Headroom may change only a pod's annotation headroom.dev/record; if a mutating webhook
+        changed more, have it pass over updates by headroom-controller
+---
+# Source: headroom/templates/confinement.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: headroom-webhooks
+  labels:
+    app.kubernetes.io/name: headroom
+    app.kubernetes.io/component: controller
+spec:
+  failurePolicy: Fail
+  matchConditions:
+    - name: by-the-controller
+      expression: request.userInfo.username == 'system:serviceaccount:headroom-system:headroom-controller'
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [admissionregistration.k8s.io]
+        apiVersions: ["*"]
+        resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+        operations: [UPDATE]
+  variables:
+    - name: rest
+      expression: >-
+        [dyn(oldObject), dyn(object)].map(it, [
+          dyn(it.metadata.transformMap(key, value, !(key in ["annotations","generation","managedFields"]), value)),
+          dyn(it.metadata.?annotations.orValue({}).transformMap(key, value, !(key in []), value)),
+          dyn(it.?webhooks.orValue([]).map(hook, [
+            dyn(hook.transformMap(key, value, !(key in ["clientConfig"]), value)),
+            dyn(hook.clientConfig.transformMap(key, value, !(key in ["caBundle","service"]), value)),
+            dyn(hook.clientConfig.?service.orValue({}).transformMap(key, value, !(key in ["path"]), value))
+          ]))
+        ])
+  validations:
+    - expression: variables.rest[0] == variables.rest[1]
+      reason: Forbidden
+      message: Headroom may change only its webhooks' caBundle and path
+---
+# Source: headroom/templates/confinement.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: headroom-own-objects
+  labels:
+    app.kubernetes.io/name: headroom
+    app.kubernetes.io/component: controller
+spec:
+  policyName: headroom-own-objects
+  validationActions: [Deny]
+---
+# Source: headroom/templates/confinement.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: headroom-exports
+  labels:
+    app.kubernetes.io/name: headroom
+    app.kubernetes.io/component: controller
+spec:
+  policyName: headroom-exports
+  validationActions: [Deny]
+---
+# Source: headroom/templates/confinement.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: headroom-pods
+  labels:
+    app.kubernetes.io/name: headroom
+    app.kubernetes.io/component: controller
+spec:
+  policyName: headroom-pods
+  validationActions: [Deny]
+---
+# Source: headroom/templates/confinement.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: headroom-webhooks
+  labels:
+    app.kubernetes.io/name: headroom
+    app.kubernetes.io/component: controller
+spec:
+  policyName: headroom-webhooks
+  validationActions: [Deny]
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition

@@ -43,6 +43,12 @@ agent:
 controller:
   # One leads; the others stand by.
   replicas: 2
+  # Holds its token to the fields that it writes, with ValidatingAdmissionPolicies.
+  confined: true
+  # Lets it evict pods, which policies with resizeMethod: InPlaceOrRecreate need.
+  eviction: false
+  # Lets it patch the HPAs that have the annotation headroom.dev/auto-tune.
+  hpaTuning: false
   # Lets it patch Deployments and StatefulSets, which policies with templatePersistence need.
   templatePersistence: false
   # A Secret in Headroom's namespace whose key `token` is the controller's own token for Prometheus.

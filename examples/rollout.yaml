@@ -1,4 +1,5 @@
 # An Argo Rollout that starts slowly, and whose pods may be moved to a node with more room.
+# Moving them needs the chart value controller.eviction.
 apiVersion: headroom.dev/v1alpha1
 kind: SizingPolicy
 metadata:

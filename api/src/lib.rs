@@ -24,7 +24,7 @@ pub use export::TemplateSize;
 pub use resolve::{
     Credential, Defaults, Guardrails, Layer, Location, Origins, Overruled, PolicyError,
     PrometheusSource, RATE_WINDOW, Resolved, Setting, Source, SourceRefusal, cluster_budget,
-    cluster_paused, enrolled_policy, go_duration, resolve,
+    cluster_paused, enrolled_policy, go_duration, resolve, reverts_only,
 };
 pub use spec::{ClusterSizingDefaults, SizingDefaults, SizingPolicy, Target};
 pub use status::{ExportState, PolicyStatus, SourceProblem, SourceState, WorkloadSizingStatus};

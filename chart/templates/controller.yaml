@@ -58,6 +58,11 @@ spec:
             {{- else }}
             - --no-webhook
             {{- end }}
+            {{- range list "eviction" "hpaTuning" "templatePersistence" }}
+            {{- if not (or $.Values.recommendOnly (get $.Values.controller .)) }}
+            - --without={{ kebabcase . }}
+            {{- end }}
+            {{- end }}
             {{- if $token }}
             - --prometheus-token-file=/var/run/prometheus/token
             {{- end }}

@@ -19,10 +19,14 @@ rules:
   - apiGroups: [""]
     resources: [pods/resize]
     verbs: [patch]
+  {{- end }}
+  {{- if .Values.controller.eviction }}
   # For policies with resizeMethod: InPlaceOrRecreate.
   - apiGroups: [""]
     resources: [pods/eviction]
     verbs: [create]
+  {{- end }}
+  {{- if .Values.controller.hpaTuning }}
   # Only one with the annotation headroom.dev/auto-tune is patched.
   - apiGroups: [autoscaling]
     resources: [horizontalpodautoscalers]
@@ -48,10 +52,17 @@ rules:
   - apiGroups: [batch]
     resources: [cronjobs, jobs]
     verbs: [list, watch]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list, watch]
   {{- if include "headroom.hasWebhook" . }}
-  # Only the caBundle is written.
+  # Only the caBundle and the secret path are written. Every replica reads the path back.
   - apiGroups: [admissionregistration.k8s.io]
-    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [headroom]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations]
     resourceNames: [headroom]
     verbs: [patch]
   {{- end }}
@@ -85,7 +96,7 @@ metadata:
   name: headroom-controller
   namespace: {{ .Release.Namespace }}
   labels: {{- include "headroom.labels" "controller" | nindent 4 }}
-# Kubernetes cannot limit `create` to a name.
+# RBAC cannot limit `create` to a name, so an admission policy does.
 rules:
   {{- $authority := ternary "[configmaps, secrets]" "[configmaps]" (empty .Values.controller.tlsSecret) }}
   - apiGroups: [""]

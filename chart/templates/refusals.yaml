@@ -3,7 +3,9 @@
 {{- if .Values.agent.brake.enabled }}
 {{- fail "agent.brake.enabled lets the agent slow containers, which recommendOnly rules out; turn one of them off" }}
 {{- end }}
-{{- if .Values.controller.templatePersistence }}
-{{- fail "controller.templatePersistence lets the controller change workloads, which recommendOnly rules out; turn one of them off" }}
+{{- range $value, $what := dict "eviction" "evict pods" "hpaTuning" "change HPAs" "templatePersistence" "change workloads" }}
+{{- if get $.Values.controller $value }}
+{{- fail (printf "controller.%s lets the controller %s, which recommendOnly rules out; turn one of them off" $value $what) }}
+{{- end }}
 {{- end }}
 {{- end }}

@@ -13,7 +13,8 @@ spec:
   ports:
     - {name: webhook, port: 443, targetPort: webhook}
 ---
-# Neither configuration has a caBundle. The controller writes it, so it never counts as drift.
+# Neither configuration has a caBundle or a path. The controller writes both, so the path is a
+# secret, and neither counts as drift.
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
@@ -23,13 +24,14 @@ webhooks:
   - name: pods.headroom.dev
     admissionReviewVersions: [v1]
     failurePolicy: Ignore
+    # A later webhook may add a sidecar, which changes the pod's totals and its QoS class.
+    reinvocationPolicy: IfNeeded
     sideEffects: None
     timeoutSeconds: 2
     clientConfig:
       service:
         name: headroom-webhook
         namespace: {{ .Release.Namespace }}
-        path: /pods
     rules:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
     namespaceSelector:
@@ -61,7 +63,6 @@ webhooks:
       service:
         name: headroom-webhook
         namespace: {{ .Release.Namespace }}
-        path: /policies
     rules:
       - apiGroups: [headroom.dev]
         apiVersions: [v1alpha1]

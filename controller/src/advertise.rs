@@ -1,7 +1,12 @@
-//! Leads agents to the leader, as the feed's Service has no selector, and has the API server trust
-//! the webhook.
+//! Leads agents to the leader, as the feed's Service has no selector, and tells the API server
+//! where to call the webhook and which CAs to trust.
 
-use std::{convert::Infallible, fmt::Debug, net::SocketAddr, time::Duration};
+use std::{
+    convert::Infallible,
+    fmt::{Debug, Display},
+    net::SocketAddr,
+    time::Duration,
+};
 
 use k8s_openapi::api::{
     admissionregistration::v1::{MutatingWebhookConfiguration, ValidatingWebhookConfiguration},
@@ -15,11 +20,19 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 use tracing::warn;
 
-use crate::{CallError, lease::Fence, names, tls::Certificate};
+use crate::{CallError, lease::Fence, names, tls::Certificate, webhook::Secret};
 
 /// Writing what is already there stores nothing, and it mends what someone deleted or replaced.
 const REPEAT_EVERY: Duration = Duration::from_secs(30);
 const RETRY_AFTER: Duration = Duration::from_secs(1);
+
+#[derive(Debug, thiserror::Error)]
+enum WebhookError {
+    #[error(transparent)]
+    Call(#[from] CallError),
+    #[error("the kernel gave no random bytes for its secret path")]
+    NoRandomness,
+}
 
 pub(crate) struct Advertiser<'a> {
     pub(crate) client: &'a Client,
@@ -44,10 +57,19 @@ impl Advertiser<'_> {
         tokio::join!(feed, webhook).0
     }
 
-    async fn set_up_webhook(&self) -> Result<(), CallError> {
+    /// The path is read each time. After a rollback that right is gone, so the older path stays.
+    async fn set_up_webhook(&self) -> Result<(), WebhookError> {
         let bundle = self.certificate.bundle().await;
-        self.trust::<MutatingWebhookConfiguration>(names::POD_HOOK, &bundle).await?;
-        self.trust::<ValidatingWebhookConfiguration>(names::POLICY_HOOK, &bundle).await
+        let all = Api::<MutatingWebhookConfiguration>::all(self.client.clone());
+        let Some(stored) = self.fence.call(all.get_opt(names::WEBHOOK_CONFIGURATION)).await? else {
+            return Ok(());
+        };
+        let secret = Secret::stored_in(&stored).or_else(Secret::new);
+        let secret = secret.ok_or(WebhookError::NoRandomness)?;
+        let (pods, policies) = (secret.path("pods"), secret.path("policies"));
+        self.fill::<MutatingWebhookConfiguration>(names::POD_HOOK, &bundle, &pods).await?;
+        self.fill::<ValidatingWebhookConfiguration>(names::POLICY_HOOK, &bundle, &policies).await?;
+        Ok(())
     }
 
     async fn point_feed(&self) -> Result<(), CallError> {
@@ -72,23 +94,25 @@ impl Advertiser<'_> {
     }
 
     /// Never creates a configuration, which would then outlive an uninstall.
-    async fn trust<K>(&self, hook: &str, bundle: &str) -> Result<(), CallError>
+    async fn fill<K>(&self, hook: &str, bundle: &str, path: &str) -> Result<(), CallError>
     where
         K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned,
     {
-        let config = json!({"caBundle": k8s_openapi::ByteString(bundle.into())});
-        let patch = Patch::Strategic(json!({"webhooks": [{"name": hook, "clientConfig": config}]}));
+        let bundle = k8s_openapi::ByteString(bundle.into());
+        let config = json!({"caBundle": bundle, "service": {"path": path}});
+        let change =
+            Patch::Strategic(json!({"webhooks": [{"name": hook, "clientConfig": config}]}));
         let (all, params) = (Api::<K>::all(self.client.clone()), crate::write::patch_params());
-        match self.fence.call(all.patch(names::WEBHOOK_CONFIGURATION, &params, &patch)).await {
+        match self.fence.call(all.patch(names::WEBHOOK_CONFIGURATION, &params, &change)).await {
             Err(error) if error.is_not_found() => Ok(()),
             answer => answer.map(drop),
         }
     }
 }
 
-async fn repeat<F>(failure: &str, attempt: impl Fn() -> F) -> Infallible
+async fn repeat<F, E: Display>(failure: &str, attempt: impl Fn() -> F) -> Infallible
 where
-    F: Future<Output = Result<(), CallError>>,
+    F: Future<Output = Result<(), E>>,
 {
     loop {
         let pause = match attempt().await {

@@ -12,13 +12,17 @@ use std::{
 use axum::{
     Router,
     extract::State,
-    http::{StatusCode, header::CONTENT_TYPE},
-    response::IntoResponse,
+    http::{
+        StatusCode,
+        header::{CONNECTION, CONTENT_TYPE},
+    },
+    middleware::map_response,
+    response::{IntoResponse, Response},
     routing::get,
 };
-use tokio::{sync::watch, time::Instant};
+use tokio::{net::TcpListener, sync::watch, time::Instant};
 
-use crate::{metrics::Metrics, tls::Certificate};
+use crate::{metrics::Metrics, port, tls::Certificate};
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -50,12 +54,15 @@ impl Health {
         }
     }
 
-    pub(crate) fn routes(self: Arc<Self>) -> Router {
-        Router::new()
+    /// No caller has a credential, so each connection ends with its answer, ahead of its deadline.
+    pub(crate) async fn serve(self: Arc<Self>, listener: TcpListener) -> Infallible {
+        let routes = Router::new()
             .route("/healthz", get(alive))
             .route("/readyz", get(ready))
             .route("/metrics", get(metrics))
-            .with_state(self)
+            .layer(map_response(async |answer: Response| ([(CONNECTION, "close")], answer)))
+            .with_state(self);
+        port::serve(listener, Duration::ZERO, |socket, _| port::http1(socket, routes.clone())).await
     }
 }
 

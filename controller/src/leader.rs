@@ -4,6 +4,7 @@ use std::{pin::pin, sync::Arc, time::Duration};
 
 use foldhash::HashMap;
 use futures::FutureExt;
+use headroom_api::status::Right;
 use headroom_proto::FromController;
 use headroom_sizing::{Cluster, Effect, Input, facts::WorkloadId, step};
 use kube::Client;
@@ -274,6 +275,9 @@ impl<'a> Leader<'a> {
     fn perform(&mut self, effect: Effect) {
         match effect {
             Effect::Write(write) => self.pods.start(*write),
+            Effect::Evict(pod) if self.index.policies.withholds(Right::Eviction) => {
+                self.pods.refuse_eviction(pod);
+            }
             Effect::Evict(pod) => self.pods.evict(pod),
             Effect::Notify(notice) => {
                 self.metrics.count_notice(&notice);

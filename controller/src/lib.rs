@@ -21,6 +21,7 @@ mod leader;
 mod lease;
 mod metrics;
 mod options;
+mod port;
 mod replica;
 mod settling;
 mod sources;

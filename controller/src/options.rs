@@ -5,6 +5,8 @@ use std::{
     path::PathBuf,
 };
 
+use headroom_api::status::Right;
+
 /// Resizes and reverts pods in place.
 ///
 /// It finds the cluster as kubectl does: by KUBECONFIG, ~/.kube/config or the pod's service account.
@@ -32,6 +34,9 @@ pub struct Options {
     /// Change no pod, workload or HPA, whatever a policy says; implies --no-webhook
     #[arg(long, conflicts_with = "webhook_address")]
     pub recommend_only: bool,
+    /// A right that the install does not grant: eviction, hpa-tuning or template-persistence
+    #[arg(long, value_name = "RIGHT")]
+    pub without: Vec<Right>,
     /// Serve with the tls.crt, tls.key and ca.crt in this directory, instead of making a CA
     #[arg(long, value_name = "DIR")]
     pub tls_directory: Option<PathBuf>,

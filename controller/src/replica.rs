@@ -1,6 +1,6 @@
 //! One controller process: what it always runs, and its turns as standby and leader.
 
-use std::{io, net::SocketAddr, pin::pin, sync::Arc, time::Duration};
+use std::{convert::Infallible, io, net::SocketAddr, pin::pin, sync::Arc, time::Duration};
 
 use futures::{FutureExt, future::FusedFuture};
 use headroom_api::native;
@@ -11,7 +11,7 @@ use tokio::{
     sync::watch,
     task::JoinSet,
 };
-use tracing::{error, info, warn};
+use tracing::{info, warn};
 
 use crate::{
     CallError, Options,
@@ -85,7 +85,7 @@ pub struct Replica {
     questions: Questions,
     watches: Watches,
     index: Index,
-    _services: JoinSet<()>,
+    _services: JoinSet<Infallible>,
 }
 
 impl Replica {
@@ -112,24 +112,19 @@ impl Replica {
         let (desk, questions) = webhook::desk();
         let webhook = Webhook { desk, own_namespace: namespace.clone(), metrics: metrics.clone() };
 
-        let accept = |socket, protocol| tls::accept(socket, certificate.clone(), protocol);
+        let acceptor = |protocol| tls::acceptor(certificate.clone(), protocol);
         let mut services = JoinSet::new();
-        services.spawn(feed::serve(accept(feed_socket, Protocol::Http2)?, door));
+        services.spawn(feed::serve(feed_socket, acceptor(Protocol::Http2)?, door));
         if let Some(socket) = webhook_socket {
-            services.spawn(webhook.serve(accept(socket, Protocol::Http1)?));
+            services.spawn(webhook.serve(socket, acceptor(Protocol::Http1)?, client.clone()));
         }
         services.spawn(Keeper::new(client.clone(), &options, certificate).run());
-        let probes = axum::serve(health_socket, health.clone().routes());
-        services.spawn(async {
-            if let Err(error) = probes.await {
-                error!(%error, "the health port has stopped");
-            }
-        });
+        services.spawn(health.clone().serve(health_socket));
         info!(%feed_address, webhook_address = webhook_address.map(tracing::field::display), %health_address, version = env!("CARGO_PKG_VERSION"), "started");
 
         Ok(Self {
             watches: Watches::start(&client, namespace, &metrics),
-            index: Index::for_install(minor_version, options.recommend_only),
+            index: Index::for_install(minor_version, options.recommend_only, &options.without),
             around: Surroundings { client, options, metrics, clock },
             health,
             feed_address,

@@ -11,8 +11,9 @@ spec:
   description: |
     Headroom resizes pods in place from their measured usage, and reverts a change that harms one.
 
-    This bundle holds the controller. It needs Headroom's agent on each node, which a bundle cannot
-    install: render `templates/agent.yaml` from Headroom's chart into the same namespace.
+    This bundle holds the controller. A bundle cannot install Headroom's agent, which each node
+    needs, or the admission policies that confine the controller's token. Render
+    `templates/agent.yaml` and `templates/confinement.yaml` from Headroom's chart for the same namespace.
   keywords: [rightsizing, resources, autoscaling]
   maturity: alpha
   provider: {name: Headroom}

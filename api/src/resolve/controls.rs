@@ -119,7 +119,7 @@ pub(super) fn tightest(all: impl Iterator<Item = Amounts> + Clone) -> Allowance 
 }
 
 /// An object that cannot be read makes every policy invalid, which says so and pauses it.
-fn readable<'a>(
+pub(super) fn readable<'a>(
     objects: impl IntoIterator<Item = &'a ClusterSizingDefaults>,
 ) -> std::vec::IntoIter<Controls> {
     let read = objects.into_iter().filter_map(|it| Controls::deserialize(it.spec.0.raw()).ok());

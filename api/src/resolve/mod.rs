@@ -3,6 +3,7 @@
 mod container;
 mod controls;
 mod error;
+mod fallback;
 mod guardrails;
 mod layers;
 mod source;
@@ -19,6 +20,7 @@ use kube::ResourceExt;
 
 pub use controls::{Overruled, cluster_budget, cluster_paused, enrolled_policy};
 pub use error::{PolicyError, Setting, go_duration};
+pub use fallback::reverts_only;
 pub use guardrails::Guardrails;
 use layers::Stack;
 pub use layers::{Layer, Origins};
@@ -30,13 +32,14 @@ use crate::spec::{
 };
 
 /// Injected by a mesh or an agent that has its own ideas about their size.
-const KNOWN_SIDECARS: [&str; 8] = [
+const KNOWN_SIDECARS: [&str; 9] = [
     "cloud-sql-proxy",
     "cloudsql-proxy",
     "consul-dataplane",
     "gce-proxy",
     "istio-proxy",
     "kuma-dp",
+    "kuma-sidecar",
     "linkerd-proxy",
     "vault-agent",
 ];

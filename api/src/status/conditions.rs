@@ -42,6 +42,7 @@ impl Conditions {
     pub const HISTORY_INTACT: &str = "HistoryIntact";
     pub const EXPORTED: &str = "Exported";
     pub const MODE_ALLOWED: &str = "ModeAllowed";
+    pub const PERMITTED: &str = "Permitted";
     pub const SOURCE_AVAILABLE: &str = "SourceAvailable";
     /// A reason for `Degraded`, and the state that it brings.
     pub const CRASH_LOOP: &str = "CrashLoop";

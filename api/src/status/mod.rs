@@ -4,6 +4,7 @@ mod advice;
 mod conditions;
 mod export;
 mod policy;
+mod rights;
 mod savings;
 mod source;
 mod workload;
@@ -14,6 +15,7 @@ pub use advice::{Amounts, Explanation, MemoryUse, Recommendation, Resources, Sum
 pub use conditions::Conditions;
 pub use export::ExportState;
 pub use policy::{PolicyStatus, WorkloadCounts};
+pub use rights::{Right, Withheld};
 pub use savings::{Money, Savings};
 pub use source::{SourceProblem, SourceState};
 pub use workload::{HeldPods, PodCounts, WorkloadSizingStatus};

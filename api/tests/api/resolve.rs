@@ -193,9 +193,9 @@ fn a_general_cap_in_a_higher_layer_beats_a_specific_one_below() {
 #[test]
 fn known_sidecars_are_left_alone_unless_the_policy_names_them() {
     let found = settings("containers: [{name: istio-proxy}], excludedContainers: [backup]");
-    let excluded = ["istio-proxy", "linkerd-proxy", "backup", "app"]
+    let excluded = ["istio-proxy", "linkerd-proxy", "kuma-sidecar", "backup", "app"]
         .map(|name| found.container(&name.into()).excluded);
-    assert_eq!(excluded, [false, true, true, false]);
+    assert_eq!(excluded, [false, true, true, true, false]);
 }
 
 #[test]

@@ -1,7 +1,11 @@
-//! HPAs that show `<unknown>`, and why. Headroom changes no request under one that has no reading.
+//! HPAs that show `<unknown>`, and why, since Headroom changes no request under one that has no
+//! reading. Also those that it is asked to tune and may not.
 
 use futures::{StreamExt, stream};
-use headroom_api::native::lasting_containers;
+use headroom_api::{
+    native::lasting_containers,
+    status::{Right, Withheld},
+};
 use k8s_openapi::api::{
     autoscaling::v2::{HorizontalPodAutoscaler, MetricSpec},
     core::v1::{Pod, ResourceRequirements},
@@ -14,6 +18,7 @@ use serde_json::json;
 
 use super::{
     AT_ONCE,
+    controller::Deployed,
     finding::{Check, Outcome, grouped},
     policies::full_name,
 };
@@ -24,12 +29,25 @@ const METRICS_API: &str = "metrics.k8s.io/v1beta1";
 /// What is wrong, and its fix.
 type Cause = (String, String);
 
-pub(super) async fn check(check: &mut Check, cluster: &Cluster) -> Outcome {
+pub(super) async fn check(
+    check: &mut Check,
+    cluster: &Cluster,
+    deployed: Option<&Deployed>,
+) -> Outcome {
     let all =
         cluster.list(&cluster.api::<HorizontalPodAutoscaler>(), ListParams::default()).await?;
+    if deployed.is_some_and(|it| it.changes_pods() && !it.has(Right::HpaTuning)) {
+        let withheld = Withheld(Right::HpaTuning).to_string();
+        let tuned = all.iter().filter(|hpa| needs_tuning(hpa));
+        for (names, (cause, fix)) in
+            grouped(tuned.filter_map(|hpa| Some((full_name(hpa), withheld.rsplit_once("; ")?))))
+        {
+            check.fault(format_args!("{names}: {cause}"), fix);
+        }
+    }
     let blind: Vec<_> = all.iter().filter(|hpa| !unread_metrics(hpa).is_empty()).collect();
     if blind.is_empty() {
-        check.pass(format_args!(
+        check.otherwise(format_args!(
             "{} {}, and none shows <unknown>",
             all.len(),
             cluster.whereabouts()
@@ -52,6 +70,13 @@ pub(super) async fn check(check: &mut Check, cluster: &Cluster) -> Outcome {
         check.fault(format_args!("{names}: <unknown>, because {cause}"), fix);
     }
     Ok(())
+}
+
+/// It has opted in, or has yet to be put back.
+fn needs_tuning(hpa: &HorizontalPodAutoscaler) -> bool {
+    let annotations = hpa.annotations();
+    annotations.get("headroom.dev/auto-tune").is_some_and(|it| it == "true")
+        || annotations.contains_key("headroom.dev/tuned")
 }
 
 /// As kubectl sees it: a metric is unknown if the status has no reading at its index.

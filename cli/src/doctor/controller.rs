@@ -1,6 +1,6 @@
 //! Whether a controller runs, leads, and is allowed to act.
 
-use headroom_api::names::CONTROLLER;
+use headroom_api::{names::CONTROLLER, status::Right};
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::{apps::v1::Deployment, coordination::v1::Lease};
 
@@ -35,6 +35,10 @@ impl Deployed {
 
     pub(super) fn changes_pods(&self) -> bool {
         !self.flags.iter().any(|it| it == "--recommend-only")
+    }
+
+    pub(super) fn has(&self, right: Right) -> bool {
+        self.changes_pods() && !self.flags.contains(&format!("--without={}", right.name()))
     }
 
     pub(super) fn makes_its_own_ca(&self) -> bool {

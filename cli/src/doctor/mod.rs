@@ -89,7 +89,7 @@ async fn examine(cluster: &Cluster, installation: &Installation) -> Result<Vec<F
         Check::run("policies", cluster, async |it| policies::settings(it, cluster).await),
         Check::run("workloads", cluster, async |it| policies::workloads(it, cluster).await),
         Check::run("prometheus", cluster, async |it| policies::sources(it, cluster).await),
-        Check::run("hpa", cluster, async |it| autoscalers::check(it, cluster).await),
+        Check::run("hpa", cluster, async |it| autoscalers::check(it, cluster, deployed).await),
     );
     Ok(<[_; 12]>::from(checks).concat())
 }

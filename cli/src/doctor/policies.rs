@@ -36,6 +36,12 @@ pub(super) async fn settings(check: &mut Check, cluster: &Cluster) -> Outcome {
             _ => {}
         }
     }
+    let hindered = policies.iter().filter_map(|policy| {
+        Some((full_name(policy), unmet(policy, Conditions::PERMITTED)?.message.rsplit_once("; ")?))
+    });
+    for (names, (cause, fix)) in grouped(hindered) {
+        check.fault(format_args!("{names}: {cause}"), fix);
+    }
     let unguarded = policies.iter().filter(|it| unmet(it, Conditions::AGENTS_REPORTING).is_some());
     for (names, ()) in grouped(unguarded.map(|it| (full_name(it), ()))) {
         check.fault(

@@ -1,7 +1,7 @@
 //! What the API server lets the controller do, and the user.
 
 use futures::{StreamExt, TryStreamExt, stream};
-use headroom_api::names::CONTROLLER;
+use headroom_api::{names::CONTROLLER, status::Right};
 use k8s_openapi::api::authorization::v1::{
     ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec, SubjectAccessReview,
     SubjectAccessReviewSpec,
@@ -39,6 +39,7 @@ const TO_RECOMMEND: &Needs = &[
     (Everywhere, "list watch", "horizontalpodautoscalers.autoscaling sizingpolicies.headroom.dev"),
     (Everywhere, "list watch", "sizingdefaults.headroom.dev clustersizingdefaults.headroom.dev"),
     (Everywhere, "list watch", "verticalpodautoscalers.autoscaling.k8s.io"),
+    (Everywhere, "list watch", "poddisruptionbudgets.policy"),
     (Everywhere, "list", "services"),
     (Everywhere, "list watch create update delete", "workloadsizings.headroom.dev"),
     (Everywhere, "update", "workloadsizings.headroom.dev/status"),
@@ -50,17 +51,28 @@ const TO_RECOMMEND: &Needs = &[
     (Home, "patch", "endpointslices.discovery.k8s.io=headroom-feed"),
 ];
 
-const TO_RESIZE: &Needs = &[
-    (Everywhere, "get patch", "pods"),
-    (Everywhere, "patch", "pods/resize horizontalpodautoscalers.autoscaling"),
-    (Everywhere, "create", "pods/eviction"),
-];
+const TO_RESIZE: &Needs =
+    &[(Everywhere, "get patch", "pods"), (Everywhere, "patch", "pods/resize")];
+
+const fn to_use(right: Right) -> &'static Needs {
+    match right {
+        Right::Eviction => &[(Everywhere, "create", "pods/eviction")],
+        Right::HpaTuning => &[(Everywhere, "patch", "horizontalpodautoscalers.autoscaling")],
+        Right::TemplatePersistence => {
+            &[(Everywhere, "get patch", "deployments.apps statefulsets.apps")]
+        }
+    }
+}
 
 const TO_KEEP_ITS_CA: &Needs =
     &[(Home, "create", "secrets"), (Home, "get update", "secrets=headroom-ca")];
 
 const TO_SERVE_WEBHOOKS: &Needs = &[
-    (Everywhere, "patch", "mutatingwebhookconfigurations.admissionregistration.k8s.io=headroom"),
+    (
+        Everywhere,
+        "get list watch patch",
+        "mutatingwebhookconfigurations.admissionregistration.k8s.io=headroom",
+    ),
     (Everywhere, "patch", "validatingwebhookconfigurations.admissionregistration.k8s.io=headroom"),
 ];
 
@@ -114,7 +126,8 @@ pub(super) async fn of_controller(
         deployed.makes_its_own_ca().then_some(TO_KEEP_ITS_CA),
         deployed.has_webhook().then_some(TO_SERVE_WEBHOOKS),
     ];
-    let needs: Vec<_> = needs.into_iter().flatten().flatten().copied().collect();
+    let optional = Right::ALL.into_iter().filter(|&right| deployed.has(right)).map(to_use);
+    let needs: Vec<_> = needs.into_iter().flatten().chain(optional).flatten().copied().collect();
     let missing = refused(&needs, (home, home), async |resource_attributes| {
         let spec = SubjectAccessReviewSpec { resource_attributes, ..spec.clone() };
         let review = SubjectAccessReview { spec, ..<_>::default() };

@@ -2,7 +2,9 @@
 
 use headroom_api::{SizingPolicy, names::WEBHOOK_CONFIGURATION};
 use hyper::StatusCode;
-use k8s_openapi::api::admissionregistration::v1::MutatingWebhookConfiguration;
+use k8s_openapi::api::admissionregistration::v1::{
+    MutatingWebhookConfiguration, WebhookClientConfig,
+};
 use kube::{Api, api::PostParams, core::Request};
 use serde_json::json;
 
@@ -33,9 +35,10 @@ pub(super) async fn check(
         );
         return Ok(());
     };
-    if configuration.webhooks.iter().flatten().any(|it| it.client_config.ca_bundle.is_none()) {
+    let mut hooks = configuration.webhooks.iter().flatten();
+    if let Some(field) = hooks.find_map(|hook| unwritten(&hook.client_config)) {
         check.fault(
-            format_args!("it has no caBundle, {MEANWHILE}"),
+            format_args!("it has no {field}, {MEANWHILE}"),
             "the leader writes it every 30 s; get one running, and have your GitOps tool ignore that field",
         );
         return Ok(());
@@ -52,6 +55,13 @@ pub(super) async fn check(
         ),
     }
     Ok(())
+}
+
+/// What the leader has yet to write. Its path is `/SECRET/pods`.
+fn unwritten(config: &WebhookClientConfig) -> Option<&'static str> {
+    let path = config.service.as_ref().and_then(|service| service.path.as_deref());
+    let is_secret = path.and_then(|it| it.strip_suffix("/pods")).is_some_and(|it| !it.is_empty());
+    config.ca_bundle.is_none().then_some("caBundle").or((!is_secret).then_some("secret path"))
 }
 
 /// Has the API server try a policy that the webhook would warn about. Nothing is stored.

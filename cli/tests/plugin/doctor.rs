@@ -31,7 +31,9 @@ fn assert_has(findings: &str, parts: &[&str]) {
 #[ignore = "needs an API server"]
 fn faults_are_named_with_their_causes() {
     let stage = Stage::new();
-    stage.apply(CONTROLLER);
+    stage.apply(
+        &CONTROLLER.replace("image: headroom", "image: headroom, args: [--without=hpa-tuning]"),
+    );
     // The sidecar is in the pod alone, as if injected.
     stage.apply(
         "
@@ -55,7 +57,7 @@ spec:
 ---
 apiVersion: autoscaling/v2
 kind: HorizontalPodAutoscaler
-metadata: {name: web}
+metadata: {name: web, annotations: {headroom.dev/auto-tune: 'true'}}
 spec:
   scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: web}
   maxReplicas: 2
@@ -87,6 +89,7 @@ status:
             "kernels unchecked",
             "deployment-web: cannot reach Prometheus\n",
             "deployment-web: a container keeps exiting in 1 pod\n",
+            "web: Headroom may not tune an HPA",
             "web: <unknown>, because the cluster has no metrics API",
             "web: <unknown>, because the container proxy has no cpu request",
         ],

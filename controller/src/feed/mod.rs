@@ -6,33 +6,22 @@ mod agents;
 mod identity;
 mod pace;
 mod rate;
+mod server;
 mod stream;
 mod victims;
 
-use std::{convert::Infallible, sync::Arc, time::Duration};
+use std::sync::Arc;
 
 pub(crate) use agents::{Agents, Intake};
-use futures::StreamExt;
-use headroom_proto::{
-    FILE_DESCRIPTOR_SET, Feed, FromAgent, FromController, Incoming, SERVICE_NAME,
-};
+use headroom_proto::{Feed, FromAgent, FromController, Incoming};
 pub(crate) use identity::Reviewer;
+pub(crate) use server::serve;
 use tokio::sync::watch;
 use tokio_stream::wrappers::ReceiverStream;
-use tonic::{Status, transport::Server};
-use tonic_health::{ServingStatus, server::HealthReporter};
-use tracing::{error, warn};
+use tonic::Status;
+use tracing::warn;
 
-use crate::{metrics::Metrics, tls::Connections};
-
-/// With these, a connection whose other end has vanished is closed within 20 seconds.
-const PING_EVERY: Duration = Duration::from_secs(10);
-const PING_DEADLINE: Duration = Duration::from_secs(10);
-/// An agent needs one; the others are for health checks and reflection.
-const STREAMS_PER_CONNECTION: u32 = 4;
-/// What one connection may have sent that has not been read yet.
-const WINDOW_BYTES: u32 = 128 << 10;
-const HEADER_BYTES: u32 = 16 << 10;
+use crate::metrics::Metrics;
 
 /// Admits agents, while this replica leads.
 pub(crate) struct Door {
@@ -63,41 +52,4 @@ impl Feed for Door {
 
 fn not_leading() -> Status {
     Status::unavailable("this controller does not lead; connect through the feed's Service")
-}
-
-pub(crate) async fn serve(connections: Connections, door: Door) {
-    let (reporter, health) = tonic_health::server::health_reporter();
-    let reporting = report_health(reporter, door.leading.clone());
-    let reflection = || {
-        tonic_reflection::server::Builder::configure()
-            .register_encoded_file_descriptor_set(FILE_DESCRIPTOR_SET)
-            .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
-    };
-    let server = Server::builder()
-        .http2_keepalive_interval(Some(PING_EVERY))
-        .http2_keepalive_timeout(Some(PING_DEADLINE))
-        .http2_max_header_list_size(HEADER_BYTES)
-        .max_concurrent_streams(STREAMS_PER_CONNECTION)
-        .initial_stream_window_size(WINDOW_BYTES)
-        .initial_connection_window_size(WINDOW_BYTES)
-        .add_service(headroom_proto::server(door))
-        .add_service(health)
-        .add_optional_service(reflection().build_v1().ok())
-        .add_optional_service(reflection().build_v1alpha().ok());
-    let connections = connections.streams.map(Ok::<_, Infallible>);
-    if let (Err(error), ()) = tokio::join!(server.serve_with_incoming(connections), reporting) {
-        error!(%error, "the feed has stopped");
-    }
-}
-
-/// The server as a whole is always serving, and the feed only on the leader.
-async fn report_health(reporter: HealthReporter, mut leading: watch::Receiver<Option<Intake>>) {
-    loop {
-        let leads = leading.borrow_and_update().is_some();
-        let status = if leads { ServingStatus::Serving } else { ServingStatus::NotServing };
-        reporter.set_service_status(SERVICE_NAME, status).await;
-        if leading.changed().await.is_err() {
-            return;
-        }
-    }
 }

@@ -14,7 +14,7 @@ use tokio::{
 
 /// 400 reviews a second bring 5,000 agents back in 13 seconds.
 const SPACING: Duration = Duration::from_micros(2500);
-/// For a whole cluster. Those turned away come back, and their handshakes would starve the rest.
+/// More than the port lets wait. One that was turned away here would repeat its handshake.
 const PLACES: usize = 8000;
 /// Addresses whose last token was refused share a lane of their own, and so delay no one else.
 const SUSPECTS_SPACING: Duration = Duration::from_millis(50);

@@ -5,6 +5,7 @@ mod autoscalers;
 mod namespaces;
 mod owners;
 mod policies;
+mod rights;
 mod sizings;
 #[cfg(test)]
 mod tests;
@@ -14,7 +15,7 @@ use std::sync::Arc;
 pub(crate) use autoscalers::AutoscalerKey;
 use autoscalers::Autoscalers;
 use foldhash::HashMap;
-use headroom_api::{ClusterSizingDefaults, Resolved, SizingDefaults, SizingPolicy};
+use headroom_api::{ClusterSizingDefaults, Resolved, SizingDefaults, SizingPolicy, status::Right};
 use headroom_model::{Namespace, NodeName, Timestamp};
 use headroom_sizing::{
     Input,
@@ -97,8 +98,12 @@ impl Index {
         }
     }
 
-    pub(crate) fn for_install(minor_version: u32, recommend_only: bool) -> Self {
-        Self { policies: Policies::new(recommend_only), ..Self::new(minor_version) }
+    pub(crate) fn for_install(
+        minor_version: u32,
+        recommend_only: bool,
+        withheld: &[Right],
+    ) -> Self {
+        Self { policies: Policies::new(recommend_only, withheld), ..Self::new(minor_version) }
     }
 
     /// A change that alters no fact, such as a heartbeat or a status of our own, gives no updates.
@@ -169,7 +174,12 @@ impl Index {
         let covered = scaled.into_iter().filter(|id| self.policies.winner(id).is_some());
         let tuning =
             self.autoscalers.tunable(target).next().map(|_| Update::Tuning(target.clone()));
-        covered.cloned().map(Update::Coverage).chain(tuning).collect()
+        covered
+            .cloned()
+            .map(Update::Coverage)
+            .chain(tuning)
+            .chain(self.review_rights(target))
+            .collect()
     }
 
     fn set_pod(&mut self, key: &ObjectKey, pod: Option<Box<PodFacts>>) -> Vec<Update> {

@@ -8,7 +8,7 @@ use std::{
 use foldhash::HashMap;
 use headroom_api::{
     ClusterSizingDefaults, Defaults, PolicyError, Resolved, SizingDefaults, SizingPolicy, Source,
-    Target, cluster_budget, cluster_paused, enrolled_policy, resolve,
+    Target, cluster_budget, cluster_paused, enrolled_policy, resolve, reverts_only, status::Right,
 };
 use headroom_model::Namespace;
 use headroom_sizing::{facts::WorkloadId, settings::Allowance};
@@ -26,6 +26,7 @@ pub(crate) struct Policies {
     by_namespace: HashMap<Namespace, BTreeMap<ObjectKey, Policy>>,
     layers: Layers,
     winners: HashMap<WorkloadId, ObjectKey>,
+    withheld: Vec<Right>,
 }
 
 #[derive(Default)]
@@ -41,6 +42,8 @@ pub(crate) struct Policy {
     outcome: Result<Resolved, PolicyError>,
     /// What stays in force while `outcome` is an error, so that changes on trial are still watched.
     last_good: Option<Resolved>,
+    /// Stands in for `last_good`, which a restart loses.
+    fallback: Resolved,
     /// Those that its target covers, whichever policy wins them.
     pub(crate) matched: BTreeSet<WorkloadId>,
 }
@@ -50,7 +53,7 @@ impl Policy {
         self.outcome.as_ref()
     }
 
-    fn in_force(&self) -> Option<&Resolved> {
+    fn as_written(&self) -> Option<&Resolved> {
         self.outcome().ok().or(self.last_good.as_ref())
     }
 
@@ -65,23 +68,24 @@ impl Layers {
         self.cluster.values().next()?.spec.0.raw().get("prometheusAccess")
     }
 
-    fn resolve(
-        &self,
-        namespace: &Namespace,
-        policy: &SizingPolicy,
-    ) -> Result<Resolved, PolicyError> {
+    fn under(&self, namespace: &Namespace) -> Defaults<'_> {
         let first = ObjectKey { namespace: namespace.clone(), name: "".into() };
         let local =
             self.namespaces.range(first..).take_while(|(key, _)| key.namespace == *namespace);
         let defaults = Defaults::choose(local.map(|(_, it)| it), self.cluster.values());
-        resolve(policy, Defaults { recommend_only: self.recommend_only, ..defaults })
+        Defaults { recommend_only: self.recommend_only, ..defaults }
     }
 }
 
 impl Policies {
     /// With `recommend_only`, none of them gets a mode that changes pods.
-    pub(crate) fn new(recommend_only: bool) -> Self {
-        Self { layers: Layers { recommend_only, ..Layers::default() }, ..Self::default() }
+    pub(crate) fn new(recommend_only: bool, withheld: &[Right]) -> Self {
+        let layers = Layers { recommend_only, ..Layers::default() };
+        Self { layers, withheld: withheld.into(), ..Self::default() }
+    }
+
+    pub(crate) fn withholds(&self, right: Right) -> bool {
+        self.withheld.contains(&right)
     }
 
     pub(crate) const fn recommend_only(&self) -> bool {
@@ -102,12 +106,13 @@ impl Policies {
 
     pub(super) fn in_force(&self, id: &WorkloadId) -> Option<(&ObjectKey, &Resolved)> {
         let key = self.winner(id)?;
-        Some((key, self.get(key)?.in_force()?))
+        let policy = self.get(key)?;
+        Some((key, policy.as_written().unwrap_or(&policy.fallback)))
     }
 
     /// Whether its policy has never resolved, so that nobody knows what is wanted for it.
     pub(crate) fn is_unresolved(&self, id: &WorkloadId) -> bool {
-        self.winner(id).is_some() && self.in_force(id).is_none()
+        self.winner(id).and_then(|key| self.get(key)).is_some_and(|it| it.as_written().is_none())
     }
 
     pub(super) fn is_cluster_paused(&self) -> bool {
@@ -176,9 +181,11 @@ impl Policies {
         let mut affected = old.as_ref().map(|old| old.matched.clone()).unwrap_or_default();
         if let Some(object) = object {
             let old = old.filter(|old| old.object.metadata.uid == object.metadata.uid);
+            let defaults = self.layers.under(&key.namespace);
             let mut policy = Policy {
                 target: object.target().ok(),
-                outcome: self.layers.resolve(&key.namespace, &object),
+                fallback: reverts_only(&object, &defaults),
+                outcome: resolve(&object, defaults),
                 last_good: old.and_then(|old| old.outcome.ok().or(old.last_good)).map(paused),
                 matched: BTreeSet::new(),
                 object: *object,
@@ -273,7 +280,9 @@ fn resolve_again<'a>(
 ) -> Vec<Update> {
     let mut updates = Vec::new();
     for (key, policy) in namespaces.into_iter().flatten() {
-        let outcome = layers.resolve(&key.namespace, &policy.object);
+        let defaults = layers.under(&key.namespace);
+        policy.fallback = reverts_only(&policy.object, &defaults);
+        let outcome = resolve(&policy.object, defaults);
         if let Ok(good) = std::mem::replace(&mut policy.outcome, outcome) {
             policy.last_good = Some(paused(good));
         }

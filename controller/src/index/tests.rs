@@ -128,7 +128,7 @@ fn a_policy_that_cannot_be_read_says_so_and_keeps_its_workloads_from_a_lesser_on
     index.apply(policy("a", 1, BY_NAME));
     let error = index.policies.get(&key("b")).unwrap().outcome().unwrap_err();
     assert!(error.to_string().contains("plenty"), "{error}");
-    assert_eq!(winner(&index), None);
+    assert_eq!(winner(&index), Some("b"));
     index.apply(Change::Policy(key("b"), None));
     assert_eq!(winner(&index), Some("a"));
 }
@@ -152,6 +152,25 @@ fn after_an_edit_that_does_not_resolve_only_reverts_go_on() {
     assert_eq!(state(&index), (Mode::Auto, true));
     index.apply(Change::ClusterDefaults("all".into(), None));
     assert_eq!(state(&index), (Mode::Auto, false));
+}
+
+#[test]
+fn under_a_policy_that_never_resolved_reverts_go_on_within_the_clusters_controls() {
+    let mut index = with_api();
+    index.apply(policy("a", 1, &format!("{BY_NAME}, cpu: {{minAllowed: plenty}}")));
+    for (controls, mode, ceiling) in [
+        ("ceilings: {cpu: '2'}", Mode::Auto, Some(2000)),
+        ("ceilings: {cpu: plenty}", Mode::Auto, None),
+        ("allowedModes: [OneShot]", Mode::OneShot, None),
+        ("allowedModes: []", Mode::Observe, None),
+        ("excludedNamespaces: [shop]", Mode::Observe, None),
+    ] {
+        let defaults = yaml(&format!("{{metadata: {{name: all}}, spec: {{{controls}}}}}"));
+        index.apply(Change::ClusterDefaults("all".into(), Some(defaults)));
+        let settings = &index.coverage(&api()).unwrap().resolved.settings;
+        let found = (settings.mode, settings.paused, settings.ceiling.cpu.map(|it| it.0));
+        assert_eq!(found, (mode, true, ceiling), "{controls}");
+    }
 }
 
 #[test]

@@ -7,6 +7,7 @@ use headroom_api::{SizingPolicy, WorkloadSizing};
 use k8s_openapi::api::{
     admissionregistration::v1::MutatingWebhookConfiguration,
     apps::v1::Deployment,
+    autoscaling::v2::HorizontalPodAutoscaler,
     core::v1::{ConfigMap, Pod, Secret, ServiceAccount},
     discovery::v1::EndpointSlice,
     rbac::v1::RoleBinding,
@@ -21,7 +22,7 @@ use tempfile::TempDir;
 
 use super::{
     client::{Client, throttled},
-    controls::{events, raised_limit},
+    controls::{events, evictable_pod, held_by, raised_limit, refuse_the_raise},
     eventually,
     sources::{History, edit_policy},
     stage::{Controller, Stage, reason},
@@ -131,6 +132,37 @@ async fn with_a_companys_ca_it_raises_a_pod_publishes_that_ca_and_makes_none() {
     })
     .await;
     assert_eq!(stage.api::<Secret>().get_opt(names::AUTHORITY).await.unwrap(), None);
+    controller.stop().await;
+}
+
+#[tokio::test]
+#[ignore = "needs an API server and helm"]
+async fn by_default_it_neither_evicts_nor_tunes_and_names_the_value_that_would_let_it() {
+    let stage = Stage::new().await;
+    let release = Release::install(&stage, &stage.name, "size=small").await;
+    let pod = evictable_pod(&stage, 1).await;
+    let controller = release.controller(None).await;
+    let lacks = async |expected| {
+        let says = |policy: Value| (reason(&policy, "Permitted") == expected).then_some(());
+        stage.awaits::<SizingPolicy, _>("web", says).await;
+    };
+    lacks(Some("NoEviction")).await;
+    let _agent = throttle(&stage, &controller, &pod).await;
+    refuse_the_raise(&stage).await;
+    held_by(&stage, "controller.eviction=true").await;
+
+    edit_policy(&stage, json!({"updateStrategy": {"resizeMethod": "InPlaceOnly"}})).await;
+    lacks(None).await;
+    let hpa = "
+        metadata: {name: web, annotations: {headroom.dev/auto-tune: 'true'}}
+        spec: {scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: web}, maxReplicas: 5}
+        ";
+    stage.create::<HorizontalPodAutoscaler>(hpa).await;
+    lacks(Some("NoHpaTuning")).await;
+    for kind in ["eviction", "autoscaler"] {
+        let errors = format!("headroom_write_errors_total{{kind=\"{kind}\"}}");
+        assert_eq!(controller.metric(&errors).await, 0, "{kind}");
+    }
     controller.stop().await;
 }
 

@@ -56,7 +56,7 @@ async fn edit_namespace(stage: &Stage, metadata: Value) {
     stage.all::<Namespace>().patch(&stage.name, &PatchParams::default(), &patch).await.unwrap();
 }
 
-async fn held_by(stage: &Stage, cause: &str) {
+pub(super) async fn held_by(stage: &Stage, cause: &str) {
     eventually(cause, async || {
         let mut messages =
             events(stage, "ResizeHeld").await.into_iter().filter_map(|it| it.message);
@@ -142,8 +142,8 @@ async fn a_raise_keeps_to_a_limit_ranges_ratio_and_its_suppressed_event_is_not_s
     assert_eq!(events(&stage, "ResizeHeld").await.len(), 0);
 }
 
-/// Two pods, and a kubelet that cannot give `web-1` its raise.
-async fn outgrow_the_node(stage: &Stage, must_stay: u8) -> (Controller, Client) {
+/// Two pods that may be evicted, of which this many must stay. Returns `web-1`.
+pub(super) async fn evictable_pod(stage: &Stage, must_stay: u8) -> Pod {
     let settings = "updateStrategy: {type: Auto, resizeMethod: InPlaceOrRecreate}";
     let pod = stage.managed_pod_with(settings).await;
     let owner = json!(pod.owner_references()[0]).to_string();
@@ -155,12 +155,20 @@ async fn outgrow_the_node(stage: &Stage, must_stay: u8) -> (Controller, Client) 
         .await;
     let counted = |budget: Value| (budget["status"]["currentHealthy"] == 2).then_some(());
     stage.awaits::<PodDisruptionBudget, _>("web", counted).await;
+    pod
+}
 
-    let running = throttle(stage, &pod).await;
+/// Plays a kubelet that cannot give `web-1` its raise.
+pub(super) async fn refuse_the_raise(stage: &Stage) {
     raised_limit(stage).await;
     let refusal = json!({"type": "PodResizePending", "status": "True", "reason": "Infeasible"});
     let patch = Patch::Strategic(json!({"status": {"conditions": [refusal]}}));
     stage.api::<Pod>().patch_status("web-1", &PatchParams::default(), &patch).await.unwrap();
+}
+
+async fn outgrow_the_node(stage: &Stage, must_stay: u8) -> (Controller, Client) {
+    let running = throttle(stage, &evictable_pod(stage, must_stay).await).await;
+    refuse_the_raise(stage).await;
     running
 }
 

@@ -24,6 +24,7 @@ use crate::{
     feed::{self, Agents, Door, Intake, Reviewer},
     metrics::Metrics,
     names,
+    port::STRANGERS_PER_ADDRESS,
     tls::{self, Authorities, Certificate},
 };
 
@@ -80,10 +81,8 @@ impl Bench {
         let address = listener.local_addr().unwrap();
         let server = Server { address, namespace: NAMESPACE.into(), bundle: certify(&certificate) };
         let door = Door { reviewer, leading, metrics: metrics.clone() };
-        tasks.spawn(feed::serve(
-            tls::accept(listener, certificate.clone(), tls::Protocol::Http2).unwrap(),
-            door,
-        ));
+        let tls = tls::acceptor(certificate.clone(), tls::Protocol::Http2).unwrap();
+        tasks.spawn(async { match feed::serve(listener, tls, door).await {} });
         Self { server, agents, intake, certificate, metrics, _tasks: tasks }
     }
 
@@ -239,6 +238,25 @@ async fn an_agent_that_falls_behind_is_cut_off() {
     }
     assert_eq!(bench.next_input().await, "a disconnected");
     assert_eq!(client.answer().await.unwrap_err().code(), Code::ResourceExhausted);
+}
+
+#[tokio::test]
+async fn any_number_of_agents_can_share_an_address() {
+    let mut bench = Bench::start().await;
+    let mut agents = Vec::new();
+    for node in 0..STRANGERS_PER_ADDRESS + 10 {
+        agents.push(bench.connect(&format!("node-{node}"), 1).await);
+    }
+    agents[0].send(throttled(1, &"p1".into()));
+    assert_eq!(bench.next_input().await, "node-0 event p1");
+}
+
+#[tokio::test]
+async fn a_caller_with_no_token_cannot_send_a_large_message() {
+    let bench = Bench::start().await;
+    let mut health = HealthClient::new(bench.server.channel().await.unwrap());
+    let refusal = health.check(HealthCheckRequest { service: "a".repeat(1 << 20) }).await;
+    assert_eq!(refusal.unwrap_err().code(), Code::OutOfRange);
 }
 
 #[tokio::test]

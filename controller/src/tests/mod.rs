@@ -15,6 +15,7 @@ mod feed;
 mod identity;
 mod leadership;
 mod monitoring;
+mod ports;
 mod sources;
 mod stage;
 mod webhook;

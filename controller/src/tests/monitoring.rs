@@ -39,8 +39,7 @@ impl Exporters {
         let mut tasks = JoinSet::new();
         let socket = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let controller = socket.local_addr().unwrap();
-        let routes = Arc::new(Health::default()).routes();
-        tasks.spawn(async { axum::serve(socket, routes).await.unwrap() });
+        tasks.spawn(async { match Arc::new(Health::default()).serve(socket).await {} });
 
         let cgroups = TempDir::new().unwrap();
         fs::write(cgroups.path().join("cgroup.controllers"), "cpu memory").unwrap();

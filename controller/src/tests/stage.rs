@@ -260,7 +260,7 @@ impl Stage {
 pub(super) struct Controller {
     pub(super) feed: Server,
     pub(super) webhook: Option<SocketAddr>,
-    health: SocketAddr,
+    pub(super) health: SocketAddr,
     stop: oneshot::Sender<()>,
     running: JoinSet<()>,
 }

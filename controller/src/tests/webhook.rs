@@ -11,10 +11,12 @@ use k8s_openapi::api::{
 };
 use kube::api::{DeleteParams, ListParams, Patch, PatchParams, PostParams};
 use serde_json::json;
+use tokio::io::AsyncWriteExt;
 
 use super::{
     edits::store_accepted,
     eventually,
+    ports::{until_closed, webhook_connection},
     stage::{Controller, Object, RESOURCES, Stage},
 };
 use crate::{
@@ -140,6 +142,42 @@ async fn new_pods_are_sized_by_a_standby_too_and_start_unchanged_when_no_replica
     assert_eq!(unsized_pod.record, StoredRecord::Absent);
     stage.api::<SizingPolicy>().delete("web", &DeleteParams::default()).await.unwrap();
     assert!(stage.api::<SizingPolicy>().get_opt("web").await.unwrap().is_none(), "a finalizer");
+    remove(&stage).await;
+}
+
+/// The status that a pod would get which called the webhook itself, with an empty review.
+async fn status_at(controller: &Controller, path: &str) -> String {
+    let mut connection = webhook_connection(controller).await;
+    connection.write_all(format!("POST {path} HTTP/1.0\r\n\r\n").as_bytes()).await.unwrap();
+    until_closed(connection).await.split(' ').nth(1).unwrap().into()
+}
+
+#[tokio::test]
+#[ignore = "needs an API server"]
+async fn only_the_path_in_the_configuration_is_served_and_a_guessable_one_is_replaced() {
+    let stage = Stage::new().await;
+    let pod = stage.managed_pod_with(BOOSTED).await;
+    let first = install(&stage).await;
+    siblings_get(&stage, &pod, cpu(300, 600)).await;
+    let (all, name) = (stage.all::<MutatingWebhookConfiguration>(), names::WEBHOOK_CONFIGURATION);
+    let hooks = json!(all.get(name).await.unwrap().webhooks);
+    let path = hooks[0]["clientConfig"]["service"]["path"].as_str().unwrap();
+    assert_ne!(status_at(&first, path).await, "404");
+    for guess in ["/pods", "/policies", "/", "//pods", &format!("/{:032}/pods", 0)] {
+        assert_eq!(status_at(&first, guess).await, "404", "{guess}");
+    }
+
+    // As release 0.1 has it.
+    let hook = json!({"name": names::POD_HOOK, "clientConfig": {"service": {"path": "/pods"}}});
+    let guessable = Patch::Strategic(json!({"webhooks": [hook]}));
+    let second = stage.reachable_controller(&first.feed.namespace, "b").await;
+    enlist(&stage, &second).await;
+    all.patch(name, &PatchParams::default(), &guessable).await.unwrap();
+    first.stop().await;
+    until_it_sizes(&second, &stage, &pod).await;
+    for old in ["/pods", path] {
+        eventually(old, async || (status_at(&second, old).await == "404").then_some(())).await;
+    }
     remove(&stage).await;
 }
 

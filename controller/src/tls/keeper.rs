@@ -3,7 +3,10 @@
 //! Every replica does this, leader or not. Each write is a create or carries a version, so when
 //! two race, one loses and reads what the other wrote.
 
-use std::{collections::BTreeMap, fmt::Debug, path::PathBuf, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeMap, convert::Infallible, fmt::Debug, path::PathBuf, sync::Arc,
+    time::Duration,
+};
 
 use headroom_model::Timestamp;
 use k8s_openapi::{
@@ -51,7 +54,7 @@ impl Keeper {
         }
     }
 
-    pub(crate) async fn run(self) {
+    pub(crate) async fn run(self) -> Infallible {
         loop {
             let pause = match self.refresh().await {
                 Ok(()) => REFRESH_EVERY,

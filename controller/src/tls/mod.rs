@@ -1,16 +1,16 @@
 //! The controller's certificates, from its own authority or the user's, and the TLS that it serves.
 
+mod acceptor;
 mod authority;
 mod certificate;
 mod keeper;
-mod listener;
 mod supplied;
 
+pub(crate) use acceptor::{Protocol, acceptor};
 #[cfg(test)]
 pub(crate) use authority::Authorities;
 pub(crate) use certificate::Certificate;
 pub(crate) use keeper::Keeper;
-pub(crate) use listener::{Connections, Protocol, accept};
 
 use crate::{call::CallError, names};
 
@@ -32,6 +32,6 @@ pub(crate) enum TlsError {
     deprecated,
     reason = "kube and tonic use ring too; it lacks only post-quantum key exchange"
 )]
-fn provider() -> rustls::crypto::CryptoProvider {
+pub(crate) fn provider() -> rustls::crypto::CryptoProvider {
     rustls::crypto::ring::default_provider()
 }

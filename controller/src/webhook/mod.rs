@@ -3,29 +3,41 @@
 mod desk;
 mod patch;
 mod review;
+mod secret;
 
-use std::{sync::Arc, time::Duration};
+use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use axum::{
     Json, Router,
-    extract::{DefaultBodyLimit, State},
+    extract::{DefaultBodyLimit, Request, State},
+    http::StatusCode,
+    middleware::{Next, from_fn_with_state},
+    response::Response,
     routing::post,
 };
 use desk::Desk;
 pub(crate) use desk::{Questions, desk};
 use headroom_api::SizingPolicy;
 use k8s_openapi::api::core::v1::Pod;
+use kube::Client;
 use review::{Reply, Review};
+pub(crate) use secret::Secret;
 use serde::Deserialize;
-use tokio::time::timeout;
-use tracing::error;
+use tokio::{net::TcpListener, sync::watch, time::timeout};
+use tokio_rustls::TlsAcceptor;
 
-use crate::{facts, metrics::Metrics, tls::Connections};
+use crate::{
+    facts,
+    metrics::Metrics,
+    port::{self, Caller},
+};
 
 /// Half of the API server's own patience.
 const DEADLINE: Duration = Duration::from_secs(1);
 /// The API server's own limit on an object.
 const BODY_BYTES: usize = 3 << 20;
+/// The API server closes its end after 90 s, so it never sends a pod into a closing connection.
+const IDLE: Duration = Duration::from_mins(2);
 
 pub(crate) struct Webhook {
     pub(crate) desk: Desk,
@@ -34,16 +46,39 @@ pub(crate) struct Webhook {
 }
 
 impl Webhook {
-    pub(crate) async fn serve(self, connections: Connections) {
+    pub(crate) async fn serve(
+        self,
+        listener: TcpListener,
+        tls: TlsAcceptor,
+        client: Client,
+    ) -> Infallible {
         let routes = Router::new()
-            .route("/pods", post(size_pod))
-            .route("/policies", post(check_policy))
+            .route("/{secret}/pods", post(size_pod))
+            .route("/{secret}/policies", post(check_policy))
             .layer(DefaultBodyLimit::max(BODY_BYTES))
             .with_state(Arc::new(self));
-        if let Err(error) = axum::serve(connections, routes).await {
-            error!(%error, "the webhook has stopped");
-        }
+        let (learn, secret) = watch::channel(None);
+        let serving = port::serve(listener, IDLE, |socket, caller| {
+            let guard = from_fn_with_state((secret.clone(), caller), require_secret);
+            let (handshake, routes) = (tls.accept(socket), routes.clone());
+            async move { port::http1(handshake.await?, routes.layer(guard)).await }
+        });
+        tokio::join!(serving, secret::follow(client, learn)).0
     }
+}
+
+/// An answer shows a workload's sizes, and a body takes memory. Neither is for strangers.
+async fn require_secret(
+    State((secret, caller)): State<(watch::Receiver<Option<Secret>>, Caller)>,
+    request: Request,
+    next: Next,
+) -> Result<Response, StatusCode> {
+    let offered = Secret::in_path(request.uri().path());
+    if offered.is_none() || offered != *secret.borrow() {
+        return Err(StatusCode::NOT_FOUND);
+    }
+    let _vouched = caller.vouch();
+    Ok(next.run(request).await)
 }
 
 async fn size_pod(State(webhook): State<Arc<Webhook>>, Json(review): Json<Review>) -> Json<Reply> {

@@ -3,6 +3,7 @@
 use std::{fmt::Debug, time::Duration};
 
 use foldhash::HashMap;
+use headroom_api::status::Right;
 use headroom_model::Timestamp;
 use headroom_sizing::{
     facts::{WorkloadId, WorkloadKind},
@@ -88,6 +89,7 @@ impl Edits {
         }
         let mut edits = tunings(&id, index);
         edits.extend(persistence(&id, self.passed.get(&id), index, self.clock.now()));
+        edits.retain(|edit| !index.policies.withholds(edit.right()));
         // What an earlier install tuned cannot be put back without the permission.
         if edits.is_empty() || index.policies.recommend_only() {
             return self.finish((id, Ok(())));
@@ -104,10 +106,7 @@ impl Edits {
 
     fn finish(&mut self, (id, result): (WorkloadId, Result<(), CallError>)) {
         if let Some(error) = result.as_ref().err().filter(|error| !error.is_conflict()) {
-            warn!(
-                workload = %id, %error,
-                "cannot edit its HPA or template; a template needs the chart's controller.templatePersistence"
-            );
+            warn!(workload = %id, %error, "cannot edit its HPA or template");
         }
         self.agenda.finish(id, result.is_ok(), self.clock.now());
     }
@@ -160,6 +159,13 @@ fn persistence(
 }
 
 impl Edit {
+    const fn right(&self) -> Right {
+        match self {
+            Self::Autoscaler(..) => Right::HpaTuning,
+            Self::Template(..) => Right::TemplatePersistence,
+        }
+    }
+
     async fn send(self, id: &WorkloadId, writer: &Writer) -> Result<(), CallError> {
         match (self, &id.kind) {
             (Self::Autoscaler(key, patch), _) => {

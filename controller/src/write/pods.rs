@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use headroom_api::pod_record;
+use headroom_api::{
+    pod_record,
+    status::{Right, Withheld},
+};
 use headroom_model::PodUid;
 use headroom_sizing::{
     ContainerResize, Input, PodWrite, Rejection, RejectionKind, WriteOutcome,
@@ -96,6 +99,12 @@ impl PodWriter {
             let result = writer.write("eviction", call).await;
             Written::Eviction(pod.uid, result.map(drop).map_err(|error| error.to_string()))
         });
+    }
+
+    /// Answers as the API server would, but with the fix.
+    pub(crate) fn refuse_eviction(&mut self, pod: PodRef) {
+        let refusal = Withheld(Right::Eviction).to_string();
+        self.running.spawn(async { Written::Eviction(pod.uid, Err(refusal)) });
     }
 
     /// `None` when no write is under way. Safe to cancel.

@@ -137,7 +137,8 @@ impl Statuses {
         if let Some(draft) = draft {
             sizing.status = Some(sizing.next_status(&draft.status, self.sources.get(id), now));
         }
-        if coverage.is_none() {
+        // What the built-in settings would recommend is not what its policy would.
+        if coverage.is_none() || index.policies.is_unresolved(id) {
             sizing.status = Some(sizing.released_status(now));
         }
         if let Some(status) = &mut sizing.status {
@@ -325,7 +326,10 @@ fn policy_status(key: &ObjectKey, index: &Index, now: Timestamp) -> Option<Box<S
     let (won, lost): (Vec<_>, Vec<_>) =
         policy.matched.iter().partition(|id| index.policies.winner(id) == Some(key));
     let workloads = won.into_iter().filter_map(|id| index.sizings.get(id)?.object.status.as_ref());
-    let status = policy.object.next_status(policy.outcome(), workloads, lost.len() as u32, now);
+    let mut status = policy.object.next_status(policy.outcome(), workloads, lost.len() as u32, now);
+    if let Some(right) = index.withheld_from(key) {
+        status.note_withheld(right, &policy.object, now);
+    }
     let is_news = policy.object.status.as_ref().is_none_or(|old| !status.is_much_like(old));
     is_news.then(|| SizingPolicy { status: Some(status), ..policy.object.clone() }.into())
 }

@@ -1,7 +1,7 @@
 //! A bundle for the Operator Lifecycle Manager.
 //!
-//! A bundle cannot hold a DaemonSet, so it has no agents. Nor has it the webhooks, whose
-//! certificates and Service OLM would insist on making itself.
+//! A bundle cannot hold a DaemonSet or an admission policy, so those come from the chart. Nor has
+//! it the webhooks, whose certificates and Service OLM would insist on making itself.
 
 use std::{fmt::Write, fs, path::Path};
 

@@ -1,12 +1,13 @@
 //! The leader dies, stops or freezes.
 
+use headroom_api::SizingPolicy;
 use http::StatusCode;
 use k8s_openapi::api::core::v1::ConfigMap;
 use nix::sys::signal::Signal::{SIGCONT, SIGKILL, SIGSTOP, SIGTERM};
 use serde_json::json;
 
 use super::at_each_step;
-use crate::rig::{Line, Rig, Step, Weather, eventually};
+use crate::rig::{Line, Rig, Step, Weather, eventually, site::WORKLOAD};
 
 /// What the dead leader had sent arrives only once its successor is at work.
 async fn crash_at(rig: &mut Rig, step: Step, cause: impl AsyncFnOnce(&Rig)) {
@@ -131,6 +132,29 @@ async fn a_successor_that_has_yet_to_hear_of_a_pause_shrinks_nothing() {
     rig.resized(1).await;
     rig.probe().await;
     super::assert_reverted(&rig.recovers().await);
+}
+
+#[tokio::test]
+#[ignore = "needs an API server"]
+async fn a_reduction_is_still_reverted_after_an_invalid_edit_and_a_restart() {
+    let mut rig = Rig::start().await;
+    let leader = rig.leader().await;
+    rig.plan_a_reduction().await;
+    rig.resized(1).await;
+    rig.site.stores("the trial", |record| record.trial.is_some()).await;
+    // Only the controller can see that so many points do not fit the window.
+    let source = json!({"historyWindow": null, "minimumDataPoints": 1_000_000});
+    rig.site.edit_policy(json!({"metricsSource": source})).await;
+    rig.controllers[1 - leader].end(SIGTERM).await;
+    rig.restart_controller(1 - leader).await;
+    rig.controllers[leader].end(SIGTERM).await;
+    let successor = rig.successor(leader).await;
+
+    rig.probe().await;
+    rig.controllers[successor].says("Reverted").await;
+    rig.site.stores("the revert", |record| record.reverted.is_some()).await;
+    rig.site.delete::<SizingPolicy>(WORKLOAD).await;
+    super::assert_reverted(&rig.account().memory_limits());
 }
 
 mod slow {

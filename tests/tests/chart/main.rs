@@ -3,6 +3,8 @@
 //! It replaces the CRDs that other tests use. That is safe because cargo runs one test program at
 //! a time, and each of those makes sure of its CRDs. Here too, only one test touches the cluster.
 
+mod confinement;
+
 use std::{env, fs, path::Path, process::Command};
 
 use anyhow::{Result, ensure};
@@ -26,6 +28,8 @@ agent:
   nodeSelector: {pool: none}
 controller:
   replicas: 3
+  eviction: true
+  hpaTuning: true
   templatePersistence: true
   prometheusTokenSecret: token
   tlsSecret: tls
@@ -115,13 +119,21 @@ fn it_installs_upgrades_its_crds_takes_every_option_and_leaves_policies_when_it_
 
     helm("uninstall").read()?;
     let kinds = "clusterroles,clusterrolebindings,priorityclasses,deployments,daemonsets,\
-                 mutatingwebhookconfigurations,validatingwebhookconfigurations";
+                 mutatingwebhookconfigurations,validatingwebhookconfigurations,\
+                 validatingadmissionpolicies,validatingadmissionpolicybindings";
     let left = get(&format!("{kinds} --selector=app.kubernetes.io/name=headroom"))?;
     assert_eq!(left["items"], json!([]));
     assert_eq!(get("sizingpolicy/api")?["spec"]["targetRef"]["name"], "api");
 
     // The kept CRDs are no obstacle to the next install.
     deploy(chart, "size: medium")?;
+    may(
+        CONTROLLER,
+        false,
+        &["create pods --subresource=eviction", "patch hpa", "patch deployments"],
+    )?;
+    deploy(chart, "controller: {eviction: true, hpaTuning: true, templatePersistence: true}")?;
+    confinement::the_token_writes_only_what_the_controller_writes()?;
     only_recommending_takes_away_every_way_to_change_a_pod(chart)?;
     every_option_is_accepted(chart)?;
     helm("uninstall").read()?;
@@ -244,6 +256,8 @@ fn values_that_make_no_sense_are_refused_by_name() {
     for (values, words) in [
         ("recommendOnly=true,agent.brake.enabled=true", "agent.brake.enabled lets"),
         ("recommendOnly=true,controller.templatePersistence=true", "templatePersistence lets"),
+        ("recommendOnly=true,controller.eviction=true", "controller.eviction lets"),
+        ("recommendOnly=true,controller.hpaTuning=true", "controller.hpaTuning lets"),
         ("recomendOnly=true", "recomendOnly"),
         ("recommendOnly=yes", "recommendOnly"),
         ("size=huge", "size"),

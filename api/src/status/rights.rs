@@ -1,0 +1,62 @@
+//! The rights that an install grants only on request, and the condition for a policy that lacks one.
+
+use std::{fmt, str::FromStr};
+
+use headroom_model::Timestamp;
+
+use super::{Conditions, PolicyStatus, conditions::Finding};
+use crate::SizingPolicy;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Right {
+    Eviction,
+    HpaTuning,
+    TemplatePersistence,
+}
+
+/// Says what cannot be done without a right, and how to grant it.
+#[derive(Clone, Copy, Debug)]
+pub struct Withheld(pub Right);
+
+impl Right {
+    pub const ALL: [Self; 3] = [Self::Eviction, Self::HpaTuning, Self::TemplatePersistence];
+
+    /// As the controller's `--without` spells it.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Eviction => "eviction",
+            Self::HpaTuning => "hpa-tuning",
+            Self::TemplatePersistence => "template-persistence",
+        }
+    }
+}
+
+impl FromStr for Right {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let found = Self::ALL.into_iter().find(|right| right.name() == text);
+        found.ok_or_else(|| format!("give one of {}", Self::ALL.map(Self::name).join(", ")))
+    }
+}
+
+impl fmt::Display for Withheld {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (deed, value) = match self.0 {
+            Right::Eviction => ("evict pods, as InPlaceOrRecreate asks", "eviction"),
+            Right::HpaTuning => ("tune an HPA, or put a tuned one back", "hpaTuning"),
+            Right::TemplatePersistence => ("write sizes into templates", "templatePersistence"),
+        };
+        write!(f, "Headroom may not {deed}; upgrade its chart with controller.{value}=true")
+    }
+}
+
+impl PolicyStatus {
+    /// Adds to the next status of `policy` that it needs a right which the install withholds.
+    pub fn note_withheld(&mut self, right: Right, policy: &SizingPolicy, now: Timestamp) {
+        let message = Withheld(right).to_string();
+        let finding = Finding::no(Conditions::PERMITTED, &format!("No{right:?}"), message);
+        let previous = policy.status.as_ref().map(|it| it.conditions.clone()).unwrap_or_default();
+        self.conditions.0.extend(previous.followed_by([finding], self.observed_generation, now).0);
+    }
+}

@@ -1,0 +1,76 @@
+//! Accepts connections. Any pod can call, so those that have shown no credential are few and brief.
+
+mod caller;
+mod lobby;
+
+use std::{convert::Infallible, time::Duration};
+
+use axum::Router;
+pub(crate) use caller::Caller;
+use hyper::server::conn::http1;
+use hyper_util::{rt::TokioIo, service::TowerToHyperService};
+use lobby::Lobby;
+#[cfg(test)]
+pub(crate) use lobby::STRANGERS_PER_ADDRESS;
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    net::{TcpListener, TcpStream},
+    task::JoinSet,
+    time::sleep,
+};
+use tracing::{debug, warn};
+
+/// Out of descriptors, accept fails at once, and would spin.
+const ACCEPT_AGAIN_AFTER: Duration = Duration::from_secs(1);
+/// With hyper's default, every caller could park 400 KiB of headers here.
+const HTTP1_BUFFER_BYTES: usize = 32 << 10;
+
+pub(crate) type Ended = Result<(), axum::BoxError>;
+
+/// Runs `converse` for each connection, and drops it once the caller has overstayed. A caller that
+/// has shown a credential may be `idle` for so long.
+pub(crate) async fn serve<F>(
+    listener: TcpListener,
+    idle: Duration,
+    converse: impl Fn(TcpStream, Caller) -> F,
+) -> Infallible
+where
+    F: Future<Output = Ended> + Send + 'static,
+{
+    let (mut lobby, mut connections) = (Lobby::default(), JoinSet::new());
+    loop {
+        let accepted = tokio::select! {
+            accepted = listener.accept() => accepted,
+            Some(_) = connections.join_next() => continue,
+        };
+        let (socket, peer) = match accepted {
+            Ok(accepted) => accepted,
+            Err(error) => {
+                warn!(%error, "cannot accept a connection");
+                sleep(ACCEPT_AGAIN_AFTER).await;
+                continue;
+            }
+        };
+        let Some(caller) = lobby.admit(peer.ip()) else { continue };
+        socket.set_nodelay(true).ok();
+        let (overstayed, conversation) = (caller.overstayed(idle), converse(socket, caller));
+        connections.spawn(async move {
+            tokio::select! {
+                () = overstayed => {}
+                ended = conversation => if let Err(error) = ended {
+                    debug!(%peer, %error, "a connection failed");
+                },
+            }
+        });
+    }
+}
+
+pub(crate) async fn http1<S>(stream: S, routes: Router) -> Ended
+where
+    S: AsyncRead + AsyncWrite + Unpin,
+{
+    let connection = http1::Builder::new()
+        .max_buf_size(HTTP1_BUFFER_BYTES)
+        .serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes));
+    Ok(connection.await?)
+}
