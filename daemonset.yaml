@@ -1903,8 +1903,9 @@ spec:
               conditions:
                 description: >-
                   Ready, Resizing, ResizeBlocked and Degraded. AgentsReporting, HistoryIntact,
-                  SourceAvailable and Exported appear while they are false for some workload, and
-                  ModeAllowed while the cluster overrules updateStrategy.type.
+                  SourceAvailable and Exported appear while they are false for some workload,
+                  ModeAllowed while the cluster overrules updateStrategy.type, and Permitted while the
+                  controller lacks a right that the policy needs.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -1961,6 +1962,9 @@ spec:
               savings:
                 description: What the recommendations would free, over all workloads.
                 properties:
+                  cpuRequestInForce:
+                    description: The CPU that they request now, with any raises.
+                    type: string
                   cpuRequestIncrease:
                     description: What the containers that need more CPU would gain.
                     type: string
@@ -1972,6 +1976,9 @@ spec:
                     type: string
                   estimatedMonthlySavings:
                     description: At the prices in costPricing. A negative amount is a cost.
+                    type: string
+                  memoryRequestInForce:
+                    description: The memory that they request now, with any raises.
                     type: string
                   memoryRequestIncrease:
                     description: What the containers that need more memory would gain.
@@ -3999,7 +4006,9 @@ spec:
                           type: object
                       type: object
                     estimatedMonthlySavings:
-                      description: For all replicas, from original to recommended. A negative amount is a cost.
+                      description: >-
+                        For all replicas, from original to reachable, as nodes count requests. A
+                        negative amount is a cost.
                       type: string
                     explanation:
                       description: How it was worked out.
@@ -4018,10 +4027,34 @@ spec:
                       - cpu
                       - memory
                       type: object
+                    forTemplate:
+                      description: "What diff and exports give, where that is not reachable: a request that an HPA scales on stays as you wrote it."
+                      properties:
+                        limits:
+                          description: What the kernel enforces.
+                          properties:
+                            cpu:
+                              description: A quantity of CPU.
+                              type: string
+                            memory:
+                              description: A quantity of memory.
+                              type: string
+                          type: object
+                        requests:
+                          description: What the scheduler reserves.
+                          properties:
+                            cpu:
+                              description: A quantity of CPU.
+                              type: string
+                            memory:
+                              description: A quantity of memory.
+                              type: string
+                          type: object
+                      type: object
                     grade:
                       description: >-
-                        How much of the request is waste, from A, little, to F. A container that keeps
-                        exiting gets F.
+                        How much of the request Auto would free, from A, little, to F. A container that
+                        lacks a request or keeps exiting gets F. It is "-" until enough usage is known.
                       type: string
                     inForce:
                       description: What the pods have now, with any raise or boost; the largest, if they differ.
@@ -4119,13 +4152,73 @@ spec:
                               type: string
                           type: object
                       type: object
+                    outOfReach:
+                      description: What keeps each reachable request from the recommended one.
+                      items:
+                        properties:
+                          estimatedMonthlySavings:
+                            description: >-
+                              For all replicas, from reachable to recommended. No other figure of savings
+                              includes it.
+                            type: string
+                          message:
+                            description: The causes.
+                            type: string
+                          reasons:
+                            description: Stable words, such as QosClass.
+                            items:
+                              type: string
+                            type: array
+                          resource:
+                            description: cpu or memory.
+                            type: string
+                          settings:
+                            description: >-
+                              The policy fields, annotations or kernel parameters that would bring it within
+                              reach.
+                            items:
+                              type: string
+                            type: array
+                        required:
+                        - estimatedMonthlySavings
+                        - message
+                        - reasons
+                        - resource
+                        type: object
+                      type: array
                     raisedFor:
                       description: "Why inForce is above current: Startup, CpuContention, Throttling or MemoryShortage."
                       items:
                         type: string
                       type: array
+                    reachable:
+                      description: >-
+                        The planned size that Auto would come to under the policy, the QoS class, an
+                        HPA, the namespace's rules and the nodes. Savings and the grade rest on it.
+                      properties:
+                        limits:
+                          description: What the kernel enforces.
+                          properties:
+                            cpu:
+                              description: A quantity of CPU.
+                              type: string
+                            memory:
+                              description: A quantity of memory.
+                              type: string
+                          type: object
+                        requests:
+                          description: What the scheduler reserves.
+                          properties:
+                            cpu:
+                              description: A quantity of CPU.
+                              type: string
+                            memory:
+                              description: A quantity of memory.
+                              type: string
+                          type: object
+                      type: object
                     recommended:
-                      description: Where the size is heading.
+                      description: What its usage calls for, whether or not Auto could give it that.
                       properties:
                         limits:
                           description: What the kernel enforces.
@@ -4275,8 +4368,21 @@ spec:
                       - to
                       type: object
                     type: array
+                  nodeRoom:
+                    description: The most that a new pod may request, where that is more than you wrote.
+                    properties:
+                      cpu:
+                        description: A quantity of CPU.
+                        type: string
+                      memory:
+                        description: A quantity of memory.
+                        type: string
+                    required:
+                    - cpu
+                    - memory
+                    type: object
                   raises:
-                    description: Raises after an OOM kill, which new pods get too.
+                    description: Raises of limits, which new pods get too.
                     items:
                       properties:
                         container:
@@ -4305,6 +4411,9 @@ spec:
                     format: uint32
                     minimum: 0.0
                     type: integer
+                  stormUntil:
+                    description: A storm of reverts stops reductions in the namespace until then.
+                    type: string
                   template:
                     additionalProperties:
                       properties:
@@ -4374,8 +4483,11 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               savings:
-                description: What the recommendations would free, over all replicas.
+                description: What Auto would free, over all replicas, as nodes count requests.
                 properties:
+                  cpuRequestInForce:
+                    description: The CPU that they request now, with any raises.
+                    type: string
                   cpuRequestIncrease:
                     description: What the containers that need more CPU would gain.
                     type: string
@@ -4387,6 +4499,9 @@ spec:
                     type: string
                   estimatedMonthlySavings:
                     description: At the prices in costPricing. A negative amount is a cost.
+                    type: string
+                  memoryRequestInForce:
+                    description: The memory that they request now, with any raises.
                     type: string
                   memoryRequestIncrease:
                     description: What the containers that need more memory would gain.
@@ -4405,10 +4520,10 @@ spec:
                 description: The recommendations in short.
                 properties:
                   cpu:
-                    description: A pod's CPU requests, as "in force -> recommended".
+                    description: A pod's CPU requests, as "in force -> reachable".
                     type: string
                   memory:
-                    description: A pod's memory requests, as "in force -> recommended".
+                    description: A pod's memory requests, as "in force -> reachable".
                     type: string
                 required:
                 - cpu

@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use headroom_model::{Allotment, Amount, Size};
+use headroom_model::Size;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{Resource, ResourceExt, core::ObjectMeta};
 
@@ -21,18 +21,8 @@ const SCHEMA_LABEL: &str = "headroom.dev/export-schema";
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct TemplateSize {
     pub original: Size,
+    /// As far as Auto would take it.
     pub recommended: Size,
-}
-
-impl TemplateSize {
-    /// Whether a pod of these containers is Guaranteed, and as recommended would not be.
-    pub fn leave_guaranteed<'a>(mut pod: impl Iterator<Item = &'a Self> + Clone) -> bool {
-        fn is_exact<A: Amount>(it: Allotment<A>) -> bool {
-            it.limit.is_some() && it.request == it.limit
-        }
-        let guaranteed = |size: Size| is_exact(size.cpu) && is_exact(size.memory);
-        pod.clone().all(|it| guaranteed(it.original)) && !pod.all(|it| guaranteed(it.recommended))
-    }
 }
 
 impl WorkloadSizing {
@@ -43,10 +33,11 @@ impl WorkloadSizing {
         let ready = ready.filter(|it| it.conditions.with_status(Conditions::READY, true).is_some());
         let mut sizes = BTreeMap::<_, TemplateSize>::new();
         for it in ready.flat_map(|it| &it.recommendations) {
+            let Some(template) = it.template() else { continue };
             let TemplateSize { original, recommended } =
                 sizes.entry(it.container.clone()).or_default();
             *original = original.union(it.original.into());
-            *recommended = recommended.union(it.recommended.into());
+            *recommended = recommended.union(template.into());
         }
         sizes
     }

@@ -261,7 +261,9 @@ impl<'a> Leader<'a> {
             self.agents.forget(node);
         }
         self.metrics.steps.add(match input {
-            Input::Report(..) | Input::AgentConnected(_) | Input::AgentDisconnected(_) => "feed",
+            Input::Report(..) | Input::AgentConnected { .. } | Input::AgentDisconnected(_) => {
+                "feed"
+            }
             Input::Written(..) => "write",
             Input::Wake => "wake",
             _ => "cluster",
@@ -278,7 +280,7 @@ impl<'a> Leader<'a> {
             Effect::Evict(pod) if self.index.policies.withholds(Right::Eviction) => {
                 self.pods.refuse_eviction(pod);
             }
-            Effect::Evict(pod) => self.pods.evict(pod),
+            Effect::Evict(pod) => self.pods.evict(pod, self.index),
             Effect::Notify(notice) => {
                 self.metrics.count_notice(&notice);
                 log(&notice);

@@ -4,6 +4,9 @@ use std::str::FromStr;
 
 use crate::{Bytes, Millicores};
 
+/// Kubernetes caps a quantity at this.
+const MOST: u64 = i64::MAX as u64;
+
 /// A number such as `250m`, `1.5Gi` or `12e6`, before it is known what it measures.
 #[derive(Clone, Debug)]
 pub struct Quantity {
@@ -27,16 +30,21 @@ pub enum QuantityError {
 impl Quantity {
     /// Rounded up to a whole millicore, as Kubernetes does.
     pub fn millicores(&self) -> Result<Millicores, QuantityError> {
-        self.ceiling(3).map(Millicores)
+        self.scaled(3).map(round_up).map(Millicores)
     }
 
     /// Rounded up to a whole byte, as Kubernetes does.
     pub fn bytes(&self) -> Result<Bytes, QuantityError> {
-        self.ceiling(0).map(Bytes)
+        self.scaled(0).map(round_up).map(Bytes)
     }
 
-    /// The value times ten to the `shift`, rounded up, and capped at `i64::MAX` as in Kubernetes.
-    fn ceiling(&self, shift: i64) -> Result<u64, QuantityError> {
+    /// For an upper bound, which a whole byte more would pass.
+    pub fn whole_bytes(&self) -> Result<Bytes, QuantityError> {
+        self.scaled(0).map(|(whole, _)| Bytes(whole))
+    }
+
+    /// The whole part of the value times ten to the `shift`, and whether a fraction is left.
+    fn scaled(&self, shift: i64) -> Result<(u64, bool), QuantityError> {
         if self.negative && self.digits.iter().any(|&digit| digit != 0) {
             return Err(QuantityError::Negative(self.text.clone()));
         }
@@ -48,9 +56,12 @@ impl Quantity {
             .rev()
             .fold(0_u64, |value, &digit| value.saturating_mul(10).saturating_add(digit.into()));
         let scale = 10_u64.saturating_pow(exponent.clamp(0, 20) as u32);
-        let round_up = fraction.iter().any(|&digit| digit != 0);
-        Ok(whole.saturating_mul(scale).saturating_add(round_up.into()).min(i64::MAX as u64))
+        Ok((whole.saturating_mul(scale).min(MOST), fraction.iter().any(|&digit| digit != 0)))
     }
+}
+
+fn round_up((whole, has_fraction): (u64, bool)) -> u64 {
+    (whole + u64::from(has_fraction)).min(MOST)
 }
 
 impl FromStr for Quantity {

@@ -16,8 +16,8 @@ use crate::{
 /// The first waits. Each doubles with every failure in a row.
 const RETRY_UNAVAILABLE: Duration = Duration::from_millis(250);
 const RETRY_REFUSED: Duration = Duration::from_mins(1);
-/// How often a spent budget is looked at again.
-const RETRY_BUDGET: Duration = Duration::from_secs(10);
+/// How often a hold that other pods can end is looked at again.
+const RETRY_SHARED: Duration = Duration::from_secs(10);
 
 impl Scene<'_> {
     /// Does the next thing that brings the pod nearer to the size wanted for it.
@@ -26,9 +26,16 @@ impl Scene<'_> {
             return;
         }
         self.pod.holds.clear();
-        if !self.pod.is_live() || !self.workload.settings.mode.changes_pods() {
+        let is_owed =
+            |it: &Container| it.facts.spec.is_below(it.record.baseline.at_most(it.record.original));
+        let awaits_a_revert =
+            self.pod.unstarted_deadline().is_some() && self.pod.containers.iter().any(is_owed);
+        let is_changed = self.workload.settings.mode.changes_pods();
+        if !self.pod.is_live() || !is_changed {
             self.pod.flight.landing = None;
-            return;
+            if !(awaits_a_revert && is_changed) {
+                return;
+            }
         }
         if let Some(hold) = self.pod.off_limits() {
             self.pod.flight.landing = None;
@@ -93,16 +100,15 @@ impl Scene<'_> {
             pod.containers.iter().filter_map(|container| container.refusal.as_ref()?.until);
         let boosted = pod.containers.iter().filter(|container| container.boosted);
         let boosts = boosted.filter_map(|container| self.workload.boost_deadline(container));
-        let budget = pod
-            .holds
-            .iter()
-            .any(|hold| matches!(hold, Hold::Budget(_)))
-            .then(|| self.now + RETRY_BUDGET);
-        let times = [landing, unready, budget, Some(pod.flight.retry_at)]
+        let is_shared =
+            |hold: &Hold| matches!(hold, Hold::Budget(_) | Hold::Quota(_) | Hold::Restarting);
+        let shared = pod.holds.iter().any(is_shared).then(|| self.now + RETRY_SHARED);
+        let times = [landing, unready, shared, pod.unstarted_deadline(), Some(pod.flight.retry_at)]
             .into_iter()
             .flatten()
             .chain(refusals)
             .chain(boosts)
+            .chain(pod.containers.iter().filter_map(|it| it.witness?.deadline()))
             .chain(pod.containers.iter().filter_map(Container::startup_deadline));
         times.filter(|&at| at > self.now).min()
     }
@@ -179,18 +185,28 @@ impl Scene<'_> {
 
     /// Remembers sizes that were refused, so that they are not sent again in a loop.
     fn refuse(&mut self, asked: &[(usize, (Size, Size))], hold: &Hold) {
+        let changes = |is_changed: fn(Size, Size) -> bool| {
+            asked.iter().any(|&(_, (from, to))| is_changed(from, to))
+        };
+        let is_of_both =
+            changes(|from, to| from.cpu != to.cpu) && changes(|from, to| from.memory != to.memory);
+        if matches!(hold, Hold::Infeasible(_))
+            && is_of_both
+            && !std::mem::replace(&mut self.pod.flight.one_resource_at_a_time, true)
+        {
+            return;
+        }
         let lasting = match hold {
             Hold::Infeasible(_) => true,
             Hold::Rejected(rejection) => rejection.kind == RejectionKind::NodeCapacity,
             _ => false,
         };
         let until = (!lasting).then(|| self.now + self.pod.flight.back_off(RETRY_REFUSED));
-        let spares_limits = matches!(hold, Hold::Deferred(_))
-            && asked.iter().any(|&(_, (from, to))| raises_a_request(from, to));
+        let spares_limits = matches!(hold, Hold::Deferred(_)) && changes(raises_a_request);
         for &(index, (from, to)) in asked {
             let refusal = &mut self.pod.containers[index].refusal;
             // Or the two resources, or a request and its limit, could take turns and never wait.
-            let earlier = refusal.as_ref().map_or(to, |earlier| earlier.size);
+            let earlier = refusal.as_ref().map(|earlier| earlier.size).unwrap_or_default();
             let size = Size {
                 cpu: refused(from.cpu, to.cpu, earlier.cpu),
                 memory: refused(from.memory, to.memory, earlier.memory),
@@ -243,10 +259,8 @@ impl Scene<'_> {
             self.pod.flight.in_doubt = None;
         }
         match (outcome, &write.purpose) {
-            (WriteOutcome::Done(_), Purpose::Resize { goal }) => {
-                for &(index, sizes) in &asked {
-                    self.announce(index, sizes, goal[index]);
-                }
+            (WriteOutcome::Done(_), Purpose::Resize { .. }) => {
+                self.announce(&write);
                 if !asked.is_empty() {
                     self.pod.flight.await_landing(write.from, self.now).since = self.now;
                 }
@@ -288,7 +302,15 @@ impl Scene<'_> {
         }
     }
 
-    fn announce(&mut self, index: usize, sizes: (Size, Size), goal: Size) {
+    /// For a resize that the API server has taken.
+    pub(crate) fn announce(&mut self, write: &Write) {
+        let Purpose::Resize { goal } = &write.purpose else { return };
+        for (index, sizes) in changes(&write.from, &write.to) {
+            self.announce_container(index, sizes, goal[index]);
+        }
+    }
+
+    fn announce_container(&mut self, index: usize, sizes: (Size, Size), goal: Size) {
         let container = &self.pod.containers[index];
         if let Some(motive) = container.motive(sizes)
             && let Some(action) = motive.cause.action()

@@ -5,12 +5,16 @@
 
 use std::ops::RangeInclusive;
 
-use headroom_model::{Allotment, Amount, Bytes, ContainerName, Millicores, Resource};
+use headroom_model::{
+    Allotment, Amount, Bytes, ContainerName, Millicores, Resource, Size, Timestamp,
+};
 
 use crate::{
     cluster::Scene,
     notice::Cause,
     pod::{Container, Pod},
+    record::Slot,
+    workload::Workload,
 };
 
 /// A change leaves utilisation this far from the target, which is twice the HPA's tolerance.
@@ -50,38 +54,73 @@ impl Scaling {
     }
 
     /// The multiples of the original requests at which it stays at its bound, given a `margin`.
-    fn factors<A: Amount>(&self, pod: &Pod, margin: f64) -> Option<(f64, f64)> {
-        if self.position == Position::Between {
-            return Some((1.0, 1.0));
-        }
-        let covered =
-            pod.containers.iter().filter(|container| self.covers::<A>(&container.facts.name));
-        let requests: A =
-            covered.filter_map(|container| A::of(&container.record.original).request).sum();
+    /// At its minimum it must stay there through the window's `peak`, which may come again.
+    fn factors<A: Amount>(&self, requests: A, peak: A, margin: f64) -> Option<(f64, f64)> {
         let on_target = (requests.get() as f64 * f64::from(self.target_percent) / 100.0).max(1.0);
-        let load = self.usage? as f64 / on_target;
         Some(match self.position {
-            Position::AtMin => ((load / margin).min(1.0), 1.0),
-            _ => (1.0, (load * margin).max(1.0)),
+            Position::Between => (1.0, 1.0),
+            Position::AtMin => {
+                ((self.usage?.max(peak.get()) as f64 / on_target / margin).min(1.0), 1.0)
+            }
+            Position::AtMax => (1.0, (self.usage? as f64 / on_target * margin).max(1.0)),
         })
     }
 }
 
-/// `None` if nothing scales on this container's request.
-pub(crate) fn leeway<A: Amount>(
-    scaling: &[Scaling],
-    pod: &Pod,
-    container: &Container,
-) -> Option<Leeway<A>> {
-    let original = A::of(&container.record.original).request?;
-    let range = |margin, without_usage| {
-        let metrics = scaling.iter().filter(|metric| metric.covers::<A>(&container.facts.name));
-        let factors =
-            metrics.map(|metric| metric.factors::<A>(pod, margin).unwrap_or(without_usage));
-        let (low, high) = factors.reduce(|one, other| (one.0.max(other.0), one.1.min(other.1)))?;
-        Some(original.scale(low)..=original.scale(high))
-    };
-    Some(Leeway { to_move: range(MARGIN, (1.0, 1.0))?, to_stay: range(1.0, (0.0, f64::MAX))? })
+impl Workload {
+    pub(crate) fn is_scaled_on<A: Amount>(&self, container: &Container) -> bool {
+        self.facts.scaling.iter().any(|metric| metric.covers::<A>(&container.facts.name))
+    }
+
+    /// `None` if nothing scales on this container's request.
+    pub(crate) fn leeway<A: Amount>(
+        &self,
+        pod: &Pod,
+        container: &Container,
+        now: Timestamp,
+    ) -> Option<Leeway<A>> {
+        let request = |container: &Container| A::of(&container.record.original).request;
+        let original = request(container)?;
+        let range = |margin, without_usage| {
+            let metrics =
+                self.facts.scaling.iter().filter(|it| it.covers::<A>(&container.facts.name));
+            let factors = metrics.map(|metric| {
+                let covered = pod.containers.iter().filter(|it| metric.covers::<A>(&it.facts.name));
+                let peak: A = covered.clone().filter_map(|it| self.peak::<A>(it, now)).sum();
+                metric
+                    .factors(covered.filter_map(request).sum(), peak, margin)
+                    .unwrap_or(without_usage)
+            });
+            let (low, high) =
+                factors.reduce(|one, other| (one.0.max(other.0), one.1.min(other.1)))?;
+            Some(original.scale(low)..=original.scale(high))
+        };
+        Some(Leeway { to_move: range(MARGIN, (1.0, 1.0))?, to_stay: range(1.0, (0.0, f64::MAX))? })
+    }
+
+    /// The most that an HPA has read of this container in the history window.
+    fn peak<A: Amount>(&self, container: &Container, now: Timestamp) -> Option<A> {
+        let name = &container.facts.name;
+        let from = now - self.settings.container(name).tuning.history.window;
+        let profile = self.profiles.get(&Slot { container: name.clone(), class: None })?;
+        Some(A::new(match A::RESOURCE {
+            Resource::Cpu => profile.cpu.steady_peak_since(from)?.get(),
+            Resource::Memory => profile.memory.charged.since(from)?.get(),
+        }))
+    }
+
+    /// These `baselines`, but with the user's own size for what an HPA scales on.
+    pub(crate) fn for_template(&self, pod: &Pod, baselines: &[Size]) -> Vec<Size> {
+        let size = |(container, baseline): (&Container, &Size)| {
+            let of = |is_scaled| if is_scaled { &container.record.original } else { baseline };
+            Size {
+                cpu: of(self.is_scaled_on::<Millicores>(container)).cpu,
+                memory: of(self.is_scaled_on::<Bytes>(container)).memory,
+            }
+        };
+        let sizes: Vec<_> = pod.containers.iter().zip(baselines).map(size).collect();
+        if pod.qos_class(&sizes) == pod.qos_class(baselines) { sizes } else { pod.originals() }
+    }
 }
 
 impl Scene<'_> {
@@ -95,7 +134,7 @@ impl Scene<'_> {
 
     fn follow<A: Amount>(&mut self, index: usize) {
         let container = &self.pod.containers[index];
-        let Some(leeway) = leeway::<A>(&self.workload.facts.scaling, self.pod, container) else {
+        let Some(leeway) = self.workload.leeway::<A>(self.pod, container, self.now) else {
             return;
         };
         // A raise that it has yet to get is the planner's to cut short, and to give a reason for.

@@ -2,122 +2,39 @@
 
 use std::time::Duration;
 
-use headroom_model::{Resource, Size, Timestamp};
+use headroom_model::{Size, Timestamp};
 
 use crate::{
     Hold, SmallMap,
     cluster::Scene,
-    facts::{ResizeCondition, StoredRecord},
+    facts::StoredRecord,
     notice::{Cause, Outcome},
-    plan::{QosClass, qos},
+    plan::Offer,
     pod::Probation,
     record::{Change, Slot},
 };
 
-/// What a change would do to one pod.
-pub(crate) enum Offer {
-    /// It has that size already, or is in no state to be changed.
-    Nothing,
-    Held(Hold),
-    Sizes {
-        wanted: Vec<Size>,
-        granted: Vec<Size>,
-    },
-}
-
 impl Scene<'_> {
+    /// What the change would do to the pod. It says what would hold all of it back.
     pub(crate) fn offer(&mut self, sizes: &SmallMap<Slot, Size>) -> Offer {
-        let mut wanted = self.workload.baselines_for(self.pod, self.node, sizes);
-        if self.pod.qos_class(&wanted) == QosClass::BestEffort && !sizes.is_empty() {
-            self.remark(0, wanted[0], Cause::Planned, Outcome::Held(Hold::QosClass));
-            return Offer::Held(Hold::QosClass);
+        if sizes.is_empty() {
+            return Offer::Nothing;
         }
-        if wanted == self.pod.baselines() {
-            let pinned = self.pod.containers.iter().any(|container| container.record.pinned);
-            return if pinned { Offer::Held(Hold::UserEdit) } else { Offer::Nothing };
-        }
-        if let Some(hold) = self.pod.off_limits() {
-            return Offer::Held(hold);
-        }
-        // Trouble in a pod that is not well to begin with would say nothing about the change.
-        if !self.pod.facts.ready {
-            return Offer::Held(Hold::NotReady);
-        }
-        // One that keeps being killed would have every reduction reverted for its restarts.
-        let lately = self.workload.settings.observation;
-        if self.pod.containers.iter().any(|it| it.was_killed_within(lately, self.now)) {
-            for (wanted, baseline) in wanted.iter_mut().zip(self.pod.baselines()) {
-                *wanted = wanted.at_least(baseline);
-            }
-            if wanted == self.pod.baselines() {
-                return Offer::Held(Hold::Harmed(Resource::Memory));
+        let wanted = self.workload.baselines_for(self.pod, self.node, sizes);
+        let offer = self.planner().offer(wanted.clone());
+        if matches!(offer, Offer::Held(_) | Offer::Barred(Hold::QosClass)) {
+            for (index, &wanted) in wanted.iter().enumerate() {
+                for hold in offer.holds(index) {
+                    self.remark(index, wanted, Cause::Planned, Outcome::Held(hold.clone()));
+                }
             }
         }
-
-        if self.pod.flight.is_idle()
-            && self
-                .pod
-                .facts
-                .resize
-                .as_ref()
-                .is_some_and(|condition| *condition != ResizeCondition::InProgress)
-        {
-            return Offer::Held(Hold::Stuck(
-                "the kubelet has an earlier resize that it cannot apply".into(),
-            ));
-        }
-
-        // A revert that is waiting for room must not be planned over.
-        if self
-            .pod
-            .containers
-            .iter()
-            .any(|container| container.facts.spec.is_below(container.record.baseline))
-        {
-            return self.pod.holds.first().cloned().map_or(Offer::Nothing, Offer::Held);
-        }
-
-        let planner = self.planner();
-        let (plan, without) = (planner.plan(&wanted), planner.plan(&self.pod.baselines()));
-        // A small cut only rides along with a change that is due, and not with one that is held.
-        let is_small_cut = |(new, old): (&Size, &Size)| !old.is_below(*new) && old.is_near(*new);
-        let is_held = plan
-            .holds
-            .iter()
-            .zip(&without.holds)
-            .any(|(new, old)| new.iter().any(|it| !old.contains(it)));
-        let rides_alone = is_held && plan.sizes.iter().zip(&without.sizes).all(is_small_cut);
-        // The plans may differ only in how the raises share a budget.
-        let moves = self.baselines_after(&wanted, &plan.sizes) != self.pod.baselines();
-        if plan.sizes != without.sizes && moves && !rides_alone {
-            return Offer::Sizes { wanted, granted: plan.sizes };
-        }
-        let mut first = None;
-        for (index, holds) in plan.holds.into_iter().enumerate() {
-            for hold in holds.into_iter().filter(|hold| !without.holds[index].contains(hold)) {
-                self.remark(index, wanted[index], Cause::Planned, Outcome::Held(hold.clone()));
-                first.get_or_insert(hold);
-            }
-        }
-        first.map_or(Offer::Nothing, Offer::Held)
+        offer
     }
 
-    fn baselines_after(&self, wanted: &[Size], granted: &[Size]) -> Vec<Size> {
-        let guaranteed = self.pod.is_guaranteed();
-        let each = self.pod.containers.iter().zip(wanted).zip(granted);
-        each.map(|((container, &wanted), &granted)| {
-            if wanted == container.record.baseline {
-                return wanted;
-            }
-            container.baseline_for(if guaranteed { joined(wanted) } else { wanted }, granted)
-        })
-        .collect()
-    }
-
-    pub(crate) fn enrol(&mut self, change: &Change, wanted: &[Size], granted: &[Size]) {
+    pub(crate) fn enrol(&mut self, change: &Change, wanted: &[Size], baselines: Vec<Size>) {
         // A pod that gets the rest of a change keeps the way back from the whole of it.
         let first_part = !self.pod.has_change(change.id);
-        let baselines = self.baselines_after(wanted, granted);
         for ((container, &wanted), baseline) in
             self.pod.containers.iter_mut().zip(wanted).zip(baselines)
         {
@@ -180,9 +97,4 @@ impl Scene<'_> {
                 .unwrap_or(self.now.since(probation.since)),
         )
     }
-}
-
-/// A Guaranteed pod gets the larger of a request and its limit as both.
-fn joined(size: Size) -> Size {
-    Size { cpu: qos::join(size.cpu), memory: qos::join(size.memory) }
 }

@@ -1,6 +1,6 @@
 //! Every reason for not doing something.
 
-use std::fmt;
+use std::{fmt, sync::Arc};
 
 use headroom_model::{Bytes, Millicores, Resource, Timestamp};
 
@@ -25,14 +25,22 @@ pub enum Hold {
     UnreadableRecord(String),
     UserEdit,
     NotReady,
+    CrashLoop,
     Harmed(Resource),
     AgentSilent,
+    NoPsi,
     NoBrake,
     ForeignMemoryHigh,
     ProbeForbidsHold,
 
     QosClass,
     WouldRestart(Resource),
+    Restarting,
+    DisruptionBudget(Arc<str>),
+    DecreaseNotAllowed(Resource),
+    RevertFloor,
+    InitContainer(Resource),
+    InitialSizingOff,
     NoRequest(Resource),
     NoLimit(Resource),
     RequestAtLimit(Resource),
@@ -44,6 +52,7 @@ pub enum Hold {
     FutileRaise,
     Autoscaler(Resource),
     LimitRange(Resource),
+    LimitRangeDefault(Resource),
     Quota(Resource),
     Budget(Resource),
     ClusterCeiling(Resource),
@@ -58,6 +67,8 @@ pub enum Hold {
     Stuck(String),
     Rejected(Rejection),
     LastReplica,
+    DoNotDisrupt,
+    SuccessorUnsized,
     EvictionRefused(String),
 }
 
@@ -82,12 +93,20 @@ impl Hold {
             Self::UnreadableRecord(_) => "UnreadableRecord",
             Self::UserEdit => "UserEdit",
             Self::NotReady => "NotReady",
+            Self::CrashLoop => "CrashLoop",
             Self::Harmed(_) => "Harmed",
             Self::CatchingUp => "CatchingUp",
             Self::AgentSilent => "AgentSilent",
             Self::NoBrake | Self::ForeignMemoryHigh | Self::ProbeForbidsHold => "NoBrake",
+            Self::NoPsi => "NoPsi",
             Self::QosClass => "QosClass",
             Self::WouldRestart(_) => "WouldRestart",
+            Self::Restarting => "Restarting",
+            Self::DisruptionBudget(_) => "DisruptionBudget",
+            Self::DecreaseNotAllowed(_) => "DecreaseNotAllowed",
+            Self::RevertFloor => "RevertFloor",
+            Self::InitContainer(_) => "InitContainer",
+            Self::InitialSizingOff => "InitialSizingOff",
             Self::NoRequest(_) => "NoRequest",
             Self::NoLimit(_) => "NoLimit",
             Self::RequestAtLimit(_) => "RequestAtLimit",
@@ -97,7 +116,7 @@ impl Hold {
             Self::HeapFixed => "HeapFixed",
             Self::FutileRaise => "FutileRaise",
             Self::Autoscaler(_) => "Autoscaler",
-            Self::LimitRange(_) => "LimitRange",
+            Self::LimitRange(_) | Self::LimitRangeDefault(_) => "LimitRange",
             Self::Quota(_) => "ResourceQuota",
             Self::Budget(_) => "Budget",
             Self::ClusterCeiling(_) => "ClusterCeiling",
@@ -110,7 +129,45 @@ impl Hold {
             Self::Stuck(_) => "Stuck",
             Self::Rejected(_) => "Rejected",
             Self::LastReplica => "LastReplica",
+            Self::DoNotDisrupt => "DoNotDisrupt",
+            Self::SuccessorUnsized => "SuccessorUnsized",
             Self::EvictionRefused(_) => "EvictionRefused",
+        }
+    }
+
+    /// The policy field, annotation or kernel parameter that would lift it from this resource.
+    pub fn setting(&self, resource: Resource) -> Option<String> {
+        Some(match self {
+            Self::DecreaseNotAllowed(_) => format!("{resource}.allowDecrease"),
+            Self::QosClass | Self::RequestAtLimit(_) => format!("{resource}.controlledValues"),
+            Self::CpuCeiling(_) | Self::MemoryCeiling(_) => format!("{resource}.maxAllowed"),
+            Self::WouldRestart(_) => "updateStrategy.allowContainerRestart".into(),
+            Self::InitialSizingOff => "updateStrategy.initialSizing".into(),
+            Self::Autoscaler(_) => "headroom.dev/auto-tune".into(),
+            Self::Exempt(Exemption::SkipAnnotation) => "headroom.dev/skip".into(),
+            Self::NoPsi => "psi=1".into(),
+            _ => return None,
+        })
+    }
+
+    /// Whether it can keep a request of this resource from changing.
+    pub(crate) fn bears_on(&self, resource: Resource) -> bool {
+        match self {
+            Self::Harmed(it)
+            | Self::WouldRestart(it)
+            | Self::InitContainer(it)
+            | Self::RequestAtLimit(it)
+            | Self::Autoscaler(it)
+            | Self::LimitRange(it)
+            | Self::Quota(it)
+            | Self::ClusterCeiling(it)
+            | Self::NodeFull(it) => *it == resource,
+            Self::NoPsi | Self::CpuCeiling(_) => resource == Resource::Cpu,
+            Self::MemoryCeiling(_)
+            | Self::MemoryInUse
+            | Self::MemoryLimitFixed
+            | Self::HeapFixed => resource == Resource::Memory,
+            _ => true,
         }
     }
 }
@@ -187,6 +244,43 @@ impl fmt::Display for Hold {
                 "its resizePolicy restarts it on a {resource} change; \
                  set updateStrategy.allowContainerRestart to allow that"
             ),
+            Self::CrashLoop => f.write_str("a container keeps exiting"),
+            Self::NoPsi => f.write_str(
+                "its node's kernel has no PSI, so the harm of a lower cpu request would go unseen; \
+                 boot the node with psi=1",
+            ),
+            Self::Restarting => f.write_str(
+                "the resize would restart it, and the last pod that was restarted is not Ready yet",
+            ),
+            Self::DisruptionBudget(name) => write!(
+                f,
+                "the resize would restart it, and the PodDisruptionBudget {name} allows no disruption"
+            ),
+            Self::DecreaseNotAllowed(resource) => write!(
+                f,
+                "{resource} does not fall under what you wrote; set {resource}.allowDecrease to allow that"
+            ),
+            Self::RevertFloor => f.write_str("a smaller size was reverted within the last day"),
+            Self::InitContainer(resource) => write!(
+                f,
+                "the node keeps the {resource} that an init container requests for the pod's whole life; \
+                 lower that request"
+            ),
+            Self::InitialSizingOff => f.write_str(
+                "a Job's pods are sized only as they are created; set updateStrategy.initialSizing",
+            ),
+            Self::LimitRangeDefault(resource) => write!(
+                f,
+                "a resize would add a LimitRange's default {resource} value for good; \
+                 delete the pod, and its successor can be resized"
+            ),
+            Self::DoNotDisrupt => f.write_str(
+                "it would have to be evicted, and an annotation tells node autoscalers not to",
+            ),
+            Self::SuccessorUnsized => f.write_str(
+                "the webhook did not size the last evicted pod's successor, so no more are evicted; \
+                 run `kubectl headroom doctor`",
+            ),
             Self::NoRequest(resource) => {
                 write!(
                     f,
@@ -225,7 +319,7 @@ impl fmt::Display for Hold {
             Self::LimitRange(resource) => {
                 write!(f, "a LimitRange does not allow that much or that little {resource}")
             }
-            Self::Quota(resource) => write!(f, "a ResourceQuota has no {resource} left"),
+            Self::Quota(resource) => write!(f, "a ResourceQuota has no {resource} to spare, beside room for one more pod"),
             Self::Budget(resource) => {
                 write!(f, "this minute's budget for {resource} growth is spent")
             }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use headroom_model::{Namespace, NodeName, PodUid, Report};
+use headroom_model::{Namespace, NodeName, PodUid, Report, Timestamp};
 
 use crate::{
     Revert,
@@ -34,11 +34,17 @@ pub enum Input {
     Inherited(WorkloadId, Box<Stored>),
     /// The workload is gone, or no policy covers it any more. Its pods keep their sizes.
     Release(WorkloadId),
+    /// Some workload's record says that reductions in this namespace are stopped until then.
+    RevertStorm(Namespace, Timestamp),
     /// Every list has been passed in once. Nothing is written before this.
     Synced,
 
     /// An agent's stream opened. It is answered with the node's directives.
-    AgentConnected(NodeName),
+    AgentConnected {
+        node: NodeName,
+        /// Without pressure stall information, it cannot see a container wait for a CPU.
+        has_psi: bool,
+    },
     AgentDisconnected(NodeName),
     /// The node is the one that the agent's token proves.
     Report(NodeName, Report),

@@ -15,6 +15,7 @@ pub mod notice;
 mod plan;
 mod pod;
 pub mod profile;
+pub mod reach;
 pub mod recommend;
 pub mod record;
 mod resource;

@@ -10,7 +10,7 @@ use std::{
 
 use headroom_model::{ContainerName, Harm, Size, Timestamp};
 
-use crate::SmallMap;
+use crate::{SmallMap, facts::Capacity};
 
 /// Names a planned change by when it began.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -91,10 +91,14 @@ pub struct WorkloadRecord {
     pub cooldown_from: Option<Timestamp>,
     /// After a revert, the least that a planned change may give.
     pub floors: BTreeMap<Slot, Floor>,
-    /// Raises after an OOM kill, which pods made later start with.
+    /// Raises of limits, which pods made later start with.
     pub raises: BTreeMap<Slot, Floor>,
     /// The template as last seen, to notice a new image or the user's edit across restarts.
     pub template: SmallMap<ContainerName, (String, Size)>,
+    /// The most that a new pod may request: a little under what one of its nodes holds beside daemons.
+    pub node_room: Option<Capacity>,
+    /// Its latest revert was one of a storm, which stops reductions in its namespace until then.
+    pub storm_until: Option<Timestamp>,
     pub history: History,
 }
 

@@ -13,6 +13,7 @@ use crate::{
 pub(crate) trait Sizable: Amount {
     fn tuning(tuning: &Tuning) -> &ResourceTuning<Self>;
     fn capacity(capacity: Capacity) -> Self;
+    fn capacity_mut(capacity: &mut Capacity) -> &mut Self;
     fn share(claim: &mut Claim) -> &mut Share<Self>;
     fn restarts_on_resize(container: &ContainerFacts) -> bool;
     fn capped_at(ceiling: Self) -> Hold;
@@ -32,6 +33,10 @@ impl Sizable for Millicores {
 
     fn capacity(capacity: Capacity) -> Self {
         capacity.cpu
+    }
+
+    fn capacity_mut(capacity: &mut Capacity) -> &mut Self {
+        &mut capacity.cpu
     }
 
     fn share(claim: &mut Claim) -> &mut Share<Self> {
@@ -62,6 +67,10 @@ impl Sizable for Bytes {
 
     fn capacity(capacity: Capacity) -> Self {
         capacity.memory
+    }
+
+    fn capacity_mut(capacity: &mut Capacity) -> &mut Self {
+        &mut capacity.memory
     }
 
     fn share(claim: &mut Claim) -> &mut Share<Self> {

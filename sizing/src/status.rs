@@ -9,6 +9,7 @@ use crate::{
     facts::WorkloadId,
     hold::Hold,
     profile::CheckpointError,
+    reach::Reach,
     recommend::{Collecting, Recommendation},
     record::{Slot, WorkloadRecord},
 };
@@ -105,8 +106,7 @@ pub struct Advice {
     pub raises: Raises,
     pub recommendation: Recommendation,
     pub replicas: u32,
-    /// For all replicas, from `original` to the recommendation's target. Negative is a cost.
-    pub monthly_savings: f64,
+    pub reach: Reach,
 }
 
 /// What some pod has been given more than its planned size for.
@@ -138,5 +138,6 @@ impl Advice {
             && ours.runtime == theirs.runtime
             && ours.collecting.is_some() == theirs.collecting.is_some()
             && ours.target.is_near(theirs.target)
+            && self.reach.is_much_like(&other.reach)
     }
 }

@@ -53,8 +53,26 @@ impl Policy {
 
     pub(crate) fn cutting_limits(mut self) -> Self {
         self.0["cpu"]["controlledValues"] = "RequestsAndLimits".into();
-        self.0["memory"] = json!({"controlledValues": "RequestsAndLimits", "allowDecrease": true});
+        self.cutting_memory()
+    }
+
+    pub(crate) fn cutting_memory(mut self) -> Self {
+        self.0["memory"]["controlledValues"] = "RequestsAndLimits".into();
+        self.cutting_memory_requests()
+    }
+
+    pub(crate) fn cutting_memory_requests(mut self) -> Self {
+        self.0["memory"]["allowDecrease"] = true.into();
         self
+    }
+
+    /// One change to this CPU request, which only a disruption budget keeps from all pods at once.
+    pub(crate) fn restarting_all_for(self, request: Millicores) -> Self {
+        let mut policy = self.sizing_in_seconds();
+        policy.0["cpu"] = json!({"minAllowed": request, "maxAllowed": request});
+        policy.0["updateStrategy"]["allowContainerRestart"] = true.into();
+        policy.0["updateStrategy"]["maxConcurrentResizes"] = 10.into();
+        policy
     }
 
     pub(crate) fn of(mut self, kind: Kind) -> Self {

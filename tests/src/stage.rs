@@ -63,7 +63,18 @@ impl Stage {
         &self,
         workload: Workload,
     ) -> Result<[Pod; REPLICAS]> {
-        self.kubectl.apply(&workload.manifest(&self.image, REPLICAS))?;
+        self.deploy_with(workload, |_| {})
+    }
+
+    /// With a change to its pods' spec.
+    pub(crate) fn deploy_with<const REPLICAS: usize>(
+        &self,
+        workload: Workload,
+        change: impl FnOnce(&mut Value),
+    ) -> Result<[Pod; REPLICAS]> {
+        let mut manifest = workload.manifest(&self.image, REPLICAS);
+        change(&mut manifest["spec"]["template"]["spec"]);
+        self.kubectl.apply(&manifest)?;
         let pods = wait::until(&format!("pods of {} to start", self.image), || {
             self.running_pods()?.try_into().ok().context("not all are running")
         })?;

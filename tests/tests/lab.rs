@@ -53,6 +53,7 @@ mod on_a_node {
         a_reduction_is_reverted_when_the_load_returns: beside_others(reverted),
         a_sudden_allocation_is_held_by_the_brake_and_never_killed: alone(rescued),
         nginx_is_sized_by_what_it_needs_and_not_by_its_cache: alone(nginx_with_misses),
+        the_saving_that_is_claimed_is_the_one_that_the_node_counts: beside_others(claimed_beside_an_init_container),
         the_agent_can_neither_signal_another_pod_nor_read_its_secrets: beside_others(agent_is_powerless),
     }
 
@@ -99,6 +100,15 @@ mod on_a_node {
             the_brake_leaves_a_container_to_die_at_its_ceiling: alone(killed_at_the_ceiling),
             the_brake_brings_no_raise_for_page_cache: alone(page_cache_at_the_brake),
             a_container_that_cannot_start_under_an_old_cut_gets_the_users_size: beside_others(failed_start),
+            a_plain_pod_frees_what_was_claimed: beside_others(claimed_and_freed),
+            nothing_is_claimed_of_a_guaranteed_pod: beside_others(claimed_of_a_guaranteed_pod),
+            a_limit_rises_to_just_under_a_fractional_maximum: beside_others(raised_to_a_fractional_maximum),
+            a_request_rises_with_its_limit_at_the_largest_ratio: beside_others(raised_at_the_largest_ratio),
+            a_tiny_programs_next_pod_can_start_under_its_cut: beside_others(cut_no_further_than_a_pod_can_start),
+            resizes_that_restart_keep_a_disruption_budget: beside_others(restarted_one_at_a_time),
+            a_boost_leaves_the_request_that_an_hpa_scales_on: alone(boosted_under_an_hpa),
+            kills_are_answered_after_a_cut_that_swap_made_infeasible: alone(refused_for_swap),
+            kills_are_answered_after_a_cut_that_the_static_cpu_manager_refused: alone(refused_for_exclusive_cores),
             memory_that_was_given_up_is_not_unreclaimable: beside_others(given_up),
             memory_that_is_locked_is_unreclaimable: beside_others(locked),
             memory_of_a_file_that_is_read_twice_is_not_unreclaimable: alone(read_twice),

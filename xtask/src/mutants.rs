@@ -9,7 +9,7 @@ use crate::{progress, workspace};
 
 /// The random clusters alone: a named scenario that fails shows nothing about the invariants.
 const TEST: [&str; 5] =
-    ["test", "--package=headroom-sizing", "--test=simulation", "--", "whole_clusters"];
+    ["test", "--package=headroom-sizing", "--test=simulation", "--", "seeded::"];
 
 struct Mutant {
     breaks: &'static str,
@@ -20,7 +20,7 @@ struct Mutant {
     caught_by: &'static str,
 }
 
-const MUTANTS: [Mutant; 3] = [
+const MUTANTS: [Mutant; 8] = [
     Mutant {
         breaks: "raised memory limits are not counted in the ledger",
         file: "sizing/src/node/ledger.rs",
@@ -41,6 +41,41 @@ const MUTANTS: [Mutant; 3] = [
         sound: "cause((from, to)) != Cause::Planned",
         broken: "cause((from, to)) == Cause::Boost",
         caught_by: "a revert queues with planned work",
+    },
+    Mutant {
+        breaks: "a pod that a later LimitRange refuses is resized",
+        file: "sizing/src/plan/limit_range.rs",
+        sound: "(!is_in_range).then_some(",
+        broken: "(!is_in_range && sizes.is_empty()).then_some(",
+        caught_by: "the namespace refuses a resize",
+    },
+    Mutant {
+        breaks: "a new pod may request more than a node has",
+        file: "sizing/src/plan/room.rs",
+        sound: "<= most.max(written)",
+        broken: "<= most.max(written).scale(2.0)",
+        caught_by: "fits no node",
+    },
+    Mutant {
+        breaks: "a restart does not wait for the disruption budget",
+        file: "sizing/src/cluster/permit.rs",
+        sound: "find(|budget| !budget.allows_disruption)",
+        broken: "find(|budget| budget.name.is_empty())",
+        caught_by: "a restart breaks a disruption budget",
+    },
+    Mutant {
+        breaks: "what an init container holds is claimed as a saving",
+        file: "sizing/src/cluster/forecast.rs",
+        sound: "given + after - before",
+        broken: "A::of(&size_of(index)).request.unwrap_or(given + after - before)",
+        caught_by: "the claim of",
+    },
+    Mutant {
+        breaks: "a storm of reverts in one namespace stops the cluster",
+        file: "sizing/src/cluster/storm.rs",
+        sound: "const NAMESPACES: usize = 3;",
+        broken: "const NAMESPACES: usize = 1;",
+        caught_by: "one namespace has changed the sizing of another",
     },
 ];
 

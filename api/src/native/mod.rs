@@ -5,7 +5,9 @@ mod runtime;
 use std::{collections::BTreeMap, sync::Arc};
 
 use headroom_model::{Allotment, Amount, Bytes, Resource, Size, Timestamp};
-use headroom_sizing::facts::{Capacity, Exemption, ResizeCondition, WorkloadId, WorkloadKind};
+use headroom_sizing::facts::{
+    Capacity, Exemption, InitContainer, ResizeCondition, WorkloadId, WorkloadKind,
+};
 use k8s_openapi::{
     api::core::v1::{
         Container, ContainerStatus, Node, Pod, PodCondition, PodSpec, ResourceRequirements,
@@ -71,6 +73,15 @@ pub fn lasting_containers(spec: &PodSpec) -> impl Iterator<Item = (&Container, b
     let sidecars = spec.init_containers.iter().flatten().filter(|init| is_sidecar(init));
     let containers = spec.containers.iter().map(|container| (container, false));
     containers.chain(sidecars.map(|sidecar| (sidecar, true)))
+}
+
+pub fn init_containers(spec: &PodSpec) -> Vec<InitContainer> {
+    let mut after_sidecars = 0;
+    let plain = spec.init_containers.iter().flatten().filter_map(|init| {
+        after_sidecars += usize::from(is_sidecar(init));
+        (!is_sidecar(init)).then(|| InitContainer { size: effective_size(init), after_sidecars })
+    });
+    plain.collect()
 }
 
 pub fn status_of<'a>(pod: &'a Pod, container: &Container) -> Option<&'a ContainerStatus> {

@@ -6,6 +6,7 @@ use headroom_model::{Allotment, Amount, Bytes, Millicores, Runtime, Size};
 use headroom_sizing::{
     SmallMap,
     profile::MemoryPeaks,
+    reach,
     recommend::Step,
     record::Slot,
     status::{Advice, Raises},
@@ -35,15 +36,27 @@ pub struct Recommendation {
     /// Why inForce is above current: Startup, CpuContention, Throttling or MemoryShortage.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub raised_for: Vec<String>,
-    /// Where the size is heading.
+    /// What its usage calls for, whether or not Auto could give it that.
     pub recommended: Resources,
+    /// The planned size that Auto would come to under the policy, the QoS class, an HPA, the
+    /// namespace's rules and the nodes. Savings and the grade rest on it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reachable: Option<Resources>,
+    /// What diff and exports give, where that is not reachable: a request that an HPA scales on
+    /// stays as you wrote it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub for_template: Option<Resources>,
+    /// What keeps each reachable request from the recommended one.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub out_of_reach: Vec<OutOfReach>,
     /// What the next change would give it. It is the current size when nothing should change.
     pub next: Resources,
     /// How much history stands behind it, from 0 to 100.
     pub confidence_percent: u32,
-    /// How much of the request is waste, from A, little, to F. A container that keeps exiting gets F.
+    /// How much of the request Auto would free, from A, little, to F. A container that lacks a
+    /// request or keeps exiting gets F. It is "-" until enough usage is known.
     pub grade: String,
-    /// For all replicas, from original to recommended. A negative amount is a cost.
+    /// For all replicas, from original to reachable, as nodes count requests. A negative amount is a cost.
     pub estimated_monthly_savings: Money,
     /// The runtime and its heap, as far as they are known.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -53,6 +66,45 @@ pub struct Recommendation {
     pub memory_use: Option<MemoryUse>,
     /// How it was worked out.
     pub explanation: Explanation,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct OutOfReach {
+    /// cpu or memory.
+    pub resource: String,
+    /// Stable words, such as QosClass.
+    pub reasons: Vec<String>,
+    /// The policy fields, annotations or kernel parameters that would bring it within reach.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub settings: Vec<String>,
+    /// The causes.
+    pub message: String,
+    /// For all replicas, from reachable to recommended. No other figure of savings includes it.
+    pub estimated_monthly_savings: Money,
+}
+
+impl fmt::Display for OutOfReach {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "the recommended {} request is out of reach", self.resource)?;
+        if self.estimated_monthly_savings.cents > 0 {
+            write!(f, " (another {} a month)", String::from(self.estimated_monthly_savings))?;
+        }
+        write!(f, ": {}", self.message)
+    }
+}
+
+impl From<&reach::OutOfReach> for OutOfReach {
+    fn from(reach::OutOfReach { resource, holds, monthly_savings }: &reach::OutOfReach) -> Self {
+        let messages: Vec<_> = holds.iter().map(ToString::to_string).collect();
+        Self {
+            resource: resource.to_string(),
+            reasons: holds.iter().map(|hold| hold.reason().into()).collect(),
+            settings: holds.iter().filter_map(|hold| hold.setting(*resource)).collect(),
+            message: messages.join("; and "),
+            estimated_monthly_savings: (*monthly_savings).into(),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -106,18 +158,28 @@ pub struct Explanation {
 impl Recommendation {
     pub(super) fn is_much_like(&self, other: &Self) -> bool {
         let near = |one: Resources, other: Resources| Size::from(one).is_near(other.into());
+        let reasons =
+            |it: &Self| it.out_of_reach.iter().map(|it| it.reasons.clone()).collect::<Vec<_>>();
         (&self.container, &self.node_class, self.replicas, self.original, self.current)
             == (&other.container, &other.node_class, other.replicas, other.original, other.current)
             && (self.in_force, &self.raised_for, &self.runtime)
                 == (other.in_force, &other.raised_for, &other.runtime)
             && near(self.recommended, other.recommended)
             && near(self.next, other.next)
+            && self.reachable.zip(other.reachable).is_some_and(|(one, other)| near(one, other))
+            && self.template().zip(other.template()).is_some_and(|(one, other)| near(one, other))
+            && reasons(self) == reasons(other)
+    }
+
+    /// The size to write into a template.
+    pub fn template(&self) -> Option<Resources> {
+        self.for_template.or(self.reachable)
     }
 }
 
 impl From<(&Slot, &Advice)> for Recommendation {
     fn from((slot, advice): (&Slot, &Advice)) -> Self {
-        let advised = &advice.recommendation;
+        let (advised, reach) = (&advice.recommendation, &advice.reach);
         let lines = |steps: &[Step]| steps.iter().map(Step::to_string).collect();
         let Raises { startup, contention, throttling, memory } = advice.raises;
         let raises = [
@@ -135,10 +197,13 @@ impl From<(&Slot, &Advice)> for Recommendation {
             in_force: Some(advice.in_force.into()),
             raised_for: raises.iter().filter(|it| it.0).map(|it| it.1.into()).collect(),
             recommended: advised.target.into(),
+            reachable: Some(reach.size.into()),
+            for_template: (reach.template != reach.size).then(|| reach.template.into()),
+            out_of_reach: reach.out_of_reach.iter().map(Into::into).collect(),
             next: advised.next.into(),
             confidence_percent: advised.confidence.basis_points() / 100,
-            grade: advised.grade.to_string(),
-            estimated_monthly_savings: advice.monthly_savings.into(),
+            grade: reach.grade.map_or_else(|| "-".into(), |grade| grade.to_string()),
+            estimated_monthly_savings: reach.monthly_savings.into(),
             runtime: (advised.runtime != Runtime::default()).then(|| advised.runtime.to_string()),
             memory_use: advised.memory.map(Into::into),
             explanation: Explanation {
@@ -197,9 +262,9 @@ impl From<Resources> for Size {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Summary {
-    /// A pod's CPU requests, as "in force -> recommended".
+    /// A pod's CPU requests, as "in force -> reachable".
     pub cpu: String,
-    /// A pod's memory requests, as "in force -> recommended".
+    /// A pod's memory requests, as "in force -> reachable".
     pub memory: String,
 }
 
@@ -215,6 +280,6 @@ impl Summary {
 
 fn requests<A: Amount>(pod: &[&Advice]) -> String {
     let from: A = pod.iter().filter_map(|it| A::of(&it.in_force).request).sum();
-    let to: A = pod.iter().filter_map(|it| A::of(&it.recommendation.target).request).sum();
+    let to: A = pod.iter().filter_map(|it| A::of(&it.reach.size).request).sum();
     if from == to { to.to_string() } else { format!("{from} -> {to}") }
 }

@@ -11,7 +11,7 @@ mod workload;
 
 use serde::{Deserialize, Deserializer, de::DeserializeOwned};
 
-pub use advice::{Amounts, Explanation, MemoryUse, Recommendation, Resources, Summary};
+pub use advice::{Amounts, Explanation, MemoryUse, OutOfReach, Recommendation, Resources, Summary};
 pub use conditions::Conditions;
 pub use export::ExportState;
 pub use policy::{PolicyStatus, WorkloadCounts};

@@ -24,8 +24,9 @@ pub struct PolicyStatus {
     #[serde(deserialize_with = "or_default", skip_serializing_if = "Option::is_none")]
     pub r#type: Option<UpdateType>,
     /// Ready, Resizing, ResizeBlocked and Degraded. AgentsReporting, HistoryIntact,
-    /// SourceAvailable and Exported appear while they are false for some workload, and ModeAllowed
-    /// while the cluster overrules updateStrategy.type.
+    /// SourceAvailable and Exported appear while they are false for some workload, ModeAllowed
+    /// while the cluster overrules updateStrategy.type, and Permitted while the controller lacks a
+    /// right that the policy needs.
     #[serde(deserialize_with = "or_default")]
     pub conditions: Conditions,
     /// How many workloads are in each state.

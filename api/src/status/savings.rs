@@ -1,9 +1,9 @@
-//! What the recommendations would free, in whole units so that a sum does not depend on its order.
+//! What Auto would free, in whole units so that a sum does not depend on its order.
 
 use std::iter::Sum;
 
 use headroom_model::{Amount, Bytes, Millicores};
-use headroom_sizing::status::Advice;
+use headroom_sizing::{facts::Capacity, reach::Requests, status::Advice};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -13,6 +13,9 @@ pub struct Savings {
     /// The CPU that the pods requested at their original sizes.
     #[schemars(with = "String")]
     pub cpu_request_total: Millicores,
+    /// The CPU that they request now, with any raises.
+    #[schemars(with = "String")]
+    pub cpu_request_in_force: Millicores,
     /// What the containers that need less CPU would give up.
     #[schemars(with = "String")]
     pub cpu_request_reduction: Millicores,
@@ -22,6 +25,9 @@ pub struct Savings {
     /// The memory that the pods requested at their original sizes.
     #[schemars(with = "String")]
     pub memory_request_total: Bytes,
+    /// The memory that they request now, with any raises.
+    #[schemars(with = "String")]
+    pub memory_request_in_force: Bytes,
     /// What the containers that need less memory would give up.
     #[schemars(with = "String")]
     pub memory_request_reduction: Bytes,
@@ -33,17 +39,46 @@ pub struct Savings {
 }
 
 impl Savings {
+    /// A claim may drift until it is reached, and must be exact from then on.
+    pub(super) fn is_as_true_as(&self, other: &Self) -> bool {
+        let reached = |it: &Self| it.is_reached().then(|| it.reachable());
+        reached(self) == reached(other)
+    }
+
+    pub fn reachable(&self) -> Capacity {
+        Capacity {
+            cpu: self.cpu_request_total + self.cpu_request_increase - self.cpu_request_reduction,
+            memory: self.memory_request_total + self.memory_request_increase
+                - self.memory_request_reduction,
+        }
+    }
+
+    fn is_reached(&self) -> bool {
+        self.reachable()
+            == Capacity { cpu: self.cpu_request_in_force, memory: self.memory_request_in_force }
+    }
+
     /// Within a fiftieth of the same requests, and within a tenth in money.
     pub(super) fn is_much_like(&self, other: &Self) -> bool {
         let amounts = |it: &Self| {
             [
-                [it.cpu_request_total, it.cpu_request_reduction, it.cpu_request_increase]
-                    .map(Amount::get),
-                [it.memory_request_total, it.memory_request_reduction, it.memory_request_increase]
-                    .map(Amount::get),
+                [
+                    it.cpu_request_total,
+                    it.cpu_request_in_force,
+                    it.cpu_request_reduction,
+                    it.cpu_request_increase,
+                ]
+                .map(Amount::get),
+                [
+                    it.memory_request_total,
+                    it.memory_request_in_force,
+                    it.memory_request_reduction,
+                    it.memory_request_increase,
+                ]
+                .map(Amount::get),
             ]
         };
-        let near = |(ours, theirs): ([u64; 3], [u64; 3])| {
+        let near = |(ours, theirs): ([u64; 4], [u64; 4])| {
             let total = ours[0];
             total == theirs[0] && ours.iter().zip(theirs).all(|(a, b)| a.abs_diff(b) <= total / 50)
         };
@@ -54,36 +89,31 @@ impl Savings {
 }
 
 impl From<&Advice> for Savings {
-    fn from(advice: &Advice) -> Self {
-        let (cpu_from, cpu_to) = requests(advice);
-        let (memory_from, memory_to) = requests(advice);
+    fn from(Advice { reach, .. }: &Advice) -> Self {
+        let Requests { original, current, reachable, .. } = reach.requests;
         Self {
-            cpu_request_total: cpu_from,
-            cpu_request_reduction: cpu_from - cpu_to,
-            cpu_request_increase: cpu_to - cpu_from,
-            memory_request_total: memory_from,
-            memory_request_reduction: memory_from - memory_to,
-            memory_request_increase: memory_to - memory_from,
-            estimated_monthly_savings: advice.monthly_savings.into(),
+            cpu_request_total: original.cpu,
+            cpu_request_in_force: current.cpu,
+            cpu_request_reduction: original.cpu - reachable.cpu,
+            cpu_request_increase: reachable.cpu - original.cpu,
+            memory_request_total: original.memory,
+            memory_request_in_force: current.memory,
+            memory_request_reduction: original.memory - reachable.memory,
+            memory_request_increase: reachable.memory - original.memory,
+            estimated_monthly_savings: reach.monthly_savings.into(),
         }
     }
-}
-
-/// Of all replicas, as they were given and as they are recommended.
-fn requests<A: Amount>(advice: &Advice) -> (A, A) {
-    let total = |request: A| A::new(request.get().saturating_mul(advice.replicas.into()));
-    let from = A::of(&advice.original).request;
-    let to = A::of(&advice.recommendation.target).request;
-    from.map(|from| (total(from), total(to.unwrap_or(from)))).unwrap_or_default()
 }
 
 impl Sum for Savings {
     fn sum<I: Iterator<Item = Self>>(all: I) -> Self {
         all.fold(Self::default(), |a, b| Self {
             cpu_request_total: a.cpu_request_total + b.cpu_request_total,
+            cpu_request_in_force: a.cpu_request_in_force + b.cpu_request_in_force,
             cpu_request_reduction: a.cpu_request_reduction + b.cpu_request_reduction,
             cpu_request_increase: a.cpu_request_increase + b.cpu_request_increase,
             memory_request_total: a.memory_request_total + b.memory_request_total,
+            memory_request_in_force: a.memory_request_in_force + b.memory_request_in_force,
             memory_request_reduction: a.memory_request_reduction + b.memory_request_reduction,
             memory_request_increase: a.memory_request_increase + b.memory_request_increase,
             estimated_monthly_savings: Money {

@@ -50,7 +50,7 @@ pub struct WorkloadSizingStatus {
     /// The recommendations in short.
     #[serde(deserialize_with = "or_default", skip_serializing_if = "Option::is_none")]
     pub summary: Option<Summary>,
-    /// What the recommendations would free, over all replicas.
+    /// What Auto would free, over all replicas, as nodes count requests.
     #[serde(deserialize_with = "or_default", skip_serializing_if = "Option::is_none")]
     pub savings: Option<Savings>,
     /// The rollout's state and the latest changes. The controller reads it back after a restart.
@@ -96,7 +96,7 @@ impl WorkloadSizingStatus {
             held,
             recommendations,
             summary: _,
-            savings: _,
+            savings,
             record,
             checkpoints,
         } = other;
@@ -104,6 +104,7 @@ impl WorkloadSizingStatus {
             == (observed_generation, state, change, conditions)
             && (&self.pods, &self.held, &self.record, &self.checkpoints)
                 == (pods, held, record, checkpoints)
+            && self.savings.unwrap_or_default().is_as_true_as(&savings.unwrap_or_default())
             && self.recommendations.len() == recommendations.len()
             && self.recommendations.iter().zip(recommendations).all(|(a, b)| a.is_much_like(b))
     }

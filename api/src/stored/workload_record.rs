@@ -2,7 +2,11 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use headroom_sizing::record::{self, Slot, TrialStage, WorkloadRecord};
+use headroom_model::{Bytes, Millicores, Timestamp};
+use headroom_sizing::{
+    facts::Capacity,
+    record::{self, Slot, TrialStage, WorkloadRecord},
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -22,6 +26,11 @@ impl Record {
             Readable::Yes(stored) => stored.into(),
             Readable::No { .. } => WorkloadRecord::default(),
         }
+    }
+
+    pub fn storm_until(&self) -> Option<Timestamp> {
+        let Readable::Yes(stored) = &self.0 else { return None };
+        stored.storm_until.map(|it| it.0)
     }
 
     pub fn holds(&self, record: &WorkloadRecord) -> bool {
@@ -65,12 +74,18 @@ struct Workload {
     /// After a revert, the least that a planned change may give.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     floors: Vec<Floor>,
-    /// Raises after an OOM kill, which new pods get too.
+    /// Raises of limits, which new pods get too.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     raises: Vec<Floor>,
     /// The pod template as last seen, by container.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     template: BTreeMap<String, Template>,
+    /// The most that a new pod may request, where that is more than you wrote.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    node_room: Option<NodeRoom>,
+    /// A storm of reverts stops reductions in the namespace until then.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    storm_until: Option<TimeText>,
     /// The latest changes, oldest first. Each is one incident, however many pods it touched.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     history: Vec<Incident>,
@@ -97,6 +112,8 @@ impl From<&WorkloadRecord> for Workload {
             floors,
             raises,
             template,
+            node_room,
+            storm_until,
             history,
         } = record;
         let template = template.iter().map(|(name, (image, size))| {
@@ -112,6 +129,8 @@ impl From<&WorkloadRecord> for Workload {
             floors: floors.iter().map(Into::into).collect(),
             raises: raises.iter().map(Into::into).collect(),
             template: template.collect(),
+            node_room: node_room.map(|Capacity { cpu, memory }| NodeRoom { cpu, memory }),
+            storm_until: storm_until.map(TimeText),
             history: history.iter().map(Into::into).collect(),
         }
     }
@@ -131,9 +150,21 @@ impl From<&Workload> for WorkloadRecord {
             template: template
                 .map(|(name, it)| (name.as_str().into(), (it.image.clone(), it.size.0)))
                 .collect(),
+            node_room: stored.node_room.map(|NodeRoom { cpu, memory }| Capacity { cpu, memory }),
+            storm_until: stored.storm_until.map(|it| it.0),
             history: stored.history.iter().map(Into::into).collect(),
         }
     }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+struct NodeRoom {
+    /// A quantity of CPU.
+    #[schemars(with = "String")]
+    cpu: Millicores,
+    /// A quantity of memory.
+    #[schemars(with = "String")]
+    memory: Bytes,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

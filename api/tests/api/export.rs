@@ -26,9 +26,19 @@ fn an_export_is_as_its_sample_and_fits_the_largest_class_of_node() {
     let advice = status.advice.get_mut(&slot("app")).unwrap();
     advice.recommendation.confidence = Ratio::percent(80);
     let mut small = advice.clone();
-    (small.recommendation.target, small.recommendation.confidence) = (size(90), Ratio::ONE);
+    (small.reach.template, small.recommendation.confidence) = (size(90), Ratio::ONE);
     status.advice.insert(Slot { class: Some("t3.small".into()), ..slot("app") }, small);
     assert_eq!(stored(&status).export(), Some(yaml(include_str!("../samples/export-v1.yaml"))));
+}
+
+#[test]
+fn an_export_has_the_size_for_a_template_and_the_status_says_what_is_out_of_reach() {
+    let mut status = status();
+    status.advice.get_mut(&slot("app")).unwrap().reach.template = size(500);
+    let object = stored(&status);
+    assert_eq!(object.export().unwrap().data.unwrap()["app.cpu-request"], "500m");
+    let rest = &object.status.unwrap().recommendations[0].out_of_reach[0];
+    assert_eq!(rest.settings, ["memory.allowDecrease", "memory.controlledValues"]);
 }
 
 #[test]

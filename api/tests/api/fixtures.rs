@@ -8,8 +8,9 @@ use headroom_model::{
 };
 use headroom_sizing::{
     Hold,
-    facts::{WorkloadId, WorkloadKind},
+    facts::{Capacity, WorkloadId, WorkloadKind},
     profile::{Profile, Stage},
+    reach::{Grade, OutOfReach, Reach, Requests},
     recommend::{Recommendation, Subject, Tuning, recommend},
     record::{
         Action, Change, ChangeId, Floor, HistoryEntry, Slot, Symptom, Trial, TrialStage,
@@ -95,6 +96,8 @@ pub(crate) fn record() -> WorkloadRecord {
         floors: [(slot("app"), Floor { size: size(300), until: at(4) })].into(),
         raises: [(slot("app"), Floor { size: size(600), until: at(5) })].into(),
         template: [("app".into(), ("shop/app:7".into(), size(500)))].into(),
+        node_room: None,
+        storm_until: None,
         history: [incident(Action::Reverted(Symptom::Harm(Harm::OomKill)))].into(),
     }
 }
@@ -130,13 +133,25 @@ fn advice() -> Advice {
     profile.record(&usage, at(0), Stage::Steady);
     let subject = Subject { current: size(400), original: size(500), ..Subject::default() };
     let worked_out = recommend(&profile, &subject, &Tuning::default(), at(0)).unwrap();
+    let cpu = |millicores| Capacity { cpu: Millicores(millicores), memory: Bytes(0) };
     Advice {
         in_force: subject.current,
         raises: Raises::default(),
         original: size(500),
         current: size(400),
-        recommendation: Recommendation { target: size(200), ..worked_out },
+        recommendation: Recommendation { target: size(150), ..worked_out },
         replicas: 3,
-        monthly_savings: 20.367,
+        reach: Reach {
+            size: size(200),
+            template: size(200),
+            requests: Requests { original: cpu(1500), reachable: cpu(600), ..Requests::default() },
+            monthly_savings: 20.367,
+            grade: Some(Grade::C),
+            out_of_reach: vec![OutOfReach {
+                resource: Resource::Memory,
+                holds: vec![Hold::DecreaseNotAllowed(Resource::Memory), Hold::QosClass],
+                monthly_savings: 1.5,
+            }],
+        },
     }
 }

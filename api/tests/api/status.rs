@@ -69,7 +69,7 @@ fn conditions_say_what_is_being_waited_for() {
 fn a_recommendation_can_be_pasted_into_a_manifest() {
     let found = json!(doing(Activity::Recommending));
     assert_eq!(
-        found["recommendations"][0]["recommended"],
+        found["recommendations"][0]["reachable"],
         json!({"requests": {"cpu": "200m", "memory": "1Gi"}, "limits": {"cpu": "1"}})
     );
     assert_eq!(found["summary"], json!({"cpu": "400m -> 200m", "memory": "1Gi"}));

@@ -83,7 +83,7 @@ impl IdealCluster {
             Input::Manage { id, facts, settings: Arc::new(settings), stored: None },
             Input::Pod(Box::new(cluster.pod.clone())),
             Input::Synced,
-            Input::AgentConnected(NAME.into()),
+            Input::AgentConnected { node: NAME.into(), has_psi: true },
             Input::Report(
                 NAME.into(),
                 Report::State(NodeState { containers, ..NodeState::default() }),
@@ -131,30 +131,18 @@ impl IdealCluster {
 
 fn running_pod(workload: WorkloadId, size: Size) -> PodFacts {
     let container = ContainerFacts {
-        name: NAME.into(),
-        sidecar: false,
-        spec: size,
         actual: Some(size),
-        restart_on_cpu_resize: false,
-        restart_on_memory_resize: false,
-        probes_allow: None,
         id: Some(NAME.into()),
         running_since: Some(Timestamp::default()),
-        restarts: 0,
-        last_exit: None,
+        ..ContainerFacts::new(NAME.into(), size)
     };
+    let id = PodRef { uid: NAME.into(), namespace: NAME.into(), name: NAME.into() };
     PodFacts {
-        id: PodRef { uid: NAME.into(), namespace: NAME.into(), name: NAME.into() },
         version: Version(1),
-        node: NAME.into(),
         workload: Some(workload),
         phase: PodPhase::Running,
         ready: true,
-        exempt: None,
-        resize: None,
         containers: vec![container],
-        init_containers: Vec::new(),
-        overhead: Capacity::default(),
-        record: StoredRecord::Absent,
+        ..PodFacts::new(id, NAME.into())
     }
 }

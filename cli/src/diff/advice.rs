@@ -9,7 +9,7 @@ use kube::ResourceExt;
 use serde_json::Value;
 
 use super::template::{self, Container};
-use crate::{exit, manifest::Patch, workload::label};
+use crate::{exit, listing::out_of_reach, manifest::Patch, workload::label};
 
 /// What Headroom says about one workload.
 pub(super) struct Advice {
@@ -43,6 +43,9 @@ impl Advice {
             let cause = ready.map_or("the controller has not reported on it", |it| &it.message);
             exit::note(format_args!("{} has no recommendation yet: {cause}", advice.path()));
         }
+        for rest in out_of_reach(sizing) {
+            exit::note(rest);
+        }
         advice
     }
 
@@ -59,13 +62,6 @@ impl Advice {
             if let Some(patch) = patch(&container, size, threshold).with_context(|| self.path())? {
                 edits.push(Edit { pointer: container.pointer, patch });
             }
-        }
-        if !edits.is_empty() && TemplateSize::leave_guaranteed(self.sizes.values()) {
-            exit::note(format_args!(
-                "warning: these sizes take {} out of the QoS class Guaranteed; to stay in it, \
-                 make each limit equal its request",
-                self.path()
-            ));
         }
         Ok(edits)
     }
@@ -94,16 +90,23 @@ fn changes<A: Amount>(
     threshold: Ratio,
 ) -> Allotment<A> {
     let (original, wanted) = (A::of(&size.original), A::of(&size.recommended));
-    let change = |written: Option<A>, original: Option<A>, wanted: Option<A>| {
-        let is_near = |from: A, to: A| {
-            let off = Ratio::of(from.get().abs_diff(to.get()), from.get());
-            from == to || off.is_some_and(|off| off < threshold)
-        };
-        wanted.filter(|&to| wanted != original && !written.is_some_and(|from| is_near(from, to)))
+    let is_near = |from: A, to: A| {
+        let off = Ratio::of(from.get().abs_diff(to.get()), from.get());
+        from == to || off.is_some_and(|off| off < threshold)
     };
     // The API server takes a missing request to be the limit.
-    let mut request = change(written.request.or(written.limit), original.request, wanted.request);
-    let mut limit = change(written.limit, original.limit, wanted.limit);
+    let values = [
+        (
+            written.request.or(written.limit),
+            wanted.request.filter(|_| wanted.request != original.request),
+        ),
+        (written.limit, wanted.limit.filter(|_| wanted.limit != original.limit)),
+    ];
+    // The two go together, since a QoS class or a LimitRange's ratio can hang on both.
+    let is_due = values
+        .iter()
+        .any(|&(from, to)| to.is_some_and(|to| !from.is_some_and(|it| is_near(it, to))));
+    let [mut request, mut limit] = values.map(|(from, to)| to.filter(|_| is_due && to != from));
 
     // It also refuses a request above its limit.
     let crossed = |request: Option<A>, limit: Option<A>| {
@@ -139,6 +142,11 @@ mod tests {
     fn drift_under_the_threshold_is_no_difference() {
         assert_eq!(change([200, 0], [200, 0], [219, 0]), "-/-");
         assert_eq!(change([200, 0], [200, 0], [220, 0]), "220m/-");
+    }
+
+    #[test]
+    fn a_limit_is_written_with_its_request_however_little_it_moves() {
+        assert_eq!(change([100, 400], [100, 400], [93, 300]), "93m/300m");
     }
 
     #[test]

@@ -3,6 +3,7 @@
 mod autoscalers;
 mod controller;
 mod finding;
+mod karpenter;
 mod nodes;
 mod platform;
 mod policies;
@@ -91,5 +92,7 @@ async fn examine(cluster: &Cluster, installation: &Installation) -> Result<Vec<F
         Check::run("prometheus", cluster, async |it| policies::sources(it, cluster).await),
         Check::run("hpa", cluster, async |it| autoscalers::check(it, cluster, deployed).await),
     );
-    Ok(<[_; 12]>::from(checks).concat())
+    let karpenter =
+        Check::run("karpenter", cluster, async |it| karpenter::check(it, cluster, deployed).await);
+    Ok([<[_; 12]>::from(checks).concat(), karpenter.await].concat())
 }

@@ -48,8 +48,11 @@ fn recommendation(it: &Recommendation, out: &mut Output) -> io::Result<()> {
     let (grade, confidence) = (&it.grade, it.confidence_percent);
     heading(&format!("Container {name}: grade {grade}, confidence {confidence}%"), out)?;
 
-    let sizes = [it.original, it.current, it.next, it.recommended].map(Size::from);
-    let mut table = Table::new(["REQUEST/LIMIT", "ORIGINAL", "CURRENT", "NEXT", "RECOMMENDED"]);
+    let sizes =
+        [it.original, it.current, it.next, it.reachable.unwrap_or_default(), it.recommended]
+            .map(Size::from);
+    let mut table =
+        Table::new(["REQUEST/LIMIT", "ORIGINAL", "CURRENT", "NEXT", "REACHABLE", "RECOMMENDED"]);
     table.push(["cpu".to_owned()].into_iter().chain(sizes.map(|it| it.cpu.to_string())));
     table.push(["memory".to_owned()].into_iter().chain(sizes.map(|it| it.memory.to_string())));
     out.table(&mut table.indented(INDENT))?;
@@ -64,7 +67,14 @@ fn recommendation(it: &Recommendation, out: &mut Output) -> io::Result<()> {
     if let Some(memory) = it.memory_use {
         facts.push(["Memory:", &memory.to_string()]);
     }
-    if it.memory_use.is_some() || it.runtime.is_some() || !it.raised_for.is_empty() {
+    for rest in &it.out_of_reach {
+        facts.push(["Note:", &rest.to_string()]);
+    }
+    if it.memory_use.is_some()
+        || it.runtime.is_some()
+        || !it.raised_for.is_empty()
+        || !it.out_of_reach.is_empty()
+    {
         out.line("")?;
         out.table(&mut facts)?;
     }

@@ -62,10 +62,12 @@ impl Listing for Options {
         one.time.cmp(&other.time)
     }
 
-    fn caveat(&self, sizing: &WorkloadSizing) -> Option<String> {
-        let fault =
-            sizing.status.as_ref()?.conditions.with_status(Conditions::HISTORY_INTACT, false)?;
-        Some(format!("warning: {}: {}", sizing.workload()?, fault.message))
+    fn caveats(&self, sizing: &WorkloadSizing) -> Vec<String> {
+        let conditions = sizing.status.as_ref().map(|status| &status.conditions);
+        let fault = conditions.and_then(|it| it.with_status(Conditions::HISTORY_INTACT, false));
+        Vec::from_iter(
+            fault.zip(sizing.workload()).map(|(it, id)| format!("warning: {id}: {}", it.message)),
+        )
     }
 }
 

@@ -18,7 +18,7 @@ use crate::{
     cluster::{Cluster, Fleet, ManyClusters, Namespaces},
     exit,
     output::{Format, Output, Placed, Row},
-    workload::WorkloadName,
+    workload::{WorkloadName, label},
 };
 
 /// Which workloads of the namespaces a command is about.
@@ -108,8 +108,8 @@ trait Listing {
     }
 
     /// Why the rows of this workload may not be the whole truth.
-    fn caveat(&self, _: &WorkloadSizing) -> Option<String> {
-        None
+    fn caveats(&self, _: &WorkloadSizing) -> Vec<String> {
+        Vec::new()
     }
 }
 
@@ -118,7 +118,7 @@ async fn show<L: Listing>(listing: &L, flags: &Flags, out: &mut Output) -> Resul
     let read = async |cluster: &Cluster| {
         let sizings = flags.selection.read(cluster).await?;
         let policies = if L::NEEDS_POLICIES { cluster.policies().await? } else { Vec::new() };
-        sizings.iter().filter_map(|it| listing.caveat(it)).for_each(exit::note);
+        sizings.iter().flat_map(|it| listing.caveats(it)).for_each(exit::note);
         let (policies, sizings) = (policies.iter().collect(), sizings.iter().collect());
         Ok(listing.rows(&Snapshot { cluster, policies, sizings }))
     };
@@ -136,6 +136,17 @@ async fn show<L: Listing>(listing: &L, flags: &Flags, out: &mut Output) -> Resul
     } else {
         out.rows(flags.output, fleet.places(), &rows)
     }
+}
+
+/// What Auto cannot do for a workload as things are set, one line for each request.
+pub(crate) fn out_of_reach(sizing: &WorkloadSizing) -> impl Iterator<Item = String> {
+    let all = sizing.status.iter().flat_map(|status| &status.recommendations);
+    all.flat_map(|it| it.out_of_reach.iter().map(move |rest| (it, rest))).map(|(it, rest)| {
+        let (namespace, workload) =
+            (sizing.namespace().unwrap_or_default(), label(&sizing.spec.workload_ref));
+        let container = recommendations::slot_name(&it.container, it.node_class.as_deref());
+        format!("{namespace}/{workload}, container {container}: {rest}")
+    })
 }
 
 /// `sentence` has `{}` where the namespace goes.

@@ -4,8 +4,8 @@ use std::cmp::Ordering;
 
 use anyhow::Result;
 use headroom_api::{
-    WorkloadRef,
-    status::{Conditions, Money, Recommendation, Resources},
+    WorkloadRef, WorkloadSizing,
+    status::{Conditions, Money, OutOfReach, Recommendation, Resources},
 };
 use serde::Serialize;
 
@@ -17,9 +17,10 @@ use crate::{
 
 /// Show each container's current and recommended size
 ///
-/// CPU and MEMORY are requests, as current -> recommended. GRADE says how much of the current
-/// request is waste, from A (under 20%) to F (80% or more). A provisional recommendation rests on
-/// too little usage to be applied.
+/// CPU and MEMORY are requests, from the current one to the one that Auto would reach. GRADE says how
+/// much of the current request that frees, from A (under 20%) to F (80% or more, no request, or a
+/// crash loop). A provisional row shows a guess from too little usage, and has no grade. What is
+/// recommended but out of reach is said on standard error.
 #[derive(Debug, clap::Args)]
 pub(crate) struct Options {
     /// The order of the rows
@@ -55,6 +56,8 @@ pub(super) struct Advice {
     original: Resources,
     current: Resources,
     recommended: Resources,
+    reachable: Option<Resources>,
+    out_of_reach: Vec<OutOfReach>,
     next: Resources,
     grade: String,
     confidence_percent: u32,
@@ -82,6 +85,8 @@ impl Listing for Options {
                 original: it.original,
                 current: it.current,
                 recommended: it.recommended,
+                reachable: it.reachable,
+                out_of_reach: it.out_of_reach.clone(),
                 next: it.next,
                 grade: it.grade.clone(),
                 confidence_percent: it.confidence_percent,
@@ -90,6 +95,10 @@ impl Listing for Options {
             };
             status.recommendations.iter().map(advice).collect()
         })
+    }
+
+    fn caveats(&self, sizing: &WorkloadSizing) -> Vec<String> {
+        super::out_of_reach(sizing).collect()
     }
 
     fn order(&self, one: &Advice, other: &Advice) -> Ordering {
@@ -113,10 +122,12 @@ impl Row for Advice {
     const WIDE: &[&str] = &["CPU-LIMIT", "MEMORY-LIMIT", "REPLICAS", "SAVINGS/MO", "POLICY"];
 
     fn cells(&self) -> Vec<Cell> {
-        let (current, recommended) = (self.current, self.recommended);
+        let reachable = self.reachable.filter(|_| !self.provisional);
+        let (current, recommended) = (self.current, reachable.unwrap_or(self.recommended));
         let grade = match self.grade.as_str() {
             "A" | "B" => Tone::Good,
             "C" => Tone::Warning,
+            "-" => Tone::Faint,
             _ => Tone::Bad,
         };
         let provisional = if self.provisional { " (provisional)" } else { "" };

@@ -3,7 +3,10 @@
 use std::{cmp::Reverse, collections::BTreeMap};
 
 use anyhow::Result;
-use headroom_api::{WorkloadRef, status::Savings};
+use headroom_api::{
+    WorkloadRef,
+    status::{Money, OutOfReach, Savings},
+};
 use headroom_model::Amount;
 use kube::ResourceExt;
 use serde::Serialize;
@@ -15,11 +18,12 @@ use crate::{
     workload::label,
 };
 
-/// Show what the recommendations would free, and what that is worth
+/// Show what Auto would free, and what that is worth
 ///
-/// CPU and MEMORY are the requests of all replicas, from the sizes that you gave to the recommended
-/// ones, whether or not those are applied yet. The prices are those of costPricing, and a negative
-/// amount is a cost.
+/// CPU and MEMORY are the requests of all replicas as nodes count them, from the sizes that you gave
+/// to those that Auto would reach, whether or not it is on. The prices are those of costPricing, and
+/// a negative amount is a cost. A second table has the savings that are out of reach, with the
+/// reasons and the settings that would change that.
 #[derive(Debug, clap::Args)]
 pub(crate) struct Options {
     #[command(flatten)]
@@ -54,9 +58,22 @@ struct Sum {
 }
 
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 struct Statement {
     items: Vec<Placed<Sum>>,
     total: Savings,
+    out_of_reach: Vec<Rest>,
+}
+
+/// The savings that one set of reasons keeps out of reach.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Rest {
+    resource: String,
+    reasons: Vec<String>,
+    settings: Vec<String>,
+    containers: u32,
+    estimated_monthly_savings: Money,
 }
 
 pub(crate) async fn run(options: &Options, out: &mut Output) -> Result<()> {
@@ -65,23 +82,33 @@ pub(crate) async fn run(options: &Options, out: &mut Output) -> Result<()> {
     if answers.is_empty() {
         return Ok(());
     }
-    let mut items: Vec<_> = answers.into_iter().flat_map(|(_, sums)| sums).collect();
+    let (items, rest): (Vec<_>, Vec<_>) = answers.into_iter().map(|(_, answer)| answer).unzip();
+    let mut items: Vec<_> = items.into_iter().flatten().collect();
     items.sort_by_key(|it| Reverse(it.item.savings.estimated_monthly_savings.cents));
-    let statement = Statement { total: items.iter().map(|it| it.item.savings).sum(), items };
+    let total = items.iter().map(|it| it.item.savings).sum();
+    let statement = Statement { items, total, out_of_reach: by_reason(rest.into_iter().flatten()) };
     match options.output.encoding() {
         Some(encoding) => out.encoded(encoding, &statement)?,
         None if statement.items.is_empty() => {
             say_empty(&fleet, "No recommendations {}. `kubectl headroom status` says why.");
         }
-        None => out.table(&mut table(options, fleet.places(), &statement))?,
+        None => {
+            out.table(&mut table(options, fleet.places(), &statement))?;
+            if !statement.out_of_reach.is_empty() {
+                out.line("")?;
+                out.table(&mut out_of_reach_table(&statement.out_of_reach))?;
+            }
+        }
     }
     Ok(())
 }
 
-async fn sums(options: &Options, cluster: &Cluster) -> Result<Vec<Placed<Sum>>> {
-    let mut groups = BTreeMap::new();
-    for sizing in options.selection.read(cluster).await? {
-        let Some(savings) = sizing.status.as_ref().and_then(|it| it.savings) else { continue };
+async fn sums(options: &Options, cluster: &Cluster) -> Result<(Vec<Placed<Sum>>, Vec<OutOfReach>)> {
+    let (mut groups, mut rest) = (BTreeMap::new(), Vec::new());
+    for mut sizing in options.selection.read(cluster).await? {
+        let Some(status) = sizing.status.take() else { continue };
+        let Some(savings) = status.savings else { continue };
+        rest.extend(status.recommendations.into_iter().flat_map(|it| it.out_of_reach));
         let namespace = sizing.namespace().unwrap_or_default();
         let workload = (options.by == Group::Workload).then_some(sizing.spec.workload_ref);
         let policy = (options.by != Group::Namespace).then_some(sizing.spec.policy);
@@ -90,7 +117,37 @@ async fn sums(options: &Options, cluster: &Cluster) -> Result<Vec<Placed<Sum>>> 
         let sum = &mut groups.entry(key).or_insert(cluster.placed(namespace, empty)).item;
         sum.savings = [sum.savings, savings].into_iter().sum();
     }
-    Ok(groups.into_values().collect())
+    Ok((groups.into_values().collect(), rest))
+}
+
+fn by_reason(all: impl Iterator<Item = OutOfReach>) -> Vec<Rest> {
+    let mut groups = BTreeMap::new();
+    for OutOfReach { resource, reasons, settings, estimated_monthly_savings: money, .. } in all {
+        if money.cents > 0 {
+            let (containers, cents) = groups.entry((resource, reasons, settings)).or_insert((0, 0));
+            (*containers, *cents) = (*containers + 1, money.cents.saturating_add(*cents));
+        }
+    }
+    let rest = groups.into_iter().map(|((resource, reasons, settings), (containers, cents))| {
+        Rest { resource, reasons, settings, containers, estimated_monthly_savings: Money { cents } }
+    });
+    let mut rest: Vec<_> = rest.collect();
+    rest.sort_by_key(|it| Reverse(it.estimated_monthly_savings.cents));
+    rest
+}
+
+fn out_of_reach_table(rest: &[Rest]) -> Table {
+    let mut table = Table::new(["OUT-OF-REACH", "CONTAINERS", "SAVINGS/MO", "REASON", "NEEDS"]);
+    for Rest { resource, reasons, settings, containers, estimated_monthly_savings } in rest {
+        table.push([
+            resource.into(),
+            (*containers).into(),
+            String::from(*estimated_monthly_savings).into(),
+            reasons.join(",").into(),
+            Cell::or_dash((!settings.is_empty()).then(|| settings.join(","))),
+        ]);
+    }
+    table
 }
 
 fn table(options: &Options, places: Places, statement: &Statement) -> Table {

@@ -78,9 +78,9 @@ fn requests<A: Amount>(title: &str, totals: Totals<A>) -> Markup {
     let bars = [
         ("Original", "original", totals.original),
         ("Now", "request", totals.current),
-        ("Recommended", "wanted", totals.recommended),
+        ("Under Auto", "wanted", totals.reachable),
     ];
-    let longest = totals.original.max(totals.current).max(totals.recommended);
+    let longest = totals.original.max(totals.current).max(totals.reachable);
     let share = |part: A, whole: A| Ratio::of(part.get(), whole.get()).unwrap_or_default();
     html! {
         div.card {
@@ -188,9 +188,9 @@ fn method() -> Markup {
     html! {
         footer {
             p {
-                "Requests are summed over replicas. Savings run from the original requests to the recommended ones, at the \
-                 prices in costPricing, and are real only once nodes are given up. A grade says how much of the current \
-                 request is waste, from A, under 20%, to F, 80% or more."
+                "Requests are summed over replicas, as nodes count them. Savings run from the original requests to those \
+                 that Auto would reach, at the prices in costPricing, and are real only once nodes are given up. A grade says \
+                 how much of the current request Auto would free, from A, under 20%, to F, 80% or more."
             }
             p {
                 "Plots show the busiest replica in each slot of time, with what throttling or pressure held back added in. \

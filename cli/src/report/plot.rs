@@ -16,7 +16,7 @@ const HEIGHT: u64 = 120;
 const LIMIT_IN_VIEW: f64 = 1.5;
 
 pub(super) fn figure<A: Amount>(title: &str, lane: &Lane<A>) -> Markup {
-    let (now, next) = (lane.current, lane.recommended);
+    let (now, next) = (lane.current, lane.reachable);
     let highest =
         [lane.peak(), now.request, next.request].into_iter().flatten().max().unwrap_or_default();
     let limit = now.limit.filter(|&it| it <= highest.scale(LIMIT_IN_VIEW));
@@ -25,7 +25,7 @@ pub(super) fn figure<A: Amount>(title: &str, lane: &Lane<A>) -> Markup {
     let keys = [
         ("used", "peak", lane.peak()),
         ("request", "request", now.request),
-        ("wanted", "recommended", next.request),
+        ("wanted", "under Auto", next.request),
         ("limit", "limit", now.limit),
     ];
     html! {

@@ -1,6 +1,10 @@
 //! Whether a workload looks safe for Auto, and why.
 
-use headroom_api::{TemplateSize, WorkloadSizingStatus, spec::UpdateType, status::Conditions};
+use headroom_api::{
+    WorkloadSizingStatus,
+    spec::UpdateType,
+    status::{Conditions, Recommendation},
+};
 use headroom_model::{Amount, Timestamp};
 use headroom_sizing::record::{Action, HistoryEntry};
 
@@ -68,7 +72,7 @@ impl Readiness {
         checks.extend(crash_loop(status));
         checks.extend(harm(containers, history, now));
         checks.extend(containers.iter().filter_map(memory_room));
-        checks.extend(obstacles(status, containers).map(|it| (Verdict::NeedsALook, it)));
+        checks.extend(obstacles(status).map(|it| (Verdict::NeedsALook, it)));
         checks.sort_by_key(|it| std::cmp::Reverse(it.0));
 
         // An enrolled workload has no policy to give its mode, but says when it is being resized.
@@ -147,7 +151,7 @@ fn memory_room(container: &Container) -> Option<Check> {
     let Some(peak) = memory.peak() else {
         return Some((Verdict::Early, format!("No usage of container {name} is stored yet.")));
     };
-    let limit = memory.recommended.limit?;
+    let limit = memory.reachable.limit?;
     let (verdict, place) = if peak < limit.scale(NEAR_LIMIT) {
         (Verdict::Safe, "clear of")
     } else {
@@ -157,32 +161,16 @@ fn memory_room(container: &Container) -> Option<Check> {
     Some((verdict, format!("Container {name} peaked at {peak}, {place} a limit of {limit}.")))
 }
 
-/// What would keep Auto from giving pods the recommended size.
-fn obstacles(
-    status: &WorkloadSizingStatus,
-    containers: &[Container],
-) -> impl Iterator<Item = String> {
-    let sizes: Vec<_> = (status.recommendations.iter())
-        .map(|it| TemplateSize { original: it.original.into(), recommended: it.recommended.into() })
-        .collect();
-    let qos = TemplateSize::leave_guaranteed(sizes.iter()).then(|| {
-        "Its pods are Guaranteed, which a resize cannot change; it needs controlledValues: \
-         RequestsAndLimits."
-            .to_owned()
-    });
-    let unset = containers.iter().filter(|it| {
-        it.advice.is_some()
-            && (it.cpu.original.request.is_none() || it.memory.original.request.is_none())
-    });
-    let unset = unset
-        .map(|it| format!("Container {} lacks a request, and Auto adds none.", it.slot.container));
+/// What keeps pods from the size that is wanted for them.
+fn obstacles(status: &WorkloadSizingStatus) -> impl Iterator<Item = String> {
+    let lacks_a_request =
+        |it: &&Recommendation| it.original.requests.cpu.and(it.original.requests.memory).is_none();
+    let unset = (status.recommendations.iter().filter(lacks_a_request))
+        .map(|it| format!("Container {} lacks a request, and Auto adds none.", it.container));
     let held = status
         .held
         .iter()
         .map(|it| format!("For {}, {}.", counted(it.count as usize, "pod"), it.message));
     let damaged = status.conditions.with_status(Conditions::HISTORY_INTACT, false);
-    qos.into_iter()
-        .chain(unset)
-        .chain(held)
-        .chain(damaged.map(|it| format!("Stored state: {}.", it.message)))
+    unset.chain(held).chain(damaged.map(|it| format!("Stored state: {}.", it.message)))
 }

@@ -5,7 +5,7 @@ use std::{cmp::Reverse, collections::BTreeMap, time::Duration};
 use headroom_api::{
     SizingPolicy, WorkloadSizing, WorkloadSizingStatus,
     spec::UpdateType,
-    status::{Money, Recommendation},
+    status::{Money, Recommendation, Savings},
 };
 use headroom_model::{Allotment, Amount, Bytes, Millicores, Size, Timestamp};
 use headroom_sizing::{
@@ -52,9 +52,8 @@ pub(super) struct Container<'a> {
 
 /// One resource of one container.
 pub(super) struct Lane<A> {
-    pub(super) original: Allotment<A>,
     pub(super) current: Allotment<A>,
-    pub(super) recommended: Allotment<A>,
+    pub(super) reachable: Allotment<A>,
     pub(super) usage: Vec<High<A>>,
     /// Held on top of `usage`, and not shown to be cold.
     cache: A,
@@ -66,7 +65,7 @@ pub(super) struct Lane<A> {
 pub(super) struct Totals<A> {
     pub(super) original: A,
     pub(super) current: A,
-    pub(super) recommended: A,
+    pub(super) reachable: A,
     /// What is requested now above the highest usage known, if any is.
     pub(super) never_used: Option<A>,
 }
@@ -138,7 +137,7 @@ impl<'a> Workload<'a> {
 
     /// Its worst container's.
     pub(super) fn grade(&self) -> Option<&'a str> {
-        self.status.recommendations.iter().map(|it| it.grade.as_str()).max()
+        self.status.recommendations.iter().map(|it| it.grade.as_str()).max().filter(|it| *it != "-")
     }
 }
 
@@ -158,12 +157,12 @@ impl<A: Amount> Lane<A> {
             last.to = last.to.min(now);
         }
 
-        let sizes = advice.map(|it| [it.original, it.current, it.recommended]).unwrap_or_default();
-        let [original, current, recommended] = sizes.map(|it| A::of(&Size::from(it)));
+        let sizes =
+            advice.map(|it| [it.current, it.reachable.unwrap_or(it.current)]).unwrap_or_default();
+        let [current, reachable] = sizes.map(|it| A::of(&Size::from(it)));
         Self {
-            original,
             current,
-            recommended,
+            reachable,
             usage,
             cache: A::default(),
             replicas: advice.map_or(0, |it| it.replicas),
@@ -175,27 +174,13 @@ impl<A: Amount> Lane<A> {
     }
 }
 
-impl<A: Amount> Totals<A> {
-    /// As in the controller's savings, a container with no request counts for nothing.
-    pub(super) fn of<'a>(lanes: impl IntoIterator<Item = &'a Lane<A>>) -> Self {
-        let mut totals = Self::default();
-        for lane in lanes {
-            let Some(original) = lane.original.request else { continue };
-            let add =
-                |sum: A, each: A| sum + A::new(each.get().saturating_mul(lane.replicas.into()));
-            let current = lane.current.request.unwrap_or(original);
-            totals.original = add(totals.original, original);
-            totals.current = add(totals.current, current);
-            totals.recommended =
-                add(totals.recommended, lane.recommended.request.unwrap_or(original));
-            if let Some(peak) = lane.peak() {
-                let peak = peak + lane.cache;
-                totals.never_used =
-                    Some(add(totals.never_used.unwrap_or_default(), current - peak));
-            }
-        }
-        totals
-    }
+/// As in the controller's savings, a container with no request counts for nothing.
+fn never_used<'a, A: Amount>(lanes: impl Iterator<Item = &'a Lane<A>>) -> Option<A> {
+    let unused = lanes.filter_map(|lane| {
+        let each = lane.current.request? - (lane.peak()? + lane.cache);
+        Some(A::new(each.get().saturating_mul(lane.replicas.into())))
+    });
+    unused.reduce(A::add)
 }
 
 /// The sums of some workloads.
@@ -208,11 +193,21 @@ pub(super) struct Sums {
 impl Sums {
     pub(super) fn of<'a>(workloads: impl Iterator<Item = &'a Workload<'a>> + Clone) -> Self {
         let containers = workloads.clone().flat_map(|it| &it.containers);
-        let cents = workloads.filter_map(Workload::savings).map(|it| it.cents);
+        let savings: Savings = workloads.filter_map(|it| it.status.savings).sum();
         Self {
-            cpu: Totals::of(containers.clone().map(|it| &it.cpu)),
-            memory: Totals::of(containers.map(|it| &it.memory)),
-            savings: Money { cents: cents.fold(0, i64::saturating_add) },
+            cpu: Totals {
+                original: savings.cpu_request_total,
+                current: savings.cpu_request_in_force,
+                reachable: savings.reachable().cpu,
+                never_used: never_used(containers.clone().map(|it| &it.cpu)),
+            },
+            memory: Totals {
+                original: savings.memory_request_total,
+                current: savings.memory_request_in_force,
+                reachable: savings.reachable().memory,
+                never_used: never_used(containers.map(|it| &it.memory)),
+            },
+            savings: savings.estimated_monthly_savings,
         }
     }
 }

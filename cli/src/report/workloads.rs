@@ -52,9 +52,9 @@ pub(super) fn name(workload: &Workload) -> Markup {
     }
 }
 
-/// From the size that the user gave to the recommended one, as the savings are counted.
+/// From the size that the user gave to the one that Auto would reach, as the savings are counted.
 pub(super) fn change<A: Amount>(totals: Totals<A>) -> Markup {
-    let (from, to) = (totals.original, totals.recommended);
+    let (from, to) = (totals.original, totals.reachable);
     html! {
         @if from == A::default() {
             "–"
@@ -103,6 +103,9 @@ fn plots(container: &Container) -> Markup {
             @if let Some(class) = &container.slot.class { ", on nodes of class " (class) }
         }
         div.plots { (plot::figure("CPU", &container.cpu)) (plot::figure("Memory", &container.memory)) }
+        @for rest in container.advice.iter().flat_map(|it| &it.out_of_reach) {
+            p.facts { "Not counted: " (rest) "." }
+        }
         @if let Some(advice) = container.advice && let Some(memory) = advice.memory_use {
             p.facts {
                 "Memory at its highest: " (memory) "."

@@ -22,7 +22,7 @@ fn sizing(
         json!({
             "container": container, "replicas": 1, "confidencePercent": 100, "grade": "D",
             "original": original, "current": original, "next": original,
-            "recommended": size(json!({"cpu": recommended})),
+            "recommended": size(json!({"cpu": "1m"})), "reachable": size(json!({"cpu": recommended})),
             "estimatedMonthlySavings": "1.00", "explanation": {"cpu": [], "memory": []},
         })
     });

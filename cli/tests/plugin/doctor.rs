@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::{control::CONTROLLER, stage::Stage};
+use crate::{control::CONTROLLER, seed::Seed, stage::Stage};
 
 /// Each finding as `check verdict: message`.
 fn findings(stage: &Stage, flags: &str) -> (i32, String) {
@@ -112,9 +112,38 @@ fn a_check_that_the_user_may_not_make_does_not_pass() {
         "workloads",
         "prometheus",
         "hpa",
+        "karpenter",
     ] {
         assert_has(&found, &[&format!("{check} unchecked")]);
         assert!(!found.contains(&format!("{check} ok")), "{found}");
     }
     assert_has(&found, &["you cannot use live data in top"]);
+}
+
+#[test]
+#[ignore = "needs an API server"]
+fn under_karpenter_a_workload_whose_new_pods_start_larger_gets_a_warning() {
+    let stage = Stage::new();
+    let boosted =
+        "updateStrategy: {type: Auto}, cpu: {startupBoost: {multiplier: '2', duration: 1m}}";
+    let mut once = Seed::new(&stage, "once", "updateStrategy: {type: OneShot}");
+    once.advice[0]["current"] = once.advice[0]["next"].clone();
+    let seeds = [
+        Seed::new(&stage, "boosted", boosted),
+        once,
+        Seed::new(&stage, "plain", "updateStrategy: {type: Auto}"),
+    ];
+    let node = format!("{{name: {}, labels: {{karpenter.sh/nodepool: default}}}}", stage.namespace);
+    stage.apply(&seeds.each_ref().map(Seed::documents).concat());
+    stage.apply(&format!("{{apiVersion: v1, kind: Node, metadata: {node}}}"));
+    let (_, found) = findings(&stage, "");
+    stage.kubectl(&["delete", "node", &stage.namespace]);
+    assert_has(
+        &found,
+        &[
+            "deployment-boosted: new pods start larger, since they get a startup boost",
+            "deployment-once: new pods start larger, since OneShot",
+        ],
+    );
+    assert!(!found.contains("deployment-plain: new pods"), "{found}");
 }

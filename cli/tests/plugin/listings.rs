@@ -113,6 +113,9 @@ fn recommendations_savings_history_and_exports_say_what_the_controller_wrote() {
             "statefulset/db|800m -> 200m|256Mi|20.00",
             "deployment/api|800m -> 200m|256Mi|13.58",
             "TOTAL|1600m -> 400m|512Mi|33.58",
+            "",
+            "OUT-OF-REACH|CONTAINERS|SAVINGS/MO|REASON|NEEDS",
+            "memory|2|1.00|DecreaseNotAllowed|memory.allowDecrease",
         ]
     );
     let summed = stage.headroom("savings --by namespace -o json").json();

@@ -164,7 +164,8 @@ spec:
     let shown = rows(&text);
     for expected in [
         "Container app: grade D, confidence 80%",
-        "cpu|400m/1|400m/1|200m/1|100m/1",
+        "cpu|400m/1|400m/1|200m/1|100m/1|100m/1",
+        "Note:|the recommended memory request is out of reach (another 0.50 a month): it is kept",
         "In force:|cpu 640m/1, memory 128Mi/-, raised for CpuContention",
         "Runtime:|Java",
         "Memory:|90Mi unreclaimable, 20Mi of needed cache, 5Mi of other cache",

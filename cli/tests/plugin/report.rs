@@ -4,12 +4,15 @@ use std::time::Duration;
 
 use headroom_api::WorkloadSizing;
 use headroom_model::{
-    Allotment, Bytes, CpuUsage, Harm, MemoryUsage, Millicores, Size, Timestamp, Usage,
+    Allotment, Amount, Bytes, CpuUsage, Harm, MemoryUsage, Millicores, Resource, Size, Timestamp,
+    Usage,
 };
 use headroom_sizing::{
-    facts::{WorkloadId, WorkloadKind},
+    Hold,
+    facts::{Capacity, WorkloadId, WorkloadKind},
     profile::{self, Profile},
-    recommend::{Prices, Subject, Tuning, monthly_savings, recommend},
+    reach::{Grade, OutOfReach, Reach, Requests},
+    recommend::{Prices, Subject, Tuning, recommend},
     record::{Action, HistoryEntry, Slot, Symptom, WorkloadRecord},
     status::{Activity, Advice, PodCounts, Raises, WorkloadStatus},
 };
@@ -62,8 +65,24 @@ impl Workload {
         let (size, profile) = (self.size, self.profile(now));
         let subject = Subject { current: size, original: size, ..Subject::default() };
         let recommendation = recommend(&profile, &subject, &Tuning::default(), now).unwrap();
-        let monthly_savings =
-            2.0 * monthly_savings(size, recommendation.target, &Prices::default());
+        let both = |it: Size| Capacity {
+            cpu: it.cpu.request.unwrap_or_default().scale(2.0),
+            memory: it.memory.request.unwrap_or_default().scale(2.0),
+        };
+        let [original, reachable] = [size, recommendation.settled].map(both);
+        let requests = Requests { original, current: original, reachable, ..Requests::default() };
+        let reach = Reach {
+            size: recommendation.settled,
+            requests,
+            monthly_savings: requests.monthly_savings(&Prices::default()),
+            grade: Some(Grade::of(requests)),
+            out_of_reach: vec![OutOfReach {
+                resource: Resource::Memory,
+                holds: vec![Hold::DecreaseNotAllowed(Resource::Memory)],
+                monthly_savings: 1.0,
+            }],
+            ..Reach::default()
+        };
         let advice = Advice {
             original: size,
             current: size,
@@ -71,7 +90,7 @@ impl Workload {
             raises: Raises::default(),
             recommendation,
             replicas: 2,
-            monthly_savings,
+            reach,
         };
         let slot = Slot { container: self.container.into(), class: None };
         let action = Action::Reverted(Symptom::Harm(Harm::Throttled));
@@ -118,8 +137,6 @@ fn each_workload_gets_its_verdict_and_its_reason() {
         memory: Allotment::new(Bytes::mib(request), Bytes::mib(limit)),
         ..ROOMY.size
     };
-    let guaranteed =
-        Size { cpu: Allotment::new(Millicores(1000), Millicores(1000)), ..with_memory(1024, 1024) };
     let cases = [
         (ROOMY, "safe", "peaked at 300Mi, clear of a limit of 2Gi"),
         (Workload { name: "young", hours: 12, ..ROOMY }, "early", "Confidence is 25%"),
@@ -127,7 +144,7 @@ fn each_workload_gets_its_verdict_and_its_reason() {
         (Workload { name: "reverted", reverted: true, ..ROOMY }, "look", "had 1 revert"),
         (Workload { name: "alone", unguarded: 1, ..ROOMY }, "look", "No agent watches 1 pod"),
         (Workload { name: "tight", size: with_memory(310, 320), ..ROOMY }, "look", "too near"),
-        (Workload { name: "exact", size: guaranteed, ..ROOMY }, "look", "are Guaranteed"),
+        (Workload { name: "kept", ..ROOMY }, "safe", "set memory.allowDecrease"),
         (Workload { name: "odd", container: "<img src=x>", ..ROOMY }, "safe", "&lt;img src=x&gt;"),
     ];
     stage.apply(&cases.each_ref().map(|it| it.0.document(&stage.namespace)).concat());
@@ -143,7 +160,7 @@ fn each_workload_gets_its_verdict_and_its_reason() {
     for expected in [
         "<b>16 cores</b>",
         "<b>12.8 cores</b>, or 80%",
-        "2 of 8 workloads",
+        "3 of 8 workloads",
         "300Mi unreclaimable, 0 of needed cache, 0 of other cache",
         "Reverted after CPU throttling",
     ] {

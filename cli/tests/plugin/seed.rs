@@ -56,6 +56,11 @@ impl Seed {
         let advice = json!({
             "container": "app", "replicas": 2,
             "original": given, "current": given, "next": next, "recommended": needed,
+            "reachable": needed,
+            "outOfReach": [{
+                "resource": "memory", "reasons": ["DecreaseNotAllowed"], "message": "it is kept",
+                "settings": ["memory.allowDecrease"], "estimatedMonthlySavings": "0.50",
+            }],
             "inForce": Resources::from(size(640)), "raisedFor": ["CpuContention"], "runtime": "Java",
             "memoryUse": {"unreclaimable": "90Mi", "neededCache": "20Mi", "otherCache": "5Mi"},
             "confidencePercent": 80, "grade": "D", "estimatedMonthlySavings": "13.58",

@@ -17,7 +17,7 @@ use headroom_api::{SKIP_ANNOTATION, is_switched_on};
 use headroom_model::Namespace;
 use headroom_sizing::facts::{Version, WorkloadId, WorkloadKind};
 use kube::{Resource, api::ObjectMeta};
-pub(crate) use namespace::{limit_range, namespace, quota, tightest};
+pub(crate) use namespace::{disruption_budget, limit_range, namespace, quota, tightest};
 pub(crate) use node::node;
 pub(crate) use persisted::template_patch;
 pub(crate) use pod::{draft, pod};

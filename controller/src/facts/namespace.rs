@@ -1,14 +1,20 @@
-//! A namespace, and the LimitRanges and quotas in it.
+//! A namespace, and the LimitRanges, quotas and disruption budgets in it.
 
 use std::collections::BTreeMap;
 
 use headroom_api::FREEZE_ANNOTATION;
-use headroom_model::{Allotment, Amount, Size};
-use headroom_sizing::facts::{NamespaceFacts, Range, Ranges};
+use headroom_model::{Allotment, Amount, Millicores, Size};
+use headroom_sizing::facts::{
+    DisruptionBudget, LimitRatio, NamespaceFacts, Quota, QuotaScope, Range, Ranges, Requirement,
+};
 use k8s_openapi::{
-    api::core::v1::{self, LimitRange, LimitRangeItem, ResourceQuota, ResourceQuotaStatus},
+    api::{
+        core::v1::{self, LimitRange, LimitRangeItem, ResourceQuota, ResourceQuotaStatus},
+        policy::v1::PodDisruptionBudget,
+    },
     apimachinery::pkg::api::resource::Quantity,
 };
+use kube::ResourceExt;
 
 use super::{is_switched_on, lookup, resources::amount};
 
@@ -19,40 +25,106 @@ pub(crate) fn namespace(namespace: &v1::Namespace) -> NamespaceFacts {
 }
 
 pub(crate) fn limit_range(object: &LimitRange) -> NamespaceFacts {
-    let ranges = |kind: &str| {
-        let items = object.spec.iter().flat_map(|spec| &spec.limits);
-        items
-            .filter(|item| item.type_ == kind)
-            .map(|item| Ranges { cpu: range(item), memory: range(item) })
-            .fold(Ranges::default(), tightest_ranges)
+    fn defaults<A: Amount>(item: &LimitRangeItem) -> Allotment<A> {
+        Allotment {
+            request: amount(item.default_request.as_ref()),
+            limit: amount(item.default.as_ref()),
+        }
+    }
+    let items = |kind: &'static str| {
+        object.spec.iter().flat_map(|spec| &spec.limits).filter(move |item| item.type_ == kind)
     };
+    let ranges = |kind| items(kind).map(ranges).fold(Ranges::default(), tightest_ranges);
     NamespaceFacts {
         container_range: ranges("Container"),
         pod_range: ranges("Pod"),
+        container_defaults: items("Container")
+            .map(|item| Size { cpu: defaults(item), memory: defaults(item) })
+            .fold(Size::default(), Size::union),
         ..NamespaceFacts::default()
     }
 }
 
-fn range<A: Amount>(item: &LimitRangeItem) -> Range<A> {
-    let ratio = lookup(item.max_limit_request_ratio.as_ref(), &A::RESOURCE.to_string());
-    // A ratio is written as a quantity, so 1.5 is stored as `1500m`.
-    let thousandths =
-        ratio.and_then(|Quantity(text)| text.parse::<headroom_model::Millicores>().ok());
-    Range {
-        min: amount(item.min.as_ref()),
-        max: amount(item.max.as_ref()),
-        max_ratio: thousandths.map(|ratio| ratio.get() as f64 / 1000.0),
+fn ranges(item: &LimitRangeItem) -> Ranges {
+    fn range<A: Amount>(item: &LimitRangeItem) -> Range<A> {
+        let ratio = lookup(item.max_limit_request_ratio.as_ref(), &A::RESOURCE.to_string());
+        // A ratio is written as a quantity, so 1.5 is stored as `1500m`.
+        let thousandths = ratio.and_then(|Quantity(text)| text.parse::<Millicores>().ok());
+        Range {
+            min: amount(item.min.as_ref()),
+            max: amount(item.max.as_ref()),
+            max_ratio: thousandths.map(|ratio| LimitRatio(ratio.get())),
+        }
     }
+    // The API server keeps thousandths, of a core and of a byte.
+    let max = lookup(item.max.as_ref(), "memory").and_then(|Quantity(text)| {
+        text.parse::<headroom_model::Quantity>().ok()?.whole_bytes().ok()
+    });
+    Ranges { cpu: range(item), memory: Range { max, ..range(item) } }
 }
 
-/// A quota with scopes covers only some pods, and is left for the API server to enforce.
-pub(crate) fn quota(quota: &ResourceQuota) -> NamespaceFacts {
-    let scoped = quota.spec.as_ref().is_some_and(|spec| {
-        spec.scope_selector.is_some() || spec.scopes.as_ref().is_some_and(|all| !all.is_empty())
-    });
-    let status = quota.status.as_ref().filter(|_| !scoped);
-    let quota_room = status.map(|status| Size { cpu: room(status), memory: room(status) });
-    NamespaceFacts { quota_room: quota_room.unwrap_or_default(), ..NamespaceFacts::default() }
+pub(crate) fn quota(object: &ResourceQuota) -> NamespaceFacts {
+    let quota = || {
+        let (spec, status) = object.spec.as_ref().zip(object.status.as_ref())?;
+        let named = spec.scopes.iter().flatten().map(|name| (name, Some(Requirement::Exists)));
+        let selected =
+            spec.scope_selector.iter().flat_map(|it| it.match_expressions.iter().flatten());
+        let selected =
+            selected.map(|it| (&it.scope_name, requirement(&it.operator, it.values.as_deref())));
+        let scopes =
+            named.chain(selected).map(|(name, it)| scope(name, it?)).collect::<Option<_>>()?;
+        let room = Size { cpu: room(status), memory: room(status) };
+        (room != Size::default()).then_some(Quota { scopes, room })
+    };
+    NamespaceFacts { quotas: quota().into_iter().collect(), ..NamespaceFacts::default() }
+}
+
+/// `None` for a scope that no pod is in.
+fn scope(name: &str, requirement: Requirement) -> Option<QuotaScope> {
+    Some(match name {
+        "Terminating" | "NotTerminating" => QuotaScope::Terminating(name == "Terminating"),
+        "BestEffort" | "NotBestEffort" => QuotaScope::BestEffort(name == "BestEffort"),
+        "CrossNamespacePodAffinity" => QuotaScope::CrossNamespaceAffinity,
+        "PriorityClass" => QuotaScope::PriorityClass(requirement),
+        _ => return None,
+    })
+}
+
+fn requirement(operator: &str, values: Option<&[String]>) -> Option<Requirement> {
+    let values = values.unwrap_or_default().to_vec();
+    Some(match operator {
+        "In" => Requirement::In(values),
+        "NotIn" => Requirement::NotIn(values),
+        "Exists" => Requirement::Exists,
+        "DoesNotExist" => Requirement::DoesNotExist,
+        _ => return None,
+    })
+}
+
+/// One without a selector selects no pod.
+pub(crate) fn disruption_budget(object: &PodDisruptionBudget) -> NamespaceFacts {
+    let budget = || {
+        let selector = object.spec.as_ref()?.selector.as_ref()?;
+        let labels = selector.match_labels.iter().flatten();
+        let labels =
+            labels.map(|(key, value)| Some((key.clone(), Requirement::In(vec![value.clone()]))));
+        let expressions = selector.match_expressions.iter().flatten();
+        let expressions = expressions
+            .map(|it| Some((it.key.clone(), requirement(&it.operator, it.values.as_deref())?)));
+        let allows_disruption = object.status.as_ref().is_some_and(|status| {
+            status.observed_generation >= object.metadata.generation
+                && status.disruptions_allowed > 0
+        });
+        Some(DisruptionBudget {
+            name: object.name_any().into(),
+            selector: labels.chain(expressions).collect::<Option<_>>()?,
+            allows_disruption,
+        })
+    };
+    NamespaceFacts {
+        disruption_budgets: budget().into_iter().collect(),
+        ..NamespaceFacts::default()
+    }
 }
 
 fn room<A: Amount>(status: &ResourceQuotaStatus) -> Allotment<A> {
@@ -65,21 +137,22 @@ fn room<A: Amount>(status: &ResourceQuotaStatus) -> Allotment<A> {
     Allotment { request: either(left("requests."), left(""), A::min), limit: left("limits.") }
 }
 
-pub(crate) fn tightest(a: &NamespaceFacts, b: &NamespaceFacts) -> NamespaceFacts {
-    fn least<A: Amount>(a: Allotment<A>, b: Allotment<A>) -> Allotment<A> {
-        Allotment {
-            request: either(a.request, b.request, A::min),
-            limit: either(a.limit, b.limit, A::min),
-        }
-    }
+pub(crate) fn tightest<'a>(
+    parts: impl Iterator<Item = &'a NamespaceFacts> + Clone,
+) -> NamespaceFacts {
+    let ranges = |of: fn(&NamespaceFacts) -> Ranges| {
+        parts.clone().map(of).fold(Ranges::default(), tightest_ranges)
+    };
     NamespaceFacts {
-        frozen: a.frozen || b.frozen,
-        container_range: tightest_ranges(a.container_range, b.container_range),
-        pod_range: tightest_ranges(a.pod_range, b.pod_range),
-        quota_room: Size {
-            cpu: least(a.quota_room.cpu, b.quota_room.cpu),
-            memory: least(a.quota_room.memory, b.quota_room.memory),
-        },
+        frozen: parts.clone().any(|it| it.frozen),
+        container_range: ranges(|it| it.container_range),
+        pod_range: ranges(|it| it.pod_range),
+        container_defaults: parts
+            .clone()
+            .map(|it| it.container_defaults)
+            .fold(Size::default(), Size::union),
+        quotas: parts.clone().flat_map(|it| it.quotas.iter().cloned()).collect(),
+        disruption_budgets: parts.flat_map(|it| it.disruption_budgets.iter().cloned()).collect(),
     }
 }
 
@@ -88,7 +161,7 @@ fn tightest_ranges(a: Ranges, b: Ranges) -> Ranges {
         Range {
             min: either(a.min, b.min, A::max),
             max: either(a.max, b.max, A::min),
-            max_ratio: either(a.max_ratio, b.max_ratio, f64::min),
+            max_ratio: either(a.max_ratio, b.max_ratio, LimitRatio::min),
         }
     }
     Ranges { cpu: overlap(a.cpu, b.cpu), memory: overlap(a.memory, b.memory) }
@@ -100,32 +173,49 @@ fn either<T>(a: Option<T>, b: Option<T>, pick: fn(T, T) -> T) -> Option<T> {
 
 #[cfg(test)]
 mod tests {
-    use headroom_model::{Bytes, Millicores};
+    use headroom_model::Bytes;
 
     use super::*;
     use crate::facts::yaml;
 
     #[test]
-    fn the_tightest_of_several_limit_ranges_holds() {
+    fn the_tightest_of_several_limit_ranges_holds_and_rounds_inwards() {
         let [a, b] = [
             "{type: Container, min: {cpu: 50m}, max: {cpu: '2'}, maxLimitRequestRatio: {cpu: 1500m}}",
-            "{type: Container, min: {cpu: 10m}, max: {cpu: '1'}}, {type: Pod, max: {memory: 1Gi}}",
+            "{type: Container, min: {cpu: 10m}, max: {cpu: '1'}}, {type: Pod, max: {memory: 0.08Gi}}",
         ]
         .map(|items| limit_range(&yaml(&format!("spec: {{limits: [{items}]}}"))));
-        let NamespaceFacts { container_range, pod_range, .. } = tightest(&a, &b);
+        let NamespaceFacts { container_range, pod_range, .. } = tightest([&a, &b].into_iter());
         let (min, max) = (Some(Millicores(50)), Some(Millicores(1000)));
-        assert_eq!(container_range.cpu, Range { min, max, max_ratio: Some(1.5) });
-        assert_eq!((container_range.memory.max, pod_range.memory.max), (None, Some(Bytes::gib(1))));
+        assert_eq!(container_range.cpu, Range { min, max, max_ratio: Some(LimitRatio(1500)) });
+        assert_eq!(
+            (container_range.memory.max, pod_range.memory.max),
+            (None, Some(Bytes(85_899_345)))
+        );
     }
 
     #[test]
-    fn an_overdrawn_quota_has_no_room_and_a_scoped_one_is_not_counted() {
+    fn an_overdrawn_quota_has_no_room_and_one_for_volumes_covers_no_pod() {
         let status = "status: {hard: {cpu: '1', requests.cpu: '2', limits.memory: 1Gi},
                                used: {cpu: 700m, requests.cpu: 700m, limits.memory: 2Gi}}";
-        let room = quota(&yaml(&format!("{{{status}}}"))).quota_room;
+        let quotas =
+            |scope| quota(&yaml(&format!("{{spec: {{scopes: [{scope}]}}, {status}}}"))).quotas;
+        let Quota { scopes, room } = &quotas("NotTerminating")[0];
+        assert_eq!(*scopes, [QuotaScope::Terminating(false)]);
         assert_eq!(room.cpu, Allotment::request_only(Millicores(300)));
         assert_eq!(room.memory, Allotment { request: None, limit: Some(Bytes(0)) });
-        let scoped = yaml(&format!("{{spec: {{scopes: [Terminating]}}, {status}}}"));
-        assert_eq!(quota(&scoped).quota_room, Size::default());
+        assert!(quotas("VolumeAttributesClass").is_empty());
+    }
+
+    #[test]
+    fn a_budget_allows_nothing_until_its_status_is_of_its_spec() {
+        let allows = |observed| {
+            let object = yaml(&format!(
+                "{{metadata: {{name: pair, generation: 2}}, spec: {{selector: {{}}}},
+                  status: {{observedGeneration: {observed}, disruptionsAllowed: 1}}}}"
+            ));
+            disruption_budget(&object).disruption_budgets[0].allows_disruption
+        };
+        assert_eq!([1, 2].map(allows), [false, true]);
     }
 }

@@ -5,19 +5,20 @@ mod probes;
 use std::time::Duration;
 
 use headroom_api::{native, pod_record};
-use headroom_model::{ContainerId, NodeName, PodUid, Resource, Timestamp};
+use headroom_model::{Amount, ContainerId, NodeName, PodUid, Resource, Timestamp};
 use headroom_sizing::facts::{
-    Capacity, ContainerFacts, Exemption, Exit, PodFacts, PodPhase, PodRef, StoredRecord,
+    Capacity, ContainerFacts, Exemption, Exit, InitContainer, Labels, PodFacts, PodPhase, PodRef,
+    PodScopes, StoredRecord,
 };
 use k8s_openapi::api::core::v1::{
-    Container, ContainerStateTerminated, ContainerStatus, Pod, PodSpec,
+    Container, ContainerStateTerminated, ContainerStatus, Pod, PodAffinityTerm, PodSpec,
 };
 use kube::ResourceExt;
 
 use super::{
     ObjectKey, owner,
     persisted::Persisted,
-    resources::{capacity, is_sidecar, lasting_containers, size},
+    resources::{capacity, lasting_containers, size},
     version,
 };
 use crate::names;
@@ -60,7 +61,9 @@ fn describe(
         .collect();
     // It would keep room for four, in every pod of the cluster.
     containers.shrink_to_fit();
-    let init_containers = spec.init_containers.iter().flatten().filter(|init| !is_sidecar(init));
+    let init_containers = native::init_containers(spec);
+    let may_restart =
+        containers.iter().any(|it| it.restart_on_cpu_resize || it.restart_on_memory_resize);
     PodFacts {
         record: record(pod, &uid, &containers),
         version: version(pod),
@@ -70,8 +73,12 @@ fn describe(
         ready: native::is_ready(pod),
         exempt: exemption(pod, spec, namespace.as_str() == own_namespace),
         resize: native::resize_condition(pod),
-        init_containers: init_containers.map(|init| size(init.resources.as_ref())).collect(),
-        overhead: overhead(spec, &containers),
+        overhead: overhead(spec, &containers, &init_containers),
+        scopes: scopes(spec),
+        labels: if may_restart { pod.labels().clone() } else { Labels::new() },
+        do_not_disrupt_until: do_not_disrupt_until(pod),
+        unstarted_since: unstarted_since(pod),
+        init_containers,
         containers,
         id: PodRef { uid, namespace, name },
     }
@@ -102,15 +109,77 @@ fn exemption(pod: &Pod, spec: &PodSpec, in_own_namespace: bool) -> Option<Exempt
     is_own.then_some(Exemption::Headroom).or_else(|| native::exemption(pod))
 }
 
-fn overhead(spec: &PodSpec, containers: &[ContainerFacts]) -> Capacity {
+fn overhead(spec: &PodSpec, containers: &[ContainerFacts], inits: &[InitContainer]) -> Capacity {
+    fn excess<A: Amount>(
+        pod_level: A,
+        containers: &[ContainerFacts],
+        inits: &[InitContainer],
+    ) -> A {
+        let lasting = containers.iter().filter_map(|it| A::of(&it.spec).request).sum();
+        pod_level - inits.iter().filter_map(|it| A::of(&it.size).request).fold(lasting, A::max)
+    }
     let runtime = capacity(spec.overhead.as_ref());
     let pod_level = capacity(spec.resources.as_ref().and_then(|set| set.requests.as_ref()));
-    let sizes = || containers.iter().map(|container| container.spec);
     Capacity {
-        cpu: runtime.cpu + (pod_level.cpu - sizes().filter_map(|size| size.cpu.request).sum()),
-        memory: runtime.memory
-            + (pod_level.memory - sizes().filter_map(|size| size.memory.request).sum()),
+        cpu: runtime.cpu + excess(pod_level.cpu, containers, inits),
+        memory: runtime.memory + excess(pod_level.memory, containers, inits),
     }
+}
+
+fn scopes(spec: &PodSpec) -> PodScopes {
+    let affinity = spec.affinity.as_ref();
+    let towards = affinity.and_then(|it| it.pod_affinity.as_ref()).map(|it| {
+        (
+            &it.required_during_scheduling_ignored_during_execution,
+            &it.preferred_during_scheduling_ignored_during_execution,
+        )
+    });
+    let away = affinity.and_then(|it| it.pod_anti_affinity.as_ref()).map(|it| {
+        (
+            &it.required_during_scheduling_ignored_during_execution,
+            &it.preferred_during_scheduling_ignored_during_execution,
+        )
+    });
+    let mut terms = towards.into_iter().chain(away).flat_map(|(required, preferred)| {
+        required.iter().flatten().chain(preferred.iter().flatten().map(|it| &it.pod_affinity_term))
+    });
+    let is_across = |term: &PodAffinityTerm| {
+        term.namespace_selector.is_some() || term.namespaces.iter().flatten().next().is_some()
+    };
+    PodScopes {
+        terminating: spec.active_deadline_seconds.is_some(),
+        cross_namespace_affinity: terms.any(is_across),
+        priority_class: spec
+            .priority_class_name
+            .as_deref()
+            .filter(|it| !it.is_empty())
+            .map(Into::into),
+    }
+}
+
+/// The Eviction API enforces neither node autoscaler's annotation. Karpenter's may be a duration
+/// from the pod's start.
+fn do_not_disrupt_until(pod: &Pod) -> Option<Timestamp> {
+    let annotation = |key| pod.annotations().get(key).map(String::as_str);
+    let karpenter = annotation("karpenter.sh/do-not-disrupt");
+    let for_ever = Timestamp::from_unix_millis(u64::MAX);
+    if karpenter == Some("true")
+        || annotation("cluster-autoscaler.kubernetes.io/safe-to-evict") == Some("false")
+    {
+        return Some(for_ever);
+    }
+    let duration = Duration::try_from(karpenter?.parse::<jiff::SignedDuration>().ok()?).ok()?;
+    Some(start_time(pod).map_or(for_ever, |start| start + duration))
+}
+
+fn start_time(pod: &Pod) -> Option<Timestamp> {
+    Some(native::timestamp(pod.status.as_ref()?.start_time.as_ref()?.0))
+}
+
+fn unstarted_since(pod: &Pod) -> Option<Timestamp> {
+    let status = pod.status.as_ref()?;
+    let mut all = status.container_statuses.iter().chain(&status.init_container_statuses).flatten();
+    start_time(pod).filter(|_| all.all(|it| it.container_id.as_deref().is_none_or(str::is_empty)))
 }
 
 fn container(spec: &Container, sidecar: bool, status: Option<&ContainerStatus>) -> ContainerFacts {
@@ -135,14 +204,14 @@ fn container(spec: &Container, sidecar: bool, status: Option<&ContainerStatus>) 
 }
 
 fn exit(ended: &ContainerStateTerminated) -> Option<Exit> {
-    let killed =
-        ended.exit_code == SIGKILL_EXIT_CODE || ended.reason.as_deref() == Some("OOMKilled");
+    let out_of_memory = ended.reason.as_deref() == Some("OOMKilled");
+    let killed = out_of_memory || ended.exit_code == SIGKILL_EXIT_CODE;
     let [started, at] = [&ended.started_at, &ended.finished_at]
         .map(|time| time.as_ref().map(|time| native::timestamp(time.0)).unwrap_or_default());
     // One that the runtime could not start is said to have started at the epoch.
     let ran = if started == Timestamp::default() { Duration::ZERO } else { at.since(started) };
     let id = container_id(ended.container_id.as_deref()?)?;
-    Some(Exit { id, killed, failed: ended.exit_code != 0, at, ran })
+    Some(Exit { id, killed, out_of_memory, failed: ended.exit_code != 0, at, ran })
 }
 
 fn container_id(url: &str) -> Option<ContainerId> {

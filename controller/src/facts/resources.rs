@@ -1,8 +1,6 @@
 //! Requests and limits.
 
-pub(super) use headroom_api::native::{
-    amount, capacity, effective_size, is_sidecar, lasting_containers, size,
-};
+pub(super) use headroom_api::native::{amount, capacity, effective_size, lasting_containers, size};
 use headroom_model::{Allotment, Amount, Bytes, Millicores, Size};
 use serde_json::Value;
 

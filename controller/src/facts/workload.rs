@@ -109,6 +109,9 @@ pub(crate) fn workload(object: &impl WorkloadObject) -> Workload {
             skipped,
             facts: WorkloadFacts {
                 template: template(object),
+                init_containers: (object.template().and_then(|it| it.spec.as_ref()))
+                    .map(native::init_containers)
+                    .unwrap_or_default(),
                 template_is_hearsay: persisted(object).is_some(),
                 rolling_out: object.is_rolling_out(),
                 ..WorkloadFacts::default()

@@ -192,7 +192,10 @@ impl Agents {
                 Progress { session: *session, sequence: 0, dropped: Dropped::default(), victims };
             self.progress.insert(node.clone(), fresh);
         }
-        Input::AgentConnected(node)
+        Input::AgentConnected {
+            node,
+            has_psi: !lacks.contains(&headroom_proto::KernelFeature::Pressure),
+        }
     }
 
     fn read(&mut self, node: &NodeName, message: FromAgent) -> Option<Report> {

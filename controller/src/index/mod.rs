@@ -39,7 +39,7 @@ pub(crate) enum Change {
     /// Whether a new leader is waiting for fresh lists.
     CatchingUp(bool),
     Namespace(Namespace, Option<Box<(NamespaceFacts, Labels)>>),
-    /// A LimitRange or a quota.
+    /// A LimitRange, a quota or a disruption budget.
     Bound(Namespace, Part, Option<Box<NamespaceFacts>>),
     Autoscaler(AutoscalerKey, Option<(WorkloadId, Autoscaler)>),
     Pod(ObjectKey, Option<Box<PodFacts>>),
@@ -248,6 +248,10 @@ impl Index {
         Some(Coverage { facts, rescaled, policy, resolved })
     }
 
+    pub(crate) fn namespace_labels(&self, name: &Namespace) -> Labels {
+        self.policies.labels.get(name).cloned().unwrap_or_default()
+    }
+
     pub(crate) fn node_count(&self) -> u32 {
         self.nodes.len().try_into().unwrap_or(u32::MAX)
     }
@@ -265,14 +269,24 @@ impl Index {
         let Coverage { facts, resolved, .. } = self.coverage(&id)?;
         let record = self.sizings.get(&id).map(|sizing| sizing.object.stored().record);
         let stored = record.map(|record| Box::new(Stored { record, ..Stored::default() }));
+        // Whether any node holds what the workload's did is settled by the largest.
+        let largest =
+            |size: fn(&NodeFacts) -> u64| self.nodes.iter().max_by_key(|(_, it)| size(it));
+        let nodes = [
+            self.nodes.get_key_value(&draft.node),
+            largest(|it| it.allocatable.cpu.0),
+            largest(|it| it.allocatable.memory.0),
+        ];
+        let nodes =
+            nodes.into_iter().flatten().map(|(name, it)| Input::Node(name.clone(), it.clone()));
+        let around: Vec<_> = nodes.chain(self.sizings.storms()).collect();
         let inputs = [
             Some(Input::Cluster(self.cluster.clone())),
             self.namespaces.get(&id.namespace).map(|it| Input::Namespace(id.namespace.clone(), it)),
-            self.nodes.get(&draft.node).map(|it| Input::Node(draft.node.clone(), it.clone())),
             Some(Input::Manage { id, facts, settings: Arc::clone(&resolved.settings), stored }),
             Some(Input::Synced),
         ];
-        Some(inputs.into_iter().flatten())
+        Some(around.into_iter().chain(inputs.into_iter().flatten()))
     }
 
     /// Everything that a new leader has to hear, ending with [`Input::Synced`].
@@ -282,6 +296,7 @@ impl Index {
             .chain(self.namespaces.replay())
             .chain(nodes.map(|(name, facts)| Input::Node(name, facts)))
             .chain(self.owners.replay())
+            .chain(self.sizings.storms())
             .map(Update::Input)
             .chain(self.policies.replay())
             .chain(self.sizings.workloads().map(|(id, _)| Update::SizingStatus(id)))

@@ -1,4 +1,4 @@
-//! Joins each namespace with its LimitRanges and quotas.
+//! Joins each namespace with its LimitRanges, quotas and disruption budgets.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -14,6 +14,7 @@ pub(crate) enum Part {
     Itself,
     LimitRange(Arc<str>),
     Quota(Arc<str>),
+    DisruptionBudget(Arc<str>),
 }
 
 #[derive(Default)]
@@ -21,7 +22,7 @@ pub(super) struct Namespaces(HashMap<Namespace, BTreeMap<Part, NamespaceFacts>>)
 
 impl Namespaces {
     pub(super) fn get(&self, name: &Namespace) -> Option<NamespaceFacts> {
-        self.0.get(name)?.values().copied().reduce(|a, b| facts::tightest(&a, &b))
+        Some(facts::tightest(self.0.get(name)?.values()))
     }
 
     pub(super) fn set(
@@ -33,7 +34,7 @@ impl Namespaces {
         let before = self.get(&name);
         let parts = self.0.entry(name.clone()).or_default();
         match new {
-            Some(new) => parts.insert(part, *new),
+            Some(new) => parts.insert(part, new.clone()),
             None => parts.remove(&part),
         };
         if parts.is_empty() {

@@ -22,7 +22,7 @@ pub(super) type Labels = BTreeMap<String, String>;
 #[derive(Default)]
 pub(crate) struct Policies {
     /// Each namespace's, since they may enrol it.
-    labels: HashMap<Namespace, Labels>,
+    pub(super) labels: HashMap<Namespace, Labels>,
     by_namespace: HashMap<Namespace, BTreeMap<ObjectKey, Policy>>,
     layers: Layers,
     winners: HashMap<WorkloadId, ObjectKey>,

@@ -2,8 +2,8 @@
 
 use foldhash::HashMap;
 use headroom_api::{WorkloadSizing, native};
-use headroom_model::Timestamp;
-use headroom_sizing::facts::WorkloadId;
+use headroom_model::{Namespace, Timestamp};
+use headroom_sizing::{Input, facts::WorkloadId};
 
 use super::Update;
 use crate::facts::{self, ObjectKey};
@@ -27,7 +27,11 @@ impl From<WorkloadSizing> for Sizing {
 }
 
 #[derive(Default)]
-pub(crate) struct Sizings(HashMap<ObjectKey, Box<Sizing>>);
+pub(crate) struct Sizings {
+    objects: HashMap<ObjectKey, Box<Sizing>>,
+    /// The latest end of a storm of reverts that any of them has named.
+    storms: HashMap<Namespace, Timestamp>,
+}
 
 impl Sizings {
     pub(crate) fn key(id: &WorkloadId) -> ObjectKey {
@@ -35,27 +39,36 @@ impl Sizings {
     }
 
     pub(crate) fn get(&self, id: &WorkloadId) -> Option<&Sizing> {
-        self.0.get(&Self::key(id)).map(AsRef::as_ref)
+        self.objects.get(&Self::key(id)).map(AsRef::as_ref)
     }
 
     /// Leaves out any object that someone made under a name that is not its workload's.
     pub(crate) fn workloads(&self) -> impl Iterator<Item = (WorkloadId, &Sizing)> {
-        self.0.values().filter_map(|sizing| Some((sizing.object.workload()?, &**sizing)))
+        self.objects.values().filter_map(|sizing| Some((sizing.object.workload()?, &**sizing)))
+    }
+
+    pub(super) fn storms(&self) -> impl Iterator<Item = Input> {
+        self.storms.iter().map(|(name, &until)| Input::RevertStorm(name.clone(), until))
     }
 
     /// Both the watch and the answers to our own writes come here, so the newest version wins.
     pub(crate) fn set(&mut self, key: ObjectKey, new: Option<Box<Sizing>>) -> Vec<Update> {
         let Some(new) = new else {
-            let gone = self.0.remove(&key).and_then(|old| old.object.workload());
+            let gone = self.objects.remove(&key).and_then(|old| old.object.workload());
             return gone.into_iter().map(Update::SizingStatus).collect();
         };
-        let old = self.0.get(&key).map(|old| &old.object);
+        let old = self.objects.get(&key).map(|old| &old.object);
         let same = old.filter(|old| old.metadata.uid == new.object.metadata.uid);
         if same.is_some_and(|old| facts::version(old) >= facts::version(&new.object)) {
             return Vec::new();
         }
-        let requests = new.object.requests(old);
-        self.0.insert(key, new);
+        let mut requests = new.object.requests(old);
+        let until = new.object.status.as_ref().and_then(|status| status.record.storm_until());
+        if let Some(until) = until.filter(|&it| Some(&it) > self.storms.get(&key.namespace)) {
+            self.storms.insert(key.namespace.clone(), until);
+            requests.push(Input::RevertStorm(key.namespace.clone(), until));
+        }
+        self.objects.insert(key, new);
         requests.into_iter().map(Update::Input).collect()
     }
 }

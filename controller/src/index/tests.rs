@@ -219,6 +219,22 @@ fn sizing(version: u32, annotations: &str) -> Change {
 }
 
 #[test]
+fn a_standby_and_a_new_leader_know_of_a_storm_that_another_workloads_record_names() {
+    let mut index = with_api();
+    index.apply(policy("a", 1, BY_NAME));
+    let other = WorkloadId { name: "other".into(), ..api() };
+    let mut object = WorkloadSizing::for_workload(&other, "b");
+    object.status = Some(yaml("record: {version: 1, stormUntil: '2030-01-01T00:00:00Z'}"));
+    index.apply(Change::Sizing(Sizings::key(&other), Some(Box::new(object.into()))));
+
+    let is_storm =
+        |input: &Input| matches!(input, Input::RevertStorm(name, _) if name.as_str() == "shop");
+    let draft = last_pod(index.apply(pod("u1", &owned_by("apps/v1", "Deployment", "api"))));
+    assert!(index.replay_for(&draft).unwrap().any(|input| is_storm(&input)));
+    assert!(index.replay().iter().any(|it| matches!(it, Update::Input(input) if is_storm(input))));
+}
+
+#[test]
 fn a_promotion_is_passed_on_once() {
     let mut index = with_api();
     let approved = "headroom.dev/promote: '1800000000000'";

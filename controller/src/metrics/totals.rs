@@ -2,9 +2,10 @@
 
 use std::sync::atomic::AtomicU64;
 
-use headroom_model::{Amount, Size};
+use headroom_model::Amount;
 use headroom_sizing::{
-    recommend::Grade,
+    facts::Capacity,
+    reach::{Grade, Requests},
     status::{Advice, WorkloadStatus},
 };
 use prometheus_client::metrics::{family::Family, gauge::Gauge};
@@ -12,7 +13,7 @@ use prometheus_client::metrics::{family::Family, gauge::Gauge};
 use super::{Builder, Label};
 
 const GRADES: [Grade; 5] = [Grade::A, Grade::B, Grade::C, Grade::D, Grade::F];
-const SIZES: [&str; 3] = ["original", "current", "recommended"];
+const SIZES: [&str; 4] = ["original", "current", "reachable", "recommended"];
 
 type Sum = Gauge<f64, AtomicU64>;
 
@@ -41,31 +42,38 @@ impl Totals {
         plain("unguarded_pods", "Covered pods whose node's agent is silent", |it| {
             it.pods.unguarded.into()
         });
-        plain("monthly_savings", "Estimated, were every recommendation applied", |it| {
-            it.advice.values().map(|it| it.monthly_savings).filter(|it| it.is_finite()).sum()
+        plain("monthly_savings", "Estimated, once Auto has reached every size that it can", |it| {
+            it.advice.values().map(|it| it.reach.monthly_savings).filter(|it| it.is_finite()).sum()
         });
+        plain(
+            "monthly_savings_out_of_reach",
+            "Estimated further savings that Auto cannot make as things are set",
+            |it| {
+                let rest = it.advice.values().flat_map(|it| &it.reach.out_of_reach);
+                rest.map(|it| it.monthly_savings).filter(|it| it.is_normal() && *it > 0.0).sum()
+            },
+        );
 
-        let help = "Workloads' containers that have a recommendation, by their grade from A to F";
+        let help = "Workloads' containers that have a recommendation, by their grade from A to F, once they have one";
         let grades = all.plain("recommendations", help);
         for grade in GRADES {
             totals.add(&grades, ("grade", grade.to_string()), move |advice| {
-                (advice.recommendation.grade == grade).into()
+                (advice.reach.grade == Some(grade)).into()
             });
         }
-        totals.add_requests(all, "requested_cpu_cores", |it| Some(it.cpu.request?.cores()));
-        totals.add_requests(all, "requested_memory_bytes", |it| {
-            Some(it.memory.request?.get() as f64)
-        });
+        totals.add_requests(all, "requested_cpu_cores", |it| it.cpu.cores());
+        totals.add_requests(all, "requested_memory_bytes", |it| it.memory.get() as f64);
         totals
     }
 
-    fn add_requests(&mut self, all: &mut Builder, name: &str, request: fn(Size) -> Option<f64>) {
-        let help = "Requests of all replicas of those containers: original, current, recommended";
+    fn add_requests(&mut self, all: &mut Builder, name: &str, amount: fn(Capacity) -> f64) {
+        let help = "Requests of all replicas of those containers, as nodes count them: original, \
+                    current, reachable under Auto, and recommended";
         let family = all.plain(name, help);
         for (index, size) in SIZES.into_iter().enumerate() {
             self.add(&family, ("size", size.into()), move |advice| {
-                let size = [advice.original, advice.current, advice.recommendation.target][index];
-                request(size).unwrap_or_default() * f64::from(advice.replicas)
+                let Requests { original, current, reachable, recommended } = advice.reach.requests;
+                amount([original, current, reachable, recommended][index])
             });
         }
     }

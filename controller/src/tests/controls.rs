@@ -3,6 +3,7 @@
 use headroom_api::{SizingPolicy, WorkloadSizing};
 use headroom_model::Millicores;
 use k8s_openapi::api::{
+    admissionregistration::v1::MutatingWebhookConfiguration,
     core::v1::{ConfigMap, Event, LimitRange, Namespace, Pod, ResourceQuota},
     policy::v1::PodDisruptionBudget,
 };
@@ -16,6 +17,7 @@ use super::{
     client::{Client, calm, throttled},
     eventually,
     stage::{Controller, Stage},
+    webhook,
 };
 use crate::names;
 
@@ -122,10 +124,10 @@ async fn a_raise_takes_what_the_quota_has_left_and_is_never_refused() {
 
 #[tokio::test]
 #[ignore = "needs an API server"]
-async fn a_raise_keeps_to_a_limit_ranges_ratio_and_its_suppressed_event_is_not_sent() {
+async fn a_raise_keeps_to_a_limit_range_and_its_suppressed_event_is_not_sent() {
     let stage = Stage::new().await;
     let pod = stage.managed_pod().await;
-    let limits = "[{type: Container, maxLimitRequestRatio: {cpu: 2500m}}]";
+    let limits = "[{type: Container, maxLimitRequestRatio: {cpu: 2}, max: {cpu: 250m}}]";
     let range = format!("{{metadata: {{name: range}}, spec: {{limits: {limits}}}}}");
     stage.create::<LimitRange>(&range).await;
     let quiet =
@@ -135,6 +137,8 @@ async fn a_raise_keeps_to_a_limit_ranges_ratio_and_its_suppressed_event_is_not_s
 
     let (controller, _client) = throttle(&stage, &pod).await;
     assert_eq!(raised_limit(&stage).await, Millicores(250));
+    let pod = json!(stage.api::<Pod>().get("web-1").await.unwrap());
+    assert_eq!(pod["spec"]["containers"][0]["resources"]["requests"]["cpu"], "125m");
     status_names(&stage, "LimitRange").await;
     assert_eq!(controller.metric(r#"headroom_holds_total{reason="LimitRange"}"#).await, 1);
     controller.stop().await;
@@ -166,6 +170,25 @@ pub(super) async fn refuse_the_raise(stage: &Stage) {
     stage.api::<Pod>().patch_status("web-1", &PatchParams::default(), &patch).await.unwrap();
 }
 
+async fn is_leaving(stage: &Stage) -> bool {
+    stage.api::<Pod>().get("web-1").await.unwrap().metadata.deletion_timestamp.is_some()
+}
+
+/// For every namespace but one. It has no rules, and so is never called.
+async fn register_webhook(stage: &Stage, left_out: &str) {
+    webhook::remove(stage).await;
+    let others =
+        json!({"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": [left_out]});
+    let configuration = json!({"metadata": {"name": names::WEBHOOK_CONFIGURATION}, "webhooks": [{
+        "name": names::POD_HOOK, "admissionReviewVersions": ["v1"], "sideEffects": "None",
+        "clientConfig": {"service": {"namespace": stage.name, "name": "headroom-webhook"}},
+        "namespaceSelector": {"matchExpressions": [others]},
+    }]});
+    let configuration: MutatingWebhookConfiguration =
+        serde_json::from_value(configuration).unwrap();
+    stage.all().create(&<_>::default(), &configuration).await.unwrap();
+}
+
 async fn outgrow_the_node(stage: &Stage, must_stay: u8) -> (Controller, Client) {
     let running = throttle(stage, &evictable_pod(stage, must_stay).await).await;
     refuse_the_raise(stage).await;
@@ -175,10 +198,8 @@ async fn outgrow_the_node(stage: &Stage, must_stay: u8) -> (Controller, Client) 
 #[tokio::test]
 #[ignore = "needs an API server"]
 async fn a_pod_that_cannot_grow_is_evicted_only_if_its_disruption_budget_allows() {
-    let is_leaving = async |stage: &Stage| {
-        stage.api::<Pod>().get("web-1").await.unwrap().metadata.deletion_timestamp.is_some()
-    };
     let stage = Stage::new().await;
+    register_webhook(&stage, "elsewhere").await;
     let running = outgrow_the_node(&stage, 2).await;
     held_by(&stage, "disruption budget").await;
     assert!(!is_leaving(&stage).await);
@@ -188,6 +209,35 @@ async fn a_pod_that_cannot_grow_is_evicted_only_if_its_disruption_budget_allows(
     let _running = outgrow_the_node(&stage, 1).await;
     eventually("the eviction", async || events(&stage, "Evicted").await.pop()).await;
     assert!(is_leaving(&stage).await);
+    webhook::remove(&stage).await;
+}
+
+#[tokio::test]
+#[ignore = "needs an API server"]
+async fn no_pod_is_evicted_where_the_webhook_would_not_see_its_successor() {
+    for is_installed in [true, false] {
+        let stage = Stage::new().await;
+        register_webhook(&stage, &stage.name).await;
+        if !is_installed {
+            webhook::remove(&stage).await;
+        }
+        let _running = outgrow_the_node(&stage, 1).await;
+        held_by(&stage, "successor would start no larger").await;
+        assert!(!is_leaving(&stage).await);
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs an API server"]
+async fn a_pod_that_a_node_autoscaler_may_not_evict_is_not_evicted() {
+    let stage = Stage::new().await;
+    let pod = evictable_pod(&stage, 1).await;
+    let kept = json!({"metadata": {"annotations": {"karpenter.sh/do-not-disrupt": "true"}}});
+    stage.api::<Pod>().patch("web-1", &PatchParams::default(), &Patch::Merge(kept)).await.unwrap();
+    let _running = throttle(&stage, &pod).await;
+    refuse_the_raise(&stage).await;
+    status_names(&stage, "DoNotDisrupt").await;
+    assert!(!is_leaving(&stage).await);
 }
 
 #[tokio::test]

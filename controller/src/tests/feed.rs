@@ -98,7 +98,7 @@ impl Bench {
         let mut inputs = Vec::new();
         soon(self.agents.next()).await.take(|input| {
             inputs.push(match input {
-                Input::AgentConnected(node) => format!("{node} connected"),
+                Input::AgentConnected { node, .. } => format!("{node} connected"),
                 Input::AgentDisconnected(node) => format!("{node} disconnected"),
                 Input::Report(node, Report::Event(event)) => format!("{node} event {}", event.pod),
                 Input::Report(node, Report::Summary(_)) => format!("{node} summary"),

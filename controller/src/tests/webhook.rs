@@ -7,7 +7,7 @@ use k8s_openapi::api::{
     admissionregistration::v1::{MutatingWebhookConfiguration, ValidatingWebhookConfiguration},
     batch::v1::Job,
     coordination::v1::Lease,
-    core::v1::{Namespace, Pod, Service},
+    core::v1::{LimitRange, Namespace, Pod, ResourceQuota, Service},
 };
 use kube::api::{DeleteParams, ListParams, Patch, PatchParams, PostParams};
 use serde_json::json;
@@ -15,7 +15,7 @@ use tokio::io::AsyncWriteExt;
 
 use super::{
     edits::store_accepted,
-    eventually,
+    eventually, injector,
     ports::{until_closed, webhook_connection},
     stage::{Controller, Object, RESOURCES, Stage},
 };
@@ -77,7 +77,7 @@ async fn enlist(stage: &Stage, controller: &Controller) {
     pods.patch_status("controller", &PatchParams::default(), &Patch::Merge(status)).await.unwrap();
 }
 
-async fn remove(stage: &Stage) {
+pub(super) async fn remove(stage: &Stage) {
     async fn delete<K: Object>(stage: &Stage) {
         let name = names::WEBHOOK_CONFIGURATION;
         stage.all::<K>().delete(name, &DeleteParams::default()).await.ok();
@@ -88,6 +88,10 @@ async fn remove(stage: &Stage) {
 
 /// What the API server would store for another pod like this one.
 async fn sibling(stage: &Stage, pod: &Pod) -> PodFacts {
+    try_sibling(stage, pod).await.unwrap()
+}
+
+async fn try_sibling(stage: &Stage, pod: &Pod) -> kube::Result<PodFacts> {
     let owners = json!(pod.metadata.owner_references);
     let draft = yaml(&format!(
         "
@@ -98,7 +102,7 @@ async fn sibling(stage: &Stage, pod: &Pod) -> PodFacts {
         "
     ));
     let params = PostParams { dry_run: true, ..PostParams::default() };
-    facts::draft(&stage.api::<Pod>().create(&params, &draft).await.unwrap(), "").unwrap()
+    Ok(facts::draft(&stage.api::<Pod>().create(&params, &draft).await?, "").unwrap())
 }
 
 async fn siblings_get(stage: &Stage, pod: &Pod, expected: Allotment<Millicores>) -> PodFacts {
@@ -241,12 +245,39 @@ async fn the_first_pod_of_a_new_job_is_sized() {
 
 #[tokio::test]
 #[ignore = "needs an API server"]
-async fn a_boost_is_cut_to_what_the_quota_leaves_beside_the_pod_itself() {
+async fn under_a_quota_with_a_scope_no_new_pod_starts_larger() {
     let stage = Stage::new().await;
     let pod = stage.managed_pod_with(BOOSTED).await;
-    stage.quota("requests.cpu: 250m").await;
     let _controller = install(&stage).await;
-    siblings_get(&stage, &pod, cpu(150, 600)).await;
+    siblings_get(&stage, &pod, cpu(300, 600)).await;
+    let quota = "{metadata: {name: quota}, spec: {scopes: [NotTerminating], hard: {cpu: 250m}}}";
+    stage.create::<ResourceQuota>(quota).await;
+    let size = async || Some(try_sibling(&stage, &pod).await.ok()?.containers[0].spec.cpu);
+    eventually("the user's request", async || size().await.filter(|it| *it == cpu(100, 600))).await;
+    remove(&stage).await;
+}
+
+#[tokio::test]
+#[ignore = "needs an API server"]
+async fn a_pod_is_planned_anew_once_a_later_webhook_has_added_a_sidecar() {
+    let stage = Stage::new().await;
+    let pod = stage.managed_pod_with(BOOSTED).await;
+    stage
+        .create::<LimitRange>(
+            "{metadata: {name: range}, spec: {limits: [{type: Pod, max: {cpu: 700m}}]}}",
+        )
+        .await;
+    let _controller = install(&stage).await;
+    siblings_get(&stage, &pod, cpu(300, 600)).await;
+
+    let _injector = injector::start(&stage).await;
+    let injected =
+        async || try_sibling(&stage, &pod).await.ok().filter(|it| it.containers.len() == 2);
+    let injected = eventually("a pod with the sidecar", injected).await;
+    let sizes: Vec<_> = injected.containers.iter().map(|it| it.spec.cpu.limit).collect();
+    assert_eq!(sizes, [500, 200].map(|it| Some(Millicores(it))));
+    let StoredRecord::Found(record) = injected.record else { panic!("it has no record") };
+    assert_eq!(record.containers["app"].original.cpu, cpu(100, 200));
     remove(&stage).await;
 }
 

@@ -12,6 +12,7 @@ use k8s_openapi::api::{
     autoscaling::v2::HorizontalPodAutoscaler,
     batch::v1::{CronJob, Job},
     core::v1::{ConfigMap, LimitRange, Namespace, Node, Pod, ReplicationController, ResourceQuota},
+    policy::v1::PodDisruptionBudget,
 };
 use kube::{
     Api, Client, Resource, ResourceExt,
@@ -108,6 +109,10 @@ impl Watches {
                 Part::Quota(name),
                 quota.as_ref().map(facts::quota).map(Box::new),
             )
+        });
+        kinds.follow(|ObjectKey { namespace, name }, budget: Option<PodDisruptionBudget>| {
+            let facts = budget.as_ref().map(facts::disruption_budget);
+            Change::Bound(namespace, Part::DisruptionBudget(name), facts.map(Box::new))
         });
         kinds.follow(|key, object: Option<HorizontalPodAutoscaler>| {
             Change::Autoscaler(

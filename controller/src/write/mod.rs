@@ -4,6 +4,7 @@ mod agenda;
 mod documents;
 mod edits;
 mod events;
+mod eviction;
 mod export;
 mod pace;
 mod pods;

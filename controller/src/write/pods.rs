@@ -12,15 +12,12 @@ use headroom_sizing::{
     facts::{PodFacts, PodRef, Version},
 };
 use k8s_openapi::api::core::v1::Pod;
-use kube::{
-    Api,
-    api::{Patch, PostParams},
-};
+use kube::{Api, api::Patch};
 use serde_json::{Value, json};
 use tokio::{sync::Semaphore, task::JoinSet};
 use tracing::warn;
 
-use super::{Writer, joined, patch_params};
+use super::{Writer, eviction, joined, patch_params};
 use crate::{CallError, call, facts, index::Index};
 
 /// Each kind has a lane of its own, so no amount of planned work delays a revert.
@@ -82,22 +79,11 @@ impl PodWriter {
         });
     }
 
-    /// Through the Eviction API, which honours disruption budgets.
-    pub(crate) fn evict(&mut self, pod: PodRef) {
-        let writer = self.writer.clone();
+    pub(crate) fn evict(&mut self, pod: PodRef, index: &Index) {
+        let (writer, labels) = (self.writer.clone(), index.namespace_labels(&pod.namespace));
         self.running.spawn(async move {
-            let pods: Api<Pod> = writer.api(&pod.namespace);
-            let eviction = json!({
-                "apiVersion": "policy/v1",
-                "kind": "Eviction",
-                "metadata": {"name": pod.name},
-                "deleteOptions": {"preconditions": {"uid": pod.uid}},
-            });
-            let params = PostParams::default();
-            let call =
-                pods.create_subresource::<_, Value>("eviction", &pod.name, &params, &eviction);
-            let result = writer.write("eviction", call).await;
-            Written::Eviction(pod.uid, result.map(drop).map_err(|error| error.to_string()))
+            let result = eviction::evict(&writer, &pod, &labels).await;
+            Written::Eviction(pod.uid, result)
         });
     }
 

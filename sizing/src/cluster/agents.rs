@@ -16,7 +16,8 @@ use crate::{
 const WHILE_CATCHING_UP: Duration = Duration::from_secs(10);
 
 impl Step<'_> {
-    pub(super) fn connect(&mut self, name: &NodeName) {
+    pub(super) fn connect(&mut self, name: &NodeName, has_psi: bool) {
+        self.cluster.nodes.entry(name.clone()).or_default().lacks_psi = !has_psi;
         self.set_agent(name, Agent::Connected);
         let pods = self.cluster.nodes.get(name).into_iter().flat_map(|node| &node.pods);
         let directives = pods.filter_map(|uid| self.directive(uid)).collect();
@@ -47,6 +48,7 @@ impl Step<'_> {
         if reporting(std::mem::replace(&mut node.agent, agent)) == reporting(agent) {
             return;
         }
+        node.reporting_from = self.now;
         let spacing = if self.cluster.facts.catching_up { WHILE_CATCHING_UP } else { SETTLE };
         for uid in node.pods.clone() {
             self.review_owner(&uid, spacing);

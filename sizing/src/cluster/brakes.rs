@@ -92,7 +92,9 @@ impl Scene<'_> {
         let pod = &*self.pod;
         let limit = pod.containers[index].facts.spec.memory.limit?;
         let is_alike = |size: &Size| size.memory.limit.is_some_and(|it| it.is_about(limit));
-        if pod.facts.phase == PodPhase::Pending && pod.facts.init_containers.iter().any(is_alike) {
+        if pod.facts.phase == PodPhase::Pending
+            && pod.facts.init_containers.iter().any(|init| is_alike(&init.size))
+        {
             return None;
         }
         let mut alike = (0..pod.containers.len()).filter(|&other| {
@@ -109,8 +111,10 @@ impl Scene<'_> {
     fn reach(&self, index: usize) -> Option<Bytes> {
         let container = &self.pod.containers[index];
         let (spec, name) = (container.facts.spec, &container.facts.name);
-        let was_refused =
-            container.refusal.as_ref().is_some_and(|refusal| refusal.size.memory != spec.memory);
+        let was_refused = container
+            .refusal
+            .as_ref()
+            .is_some_and(|refusal| refusal.size.memory.limit > spec.memory.limit);
         if container.facts.restart_on_memory_resize || was_refused {
             return None;
         }

@@ -4,7 +4,8 @@ use headroom_model::{Event, Evidence, OomScope, PodUid, Summary};
 
 use super::{Scene, Step, inventory::SETTLE};
 use crate::{
-    guard::{Blame, LONGEST_STARTUP, Levels},
+    facts::WorkloadId,
+    guard::{Blame, LONGEST_STARTUP, Levels, Witness},
     node::{Dated, KernelView},
     notice::Cause,
     profile::Stage,
@@ -28,9 +29,9 @@ impl Step<'_> {
         }
 
         for (index, kill) in kills {
-            self.scene(uid).iter_mut().for_each(|scene| scene.remember_kill(index, &kill));
-            self.answer(uid, index, &kill);
-            self.review_owner(uid, SETTLE);
+            let Some(pod) = self.cluster.pods.get_mut(uid) else { return };
+            pod.containers[index].note_reported_kill();
+            self.answer_kill(uid, index, &kill);
         }
         for (index, summary) in summaries {
             let Some(mut scene) = self.scene(uid) else { return };
@@ -39,6 +40,33 @@ impl Step<'_> {
                 self.revert(uid, blame);
             }
             self.review_owner(uid, spacing);
+        }
+    }
+
+    pub(super) fn answer_missed_kills(&mut self, uid: &PodUid) {
+        let containers = self.cluster.pods.get(uid).into_iter().flat_map(|pod| &pod.containers);
+        let open = containers
+            .enumerate()
+            .filter(|(_, it)| it.witness.and_then(Witness::deadline).is_some());
+        for index in open.map(|(index, _)| index).collect::<Vec<_>>() {
+            if let Some(kill) = self.scene(uid).and_then(|mut scene| scene.take_missed_kill(index))
+            {
+                self.answer_kill(uid, index, &kill);
+            }
+        }
+    }
+
+    fn answer_kill(&mut self, uid: &PodUid, index: usize, kill: &Dated<Event>) {
+        self.scene(uid).iter_mut().for_each(|scene| scene.remember_kill(index, kill));
+        self.answer(uid, index, kill);
+        self.review_owner(uid, SETTLE);
+    }
+
+    /// The workload's record keeps the deadline of a storm that its revert is part of.
+    fn count_revert(&mut self, id: &WorkloadId) {
+        let until = self.cluster.breaker.note_revert(id, self.now);
+        if let Some(workload) = self.cluster.workloads.get_mut(id) {
+            workload.record.storm_until = until.or(workload.record.storm_until);
         }
     }
 
@@ -94,7 +122,7 @@ impl Step<'_> {
         );
 
         let id = workload.id.clone();
-        self.cluster.breaker.note_revert(&id, now);
+        self.count_revert(&id);
         self.pods.push_front(harmed.clone());
         for uid in self.member_list(&id) {
             if let Some(pod) = self.cluster.pods.get_mut(&uid).filter(|pod| pod.has_change(change))
@@ -122,7 +150,7 @@ impl Step<'_> {
         workload.accept_uncut(accepted, now);
 
         let id = workload.id.clone();
-        self.cluster.breaker.note_revert(&id, now);
+        self.count_revert(&id);
         for uid in [failed.clone()].into_iter().chain(self.member_list(&id)) {
             let Some(Scene { pod, node, workload, .. }) = self.scene(&uid) else { continue };
             for container in pod.containers.iter_mut().filter(|it| !it.record.pinned) {
@@ -156,10 +184,8 @@ impl Scene<'_> {
         let nodewide =
             matches!(kill.report.evidence, Evidence::OomKill { scope: OomScope::Node, .. });
         let slot = self.workload.slot(&facts.name, self.node);
-        if let Some(limit) = limit.filter(|_| !nodewide)
-            && let Some(profile) = self.workload.profiles.edit(slot)
-        {
-            profile.record_oom(limit, kill.happened());
+        if let Some(limit) = limit.filter(|_| !nodewide) {
+            self.workload.learn(slot, self.now, |it| it.record_oom(limit, kill.happened()));
         }
     }
 
@@ -176,15 +202,15 @@ impl Scene<'_> {
             self.weigh_cache(index, split, usage.span);
         }
         let (container, usage) = (&mut self.pod.containers[index], &usage);
-        if let Some(profile) =
-            self.workload.profiles.edit(self.workload.slot(&container.facts.name, self.node))
-        {
-            profile.record(usage, end, stage);
-        }
+        let slot = self.workload.slot(&container.facts.name, self.node);
+        self.workload.learn(slot, self.now, |profile| profile.record(usage, end, stage));
         if container.facts.id.as_ref() != Some(id) {
             return None;
         }
 
+        if container.needs_its_raise(usage) {
+            container.needed_raise_at = Some(end);
+        }
         container.memory_in_use =
             usage.memory.and_then(|memory| memory.current).map(|in_use| (in_use, end));
         container

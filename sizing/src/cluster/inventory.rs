@@ -4,11 +4,12 @@ use std::{iter::repeat_n, sync::Arc, time::Duration};
 
 use headroom_model::{Directive, Namespace, NodeName, PodUid};
 
-use super::{Alarm, Scene, Step, timers::AT_ONCE};
+use super::{Alarm, Cluster, Scene, Step, timers::AT_ONCE};
 use crate::{
     Effect,
     facts::{
-        ClusterFacts, NamespaceFacts, NodeFacts, PodFacts, PodPhase, WorkloadFacts, WorkloadId,
+        ClusterFacts, NamespaceFacts, NodeFacts, PodFacts, PodPhase, StoredRecord, WorkloadFacts,
+        WorkloadId,
     },
     node::Node,
     pod::Pod,
@@ -25,6 +26,10 @@ pub(super) const SETTLE: Duration = Duration::from_secs(1);
 impl Step<'_> {
     pub(super) fn start(&mut self) {
         self.cluster.synced = true;
+        let bounded = self.cluster.namespaces.iter().filter(|(_, it)| !it.quotas.is_empty());
+        for name in bounded.map(|(name, _)| name.clone()).collect::<Vec<_>>() {
+            self.count_quotas(&name);
+        }
         let all = self.managed(|_| true);
         for id in &all {
             self.resume(id);
@@ -39,15 +44,27 @@ impl Step<'_> {
         }
     }
 
-    pub(super) fn set_namespace(&mut self, name: &Namespace, facts: Option<&NamespaceFacts>) {
+    pub(super) fn set_namespace(&mut self, name: &Namespace, facts: Option<NamespaceFacts>) {
+        let new = facts.clone().unwrap_or_default();
         let old = match facts {
-            Some(&facts) => self.cluster.namespaces.insert(name.clone(), facts),
+            Some(facts) => self.cluster.namespaces.insert(name.clone(), facts),
             None => self.cluster.namespaces.remove(name),
         };
-        self.cluster.draws.settle(name);
-        if old.unwrap_or_default() != facts.copied().unwrap_or_default() {
+        let old = old.unwrap_or_default();
+        if old.quotas != new.quotas {
+            self.count_quotas(name);
+        }
+        if old != new {
             self.reconsider_in_turn(self.managed(|id| id.namespace == *name));
         }
+    }
+
+    fn count_quotas(&mut self, name: &Namespace) {
+        let Cluster { namespaces, members, pods, quotas, .. } = &mut *self.cluster;
+        let known = namespaces.get(name).map(|it| &*it.quotas).unwrap_or_default();
+        let workloads = members.iter().filter(|(id, _)| id.namespace == *name);
+        let all = workloads.flat_map(|(_, uids)| uids).filter_map(|uid| pods.get(uid));
+        quotas.set(name, known, &all.map(AsRef::as_ref).collect::<Vec<_>>(), self.now);
     }
 
     pub(super) fn set_node(&mut self, name: &NodeName, facts: Option<NodeFacts>) {
@@ -95,13 +112,13 @@ impl Step<'_> {
         }
         self.cluster.nodes.entry(facts.node.clone()).or_default().pods.insert(uid.clone());
 
-        let (mut renamed, mut reenrolled) = (false, false);
+        let (mut renamed, mut reenrolled, mut landed) = (false, false, None);
         match self.cluster.pods.get_mut(&uid) {
             Some(pod) if self.cluster.synced => {
                 let ids = pod.containers.iter().map(|container| &container.facts.id);
                 renamed = !ids.eq(facts.containers.iter().map(|container| &container.id));
                 let inherits = self.cluster.facts.catching_up && pod.facts.record != facts.record;
-                pod.update(facts, self.now);
+                landed = pod.update(facts, self.now);
                 reenrolled = inherits && pod.inherit_record(self.now);
             }
             // Until the lists are in, another controller may still be writing its record.
@@ -117,7 +134,11 @@ impl Step<'_> {
             self.scene(&uid).iter_mut().for_each(|scene| {
                 scene.resume_probation();
                 scene.inherit_raises(None);
+                scene.workload.welcome(scene.pod.facts.record != StoredRecord::Absent);
             });
+        }
+        if let Some(write) = landed {
+            self.scene(&uid).iter_mut().for_each(|scene| scene.announce(&write));
         }
         if reenrolled {
             self.scene(&uid).iter_mut().for_each(Scene::resume_probation);
@@ -219,6 +240,7 @@ impl Step<'_> {
             if let Some(mut scene) = self.scene(&uid) {
                 scene.resume_probation();
                 scene.inherit_raises(scene.pod.running_since());
+                scene.doubt_earlier_kills();
             }
         }
     }

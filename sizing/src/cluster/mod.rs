@@ -8,8 +8,10 @@ mod agents;
 mod brakes;
 mod budget;
 mod directives;
+mod forecast;
 mod harm;
 mod inventory;
+mod permit;
 mod quota;
 mod recreate;
 mod revert;
@@ -25,20 +27,19 @@ use std::{
 };
 
 use foldhash::HashMap;
-use headroom_model::{Namespace, NodeName, PodUid, Size, Timestamp};
+use headroom_model::{Namespace, NodeName, PodUid, Timestamp};
 
 pub use admission::Admission;
 use budget::Budgets;
-use quota::Draws;
+use quota::Quotas;
 pub(crate) use scene::Scene;
 use storm::Breaker;
 use timers::{Alarm, Timers};
 
 use crate::{
-    Effect, Hold, Input, WriteOutcome,
+    Effect, Input, WriteOutcome,
     facts::{ClusterFacts, NamespaceFacts, WorkloadId},
     node::Node,
-    plan::Permit,
     pod::Pod,
     workload::Workload,
 };
@@ -58,7 +59,9 @@ pub struct Cluster {
     members: HashMap<WorkloadId, BTreeSet<PodUid>>,
     breaker: Breaker,
     budgets: Budgets,
-    draws: Draws,
+    quotas: Quotas,
+    /// The pods that a resize may be restarting.
+    restarting: BTreeSet<PodUid>,
     timers: Timers,
 }
 
@@ -89,48 +92,19 @@ impl Cluster {
         let pod = self.pods.get(uid)?;
         let write = pod.flight.write.as_ref()?;
         self.budgets.spend(self.workloads.get(pod.facts.workload.as_ref()?)?, pod, now);
-        if self.namespaces.get(&pod.facts.id.namespace)?.quota_room != Size::default() {
-            self.draws.add(&pod.facts.id, write);
-        }
+        self.quotas.draw(&pod.facts.id, write, now);
         Some(())
     }
 
-    fn refund_write(&mut self, uid: &PodUid) -> Option<()> {
+    fn settle_write(&mut self, uid: &PodUid, outcome: &WriteOutcome, now: Timestamp) -> Option<()> {
         let pod = self.pods.get(uid)?;
         let sent = pod.flight.write.as_ref()?.sent;
-        self.budgets.refund(uid, sent);
-        self.draws.refund(&pod.facts.id, sent);
-        Some(())
-    }
-
-    fn permit(&self, workload: &Workload, now: Timestamp) -> Permit {
-        let settings = &workload.settings;
-        let name = &workload.id.namespace;
-        let mut namespace = self.namespaces.get(name).copied().unwrap_or_default();
-        namespace.quota_room = self.draws.left(name, namespace.quota_room, now);
-        let closed = settings.schedule.as_ref().is_some_and(|schedule| !schedule.is_open(now));
-
-        let growth = (self.facts.paused.then_some(Hold::ClusterPaused))
-            .or(namespace.frozen.then_some(Hold::NamespaceFrozen))
-            .or(settings.paused.then_some(Hold::PolicyPaused));
-        let planned = (growth.clone())
-            .or(self.facts.catching_up.then_some(Hold::CatchingUp))
-            .or(closed.then_some(Hold::OutsideSchedule))
-            .or(workload.facts.rolling_out.then_some(Hold::MidRollout))
-            .or(workload.facts.rival.clone().map(Hold::Rival))
-            .or(workload.facts.awaiting_external.then_some(Hold::AwaitingVpa));
-        let reduction = planned
-            .clone()
-            .or(self.breaker.tripped_until(now).map(|until| Hold::RevertStorm { until }));
-        let budget = self.budgets.left(workload, self.facts.budget, now);
-        Permit {
-            growth,
-            planned,
-            reduction,
-            api_minor_version: self.facts.minor_version,
-            namespace,
-            budget,
+        let is_void = matches!(outcome, WriteOutcome::Conflict(_) | WriteOutcome::Rejected(_));
+        if is_void {
+            self.budgets.refund(uid, sent);
         }
+        self.quotas.conclude(&pod.facts.id, !is_void, now);
+        Some(())
     }
 }
 
@@ -161,7 +135,7 @@ impl Step<'_> {
     fn take(&mut self, input: Input) {
         match input {
             Input::Cluster(facts) => self.set_cluster(facts),
-            Input::Namespace(name, facts) => self.set_namespace(&name, Some(&facts)),
+            Input::Namespace(name, facts) => self.set_namespace(&name, Some(facts)),
             Input::NamespaceGone(name) => self.set_namespace(&name, None),
             Input::Node(name, facts) => self.set_node(&name, Some(facts)),
             Input::NodeGone(name) => self.set_node(&name, None),
@@ -172,8 +146,9 @@ impl Step<'_> {
             }
             Input::Inherited(id, stored) => self.inherit(&id, *stored),
             Input::Release(id) => self.release(&id),
+            Input::RevertStorm(name, until) => self.cluster.breaker.trip(name, until, self.now),
             Input::Synced => self.start(),
-            Input::AgentConnected(node) => self.connect(&node),
+            Input::AgentConnected { node, has_psi } => self.connect(&node, has_psi),
             Input::AgentDisconnected(node) => self.disconnect(&node),
             Input::Report(node, report) => self.hear(&node, report),
             Input::Written(uid, outcome) => self.written(&uid, outcome),
@@ -188,9 +163,7 @@ impl Step<'_> {
     }
 
     fn written(&mut self, uid: &PodUid, outcome: WriteOutcome) {
-        if matches!(outcome, WriteOutcome::Conflict(_) | WriteOutcome::Rejected(_)) {
-            self.cluster.refund_write(uid);
-        }
+        self.cluster.settle_write(uid, &outcome, self.now);
         let write = self.cluster.pods.get_mut(uid).and_then(|pod| pod.flight.write.take());
         if let (Some(write), Some(mut scene)) = (write, self.scene(uid)) {
             scene.conclude(*write, &outcome);
@@ -235,6 +208,7 @@ impl Step<'_> {
                 self.answer_episodes(uid);
             }
             self.claim_reports(uid);
+            self.answer_missed_kills(uid);
             if let Some((index, symptom)) = self.scene(uid).and_then(|scene| scene.failed_start()) {
                 self.undo_cuts(uid, index, symptom);
             }
@@ -269,6 +243,11 @@ impl Step<'_> {
     /// Brings the node's ledger up to date with the pod, and offers any room to those who wait.
     fn book(&mut self, uid: &PodUid) {
         let Some(pod) = self.cluster.pods.get_mut(uid) else { return };
+        if pod.is_restarting(self.now) {
+            self.cluster.restarting.insert(uid.clone());
+        } else {
+            self.cluster.restarting.remove(uid);
+        }
         let Some(node) = self.cluster.nodes.get_mut(&pod.facts.node) else { return };
         let claim = pod.claim();
         let booked = std::mem::replace(&mut pod.booked, claim);

@@ -1,53 +1,105 @@
-//! Growth that has been sent, and that its namespace's quota does not show yet.
-//!
-//! The answer to a resize can overtake the quota's own update. The same room would then be given
-//! out again, and the API server would refuse that.
+//! How much of a namespace's quotas a pod may grow into.
 
 use std::time::Duration;
 
 use foldhash::HashMap;
-use headroom_model::{Namespace, Size, Timestamp};
+use headroom_model::{Allotment, Amount, Namespace, PodUid, Size, Timestamp};
 
-use crate::{facts::PodRef, pod::Write};
+use crate::{
+    facts::{PodRef, Quota},
+    plan::QuotaRoom,
+    pod::{Pod, Write},
+};
 
-/// For a write that timed out, and so may never show.
+/// A write that timed out, or that a quota does not cover, never shows.
 const SHOWN_WITHIN: Duration = Duration::from_secs(10);
 
+/// Of the namespaces that have any.
 #[derive(Debug, Default)]
-pub(super) struct Draws(HashMap<Namespace, Vec<Draw>>);
+pub(super) struct Quotas(HashMap<Namespace, Usage>);
 
-#[derive(Debug)]
-struct Draw {
-    pod: PodRef,
-    sent: Timestamp,
-    growth: Size,
+#[derive(Debug, Default)]
+struct Usage {
+    /// Each with the room that is kept in it, for one more of the largest pod that would fit.
+    quotas: Vec<(Quota, Size)>,
+    draws: Vec<Draw>,
 }
 
-impl Draws {
-    /// What is really left of the `room` that the namespace's quotas show.
-    pub(super) fn left(&self, namespace: &Namespace, room: Size, now: Timestamp) -> Size {
-        let draws = self.0.get(namespace).into_iter().flatten();
-        let unshown = draws.filter(|draw| now.since(draw.sent) < SHOWN_WITHIN);
-        unshown.fold(room, |room, draw| room.less(draw.growth))
-    }
+/// Growth that has been sent, and that the quotas may not show yet. The answer to a resize can
+/// overtake their update, and the same room must not be given out again.
+#[derive(Debug)]
+struct Draw {
+    pod: PodUid,
+    growth: Size,
+    /// `None` until the write has been answered.
+    shown_by: Option<Timestamp>,
+}
 
-    pub(super) fn add(&mut self, pod: &PodRef, Write { from, to, sent, .. }: &Write) {
-        let draws = self.0.entry(pod.namespace.clone()).or_default();
-        draws.retain(|draw| sent.since(draw.sent) < SHOWN_WITHIN);
-        for (from, to) in from.iter().zip(to) {
-            draws.push(Draw { pod: pod.clone(), sent: *sent, growth: to.less(*from) });
-        }
-    }
-
-    /// For a write that did not happen.
-    pub(super) fn refund(&mut self, pod: &PodRef, sent: Timestamp) {
-        if let Some(draws) = self.0.get_mut(&pod.namespace) {
-            draws.retain(|draw| (&draw.pod, draw.sent) != (pod, sent));
-        }
-    }
-
-    /// For a namespace whose quotas have been heard from anew.
-    pub(super) fn settle(&mut self, namespace: &Namespace) {
+impl Quotas {
+    /// Takes a namespace's quotas anew, with its pods. They show every write that has been answered.
+    pub(super) fn set(
+        &mut self,
+        namespace: &Namespace,
+        quotas: &[Quota],
+        pods: &[&Pod],
+        now: Timestamp,
+    ) {
         self.0.remove(namespace);
+        if quotas.is_empty() {
+            return;
+        }
+        let kept = |quota: &Quota| {
+            let covered = pods.iter().filter(|pod| pod.is_covered_by(quota));
+            covered.map(|pod| one_more(pod, quota)).fold(Size::default(), Size::union)
+        };
+        let quotas = quotas.iter().map(|quota| (quota.clone(), kept(quota))).collect();
+        self.0.insert(namespace.clone(), Usage { quotas, draws: Vec::new() });
+        for pod in pods {
+            if let Some(write) = &pod.flight.in_doubt {
+                self.draw(&pod.facts.id, write, now);
+                self.conclude(&pod.facts.id, true, write.sent);
+            }
+            pod.flight.write.iter().for_each(|write| self.draw(&pod.facts.id, write, now));
+        }
     }
+
+    pub(super) fn room(&self, pod: &Pod, now: Timestamp) -> QuotaRoom {
+        let Some(usage) = self.0.get(&pod.facts.id.namespace) else { return QuotaRoom::default() };
+        let unshown = usage.draws.iter().filter(|draw| draw.shown_by.is_none_or(|at| now < at));
+        let least = |one: Size, other: Size| one.union(other).at_most(one).at_most(other);
+        let covering = usage.quotas.iter().filter(|(quota, _)| pod.is_covered_by(quota));
+        covering.fold(QuotaRoom::default(), |room, (quota, kept)| {
+            let left = unshown.clone().fold(quota.room, |left, draw| left.less(draw.growth));
+            let spare = left.less(kept.union(one_more(pod, quota)));
+            QuotaRoom { left: least(room.left, left), spare: least(room.spare, spare) }
+        })
+    }
+
+    pub(super) fn draw(&mut self, pod: &PodRef, Write { from, to, .. }: &Write, now: Timestamp) {
+        let Some(Usage { draws, .. }) = self.0.get_mut(&pod.namespace) else { return };
+        draws.retain(|draw| draw.shown_by.is_none_or(|at| now < at));
+        for (from, to) in from.iter().zip(to) {
+            draws.push(Draw { pod: pod.uid.clone(), growth: to.less(*from), shown_by: None });
+        }
+    }
+
+    /// For the answer to the pod's write in flight, which may have happened or is known not to have.
+    pub(super) fn conclude(&mut self, pod: &PodRef, may_have_happened: bool, now: Timestamp) {
+        let draws = self.0.get_mut(&pod.namespace).into_iter().flat_map(|it| &mut it.draws);
+        for draw in draws.filter(|draw| draw.pod == pod.uid && draw.shown_by.is_none()) {
+            draw.shown_by = Some(if may_have_happened { now + SHOWN_WITHIN } else { now });
+        }
+    }
+}
+
+/// What another pod like this one would take. There is no use in keeping room that it would not fit.
+fn one_more(pod: &Pod, quota: &Quota) -> Size {
+    fn fitting<A: Amount>(size: Allotment<A>, room: Allotment<A>) -> Allotment<A> {
+        Allotment {
+            request: size.request.filter(|_| size.request <= room.request),
+            limit: size.limit.filter(|_| size.limit <= room.limit),
+        }
+    }
+    let size = pod.original_charge();
+    Size { cpu: fitting(size.cpu, quota.room.cpu), memory: fitting(size.memory, quota.room.memory) }
 }

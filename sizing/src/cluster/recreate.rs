@@ -10,9 +10,11 @@ use super::{Scene, Step};
 use crate::{
     Effect, Hold, SmallMap,
     facts::{WorkloadId, WorkloadKind},
+    node::Node,
     notice::{Cause, Outcome},
+    pod::Pod,
     record::Slot,
-    workload::Eviction,
+    workload::{Eviction, Successor, Workload},
 };
 
 /// Time for the successor to start, or for a disruption budget to recover.
@@ -37,23 +39,44 @@ impl Step<'_> {
         let pods = || self.cluster.live_pods(id).map(|(pod, _)| pod);
         let raised = pods()
             .filter(|pod| pod.containers.iter().any(|it| it.facts.spec.is_below(it.steady())))
-            .find(|pod| pod.holds.iter().any(needs_another_node))
+            .filter(|pod| pod.holds.iter().any(needs_another_node))
             .map(|pod| (&pod.facts.id.uid, None));
-        let planned = passed_over
-            .iter()
-            .find(|(_, hold)| needs_another_node(hold))
-            .map(|(uid, _)| (uid, Some(next)));
-        let (uid, sizes) = raised.or(planned).map(|(uid, sizes)| (uid.clone(), sizes))?;
+        let planned = passed_over.iter().filter(|(_, hold)| needs_another_node(hold));
+        let candidates = raised.chain(planned.map(|(uid, _)| (uid, Some(next))));
+        let mut candidates = candidates
+            .filter_map(|(uid, sizes)| {
+                let pod = self.cluster.pods.get(uid)?;
+                let wanted =
+                    workload.wanted_for(pod, self.cluster.nodes.get(&pod.facts.node)?, sizes);
+                self.cluster.would_enlarge(pod, &wanted, self.now)?.then_some((
+                    pod,
+                    wanted,
+                    sizes.is_some(),
+                ))
+            })
+            .peekable();
+        candidates.peek()?;
+        let Some((pod, wanted, is_planned)) =
+            candidates.find(|(pod, ..)| pod.facts.do_not_disrupt_until <= Some(self.now))
+        else {
+            return Some(Hold::DoNotDisrupt);
+        };
 
-        if let Some(eviction) =
-            workload.eviction.as_ref().filter(|last| self.now.since(last.at) < BETWEEN_EVICTIONS)
-        {
-            return eviction.refusal.clone().map(Hold::EvictionRefused);
+        match &workload.eviction {
+            Some(last) if last.successor == Successor::Unsized => {
+                return Some(Hold::SuccessorUnsized);
+            }
+            Some(last) if self.now.since(last.at) < BETWEEN_EVICTIONS => {
+                return last.refusal.clone().map(Hold::EvictionRefused);
+            }
+            _ => {}
         }
+        let uid = pod.facts.id.uid.clone();
         if !pods().any(|pod| pod.facts.ready && pod.facts.id.uid != uid) {
             return Some(Hold::LastReplica);
         }
-        self.scene(&uid)?.evict(sizes);
+        drop(candidates);
+        self.scene(&uid)?.evict(wanted, is_planned);
         None
     }
 
@@ -73,8 +96,37 @@ impl Step<'_> {
     }
 }
 
+impl Workload {
+    /// With its raises, and with the `planned` sizes if there are any.
+    fn wanted_for(
+        &self,
+        pod: &Pod,
+        node: &Node,
+        planned: Option<&SmallMap<Slot, Size>>,
+    ) -> Vec<Size> {
+        let baselines =
+            planned.map_or_else(|| pod.baselines(), |it| self.baselines_for(pod, node, it));
+        pod.containers
+            .iter()
+            .zip(baselines)
+            .map(|(it, size)| size.at_least(it.record.raise))
+            .collect()
+    }
+
+    /// A new pod shows whether the webhook works for this workload.
+    pub(super) fn welcome(&mut self, was_sized: bool) {
+        let Some(eviction) = self.eviction.as_mut().filter(|it| it.refusal.is_none()) else {
+            return;
+        };
+        eviction.successor = match (eviction.successor, was_sized) {
+            (Successor::Sized, _) | (_, true) => Successor::Sized,
+            _ => Successor::Unsized,
+        };
+    }
+}
+
 impl Scene<'_> {
-    fn evict(&mut self, planned: Option<&SmallMap<Slot, Size>>) {
+    fn evict(&mut self, sizes: Vec<Size>, is_planned: bool) {
         fn growth<A: Amount>(spec: &Size, wanted: &Size) -> Allotment<A> {
             let (spec, wanted) = (A::of(spec), A::of(wanted));
             let more = |has: Option<A>, wants: Option<A>| wants.filter(|_| wants > has);
@@ -83,14 +135,9 @@ impl Scene<'_> {
                 limit: more(spec.limit, wanted.limit),
             }
         }
-        let baselines = planned.map_or_else(
-            || self.pod.baselines(),
-            |sizes| self.workload.baselines_for(self.pod, self.node, sizes),
-        );
         let mut wanted = Vec::new();
-        for (index, (container, baseline)) in self.pod.containers.iter().zip(baselines).enumerate()
-        {
-            let (spec, size) = (container.facts.spec, baseline.at_least(container.record.raise));
+        for (index, (container, size)) in self.pod.containers.iter().zip(sizes).enumerate() {
+            let spec = container.facts.spec;
             if spec.is_below(size) {
                 let raise = Size { cpu: growth(&spec, &size), memory: growth(&spec, &size) };
                 self.workload.remember_raise(
@@ -101,12 +148,17 @@ impl Scene<'_> {
                 wanted.push((
                     index,
                     size,
-                    planned.map_or(container.cause((spec, size)), |_| Cause::Planned),
+                    if is_planned { Cause::Planned } else { container.cause((spec, size)) },
                 ));
             }
         }
         if !wanted.is_empty() {
-            self.workload.eviction = Some(Eviction { at: self.now, wanted, refusal: None });
+            self.workload.eviction = Some(Eviction {
+                at: self.now,
+                wanted,
+                refusal: None,
+                successor: Successor::Awaited,
+            });
             self.effects.push(Effect::Evict(self.pod.facts.id.clone()));
         }
     }

@@ -31,11 +31,11 @@ impl Step<'_> {
 
         let workload = &self.cluster.workloads[id];
         let mode = workload.settings.mode;
-        let (advice, collecting) = match mode {
+        let (mut advice, collecting) = match mode {
             Mode::Observe | Mode::Restore => (SmallMap::new(), None),
             _ => workload.advise(&self.survey(workload), now),
         };
-        let next = workload.plans_changes().then(|| workload.next_sizes(&advice));
+        let next = workload.plans_changes().then(|| workload.sizes_after(&advice, |it| it.next));
         let (waiting, passed_over) = match next {
             Some(next) => self.roll_out(id, &next),
             None => (None, Vec::new()),
@@ -50,8 +50,11 @@ impl Step<'_> {
         }
         // Pods that the rollout just moved have asked for this very review.
         self.workloads.remove(id);
+        self.renew_raises(id);
+        self.cluster.note_node_room(id);
 
         let workload = &self.cluster.workloads[id];
+        self.cluster.forecast(workload, &mut advice, now);
         let pods = self.count_pods(workload);
         let passed_over = || passed_over.iter().map(|(uid, hold)| (uid, hold));
         let holds = || {
@@ -108,10 +111,18 @@ impl Step<'_> {
         (blocked.or(waiting), passed_over)
     }
 
+    /// New pods get a raise for as long as the running ones show that it is needed.
+    fn renew_raises(&mut self, id: &WorkloadId) -> Option<()> {
+        let workload = self.cluster.workloads.get(id)?;
+        let needed = workload.raises_to_renew(self.cluster.live_pods(id), self.now);
+        self.cluster.workloads.get_mut(id)?.record.raises.extend(needed);
+        Some(())
+    }
+
     fn survey(&self, workload: &Workload) -> Survey {
         let mut survey = Survey::default();
         for (pod, node) in self.cluster.live_pods(&workload.id) {
-            survey.add(workload, pod, node, self.now);
+            survey.add(workload, pod, node);
         }
         survey
     }

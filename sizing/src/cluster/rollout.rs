@@ -8,9 +8,9 @@ use headroom_model::{PodUid, Size, Timestamp};
 use super::Step;
 use crate::{
     Hold, SmallMap, Verdict,
-    enrol::Offer,
     facts::WorkloadId,
     guard::Blame,
+    plan::Offer,
     record::{Change, ChangeId, Slot, Symptom, Trial, TrialStage},
     settings::Mode,
     workload::{Survey, Workload},
@@ -214,16 +214,18 @@ impl<'s, 'a> Rollout<'s, 'a> {
             }
             let Some(mut scene) = self.step.scene(&uid) else { continue };
             match scene.offer(&change.sizes) {
-                Offer::Nothing => {}
-                Offer::Held(hold) => self.held.push((uid, hold)),
                 Offer::Sizes { .. } if free == 0 => return Round::Busy,
                 Offer::Sizes { .. } if !scene.pod.flight.is_idle() => round = Round::Busy,
-                Offer::Sizes { wanted, granted } => {
-                    scene.enrol(change, &wanted, &granted);
+                Offer::Sizes { wanted, baselines, .. } => {
+                    scene.enrol(change, &wanted, baselines);
                     self.step.apply(&uid);
                     free -= 1;
                     enrolled += 1;
                 }
+                offer => match offer.refusal() {
+                    Some(Hold::Restarting) if enrolled > 0 => round = Round::Busy,
+                    refusal => self.held.extend(refusal.map(|hold| (uid, hold))),
+                },
             }
         }
         round
@@ -256,15 +258,16 @@ impl<'s, 'a> Rollout<'s, 'a> {
         for uid in self.pods.clone() {
             let mut scene = self.step.scene(&uid)?;
             let mut survey = Survey::default();
-            survey.add(scene.workload, scene.pod, scene.node, scene.now);
-            let sizes = scene.workload.next_sizes(&scene.workload.advise(&survey, scene.now).0);
+            survey.add(scene.workload, scene.pod, scene.node);
+            let sizes = scene
+                .workload
+                .sizes_after(&scene.workload.advise(&survey, scene.now).0, |it| it.next);
             match scene.offer(&sizes) {
-                Offer::Nothing => {}
-                Offer::Held(hold) => self.held.push((uid, hold)),
                 Offer::Sizes { .. } => {
                     self.pods = vec![uid];
                     return Some(sizes);
                 }
+                offer => self.held.extend(offer.refusal().map(|hold| (uid, hold))),
             }
         }
         None
@@ -278,23 +281,24 @@ impl<'s, 'a> Rollout<'s, 'a> {
         })
     }
 
-    /// Only a reduction that some pod really had has passed.
+    /// Only a size that some pod really had has passed.
     fn sizes_tried(&mut self, change: &Change, members: &[PodUid]) -> SmallMap<Slot, Size> {
-        let mut smallest = BTreeMap::<Slot, Size>::new();
+        let mut spans = BTreeMap::<Slot, (Size, Size)>::new();
         for uid in members.iter().chain(&self.pods) {
             let Some(scene) = self.step.scene(uid) else { continue };
             for container in
                 scene.pod.containers.iter().filter(|container| !container.record.pinned)
             {
                 let baseline = container.record.baseline;
-                let size = smallest
+                let (smallest, largest) = spans
                     .entry(scene.workload.slot(&container.facts.name, scene.node))
-                    .or_insert(baseline);
-                *size = size.at_most(baseline);
+                    .or_insert((baseline, baseline));
+                (*smallest, *largest) = (smallest.at_most(baseline), largest.at_least(baseline));
             }
         }
         let tried = |(slot, &size): (&Slot, &Size)| {
-            Some((slot.clone(), size.at_least(*smallest.get(slot)?)))
+            let &(smallest, largest) = spans.get(slot)?;
+            Some((slot.clone(), size.at_least(smallest).at_most(largest)))
         };
         change.sizes.iter().filter_map(tried).collect()
     }

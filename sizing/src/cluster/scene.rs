@@ -24,8 +24,9 @@ pub(crate) struct Scene<'a> {
 impl Step<'_> {
     /// `None` unless a policy covers the pod.
     pub(super) fn scene(&mut self, uid: &PodUid) -> Option<Scene<'_>> {
-        let id = self.cluster.pods.get(uid)?.facts.workload.as_ref()?;
-        let permit = self.cluster.permit(self.cluster.workloads.get(id)?, self.now);
+        let pod = self.cluster.pods.get(uid)?;
+        let id = pod.facts.workload.as_ref()?;
+        let permit = self.cluster.permit_for(pod, self.cluster.workloads.get(id)?, self.now);
         let workload = self.cluster.workloads.get_mut(id)?;
         let pod = self.cluster.pods.get_mut(uid)?;
         let node = self.cluster.nodes.get_mut(&pod.facts.node)?;

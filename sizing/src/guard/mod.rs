@@ -6,6 +6,7 @@ mod cache;
 mod calm;
 mod contention;
 mod levels;
+mod missed_kill;
 mod need;
 mod nudge;
 mod start;
@@ -19,6 +20,7 @@ pub(crate) use cache::CacheTrial;
 use cache::Shortage;
 pub(crate) use calm::Calm;
 pub(crate) use levels::Levels;
+pub(crate) use missed_kill::Witness;
 pub(crate) use start::LONGEST_STARTUP;
 
 use crate::{
@@ -140,7 +142,8 @@ impl Scene<'_> {
             return self.remark(index, wanted, cause, Outcome::Held(hold));
         }
 
-        if evidence.harm() == Harm::OomKill {
+        // Contention has to do with this node, and not with the workload.
+        if evidence.harm() != Harm::CpuPressure {
             let slot = self.workload.slot(&container.facts.name, self.node);
             self.workload.remember_raise(slot, need, self.now);
         }

@@ -1,13 +1,20 @@
 //! Gets a raised limit into the pod's cgroup, where the kubelet has left it out.
 //!
-//! Kubelets of 1.33 and 1.34 resize that cgroup only along with a container that they see running.
+//! Many kubelets, from 1.33 to at least 1.36.0, resize that cgroup only along with a container that
+//! they see running.
 //! After an OOM kill they may not, so the container starts again, and dies at the pod's old limit.
 //! One more resize while any container is up corrects it.
 
-use headroom_model::{Allotment, Bytes, Millicores, Size};
+use headroom_model::{Allotment, Bytes, Harm, Millicores, Resource, Size};
 
+use super::reaction;
 use crate::{
-    Hold, cluster::Scene, node::KernelView, notice::Cause, resource::Sizable, settings::Mode,
+    Hold,
+    cluster::Scene,
+    node::KernelView,
+    notice::{Cause, Outcome},
+    resource::Sizable,
+    settings::{Mode, Reaction},
 };
 
 /// Each also ends the kubelet's back-off, and a container may never live long enough to be seen.
@@ -28,10 +35,19 @@ impl Scene<'_> {
         let Some((index, limit)) = chosen else { return };
 
         let container = &self.pod.containers[index];
-        let tuning = &self.workload.settings.container(&container.facts.name).tuning;
+        let settings = self.workload.settings.container(&container.facts.name);
         let more = Allotment { request: None, limit: Some(limit + A::LIMIT_STEP) };
         let mut wish = Size::default();
-        *A::of_mut(&mut wish) = self.trim(container, more, tuning);
+        *A::of_mut(&mut wish) = self.trim(container, more, &settings.tuning);
+        let harm = if A::RESOURCE == Resource::Cpu { Harm::Throttled } else { Harm::OomKill };
+        if reaction(settings, harm) == Reaction::Report {
+            return self.remark(
+                index,
+                container.facts.spec.at_least(wish),
+                cause,
+                Outcome::Reported,
+            );
+        }
         let container = &mut self.pod.containers[index];
         let raise = container.record.raise.union(wish);
         if std::mem::replace(&mut container.record.raise, raise) != raise {

@@ -10,7 +10,7 @@ use headroom_model::Timestamp;
 use crate::{
     cluster::Scene,
     facts::{Exit, PodPhase},
-    pod::Container,
+    pod::{Container, Pod},
     record::Symptom,
     workload::Workload,
 };
@@ -28,6 +28,15 @@ impl Scene<'_> {
         let settings = &self.workload.settings;
         if !settings.auto_revert || !settings.mode.sizes_pods() || self.pod.deleted.is_some() {
             return None;
+        }
+        if self.pod.unstarted_deadline().is_some_and(|at| self.now >= at) {
+            let is_cut = |it: &Container| it.has_cut_limit() && !it.record.pinned;
+            return self
+                .pod
+                .containers
+                .iter()
+                .position(is_cut)
+                .map(|index| (index, Symptom::NotReady));
         }
         let is_batch = self.workload.id.kind.is_batch();
         self.pod.containers.iter().enumerate().find_map(|(index, container)| {
@@ -58,6 +67,14 @@ impl Scene<'_> {
             let symptom = exited.then_some(Symptom::Restarts);
             Some((index, symptom.or(overdue.then_some(Symptom::NotReady))?))
         })
+    }
+}
+
+impl Pod {
+    /// When a pod that the runtime has not started counts as one that it cannot start.
+    pub(crate) fn unstarted_deadline(&self) -> Option<Timestamp> {
+        let since = self.facts.unstarted_since.filter(|_| self.facts.phase == PodPhase::Pending)?;
+        Some(since + LONGEST_STARTUP)
     }
 }
 

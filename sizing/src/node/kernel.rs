@@ -111,11 +111,13 @@ impl KernelView {
     }
 
     /// The harm that this container is suffering now.
-    pub(crate) fn harms(&self, container: Option<&ContainerId>) -> impl Iterator<Item = Evidence> {
-        let events = self.episodes.iter().map(|episode| &episode.report);
-        events
-            .filter(move |event| event.container.is_none() || event.container.as_ref() == container)
-            .map(|event| event.evidence)
+    pub(crate) fn episodes_of(
+        &self,
+        container: Option<&ContainerId>,
+    ) -> impl Iterator<Item = &Dated<Event>> {
+        let is_about =
+            move |event: &Event| event.container.as_ref().is_none_or(|it| Some(it) == container);
+        self.episodes.iter().filter(move |episode| is_about(&episode.report))
     }
 
     /// Takes out the OOM kills that `owner` can place.

@@ -79,7 +79,7 @@ impl Ledger {
         before.pools().into_iter().zip(after.pools()).all(|(was, is)| is <= was.max(allocatable))
     }
 
-    pub(crate) fn exchange<A: Sizable>(&mut self, old: Share<A>, new: Share<A>) {
+    fn exchange<A: Sizable>(&mut self, old: Share<A>, new: Share<A>) {
         let claimed = A::share(&mut self.claimed);
         *claimed = *claimed - old + new;
     }

@@ -24,6 +24,9 @@ pub(crate) struct Node {
     pub(crate) ledger: Ledger,
     pub(crate) agent: Agent,
     pub(crate) can_brake: bool,
+    pub(crate) lacks_psi: bool,
+    /// When its agent last began to report.
+    pub(crate) reporting_from: Timestamp,
     pub(crate) pods: BTreeSet<PodUid>,
     /// Pods to look at again when room comes free.
     pub(crate) waiting: BTreeSet<PodUid>,
@@ -46,6 +49,10 @@ pub(crate) enum Agent {
 impl Node {
     pub(crate) fn is_watched(&self, now: Timestamp) -> bool {
         matches!(self.agent, Agent::Reporting { heard } if now.since(heard) < SILENCE)
+    }
+
+    pub(crate) fn watched_since(&self, now: Timestamp) -> Option<Timestamp> {
+        self.is_watched(now).then_some(self.reporting_from)
     }
 
     pub(crate) fn kernel(&self, pod: &PodUid) -> Option<&KernelView> {

@@ -1,44 +1,22 @@
 //! The rules for one resource of one container. Each can only pull the wish back towards the spec.
 
-use headroom_model::{Allotment, Amount, Bytes, Harm, Resource, Size};
+use headroom_model::{Allotment, Amount, Bytes, Harm, Resource};
 
-use super::{ANY_PART, Permit, Planner, WORTHWHILE, ceiling, most, namespace::draw, qos};
+use super::{
+    ANY_PART, Planner, WORTHWHILE, ceiling, qos,
+    room::{Room, first, most},
+};
 use crate::{
     Hold, RejectionKind,
-    autoscaler::leeway,
-    node::{Ledger, Node, Share},
+    node::Node,
     pod::Container,
-    recommend::{Controlled, Tuning},
+    recommend::{Controlled, Tuning, least_limit_to_start},
     resource::Sizable,
 };
 
-/// What is left for a pod's containers to grow into, as one after another takes its part.
-pub(super) struct Room {
-    ledger: Option<Ledger>,
-    pod_range: Size,
-    quota: Size,
-    budget: Size,
-}
-
-impl Room {
-    pub(super) fn new(planner: &Planner<'_>) -> Self {
-        let Permit { namespace, budget, .. } = planner.permit;
-        let specs = || planner.pod.containers.iter().map(|container| container.facts.spec);
-        let range = &namespace.pod_range;
-        Self {
-            ledger: planner.node.map(|node| node.ledger),
-            pod_range: Size { cpu: range.cpu.room(specs()), memory: range.memory.room(specs()) },
-            quota: namespace.quota_room,
-            budget: Size {
-                cpu: Allotment { request: budget.cpu, limit: None },
-                memory: Allotment { request: budget.memory, limit: None },
-            },
-        }
-    }
-}
-
 pub(super) struct Lane<'a, A> {
     planner: &'a Planner<'a>,
+    room: &'a Room<'a>,
     container: &'a Container,
     tuning: &'a Tuning,
     current: Allotment<A>,
@@ -50,14 +28,15 @@ pub(super) struct Lane<'a, A> {
 
 impl<'a, A: Sizable> Lane<'a, A> {
     pub(super) fn new(
-        planner: &'a Planner<'a>,
-        container: &'a Container,
+        room: &'a Room<'a>,
         baseline: Allotment<A>,
         holds: &'a mut Vec<Hold>,
     ) -> Self {
+        let (planner, container) = (room.planner, &room.planner.pod.containers[room.index]);
         let current = A::of(&container.facts.spec);
         Self {
             planner,
+            room,
             container,
             tuning: &planner.settings.container(&container.facts.name).tuning,
             current,
@@ -67,8 +46,9 @@ impl<'a, A: Sizable> Lane<'a, A> {
         }
     }
 
-    /// `footprint` is what the node's ledger holds for this container already.
-    pub(super) fn decide(mut self, footprint: Allotment<A>, room: &mut Room) -> Allotment<A> {
+    /// Takes what the request grows by out of `budget`.
+    pub(super) fn decide(mut self, budget: &mut Option<A>) -> Allotment<A> {
+        let baseline = self.next;
         self.add_boost_and_raise_within_bounds();
         if self.planner.guaranteed {
             let joined = qos::join(self.next);
@@ -77,6 +57,12 @@ impl<'a, A: Sizable> Lane<'a, A> {
                 self.restrain(joined, || Hold::QosClass);
             }
             self.next = joined;
+        }
+        let wanted = self.next.request;
+        let is_raised = self.next.limit > self.current.limit.min(baseline.limit);
+        if is_raised && self.planner.permit.growth.is_none() {
+            let most = ceiling(A::of(&self.container.record.original), A::tuning(self.tuning));
+            self.next.request = self.request_for_limit(most.at_least(self.current).request);
         }
         if self.next == self.current {
             return self.current;
@@ -87,31 +73,71 @@ impl<'a, A: Sizable> Lane<'a, A> {
             None => self.keep_exclusive_cores(),
         }
         self.leave_autoscalers_alone();
-        self.draw_on(&mut room.pod_range, self.current, WORTHWHILE, Hold::LimitRange);
-        self.draw_on(&mut room.quota, self.current, WORTHWHILE, Hold::Quota);
-        self.draw_on(&mut room.budget, self.restored, ANY_PART, Hold::Budget);
-        if self.planner.guaranteed {
-            self.next = qos::rejoin(self.current, self.next);
-        }
-        self.fit_request_under_limit();
-        if let Some(ledger) = &room.ledger {
-            self.fit_the_node(footprint, ledger);
-        }
-        // After the rest, because a ratio depends on both values as they come out.
         let range = A::range(&self.planner.permit.namespace.container_range);
-        self.restrain(range.restrain(self.current, self.next), || Hold::LimitRange(A::RESOURCE));
+        self.restrain(range.clamp(self.current, self.next), || Hold::LimitRange(A::RESOURCE));
+        self.keep_the_class();
+        self.fit_request_under_limit();
+
+        let (room, free) = (self.room, self.restored.request.unwrap_or_default());
+        let growth = |size: Allotment<A>| size.request.unwrap_or_default() - free;
+        self.take_what_fits(WORTHWHILE, Hold::LimitRange, |size| room.fits_pod_range(size));
+        self.take_what_fits(WORTHWHILE, Hold::Quota, |size| room.fits_quotas(size));
+        self.take_what_fits(ANY_PART, Hold::Budget, |size| {
+            budget.is_none_or(|it| growth(size) <= it)
+        });
+        self.take_what_fits(WORTHWHILE, Hold::NodeFull, |size| room.fits_node(size));
+        // After the rest, because a ratio depends on both values as they come out.
+        self.keep_ratios(wanted);
         // Cutting a wish down to what fits may have brought it back to the size that was refused.
         self.skip_what_was_refused();
+        self.keep_the_class();
 
-        if let Some(ledger) = &mut room.ledger {
-            ledger.exchange(self.share(footprint, footprint), self.share(self.next, footprint));
-        }
+        *budget = budget.map(|left| left - growth(self.next));
         self.next
     }
 
+    fn keep_the_class(&mut self) {
+        if self.planner.guaranteed {
+            self.next = qos::rejoin(self.current, self.next);
+        }
+    }
+
+    /// The least request, up to `most`, that LimitRanges take beside the next limit.
+    fn request_for_limit(&self, most: Option<A>) -> Option<A> {
+        let (request, limit) = (self.next.request?, self.next.limit);
+        let suits = |it| self.room.suits_request(Allotment { request: Some(it), limit });
+        let most = most.into_iter().chain(limit).min().unwrap_or(request);
+        if most <= request || suits(request) {
+            return Some(request);
+        }
+        Some(first(request, most, A::UNIT, suits).min(most))
+    }
+
+    /// The request gives up its fall before the limit gives up its rise. It rises beyond what was
+    /// `wanted` only as far as the limit that is left needs.
+    fn keep_ratios(&mut self, wanted: Option<A>) {
+        let granted = self.next.request;
+        self.next.request = granted.min(wanted.max(self.current.request));
+        self.next.request = self.request_for_limit(granted);
+        let request = self.request_for_limit(self.current.request);
+        let suits = |it| self.room.suits_request(Allotment { request, limit: Some(it) });
+        let least = self.current.limit.min(self.next.limit).max(request.min(self.next.limit));
+        let limit = most(least, self.next.limit, ANY_PART, suits);
+        self.restrain(Allotment { request, limit }, || Hold::LimitRange(A::RESOURCE));
+    }
+
     fn suit_the_running_container(&mut self, node: &Node) {
-        if A::restarts_on_resize(&self.container.facts) && !self.planner.settings.allow_restart {
-            self.restrain(self.current, || Hold::WouldRestart(A::RESOURCE));
+        if A::restarts_on_resize(&self.container.facts) {
+            let forbidden =
+                (!self.planner.settings.allow_restart).then_some(Hold::WouldRestart(A::RESOURCE));
+            if let Some(hold) = forbidden.or_else(|| self.planner.permit.restart.clone()) {
+                self.restrain(self.current, || hold);
+            }
+        }
+        if A::RESOURCE == Resource::Cpu && node.lacks_psi {
+            let seen =
+                self.current.at_most(self.steady()).at_most(A::of(&self.container.record.original));
+            self.restrain(self.next.at_least(Allotment { limit: None, ..seen }), || Hold::NoPsi);
         }
         self.shrink_only_when_safe(node);
         self.grow_only_on_a_healthy_node(node);
@@ -145,11 +171,9 @@ impl<'a, A: Sizable> Lane<'a, A> {
 
     fn leave_autoscalers_alone(&mut self) {
         let leeway =
-            leeway::<A>(&self.planner.workload.facts.scaling, self.planner.pod, self.container);
-        // An HPA does not count the CPU of a pod that is not Ready.
-        let starting = self.container.boosted && A::RESOURCE == Resource::Cpu;
-        let (Some(leeway), Some(wanted), Some(has), false) =
-            (leeway, self.next.request, self.current.request, starting)
+            self.planner.workload.leeway::<A>(self.planner.pod, self.container, self.planner.now);
+        let (Some(leeway), Some(wanted), Some(has)) =
+            (leeway, self.next.request, self.current.request)
         else {
             return;
         };
@@ -164,16 +188,6 @@ impl<'a, A: Sizable> Lane<'a, A> {
                 Hold::Autoscaler(A::RESOURCE)
             });
         }
-    }
-
-    fn draw_on(
-        &mut self,
-        room: &mut Size,
-        free: Allotment<A>,
-        least: f64,
-        hold: fn(Resource) -> Hold,
-    ) {
-        self.restrain(draw(A::of_mut(room), free, self.next, least), || hold(A::RESOURCE));
     }
 
     fn restrain(&mut self, allowed: Allotment<A>, hold: impl FnOnce() -> Hold) {
@@ -193,14 +207,19 @@ impl<'a, A: Sizable> Lane<'a, A> {
             self.restrain(self.next.at_most(bound(most)), || A::capped_at(most));
         }
 
+        // An earlier release may have stored a smaller one.
+        let least = Allotment { request: None, limit: Some(least_limit_to_start()) };
+        self.next = self.next.at_least(least.at_most(original));
+
         let baseline = self.next;
         let ceiling = ceiling(original, A::tuning(self.tuning));
-        let boost = self
-            .planner
-            .workload
-            .boost_for(self.container)
-            .filter(|_| self.container.boosted && A::RESOURCE == Resource::Cpu);
-        let boosted = boost.map_or(baseline, |boost| boost.over(baseline).at_most(ceiling));
+        let Planner { workload, permit, .. } = *self.planner;
+        let is_boosted =
+            self.container.boosted && A::RESOURCE == Resource::Cpu && !permit.looks_ahead;
+        let boost = workload.boost_for(self.container).filter(|_| is_boosted);
+        let mut boosted = boost.map_or(baseline, |boost| boost.over(baseline).at_most(ceiling));
+        // An HPA that scales up counts a pod that is not Ready as idle, at its full request.
+        boosted.request.take_if(|_| is_boosted && workload.is_scaled_on::<A>(self.container));
         self.next = baseline.at_least(boosted).at_least(A::of(&record.raise));
         let unraised = self.current.at_least(baseline);
         if let Some(hold) = &self.planner.permit.growth {
@@ -232,23 +251,26 @@ impl<'a, A: Sizable> Lane<'a, A> {
     }
 
     fn objection_to_shrinking(&self, node: &Node) -> Option<Hold> {
+        let Planner { workload, settings, permit, now, .. } = *self.planner;
         let id = self.container.facts.id.as_ref();
         // A sandbox hides its containers from the agent, and must not keep a boost for that.
         let ends_a_boost = A::RESOURCE == Resource::Cpu
             && !self.next.is_below(self.steady())
-            && self.planner.workload.boost_for(self.container).is_some();
+            && workload.boost_for(self.container).is_some();
         let watching = self
             .planner
             .kernel()
             .filter(|kernel| id.is_some_and(|id| ends_a_boost || kernel.limits(id).is_some()));
-        let Some(kernel) = watching else { return Some(Hold::AgentSilent) };
-        // A kill has no end to wait for.
-        let killed =
-            self.container.was_killed_within(self.planner.settings.observation, self.planner.now);
-        let Planner { workload, now, .. } = *self.planner;
-        let harms =
-            kernel.harms(id).filter(|&it| !workload.is_futile(self.container, node, it, now));
-        let mut harms = harms.map(|it| it.harm()).chain(killed.then_some(Harm::OomKill));
+        let Some(kernel) = watching else {
+            return (!permit.looks_ahead).then_some(Hold::AgentSilent);
+        };
+        // The guard ends harm, unless it has tried for a while.
+        let lasts = |since| settings.mode.sizes_pods() && now.since(since) >= settings.observation;
+        let episodes = kernel.episodes_of(id).filter(|it| !permit.looks_ahead || lasts(it.arrived));
+        let harms = episodes.map(|it| it.report.evidence);
+        let harms = harms.filter(|&it| !workload.is_futile(self.container, node, it, now));
+        let killed = self.planner.was_killed_lately(self.container).then_some(Harm::OomKill);
+        let mut harms = harms.map(|it| it.harm()).chain(killed);
         harms.any(|harm| harm.resource() == A::RESOURCE).then_some(Hold::Harmed(A::RESOURCE))
     }
 
@@ -266,7 +288,9 @@ impl<'a, A: Sizable> Lane<'a, A> {
         let fresh = self.planner.settings.summary_interval() * 2;
         let measured =
             self.container.memory_in_use.filter(|&(_, at)| self.planner.now.since(at) <= fresh);
-        let Some((in_use, _)) = measured else { return Some(Hold::AgentSilent) };
+        let Some((in_use, _)) = measured else {
+            return (!self.planner.permit.looks_ahead).then_some(Hold::AgentSilent);
+        };
         let margin = 1.0 + self.tuning.decrease_usage_margin.fraction();
         is_below(self.tuning.limit_to_use(in_use.scale(margin))).then_some(Hold::MemoryInUse)
     }
@@ -296,17 +320,19 @@ impl<'a, A: Sizable> Lane<'a, A> {
                 _ => false,
             };
         let limit_was_refused = refused.limit == self.next.limit && !refusal.spares_limits;
-        // The static CPU and memory managers refuse a smaller size, and so every size.
-        let fixed =
-            matches!(refusal.hold, Hold::Infeasible(_)) && refused.request < self.current.request;
-        if request_would_not_fit {
-            let limit = if limit_was_refused { self.current.limit } else { self.next.limit };
+        // With swap or a static manager, a kubelet that refuses a smaller request refuses any other.
+        let is_fixed = matches!(refusal.hold, Hold::Infeasible(_))
+            && refused.request.is_some_and(|it| Some(it) < self.current.request);
+        if request_would_not_fit || is_fixed {
+            let limit = match self.next.limit {
+                _ if limit_was_refused => self.current.limit,
+                wanted if is_fixed => wanted.max(self.current.limit),
+                wanted => wanted,
+            };
             self.restrain(Allotment { request: self.current.request, limit }, || {
                 refusal.hold.clone()
             });
-        } else if fixed
-            || refused == self.next
-            || (limit_was_refused && refused.limit != self.current.limit)
+        } else if refused == self.next || (limit_was_refused && refused.limit != self.current.limit)
         {
             self.restrain(self.current, || refusal.hold.clone());
         }
@@ -321,34 +347,31 @@ impl<'a, A: Sizable> Lane<'a, A> {
         }
     }
 
-    /// Takes as much as the node has room for, the limit first because it relieves the harm.
-    fn fit_the_node(&mut self, footprint: Allotment<A>, ledger: &Ledger) {
-        let fits =
-            |size| ledger.admits(self.share(footprint, footprint), self.share(size, footprint));
-
-        if !fits(self.next) {
-            let Allotment { request, limit } = self.next.at_most(self.current);
-            let granted = if self.planner.guaranteed {
-                let both = most(limit, self.next.limit, WORTHWHILE, |both| {
-                    fits(Allotment::new(both, both))
-                });
-                Allotment { request: both, limit: both }
-            } else {
-                let limit = most(limit, self.next.limit, WORTHWHILE, |limit| {
-                    fits(Allotment { request, limit: Some(limit) })
-                });
-                let wanted =
-                    self.next.request.map(|wanted| limit.map_or(wanted, |limit| wanted.min(limit)));
-                let request = most(request, wanted, WORTHWHILE, |request| {
-                    fits(Allotment { request: Some(request), limit })
-                });
-                Allotment { request, limit }
-            };
-            self.restrain(granted, || Hold::NodeFull(A::RESOURCE));
+    /// Takes as much as fits, the limit first because it relieves the harm. A part must be `least`
+    /// times what the container has.
+    fn take_what_fits(
+        &mut self,
+        least: f64,
+        hold: fn(Resource) -> Hold,
+        fits: impl Fn(Allotment<A>) -> bool,
+    ) {
+        if !self.current.is_below(self.next) || fits(self.next) {
+            return;
         }
-    }
-
-    fn share(&self, size: Allotment<A>, footprint: Allotment<A>) -> Share<A> {
-        Share::of(size.at_least(footprint), A::of(&self.container.record.original))
+        let Allotment { request, limit } = self.next.at_most(self.current);
+        let granted = if self.planner.guaranteed {
+            let both = most(limit, self.next.limit, least, |both| fits(Allotment::new(both, both)));
+            Allotment { request: both, limit: both }
+        } else {
+            let limit = most(limit, self.next.limit, least, |limit| {
+                fits(Allotment { request, limit: Some(limit) })
+            });
+            let wanted = self.next.request.map(|wanted| limit.map_or(wanted, |it| wanted.min(it)));
+            let request = most(request, wanted, least, |request| {
+                fits(Allotment { request: Some(request), limit })
+            });
+            Allotment { request, limit }
+        };
+        self.restrain(granted, || hold(A::RESOURCE));
     }
 }

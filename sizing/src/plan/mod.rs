@@ -1,21 +1,25 @@
 //! The one place that turns wishes into a size: `clamp(max(baseline, boost, raise))`.
 
 mod lane;
-mod namespace;
+mod limit_range;
+mod offer;
 pub(crate) mod qos;
+mod room;
 
-use headroom_model::{Allotment, Amount, Bytes, Millicores, Resource, Size, Timestamp};
+use headroom_model::{Allotment, Amount, Millicores, Resource, Size, Timestamp};
 
-use lane::{Lane, Room};
+use lane::Lane;
+pub(crate) use offer::Offer;
 pub(crate) use qos::QosClass;
+pub(crate) use room::QuotaRoom;
+use room::Room;
 
 use crate::{
     Hold,
-    facts::NamespaceFacts,
+    facts::{Capacity, NamespaceFacts},
     node::{KernelView, Node},
     pod::{Container, Pod},
     recommend::{DEFAULT_CEILING, ResourceTuning},
-    resource::Sizable,
     settings::{Allowance, Mode, Settings},
     workload::Workload,
 };
@@ -30,25 +34,22 @@ pub(crate) const WEIGHT_STEP: Millicores = Millicores(30);
 /// The first version in which a memory limit can be lowered without a restart.
 const LOWERS_MEMORY_LIMITS: u32 = 34;
 
-/// What stands in the way of each kind of change to a workload. Nothing stands in a revert's.
+/// What stands in the way of each kind of change to a workload. Only `restart` binds a revert.
 #[derive(Clone, Debug)]
 pub(crate) struct Permit {
     pub(crate) growth: Option<Hold>,
     pub(crate) planned: Option<Hold>,
     pub(crate) reduction: Option<Hold>,
+    pub(crate) restart: Option<Hold>,
     pub(crate) api_minor_version: u32,
     pub(crate) namespace: NamespaceFacts,
+    pub(crate) quota: QuotaRoom,
     /// What is left of this minute's growth budgets.
     pub(crate) budget: Allowance,
-}
-
-impl Permit {
-    /// A new pod must fit the quota whole, and is the scheduler's to pace.
-    pub(crate) fn for_new_pod(mut self, pod: &Pod) -> Self {
-        let room = &mut self.namespace.quota_room;
-        *room = pod.specs().into_iter().fold(*room, Size::less);
-        Self { budget: Allowance::default(), ..self }
-    }
+    /// What a pod that is yet to be scheduled may request, where that is more than it came with.
+    pub(crate) node_room: Capacity,
+    /// The plan is for where the pod will settle, so what passes by itself is no obstacle.
+    pub(crate) looks_ahead: bool,
 }
 
 pub(crate) struct Planner<'a> {
@@ -90,7 +91,7 @@ impl<'a> Planner<'a> {
 
     /// The nearest that the pod may now come to these baselines and its own raises.
     pub(crate) fn plan(&self, baselines: &[Size]) -> Plan {
-        let mut room = Room::new(self);
+        let mut budget = self.permit.budget;
         let mut plan = Plan { sizes: self.pod.specs(), holds: vec![Vec::new(); baselines.len()] };
         for (index, (container, baseline)) in self.pod.containers.iter().zip(baselines).enumerate()
         {
@@ -100,27 +101,27 @@ impl<'a> Planner<'a> {
             if self.settings.container(&container.facts.name).excluded && !is_restored {
                 continue;
             }
-            let (footprint, holds) = (self.pod.footprint(index), &mut plan.holds[index]);
+            let (room, holds) =
+                (Room { planner: self, sizes: &plan.sizes, index }, &mut plan.holds[index]);
             plan.sizes[index] = Size {
-                cpu: Lane::new(self, container, baseline.cpu, holds)
-                    .decide(footprint.cpu, &mut room),
-                memory: Lane::new(self, container, baseline.memory, holds)
-                    .decide(footprint.memory, &mut room),
+                cpu: Lane::new(&room, baseline.cpu, holds).decide(&mut budget.cpu),
+                memory: Lane::new(&room, baseline.memory, holds).decide(&mut budget.memory),
             };
         }
-        self.keep_totals_in_range::<Millicores>(&mut plan);
-        self.keep_totals_in_range::<Bytes>(&mut plan);
-        self.keep_qos_class(&mut plan);
+        if plan.sizes != self.pod.specs() {
+            self.keep_qos_class(&mut plan);
+            if let Some(hold) = self.objection_of_limit_ranges(&plan.sizes) {
+                self.hold_all(&mut plan, &hold);
+            }
+        }
         plan
     }
 
-    fn keep_totals_in_range<A: Sizable>(&self, plan: &mut Plan) {
-        let specs = self.pod.specs();
-        if !A::range(&self.permit.namespace.pod_range).admits_totals(&specs, &plan.sizes) {
-            for ((spec, size), holds) in specs.iter().zip(&mut plan.sizes).zip(&mut plan.holds) {
-                if std::mem::replace(A::of_mut(size), A::of(spec)) != A::of(spec) {
-                    holds.push(Hold::LimitRange(A::RESOURCE));
-                }
+    fn hold_all(&self, plan: &mut Plan, hold: &Hold) {
+        let each = self.pod.containers.iter().zip(&mut plan.sizes).zip(&mut plan.holds);
+        for ((container, size), holds) in each {
+            if std::mem::replace(size, container.facts.spec) != container.facts.spec {
+                holds.push(hold.clone());
             }
         }
     }
@@ -138,11 +139,7 @@ impl<'a> Planner<'a> {
             }
         }
         if self.pod.qos_class(&plan.sizes) != class {
-            for ((spec, size), holds) in specs.iter().zip(&mut plan.sizes).zip(&mut plan.holds) {
-                if std::mem::replace(size, *spec) != *spec {
-                    holds.push(Hold::QosClass);
-                }
-            }
+            self.hold_all(plan, &Hold::QosClass);
         }
     }
 
@@ -164,21 +161,24 @@ impl<'a> Planner<'a> {
             })
             .collect();
         // Two steps would also be two restarts.
-        let restarts = self.pod.containers.iter().zip(&limits).any(|(container, size)| {
-            let facts = &container.facts;
-            (facts.restart_on_cpu_resize && size.cpu != facts.spec.cpu)
-                || (facts.restart_on_memory_resize && size.memory != facts.spec.memory)
-        });
-        if requests_rise && limits != specs && !self.guaranteed && !restarts {
-            limits
-        } else {
-            goal.to_vec()
-        }
+        let mut each = self.pod.containers.iter().zip(&limits);
+        let restarts = each.any(|(it, &size)| it.is_restarted_by(it.facts.spec, size));
+        let memory = pairs().map(|(&spec, goal)| Size { memory: goal.memory, ..spec }).collect();
+        let parts = [
+            (requests_rise && !self.guaranteed && !restarts).then_some(limits),
+            self.pod.flight.one_resource_at_a_time.then_some(memory),
+        ];
+        let is_a_step = |part: &Vec<Size>| *part != specs && self.is_legal(part);
+        parts.into_iter().flatten().find(is_a_step).unwrap_or_else(|| goal.to_vec())
+    }
+
+    fn is_legal(&self, sizes: &[Size]) -> bool {
+        self.pod.qos_class(sizes) == self.pod.qos_class(&self.pod.specs())
+            && self.objection_of_limit_ranges(sizes).is_none()
     }
 
     /// As much of a withdrawal as the API server would accept.
     pub(crate) fn legal_retreat(&self, mut sizes: Vec<Size>) -> Vec<Size> {
-        let specs = self.pod.specs();
         for (container, size) in self.pod.containers.iter().zip(&mut sizes) {
             let spec = container.facts.spec;
             if !self.can_lower_memory_limit(container) {
@@ -195,12 +195,17 @@ impl<'a> Planner<'a> {
             size.memory.request =
                 size.memory.request.min(size.memory.limit.or(size.memory.request));
         }
-        if self.pod.qos_class(&sizes) == self.pod.qos_class(&specs) { sizes } else { specs }
+        if self.is_legal(&sizes) { sizes } else { self.pod.specs() }
     }
 
     /// What the kernel shows, if the agent is reporting.
     pub(crate) fn kernel(&self) -> Option<&'a KernelView> {
         self.node.filter(|node| node.is_watched(self.now))?.kernel(&self.pod.facts.id.uid)
+    }
+
+    /// A kill has no end to wait for.
+    fn was_killed_lately(&self, container: &Container) -> bool {
+        container.was_killed_within(self.settings.observation, self.now)
     }
 
     fn can_lower_memory_limit(&self, container: &Container) -> bool {
@@ -226,24 +231,4 @@ pub(crate) fn ceiling<A: Amount>(
         most(original.request).max(one_step.unwrap_or_default()),
         most(original.limit).round_down_to(A::LIMIT_STEP),
     )
-}
-
-/// `want` if it fits, or the largest value that does and is `least` times `have`, or else `have`.
-fn most<A: Amount>(
-    have: Option<A>,
-    want: Option<A>,
-    least: f64,
-    fits: impl Fn(A) -> bool,
-) -> Option<A> {
-    let (have, want) = have.zip(want)?;
-    if fits(want) {
-        return Some(want);
-    }
-    let (mut low, mut high) = (have.get(), want.get());
-    while high.saturating_sub(low) > 1 {
-        let middle = low.midpoint(high);
-        if fits(A::new(middle)) { low = middle } else { high = middle }
-    }
-    let found = A::new(low).round_down_to(A::LIMIT_STEP);
-    Some(if found >= have.scale(least) { found } else { have })
 }

@@ -8,7 +8,7 @@ use super::hearsay::Hearsay;
 use crate::{
     Hold,
     facts::ContainerFacts,
-    guard::{CacheTrial, Calm, Levels},
+    guard::{CacheTrial, Calm, LONGEST_STARTUP, Levels, Witness},
     notice::Cause,
     record::ContainerRecord,
     status::Raises,
@@ -34,6 +34,9 @@ pub(crate) struct Container {
     pub(crate) kill_seen: Option<Timestamp>,
     /// When the agent last saw one of its processes killed.
     pub(crate) killed_at: Option<Timestamp>,
+    pub(crate) witness: Option<Witness>,
+    /// When its usage last showed that a raised limit is needed.
+    pub(crate) needed_raise_at: Option<Timestamp>,
     /// The latest `memory.current`, and when it was measured.
     pub(crate) memory_in_use: Option<(Bytes, Timestamp)>,
     /// The memory limit under which this run began. Where that was not seen, the first that was.
@@ -75,6 +78,7 @@ pub(crate) struct Motive {
 
 #[derive(Clone, Debug)]
 pub(crate) struct Refusal {
+    /// A resource or a request that no refused resize changed is not set.
     pub(crate) size: Size,
     pub(crate) hold: Hold,
     /// The kubelet deferred it for a request, so its limits may still pass by themselves.
@@ -94,6 +98,8 @@ impl Container {
             ready_since: facts.running_since.filter(|_| ready),
             kill_seen: None,
             killed_at: None,
+            witness: None,
+            needed_raise_at: None,
             memory_in_use: None,
             started_with: facts.spec.memory.limit,
             exited_unready: false,
@@ -109,6 +115,10 @@ impl Container {
     pub(super) fn update(&mut self, facts: ContainerFacts, ready: bool, now: Timestamp) {
         if facts.last_exit != self.facts.last_exit {
             self.kill_seen = facts.last_exit.as_ref().filter(|exit| exit.killed).map(|_| now);
+            if facts.last_exit.as_ref().is_some_and(|exit| exit.killed) {
+                let is_reported = matches!(self.witness, Some(Witness::Agent));
+                self.witness = self.unreported_kill(&facts, now).filter(|_| !is_reported);
+            }
             let exited = facts.last_exit.as_ref().map(|exit| &exit.id);
             self.exited_unready = self.facts.running_since.is_some()
                 && exited == self.facts.id.as_ref()
@@ -124,6 +134,27 @@ impl Container {
             self.ready_since.get_or_insert(now);
         }
         self.facts = facts;
+    }
+
+    /// A kill just before the pod was first seen is still open, unless its memory has been resized.
+    pub(super) fn note_earlier_kill(&mut self, now: Timestamp) {
+        let lately = now - LONGEST_STARTUP..now + LONGEST_STARTUP;
+        let is_recent = self.facts.last_exit.as_ref().is_some_and(|it| lately.contains(&it.at));
+        let ContainerRecord { original, last_good, before, after, .. } = self.record;
+        let sizes = [last_good, before, after, self.steady()];
+        if is_recent && sizes.iter().all(|size| size.memory == original.memory) {
+            self.witness = self.unreported_kill(&self.facts, now);
+        }
+    }
+
+    fn unreported_kill(&self, facts: &ContainerFacts, now: Timestamp) -> Option<Witness> {
+        facts.last_exit.as_ref().filter(|exit| exit.out_of_memory)?;
+        Some(Witness::Status { seen: now, limit: self.facts.actual?.memory.limit? })
+    }
+
+    pub(crate) fn note_reported_kill(&mut self) {
+        let is_shown = matches!(self.witness, Some(Witness::Status { .. }));
+        self.witness = (!is_shown).then_some(Witness::Agent);
     }
 
     /// Takes the spec as the user's own. What they did not touch keeps its original.
@@ -233,18 +264,24 @@ impl Container {
         fn resource<A: Amount>(
             wanted: Allotment<A>,
             granted: Allotment<A>,
-            raise: Allotment<A>,
+            record: &ContainerRecord,
         ) -> Allotment<A> {
-            let unraised = granted.at_most(wanted);
+            let (unraised, raise) = (granted.at_most(wanted), A::of(&record.raise));
             Allotment {
-                request: raise.request.map_or(granted.request, |_| unraised.request),
+                request: match (raise.request, raise.limit) {
+                    (Some(_), _) => unraised.request,
+                    // A LimitRange's ratio may have pulled it up with the limit.
+                    (None, Some(_)) => {
+                        granted.at_most(wanted.at_least(A::of(&record.baseline))).request
+                    }
+                    (None, None) => granted.request,
+                },
                 limit: raise.limit.map_or(granted.limit, |_| unraised.limit),
             }
         }
-        let raise = self.record.raise;
         Size {
-            cpu: resource(wanted.cpu, granted.cpu, raise.cpu),
-            memory: resource(wanted.memory, granted.memory, raise.memory),
+            cpu: resource(wanted.cpu, granted.cpu, &self.record),
+            memory: resource(wanted.memory, granted.memory, &self.record),
         }
     }
 

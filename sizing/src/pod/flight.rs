@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use headroom_model::{Allotment, Amount, Bytes, Limit, Millicores, Size, Timestamp};
 
-use super::{Container, Pod};
+use super::{Container, Pod, restart::Restart};
 use crate::{
     Hold,
     facts::{ResizeCondition, Version},
@@ -29,6 +29,9 @@ pub(crate) struct Flight {
     failures: u32,
     /// Likewise, the resizes that were only made for the sake of the pod's cgroup.
     pub(crate) nudges: u8,
+    /// The kubelet has refused a resize of both resources, and did not say for which.
+    pub(crate) one_resource_at_a_time: bool,
+    pub(super) restart: Option<Restart>,
 }
 
 /// A write that the API server has not answered. Sizes are in the order of the pod's containers.
@@ -205,7 +208,9 @@ impl Landing {
             let back = Allotment { limit: if in_force { spec.limit } else { from.limit }, ..from };
             // The node may have taken a resize that this one overtook, and that one stays.
             let Some(actual) = container.facts.actual.as_ref().map(A::of) else { return back };
-            let most = Allotment { limit: None, ..spec.at_least(actual) };
+            let mut most = spec.at_least(actual);
+            // While a container is down, its status does not show the limit that is in force.
+            most.limit.take_if(|_| container.facts.running_since.is_none());
             back.at_least(spec.at_most(actual)).at_most(most)
         }
         let size = |(container, from): (&Container, &Size)| {
@@ -281,7 +286,7 @@ fn kernel_shows<A: Sizable>(container: &Container, kernel: &KernelView) -> bool 
 /// The pod's limit is its containers' sum, or more for the sake of an init container or overhead.
 fn pod_cgroup_follows<A: Sizable>(pod: &Pod, kernel: &KernelView) -> bool {
     let Some((sum, enforced)) = pod_limits::<A>(pod, kernel) else { return true };
-    let init = pod.facts.init_containers.iter().filter_map(|size| A::of(size).limit).max();
+    let init = pod.facts.init_containers.iter().filter_map(|it| A::of(&it.size).limit).max();
     let most = sum + init.unwrap_or_default() + A::capacity(pod.facts.overhead);
     enforced.is_about(enforced.clamp(sum, most))
 }
@@ -305,17 +310,8 @@ mod tests {
     #[test]
     fn the_room_of_every_overtaken_resize_is_held_until_the_last_one_lands() {
         let facts = ContainerFacts {
-            name: "app".into(),
-            sidecar: false,
-            spec: limited_to(150),
             actual: Some(limited_to(100)),
-            restart_on_cpu_resize: false,
-            restart_on_memory_resize: false,
-            probes_allow: None,
-            id: None,
-            running_since: None,
-            restarts: 0,
-            last_exit: None,
+            ..ContainerFacts::new("app".into(), limited_to(150))
         };
         let (container, mut flight) = (Container::new(facts, true), Flight::default());
         let held = [100, 400, 200].map(|from| {

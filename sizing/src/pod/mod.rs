@@ -4,7 +4,10 @@ mod container;
 mod flight;
 mod hearsay;
 mod probation;
+mod restart;
 mod stored;
+mod total;
+mod unstarted;
 
 use std::{mem, time::Duration};
 
@@ -19,17 +22,16 @@ pub(crate) use probation::Probation;
 
 use crate::{
     ContainerResize, Hold,
-    facts::{ContainerFacts, PodFacts, PodPhase, StoredRecord},
-    node::{Claim, Dated, Share},
+    facts::{ContainerFacts, Exemption, PodFacts, PodPhase, StoredRecord, WorkloadKind},
+    node::{Claim, Dated},
     notice::Cause,
     plan::QosClass,
     record::{ChangeId, ContainerRecord},
-    resource::Sizable,
     settings::Settings,
 };
 
 /// How far apart a kill and the status that shows it may arrive, and still be one incident.
-const SAME_KILL: Duration = Duration::from_secs(30);
+pub(crate) const SAME_KILL: Duration = Duration::from_secs(30);
 
 #[derive(Debug)]
 pub(crate) struct Pod {
@@ -68,10 +70,13 @@ impl Pod {
             deleted: None,
         };
         pod.read_record(now);
+        pod.find_restart(now);
+        pod.containers.iter_mut().for_each(|container| container.note_earlier_kill(now));
         pod
     }
 
-    pub(crate) fn update(&mut self, mut facts: PodFacts, now: Timestamp) {
+    /// Returns an unanswered write that these facts show to have happened.
+    pub(crate) fn update(&mut self, mut facts: PodFacts, now: Timestamp) -> Option<Box<Write>> {
         let before = self.specs();
         for (index, (container, new)) in
             self.containers.iter_mut().zip(take_containers(&mut facts)).enumerate()
@@ -92,16 +97,11 @@ impl Pod {
                 container.resized_at = now;
             }
         }
-        if self
-            .flight
-            .in_doubt
-            .take_if(|write| {
-                write.to != before
-                    && self.containers.iter().map(|container| &container.facts.spec).eq(&write.to)
-            })
-            .is_some()
-        {
-            self.flight.await_landing(before, now);
+        let specs = self.containers.iter().map(|container| &container.facts.spec);
+        let landed =
+            self.flight.in_doubt.take_if(|write| write.to != before && specs.eq(&write.to));
+        if landed.is_some() {
+            self.flight.await_landing(before.clone(), now);
         }
         if let Some(probation) = &mut self.probation {
             probation.note_readiness(facts.ready, now);
@@ -110,6 +110,8 @@ impl Pod {
         if self.awaits_record {
             self.read_record(now);
         }
+        self.follow_restart(&before, now);
+        landed
     }
 
     pub(crate) fn specs(&self) -> Vec<Size> {
@@ -120,8 +122,12 @@ impl Pod {
         self.containers.iter().map(|container| container.record.baseline).collect()
     }
 
+    pub(crate) fn originals(&self) -> Vec<Size> {
+        self.containers.iter().map(|container| container.record.original).collect()
+    }
+
     pub(crate) fn qos_class(&self, sizes: &[Size]) -> QosClass {
-        QosClass::of(sizes.iter().chain(&self.facts.init_containers))
+        QosClass::of(sizes.iter().chain(self.facts.init_containers.iter().map(|init| &init.size)))
     }
 
     pub(crate) fn is_guaranteed(&self) -> bool {
@@ -171,18 +177,10 @@ impl Pod {
             .fold(facts.spec, Size::at_least)
     }
 
-    pub(crate) fn claim(&self) -> Claim {
-        match self.facts.phase {
-            PodPhase::Finished => Claim::default(),
-            _ => Claim { cpu: self.share(), memory: self.share() },
-        }
-    }
-
-    fn share<A: Sizable>(&self) -> Share<A> {
-        let overhead = Share { requests: A::capacity(self.facts.overhead), growth: A::default() };
-        self.containers.iter().enumerate().fold(overhead, |sum, (index, container)| {
-            sum + Share::of(A::of(&self.footprint(index)), A::of(&container.record.original))
-        })
+    /// Whether a node has it whatever else is scheduled there.
+    pub(crate) fn is_daemon(&self) -> bool {
+        self.facts.exempt == Some(Exemption::StaticPod)
+            || self.facts.workload.as_ref().is_some_and(|it| it.kind == WorkloadKind::DaemonSet)
     }
 
     /// The containers that these sizes would change.

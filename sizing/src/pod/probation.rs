@@ -34,11 +34,7 @@ pub(crate) struct Watch {
 
 impl Probation {
     pub(crate) fn begin(containers: &[Container], period: Duration, now: Timestamp) -> Self {
-        let restarts = |container: &Container| {
-            let (facts, record) = (&container.facts, &container.record);
-            (facts.restart_on_cpu_resize && record.baseline.cpu != facts.spec.cpu)
-                || (facts.restart_on_memory_resize && record.baseline.memory != facts.spec.memory)
-        };
+        let restarts = |it: &Container| it.is_restarted_by(it.facts.spec, it.record.baseline);
         let watch = |container: &Container| Watch {
             observed: Duration::ZERO,
             levels_before: container.levels.recent(now),

@@ -121,6 +121,10 @@ impl<A: Amount> Demand<A> {
         self.peaks.since(from).max(self.startups.since(Timestamp::default()))
     }
 
+    pub(crate) fn steady_peak_since(&self, from: Timestamp) -> Option<A> {
+        self.peaks.since(from)
+    }
+
     /// Whether it has steady use or a run after `from`.
     pub(crate) fn has_usage_since(&self, from: Timestamp) -> bool {
         self.steady.coverage.end() > Some(from) || self.runs.since(from).next().is_some()

@@ -6,7 +6,6 @@ mod memory;
 mod next;
 mod round;
 mod runtime;
-mod savings;
 mod steps;
 mod target;
 mod tuning;
@@ -19,11 +18,13 @@ use crate::profile::{MemoryPeaks, Profile};
 use memory::MemoryCase;
 pub(crate) use memory::OVER_A_KILL;
 pub use runtime::Claims;
-pub use savings::{Grade, monthly_savings};
 pub use steps::{Part, Rule, Step, Value};
 use target::Case;
-pub(crate) use target::DEFAULT_CEILING;
+pub(crate) use target::{DEFAULT_CEILING, least_limit_to_start};
 pub use tuning::{Controlled, History, Prices, ResourceTuning, Tuning};
+
+/// Enough for a hundredfold change at 1% a step.
+const MOST_STEPS: usize = 500;
 
 /// The container to be sized.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -43,12 +44,13 @@ pub struct Recommendation {
     pub target: Size,
     /// What to apply now. It is the current size when nothing should change.
     pub next: Size,
+    /// Where such changes end, as long as usage stays as it is.
+    pub settled: Size,
     pub confidence: Ratio,
     /// Set until there is enough history to apply the recommendation.
     pub collecting: Option<Collecting>,
     pub cpu_steps: Vec<Step>,
     pub memory_steps: Vec<Step>,
-    pub grade: Grade,
     /// Over the window.
     pub memory: Option<MemoryPeaks>,
     pub runtime: Runtime,
@@ -90,14 +92,24 @@ pub fn recommend(
         Some(_) => subject.current,
         None => Size { cpu: cpu.next(resizing), memory: memory.next(resizing) },
     };
+    let (mut before, mut settled) = (subject.current, next);
+    for _ in 0..MOST_STEPS {
+        if std::mem::replace(&mut before, settled) == settled {
+            break;
+        }
+        cpu.start_from(settled.cpu);
+        memory.start_from(settled.memory);
+        let resizing = cpu.is_due() || memory.is_due();
+        settled = Size { cpu: cpu.peek(resizing), memory: memory.peek(resizing) };
+    }
     Ok(Recommendation {
         target,
         next,
+        settled,
         confidence: known.confidence,
         collecting,
         cpu_steps: cpu.steps,
         memory_steps: memory.steps,
-        grade: Grade::of(subject.current, target),
         memory: profile.memory.peaks_since(from, tuning.history.stale_after()),
         runtime: subject.claims.runtime,
     })

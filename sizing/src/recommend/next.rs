@@ -47,7 +47,16 @@ impl<'a, A: Amount> Plan<'a, A> {
 
     /// Whether this resource alone is worth a resize.
     pub(super) fn is_due(&self) -> bool {
-        self.step_all(false, &mut Vec::new()) != self.case.current
+        self.peek(false) != self.case.current
+    }
+
+    /// The next size, with no explanation.
+    pub(super) fn peek(&self, resizing: bool) -> Allotment<A> {
+        self.step_all(resizing, &mut Vec::new())
+    }
+
+    pub(super) const fn start_from(&mut self, current: Allotment<A>) {
+        self.case.current = current;
     }
 
     /// Once the pod is `resizing` anyway, small corrections are free, and put off the next resize.
@@ -107,6 +116,7 @@ impl<'a, A: Amount> Plan<'a, A> {
         if !self.case.is_within_bounds(next.value()) {
             self.case.bound(next);
         }
+        self.case.leave_room_to_start(next);
         if !self.case.known.may_lower {
             next.at_least(Rule::Stale, current);
         }

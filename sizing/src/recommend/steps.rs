@@ -71,6 +71,7 @@ pub enum Rule {
     UnknownHeap(RuntimeKind),
     RoomToGrow(RuntimeKind, f64),
     FailedStart,
+    RuntimeMinimum,
     InUse,
     Rounded,
     MinAllowed,
@@ -213,6 +214,7 @@ impl fmt::Display for Rule {
             Self::FailedStart => {
                 "not lowered, since this image failed to start under a lower limit"
             }
+            Self::RuntimeMinimum => "the least under which a container runtime can start a pod",
             Self::QuietSpell => "not lowered under a quarter of a busy hour's peak",
             Self::NoData => "kept, since no usage is known",
             Self::EarlierDays => "earlier days always needed this much at about this time",

@@ -1,6 +1,6 @@
 //! The request and limit that one resource is heading for.
 
-use headroom_model::{Allotment, Amount, Millicores, Ratio, Timestamp};
+use headroom_model::{Allotment, Amount, Bytes, Millicores, Ratio, Resource, Timestamp};
 
 use super::{
     Controlled, History, Part, ResourceTuning, Rule, Step, Subject, estimate, knowledge::Knowledge,
@@ -12,6 +12,15 @@ use crate::profile::{Demand, Rates};
 /// busy loop would otherwise raise its own limit for ever.
 pub(crate) const DEFAULT_CEILING: f64 = 4.0;
 pub(super) const USUAL_STEPS: usize = 8;
+
+/// The runtime's own processes run under a pod's limit as they create it. They were killed under
+/// 12Mi, and needed about 20Mi.
+pub(crate) fn least_limit_to_start<A: Amount>() -> A {
+    match A::RESOURCE {
+        Resource::Cpu => A::LIMIT_STEP,
+        Resource::Memory => A::new(Bytes::mib(32).get()),
+    }
+}
 
 /// All that bears on one resource of one container.
 #[derive(Clone, Copy)]
@@ -186,6 +195,16 @@ impl<'a, A: Amount> Case<'a, A> {
             working.at_least(Rule::Stale, working.part().of(self.current));
         }
         self.bound(&mut working);
+        self.leave_room_to_start(&mut working);
         working.value()
+    }
+
+    pub(super) fn leave_room_to_start(&self, working: &mut Working<'_, A>) {
+        if working.part() == Part::Limit {
+            working.at_least(
+                Rule::RuntimeMinimum,
+                self.original.limit.min(Some(least_limit_to_start())),
+            );
+        }
     }
 }

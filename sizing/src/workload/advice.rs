@@ -10,7 +10,8 @@ use crate::{
     node::Node,
     pod::{Container, Pod},
     profile::Profile,
-    recommend::{Claims, Collecting, Grade, Recommendation, Subject, monthly_savings, recommend},
+    reach::Reach,
+    recommend::{Claims, Collecting, Recommendation, Subject, recommend},
     record::{Change, ChangeId, Slot},
     settings::Mode,
     status::{Advice, Raises},
@@ -28,17 +29,15 @@ struct Sizes {
     replicas: u32,
     in_force: Size,
     raises: Raises,
-    keeps_exiting: bool,
 }
 
 impl Survey {
-    pub(crate) fn add(&mut self, workload: &Workload, pod: &Pod, node: &Node, now: Timestamp) {
+    pub(crate) fn add(&mut self, workload: &Workload, pod: &Pod, node: &Node) {
         for container in &pod.containers {
             let sizes = self.0.entry(workload.slot(&container.facts.name, node)).or_default();
             sizes.replicas += 1;
             sizes.in_force = sizes.in_force.union(container.facts.spec);
             sizes.raises = sizes.raises.or(container.raises(pod.is_guaranteed()));
-            sizes.keeps_exiting |= container.keeps_exiting(workload, now);
             if sizes.baseline.is_none() {
                 sizes.original = container.record.original;
             }
@@ -56,7 +55,7 @@ impl Survey {
 }
 
 impl Workload {
-    /// Advice for each slot that has any, and how far the one with the least history has come.
+    /// Advice, as yet without its reach, for each slot that has any, and how far the one with the least history has come.
     pub(crate) fn advise(
         &self,
         survey: &Survey,
@@ -73,7 +72,7 @@ impl Workload {
             if self.settings.container(&slot.container).excluded {
                 continue;
             }
-            let Sizes { original, baseline, replicas, in_force, raises, keeps_exiting } = sizes;
+            let Sizes { original, baseline, replicas, in_force, raises } = sizes;
             let current = self.accepted_size(slot).or(baseline).unwrap_or(original);
             let result = self.recommend(slot, current, original, now);
             let collecting = result.as_ref().map_or_else(Some, |found| found.collecting.as_ref());
@@ -81,24 +80,12 @@ impl Workload {
                 .into_iter()
                 .chain(collecting.copied())
                 .min_by_key(|collecting| collecting.have);
-            if let Ok(mut recommendation) = result {
-                if keeps_exiting {
-                    recommendation.grade = Grade::F;
-                }
+            if let Ok(recommendation) = result {
                 let in_force = if replicas == 0 { current } else { in_force };
-                let each = monthly_savings(original, recommendation.target, &self.settings.prices);
-                let monthly_savings = each * f64::from(replicas);
+                let reach = Reach::default();
                 advice.push((
                     slot.clone(),
-                    Advice {
-                        original,
-                        current,
-                        in_force,
-                        raises,
-                        recommendation,
-                        replicas,
-                        monthly_savings,
-                    },
+                    Advice { original, current, in_force, raises, recommendation, replicas, reach },
                 ));
             }
         }
@@ -155,11 +142,17 @@ impl Workload {
         claims.least_limit(started_with, peak).map(|(_, least)| least)
     }
 
-    /// The sizes of a change that follows the advice, where that rests on enough history.
-    pub(crate) fn next_sizes(&self, advice: &SmallMap<Slot, Advice>) -> SmallMap<Slot, Size> {
+    /// The sizes that following the advice for one step, or for all, comes to, where it rests on
+    /// enough history.
+    pub(crate) fn sizes_after(
+        &self,
+        advice: &SmallMap<Slot, Advice>,
+        steps: fn(&Recommendation) -> Size,
+    ) -> SmallMap<Slot, Size> {
         let next = |(slot, advice): (&Slot, &Advice)| {
-            let Recommendation { next, collecting, .. } = &advice.recommendation;
-            let size = if collecting.is_some() { self.accepted_size(slot)? } else { *next };
+            let found = &advice.recommendation;
+            let size =
+                if found.collecting.is_some() { self.accepted_size(slot)? } else { steps(found) };
             Some((slot.clone(), self.record.above_floor(slot, size, advice.current)))
         };
         advice.iter().filter_map(next).collect()
@@ -182,7 +175,7 @@ impl Workload {
 
     /// A Job's pods get no trial, so each cooldown the size for its next runs takes one step.
     pub(crate) fn step_between_runs(&mut self, advice: &SmallMap<Slot, Advice>, now: Timestamp) {
-        let sizes = self.next_sizes(advice);
+        let sizes = self.sizes_after(advice, |it| it.next);
         let moves = sizes
             .iter()
             .any(|(slot, size)| advice.get(slot).is_some_and(|advice| advice.current != *size));

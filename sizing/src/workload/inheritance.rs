@@ -16,6 +16,7 @@ impl Workload {
             self.fail(change, now);
         }
         let record = &mut self.record;
+        record.storm_until = record.storm_until.max(own.storm_until);
         for (all, own) in [(&mut record.floors, own.floors), (&mut record.raises, own.raises)] {
             for (slot, own) in own {
                 let floor = all.entry(slot).or_insert(own);

@@ -3,6 +3,7 @@
 mod advice;
 mod inheritance;
 mod profiles;
+mod raises;
 
 use std::{
     collections::BTreeMap,
@@ -21,7 +22,7 @@ use crate::{
     facts::{WorkloadFacts, WorkloadId, WorkloadKind},
     node::Node,
     notice::Cause,
-    pod::Pod,
+    profile::Profile,
     record::{
         Action, Change, ChangeId, ContainerRecord, Floor, HistoryEntry, Slot, Stored, TrialStage,
         WorkloadRecord,
@@ -35,6 +36,8 @@ const FLOOR_LIFETIME: Duration = Duration::from_hours(24);
 const MAX_DOUBLINGS: u32 = 4;
 const DEGRADED_AFTER_REVERTS: u32 = 3;
 const CHECKPOINT_INTERVAL: Duration = Duration::from_hours(1);
+/// Memory that creeps up is stored each time that it has grown by this factor.
+const PEAK_STEP: f64 = 1.1;
 
 #[derive(Debug)]
 pub(crate) struct Workload {
@@ -60,6 +63,14 @@ pub(crate) struct Eviction {
     /// The containers that it is for, with the size that each wants and why.
     pub(crate) wanted: Vec<(usize, Size, Cause)>,
     pub(crate) refusal: Option<String>,
+    pub(crate) successor: Successor,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Successor {
+    Awaited,
+    Sized,
+    Unsized,
 }
 
 impl Workload {
@@ -136,6 +147,7 @@ impl Workload {
             }
             if new.size != *old_size {
                 self.record.cooldown_from = Some(now);
+                self.record.raises.retain(|slot, _| slot.container != *name);
                 if let Some(accepted) = &mut self.record.accepted {
                     accepted.sizes.retain(|slot, _| slot.container != *name);
                 }
@@ -143,7 +155,6 @@ impl Workload {
             if new.image != *old_image || new.size != *old_size {
                 self.record.trial = None;
                 self.record.floors.retain(|slot, _| slot.container != *name);
-                self.record.raises.retain(|slot, _| slot.container != *name);
             }
         }
     }
@@ -239,29 +250,21 @@ impl Workload {
         });
     }
 
-    pub(crate) fn remember_raise(&mut self, slot: Slot, raise: Size, now: Timestamp) {
-        lift(&mut self.record.raises, slot, raise, now + FLOOR_LIFETIME);
-    }
-
-    /// A pod gets what its workload had been found to lack by the time that it started.
-    pub(crate) fn pass_on_raises(
-        &self,
-        pod: &mut Pod,
-        node: &Node,
-        started: Option<Timestamp>,
-        now: Timestamp,
-    ) {
-        // The API cuts a start down to its second.
-        let latest = started.map(|at| at + Duration::from_secs(1) + FLOOR_LIFETIME);
-        let is_owed = |until| now < until && latest.is_none_or(|latest| until < latest);
-        for container in &mut pod.containers {
-            let raise = self.record.raises.get(&self.slot(&container.facts.name, node));
-            if let Some(raise) = raise
-                && is_owed(raise.until)
-                && container.facts.spec.is_below(raise.size)
-            {
-                container.record.raise = container.record.raise.union(raise.size);
-            }
+    /// Adds to a slot's history. A kill or a higher memory peak must outlive a crash, so it is stored
+    /// at once.
+    pub(crate) fn learn(&mut self, slot: Slot, now: Timestamp, add: impl FnOnce(&mut Profile)) {
+        let from = now - self.settings.container(&slot.container).tuning.history.window;
+        let Some(profile) = self.profiles.edit(slot) else { return };
+        let marks = |Profile { memory, .. }: &Profile| {
+            let peak =
+                memory.fatal_peak_since(from).map(|it| (it.get() as f64).log(PEAK_STEP) as u32);
+            (memory.kills.since(from), peak)
+        };
+        let (kill, peak) = marks(profile);
+        add(profile);
+        let (new_kill, new_peak) = marks(profile);
+        if new_kill > kill || (peak.is_some() && new_peak > peak) {
+            self.checkpoint_due = now;
         }
     }
 
@@ -308,6 +311,7 @@ impl Workload {
     pub(crate) fn expire(&mut self, now: Timestamp) {
         self.record.floors.retain(|_, floor| floor.until > now);
         self.record.raises.retain(|_, raise| raise.until > now);
+        self.record.storm_until.take_if(|until| *until <= now);
         if self.cooldown_end().is_some_and(|end| now.since(end) > FLOOR_LIFETIME) {
             self.record.reverts = 0;
         }

@@ -3,7 +3,7 @@ use std::time::Duration;
 use headroom_model::{Allotment, Bytes, Millicores, Ratio, Size};
 use headroom_sizing::{
     profile::Stage,
-    recommend::{Collecting, Grade, History, Prices, monthly_savings, recommend},
+    recommend::{Collecting, History, recommend},
 };
 
 use crate::{Container, STEP, usage};
@@ -13,11 +13,9 @@ fn at_full_confidence_a_request_is_usage_plus_overhead() {
     let container = Container::steady();
     let advice = container.advice();
     assert_eq!(container.requests(), (240, 330));
-    assert_eq!((advice.confidence, advice.grade), (Ratio::ONE, Grade::D));
+    assert_eq!(advice.confidence, Ratio::ONE);
     assert_eq!(advice.memory_steps[0].to_string(), "request 300Mi: covers 99% of recent usage");
     assert_eq!(advice.memory_steps[1].to_string(), "request 330Mi: plus 10% overhead");
-    let savings = monthly_savings(container.subject.current, advice.target, &Prices::default());
-    assert!((savings - 19.178).abs() < 0.001, "{savings}");
 }
 
 #[test]

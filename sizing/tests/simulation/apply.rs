@@ -62,12 +62,14 @@ fn raised_memory_limits_share_what_the_node_has_left() {
 }
 
 #[test]
-fn finished_init_containers_take_no_room() {
-    let mut world = World::guarded(size("200m/200m", "128Mi/128Mi"));
-    world.change_pod(0, |pod| pod.init_containers.push(size("8/8", "1Gi/1Gi")));
-    world.load(0, "500m", "20Mi");
+fn an_init_container_holds_room_that_only_its_own_pod_can_grow_into() {
+    let settings = Settings { mode: Mode::Auto, ..Settings::default() };
+    let mut world = World::with(settings, size("200m/200m", "128Mi/128Mi"), 2);
+    world.add_init_container(0, size("7800m/7800m", "1Gi/1Gi"));
+    (0..2).for_each(|pod| world.load(pod, "500m", "20Mi"));
     world.run(5);
-    assert_eq!(world.spec(0).cpu.request, Some(Millicores(600)));
+    let requests = [0, 1].map(|pod| world.spec(pod).cpu.request);
+    assert_eq!(requests, [600, 200].map(|it| Some(Millicores(it))));
 }
 
 #[test]
@@ -278,4 +280,48 @@ fn a_raise_is_not_stepped_back_into_the_page_cache() {
     world.pods[0].runs[0].page_cache = Bytes(0);
     world.run(7300);
     assert_eq!(world.spec(0).memory.limit, Some(Bytes::mib(128)));
+}
+
+#[test]
+fn a_nudge_is_only_reported_where_a_kill_is() {
+    let mut world = left_behind();
+    world.run(5);
+    let report = headroom_sizing::settings::Reaction::Report;
+    world.change_workload(0, |it| it.settings.containers.guard.oom_kill = report);
+    world.run(200);
+    assert_eq!(memory_limits(&world), [Some(Bytes::mib(128))]);
+    assert!(world.count("WouldRaise") > 0);
+}
+
+#[test]
+fn a_resize_whose_answer_is_lost_is_announced_and_logged_once_it_shows() {
+    let mut world = World::guarded(size("100m/200m", "64Mi/128Mi"));
+    world.faults.push_back(Fault::LostAnswer);
+    world.load(0, "500m", "20Mi");
+    world.run(30);
+    assert_eq!((world.count("Raised"), world.status().record.history.len()), (1, 1));
+}
+
+#[test]
+fn a_refused_cut_of_memory_stops_neither_a_cut_of_cpu_nor_the_guard() {
+    let mut settings = crate::world::quick(Mode::Auto);
+    settings.containers.tuning.memory.allow_decrease = true;
+    let mut world = World::with(settings, size("1/2", "64Mi/128Mi"), 1);
+    world.nodes[0].has_swap = true;
+    world.run(1800);
+    assert!(world.held("Infeasible") && world.spec(0).cpu.request < Some(Millicores(50)));
+    world.load(0, "20m", "150Mi");
+    world.run(20);
+    assert_eq!(world.spec(0).memory, size("-/-", "64Mi/192Mi").memory);
+}
+
+#[test]
+fn a_refused_cut_of_exclusive_cores_leaves_every_kill_answered() {
+    let settings = crate::rollout::with_limits(Mode::Auto);
+    let mut world = World::with(settings, size("2/2", "128Mi/128Mi"), 1);
+    world.nodes[0].pins_cores = true;
+    world.run_until(|world| world.held("Infeasible"));
+    world.load(0, "20m", "250Mi");
+    world.run(60);
+    assert!(world.spec(0).memory.limit > Some(Bytes::mib(250)), "{}", world.spec(0));
 }

@@ -88,3 +88,15 @@ fn a_throttled_guaranteed_pod_at_the_most_replicas_gets_what_the_hpa_leaves_room
     assert!(world.spec(0).cpu.limit > "200m".parse().ok(), "{:#?}", world.log());
     assert!(world.held("Autoscaler"));
 }
+
+#[test]
+fn an_irregular_peak_meets_the_replica_counts_that_it_would_without_headroom() {
+    let counts = [Mode::Observe, Mode::Auto].map(|mode| {
+        let mut world = scaled(WorkloadKind::Deployment, mode, "200m/1");
+        let longer = std::time::Duration::from_hours(2);
+        world.change_workload(0, |it| it.settings.containers.tuning.history.window = longer);
+        let steps = [(75, 60), (20, 1500), (75, 60), (20, 2100), (70, 60)];
+        steps.map(|(load, seconds)| world.autoscale(HALF, load, seconds))
+    });
+    assert_eq!(counts[0], counts[1]);
+}

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use headroom_model::{Allotment, Bytes};
+use headroom_model::Bytes;
 use headroom_sizing::{
     Hold, Input,
-    facts::{NamespaceFacts, PodPhase},
+    facts::PodPhase,
     recommend::Controlled,
     settings::{Mode, Reaction, Settings},
 };
@@ -77,9 +77,7 @@ fn it_is_off_wherever_no_raise_would_follow() {
         |world| world.change_node(0, |node| node.memory_pressure = true),
         |world| world.change_node(0, |node| node.allocatable.memory = Bytes::mib(70)),
         |world| {
-            let mut namespace = NamespaceFacts::default();
-            namespace.quota_room.memory = Allotment { request: None, limit: Some(Bytes(0)) };
-            world.set_namespace(&namespace);
+            world.set_quota(size("-/-", "-/0"));
         },
         |world| {
             world.send(Input::Release(world.workloads[0].id.clone()));
@@ -177,7 +175,7 @@ fn a_container_is_permitted_by_its_limit_before_it_has_an_id() {
     });
     assert!(world.would_brake_unnamed(pod, Bytes::mib(128)));
     assert!(!world.would_brake_unnamed(pod, Bytes::mib(64)));
-    world.change_pod(pod, |pod| pod.init_containers = vec![pod.containers[0].spec]);
+    world.add_init_container(pod, world.spec(pod));
     assert!(!world.would_brake_unnamed(pod, Bytes::mib(128)), "it could be the init container");
 }
 

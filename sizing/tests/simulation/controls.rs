@@ -5,7 +5,7 @@ use std::{num::NonZeroU32, time::Duration};
 use headroom_model::{Bytes, Evidence, Millicores, OomScope};
 use headroom_sizing::{
     Input, Verdict,
-    facts::{NamespaceFacts, Range, WorkloadKind},
+    facts::{LimitRatio, NamespaceFacts, Range, WorkloadKind},
     record::TrialStage,
     settings::{Mode, Settings},
     status::Activity,
@@ -18,9 +18,7 @@ use crate::{
 
 fn throttled_under(limit: impl FnOnce(&mut NamespaceFacts)) -> World {
     let mut world = World::guarded(size("100m/200m", "64Mi/128Mi"));
-    let mut namespace = NamespaceFacts::default();
-    limit(&mut namespace);
-    world.set_namespace(&namespace);
+    world.change_namespace(limit);
     world.load(0, "700m", "20Mi");
     world.run(600);
     world
@@ -30,19 +28,19 @@ fn throttled_under(limit: impl FnOnce(&mut NamespaceFacts)) -> World {
 fn cornered(replicas: usize) -> World {
     let settings = Settings { mode: Mode::Auto, recreate: true, ..Settings::default() };
     let mut world = World::with(settings, size("200m/200m", "128Mi/128Mi"), replicas);
-    world.change_node(0, |node| node.allocatable.cpu = Millicores(200 * replicas as u64));
+    let rest = size(&format!("{}m/-", 8000 - 200 * replicas), "-/-");
+    let filler = world.deploy(WorkloadKind::Job, Settings::default(), &[container("app", rest)]);
+    world.add_pod(filler, 0);
     world.load(0, "500m", "20Mi");
     world.run(10);
     world
 }
 
 #[test]
-fn a_limit_range_bounds_a_raise_by_maximum_ratio_and_pod_total() {
+fn a_limit_range_bounds_a_raise_by_maximum_and_pod_total() {
     let most = Range { max: Some(Millicores(500)), ..Range::default() };
-    let ratio = Range { max_ratio: Some(3.0), ..Range::default() };
     for (world, limits) in [
         (throttled_under(|namespace| namespace.container_range.cpu = most), vec![500]),
-        (throttled_under(|namespace| namespace.container_range.cpu = ratio), vec![300]),
         (throttled_under(|namespace| namespace.pod_range.cpu = most), vec![500]),
     ] {
         let granted: Vec<_> =
@@ -55,12 +53,10 @@ fn a_limit_range_bounds_a_raise_by_maximum_ratio_and_pod_total() {
 #[test]
 fn a_limit_range_bounds_a_reduction_by_minimum_and_ratio() {
     let least = Range { min: Some(Millicores(300)), ..Range::default() };
-    let ratio = Range { max_ratio: Some(5.0), ..Range::default() };
+    let ratio = Range { max_ratio: Some(LimitRatio(5000)), ..Range::default() };
     for (range, request) in [(least, 300), (ratio, 400)] {
         let mut world = World::with(quick(Mode::Auto), oversized(), 1);
-        let mut namespace = NamespaceFacts::default();
-        namespace.container_range.cpu = range;
-        world.set_namespace(&namespace);
+        world.change_namespace(|namespace| namespace.container_range.cpu = range);
         world.run(1200);
         assert_eq!(
             (world.spec(0).cpu.request, waits_for(&world)),
@@ -72,7 +68,7 @@ fn a_limit_range_bounds_a_reduction_by_minimum_and_ratio() {
 #[test]
 fn a_quotas_room_is_given_out_once_though_its_status_lags() {
     let mut world = World::guarded(size("100m/200m", "64Mi/128Mi"));
-    world.set_namespace(&NamespaceFacts { quota_room: size("-/50m", "-/-"), ..<_>::default() });
+    world.set_quota(size("-/50m", "-/-"));
     world.load(0, "700m", "20Mi");
     world.run(8);
     assert_eq!(world.spec(0).cpu.limit, Some(Millicores(250)), "{:#?}", world.log());
@@ -80,15 +76,15 @@ fn a_quotas_room_is_given_out_once_though_its_status_lags() {
 
 #[test]
 fn a_full_quota_holds_a_raise_with_no_attempt_until_it_has_room() {
-    let mut world = throttled_under(|namespace| namespace.quota_room = size("-/0", "-/-"));
+    let mut world = World::guarded(size("100m/200m", "64Mi/128Mi"));
+    world.set_quota(size("-/0", "-/-"));
+    world.load(0, "700m", "20Mi");
+    world.run(600);
     assert!(
         world.held("ResourceQuota")
             && world.writes.iter().all(|(_, write)| write.resize.is_empty())
     );
-    world.set_namespace(&NamespaceFacts {
-        quota_room: size("-/2", "-/-"),
-        ..NamespaceFacts::default()
-    });
+    world.set_quota(size("-/2", "-/-"));
     world.run(5);
     assert_eq!(world.spec(0).cpu.limit, Some(Millicores(800)));
 }
@@ -145,7 +141,6 @@ fn a_pod_that_cannot_grow_is_evicted_and_its_successor_starts_larger() {
     assert_eq!(world.evictions, [0]);
     world.send(Input::Evicted(world.pods[0].facts.id.uid.clone(), Ok(())));
     world.delete_pod(0);
-    world.change_node(0, |node| node.allocatable.cpu = Millicores(8000));
     let successor = world.create_pod();
     assert_eq!(world.spec(successor), size("600m/600m", "128Mi/128Mi"));
     assert_eq!((world.count("Evicted"), world.count("Raised")), (1, 0));

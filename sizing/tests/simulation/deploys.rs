@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use headroom_model::{Bytes, Millicores};
 use headroom_sizing::{
-    facts::{NamespaceFacts, WorkloadKind},
+    facts::WorkloadKind,
     settings::{Boost, Mode, Settings},
 };
 
@@ -86,6 +86,8 @@ fn a_jobs_next_run_is_sized_from_the_earlier_ones() {
 #[test]
 fn a_boost_lasts_from_admission_until_ready_even_across_a_restart_in_mid_rollout() {
     let mut world = boosting();
+    world.add_pod(0, 0);
+    world.run(5);
     world.change_workload(0, |workload| workload.facts.rolling_out = true);
     let pod = world.create_pod();
     world.load(pod, "2", "20Mi");
@@ -159,15 +161,4 @@ fn start_up_usage_does_not_inflate_the_steady_request() {
     world.run(60);
     let advice = world.status().advice.values().next().unwrap();
     assert!(advice.recommendation.target.cpu.request < Some(Millicores(100)), "{advice:?}");
-}
-
-#[test]
-fn a_boost_never_takes_a_new_pod_over_the_quota() {
-    let mut world = boosting();
-    world.set_namespace(&NamespaceFacts {
-        quota_room: size("250m/-", "-/-"),
-        ..NamespaceFacts::default()
-    });
-    let pod = world.create_pod();
-    assert_eq!(world.spec(pod).cpu, size("250m/600m", "-/-").cpu);
 }

@@ -5,7 +5,7 @@ use headroom_sizing::{
     Input,
     profile::CheckpointError,
     record::{Slot, TrialStage},
-    settings::Mode,
+    settings::{Mode, Settings},
     status::Activity,
 };
 
@@ -109,4 +109,43 @@ fn a_pod_that_starts_with_no_leader_gets_its_workloads_raise_and_an_older_one_do
     world.run(10);
     let limits = [0, older, newer].map(|pod| world.spec(pod).memory.limit.unwrap());
     assert_eq!(limits, [192, 128, 192].map(Bytes::mib));
+}
+
+#[test]
+fn a_kill_while_the_agent_is_away_is_answered_once_from_the_pods_status() {
+    let mut world = World::guarded(size("100m/200m", "64Mi/64Mi"));
+    world.run(60);
+    world.kill_agent(0);
+    world.stop_container(0, 0, true);
+    world.run(5);
+    world.connect(0);
+    world.run(300);
+    assert_eq!(world.resizes(0), [size("100m/200m", "64Mi/128Mi")]);
+    world.restart_controller();
+    world.run(300);
+    assert_eq!(world.count("Raised"), 1);
+}
+
+#[test]
+fn a_kill_in_the_status_that_a_watching_agent_did_not_blame_on_the_limit_raises_nothing() {
+    let mut world = World::guarded(size("100m/200m", "64Mi/64Mi"));
+    world.run(60);
+    world.stop_container(0, 0, true);
+    world.run(300);
+    assert_eq!(world.resizes(0), []);
+}
+
+#[test]
+fn a_crash_loses_neither_a_memory_peak_nor_a_kill() {
+    for (spike, least) in [("100Mi", 100), ("200Mi", 128)] {
+        let mut world = World::with(Settings::default(), size("100m/200m", "16Mi/128Mi"), 1);
+        world.run(3700);
+        world.load(0, "20m", spike);
+        world.run(65);
+        world.load(0, "20m", "20Mi");
+        world.restart_controller();
+        world.run(120);
+        let target = world.status().advice.values().next().unwrap().recommendation.target;
+        assert!(target.memory.request >= Some(headroom_model::Bytes::mib(least)), "{target}");
+    }
 }

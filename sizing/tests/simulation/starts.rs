@@ -1,10 +1,7 @@
 //! A cut is on trial again at every start, and a container that keeps exiting is a problem.
 
 use headroom_model::{Bytes, Size};
-use headroom_sizing::{
-    recommend::{Controlled, Grade},
-    settings::Mode,
-};
+use headroom_sizing::{reach::Grade, recommend::Controlled, settings::Mode};
 
 use crate::world::{World, quick, size};
 
@@ -94,7 +91,7 @@ fn a_new_pod_that_never_turns_ready_under_a_cut_brings_back_the_users_size() {
 fn a_container_that_keeps_exiting_is_counted_and_graded_f_until_it_stays_up() {
     let mut world = World::with(quick(Mode::Recommend), size("22m/-", "22Mi/256Mi"), 1);
     let standing = |world: &World| {
-        let grade = world.status().advice.values().next().unwrap().recommendation.grade;
+        let grade = world.grade().unwrap();
         (world.status().pods.crash_looping, grade)
     };
     world.run(600);

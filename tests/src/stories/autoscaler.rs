@@ -1,10 +1,11 @@
 //! Auto beside the real HPA controller, which must choose the counts that it would choose alone.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use headroom_model::Millicores;
 
 use crate::{
     autoscaled::Autoscaled,
+    install,
     policy::Policy,
     stage::Stage,
     workload::{Kind, Workload},
@@ -59,11 +60,34 @@ impl Case {
     }
 }
 
+/// The HPA counts a pod that is not Ready as idle at its full request, so only the limit is boosted.
+pub fn boosted_under_an_hpa(stage: &Stage) -> Result<()> {
+    install::be_patient_with_the_webhook(&stage.kubectl)?;
+    let Case { request, target_percent, steps } = Case::ONE_TWO_ONE;
+    let workload = Workload { cpu_request: request, cpu_limit: Millicores(500), ..Workload::SMALL };
+    let mut app = Autoscaled::new(stage, workload, steps[1].0, target_percent)?;
+    stage.govern(&Policy::new("Auto").boosting(2))?;
+    let first: Vec<_> = app.pods().map(|pod| pod.name).collect();
+    app.scales(steps[0].0, 2)?;
+    let new = app.pods().find(|pod| !first.contains(&pod.name)).context("no pod is new")?;
+    let (limit, weights) = new.sees("the end of its boost", |journal| {
+        let limits: Vec<_> = journal.cpu_limits().map(|(_, limit)| limit).collect();
+        (limits.last() == Some(&workload.cpu_limit))
+            .then(|| (limits[0], journal.cpu_weights().count()))
+    })?;
+    stage.say(format_args!("{new} started with a limit of {limit}"));
+    ensure!((limit, weights) == (Millicores(1000), 1), "it had {weights} requests");
+    Ok(())
+}
+
 /// Headroom wants other requests, and leaves them alone.
 fn is_held_back(stage: &Stage, app: &Autoscaled) -> Result<()> {
     let status = stage
         .status_shows("the HPA's hold", |status| status["held"][0]["reason"] == "Autoscaler")?;
-    stage.say(format_args!("Headroom would change cpu {}", status["summary"]["cpu"]));
+    stage.say(format_args!(
+        "Headroom would request {}",
+        status["recommendations"][0]["recommended"]["requests"]["cpu"]
+    ));
     for pod in app.pods() {
         let journal = pod.journal()?;
         ensure!(journal.cpu_weights().count() == 1, "the request of {pod} changed: {journal:?}");

@@ -45,7 +45,7 @@ pub fn raised_while_down(stage: &Stage) -> Result<()> {
     let app = json!({"name": APP, "resources": {"limits": {"memory": LIMIT + LIMIT}}});
     let patch = json!({"spec": {"containers": [app]}}).to_string();
     stage.kubectl.run(&["patch", "pod", &pod.name, "--subresource=resize", "--patch", &patch])?;
-    stage.govern(&Policy::new("Auto"))?;
+    stage.govern(&Policy::new("Auto").growing_on("oomKill"))?;
     stays_up(stage, &pod)
 }
 

@@ -23,13 +23,20 @@ const NODE: &str = "maxcpus=1 root=/dev/vda rw net.ifnames=0 mitigations=off \
     systemd.unit=lab.target systemd.show_status=true TERM=dumb";
 
 impl Lab {
-    pub(super) fn boot(&self, system: &System, settings: &Path) -> Result<()> {
+    pub(super) fn boot(&self, system: &System, settings: &Path, arguments: &str) -> Result<()> {
         let accelerated = boots_under_kvm(system);
         let machine = if accelerated { "under KVM" } else { "emulated (KVM cannot be used here)" };
         progress(format_args!("booting the node, {machine}"));
         let mut qemu = qemu(self.command("env"), system);
         qemu.args(if accelerated { KVM } else { EMULATION })
-            .args(["-smp", "2", "-m", "4G", "-append", &format!("{CONSOLE_AND_PANICS} {NODE}")])
+            .args([
+                "-smp",
+                "2",
+                "-m",
+                "4G",
+                "-append",
+                &format!("{CONSOLE_AND_PANICS} {NODE} {arguments}"),
+            ])
             .arg("-initrd")
             .arg(&system.initrd)
             .args(["-netdev", &format!("tap,id=lab,ifname={TAP},script=no,downscript=no")])

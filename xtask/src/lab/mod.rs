@@ -38,6 +38,9 @@ pub(crate) struct Options {
     /// Who manages the node's cgroups
     #[arg(long, value_enum, default_value_t = CgroupDriver::Systemd)]
     pub cgroup_driver: CgroupDriver,
+    /// More for the node's kernel command line, such as psi=0
+    #[arg(long, value_name = "TEXT", default_value = "")]
+    pub kernel_arguments: String,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]

@@ -23,7 +23,7 @@ impl Lab {
         tools::require_system(&[("mkfs.ext4", "e2fsprogs")])?;
         let system = System::prepare()?;
         let settings = self.write_settings_disk(&system, authority, options)?;
-        self.boot(&system, &settings)
+        self.boot(&system, &settings, &options.kernel_arguments)
     }
 
     pub(super) fn wait_for_node(&self) -> Result<()> {

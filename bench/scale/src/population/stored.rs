@@ -6,7 +6,7 @@ use anyhow::Result;
 use headroom_api::{Defaults, SizingPolicy, WorkloadSizing, pod_record, resolve};
 use headroom_model::Timestamp;
 use headroom_sizing::{
-    recommend::{Prices, monthly_savings},
+    reach::Reach,
     record::{
         Action, Change, ChangeId, ContainerRecord, HistoryEntry, PodRecord, Slot, WorkloadRecord,
     },
@@ -85,8 +85,7 @@ fn sizing(workload: &Workload, policy: &str, now: Timestamp) -> WorkloadSizing {
         raises: Raises::default(),
         recommendation: it.recommendation.clone(),
         replicas,
-        monthly_savings: f64::from(replicas)
-            * monthly_savings(it.original, it.recommendation.target, &Prices::default()),
+        reach: Reach { size: it.size, template: it.size, ..Reach::default() },
     };
     let status = WorkloadStatus {
         id: workload.id.clone(),

@@ -48,7 +48,7 @@ fn a_native_sidecar_is_a_container_and_a_plain_init_container_is_not() {
     assert_eq!(proxy.spec, request(10), "a request of zero is no request");
     assert_eq!(proxy.id, Some("p1".into()));
     assert_eq!(proxy.running_since, Some(Timestamp::from_unix_seconds(100)));
-    assert_eq!(pod.init_containers, [request(2000)]);
+    assert_eq!(pod.init_containers, [InitContainer { size: request(2000), after_sidecars: 0 }]);
 }
 
 #[test]
@@ -58,7 +58,10 @@ fn a_crash_looping_container_keeps_its_last_run_and_137_counts_as_killed() {
     assert_eq!(app.spec.memory, Allotment::new(Bytes::mib(64), Bytes(1_000_000_000)));
     assert_eq!((app.running_since, app.restarts), (None, 2));
     let (at, ran) = (Timestamp::from_unix_seconds(90), Duration::from_secs(30));
-    assert_eq!(app.last_exit, Some(Exit { id: "a2".into(), killed: true, failed: true, at, ran }));
+    assert_eq!(
+        app.last_exit,
+        Some(Exit { id: "a2".into(), killed: true, out_of_memory: false, failed: true, at, ran })
+    );
     assert_eq!((app.restart_on_cpu_resize, app.restart_on_memory_resize), (false, true));
 }
 
@@ -119,11 +122,11 @@ fn each_exemption_is_recognised() {
 #[test]
 fn pod_level_requests_take_room_beyond_the_containers() {
     let pod = facts(|pod| {
-        pod["spec"]["resources"] = json!({"requests": {"cpu": "1"}});
+        pod["spec"]["resources"] = json!({"requests": {"cpu": "3"}});
         pod["spec"]["overhead"] = json!({"cpu": "100m", "memory": "20Mi"});
     });
     assert_eq!(pod.exempt, Some(Exemption::PodLevelResources));
-    assert_eq!(pod.overhead, Capacity { cpu: Millicores(840), memory: Bytes::mib(20) });
+    assert_eq!(pod.overhead, Capacity { cpu: Millicores(1100), memory: Bytes::mib(20) });
 }
 
 #[test]
@@ -135,4 +138,19 @@ fn another_projects_stateful_set_is_not_taken_for_the_built_in_kind() {
     };
     assert_eq!(owned_by("apps/v1").unwrap().to_string(), "StatefulSet shop/db");
     assert_eq!(owned_by("apps.kruise.io/v1beta1"), None);
+}
+
+#[test]
+fn a_node_autoscalers_annotation_keeps_a_pod_from_eviction_for_ever_or_for_a_while() {
+    let until = |key: &str, value: &str| {
+        let pod = facts(|pod| {
+            pod["metadata"]["annotations"] = serde_json::json!({key: value});
+            pod["status"]["startTime"] = "1970-01-01T01:00:00Z".into();
+        });
+        pod.do_not_disrupt_until.map(Timestamp::unix_millis)
+    };
+    assert_eq!(until("cluster-autoscaler.kubernetes.io/safe-to-evict", "false"), Some(u64::MAX));
+    assert_eq!(until("cluster-autoscaler.kubernetes.io/safe-to-evict", "true"), None);
+    let karpenter = ["true", "1h30m", "false"].map(|it| until("karpenter.sh/do-not-disrupt", it));
+    assert_eq!(karpenter, [Some(u64::MAX), Some(9_000_000), None]);
 }

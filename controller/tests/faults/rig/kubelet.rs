@@ -9,7 +9,7 @@ use std::{
 
 use futures::StreamExt;
 use headroom_api::{native, pod_record};
-use headroom_model::{Amount, Size};
+use headroom_model::{Amount, Bytes, Size};
 use headroom_sizing::facts::StoredRecord;
 use k8s_openapi::api::core::v1::Pod;
 use kube::{
@@ -130,6 +130,10 @@ impl Kubelet {
         self.cgroups(uid).iter().for_each(|cgroup| count_kills(cgroup, *kills));
     }
 
+    pub(super) fn use_memory(&self, amount: Bytes) {
+        self.cgroups(&self.account.borrow().uid).iter().for_each(|it| use_memory(it, amount));
+    }
+
     /// The container's and the pod's, which is the order in which the kernel counts.
     fn cgroups(&self, uid: &str) -> [PathBuf; 2] {
         let pod = self.root.join(format!("kubepods/burstable/pod{uid}"));
@@ -153,15 +157,17 @@ fn create(cgroup: &Path) {
         ("cpu.stat", "usage_usec 0\nnr_periods 0\nnr_throttled 0\nthrottled_usec 0"),
         ("cpu.pressure", pressure),
         ("memory.pressure", pressure),
-        ("memory.current", "10485760"),
-        (
-            "memory.stat",
-            "active_anon 10485760\nfile 0\nshmem 0\ninactive_file 0\nworkingset_refault_file 0",
-        ),
     ] {
         write(cgroup, file, text);
     }
+    use_memory(cgroup, Bytes::mib(10));
     count_kills(cgroup, 0);
+}
+
+fn use_memory(cgroup: &Path, amount: Bytes) {
+    let rest = "file 0\nshmem 0\ninactive_file 0\nworkingset_refault_file 0";
+    write(cgroup, "memory.current", &amount.get().to_string());
+    write(cgroup, "memory.stat", &format!("active_anon {}\n{rest}", amount.get()));
 }
 
 fn count_kills(cgroup: &Path, kills: u64) {

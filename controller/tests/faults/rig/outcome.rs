@@ -1,9 +1,17 @@
 //! Harming the pod, and waiting for what must come of it.
 
 use headroom_api::SizingPolicy;
+use headroom_model::Bytes;
+use k8s_openapi::api::core::v1::Pod;
+use kube::api::{Patch, PatchParams};
 use serde_json::json;
 
-use super::{REPLICAS, Rig, eventually, kubelet::Account, site::WORKLOAD, soon};
+use super::{
+    REPLICAS, Rig, eventually,
+    kubelet::Account,
+    site::{POD, WORKLOAD},
+    soon,
+};
 
 impl Rig {
     pub(crate) fn account(&self) -> Account {
@@ -21,6 +29,22 @@ impl Rig {
 
     pub(crate) fn oom(&self) {
         self.kubelet.count_kill();
+    }
+
+    /// The container dies of it, and the pod's status says so.
+    pub(crate) async fn fatal_oom(&self) {
+        self.oom();
+        let pods = self.site.api::<Pod>();
+        let mut status = json!(pods.get(POD).await.unwrap().status)["containerStatuses"].take();
+        let ended =
+            json!({"reason": "OOMKilled", "exitCode": 137, "containerID": "containerd://c0"});
+        status[0]["lastState"] = json!({"terminated": ended});
+        let patch = Patch::Merge(json!({"status": {"containerStatuses": status}}));
+        pods.patch_status(POD, &PatchParams::default(), &patch).await.unwrap();
+    }
+
+    pub(crate) fn use_memory(&self, amount: Bytes) {
+        self.kubelet.use_memory(amount);
     }
 
     /// Waits until the memory limit has changed this many times in all.

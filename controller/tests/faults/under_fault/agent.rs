@@ -48,6 +48,17 @@ async fn kills_that_die_with_the_agent_or_happen_while_it_is_down_are_counted() 
     assert_eq!(rig.recovers().await, [128, 192]);
 }
 
+#[tokio::test]
+#[ignore = "needs an API server"]
+async fn a_kill_while_the_agent_is_down_is_answered_once_from_the_pods_status() {
+    let mut rig = Rig::start().await;
+    rig.agent.end(SIGKILL).await;
+    rig.fatal_oom().await;
+    rig.restart_agent().await;
+    rig.resized(1).await;
+    assert_eq!(rig.recovers().await, [128, 192]);
+}
+
 mod slow {
     use super::*;
     use crate::under_fault::{assert_reverted, at_each_step};

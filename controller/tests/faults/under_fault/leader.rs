@@ -1,6 +1,8 @@
 //! The leader dies, stops or freezes.
 
-use headroom_api::SizingPolicy;
+use headroom_api::{SizingPolicy, WorkloadSizing};
+use headroom_model::Bytes;
+use headroom_sizing::profile::Profile;
 use http::StatusCode;
 use k8s_openapi::api::core::v1::ConfigMap;
 use nix::sys::signal::Signal::{SIGCONT, SIGKILL, SIGSTOP, SIGTERM};
@@ -167,4 +169,33 @@ mod slow {
         crate::under_fault::assert_reverted(&rig.recovers().await);
     }
     at_each_step!(a_reduction_is_still_reverted_when_the_leader_is_killed_at);
+}
+
+#[tokio::test]
+#[ignore = "needs an API server"]
+async fn a_memory_peak_is_stored_at_once_and_outlives_a_crash() {
+    let mut rig = Rig::start().await;
+    rig.site.edit_policy(json!({"metricsSource": {"queryStep": "1s"}})).await;
+    let sizings = rig.site.api::<WorkloadSizing>();
+    let sizing = async || sizings.get(&format!("deployment-{WORKLOAD}")).await.ok();
+    let peak = async || sizing().await?.status?.recommendations.pop()?.memory_use?.unreclaimable;
+    eventually("its first usage", peak).await;
+
+    let spike = Bytes::mib(80);
+    rig.use_memory(spike);
+    eventually("the peak's checkpoint", async || {
+        let (_, checkpoint) = sizing().await?.stored().checkpoints.pop_first()?;
+        let highs = Profile::restore(&checkpoint).unwrap().unreclaimable_timeline();
+        highs.iter().any(|high| high.amount >= spike).then_some(())
+    })
+    .await;
+    rig.use_memory(Bytes::mib(10));
+    let leader = rig.leader().await;
+    rig.controllers[leader].end(SIGKILL).await;
+    rig.successor(leader).await;
+    rig.probe().await;
+    let is_raised = async || sizing().await?.status?.recommendations.pop()?.raised_for.pop();
+    eventually("the successor's status", is_raised).await;
+    assert!(peak().await >= Some(spike));
+    assert_eq!(rig.recovers().await, [128, 192]);
 }

@@ -5,7 +5,7 @@ use std::{num::NonZeroU32, time::Duration};
 use fastrand::Rng;
 use headroom_model::{Allotment, Amount, Bytes, Millicores, Size};
 use headroom_sizing::{
-    facts::{Capacity, WorkloadKind},
+    facts::{Capacity, InitContainer, WorkloadKind},
     recommend::{Controlled, ResourceTuning},
     settings::{Boost, Canary, Mode, Settings},
 };
@@ -89,7 +89,16 @@ fn random_workload(world: &mut World, rng: &mut Rng) -> usize {
     let kind = rng
         .choice([WorkloadKind::Deployment, WorkloadKind::DaemonSet, WorkloadKind::StatefulSet])
         .unwrap();
-    world.deploy(kind, random_settings(rng), &containers)
+    let workload = world.deploy(kind, random_settings(rng), &containers);
+    if rng.u8(..4) == 0 {
+        let size = Size { cpu: allotment(rng, guaranteed), memory: allotment(rng, guaranteed) };
+        let init = InitContainer { size, after_sidecars: 0 };
+        world.change_workload(workload, |workload| workload.facts.init_containers.push(init));
+    }
+    if rng.bool() {
+        world.set_budget(workload, rng.usize(1..=3));
+    }
+    workload
 }
 
 fn allotment<A: Amount>(rng: &mut Rng, guaranteed: bool) -> Allotment<A> {
@@ -134,8 +143,7 @@ fn random_settings(rng: &mut Rng) -> Settings {
     settings.allow_restart = rng.bool();
     settings.max_concurrent_resizes = NonZeroU32::new(rng.u32(1..=3)).unwrap();
     settings.containers.guard.step_back_after = Duration::from_mins(1);
-    // Drawn from a copy, so that the seeds that have found faults play as they did.
-    settings.containers.tuning.braked = rng.clone().u8(..3) == 0;
+    settings.containers.tuning.braked = rng.u8(..3) == 0;
     settings.containers.boost =
         (rng.u8(..4) == 0).then_some(Boost { multiplier: 2.0, duration: Duration::from_secs(20) });
     settings.budget.per_minute.cpu = (rng.u8(..4) == 0).then(|| Millicores(rng.u64(100..1000)));
@@ -148,6 +156,7 @@ pub(super) fn add_pod(world: &mut World, workload: usize, rng: &mut Rng) {
     let pod = world.add_pod_with(workload, rng.usize(..world.nodes.len()), |pod| {
         pod.ready = rng.bool();
         pod.containers[0].restart_on_memory_resize = rng.u8(..8) == 0;
+        pod.containers[0].restart_on_cpu_resize = workload % 5 == 4;
         pod.containers.iter_mut().skip(1).for_each(|container| container.sidecar = true);
     });
     world.run(rng.u64(..5));

@@ -4,9 +4,12 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use headroom_model::{Amount, Bytes, Harm, Millicores, Report, Size};
-use headroom_sizing::{Input, facts::NamespaceFacts};
+use headroom_sizing::Input;
 
-use super::cluster::{add_pod, random_mode};
+use super::{
+    cluster::{add_pod, random_mode},
+    rules,
+};
 use crate::world::{Fault, World};
 
 pub(super) fn disturb(world: &mut World, rng: &mut Rng) {
@@ -47,14 +50,7 @@ pub(super) fn disturb(world: &mut World, rng: &mut Rng) {
             world.nodes[node].hidden.cpu = world.nodes[node].facts.allocatable.cpu.scale(rng.f64())
         }
         21 => world.nodes[node].broken = rng.u8(..3) == 0,
-        23 => {
-            let mut namespace = NamespaceFacts::default();
-            namespace.container_range.cpu.max_ratio = rng.bool().then_some(4.0);
-            namespace.container_range.memory.max =
-                rng.bool().then(|| Bytes::mib(rng.u64(200..1000)));
-            namespace.quota_room.cpu.request = rng.bool().then(|| Millicores(rng.u64(..300)));
-            world.set_namespace(&namespace);
-        }
+        23 => rules::change(world, &mut rng.fork()),
         24 => {
             let spec = world.spec(pod);
             world.edit(

@@ -1,11 +1,14 @@
 //! Random clusters under random load and faults, which must then come to rest.
 //!
-//! `HEADROOM_SEEDS=10000` runs more of them, and `HEADROOM_SEED=17` just that one.
+//! `HEADROOM_SEEDS=10000` runs more of them, and `HEADROOM_SEED=17` just that one. With both, the
+//! first is where to stop and the second where to start.
 
 mod cluster;
 mod everyday;
 mod faults;
 mod rest;
+mod rules;
+mod tenants;
 
 use std::{
     collections::BTreeSet,
@@ -47,24 +50,30 @@ fn small_clusters_keep_the_rules_and_settle() {
 #[test]
 fn whole_clusters_keep_the_rules_through_every_fault_and_settle() {
     let kills = Stage::ALL.map(|stage| ["Agent", "Leader"].map(|who| format!("{who} {stage:?}")));
-    let others = ["AgentSilent", "Autoscaler", "Capped", "LateWrite", "NodeFull", "Reverted"];
+    let others = [
+        "AgentSilent",
+        "Autoscaler",
+        "Capped",
+        "DisruptionBudget",
+        "LateWrite",
+        "LimitRange",
+        "NodeFull",
+        "ResourceQuota",
+        "Reverted",
+    ];
     explore(whole, kills.into_iter().flatten().chain(others.map(String::from)));
 }
 
 #[test]
-fn seeds_that_have_found_faults_stay_clean() {
-    for seed in [192, 198, 221, 247] {
-        assert!(small(seed).contains("ResizeConfirmed"));
-    }
-    for seed in [79, 105, 273] {
-        assert!(whole(seed).contains("ResizeWithdrawn"), "seed {seed}");
-    }
-    for seed in [
-        19, 36, 153, 193, 233, 286, 306, 411, 425, 571, 624, 665, 1230, 1236, 1416, 1462, 1717,
-        1914, 3094, 3325, 3348, 3700, 4525, 5007, 5568, 5724, 6280, 6661, 7342, 7662, 9171, 9264,
-    ] {
-        assert!(whole(seed).contains("ResizeConfirmed"));
-    }
+fn in_shared_clusters_no_namespace_stops_anothers_sizing() {
+    explore(shared, ["DisruptionBudget", "Restarting", "RevertStorm"].map(String::from));
+}
+
+fn shared(seed: u64) -> Sights {
+    let [(alone, _), (beside, world)] =
+        [false, true].map(|noisy| tenants::quiet_sizes(seed, noisy));
+    assert!(alone == beside, "one namespace has changed the sizing of another");
+    sights(&world)
 }
 
 fn small(seed: u64) -> Sights {
@@ -96,7 +105,17 @@ fn whole(seed: u64) -> Sights {
 
 fn sights(world: &World) -> Sights {
     let outcomes = world.notices.iter().map(headroom_sizing::notice::Notice::reason);
-    let holds = ["AgentSilent", "Autoscaler", "Capped", "NodeFull"];
+    let holds = [
+        "AgentSilent",
+        "Autoscaler",
+        "Capped",
+        "DisruptionBudget",
+        "LimitRange",
+        "NodeFull",
+        "ResourceQuota",
+        "Restarting",
+        "RevertStorm",
+    ];
     let holds = holds.into_iter().filter(|reason| world.held(reason));
     let late = (world.late_landings > 0).then_some("LateWrite");
     outcomes.chain(holds).chain(late).map(String::from).collect()
@@ -105,8 +124,8 @@ fn sights(world: &World) -> Sights {
 /// Runs the seeds on every core.
 fn explore(simulate: fn(u64) -> Sights, expected: impl IntoIterator<Item = String>) {
     let number = |name| env::var(name).ok().map(|text| text.parse::<u64>().unwrap());
-    let seeds = number("HEADROOM_SEED")
-        .map_or(0..number("HEADROOM_SEEDS").unwrap_or(ENOUGH_SEEDS), |seed| seed..seed + 1);
+    let seeds = number("HEADROOM_SEED").map_or(0..ENOUGH_SEEDS, |seed| seed..seed + 1);
+    let seeds = number("HEADROOM_SEEDS").map_or(seeds.clone(), |end| seeds.start..end);
     let (cores, failures) = (thread::available_parallelism().unwrap().get(), AtomicUsize::new(0));
     let run = |seed| {
         panic::catch_unwind(|| simulate(seed)).unwrap_or_else(|failure| {

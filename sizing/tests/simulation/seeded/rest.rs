@@ -1,7 +1,7 @@
 //! Once the faults end and the load holds still, the cluster must come to rest with no help.
 
 use headroom_model::{Amount, Bytes, Harm, Millicores, Resource, Size};
-use headroom_sizing::{Hold, facts::Capacity};
+use headroom_sizing::{Hold, facts::Capacity, settings::Mode, status::Activity};
 
 use crate::world::World;
 
@@ -14,6 +14,30 @@ pub(super) fn come_to_rest(world: &mut World) {
     settle(world);
     check_nothing_swings(world);
     check_harm_is_answered(world);
+    check_claims(world);
+}
+
+/// Under Auto, and with nothing left to wait for, the saving that is claimed has been freed.
+fn check_claims(world: &World) {
+    for (index, workload) in world.workloads.iter().enumerate() {
+        let status = workload.status.as_ref().unwrap();
+        let mut holds = status.held.iter().map(|held| &held.hold);
+        // A leader whose clock is behind its predecessor's waits out a longer cooldown.
+        let is_timed =
+            |hold: &Hold| matches!(hold, Hold::RevertStorm { .. } | Hold::Cooldown { .. });
+        let waits = matches!(&status.activity, Activity::Waiting(hold) if is_timed(hold));
+        if workload.settings.mode == Mode::Auto
+            && status.advice.len() == workload.facts.template.len()
+            && world.is_left_to_headroom(index)
+            && !(waits || holds.any(is_timed))
+        {
+            let (claimed, freed) = (world.claimed(index), world.freed(index));
+            assert!(
+                claimed == freed,
+                "the claim of {claimed:?} is not the {freed:?} freed: {status:#?}"
+            );
+        }
+    }
 }
 
 fn heal(world: &mut World) {

@@ -121,7 +121,8 @@ impl Run {
 impl World {
     pub(crate) fn connect(&mut self, node: usize) {
         self.nodes[node].connected = true;
-        self.send(Input::AgentConnected(self.nodes[node].name.clone()));
+        let super::Node { name, has_psi, .. } = &self.nodes[node];
+        self.send(Input::AgentConnected { node: name.clone(), has_psi: *has_psi });
         self.revoke_permits(node);
         self.replay(node);
         self.report(node, Report::State(self.node_state(node)));
@@ -218,7 +219,11 @@ impl World {
             matches!(
                 notice.outcome,
                 Outcome::Held(
-                    Hold::Quota(_) | Hold::Budget(_) | Hold::NodeFull(_) | Hold::LimitRange(_)
+                    Hold::Quota(_)
+                        | Hold::Budget(_)
+                        | Hold::NodeFull(_)
+                        | Hold::LimitRange(_)
+                        | Hold::Restarting
                 )
             )
         };
@@ -320,6 +325,10 @@ impl World {
     }
 
     pub(crate) fn stop_container(&mut self, index: usize, at: usize, killed: bool) {
+        if killed {
+            let kill = Evidence::OomKill { scope: OomScope::Container, processes: 1 };
+            self.note_harm(index, &self.event(index, at, kill));
+        }
         let pod = &mut self.pods[index];
         pod.runs[at].episodes.clear();
         if pod.runs[at].leak > Bytes(0) {
@@ -332,7 +341,8 @@ impl World {
         self.change_pod(index, |pod| {
             pod.ready = false;
             let ran = now.since(pod.containers[at].running_since.take().unwrap_or(now));
-            pod.containers[at].last_exit = Some(Exit { id, killed, failed: true, at: now, ran });
+            pod.containers[at].last_exit =
+                Some(Exit { id, killed, out_of_memory: killed, failed: true, at: now, ran });
         });
     }
 

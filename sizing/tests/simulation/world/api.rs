@@ -42,6 +42,7 @@ pub(super) enum Half {
 impl World {
     pub(crate) fn change_pod(&mut self, index: usize, change: impl FnOnce(&mut PodFacts)) {
         self.store_pod(index, change);
+        self.publish_rules();
         self.send(Input::Pod(Box::new(self.pods[index].facts.clone())));
     }
 
@@ -179,6 +180,7 @@ impl World {
                 }
             } else {
                 self.store_resize(index, &write);
+                self.publish_rules();
                 self.send(Input::Pod(Box::new(self.pods[index].facts.clone())));
             }
         }

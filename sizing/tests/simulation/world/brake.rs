@@ -59,7 +59,7 @@ impl World {
         let name = self.nodes[node].name.clone();
         self.send(Input::AgentDisconnected(name.clone()));
         meanwhile(self);
-        self.send(Input::AgentConnected(name));
+        self.send(Input::AgentConnected { node: name, has_psi: true });
         self.report(node, Report::State(self.node_state(node)));
     }
 

@@ -9,7 +9,7 @@ use headroom_sizing::{
     settings::Mode,
 };
 
-use super::{Owner, Pod, World};
+use super::{Owner, Pod, World, namespace::total};
 
 impl World {
     pub(super) fn check_write(&self, index: usize, write: &PodWrite) {
@@ -87,6 +87,8 @@ impl World {
             self.check_raises(pod, write);
             check_reverts_are_urgent(pod, write);
         }
+        self.check_namespace_takes(index, write);
+        self.check_budget(index, write);
         self.check_node::<Millicores>(index, write, self.nodes[pod.node].facts.allocatable.cpu);
         self.check_node::<Bytes>(index, write, self.nodes[pod.node].facts.allocatable.memory);
     }
@@ -108,13 +110,14 @@ impl World {
 
     /// Requests must fit the node, and so must memory with every raised limit used in full.
     fn check_node<A: Amount>(&self, index: usize, write: &PodWrite, allocatable: A) {
-        let total = |write: Option<&PodWrite>| {
+        let promised = |write: Option<&PodWrite>| {
             let mut sums = [A::default(); 2];
             for pod in
-                self.pods.iter().filter(|pod| pod.node == self.pods[index].node && !pod.deleted)
+                self.pods.iter().filter(|pod| pod.node == self.pods[index].node && pod.is_known())
             {
                 let mut writes = self.pending.iter().chain(write);
                 let next = sizes(pod, writes.find(|write| write.pod == pod.facts.id));
+                let mut own = [A::default(); 2];
                 for ((container, run), next) in pod.facts.containers.iter().zip(&pod.runs).zip(next)
                 {
                     let in_doubt = pod.in_doubt.iter().find(|it| it.name == container.name);
@@ -130,18 +133,20 @@ impl World {
                     let raised_by =
                         size.limit.unwrap_or_default() - original.limit.unwrap_or_default();
                     let may_use = request.min(original.request.unwrap_or_default()) + raised_by;
-                    sums[0] = sums[0] + request;
-                    sums[1] = sums[1]
+                    own[0] = own[0] + request;
+                    own[1] = own[1]
                         + if A::RESOURCE == Resource::Memory {
                             request.max(may_use)
                         } else {
                             request
                         };
                 }
+                let init = A::of(&total(&pod.facts, &[])).request.unwrap_or_default();
+                sums = [0, 1].map(|pool| sums[pool] + own[pool].max(init));
             }
             sums
         };
-        for (before, after) in total(None).into_iter().zip(total(Some(write))) {
+        for (before, after) in promised(None).into_iter().zip(promised(Some(write))) {
             assert!(
                 after <= before.max(allocatable),
                 "{after} is promised on a node with {allocatable}: {write:?}"
@@ -195,7 +200,7 @@ fn check_bounds<A: Amount>(
     }
 }
 
-fn sizes(pod: &Pod, write: Option<&PodWrite>) -> Vec<Size> {
+pub(super) fn sizes(pod: &Pod, write: Option<&PodWrite>) -> Vec<Size> {
     let resized = |name: &ContainerName| {
         write?.resize.iter().find(|resize| resize.name == *name).map(|resize| resize.to)
     };
@@ -207,7 +212,7 @@ fn sizes(pod: &Pod, write: Option<&PodWrite>) -> Vec<Size> {
 }
 
 fn qos_class(pod: &Pod, sizes: &[Size]) -> &'static str {
-    let all = || sizes.iter().chain(&pod.facts.init_containers);
+    let all = || sizes.iter().chain(pod.facts.init_containers.iter().map(|init| &init.size));
     let exact = |size: &Size| {
         size.cpu.limit.is_some_and(|limit| size.cpu.request == Some(limit))
             && size.memory.limit.is_some_and(|limit| size.memory.request == Some(limit))

@@ -1,9 +1,12 @@
 //! The kubelet: admits a resize, applies it a second later, and reports it a second after that.
 
 use headroom_model::{Allotment, Amount, Size};
-use headroom_sizing::facts::{Capacity, PodFacts, ResizeCondition};
+use headroom_sizing::facts::{Capacity, ContainerFacts, PodFacts, ResizeCondition};
 
-use super::World;
+use super::{
+    Pod, World,
+    namespace::{specs, total},
+};
 
 impl World {
     pub(super) fn sync_pod(&mut self, index: usize) {
@@ -40,11 +43,18 @@ impl World {
             let mut pairs = pod.facts.containers.iter().zip(&pod.runs);
             let resizes_a_running_one =
                 pairs.any(|(it, run)| it.running_since.is_some() && it.spec != run.enforced);
-            for (container, run) in pod.facts.containers.iter().zip(&mut pod.runs) {
-                run.former.push(std::mem::replace(&mut run.enforced, container.spec));
+            let mut restarted = Vec::new();
+            for (at, (it, run)) in pod.facts.containers.iter().zip(&mut pod.runs).enumerate() {
+                if it.running_since.is_some() && restarts(it, run.enforced, it.spec) {
+                    restarted.push(at);
+                }
+                run.former.push(std::mem::replace(&mut run.enforced, it.spec));
             }
             if resizes_a_running_one || !self.nodes[pod.node].forgetful {
                 pod.cgroup = pod_cgroup(&pod.facts);
+            }
+            for at in restarted {
+                self.stop_container(index, at, false);
             }
             self.report_limits(index);
         }
@@ -53,7 +63,7 @@ impl World {
     /// What the scheduler may still give out.
     pub(crate) fn free(&self, node: usize) -> Capacity {
         let pods = self.pods.iter().filter(|pod| pod.node == node && !pod.deleted);
-        let taken = requests(pods.flat_map(|pod| &pod.facts.containers).map(|it| it.spec));
+        let taken = requests(pods.map(|pod| total(&pod.facts, &specs(&pod.facts))));
         let Capacity { cpu, memory } = self.nodes[node].facts.allocatable;
         Capacity { cpu: cpu - taken.cpu, memory: memory - taken.memory }
     }
@@ -61,10 +71,13 @@ impl World {
     fn verdict(&self, index: usize) -> ResizeCondition {
         let pod = &self.pods[index];
         let node = &self.nodes[pod.node];
-        let asked = requests(pod.facts.containers.iter().map(|container| container.spec));
-        let has = requests(pod.runs.iter().map(|run| run.enforced));
+        let enforced = |pod: &Pod| {
+            total(&pod.facts, &pod.runs.iter().map(|run| run.enforced).collect::<Vec<_>>())
+        };
+        let asked = requests([total(&pod.facts, &specs(&pod.facts))].into_iter());
+        let has = requests([enforced(pod)].into_iter());
         let neighbours = self.pods.iter().filter(|other| other.node == pod.node && !other.deleted);
-        let taken = requests(neighbours.flat_map(|other| &other.runs).map(|run| run.enforced));
+        let taken = requests(neighbours.map(enforced));
         let room = node.facts.allocatable;
         let lowers_below_use =
             pod.facts.containers.iter().zip(&pod.runs).any(|(container, run)| {
@@ -72,7 +85,15 @@ impl World {
                 limit < run.enforced.memory.limit && limit <= Some(run.memory_wanted + run.cache())
             });
 
-        if asked.cpu > room.cpu - node.hidden.cpu || asked.memory > room.memory - node.hidden.memory
+        let is_unsupported = pod.facts.containers.iter().zip(&pod.runs).any(|(it, run)| {
+            (node.has_swap && it.spec.memory.request != run.enforced.memory.request)
+                || (node.pins_cores && it.spec.cpu != run.enforced.cpu)
+        });
+
+        if is_unsupported {
+            ResizeCondition::Infeasible("not supported on this node".into())
+        } else if asked.cpu > room.cpu - node.hidden.cpu
+            || asked.memory > room.memory - node.hidden.memory
         {
             ResizeCondition::Infeasible("larger than the node".into())
         } else if asked.cpu - has.cpu > room.cpu - node.hidden.cpu - taken.cpu
@@ -102,4 +123,9 @@ pub(super) fn pod_cgroup(pod: &PodFacts) -> Size {
         }
     }
     Size { cpu: sum(pod), memory: sum(pod) }
+}
+
+pub(super) fn restarts(container: &ContainerFacts, from: Size, to: Size) -> bool {
+    (container.restart_on_cpu_resize && from.cpu != to.cpu)
+        || (container.restart_on_memory_resize && from.memory != to.memory)
 }

@@ -3,11 +3,13 @@
 mod agent;
 mod api;
 mod brake;
+mod claims;
 mod feed;
 mod hpa;
 mod invariants;
 mod kubelet;
 mod leader;
+mod namespace;
 mod promises;
 mod setup;
 
@@ -22,9 +24,7 @@ use headroom_model::{
 };
 use headroom_sizing::{
     Cluster, ContainerResize, Effect, Input, PodWrite,
-    facts::{
-        Capacity, ClusterFacts, NamespaceFacts, NodeFacts, PodFacts, WorkloadFacts, WorkloadId,
-    },
+    facts::{Capacity, ClusterFacts, NodeFacts, PodFacts, WorkloadFacts, WorkloadId},
     notice::{Notice, Outcome},
     record::Stored,
     settings::Settings,
@@ -39,7 +39,7 @@ pub(crate) use setup::{container, quick, size};
 pub(crate) struct World {
     pub(crate) now: Timestamp,
     pub(crate) facts: ClusterFacts,
-    namespace: NamespaceFacts,
+    rules: namespace::Rules,
     pub(crate) nodes: Vec<Node>,
     pub(crate) workloads: Vec<Workload>,
     /// A pod keeps its index after it is deleted.
@@ -79,6 +79,12 @@ pub(crate) struct Node {
     pub(crate) broken: bool,
     /// The kubelet resizes the pod's own cgroup only along with a container that runs.
     pub(crate) forgetful: bool,
+    /// The kubelet finds any change of a memory request infeasible.
+    pub(crate) has_swap: bool,
+    /// The static CPU manager finds any change of CPU infeasible.
+    pub(crate) pins_cores: bool,
+    /// Takes effect when its agent next connects.
+    pub(crate) has_psi: bool,
     connected: bool,
     /// The stream stays open, but the agent says nothing.
     pub(crate) mute: bool,
@@ -124,6 +130,13 @@ pub(crate) struct Pod {
     summarised: Timestamp,
 }
 
+impl Pod {
+    /// A quota counts a new or edited pod a moment before the controller is told of it.
+    fn is_known(&self) -> bool {
+        !self.deleted && self.facts.version > <_>::default()
+    }
+}
+
 /// What a pod's owner has done to it.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Owner {
@@ -163,9 +176,10 @@ impl World {
             self.now = self.now + Duration::from_secs(1);
             self.serve_writes();
             self.land_late_writes();
+            self.publish_rules();
             self.run_autoscalers();
             for index in 0..self.pods.len() {
-                if !self.pods[index].deleted {
+                if !self.pods[index].deleted && self.pods[index].facts.unstarted_since.is_none() {
                     self.sync_pod(index);
                     self.watch_pod(index);
                 }
@@ -243,7 +257,8 @@ impl World {
         self.pending.clear();
         self.pods.iter_mut().for_each(|pod| pod.in_doubt.clear());
         self.outage.iter_mut().for_each(Vec::clear);
-        self.send(Input::Namespace("shop".into(), self.namespace));
+        self.change_namespace(|_| {});
+        self.publish_rules();
         self.send(Input::Cluster(self.facts.clone()));
         for index in 0..self.pods.len() {
             if !self.pods[index].deleted {
@@ -252,6 +267,10 @@ impl World {
         }
         for index in 0..self.workloads.len() {
             self.change_workload(index, |_| {});
+            let Workload { id, stored, .. } = &self.workloads[index];
+            if let Some(until) = stored.record.storm_until {
+                self.send(Input::RevertStorm(id.namespace.clone(), until));
+            }
         }
         for index in 0..self.nodes.len() {
             self.change_node(index, |_| {});
@@ -286,11 +305,6 @@ impl World {
     pub(crate) fn change_cluster(&mut self, change: impl FnOnce(&mut ClusterFacts)) {
         change(&mut self.facts);
         self.send(Input::Cluster(self.facts.clone()));
-    }
-
-    pub(crate) fn set_namespace(&mut self, facts: &NamespaceFacts) {
-        self.namespace = *facts;
-        self.send(Input::Namespace("shop".into(), *facts));
     }
 
     pub(crate) fn load(&mut self, pod: usize, cpu: &str, memory: &str) {

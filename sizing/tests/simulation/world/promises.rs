@@ -52,6 +52,8 @@ impl World {
             // Until it counts as silent, its kernel's word is awaited on the last resize.
             && !self.nodes[pod.node].mute
             && pod.facts.resize.is_none()
+            // A revert that restarts a container waits its turn.
+            && !pod.facts.containers.iter().any(|it| it.restart_on_cpu_resize || it.restart_on_memory_resize)
             && pod.facts.containers.iter().all(|it| it.actual == Some(it.spec))
     }
 

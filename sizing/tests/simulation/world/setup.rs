@@ -9,8 +9,8 @@ use headroom_model::{Allotment, Amount, Bytes, Millicores, Runtime, Size, Timest
 use headroom_sizing::{
     Cluster, Input,
     facts::{
-        Capacity, ClusterFacts, ContainerFacts, NamespaceFacts, NodeFacts, PodFacts, PodPhase,
-        PodRef, StoredRecord, TemplateContainer, Version, WorkloadFacts, WorkloadId, WorkloadKind,
+        Capacity, ClusterFacts, ContainerFacts, InitContainer, NodeFacts, PodFacts, PodPhase,
+        PodRef, StoredRecord, TemplateContainer, WorkloadFacts, WorkloadId, WorkloadKind,
     },
     recommend::{Claims, History},
     record::Stored,
@@ -18,7 +18,11 @@ use headroom_sizing::{
 };
 
 use super::{
-    Node, Owner, Pod, Run, Workload, World, brake::Brake, kubelet::pod_cgroup, leader::Leader,
+    Node, Owner, Pod, Run, Workload, World,
+    brake::Brake,
+    kubelet::pod_cgroup,
+    leader::Leader,
+    namespace::{Rules, SHOP},
 };
 
 /// `size("100m/200m", "64Mi/-")`, as notices write it.
@@ -32,19 +36,7 @@ pub(crate) fn size(cpu: &str, memory: &str) -> Size {
 }
 
 pub(crate) fn container(name: &str, spec: Size) -> ContainerFacts {
-    ContainerFacts {
-        name: name.into(),
-        sidecar: false,
-        spec,
-        actual: Some(spec),
-        restart_on_cpu_resize: false,
-        restart_on_memory_resize: false,
-        probes_allow: None,
-        id: None,
-        running_since: None,
-        restarts: 0,
-        last_exit: None,
-    }
+    ContainerFacts { actual: Some(spec), ..ContainerFacts::new(name.into(), spec) }
 }
 
 /// Settings under which a planned change comes within a minute.
@@ -65,7 +57,7 @@ impl World {
         let mut world = Self {
             now: Timestamp::from_unix_seconds(1_800_000_000),
             facts: ClusterFacts { minor_version: 34, ..ClusterFacts::default() },
-            namespace: NamespaceFacts::default(),
+            rules: Rules::default(),
             nodes: Vec::new(),
             workloads: Vec::new(),
             pods: Vec::new(),
@@ -97,6 +89,9 @@ impl World {
             hidden: Capacity::default(),
             broken: false,
             forgetful: false,
+            has_swap: false,
+            pins_cores: false,
+            has_psi: true,
             connected: true,
             mute: false,
             was_mute: false,
@@ -130,6 +125,16 @@ impl World {
         settings: Settings,
         containers: &[ContainerFacts],
     ) -> usize {
+        self.deploy_in(SHOP, kind, settings, containers)
+    }
+
+    pub(crate) fn deploy_in(
+        &mut self,
+        namespace: &str,
+        kind: WorkloadKind,
+        settings: Settings,
+        containers: &[ContainerFacts],
+    ) -> usize {
         let index = self.workloads.len();
         let template = containers.iter().map(|container| {
             let template = TemplateContainer {
@@ -141,7 +146,7 @@ impl World {
         });
         self.workloads.push(Workload {
             id: WorkloadId {
-                namespace: "shop".into(),
+                namespace: namespace.into(),
                 kind,
                 name: format!("workload-{index}").into(),
             },
@@ -170,28 +175,28 @@ impl World {
         let index = self.pods.len();
         let name = format!("pod-{index:03}");
         let Workload { id, facts, .. } = &self.workloads[workload];
-        let containers = facts.template.iter().map(|(container_name, template)| ContainerFacts {
-            id: Some(format!("{name}-{container_name}-0").into()),
-            running_since: Some(self.now),
-            ..container(container_name.as_str(), template.size)
-        });
+        let containers = facts
+            .template
+            .iter()
+            .map(|(container_name, template)| ContainerFacts {
+                id: Some(format!("{name}-{container_name}-0").into()),
+                running_since: Some(self.now),
+                ..container(container_name.as_str(), template.size)
+            })
+            .collect();
+        let name = PodRef {
+            uid: name.as_str().into(),
+            namespace: id.namespace.clone(),
+            name: name.as_str().into(),
+        };
         let mut facts = PodFacts {
-            id: PodRef {
-                uid: name.as_str().into(),
-                namespace: id.namespace.clone(),
-                name: name.as_str().into(),
-            },
-            version: Version(0),
-            node: self.nodes[node].name.clone(),
             workload: Some(id.clone()),
             phase: PodPhase::Running,
             ready: true,
-            exempt: None,
-            resize: None,
-            containers: containers.collect(),
-            init_containers: Vec::new(),
-            overhead: Capacity::default(),
-            record: StoredRecord::Absent,
+            containers,
+            init_containers: facts.init_containers.clone(),
+            labels: [("app".into(), id.name.to_string())].into(),
+            ..PodFacts::new(name, self.nodes[node].name.clone())
         };
         change(&mut facts);
         let owner = if facts.record == StoredRecord::Absent { Owner::Idle } else { Owner::Forged };
@@ -231,6 +236,7 @@ impl World {
             summary_interval: Duration::from_mins(1),
             summarised: self.now,
         });
+        self.publish_rules();
         // The kernel knows of a container before the API does.
         self.report_limits(index);
         self.change_pod(index, |_| {});
@@ -242,29 +248,55 @@ impl World {
         self.add_pod_with(0, 0, |pod| pod.ready = false)
     }
 
-    fn admit(&self, pod: &mut PodFacts) {
-        let mut draft = PodFacts { phase: PodPhase::Pending, node: "".into(), ..pod.clone() };
-        draft.containers = pod
-            .containers
-            .iter()
-            .map(|running| ContainerFacts {
-                actual: None,
-                restart_on_cpu_resize: running.restart_on_cpu_resize,
-                ..container(running.name.as_str(), running.spec)
-            })
-            .collect();
-        let admission = self.leaders_time().and_then(|now| self.controller.admit(draft, now));
+    /// One for which the container runtime can make no sandbox.
+    pub(crate) fn create_unstarted_pod(&mut self) -> usize {
+        let now = self.now;
+        self.add_pod_with(0, 0, |pod| {
+            (pod.ready, pod.phase, pod.unstarted_since) = (false, PodPhase::Pending, Some(now));
+            pod.containers[0] = ContainerFacts::new("app".into(), pod.containers[0].spec);
+        })
+    }
+
+    /// A pod like this one, as its workload's controller would create it.
+    pub(crate) fn draft(&self, like: usize) -> PodFacts {
+        let pod = &self.pods[like];
+        let each = pod.facts.containers.iter().zip(&pod.runs);
+        let containers = each.map(|(it, run)| container(it.name.as_str(), run.original)).collect();
+        PodFacts { containers, record: StoredRecord::Absent, ..pod.facts.clone() }
+    }
+
+    pub(crate) fn admit(&self, pod: &mut PodFacts) {
+        let unstarted = |running: &ContainerFacts| ContainerFacts {
+            restart_on_cpu_resize: running.restart_on_cpu_resize,
+            ..ContainerFacts::new(running.name.clone(), running.spec)
+        };
+        let draft = PodFacts {
+            phase: PodPhase::Pending,
+            node: "".into(),
+            containers: pod.containers.iter().map(unstarted).collect(),
+            ..pod.clone()
+        };
+        let admission =
+            self.leaders_time().and_then(|now| self.controller.admit(draft.clone(), now));
         let Some(admission) = admission else { return };
         for resize in admission.resize {
             let container =
                 pod.containers.iter_mut().find(|container| container.name == resize.name).unwrap();
-            (container.spec, container.actual) = (resize.to, Some(resize.to));
+            (container.spec, container.actual) = (resize.to, container.actual.and(Some(resize.to)));
         }
         pod.record = StoredRecord::Found(Box::new(admission.record));
+        self.check_admission(&draft, pod);
+    }
+
+    pub(crate) fn add_init_container(&mut self, pod: usize, size: Size) {
+        self.change_pod(pod, |it| {
+            it.init_containers.push(InitContainer { size, after_sidecars: 0 })
+        });
     }
 
     pub(crate) fn delete_pod(&mut self, index: usize) {
         self.pods[index].deleted = true;
+        self.publish_rules();
         self.send(Input::PodGone(self.pods[index].facts.id.uid.clone()));
     }
 
@@ -278,7 +310,10 @@ impl World {
             original.memory = spec.memory;
         }
         self.pods[index].owner = Owner::Resized;
-        self.change_pod(index, |pod| pod.containers[0].spec = spec);
+        let facts = &mut self.pods[index].facts;
+        (facts.containers[0].spec, facts.version) = (spec, <_>::default());
+        self.publish_rules();
+        self.change_pod(index, |_| {});
     }
 
     /// The user writes the pod's annotation.

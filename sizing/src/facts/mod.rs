@@ -2,12 +2,18 @@
 //!
 //! Nothing here changes on a heartbeat, so equal facts need not be passed in again.
 
+mod namespace;
+
 use std::{collections::BTreeMap, fmt, sync::Arc, time::Duration};
 
 use headroom_model::{
     Bytes, ContainerId, ContainerName, Millicores, Namespace, NodeName, PodUid, Size, Timestamp,
 };
 
+pub use self::namespace::{
+    DisruptionBudget, Labels, LimitRatio, NamespaceFacts, PodScopes, Quota, QuotaScope, Range,
+    Ranges, Requirement,
+};
 pub use crate::autoscaler::{Position, Scaling};
 use crate::{SmallMap, recommend::Claims, record::PodRecord, settings::Allowance};
 
@@ -62,6 +68,7 @@ impl WorkloadKind {
 pub struct WorkloadFacts {
     /// The template's containers and native sidecars.
     pub template: SmallMap<ContainerName, TemplateContainer>,
+    pub init_containers: Vec<InitContainer>,
     /// Its sizes come from an annotation, which says what they were before Headroom wrote others.
     pub template_is_hearsay: bool,
     /// Pods of an older template are still being replaced. A pod that is merely unready is not a rollout.
@@ -109,11 +116,49 @@ pub struct PodFacts {
     pub resize: Option<ResizeCondition>,
     /// Containers and native sidecars.
     pub containers: Vec<ContainerFacts>,
-    /// Plain init containers. They count towards the QoS class, but take no room once they finish.
-    pub init_containers: Vec<Size>,
+    pub init_containers: Vec<InitContainer>,
     /// Requests beyond the containers': runtime overhead, and any excess of pod-level requests.
     pub overhead: Capacity,
     pub record: StoredRecord,
+    pub scopes: PodScopes,
+    /// For disruption budgets, and so only if a resize can restart one of its containers.
+    pub labels: Labels,
+    /// It asks node autoscalers not to evict it before then.
+    pub do_not_disrupt_until: Option<Timestamp>,
+    /// When the kubelet took it, while none of its containers has ever been started.
+    pub unstarted_since: Option<Timestamp>,
+}
+
+impl PodFacts {
+    /// A pending pod with no containers.
+    pub fn new(id: PodRef, node: NodeName) -> Self {
+        Self {
+            id,
+            version: Version::default(),
+            node,
+            workload: None,
+            phase: PodPhase::Pending,
+            ready: false,
+            exempt: None,
+            resize: None,
+            containers: Vec::new(),
+            init_containers: Vec::new(),
+            overhead: Capacity::default(),
+            record: StoredRecord::Absent,
+            scopes: PodScopes::default(),
+            labels: Labels::new(),
+            do_not_disrupt_until: None,
+            unstarted_since: None,
+        }
+    }
+}
+
+/// One that runs to its end before the others start. The pod keeps its room for life.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct InitContainer {
+    pub size: Size,
+    /// How many native sidecars are listed before it, and so run beside it.
+    pub after_sidecars: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -177,11 +222,32 @@ pub struct ContainerFacts {
     pub last_exit: Option<Exit>,
 }
 
+impl ContainerFacts {
+    /// One that has not been started.
+    pub const fn new(name: ContainerName, spec: Size) -> Self {
+        Self {
+            name,
+            sidecar: false,
+            spec,
+            actual: None,
+            restart_on_cpu_resize: false,
+            restart_on_memory_resize: false,
+            probes_allow: None,
+            id: None,
+            running_since: None,
+            restarts: 0,
+            last_exit: None,
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Exit {
     pub id: ContainerId,
     /// Reason `OOMKilled` or exit code 137. The runtime often misses the reason.
     pub killed: bool,
+    /// Reason `OOMKilled`.
+    pub out_of_memory: bool,
     /// Any exit code but 0.
     pub failed: bool,
     pub at: Timestamp,
@@ -195,6 +261,12 @@ pub struct Capacity {
     pub memory: Bytes,
 }
 
+impl Capacity {
+    pub(crate) fn holds(self, other: Self) -> bool {
+        self.cpu >= other.cpu && self.memory >= other.memory
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct NodeFacts {
     pub allocatable: Capacity,
@@ -205,30 +277,6 @@ pub struct NodeFacts {
     pub minor_version: u32,
     /// DaemonSets are sized per class: the instance type, or else the node's shape.
     pub class: Option<Arc<str>>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct NamespaceFacts {
-    pub frozen: bool,
-    /// The tightest of its LimitRanges, for each container and for a pod's totals.
-    pub container_range: Ranges,
-    pub pod_range: Ranges,
-    /// The least that any of its quotas has left. A value that is not set has no quota.
-    pub quota_room: Size,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Ranges {
-    pub cpu: Range<Millicores>,
-    pub memory: Range<Bytes>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Range<A> {
-    pub min: Option<A>,
-    pub max: Option<A>,
-    /// Of limit to request.
-    pub max_ratio: Option<f64>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -1,0 +1,323 @@
+//! The planner's model of LimitRanges and quotas, held against the API server with random pods.
+
+use std::sync::Arc;
+
+use fastrand::Rng;
+use futures::future::join_all;
+use headroom_model::{Allotment, Amount, Bytes, Millicores, Size, Timestamp};
+use headroom_sizing::{
+    Cluster, ContainerResize, Effect, Input,
+    facts::{
+        Capacity, NamespaceFacts, NodeFacts, PodFacts, PodPhase, WorkloadFacts, WorkloadId,
+        WorkloadKind,
+    },
+    recommend::Controlled,
+    record::{Change, ChangeId, Floor, Slot, Stored, WorkloadRecord},
+    settings::{Mode, Settings},
+    step,
+};
+use k8s_openapi::api::{
+    core::v1::{LimitRange, Namespace, Pod, ResourceQuota, Secret, ServiceAccount},
+    scheduling::v1::PriorityClass,
+};
+use kube::{
+    Api, ResourceExt,
+    api::{Patch, PatchParams, PostParams},
+    core::NamespaceResourceScope,
+};
+use serde_json::{Value, json};
+
+use super::{
+    eventually,
+    stage::{Object, Stage},
+};
+use crate::facts::{self, yaml};
+
+const NAMESPACES: u64 = 24;
+const PODS_EACH: usize = 30;
+const NOW: Timestamp = Timestamp::from_unix_millis(1_800_000_000_000);
+const NODE: Capacity = Capacity { cpu: Millicores(64_000), memory: Bytes::gib(64) };
+const CLASS: &str = "headroom-test";
+
+/// A namespace with random rules.
+struct Trial<'a> {
+    stage: &'a Stage,
+    namespace: String,
+    rng: Rng,
+    /// What came of each pod, so that the cases cannot become trivial unnoticed.
+    outcomes: Vec<&'static str>,
+}
+
+impl<'a> Trial<'a> {
+    async fn new(stage: &'a Stage, seed: u64) -> Self {
+        let namespace = format!("{}-{seed}", stage.name);
+        let object = yaml(&format!("metadata: {{name: {namespace}}}"));
+        stage.all::<Namespace>().create(&PostParams::default(), &object).await.unwrap();
+        let trial = Self { stage, namespace, rng: Rng::with_seed(seed), outcomes: Vec::new() };
+        trial.create::<ServiceAccount>(&json!({"metadata": {"name": "app"}}), false).await.unwrap();
+        trial
+    }
+
+    fn api<K: Object<Scope = NamespaceResourceScope>>(&self) -> Api<K> {
+        Api::namespaced(self.stage.client.clone(), &self.namespace)
+    }
+
+    async fn create<K>(&self, object: &Value, dry_run: bool) -> kube::Result<K>
+    where
+        K: Object<Scope = NamespaceResourceScope>,
+    {
+        let object = serde_json::from_value(object.clone()).unwrap();
+        self.api().create(&PostParams { dry_run, ..PostParams::default() }, &object).await
+    }
+
+    /// Its bounds are fractions of a byte, and ratios that floating point cannot hold.
+    async fn limit_range(&mut self) -> NamespaceFacts {
+        let rng = &mut self.rng;
+        let mut items = [("Container", 1.0), ("Pod", 2.0)].map(|(kind, scale)| {
+            let mut item = json!({"type": kind});
+            for (bound, cores) in [("min", 0.02), ("max", 0.4)] {
+                for (resource, unit) in [("cpu", ""), ("memory", "Gi")] {
+                    if rng.u8(..3) == 0 {
+                        let amount = cores * scale * (1.0 + rng.f64());
+                        item[bound][resource] = format!("{amount:.3}{unit}").into();
+                    }
+                }
+            }
+            item
+        });
+        for resource in ["cpu", "memory"] {
+            let ratio = format!("{:.1}", 1.1 + 3.0 * rng.f64());
+            items[rng.usize(..2)]["maxLimitRequestRatio"][resource] = ratio.into();
+        }
+        let object = json!({"metadata": {"name": "range"}, "spec": {"limits": items}});
+        let range = self.create::<LimitRange>(&object, false).await.unwrap();
+        let lopsided = json!({"requests": {"cpu": "1m"}, "limits": {"cpu": "100m"}});
+        let mut pod = self.pod();
+        pod["spec"]["containers"][0]["resources"] = lopsided;
+        pod["spec"]["initContainers"].take();
+        self.until_refused::<Pod>(&pod).await;
+        facts::limit_range(&range)
+    }
+
+    fn size(&mut self) -> Size {
+        fn allotment<A: Amount>(rng: &mut Rng) -> Allotment<A> {
+            let request = rng.u64(4..40) * 10;
+            let [request, limit] = [request, request + rng.u64(1..30) * 10];
+            Allotment::new(A::new(request * A::UNIT.get()), A::new(limit * A::UNIT.get()))
+        }
+        Size { cpu: allotment(&mut self.rng), memory: allotment(&mut self.rng) }
+    }
+
+    /// With a sidecar and an init container in either order, or neither. It is never scheduled.
+    fn pod(&mut self) -> Value {
+        let mut container = |name: &str| {
+            let mut container = json!({"name": name, "image": "app"});
+            facts::write_changes(&mut container["resources"], &Size::default(), &self.size());
+            container
+        };
+        let (app, mut inits) = (container("app"), vec![container("init"), container("proxy")]);
+        inits[1]["restartPolicy"] = "Always".into();
+        self.rng.shuffle(&mut inits);
+        inits.truncate(self.rng.usize(..=2));
+        json!({"metadata": {"generateName": "pod-"}, "spec": {
+            "serviceAccountName": "app", "schedulerName": "none",
+            "containers": [app], "initContainers": inits,
+        }})
+    }
+
+    fn wishes(&mut self, pod: &PodFacts) -> Vec<(Slot, Size)> {
+        let slots =
+            pod.containers.iter().map(|it| Slot { container: it.name.clone(), class: None });
+        slots.map(|slot| (slot, self.size())).collect()
+    }
+
+    /// It has one node, and manages the pod's workload.
+    fn cluster(pod: &PodFacts, namespace: NamespaceFacts, record: WorkloadRecord) -> Cluster {
+        let mut settings = Settings { mode: Mode::Auto, ..Settings::default() };
+        let tuning = &mut settings.containers.tuning;
+        [tuning.cpu.controlled, tuning.memory.controlled] = [Controlled::RequestsAndLimits; 2];
+        (tuning.cpu.max_allowed, tuning.memory.max_allowed) = (Some(NODE.cpu), Some(NODE.memory));
+        let record = WorkloadRecord { node_room: Some(NODE), ..record };
+        let mut cluster = Cluster::default();
+        for input in [
+            Input::Namespace(pod.id.namespace.clone(), namespace),
+            Input::Node("node".into(), NodeFacts { allocatable: NODE, ..NodeFacts::default() }),
+            Input::Manage {
+                id: pod.workload.clone().unwrap(),
+                facts: WorkloadFacts::default(),
+                settings: Arc::new(settings),
+                stored: Some(Box::new(Stored { record, ..Stored::default() })),
+            },
+            Input::Synced,
+        ] {
+            step(&mut cluster, input, NOW);
+        }
+        cluster
+    }
+
+    async fn admit(&mut self, rules: &NamespaceFacts) {
+        let written = self.pod();
+        let Ok(stored) = self.create::<Pod>(&written, true).await else { return };
+        let draft = owned(&stored);
+        let wishes = self.wishes(&draft);
+        let wanted = draft.containers.iter().zip(&wishes).map(|(it, &(_, to))| ContainerResize {
+            name: it.name.clone(),
+            sidecar: it.sidecar,
+            from: it.spec,
+            to,
+        });
+        let wanted: Vec<_> = wanted.collect();
+        let accepted = Some(Change { id: ChangeId(NOW), sizes: wishes.into_iter().collect() });
+        let record = WorkloadRecord { accepted, ..WorkloadRecord::default() };
+        let admission = Self::cluster(&draft, rules.clone(), record).admit(draft, NOW);
+        let granted = admission.map(|it| it.resize).unwrap_or_default();
+
+        let admitted = self.create::<Pod>(&resized(&written, &granted), true).await;
+        assert!(admitted.is_ok(), "{admitted:?} for {granted:?} of {written} under {rules:?}");
+        let is_possible = self.create::<Pod>(&resized(&written, &wanted), true).await.is_ok();
+        // Several containers take their parts in turn, and may find less room than they leave.
+        assert!(
+            !is_possible || wanted.len() > 1 || granted == wanted,
+            "{granted:?} is not {wanted:?}"
+        );
+        self.outcomes.push(if granted == wanted { "whole" } else { "part" });
+    }
+
+    /// Gives a running pod a raise, under rules that came after it.
+    async fn resize(&mut self) {
+        let mut written = self.pod();
+        if self.rng.bool() {
+            written["spec"]["activeDeadlineSeconds"] = 3600.into();
+        }
+        if self.rng.bool() {
+            written["spec"]["priorityClassName"] = CLASS.into();
+        }
+        let pod = self.create::<Pod>(&written, false).await.unwrap();
+        let range = if self.rng.u8(..3) == 0 { self.limit_range().await } else { <_>::default() };
+        let quota = self.quota().await;
+        let had_room = self.create::<Pod>(&written, true).await.is_ok();
+
+        let mut running = PodFacts { node: "node".into(), phase: PodPhase::Running, ..owned(&pod) };
+        running.containers.iter_mut().for_each(|it| it.actual = Some(it.spec));
+        let until = NOW + std::time::Duration::from_hours(1);
+        let raises =
+            self.wishes(&running).into_iter().map(|(slot, size)| (slot, Floor { size, until }));
+        let record = WorkloadRecord { raises: raises.collect(), ..WorkloadRecord::default() };
+        let mut cluster =
+            Self::cluster(&running, facts::tightest([&range, &quota].into_iter()), record);
+        let effects = step(&mut cluster, Input::Pod(Box::new(running)), NOW);
+        let held = |reason| {
+            effects
+                .iter()
+                .any(|it| matches!(it, Effect::Notify(it) if it.to_string().contains(reason)))
+        };
+        self.outcomes
+            .extend(["(ResourceQuota)", "(LimitRange)"].into_iter().filter(|it| held(*it)));
+
+        for effect in effects {
+            let Effect::Write(write) = effect else { continue };
+            let patch = Patch::Strategic(json!({"spec": resized(&written, &write.resize)["spec"]}));
+            let name = pod.name_any();
+            let answer = self
+                .api::<Pod>()
+                .patch_subresource("resize", &name, &PatchParams::default(), &patch)
+                .await;
+            assert!(write.resize.is_empty() || answer.is_ok(), "{answer:?} for {write:?}");
+            let another = self.create::<Pod>(&written, true).await;
+            assert!(!had_room || another.is_ok(), "{another:?} after {write:?}");
+            self.outcomes.extend((!write.resize.is_empty()).then_some("resized"));
+        }
+    }
+
+    /// Returns once its usage has been counted.
+    async fn quota(&mut self) -> NamespaceFacts {
+        let rng = &mut self.rng;
+        let class = |operator| json!({"scopeName": "PriorityClass", "operator": operator, "values": [CLASS]});
+        let named = |name| json!({"scopeName": name, "operator": "Exists"});
+        let scopes = [
+            class("In"),
+            class("NotIn"),
+            named("Terminating"),
+            named("NotTerminating"),
+            named("NotBestEffort"),
+        ];
+        let object = json!({"metadata": {"name": "quota"}, "spec": {
+            "scopeSelector": {"matchExpressions": [rng.choice(scopes)]},
+            "hard": {
+                "cpu": Millicores(rng.u64(300..1200)), "limits.cpu": Millicores(rng.u64(500..2000)),
+                "requests.memory": Bytes::mib(rng.u64(300..1200)), "limits.memory": Bytes::mib(rng.u64(500..2000)),
+            },
+        }});
+        self.create::<ResourceQuota>(&object, false).await.unwrap();
+        let counted = async || {
+            let quota = self.api::<ResourceQuota>().get("quota").await.unwrap();
+            quota.status.as_ref()?.used.as_ref().map(|_| facts::quota(&quota))
+        };
+        let quota = eventually("the quota's usage", counted).await;
+        let later = json!({"metadata": {"name": "later"}, "spec": {"hard": {"secrets": "0"}}});
+        self.create::<ResourceQuota>(&later, false).await.unwrap();
+        self.until_refused::<Secret>(&json!({"metadata": {"name": "any"}})).await;
+        quota
+    }
+
+    /// Admission reads from caches, which have caught up once the latest rule is enforced.
+    async fn until_refused<K: Object<Scope = NamespaceResourceScope>>(&self, object: &Value) {
+        eventually("a refusal", async || self.create::<K>(object, true).await.err()).await;
+    }
+}
+
+fn owned(pod: &Pod) -> PodFacts {
+    let draft = facts::draft(pod, "").unwrap();
+    let (namespace, kind) = (draft.id.namespace.clone(), WorkloadKind::Deployment);
+    PodFacts { workload: Some(WorkloadId { namespace, kind, name: "app".into() }), ..draft }
+}
+
+fn resized(pod: &Value, resizes: &[ContainerResize]) -> Value {
+    let mut pod = pod.clone();
+    for ContainerResize { name, sidecar, from, to } in resizes {
+        let list = &mut pod["spec"][if *sidecar { "initContainers" } else { "containers" }];
+        let mut all = list.as_array_mut().unwrap().iter_mut();
+        let container = all.find(|it| it["name"] == name.as_str()).unwrap();
+        facts::write_changes(&mut container["resources"], from, to);
+    }
+    pod
+}
+
+fn assert_each_is_common(outcomes: &[&str], expected: &[&str]) {
+    for expected in expected {
+        let count = outcomes.iter().filter(|it| *it == expected).count();
+        assert!(count >= 3, "{expected} came {count} times");
+        eprintln!("{expected}: {count}");
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs an API server"]
+async fn a_pod_that_limit_ranges_take_as_it_was_written_they_take_as_it_is_admitted() {
+    let stage = Stage::new().await;
+    let trials = (0..NAMESPACES).map(async |seed| {
+        let mut trial = Trial::new(&stage, seed).await;
+        let rules = trial.limit_range().await;
+        for _ in 0..PODS_EACH {
+            trial.admit(&rules).await;
+        }
+        trial.outcomes
+    });
+    assert_each_is_common(&join_all(trials).await.concat(), &["whole", "part"]);
+}
+
+#[tokio::test]
+#[ignore = "needs an API server"]
+async fn a_resize_passes_scoped_quotas_and_later_ranges_and_leaves_room_for_another_pod() {
+    let stage = Stage::new().await;
+    let class: PriorityClass = yaml(&format!("{{metadata: {{name: {CLASS}}}, value: 1}}"));
+    let params = PatchParams::apply("tests");
+    stage.all::<PriorityClass>().patch(CLASS, &params, &Patch::Apply(&class)).await.unwrap();
+    let trials = (0..2 * NAMESPACES).map(async |seed| {
+        let mut trial = Trial::new(&stage, seed).await;
+        trial.resize().await;
+        trial.outcomes
+    });
+    let outcomes = join_all(trials).await.concat();
+    assert_each_is_common(&outcomes, &["resized", "(ResourceQuota)", "(LimitRange)"]);
+}

@@ -1,0 +1,106 @@
+//! The rules by which the API server takes or refuses a namespace's pods.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use headroom_model::{Allotment, Amount, Bytes, Millicores, Size};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct NamespaceFacts {
+    pub frozen: bool,
+    /// The tightest of its LimitRanges, for each container and for a pod's totals.
+    pub container_range: Ranges,
+    pub pod_range: Ranges,
+    /// What its LimitRanges give a container that lacks the value, on a resize too.
+    pub container_defaults: Size,
+    pub quotas: Arc<[Quota]>,
+    pub disruption_budgets: Arc<[DisruptionBudget]>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Ranges {
+    pub cpu: Range<Millicores>,
+    pub memory: Range<Bytes>,
+}
+
+/// A bound that is no whole amount is rounded inwards.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Range<A> {
+    pub min: Option<A>,
+    pub max: Option<A>,
+    pub max_ratio: Option<LimitRatio>,
+}
+
+/// A limit over its request, in thousandths.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct LimitRatio(pub u64);
+
+impl LimitRatio {
+    /// In floating point, as the API server has it: 110 over 100 is more than 1.1.
+    pub(crate) fn allows<A: Amount>(self, size: Allotment<A>) -> bool {
+        size.request.zip(size.limit).is_some_and(|(request, limit)| {
+            limit.get() as f64 / request.get() as f64 * 1000.0 <= self.0 as f64
+        })
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Quota {
+    /// It covers the pods that are in all of these.
+    pub scopes: Vec<QuotaScope>,
+    /// What it has left. It does not bound a value that is not set.
+    pub room: Size,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum QuotaScope {
+    Terminating(bool),
+    BestEffort(bool),
+    CrossNamespaceAffinity,
+    PriorityClass(Requirement),
+}
+
+/// What decides which quotas cover a pod, beside its QoS class.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct PodScopes {
+    /// It has `activeDeadlineSeconds`.
+    pub terminating: bool,
+    pub cross_namespace_affinity: bool,
+    pub priority_class: Option<Arc<str>>,
+}
+
+/// A selector's test of one value.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Requirement {
+    In(Vec<String>),
+    NotIn(Vec<String>),
+    Exists,
+    DoesNotExist,
+}
+
+impl Requirement {
+    pub(crate) fn is_met_by(&self, value: Option<&str>) -> bool {
+        let is_among = |values: &[String]| values.iter().any(|it| Some(it.as_str()) == value);
+        match self {
+            Self::In(values) => is_among(values),
+            Self::NotIn(values) => !is_among(values),
+            Self::Exists => value.is_some(),
+            Self::DoesNotExist => value.is_none(),
+        }
+    }
+}
+
+pub type Labels = BTreeMap<String, String>;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct DisruptionBudget {
+    pub name: Arc<str>,
+    /// By label.
+    pub selector: Vec<(String, Requirement)>,
+    pub allows_disruption: bool,
+}
+
+impl DisruptionBudget {
+    pub(crate) fn selects(&self, labels: &Labels) -> bool {
+        self.selector.iter().all(|(key, it)| it.is_met_by(labels.get(key).map(String::as_str)))
+    }
+}

@@ -1,0 +1,110 @@
+//! What a planned change would do to one pod.
+
+use headroom_model::{Resource, Size};
+
+use super::{Plan, Planner, QosClass, qos};
+use crate::{Hold, facts::ResizeCondition, pod::Container};
+
+pub(crate) enum Offer {
+    /// It has that size already, or is on its way to another.
+    Nothing,
+    /// The pod as a whole gets no planned change.
+    Barred(Hold),
+    /// What holds each of its containers.
+    Held(Vec<Vec<Hold>>),
+    /// The plan names only the holds that the change would meet.
+    Sizes { wanted: Vec<Size>, baselines: Vec<Size>, plan: Plan },
+}
+
+impl Offer {
+    /// What keeps the container at `index` from all or some of the change.
+    pub(crate) fn holds(&self, index: usize) -> &[Hold] {
+        match self {
+            Self::Nothing => &[],
+            Self::Barred(hold) => std::slice::from_ref(hold),
+            Self::Held(holds) | Self::Sizes { plan: Plan { holds, .. }, .. } => &holds[index],
+        }
+    }
+
+    /// Why the pod gets none of it.
+    pub(crate) fn refusal(self) -> Option<Hold> {
+        match self {
+            Self::Nothing | Self::Sizes { .. } => None,
+            Self::Barred(hold) => Some(hold),
+            Self::Held(holds) => holds.into_iter().flatten().next(),
+        }
+    }
+}
+
+impl Planner<'_> {
+    pub(crate) fn offer(&self, mut wanted: Vec<Size>) -> Offer {
+        let (pod, baselines) = (self.pod, self.pod.baselines());
+        if pod.qos_class(&wanted) == QosClass::BestEffort {
+            return Offer::Barred(Hold::QosClass);
+        }
+        if wanted == baselines {
+            let pinned = pod.containers.iter().any(|container| container.record.pinned);
+            return if pinned { Offer::Barred(Hold::UserEdit) } else { Offer::Nothing };
+        }
+        if let Some(hold) = pod.off_limits().or_else(|| self.objection_to_its_state()) {
+            return Offer::Barred(hold);
+        }
+        // One that keeps being killed would have every reduction reverted for its restarts.
+        if pod.containers.iter().any(|it| self.was_killed_lately(it)) {
+            wanted.iter_mut().zip(&baselines).for_each(|(it, &has)| *it = it.at_least(has));
+            if wanted == baselines {
+                return Offer::Barred(Hold::Harmed(Resource::Memory));
+            }
+        }
+        // A revert that is waiting for room must not be planned over.
+        let is_waiting = pod.containers.iter().any(|it| it.facts.spec.is_below(it.record.baseline));
+        if is_waiting && !(self.permit.looks_ahead && pod.holds.is_empty()) {
+            return pod.holds.first().cloned().map_or(Offer::Nothing, Offer::Barred);
+        }
+
+        let (mut plan, without) = (self.plan(&wanted), self.plan(&baselines));
+        for (holds, known) in plan.holds.iter_mut().zip(&without.holds) {
+            holds.retain(|hold| !known.contains(hold));
+        }
+        // A small cut only rides along with a change that is due, and not with one that is held.
+        let is_small_cut = |(new, old): (&Size, &Size)| !old.is_below(*new) && old.is_near(*new);
+        let rides_alone = plan.holds.iter().any(|holds| !holds.is_empty())
+            && plan.sizes.iter().zip(&without.sizes).all(is_small_cut);
+        // The plans may differ only in how the raises share a budget.
+        let after = self.baselines_after(&wanted, &plan.sizes);
+        if plan.sizes != without.sizes && after != baselines && !rides_alone {
+            Offer::Sizes { wanted, baselines: after, plan }
+        } else {
+            Offer::Held(plan.holds)
+        }
+    }
+
+    /// Trouble in a pod that is not well to begin with would say nothing about the change.
+    fn objection_to_its_state(&self) -> Option<Hold> {
+        let pod = self.pod;
+        let is_looping = |it: &Container| it.keeps_exiting(self.workload, self.now);
+        let is_overdue = |it: &Container| it.startup_deadline().is_some_and(|at| self.now >= at);
+        if self.permit.looks_ahead && pod.containers.iter().any(is_looping) {
+            return Some(Hold::CrashLoop);
+        }
+        if !pod.facts.ready && (!self.permit.looks_ahead || pod.containers.iter().any(is_overdue)) {
+            return Some(Hold::NotReady);
+        }
+        let is_blocked = |it: &ResizeCondition| *it != ResizeCondition::InProgress;
+        (pod.flight.is_idle() && pod.facts.resize.as_ref().is_some_and(is_blocked))
+            .then(|| Hold::Stuck("the kubelet has an earlier resize that it cannot apply".into()))
+    }
+
+    fn baselines_after(&self, wanted: &[Size], granted: &[Size]) -> Vec<Size> {
+        let each = self.pod.containers.iter().zip(wanted).zip(granted);
+        each.map(|((container, &wanted), &granted)| {
+            if wanted == container.record.baseline {
+                return wanted;
+            }
+            // A Guaranteed pod gets the larger of a request and its limit as both.
+            let joined = Size { cpu: qos::join(wanted.cpu), memory: qos::join(wanted.memory) };
+            container.baseline_for(if self.guaranteed { joined } else { wanted }, granted)
+        })
+        .collect()
+    }
+}

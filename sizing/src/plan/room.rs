@@ -1,0 +1,115 @@
+//! What a pod may grow into: its node, its namespace's quotas and ranges, and the growth budgets.
+//!
+//! These bound the pod as a whole, so its containers take their parts one after another.
+
+use headroom_model::{Allotment, Amount, Size};
+
+use super::Planner;
+use crate::resource::Sizable;
+
+/// What a pod's quotas have left. They do not bound a value that is not set.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct QuotaRoom {
+    pub(crate) left: Size,
+    /// Without what is kept for one more pod, which a rollout needs.
+    pub(crate) spare: Size,
+}
+
+/// The pod, were the container at `index` to have some amount of one resource.
+pub(super) struct Room<'a> {
+    pub(super) planner: &'a Planner<'a>,
+    /// As planned for the containers before it, and as they are for the rest.
+    pub(super) sizes: &'a [Size],
+    pub(super) index: usize,
+}
+
+impl Room<'_> {
+    pub(super) fn fits_pod_range<A: Sizable>(&self, size: Allotment<A>) -> bool {
+        let Some(max) = A::range(&self.planner.permit.namespace.pod_range).max else { return true };
+        let most = Allotment::new(max, max).at_least(self.total(|index| self.spec(index)));
+        !most.is_below(self.total(self.with(size)))
+    }
+
+    /// Whether LimitRanges find the request large enough, by itself and for the limit.
+    pub(super) fn suits_request<A: Sizable>(&self, size: Allotment<A>) -> bool {
+        let namespace = &self.planner.permit.namespace;
+        let of_pod = A::range(&namespace.pod_range);
+        A::range(&namespace.container_range).suits_request(size)
+            && (*of_pod == <_>::default() || of_pod.suits_request(self.total(self.with(size))))
+    }
+
+    /// Only the way back to the user's size may take the room that is kept for one more pod.
+    pub(super) fn fits_quotas<A: Sizable>(&self, size: Allotment<A>) -> bool {
+        let QuotaRoom { left, spare } = self.planner.permit.quota;
+        if A::of(&left) == Allotment::default() {
+            return true;
+        }
+        // A quota gets back what is cut only once the kubelet has cut it.
+        let held = |index: usize| {
+            let actual = self.planner.pod.containers[index].facts.actual;
+            self.spec(index).at_least(actual.unwrap_or_default())
+        };
+        let has = self.total::<A>(held);
+        let growth_to = |total: Allotment<A>| total.merge(has, A::sub);
+        let original = |index: usize| self.planner.pod.containers[index].record.original;
+        let most = A::of(&spare).at_least(growth_to(self.total(original))).at_most(A::of(&left));
+        let sizes = self.with(size);
+        !most.is_below(growth_to(self.total(|index| sizes(index).at_least(held(index)))))
+    }
+
+    /// For a pod that is yet to be scheduled, that is a node which has nothing but its daemons.
+    pub(super) fn fits_node<A: Sizable>(&self, size: Allotment<A>) -> bool {
+        let (pod, sizes) = (self.planner.pod, self.with(size));
+        let Some(node) = self.planner.node else {
+            let most = A::capacity(self.planner.permit.node_room);
+            let written = pod.share::<A>(|index| self.spec(index)).requests;
+            return pod.share::<A>(sizes).requests <= most.max(written);
+        };
+        let grown = pod.share::<A>(|index| sizes(index).at_least(pod.footprint(index)));
+        node.ledger.admits(pod.share(|index| pod.footprint(index)), grown)
+    }
+
+    fn with<A: Amount>(&self, amount: Allotment<A>) -> impl Fn(usize) -> Size {
+        let mut size = self.sizes[self.index];
+        *A::of_mut(&mut size) = amount;
+        move |index| if index == self.index { size } else { self.sizes[index] }
+    }
+
+    fn spec(&self, index: usize) -> Size {
+        self.planner.pod.containers[index].facts.spec
+    }
+
+    fn total<A: Amount>(&self, size_of: impl Fn(usize) -> Size) -> Allotment<A> {
+        self.planner.pod.total(size_of)
+    }
+}
+
+/// `want` if it fits, or the largest value that does and is `least` times `have`, or else `have`.
+pub(super) fn most<A: Amount>(
+    have: Option<A>,
+    want: Option<A>,
+    least: f64,
+    fits: impl Fn(A) -> bool,
+) -> Option<A> {
+    let (have, want) = have.zip(want)?;
+    if fits(want) {
+        return Some(want);
+    }
+    // Mostly there is no room at all, and this is asked again and again.
+    let worthwhile = have.scale(least).round_up_to(A::LIMIT_STEP);
+    if worthwhile >= want || !fits(worthwhile) {
+        return Some(have);
+    }
+    Some(first(worthwhile, want, A::LIMIT_STEP, |it| !fits(it)) - A::LIMIT_STEP)
+}
+
+/// The least multiple of `step` from which on a test holds, if it fails at `low` and holds at `high`.
+pub(super) fn first<A: Amount>(low: A, high: A, step: A, holds: impl Fn(A) -> bool) -> A {
+    let (mut low, mut high) = (low.get() / step.get(), high.get().div_ceil(step.get()));
+    let amount = |steps: u64| A::new(steps.saturating_mul(step.get()));
+    while high.saturating_sub(low) > 1 {
+        let middle = low.midpoint(high);
+        if holds(amount(middle)) { high = middle } else { low = middle }
+    }
+    amount(high)
+}

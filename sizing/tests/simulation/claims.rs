@@ -1,0 +1,127 @@
+//! What Recommend claims is what Auto then frees, by the node's count of requests.
+
+use headroom_model::{Bytes, Millicores};
+use headroom_sizing::{
+    facts::{Capacity, Exemption},
+    reach::Grade,
+    settings::Mode,
+};
+
+use crate::{
+    rollout::oversized,
+    world::{Hpa, World, quick, size},
+};
+
+/// Gives the CPU that was freed, and the reasons for what was not.
+#[track_caller]
+fn claim_then_free(mut world: World) -> (u64, Vec<&'static str>) {
+    world.run(600);
+    let (claimed, reasons) = (world.claimed(0), world.out_of_reach(0));
+    assert_eq!(world.writes.len(), 0);
+    world.change_workload(0, |workload| workload.settings.mode = Mode::Auto);
+    world.run(3000);
+    assert_eq!((claimed, world.claimed(0)), (world.freed(0), world.freed(0)));
+    (claimed[0].try_into().unwrap(), reasons)
+}
+
+fn recommending(cpu: &str, memory: &str) -> World {
+    World::with(quick(Mode::Recommend), size(cpu, memory), 2)
+}
+
+#[test]
+fn memory_that_the_policy_keeps_is_not_claimed() {
+    let (freed, reasons) = claim_then_free(recommending("1/2", "256Mi/512Mi"));
+    assert_eq!((freed, reasons), (1956, vec!["DecreaseNotAllowed"]));
+}
+
+#[test]
+fn a_claim_is_priced_by_the_month() {
+    let mut world = recommending("1/2", "256Mi/512Mi");
+    world.run(600);
+    let reach = &world.status().advice.values().next().unwrap().reach;
+    let cents = [reach.monthly_savings, reach.out_of_reach[0].monthly_savings]
+        .map(|it| (it * 100.0).round() as i64);
+    assert_eq!(cents, [4426, 133]);
+}
+
+#[test]
+fn nothing_is_claimed_of_a_guaranteed_pod_whose_limits_stay() {
+    let (freed, reasons) = claim_then_free(recommending("100m/100m", "256Mi/256Mi"));
+    assert_eq!((freed, reasons), (0, vec!["QosClass", "DecreaseNotAllowed", "QosClass"]));
+}
+
+#[test]
+fn what_an_init_container_holds_is_not_claimed() {
+    let mut world = recommending("400m/-", "20Mi/-");
+    (0..2).for_each(|pod| world.add_init_container(pod, size("150m/-", "-/-")));
+    assert_eq!(claim_then_free(world), (500, vec!["InitContainer"]));
+}
+
+#[test]
+fn a_skipped_pod_and_a_limit_ranges_minimum_are_not_claimed() {
+    let mut world = recommending("1/-", "20Mi/-");
+    world.change_pod(1, |pod| pod.exempt = Some(Exemption::SkipAnnotation));
+    world.change_namespace(|it| it.container_range.cpu.min = Some(Millicores(300)));
+    assert_eq!(claim_then_free(world), (700, vec!["Skipped", "LimitRange", "Skipped"]));
+}
+
+#[test]
+fn a_request_that_an_hpa_scales_on_is_claimed_only_as_far_as_it_may_move() {
+    for (load, freed) in [(300, 0), (40, 100)] {
+        let mut world = World::with(quick(Mode::Recommend), size("200m/-", "20Mi/-"), 1);
+        world.workloads[0].scaled = Some((Hpa { target_percent: 50, max: 5 }, load));
+        world.run(300);
+        let (claimed, _) = claim_then_free(world);
+        assert!(claimed.abs_diff(freed) <= 5, "{claimed}m under a load of {load}m");
+    }
+}
+
+#[test]
+fn the_first_minutes_guess_is_neither_claimed_nor_graded() {
+    let mut world = World::with(quick(Mode::Recommend), oversized(), 1);
+    world.run(20);
+    assert_eq!((world.claimed(0), world.grade()), ([0, 0], None));
+    world.run(60);
+    assert_eq!(world.grade(), Some(Grade::F));
+}
+
+#[test]
+fn a_container_without_a_request_is_not_graded_as_well_sized() {
+    for (cpu, memory) in [("-/-", "-/-"), ("22m/-", "-/-")] {
+        let mut world = recommending(cpu, memory);
+        world.run(600);
+        assert_eq!(world.grade(), Some(Grade::F));
+    }
+}
+
+#[test]
+fn a_rise_is_a_cost_only_as_far_as_the_node_has_room() {
+    let mut world = World::with(quick(Mode::Recommend), size("100m/-", "20Mi/-"), 1);
+    let allocatable = Capacity { cpu: Millicores(1000), memory: Bytes::gib(1) };
+    world.change_node(0, |node| node.allocatable = allocatable);
+    world.load(0, "1", "10Mi");
+    world.run(600);
+    assert_eq!(
+        (world.claimed(0), world.out_of_reach(0)),
+        ([-900, 0], vec!["NodeFull", "DecreaseNotAllowed"])
+    );
+}
+
+#[test]
+fn a_manifest_keeps_the_request_that_an_hpas_target_was_written_for() {
+    let mut world = World::with(quick(Mode::Recommend), size("200m/-", "8Mi/-"), 1);
+    world.autoscale(Hpa { target_percent: 50, max: 5 }, 40, 600);
+    let reach = &world.status().advice.values().next().unwrap().reach;
+    assert!(reach.size.cpu.request < Some(Millicores(110)), "{reach:?}");
+    assert_eq!(reach.template, size("200m/-", "22Mi/-"));
+}
+
+#[test]
+fn a_node_without_psi_gets_no_cut_of_a_cpu_request() {
+    let mut world = World::with(quick(Mode::Auto), oversized(), 1);
+    world.nodes[0].has_psi = false;
+    world.connect(0);
+    world.run(600);
+    assert_eq!((world.spec(0), crate::rollout::waits_for(&world)), (oversized(), "NoPsi"));
+    assert_eq!(world.claimed(0), [0, 0]);
+}

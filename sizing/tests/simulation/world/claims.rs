@@ -1,0 +1,59 @@
+//! What a workload's status claims, beside what its nodes count.
+
+use headroom_model::{Amount, Size};
+use headroom_sizing::{facts::Capacity, reach::Grade, status::Advice};
+
+use super::{
+    World,
+    kubelet::requests,
+    namespace::{specs, total},
+};
+
+/// Millicores and bytes. Growth is negative.
+type Freed = [i64; 2];
+
+fn freed(changes: impl Iterator<Item = (Capacity, Capacity)>) -> Freed {
+    let less = |from: u64, to: u64| from.cast_signed() - to.cast_signed();
+    changes.fold([0, 0], |[cpu, memory], (from, to)| {
+        [
+            cpu + less(from.cpu.get(), to.cpu.get()),
+            memory + less(from.memory.get(), to.memory.get()),
+        ]
+    })
+}
+
+impl World {
+    fn advice(&self, workload: usize) -> impl Iterator<Item = &Advice> {
+        self.workloads[workload].status.iter().flat_map(|status| status.advice.values())
+    }
+
+    pub(crate) fn claimed(&self, workload: usize) -> Freed {
+        freed(
+            self.advice(workload)
+                .map(|it| (it.reach.requests.original, it.reach.requests.reachable)),
+        )
+    }
+
+    /// As the scheduler counts its pods.
+    pub(crate) fn freed(&self, workload: usize) -> Freed {
+        freed(self.replicas(workload).into_iter().map(|index| {
+            let pod = &self.pods[index];
+            let originals: Vec<Size> = pod.runs.iter().map(|run| run.original).collect();
+            let [from, to] = [originals, specs(&pod.facts)].map(|it| total(&pod.facts, &it));
+            (requests([from].into_iter()), requests([to].into_iter()))
+        }))
+    }
+
+    pub(crate) fn out_of_reach(&self, workload: usize) -> Vec<&'static str> {
+        self.advice(workload).flat_map(|advice| advice.reach.reasons()).collect()
+    }
+
+    pub(crate) fn grade(&self) -> Option<Grade> {
+        self.advice(0).next().unwrap().reach.grade
+    }
+
+    /// Whether no pod's owner has resized it or written its record.
+    pub(crate) fn is_left_to_headroom(&self, workload: usize) -> bool {
+        self.replicas(workload).into_iter().all(|pod| self.pods[pod].owner == super::Owner::Idle)
+    }
+}

@@ -1,0 +1,199 @@
+//! A namespace's LimitRanges, quota and disruption budget, as Kubernetes applies them.
+
+use std::collections::BTreeMap;
+
+use headroom_model::{Allotment, Amount, Namespace, Size};
+use headroom_sizing::{
+    Input, PodWrite,
+    facts::{
+        DisruptionBudget, NamespaceFacts, PodFacts, Quota, QuotaScope, Range, Requirement,
+        ResizeCondition::{Deferred, Infeasible},
+    },
+};
+
+use super::{World, invariants::sizes, kubelet::restarts};
+
+/// The namespace that tests set rules for. The others have none.
+pub(super) const SHOP: &str = "shop";
+
+#[derive(Default)]
+pub(super) struct Rules {
+    /// As the controller was last told.
+    pub(super) facts: NamespaceFacts,
+    hard: Size,
+    terminating_only: bool,
+    /// By workload, with its `minAvailable`.
+    budgets: BTreeMap<usize, usize>,
+}
+
+/// What Kubernetes counts for a pod of these sizes. Tests list no sidecar before an init container.
+pub(super) fn total(pod: &PodFacts, sizes: &[Size]) -> Size {
+    let sum = sizes.iter().copied().fold(Size::default(), plus);
+    pod.init_containers.iter().fold(sum, |most, init| most.union(init.size))
+}
+
+pub(super) fn specs(pod: &PodFacts) -> Vec<Size> {
+    pod.containers.iter().map(|container| container.spec).collect()
+}
+
+fn plus(one: Size, other: Size) -> Size {
+    fn resource<A: Amount>(one: Allotment<A>, other: Allotment<A>) -> Allotment<A> {
+        let add = |one: Option<A>, other| one.into_iter().chain(other).reduce(A::add);
+        Allotment { request: add(one.request, other.request), limit: add(one.limit, other.limit) }
+    }
+    Size { cpu: resource(one.cpu, other.cpu), memory: resource(one.memory, other.memory) }
+}
+
+fn is_in_range<A: Amount>(size: Allotment<A>, range: Range<A>) -> bool {
+    let Allotment { request, limit } = size;
+    let ratio = request.zip(limit).map(|(low, high)| high.get() as f64 / low.get() as f64);
+    range.min.is_none_or(|min| request >= Some(min) && limit.is_none_or(|it| it >= min))
+        && range.max.is_none_or(|max| limit.is_some_and(|it| it <= max) && request <= Some(max))
+        && range.max_ratio.is_none_or(|most| ratio.is_some_and(|it| it * 1000.0 <= most.0 as f64))
+}
+
+impl World {
+    pub(crate) fn change_namespace(&mut self, change: impl FnOnce(&mut NamespaceFacts)) {
+        change(&mut self.rules.facts);
+        self.send(Input::Namespace(SHOP.into(), self.rules.facts.clone()));
+    }
+
+    /// A quota that has this much room now.
+    pub(crate) fn set_quota(&mut self, room: Size) {
+        self.rules.hard = room.at_least(plus(room, self.quota_used(None)));
+        self.publish_rules();
+    }
+
+    pub(crate) fn scope_quota_to_terminating_pods(&mut self) {
+        let room = self.rules.hard.less(self.quota_used(None));
+        self.rules.terminating_only = true;
+        self.set_quota(room);
+    }
+
+    pub(crate) fn set_budget(&mut self, workload: usize, min_available: usize) {
+        self.rules.budgets.insert(workload, min_available);
+        self.publish_rules();
+    }
+
+    /// Brings the status of the quota and of the budgets up to date.
+    pub(super) fn publish_rules(&mut self) {
+        let Rules { hard, terminating_only, budgets, facts } = &self.rules;
+        let quota = (*hard != Size::default()).then(|| Quota {
+            scopes: Vec::from_iter(terminating_only.then_some(QuotaScope::Terminating(true))),
+            room: hard.less(self.quota_used(None)),
+        });
+        let budgets = budgets.iter().map(|(&workload, &least)| {
+            let name = &self.workloads[workload].id.name;
+            let ready = self.replicas(workload).into_iter().filter(|&it| self.pods[it].facts.ready);
+            DisruptionBudget {
+                name: name.clone(),
+                selector: vec![("app".into(), Requirement::In(vec![name.to_string()]))],
+                allows_disruption: ready.count() > least,
+            }
+        });
+        let (quotas, budgets) = (Vec::from_iter(quota), budgets.collect::<Vec<_>>());
+        if *facts.quotas != quotas || *facts.disruption_budgets != budgets {
+            self.change_namespace(|it| {
+                (it.quotas, it.disruption_budgets) = (quotas.into(), budgets.into())
+            });
+        }
+    }
+
+    fn is_under_quota(&self, pod: &PodFacts) -> bool {
+        pod.id.namespace == Namespace::from(SHOP)
+            && (pod.scopes.terminating || !self.rules.terminating_only)
+    }
+
+    /// With a write, as it will be once that and all others in flight have been made.
+    fn quota_used(&self, write: Option<&PodWrite>) -> Size {
+        let pods = self.pods.iter().filter(|pod| !pod.deleted && self.is_under_quota(&pod.facts));
+        let usage = pods.map(|pod| {
+            let mut writes =
+                write.into_iter().chain(self.pending.iter().filter(|_| write.is_some()));
+            let next = sizes(pod, writes.find(|write| write.pod == pod.facts.id));
+            let held = pod.facts.containers.iter().zip(next).map(|(container, next)| {
+                next.at_least(container.spec).at_least(container.actual.unwrap_or_default())
+            });
+            total(&pod.facts, &held.collect::<Vec<_>>())
+        });
+        usage.fold(Size::default(), plus)
+    }
+
+    fn suits_ranges(&self, pod: &PodFacts, sizes: &[Size]) -> bool {
+        let NamespaceFacts { container_range, pod_range, container_defaults, .. } =
+            &self.rules.facts;
+        let mut all = sizes.iter().chain(pod.init_containers.iter().map(|init| &init.size));
+        let total = total(pod, sizes);
+        let each = all.all(|size| {
+            is_in_range(size.cpu, container_range.cpu)
+                && is_in_range(size.memory, container_range.memory)
+                && size.union(*container_defaults).at_most(*size) == *size
+        });
+        pod.id.namespace != Namespace::from(SHOP)
+            || (each
+                && is_in_range(total.cpu, pod_range.cpu)
+                && is_in_range(total.memory, pod_range.memory))
+    }
+
+    pub(super) fn check_namespace_takes(&self, index: usize, write: &PodWrite) {
+        let pod = &self.pods[index];
+        let next = sizes(pod, Some(write));
+        assert!(
+            write.resize.is_empty() || self.suits_ranges(&pod.facts, &next),
+            "the namespace refuses a resize for its LimitRanges: {write:?} {:?}",
+            self.rules.facts
+        );
+        let unchanged = PodWrite { resize: Vec::new(), ..write.clone() };
+        let [before, after] = [&unchanged, write].map(|it| self.quota_used(Some(it)));
+        assert!(
+            !self.rules.hard.at_least(before).is_below(after),
+            "the namespace refuses a resize for its quota of {}, with {after}: {write:?}",
+            self.rules.hard
+        );
+    }
+
+    /// What the API server and the scheduler take as the user wrote it, they take as it is admitted.
+    pub(super) fn check_admission(&self, written: &PodFacts, admitted: &PodFacts) {
+        let [given, sized] = [written, admitted].map(specs);
+        assert!(
+            self.suits_ranges(written, &sized) || !self.suits_ranges(written, &given),
+            "the namespace refuses a new pod for its LimitRanges: {sized:?}"
+        );
+        let [given, sized] = [given, sized].map(|it| total(written, &it));
+        let bounded = self.rules.hard.at_most(given).at_least(given);
+        assert!(
+            !self.is_under_quota(written) || !bounded.is_below(sized),
+            "the namespace may refuse a new pod for its quota: {sized}"
+        );
+        let fits = |size: Size, node: &super::Node| {
+            size.cpu.request <= Some(node.facts.allocatable.cpu)
+                && size.memory.request <= Some(node.facts.allocatable.memory)
+        };
+        let mut nodes = self.nodes.iter().filter(|node| fits(given, node)).peekable();
+        assert!(
+            nodes.peek().is_none() || nodes.any(|node| fits(sized, node)),
+            "a new pod of {sized} fits no node"
+        );
+    }
+
+    /// A pod is out of service from when a resize that restarts it is sent.
+    pub(super) fn check_budget(&self, index: usize, write: &PodWrite) {
+        let is_restarted = |index: usize, write: Option<&PodWrite>| {
+            let pod = &self.pods[index];
+            let mut each = pod.facts.containers.iter().zip(&pod.runs).zip(sizes(pod, write));
+            each.any(|((container, run), size)| restarts(container, run.enforced, size))
+        };
+        let pod = &self.pods[index];
+        let Some(&least) = self.rules.budgets.get(&pod.workload) else { return };
+        if !pod.facts.ready || is_restarted(index, None) || !is_restarted(index, Some(write)) {
+            return;
+        }
+        let serving = self.replicas(pod.workload).into_iter().filter(|&other| {
+            let facts = &self.pods[other].facts;
+            let write = self.pending.iter().find(|write| write.pod == facts.id);
+            let is_refused = matches!(facts.resize, Some(Deferred(_) | Infeasible(_)));
+            other != index && facts.ready && (is_refused || !is_restarted(other, write))
+        });
+        assert!(serving.count() >= least, "a restart breaks a disruption budget: {write:?}");
+    }
+}

@@ -1,0 +1,65 @@
+//! Kubelets that refuse one resource's resizes. The guard must go on all the same.
+
+use anyhow::{Result, ensure};
+use headroom_model::{Bytes, Millicores};
+use serde_json::{Value, json};
+
+use crate::{node, pod::Pod, policy::Policy, stage::Stage, wait, workload::Workload};
+
+const CONFIG: &str = "/lab/kubelet.json";
+
+pub fn refused_for_swap(stage: &Stage) -> Result<()> {
+    with_kubelet(&json!({"memorySwap": {"swapBehavior": "LimitedSwap"}}), || {
+        let [pod] = stage.deploy(Workload { cpu_request: Millicores(400), ..Workload::ROOMY })?;
+        let policy = Policy::new("Auto").in_minutes().growing_on("oomKill");
+        stage.govern(&policy.cutting_memory_requests())?;
+        stage.say(pod.event("ResizeWithdrawn", "Infeasible")?);
+        stage.say(pod.event("ResizeConfirmed", "cpu")?);
+        is_guarded(stage, &pod)
+    })
+}
+
+pub fn refused_for_exclusive_cores(stage: &Stage) -> Result<()> {
+    with_kubelet(&json!({"cpuManagerPolicy": "static", "kubeReserved": {"cpu": "100m"}}), || {
+        let (cpu, memory) = (Millicores(500), Bytes::mib(64));
+        let exact = Workload {
+            cpu_request: cpu,
+            cpu_limit: cpu,
+            memory_request: memory,
+            ..Workload::SMALL
+        };
+        let [pod] = stage.deploy(exact)?;
+        stage.govern(&Policy::new("Auto").sizing_in_seconds().growing_on("oomKill"))?;
+        stage.say(pod.event("ResizeWithdrawn", "Infeasible")?);
+        is_guarded(stage, &pod)
+    })
+}
+
+/// Two kills, since the first raise must not be taken for a refused one.
+fn is_guarded(stage: &Stage, pod: &Pod) -> Result<()> {
+    for (taken, limit) in [(80, 128), (150, 192)] {
+        wait::until("it to serve", || pod.journal())?;
+        // It can be killed before it has answered.
+        pod.order(&format!("grow/{taken}Mi/1/0")).ok();
+        pod.sees(&format!("a memory limit of {limit}Mi"), |journal| {
+            journal.memory_limits().find(|&(_, it)| it >= Bytes::mib(limit))
+        })?;
+        stage.say(pod.event("Raised", &format!("/{limit}Mi"))?);
+    }
+    ensure!(pod.restarts()? >= 2, "it was not killed twice");
+    Ok(())
+}
+
+fn with_kubelet(settings: &Value, story: impl FnOnce() -> Result<()>) -> Result<()> {
+    let restart = |config: &Value| {
+        node::shell(&format!(
+            "systemctl stop kubelet && echo '{config}' >{CONFIG} && \
+             rm -f /var/lib/kubelet/cpu_manager_state && systemctl start kubelet"
+        ))
+    };
+    let usual: Value = serde_json::from_str(&node::shell(&format!("cat {CONFIG}"))?)?;
+    let fields = [&usual, settings].into_iter().filter_map(Value::as_object).flatten();
+    restart(&fields.map(|(name, value)| (name.clone(), value.clone())).collect())?;
+    let outcome = story();
+    restart(&usual).and(outcome)
+}
