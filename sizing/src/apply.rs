@@ -9,7 +9,7 @@ use crate::{
     cluster::Scene,
     notice::{Cause, Outcome},
     plan::Plan,
-    pod::{Container, Motives, Probation, Purpose, Refusal, Write},
+    pod::{Container, Landing, Motives, Probation, Purpose, Refusal, Write},
     record::HistoryEntry,
 };
 
@@ -22,6 +22,7 @@ const RETRY_SHARED: Duration = Duration::from_secs(10);
 impl Scene<'_> {
     /// Does the next thing that brings the pod nearer to the size wanted for it.
     pub(crate) fn advance(&mut self) {
+        self.pod.flight.withdrawn.take_if(|it| it.reported_by() <= self.now);
         if self.pod.flight.write.is_some() {
             return;
         }
@@ -62,8 +63,13 @@ impl Scene<'_> {
             let (deadline, hold) = landing.deadline(self.pod);
             let relieves = specs.iter().zip(&step).any(|(spec, size)| raises_a_limit(*spec, *size));
             let blocked = matches!(hold, Hold::Deferred(_) | Hold::Infeasible(_));
+            // The kubelet may have applied a stuck one, and would restart the pod again to undo it.
+            let disrupts = !blocked && self.pod.facts.ready && landing.restarts(self.pod);
             if self.now >= deadline || (relieves && blocked) {
-                return self.withdraw(hold);
+                match self.permit.restart.clone().filter(|_| disrupts) {
+                    Some(hold) => self.pod.holds.push(hold),
+                    None => return self.withdraw(hold),
+                }
             }
             // Only relief, or undoing the very change that is landing, does not wait its turn.
             let undoes = landing
@@ -76,6 +82,10 @@ impl Scene<'_> {
             let reverts = self.pod.has_dropped_its_change() && self.pod.kubelet_is_done();
             if relieves {
                 step = landing.sparing_raises(self.pod, &step);
+                // The plan may have counted on the room that those raises would give up.
+                if !self.planner().is_legal(&step) {
+                    return;
+                }
             } else if !undoes && !reverts {
                 return;
             }
@@ -106,6 +116,7 @@ impl Scene<'_> {
         let times = [landing, unready, shared, pod.unstarted_deadline(), Some(pod.flight.retry_at)]
             .into_iter()
             .flatten()
+            .chain(pod.flight.withdrawn.as_ref().map(Landing::reported_by))
             .chain(refusals)
             .chain(boosts)
             .chain(pod.containers.iter().filter_map(|it| it.witness?.deadline()))
@@ -267,6 +278,9 @@ impl Scene<'_> {
             }
             (WriteOutcome::Done(_), Purpose::Withdraw(hold)) => {
                 self.pod.flight.landing = None;
+                if matches!(hold, Hold::Stuck(_)) {
+                    self.pod.flight.withdrawn = Some(Landing::new(write.from, self.now));
+                }
                 for (index, (withdrawn, kept)) in asked {
                     let container = &mut self.pod.containers[index];
                     let cause = container.cause((kept, withdrawn));

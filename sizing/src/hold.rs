@@ -11,14 +11,18 @@ pub enum Hold {
     PolicyPaused,
     NamespaceFrozen,
     ClusterPaused,
-    Cooldown { until: Timestamp },
+    Cooldown {
+        until: Timestamp,
+    },
     OutsideSchedule,
     MidRollout,
     Rival(String),
     AwaitingVpa,
     GuardrailPending,
     GuardrailSilent(String),
-    RevertStorm { until: Timestamp },
+    RevertStorm {
+        until: Timestamp,
+    },
     CatchingUp,
 
     Exempt(Exemption),
@@ -34,6 +38,8 @@ pub enum Hold {
     ProbeForbidsHold,
 
     QosClass,
+    /// Its request cannot move without its limit, which the policy leaves alone.
+    Guaranteed(Resource),
     WouldRestart(Resource),
     Restarting,
     DisruptionBudget(Arc<str>),
@@ -99,7 +105,7 @@ impl Hold {
             Self::AgentSilent => "AgentSilent",
             Self::NoBrake | Self::ForeignMemoryHigh | Self::ProbeForbidsHold => "NoBrake",
             Self::NoPsi => "NoPsi",
-            Self::QosClass => "QosClass",
+            Self::QosClass | Self::Guaranteed(_) => "QosClass",
             Self::WouldRestart(_) => "WouldRestart",
             Self::Restarting => "Restarting",
             Self::DisruptionBudget(_) => "DisruptionBudget",
@@ -139,7 +145,7 @@ impl Hold {
     pub fn setting(&self, resource: Resource) -> Option<String> {
         Some(match self {
             Self::DecreaseNotAllowed(_) => format!("{resource}.allowDecrease"),
-            Self::QosClass | Self::RequestAtLimit(_) => format!("{resource}.controlledValues"),
+            Self::Guaranteed(_) | Self::RequestAtLimit(_) => format!("{resource}.controlledValues"),
             Self::CpuCeiling(_) | Self::MemoryCeiling(_) => format!("{resource}.maxAllowed"),
             Self::WouldRestart(_) => "updateStrategy.allowContainerRestart".into(),
             Self::InitialSizingOff => "updateStrategy.initialSizing".into(),
@@ -156,6 +162,7 @@ impl Hold {
             Self::Harmed(it)
             | Self::WouldRestart(it)
             | Self::InitContainer(it)
+            | Self::Guaranteed(it)
             | Self::RequestAtLimit(it)
             | Self::Autoscaler(it)
             | Self::LimitRange(it)
@@ -236,8 +243,12 @@ impl fmt::Display for Hold {
                  container that is held; let the probe fail for 4 s or more",
             ),
             Self::QosClass => f.write_str(
-                "the change would alter the pod's QoS class; a Guaranteed pod needs \
-                 controlledValues: RequestsAndLimits, and a BestEffort pod needs requests",
+                "the change would alter the pod's QoS class, which a resize cannot do",
+            ),
+            Self::Guaranteed(resource) => write!(
+                f,
+                "a Guaranteed pod's {resource} request must equal its limit; \
+                 set {resource}.controlledValues: RequestsAndLimits to move both"
             ),
             Self::WouldRestart(resource) => write!(
                 f,

@@ -128,6 +128,11 @@ impl Policy {
         self
     }
 
+    pub(crate) fn with_most_cpu(mut self, most: Millicores) -> Self {
+        self.0["cpu"]["maxAllowed"] = json!(most);
+        self
+    }
+
     pub(crate) fn with_least_cpu(mut self, least: Millicores) -> Self {
         self.0["cpu"]["minAllowed"] = json!(least);
         self

@@ -149,7 +149,10 @@ fn advice() -> Advice {
             grade: Some(Grade::C),
             out_of_reach: vec![OutOfReach {
                 resource: Resource::Memory,
-                holds: vec![Hold::DecreaseNotAllowed(Resource::Memory), Hold::QosClass],
+                holds: vec![
+                    Hold::DecreaseNotAllowed(Resource::Memory),
+                    Hold::Guaranteed(Resource::Memory),
+                ],
                 monthly_savings: 1.5,
             }],
         },

@@ -1,7 +1,7 @@
 //! Why a pod is, or is not, being changed now.
 
 use headroom_api::{native, spec::UpdateType, status::Conditions};
-use headroom_model::Size;
+use headroom_model::{Resource, Size};
 use headroom_sizing::{Hold, facts::ResizeCondition, notice::HeldFor, record::TrialStage};
 use k8s_openapi::api::core::v1::Pod;
 use serde::Serialize;
@@ -108,14 +108,17 @@ impl Workload<'_> {
 
     /// For a pod that a change is wanted for. What would stop it in any mode comes first.
     fn ahead(&self, pod: &Pod, sized: &SizedPod) -> Verdict {
-        let exact =
-            |it: Size| it.cpu.request == it.cpu.limit && it.memory.request == it.memory.limit;
+        let parted = sized.containers.iter().find_map(|it| {
+            let Size { cpu, memory } = it.next;
+            (cpu.request != cpu.limit)
+                .then_some(Resource::Cpu)
+                .or((memory.request != memory.limit).then_some(Resource::Memory))
+        });
         let restart = sized.containers.iter().find_map(|it| it.restarts_for);
         let waiting = self.status.conditions.with_status(Conditions::RESIZING, false);
         let stage = self.record.trial.as_ref().map(|trial| trial.stage);
-        if qos_class(pod) == Some("Guaranteed") && !sized.containers.iter().all(|it| exact(it.next))
-        {
-            Hold::QosClass.into()
+        if let Some(resource) = parted.filter(|_| qos_class(pod) == Some("Guaranteed")) {
+            Hold::Guaranteed(resource).into()
         } else if let Some(resource) = restart.filter(|_| !self.settings.allow_restart) {
             Hold::WouldRestart(resource).into()
         } else if matches!(self.mode, Some(UpdateType::Recommend | UpdateType::Observe)) {

@@ -43,7 +43,8 @@ impl Contention {
         let may_need_more = Some(cpu.mean) > planned && (waits || self.last == Last::Relapsed);
         self.quiet =
             if may_need_more { Duration::ZERO } else { self.quiet.saturating_add(usage.span) };
-        if stage == Stage::Startup {
+        // A restart does not undo what a relapse has shown.
+        if stage == Stage::Startup && self.last != Last::Relapsed {
             (self.quiet, self.last) = (Duration::ZERO, Last::Starting);
         } else if self.last == Last::Starting {
             (self.quiet, self.last) = (Duration::MAX, Last::Nothing);

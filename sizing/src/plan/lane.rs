@@ -54,7 +54,7 @@ impl<'a, A: Sizable> Lane<'a, A> {
             let joined = qos::join(self.next);
             let held_by_its_limit = A::tuning(self.tuning).controlled == Controlled::RequestsOnly;
             if joined == self.current && held_by_its_limit {
-                self.restrain(joined, || Hold::QosClass);
+                self.restrain(joined, || Hold::Guaranteed(A::RESOURCE));
             }
             self.next = joined;
         }

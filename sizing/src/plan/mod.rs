@@ -172,7 +172,7 @@ impl<'a> Planner<'a> {
         parts.into_iter().flatten().find(is_a_step).unwrap_or_else(|| goal.to_vec())
     }
 
-    fn is_legal(&self, sizes: &[Size]) -> bool {
+    pub(crate) fn is_legal(&self, sizes: &[Size]) -> bool {
         self.pod.qos_class(sizes) == self.pod.qos_class(&self.pod.specs())
             && self.objection_of_limit_ranges(sizes).is_none()
     }

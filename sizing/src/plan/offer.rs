@@ -63,15 +63,16 @@ impl Planner<'_> {
         }
 
         let (mut plan, without) = (self.plan(&wanted), self.plan(&baselines));
+        let is_held = plan.holds.iter().any(|holds| !holds.is_empty());
         for (holds, known) in plan.holds.iter_mut().zip(&without.holds) {
             holds.retain(|hold| !known.contains(hold));
         }
         // A small cut only rides along with a change that is due, and not with one that is held.
         let is_small_cut = |(new, old): (&Size, &Size)| !old.is_below(*new) && old.is_near(*new);
-        let rides_alone = plan.holds.iter().any(|holds| !holds.is_empty())
-            && plan.sizes.iter().zip(&without.sizes).all(is_small_cut);
-        // The plans may differ only in how the raises share a budget.
         let after = self.baselines_after(&wanted, &plan.sizes);
+        let rides_alone =
+            is_held && after != wanted && plan.sizes.iter().zip(&without.sizes).all(is_small_cut);
+        // The plans may differ only in how the raises share a budget.
         if plan.sizes != without.sizes && after != baselines && !rides_alone {
             Offer::Sizes { wanted, baselines: after, plan }
         } else {

@@ -15,12 +15,15 @@ use crate::{
 /// Before 1.34 a condition has no generation, so for a moment it may be about the last resize.
 const INFEASIBLE_AFTER: Duration = Duration::from_secs(3);
 const DEFERRED_AFTER: Duration = Duration::from_secs(30);
+const REPORTED_AFTER: Duration = Duration::from_secs(15);
 const STUCK_AFTER: Duration = Duration::from_mins(2);
 
 #[derive(Debug, Default)]
 pub(crate) struct Flight {
     pub(crate) write: Option<Box<Write>>,
     pub(crate) landing: Option<Landing>,
+    /// A stuck resize that was just taken back. The node may have applied it at the last moment.
+    pub(crate) withdrawn: Option<Landing>,
     /// A write that got no answer. What it asked for stays reserved until the pod is seen again.
     pub(crate) in_doubt: Option<Box<Write>>,
     /// No write is sent before this.
@@ -103,8 +106,13 @@ impl Flight {
 }
 
 impl Landing {
-    pub(super) const fn new(from: Vec<Size>, since: Timestamp) -> Self {
+    pub(crate) const fn new(from: Vec<Size>, since: Timestamp) -> Self {
         Self { from, since, overtaken: Vec::new() }
+    }
+
+    /// When a kubelet that had applied it would have said so.
+    pub(crate) fn reported_by(&self) -> Timestamp {
+        self.since + REPORTED_AFTER
     }
 
     /// Whether the node shows the spec. `kernel` is `None` where no agent reports, and the

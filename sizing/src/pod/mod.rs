@@ -168,10 +168,10 @@ impl Pod {
         let container = &self.containers[index];
         let facts = &container.facts;
         let writing = self.flight.write.as_ref().and_then(|write| write.asks_for(index));
-        let landing =
-            self.flight.landing.as_ref().map(|landing| landing.still_held(index, container));
+        let [landing, withdrawn] = [&self.flight.landing, &self.flight.withdrawn]
+            .map(|it| it.as_ref().map(|it| it.still_held(index, container)));
         let in_doubt = self.flight.in_doubt.as_ref().and_then(|write| write.asks_for(index));
-        [facts.actual, writing, in_doubt, landing]
+        [facts.actual, writing, in_doubt, landing, withdrawn]
             .into_iter()
             .flatten()
             .fold(facts.spec, Size::at_least)

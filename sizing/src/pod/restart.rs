@@ -2,7 +2,7 @@
 
 use headroom_model::{Size, Timestamp};
 
-use super::{Container, Pod, flight::status_shows};
+use super::{Container, Landing, Pod, flight::status_shows};
 use crate::guard::LONGEST_STARTUP;
 
 #[derive(Clone, Copy, Debug)]
@@ -17,6 +17,13 @@ impl Container {
     pub(crate) fn is_restarted_by(&self, from: Size, to: Size) -> bool {
         (self.facts.restart_on_cpu_resize && from.cpu != to.cpu)
             || (self.facts.restart_on_memory_resize && from.memory != to.memory)
+    }
+}
+
+impl Landing {
+    pub(crate) fn restarts(&self, pod: &Pod) -> bool {
+        let mut each = pod.containers.iter().zip(&self.from);
+        each.any(|(container, &from)| container.is_restarted_by(from, container.facts.spec))
     }
 }
 

@@ -32,6 +32,8 @@ pub struct Subject {
     pub current: Size,
     /// What the user gave it, which Headroom's own changes never move.
     pub original: Size,
+    /// What a revert keeps it from falling under for now. A fall that this stops is not due.
+    pub floor: Size,
     /// As its template has them.
     pub claims: Claims,
     /// A VerticalPodAutoscaler's target requests, used in place of usage.
@@ -86,8 +88,8 @@ pub fn recommend(
     let mut memory = memory.plan(tuning.memory_per_core.zip(cpu.basis()));
 
     let target = Size { cpu: cpu.target, memory: memory.target };
-    let collecting = known.collecting();
-    let resizing = cpu.is_due() || memory.is_due();
+    let (collecting, floor) = (known.collecting(), subject.floor);
+    let resizing = cpu.is_due(floor.cpu) || memory.is_due(floor.memory);
     let next = match collecting {
         Some(_) => subject.current,
         None => Size { cpu: cpu.next(resizing), memory: memory.next(resizing) },
@@ -99,7 +101,7 @@ pub fn recommend(
         }
         cpu.start_from(settled.cpu);
         memory.start_from(settled.memory);
-        let resizing = cpu.is_due() || memory.is_due();
+        let resizing = cpu.is_due(floor.cpu) || memory.is_due(floor.memory);
         settled = Size { cpu: cpu.peek(resizing), memory: memory.peek(resizing) };
     }
     Ok(Recommendation {

@@ -46,8 +46,8 @@ impl<'a, A: Amount> Plan<'a, A> {
     }
 
     /// Whether this resource alone is worth a resize.
-    pub(super) fn is_due(&self) -> bool {
-        self.peek(false) != self.case.current
+    pub(super) fn is_due(&self, floor: Allotment<A>) -> bool {
+        self.peek(false).at_least(floor.at_most(self.case.current)) != self.case.current
     }
 
     /// The next size, with no explanation.

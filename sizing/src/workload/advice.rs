@@ -108,6 +108,7 @@ impl Workload {
         let subject = Subject {
             current,
             original,
+            floor: self.record.floors.get(slot).map(|floor| floor.size).unwrap_or_default(),
             claims: self.claims(slot),
             external: self.facts.external.get(&slot.container).copied(),
         };

@@ -33,6 +33,17 @@ fn a_small_change_waits_for_one_that_is_worth_a_resize() {
 }
 
 #[test]
+fn a_small_change_does_not_go_with_a_fall_that_a_revert_forbids() {
+    let mut container = Container::steady();
+    container.converge();
+    container.subject.current.cpu.request = Some(Millicores(250));
+    container.subject.current.memory = container.subject.original.memory;
+    container.subject.floor = container.subject.current;
+    container.subject.floor.cpu = <_>::default();
+    assert_eq!(container.advice().next.cpu, container.subject.current.cpu);
+}
+
+#[test]
 fn memory_falls_only_when_asked() {
     let mut container = Container::steady();
     container.tuning.memory.allow_decrease = false;

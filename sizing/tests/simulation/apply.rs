@@ -184,6 +184,22 @@ fn a_write_is_retried_through_every_passing_fault_and_reported_once_it_is_made()
 }
 
 #[test]
+fn the_room_of_a_stuck_resize_is_kept_until_the_kubelet_could_have_reported_it() {
+    let mut world = World::guarded(size("100m/200m", "64Mi/128Mi"));
+    let other = world.add_pod(0, 0);
+    world.change_node(0, |node| node.allocatable.memory = Bytes::mib(200));
+    world.nodes[0].broken = true;
+    world.load(0, "20m", "150Mi");
+    world.run(30);
+    world.load(other, "20m", "150Mi");
+    world.run_until(|world| world.count("ResizeWithdrawn") == 1);
+    world.run(10);
+    assert_eq!(world.resizes(other), []);
+    world.run(10);
+    assert_eq!(world.resizes(other), [size("100m/200m", "64Mi/192Mi")]);
+}
+
+#[test]
 fn a_write_whose_answer_was_lost_is_not_taken_for_the_users_edit() {
     let mut world = World::guarded(size("100m/200m", "64Mi/128Mi"));
     world.faults.push_back(Fault::LostAnswer);

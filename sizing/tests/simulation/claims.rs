@@ -4,6 +4,7 @@ use headroom_model::{Bytes, Millicores};
 use headroom_sizing::{
     facts::{Capacity, Exemption},
     reach::Grade,
+    recommend::Controlled,
     settings::Mode,
 };
 
@@ -48,6 +49,17 @@ fn a_claim_is_priced_by_the_month() {
 fn nothing_is_claimed_of_a_guaranteed_pod_whose_limits_stay() {
     let (freed, reasons) = claim_then_free(recommending("100m/100m", "256Mi/256Mi"));
     assert_eq!((freed, reasons), (0, vec!["QosClass", "DecreaseNotAllowed", "QosClass"]));
+}
+
+#[test]
+fn a_guaranteed_pod_is_not_told_to_set_what_is_set() {
+    let mut world = recommending("1/1", "256Mi/256Mi");
+    world.change_workload(0, |it| {
+        it.settings.containers.tuning.cpu.controlled = Controlled::RequestsAndLimits;
+    });
+    let (freed, reasons) = claim_then_free(world);
+    assert!(freed > 1000, "{freed}");
+    assert_eq!(reasons, ["DecreaseNotAllowed", "QosClass"]);
 }
 
 #[test]

@@ -59,6 +59,9 @@ fn a_raise_that_turns_out_to_be_the_cure_is_taken_back_only_once() {
     world.load(0, "380m", "20Mi");
     world.run(3 * 3600);
     assert_eq!(requests(&world), [300, 200, 300]);
+    world.stop_container(0, 0, false);
+    world.run(1800);
+    assert_eq!(requests(&world), [300, 200, 300], "a restart is no reason to try again");
 }
 
 #[test]

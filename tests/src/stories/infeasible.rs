@@ -1,6 +1,6 @@
 //! Kubelets that refuse one resource's resizes. The guard must go on all the same.
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use headroom_model::{Bytes, Millicores};
 use serde_json::{Value, json};
 
@@ -29,7 +29,8 @@ pub fn refused_for_exclusive_cores(stage: &Stage) -> Result<()> {
             ..Workload::SMALL
         };
         let [pod] = stage.deploy(exact)?;
-        stage.govern(&Policy::new("Auto").sizing_in_seconds().growing_on("oomKill"))?;
+        let policy = Policy::new("Auto").sizing_in_seconds().with_most_cpu(Millicores(300));
+        stage.govern(&policy.growing_on("oomKill"))?;
         stage.say(pod.event("ResizeWithdrawn", "Infeasible")?);
         is_guarded(stage, &pod)
     })
@@ -38,16 +39,20 @@ pub fn refused_for_exclusive_cores(stage: &Stage) -> Result<()> {
 /// Two kills, since the first raise must not be taken for a refused one.
 fn is_guarded(stage: &Stage, pod: &Pod) -> Result<()> {
     for (taken, limit) in [(80, 128), (150, 192)] {
-        wait::until("it to serve", || pod.journal())?;
-        // It can be killed before it has answered.
-        pod.order(&format!("grow/{taken}Mi/1/0")).ok();
-        pod.sees(&format!("a memory limit of {limit}Mi"), |journal| {
-            journal.memory_limits().find(|&(_, it)| it >= Bytes::mib(limit))
+        // A kill before the last raise has reached the pod's cgroup brings no other, so it asks again.
+        wait::until(&format!("a memory limit of {limit}Mi"), || {
+            if pod.journal()?.memory_limits().any(|(_, it)| it >= Bytes::mib(limit)) {
+                return Ok(());
+            }
+            pod.order(&format!("grow/{taken}Mi/1/0"))?;
+            bail!("it has asked for {taken}Mi")
         })?;
         stage.say(pod.event("Raised", &format!("/{limit}Mi"))?);
     }
-    ensure!(pod.restarts()? >= 2, "it was not killed twice");
-    Ok(())
+    wait::until("its status to show both kills", || {
+        ensure!(pod.restarts()? >= 2, "it shows fewer");
+        Ok(())
+    })
 }
 
 fn with_kubelet(settings: &Value, story: impl FnOnce() -> Result<()>) -> Result<()> {

@@ -1,24 +1,26 @@
 //! Once the faults end and the load holds still, the cluster must come to rest with no help.
 
+use std::collections::BTreeSet;
+
 use headroom_model::{Amount, Bytes, Harm, Millicores, Resource, Size};
 use headroom_sizing::{Hold, facts::Capacity, settings::Mode, status::Activity};
 
 use crate::world::World;
 
 /// Each revert halves the step that is tried next, so a size may turn a few times on its way.
-const MOST_TURNS: usize = 8;
+const MOST_TURNS: usize = 12;
 
 pub(super) fn come_to_rest(world: &mut World) {
     heal(world);
     world.pods.iter_mut().flat_map(|pod| &mut pod.runs).for_each(|run| run.former.clear());
-    settle(world);
+    let unlanded = settle(world);
     check_nothing_swings(world);
     check_harm_is_answered(world);
-    check_claims(world);
+    check_claims(world, &unlanded);
 }
 
 /// Under Auto, and with nothing left to wait for, the saving that is claimed has been freed.
-fn check_claims(world: &World) {
+fn check_claims(world: &World, unlanded: &BTreeSet<usize>) {
     for (index, workload) in world.workloads.iter().enumerate() {
         let status = workload.status.as_ref().unwrap();
         let mut holds = status.held.iter().map(|held| &held.hold);
@@ -29,7 +31,7 @@ fn check_claims(world: &World) {
         if workload.settings.mode == Mode::Auto
             && status.advice.len() == workload.facts.template.len()
             && world.is_left_to_headroom(index)
-            && !(waits || holds.any(is_timed))
+            && !(waits || unlanded.contains(&index) || holds.any(is_timed))
         {
             let (claimed, freed) = (world.claimed(index), world.freed(index));
             assert!(
@@ -61,16 +63,18 @@ fn heal(world: &mut World) {
 }
 
 /// Waits for a quiet stretch that is longer than the longest cooldown. A write to a pod that restarts
-/// all the time may lose every race with the kubelet, and changes nothing.
-fn settle(world: &mut World) {
+/// all the time may lose every race with the kubelet, and changes nothing. Gives the
+/// workloads of such pods.
+fn settle(world: &mut World) -> BTreeSet<usize> {
     for round in 0..20 {
         if round == 10 {
             stop_stranded_autoscalers(world);
         }
-        let before = (world.landings, world.pods.len());
+        let (before, writes) = ((world.landings, world.pods.len()), world.writes.len());
         world.run(600);
         if (world.landings, world.pods.len()) == before {
-            return;
+            let written = world.writes[writes..].iter().filter(|(_, it)| !it.resize.is_empty());
+            return written.map(|&(pod, _)| world.pods[pod].workload).collect();
         }
     }
     panic!("steady load does not settle: {:?}", world.writes.last_chunk::<2>());

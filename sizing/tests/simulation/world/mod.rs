@@ -352,7 +352,8 @@ impl Drop for World {
     fn drop(&mut self) {
         if std::thread::panicking() {
             let log = self.log();
-            eprintln!("the last notices: {:#?}", &log[log.len().saturating_sub(20)..]);
+            let shown = std::env::var("HEADROOM_NOTICES").map_or(20, |it| it.parse().unwrap());
+            eprintln!("the last notices: {:#?}", &log[log.len().saturating_sub(shown)..]);
         }
     }
 }
