@@ -7,6 +7,7 @@ use headroom_model::{Allotment, Amount, Size, Timestamp};
 use crate::{
     Effect, Hold, PodWrite, RejectionKind, WriteOutcome,
     cluster::Scene,
+    facts::ResizeCondition,
     notice::{Cause, Outcome},
     plan::Plan,
     pod::{Container, Landing, Motives, Probation, Purpose, Refusal, Write},
@@ -89,6 +90,11 @@ impl Scene<'_> {
             } else if !undoes && !reverts {
                 return;
             }
+        } else if self.pod.facts.resize == Some(ResizeCondition::InProgress)
+            && !specs.iter().zip(&step).any(|(spec, size)| spec.is_below(*size))
+        {
+            // The kubelet is at a resize that was given up on, and only the spec holds its room.
+            step.clone_from(&specs);
         }
         // A write that succeeds is also what shows that an unanswered one never will.
         if step != specs || !self.pod.is_recorded() || self.pod.flight.in_doubt.is_some() {
