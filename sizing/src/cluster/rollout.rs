@@ -222,13 +222,19 @@ impl<'s, 'a> Rollout<'s, 'a> {
                     free -= 1;
                     enrolled += 1;
                 }
-                offer => match offer.refusal() {
-                    Some(Hold::Restarting) if enrolled > 0 => round = Round::Busy,
-                    refusal => self.held.extend(refusal.map(|hold| (uid, hold))),
+                offer => match offer.refusals() {
+                    holds if enrolled > 0 && holds.contains(&Hold::Restarting) => {
+                        round = Round::Busy;
+                    }
+                    holds => self.pass_over(&uid, holds),
                 },
             }
         }
         round
+    }
+
+    fn pass_over(&mut self, uid: &PodUid, holds: Vec<Hold>) {
+        self.held.extend(holds.into_iter().map(|hold| (uid.clone(), hold)));
     }
 
     /// The pods to offer the change to: a first from each node before a second from any, so that
@@ -267,7 +273,7 @@ impl<'s, 'a> Rollout<'s, 'a> {
                     self.pods = vec![uid];
                     return Some(sizes);
                 }
-                offer => self.held.extend(offer.refusal().map(|hold| (uid, hold))),
+                offer => self.pass_over(&uid, offer.refusals()),
             }
         }
         None

@@ -27,11 +27,11 @@ impl Offer {
     }
 
     /// Why the pod gets none of it.
-    pub(crate) fn refusal(self) -> Option<Hold> {
+    pub(crate) fn refusals(self) -> Vec<Hold> {
         match self {
-            Self::Nothing | Self::Sizes { .. } => None,
-            Self::Barred(hold) => Some(hold),
-            Self::Held(holds) => holds.into_iter().flatten().next(),
+            Self::Nothing | Self::Sizes { .. } => Vec::new(),
+            Self::Barred(hold) => vec![hold],
+            Self::Held(holds) => holds.concat(),
         }
     }
 }

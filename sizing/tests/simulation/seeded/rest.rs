@@ -25,8 +25,9 @@ fn check_claims(world: &World, unlanded: &BTreeSet<usize>) {
         let status = workload.status.as_ref().unwrap();
         let mut holds = status.held.iter().map(|held| &held.hold);
         // A leader whose clock is behind its predecessor's waits out a longer cooldown.
-        let is_timed =
-            |hold: &Hold| matches!(hold, Hold::RevertStorm { .. } | Hold::Cooldown { .. });
+        let is_timed = |hold: &Hold| {
+            matches!(hold, Hold::RevertStorm { .. } | Hold::Cooldown { .. } | Hold::Budget(_))
+        };
         let waits = matches!(&status.activity, Activity::Waiting(hold) if is_timed(hold));
         if workload.settings.mode == Mode::Auto
             && status.advice.len() == workload.facts.template.len()

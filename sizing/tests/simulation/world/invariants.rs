@@ -97,7 +97,12 @@ impl World {
     fn check_raises(&self, pod: &Pod, write: &PodWrite) {
         for record in write.record.containers.values() {
             let mut warranted = self.workloads[pod.workload].warranted;
-            if self.nodes[pod.node].forgetful || self.nodes[pod.node].was_mute {
+            let may_be_nudged = |node: &super::Node| node.forgetful || node.was_mute;
+            // An evicted pod passes its nudges on with the rest of its raise.
+            if self.nodes.iter().any(may_be_nudged) {
+                warranted = warranted + Bytes::mib(8);
+            }
+            if may_be_nudged(&self.nodes[pod.node]) {
                 let nudged = record.before.memory.limit.unwrap_or_default() + Bytes::mib(1);
                 warranted = warranted.max(nudged);
             }
