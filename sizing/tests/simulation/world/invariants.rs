@@ -100,7 +100,7 @@ impl World {
             let may_be_nudged = |node: &super::Node| node.forgetful || node.was_mute;
             // An evicted pod passes its nudges on with the rest of its raise.
             if self.nodes.iter().any(may_be_nudged) {
-                warranted = warranted + Bytes::mib(8);
+                warranted += Bytes::mib(8);
             }
             if may_be_nudged(&self.nodes[pod.node]) {
                 let nudged = record.before.memory.limit.unwrap_or_default() + Bytes::mib(1);
