@@ -56,13 +56,17 @@ impl Planner<'_> {
                 return Offer::Barred(Hold::Harmed(Resource::Memory));
             }
         }
-        // A revert that is waiting for room must not be planned over.
-        let is_waiting = pod.containers.iter().any(|it| it.facts.spec.is_below(it.record.baseline));
-        if is_waiting && !(self.permit.looks_ahead && pod.holds.is_empty()) {
-            return pod.holds.first().cloned().map_or(Offer::Nothing, Offer::Barred);
+        let (mut plan, without) = (self.plan(&wanted), self.plan(&baselines));
+        // A revert that is waiting must not be planned over. A gap that keeps a QoS class is none.
+        if pod.containers.iter().any(|it| it.facts.spec.is_below(it.record.baseline)) {
+            if let Some(hold) = pod.holds.first() {
+                return Offer::Barred(hold.clone());
+            }
+            if !self.permit.looks_ahead && without.sizes != pod.specs() {
+                return Offer::Nothing;
+            }
         }
 
-        let (mut plan, without) = (self.plan(&wanted), self.plan(&baselines));
         let is_held = plan.holds.iter().any(|holds| !holds.is_empty());
         for (holds, known) in plan.holds.iter_mut().zip(&without.holds) {
             holds.retain(|hold| !known.contains(hold));
