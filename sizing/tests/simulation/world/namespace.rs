@@ -108,8 +108,9 @@ impl World {
     fn quota_used(&self, write: Option<&PodWrite>) -> Size {
         let pods = self.pods.iter().filter(|pod| !pod.deleted && self.is_under_quota(&pod.facts));
         let usage = pods.map(|pod| {
-            let mut writes =
-                write.into_iter().chain(self.pending.iter().filter(|_| write.is_some()));
+            // One that was made for an earlier version of the pod will end in a conflict.
+            let pending = self.pending.iter().filter(|it| it.version == pod.facts.version);
+            let mut writes = write.into_iter().chain(pending.filter(|_| write.is_some()));
             let next = sizes(pod, writes.find(|write| write.pod == pod.facts.id));
             let held = pod.facts.containers.iter().zip(next).map(|(container, next)| {
                 next.at_least(container.spec).at_least(container.actual.unwrap_or_default())
