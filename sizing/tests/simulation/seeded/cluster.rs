@@ -12,6 +12,8 @@ use headroom_sizing::{
 
 use crate::world::{Hpa, World, container, quick};
 
+const BOOST: Boost = Boost { multiplier: 2.0, duration: Duration::from_secs(20) };
+
 pub(super) fn small(rng: &mut Rng) -> World {
     let mut world = random_nodes(rng.usize(1..=2), rng);
     for _ in 0..rng.usize(1..=2) {
@@ -20,7 +22,25 @@ pub(super) fn small(rng: &mut Rng) -> World {
             add_pod(&mut world, workload, rng);
         }
     }
+    if rng.u8(..3) == 0 {
+        cramp(&mut world, rng);
+    }
     world
+}
+
+/// Makes every node little larger than the largest pod, and boosts new pods beyond that.
+fn cramp(world: &mut World, rng: &mut Rng) {
+    let largest = world.largest_pod();
+    for node in 0..world.nodes.len() {
+        let factor = 1.0 + rng.f64() / 2.0;
+        world.change_node(node, |facts| {
+            facts.allocatable =
+                Capacity { cpu: largest.cpu.scale(factor), memory: largest.memory.scale(factor) }
+        });
+    }
+    for workload in 0..world.workloads.len() {
+        world.change_workload(workload, |it| it.settings.containers.boost = Some(BOOST));
+    }
 }
 
 /// Enough workloads to trip the breaker on reverts, some under an HPA, and some nodes packed.
@@ -144,8 +164,7 @@ fn random_settings(rng: &mut Rng) -> Settings {
     settings.max_concurrent_resizes = NonZeroU32::new(rng.u32(1..=3)).unwrap();
     settings.containers.guard.step_back_after = Duration::from_mins(1);
     settings.containers.tuning.braked = rng.u8(..3) == 0;
-    settings.containers.boost =
-        (rng.u8(..4) == 0).then_some(Boost { multiplier: 2.0, duration: Duration::from_secs(20) });
+    settings.containers.boost = (rng.u8(..4) == 0).then_some(BOOST);
     settings.budget.per_minute.cpu = (rng.u8(..4) == 0).then(|| Millicores(rng.u64(100..1000)));
     tune(&mut settings.containers.tuning.cpu, rng);
     tune(&mut settings.containers.tuning.memory, rng);

@@ -68,6 +68,12 @@ impl World {
         Capacity { cpu: cpu - taken.cpu, memory: memory - taken.memory }
     }
 
+    /// The most that any one pod requests of each resource.
+    pub(crate) fn largest_pod(&self) -> Capacity {
+        let totals = self.pods.iter().map(|pod| total(&pod.facts, &specs(&pod.facts)));
+        requests(totals.reduce(Size::union).into_iter())
+    }
+
     fn verdict(&self, index: usize) -> ResizeCondition {
         let pod = &self.pods[index];
         let node = &self.nodes[pod.node];
