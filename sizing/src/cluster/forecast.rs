@@ -117,9 +117,10 @@ impl Forecast<'_> {
         let is_first = slots.iter().any(|slot| !self.slots.contains_key(slot));
         let whole = if is_first { offer(&self.targets) } else { Offer::Nothing };
         let is_looping = pod.containers.iter().any(|it| it.keeps_exiting(workload, self.now));
+        let stays = pod.off_limits().or_else(|| pod.blockage()).is_some() || is_looping;
         let (baselines, sizes) = match &settled {
             Offer::Sizes { baselines, plan, .. } => (baselines.clone(), plan.sizes.clone()),
-            _ if pod.off_limits().is_some() || is_looping => (pod.baselines(), pod.specs()),
+            _ if stays => (pod.baselines(), pod.specs()),
             _ => (pod.baselines(), planner.plan(&pod.baselines()).sizes),
         };
         let (specs, templates) = (pod.specs(), workload.for_template(pod, &baselines));

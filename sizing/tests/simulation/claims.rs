@@ -137,3 +137,14 @@ fn a_node_without_psi_gets_no_cut_of_a_cpu_request() {
     assert_eq!((world.spec(0), crate::rollout::waits_for(&world)), (oversized(), "NoPsi"));
     assert_eq!(world.claimed(0), [0, 0]);
 }
+
+#[test]
+fn a_pod_whose_kubelet_is_stuck_is_claimed_as_it_is() {
+    let mut world = World::with(quick(Mode::Auto), size("200m/200m", "64Mi/64Mi"), 1);
+    world.change_workload(0, |it| it.settings.budget.per_minute.cpu = Some(Millicores(0)));
+    world.nodes[0].broken = true;
+    world.edit(0, size("200m/200m", "80Mi/80Mi"));
+    world.load(0, "500m", "20Mi");
+    world.run(600);
+    assert_eq!(world.claimed(0), world.freed(0));
+}
