@@ -62,8 +62,7 @@ fn describe(
     // It would keep room for four, in every pod of the cluster.
     containers.shrink_to_fit();
     let init_containers = native::init_containers(spec);
-    let may_restart =
-        containers.iter().any(|it| it.restart_on_cpu_resize || it.restart_on_memory_resize);
+    let may_restart = containers.iter().any(ContainerFacts::may_restart);
     PodFacts {
         record: record(pod, &uid, &containers),
         version: version(pod),

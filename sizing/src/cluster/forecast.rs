@@ -142,7 +142,7 @@ impl Forecast<'_> {
     /// Only what lasts stands in the way. All replicas share the quotas.
     fn permit(&self, pod: &Pod) -> Permit {
         let Workload { id, facts, settings, record, .. } = self.workload;
-        let permit = self.cluster.permit_for(pod, self.workload, self.now);
+        let quota = self.cluster.quotas.room(pod, self.now);
         let share = |room: Size| {
             let part = 1.0 - 1.0 / f64::from(self.replicas.max(1));
             let others = Size {
@@ -162,11 +162,11 @@ impl Forecast<'_> {
             reduction: None,
             restart: (self.cluster.objection_to_a_restart(pod, self.workload, self.now))
                 .filter(|hold| *hold != Hold::Restarting),
-            quota: QuotaRoom { spare: share(permit.quota.spare), ..permit.quota },
+            quota: QuotaRoom { spare: share(quota.spare), ..quota },
             budget: Allowance::default(),
             node_room: record.node_room.unwrap_or_default(),
             looks_ahead: true,
-            ..permit
+            ..self.cluster.permit(self.workload, self.now)
         }
     }
 

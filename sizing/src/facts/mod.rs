@@ -239,6 +239,11 @@ impl ContainerFacts {
             last_exit: None,
         }
     }
+
+    /// Whether its `resizePolicy` restarts it on a change of either resource.
+    pub const fn may_restart(&self) -> bool {
+        self.restart_on_cpu_resize || self.restart_on_memory_resize
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -29,8 +29,7 @@ impl Landing {
 
 impl Pod {
     pub(crate) fn may_restart(&self) -> bool {
-        let mut containers = self.containers.iter().map(|container| &container.facts);
-        containers.any(|it| it.restart_on_cpu_resize || it.restart_on_memory_resize)
+        self.containers.iter().any(|container| container.facts.may_restart())
     }
 
     /// From when such a resize is sent until the pod is Ready after it.
