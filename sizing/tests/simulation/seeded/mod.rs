@@ -1,7 +1,8 @@
 //! Random clusters under random load and faults, which must then come to rest.
 //!
 //! `HEADROOM_SEEDS=10000` runs more of them, and `HEADROOM_SEED=17` just that one. With both, the
-//! first is where to stop and the second where to start.
+//! first is where to stop and the second where to start. `HEADROOM_DIGEST=1` prints a hash of all
+//! that the engine did; run one test at a time for it.
 
 mod cluster;
 mod everyday;
@@ -13,7 +14,7 @@ mod tenants;
 use std::{
     collections::BTreeSet,
     env, panic,
-    sync::atomic::{AtomicUsize, Ordering},
+    sync::atomic::{AtomicU64, AtomicUsize, Ordering},
     thread,
 };
 
@@ -29,6 +30,9 @@ const FAILURES_SHOWN: usize = 8;
 
 /// What some runs came across, so that the seeds cannot stop reaching it unnoticed.
 type Sights = BTreeSet<String>;
+
+/// The sum of the digests of every run so far.
+static DIGEST: AtomicU64 = AtomicU64::new(0);
 
 #[test]
 fn small_clusters_keep_the_rules_and_settle() {
@@ -104,6 +108,7 @@ fn whole(seed: u64) -> Sights {
 }
 
 fn sights(world: &World) -> Sights {
+    DIGEST.fetch_add(world.digest.value(), Ordering::Relaxed);
     let outcomes = world.notices.iter().map(headroom_sizing::notice::Notice::reason);
     let holds = [
         "AgentSilent",
@@ -145,6 +150,9 @@ fn explore(simulate: fn(u64) -> Sights, expected: impl IntoIterator<Item = Strin
         let shares: Vec<_> = (0..cores).map(share).collect();
         shares.into_iter().flat_map(|share| share.join().unwrap()).collect()
     });
+    if env::var_os("HEADROOM_DIGEST").is_some() {
+        eprintln!("digest {:016x}", DIGEST.load(Ordering::Relaxed));
+    }
     assert_eq!(failures.into_inner(), 0, "some seeds failed");
     if seeds.end - seeds.start >= ENOUGH_SEEDS {
         let missed: Vec<_> = expected.into_iter().filter(|sight| !seen.contains(sight)).collect();

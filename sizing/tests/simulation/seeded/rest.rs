@@ -2,20 +2,23 @@
 
 use std::collections::BTreeSet;
 
-use headroom_model::{Amount, Bytes, Harm, Millicores, Resource, Size};
-use headroom_sizing::{Hold, facts::Capacity, settings::Mode, status::Activity};
+use headroom_model::{Amount, Bytes, Harm, Millicores, Size};
+use headroom_sizing::{Hold, facts::Capacity, recommend::Tuning, settings::Mode, status::Activity};
 
 use crate::world::World;
 
 /// Each revert halves the step that is tried next, so a size may turn a few times on its way.
 const MOST_TURNS: usize = 12;
 
+/// A boost, its end, a raise and a step back.
+const WRITES_PER_NEW_POD: usize = 4;
+
 pub(super) fn come_to_rest(world: &mut World) {
     heal(world);
     world.pods.iter_mut().flat_map(|pod| &mut pod.runs).for_each(|run| run.former.clear());
     let unlanded = settle(world);
     check_nothing_swings(world);
-    check_harm_is_answered(world);
+    check_harm_is_answered(world, &unlanded);
     check_claims(world, &unlanded);
 }
 
@@ -63,53 +66,58 @@ fn heal(world: &mut World) {
     }
 }
 
-/// Waits for a quiet stretch that is longer than the longest cooldown. A write to a pod that restarts
-/// all the time may lose every race with the kubelet, and changes nothing. Gives the
-/// workloads of such pods.
+/// Waits for a quiet stretch that is longer than the longest cooldown. Gives the workloads that are
+/// written to all the same, for one of two reasons. A write to a pod that restarts all the time may
+/// lose every race with the kubelet, and changes nothing. And an HPA can flap over a shrunk pod whose
+/// node has no room to give its request back, which may cost a few writes for each pod that it makes.
 fn settle(world: &mut World) -> BTreeSet<usize> {
     for round in 0..20 {
-        if round == 10 {
-            stop_stranded_autoscalers(world);
-        }
-        let (before, writes) = ((world.landings, world.pods.len()), world.writes.len());
+        let (landings, pods, writes) = (world.landings, world.pods.len(), world.writes.len());
         world.run(600);
-        if (world.landings, world.pods.len()) == before {
-            let written = world.writes[writes..].iter().filter(|(_, it)| !it.resize.is_empty());
-            return written.map(|&(pod, _)| world.pods[pod].workload).collect();
+        let (made, written) = (&world.pods[pods..], &world.writes[writes..]);
+        let only_flaps = round >= 10
+            && made.iter().all(|pod| is_stranded(world, pod.workload))
+            && world.landings - landings <= made.len() * WRITES_PER_NEW_POD;
+        if only_flaps || (made.is_empty() && world.landings == landings) {
+            let resized = written.iter().filter(|(_, write)| !write.resize.is_empty());
+            let resized = resized.map(|&(pod, _)| &world.pods[pod]);
+            return resized.chain(made).map(|pod| pod.workload).collect();
         }
     }
     panic!("steady load does not settle: {:?}", world.writes.last_chunk::<2>());
 }
 
-/// A known limit: an HPA can flap over a shrunk pod whose node has no room to give its request back.
-fn stop_stranded_autoscalers(world: &mut World) {
-    for index in 0..world.workloads.len() {
-        let workload = &world.workloads[index];
-        let given = workload.facts.template.get("app").unwrap().size.cpu.request;
-        let shrunk =
-            world.replicas(index).into_iter().any(|pod| world.spec(pod).cpu.request < given);
-        let mut held = workload.status.iter().flat_map(|status| &status.held);
-        if shrunk && held.any(|held| held.hold == Hold::NodeFull(Resource::Cpu)) {
-            world.workloads[index].scaled = None;
-        }
-    }
+fn is_stranded(world: &World, index: usize) -> bool {
+    let workload = &world.workloads[index];
+    let given = workload.facts.template.get("app").unwrap().size.cpu.request;
+    let shrunk = world.replicas(index).into_iter().any(|pod| world.spec(pod).cpu.request < given);
+    let mut held = workload.status.iter().flat_map(|status| &status.held);
+    shrunk && held.any(|held| held.hold.reason() == "NodeFull")
 }
 
-/// At rest, a container that is still throttled or killed has a reason on its workload's status.
-fn check_harm_is_answered(world: &World) {
-    for pod in world.pods.iter().filter(|pod| !pod.deleted) {
+/// At rest, a container that is still throttled or killed has a true reason on its workload's status.
+fn check_harm_is_answered(world: &World, unsettled: &BTreeSet<usize>) {
+    for index in world.live() {
+        let pod = &world.pods[index];
         let workload = &world.workloads[pod.workload];
-        let harmed = pod.runs.iter().any(|run| {
-            run.evidence(Harm::Throttled).is_some()
-                || run.enforced.memory.limit.is_some_and(|limit| run.memory_wanted > limit)
-        });
-        let explained = !workload.status.as_ref().unwrap().held.is_empty();
-        assert!(
-            !harmed || explained || !workload.settings.mode.changes_pods(),
-            "{} is harmed, and no status says why: {:?}",
-            pod.facts.id.name,
-            (&pod.facts, &workload.facts.scaling)
-        );
+        let is_new = unsettled.contains(&pod.workload) && workload.scaled.is_some();
+        if !workload.settings.mode.changes_pods() || is_new {
+            continue;
+        }
+        let held = &workload.status.as_ref().unwrap().held;
+        let reasons = || held.iter().map(|held| held.hold.reason());
+        let Tuning { cpu, memory, .. } = &workload.settings.containers.tuning;
+        for (at, run) in pod.runs.iter().enumerate() {
+            let is_throttled = run.evidence(Harm::Throttled).is_some();
+            let is_killed =
+                run.enforced.memory.limit.is_some_and(|limit| run.memory_wanted > limit);
+            assert!(
+                (!is_throttled || reasons().any(|it| world.explains(it, (index, at), cpu)))
+                    && (!is_killed || reasons().any(|it| world.explains(it, (index, at), memory))),
+                "a container is harmed, and no status says why: {:?}",
+                (&pod.facts.id.name, at, is_throttled, is_killed, held, &pod.facts)
+            );
+        }
     }
 }
 

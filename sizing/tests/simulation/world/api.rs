@@ -139,6 +139,7 @@ impl World {
     /// Gives the write with the precondition for its second half.
     fn store_record(&mut self, index: usize, write: &PodWrite) -> PodWrite {
         self.landings += 1;
+        self.pods[index].recorded_at.get_or_insert(self.now);
         self.change_pod(index, |pod| {
             pod.record = StoredRecord::Found(Box::new(write.record.clone()))
         });

@@ -5,7 +5,6 @@ use headroom_sizing::{
     ContainerResize, PodWrite,
     facts::StoredRecord,
     recommend::{Controlled, ResourceTuning},
-    record::ContainerRecord,
     settings::Mode,
 };
 
@@ -49,10 +48,10 @@ impl World {
             );
             // Withdrawing what the node never took is neither a rise nor a fall.
             let had = container.actual.unwrap_or(resize.from);
-            // These bounds hang on the record, so a forged one has tests of its own.
+            // Headroom cannot know the original of a pod whose record is forged.
             if pod.owner != Owner::Forged {
-                check_bounds(resize, had, record, &tuning.cpu);
-                check_bounds(resize, had, record, &tuning.memory);
+                check_bounds(resize, had, run.original, &tuning.cpu);
+                check_bounds(resize, had, run.original, &tuning.memory);
             }
             let restarts = (container.restart_on_cpu_resize && resize.from.cpu != resize.to.cpu)
                 || (container.restart_on_memory_resize && resize.from.memory != resize.to.memory);
@@ -93,22 +92,35 @@ impl World {
         self.check_node::<Bytes>(index, write, self.nodes[pod.node].facts.allocatable.memory);
     }
 
-    /// Harm that is acted on twice shows as a raise on top of a raise.
+    /// Each new raise of a memory limit answers one event of that container, under a lower limit.
+    /// Harm that is acted on twice shows as a raise on top of a raise, which no event calls for.
     fn check_raises(&self, pod: &Pod, write: &PodWrite) {
-        for record in write.record.containers.values() {
-            let mut warranted = self.workloads[pod.workload].warranted;
-            let may_be_nudged = |node: &super::Node| node.forgetful || node.was_mute;
+        let may_be_nudged = |node: &super::Node| node.forgetful || node.was_mute;
+        for (at, container) in pod.facts.containers.iter().enumerate() {
+            let record = &write.record.containers[&container.name];
+            let Some(raise) = record.raise.memory.limit else { continue };
+            let stored = match &pod.facts.record {
+                StoredRecord::Found(stored) => Some(&stored.containers[&container.name]),
+                _ => None,
+            };
+            // A new pod inherits what its siblings were raised to before it had a record.
+            let siblings = self.pods.iter().filter(|other| other.workload == pod.workload);
+            let mut warrants = siblings.flat_map(|other| {
+                let is_own = other.facts.id == pod.facts.id;
+                let warrants = other.runs.get(at).into_iter().flat_map(|run| &run.warrants);
+                warrants.filter(move |it| is_own || pod.recorded_at.is_none_or(|at| it.at <= at))
+            });
             // An evicted pod passes its nudges on with the rest of its raise.
-            if self.nodes.iter().any(may_be_nudged) {
-                warranted += Bytes::mib(8);
-            }
-            if may_be_nudged(&self.nodes[pod.node]) {
-                let nudged = record.before.memory.limit.unwrap_or_default() + Bytes::mib(1);
-                warranted = warranted.max(nudged);
-            }
+            let nudges = Bytes::mib(if self.nodes.iter().any(may_be_nudged) { 8 } else { 0 });
+            let nudged = record.before.memory.limit.map(|limit| limit + Bytes::mib(1));
             assert!(
-                record.raise.memory.limit <= Some(warranted),
-                "a raise is more than any harm called for, which is {warranted}: {write:?}"
+                Some(raise)
+                    <= stored
+                        .and_then(|stored| stored.raise.memory.limit)
+                        .max(container.spec.memory.limit)
+                    || (may_be_nudged(&self.nodes[pod.node]) && Some(raise) <= nudged)
+                    || warrants.any(|it| it.limit < raise && raise <= it.most + nudges),
+                "a raise is more than any harm called for: {write:?}"
             );
         }
     }
@@ -174,10 +186,10 @@ fn check_reverts_are_urgent(pod: &Pod, write: &PodWrite) {
 fn check_bounds<A: Amount>(
     resize: &ContainerResize,
     had: Size,
-    record: &ContainerRecord,
+    original: Size,
     tuning: &ResourceTuning<A>,
 ) {
-    let (from, to, original) = (A::of(&resize.from), A::of(&resize.to), A::of(&record.original));
+    let (from, to, original) = (A::of(&resize.from), A::of(&resize.to), A::of(&original));
     let shape = |size: Allotment<A>| (size.request.is_some(), size.limit.is_some());
     assert_eq!(shape(from), shape(to), "a value is added or removed: {resize:?}");
     assert!(
@@ -188,12 +200,8 @@ fn check_bounds<A: Amount>(
     let least =
         Allotment::new(tuning.min_allowed, tuning.min_allowed).at_most(from).at_most(original);
     assert!(!to.is_below(least), "under minAllowed: {resize:?}");
-    let mut by_default = original.merge(original, |given, _| given.scale(4.0));
-    if A::RESOURCE == Resource::Cpu {
-        // One step of `cpu.weight`, rounded up.
-        by_default.request = by_default.request.max(original.request.map(|it| it + A::new(39)));
-    }
-    let by_default = by_default.at_least(A::of(&record.baseline));
+    // With no `maxAllowed`, a request follows usage as far as its limit.
+    let by_default = Allotment { request: None, limit: original.limit.map(|it| it.scale(4.0)) };
     let most = tuning.max_allowed.map_or(by_default, |most| Allotment::new(most, most));
     let held = from.at_least(A::of(&had));
     assert!(!most.at_least(held).at_least(original).is_below(to), "over the ceiling: {resize:?}");

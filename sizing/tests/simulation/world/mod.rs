@@ -4,7 +4,9 @@ mod agent;
 mod api;
 mod brake;
 mod claims;
+mod digest;
 mod feed;
+mod holds;
 mod hpa;
 mod invariants;
 mod kubelet;
@@ -67,6 +69,7 @@ pub(crate) struct World {
     /// While the API server is down, the statuses that wait for it.
     outage: Option<Vec<WorkloadStatus>>,
     version: u64,
+    pub(crate) digest: digest::Digest,
 }
 
 #[expect(clippy::struct_excessive_bools, reason = "each is a fault that a test switches on")]
@@ -105,8 +108,6 @@ pub(crate) struct Workload {
     pub(crate) stored: Stored,
     /// Its autoscaler, and the millicores that its pods share.
     pub(crate) scaled: Option<(Hpa, u64)>,
-    /// The highest memory limit that any one of its harms has called for.
-    warranted: Bytes,
 }
 
 pub(crate) struct Pod {
@@ -119,6 +120,8 @@ pub(crate) struct Pod {
     pub(crate) slow_to_start: bool,
     owner: Owner,
     write_failed: Timestamp,
+    /// When a write first gave it a record.
+    recorded_at: Option<Timestamp>,
     /// What unanswered writes asked for. The ledger keeps their room until one is answered.
     in_doubt: Vec<ContainerResize>,
     /// For how many seconds nothing has stood in the way of its revert.
@@ -166,6 +169,7 @@ pub(crate) struct Run {
     pub(crate) former: Vec<Size>,
     /// What the user gave it.
     original: Size,
+    warrants: Vec<promises::Warrant>,
     pub(crate) brake: brake::Brake,
     episodes: BTreeMap<headroom_model::Harm, (Event, Size)>,
 }
@@ -213,6 +217,7 @@ impl World {
         let before = self.writes.len();
         let Some(now) = self.leaders_time() else { return 0 };
         for effect in step(&mut self.controller, input, now) {
+            self.digest.add(&effect, self.now);
             match effect {
                 Effect::Write(write) => {
                     let index = self.index_of(&write.pod.uid);

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use headroom_model::{Amount, Bytes, Event, Harm, Resource};
+use headroom_model::{Amount, Bytes, Event, Harm, Limit, Resource, Timestamp};
 use headroom_sizing::facts::StoredRecord;
 
 use super::{Owner, World};
@@ -10,6 +10,14 @@ use super::{Owner, World};
 /// The longest that the controller waits after a failed write.
 const BACK_OFF: Duration = Duration::from_secs(65);
 const REVERT_SECONDS: u32 = 2;
+
+/// An event under this memory limit calls for a raise to `most` at the most.
+#[derive(Clone, Copy)]
+pub(super) struct Warrant {
+    pub(super) limit: Bytes,
+    pub(super) most: Bytes,
+    pub(super) at: Timestamp,
+}
 
 impl World {
     pub(super) fn check_promises(&mut self) {
@@ -59,17 +67,21 @@ impl World {
 
     /// Notes the most that the manual lets this event ask for.
     pub(super) fn note_harm(&mut self, pod: usize, event: &Event) {
-        let (harm, pod) = (event.evidence.harm(), &self.pods[pod]);
-        let enforced = pod.runs.iter().filter_map(|run| run.enforced.memory.limit).max();
-        let limit = event.limits.container.memory.and_then(headroom_model::Limit::amount);
-        let Some(limit) = limit.or(enforced).filter(|_| harm.resource() == Resource::Memory) else {
-            return;
-        };
-        let most = match harm {
-            Harm::OomKill => limit.scale(1.5).max(limit + Bytes::mib(64)),
-            _ => limit + limit,
-        };
-        let warranted = &mut self.workloads[pod.workload].warranted;
-        *warranted = most.round_up_to(Bytes::LIMIT_STEP).max(*warranted);
+        let (harm, pod) = (event.evidence.harm(), &mut self.pods[pod]);
+        for (container, run) in pod.facts.containers.iter().zip(&mut pod.runs) {
+            let ids = [container.id.as_ref(), container.last_exit.as_ref().map(|exit| &exit.id)];
+            let is_subject = event.container.as_ref().is_none_or(|id| ids.contains(&Some(id)));
+            let limit = event.limits.container.memory.and_then(Limit::amount);
+            let Some(limit) = limit.or(run.enforced.memory.limit) else { continue };
+            let most = match harm {
+                Harm::OomKill => limit.scale(1.5).max(limit + Bytes::mib(64)),
+                _ => limit + limit,
+            };
+            let most = most.round_up_to(Bytes::LIMIT_STEP);
+            let is_new = run.warrants.iter().all(|it| (it.limit, it.most) != (limit, most));
+            if is_subject && is_new && harm.resource() == Resource::Memory {
+                run.warrants.push(Warrant { limit, most, at: self.now });
+            }
+        }
     }
 }

@@ -20,6 +20,7 @@ use headroom_sizing::{
 use super::{
     Node, Owner, Pod, Run, Workload, World,
     brake::Brake,
+    digest::Digest,
     kubelet::pod_cgroup,
     leader::Leader,
     namespace::{Rules, SHOP},
@@ -78,6 +79,7 @@ impl World {
             late: Vec::new(),
             outage: None,
             version: 0,
+            digest: Digest::new(),
         };
         let node = |index| Node {
             name: format!("node-{index}").into(),
@@ -155,7 +157,6 @@ impl World {
             status: None,
             stored: Stored::default(),
             scaled: None,
-            warranted: Bytes(0),
         });
         self.change_workload(index, |_| {});
         index
@@ -217,6 +218,7 @@ impl World {
             enforced: container.spec,
             former: Vec::new(),
             original,
+            warrants: Vec::new(),
             brake: Brake::default(),
             episodes: BTreeMap::new(),
         };
@@ -230,6 +232,7 @@ impl World {
             slow_to_start: false,
             owner,
             write_failed: Timestamp::default(),
+            recorded_at: None,
             in_doubt: Vec::new(),
             revert_overdue: 0,
             accepted: Vec::new(),

@@ -1,0 +1,73 @@
+//! Whether a reason in a status is true of a harmed container, going by the world alone.
+
+use headroom_model::{Amount, Resource, Size};
+use headroom_sizing::{
+    facts::{Capacity, Ranges},
+    notice::Outcome,
+    recommend::ResourceTuning,
+};
+
+use super::{World, kubelet::restarts};
+
+/// Part of a raise is made only if it adds this much.
+const WORTHWHILE: f64 = 0.1;
+
+impl World {
+    /// Whether this hold's `reason` explains why the container gets no higher limit.
+    pub(crate) fn explains<A: Amount>(
+        &self,
+        reason: &str,
+        (index, at): (usize, usize),
+        tuning: &ResourceTuning<A>,
+    ) -> bool {
+        let pod = &self.pods[index];
+        let (container, workload) = (&pod.facts.containers[at], &self.workloads[pod.workload]);
+        let limit = A::of(&container.spec).limit.unwrap_or_default();
+        let mut raised = container.spec;
+        A::of_mut(&mut raised).limit = Some(limit + A::LIMIT_STEP);
+        let restarts = restarts(container, container.spec, raised);
+        let namespace = &self.rules.facts;
+        match reason {
+            "Capped" => {
+                let original = A::of(&pod.runs[at].original).limit.unwrap_or_default();
+                limit + A::LIMIT_STEP > tuning.max_allowed.unwrap_or(original.scale(4.0))
+            }
+            "NodeFull" => self.lacks_room(pod.node, limit.scale(WORTHWHILE) + A::LIMIT_STEP),
+            "LimitRange" => {
+                [namespace.container_range, namespace.pod_range] != [Ranges::default(); 2]
+                    || namespace.container_defaults != Size::default()
+            }
+            "ResourceQuota" => namespace.quotas.iter().any(|it| A::of(&it.room) != <_>::default()),
+            "WouldRestart" => restarts && !workload.settings.allow_restart,
+            "DisruptionBudget" | "Restarting" => restarts,
+            "Autoscaler" => workload.facts.scaling.iter().any(|it| it.resource == A::RESOURCE),
+            "Budget" => {
+                A::RESOURCE == Resource::Cpu && workload.settings.budget.per_minute.cpu.is_some()
+            }
+            // The kubelet or the API server has refused this very pod.
+            "Deferred" | "Infeasible" | "Stuck" | "Rejected" => {
+                let refused = self.notices.iter().filter(|notice| notice.pod == pod.facts.id);
+                pod.facts.resize.is_some()
+                    || refused.into_iter().any(|notice| {
+                        matches!(&notice.outcome, Outcome::Held(hold) | Outcome::Withdrawn(hold)
+                            if hold.reason() == reason)
+                    })
+            }
+            _ => false,
+        }
+    }
+
+    /// Whether the node's requests and raised limits leave less than this much.
+    fn lacks_room<A: Amount>(&self, node: usize, amount: A) -> bool {
+        let of = |capacity: Capacity| match A::RESOURCE {
+            Resource::Cpu => A::new(capacity.cpu.get()),
+            Resource::Memory => A::new(capacity.memory.get()),
+        };
+        let pods = self.pods.iter().filter(|pod| pod.node == node && !pod.deleted);
+        let raises = pods.flat_map(|pod| &pod.runs).map(|run| {
+            let limit = |size| A::of(size).limit.unwrap_or_default();
+            limit(&run.enforced) - limit(&run.original)
+        });
+        raises.sum::<A>() + amount > of(self.free(node))
+    }
+}
