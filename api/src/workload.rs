@@ -1,9 +1,9 @@
 //! `WorkloadSizing`: what the controller knows and says about one workload.
 
 use headroom_sizing::{
-    Input, Revert,
+    engine::Input,
     facts::WorkloadId,
-    record::{ChangeId, Stored},
+    record::{ChangeId, Revert, Stored},
 };
 use kube::{CustomResource, ResourceExt};
 use schemars::JsonSchema;

@@ -6,7 +6,11 @@ use foldhash::HashMap;
 use futures::FutureExt;
 use headroom_api::status::Right;
 use headroom_proto::FromController;
-use headroom_sizing::{Cluster, Effect, Input, facts::WorkloadId, step};
+use headroom_sizing::{
+    engine::{Engine, Input},
+    facts::WorkloadId,
+    outcome::Effect,
+};
 use kube::Client;
 use tokio::{
     task::yield_now,
@@ -47,7 +51,7 @@ pub(crate) struct Surroundings {
 }
 
 pub(crate) struct Leader<'a> {
-    cluster: Cluster,
+    cluster: Engine,
     index: &'a mut Index,
     /// What the state machine has been told to manage.
     managed: HashMap<WorkloadId, Share>,
@@ -75,7 +79,7 @@ impl<'a> Leader<'a> {
         index.apply(Change::CatchingUp(true));
         let replay = index.replay();
         let mut leader = Self {
-            cluster: Cluster::default(),
+            cluster: Engine::default(),
             index,
             managed: HashMap::default(),
             agents,
@@ -268,7 +272,7 @@ impl<'a> Leader<'a> {
             Input::Wake => "wake",
             _ => "cluster",
         });
-        for effect in step(&mut self.cluster, input, self.clock.now()) {
+        for effect in self.cluster.step(input, self.clock.now()) {
             self.perform(effect);
         }
     }

@@ -6,8 +6,7 @@ use std::{borrow::Cow, fmt};
 
 use headroom_model::{Harm, Millicores, Resource};
 use headroom_sizing::{
-    Hold,
-    notice::{Cause, Notice, Outcome},
+    outcome::{Cause, Hold, Notice, Outcome},
     record::Symptom,
 };
 use prometheus_client::{

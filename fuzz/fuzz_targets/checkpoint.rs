@@ -5,10 +5,7 @@
 use std::time::Duration;
 
 use headroom_model::{Allotment, Bytes, CpuUsage, MemoryUsage, Millicores, Size, Timestamp, Usage};
-use headroom_sizing::{
-    profile::{Profile, Stage},
-    recommend::{Subject, Tuning, recommend},
-};
+use headroom_sizing::{profile::{Profile, UsagePhase}, recommend::{Subject, Tuning, recommend}};
 
 libfuzzer_sys::fuzz_target!(|checkpoint: &[u8]| {
     // The checksum is put right, or next to no input would get past it.
@@ -32,7 +29,7 @@ libfuzzer_sys::fuzz_target!(|checkpoint: &[u8]| {
             assert!(advice.next.cpu.request <= advice.next.cpu.limit);
             assert!(advice.next.memory.request <= advice.next.memory.limit);
         }
-        for stage in [Stage::Startup, Stage::Steady, Stage::Run] {
+        for stage in [UsagePhase::Startup, UsagePhase::Steady, UsagePhase::Run] {
             profile.record(&usage, now, stage);
         }
     }

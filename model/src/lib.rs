@@ -9,6 +9,7 @@ mod report;
 pub mod runtime;
 mod signal;
 mod size;
+mod small_map;
 mod time;
 mod units;
 
@@ -21,6 +22,7 @@ pub use report::{
 };
 pub use runtime::{Runtime, RuntimeKind};
 pub use signal::{CROWDED, Event, Evidence, Harm, OomScope, Phase, QuotaLevel};
-pub use size::{Allotment, Enforced, Limit, Limits, Size};
+pub use size::{Allotment, Capacity, Enforced, Limit, Limits, Size};
+pub use small_map::SmallMap;
 pub use time::Timestamp;
 pub use units::{Amount, Bytes, Millicores, Ratio, Resource};

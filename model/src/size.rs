@@ -152,6 +152,19 @@ impl Enforced {
     }
 }
 
+/// An amount of each resource.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Capacity {
+    pub cpu: Millicores,
+    pub memory: Bytes,
+}
+
+impl Capacity {
+    pub fn holds(self, other: Self) -> bool {
+        self.cpu >= other.cpu && self.memory >= other.memory
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

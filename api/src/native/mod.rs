@@ -4,10 +4,8 @@ mod runtime;
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use headroom_model::{Allotment, Amount, Bytes, Resource, Size, Timestamp};
-use headroom_sizing::facts::{
-    Capacity, Exemption, InitContainer, ResizeCondition, WorkloadId, WorkloadKind,
-};
+use headroom_model::{Allotment, Amount, Bytes, Capacity, Resource, Size, Timestamp};
+use headroom_sizing::facts::{Exemption, InitContainer, ResizeCondition, WorkloadId, WorkloadKind};
 use k8s_openapi::{
     api::core::v1::{
         Container, ContainerStatus, Node, Pod, PodCondition, PodSpec, ResourceRequirements,

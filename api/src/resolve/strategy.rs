@@ -1,9 +1,6 @@
 //! The settings under `updateStrategy`.
 
-use headroom_sizing::{
-    schedule::{Schedule, Window},
-    settings::{Allowance, Budget, Canary, Mode, Settings},
-};
+use headroom_sizing::settings::{Allowance, Budget, Canary, Mode, Schedule, Settings, Window};
 use jiff::tz::TimeZone;
 
 use super::{PolicyError, layers::Stack};

@@ -2,14 +2,12 @@
 
 use std::fmt;
 
-use headroom_model::{Allotment, Amount, Bytes, Millicores, Runtime, Size};
+use headroom_model::{Allotment, Amount, Bytes, Millicores, Runtime, Size, SmallMap};
 use headroom_sizing::{
-    SmallMap,
+    outcome::{self, Advice, Raises},
     profile::MemoryPeaks,
-    reach,
     recommend::Step,
     record::Slot,
-    status::{Advice, Raises},
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -94,8 +92,10 @@ impl fmt::Display for OutOfReach {
     }
 }
 
-impl From<&reach::OutOfReach> for OutOfReach {
-    fn from(reach::OutOfReach { resource, holds, monthly_savings }: &reach::OutOfReach) -> Self {
+impl From<&outcome::OutOfReach> for OutOfReach {
+    fn from(
+        outcome::OutOfReach { resource, holds, monthly_savings }: &outcome::OutOfReach,
+    ) -> Self {
         let messages: Vec<_> = holds.iter().map(ToString::to_string).collect();
         Self {
             resource: resource.to_string(),

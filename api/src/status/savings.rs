@@ -2,8 +2,8 @@
 
 use std::iter::Sum;
 
-use headroom_model::{Amount, Bytes, Millicores};
-use headroom_sizing::{facts::Capacity, reach::Requests, status::Advice};
+use headroom_model::{Amount, Bytes, Capacity, Millicores};
+use headroom_sizing::outcome::{Advice, Requests};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 

@@ -2,8 +2,8 @@
 
 use headroom_model::Timestamp;
 use headroom_sizing::{
-    record::{Trial, TrialStage},
-    status::{self, Activity, WorkloadStatus},
+    outcome::{self, Activity, WorkloadStatus},
+    record::{RolloutPhase, Trial},
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -133,9 +133,9 @@ impl WorkloadSizing {
         let findings = [ready, resizing, blocked(status), degraded(status), agents(status), intact];
         let findings = findings.into_iter().chain(source.map(SourceState::finding));
 
-        let status::PodCounts { running, resized, on_trial, unguarded, crash_looping } =
+        let outcome::PodCounts { running, resized, on_trial, unguarded, crash_looping } =
             status.pods;
-        let held = status.held.iter().map(|status::HeldPods { hold, count }| HeldPods {
+        let held = status.held.iter().map(|outcome::HeldPods { hold, count }| HeldPods {
             reason: hold.reason().into(),
             message: hold.to_string(),
             count: *count,
@@ -215,9 +215,9 @@ fn rollout(trial: &Trial, status: &WorkloadStatus) -> Finding {
         go_duration(trial.observed)
     );
     let (reason, next) = match trial.stage {
-        TrialStage::Canary => ("Canary", "waiting for the observation period to pass".into()),
-        TrialStage::Spreading => ("InProgress", "waiting for every pod to be observed".into()),
-        TrialStage::AwaitingPromotion => (
+        RolloutPhase::Canary => ("Canary", "waiting for the observation period to pass".into()),
+        RolloutPhase::Spreading => ("InProgress", "waiting for every pod to be observed".into()),
+        RolloutPhase::AwaitingPromotion => (
             "AwaitingPromotion",
             format!(
                 "to promote it, run: kubectl annotate --overwrite -n {} workloadsizing {} \
@@ -233,7 +233,7 @@ fn rollout(trial: &Trial, status: &WorkloadStatus) -> Finding {
 fn blocked(status: &WorkloadStatus) -> Finding {
     const KIND: &str = Conditions::RESIZE_BLOCKED;
     match status.held.iter().max_by_key(|held| held.count) {
-        Some(status::HeldPods { hold, count }) => {
+        Some(outcome::HeldPods { hold, count }) => {
             Finding::yes(KIND, hold.reason(), format!("for {}, {hold}", counted(*count, "pod")))
         }
         None => Finding::no(KIND, "NothingHeld", "no pod is kept from its size"),

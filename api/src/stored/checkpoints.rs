@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use headroom_sizing::{record::Slot, status::WorkloadStatus};
+use headroom_sizing::{outcome::WorkloadStatus, record::Slot};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 

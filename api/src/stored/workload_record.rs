@@ -2,11 +2,8 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use headroom_model::{Bytes, Millicores, Timestamp};
-use headroom_sizing::{
-    facts::Capacity,
-    record::{self, Slot, TrialStage, WorkloadRecord},
-};
+use headroom_model::{Bytes, Capacity, Millicores, Timestamp};
+use headroom_sizing::record::{self, RolloutPhase, Slot, WorkloadRecord};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -226,9 +223,9 @@ enum Stage {
 impl From<&record::Trial> for Trial {
     fn from(record::Trial { change, stage, observed }: &record::Trial) -> Self {
         let stage = match stage {
-            TrialStage::Canary => Stage::Canary,
-            TrialStage::AwaitingPromotion => Stage::AwaitingPromotion,
-            TrialStage::Spreading => Stage::Spreading,
+            RolloutPhase::Canary => Stage::Canary,
+            RolloutPhase::AwaitingPromotion => Stage::AwaitingPromotion,
+            RolloutPhase::Spreading => Stage::Spreading,
         };
         // The API server's integers are signed.
         let observed_milliseconds = observed.as_millis().min(i64::MAX as u128) as u64;
@@ -239,9 +236,9 @@ impl From<&record::Trial> for Trial {
 impl From<&Trial> for record::Trial {
     fn from(stored: &Trial) -> Self {
         let stage = match stored.stage {
-            Stage::Canary => TrialStage::Canary,
-            Stage::AwaitingPromotion => TrialStage::AwaitingPromotion,
-            Stage::Spreading => TrialStage::Spreading,
+            Stage::Canary => RolloutPhase::Canary,
+            Stage::AwaitingPromotion => RolloutPhase::AwaitingPromotion,
+            Stage::Spreading => RolloutPhase::Spreading,
         };
         let observed = Duration::from_millis(stored.observed_milliseconds);
         Self { change: (&stored.change).into(), stage, observed }

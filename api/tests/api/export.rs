@@ -6,9 +6,9 @@ use headroom_api::{ExportState, WorkloadSizing};
 use headroom_model::Ratio;
 use headroom_sizing::{
     facts::WorkloadKind,
+    outcome::{Activity, WorkloadStatus},
     recommend::Collecting,
     record::Slot,
-    status::{Activity, WorkloadStatus},
 };
 
 use crate::fixtures::{at, size, sizing, slot, status, workload, yaml};

@@ -4,19 +4,21 @@ use std::time::Duration;
 
 use headroom_api::{Defaults, PolicyError, Resolved, WorkloadSizing, resolve};
 use headroom_model::{
-    Allotment, Bytes, CpuUsage, Harm, MemoryUsage, Millicores, Resource, Size, Timestamp, Usage,
+    Allotment, Bytes, Capacity, CpuUsage, Harm, MemoryUsage, Millicores, Resource, Size, Timestamp,
+    Usage,
 };
 use headroom_sizing::{
-    Hold,
-    facts::{Capacity, WorkloadId, WorkloadKind},
-    profile::{Profile, Stage},
-    reach::{Grade, OutOfReach, Reach, Requests},
+    facts::{WorkloadId, WorkloadKind},
+    outcome::{
+        Activity, Advice, Grade, HeldPods, Hold, OutOfReach, PodCounts, Raises, Reach, Requests,
+        WorkloadStatus,
+    },
+    profile::{Profile, UsagePhase},
     recommend::{Recommendation, Subject, Tuning, recommend},
     record::{
-        Action, Change, ChangeId, Floor, HistoryEntry, Slot, Symptom, Trial, TrialStage,
+        Action, Change, ChangeId, Floor, HistoryEntry, RolloutPhase, Slot, Symptom, Trial,
         WorkloadRecord,
     },
-    status::{Activity, Advice, HeldPods, PodCounts, Raises, WorkloadStatus},
 };
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -86,7 +88,7 @@ pub(crate) fn record() -> WorkloadRecord {
     WorkloadRecord {
         trial: Some(Trial {
             change: change(0, 200),
-            stage: TrialStage::AwaitingPromotion,
+            stage: RolloutPhase::AwaitingPromotion,
             observed: Duration::from_millis(90_500),
         }),
         accepted: Some(change(1, 400)),
@@ -130,7 +132,7 @@ fn advice() -> Advice {
         memory: Some(MemoryUsage::unreclaimable(Bytes::mib(300))),
     };
     let mut profile = Profile::default();
-    profile.record(&usage, at(0), Stage::Steady);
+    profile.record(&usage, at(0), UsagePhase::Steady);
     let subject = Subject { current: size(400), original: size(500), ..Subject::default() };
     let worked_out = recommend(&profile, &subject, &Tuning::default(), at(0)).unwrap();
     let cpu = |millicores| Capacity { cpu: Millicores(millicores), memory: Bytes(0) };

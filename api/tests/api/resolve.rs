@@ -10,8 +10,9 @@ use headroom_model::{Bytes, Millicores, Ratio, RuntimeKind, Thresholds};
 use headroom_sizing::{
     facts::{WorkloadId, WorkloadKind},
     recommend::{Controlled, History, Prices, ResourceTuning, Tuning},
-    schedule::{Schedule, Window},
-    settings::{Allowance, Boost, Budget, Canary, GuardSettings, Mode, Reaction, Settings},
+    settings::{
+        Allowance, Boost, Budget, Canary, GuardSettings, Mode, Reaction, Schedule, Settings, Window,
+    },
 };
 use jiff::{
     civil::{Weekday, time},

@@ -13,7 +13,7 @@ use headroom_api::{
 use headroom_model::Harm;
 use headroom_sizing::{
     facts::{WorkloadId, WorkloadKind},
-    record::{Action, Stored, Symptom, TrialStage},
+    record::{Action, RolloutPhase, Stored, Symptom},
 };
 use k8s_openapi::{
     api::core::v1::Namespace,
@@ -127,7 +127,7 @@ async fn a_full_workload_status_with_every_enum_value_round_trips() {
     status.record.history =
         actions.chain([Action::Resized, Action::SteppedBack]).map(incident).collect();
     let source = SourceState::NoData(SourceProblem::Partial, "a store is down".into());
-    for stage in [TrialStage::Canary, TrialStage::AwaitingPromotion, TrialStage::Spreading] {
+    for stage in [RolloutPhase::Canary, RolloutPhase::AwaitingPromotion, RolloutPhase::Spreading] {
         status.record.trial.as_mut().unwrap().stage = stage;
         let next = object.next_status(&status, Some(&source), at(0));
         let patch = Patch::Merge(json!({"status": next}));

@@ -8,10 +8,9 @@ use headroom_api::{
 };
 use headroom_model::{Amount, Millicores, Timestamp};
 use headroom_sizing::{
-    Hold,
+    outcome::{Activity, Hold, WorkloadStatus},
     recommend::Collecting,
     settings::Settings,
-    status::{Activity, WorkloadStatus},
 };
 use serde_json::json;
 

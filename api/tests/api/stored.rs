@@ -6,9 +6,9 @@ use headroom_api::{PROMOTE_ANNOTATION, WorkloadSizing, pod_record, status::Condi
 use headroom_model::{Allotment, Bytes, Millicores, Size};
 use headroom_sizing::{
     facts::{StoredRecord, WorkloadKind},
+    outcome::WorkloadStatus,
     profile::CheckpointError,
     record::{ChangeId, ContainerRecord, PodRecord, Stored},
-    status::WorkloadStatus,
 };
 use proptest::prelude::*;
 use serde_json::{Value, json};

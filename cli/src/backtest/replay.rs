@@ -3,17 +3,17 @@
 use std::{collections::VecDeque, sync::Arc, time::Duration};
 
 use headroom_model::{
-    Bytes, ContainerState, CpuUsage, Enforced, Limit, Limits, MemoryUsage, Millicores, NodeState,
-    Report, Size, Summary, Timestamp, Usage,
+    Bytes, Capacity, ContainerState, CpuUsage, Enforced, Limit, Limits, MemoryUsage, Millicores,
+    NodeState, Report, Size, Summary, Timestamp, Usage,
 };
 use headroom_sizing::{
-    Cluster, Effect, Input, PodWrite, WriteOutcome,
+    engine::{Engine, Input},
     facts::{
-        Capacity, ClusterFacts, ContainerFacts, NodeFacts, PodFacts, PodPhase, PodRef,
-        StoredRecord, TemplateContainer, Version, WorkloadFacts, WorkloadId, WorkloadKind,
+        ClusterFacts, ContainerFacts, NodeFacts, PodFacts, PodPhase, PodRef, StoredRecord,
+        TemplateContainer, Version, WorkloadFacts, WorkloadId, WorkloadKind,
     },
+    outcome::{Effect, PodWrite, WriteOutcome},
     settings::{Mode, Settings},
-    step,
 };
 
 use crate::trace::{Sample, Trace};
@@ -48,7 +48,7 @@ pub(super) fn replay(trace: &Trace, start: Size) -> Vec<Row> {
 
 /// One pod with no limits, on a node with endless room, whose every resize succeeds at once.
 struct IdealCluster {
-    state: Cluster,
+    state: Engine,
     pod: PodFacts,
 }
 
@@ -73,7 +73,7 @@ impl IdealCluster {
             has_foreign_high: false,
         }];
 
-        let mut cluster = Self { state: Cluster::default(), pod: running_pod(id.clone(), size) };
+        let mut cluster = Self { state: Engine::default(), pod: running_pod(id.clone(), size) };
         for input in [
             Input::Cluster(ClusterFacts { minor_version, ..ClusterFacts::default() }),
             Input::Node(
@@ -111,7 +111,7 @@ impl IdealCluster {
     fn take(&mut self, input: Input, now: Timestamp) {
         let mut inputs = VecDeque::from([input]);
         while let Some(input) = inputs.pop_front() {
-            for effect in step(&mut self.state, input, now) {
+            for effect in self.state.step(input, now) {
                 if let Effect::Write(write) = effect {
                     inputs.push_back(self.write(*write));
                 }

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail, ensure};
 use headroom_api::{PROMOTE_ANNOTATION, WorkloadSizing, status::Conditions};
-use headroom_sizing::record::{Trial, TrialStage};
+use headroom_sizing::record::{RolloutPhase, Trial};
 use kube::ResourceExt;
 
 use super::Pen;
@@ -42,11 +42,11 @@ pub(crate) async fn run(options: &Options, out: &mut Output) -> Result<()> {
     if let Some(meant) = &options.change {
         ensure!(*meant == id, "the change on trial is {id}, not {meant}; look at it first");
     }
-    if stage == TrialStage::Spreading {
+    if stage == RolloutPhase::Spreading {
         return Ok(out.line(format_args!("{workload}: change {id} is going to every pod already"))?);
     }
     ensure!(
-        stage == TrialStage::AwaitingPromotion || options.early,
+        stage == RolloutPhase::AwaitingPromotion || options.early,
         "the canaries of {workload} have been watched for only {}s; wait for the state \
          AwaitingPromotion, or pass --early",
         observed.as_secs()

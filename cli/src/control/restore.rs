@@ -11,7 +11,7 @@ use anyhow::{Result, bail};
 use futures::StreamExt;
 use headroom_api::{ClusterSizingDefaults, native, pod_record, spec::ClusterSizingDefaultsSpec};
 use headroom_model::{ContainerName, Size};
-use headroom_sizing::{facts::StoredRecord, notice::Difference};
+use headroom_sizing::{facts::StoredRecord, outcome::Difference};
 use k8s_openapi::api::core::v1::Pod;
 use kube::{
     Api, ResourceExt,

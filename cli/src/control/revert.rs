@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use headroom_api::{REVERT_ANNOTATION, WorkloadSizing, status::Conditions};
 use headroom_model::Timestamp;
-use headroom_sizing::{Revert, notice::Difference};
+use headroom_sizing::{outcome::Difference, record::Revert};
 use kube::ResourceExt;
 
 use super::{Pen, duration};

@@ -2,7 +2,11 @@
 
 use headroom_api::{native, spec::UpdateType, status::Conditions};
 use headroom_model::{Resource, Size};
-use headroom_sizing::{Hold, facts::ResizeCondition, notice::HeldFor, record::TrialStage};
+use headroom_sizing::{
+    facts::ResizeCondition,
+    outcome::{HeldFor, Hold},
+    record::RolloutPhase,
+};
 use k8s_openapi::api::core::v1::Pod;
 use serde::Serialize;
 
@@ -132,14 +136,14 @@ impl Workload<'_> {
             Hold::NotReady.into()
         } else if let Some(waiting) = waiting.filter(|it| it.reason != "Idle") {
             Verdict::new(&waiting.reason, &waiting.message)
-        } else if stage == Some(TrialStage::AwaitingPromotion) {
+        } else if stage == Some(RolloutPhase::AwaitingPromotion) {
             Verdict::new(
                 "AwaitingPromotion",
                 "the canaries have passed; `kubectl headroom promote` goes on",
             )
         } else if self.mode == Some(UpdateType::OneShot) {
             Verdict::new("AwaitingTurn", "OneShot changes one pod per cooldown")
-        } else if stage == Some(TrialStage::Canary) {
+        } else if stage == Some(RolloutPhase::Canary) {
             Verdict::new("AwaitingCanary", "the canaries go first")
         } else {
             Verdict::new("Due", "it gets the change in its turn, if its node and quota have room")

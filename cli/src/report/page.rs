@@ -4,7 +4,7 @@ use std::{cmp::Reverse, collections::BTreeMap};
 
 use headroom_model::{Amount, Harm, Ratio};
 use headroom_sizing::{
-    notice::Difference,
+    outcome::Difference,
     record::{Action, Symptom},
 };
 use kube::ResourceExt;

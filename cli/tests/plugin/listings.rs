@@ -4,11 +4,10 @@ use std::{process::Command, time::Duration};
 
 use headroom_model::{Harm, Resource};
 use headroom_sizing::{
-    Hold,
     facts::WorkloadKind,
+    outcome::{Activity, HeldPods, Hold},
     recommend::Collecting,
     record::{Action, HistoryEntry, Symptom},
-    status::{Activity, HeldPods},
 };
 use serde_json::json;
 

@@ -5,10 +5,9 @@ use std::time::Duration;
 use headroom_api::{Defaults, SizingPolicy, resolve};
 use headroom_model::{Allotment, Bytes, Millicores, Resource, Size};
 use headroom_sizing::{
-    Hold,
     facts::WorkloadKind,
-    record::{Change, ChangeId, ContainerRecord, PodRecord, Slot, Trial, TrialStage},
-    status::{Activity, HeldPods},
+    outcome::{Activity, HeldPods, Hold},
+    record::{Change, ChangeId, ContainerRecord, PodRecord, RolloutPhase, Slot, Trial},
 };
 use serde_json::{Value, json};
 
@@ -44,7 +43,7 @@ fn each_pod_of_a_canary_has_its_own_next_size_and_reason() {
     let (id, slot) = (ChangeId(NOW), Slot { container: "app".into(), class: None });
     let change = Change { id, sizes: [(slot, size(250))].into() };
     api.status.record.trial =
-        Some(Trial { change, stage: TrialStage::Canary, observed: Duration::ZERO });
+        Some(Trial { change, stage: RolloutPhase::Canary, observed: Duration::ZERO });
     api.status.activity = Activity::RollingOut;
     api.status.held = vec![HeldPods { hold: Hold::Quota(Resource::Cpu), count: 1 }];
 

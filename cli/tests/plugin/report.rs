@@ -4,17 +4,18 @@ use std::time::Duration;
 
 use headroom_api::WorkloadSizing;
 use headroom_model::{
-    Allotment, Amount, Bytes, CpuUsage, Harm, MemoryUsage, Millicores, Resource, Size, Timestamp,
-    Usage,
+    Allotment, Amount, Bytes, Capacity, CpuUsage, Harm, MemoryUsage, Millicores, Resource, Size,
+    Timestamp, Usage,
 };
 use headroom_sizing::{
-    Hold,
-    facts::{Capacity, WorkloadId, WorkloadKind},
+    facts::{WorkloadId, WorkloadKind},
+    outcome::{
+        Activity, Advice, Grade, Hold, OutOfReach, PodCounts, Raises, Reach, Requests,
+        WorkloadStatus,
+    },
     profile::{self, Profile},
-    reach::{Grade, OutOfReach, Reach, Requests},
     recommend::{Prices, Subject, Tuning, recommend},
     record::{Action, HistoryEntry, Slot, Symptom, WorkloadRecord},
-    status::{Activity, Advice, PodCounts, Raises, WorkloadStatus},
 };
 
 use crate::stage::Stage;
@@ -52,7 +53,7 @@ impl Workload {
         };
         let mut profile = Profile::default();
         for hour in (0..self.hours).rev() {
-            profile.record(&usage, now - usage.span * hour, profile::Stage::Steady);
+            profile.record(&usage, now - usage.span * hour, profile::UsagePhase::Steady);
         }
         if self.killed {
             profile.record_oom(Bytes::mib(256), now);

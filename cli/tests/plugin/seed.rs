@@ -7,8 +7,8 @@ use headroom_api::{
 use headroom_model::{Allotment, Bytes, Millicores, Size, Timestamp};
 use headroom_sizing::{
     facts::{WorkloadId, WorkloadKind},
+    outcome::{Activity, PodCounts, WorkloadStatus},
     record::{PodRecord, WorkloadRecord},
-    status::{Activity, PodCounts, WorkloadStatus},
 };
 use serde_json::{Value, json};
 

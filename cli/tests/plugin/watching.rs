@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use headroom_sizing::status::Activity;
+use headroom_sizing::outcome::Activity;
 use serde_json::json;
 
 use crate::{

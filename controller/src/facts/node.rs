@@ -24,8 +24,7 @@ pub(crate) fn node(node: &Node) -> NodeFacts {
 
 #[cfg(test)]
 mod tests {
-    use headroom_model::{Bytes, Millicores};
-    use headroom_sizing::facts::Capacity;
+    use headroom_model::{Bytes, Capacity, Millicores};
 
     use super::*;
     use crate::facts::yaml;

@@ -5,10 +5,10 @@ mod probes;
 use std::time::Duration;
 
 use headroom_api::{native, pod_record};
-use headroom_model::{Amount, ContainerId, NodeName, PodUid, Resource, Timestamp};
+use headroom_model::{Amount, Capacity, ContainerId, NodeName, PodUid, Resource, Timestamp};
 use headroom_sizing::facts::{
-    Capacity, ContainerFacts, Exemption, Exit, InitContainer, Labels, PodFacts, PodPhase, PodRef,
-    PodScopes, StoredRecord,
+    ContainerFacts, Exemption, Exit, InitContainer, Labels, PodFacts, PodPhase, PodRef, PodScopes,
+    StoredRecord,
 };
 use k8s_openapi::api::core::v1::{
     Container, ContainerStateTerminated, ContainerStatus, Pod, PodAffinityTerm, PodSpec,

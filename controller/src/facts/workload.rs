@@ -3,11 +3,8 @@
 use std::collections::BTreeMap;
 
 use headroom_api::native;
-use headroom_model::ContainerName;
-use headroom_sizing::{
-    SmallMap,
-    facts::{TemplateContainer, WorkloadFacts, WorkloadId, WorkloadKind},
-};
+use headroom_model::{ContainerName, SmallMap};
+use headroom_sizing::facts::{TemplateContainer, WorkloadFacts, WorkloadId, WorkloadKind};
 use k8s_openapi::api::{
     apps::v1::{DaemonSet, Deployment, ReplicaSet, StatefulSet},
     batch::v1::{CronJob, Job},

@@ -11,7 +11,7 @@ use std::{
 use foldhash::HashMap;
 use headroom_model::{Event, NodeName, Phase, PodUid, Report};
 use headroom_proto::{Dropped, FromAgent, FromController, Hello, Refusal, Session};
-use headroom_sizing::Input;
+use headroom_sizing::engine::Input;
 use tokio::sync::{mpsc, oneshot};
 use tonic::Status;
 use tracing::{field::display, info, warn};

@@ -13,15 +13,16 @@ mod tests;
 use std::sync::Arc;
 
 pub(crate) use autoscalers::AutoscalerKey;
-use autoscalers::Autoscalers;
 use foldhash::HashMap;
 use headroom_api::{ClusterSizingDefaults, Resolved, SizingDefaults, SizingPolicy, status::Right};
 use headroom_model::{Namespace, NodeName, Timestamp};
 use headroom_sizing::{
-    Input,
+    engine::Input,
     facts::{ClusterFacts, NamespaceFacts, NodeFacts, PodFacts, WorkloadFacts, WorkloadId},
     record::Stored,
 };
+
+use autoscalers::Autoscalers;
 use namespaces::Namespaces;
 pub(crate) use namespaces::Part;
 use owners::Owners;

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use foldhash::HashMap;
 use headroom_model::Namespace;
-use headroom_sizing::{Input, facts::NamespaceFacts};
+use headroom_sizing::{engine::Input, facts::NamespaceFacts};
 
 use crate::facts;
 

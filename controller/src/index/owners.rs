@@ -3,7 +3,7 @@
 use foldhash::{HashMap, HashSet};
 use headroom_model::{Namespace, Size};
 use headroom_sizing::{
-    Input,
+    engine::Input,
     facts::{Exemption, PodFacts, StoredRecord, WorkloadId},
 };
 

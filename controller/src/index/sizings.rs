@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 use headroom_api::{WorkloadSizing, native};
 use headroom_model::{Namespace, Timestamp};
-use headroom_sizing::{Input, facts::WorkloadId};
+use headroom_sizing::{engine::Input, facts::WorkloadId};
 
 use super::Update;
 use crate::facts::{self, ObjectKey};

@@ -2,12 +2,8 @@
 
 use std::sync::atomic::AtomicU64;
 
-use headroom_model::Amount;
-use headroom_sizing::{
-    facts::Capacity,
-    reach::{Grade, Requests},
-    status::{Advice, WorkloadStatus},
-};
+use headroom_model::{Amount, Capacity};
+use headroom_sizing::outcome::{Advice, Grade, Requests, WorkloadStatus};
 use prometheus_client::metrics::{family::Family, gauge::Gauge};
 
 use super::{Builder, Label};

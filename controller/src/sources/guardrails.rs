@@ -4,7 +4,10 @@ use std::{sync::Arc, time::Duration};
 
 use foldhash::HashMap;
 use headroom_api::{Guardrails, SourceProblem, spec::Guardrail};
-use headroom_sizing::{Verdict, facts::WorkloadId, record::ChangeId};
+use headroom_sizing::{
+    facts::{GuardrailResult, WorkloadId},
+    record::ChangeId,
+};
 use tokio::{sync::mpsc, task::JoinSet, time::sleep};
 use tracing::warn;
 
@@ -15,7 +18,7 @@ use super::{
 
 const INTERVAL: Duration = Duration::from_secs(5);
 
-pub(crate) type Ruling = (WorkloadId, ChangeId, Verdict);
+pub(crate) type Ruling = (WorkloadId, ChangeId, GuardrailResult);
 
 pub(super) struct Judges {
     access: Arc<Access>,
@@ -92,20 +95,21 @@ impl Judge {
     }
 
     /// A breach outweighs missing data. `None` while all is well, but some do not count yet.
-    async fn verdict(&self, server: &mut Option<Server>) -> Option<Verdict> {
+    async fn verdict(&self, server: &mut Option<Server>) -> Option<GuardrailResult> {
         let age = self.access.clock.now().since(self.change.0);
         let checks = &self.guardrails.checks;
-        let mut verdict = checks.iter().all(|it| it.window() <= age).then_some(Verdict::Pass);
+        let mut verdict =
+            checks.iter().all(|it| it.window() <= age).then_some(GuardrailResult::Pass);
         for check in checks.iter().filter(|it| it.window() <= age) {
             match self.breach(check, server).await {
                 Ok(None) => {}
                 Ok(Some(value)) => {
                     let (guardrail, threshold) = (&check.name, check.threshold.0);
                     warn!(workload = %self.id, guardrail, value, threshold, "a guardrail is breached");
-                    return Some(Verdict::Breach);
+                    return Some(GuardrailResult::Breach);
                 }
                 Err(NoData(_, cause)) => {
-                    verdict = Some(Verdict::NoData(format!("{}: {cause}", check.name)));
+                    verdict = Some(GuardrailResult::NoData(format!("{}: {cause}", check.name)));
                 }
             }
         }

@@ -17,10 +17,10 @@ use headroom_api::{Resolved, Source, SourceProblem, SourceRefusal, SourceState};
 use headroom_model::{ContainerName, Size};
 use headroom_sizing::{
     facts::{WorkloadFacts, WorkloadId},
+    outcome::WorkloadStatus,
     profile::Profile,
     recommend::History,
     record::Slot,
-    status::WorkloadStatus,
 };
 use kube::Client;
 use tokio::{
@@ -28,10 +28,9 @@ use tokio::{
     task::JoinHandle,
 };
 
+use crate::clock::Clock;
 use guardrails::{Judges, Ruling};
 use reader::Reader;
-
-use crate::clock::Clock;
 
 /// A new leader asks for every workload's week at once, and Prometheus has other work.
 const QUERIES_AT_ONCE: usize = 4;

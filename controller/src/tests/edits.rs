@@ -4,8 +4,8 @@ use headroom_api::{SizingPolicy, WorkloadSizing};
 use headroom_model::{Allotment, Millicores, Size};
 use headroom_sizing::{
     facts::{StoredRecord, WorkloadKind},
+    outcome::{Activity, WorkloadStatus},
     record::{Change, ChangeId, Slot, WorkloadRecord},
-    status::{Activity, WorkloadStatus},
 };
 use k8s_openapi::api::{
     apps::v1::Deployment, autoscaling::v2::HorizontalPodAutoscaler as Hpa, core::v1::Pod,

@@ -7,7 +7,7 @@ use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use headroom_agent::{Daemon, FeedOptions, Root};
 use headroom_model::{Directive, Limits, NodeState, Report, Summary, Usage};
 use headroom_proto::{FromAgent, FromController, MAX_ENTRIES, SERVICE_NAME};
-use headroom_sizing::Input;
+use headroom_sizing::engine::Input;
 use serde_json::{Value, json};
 use tokio::{net::TcpListener, sync::watch, task::JoinSet};
 use tonic::Code;

@@ -4,17 +4,16 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 use futures::future::join_all;
-use headroom_model::{Allotment, Amount, Bytes, Millicores, Size, Timestamp};
+use headroom_model::{Allotment, Amount, Bytes, Capacity, Millicores, Size, Timestamp};
 use headroom_sizing::{
-    Cluster, ContainerResize, Effect, Input,
+    engine::{Engine, Input},
     facts::{
-        Capacity, NamespaceFacts, NodeFacts, PodFacts, PodPhase, WorkloadFacts, WorkloadId,
-        WorkloadKind,
+        NamespaceFacts, NodeFacts, PodFacts, PodPhase, WorkloadFacts, WorkloadId, WorkloadKind,
     },
+    outcome::{ContainerResize, Effect},
     recommend::Controlled,
     record::{Change, ChangeId, Floor, Slot, Stored, WorkloadRecord},
     settings::{Mode, Settings},
-    step,
 };
 use k8s_openapi::api::{
     core::v1::{LimitRange, Namespace, Pod, ResourceQuota, Secret, ServiceAccount},
@@ -132,13 +131,13 @@ impl<'a> Trial<'a> {
     }
 
     /// It has one node, and manages the pod's workload.
-    fn cluster(pod: &PodFacts, namespace: NamespaceFacts, record: WorkloadRecord) -> Cluster {
+    fn cluster(pod: &PodFacts, namespace: NamespaceFacts, record: WorkloadRecord) -> Engine {
         let mut settings = Settings { mode: Mode::Auto, ..Settings::default() };
         let tuning = &mut settings.containers.tuning;
         [tuning.cpu.controlled, tuning.memory.controlled] = [Controlled::RequestsAndLimits; 2];
         (tuning.cpu.max_allowed, tuning.memory.max_allowed) = (Some(NODE.cpu), Some(NODE.memory));
         let record = WorkloadRecord { node_room: Some(NODE), ..record };
-        let mut cluster = Cluster::default();
+        let mut cluster = Engine::default();
         for input in [
             Input::Namespace(pod.id.namespace.clone(), namespace),
             Input::Node("node".into(), NodeFacts { allocatable: NODE, ..NodeFacts::default() }),
@@ -150,7 +149,7 @@ impl<'a> Trial<'a> {
             },
             Input::Synced,
         ] {
-            step(&mut cluster, input, NOW);
+            cluster.step(input, NOW);
         }
         cluster
     }
@@ -205,7 +204,7 @@ impl<'a> Trial<'a> {
         let record = WorkloadRecord { raises: raises.collect(), ..WorkloadRecord::default() };
         let mut cluster =
             Self::cluster(&running, facts::tightest([&range, &quota].into_iter()), record);
-        let effects = step(&mut cluster, Input::Pod(Box::new(running)), NOW);
+        let effects = cluster.step(Input::Pod(Box::new(running)), NOW);
         let held = |reason| {
             effects
                 .iter()

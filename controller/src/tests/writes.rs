@@ -5,8 +5,9 @@ use std::time::Duration;
 use headroom_api::{SizingPolicy, WorkloadSizing};
 use headroom_model::{Allotment, Bytes, Millicores, Size};
 use headroom_sizing::{
-    ContainerResize, Input, PodWrite, RejectionKind, WriteOutcome,
+    engine::Input,
     facts::{PodFacts, StoredRecord},
+    outcome::{ContainerResize, PodWrite, RejectionKind, WriteOutcome},
     record::{ContainerRecord, PodRecord},
 };
 use k8s_openapi::api::core::v1::{Event, Node, Pod};

@@ -3,7 +3,10 @@
 use std::time::Duration;
 
 use headroom_model::Timestamp;
-use headroom_sizing::{Admission, Cluster, facts::PodFacts, step};
+use headroom_sizing::{
+    engine::{Admission, Engine},
+    facts::PodFacts,
+};
 use tokio::{
     sync::{mpsc, oneshot},
     time::sleep,
@@ -64,9 +67,9 @@ impl Question {
     /// for this workload alone, and carries out none of its effects.
     pub(crate) fn answer_from_store(self, index: &Index, now: Timestamp) {
         self.answer(index, |draft| {
-            let mut cluster = Cluster::default();
+            let mut cluster = Engine::default();
             for input in index.replay_for(&draft)? {
-                step(&mut cluster, input, now);
+                cluster.step(input, now);
             }
             cluster.admit(draft, now)
         });

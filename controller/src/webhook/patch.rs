@@ -4,7 +4,7 @@
 //! only sets whole members of objects that are there.
 
 use headroom_api::pod_record;
-use headroom_sizing::Admission;
+use headroom_sizing::engine::Admission;
 use serde_json::{Value, json};
 
 use crate::facts;
@@ -31,7 +31,7 @@ pub(super) fn of(pod: &Value, admission: &Admission) -> Option<Value> {
 #[cfg(test)]
 mod tests {
     use headroom_model::{Allotment, Millicores, Size};
-    use headroom_sizing::{ContainerResize, record::PodRecord};
+    use headroom_sizing::{outcome::ContainerResize, record::PodRecord};
 
     use super::*;
     use crate::facts::yaml;

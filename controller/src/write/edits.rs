@@ -7,9 +7,9 @@ use headroom_api::status::Right;
 use headroom_model::Timestamp;
 use headroom_sizing::{
     facts::{WorkloadId, WorkloadKind},
+    outcome::WorkloadStatus,
     record::Change,
     settings::Mode,
-    status::WorkloadStatus,
 };
 use k8s_openapi::api::{
     apps::v1::{Deployment, StatefulSet},

@@ -1,7 +1,7 @@
 //! Turns each notice into a log line and an Event on its pod.
 
 use futures::StreamExt;
-use headroom_sizing::notice::Notice;
+use headroom_sizing::outcome::Notice;
 use k8s_openapi::{
     api::core::v1::{Event, EventSource, ObjectReference},
     apimachinery::pkg::apis::meta::v1::{MicroTime, Time},

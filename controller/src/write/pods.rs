@@ -8,8 +8,9 @@ use headroom_api::{
 };
 use headroom_model::PodUid;
 use headroom_sizing::{
-    ContainerResize, Input, PodWrite, Rejection, RejectionKind, WriteOutcome,
+    engine::Input,
     facts::{PodFacts, PodRef, Version},
+    outcome::{ContainerResize, PodWrite, Rejection, RejectionKind, WriteOutcome},
 };
 use k8s_openapi::api::core::v1::Pod;
 use kube::{Api, api::Patch};

@@ -9,7 +9,7 @@ use headroom_api::{SizingPolicy, SourceState, WorkloadSizing};
 use headroom_model::Timestamp;
 use headroom_sizing::{
     facts::{WorkloadId, WorkloadKind},
-    status::WorkloadStatus,
+    outcome::WorkloadStatus,
 };
 use tokio::task::JoinSet;
 use tracing::warn;

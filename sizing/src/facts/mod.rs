@@ -2,20 +2,23 @@
 //!
 //! Nothing here changes on a heartbeat, so equal facts need not be passed in again.
 
+mod autoscaler;
 mod namespace;
 
 use std::{collections::BTreeMap, fmt, sync::Arc, time::Duration};
 
 use headroom_model::{
-    Bytes, ContainerId, ContainerName, Millicores, Namespace, NodeName, PodUid, Size, Timestamp,
+    Amount, Capacity, ContainerId, ContainerName, Namespace, NodeName, PodUid, Size, Timestamp,
 };
 
-pub use self::namespace::{
+pub use autoscaler::{Position, Scaling};
+use headroom_model::SmallMap;
+pub use namespace::{
     DisruptionBudget, Labels, LimitRatio, NamespaceFacts, PodScopes, Quota, QuotaScope, Range,
     Ranges, Requirement,
 };
-pub use crate::autoscaler::{Position, Scaling};
-use crate::{SmallMap, recommend::Claims, record::PodRecord, settings::Allowance};
+
+use crate::{recommend::Claims, record::PodRecord, settings::Allowance};
 
 /// By name, not by UID, so that history outlives a workload that is deleted and made again.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -80,6 +83,13 @@ pub struct WorkloadFacts {
     pub scaling: Vec<Scaling>,
     /// The name of a `VerticalPodAutoscaler` that also updates these pods.
     pub rival: Option<String>,
+}
+
+impl WorkloadFacts {
+    /// Whether an HPA scales on this container's request of the resource.
+    pub(crate) fn is_scaled_on<A: Amount>(&self, container: &ContainerName) -> bool {
+        self.scaling.iter().any(|metric| metric.covers::<A>(container))
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -260,18 +270,6 @@ pub struct Exit {
     pub ran: Duration,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Capacity {
-    pub cpu: Millicores,
-    pub memory: Bytes,
-}
-
-impl Capacity {
-    pub(crate) fn holds(self, other: Self) -> bool {
-        self.cpu >= other.cpu && self.memory >= other.memory
-    }
-}
-
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct NodeFacts {
     pub allocatable: Capacity,
@@ -293,4 +291,13 @@ pub struct ClusterFacts {
     pub minor_version: u32,
     /// How much requests may grow in a minute, over all policies.
     pub budget: Allowance,
+}
+
+/// What the SLO guardrails say about a change.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum GuardrailResult {
+    Pass,
+    Breach,
+    /// With the cause. It holds the rollout.
+    NoData(String),
 }

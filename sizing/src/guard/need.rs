@@ -7,8 +7,10 @@ use headroom_model::{
     Allotment, Amount, Bytes, CROWDED, Evidence, Millicores, OomScope, Ratio, Resource, Size, brake,
 };
 
-use super::cache::Shortage;
-use crate::{Hold, plan::WEIGHT_STEP};
+use crate::{
+    outcome::Hold,
+    state::{WEIGHT_STEP, pod::Shortage},
+};
 
 /// Room above the demand that the evidence shows.
 const MARGIN: f64 = 1.2;
@@ -25,7 +27,7 @@ const CACHE_STEP: f64 = 1.5;
 
 /// The values to raise, given the size that was in force. None are set if no raise would help.
 /// A raise for contention adds the share of time that was lost to the request `waited_with`.
-pub(crate) fn need(evidence: Evidence, size: Size, waited_with: Millicores) -> Result<Size, Hold> {
+pub(super) fn need(evidence: Evidence, size: Size, waited_with: Millicores) -> Result<Size, Hold> {
     let cpu = |cpu| Size { cpu, ..Size::default() };
     let memory_limit = || size.memory.limit.ok_or(Hold::NoLimit(Resource::Memory));
     let memory = |limit| Size { memory: limit_of(limit), ..Size::default() };
@@ -61,6 +63,7 @@ pub(crate) fn need(evidence: Evidence, size: Size, waited_with: Millicores) -> R
             memory_limit()?,
             MEMORY_STEP,
         )),
+        // The new limit must put the next brake clear of the use and its margin.
         Evidence::MemoryHeld { unreclaimable, growth } => {
             let wanted = unreclaimable.scale(MARGIN) + growth.scale(GROWTH_SECONDS);
             memory(within(brake::limit_for(wanted), memory_limit()?, MEMORY_STEP))

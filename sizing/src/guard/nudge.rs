@@ -5,67 +5,47 @@
 //! After an OOM kill they may not, so the container starts again, and dies at the pod's old limit.
 //! One more resize while any container is up corrects it.
 
-use headroom_model::{Allotment, Bytes, Harm, Millicores, Resource, Size};
+use headroom_model::{Allotment, Harm, Resource, Size};
 
-use super::reaction;
+use super::raise::{reaction, trim};
 use crate::{
-    Hold,
-    cluster::Scene,
-    node::KernelView,
-    notice::{Cause, Outcome},
-    resource::Sizable,
+    outcome::{Cause, Hold, Outcome},
+    plan::PodContext,
     settings::{Mode, Reaction},
+    state::{Sizable, Wish, node::KernelView},
 };
 
 /// Each also ends the kubelet's back-off, and a container may never live long enough to be seen.
 const MOST_NUDGES: u8 = 10;
 
-impl Scene<'_> {
-    pub(crate) fn nudge(&mut self) {
-        self.nudge_limit::<Bytes>();
-        self.nudge_limit::<Millicores>();
-    }
-
-    fn nudge_limit<A: Sizable>(&mut self) {
-        let kernel = self.planner().kernel();
-        let Some(kernel) = kernel.filter(|it| self.pod.was_left_behind::<A>(it)) else { return };
-        let chosen = self.to_nudge::<A>(kernel);
-        let cause = Cause::Nudge(A::RESOURCE);
-        self.pod.holds.push(Hold::Stuck(format!("{cause}; if this lasts, delete the pod")));
-        let Some((index, limit)) = chosen else { return };
-
-        let container = &self.pod.containers[index];
-        let settings = self.workload.settings.container(&container.facts.name);
+/// If the pod's cgroup was left behind, gives the hold that says so, and the wish of the container
+/// that can be nudged.
+pub(crate) fn nudge<A: Sizable>(context: &PodContext<'_>) -> Option<(Hold, Option<(usize, Wish)>)> {
+    let kernel = context.kernel().filter(|kernel| context.pod.was_left_behind::<A>(kernel))?;
+    let cause = Cause::Nudge(A::RESOURCE);
+    let wish = to_nudge::<A>(context, kernel).map(|(index, limit)| {
         let more = Allotment { request: None, limit: Some(limit + A::LIMIT_STEP) };
-        let mut wish = Size::default();
-        *A::of_mut(&mut wish) = self.trim(container, more, &settings.tuning);
+        let mut size = Size::default();
+        *A::of_mut(&mut size) = trim(context, index, more);
         let harm = if A::RESOURCE == Resource::Cpu { Harm::Throttled } else { Harm::OomKill };
-        if reaction(settings, harm) == Reaction::Report {
-            return self.remark(
-                index,
-                container.facts.spec.at_least(wish),
-                cause,
-                Outcome::Reported,
-            );
+        let wanted = context.pod.containers[index].facts.spec.at_least(size);
+        match reaction(context.settings(index), harm) {
+            Reaction::Grow => (index, Wish::Nudge(size, A::RESOURCE)),
+            Reaction::Report => (index, Wish::Declined(wanted, cause, Outcome::Reported)),
         }
-        let container = &mut self.pod.containers[index];
-        let raise = container.record.raise.union(wish);
-        if std::mem::replace(&mut container.record.raise, raise) != raise {
-            container.want(cause, self.now);
-            self.pod.flight.nudges += 1;
-        }
-    }
+    });
+    Some((Hold::Stuck(format!("{cause}; if this lasts, delete the pod")), wish))
+}
 
-    /// A container that is up, and its limit. The kernel shows a new run before the status names it.
-    fn to_nudge<A: Sizable>(&self, kernel: &KernelView) -> Option<(usize, A)> {
-        let settings = &self.workload.settings;
-        if self.pod.flight.nudges >= MOST_NUDGES || settings.mode == Mode::Restore {
-            return None;
-        }
-        let containers = self.pod.containers.iter().map(|container| &container.facts).enumerate();
-        containers
-            .filter(|(_, it)| !A::restarts_on_resize(it) && !settings.container(&it.name).excluded)
-            .filter_map(|(index, it)| Some((index, A::of(&it.spec).limit?)))
-            .find(|&(_, limit)| kernel.has_container_limited_to(limit))
+/// A container that is up, and its limit. The kernel shows a new run before the status names it.
+fn to_nudge<A: Sizable>(context: &PodContext<'_>, kernel: &KernelView) -> Option<(usize, A)> {
+    let settings = &context.workload.settings;
+    if context.pod.resize.nudges >= MOST_NUDGES || settings.mode == Mode::Restore {
+        return None;
     }
+    let containers = context.pod.containers.iter().map(|container| &container.facts).enumerate();
+    containers
+        .filter(|(_, it)| !A::restarts_on_resize(it) && !settings.container(&it.name).excluded)
+        .filter_map(|(index, it)| Some((index, A::of(&it.spec).limit?)))
+        .find(|&(_, limit)| kernel.has_container_limited_to(limit))
 }

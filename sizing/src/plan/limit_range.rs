@@ -3,40 +3,42 @@
 use headroom_model::{Allotment, Amount, Bytes, Millicores, Resource, Size};
 
 use super::Planner;
-use crate::{Hold, facts::Range, resource::Sizable};
+use crate::{facts::Range, outcome::Hold, state::Sizable};
 
 /// A pod's fractions of a byte are read rounded up, so one that is at a bound seems to be past it.
 const FRACTIONS: u64 = 64;
 
-impl<A: Amount> Range<A> {
-    /// `was` is what the pod has, and the API server has taken.
-    fn admits(&self, size: Allotment<A>, was: Allotment<A>) -> bool {
-        let slack = A::new(if A::RESOURCE == Resource::Memory { FRACTIONS } else { 0 });
-        let is_under = |max: A| {
-            let max = was.limit.filter(|&it| it <= max + slack).map_or(max, |it| it.max(max));
-            size.limit.is_some() && size.request.max(size.limit) <= Some(max)
-        };
-        self.suits_request(size)
-            && self.min.zip(size.limit).is_none_or(|(min, limit)| limit >= min)
-            && self.max.is_none_or(is_under)
-    }
+/// Whether the range takes this size. `was` is what the pod has, and the API server has taken.
+fn admits<A: Amount>(range: &Range<A>, size: Allotment<A>, was: Allotment<A>) -> bool {
+    let slack = A::new(if A::RESOURCE == Resource::Memory { FRACTIONS } else { 0 });
+    let is_under = |max: A| {
+        let max = was.limit.filter(|&it| it <= max + slack).map_or(max, |it| it.max(max));
+        size.limit.is_some() && size.request.max(size.limit) <= Some(max)
+    };
+    suits_request(range, size)
+        && range.min.zip(size.limit).is_none_or(|(min, limit)| limit >= min)
+        && range.max.is_none_or(is_under)
+}
 
-    /// Whether the request is large enough, by itself and for its limit.
-    pub(super) fn suits_request(&self, size: Allotment<A>) -> bool {
-        size.request >= self.min && self.max_ratio.is_none_or(|ratio| ratio.allows(size))
-    }
+/// Whether the request is large enough, by itself and for its limit.
+pub(super) fn suits_request<A: Amount>(range: &Range<A>, size: Allotment<A>) -> bool {
+    size.request >= range.min && range.max_ratio.is_none_or(|ratio| ratio.allows(size))
+}
 
-    /// As much of the way from `current` to `next` as stays between the bounds.
-    pub(super) fn clamp(&self, current: Allotment<A>, mut next: Allotment<A>) -> Allotment<A> {
-        if let Some(min) = self.min {
-            next = next.at_least(Allotment::new(min, min).at_most(current));
-        }
-        if let Some(max) = self.max {
-            let most = max.round_down_to(A::LIMIT_STEP);
-            next = next.at_most(Allotment::new(most, most).at_least(current));
-        }
-        next
+/// As much of the way from `current` to `next` as stays between the bounds.
+pub(super) fn clamp<A: Amount>(
+    range: &Range<A>,
+    current: Allotment<A>,
+    mut next: Allotment<A>,
+) -> Allotment<A> {
+    if let Some(min) = range.min {
+        next = next.at_least(Allotment::new(min, min).at_most(current));
     }
+    if let Some(max) = range.max {
+        let most = max.round_down_to(A::LIMIT_STEP);
+        next = next.at_most(Allotment::new(most, most).at_least(current));
+    }
+    next
 }
 
 impl Planner<'_> {
@@ -46,7 +48,7 @@ impl Planner<'_> {
     }
 
     fn objection<A: Sizable>(&self, sizes: &[Size]) -> Option<Hold> {
-        let (pod, namespace) = (self.pod, &self.permit.namespace);
+        let (pod, namespace) = (self.pod, &self.constraints.namespace);
         let spec = |index: usize| pod.containers[index].facts.spec;
         let lasting = sizes.iter().enumerate().map(|(index, &size)| (size, spec(index)));
         let inits = pod.facts.init_containers.iter().map(|init| (init.size, init.size));
@@ -61,8 +63,8 @@ impl Planner<'_> {
             return Some(Hold::LimitRangeDefault(A::RESOURCE));
         }
         let total = pod.total(|index| sizes[index]);
-        let is_in_range = A::range(&namespace.pod_range).admits(total, pod.total(spec))
-            && all.all(|(size, was)| A::range(&namespace.container_range).admits(size, was));
+        let is_in_range = admits(A::range(&namespace.pod_range), total, pod.total(spec))
+            && all.all(|(size, was)| admits(A::range(&namespace.container_range), size, was));
         (!is_in_range).then_some(Hold::LimitRange(A::RESOURCE))
     }
 }

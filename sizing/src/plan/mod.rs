@@ -1,56 +1,45 @@
 //! The one place that turns wishes into a size: `clamp(max(baseline, boost, raise))`.
+//!
+//! A [`PodContext`] is a read-only view of one pod and the [`Constraints`] on it. Its [`Planner`]
+//! gives a [`Plan`] for the wishes that the pod has now, or an [`Offer`] for a planned change. Each
+//! resource of each container passes through the rules of a [`ResourcePlanner`].
 
-mod lane;
+pub(crate) mod boost;
+pub(crate) mod brake;
+mod constraints;
+mod context;
+mod leeway;
 mod limit_range;
 mod offer;
-pub(crate) mod qos;
+mod resource;
 mod room;
 
-use headroom_model::{Allotment, Amount, Millicores, Resource, Size, Timestamp};
+use headroom_model::{Allotment, Amount, Size, Timestamp};
 
-use lane::Lane;
+pub(crate) use constraints::{Constraints, objection_to_a_restart};
+pub(crate) use context::PodContext;
+pub(crate) use leeway::leeway;
 pub(crate) use offer::Offer;
-pub(crate) use qos::QosClass;
-pub(crate) use room::QuotaRoom;
+use resource::ResourcePlanner;
 use room::Room;
 
 use crate::{
-    Hold,
-    facts::{Capacity, NamespaceFacts},
-    node::{KernelView, Node},
-    pod::{Container, Pod},
-    recommend::{DEFAULT_CEILING, ResourceTuning},
-    settings::{Allowance, Mode, Settings},
-    workload::Workload,
+    outcome::Hold,
+    settings::{Mode, Settings},
+    state::{
+        node::{KernelView, Node},
+        pod::{Container, Pod},
+        qos::{self, QosClass},
+        workload::Workload,
+    },
 };
 
 /// Part of a raise is worth a resize only if it adds at least this much.
 const WORTHWHILE: f64 = 1.1;
 /// A budget paces growth, and one that is small beside a request must not forbid it.
 const ANY_PART: f64 = 1.0;
-/// The kubelet gives a pod one more `cpu.weight` for each 26m that it requests, from 29m on. A
-/// smaller raise wins nothing from other pods.
-pub(crate) const WEIGHT_STEP: Millicores = Millicores(30);
 /// The first version in which a memory limit can be lowered without a restart.
 const LOWERS_MEMORY_LIMITS: u32 = 34;
-
-/// What stands in the way of each kind of change to a workload. Only `restart` binds a revert.
-#[derive(Clone, Debug)]
-pub(crate) struct Permit {
-    pub(crate) growth: Option<Hold>,
-    pub(crate) planned: Option<Hold>,
-    pub(crate) reduction: Option<Hold>,
-    pub(crate) restart: Option<Hold>,
-    pub(crate) api_minor_version: u32,
-    pub(crate) namespace: NamespaceFacts,
-    pub(crate) quota: QuotaRoom,
-    /// What is left of this minute's growth budgets.
-    pub(crate) budget: Allowance,
-    /// What a pod that is yet to be scheduled may request, where that is more than it came with.
-    pub(crate) node_room: Capacity,
-    /// The plan is for where the pod will settle, so what passes by itself is no obstacle.
-    pub(crate) looks_ahead: bool,
-}
 
 pub(crate) struct Planner<'a> {
     pod: &'a Pod,
@@ -58,7 +47,7 @@ pub(crate) struct Planner<'a> {
     node: Option<&'a Node>,
     workload: &'a Workload,
     settings: &'a Settings,
-    permit: &'a Permit,
+    constraints: &'a Constraints,
     guaranteed: bool,
     now: Timestamp,
 }
@@ -75,7 +64,7 @@ impl<'a> Planner<'a> {
         pod: &'a Pod,
         node: Option<&'a Node>,
         workload: &'a Workload,
-        permit: &'a Permit,
+        constraints: &'a Constraints,
         now: Timestamp,
     ) -> Self {
         Self {
@@ -83,7 +72,7 @@ impl<'a> Planner<'a> {
             node,
             workload,
             settings: &workload.settings,
-            permit,
+            constraints,
             guaranteed: pod.is_guaranteed(),
             now,
         }
@@ -91,7 +80,7 @@ impl<'a> Planner<'a> {
 
     /// The nearest that the pod may now come to these baselines and its own raises.
     pub(crate) fn plan(&self, baselines: &[Size]) -> Plan {
-        let mut budget = self.permit.budget;
+        let mut budget = self.constraints.budget;
         let mut plan = Plan { sizes: self.pod.specs(), holds: vec![Vec::new(); baselines.len()] };
         for (index, (container, baseline)) in self.pod.containers.iter().zip(baselines).enumerate()
         {
@@ -104,8 +93,9 @@ impl<'a> Planner<'a> {
             let (room, holds) =
                 (Room { planner: self, sizes: &plan.sizes, index }, &mut plan.holds[index]);
             plan.sizes[index] = Size {
-                cpu: Lane::new(&room, baseline.cpu, holds).decide(&mut budget.cpu),
-                memory: Lane::new(&room, baseline.memory, holds).decide(&mut budget.memory),
+                cpu: ResourcePlanner::new(&room, baseline.cpu, holds).decide(&mut budget.cpu),
+                memory: ResourcePlanner::new(&room, baseline.memory, holds)
+                    .decide(&mut budget.memory),
             };
         }
         if plan.sizes != self.pod.specs() {
@@ -166,7 +156,7 @@ impl<'a> Planner<'a> {
         let memory = pairs().map(|(&spec, goal)| Size { memory: goal.memory, ..spec }).collect();
         let parts = [
             (requests_rise && !self.guaranteed && !restarts).then_some(limits),
-            self.pod.flight.one_resource_at_a_time.then_some(memory),
+            self.pod.resize.one_resource_at_a_time.then_some(memory),
         ];
         let is_a_step = |part: &Vec<Size>| *part != specs && self.is_legal(part);
         parts.into_iter().flatten().find(is_a_step).unwrap_or_else(|| goal.to_vec())
@@ -178,7 +168,7 @@ impl<'a> Planner<'a> {
     }
 
     /// As much of a withdrawal as the API server would accept.
-    pub(crate) fn legal_retreat(&self, mut sizes: Vec<Size>) -> Vec<Size> {
+    pub(crate) fn legal_withdrawal(&self, mut sizes: Vec<Size>) -> Vec<Size> {
         for (container, size) in self.pod.containers.iter().zip(&mut sizes) {
             let spec = container.facts.spec;
             if !self.can_lower_memory_limit(container) {
@@ -199,8 +189,8 @@ impl<'a> Planner<'a> {
     }
 
     /// What the kernel shows, if the agent is reporting.
-    pub(crate) fn kernel(&self) -> Option<&'a KernelView> {
-        self.node.filter(|node| node.is_watched(self.now))?.kernel(&self.pod.facts.id.uid)
+    fn kernel(&self) -> Option<&'a KernelView> {
+        self.node?.watched_kernel(&self.pod.facts.id.uid, self.now)
     }
 
     /// A kill has no end to wait for.
@@ -212,23 +202,6 @@ impl<'a> Planner<'a> {
         let kubelet =
             self.node.and_then(|node| node.facts.as_ref()).map_or(0, |node| node.minor_version);
         container.facts.restart_on_memory_resize
-            || self.permit.api_minor_version.min(kubelet) >= LOWERS_MEMORY_LIMITS
+            || self.constraints.api_minor_version.min(kubelet) >= LOWERS_MEMORY_LIMITS
     }
-}
-
-/// The most that the guard may give. It hangs on the user's own size, which our raises never move.
-pub(crate) fn ceiling<A: Amount>(
-    original: Allotment<A>,
-    tuning: &ResourceTuning<A>,
-) -> Allotment<A> {
-    let most = |given: Option<A>| {
-        tuning.max_allowed.unwrap_or(given.unwrap_or_default().scale(DEFAULT_CEILING))
-    };
-    let one_step = (A::RESOURCE == Resource::Cpu && tuning.max_allowed.is_none()).then(|| {
-        (original.request.unwrap_or_default() + A::new(WEIGHT_STEP.0)).round_up_to(A::LIMIT_STEP)
-    });
-    Allotment::new(
-        most(original.request).max(one_step.unwrap_or_default()),
-        most(original.limit).round_down_to(A::LIMIT_STEP),
-    )
 }

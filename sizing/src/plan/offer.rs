@@ -2,8 +2,15 @@
 
 use headroom_model::{Resource, Size};
 
-use super::{Plan, Planner, QosClass, qos};
-use crate::{Hold, facts::ResizeCondition, pod::Container};
+use super::{Plan, Planner};
+use crate::{
+    facts::ResizeCondition,
+    outcome::Hold,
+    state::{
+        pod::Container,
+        qos::{self, QosClass},
+    },
+};
 
 pub(crate) enum Offer {
     /// It has that size already, or is on its way to another.
@@ -62,7 +69,7 @@ impl Planner<'_> {
             if let Some(hold) = pod.holds.first() {
                 return Offer::Barred(hold.clone());
             }
-            if !self.permit.looks_ahead && without.sizes != pod.specs() {
+            if !self.constraints.looks_ahead && without.sizes != pod.specs() {
                 return Offer::Nothing;
             }
         }
@@ -87,16 +94,18 @@ impl Planner<'_> {
     /// Trouble in a pod that is not well to begin with would say nothing about the change.
     fn objection_to_its_state(&self) -> Option<Hold> {
         let pod = self.pod;
-        let is_looping = |it: &Container| it.keeps_exiting(self.workload, self.now);
+        let is_looping = |it: &Container| self.workload.keeps_exiting(it, self.now);
         let is_overdue = |it: &Container| it.startup_deadline().is_some_and(|at| self.now >= at);
-        if self.permit.looks_ahead && pod.containers.iter().any(is_looping) {
+        if self.constraints.looks_ahead && pod.containers.iter().any(is_looping) {
             return Some(Hold::CrashLoop);
         }
-        if !pod.facts.ready && (!self.permit.looks_ahead || pod.containers.iter().any(is_overdue)) {
+        if !pod.facts.ready
+            && (!self.constraints.looks_ahead || pod.containers.iter().any(is_overdue))
+        {
             return Some(Hold::NotReady);
         }
         let is_blocked = |it: &ResizeCondition| *it != ResizeCondition::InProgress;
-        (pod.flight.is_idle() && pod.facts.resize.as_ref().is_some_and(is_blocked))
+        (pod.resize.is_idle() && pod.facts.resize.as_ref().is_some_and(is_blocked))
             .then(|| Hold::Stuck("the kubelet has an earlier resize that it cannot apply".into()))
     }
 

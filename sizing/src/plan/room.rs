@@ -4,16 +4,8 @@
 
 use headroom_model::{Allotment, Amount, Size};
 
-use super::Planner;
-use crate::resource::Sizable;
-
-/// What a pod's quotas have left. They do not bound a value that is not set.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct QuotaRoom {
-    pub(crate) left: Size,
-    /// Without what is kept for one more pod, which a rollout needs.
-    pub(crate) spare: Size,
-}
+use super::{Planner, limit_range::suits_request};
+use crate::state::{QuotaRoom, Sizable};
 
 /// The pod, were the container at `index` to have some amount of one resource.
 pub(super) struct Room<'a> {
@@ -25,22 +17,24 @@ pub(super) struct Room<'a> {
 
 impl Room<'_> {
     pub(super) fn fits_pod_range<A: Sizable>(&self, size: Allotment<A>) -> bool {
-        let Some(max) = A::range(&self.planner.permit.namespace.pod_range).max else { return true };
+        let Some(max) = A::range(&self.planner.constraints.namespace.pod_range).max else {
+            return true;
+        };
         let most = Allotment::new(max, max).at_least(self.total(|index| self.spec(index)));
         !most.is_below(self.total(self.with(size)))
     }
 
     /// Whether LimitRanges find the request large enough, by itself and for the limit.
     pub(super) fn suits_request<A: Sizable>(&self, size: Allotment<A>) -> bool {
-        let namespace = &self.planner.permit.namespace;
+        let namespace = &self.planner.constraints.namespace;
         let of_pod = A::range(&namespace.pod_range);
-        A::range(&namespace.container_range).suits_request(size)
-            && (*of_pod == <_>::default() || of_pod.suits_request(self.total(self.with(size))))
+        suits_request(A::range(&namespace.container_range), size)
+            && (*of_pod == <_>::default() || suits_request(of_pod, self.total(self.with(size))))
     }
 
     /// Only the way back to the user's size may take the room that is kept for one more pod.
     pub(super) fn fits_quotas<A: Sizable>(&self, size: Allotment<A>) -> bool {
-        let QuotaRoom { left, spare } = self.planner.permit.quota;
+        let QuotaRoom { left, spare } = self.planner.constraints.quota;
         if A::of(&left) == Allotment::default() {
             return true;
         }
@@ -61,7 +55,7 @@ impl Room<'_> {
     pub(super) fn fits_node<A: Sizable>(&self, size: Allotment<A>) -> bool {
         let (pod, sizes) = (self.planner.pod, self.with(size));
         let Some(node) = self.planner.node else {
-            let most = A::capacity(self.planner.permit.node_room);
+            let most = A::capacity(self.planner.constraints.node_room);
             let written = pod.share::<A>(|index| self.spec(index)).requests;
             return pod.share::<A>(sizes).requests <= most.max(written);
         };

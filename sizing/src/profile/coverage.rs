@@ -6,7 +6,7 @@ use headroom_model::Timestamp;
 use serde::{Deserialize, Serialize};
 
 const CAPACITY: usize = 16;
-/// Late summaries may still land on the newest stretches, so those are never moved.
+/// Late summaries may still fall in the newest stretches, so those are never moved.
 const UNSETTLED: usize = 8;
 
 /// Summaries are timed on arrival, so those that adjoin can seem this far apart.

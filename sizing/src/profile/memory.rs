@@ -5,7 +5,7 @@ use std::time::Duration;
 use headroom_model::{Bytes, MemoryUsage, Ratio, Runtime, RuntimeKind, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::{Demand, LONGEST_MEMORY, Peaks, Stage};
+use super::{Demand, LONGEST_MEMORY, Peaks, UsagePhase};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Memory {
@@ -61,21 +61,23 @@ impl Memory {
         usage: &MemoryUsage,
         start: Timestamp,
         end: Timestamp,
-        stage: Stage,
+        phase: UsagePhase,
     ) {
         self.charged.record(usage.current.unwrap_or(usage.working_set), end);
         self.note_runtime(usage.runtime, end);
         let Some(split) = usage.split else {
-            return self.working_set.record(usage.working_set, start, end, stage);
+            return self.working_set.record(usage.working_set, start, end, phase);
         };
-        self.unreclaimable.record(split.unreclaimable, start, end, stage);
+        self.unreclaimable.record(split.unreclaimable, start, end, phase);
         if split.cache_is_cold {
             self.cold_at = self.cold_at.max(Some(end));
-        } else if stage != Stage::Startup {
+        } else if phase != UsagePhase::Startup {
             self.cache.record(split.needed_cache + split.other_cache, end);
         }
         // Until a start-up has been measured anew, an old working set is all that tells of one.
-        if stage == Stage::Startup && self.working_set.peaks.since(end - LONGEST_MEMORY).is_none() {
+        if phase == UsagePhase::Startup
+            && self.working_set.peaks.since(end - LONGEST_MEMORY).is_none()
+        {
             self.working_set.steady = <_>::default();
             self.working_set.startups.forget_before(end - LONGEST_MEMORY);
         }

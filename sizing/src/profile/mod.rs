@@ -31,7 +31,7 @@ const LONGEST_MEMORY: Duration = Duration::from_hours(30 * 24);
 
 /// The part of a container's life that a summary comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Stage {
+pub enum UsagePhase {
     /// Not yet ready. It counts towards limits, not towards requests.
     Startup,
     Steady,
@@ -64,16 +64,16 @@ pub(crate) struct Demand<A> {
 
 impl Profile {
     /// Adds one replica's summary. Order does not matter.
-    pub fn record(&mut self, usage: &Usage, end: Timestamp, stage: Stage) {
+    pub fn record(&mut self, usage: &Usage, end: Timestamp, phase: UsagePhase) {
         let start = end - usage.span;
         if let Some(cpu) = &usage.cpu {
-            self.cpu.record(cpu_demand(cpu), start, end, stage);
-            if stage != Stage::Startup {
+            self.cpu.record(cpu_demand(cpu), start, end, phase);
+            if phase != UsagePhase::Startup {
                 self.rates.record(&cpu.rates, end);
             }
         }
         if let Some(memory) = &usage.memory {
-            self.memory.record(memory, start, end, stage);
+            self.memory.record(memory, start, end, phase);
         }
         if usage.cpu.is_some() || usage.memory.is_some() {
             self.last_seen = self.last_seen.max(Some(end));
@@ -130,11 +130,11 @@ impl<A: Amount> Demand<A> {
         self.steady.coverage.end() > Some(from) || self.runs.since(from).next().is_some()
     }
 
-    fn record(&mut self, amount: A, start: Timestamp, end: Timestamp, stage: Stage) {
-        match stage {
-            Stage::Startup => return self.startups.record(amount, end),
-            Stage::Steady => self.steady.record(amount, start, end),
-            Stage::Run => self.runs.record(amount, start, end),
+    fn record(&mut self, amount: A, start: Timestamp, end: Timestamp, phase: UsagePhase) {
+        match phase {
+            UsagePhase::Startup => return self.startups.record(amount, end),
+            UsagePhase::Steady => self.steady.record(amount, start, end),
+            UsagePhase::Run => self.runs.record(amount, start, end),
         }
         self.peaks.record(amount, end);
     }

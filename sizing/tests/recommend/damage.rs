@@ -1,7 +1,7 @@
 //! Checkpoints that were edited with care, so that their checksum is right.
 
 use headroom_sizing::{
-    profile::{Profile, Stage},
+    profile::{Profile, UsagePhase},
     recommend::recommend,
 };
 use proptest::{
@@ -31,7 +31,7 @@ proptest! {
             prop_assert!(advice.next.cpu.request <= advice.next.cpu.limit);
             prop_assert!(advice.next.memory.request <= advice.next.memory.limit);
         }
-        profile.record(&usage(STEP, 200, 300), now, Stage::Steady);
+        profile.record(&usage(STEP, 200, 300), now, UsagePhase::Steady);
         prop_assert!(Profile::restore(&profile.checkpoint()).is_ok());
     }
 }

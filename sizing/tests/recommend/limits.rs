@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use headroom_model::{Bytes, Millicores, Ratio};
-use headroom_sizing::{profile::Stage, recommend::Rule};
+use headroom_sizing::{profile::UsagePhase, recommend::Rule};
 
 use crate::{Container, STEP, usage};
 
@@ -26,7 +26,7 @@ fn without_sub_second_data_a_cpu_limit_keeps_its_ratio() {
 #[test]
 fn a_start_up_peak_holds_the_limit_but_not_the_request_however_old() {
     let mut container = Container::new();
-    container.profile.record(&usage(STEP, 1500, 1000), container.now, Stage::Startup);
+    container.profile.record(&usage(STEP, 1500, 1000), container.now, UsagePhase::Startup);
     container.run(24 * 10, 200, 300);
     assert_eq!((container.requests(), container.limits()), ((240, 330), (1800, 1320)));
 }

@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use headroom_model::{Allotment, Bytes, CpuUsage, MemoryUsage, Millicores, Size, Timestamp, Usage};
 use headroom_sizing::{
-    profile::{Profile, Stage},
+    profile::{Profile, UsagePhase},
     recommend::{Controlled, Recommendation, Subject, Tuning, recommend},
 };
 
@@ -69,7 +69,7 @@ impl Container {
     fn repeat(&mut self, times: u32, usage: &Usage) {
         for _ in 0..times {
             self.now = self.now + usage.span;
-            self.profile.record(usage, self.now, Stage::Steady);
+            self.profile.record(usage, self.now, UsagePhase::Steady);
         }
     }
 

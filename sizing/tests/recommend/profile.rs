@@ -1,7 +1,7 @@
 use std::{iter::repeat, time::Duration};
 
 use headroom_model::{Bytes, CpuHistogram, Runtime, Timestamp};
-use headroom_sizing::profile::{CheckpointError, Profile, Stage};
+use headroom_sizing::profile::{CheckpointError, Profile, UsagePhase};
 
 use crate::{Container, START, STEP, usage};
 
@@ -25,8 +25,8 @@ fn sample(version: u8) -> Profile {
     summary.cpu.as_mut().unwrap().rates = [(40, 200_000), (50, 100_000)].into_iter().collect();
     container.profile.restart_confidence(START);
     container.repeat(30, &summary);
-    container.profile.record(&usage(900, 500), START, Stage::Startup);
-    container.profile.record(&usage(400, 100), START, Stage::Run);
+    container.profile.record(&usage(900, 500), START, UsagePhase::Startup);
+    container.profile.record(&usage(400, 100), START, UsagePhase::Run);
     container.profile.record_oom(Bytes::mib(256), container.now);
     if version > 1 {
         container.profile.record_needed_cache(Bytes::mib(600), container.now);
@@ -75,7 +75,7 @@ fn the_fullest_profile_fits_in_a_checkpoint() {
         summary.cpu.as_mut().unwrap().rates = (0..CpuHistogram::BUCKETS).map(|b| (b, 9)).collect();
         let mut working_set = summary.clone();
         working_set.memory.as_mut().unwrap().split = None;
-        for stage in [Stage::Startup, Stage::Steady, Stage::Run] {
+        for stage in [UsagePhase::Startup, UsagePhase::Steady, UsagePhase::Run] {
             profile.record(&summary, now, stage);
             profile.record(&working_set, now, stage);
         }
@@ -94,7 +94,7 @@ fn coverage_is_wall_time_whatever_the_replicas_and_their_order() {
     let mut ends: Vec<Timestamp> = (0..40).flat_map(|run| [START + minute * 2 * run; 10]).collect();
     ends.chunks_mut(50).for_each(|late| fastrand::Rng::with_seed(1).shuffle(late));
     for end in ends {
-        container.profile.record(&usage(minute, 200, 300), end, Stage::Steady);
+        container.profile.record(&usage(minute, 200, 300), end, UsagePhase::Steady);
     }
     container.now = container.profile.last_seen().unwrap();
     assert_eq!(container.advice().collecting.unwrap().have, minute * 40);

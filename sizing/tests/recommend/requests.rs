@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use headroom_model::{Allotment, Bytes, Millicores, Ratio, Size};
 use headroom_sizing::{
-    profile::Stage,
+    profile::UsagePhase,
     recommend::{Collecting, History, recommend},
 };
 
@@ -129,7 +129,7 @@ fn a_job_is_sized_from_runs_of_ten_seconds() {
         container.now = container.now + Duration::from_hours(12);
         for _pod in 0..4 {
             let summary = usage(Duration::from_secs(10), 500, 10 * run);
-            container.profile.record(&summary, container.now, Stage::Run);
+            container.profile.record(&summary, container.now, UsagePhase::Run);
         }
         assert_eq!(container.advice().collecting.is_some(), run < 3);
     }

@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use headroom_model::Bytes;
 use headroom_sizing::{
-    Hold, Input,
+    engine::Input,
     facts::PodPhase,
+    outcome::Hold,
     recommend::Controlled,
     settings::{Mode, Reaction, Settings},
 };

@@ -1,12 +1,7 @@
 //! What Recommend claims is what Auto then frees, by the node's count of requests.
 
-use headroom_model::{Bytes, Millicores};
-use headroom_sizing::{
-    facts::{Capacity, Exemption},
-    reach::Grade,
-    recommend::Controlled,
-    settings::Mode,
-};
+use headroom_model::{Bytes, Capacity, Millicores};
+use headroom_sizing::{facts::Exemption, outcome::Grade, recommend::Controlled, settings::Mode};
 
 use crate::{
     rollout::oversized,

@@ -1,7 +1,7 @@
 //! CPU requests on a busy node.
 
 use headroom_model::{Evidence, Millicores, Ratio};
-use headroom_sizing::{settings::Mode, status::Raises};
+use headroom_sizing::{outcome::Raises, settings::Mode};
 
 use crate::world::{World, quick, size};
 

@@ -4,11 +4,11 @@ use std::{num::NonZeroU32, time::Duration};
 
 use headroom_model::{Bytes, Evidence, Millicores, OomScope};
 use headroom_sizing::{
-    Input, Verdict,
-    facts::{LimitRatio, NamespaceFacts, Range, WorkloadKind},
-    record::TrialStage,
+    engine::Input,
+    facts::{GuardrailResult, LimitRatio, NamespaceFacts, Range, WorkloadKind},
+    outcome::Activity,
+    record::RolloutPhase,
     settings::{Mode, Settings},
-    status::Activity,
 };
 
 use crate::{
@@ -193,15 +193,15 @@ fn a_guardrail_with_no_data_holds_a_rollout_a_pass_frees_it_and_a_breach_reverts
         world.send(Input::Guardrails(world.workloads[0].id.clone(), change, verdict));
         world.run(100);
     };
-    judge(&mut world, Verdict::NoData("the query matched no series".into()));
+    judge(&mut world, GuardrailResult::NoData("the query matched no series".into()));
     assert_eq!((changed(&world), waits_for(&world)), (vec![0], "GuardrailNoData"));
-    judge(&mut world, Verdict::Pass);
+    judge(&mut world, GuardrailResult::Pass);
     assert_eq!(
         (changed(&world).len(), stage(&world)),
-        (4, Some(TrialStage::Spreading)),
+        (4, Some(RolloutPhase::Spreading)),
         "one pass does not serve twice"
     );
-    judge(&mut world, Verdict::Breach);
+    judge(&mut world, GuardrailResult::Breach);
     assert_eq!((changed(&world), world.count("Reverted")), (vec![], 4));
 }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use headroom_model::{Bytes, Event, Evidence, Limits, Millicores, OomScope, Report};
 use headroom_sizing::{
-    Input,
+    engine::Input,
     facts::{Exemption, NamespaceFacts, WorkloadKind},
     settings::{Mode, Reaction, Settings},
 };
@@ -78,7 +78,10 @@ fn a_leak_ends_at_four_times_the_users_limit_with_a_report() {
     world.restart_controller();
     world.run(120);
     assert_eq!(world.spec(0).memory.limit, Some(Bytes::mib(512)));
-    assert_eq!(world.status().held[0].hold, headroom_sizing::Hold::MemoryCeiling(Bytes::mib(512)));
+    assert_eq!(
+        world.status().held[0].hold,
+        headroom_sizing::outcome::Hold::MemoryCeiling(Bytes::mib(512))
+    );
     assert!(world.held("Capped"));
 }
 

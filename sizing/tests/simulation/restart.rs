@@ -2,11 +2,11 @@
 
 use headroom_model::Bytes;
 use headroom_sizing::{
-    Input,
+    engine::Input,
+    outcome::Activity,
     profile::CheckpointError,
-    record::{Slot, TrialStage},
+    record::{RolloutPhase, Slot},
     settings::{Mode, Settings},
-    status::Activity,
 };
 
 use crate::{
@@ -21,9 +21,9 @@ fn an_observation_period_is_resumed_not_skipped_or_begun_again() {
     world.run(40);
     world.restart_controller();
     world.run(10);
-    assert_eq!((stage(&world), changed(&world)), (Some(TrialStage::Canary), vec![0]));
+    assert_eq!((stage(&world), changed(&world)), (Some(RolloutPhase::Canary), vec![0]));
     world.run(30);
-    assert_eq!((stage(&world), changed(&world)), (Some(TrialStage::AwaitingPromotion), vec![0]));
+    assert_eq!((stage(&world), changed(&world)), (Some(RolloutPhase::AwaitingPromotion), vec![0]));
 }
 
 #[test]

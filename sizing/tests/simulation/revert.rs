@@ -2,8 +2,8 @@
 
 use headroom_model::{Size, Timestamp};
 use headroom_sizing::{
-    Input, Revert,
-    record::{Action, Symptom, TrialStage},
+    engine::Input,
+    record::{Action, Revert, RolloutPhase, Symptom},
     settings::Mode,
 };
 
@@ -90,7 +90,7 @@ fn an_old_request_leaves_later_changes_and_the_users_own_sizes_alone() {
 #[test]
 fn a_canary_that_began_earlier_counts_from_its_promotion() {
     let mut world = World::with(quick(canary(false)), oversized(), 4);
-    world.run_until(|world| stage(world) == Some(TrialStage::AwaitingPromotion));
+    world.run_until(|world| stage(world) == Some(RolloutPhase::AwaitingPromotion));
     world.run(600);
     let then = world.now;
     assert_eq!(Revert::new(&world.status().record, then), None);

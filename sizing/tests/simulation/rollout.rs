@@ -4,13 +4,12 @@ use std::{num::NonZeroU32, time::Duration};
 
 use headroom_model::{Millicores, Size};
 use headroom_sizing::{
-    Hold, Input,
+    engine::Input,
     facts::WorkloadKind,
+    outcome::{Activity, Hold},
     recommend::Controlled,
-    record::{Action, TrialStage},
-    schedule::Schedule,
-    settings::{Canary, Mode, Reaction, Settings},
-    status::Activity,
+    record::{Action, RolloutPhase},
+    settings::{Canary, Mode, Reaction, Schedule, Settings},
 };
 
 use crate::world::{Fault, World, container, quick, size};
@@ -33,7 +32,7 @@ pub(crate) fn changed(world: &World) -> Vec<usize> {
     (0..world.pods.len()).filter(|&pod| world.spec(pod).cpu != oversized().cpu).collect()
 }
 
-pub(crate) fn stage(world: &World) -> Option<TrialStage> {
+pub(crate) fn stage(world: &World) -> Option<RolloutPhase> {
     world.status().record.trial.as_ref().map(|trial| trial.stage)
 }
 
@@ -109,7 +108,10 @@ fn canaries_are_spread_over_nodes_and_wait_for_promotion() {
         world.add_pod(0, pod / 4);
     }
     world.run(900);
-    assert_eq!((changed(&world), stage(&world)), (vec![0, 4], Some(TrialStage::AwaitingPromotion)));
+    assert_eq!(
+        (changed(&world), stage(&world)),
+        (vec![0, 4], Some(RolloutPhase::AwaitingPromotion))
+    );
 
     let change = world.status().record.trial.as_ref().unwrap().change.id;
     world.send(Input::Promote(world.workloads[0].id.clone(), change));
@@ -119,12 +121,12 @@ fn canaries_are_spread_over_nodes_and_wait_for_promotion() {
     world.run(900);
     assert_eq!(
         stage(&world),
-        Some(TrialStage::AwaitingPromotion),
+        Some(RolloutPhase::AwaitingPromotion),
         "the next change has its own canaries"
     );
     world.send(Input::Promote(world.workloads[0].id.clone(), change));
     world.run(60);
-    assert_eq!(stage(&world), Some(TrialStage::AwaitingPromotion), "and needs its own promotion");
+    assert_eq!(stage(&world), Some(RolloutPhase::AwaitingPromotion), "and needs its own promotion");
 }
 
 #[test]

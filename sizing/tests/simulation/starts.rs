@@ -1,7 +1,7 @@
 //! A cut is on trial again at every start, and a container that keeps exiting is a problem.
 
 use headroom_model::{Bytes, Size};
-use headroom_sizing::{reach::Grade, recommend::Controlled, settings::Mode};
+use headroom_sizing::{outcome::Grade, recommend::Controlled, settings::Mode};
 
 use crate::world::{World, quick, size};
 

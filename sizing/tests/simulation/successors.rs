@@ -113,7 +113,7 @@ fn cornered() -> World {
 fn evictions_stop_once_a_successor_arrives_unsized() {
     let mut world = cornered();
     world.run(10);
-    world.send(headroom_sizing::Input::Evicted(world.pods[0].facts.id.uid.clone(), Ok(())));
+    world.send(headroom_sizing::engine::Input::Evicted(world.pods[0].facts.id.uid.clone(), Ok(())));
     world.delete_pod(0);
     let successor = world.add_pod(0, 0);
     world.load(successor, "500m", "20Mi");

@@ -8,7 +8,7 @@ use headroom_model::{
     Timestamp, Usage,
 };
 use headroom_sizing::{
-    profile::{Profile, Stage},
+    profile::{Profile, UsagePhase},
     recommend::{Recommendation, Subject, Tuning, recommend},
 };
 
@@ -44,7 +44,7 @@ impl Process {
     fn new(name: &'static str, level: (Millicores, Bytes), now: Timestamp) -> Result<Self> {
         let mut profile = Profile::default();
         for minutes in (0..MINUTES_OF_HISTORY).rev() {
-            profile.record(&usage(level), now - MINUTE * minutes, Stage::Steady);
+            profile.record(&usage(level), now - MINUTE * minutes, UsagePhase::Steady);
         }
         let (cpu, memory) = level;
         let original = Size {

@@ -6,11 +6,10 @@ use anyhow::Result;
 use headroom_api::{Defaults, SizingPolicy, WorkloadSizing, pod_record, resolve};
 use headroom_model::Timestamp;
 use headroom_sizing::{
-    reach::Reach,
+    outcome::{Activity, Advice, PodCounts, Raises, Reach, WorkloadStatus},
     record::{
         Action, Change, ChangeId, ContainerRecord, HistoryEntry, PodRecord, Slot, WorkloadRecord,
     },
-    status::{Activity, Advice, PodCounts, Raises, WorkloadStatus},
 };
 use serde_json::{Value, json};
 

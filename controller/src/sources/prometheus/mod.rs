@@ -12,7 +12,7 @@ use headroom_api::{Location, PrometheusSource, SourceProblem};
 use headroom_model::{Amount, Bytes, CpuUsage, MemoryUsage, Millicores, Timestamp, Usage};
 use headroom_sizing::{
     facts::WorkloadId,
-    profile::{Profile, Stage},
+    profile::{Profile, UsagePhase},
     record::Slot,
 };
 
@@ -34,7 +34,7 @@ pub(super) async fn import(
     let server = connect(access, source, id).await?;
     let address = server.address();
 
-    let stage = if id.kind.is_batch() { Stage::Run } else { Stage::Steady };
+    let stage = if id.kind.is_batch() { UsagePhase::Run } else { UsagePhase::Steady };
     let mut profiles = BTreeMap::<_, Profile>::new();
     let measures = [
         (query::CPU, queries.cpu, cpu as fn(f64) -> Usage),

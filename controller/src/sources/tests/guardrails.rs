@@ -4,8 +4,7 @@ use std::time::Duration;
 
 use headroom_api::{Defaults, resolve};
 use headroom_sizing::{
-    Verdict,
-    facts::{WorkloadId, WorkloadKind::Deployment},
+    facts::{GuardrailResult, WorkloadId, WorkloadKind::Deployment},
     record::ChangeId,
 };
 use serde_json::{Value, json};
@@ -19,7 +18,7 @@ const MEMORY: &str = r#"container_memory_working_set_bytes{namespace="{{ .Namesp
 
 /// The first verdict on a change that began ten minutes ago, by a cluster's clock that is a day
 /// ahead of this machine's.
-async fn verdict(source: &Value, id: &WorkloadId, guardrails: &[&Value]) -> Verdict {
+async fn verdict(source: &Value, id: &WorkloadId, guardrails: &[&Value]) -> GuardrailResult {
     let now = wall_time() + Duration::from_hours(24);
     let mut sources = at_time(now, source["prometheus"]["address"].as_str().unwrap(), None);
     let policy = typed(json!({"metadata": {}, "spec": {
@@ -54,12 +53,12 @@ async fn any_series_can_breach_a_guardrail_and_no_data_is_no_pass() {
     let prometheus = Prometheus::start(Duration::from_mins(10), &pods).await;
     let (source, id) = (prometheus.source(), workload(Deployment, "a.pi"));
     for (guardrail, expected) in [
-        (check(MEMORY, "above", "300"), Verdict::Pass),
-        (check(MEMORY, "above", "299.5"), Verdict::Breach),
-        (check(MEMORY, "below", "100"), Verdict::Pass),
-        (check(MEMORY, "below", "101"), Verdict::Breach),
-        (check("-2", "below", "-1.5"), Verdict::Breach),
-        (check("vector(1) / 0", "above", "1e9"), Verdict::Breach),
+        (check(MEMORY, "above", "300"), GuardrailResult::Pass),
+        (check(MEMORY, "above", "299.5"), GuardrailResult::Breach),
+        (check(MEMORY, "below", "100"), GuardrailResult::Pass),
+        (check(MEMORY, "below", "101"), GuardrailResult::Breach),
+        (check("-2", "below", "-1.5"), GuardrailResult::Breach),
+        (check("vector(1) / 0", "above", "1e9"), GuardrailResult::Breach),
     ] {
         assert_eq!(verdict(&source, &id, &[&guardrail]).await, expected, "{guardrail}");
     }
@@ -76,19 +75,25 @@ async fn any_series_can_breach_a_guardrail_and_no_data_is_no_pass() {
         let silent = check(query, "above", "1");
         let found = verdict(&source, &id, &[&silent, &met]).await;
         let fits = |said: &str| said.contains(cause) && !said.contains("pi-");
-        assert!(matches!(&found, Verdict::NoData(said) if fits(said)), "{query}: {found:?}");
-        assert_eq!(verdict(&source, &id, &[&silent, &breached]).await, Verdict::Breach);
+        assert!(
+            matches!(&found, GuardrailResult::NoData(said) if fits(said)),
+            "{query}: {found:?}"
+        );
+        assert_eq!(verdict(&source, &id, &[&silent, &breached]).await, GuardrailResult::Breach);
     }
 
     let mut early = breached;
     early["evaluationWindow"] = "1h".into();
     let found = verdict(&source, &id, &[&early, &check("absent_series", "above", "1")]).await;
-    assert!(matches!(found, Verdict::NoData(_)), "it counted before its window: {found:?}");
+    assert!(matches!(found, GuardrailResult::NoData(_)), "it counted before its window: {found:?}");
 
     for name in [".*", "a.pi|a", "x'} or {pod=~'a.pi", "a\"\\", "a\n"] {
         let guardrail = check(MEMORY, "above", "0");
         let found = verdict(&source, &workload(Deployment, name), &[&guardrail]).await;
-        assert!(matches!(&found, Verdict::NoData(said) if said.contains("no series")), "{found:?}");
+        assert!(
+            matches!(&found, GuardrailResult::NoData(said) if said.contains("no series")),
+            "{found:?}"
+        );
     }
 }
 
@@ -101,7 +106,10 @@ async fn a_remark_on_the_query_hides_no_breach_and_no_missing_store() {
         let thanos = StandIn::answering(200, answer.to_string()).await;
         verdict(&thanos.source(), &workload(Deployment, "api"), &[&check("up", "above", "1")]).await
     };
-    assert_eq!(judged(&[remark]).await, Verdict::Breach);
+    assert_eq!(judged(&[remark]).await, GuardrailResult::Breach);
     let partial = judged(&[remark, "store 2 is down"]).await;
-    assert!(matches!(&partial, Verdict::NoData(said) if said.contains("store 2")), "{partial:?}");
+    assert!(
+        matches!(&partial, GuardrailResult::NoData(said) if said.contains("store 2")),
+        "{partial:?}"
+    );
 }

@@ -1,8 +1,8 @@
 use std::collections::BTreeMap;
 
 use headroom_sizing::{
+    outcome::{Activity, PodCounts},
     record::{Slot, WorkloadRecord},
-    status::{Activity, PodCounts},
 };
 use k8s_openapi::api::apps::v1::Deployment;
 

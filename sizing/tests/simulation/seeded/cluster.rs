@@ -3,9 +3,9 @@
 use std::{num::NonZeroU32, time::Duration};
 
 use fastrand::Rng;
-use headroom_model::{Allotment, Amount, Bytes, Millicores, Size};
+use headroom_model::{Allotment, Amount, Bytes, Capacity, Millicores, Size};
 use headroom_sizing::{
-    facts::{Capacity, InitContainer, WorkloadKind},
+    facts::{InitContainer, WorkloadKind},
     recommend::{Controlled, ResourceTuning},
     settings::{Boost, Canary, Mode, Settings},
 };

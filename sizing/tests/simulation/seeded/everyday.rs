@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use headroom_model::{Amount, Bytes, Harm, Millicores, Report, Size};
-use headroom_sizing::Input;
+use headroom_sizing::engine::Input;
 
 use super::{
     cluster::{add_pod, random_mode},

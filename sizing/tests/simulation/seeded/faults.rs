@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 use headroom_model::{Amount, Bytes, Millicores};
-use headroom_sizing::{Input, facts::ResizeCondition};
+use headroom_sizing::{engine::Input, facts::ResizeCondition};
 
 use super::cluster::add_pod;
 use crate::world::{Fault, World};

@@ -109,7 +109,7 @@ fn whole(seed: u64) -> Sights {
 
 fn sights(world: &World) -> Sights {
     DIGEST.fetch_add(world.digest.value(), Ordering::Relaxed);
-    let outcomes = world.notices.iter().map(headroom_sizing::notice::Notice::reason);
+    let outcomes = world.notices.iter().map(headroom_sizing::outcome::Notice::reason);
     let holds = [
         "AgentSilent",
         "Autoscaler",

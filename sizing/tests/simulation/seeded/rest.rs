@@ -2,8 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use headroom_model::{Amount, Bytes, Harm, Millicores, Size};
-use headroom_sizing::{Hold, facts::Capacity, recommend::Tuning, settings::Mode, status::Activity};
+use headroom_model::{Amount, Bytes, Capacity, Harm, Millicores, Size};
+use headroom_sizing::{
+    outcome::{Activity, Hold},
+    recommend::Tuning,
+    settings::Mode,
+};
 
 use crate::world::World;
 

@@ -8,9 +8,9 @@ use headroom_model::{
     QuotaLevel, Ratio, Report, Resource, Size, Summary, Thresholds, Usage,
 };
 use headroom_sizing::{
-    ContainerResize, Hold, Input,
+    engine::Input,
     facts::Exit,
-    notice::{Notice, Outcome},
+    outcome::{ContainerResize, Hold, Notice, Outcome},
 };
 
 use super::{Run, World};

@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use headroom_model::Timestamp;
 use headroom_sizing::{
-    Input, PodWrite, Rejection, RejectionKind, WriteOutcome,
+    engine::Input,
     facts::{PodFacts, StoredRecord, Version},
+    outcome::{PodWrite, Rejection, RejectionKind, WriteOutcome},
 };
 
 use super::World;

@@ -6,7 +6,7 @@ use headroom_model::{
     Bytes, Report, Timestamp,
     brake::{self, BrakePermit},
 };
-use headroom_sizing::Input;
+use headroom_sizing::engine::Input;
 
 use super::World;
 

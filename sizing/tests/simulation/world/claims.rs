@@ -1,7 +1,7 @@
 //! What a workload's status claims, beside what its nodes count.
 
-use headroom_model::{Amount, Size};
-use headroom_sizing::{facts::Capacity, reach::Grade, status::Advice};
+use headroom_model::{Amount, Capacity, Size};
+use headroom_sizing::outcome::{Advice, Grade};
 
 use super::{
     World,

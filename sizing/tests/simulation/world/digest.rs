@@ -6,7 +6,7 @@ use std::{
 };
 
 use headroom_model::Timestamp;
-use headroom_sizing::Effect;
+use headroom_sizing::outcome::Effect;
 
 /// Empty unless `HEADROOM_DIGEST` is set, since it slows a run.
 pub(crate) struct Digest(Option<DefaultHasher>);

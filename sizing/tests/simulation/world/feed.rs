@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use headroom_model::Report;
-use headroom_sizing::Input;
+use headroom_sizing::engine::Input;
 
 use super::World;
 

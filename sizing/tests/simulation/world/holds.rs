@@ -1,11 +1,7 @@
 //! Whether a reason in a status is true of a harmed container, going by the world alone.
 
-use headroom_model::{Amount, Resource, Size};
-use headroom_sizing::{
-    facts::{Capacity, Ranges},
-    notice::Outcome,
-    recommend::ResourceTuning,
-};
+use headroom_model::{Amount, Capacity, Resource, Size};
+use headroom_sizing::{facts::Ranges, outcome::Outcome, recommend::ResourceTuning};
 
 use super::{World, kubelet::restarts};
 

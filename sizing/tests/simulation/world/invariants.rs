@@ -2,8 +2,8 @@
 
 use headroom_model::{Allotment, Amount, Bytes, ContainerName, Millicores, Resource, Size};
 use headroom_sizing::{
-    ContainerResize, PodWrite,
     facts::StoredRecord,
+    outcome::{ContainerResize, PodWrite},
     recommend::{Controlled, ResourceTuning},
     settings::Mode,
 };

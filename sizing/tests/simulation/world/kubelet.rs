@@ -1,7 +1,7 @@
 //! The kubelet: admits a resize, applies it a second later, and reports it a second after that.
 
-use headroom_model::{Allotment, Amount, Size};
-use headroom_sizing::facts::{Capacity, ContainerFacts, PodFacts, ResizeCondition};
+use headroom_model::{Allotment, Amount, Capacity, Size};
+use headroom_sizing::facts::{ContainerFacts, PodFacts, ResizeCondition};
 
 use super::{
     Pod, World,

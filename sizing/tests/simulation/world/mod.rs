@@ -22,16 +22,14 @@ use std::{
 };
 
 use headroom_model::{
-    Bytes, Directive, Event, Millicores, NodeName, Report, Runtime, Size, Timestamp,
+    Bytes, Capacity, Directive, Event, Millicores, NodeName, Report, Runtime, Size, Timestamp,
 };
 use headroom_sizing::{
-    Cluster, ContainerResize, Effect, Input, PodWrite,
-    facts::{Capacity, ClusterFacts, NodeFacts, PodFacts, WorkloadFacts, WorkloadId},
-    notice::{Notice, Outcome},
+    engine::{Engine, Input},
+    facts::{ClusterFacts, NodeFacts, PodFacts, WorkloadFacts, WorkloadId},
+    outcome::{ContainerResize, Effect, Notice, Outcome, PodWrite, WorkloadStatus},
     record::Stored,
     settings::Settings,
-    status::WorkloadStatus,
-    step,
 };
 
 pub(crate) use api::Fault;
@@ -62,7 +60,7 @@ pub(crate) struct World {
     /// The pods whose eviction was asked for. Tests give the answer.
     pub(crate) evictions: Vec<usize>,
     pub(crate) events: Vec<(usize, Event)>,
-    controller: Cluster,
+    controller: Engine,
     leader: leader::Leader,
     pending: VecDeque<PodWrite>,
     late: Vec<api::LateWrite>,
@@ -216,7 +214,7 @@ impl World {
     pub(crate) fn send(&mut self, input: Input) -> usize {
         let before = self.writes.len();
         let Some(now) = self.leaders_time() else { return 0 };
-        for effect in step(&mut self.controller, input, now) {
+        for effect in self.controller.step(input, now) {
             self.digest.add(&effect, self.now);
             match effect {
                 Effect::Write(write) => {
@@ -258,7 +256,7 @@ impl World {
 
     /// A new controller, with only what was stored. Writes in flight die with the old one.
     pub(crate) fn restart_controller(&mut self) {
-        self.controller = Cluster::default();
+        self.controller = Engine::default();
         self.pending.clear();
         self.pods.iter_mut().for_each(|pod| pod.in_doubt.clear());
         self.outage.iter_mut().for_each(Vec::clear);

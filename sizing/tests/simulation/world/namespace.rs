@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 
 use headroom_model::{Allotment, Amount, Namespace, Size};
 use headroom_sizing::{
-    Input, PodWrite,
+    engine::Input,
     facts::{
         DisruptionBudget, NamespaceFacts, PodFacts, Quota, QuotaScope, Range, Requirement,
         ResizeCondition::{Deferred, Infeasible},
     },
+    outcome::PodWrite,
 };
 
 use super::{World, invariants::sizes, kubelet::restarts};

@@ -5,12 +5,12 @@ use std::{
     time::Duration,
 };
 
-use headroom_model::{Allotment, Amount, Bytes, Millicores, Runtime, Size, Timestamp};
+use headroom_model::{Allotment, Amount, Bytes, Capacity, Millicores, Runtime, Size, Timestamp};
 use headroom_sizing::{
-    Cluster, Input,
+    engine::{Engine, Input},
     facts::{
-        Capacity, ClusterFacts, ContainerFacts, InitContainer, NodeFacts, PodFacts, PodPhase,
-        PodRef, StoredRecord, TemplateContainer, WorkloadFacts, WorkloadId, WorkloadKind,
+        ClusterFacts, ContainerFacts, InitContainer, NodeFacts, PodFacts, PodPhase, PodRef,
+        StoredRecord, TemplateContainer, WorkloadFacts, WorkloadId, WorkloadKind,
     },
     recommend::{Claims, History},
     record::Stored,
@@ -73,7 +73,7 @@ impl World {
             late_landings: 0,
             evictions: Vec::new(),
             events: Vec::new(),
-            controller: Cluster::default(),
+            controller: Engine::default(),
             leader: Leader::default(),
             pending: VecDeque::new(),
             late: Vec::new(),

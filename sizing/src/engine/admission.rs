@@ -1,0 +1,106 @@
+//! Sizes a pod as it is created, through the same planner as a resize.
+//!
+//! A new pod that is refused, or fits no node, is an outage. A pod that starts too small can grow in
+//! place. So it starts larger than the user wrote only where that is known to be safe.
+
+use headroom_model::{Bytes, Capacity, Millicores, SmallMap, Timestamp};
+
+use crate::{
+    boost,
+    facts::{PodFacts, StoredRecord, WorkloadId, WorkloadKind},
+    outcome::ContainerResize,
+    plan::{Constraints, Planner},
+    record::PodRecord,
+    settings::Mode,
+    state::{Cluster, Sizable, node::Node, pod::Pod, workload::Workload},
+};
+
+/// The stored room of a node is this share of the real one, and stays while it is above the lower
+/// share. Otherwise each resize of a daemon would rewrite every workload's record.
+const ROOM_SHARES: (f64, f64) = (0.9, 0.8);
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Admission {
+    pub resize: Vec<ContainerResize>,
+    pub record: PodRecord,
+}
+
+/// A pod comes here again if another webhook changes it afterwards, and then starts over.
+pub(super) fn admit(cluster: &Cluster, draft: PodFacts, now: Timestamp) -> Option<Admission> {
+    let workload = cluster.workloads.get(draft.workload.as_ref()?).filter(|_| cluster.synced)?;
+    let unplaced = Node::default();
+    let node = cluster.nodes.get(&draft.node).unwrap_or(&unplaced);
+    let settings = &workload.settings;
+    let (mut pod, draft) = (Pod::new(draft.clone(), now), Pod::new(draft, now));
+    pod.verify_record(workload);
+    let mut pod = pod.before_admission(workload);
+    let constraints = Constraints::on_new_pod(cluster, &pod, workload, now);
+    let sizes_pods = settings.initial_sizing && settings.mode.sizes_pods();
+    if !sizes_pods || constraints.growth.is_some() || draft.off_limits().is_some() {
+        return None;
+    }
+
+    workload.pass_on_raises(&mut pod, node, None, now);
+    if let Some(accepted) =
+        workload.record.accepted.as_ref().filter(|_| settings.mode != Mode::OneShot)
+    {
+        let wanted = workload.baselines_for(&pod, node, &accepted.sizes);
+        let granted = Planner::new(&pod, None, workload, &constraints, now).plan(&wanted).sizes;
+        for ((container, wanted), granted) in pod.containers.iter_mut().zip(wanted).zip(granted) {
+            container.set_baseline(wanted, granted);
+            // No rollout would give a Job's pod the rest.
+            if workload.id.kind.is_batch() {
+                container.record.baseline = container.record.baseline.at_least(wanted);
+            }
+        }
+        pod.change = (pod.baselines() != pod.specs()).then_some((accepted.id, now));
+    }
+    for container in &mut pod.containers {
+        container.boosted = boost::is_due(workload, container, now);
+    }
+
+    let sizes = Planner::new(&pod, None, workload, &constraints, now).plan(&pod.baselines()).sizes;
+    let resize = draft.resizes(&sizes);
+    let mut record = pod.record(&sizes);
+    // The pod never has the template's size, so a spec like it would be the user's edit.
+    record.containers.values_mut().for_each(|container| container.before = container.after);
+    let is_news = pod.change.is_some() && draft.facts.record == StoredRecord::Absent;
+    (!resize.is_empty() || is_news).then_some(Admission { resize, record })
+}
+
+/// Notes what a node of this workload can hold, if its new pods may have to start larger.
+pub(super) fn note_node_room(cluster: &mut Cluster, id: &WorkloadId) -> Option<()> {
+    fn stored<A: Sizable>(old: Option<Capacity>, room: Capacity) -> A {
+        let [most, least] = [ROOM_SHARES.0, ROOM_SHARES.1].map(|it| A::capacity(room).scale(it));
+        let old = old.map(A::capacity).filter(|old| (least..=A::capacity(room)).contains(old));
+        old.unwrap_or(most.round_down_to(A::UNIT))
+    }
+    let workload = cluster.workloads.get(id).filter(|it| may_start_larger(it))?;
+    let nodes = cluster.live_pods(id).map(|(_, node)| node).filter(|it| it.facts.is_some());
+    let node = nodes.max_by_key(|it| (it.ledger.allocatable.memory, it.ledger.allocatable.cpu))?;
+    let daemons =
+        node.pods.iter().filter_map(|uid| cluster.pods.get(uid)).filter(|it| it.is_daemon());
+    let room = daemons.fold(node.ledger.allocatable, |room, daemon| Capacity {
+        cpu: room.cpu - daemon.claimed.cpu.requests,
+        memory: room.memory - daemon.claimed.memory.requests,
+    });
+    let old = workload.record.node_room;
+    let room =
+        Capacity { cpu: stored::<Millicores>(old, room), memory: stored::<Bytes>(old, room) };
+    cluster.workloads.get_mut(id)?.record.node_room = Some(room);
+    Some(())
+}
+
+fn may_start_larger(workload: &Workload) -> bool {
+    let Workload { id, facts, settings, record, .. } = workload;
+    let accepted = record.accepted.iter().flat_map(|it| SmallMap::iter(&it.sizes));
+    let mut enlarged = accepted.filter(|(slot, size)| {
+        facts.template.get(&slot.container).is_none_or(|it| it.size.is_below(**size))
+    });
+    id.kind != WorkloadKind::DaemonSet
+        && (id.kind.is_batch()
+            || settings.recreate
+            || !record.raises.is_empty()
+            || enlarged.next().is_some()
+            || facts.template.keys().any(|name| settings.container(name).boost.is_some()))
+}

@@ -1,0 +1,258 @@
+//! Asks the planner where each pod of a workload would end up under Auto.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use headroom_model::{Amount, Bytes, Millicores, Size, SmallMap, Timestamp};
+
+use crate::{
+    facts::NodeFacts,
+    outcome::{Advice, Grade, Hold, OutOfReach, Reach, Requests, worth},
+    plan::{Constraints, Offer, Planner, objection_to_a_restart},
+    record::Slot,
+    settings::Allowance,
+    state::{Cluster, QuotaRoom, Sizable, node::Node, pod::Pod, workload::Workload},
+    template,
+};
+
+struct Forecast<'a> {
+    cluster: &'a Cluster,
+    workload: &'a Workload,
+    /// Where the recommender's steps end, and what it would give if the policy let it.
+    settled: SmallMap<Slot, Size>,
+    targets: SmallMap<Slot, Size>,
+    replicas: u32,
+    now: Timestamp,
+    slots: BTreeMap<Slot, Tally>,
+}
+
+/// One slot, over the pods so far.
+#[derive(Default)]
+struct Tally {
+    size: Size,
+    template: Size,
+    requests: Requests,
+    holds: BTreeSet<Hold>,
+    keeps_exiting: bool,
+}
+
+/// Fills in each advice's [`Reach`].
+pub(super) fn forecast(
+    cluster: &Cluster,
+    workload: &Workload,
+    advice: &mut SmallMap<Slot, Advice>,
+    now: Timestamp,
+) {
+    if advice.is_empty() {
+        return;
+    }
+    let targets = advice.iter().map(|(slot, it)| (slot.clone(), it.recommendation.target));
+    let mut forecast = Forecast {
+        cluster,
+        workload,
+        settled: workload.sizes_after(advice, |it| it.settled),
+        targets: targets.collect(),
+        replicas: advice.values().map(|it| it.replicas).max().unwrap_or(0),
+        now,
+        slots: BTreeMap::new(),
+    };
+    // Steps are taken from the size that last passed, so there is none after one that no pod takes.
+    let next = workload.sizes_after(advice, |it| it.next);
+    let is_stepwise = next != forecast.settled && !workload.id.kind.is_batch();
+    let mut pods = cluster.live_pods(&workload.id).peekable();
+    if is_stepwise
+        && pods.peek().is_some()
+        && !pods.any(|(pod, node)| forecast.takes(pod, node, &next))
+    {
+        forecast.settled = next;
+    }
+    for (pod, node) in cluster.live_pods(&workload.id) {
+        if workload.id.kind.is_batch() {
+            forecast.add(&pod.unstarted(pod.originals()), node, false);
+        } else {
+            forecast.add(pod, node, true);
+        }
+    }
+    // Between a CronJob's runs, or scaled to zero, the template stands in for the pods.
+    if forecast.replicas == 0 {
+        let namespace = cluster.namespaces.get(&workload.id.namespace);
+        let pod = Pod::from_template(workload, namespace, now);
+        for class in advice.keys().map(|slot| &slot.class).collect::<BTreeSet<_>>() {
+            let mut node = Node::default();
+            node.facts = Some(NodeFacts { class: class.clone(), ..NodeFacts::default() });
+            forecast.add(&pod, &node, false);
+        }
+    }
+    for (slot, advice) in advice.each_mut() {
+        advice.reach = forecast.reach(slot, advice);
+    }
+}
+
+impl Forecast<'_> {
+    fn takes(&self, pod: &Pod, node: &Node, sizes: &SmallMap<Slot, Size>) -> bool {
+        let (workload, constraints) = (self.workload, self.constraints(pod));
+        let wanted = workload.baselines_for(pod, node, sizes);
+        let is_there = wanted == pod.baselines() && workload.record.trial.is_some();
+        let planner = Planner::new(pod, Some(node), workload, &constraints, self.now);
+        is_there || matches!(planner.offer(wanted), Offer::Sizes { .. })
+    }
+
+    fn add(&mut self, pod: &Pod, node: &Node, is_running: bool) {
+        let (workload, constraints) = (self.workload, self.constraints(pod));
+        let planner =
+            Planner::new(pod, is_running.then_some(node), workload, &constraints, self.now);
+        let offer = |sizes| match &constraints.planned {
+            Some(hold) => Offer::Barred(hold.clone()),
+            None => planner.offer(workload.baselines_for(pod, node, sizes)),
+        };
+        let slots: Vec<_> =
+            pod.containers.iter().map(|it| workload.slot(&it.facts.name, node)).collect();
+        let settled = offer(&self.settled);
+        // One pod is enough to tell what else the whole way would meet.
+        let is_first = slots.iter().any(|slot| !self.slots.contains_key(slot));
+        let whole = if is_first { offer(&self.targets) } else { Offer::Nothing };
+        let is_looping = pod.containers.iter().any(|it| workload.keeps_exiting(it, self.now));
+        let stays = pod.off_limits().or_else(|| pod.blockage()).is_some() || is_looping;
+        let (baselines, sizes) = match &settled {
+            Offer::Sizes { baselines, plan, .. } => (baselines.clone(), plan.sizes.clone()),
+            _ if stays => (pod.baselines(), pod.specs()),
+            _ => (pod.baselines(), planner.plan(&pod.baselines()).sizes),
+        };
+        let (specs, templates) = (pod.specs(), template::sizes(workload, pod, &baselines));
+
+        for (index, slot) in slots.into_iter().enumerate() {
+            let target = self.targets.get(&slot).copied().unwrap_or_default();
+            let (container, tally) = (&pod.containers[index], self.slots.entry(slot).or_default());
+            if !container.record.pinned {
+                tally.size = tally.size.union(baselines[index]);
+                tally.template = tally.template.union(templates[index]);
+            }
+            tally.holds.extend(settled.holds(index).iter().chain(whole.holds(index)).cloned());
+            tally.keeps_exiting |= workload.keeps_exiting(container, self.now);
+            tally.count::<Millicores>(pod, index, [&specs, &sizes], target);
+            tally.count::<Bytes>(pod, index, [&specs, &sizes], target);
+        }
+    }
+
+    /// Only what lasts stands in the way. All replicas share the quotas.
+    fn constraints(&self, pod: &Pod) -> Constraints {
+        let Workload { id, facts, settings, record, .. } = self.workload;
+        let quota = self.cluster.quotas.room(pod, self.now);
+        let share = |room: Size| {
+            let part = 1.0 - 1.0 / f64::from(self.replicas.max(1));
+            let others = Size {
+                cpu: room.cpu.merge(room.cpu, |it, _| it.scale(part)),
+                memory: room.memory.merge(room.memory, |it, _| it.scale(part)),
+            };
+            room.less(others)
+        };
+        let is_unsized = id.kind.is_batch() && !settings.initial_sizing;
+        Constraints {
+            growth: None,
+            planned: facts
+                .rival
+                .clone()
+                .map(Hold::Rival)
+                .or(is_unsized.then_some(Hold::InitialSizingOff)),
+            reduction: None,
+            restart: (objection_to_a_restart(self.cluster, pod, self.workload, self.now))
+                .filter(|hold| *hold != Hold::Restarting),
+            quota: QuotaRoom { spare: share(quota.spare), ..quota },
+            budget: Allowance::default(),
+            node_room: record.node_room.unwrap_or_default(),
+            looks_ahead: true,
+            ..Constraints::on_workload(self.cluster, self.workload, self.now)
+        }
+    }
+
+    fn reach(&mut self, slot: &Slot, advice: &Advice) -> Reach {
+        let tally = self.slots.remove(slot).unwrap_or_default();
+        let (original, prices) = (advice.original, &self.workload.settings.prices);
+        let is_known = advice.recommendation.collecting.is_none();
+        let lacks_a_request = original.cpu.request.is_none() || original.memory.request.is_none();
+        let grade = match (tally.keeps_exiting || lacks_a_request, is_known) {
+            (true, _) => Some(Grade::F),
+            (false, known) => known.then(|| Grade::of(tally.requests)),
+        };
+        let requests = if advice.replicas == 0 { Requests::default() } else { tally.requests };
+        let out_of_reach = [
+            self.out_of_reach::<Millicores>(slot, advice, &tally, requests),
+            self.out_of_reach::<Bytes>(slot, advice, &tally, requests),
+        ];
+        // Where the user has resized every pod, none has a planned size.
+        let or_original = |size| if size == Size::default() { original } else { size };
+        Reach {
+            size: or_original(tally.size),
+            template: or_original(tally.template),
+            requests,
+            monthly_savings: requests.monthly_savings(prices),
+            grade,
+            out_of_reach: out_of_reach.into_iter().flatten().filter(|_| is_known).collect(),
+        }
+    }
+
+    fn out_of_reach<A: Sizable>(
+        &self,
+        slot: &Slot,
+        advice: &Advice,
+        tally: &Tally,
+        requests: Requests,
+    ) -> Option<OutOfReach> {
+        let settings = &self.workload.settings;
+        let request = |size: &Size| A::of(size).request;
+        let target = request(&advice.recommendation.target)?;
+        if request(&advice.original).is_none() {
+            let holds = vec![Hold::NoRequest(A::RESOURCE)];
+            return Some(OutOfReach { resource: A::RESOURCE, holds, monthly_savings: 0.0 });
+        }
+        let Requests { reachable, recommended, .. } = tally.requests;
+        if A::capacity(reachable) == A::capacity(recommended) {
+            return None;
+        }
+        let is_kept = !A::tuning(&settings.container(&slot.container).tuning).allow_decrease
+            && Some(target) < request(&advice.original);
+        let floor = self.workload.record.floors.get(slot).and_then(|floor| request(&floor.size));
+        let is_floored = floor > request(&advice.recommendation.settled);
+        let mut holds: Vec<_> =
+            (is_kept.then_some(Hold::DecreaseNotAllowed(A::RESOURCE)).into_iter())
+                .chain(is_floored.then_some(Hold::RevertFloor))
+                .chain(tally.holds.iter().filter(|it| it.bears_on(A::RESOURCE)).cloned())
+                .collect();
+        holds.dedup_by_key(|hold| hold.reason());
+        let monthly_savings =
+            worth(A::RESOURCE, requests.reachable, requests.recommended, &settings.prices);
+        (!holds.is_empty()).then_some(OutOfReach { resource: A::RESOURCE, holds, monthly_savings })
+    }
+}
+
+impl Tally {
+    /// Adds one pod's container, as it is now and as it would be.
+    fn count<A: Sizable>(
+        &mut self,
+        pod: &Pod,
+        index: usize,
+        [now, then]: [&[Size]; 2],
+        target: Size,
+    ) {
+        let original = |index: usize| pod.containers[index].record.original;
+        let Some(given) = A::of(&original(index)).request else { return };
+        // Each container is credited with what its change adds to those before it.
+        let counted = |size_of: &dyn Fn(usize) -> Size| {
+            let [before, after] = [index, index + 1].map(|changed| {
+                let size = |it| if it < changed { size_of(it) } else { original(it) };
+                pod.total::<A>(size).request.unwrap_or_default()
+            });
+            given + after - before
+        };
+        let (recommended, reachable) = (A::of(&target).request, counted(&|it| then[it]));
+        if counted(&|it| if it == index { target } else { then[it] }) > recommended.unwrap_or(given)
+        {
+            self.holds.insert(Hold::InitContainer(A::RESOURCE));
+        }
+        let Requests { original, current, reachable: reach, recommended: advised } =
+            &mut self.requests;
+        let amounts = [given, counted(&|it| now[it]), reachable, recommended.unwrap_or(given)];
+        for (sum, amount) in [original, current, reach, advised].into_iter().zip(amounts) {
+            *A::capacity_mut(sum) = A::capacity(*sum) + amount;
+        }
+    }
+}

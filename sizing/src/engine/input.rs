@@ -1,0 +1,72 @@
+//! Everything that can happen to an [`Engine`](super::Engine).
+
+use std::sync::Arc;
+
+use headroom_model::{Namespace, NodeName, PodUid, Report, Timestamp};
+
+use crate::{
+    facts::{
+        ClusterFacts, GuardrailResult, NamespaceFacts, NodeFacts, PodFacts, WorkloadFacts,
+        WorkloadId,
+    },
+    outcome::WriteOutcome,
+    profile::Profile,
+    record::{ChangeId, Revert, Slot, Stored},
+    settings::Settings,
+};
+
+#[derive(Clone, Debug)]
+pub enum Input {
+    Cluster(ClusterFacts),
+    Namespace(Namespace, NamespaceFacts),
+    NamespaceGone(Namespace),
+    Node(NodeName, NodeFacts),
+    NodeGone(NodeName),
+    /// Facts older than those already known are dropped.
+    Pod(Box<PodFacts>),
+    PodGone(PodUid),
+    /// A policy covers this workload, or the workload or its settings changed.
+    Manage {
+        id: WorkloadId,
+        facts: WorkloadFacts,
+        settings: Arc<Settings>,
+        /// Read only when the workload was not managed before.
+        stored: Option<Box<Stored>>,
+    },
+    /// The last leader stored this, later than what [`Self::Manage`] came with.
+    Inherited(WorkloadId, Box<Stored>),
+    /// The workload is gone, or no policy covers it any more. Its pods keep their sizes.
+    Release(WorkloadId),
+    /// Some workload's record says that reductions in this namespace are stopped until then.
+    RevertStorm(Namespace, Timestamp),
+    /// Every list has been passed in once. Nothing is written before this.
+    Synced,
+
+    /// An agent's stream opened. It is answered with the node's directives.
+    AgentConnected {
+        node: NodeName,
+        /// Without pressure stall information, it cannot see a container wait for a CPU.
+        has_psi: bool,
+    },
+    AgentDisconnected(NodeName),
+    /// The node is the one that the agent's token proves.
+    Report(NodeName, Report),
+
+    /// How a [`PodWrite`](crate::outcome::PodWrite) ended. Each gets exactly one.
+    Written(PodUid, WriteOutcome),
+    /// How an [`Effect::Evict`](crate::outcome::Effect::Evict) ended. The error is the API server's reason.
+    Evicted(PodUid, Result<(), String>),
+    /// What the policy's SLO guardrails say now about the change on trial.
+    Guardrails(WorkloadId, ChangeId, GuardrailResult),
+    /// The user approved this canary.
+    Promote(WorkloadId, ChangeId),
+    /// The user wants the latest reductions taken back.
+    Revert(WorkloadId, Revert),
+    /// Usage from another source. It fills only the time that agents have not covered.
+    /// A slot with no class stands for every class.
+    Imported(WorkloadId, Slot, Box<Profile>),
+    /// The time that [`Engine::next_wake`](super::Engine::next_wake) named has come.
+    Wake,
+    /// Publishes every unsaved checkpoint.
+    Shutdown,
+}

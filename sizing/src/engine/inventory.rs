@@ -1,0 +1,249 @@
+//! Nodes, pods and workloads, as they come, change and go.
+
+use std::{iter::repeat_n, sync::Arc, time::Duration};
+
+use headroom_model::{Directive, Namespace, NodeName, PodUid};
+
+use super::{Reconciler, SETTLE, Timer, timers::AT_ONCE};
+use crate::{
+    facts::{
+        ClusterFacts, NamespaceFacts, NodeFacts, PodFacts, PodPhase, StoredRecord, WorkloadFacts,
+        WorkloadId,
+    },
+    guard,
+    outcome::Effect,
+    record::Stored,
+    resize, rollout,
+    settings::Settings,
+    state::{ManagedPod, pod::Pod, workload::Workload},
+};
+
+/// How long a deleted pod's last kills and usage may take to arrive.
+const LATE_REPORTS: Duration = Duration::from_mins(2);
+
+impl Reconciler<'_> {
+    pub(super) fn start(&mut self) {
+        self.cluster.synced = true;
+        let bounded = self.cluster.namespaces.iter().filter(|(_, it)| !it.quotas.is_empty());
+        for name in bounded.map(|(name, _)| name.clone()).collect::<Vec<_>>() {
+            self.cluster.count_quotas(&name, self.now);
+        }
+        let all = self.cluster.managed(|_| true);
+        for id in &all {
+            self.resume(id);
+        }
+        self.reconsider_in_turn(all);
+    }
+
+    pub(super) fn set_cluster(&mut self, facts: ClusterFacts) {
+        if self.cluster.facts != facts {
+            self.cluster.facts = facts;
+            self.reconsider_in_turn(self.cluster.managed(|_| true));
+        }
+    }
+
+    pub(super) fn set_namespace(&mut self, name: &Namespace, facts: Option<NamespaceFacts>) {
+        let new = facts.clone().unwrap_or_default();
+        let old = match facts {
+            Some(facts) => self.cluster.namespaces.insert(name.clone(), facts),
+            None => self.cluster.namespaces.remove(name),
+        };
+        let old = old.unwrap_or_default();
+        if old.quotas != new.quotas {
+            self.cluster.count_quotas(name, self.now);
+        }
+        if old != new {
+            self.reconsider_in_turn(self.cluster.managed(|id| id.namespace == *name));
+        }
+    }
+
+    pub(super) fn set_node(&mut self, name: &NodeName, facts: Option<NodeFacts>) {
+        let node = self.cluster.nodes.entry(name.clone()).or_default();
+        if node.facts != facts {
+            let allocatable = facts.as_ref().map(|facts| facts.allocatable).unwrap_or_default();
+            let resized =
+                std::mem::replace(&mut node.ledger.allocatable, allocatable) != allocatable;
+            node.facts = facts;
+            for uid in &node.pods {
+                // What was infeasible may fit now.
+                let containers = self
+                    .cluster
+                    .pods
+                    .get_mut(uid)
+                    .filter(|_| resized)
+                    .map(|pod| &mut pod.containers);
+                containers.into_iter().flatten().for_each(|container| container.refusal = None);
+                self.pods.push_back(uid.clone());
+            }
+        }
+        self.cluster.drop_node_if_unused(name);
+    }
+
+    pub(super) fn set_pod(&mut self, facts: PodFacts) {
+        let uid = facts.id.uid.clone();
+        let known = self.cluster.pods.get(&uid);
+        if known.is_some_and(|pod| pod.deleted.is_some() || pod.facts.version > facts.version) {
+            return;
+        }
+        let told = self.directive(&uid);
+        let old_owner = known.and_then(|pod| pod.facts.workload.clone());
+        let moved = old_owner != facts.workload;
+        if moved {
+            self.leave(old_owner, &uid);
+            if let Some(owner) = facts.workload.clone() {
+                self.cluster.members.entry(owner).or_default().insert(uid.clone());
+            }
+        }
+        self.cluster.nodes.entry(facts.node.clone()).or_default().pods.insert(uid.clone());
+
+        let (mut renamed, mut reenrolled, mut applied) = (false, false, None);
+        match self.cluster.pods.get_mut(&uid) {
+            Some(pod) if self.cluster.synced => {
+                let ids = pod.containers.iter().map(|container| &container.facts.id);
+                renamed = !ids.eq(facts.containers.iter().map(|container| &container.id));
+                let inherits = self.cluster.facts.catching_up && pod.facts.record != facts.record;
+                applied = pod.update(facts, self.now);
+                reenrolled = inherits && pod.inherit_record(self.now);
+            }
+            // Until the lists are in, another controller may still be writing its record.
+            known => {
+                let claimed = known.map(|pod| pod.claimed).unwrap_or_default();
+                let pod = Pod { claimed, ..Pod::new(facts, self.now) };
+                self.cluster.pods.insert(uid.clone(), Box::new(pod));
+            }
+        }
+        self.update_ledger(&uid);
+
+        let (is_new, now) = (moved && self.cluster.synced, self.now);
+        if let Some(ManagedPod { pod, node, workload }) = self.cluster.managed_pod(&uid) {
+            if is_new {
+                rollout::resume_observation(pod, workload, now);
+                rollout::inherit_raises(pod, node, workload, None, now);
+                rollout::note_new_pod(workload, pod.facts.record != StoredRecord::Absent);
+            }
+            if let Some(write) = applied {
+                resize::announce(pod, workload, &write, now, &mut self.effects);
+            }
+            if reenrolled {
+                rollout::resume_observation(pod, workload, now);
+            }
+        }
+        if moved || renamed {
+            self.answer_episodes(&uid);
+        }
+        self.direct(&uid, told.as_ref());
+        self.pods.push_back(uid.clone());
+        self.review_owner(&uid, SETTLE);
+    }
+
+    pub(super) fn remove_pod(&mut self, uid: &PodUid) {
+        let Some(pod) = self.cluster.pods.get_mut(uid).filter(|pod| pod.deleted.is_none()) else {
+            return;
+        };
+        pod.deleted = Some(self.now);
+        pod.facts.phase = PodPhase::Finished;
+        let (node, owner) = (pod.facts.node.clone(), pod.facts.workload.clone());
+        self.leave(owner, uid);
+        self.tell(&node, Directive::Forget(uid.clone()));
+        self.pods.push_back(uid.clone());
+    }
+
+    /// Forgets a deleted pod once nothing more can come of it.
+    pub(super) fn forget_deleted_pod(&mut self, uid: &PodUid) {
+        let Some(pod) = self.cluster.pods.get(uid) else { return };
+        let Some(due) = pod.deleted.map(|at| at + LATE_REPORTS) else { return };
+        if self.now < due {
+            return self.timers.set(Timer::Pod(uid.clone()), due);
+        }
+        let node = pod.facts.node.clone();
+        self.cluster.pods.remove(uid);
+        let unplaced = self.cluster.nodes.get_mut(&node).map_or(0, |node| node.remove(uid));
+        self.effects.extend(repeat_n(Effect::Unplaced(node.clone(), uid.clone()), unplaced));
+        self.cluster.drop_node_if_unused(&node);
+    }
+
+    fn leave(&mut self, owner: Option<WorkloadId>, uid: &PodUid) {
+        let Some(owner) = owner else { return };
+        if let Some(members) = self.cluster.members.get_mut(&owner) {
+            members.remove(uid);
+            if members.is_empty() {
+                self.cluster.members.remove(&owner);
+            }
+        }
+        self.review_spaced(owner, SETTLE);
+    }
+
+    pub(super) fn manage(
+        &mut self,
+        id: &WorkloadId,
+        facts: WorkloadFacts,
+        settings: Arc<Settings>,
+        stored: Option<Box<Stored>>,
+    ) {
+        let told = self.directives(id);
+        if let Some(workload) = self.cluster.workloads.get_mut(id) {
+            workload.update(facts, settings, self.now);
+            self.reconsider(id);
+        } else {
+            let workload =
+                Workload::new(id.clone(), facts, settings, *stored.unwrap_or_default(), self.now);
+            self.cluster.workloads.insert(id.clone(), Box::new(workload));
+            self.adopt(id);
+        }
+        for old in &told {
+            self.direct(&old.uid, Some(old));
+        }
+    }
+
+    pub(super) fn inherit(&mut self, id: &WorkloadId, stored: Stored) {
+        if let Some(workload) = self.cluster.workloads.get_mut(id) {
+            workload.inherit(stored, self.now);
+            self.adopt(id);
+        }
+    }
+
+    pub(super) fn release(&mut self, id: &WorkloadId) {
+        let told = self.directives(id);
+        self.checkpoint(id);
+        self.cluster.workloads.remove(id);
+        for old in &told {
+            self.direct(&old.uid, Some(old));
+            self.permit_brakes(&old.uid);
+        }
+    }
+
+    fn adopt(&mut self, id: &WorkloadId) {
+        if self.cluster.synced {
+            self.resume(id);
+            self.reconsider(id);
+        }
+    }
+
+    /// Takes up what happened to a workload's pods before this controller managed them.
+    fn resume(&mut self, id: &WorkloadId) {
+        for uid in self.cluster.members(id) {
+            if let Some(ManagedPod { pod, node, workload }) = self.cluster.managed_pod(&uid) {
+                rollout::resume_observation(pod, workload, self.now);
+                rollout::inherit_raises(pod, node, workload, pod.running_since(), self.now);
+                guard::doubt_earlier_kills(pod, &workload.settings);
+            }
+        }
+    }
+
+    /// Spreads many workloads over several steps. A pause binds at once all the same, since the
+    /// constraints are gathered anew for every write.
+    fn reconsider_in_turn(&mut self, ids: Vec<WorkloadId>) {
+        let mut ids = ids.into_iter();
+        ids.by_ref().take(AT_ONCE).for_each(|id| self.reconsider(&id));
+        ids.for_each(|id| self.timers.set(Timer::Backlog(id), self.now));
+    }
+
+    /// What was refused before may be allowed now, so harm that goes on is answered again.
+    pub(super) fn reconsider(&mut self, id: &WorkloadId) {
+        for uid in self.cluster.members(id) {
+            self.answer_episodes(&uid);
+            self.pods.push_back(uid);
+        }
+        self.workloads.insert(id.clone());
+    }
+}

@@ -1,0 +1,159 @@
+//! The state machine: one [`Input`] in, effects out. It alone calls the layers below in their order.
+//!
+//! For each input, a [`Reconciler`] updates what the input names (`inventory`, `agents`) and queues
+//! the pods and workloads that it bears on. It then brings each pod towards the size wanted for it
+//! (`pod`), and moves each workload's rollout on (`workload`). The other files only read.
+
+mod admission;
+mod agents;
+mod forecast;
+mod input;
+mod inventory;
+mod pod;
+mod status;
+mod timers;
+mod workload;
+
+use std::{
+    collections::{BTreeSet, VecDeque},
+    time::Duration,
+};
+
+use headroom_model::{PodUid, Timestamp};
+
+pub use admission::Admission;
+pub use input::Input;
+use timers::{Timer, Timers};
+
+use crate::{
+    facts::{PodFacts, WorkloadId},
+    outcome::Effect,
+    plan::PodContext,
+    state::Cluster,
+};
+
+/// How long a review waits for more news, since a deploy changes many pods at once.
+const SETTLE: Duration = Duration::from_secs(1);
+
+/// Everything that Headroom knows. Only [`Self::step`] changes it.
+#[derive(Debug, Default)]
+pub struct Engine {
+    cluster: Cluster,
+    timers: Timers,
+}
+
+impl Engine {
+    /// Applies one input. `now` must never go back.
+    pub fn step(&mut self, input: Input, now: Timestamp) -> Vec<Effect> {
+        let mut reconciler = Reconciler {
+            cluster: &mut self.cluster,
+            timers: &mut self.timers,
+            now,
+            effects: Vec::new(),
+            pods: VecDeque::new(),
+            workloads: BTreeSet::new(),
+        };
+        reconciler.take(input);
+        reconciler.empty_queues();
+        reconciler.effects
+    }
+
+    /// When to pass in [`Input::Wake`], if nothing else comes first. Any step may change it.
+    pub fn next_wake(&self) -> Option<Timestamp> {
+        self.timers.next()
+    }
+
+    /// The sizes and the record that a new pod should start with, if they differ from its own. It
+    /// changes nothing, since the pod may never be created.
+    pub fn admit(&self, draft: PodFacts, now: Timestamp) -> Option<Admission> {
+        admission::admit(&self.cluster, draft, now)
+    }
+}
+
+/// The work of one step.
+struct Reconciler<'a> {
+    cluster: &'a mut Cluster,
+    timers: &'a mut Timers,
+    now: Timestamp,
+    effects: Vec<Effect>,
+    /// The pods to reconcile, in order of need: a harmed pod comes before others that had its change.
+    pods: VecDeque<PodUid>,
+    /// The workloads to review, once no pod is left.
+    workloads: BTreeSet<WorkloadId>,
+}
+
+impl Reconciler<'_> {
+    fn take(&mut self, input: Input) {
+        match input {
+            Input::Cluster(facts) => self.set_cluster(facts),
+            Input::Namespace(name, facts) => self.set_namespace(&name, Some(facts)),
+            Input::NamespaceGone(name) => self.set_namespace(&name, None),
+            Input::Node(name, facts) => self.set_node(&name, Some(facts)),
+            Input::NodeGone(name) => self.set_node(&name, None),
+            Input::Pod(facts) => self.set_pod(*facts),
+            Input::PodGone(uid) => self.remove_pod(&uid),
+            Input::Manage { id, facts, settings, stored } => {
+                self.manage(&id, facts, settings, stored);
+            }
+            Input::Inherited(id, stored) => self.inherit(&id, *stored),
+            Input::Release(id) => self.release(&id),
+            Input::RevertStorm(name, until) => self.cluster.storms.pause(name, until, self.now),
+            Input::Synced => self.start(),
+            Input::AgentConnected { node, has_psi } => self.connect(&node, has_psi),
+            Input::AgentDisconnected(node) => self.disconnect(&node),
+            Input::Report(node, report) => self.hear(&node, report),
+            Input::Written(uid, outcome) => self.hear_write(&uid, outcome),
+            Input::Evicted(uid, result) => self.hear_eviction(&uid, result),
+            Input::Guardrails(id, change, result) => self.hear_guardrails(&id, change, result),
+            Input::Promote(id, change) => self.promote(&id, change),
+            Input::Revert(id, revert) => self.ask_to_revert(&id, revert),
+            Input::Imported(id, slot, profile) => self.import(&id, &slot, &profile),
+            Input::Wake => self.wake(),
+            Input::Shutdown => self.checkpoint_all(),
+        }
+    }
+
+    fn wake(&mut self) {
+        for timer in self.timers.take_due(self.now) {
+            match timer {
+                Timer::Pod(uid) => self.pods.push_back(uid),
+                Timer::Workload(id) => drop(self.workloads.insert(id)),
+                Timer::Node(name) => self.check_node(&name),
+                Timer::Backlog(id) => self.reconsider(&id),
+            }
+        }
+    }
+
+    fn empty_queues(&mut self) {
+        loop {
+            if let Some(uid) = self.pods.pop_front() {
+                self.reconcile(&uid);
+            } else if let Some(id) = self.workloads.pop_first().filter(|_| self.cluster.synced) {
+                self.review(&id);
+            } else {
+                break;
+            }
+        }
+    }
+
+    /// `None` unless a policy covers the pod.
+    fn context(&self, uid: &PodUid) -> Option<PodContext<'_>> {
+        PodContext::new(self.cluster, uid, self.now)
+    }
+
+    fn review_owner(&mut self, uid: &PodUid, spacing: Duration) {
+        if let Some(id) = self.cluster.pods.get(uid).and_then(|pod| pod.facts.workload.clone()) {
+            self.review_spaced(id, spacing);
+        }
+    }
+
+    /// Reviews a workload at least `spacing` after the last time, so that a thousand replicas do
+    /// not cause a thousand reviews.
+    fn review_spaced(&mut self, id: WorkloadId, spacing: Duration) {
+        let Some(workload) = self.cluster.workloads.get(&id) else { return };
+        match workload.reviewed_at + spacing {
+            due if due <= self.now => drop(self.workloads.insert(id)),
+            due => self.timers.set(Timer::Workload(id), due),
+        }
+    }
+}

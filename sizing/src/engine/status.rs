@@ -1,0 +1,101 @@
+//! Describes a workload for its `WorkloadSizing`.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    iter::repeat,
+};
+
+use headroom_model::{PodUid, SmallMap, Timestamp};
+
+use crate::{
+    outcome::{Activity, Advice, HeldPods, Hold, PodCounts, WorkloadStatus},
+    plan::brake,
+    recommend::Collecting,
+    record::Slot,
+    rollout::Progress,
+    settings::Mode,
+    state::{Cluster, workload::Workload},
+};
+
+/// The status after a review, without checkpoints.
+pub(super) fn status(
+    cluster: &Cluster,
+    workload: &Workload,
+    (advice, collecting): (SmallMap<Slot, Advice>, Option<Collecting>),
+    Progress { waiting, passed_over }: Progress,
+    now: Timestamp,
+) -> WorkloadStatus {
+    let (id, mode) = (&workload.id, workload.settings.mode);
+    let pods = count_pods(cluster, workload, now);
+    let passed_over = || passed_over.iter().map(|(uid, hold)| (uid, hold));
+    let holds = || {
+        let own =
+            cluster.live_pods(id).flat_map(|(pod, _)| repeat(&pod.facts.id.uid).zip(&pod.holds));
+        own.chain(passed_over())
+    };
+    let activity = match (waiting, collecting) {
+        _ if pods.running == 0 && !id.kind.is_batch() => Activity::NoPods,
+        _ if mode == Mode::Observe => Activity::Gathering,
+        (Some(hold), _) => Activity::Waiting(hold),
+        _ if mode == Mode::Restore && pods.resized > 0 => {
+            least(holds()).map_or(Activity::RollingOut, Activity::Waiting)
+        }
+        _ if workload.record.trial.is_some() => Activity::RollingOut,
+        (None, Some(collecting)) => Activity::Collecting(collecting),
+        _ if advice.is_empty() && pods.running == 0 => Activity::NoPods,
+        _ if !workload.plans_changes() => Activity::Recommending,
+        _ => least(passed_over()).map_or(Activity::Steady, Activity::Waiting),
+    };
+    let unbraked = cluster.live_pods(id).filter_map(|(pod, node)| {
+        let obstacle = brake::obstacle(&workload.settings, pod, node);
+        Some((&pod.facts.id.uid, obstacle.filter(|_| node.is_watched(now))?))
+    });
+    let holds = holds().chain(unbraked);
+    WorkloadStatus {
+        id: id.clone(),
+        activity,
+        degraded: workload.is_degraded(),
+        backoff: workload.backoff(),
+        pods,
+        held: tally(holds),
+        advice,
+        record: workload.record.clone(),
+        checkpoints: BTreeMap::new(),
+        expired: Vec::new(),
+        unreadable: workload.profiles.unreadable.clone(),
+    }
+}
+
+fn count_pods(cluster: &Cluster, workload: &Workload, now: Timestamp) -> PodCounts {
+    let trial = workload.record.trial.as_ref().map(|trial| trial.change.id);
+    let mut counts = PodCounts::default();
+    for (pod, node) in cluster.live_pods(&workload.id) {
+        let resized = pod
+            .containers
+            .iter()
+            .any(|container| container.facts.spec != container.record.original);
+        counts.running += 1;
+        counts.resized += u32::from(resized);
+        counts.on_trial += u32::from(trial.is_some_and(|trial| pod.has_change(trial)));
+        counts.unguarded += u32::from(!node.is_watched(now));
+        counts.crash_looping +=
+            u32::from(pod.containers.iter().any(|it| workload.keeps_exiting(it, now)));
+    }
+    counts
+}
+
+fn least<'a>(holds: impl Iterator<Item = (&'a PodUid, &'a Hold)>) -> Option<Hold> {
+    holds.map(|(_, hold)| hold).min().cloned()
+}
+
+/// A pod counts once for a reason, however many of its containers and resources that holds.
+fn tally<'a>(holds: impl Iterator<Item = (&'a PodUid, &'a Hold)>) -> Vec<HeldPods> {
+    let (mut by_reason, mut counted) = (BTreeMap::new(), BTreeSet::new());
+    for (_, hold) in holds.filter(|&(uid, hold)| counted.insert((uid, hold.reason()))) {
+        by_reason
+            .entry(hold.reason())
+            .or_insert_with(|| HeldPods { hold: hold.clone(), count: 0 })
+            .count += 1;
+    }
+    by_reason.into_values().collect()
+}

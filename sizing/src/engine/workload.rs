@@ -1,0 +1,200 @@
+//! Reviews one workload: asks for advice, moves its rollout on, and publishes what is news.
+
+use std::time::Duration;
+
+use headroom_model::{PodUid, Size, SmallMap, Timestamp};
+
+use super::{
+    Reconciler, SETTLE, Timer, admission::note_node_room, forecast::forecast, status::status,
+};
+use crate::{
+    facts::{GuardrailResult, WorkloadId},
+    outcome::{Activity, Effect, Hold, WorkloadStatus},
+    plan::Constraints,
+    profile::Profile,
+    record::{ChangeId, Revert, Slot},
+    rollout::{self, Progress, Rollout},
+    settings::Mode,
+    state::{
+        ManagedPod,
+        workload::{PodSizes, Workload},
+    },
+};
+
+/// A waiting workload is looked at this often even when no usage arrives.
+const WAITING_POLL: Duration = Duration::from_mins(1);
+
+impl Reconciler<'_> {
+    pub(super) fn review(&mut self, id: &WorkloadId) -> Option<()> {
+        let now = self.now;
+        let workload = self.cluster.workloads.get_mut(id)?;
+        workload.reviewed_at = now;
+        workload.expire(now);
+
+        let workload = self.cluster.workloads.get(id)?;
+        let (mut advice, collecting) = match workload.settings.mode {
+            Mode::Observe | Mode::Restore => (SmallMap::new(), None),
+            _ => workload.advise(&PodSizes::of(workload, self.cluster.live_pods(id)), now),
+        };
+        let mut progress = Progress::default();
+        if workload.plans_changes() {
+            let next = workload.sizes_after(&advice, |recommendation| recommendation.next);
+            progress = self.roll_out(id, &next);
+        } else if id.kind.is_batch()
+            && Constraints::on_workload(self.cluster, workload, now).reduction.is_none()
+        {
+            self.cluster.workloads.get_mut(id)?.step_between_runs(&advice, now);
+        }
+        // Pods that the rollout just moved have asked for this very review.
+        self.workloads.remove(id);
+        // New pods get a raise for as long as the running ones show that it is needed.
+        let raises =
+            self.cluster.workloads.get(id)?.raises_to_renew(self.cluster.live_pods(id), now);
+        self.cluster.workloads.get_mut(id)?.record.raises.extend(raises);
+        note_node_room(self.cluster, id);
+
+        let workload = self.cluster.workloads.get(id)?;
+        forecast(self.cluster, workload, &mut advice, now);
+        self.publish(status(self.cluster, workload, (advice, collecting), progress, now));
+        Some(())
+    }
+
+    fn roll_out(&mut self, id: &WorkloadId, next: &SmallMap<Slot, Size>) -> Progress {
+        let mut rollout = Rollout::begin(self.cluster, id, next.clone(), self.now);
+        while let Some(uid) = rollout.next_pod(self.cluster, &mut self.effects) {
+            self.resize(&uid);
+        }
+        let mut progress = rollout.progress;
+        match rollout::evict(self.cluster, id, next, &progress.passed_over, self.now) {
+            Ok(pod) => self.effects.extend(pod.map(Effect::Evict)),
+            Err(hold) => progress.waiting = Some(hold),
+        }
+        progress
+    }
+
+    pub(super) fn hear_eviction(&mut self, uid: &PodUid, result: Result<(), String>) {
+        let Some(ManagedPod { pod, workload, .. }) = self.cluster.managed_pod(uid) else { return };
+        let Some(eviction) = &mut workload.eviction else { return };
+        self.effects.extend(rollout::note_eviction(pod, eviction, result));
+        self.review_owner(uid, Duration::ZERO);
+    }
+
+    pub(super) fn hear_guardrails(
+        &mut self,
+        id: &WorkloadId,
+        change: ChangeId,
+        result: GuardrailResult,
+    ) {
+        if let Some((uid, blame)) =
+            rollout::note_guardrails(self.cluster, id, (change, result), self.now)
+        {
+            self.revert(&uid, blame);
+        }
+        self.workloads.insert(id.clone());
+    }
+
+    pub(super) fn promote(&mut self, id: &WorkloadId, change: ChangeId) {
+        if self
+            .cluster
+            .workloads
+            .get_mut(id)
+            .is_some_and(|workload| rollout::promote(workload, change))
+        {
+            self.workloads.insert(id.clone());
+        }
+    }
+
+    pub(super) fn ask_to_revert(&mut self, id: &WorkloadId, revert: Revert) {
+        if let Some(workload) = self.cluster.workloads.get_mut(id) {
+            workload.revert = Some(revert);
+            self.workloads.insert(id.clone());
+        }
+    }
+
+    fn publish(&mut self, status: WorkloadStatus) {
+        let now = self.now;
+        let Some(workload) = self.cluster.workloads.get_mut(&status.id) else { return };
+        let checkpoint_due = now >= workload.checkpoint_due;
+        if checkpoint_due {
+            workload.schedule_checkpoint(now);
+        }
+        let saving = checkpoint_due && workload.profiles.has_unsaved();
+        let look_again = next_review(workload, &status, saving, now);
+        let timer = Timer::Workload(status.id.clone());
+
+        if saving
+            || workload.published.as_ref().is_none_or(|published| status.is_news_after(published))
+        {
+            workload.published = Some(status.clone());
+            let status = if saving { with_checkpoints(workload, status, now) } else { status };
+            self.effects.push(Effect::Publish(Box::new(status)));
+        }
+        if let Some(at) = look_again {
+            self.timers.set(timer, at);
+        }
+    }
+
+    /// Publishes whatever would be lost if the workload were forgotten now.
+    pub(super) fn checkpoint(&mut self, id: &WorkloadId) {
+        let Some(workload) = self.cluster.workloads.get_mut(id) else { return };
+        let Some(published) = workload.published.clone() else { return };
+        if workload.profiles.has_unsaved() || published.record != workload.record {
+            let status = WorkloadStatus { record: workload.record.clone(), ..published };
+            self.effects
+                .push(Effect::Publish(Box::new(with_checkpoints(workload, status, self.now))));
+        }
+    }
+
+    pub(super) fn checkpoint_all(&mut self) {
+        for id in self.cluster.managed(|_| true) {
+            self.checkpoint(&id);
+        }
+    }
+
+    pub(super) fn import(&mut self, id: &WorkloadId, slot: &Slot, imported: &Profile) {
+        let Some(workload) = self.cluster.workloads.get(id) else { return };
+        let pod_sizes = PodSizes::of(workload, self.cluster.live_pods(id));
+        let classes = pod_sizes
+            .slots()
+            .filter(|used| slot.class.is_none() && used.container == slot.container);
+        let mut slots: Vec<_> = classes.cloned().collect();
+        if slots.is_empty() {
+            slots.push(slot.clone());
+        }
+        for slot in slots {
+            if let Some(profile) =
+                self.cluster.workloads.get_mut(id).and_then(|workload| workload.profiles.edit(slot))
+            {
+                profile.absorb(imported.clone());
+            }
+        }
+        self.review_spaced(id.clone(), SETTLE);
+    }
+}
+
+fn with_checkpoints(
+    workload: &mut Workload,
+    status: WorkloadStatus,
+    now: Timestamp,
+) -> WorkloadStatus {
+    let expired = workload.profiles.expire(now);
+    WorkloadStatus { checkpoints: workload.profiles.take_checkpoints(), expired, ..status }
+}
+
+fn next_review(
+    workload: &Workload,
+    status: &WorkloadStatus,
+    saving: bool,
+    now: Timestamp,
+) -> Option<Timestamp> {
+    let checkpoint =
+        (workload.profiles.has_unsaved() && !saving).then_some(workload.checkpoint_due);
+    let progress = match status.activity {
+        Activity::Waiting(Hold::Cooldown { until }) => Some(until),
+        Activity::Waiting(_) | Activity::RollingOut => {
+            Some(now + WAITING_POLL.min(workload.observation_period().max(SETTLE)))
+        }
+        _ => None,
+    };
+    checkpoint.into_iter().chain(progress).min()
+}

@@ -1,0 +1,62 @@
+//! Whether a planned change that is still being observed has harmed its pod.
+
+use headroom_model::{Bytes, Evidence, Millicores, Resource, Timestamp};
+
+use super::need;
+use crate::{
+    plan::PodContext,
+    record::Symptom,
+    state::{
+        Blame,
+        pod::{Container, Observation},
+    },
+};
+
+/// Blames a reduction of the resource that ran out, if the harm is worse than it was before.
+pub(crate) fn blame_for_harm(
+    context: &PodContext<'_>,
+    index: usize,
+    evidence: Evidence,
+    at: Timestamp,
+) -> Option<Blame> {
+    let (_, changed_at) = context.pod.change?;
+    let observed = observation(context)?.containers.get(index)?;
+    let container = &context.pod.containers[index];
+    let reduced = match evidence.harm().resource() {
+        // A starting container takes all the CPU that it can get, whatever its size.
+        Resource::Cpu => {
+            container.was_reduced::<Millicores>()
+                && container.ready_since.is_some()
+                && !need::is_within_request(evidence, container.facts.spec)
+        }
+        Resource::Memory => container.was_reduced::<Bytes>(),
+    };
+    (reduced && at > changed_at && observed.levels_before.is_exceeded_by(evidence)).then_some(
+        Blame {
+            symptom: Symptom::Harm(evidence.harm()),
+            evidence: Some((index, evidence)),
+            since: at,
+        },
+    )
+}
+
+/// Blames a reduction for restarts or unreadiness.
+pub(crate) fn blame_for_health(context: &PodContext<'_>) -> Option<Blame> {
+    let &PodContext { pod, workload, now, .. } = context;
+    let symptom = observation(context)?.symptom(&pod.containers, now)?;
+    // A Job turns unready as it finishes.
+    (pod.is_live()
+        && !workload.id.kind.is_batch()
+        && pod.containers.iter().any(Container::was_reduced_at_all))
+    .then_some(Blame { symptom, evidence: None, since: now })
+}
+
+/// `None` where the policy allows no revert.
+fn observation<'a>(context: &PodContext<'a>) -> Option<&'a Observation> {
+    let settings = &context.workload.settings;
+    context
+        .pod
+        .observation
+        .as_ref()
+        .filter(|_| settings.auto_revert && settings.mode.changes_pods())
+}

@@ -1,0 +1,18 @@
+//! What the engine gives out.
+//!
+//! An [`Effect`] is something to do. It may carry a [`Notice`] about one container, or the
+//! [`WorkloadStatus`] with each container's [`Advice`] and [`Reach`]. Both name a [`Hold`] for
+//! whatever is wanted and not done.
+
+mod effect;
+mod hold;
+mod notice;
+mod reach;
+mod status;
+
+pub use effect::{ContainerResize, Effect, PodWrite, WriteOutcome};
+pub use hold::{Hold, Rejection, RejectionKind};
+pub use notice::{Cause, Difference, HeldFor, Notice, Outcome};
+pub(crate) use reach::worth;
+pub use reach::{Grade, OutOfReach, Reach, Requests};
+pub use status::{Activity, Advice, HeldPods, PodCounts, Raises, WorkloadStatus};

@@ -1,0 +1,141 @@
+//! What Headroom says about a workload. Its size does not grow with replicas.
+
+use std::collections::BTreeMap;
+
+use headroom_model::{Size, SmallMap};
+
+use crate::{
+    facts::WorkloadId,
+    outcome::{Hold, Reach},
+    profile::CheckpointError,
+    recommend::{Collecting, Recommendation},
+    record::{Slot, WorkloadRecord},
+};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct WorkloadStatus {
+    pub id: WorkloadId,
+    pub activity: Activity,
+    /// Changes keep being reverted, and the cooldown is `backoff` times the policy's.
+    pub degraded: bool,
+    pub backoff: u32,
+    pub pods: PodCounts,
+    /// Why some pods do not have the size that is wanted for them, one entry per reason.
+    pub held: Vec<HeldPods>,
+    /// Empty in Observe mode.
+    pub advice: SmallMap<Slot, Advice>,
+    pub record: WorkloadRecord,
+    /// The checkpoints to store now, usually none. The others stay as they are.
+    pub checkpoints: BTreeMap<Slot, Vec<u8>>,
+    /// Slots whose history has expired, and whose checkpoints can go.
+    pub expired: Vec<Slot>,
+    /// Stored checkpoints that could not be read. They are never among `checkpoints`.
+    pub unreadable: BTreeMap<Slot, CheckpointError>,
+}
+
+impl WorkloadStatus {
+    /// Whether it is worth a write. Figures that drift with every summary wait for the next
+    /// checkpoint, unless they have drifted far.
+    pub(crate) fn is_news_after(&self, old: &Self) -> bool {
+        let same_activity = match (&self.activity, &old.activity) {
+            (Activity::Collecting(new), Activity::Collecting(old)) => {
+                new.need == old.need && new.have.abs_diff(old.have) < new.need / 4
+            }
+            (new, old) => new == old,
+        };
+        let same_advice = self.advice.keys().eq(old.advice.keys())
+            && self
+                .advice
+                .values()
+                .zip(old.advice.values())
+                .all(|(new, old)| new.is_much_like(old));
+        let same = same_activity
+            && same_advice
+            && (self.pods, &self.held, &self.record) == (old.pods, &old.held, &old.record)
+            && self.unreadable == old.unreadable;
+        !same
+    }
+}
+
+/// What the workload is doing or waiting for.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Activity {
+    NoPods,
+    /// Observe mode.
+    Gathering,
+    Collecting(Collecting),
+    /// Recommend mode, or a workload whose running pods get no planned changes.
+    Recommending,
+    /// Its pods have the recommended size, or as near as they can.
+    Steady,
+    /// A change is wanted.
+    Waiting(Hold),
+    /// See [`WorkloadRecord::trial`] for the stage.
+    RollingOut,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct PodCounts {
+    pub running: u32,
+    /// Those that differ from their original size.
+    pub resized: u32,
+    /// Those that have the change on trial.
+    pub on_trial: u32,
+    /// Those on nodes whose agent is not reporting.
+    pub unguarded: u32,
+    /// Those with a container that keeps exiting.
+    pub crash_looping: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct HeldPods {
+    /// As it stands for one of the pods.
+    pub hold: Hold,
+    pub count: u32,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Advice {
+    pub original: Size,
+    /// The planned size that the pods have now; the largest, if they differ.
+    pub current: Size,
+    /// What their specs have, raises included; the largest, if they differ.
+    pub in_force: Size,
+    pub raises: Raises,
+    pub recommendation: Recommendation,
+    pub replicas: u32,
+    pub reach: Reach,
+}
+
+/// What some pod has been given more than its planned size for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[expect(clippy::struct_excessive_bools, reason = "any of them can hold at once")]
+pub struct Raises {
+    pub startup: bool,
+    pub contention: bool,
+    pub throttling: bool,
+    pub memory: bool,
+}
+
+impl Raises {
+    pub(crate) const fn or(self, other: Self) -> Self {
+        Self {
+            startup: self.startup || other.startup,
+            contention: self.contention || other.contention,
+            throttling: self.throttling || other.throttling,
+            memory: self.memory || other.memory,
+        }
+    }
+}
+
+impl Advice {
+    fn is_much_like(&self, other: &Self) -> bool {
+        let (ours, theirs) = (&self.recommendation, &other.recommendation);
+        (self.original, self.current, self.in_force, self.raises, self.replicas)
+            == (other.original, other.current, other.in_force, other.raises, other.replicas)
+            && ours.runtime == theirs.runtime
+            && ours.collecting.is_some() == theirs.collecting.is_some()
+            && ours.target.is_near(theirs.target)
+            && self.reach.is_much_like(&other.reach)
+    }
+}

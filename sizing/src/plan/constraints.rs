@@ -1,0 +1,139 @@
+//! Gathers what stands in the way of changes to a workload and to each of its pods.
+
+use headroom_model::{Capacity, Timestamp};
+
+use crate::{
+    facts::{DisruptionBudget, NamespaceFacts},
+    outcome::Hold,
+    settings::Allowance,
+    state::{Cluster, QuotaRoom, pod::Pod, workload::Workload},
+};
+
+/// What stands in the way of each kind of change to a workload. Only `restart` binds a revert.
+#[derive(Clone, Debug)]
+pub(crate) struct Constraints {
+    pub(crate) growth: Option<Hold>,
+    pub(crate) planned: Option<Hold>,
+    pub(crate) reduction: Option<Hold>,
+    pub(crate) restart: Option<Hold>,
+    pub(crate) api_minor_version: u32,
+    pub(crate) namespace: NamespaceFacts,
+    pub(crate) quota: QuotaRoom,
+    /// What is left of this minute's growth budgets.
+    pub(crate) budget: Allowance,
+    /// What a pod that is yet to be scheduled may request, where that is more than it came with.
+    pub(crate) node_room: Capacity,
+    /// The plan is for where the pod will settle, so what passes by itself is no obstacle.
+    pub(crate) looks_ahead: bool,
+}
+
+impl Constraints {
+    pub(crate) fn on_workload(cluster: &Cluster, workload: &Workload, now: Timestamp) -> Self {
+        let settings = &workload.settings;
+        let namespace = cluster.namespaces.get(&workload.id.namespace).cloned().unwrap_or_default();
+        let closed = settings.schedule.as_ref().is_some_and(|schedule| !schedule.is_open(now));
+
+        let growth = (cluster.facts.paused.then_some(Hold::ClusterPaused))
+            .or(namespace.frozen.then_some(Hold::NamespaceFrozen))
+            .or(settings.paused.then_some(Hold::PolicyPaused));
+        let planned = (growth.clone())
+            .or(cluster.facts.catching_up.then_some(Hold::CatchingUp))
+            .or(closed.then_some(Hold::OutsideSchedule))
+            .or(workload.facts.rolling_out.then_some(Hold::MidRollout))
+            .or(workload.facts.rival.clone().map(Hold::Rival))
+            .or(workload.facts.awaiting_external.then_some(Hold::AwaitingVpa));
+        Self {
+            reduction: planned.clone().or_else(|| storm(cluster, workload, now)),
+            growth,
+            planned,
+            restart: None,
+            api_minor_version: cluster.facts.minor_version,
+            namespace,
+            quota: QuotaRoom::default(),
+            budget: cluster.budgets.left(workload, cluster.facts.budget, now),
+            node_room: <_>::default(),
+            looks_ahead: false,
+        }
+    }
+
+    pub(crate) fn on_pod(
+        cluster: &Cluster,
+        pod: &Pod,
+        workload: &Workload,
+        now: Timestamp,
+    ) -> Self {
+        Self {
+            // A pod that is not Ready serves nobody.
+            restart: objection_to_a_restart(cluster, pod, workload, now)
+                .filter(|_| pod.facts.ready),
+            quota: cluster.quotas.room(pod, now),
+            ..Self::on_workload(cluster, workload, now)
+        }
+    }
+
+    /// For a pod that is being created.
+    pub(crate) fn on_new_pod(
+        cluster: &Cluster,
+        pod: &Pod,
+        workload: &Workload,
+        now: Timestamp,
+    ) -> Self {
+        let constraints = Self::on_pod(cluster, pod, workload, now);
+        // Other new pods, and sidecars that are yet to be injected, may need all that is left.
+        let none = constraints.quota.left.less(constraints.quota.left);
+        let is_offered = |room: &Capacity| {
+            cluster.nodes.values().any(|node| node.ledger.allocatable.holds(*room))
+        };
+        // A pod that is tied to one node must fit what is free there, which a resize can check.
+        let is_free = pod.facts.node.as_str().is_empty();
+        let node_room = workload.record.node_room.filter(|room| is_free && is_offered(room));
+        Self {
+            // Keeping the size that the workload has is no change, so a rollout or a schedule is no bar.
+            reduction: storm(cluster, workload, now),
+            quota: QuotaRoom { left: none, spare: none },
+            // The scheduler paces new pods.
+            budget: Allowance::default(),
+            node_room: node_room.unwrap_or_default(),
+            ..constraints
+        }
+    }
+}
+
+fn storm(cluster: &Cluster, workload: &Workload, now: Timestamp) -> Option<Hold> {
+    let until = cluster.storms.paused_until(&workload.id.namespace, now)?;
+    Some(Hold::RevertStorm { until })
+}
+
+/// Why a resize may not restart the pod now.
+///
+/// A budget's status lags behind its pods, so they restart one at a time whatever it allows.
+pub(crate) fn objection_to_a_restart(
+    cluster: &Cluster,
+    pod: &Pod,
+    workload: &Workload,
+    now: Timestamp,
+) -> Option<Hold> {
+    if !pod.may_restart() {
+        return None;
+    }
+    let id = &pod.facts.id;
+    let others =
+        cluster.restarting.iter().filter_map(|uid| cluster.pods.get(uid)).filter(|other| {
+            other.facts.id.namespace == id.namespace
+                && other.facts.id.uid != id.uid
+                && other.is_restarting(now)
+        });
+    let siblings = others.clone().filter(|other| other.facts.workload == pod.facts.workload);
+    let budgets = cluster.namespaces.get(&id.namespace).map(|it| &*it.disruption_budgets);
+    let mut budgets =
+        budgets.into_iter().flatten().filter(|budget| budget.selects(&pod.facts.labels));
+    let is_in_use =
+        |budget: &DisruptionBudget| others.clone().any(|it| budget.selects(&it.facts.labels));
+    if siblings.count() >= workload.settings.max_concurrent_resizes.get() as usize
+        || budgets.clone().any(is_in_use)
+    {
+        return Some(Hold::Restarting);
+    }
+    let spent = budgets.find(|budget| !budget.allows_disruption)?;
+    Some(Hold::DisruptionBudget(spent.name.clone()))
+}

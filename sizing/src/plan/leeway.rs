@@ -1,0 +1,76 @@
+//! How far a request may move under a `HorizontalPodAutoscaler`.
+//!
+//! An HPA scales on usage over request, so any change of a request moves it. Requests may therefore
+//! differ from the user's only while it is pinned to a bound by so much that they cannot free it.
+
+use std::ops::RangeInclusive;
+
+use headroom_model::{Amount, Resource, Timestamp};
+
+use crate::{
+    facts::{Position, Scaling},
+    record::Slot,
+    state::{
+        pod::{Container, Pod},
+        workload::Workload,
+    },
+};
+
+/// A change leaves utilisation this far from the target, which is twice the HPA's tolerance.
+const MARGIN: f64 = 0.8;
+
+/// What the autoscalers allow one container's request to be.
+pub(crate) struct Leeway<A> {
+    /// It may be moved to within this.
+    pub(crate) to_move: RangeInclusive<A>,
+    /// It may stay within this, which is wider, so that it is not moved to and fro.
+    pub(crate) to_stay: RangeInclusive<A>,
+}
+
+/// `None` if nothing scales on this container's request.
+pub(crate) fn leeway<A: Amount>(
+    workload: &Workload,
+    pod: &Pod,
+    container: &Container,
+    now: Timestamp,
+) -> Option<Leeway<A>> {
+    let request = |container: &Container| A::of(&container.record.original).request;
+    let original = request(container)?;
+    let range = |margin, without_usage| {
+        let metrics =
+            workload.facts.scaling.iter().filter(|it| it.covers::<A>(&container.facts.name));
+        let factors = metrics.map(|metric| {
+            let covered = pod.containers.iter().filter(|it| metric.covers::<A>(&it.facts.name));
+            let peak: A = covered.clone().filter_map(|it| peak::<A>(workload, it, now)).sum();
+            factors(metric, covered.filter_map(request).sum(), peak, margin)
+                .unwrap_or(without_usage)
+        });
+        let (low, high) = factors.reduce(|one, other| (one.0.max(other.0), one.1.min(other.1)))?;
+        Some(original.scale(low)..=original.scale(high))
+    };
+    Some(Leeway { to_move: range(MARGIN, (1.0, 1.0))?, to_stay: range(1.0, (0.0, f64::MAX))? })
+}
+
+/// The most that an HPA has read of this container in the history window.
+fn peak<A: Amount>(workload: &Workload, container: &Container, now: Timestamp) -> Option<A> {
+    let name = &container.facts.name;
+    let from = now - workload.settings.container(name).tuning.history.window;
+    let profile = workload.profiles.get(&Slot { container: name.clone(), class: None })?;
+    Some(A::new(match A::RESOURCE {
+        Resource::Cpu => profile.cpu.steady_peak_since(from)?.get(),
+        Resource::Memory => profile.memory.charged.since(from)?.get(),
+    }))
+}
+
+/// The multiples of the original requests at which it stays at its bound, given a `margin`.
+/// At its minimum it must stay there through the window's `peak`, which may come again.
+fn factors<A: Amount>(metric: &Scaling, requests: A, peak: A, margin: f64) -> Option<(f64, f64)> {
+    let on_target = (requests.get() as f64 * f64::from(metric.target_percent) / 100.0).max(1.0);
+    Some(match metric.position {
+        Position::Between => (1.0, 1.0),
+        Position::AtMin => {
+            ((metric.usage?.max(peak.get()) as f64 / on_target / margin).min(1.0), 1.0)
+        }
+        Position::AtMax => (1.0, (metric.usage? as f64 / on_target * margin).max(1.0)),
+    })
+}

@@ -1,0 +1,381 @@
+//! The rules for one resource of one container. Each can only pull the wish back towards the spec.
+
+use headroom_model::{Allotment, Amount, Bytes, Harm, Resource};
+
+use super::{
+    ANY_PART, Planner, WORTHWHILE, boost, leeway, limit_range,
+    room::{Room, first, most},
+};
+use crate::{
+    outcome::{Hold, RejectionKind},
+    recommend::{Controlled, Tuning, least_limit_to_start},
+    state::{Sizable, ceiling, node::Node, pod::Container, qos},
+};
+
+pub(super) struct ResourcePlanner<'a, A> {
+    planner: &'a Planner<'a>,
+    room: &'a Room<'a>,
+    container: &'a Container,
+    tuning: &'a Tuning,
+    current: Allotment<A>,
+    /// As much as a revert may give back. It is allowed where growth is not.
+    restored: Allotment<A>,
+    next: Allotment<A>,
+    holds: &'a mut Vec<Hold>,
+}
+
+impl<'a, A: Sizable> ResourcePlanner<'a, A> {
+    pub(super) fn new(
+        room: &'a Room<'a>,
+        baseline: Allotment<A>,
+        holds: &'a mut Vec<Hold>,
+    ) -> Self {
+        let (planner, container) = (room.planner, &room.planner.pod.containers[room.index]);
+        let current = A::of(&container.facts.spec);
+        Self {
+            planner,
+            room,
+            container,
+            tuning: &planner.settings.container(&container.facts.name).tuning,
+            current,
+            restored: current.at_least(baseline.at_most(A::of(&container.record.last_good))),
+            next: current.merge(baseline, |_, wanted| wanted),
+            holds,
+        }
+    }
+
+    /// Takes what the request grows by out of `budget`.
+    pub(super) fn decide(mut self, budget: &mut Option<A>) -> Allotment<A> {
+        let baseline = self.next;
+        self.add_boost_and_raise_within_bounds();
+        if self.planner.guaranteed {
+            let joined = qos::join(self.next);
+            let held_by_its_limit = A::tuning(self.tuning).controlled == Controlled::RequestsOnly;
+            if joined == self.current && held_by_its_limit {
+                self.restrain(joined, || Hold::Guaranteed(A::RESOURCE));
+            }
+            self.next = joined;
+        }
+        let wanted = self.next.request;
+        let is_raised = self.next.limit > self.current.limit.min(baseline.limit);
+        if is_raised && self.planner.constraints.growth.is_none() {
+            let most = ceiling(A::of(&self.container.record.original), A::tuning(self.tuning));
+            self.next.request = self.request_for_limit(most.at_least(self.current).request);
+        }
+        if self.next == self.current {
+            return self.current;
+        }
+        self.shrink_only_when_permitted();
+        match self.planner.node {
+            Some(node) => self.suit_the_running_container(node),
+            None => self.keep_exclusive_cores(),
+        }
+        self.leave_autoscalers_alone();
+        let range = A::range(&self.planner.constraints.namespace.container_range);
+        self.restrain(limit_range::clamp(range, self.current, self.next), || {
+            Hold::LimitRange(A::RESOURCE)
+        });
+        self.keep_the_class();
+        self.fit_request_under_limit();
+
+        let (room, free) = (self.room, self.restored.request.unwrap_or_default());
+        let growth = |size: Allotment<A>| size.request.unwrap_or_default() - free;
+        self.take_what_fits(WORTHWHILE, Hold::LimitRange, |size| room.fits_pod_range(size));
+        self.take_what_fits(WORTHWHILE, Hold::Quota, |size| room.fits_quotas(size));
+        self.take_what_fits(ANY_PART, Hold::Budget, |size| {
+            budget.is_none_or(|it| growth(size) <= it)
+        });
+        self.take_what_fits(WORTHWHILE, Hold::NodeFull, |size| room.fits_node(size));
+        // After the rest, because a ratio depends on both values as they come out.
+        self.keep_ratios(wanted);
+        // Cutting a wish down to what fits may have brought it back to the size that was refused.
+        self.skip_what_was_refused();
+        self.keep_the_class();
+
+        *budget = budget.map(|left| left - growth(self.next));
+        self.next
+    }
+
+    fn keep_the_class(&mut self) {
+        if self.planner.guaranteed {
+            self.next = qos::rejoin(self.current, self.next);
+        }
+    }
+
+    /// The least request, up to `most`, that LimitRanges take beside the next limit.
+    fn request_for_limit(&self, most: Option<A>) -> Option<A> {
+        let (request, limit) = (self.next.request?, self.next.limit);
+        let suits = |it| self.room.suits_request(Allotment { request: Some(it), limit });
+        let most = most.into_iter().chain(limit).min().unwrap_or(request);
+        if most <= request || suits(request) {
+            return Some(request);
+        }
+        Some(first(request, most, A::UNIT, suits).min(most))
+    }
+
+    /// The request gives up its fall before the limit gives up its rise. It rises beyond what was
+    /// `wanted` only as far as the limit that is left needs.
+    fn keep_ratios(&mut self, wanted: Option<A>) {
+        let granted = self.next.request;
+        self.next.request = granted.min(wanted.max(self.current.request));
+        self.next.request = self.request_for_limit(granted);
+        let request = self.request_for_limit(self.current.request);
+        let suits = |it| self.room.suits_request(Allotment { request, limit: Some(it) });
+        let least = self.current.limit.min(self.next.limit).max(request.min(self.next.limit));
+        let limit = most(least, self.next.limit, ANY_PART, suits);
+        self.restrain(Allotment { request, limit }, || Hold::LimitRange(A::RESOURCE));
+    }
+
+    fn suit_the_running_container(&mut self, node: &Node) {
+        if A::restarts_on_resize(&self.container.facts) {
+            let forbidden =
+                (!self.planner.settings.allow_restart).then_some(Hold::WouldRestart(A::RESOURCE));
+            if let Some(hold) = forbidden.or_else(|| self.planner.constraints.restart.clone()) {
+                self.restrain(self.current, || hold);
+            }
+        }
+        if A::RESOURCE == Resource::Cpu && node.lacks_psi {
+            let seen =
+                self.current.at_most(self.steady()).at_most(A::of(&self.container.record.original));
+            self.restrain(self.next.at_least(Allotment { limit: None, ..seen }), || Hold::NoPsi);
+        }
+        self.shrink_only_when_safe(node);
+        self.grow_only_on_a_healthy_node(node);
+        self.skip_what_was_refused();
+    }
+
+    /// Under the static CPU manager, whole cores in a Guaranteed pod are exclusive. Only the
+    /// kubelet knows whether it has that, so the change waits for a resize that it can refuse.
+    fn keep_exclusive_cores(&mut self) {
+        let whole_cores =
+            self.current.request.is_some_and(|request| request.get().is_multiple_of(1000));
+        if A::RESOURCE == Resource::Cpu && self.planner.guaranteed && whole_cores {
+            self.next = self.current;
+        }
+    }
+
+    /// Going back down to this is not a new reduction.
+    fn steady(&self) -> Allotment<A> {
+        A::of(&self.container.steady())
+    }
+
+    fn shrink_only_when_permitted(&mut self) {
+        let constraints = self.planner.constraints;
+        let unsure = constraints.reduction.as_ref().filter(|&hold| *hold == Hold::CatchingUp);
+        if let Some(hold) = constraints.growth.as_ref().or(unsure) {
+            self.restrain(self.next.at_least(self.current), || hold.clone());
+        } else if let Some(hold) = &constraints.reduction {
+            self.restrain(self.next.at_least(self.current.at_most(self.steady())), || hold.clone());
+        }
+    }
+
+    fn leave_autoscalers_alone(&mut self) {
+        let leeway =
+            leeway::<A>(self.planner.workload, self.planner.pod, self.container, self.planner.now);
+        let (Some(leeway), Some(wanted), Some(has)) =
+            (leeway, self.next.request, self.current.request)
+        else {
+            return;
+        };
+        let on_record = self.steady().request == Some(wanted) && leeway.to_stay.contains(&wanted);
+        let bounded =
+            wanted.max(has.min(*leeway.to_move.start())).min(has.max(*leeway.to_move.end()));
+        if bounded != wanted && !on_record {
+            // The bound drifts with the load, and is not worth following closely.
+            let worthwhile = bounded.max(has) >= bounded.min(has).scale(WORTHWHILE);
+            let request = if worthwhile { bounded.round_up_to(A::UNIT) } else { has };
+            self.restrain(Allotment { request: Some(request), ..self.next }, || {
+                Hold::Autoscaler(A::RESOURCE)
+            });
+        }
+    }
+
+    fn restrain(&mut self, allowed: Allotment<A>, hold: impl FnOnce() -> Hold) {
+        if allowed != self.next {
+            self.next = allowed;
+            self.holds.push(hold());
+        }
+    }
+
+    fn add_boost_and_raise_within_bounds(&mut self) {
+        let record = &self.container.record;
+        let original = A::of(&record.original);
+        // The user's own size is always allowed, so that there is always a way back to it.
+        let current = self.current;
+        let bound = |most| Allotment::new(most, most).at_least(original).at_least(current);
+        if let Some(most) = A::tuning(self.tuning).max_allowed {
+            self.restrain(self.next.at_most(bound(most)), || A::capped_at(most));
+        }
+
+        // An earlier release may have stored a smaller one.
+        let least = Allotment { request: None, limit: Some(least_limit_to_start()) };
+        self.next = self.next.at_least(least.at_most(original));
+
+        let baseline = self.next;
+        let ceiling = ceiling(original, A::tuning(self.tuning));
+        let Planner { workload, constraints, .. } = *self.planner;
+        let is_boosted =
+            self.container.boosted && A::RESOURCE == Resource::Cpu && !constraints.looks_ahead;
+        let boost = boost::setting(workload, self.container).filter(|_| is_boosted);
+        let mut boosted =
+            boost.map_or(baseline, |boost| boost::boosted(boost, baseline).at_most(ceiling));
+        // An HPA that scales up counts a pod that is not Ready as idle, at its full request.
+        boosted.request.take_if(|_| {
+            is_boosted && workload.facts.is_scaled_on::<A>(&self.container.facts.name)
+        });
+        self.next = baseline.at_least(boosted).at_least(A::of(&record.raise));
+        let unraised = self.current.at_least(baseline);
+        if let Some(hold) = &self.planner.constraints.growth {
+            self.restrain(self.next.at_most(self.restored), || hold.clone());
+        }
+        let allowed = self.next.at_most(ceiling.at_least(unraised));
+        let reached =
+            if allowed.limit == self.next.limit { allowed.request } else { allowed.limit };
+        self.restrain(allowed, || A::capped_at(reached.unwrap_or_default()));
+
+        if let Some(most) = A::allowance(self.planner.settings.ceiling) {
+            self.restrain(self.next.at_most(bound(most)), || Hold::ClusterCeiling(A::RESOURCE));
+        }
+    }
+
+    fn shrink_only_when_safe(&mut self, node: &Node) {
+        if !self.next.is_below(self.current) {
+            return;
+        }
+        if let Some(hold) = self.objection_to_shrinking(node) {
+            self.restrain(self.next.at_least(self.current), || hold);
+        }
+        if A::RESOURCE == Resource::Memory
+            && self.next.limit < self.current.limit
+            && let Some(hold) = self.objection_to_a_lower_memory_limit(node)
+        {
+            self.restrain(Allotment { limit: self.current.limit, ..self.next }, || hold);
+        }
+    }
+
+    fn objection_to_shrinking(&self, node: &Node) -> Option<Hold> {
+        let Planner { workload, settings, constraints, now, .. } = *self.planner;
+        let id = self.container.facts.id.as_ref();
+        // A sandbox hides its containers from the agent, and must not keep a boost for that.
+        let ends_a_boost = A::RESOURCE == Resource::Cpu
+            && !self.next.is_below(self.steady())
+            && boost::setting(workload, self.container).is_some();
+        let watching = self
+            .planner
+            .kernel()
+            .filter(|kernel| id.is_some_and(|id| ends_a_boost || kernel.limits(id).is_some()));
+        let Some(kernel) = watching else {
+            return (!constraints.looks_ahead).then_some(Hold::AgentSilent);
+        };
+        // The guard ends harm, unless it has tried for a while.
+        let lasts = |since| settings.mode.sizes_pods() && now.since(since) >= settings.observation;
+        let episodes =
+            kernel.episodes_of(id).filter(|it| !constraints.looks_ahead || lasts(it.arrived));
+        let harms = episodes.map(|it| it.report.evidence);
+        let harms = harms.filter(|&it| !workload.is_futile(self.container, node, it, now));
+        let killed = self.planner.was_killed_lately(self.container).then_some(Harm::OomKill);
+        let mut harms = harms.map(|it| it.harm()).chain(killed);
+        harms.any(|harm| harm.resource() == A::RESOURCE).then_some(Hold::Harmed(A::RESOURCE))
+    }
+
+    /// The kubelet's own check is racy, and a limit that it refuses may take effect at any later time.
+    fn objection_to_a_lower_memory_limit(&self, node: &Node) -> Option<Hold> {
+        if !self.planner.can_lower_memory_limit(self.container) {
+            return Some(Hold::MemoryLimitFixed);
+        }
+        let is_below =
+            |least: Bytes| self.next.limit.is_some_and(|limit| Bytes(limit.get()) < least);
+        let Planner { workload, now, .. } = *self.planner;
+        if workload.least_limit_for(self.container, node, now).is_some_and(is_below) {
+            return Some(Hold::HeapFixed);
+        }
+        let fresh = self.planner.settings.summary_interval() * 2;
+        let measured =
+            self.container.memory_in_use.filter(|&(_, at)| self.planner.now.since(at) <= fresh);
+        let Some((in_use, _)) = measured else {
+            return (!self.planner.constraints.looks_ahead).then_some(Hold::AgentSilent);
+        };
+        let margin = 1.0 + self.tuning.decrease_usage_margin.fraction();
+        is_below(self.tuning.limit_to_use(in_use.scale(margin))).then_some(Hold::MemoryInUse)
+    }
+
+    fn grow_only_on_a_healthy_node(&mut self, node: &Node) {
+        let Some(node) = &node.facts else {
+            return self.restrain(self.next.at_most(self.current), || Hold::NodeUnknown);
+        };
+        let unraised = self.next.at_most(self.restored);
+        if node.memory_pressure && A::RESOURCE == Resource::Memory {
+            self.restrain(unraised, || Hold::NodePressure);
+        } else if node.other_pressure {
+            self.restrain(Allotment { limit: self.next.limit, ..unraised }, || Hold::NodePressure);
+        }
+    }
+
+    fn skip_what_was_refused(&mut self) {
+        let Some(refusal) = &self.container.refusal else { return };
+        let refused = A::of(&refusal.size);
+        let request_would_not_fit = refused.request > self.current.request
+            && match &refusal.hold {
+                Hold::Deferred(_) => self.next.request > self.current.request,
+                Hold::Infeasible(_) => self.next.request >= refused.request,
+                Hold::Rejected(rejection) => {
+                    rejection.kind != RejectionKind::Invalid && self.next.request >= refused.request
+                }
+                _ => false,
+            };
+        let limit_was_refused = refused.limit == self.next.limit && !refusal.spares_limits;
+        // With swap or a static manager, a kubelet that refuses a smaller request refuses any other.
+        let is_fixed = matches!(refusal.hold, Hold::Infeasible(_))
+            && refused.request.is_some_and(|it| Some(it) < self.current.request);
+        if request_would_not_fit || is_fixed {
+            let limit = match self.next.limit {
+                _ if limit_was_refused => self.current.limit,
+                wanted if is_fixed => wanted.max(self.current.limit),
+                wanted => wanted,
+            };
+            self.restrain(Allotment { request: self.current.request, limit }, || {
+                refusal.hold.clone()
+            });
+        } else if refused == self.next || (limit_was_refused && refused.limit != self.current.limit)
+        {
+            self.restrain(self.current, || refusal.hold.clone());
+        }
+    }
+
+    fn fit_request_under_limit(&mut self) {
+        let (Some(request), Some(limit)) = (self.next.request, self.next.limit) else { return };
+        if request > limit {
+            // A request that was kept from falling keeps its limit up, too.
+            let both = limit.max(request.min(self.current.request.unwrap_or_default()));
+            self.restrain(Allotment::new(both, both), || Hold::RequestAtLimit(A::RESOURCE));
+        }
+    }
+
+    /// Takes as much as fits, the limit first because it relieves the harm. A part must be `least`
+    /// times what the container has.
+    fn take_what_fits(
+        &mut self,
+        least: f64,
+        hold: fn(Resource) -> Hold,
+        fits: impl Fn(Allotment<A>) -> bool,
+    ) {
+        if !self.current.is_below(self.next) || fits(self.next) {
+            return;
+        }
+        let Allotment { request, limit } = self.next.at_most(self.current);
+        let granted = if self.planner.guaranteed {
+            let both = most(limit, self.next.limit, least, |both| fits(Allotment::new(both, both)));
+            Allotment { request: both, limit: both }
+        } else {
+            let limit = most(limit, self.next.limit, least, |limit| {
+                fits(Allotment { request, limit: Some(limit) })
+            });
+            let wanted = self.next.request.map(|wanted| limit.map_or(wanted, |it| wanted.min(it)));
+            let request = most(request, wanted, least, |request| {
+                fits(Allotment { request: Some(request), limit })
+            });
+            Allotment { request, limit }
+        };
+        self.restrain(granted, || hold(A::RESOURCE));
+    }
+}

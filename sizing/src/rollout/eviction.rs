@@ -1,0 +1,164 @@
+//! `InPlaceOrRecreate`: evicts a pod that cannot grow where it is, so that its successor starts larger.
+//!
+//! A reduction is never worth a restart, and never leads here.
+
+use std::time::Duration;
+
+use headroom_model::{Allotment, Amount, PodUid, Size, SmallMap, Timestamp};
+
+use crate::{
+    facts::{PodRef, WorkloadId, WorkloadKind},
+    outcome::{Cause, Effect, Hold, Outcome},
+    plan::{Constraints, Planner, PodContext},
+    record::Slot,
+    state::{
+        Cluster, ManagedPod,
+        pod::Pod,
+        workload::{Eviction, Successor, Workload},
+    },
+};
+
+/// Time for the successor to start, or for a disruption budget to recover.
+const BETWEEN_EVICTIONS: Duration = Duration::from_mins(5);
+
+/// Chooses a pod to evict, or names what stands in the way. `passed_over` are the pods that the
+/// rollout could not give `next`.
+pub(crate) fn evict(
+    cluster: &mut Cluster,
+    id: &WorkloadId,
+    next: &SmallMap<Slot, Size>,
+    passed_over: &[(PodUid, Hold)],
+    now: Timestamp,
+) -> Result<Option<PodRef>, Hold> {
+    let Some(workload) = cluster.workloads.get(id) else { return Ok(None) };
+    // A DaemonSet's pod would come back on the same node.
+    let helps = workload.settings.recreate
+        && workload.settings.initial_sizing
+        && id.kind != WorkloadKind::DaemonSet;
+    if !helps || Constraints::on_workload(cluster, workload, now).planned.is_some() {
+        return Ok(None);
+    }
+    let pods = || cluster.live_pods(id).map(|(pod, _)| pod);
+    let raised = pods()
+        .filter(|pod| pod.containers.iter().any(|it| it.facts.spec.is_below(it.steady())))
+        .filter(|pod| pod.holds.iter().any(needs_another_node))
+        .map(|pod| (&pod.facts.id.uid, None));
+    let planned = passed_over.iter().filter(|(_, hold)| needs_another_node(hold));
+    let candidates = raised.chain(planned.map(|(uid, _)| (uid, Some(next))));
+    let candidates: Vec<_> = candidates
+        .filter_map(|(uid, planned)| {
+            let PodContext { pod, node, .. } = PodContext::new(cluster, uid, now)?;
+            let baselines = planned
+                .map_or_else(|| pod.baselines(), |sizes| workload.baselines_for(pod, node, sizes));
+            let each = pod.containers.iter().zip(baselines);
+            let wanted: Vec<_> =
+                each.map(|(container, size)| size.at_least(container.record.raise)).collect();
+            would_enlarge(cluster, pod, workload, &wanted, now).then_some((
+                pod,
+                wanted,
+                planned.is_some(),
+            ))
+        })
+        .collect();
+    if candidates.is_empty() {
+        return Ok(None);
+    }
+    let (pod, wanted, is_planned) = candidates
+        .into_iter()
+        .find(|(pod, ..)| pod.facts.do_not_disrupt_until <= Some(now))
+        .ok_or(Hold::DoNotDisrupt)?;
+
+    match &workload.eviction {
+        Some(last) if last.successor == Successor::Unsized => return Err(Hold::SuccessorUnsized),
+        Some(last) if now.since(last.at) < BETWEEN_EVICTIONS => {
+            return last.refusal.clone().map_or(Ok(None), |why| Err(Hold::EvictionRefused(why)));
+        }
+        _ => {}
+    }
+    let uid = pod.facts.id.uid.clone();
+    if !pods().any(|pod| pod.facts.ready && pod.facts.id.uid != uid) {
+        return Err(Hold::LastReplica);
+    }
+    Ok(cluster.managed_pod(&uid).and_then(|managed| prepare(managed, wanted, is_planned, now)))
+}
+
+/// Whether a pod made in place of this one would start with more than it has.
+fn would_enlarge(
+    cluster: &Cluster,
+    pod: &Pod,
+    workload: &Workload,
+    wanted: &[Size],
+    now: Timestamp,
+) -> bool {
+    let mut successor = pod.unstarted(pod.originals());
+    successor.facts.node = "".into();
+    let constraints = Constraints::on_new_pod(cluster, &successor, workload, now);
+    let plan = Planner::new(&successor, None, workload, &constraints, now).plan(wanted);
+    pod.specs().into_iter().zip(plan.sizes).any(|(has, gets)| has.is_below(gets))
+}
+
+/// Stores the `sizes` that the successor should start with. Returns the pod if it lacks any of them.
+fn prepare(
+    ManagedPod { pod, node, workload }: ManagedPod<'_>,
+    sizes: Vec<Size>,
+    is_planned: bool,
+    now: Timestamp,
+) -> Option<PodRef> {
+    fn growth<A: Amount>(spec: &Size, wanted: &Size) -> Allotment<A> {
+        let (spec, wanted) = (A::of(spec), A::of(wanted));
+        let more = |has: Option<A>, wants: Option<A>| wants.filter(|_| wants > has);
+        Allotment {
+            request: more(spec.request, wanted.request),
+            limit: more(spec.limit, wanted.limit),
+        }
+    }
+    let mut wanted = Vec::new();
+    for (index, (container, size)) in pod.containers.iter().zip(sizes).enumerate() {
+        let spec = container.facts.spec;
+        if spec.is_below(size) {
+            let raise = Size { cpu: growth(&spec, &size), memory: growth(&spec, &size) };
+            workload.remember_raise(workload.slot(&container.facts.name, node), raise, now);
+            wanted.push((
+                index,
+                size,
+                if is_planned { Cause::Planned } else { container.cause((spec, size)) },
+            ));
+        }
+    }
+    if wanted.is_empty() {
+        return None;
+    }
+    workload.eviction =
+        Some(Eviction { at: now, wanted, refusal: None, successor: Successor::Awaited });
+    Some(pod.facts.id.clone())
+}
+
+/// Records the API server's answer to an eviction, and gives the Events that report it.
+pub(crate) fn note_eviction(
+    pod: &Pod,
+    eviction: &mut Eviction,
+    result: Result<(), String>,
+) -> Vec<Effect> {
+    eviction.refusal = result.err();
+    let refusal = eviction.refusal.clone().map(Hold::EvictionRefused);
+    let outcome = refusal.map_or(Outcome::Evicted, Outcome::Held);
+    let notice = |(index, wanted, cause): (usize, Size, Cause)| {
+        pod.notice(index, (pod.containers.get(index)?.facts.spec, wanted), cause, outcome.clone())
+    };
+    std::mem::take(&mut eviction.wanted).into_iter().filter_map(notice).collect()
+}
+
+/// Records whether the webhook sized a new pod, which may be an evicted pod's successor.
+pub(crate) fn note_new_pod(workload: &mut Workload, was_sized: bool) {
+    let Some(eviction) = workload.eviction.as_mut().filter(|it| it.refusal.is_none()) else {
+        return;
+    };
+    eviction.successor = match (eviction.successor, was_sized) {
+        (Successor::Sized, _) | (_, true) => Successor::Sized,
+        _ => Successor::Unsized,
+    };
+}
+
+fn needs_another_node(hold: &Hold) -> bool {
+    matches!(hold, Hold::NodeFull(_) | Hold::Deferred(_) | Hold::Infeasible(_))
+}

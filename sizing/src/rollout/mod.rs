@@ -1,0 +1,189 @@
+//! Decides which of a workload's pods get a planned change, and takes back one that did harm.
+//!
+//! A [`Rollout`] lasts for one review. It makes rounds of the pods: to carry out a person's request,
+//! or as an [`Enrolment`] in a change. A new change is on trial until every pod that has it has
+//! been observed. The rollout only sets baselines, and the engine resizes each pod that it returns.
+
+mod enrol;
+mod eviction;
+mod guardrails;
+mod request;
+mod revert;
+mod trial;
+
+use std::time::Duration;
+
+use headroom_model::{PodUid, Size, SmallMap, Timestamp};
+
+use enrol::Enrolment;
+pub(crate) use enrol::{inherit_raises, resume_observation};
+pub(crate) use eviction::{evict, note_eviction, note_new_pod};
+pub(crate) use guardrails::note_guardrails;
+use request::Request;
+pub(crate) use revert::{revert, undo_cuts};
+pub(crate) use trial::promote;
+
+use crate::{
+    facts::WorkloadId,
+    outcome::{Effect, Hold},
+    plan::{Constraints, Offer, PodContext},
+    record::{Change, ChangeId, RolloutPhase, Slot, Trial},
+    settings::Mode,
+    state::{Cluster, workload::PodSizes},
+};
+
+pub(crate) struct Rollout {
+    id: WorkloadId,
+    /// The recommender's next step.
+    next: SmallMap<Slot, Size>,
+    pods: Vec<PodUid>,
+    now: Timestamp,
+    round: Option<Round>,
+    pub(crate) progress: Progress,
+}
+
+#[derive(Default)]
+pub(crate) struct Progress {
+    /// What a wanted change is waiting for.
+    pub(crate) waiting: Option<Hold>,
+    pub(crate) passed_over: PassedOver,
+}
+
+/// The pods that did not get a change, each with a reason.
+type PassedOver = Vec<(PodUid, Hold)>;
+
+enum Round {
+    Start,
+    Request(Request),
+    /// The change that passed last, for the pods that lack it. A newer one may be held.
+    Accepted(Enrolment, Option<Hold>),
+    Trial(Enrolment, Trial),
+}
+
+impl Rollout {
+    pub(crate) fn begin(
+        cluster: &mut Cluster,
+        id: &WorkloadId,
+        next: SmallMap<Slot, Size>,
+        now: Timestamp,
+    ) -> Self {
+        let pods: Vec<_> = cluster.live_pods(id).map(|(pod, _)| pod.facts.id.uid.clone()).collect();
+        let round = Some(Request::of(cluster, id, &pods, now).map_or(Round::Start, Round::Request));
+        Self { id: id.clone(), next, pods, now, round, progress: Progress::default() }
+    }
+
+    /// Changes one more pod's baselines, and returns it. The caller must resize it before asking
+    /// again, because the next pod's offer depends on the room that this one takes.
+    pub(crate) fn next_pod(
+        &mut self,
+        cluster: &mut Cluster,
+        effects: &mut Vec<Effect>,
+    ) -> Option<PodUid> {
+        while let Some(round) = &mut self.round {
+            let changed = match round {
+                Round::Start => None,
+                Round::Request(request) => {
+                    request.next_pod(cluster, &mut self.progress.passed_over, self.now)
+                }
+                Round::Accepted(enrolment, _) | Round::Trial(enrolment, _) => {
+                    enrolment.next_pod(cluster, &mut self.progress.passed_over, self.now, effects)
+                }
+            };
+            if changed.is_some() {
+                return changed;
+            }
+            self.round = match self.round.take()? {
+                Round::Request(request) if request.is_open() => None,
+                Round::Start | Round::Request(_) => self.first_enrolment(cluster, effects),
+                Round::Accepted(_, hold) => self.wait_if_wanted(cluster, hold),
+                Round::Trial(enrolment, trial) => self.assess_trial(cluster, &enrolment, trial),
+            };
+        }
+        None
+    }
+
+    /// Chooses the change to offer: the one on trial, the one that passed, or a new one.
+    fn first_enrolment(
+        &mut self,
+        cluster: &mut Cluster,
+        effects: &mut Vec<Effect>,
+    ) -> Option<Round> {
+        let (workload, now) = (cluster.workloads.get(&self.id)?, self.now);
+        let barred = Constraints::on_workload(cluster, workload, now).planned;
+        let cooldown = workload.cooldown_end().filter(|&until| until > now);
+        let (mode, record) = (workload.settings.mode, &workload.record);
+        let (trial, accepted, reverts) =
+            (record.trial.clone(), record.accepted.clone(), record.reverts);
+        self.end_observations(cluster, trial.as_ref().map(|trial| trial.change.id));
+
+        if let Some(trial) = trial {
+            self.progress.waiting = barred;
+            return self.progress.waiting.is_none().then(|| self.begin_trial(cluster, trial))?;
+        }
+        let accepted = accepted.filter(|_| mode != Mode::OneShot);
+        if let Some(hold) = barred.clone().or(cooldown.map(|until| Hold::Cooldown { until })) {
+            // A new pod need not sit out the cooldown to get the size that the others have.
+            let Some(accepted) = accepted.filter(|_| barred.is_none() && reverts == 0) else {
+                return self.wait_if_wanted(cluster, Some(hold));
+            };
+            let new = self.pods.iter().filter(|uid| cluster.pods[*uid].change.is_none());
+            let new: Vec<_> = new.cloned().collect();
+            let enrolment = Enrolment::new(cluster, &self.id, &new, accepted, usize::MAX);
+            return Some(Round::Accepted(enrolment, Some(hold)));
+        }
+        if let Some(accepted) = accepted.filter(|accepted| accepted.sizes == self.next) {
+            let enrolment = Enrolment::new(cluster, &self.id, &self.pods, accepted, usize::MAX);
+            return Some(Round::Accepted(enrolment, None));
+        }
+        let (sizes, stage) = match mode {
+            Mode::OneShot => (self.choose_one_pod(cluster, effects)?, RolloutPhase::Canary),
+            Mode::Auto => (self.next.clone(), RolloutPhase::Spreading),
+            _ => (self.next.clone(), RolloutPhase::Canary),
+        };
+        let change = Change { id: ChangeId(now), sizes };
+        self.begin_trial(cluster, Trial { change, stage, observed: Duration::ZERO })
+    }
+
+    /// Ends the rollout. The hold counts only if the next step would change some pod.
+    fn wait_if_wanted(&mut self, cluster: &Cluster, hold: Option<Hold>) -> Option<Round> {
+        let pods = self.pods.iter().filter_map(|uid| PodContext::new(cluster, uid, self.now));
+        let mut changed = pods.filter(|PodContext { pod, node, workload, .. }| {
+            workload.baselines_for(pod, node, &self.next) != pod.baselines()
+        });
+        self.progress.waiting = hold.filter(|_| changed.next().is_some());
+        None
+    }
+
+    /// Narrows the rollout to one pod, and gives its next sizes. OneShot's pods differ, so each
+    /// steps from its own size, and the one that was changed longest ago goes first.
+    fn choose_one_pod(
+        &mut self,
+        cluster: &mut Cluster,
+        effects: &mut Vec<Effect>,
+    ) -> Option<SmallMap<Slot, Size>> {
+        self.pods
+            .sort_by_key(|uid| cluster.pods[uid].change.map_or(Timestamp::default(), |(_, at)| at));
+        for uid in self.pods.clone() {
+            let PodContext { pod, node, workload, .. } = PodContext::new(cluster, &uid, self.now)?;
+            let (advice, _) = workload.advise(&PodSizes::of(workload, [(pod, node)]), self.now);
+            let sizes = workload.sizes_after(&advice, |recommendation| recommendation.next);
+            let offer = enrol::offer(cluster, &uid, &sizes, self.now, effects)?;
+            if matches!(offer, Offer::Sizes { .. }) {
+                self.pods = vec![uid];
+                return Some(sizes);
+            }
+            self.progress
+                .passed_over
+                .extend(offer.refusals().into_iter().map(|hold| (uid.clone(), hold)));
+        }
+        None
+    }
+}
+
+/// How many more of the workload's pods may begin to resize.
+fn free_slots(cluster: &Cluster, id: &WorkloadId) -> usize {
+    let workload = cluster.workloads.get(id);
+    let most = workload.map_or(0, |workload| workload.settings.max_concurrent_resizes.get());
+    let resizing = cluster.live_pods(id).filter(|(pod, _)| !pod.resize.is_idle());
+    (most as usize).saturating_sub(resizing.count())
+}

@@ -1,0 +1,92 @@
+//! Takes a change back from a workload after it has harmed a pod.
+
+use headroom_model::{PodUid, Timestamp};
+
+use crate::{
+    facts::WorkloadId,
+    outcome::Cause,
+    record::{ChangeId, Symptom},
+    state::{Blame, Cluster, ManagedPod},
+};
+
+/// Takes the change back from the pod that it harmed, and returns the other pods that had it.
+pub(crate) fn revert(
+    cluster: &mut Cluster,
+    harmed: &PodUid,
+    blame: Blame,
+    now: Timestamp,
+) -> Option<Vec<PodUid>> {
+    let ManagedPod { pod, node, workload } = cluster.managed_pod(harmed)?;
+    let (change, _) = pod.change?;
+    for (index, container) in pod.containers.iter().enumerate() {
+        if blame.evidence.is_none_or(|(subject, _)| subject == index) {
+            let resource = blame.evidence.map(|(_, evidence)| evidence.harm().resource());
+            workload.set_floor(
+                workload.slot(&container.facts.name, node),
+                &container.record,
+                resource,
+                now,
+            );
+        }
+    }
+    workload.fail(change, now);
+    pod.roll_back(
+        Cause::Revert(blame.symptom, blame.evidence.map(|(_, evidence)| evidence)),
+        blame.since,
+    );
+
+    let id = workload.id.clone();
+    count_revert(cluster, &id, now);
+    let mut others = cluster.members(&id);
+    others.retain(|uid| {
+        let pod = cluster.pods.get_mut(uid).filter(|pod| pod.has_change(change));
+        pod.map(|pod| pod.roll_back(Cause::Revert(blame.symptom, None), blame.since)).is_some()
+    });
+    Some(others)
+}
+
+/// After a failed start, gives every pod of the workload at least the user's size, however many
+/// cuts that undoes. Returns those pods, with the one that failed first.
+pub(crate) fn undo_cuts(
+    cluster: &mut Cluster,
+    failed: &PodUid,
+    (index, symptom): (usize, Symptom),
+    now: Timestamp,
+) -> Option<Vec<PodUid>> {
+    let ManagedPod { pod, node, workload } = cluster.managed_pod(failed)?;
+    let container = &pod.containers[index];
+    if container.has_cut_limit()
+        && let Some(profile) = workload.profiles.edit(workload.slot(&container.facts.name, node))
+    {
+        profile.failed_start = Some(now);
+    }
+    let accepted = workload.record.accepted.take();
+    workload.fail(pod.change.map_or(ChangeId(now), |(change, _)| change), now);
+    workload.accept_uncut(accepted, now);
+
+    let id = workload.id.clone();
+    count_revert(cluster, &id, now);
+    let pods: Vec<_> = [failed.clone()].into_iter().chain(cluster.members(&id)).collect();
+    for uid in &pods {
+        let Some(ManagedPod { pod, node, workload }) = cluster.managed_pod(uid) else { continue };
+        for container in pod.containers.iter_mut().filter(|it| !it.record.pinned) {
+            let record = &mut container.record;
+            record.last_good = record.baseline.at_least(record.original);
+            workload.keep_at_least(
+                workload.slot(&container.facts.name, node),
+                record.original,
+                now,
+            );
+        }
+        pod.roll_back(Cause::FailedStart(symptom), now);
+    }
+    Some(pods)
+}
+
+/// Counts it towards a storm, whose end the workload's record keeps across a failover.
+fn count_revert(cluster: &mut Cluster, id: &WorkloadId, now: Timestamp) {
+    let until = cluster.storms.note_revert(id, now);
+    if let Some(workload) = cluster.workloads.get_mut(id) {
+        workload.record.storm_until = until.or(workload.record.storm_until);
+    }
+}

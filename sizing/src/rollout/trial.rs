@@ -1,0 +1,131 @@
+//! A change is on trial until every pod that has it has been observed unharmed.
+
+use std::collections::BTreeMap;
+
+use headroom_model::{PodUid, Size, SmallMap};
+
+use super::{Enrolment, Rollout, Round, guardrails};
+use crate::{
+    outcome::Hold,
+    plan::PodContext,
+    record::{Change, ChangeId, RolloutPhase, Slot, Trial},
+    settings::Mode,
+    state::{Cluster, ManagedPod, workload::Workload},
+};
+
+impl Rollout {
+    /// Offers the change to as many pods as its phase allows.
+    pub(super) fn begin_trial(&self, cluster: &mut Cluster, mut trial: Trial) -> Option<Round> {
+        let workload = cluster.workloads.get_mut(&self.id)?;
+        let cohort = match (trial.stage, workload.settings.mode) {
+            (_, Mode::OneShot) => 1,
+            (RolloutPhase::Canary, Mode::Canary(canary)) => {
+                (self.pods.len() * usize::from(canary.percentage) / 100).max(1)
+            }
+            (RolloutPhase::AwaitingPromotion, Mode::Canary(canary)) if !canary.auto_promote => {
+                return None;
+            }
+            _ => {
+                trial.stage = RolloutPhase::Spreading;
+                usize::MAX
+            }
+        };
+        // The trial is in place first, because a pod's observation period depends on its phase.
+        workload.record.trial = Some(trial.clone());
+        let enrolment = Enrolment::new(cluster, &self.id, &self.pods, trial.change.clone(), cohort);
+        Some(Round::Trial(enrolment, trial))
+    }
+
+    /// Accepts the change if it has passed. Canaries that are promoted by themselves begin another
+    /// round.
+    pub(super) fn assess_trial(
+        &mut self,
+        cluster: &mut Cluster,
+        enrolment: &Enrolment,
+        mut trial: Trial,
+    ) -> Option<Round> {
+        let now = self.now;
+        let members = self.pods.iter().filter(|uid| cluster.pods[*uid].has_change(trial.change.id));
+        let members: Vec<_> = members.cloned().collect();
+        let observed = members.iter().filter_map(|uid| cluster.pods[uid].observed(now)).min();
+        let sizes = self.sizes_tried(cluster, &trial.change);
+
+        let workload = cluster.workloads.get_mut(&self.id)?;
+        if members.len() > enrolment.before {
+            workload.record.cooldown_from = Some(now);
+        }
+        if members.is_empty() {
+            workload.record.trial = None;
+            return None;
+        }
+        let period = workload.observation_period();
+        trial.observed = observed.unwrap_or(period).min(period);
+        let passed = enrolment.is_complete && trial.observed == period;
+        self.progress.waiting = guardrails::hold(workload, trial.change.id).filter(|_| passed);
+        match (workload.settings.mode, trial.stage) {
+            _ if self.progress.waiting.is_some() => workload.record.trial = Some(trial),
+            _ if !passed => {
+                workload.record.trial = Some(trial);
+                let is_watched = |uid: &PodUid| {
+                    cluster
+                        .nodes
+                        .get(&cluster.pods[uid].facts.node)
+                        .is_some_and(|node| node.is_watched(now))
+                };
+                self.progress.waiting =
+                    (!members.iter().all(is_watched)).then_some(Hold::AgentSilent);
+            }
+            (Mode::Canary(_), RolloutPhase::Canary) => {
+                trial.stage = RolloutPhase::AwaitingPromotion;
+                workload.record.trial = Some(trial.clone());
+                return self.begin_trial(cluster, trial);
+            }
+            (mode, _) => {
+                workload.record.trial = None;
+                workload.record.reverts = 0;
+                workload.record.accepted =
+                    (mode != Mode::OneShot).then_some(Change { sizes, ..trial.change });
+                self.end_observations(cluster, None);
+            }
+        }
+        None
+    }
+
+    /// The change's sizes, cut down to those that some pod really had. Only those have passed.
+    fn sizes_tried(&self, cluster: &Cluster, change: &Change) -> SmallMap<Slot, Size> {
+        let mut spans = BTreeMap::<Slot, (Size, Size)>::new();
+        let pods = self.pods.iter().filter_map(|uid| PodContext::new(cluster, uid, self.now));
+        for PodContext { pod, node, workload, .. } in pods {
+            for container in pod.containers.iter().filter(|container| !container.record.pinned) {
+                let baseline = container.record.baseline;
+                let (smallest, largest) = spans
+                    .entry(workload.slot(&container.facts.name, node))
+                    .or_insert((baseline, baseline));
+                (*smallest, *largest) = (smallest.at_most(baseline), largest.at_least(baseline));
+            }
+        }
+        let tried = |(slot, &size): (&Slot, &Size)| {
+            let &(smallest, largest) = spans.get(slot)?;
+            Some((slot.clone(), size.at_least(smallest).at_most(largest)))
+        };
+        change.sizes.iter().filter_map(tried).collect()
+    }
+
+    /// Stops observing the pods that have been well for long enough. A pod that has the change on
+    /// `trial` is observed until the whole trial has passed.
+    pub(super) fn end_observations(&self, cluster: &mut Cluster, trial: Option<ChangeId>) {
+        for uid in &self.pods {
+            let Some(ManagedPod { pod, workload, .. }) = cluster.managed_pod(uid) else { continue };
+            let on_trial = trial.is_some_and(|trial| pod.has_change(trial));
+            if !on_trial && pod.observed(self.now) >= Some(workload.settings.observation) {
+                pod.observation = None;
+            }
+        }
+    }
+}
+
+/// Lets a canary go to every pod. Returns false if that change is not on trial.
+pub(crate) fn promote(workload: &mut Workload, change: ChangeId) -> bool {
+    let trial = workload.record.trial.as_mut().filter(|trial| trial.change.id == change);
+    trial.map(|trial| trial.stage = RolloutPhase::Spreading).is_some()
+}

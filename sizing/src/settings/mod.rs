@@ -1,0 +1,185 @@
+//! A policy with all its layers resolved. The `Default`s here are the built-in layer.
+
+mod schedule;
+
+use std::{collections::BTreeMap, num::NonZeroU32, sync::Arc, time::Duration};
+
+use headroom_model::{Bytes, ContainerName, Millicores, PodDirective, Thresholds};
+
+pub use schedule::{Schedule, Window};
+
+use crate::recommend::{Prices, Tuning};
+
+#[derive(Clone, Debug, PartialEq)]
+#[expect(clippy::struct_excessive_bools, reason = "they are a policy's independent switches")]
+pub struct Settings {
+    pub mode: Mode,
+    pub paused: bool,
+    /// For every container that `overrides` does not name.
+    pub containers: ContainerSettings,
+    pub overrides: BTreeMap<ContainerName, ContainerSettings>,
+    /// The least time between planned changes to one workload, before any back-off.
+    pub cooldown: Duration,
+    /// How much measured time a pod must spend unharmed before a change counts as good.
+    pub observation: Duration,
+    pub auto_revert: bool,
+    pub max_concurrent_resizes: NonZeroU32,
+    /// When planned changes may be made. `None` is any time.
+    pub schedule: Option<Schedule>,
+    /// Whether a resize may restart a container whose `resizePolicy` is `RestartContainer`.
+    pub allow_restart: bool,
+    pub thresholds: Thresholds,
+    pub prices: Prices,
+    /// Whether new pods are sized as they are created.
+    pub initial_sizing: bool,
+    /// Whether a pod that cannot grow on its node is evicted.
+    pub recreate: bool,
+    /// The cluster's bound on any one value. It only ever tightens the policy's own.
+    pub ceiling: Allowance,
+    pub budget: Budget,
+    /// With SLO guardrails, how long after a change their verdict on it is final.
+    pub guardrail_window: Option<Duration>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            mode: Mode::Recommend,
+            paused: false,
+            containers: ContainerSettings::default(),
+            overrides: BTreeMap::new(),
+            cooldown: Duration::from_hours(1),
+            observation: Duration::from_mins(5),
+            auto_revert: true,
+            max_concurrent_resizes: NonZeroU32::MIN,
+            schedule: None,
+            allow_restart: false,
+            thresholds: Thresholds::default(),
+            prices: Prices::default(),
+            initial_sizing: true,
+            recreate: false,
+            ceiling: Allowance::default(),
+            budget: Budget::default(),
+            guardrail_window: None,
+        }
+    }
+}
+
+impl Settings {
+    pub fn container(&self, name: &ContainerName) -> &ContainerSettings {
+        self.overrides.get(name).unwrap_or(&self.containers)
+    }
+
+    /// Whether this container is to be braked wherever its limit could be raised.
+    pub fn brakes(&self, name: &ContainerName) -> bool {
+        let container = self.container(name);
+        container.tuning.braked && !container.excluded && self.mode.sizes_pods()
+    }
+
+    /// Often enough that the policy's shortest period sees several summaries.
+    pub fn summary_interval(&self) -> Duration {
+        let canary = match self.mode {
+            Mode::Canary(canary) => canary.observation,
+            _ => self.observation,
+        };
+        (self.observation.min(canary) / 4)
+            .min(self.containers.tuning.history.step)
+            .clamp(Duration::from_secs(1), PodDirective::DEFAULT_SUMMARY_INTERVAL)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    /// Gathers history and says nothing.
+    Observe,
+    /// Publishes recommendations, and says what the guard would do.
+    Recommend,
+    /// Changes one pod per cooldown.
+    OneShot,
+    /// Changes some pods, watches them, then changes the rest.
+    Canary(Canary),
+    Auto,
+    /// Takes every pod back to the size that the user gave it, a few at a time.
+    Restore,
+}
+
+impl Mode {
+    pub const fn changes_pods(self) -> bool {
+        !matches!(self, Self::Observe | Self::Recommend)
+    }
+
+    /// Whether it gives pods sizes of its own choosing, which Restore does not.
+    pub(crate) const fn sizes_pods(self) -> bool {
+        matches!(self, Self::OneShot | Self::Canary(_) | Self::Auto)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Canary {
+    /// The share of pods that go first, from 1 to 100. At least one does.
+    pub percentage: u8,
+    pub observation: Duration,
+    pub auto_promote: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ContainerSettings {
+    /// Neither sized nor guarded.
+    pub excluded: bool,
+    pub tuning: Tuning,
+    pub guard: GuardSettings,
+    pub boost: Option<Boost>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct GuardSettings {
+    pub throttling: Reaction,
+    pub cpu_contention: Reaction,
+    /// Covers both pressure and a near miss.
+    pub memory_pressure: Reaction,
+    pub oom_kill: Reaction,
+    /// How long a raise must go unneeded before it is taken back a step.
+    pub step_back_after: Duration,
+}
+
+impl Default for GuardSettings {
+    fn default() -> Self {
+        Self {
+            throttling: Reaction::Grow,
+            cpu_contention: Reaction::Grow,
+            memory_pressure: Reaction::Grow,
+            oom_kill: Reaction::Grow,
+            step_back_after: Duration::from_hours(1),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reaction {
+    Grow,
+    /// Says what it would have done.
+    Report,
+}
+
+/// More CPU from a container's start until its pod is Ready.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Boost {
+    pub multiplier: f64,
+    /// It ends after this long even if the pod is not Ready.
+    pub duration: Duration,
+}
+
+/// A bound on each resource. `None` is no bound.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Allowance {
+    pub cpu: Option<Millicores>,
+    pub memory: Option<Bytes>,
+}
+
+/// How much a policy may add to requests, over all its workloads.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Budget {
+    /// Workloads of one namespace that have the same name here share the budget.
+    pub policy: Arc<str>,
+    pub per_minute: Allowance,
+}

@@ -1,0 +1,96 @@
+//! How much requests have grown in the last minute, per policy and for the whole cluster.
+
+use std::{collections::VecDeque, sync::Arc, time::Duration};
+
+use headroom_model::{Amount, Capacity, Namespace, PodUid, Timestamp};
+
+use crate::{
+    settings::Allowance,
+    state::{
+        Sizable,
+        pod::{Container, Pod},
+        workload::Workload,
+    },
+};
+
+const WINDOW: Duration = Duration::from_mins(1);
+
+#[derive(Debug, Default)]
+pub(crate) struct Budgets(VecDeque<Spending>);
+
+#[derive(Debug)]
+struct Spending {
+    at: Timestamp,
+    pod: PodUid,
+    namespace: Namespace,
+    policy: Arc<str>,
+    amount: Capacity,
+}
+
+impl Budgets {
+    /// What this workload may still add, under its policy's budget and the cluster's.
+    pub(crate) fn left(
+        &self,
+        workload: &Workload,
+        cluster: Allowance,
+        now: Timestamp,
+    ) -> Allowance {
+        Allowance {
+            cpu: self.left_of(workload, cluster, now),
+            memory: self.left_of(workload, cluster, now),
+        }
+    }
+
+    fn left_of<A: Sizable>(
+        &self,
+        workload: &Workload,
+        cluster: Allowance,
+        now: Timestamp,
+    ) -> Option<A> {
+        let budget = &workload.settings.budget;
+        let recent = || self.0.iter().filter(|spending| now.since(spending.at) < WINDOW);
+        let amount = |spending: &Spending| A::capacity(spending.amount);
+        let ours = recent().filter(|spending| {
+            spending.policy == budget.policy && spending.namespace == workload.id.namespace
+        });
+        let of_policy = A::allowance(budget.per_minute).map(|most| most - ours.map(amount).sum());
+        let of_cluster = A::allowance(cluster).map(|most| most - recent().map(amount).sum());
+        of_policy.into_iter().chain(of_cluster).min()
+    }
+
+    /// Charges the pod's write in flight. What a revert gives back is free.
+    pub(crate) fn spend(&mut self, workload: &Workload, pod: &Pod, now: Timestamp) {
+        fn growth<A: Amount>(pod: &Pod) -> A {
+            let sizes = pod.resize.write.iter().flat_map(|write| write.from.iter().zip(&write.to));
+            let request = |size| A::of(size).request.unwrap_or_default();
+            let above = |((from, to), container): ((_, _), &Container)| {
+                let restored =
+                    A::of(&container.record.baseline.at_most(container.record.last_good));
+                request(to) - request(from).max(restored.request.unwrap_or_default())
+            };
+            sizes.zip(&pod.containers).map(above).sum()
+        }
+        while self.0.pop_front_if(|spending| now.since(spending.at) >= WINDOW).is_some() {}
+        let amount = Capacity { cpu: growth(pod), memory: growth(pod) };
+        if amount != Capacity::default() {
+            let (namespace, policy) =
+                (workload.id.namespace.clone(), Arc::clone(&workload.settings.budget.policy));
+            self.0.push_back(Spending {
+                at: now,
+                pod: pod.facts.id.uid.clone(),
+                namespace,
+                policy,
+                amount,
+            });
+        }
+    }
+
+    /// Gives back what was charged at `sent` for a write that did not happen.
+    pub(crate) fn refund(&mut self, pod: &PodUid, sent: Timestamp) {
+        if let Some(index) =
+            self.0.iter().rposition(|spending| spending.pod == *pod && spending.at == sent)
+        {
+            self.0.remove(index);
+        }
+    }
+}

@@ -1,0 +1,177 @@
+//! What a node's kernel shows of one pod.
+//!
+//! It is kept by container ID, apart from the pod, because the kernel knows of a container
+//! before the API does.
+
+use std::{collections::VecDeque, time::Duration};
+
+use headroom_model::{ContainerId, Event, Evidence, Limits, OomScope, Phase, Summary, Timestamp};
+
+use crate::state::Sizable;
+
+/// How long a report waits for the pod's status to name its container.
+const PATIENCE: Duration = Duration::from_mins(2);
+const MAX_CONTAINERS: usize = 128;
+const MAX_WAITING: usize = 32;
+
+#[derive(Debug, Default)]
+pub(crate) struct KernelView {
+    pub(crate) pod: Limits,
+    containers: Vec<Cgroup>,
+    episodes: Vec<Dated<Event>>,
+    kills: VecDeque<Dated<Event>>,
+    summaries: VecDeque<Dated<Summary>>,
+}
+
+/// A container's.
+#[derive(Debug)]
+struct Cgroup {
+    id: ContainerId,
+    limits: Limits,
+    has_foreign_high: bool,
+}
+
+/// A report with the time at which it arrived, by the controller's clock.
+#[derive(Clone, Debug)]
+pub(crate) struct Dated<T> {
+    pub(crate) arrived: Timestamp,
+    pub(crate) report: T,
+}
+
+impl Dated<Event> {
+    pub(crate) fn happened(&self) -> Timestamp {
+        self.arrived - self.report.age
+    }
+}
+
+impl KernelView {
+    pub(crate) fn limits(&self, container: &ContainerId) -> Option<&Limits> {
+        self.containers.iter().find(|it| it.id == *container).map(|it| &it.limits)
+    }
+
+    pub(crate) fn has_foreign_high(&self, container: &ContainerId) -> bool {
+        self.containers.iter().any(|it| it.id == *container && it.has_foreign_high)
+    }
+
+    pub(crate) fn has_container_limited_to<A: Sizable>(&self, amount: A) -> bool {
+        let mut limits = self.containers.iter().filter_map(|it| A::enforced(&it.limits)?.amount());
+        limits.any(|limit| limit.is_about(amount))
+    }
+
+    pub(crate) fn set_container(
+        &mut self,
+        id: ContainerId,
+        limits: Limits,
+        has_foreign_high: bool,
+    ) {
+        self.containers.retain(|it| it.id != id);
+        if self.containers.len() < MAX_CONTAINERS {
+            self.containers.reserve_exact(1);
+            self.containers.push(Cgroup { id, limits, has_foreign_high });
+        }
+    }
+
+    pub(crate) fn remove(&mut self, container: &ContainerId) {
+        self.containers.retain(|it| it.id != *container);
+        self.episodes.retain(|episode| episode.report.container.as_ref() != Some(container));
+    }
+
+    /// Forgets what holds now, ahead of a fresh statement of it. What has happened is kept.
+    pub(crate) fn reset(&mut self) {
+        self.pod = Limits::default();
+        self.containers.clear();
+        self.episodes.clear();
+    }
+
+    /// Returns whether an unclaimed kill had to make room.
+    pub(crate) fn note(&mut self, event: Event, now: Timestamp) -> bool {
+        let harm = event.evidence.harm();
+        self.episodes.retain(|open| {
+            open.report.container != event.container || open.report.evidence.harm() != harm
+        });
+        let dated = Dated { arrived: now, report: event };
+        match (dated.report.phase, dated.report.evidence) {
+            // The container set that limit itself, and no size of ours would have changed it.
+            (_, Evidence::OomKill { scope: OomScope::Nested, .. }) => {}
+            (Phase::Began, Evidence::OomKill { .. }) => {
+                return enqueue(&mut self.kills, dated).is_some();
+            }
+            (Phase::Began, _) if self.episodes.len() < MAX_CONTAINERS => self.episodes.push(dated),
+            _ => {}
+        }
+        false
+    }
+
+    pub(crate) fn note_summary(&mut self, summary: Summary, now: Timestamp) {
+        enqueue(&mut self.summaries, Dated { arrived: now, report: summary });
+    }
+
+    pub(crate) fn episodes(&self) -> &[Dated<Event>] {
+        &self.episodes
+    }
+
+    /// The harm that this container is suffering now.
+    pub(crate) fn episodes_of(
+        &self,
+        container: Option<&ContainerId>,
+    ) -> impl Iterator<Item = &Dated<Event>> {
+        let is_about =
+            move |event: &Event| event.container.as_ref().is_none_or(|it| Some(it) == container);
+        self.episodes.iter().filter(move |episode| is_about(&episode.report))
+    }
+
+    /// Takes out the OOM kills that `owner` can place.
+    pub(crate) fn claim_kills<O>(
+        &mut self,
+        owner: impl Fn(&Dated<Event>) -> Option<O>,
+    ) -> Vec<(O, Dated<Event>)> {
+        claim(&mut self.kills, owner)
+    }
+
+    /// Takes out the summaries that `owner` can place.
+    pub(crate) fn claim_summaries<O>(
+        &mut self,
+        owner: impl Fn(&Dated<Summary>) -> Option<O>,
+    ) -> Vec<(O, Dated<Summary>)> {
+        claim(&mut self.summaries, owner)
+    }
+
+    /// For those that nobody will claim, such as the pause container's.
+    pub(crate) fn drop_summaries(&mut self) {
+        self.summaries = VecDeque::new();
+    }
+
+    /// Drops what nobody claimed in time, and says how many kills were among it.
+    pub(crate) fn expire(&mut self, now: Timestamp) -> usize {
+        let before = self.kills.len();
+        self.kills.retain(|kill| now.since(kill.arrived) < PATIENCE);
+        self.summaries.retain(|summary| now.since(summary.arrived) < PATIENCE);
+        before - self.kills.len()
+    }
+
+    pub(crate) fn unclaimed_kills(&self) -> usize {
+        self.kills.len()
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.containers.is_empty() && self.kills.is_empty() && self.summaries.is_empty()
+    }
+}
+
+/// Returns the oldest item, if it had to make room.
+fn enqueue<T>(queue: &mut VecDeque<T>, item: T) -> Option<T> {
+    let oldest = if queue.len() == MAX_WAITING { queue.pop_front() } else { None };
+    queue.push_back(item);
+    oldest
+}
+
+fn claim<T, O>(queue: &mut VecDeque<T>, owner: impl Fn(&T) -> Option<O>) -> Vec<(O, T)> {
+    let mut claimed = Vec::new();
+    for item in std::mem::take(queue) {
+        match owner(&item) {
+            Some(owner) => claimed.push((owner, item)),
+            None => queue.push_back(item),
+        }
+    }
+    claimed
+}

@@ -1,0 +1,98 @@
+//! A node: its room, its agent, and what its kernel shows.
+
+mod kernel;
+mod ledger;
+
+use std::{collections::BTreeSet, iter::repeat_n, time::Duration};
+
+use foldhash::HashMap;
+use headroom_model::{PodUid, Timestamp};
+
+pub(crate) use kernel::{Dated, KernelView};
+pub(crate) use ledger::{Claim, Ledger, Share};
+
+use crate::facts::NodeFacts;
+
+/// Four missed heartbeats.
+pub(crate) const SILENCE: Duration = Duration::from_secs(20);
+/// Bounds what an agent can make the controller hold about pods that the API has not shown.
+const MAX_UNKNOWN_PODS: usize = 1024;
+
+#[derive(Debug, Default)]
+pub(crate) struct Node {
+    pub(crate) facts: Option<NodeFacts>,
+    pub(crate) ledger: Ledger,
+    pub(crate) agent: Agent,
+    pub(crate) can_brake: bool,
+    pub(crate) lacks_psi: bool,
+    /// When its agent last began to report.
+    pub(crate) reporting_from: Timestamp,
+    pub(crate) pods: BTreeSet<PodUid>,
+    /// Pods to look at again when room comes free.
+    pub(crate) waiting: BTreeSet<PodUid>,
+    kernel: HashMap<PodUid, KernelView>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Agent {
+    #[default]
+    Absent,
+    /// Its stream is open, but it has not yet stated what holds now.
+    Connected,
+    Reporting {
+        heard: Timestamp,
+    },
+    /// Its stream is open, but nothing comes.
+    Silent,
+}
+
+impl Node {
+    pub(crate) fn is_watched(&self, now: Timestamp) -> bool {
+        matches!(self.agent, Agent::Reporting { heard } if now.since(heard) < SILENCE)
+    }
+
+    pub(crate) fn watched_since(&self, now: Timestamp) -> Option<Timestamp> {
+        self.is_watched(now).then_some(self.reporting_from)
+    }
+
+    pub(crate) fn kernel(&self, pod: &PodUid) -> Option<&KernelView> {
+        self.kernel.get(pod)
+    }
+
+    /// What the kernel shows of the pod, if the agent is reporting.
+    pub(crate) fn watched_kernel(&self, pod: &PodUid, now: Timestamp) -> Option<&KernelView> {
+        self.kernel(pod).filter(|_| self.is_watched(now))
+    }
+
+    pub(crate) fn kernel_mut(&mut self, pod: &PodUid) -> Option<&mut KernelView> {
+        if self.pods.contains(pod) || self.kernel.len() < self.pods.len() + MAX_UNKNOWN_PODS {
+            return Some(self.kernel.entry(pod.clone()).or_default());
+        }
+        self.kernel.get_mut(pod)
+    }
+
+    pub(crate) fn reset_kernel(&mut self) {
+        self.kernel.values_mut().for_each(KernelView::reset);
+    }
+
+    /// Drops what nobody claimed in time, and returns the pod of each kill among it.
+    pub(crate) fn expire(&mut self, now: Timestamp) -> Vec<PodUid> {
+        let mut unclaimed = Vec::new();
+        self.kernel.retain(|pod, view| {
+            unclaimed.extend(repeat_n(pod, view.expire(now)).cloned());
+            self.pods.contains(pod) || !view.is_empty()
+        });
+        unclaimed
+    }
+
+    /// Returns how many of its kills were never claimed.
+    pub(crate) fn remove(&mut self, pod: &PodUid) -> usize {
+        self.pods.remove(pod);
+        self.waiting.remove(pod);
+        self.kernel.remove(pod).map_or(0, |view| view.unclaimed_kills())
+    }
+
+    pub(crate) fn is_unused(&self) -> bool {
+        self.facts.is_none() && self.pods.is_empty() && self.agent == Agent::Absent
+    }
+}

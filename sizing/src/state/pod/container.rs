@@ -1,0 +1,329 @@
+//! One container: what is wanted for it and why, and what it has been through lately.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use headroom_model::{Allotment, Amount, Bytes, ContainerId, Harm, Resource, Size, Timestamp};
+
+use super::{CacheTrial, Calm, LONGEST_STARTUP, Levels, SAME_KILL, untrusted::UntrustedRecord};
+use crate::{
+    facts::ContainerFacts,
+    outcome::{Cause, Hold, Raises},
+    record::ContainerRecord,
+};
+
+/// The same refusal is not repeated sooner than this.
+const REPEAT_AFTER: Duration = Duration::from_mins(30);
+
+#[derive(Debug)]
+pub(crate) struct Container {
+    pub(crate) facts: ContainerFacts,
+    pub(crate) record: ContainerRecord,
+    /// Set if the record came from the pod's annotation.
+    pub(super) untrusted: Option<Box<UntrustedRecord>>,
+    /// Why the wanted amount of each resource last moved, until the pod has it.
+    pub(crate) motives: Motives,
+    /// The size that the kubelet or the API server last refused.
+    pub(crate) refusal: Option<Box<Refusal>>,
+    pub(crate) resized_at: Timestamp,
+    /// When the pod was first seen Ready during this run of the container.
+    pub(crate) ready_since: Option<Timestamp>,
+    /// When the pod's status first showed its latest kill.
+    pub(crate) kill_seen: Option<Timestamp>,
+    /// When the agent last saw one of its processes killed.
+    pub(crate) killed_at: Option<Timestamp>,
+    pub(crate) unmatched_kill: Option<UnmatchedKill>,
+    /// When its usage last showed that a raised limit is needed.
+    pub(crate) needed_raise_at: Option<Timestamp>,
+    /// The latest `memory.current`, and when it was measured.
+    pub(crate) memory_in_use: Option<(Bytes, Timestamp)>,
+    /// The memory limit under which this run began. Where that was not seen, the first that was.
+    pub(crate) started_with: Option<Bytes>,
+    /// Its last run ended before the pod had been Ready.
+    pub(crate) exited_unready: bool,
+    pub(crate) cache: Option<Box<CacheTrial>>,
+    pub(crate) boosted: bool,
+    pub(crate) calm: Calm,
+    pub(crate) levels: Levels,
+    reported: BTreeMap<Topic, Timestamp>,
+}
+
+/// A refusal's reason or none for a report, and the harm that it was about.
+type Topic = (Option<&'static str>, Option<Harm>);
+
+/// Boxed, as is all that few containers have at any one time.
+#[derive(Debug, Default)]
+pub(crate) struct Motives {
+    pub(crate) cpu: Option<Box<Motive>>,
+    memory: Option<Box<Motive>>,
+}
+
+impl Motives {
+    pub(crate) fn forget_the_plan(&mut self) {
+        for motive in [&mut self.cpu, &mut self.memory] {
+            motive.take_if(|motive| motive.cause == Cause::Planned);
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Motive {
+    pub(crate) cause: Cause,
+    pub(crate) since: Timestamp,
+    /// The spec when it arose.
+    pub(crate) from: Size,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Refusal {
+    /// A resource or a request that no refused resize changed is not set.
+    pub(crate) size: Size,
+    pub(crate) hold: Hold,
+    /// The kubelet deferred it for a request, so its limits may still pass by themselves.
+    pub(crate) spares_limits: bool,
+    /// `None` lasts until the node changes.
+    pub(crate) until: Option<Timestamp>,
+}
+
+/// The latest kill of a container, while only the agent or only the pod's status has reported it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum UnmatchedKill {
+    Agent,
+    /// With the limit that was last seen in force. The kill has been answered if that is gone.
+    Status {
+        seen: Timestamp,
+        limit: Bytes,
+    },
+}
+
+impl UnmatchedKill {
+    /// When the agent has had time to report it too.
+    pub(crate) fn deadline(self) -> Option<Timestamp> {
+        match self {
+            Self::Agent => None,
+            Self::Status { seen, .. } => Some(seen + SAME_KILL),
+        }
+    }
+}
+
+impl Container {
+    pub(super) fn new(facts: ContainerFacts, ready: bool) -> Self {
+        Self {
+            record: ContainerRecord::untouched(facts.spec),
+            untrusted: None,
+            motives: Motives::default(),
+            refusal: None,
+            resized_at: Timestamp::default(),
+            ready_since: facts.running_since.filter(|_| ready),
+            kill_seen: None,
+            killed_at: None,
+            unmatched_kill: None,
+            needed_raise_at: None,
+            memory_in_use: None,
+            started_with: facts.spec.memory.limit,
+            exited_unready: false,
+            cache: None,
+            boosted: false,
+            calm: Calm::default(),
+            levels: Levels::default(),
+            reported: BTreeMap::new(),
+            facts,
+        }
+    }
+
+    pub(super) fn update(&mut self, facts: ContainerFacts, ready: bool, now: Timestamp) {
+        if facts.last_exit != self.facts.last_exit {
+            self.kill_seen = facts.last_exit.as_ref().filter(|exit| exit.killed).map(|_| now);
+            if facts.last_exit.as_ref().is_some_and(|exit| exit.killed) {
+                let is_reported = matches!(self.unmatched_kill, Some(UnmatchedKill::Agent));
+                self.unmatched_kill = self.unreported_kill(&facts, now).filter(|_| !is_reported);
+            }
+            let exited = facts.last_exit.as_ref().map(|exit| &exit.id);
+            self.exited_unready = self.facts.running_since.is_some()
+                && exited == self.facts.id.as_ref()
+                && self.ready_since.is_none();
+        }
+        if facts.id != self.facts.id {
+            // A resize and a start may come in either order within one update.
+            self.started_with = facts.spec.memory.limit.max(self.facts.spec.memory.limit);
+            self.ready_since = None;
+            self.memory_in_use = None;
+        }
+        if ready && facts.running_since.is_some() {
+            self.ready_since.get_or_insert(now);
+        }
+        self.facts = facts;
+    }
+
+    /// A kill just before the pod was first seen is still open, unless its memory has been resized.
+    pub(super) fn note_earlier_kill(&mut self, now: Timestamp) {
+        let lately = now - LONGEST_STARTUP..now + LONGEST_STARTUP;
+        let is_recent = self.facts.last_exit.as_ref().is_some_and(|it| lately.contains(&it.at));
+        let ContainerRecord { original, last_good, before, after, .. } = self.record;
+        let sizes = [last_good, before, after, self.steady()];
+        if is_recent && sizes.iter().all(|size| size.memory == original.memory) {
+            self.unmatched_kill = self.unreported_kill(&self.facts, now);
+        }
+    }
+
+    fn unreported_kill(&self, facts: &ContainerFacts, now: Timestamp) -> Option<UnmatchedKill> {
+        facts.last_exit.as_ref().filter(|exit| exit.out_of_memory)?;
+        Some(UnmatchedKill::Status { seen: now, limit: self.facts.actual?.memory.limit? })
+    }
+
+    pub(crate) fn note_reported_kill(&mut self) {
+        let is_shown = matches!(self.unmatched_kill, Some(UnmatchedKill::Status { .. }));
+        self.unmatched_kill = (!is_shown).then_some(UnmatchedKill::Agent);
+    }
+
+    /// Takes the spec as the user's own. What they did not touch keeps its original.
+    pub(super) fn yield_to_edit(&mut self, ours: Size) {
+        fn original<A: Amount>(
+            was: Allotment<A>,
+            ours: Allotment<A>,
+            is: Allotment<A>,
+        ) -> Allotment<A> {
+            if ours == is { was } else { is }
+        }
+        let spec = self.facts.spec;
+        let edited = |was: Size| Size {
+            cpu: original(was.cpu, ours.cpu, spec.cpu),
+            memory: original(was.memory, ours.memory, spec.memory),
+        };
+        if let Some(untrusted) = &mut self.untrusted {
+            (untrusted.original, untrusted.spec) =
+                (edited(untrusted.original), edited(untrusted.spec));
+        }
+        self.record = ContainerRecord {
+            original: edited(self.record.original),
+            pinned: true,
+            ..ContainerRecord::untouched(spec)
+        };
+        self.motives = Motives::default();
+        self.refusal = None;
+    }
+
+    pub(crate) fn ran_as(&self, id: &ContainerId) -> bool {
+        self.facts.id.as_ref() == Some(id)
+            || self.facts.last_exit.as_ref().is_some_and(|exit| exit.id == *id)
+    }
+
+    pub(crate) fn was_killed_within(&self, period: Duration, now: Timestamp) -> bool {
+        self.killed_at.is_some_and(|at| now.since(at) < period)
+    }
+
+    /// Records why the size that is wanted has just moved, for the resources that it concerns.
+    pub(crate) fn want(&mut self, cause: Cause, since: Timestamp) {
+        let (spec, wanted, raise) = (self.facts.spec, self.steady(), self.record.raise);
+        let motive = Some(Motive { cause, since, from: spec });
+        let (cpu, memory) = match cause {
+            Cause::Harm(evidence) => (
+                evidence.harm().resource() == Resource::Cpu,
+                evidence.harm().resource() == Resource::Memory,
+            ),
+            Cause::Boost | Cause::BoostEnded => (true, false),
+            Cause::Nudge(resource) => (resource == Resource::Cpu, resource == Resource::Memory),
+            // A raise that is still owed keeps its own motive.
+            _ => (
+                wanted.cpu != spec.cpu && !spec.cpu.is_below(raise.cpu),
+                wanted.memory != spec.memory && !spec.memory.is_below(raise.memory),
+            ),
+        };
+        self.motives.cpu = motive.filter(|_| cpu).map(Box::new).or(self.motives.cpu.take());
+        self.motives.memory =
+            motive.filter(|_| memory).map(Box::new).or(self.motives.memory.take());
+    }
+
+    /// Lifts its raise to at least `size`, and returns whether that changed it.
+    pub(crate) fn add_raise(&mut self, size: Size) -> bool {
+        let raise = self.record.raise.union(size);
+        std::mem::replace(&mut self.record.raise, raise) != raise
+    }
+
+    /// The size on record, with no boost.
+    pub(crate) fn steady(&self) -> Size {
+        self.record.baseline.at_least(self.record.raise)
+    }
+
+    /// Why it has more than its planned size.
+    pub(crate) fn raises(&self, guaranteed: bool) -> Raises {
+        let (has, planned, raise) = (self.facts.spec, self.record.baseline, self.record.raise);
+        let raised = has.at_most(raise);
+        Raises {
+            startup: self.boosted,
+            // A Guaranteed pod's request only follows its limit.
+            contention: !guaranteed
+                && raise.cpu.request.is_some()
+                && raised.cpu.request > planned.cpu.request,
+            throttling: raise.cpu.limit.is_some() && raised.cpu.limit > planned.cpu.limit,
+            memory: raise.memory.limit.is_some() && raised.memory.limit > planned.memory.limit,
+        }
+    }
+
+    /// The latest motive among the resources that differ.
+    pub(crate) fn motive(&self, (from, to): (Size, Size)) -> Option<Motive> {
+        let cpu = self.motives.cpu.as_deref().copied().filter(|_| from.cpu != to.cpu);
+        let memory = self.motives.memory.as_deref().copied().filter(|_| from.memory != to.memory);
+        cpu.into_iter().chain(memory).max_by_key(|motive| motive.since)
+    }
+
+    pub(crate) fn cause(&self, change: (Size, Size)) -> Cause {
+        self.motive(change).map_or(Cause::Remembered, |motive| motive.cause)
+    }
+
+    /// Whether the latest planned change took some of this resource away. Under a raise, a lower
+    /// baseline takes nothing.
+    pub(crate) fn was_reduced<A: Amount>(&self) -> bool {
+        A::of(&self.steady()).is_below(A::of(&self.record.last_good))
+    }
+
+    pub(crate) fn was_reduced_at_all(&self) -> bool {
+        self.steady().is_below(self.record.last_good)
+    }
+
+    pub(crate) fn set_baseline(&mut self, wanted: Size, granted: Size) {
+        self.record.baseline = self.baseline_for(wanted, granted);
+    }
+
+    /// What was `granted` of `wanted`, so that no part of a planned change is left to take effect later,
+    /// unwatched. What the guard added to it stays the guard's.
+    pub(crate) fn baseline_for(&self, wanted: Size, granted: Size) -> Size {
+        fn resource<A: Amount>(
+            wanted: Allotment<A>,
+            granted: Allotment<A>,
+            record: &ContainerRecord,
+        ) -> Allotment<A> {
+            let (unraised, raise) = (granted.at_most(wanted), A::of(&record.raise));
+            Allotment {
+                request: match (raise.request, raise.limit) {
+                    (Some(_), _) => unraised.request,
+                    // A LimitRange's ratio may have pulled it up with the limit.
+                    (None, Some(_)) => {
+                        granted.at_most(wanted.at_least(A::of(&record.baseline))).request
+                    }
+                    (None, None) => granted.request,
+                },
+                limit: raise.limit.map_or(granted.limit, |_| unraised.limit),
+            }
+        }
+        Size {
+            cpu: resource(wanted.cpu, granted.cpu, &self.record),
+            memory: resource(wanted.memory, granted.memory, &self.record),
+        }
+    }
+
+    /// Records the refusal, and returns false if it was reported in the last 30 minutes.
+    pub(crate) fn should_report(
+        &mut self,
+        hold: Option<&Hold>,
+        cause: Cause,
+        now: Timestamp,
+    ) -> bool {
+        let harm = if let Cause::Harm(evidence) = cause { Some(evidence.harm()) } else { None };
+        let topic = (hold.map(Hold::reason), harm);
+        let stale = self.reported.get(&topic).is_none_or(|&at| now.since(at) >= REPEAT_AFTER);
+        if stale {
+            self.reported.insert(topic, now);
+        }
+        stale
+    }
+}

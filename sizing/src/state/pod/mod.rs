@@ -1,0 +1,318 @@
+//! A pod, as the state machine follows it.
+
+mod cache;
+mod calm;
+mod container;
+mod contention;
+mod levels;
+mod observation;
+mod resize;
+mod restart;
+mod startup;
+mod stored;
+mod total;
+mod unstarted;
+mod untrusted;
+
+use std::{mem, time::Duration};
+
+use headroom_model::{
+    Amount, Event, Harm, PodDirective, Size, Thresholds, Timestamp, brake::Grant,
+};
+
+pub(crate) use cache::{CacheTrial, OVER_AFTER, Shortage};
+pub(crate) use calm::{Calm, MARGIN as CALM_MARGIN};
+pub(crate) use container::{Container, Motives, Refusal, UnmatchedKill};
+pub(crate) use levels::Levels;
+pub(crate) use observation::Observation;
+pub(crate) use resize::{PendingResize, Purpose, ResizeState, Write};
+pub(crate) use startup::LONGEST_STARTUP;
+
+use crate::{
+    facts::{ContainerFacts, Exemption, PodFacts, PodPhase, StoredRecord, WorkloadKind},
+    outcome::{Cause, ContainerResize, Effect, Hold, Notice, Outcome},
+    record::{ChangeId, ContainerRecord},
+    settings::Settings,
+    state::{
+        node::{Claim, Dated},
+        qos::QosClass,
+    },
+};
+
+/// How far apart a kill and the status that shows it may arrive, and still be one incident.
+pub(crate) const SAME_KILL: Duration = Duration::from_secs(30);
+
+#[derive(Debug)]
+pub(crate) struct Pod {
+    /// Its `containers` have moved to the field below.
+    pub(crate) facts: PodFacts,
+    pub(crate) containers: Vec<Container>,
+    pub(crate) change: Option<(ChangeId, Timestamp)>,
+    pub(crate) observation: Option<Observation>,
+    pub(crate) resize: ResizeState,
+    /// What the node's ledger holds for it.
+    pub(crate) claimed: Claim,
+    /// Why it does not have the size that is wanted for it.
+    pub(crate) holds: Vec<Hold>,
+    /// What its agent was last permitted to brake, and when.
+    pub(crate) brakes: Option<(Vec<Grant>, Timestamp)>,
+    /// It is kept a little past its deletion, because its last reports come after that.
+    pub(crate) deleted: Option<Timestamp>,
+    /// Its record has been unreadable ever since it was first seen.
+    pub(crate) awaits_record: bool,
+}
+
+impl Pod {
+    pub(crate) fn new(mut facts: PodFacts, now: Timestamp) -> Self {
+        let containers =
+            take_containers(&mut facts).map(|container| Container::new(container, facts.ready));
+        let mut pod = Self {
+            containers: containers.collect(),
+            awaits_record: true,
+            facts,
+            change: None,
+            observation: None,
+            resize: ResizeState::default(),
+            claimed: Claim::default(),
+            holds: Vec::new(),
+            brakes: None,
+            deleted: None,
+        };
+        pod.read_record(now);
+        pod.find_restart(now);
+        pod.containers.iter_mut().for_each(|container| container.note_earlier_kill(now));
+        pod
+    }
+
+    /// Returns an unanswered write that these facts show to have happened.
+    pub(crate) fn update(&mut self, mut facts: PodFacts, now: Timestamp) -> Option<Box<Write>> {
+        let before = self.specs();
+        for (index, (container, new)) in
+            self.containers.iter_mut().zip(take_containers(&mut facts)).enumerate()
+        {
+            let was = container.facts.spec;
+            container.update(new, facts.ready, now);
+            // The record is written first, so a spec of ours always comes with a record of it.
+            let ours = match &facts.record {
+                StoredRecord::Found(stored) => stored.containers.get(&container.facts.name),
+                _ => None,
+            };
+            let spec = container.facts.spec;
+            if spec != was && ours.is_none_or(|record| record.after != spec) {
+                container.yield_to_edit(was);
+                // Their resize is not ours to confirm or withdraw.
+                self.resize.pending.iter_mut().for_each(|pending| pending.from[index] = spec);
+            } else if spec != was {
+                container.resized_at = now;
+            }
+        }
+        let specs = self.containers.iter().map(|container| &container.facts.spec);
+        let landed =
+            self.resize.in_doubt.take_if(|write| write.to != before && specs.eq(&write.to));
+        if landed.is_some() {
+            self.resize.await_node(before.clone(), now);
+        }
+        if let Some(observation) = &mut self.observation {
+            observation.note_readiness(facts.ready, now);
+        }
+        self.facts = facts;
+        if self.awaits_record {
+            self.read_record(now);
+        }
+        self.follow_restart(&before, now);
+        landed
+    }
+
+    pub(crate) fn specs(&self) -> Vec<Size> {
+        self.containers.iter().map(|container| container.facts.spec).collect()
+    }
+
+    pub(crate) fn baselines(&self) -> Vec<Size> {
+        self.containers.iter().map(|container| container.record.baseline).collect()
+    }
+
+    pub(crate) fn originals(&self) -> Vec<Size> {
+        self.containers.iter().map(|container| container.record.original).collect()
+    }
+
+    pub(crate) fn qos_class(&self, sizes: &[Size]) -> QosClass {
+        QosClass::of(sizes.iter().chain(self.facts.init_containers.iter().map(|init| &init.size)))
+    }
+
+    pub(crate) fn is_guaranteed(&self) -> bool {
+        self.qos_class(&self.specs()) == QosClass::Guaranteed
+    }
+
+    pub(crate) fn has_change(&self, id: ChangeId) -> bool {
+        self.change.is_some_and(|(change, _)| change == id)
+    }
+
+    /// Whether the kubelet has started on it and is not done with it.
+    pub(crate) fn is_live(&self) -> bool {
+        match self.facts.phase {
+            PodPhase::Running => true,
+            PodPhase::Pending => {
+                self.containers.iter().any(|container| container.facts.id.is_some())
+            }
+            PodPhase::Terminating | PodPhase::Finished => false,
+        }
+    }
+
+    /// Of the container that has run the longest.
+    pub(crate) fn running_since(&self) -> Option<Timestamp> {
+        self.containers.iter().filter_map(|container| container.facts.running_since).min()
+    }
+
+    /// Why it must not be written to at all, if so.
+    pub(crate) fn off_limits(&self) -> Option<Hold> {
+        match (&self.facts.exempt, &self.facts.record) {
+            (Some(exemption), _) => Some(Hold::Exempt(*exemption)),
+            (None, StoredRecord::Unreadable(cause)) => Some(Hold::UnreadableRecord(cause.clone())),
+            (None, _) => None,
+        }
+    }
+
+    /// The largest size that a container has, had or is about to have: the node may be giving it any.
+    pub(crate) fn footprint(&self, index: usize) -> Size {
+        let container = &self.containers[index];
+        let facts = &container.facts;
+        let writing = self.resize.write.as_ref().and_then(|write| write.asks_for(index));
+        let [pending, withdrawn] = [&self.resize.pending, &self.resize.withdrawn]
+            .map(|it| it.as_ref().map(|it| it.still_held(index, container)));
+        let in_doubt = self.resize.in_doubt.as_ref().and_then(|write| write.asks_for(index));
+        [facts.actual, writing, in_doubt, pending, withdrawn]
+            .into_iter()
+            .flatten()
+            .fold(facts.spec, Size::at_least)
+    }
+
+    /// Whether a node has it whatever else is scheduled there.
+    pub(crate) fn is_daemon(&self) -> bool {
+        self.facts.exempt == Some(Exemption::StaticPod)
+            || self.facts.workload.as_ref().is_some_and(|it| it.kind == WorkloadKind::DaemonSet)
+    }
+
+    /// The containers that these sizes would change.
+    pub(crate) fn resizes(&self, sizes: &[Size]) -> Vec<ContainerResize> {
+        let resize = |(Container { facts, .. }, &to): (&Container, &Size)| {
+            (to != facts.spec).then(|| ContainerResize {
+                name: facts.name.clone(),
+                sidecar: facts.sidecar,
+                from: facts.spec,
+                to,
+            })
+        };
+        self.containers.iter().zip(sizes).filter_map(resize).collect()
+    }
+
+    /// Undoes the planned change's reductions. What it added does no harm, and stays.
+    pub(crate) fn roll_back(&mut self, cause: Cause, since: Timestamp) {
+        for container in &mut self.containers {
+            // Even where the spec has yet to show the change: a late write may still make it.
+            container.motives.forget_the_plan();
+            // The spec keeps a reduction whose withdrawal has not come through.
+            let least = container.record.baseline.at_most(container.facts.spec);
+            if least.is_below(container.record.last_good) {
+                container.record.baseline =
+                    container.record.baseline.at_least(container.record.last_good);
+                container.want(cause, since);
+            }
+            container.record.last_good = container.record.baseline;
+        }
+        self.change = None;
+        self.observation = None;
+    }
+
+    /// Gives up every wish but for the user's own size.
+    pub(crate) fn restore(&mut self, now: Timestamp) {
+        for container in &mut self.containers {
+            let pinned = container.record.pinned;
+            container.record =
+                ContainerRecord { pinned, ..ContainerRecord::untouched(container.record.original) };
+            container.want(Cause::Restore, now);
+        }
+        self.change = None;
+        self.observation = None;
+    }
+
+    pub(crate) fn wants_only_its_original(&self) -> bool {
+        self.containers.iter().all(|container| container.steady() == container.record.original)
+    }
+
+    /// The container that an event is about, unless that would be a guess.
+    pub(crate) fn subject_of(&self, event: &Dated<Event>) -> Option<usize> {
+        if let Some(id) = &event.report.container {
+            return self.containers.iter().position(|container| container.ran_as(id));
+        }
+        if self.containers.len() == 1 && self.facts.phase != PodPhase::Pending {
+            return Some(0);
+        }
+        let window = event.happened() - SAME_KILL..=event.arrived + SAME_KILL;
+        let mut killed = self.containers.iter().enumerate().filter(|(_, container)| {
+            event.report.evidence.harm() == Harm::OomKill
+                && container.kill_seen.is_some_and(|seen| window.contains(&seen))
+        });
+        killed.next().filter(|_| killed.next().is_none()).map(|(index, _)| index)
+    }
+
+    /// An Event about one container's change.
+    pub(crate) fn notice(
+        &self,
+        index: usize,
+        (from, to): (Size, Size),
+        cause: Cause,
+        outcome: Outcome,
+    ) -> Option<Effect> {
+        let container = &self.containers[index].facts;
+        Some(Effect::Notify(Box::new(Notice {
+            pod: self.facts.id.clone(),
+            workload: self.facts.workload.clone()?,
+            container: container.name.clone(),
+            sidecar: container.sidecar,
+            from,
+            to,
+            cause,
+            outcome,
+        })))
+    }
+
+    /// An Event about a size that is wanted and not given, unless there was one like it lately.
+    pub(crate) fn notice_once(
+        &mut self,
+        index: usize,
+        (wanted, cause): (Size, Cause),
+        outcome: Outcome,
+        now: Timestamp,
+    ) -> Option<Effect> {
+        let container = &mut self.containers[index];
+        let hold = if let Outcome::Held(hold) = &outcome { Some(hold) } else { None };
+        let is_due = container.should_report(hold, cause, now) && self.deleted.is_none();
+        let sizes = (container.facts.spec, wanted);
+        is_due.then(|| self.notice(index, sizes, cause, outcome))?
+    }
+
+    /// What its agent is told about it.
+    pub(crate) fn directive(&self, settings: Option<&Settings>) -> PodDirective {
+        let named = |container: &Container| {
+            Some((container.facts.id.clone()?, container.facts.name.clone()))
+        };
+        PodDirective {
+            uid: self.facts.id.uid.clone(),
+            namespace: self.facts.id.namespace.clone(),
+            name: self.facts.id.name.to_string(),
+            containers: self.containers.iter().filter_map(named).collect(),
+            thresholds: settings.map_or_else(Thresholds::default, |settings| settings.thresholds),
+            summary_interval: settings
+                .map_or(PodDirective::DEFAULT_SUMMARY_INTERVAL, Settings::summary_interval),
+        }
+    }
+}
+
+/// A limit of zero is no limit, and giving it a value would add one.
+fn take_containers(facts: &mut PodFacts) -> impl Iterator<Item = ContainerFacts> + use<> {
+    mem::take(&mut facts.containers).into_iter().map(|mut container| {
+        container.spec.cpu.limit.take_if(|limit| limit.get() == 0);
+        container.spec.memory.limit.take_if(|limit| limit.get() == 0);
+        container
+    })
+}

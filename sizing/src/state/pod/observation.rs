@@ -1,0 +1,100 @@
+//! The observation of a pod that has just had a planned change.
+
+use std::time::Duration;
+
+use headroom_model::Timestamp;
+
+use super::{Container, Levels, Pod};
+use crate::record::Symptom;
+
+const RESTART_SPIKE: u32 = 2;
+/// A probe that fails once is not yet the change's fault.
+const UNREADY_GRACE: Duration = Duration::from_secs(10);
+
+#[derive(Debug)]
+pub(crate) struct Observation {
+    /// Only usage after this counts.
+    pub(crate) since: Timestamp,
+    /// In the order of the pod's containers.
+    pub(crate) containers: Vec<ContainerObservation>,
+    /// A pod that was sized as it was created is not unready, only starting.
+    was_ready: bool,
+    unready_since: Option<Timestamp>,
+    unready_grace: Duration,
+}
+
+#[derive(Debug)]
+pub(crate) struct ContainerObservation {
+    /// Time that the agent has measured. The clock alone never ends an observation.
+    pub(crate) observed: Duration,
+    /// The harm that it suffered before the change, which the change is not blamed for.
+    pub(crate) levels_before: Levels,
+    restarts_expected: u32,
+}
+
+impl Observation {
+    pub(crate) fn begin(containers: &[Container], period: Duration, now: Timestamp) -> Self {
+        let restarts = |it: &Container| it.is_restarted_by(it.facts.spec, it.record.baseline);
+        let watch = |container: &Container| ContainerObservation {
+            observed: Duration::ZERO,
+            levels_before: container.levels.recent(now),
+            restarts_expected: container.facts.restarts.saturating_add(restarts(container).into()),
+        };
+        Self {
+            since: now,
+            containers: containers.iter().map(watch).collect(),
+            was_ready: containers.iter().all(|container| container.ready_since.is_some()),
+            unready_since: None,
+            // A pod that the resize restarts is bound to be unready for a while.
+            unready_grace: if containers.iter().any(restarts) {
+                period
+            } else {
+                UNREADY_GRACE.min(period)
+            },
+        }
+    }
+
+    /// Counts the part of a measured span that came after the change.
+    pub(crate) fn observe(&mut self, container: usize, span: Duration, end: Timestamp) {
+        if let (Some(watch), true, None) =
+            (self.containers.get_mut(container), self.was_ready, self.unready_since)
+        {
+            watch.observed += span.min(end.since(self.since));
+        }
+    }
+
+    pub(super) fn note_readiness(&mut self, ready: bool, now: Timestamp) {
+        self.was_ready |= ready;
+        self.unready_since =
+            if ready || !self.was_ready { None } else { self.unready_since.or(Some(now)) };
+    }
+
+    /// When being unready becomes a symptom.
+    pub(crate) fn deadline(&self) -> Option<Timestamp> {
+        self.unready_since.map(|since| since + self.unready_grace)
+    }
+
+    pub(crate) fn symptom(&self, containers: &[Container], now: Timestamp) -> Option<Symptom> {
+        let spiked = |(watch, container): (&ContainerObservation, &Container)| {
+            container.facts.restarts >= watch.restarts_expected.saturating_add(RESTART_SPIKE)
+        };
+        if self.containers.iter().zip(containers).any(spiked) {
+            return Some(Symptom::Restarts);
+        }
+        self.deadline().filter(|&deadline| now >= deadline).map(|_| Symptom::NotReady)
+    }
+}
+
+impl Pod {
+    /// How long it has been well since its change; `None` once it is no longer observed.
+    pub(crate) fn observed(&self, now: Timestamp) -> Option<Duration> {
+        let observation = self.observation.as_ref()?;
+        if !self.resize.is_idle() {
+            return Some(Duration::ZERO);
+        }
+        let watched = observation.containers.iter().zip(&self.containers);
+        let reduced = watched.filter(|(_, container)| container.was_reduced_at_all());
+        // Where nothing was taken away, there is no harm for an agent to miss, and the clock will do.
+        Some(reduced.map(|(watch, _)| watch.observed).min().unwrap_or(now.since(observation.since)))
+    }
+}

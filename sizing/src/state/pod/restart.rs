@@ -1,0 +1,65 @@
+//! Resizes that restart a container, which takes the pod out of service until it is Ready again.
+
+use headroom_model::{Size, Timestamp};
+
+use super::{Container, LONGEST_STARTUP, PendingResize, Pod, resize::status_shows};
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Restart {
+    /// The pod's restarts before it. `None` if it has happened already.
+    after: Option<u32>,
+    /// A pod that never comes back must not hold up the others for ever.
+    until: Timestamp,
+}
+
+impl Container {
+    pub(crate) fn is_restarted_by(&self, from: Size, to: Size) -> bool {
+        (self.facts.restart_on_cpu_resize && from.cpu != to.cpu)
+            || (self.facts.restart_on_memory_resize && from.memory != to.memory)
+    }
+}
+
+impl PendingResize {
+    pub(crate) fn restarts(&self, pod: &Pod) -> bool {
+        let mut each = pod.containers.iter().zip(&self.from);
+        each.any(|(container, &from)| container.is_restarted_by(from, container.facts.spec))
+    }
+}
+
+impl Pod {
+    pub(crate) fn may_restart(&self) -> bool {
+        self.containers.iter().any(|container| container.facts.may_restart())
+    }
+
+    /// From when such a resize is sent until the pod is Ready after it.
+    pub(crate) fn is_restarting(&self, now: Timestamp) -> bool {
+        let mut writes = self.resize.write.iter().chain(&self.resize.in_doubt);
+        let is_asked = writes.any(|write| {
+            let mut each = self.containers.iter().zip(write.from.iter().zip(&write.to));
+            each.any(|(container, (&from, &to))| container.is_restarted_by(from, to))
+        });
+        self.is_live() && (is_asked || self.resize.restart.is_some_and(|it| now < it.until))
+    }
+
+    /// Takes note of a resize that came before the pod was first seen.
+    pub(super) fn find_restart(&mut self, now: Timestamp) {
+        let before = |it: &Container| {
+            it.facts.actual.filter(|_| !status_shows(it)).unwrap_or(it.record.before)
+        };
+        self.follow_restart(&self.containers.iter().map(before).collect::<Vec<_>>(), now);
+    }
+
+    /// Takes note of new facts, under which the specs have moved on `from` these sizes.
+    pub(super) fn follow_restart(&mut self, from: &[Size], now: Timestamp) {
+        let restarts = self.containers.iter().map(|it| it.facts.restarts);
+        let restarts = restarts.fold(0, u32::saturating_add);
+        let each = self.containers.iter().zip(from);
+        let mut resized = each.filter(|(it, from)| it.is_restarted_by(**from, it.facts.spec));
+        if let Some((container, _)) = resized.next() {
+            let after = (container.facts.actual != Some(container.facts.spec)).then_some(restarts);
+            self.resize.restart = Some(Restart { after, until: now + LONGEST_STARTUP });
+        }
+        let is_back = || self.facts.ready && self.containers.iter().all(status_shows);
+        self.resize.restart.take_if(|it| Some(restarts) > it.after && is_back());
+    }
+}

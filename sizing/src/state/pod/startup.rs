@@ -1,0 +1,39 @@
+//! How long a pod and its containers may take to come up.
+
+use std::time::Duration;
+
+use headroom_model::Timestamp;
+
+use super::{Container, Pod};
+use crate::facts::{Exit, PodPhase};
+
+/// A container that never turns Ready is not starting up for ever.
+pub(crate) const LONGEST_STARTUP: Duration = Duration::from_mins(10);
+
+impl Pod {
+    /// When a pod that the runtime has not started counts as one that it cannot start.
+    pub(crate) fn unstarted_deadline(&self) -> Option<Timestamp> {
+        let since = self.facts.unstarted_since.filter(|_| self.facts.phase == PodPhase::Pending)?;
+        Some(since + LONGEST_STARTUP)
+    }
+}
+
+impl Container {
+    /// When a run that has not been Ready counts as one that cannot come up.
+    pub(crate) fn startup_deadline(&self) -> Option<Timestamp> {
+        let started = self.facts.running_since.filter(|_| self.ready_since.is_none())?;
+        Some(started + LONGEST_STARTUP)
+    }
+
+    pub(crate) fn has_cut_limit(&self) -> bool {
+        let (has, given) = (self.record.baseline, self.record.original);
+        has.cpu.limit < given.cpu.limit || has.memory.limit < given.memory.limit
+    }
+
+    /// The last exit, unless a resize was bound to cause it.
+    pub(crate) fn own_exit(&self) -> Option<&Exit> {
+        let facts = &self.facts;
+        let restarts = facts.restart_on_cpu_resize || facts.restart_on_memory_resize;
+        facts.last_exit.as_ref().filter(|exit| !(restarts && exit.at - exit.ran < self.resized_at))
+    }
+}

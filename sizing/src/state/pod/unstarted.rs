@@ -1,0 +1,77 @@
+//! Pods that are yet to be created.
+
+use headroom_model::{Size, Timestamp};
+
+use super::{Container, Pod};
+use crate::{
+    facts::{ContainerFacts, NamespaceFacts, PodFacts, PodRef, StoredRecord},
+    record::ContainerRecord,
+    state::workload::Workload,
+};
+
+impl Pod {
+    /// A pod like this one that has not run, and comes with these sizes.
+    pub(crate) fn unstarted(&self, sizes: Vec<Size>) -> Self {
+        let container = |(old, spec): (&Container, Size)| {
+            let facts = &old.facts;
+            let facts = ContainerFacts {
+                sidecar: facts.sidecar,
+                restart_on_cpu_resize: facts.restart_on_cpu_resize,
+                restart_on_memory_resize: facts.restart_on_memory_resize,
+                ..ContainerFacts::new(facts.name.clone(), spec)
+            };
+            let ContainerRecord { original, pinned, .. } = old.record;
+            let mut new = Container::new(facts, false);
+            (new.record.original, new.record.pinned) = (original, pinned);
+            new.untrusted.clone_from(&old.untrusted);
+            new
+        };
+        let facts = PodFacts {
+            ready: false,
+            resize: None,
+            record: StoredRecord::Absent,
+            ..self.facts.clone()
+        };
+        Self {
+            containers: self.containers.iter().zip(sizes).map(container).collect(),
+            ..Self::new(facts, Timestamp::default())
+        }
+    }
+
+    /// A pod that is being created, as it was before an earlier admission of ours. Its owner may
+    /// have written the record, so that is believed only where the template bears it out.
+    pub(crate) fn before_admission(self, workload: &Workload) -> Self {
+        let is_borne_out = |Container { facts, record, .. }: &Container| {
+            let template = workload.facts.template.get(&facts.name).map(|it| it.size);
+            let written = template.map(|it| facts.spec.at_most(it).at_least(it));
+            [Some(facts.spec), written].contains(&Some(record.last_good))
+        };
+        if !self.containers.iter().all(is_borne_out) {
+            return self;
+        }
+        self.unstarted(self.containers.iter().map(|it| it.record.last_good).collect())
+    }
+
+    /// With the values that the namespace's LimitRanges would fill in.
+    pub(crate) fn from_template(
+        workload: &Workload,
+        namespace: Option<&NamespaceFacts>,
+        now: Timestamp,
+    ) -> Self {
+        let defaults = namespace.map(|it| it.container_defaults).unwrap_or_default();
+        let defaulted = |size: Size| size.union(defaults).at_most(size);
+        let (id, template) = (&workload.id, &workload.facts.template);
+        let pod = PodRef { uid: "".into(), namespace: id.namespace.clone(), name: id.name.clone() };
+        let mut facts = PodFacts {
+            workload: Some(id.clone()),
+            init_containers: workload.facts.init_containers.clone(),
+            ..PodFacts::new(pod, "".into())
+        };
+        facts.init_containers.iter_mut().for_each(|init| init.size = defaulted(init.size));
+        let containers = template.iter();
+        facts.containers = containers
+            .map(|(name, it)| ContainerFacts::new(name.clone(), defaulted(it.size)))
+            .collect();
+        Self::new(facts, now)
+    }
+}

@@ -1,0 +1,89 @@
+//! How far a stored record is believed.
+//!
+//! It is an annotation, which the pod's owner can write. So it is held against what no annotation
+//! can make up: the policy, the template, and the spec that it was found beside.
+
+use headroom_model::{Allotment, Bytes, Millicores, Size};
+
+use super::{Container, Pod};
+use crate::{
+    recommend::Controlled,
+    record::ContainerRecord,
+    state::{Sizable, ceiling, workload::Workload},
+};
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct UntrustedRecord {
+    /// As the record has it. It is stored again as it was, since it may be true.
+    pub(super) original: Size,
+    pub(super) spec: Size,
+    /// Once they have been, the baseline and the rest are this controller's own.
+    wishes_checked: bool,
+}
+
+impl UntrustedRecord {
+    pub(super) const fn new(original: Size, spec: Size) -> Self {
+        Self { original, spec, wishes_checked: false }
+    }
+}
+
+impl Pod {
+    /// Cuts what came from the annotation down to what the workload bears out.
+    pub(crate) fn verify_record(&mut self, workload: &Workload) {
+        for container in &mut self.containers {
+            container.verify_record::<Millicores>(workload);
+            container.verify_record::<Bytes>(workload);
+            container.untrusted.iter_mut().for_each(|untrusted| untrusted.wishes_checked = true);
+        }
+    }
+}
+
+impl Container {
+    /// The record to store.
+    pub(super) fn stored_record(&self) -> ContainerRecord {
+        let original = self.untrusted.as_ref().map_or(self.record.original, |it| it.original);
+        ContainerRecord { original, ..self.record }
+    }
+
+    fn verify_record<A: Sizable>(&mut self, workload: &Workload) {
+        let Some(untrusted) = &self.untrusted else { return };
+        let (facts, settings, record) = (&workload.facts, &workload.settings, &mut self.record);
+        let tuning = A::tuning(&settings.container(&self.facts.name).tuning);
+        let spec = A::of(&untrusted.spec);
+        // An injected container, or a value that a LimitRange filled in, is in no template.
+        let template = facts.template.get(&self.facts.name).filter(|_| !facts.template_is_hearsay);
+        let template = template.map(|it| A::of(&it.size)).unwrap_or_default();
+        let or_else = |value: Option<A>| Allotment {
+            request: template.request.or(value),
+            limit: template.limit.or(value),
+        };
+        let bounds = tuning.max_allowed.into_iter().chain(A::allowance(settings.ceiling));
+        let believe = |stored: &Size, least: Allotment<A>, most: Allotment<A>| {
+            spec.merge(A::of(stored), |_, stored| stored)
+                .at_least(least.at_most(spec))
+                .at_most(most.at_least(spec))
+        };
+
+        let minimum = Allotment::new(tuning.min_allowed, tuning.min_allowed);
+        let least = or_else(Some(tuning.min_allowed));
+        // The user's own resize may have gone below the template.
+        let least = if record.pinned { least.at_most(minimum) } else { least };
+        let original = believe(&untrusted.original, least, or_else(bounds.min()));
+        *A::of_mut(&mut record.original) = original;
+        if untrusted.wishes_checked {
+            return;
+        }
+
+        let lowers_limits = tuning.controlled == Controlled::RequestsAndLimits;
+        let least = original.at_most(Allotment {
+            request: minimum.request.filter(|_| tuning.allow_decrease),
+            limit: minimum.limit.filter(|_| tuning.allow_decrease && lowers_limits),
+        });
+        let most = ceiling(original.at_least(spec), tuning).at_least(original);
+        for size in [&mut record.baseline, &mut record.last_good] {
+            *A::of_mut(size) = believe(size, least, most);
+        }
+        let raise = A::of_mut(&mut record.raise);
+        *raise = raise.at_most(most.at_least(spec));
+    }
+}

@@ -1,0 +1,123 @@
+//! How much of a namespace's quotas a pod may grow into.
+
+use std::time::Duration;
+
+use foldhash::HashMap;
+use headroom_model::{Allotment, Amount, Namespace, PodUid, Size, Timestamp};
+
+use crate::{
+    facts::{PodRef, Quota},
+    state::pod::{Pod, Write},
+};
+
+/// A write that timed out, or that a quota does not cover, never shows.
+const SHOWN_WITHIN: Duration = Duration::from_secs(10);
+
+/// What a pod's quotas have left. They do not bound a value that is not set.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct QuotaRoom {
+    pub(crate) left: Size,
+    /// Without what is kept for one more pod, which a rollout needs.
+    pub(crate) spare: Size,
+}
+
+/// The quotas of each namespace that has any, and the growth that they do not show yet.
+#[derive(Debug, Default)]
+pub(crate) struct QuotaReservations(HashMap<Namespace, Usage>);
+
+#[derive(Debug, Default)]
+struct Usage {
+    /// Each with the room that is kept in it, for one more of the largest pod that would fit.
+    quotas: Vec<(Quota, Size)>,
+    reservations: Vec<Reservation>,
+}
+
+/// Growth that has been sent, and that the quotas may not show yet. The answer to a resize can
+/// overtake their update, and the same room must not be given out again.
+#[derive(Debug)]
+struct Reservation {
+    pod: PodUid,
+    growth: Size,
+    /// `None` until the write has been answered.
+    shown_by: Option<Timestamp>,
+}
+
+impl QuotaReservations {
+    /// Takes a namespace's quotas anew, with its pods. They show every write that has been answered.
+    pub(crate) fn set(
+        &mut self,
+        namespace: &Namespace,
+        quotas: &[Quota],
+        pods: &[&Pod],
+        now: Timestamp,
+    ) {
+        self.0.remove(namespace);
+        if quotas.is_empty() {
+            return;
+        }
+        let kept = |quota: &Quota| {
+            let covered = pods.iter().filter(|pod| pod.is_covered_by(quota));
+            covered.map(|pod| one_more(pod, quota)).fold(Size::default(), Size::union)
+        };
+        let quotas = quotas.iter().map(|quota| (quota.clone(), kept(quota))).collect();
+        self.0.insert(namespace.clone(), Usage { quotas, reservations: Vec::new() });
+        for pod in pods {
+            if let Some(write) = &pod.resize.in_doubt {
+                self.reserve(&pod.facts.id, write, now);
+                self.conclude(&pod.facts.id, true, write.sent);
+            }
+            pod.resize.write.iter().for_each(|write| self.reserve(&pod.facts.id, write, now));
+        }
+    }
+
+    pub(crate) fn room(&self, pod: &Pod, now: Timestamp) -> QuotaRoom {
+        let Some(usage) = self.0.get(&pod.facts.id.namespace) else { return QuotaRoom::default() };
+        let unshown = usage
+            .reservations
+            .iter()
+            .filter(|reservation| reservation.shown_by.is_none_or(|at| now < at));
+        let least = |one: Size, other: Size| one.union(other).at_most(one).at_most(other);
+        let covering = usage.quotas.iter().filter(|(quota, _)| pod.is_covered_by(quota));
+        covering.fold(QuotaRoom::default(), |room, (quota, kept)| {
+            let left =
+                unshown.clone().fold(quota.room, |left, reservation| left.less(reservation.growth));
+            let spare = left.less(kept.union(one_more(pod, quota)));
+            QuotaRoom { left: least(room.left, left), spare: least(room.spare, spare) }
+        })
+    }
+
+    pub(crate) fn reserve(&mut self, pod: &PodRef, Write { from, to, .. }: &Write, now: Timestamp) {
+        let Some(Usage { reservations, .. }) = self.0.get_mut(&pod.namespace) else { return };
+        reservations.retain(|reservation| reservation.shown_by.is_none_or(|at| now < at));
+        for (from, to) in from.iter().zip(to) {
+            reservations.push(Reservation {
+                pod: pod.uid.clone(),
+                growth: to.less(*from),
+                shown_by: None,
+            });
+        }
+    }
+
+    /// For the answer to the pod's write in flight, which may have happened or is known not to have.
+    pub(crate) fn conclude(&mut self, pod: &PodRef, may_have_happened: bool, now: Timestamp) {
+        let reservations =
+            self.0.get_mut(&pod.namespace).into_iter().flat_map(|it| &mut it.reservations);
+        for reservation in reservations
+            .filter(|reservation| reservation.pod == pod.uid && reservation.shown_by.is_none())
+        {
+            reservation.shown_by = Some(if may_have_happened { now + SHOWN_WITHIN } else { now });
+        }
+    }
+}
+
+/// What another pod like this one would take. There is no use in keeping room that it would not fit.
+fn one_more(pod: &Pod, quota: &Quota) -> Size {
+    fn fitting<A: Amount>(size: Allotment<A>, room: Allotment<A>) -> Allotment<A> {
+        Allotment {
+            request: size.request.filter(|_| size.request <= room.request),
+            limit: size.limit.filter(|_| size.limit <= room.limit),
+        }
+    }
+    let size = pod.original_charge();
+    Size { cpu: fitting(size.cpu, quota.room.cpu), memory: fitting(size.memory, quota.room.memory) }
+}

@@ -1,0 +1,109 @@
+//! What the guard, the boost and the autoscaler ask for. Only the planner turns it into a size.
+
+use headroom_model::{
+    Allotment, Amount, Bytes, Evidence, Harm, Millicores, Resource, Size, Timestamp,
+};
+
+use super::{ManagedPod, pod::Shortage};
+use crate::{
+    outcome::{Cause, Effect, Outcome},
+    record::Symptom,
+};
+
+/// A change to what is wanted for one container.
+#[derive(Debug)]
+pub(crate) enum Wish {
+    /// At least `size`, on top of the baseline, for harm that began at `since`.
+    Raise {
+        size: Size,
+        evidence: Evidence,
+        since: Timestamp,
+    },
+    /// A slightly higher limit, so that the kubelet resizes the pod's own cgroup.
+    Nudge(Size, Resource),
+    /// Only this much of its raise is still needed.
+    StepBack(Size),
+    Boost,
+    EndBoost,
+    /// The user's own size of this resource, which an HPA needs.
+    Original(Resource),
+    /// A size that would help, and that is only reported.
+    Declined(Size, Cause, Outcome),
+}
+
+/// A finding that a pod's planned change has harmed it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Blame {
+    pub(crate) symptom: Symptom,
+    /// With the container that it is about. Without it, every reduction is suspect.
+    pub(crate) evidence: Option<(usize, Evidence)>,
+    pub(crate) since: Timestamp,
+}
+
+impl Wish {
+    /// Records the wish for the container at `index`, or returns the Event that reports it.
+    pub(crate) fn record(
+        self,
+        managed: ManagedPod<'_>,
+        index: usize,
+        now: Timestamp,
+    ) -> Option<Effect> {
+        let container = &mut managed.pod.containers[index];
+        match self {
+            Self::Raise { size, evidence, since } => {
+                // Contention has to do with this node, and not with the workload.
+                if evidence.harm() != Harm::CpuPressure {
+                    let slot = managed.workload.slot(&container.facts.name, managed.node);
+                    managed.workload.remember_raise(slot, size, now);
+                }
+                let spec = container.facts.spec;
+                if let Some(shortage) = Shortage::of(evidence, spec.memory.limit) {
+                    container.cache.get_or_insert_default().note_raise(shortage);
+                }
+                // A revert that is on its way stays the reason.
+                let cause = container.cause((spec, spec.at_least(container.record.baseline)));
+                if container.add_raise(size) && !cause.is_revert() {
+                    container.want(Cause::Harm(evidence), since);
+                }
+            }
+            Self::Nudge(size, resource) => {
+                if container.add_raise(size) {
+                    container.want(Cause::Nudge(resource), now);
+                    managed.pod.resize.nudges += 1;
+                }
+            }
+            Self::StepBack(raise) => {
+                container.record.raise = raise;
+                container.want(Cause::StepBack, now);
+            }
+            Self::Boost => {
+                container.boosted = true;
+                container.want(Cause::Boost, now);
+            }
+            Self::EndBoost => {
+                container.boosted = false;
+                container.want(Cause::BoostEnded, now);
+            }
+            Self::Original(Resource::Cpu) => return_to_original::<Millicores>(managed, index, now),
+            Self::Original(Resource::Memory) => return_to_original::<Bytes>(managed, index, now),
+            Self::Declined(size, cause, outcome) => {
+                return managed.pod.notice_once(index, (size, cause), outcome, now);
+            }
+        }
+        None
+    }
+}
+
+fn return_to_original<A: Amount>(managed: ManagedPod<'_>, index: usize, now: Timestamp) {
+    let ManagedPod { pod, workload, .. } = managed;
+    let guaranteed = pod.is_guaranteed();
+    let container = &mut pod.containers[index];
+    let record = &mut container.record;
+    let original = A::of(&record.original);
+    *A::of_mut(&mut record.baseline) = original;
+    *A::of_mut(&mut record.last_good) = original;
+    let raise = A::of_mut(&mut record.raise);
+    *raise = Allotment { request: None, limit: raise.limit.filter(|_| !guaranteed) };
+    container.want(Cause::Autoscaler, now);
+    workload.forget_size::<A>(&container.facts.name, original, now);
+}

@@ -1,0 +1,227 @@
+//! Asks the recommender about each of a workload's containers.
+
+use std::collections::BTreeMap;
+
+use headroom_model::{Bytes, Evidence, Size, SmallMap, Timestamp};
+
+use super::Workload;
+use crate::{
+    outcome::{Advice, Raises, Reach},
+    profile::Profile,
+    recommend::{Claims, Collecting, Recommendation, Subject, recommend},
+    record::{Change, ChangeId, Slot},
+    settings::Mode,
+    state::{
+        node::Node,
+        pod::{Container, Pod, Shortage},
+    },
+};
+
+/// The sizes that a set of pods has, per slot.
+#[derive(Debug, Default)]
+pub(crate) struct PodSizes(BTreeMap<Slot, Sizes>);
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Sizes {
+    original: Size,
+    /// `None` while every pod seen has a size of the user's own.
+    baseline: Option<Size>,
+    replicas: u32,
+    in_force: Size,
+    raises: Raises,
+}
+
+impl PodSizes {
+    pub(crate) fn of<'a>(
+        workload: &Workload,
+        pods: impl IntoIterator<Item = (&'a Pod, &'a Node)>,
+    ) -> Self {
+        let mut sizes = Self::default();
+        for (pod, node) in pods {
+            sizes.add(workload, pod, node);
+        }
+        sizes
+    }
+
+    fn add(&mut self, workload: &Workload, pod: &Pod, node: &Node) {
+        for container in &pod.containers {
+            let sizes = self.0.entry(workload.slot(&container.facts.name, node)).or_default();
+            sizes.replicas += 1;
+            sizes.in_force = sizes.in_force.union(container.facts.spec);
+            sizes.raises = sizes.raises.or(container.raises(pod.is_guaranteed()));
+            if sizes.baseline.is_none() {
+                sizes.original = container.record.original;
+            }
+            if !container.record.pinned {
+                sizes.original = sizes.original.union(container.record.original);
+                sizes.baseline =
+                    Some(sizes.baseline.unwrap_or_default().union(container.record.baseline));
+            }
+        }
+    }
+
+    pub(crate) fn slots(&self) -> impl Iterator<Item = &Slot> {
+        self.0.keys()
+    }
+}
+
+impl Workload {
+    /// Gives the advice for each slot that has any, as yet without its reach. It also says how far
+    /// the slot with the least history has come.
+    pub(crate) fn advise(
+        &self,
+        pod_sizes: &PodSizes,
+        now: Timestamp,
+    ) -> (SmallMap<Slot, Advice>, Option<Collecting>) {
+        // Between a CronJob's runs, or scaled to zero, the template stands in for the pods.
+        let idle = self.profiles.slots().filter(|_| pod_sizes.0.is_empty()).filter_map(|slot| {
+            let original = self.facts.template.get(&slot.container)?.size;
+            Some((slot, Sizes { original, ..Sizes::default() }))
+        });
+        let mut advice = Vec::new();
+        let mut least: Option<Collecting> = None;
+        for (slot, sizes) in pod_sizes.0.iter().map(|(slot, sizes)| (slot, *sizes)).chain(idle) {
+            if self.settings.container(&slot.container).excluded {
+                continue;
+            }
+            let Sizes { original, baseline, replicas, in_force, raises } = sizes;
+            let current = self.accepted_size(slot).or(baseline).unwrap_or(original);
+            let result = self.recommend(slot, current, original, now);
+            let collecting = result.as_ref().map_or_else(Some, |found| found.collecting.as_ref());
+            least = least
+                .into_iter()
+                .chain(collecting.copied())
+                .min_by_key(|collecting| collecting.have);
+            if let Ok(recommendation) = result {
+                let in_force = if replicas == 0 { current } else { in_force };
+                let reach = Reach::default();
+                advice.push((
+                    slot.clone(),
+                    Advice { original, current, in_force, raises, recommendation, replicas, reach },
+                ));
+            }
+        }
+        (advice.into_iter().collect(), least)
+    }
+
+    /// A new pod has the template's size for a moment, which must not be taken for the workload's.
+    fn accepted_size(&self, slot: &Slot) -> Option<Size> {
+        let spreads = matches!(self.settings.mode, Mode::Auto | Mode::Canary(_));
+        self.record.accepted.as_ref().filter(|_| spreads)?.sizes.get(slot).copied()
+    }
+
+    fn recommend(
+        &self,
+        slot: &Slot,
+        current: Size,
+        original: Size,
+        now: Timestamp,
+    ) -> Result<Recommendation, Collecting> {
+        let subject = Subject {
+            current,
+            original,
+            floor: self.record.floors.get(slot).map(|floor| floor.size).unwrap_or_default(),
+            claims: self.claims(slot),
+            external: self.facts.external.get(&slot.container).copied(),
+        };
+        let tuning = &self.settings.container(&slot.container).tuning;
+        match self.profiles.get(slot) {
+            Some(profile) => recommend(profile, &subject, tuning, now),
+            None => recommend(&Profile::default(), &subject, tuning, now),
+        }
+    }
+
+    /// Whether this is a shortage of cache that more room has been shown not to ease.
+    pub(crate) fn is_futile(
+        &self,
+        container: &Container,
+        node: &Node,
+        evidence: Evidence,
+        now: Timestamp,
+    ) -> bool {
+        Shortage::of(evidence, container.facts.spec.memory.limit).is_some()
+            && self.streams(&self.slot(&container.facts.name, node), now)
+    }
+
+    /// Whether a raise for cache has failed to help within the history window.
+    pub(crate) fn streams(&self, slot: &Slot, now: Timestamp) -> bool {
+        let window = self.settings.container(&slot.container).tuning.history.window;
+        let futile_at = self.profiles.get(slot).and_then(|profile| profile.memory.futile_raise_at);
+        futile_at.is_some_and(|at| now.since(at) < window)
+    }
+
+    fn claims(&self, slot: &Slot) -> Claims {
+        self.facts.template.get(&slot.container).map(|it| it.claims).unwrap_or_default()
+    }
+
+    /// The least memory limit that is safe for the heap which this run took when it started.
+    pub(crate) fn least_limit_for(
+        &self,
+        container: &Container,
+        node: &Node,
+        now: Timestamp,
+    ) -> Option<Bytes> {
+        // A resize that restarts it also sizes its heap anew.
+        let started_with =
+            container.started_with.filter(|_| !container.facts.restart_on_memory_resize)?;
+        let slot = self.slot(&container.facts.name, node);
+        let tuning = &self.settings.container(&slot.container).tuning;
+        let from = now - tuning.history.window;
+        let memory = self.profiles.get(&slot).map(|profile| &profile.memory);
+        let seen = memory.map(|it| it.runtime_since(from)).unwrap_or_default();
+        let peak = memory.and_then(|it| it.fatal_peak_since(from)).unwrap_or_default();
+        let claims = self.claims(&slot).with(seen, tuning.runtime);
+        claims.least_limit(started_with, peak).map(|(_, least)| least)
+    }
+
+    /// The sizes that following the advice for one step, or for all, comes to, where it rests on
+    /// enough history.
+    pub(crate) fn sizes_after(
+        &self,
+        advice: &SmallMap<Slot, Advice>,
+        steps: fn(&Recommendation) -> Size,
+    ) -> SmallMap<Slot, Size> {
+        let next = |(slot, advice): (&Slot, &Advice)| {
+            let found = &advice.recommendation;
+            let size =
+                if found.collecting.is_some() { self.accepted_size(slot)? } else { steps(found) };
+            Some((slot.clone(), self.record.above_floor(slot, size, advice.current)))
+        };
+        advice.iter().filter_map(next).collect()
+    }
+
+    /// The baselines that a change to `sizes` asks of a pod.
+    pub(crate) fn baselines_for(
+        &self,
+        pod: &Pod,
+        node: &Node,
+        sizes: &SmallMap<Slot, Size>,
+    ) -> Vec<Size> {
+        let baseline = |Container { facts, record, .. }: &Container| {
+            let slot = self.slot(&facts.name, node);
+            let size = sizes.get(&slot).filter(|_| !record.pinned);
+            size.map_or(record.baseline, |&size| self.baseline_under(&slot, size, record.baseline))
+        };
+        pod.containers.iter().map(baseline).collect()
+    }
+
+    /// A Job's pods get no trial, so each cooldown the size for its next runs takes one step.
+    pub(crate) fn step_between_runs(&mut self, advice: &SmallMap<Slot, Advice>, now: Timestamp) {
+        let sizes = self.sizes_after(advice, |it| it.next);
+        let moves = sizes
+            .iter()
+            .any(|(slot, size)| advice.get(slot).is_some_and(|advice| advice.current != *size));
+        if moves
+            && self.settings.mode == Mode::Auto
+            && self.cooldown_end().is_none_or(|end| end <= now)
+        {
+            self.record.accepted = Some(Change { id: ChangeId(now), sizes });
+            self.record.cooldown_from = Some(now);
+        }
+    }
+
+    fn baseline_under(&self, slot: &Slot, size: Size, baseline: Size) -> Size {
+        let tuning = &self.settings.container(&slot.container).tuning;
+        self.record.above_floor(slot, tuning.baseline(size, baseline), baseline)
+    }
+}

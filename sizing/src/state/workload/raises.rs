@@ -1,0 +1,91 @@
+//! The raises that a workload's new pods start with, so that each deploy does not meet the harm anew.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use headroom_model::{Allotment, Amount, MemorySplit, Size, Timestamp, Usage};
+
+use super::{FLOOR_LIFETIME, Workload, lift};
+use crate::{
+    record::{Floor, Slot},
+    state::{
+        node::Node,
+        pod::{Container, Pod},
+    },
+};
+
+/// Seldom, since each renewal is a write.
+const RENEW_AFTER: Duration = Duration::from_hours(12);
+/// Use of this share of the planned limit would be harmed without the raise, sooner or later.
+const NEAR_LIMIT: f64 = 0.8;
+
+impl Workload {
+    pub(crate) fn remember_raise(&mut self, slot: Slot, raise: Size, now: Timestamp) {
+        lift(&mut self.record.raises, slot, raise, now + FLOOR_LIFETIME);
+    }
+
+    /// For each slot that is due and still in need, the raises that its pods have now.
+    pub(crate) fn raises_to_renew<'a>(
+        &self,
+        pods: impl Iterator<Item = (&'a Pod, &'a Node)>,
+        now: Timestamp,
+    ) -> BTreeMap<Slot, Floor> {
+        let until = now + FLOOR_LIFETIME;
+        let mut due = BTreeMap::<_, (Size, bool)>::new();
+        for (pod, node) in pods {
+            for container in pod.containers.iter().filter(|it| it.record.raise != Size::default()) {
+                let slot = self.slot(&container.facts.name, node);
+                if self.record.raises.get(&slot).is_some_and(|it| it.until + RENEW_AFTER <= until) {
+                    let (size, is_needed) = due.entry(slot).or_default();
+                    *size = size.union(container.lasting_raise(pod.is_guaranteed()));
+                    *is_needed |=
+                        container.needed_raise_at.is_some_and(|at| now.since(at) < RENEW_AFTER);
+                }
+            }
+        }
+        let needed = due.into_iter().filter(|(_, (_, is_needed))| *is_needed);
+        needed.map(|(slot, (size, _))| (slot, Floor { size, until })).collect()
+    }
+
+    /// A pod gets what its workload had been found to lack by the time that it started.
+    pub(crate) fn pass_on_raises(
+        &self,
+        pod: &mut Pod,
+        node: &Node,
+        started: Option<Timestamp>,
+        now: Timestamp,
+    ) {
+        // The API cuts a start down to its second.
+        let latest = started.map(|at| at + Duration::from_secs(1) + FLOOR_LIFETIME);
+        let is_owed = |until| now < until && latest.is_none_or(|latest| until < latest);
+        for container in &mut pod.containers {
+            let raise = self.record.raises.get(&self.slot(&container.facts.name, node));
+            if let Some(raise) = raise
+                && is_owed(raise.until)
+                && container.facts.spec.is_below(raise.size)
+            {
+                container.record.raise = container.record.raise.union(raise.size);
+            }
+        }
+    }
+}
+
+impl Container {
+    pub(crate) fn needs_its_raise(&self, usage: &Usage) -> bool {
+        fn needs<A: Amount>(container: &Container, used: Option<A>) -> bool {
+            let planned = A::of(&container.record.baseline).limit;
+            A::of(&container.record.raise).limit > planned
+                && used > planned.map(|limit| limit.scale(NEAR_LIMIT))
+        }
+        let memory = usage.memory.map(|it| it.split.map_or(it.working_set, MemorySplit::in_use));
+        needs(self, usage.cpu.as_ref().map(|cpu| cpu.peak)) || needs(self, memory)
+    }
+
+    /// Without a raise for contention, which has to do with its node and not with its workload.
+    fn lasting_raise(&self, guaranteed: bool) -> Size {
+        let raise = self.record.raise;
+        Size {
+            cpu: Allotment { request: raise.cpu.limit.filter(|_| guaranteed), ..raise.cpu },
+            ..raise
+        }
+    }
+}
