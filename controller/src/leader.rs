@@ -4,7 +4,7 @@ use std::{pin::pin, sync::Arc, time::Duration};
 
 use foldhash::HashMap;
 use futures::FutureExt;
-use headroom_api::status::Right;
+use headroom_api::{native::version, status::Right};
 use headroom_proto::FromController;
 use headroom_sizing::{
     engine::{Engine, Input},
@@ -20,14 +20,13 @@ use tracing::{info, warn};
 
 use crate::{
     Options,
-    clock::Clock,
-    facts::version,
+    client::clock::Clock,
+    election::lease::Fence,
     feed::{Agents, Intake},
     index::{Change, Index, Update},
-    lease::Fence,
-    metrics::{Metrics, Share},
     settling::Settling,
     sources::{self, News, Sources},
+    telemetry::metrics::{Metrics, Share},
     watch::Watches,
     webhook::Questions,
     write::{Edits, Events, PodWriter, Statuses, Writer, log},
@@ -43,7 +42,7 @@ const LAST_WRITES_DEADLINE: Duration = Duration::from_millis(500);
 const CHANGES_AT_ONCE: usize = 64;
 
 /// What stays the same from term to term.
-pub(crate) struct Surroundings {
+pub(crate) struct Context {
     pub(crate) client: Client,
     pub(crate) options: Options,
     pub(crate) metrics: Arc<Metrics>,
@@ -68,11 +67,11 @@ pub(crate) struct Leader<'a> {
 
 impl<'a> Leader<'a> {
     pub(crate) fn take_over(
-        around: &'a Surroundings,
+        context: &'a Context,
         index: &'a mut Index,
         fence: &Fence,
     ) -> (Self, Intake) {
-        let Surroundings { client, options, metrics, clock } = around;
+        let Context { client, options, metrics, clock } = context;
         let writer =
             Writer { client: client.clone(), fence: fence.clone(), metrics: metrics.clone() };
         let (agents, intake) = Agents::new(metrics.clone());

@@ -2,7 +2,7 @@
 //! API calls. It decides no size, only when an HPA has settled, and when to edit one or a template.
 //!
 //! ```text
-//! API server -> watch -> facts -> index --+            +--> write: pods, Events, statuses
+//! API server -> watch ----------> index --+            +--> write: pods, Events, statuses
 //!                                         +-> leader --+
 //! agents ------------------------> feed --+            +--> feed: directives
 //! ```
@@ -10,30 +10,25 @@
 //! Every replica keeps the index, a certificate and its listeners. Only the holder of the lease
 //! has a `leader`, which it builds from the index. Every replica answers the `webhook`.
 
-mod advertise;
-mod call;
-mod clock;
-mod facts;
+mod client;
+mod election;
 mod feed;
-mod health;
 mod index;
 mod leader;
-mod lease;
-mod metrics;
 mod options;
 mod port;
 mod replica;
 mod settling;
 mod sources;
+mod telemetry;
 #[cfg(test)]
 mod tests;
 mod tls;
-mod version;
 mod watch;
 mod webhook;
 mod write;
 
-pub use call::CallError;
+pub use client::call::CallError;
 use headroom_api::names;
 pub use options::{LogFormat, Options};
 pub use replica::{Replica, StartError, run_until_signal};

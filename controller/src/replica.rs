@@ -15,15 +15,19 @@ use tracing::{info, warn};
 
 use crate::{
     CallError, Options,
-    advertise::Advertiser,
-    clock::{Clock, cluster_time},
+    client::{
+        clock::{Clock, cluster_time},
+        version,
+    },
+    election::{
+        advertise::Advertiser,
+        lease::{Election, Term},
+    },
     feed::{self, Intake, Reviewer},
-    health::Health,
     index::Index,
-    leader::{Leader, Surroundings},
-    lease::{Election, Term},
+    leader::{Context, Leader},
+    telemetry::health::Health,
     tls::{self, Keeper, Protocol},
-    version,
     watch::Watches,
     webhook::{self, Questions, Webhook},
 };
@@ -75,7 +79,7 @@ pub async fn run_until_signal(options: Options) -> Result<(), StartError> {
 
 /// Dropping it stops everything at once, as a crash would.
 pub struct Replica {
-    around: Surroundings,
+    context: Context,
     health: Arc<Health>,
     feed_address: SocketAddr,
     webhook_address: Option<SocketAddr>,
@@ -108,13 +112,14 @@ impl Replica {
         let (certificate, metrics) = (health.certificate.clone(), health.metrics.clone());
         let (intake, leading) = watch::channel(None);
         let reviewer = Reviewer::new(client.clone(), namespace);
-        let door = feed::Door { reviewer, leading, metrics: metrics.clone() };
-        let (desk, questions) = webhook::desk();
-        let webhook = Webhook { desk, own_namespace: namespace.clone(), metrics: metrics.clone() };
+        let service = feed::FeedService { reviewer, leading, metrics: metrics.clone() };
+        let (admissions, questions) = webhook::admission_queue();
+        let webhook =
+            Webhook { admissions, own_namespace: namespace.clone(), metrics: metrics.clone() };
 
         let acceptor = |protocol| tls::acceptor(certificate.clone(), protocol);
         let mut services = JoinSet::new();
-        services.spawn(feed::serve(feed_socket, acceptor(Protocol::Http2)?, door));
+        services.spawn(feed::serve(feed_socket, acceptor(Protocol::Http2)?, service));
         if let Some(socket) = webhook_socket {
             services.spawn(webhook.serve(socket, acceptor(Protocol::Http1)?, client.clone()));
         }
@@ -125,7 +130,7 @@ impl Replica {
         Ok(Self {
             watches: Watches::start(&client, namespace, &metrics),
             index: Index::for_install(minor_version, options.recommend_only, &options.without),
-            around: Surroundings { client, options, metrics, clock },
+            context: Context { client, options, metrics, clock },
             health,
             feed_address,
             webhook_address,
@@ -183,7 +188,7 @@ impl Replica {
         }
         self.health.mark_listed();
         info!("standing by");
-        let Surroundings { client, options, clock, .. } = &self.around;
+        let Context { client, options, clock, .. } = &self.context;
         let election = Election::new(client.clone(), &options.namespace, &options.pod_name);
         let mut won = pin!(election.win());
         loop {
@@ -203,7 +208,7 @@ impl Replica {
         let mut holding = JoinSet::new();
         holding.spawn(term.clone().hold());
 
-        let Surroundings { client, options, .. } = &self.around;
+        let Context { client, options, .. } = &self.context;
         let advertiser = Advertiser {
             client,
             namespace: &options.namespace,
@@ -214,7 +219,7 @@ impl Replica {
         };
         let head_start = HEAD_START_PER_NODE * self.index.node_count();
         let leading = async {
-            let (leader, intake) = Leader::take_over(&self.around, &mut self.index, &term.fence);
+            let (leader, intake) = Leader::take_over(&self.context, &mut self.index, &term.fence);
             self.intake.send_replace(Some(intake));
             self.watches.relist(head_start);
             leader.run(&mut self.watches, &mut self.questions, stop).await;

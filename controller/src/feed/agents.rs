@@ -17,7 +17,7 @@ use tonic::Status;
 use tracing::{field::display, info, warn};
 
 use super::victims::Victims;
-use crate::metrics::Metrics;
+use crate::telemetry::metrics::Metrics;
 
 const URGENT_BACKLOG: usize = 256;
 /// In batches, each from one node.

@@ -11,8 +11,10 @@ use tonic::{Code, Status};
 
 use super::pace::Pace;
 use crate::{
-    call::{self, CallError},
-    clock::{cluster_time, wall_time},
+    client::{
+        call::{self, CallError},
+        clock::{cluster_time, wall_time},
+    },
     names,
 };
 

@@ -21,16 +21,16 @@ use tokio_stream::wrappers::ReceiverStream;
 use tonic::Status;
 use tracing::warn;
 
-use crate::metrics::Metrics;
+use crate::telemetry::metrics::Metrics;
 
 /// Admits agents, while this replica leads.
-pub(crate) struct Door {
+pub(crate) struct FeedService {
     pub(crate) reviewer: Reviewer,
     pub(crate) leading: watch::Receiver<Option<Intake>>,
     pub(crate) metrics: Arc<Metrics>,
 }
 
-impl Feed for Door {
+impl Feed for FeedService {
     type Outgoing = ReceiverStream<Result<FromController, Status>>;
 
     async fn accept(

@@ -22,7 +22,7 @@ use tokio_rustls::TlsAcceptor;
 use tonic::{Status, body::Body, service::Routes, transport::server::Connected};
 use tonic_health::{ServingStatus, server::HealthReporter};
 
-use super::{Door, Intake};
+use super::{FeedService, Intake};
 use crate::port::{self, Caller, Ended};
 
 /// With these, a connection whose other end has vanished is closed within 20 seconds.
@@ -40,15 +40,19 @@ const HEADER_BYTES: u32 = 16 << 10;
 /// Health and reflection need no token, and their requests hold only a name.
 const QUESTION_BYTES: usize = 1 << 10;
 
-pub(crate) async fn serve(listener: TcpListener, tls: TlsAcceptor, door: Door) -> Infallible {
+pub(crate) async fn serve(
+    listener: TcpListener,
+    tls: TlsAcceptor,
+    service: FeedService,
+) -> Infallible {
     let (reporter, health) = tonic_health::server::health_reporter();
-    let reporting = report_health(reporter, door.leading.clone());
+    let reporting = report_health(reporter, service.leading.clone());
     let reflection = || {
         tonic_reflection::server::Builder::configure()
             .register_encoded_file_descriptor_set(FILE_DESCRIPTOR_SET)
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
     };
-    let mut routes = Routes::new(headroom_proto::server(door))
+    let mut routes = Routes::new(headroom_proto::server(service))
         .add_service(health.max_decoding_message_size(QUESTION_BYTES));
     if let (Ok(new), Ok(old)) = (reflection().build_v1(), reflection().build_v1alpha()) {
         routes = routes

@@ -20,7 +20,7 @@ use super::{
     not_leading,
     rate::{self, Rate},
 };
-use crate::metrics::Metrics;
+use crate::telemetry::metrics::Metrics;
 
 const HELLO_DEADLINE: Duration = Duration::from_secs(10);
 const GOODBYE_DEADLINE: Duration = Duration::from_secs(5);

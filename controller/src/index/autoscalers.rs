@@ -3,9 +3,8 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
+use headroom_api::native::{Autoscaler, ObjectKey, Tunable};
 use headroom_sizing::facts::WorkloadId;
-
-use crate::facts::{Autoscaler, ObjectKey, Tunable};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum AutoscalerKey {

@@ -29,7 +29,7 @@ use owners::Owners;
 use policies::{Labels, Policies};
 pub(crate) use sizings::{Sizing, Sizings};
 
-use crate::facts::{self, Autoscaler, ObjectKey, Workload};
+use headroom_api::native::{self, Autoscaler, ObjectKey, Workload};
 
 /// An object as it now is, or `None` if it is gone.
 pub(crate) enum Change {
@@ -166,7 +166,7 @@ impl Index {
     /// The covered workloads that an autoscaler with this target acts on.
     fn scaled_through(&self, target: &WorkloadId) -> Vec<Update> {
         let mut scaled = vec![target];
-        if facts::is_foreign(target) {
+        if native::is_foreign(target) {
             let made = self.owners.workloads_in(&target.namespace).filter(|(_, workload)| {
                 workload.top().is_some_and(|top| top.operator.as_ref() == Some(target))
             });
@@ -218,7 +218,7 @@ impl Index {
     /// Whether a new pod's owner has yet to be seen, where a policy might cover it.
     pub(crate) fn awaits_owner_of(&self, draft: &PodFacts) -> bool {
         draft.workload.as_ref().is_some_and(|direct| {
-            !facts::is_foreign(direct)
+            !native::is_foreign(direct)
                 && self.owners.workload(direct).is_none()
                 && self.policies.has_any_in(&direct.namespace)
         })
@@ -280,14 +280,14 @@ impl Index {
         ];
         let nodes =
             nodes.into_iter().flatten().map(|(name, it)| Input::Node(name.clone(), it.clone()));
-        let around: Vec<_> = nodes.chain(self.sizings.storms()).collect();
+        let context: Vec<_> = nodes.chain(self.sizings.storms()).collect();
         let inputs = [
             Some(Input::Cluster(self.cluster.clone())),
             self.namespaces.get(&id.namespace).map(|it| Input::Namespace(id.namespace.clone(), it)),
             Some(Input::Manage { id, facts, settings: Arc::clone(&resolved.settings), stored }),
             Some(Input::Synced),
         ];
-        Some(around.into_iter().chain(inputs.into_iter().flatten()))
+        Some(context.into_iter().chain(inputs.into_iter().flatten()))
     }
 
     /// Everything that a new leader has to hear, ending with [`Input::Synced`].
@@ -308,7 +308,7 @@ impl Index {
 }
 
 fn foreign(owners: [Option<&WorkloadId>; 2]) -> Vec<WorkloadId> {
-    owners.into_iter().flatten().filter(|id| facts::is_foreign(id)).cloned().collect()
+    owners.into_iter().flatten().filter(|id| native::is_foreign(id)).cloned().collect()
 }
 
 fn inputs(inputs: impl IntoIterator<Item = Input>) -> Vec<Update> {

@@ -3,10 +3,9 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use foldhash::HashMap;
+use headroom_api::native;
 use headroom_model::Namespace;
 use headroom_sizing::{engine::Input, facts::NamespaceFacts};
-
-use crate::facts;
 
 /// An object that has a say in a namespace's facts.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -22,7 +21,7 @@ pub(super) struct Namespaces(HashMap<Namespace, BTreeMap<Part, NamespaceFacts>>)
 
 impl Namespaces {
     pub(super) fn get(&self, name: &Namespace) -> Option<NamespaceFacts> {
-        Some(facts::tightest(self.0.get(name)?.values()))
+        Some(native::tightest(self.0.get(name)?.values()))
     }
 
     pub(super) fn set(

@@ -1,13 +1,12 @@
 //! Follows owner references from each pod to its workload.
 
 use foldhash::{HashMap, HashSet};
+use headroom_api::native::{ObjectKey, Originals, Revision, Workload};
 use headroom_model::{Namespace, Size};
 use headroom_sizing::{
     engine::Input,
     facts::{Exemption, PodFacts, StoredRecord, WorkloadId},
 };
-
-use crate::facts::{ObjectKey, Originals, Revision, Workload};
 
 #[derive(Default)]
 pub(crate) struct Owners {

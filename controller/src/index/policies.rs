@@ -8,14 +8,16 @@ use std::{
 use foldhash::HashMap;
 use headroom_api::{
     ClusterSizingDefaults, Defaults, PolicyError, Resolved, SizingDefaults, SizingPolicy, Source,
-    Target, cluster_budget, cluster_paused, enrolled_policy, resolve, reverts_only, status::Right,
+    Target, cluster_budget, cluster_paused, enrolled_policy,
+    native::{self, ObjectKey, Workload},
+    resolve, reverts_only,
+    status::Right,
 };
 use headroom_model::Namespace;
 use headroom_sizing::{facts::WorkloadId, settings::Allowance};
 use serde_json::Value;
 
 use super::{Update, owners::Owners};
-use crate::facts::{self, ObjectKey, Workload};
 
 pub(super) type Labels = BTreeMap<String, String>;
 
@@ -157,7 +159,7 @@ impl Policies {
         let known = self.by_namespace.get_mut(&key.namespace).and_then(|all| all.get_mut(&key));
         if let Some(known) = known
             && has_same_spec(&known.object, &object)
-            && facts::version(&object) > facts::version(&known.object)
+            && native::version(&object) > native::version(&known.object)
         {
             known.object = object;
         }

@@ -1,10 +1,9 @@
 //! What a policy asks for that this install may not do.
 
-use headroom_api::status::Right;
+use headroom_api::{native::ObjectKey, status::Right};
 use headroom_sizing::facts::WorkloadId;
 
 use super::{Index, Update};
-use crate::facts::ObjectKey;
 
 impl Index {
     /// The first right that the policy needs and the install withholds.

@@ -1,12 +1,14 @@
 //! The `WorkloadSizing` objects, as the API server last showed them.
 
 use foldhash::HashMap;
-use headroom_api::{WorkloadSizing, native};
+use headroom_api::{
+    WorkloadSizing,
+    native::{self, ObjectKey},
+};
 use headroom_model::{Namespace, Timestamp};
 use headroom_sizing::{engine::Input, facts::WorkloadId};
 
 use super::Update;
-use crate::facts::{self, ObjectKey};
 
 pub(crate) struct Sizing {
     pub(crate) object: WorkloadSizing,
@@ -59,7 +61,7 @@ impl Sizings {
         };
         let old = self.objects.get(&key).map(|old| &old.object);
         let same = old.filter(|old| old.metadata.uid == new.object.metadata.uid);
-        if same.is_some_and(|old| facts::version(old) >= facts::version(&new.object)) {
+        if same.is_some_and(|old| native::version(old) >= native::version(&new.object)) {
             return Vec::new();
         }
         let mut requests = new.object.requests(old);

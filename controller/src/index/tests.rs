@@ -1,4 +1,7 @@
-use headroom_api::{Source, WorkloadSizing};
+use headroom_api::{
+    Source, WorkloadSizing,
+    native::{self, WorkloadObject},
+};
 use headroom_sizing::{
     facts::{Exemption, WorkloadKind},
     settings::Mode,
@@ -10,7 +13,7 @@ use k8s_openapi::api::{
 use serde::de::DeserializeOwned;
 
 use super::*;
-use crate::facts::{self, WorkloadObject, yaml};
+use crate::tests::yaml;
 
 fn key(name: &str) -> ObjectKey {
     ObjectKey { namespace: "shop".into(), name: name.into() }
@@ -28,13 +31,13 @@ fn owned_by(version: &str, kind: &str, name: &str) -> String {
 
 fn workload<K: WorkloadObject + DeserializeOwned>(name: &str, metadata: &str) -> Change {
     let object: K = yaml(&format!("metadata: {{name: {name}, namespace: shop, {metadata}}}"));
-    Change::Workload(key(name).workload(K::KIND), Some(facts::workload(&object).into()))
+    Change::Workload(key(name).workload(K::KIND), Some(native::workload(&object).into()))
 }
 
 fn pod(uid: &str, owner: &str) -> Change {
     let metadata = format!("{{name: p, namespace: shop, uid: {uid}, {owner}}}");
     let pod = yaml(&format!("{{metadata: {metadata}, spec: {{nodeName: worker}}}}"));
-    Change::Pod(key("p"), facts::pod(&pod, "headroom-system").map(Box::new))
+    Change::Pod(key("p"), native::pod(&pod, "headroom-system").map(Box::new))
 }
 
 fn policy(name: &str, generation: u32, spec: &str) -> Change {
@@ -322,7 +325,7 @@ fn an_hpa_on_an_operators_resource_counts_for_the_deployment_made_from_it() {
     let mut index = Index::new(34);
     index.apply(workload::<Deployment>("api", &owned_by("example.com/v1", "Shop", "main")));
     index.apply(policy("a", 1, BY_NAME));
-    let hpa = facts::horizontal(&yaml(
+    let hpa = native::horizontal(&yaml(
         "
         metadata: {namespace: shop}
         spec:

@@ -20,7 +20,7 @@ const INTERVAL: Duration = Duration::from_secs(5);
 
 pub(crate) type Ruling = (WorkloadId, ChangeId, GuardrailResult);
 
-pub(super) struct Judges {
+pub(super) struct GuardrailPollers {
     access: Arc<Access>,
     cases: HashMap<WorkloadId, Case>,
     reporter: mpsc::Sender<Ruling>,
@@ -35,7 +35,7 @@ struct Case {
     judge: JoinSet<()>,
 }
 
-impl Judges {
+impl GuardrailPollers {
     pub(super) fn new(access: Arc<Access>) -> Self {
         let (reporter, rulings) = mpsc::channel(super::QUERIES_AT_ONCE);
         Self { access, cases: HashMap::default(), reporter, rulings }
@@ -69,20 +69,21 @@ impl Judges {
         let Some(case) = self.cases.get_mut(id) else { return };
         case.judge = JoinSet::new();
         if let Some((guardrails, change)) = case.guardrails.clone().zip(case.trial) {
-            let judge = Judge { access: self.access.clone(), id: id.clone(), change, guardrails };
+            let judge =
+                GuardrailPoller { access: self.access.clone(), id: id.clone(), change, guardrails };
             case.judge.spawn(judge.run(self.reporter.clone()));
         }
     }
 }
 
-struct Judge {
+struct GuardrailPoller {
     access: Arc<Access>,
     id: WorkloadId,
     change: ChangeId,
     guardrails: Guardrails,
 }
 
-impl Judge {
+impl GuardrailPoller {
     async fn run(self, reporter: mpsc::Sender<Ruling>) {
         let mut server = None;
         loop {

@@ -28,8 +28,8 @@ use tokio::{
     task::JoinHandle,
 };
 
-use crate::clock::Clock;
-use guardrails::{Judges, Ruling};
+use crate::client::clock::Clock;
+use guardrails::{GuardrailPollers, Ruling};
 use reader::Reader;
 
 /// A new leader asks for every workload's week at once, and Prometheus has other work.
@@ -58,7 +58,7 @@ pub(crate) struct Sources {
     followed: HashMap<WorkloadId, Followed>,
     reporter: mpsc::Sender<Reading>,
     readings: mpsc::Receiver<Reading>,
-    judges: Judges,
+    judges: GuardrailPollers,
 }
 
 /// What all readers share.
@@ -117,7 +117,7 @@ impl Sources {
         let [turns, guardrail_turns] = [QUERIES_AT_ONCE; 2].map(Semaphore::new);
         let access = Arc::new(Access { client, clock, token_file, turns, guardrail_turns });
         let (reporter, readings) = mpsc::channel(QUERIES_AT_ONCE);
-        let judges = Judges::new(access.clone());
+        let judges = GuardrailPollers::new(access.clone());
         Self { access, followed: HashMap::default(), reporter, readings, judges }
     }
 

@@ -9,7 +9,7 @@ use kube::{
 use serde_json::Value;
 
 use super::{Found, NoData, Subscription, Targets};
-use crate::{call::with_deadline, watch::vertical_autoscalers};
+use crate::{client::call::with_deadline, watch::vertical_autoscalers};
 
 pub(super) async fn read(
     client: &Client,

@@ -1,5 +1,6 @@
 //! From autoscalers on the API server to a workload's facts.
 
+use headroom_api::native::ObjectKey;
 use headroom_model::Resource;
 use headroom_sizing::facts::{Position, Scaling, WorkloadFacts, WorkloadKind};
 use k8s_openapi::{
@@ -14,9 +15,9 @@ use serde_json::json;
 
 use super::{eventually, soon, stage::Stage};
 use crate::{
-    facts::{ObjectKey, yaml},
     index::Index,
     sources::tests::autoscaler_definition,
+    tests::yaml,
     watch::{Watches, vertical_autoscalers},
 };
 

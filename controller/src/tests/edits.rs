@@ -1,6 +1,9 @@
 //! Users' own objects, which Headroom edits only when asked to and puts back afterwards.
 
-use headroom_api::{SizingPolicy, WorkloadSizing};
+use headroom_api::{
+    SizingPolicy, WorkloadSizing,
+    native::{self, ObjectKey},
+};
 use headroom_model::{Allotment, Millicores, Size};
 use headroom_sizing::{
     facts::{StoredRecord, WorkloadKind},
@@ -20,10 +23,7 @@ use super::{
     eventually,
     stage::{Object, Stage},
 };
-use crate::{
-    clock::wall_time,
-    facts::{self, ObjectKey},
-};
+use crate::client::clock::wall_time;
 
 async fn shows<K>(stage: &Stage, pointer: &str, expected: Value) -> Value
 where
@@ -97,7 +97,7 @@ async fn a_persisted_size_reaches_new_pods_with_their_original_and_restore_takes
     let stage = Stage::new().await;
     let settings = "updateStrategy: {type: Auto, templatePersistence: {enabled: true}}";
     let pod = stage.managed_pod_with(settings).await;
-    let original = facts::pod(&pod, "").unwrap().containers[0].spec;
+    let original = native::pod(&pod, "").unwrap().containers[0].spec;
     let accepted = Size { cpu: Allotment::new(Millicores(70), Millicores(200)), ..original };
     store_accepted(&stage, WorkloadKind::Deployment, accepted).await;
     let _controller = stage.controller("a").await;
@@ -108,7 +108,7 @@ async fn a_persisted_size_reaches_new_pods_with_their_original_and_restore_takes
     stage.api::<Deployment>().patch("web", &params, &scale_up).await.unwrap();
     let (pods, made) = (stage.api::<Pod>(), ListParams::default().labels("app=web"));
     let new = eventually("a new pod", async || pods.list(&made).await.unwrap().items.pop()).await;
-    let StoredRecord::Found(record) = facts::draft(&new, "").unwrap().record else { panic!() };
+    let StoredRecord::Found(record) = native::draft(&new, "").unwrap().record else { panic!() };
     let record = record.containers["app"];
     assert_eq!((record.original, record.baseline), (original, accepted));
     let sizing = stage.api::<WorkloadSizing>().get("deployment-web").await.unwrap();

@@ -20,11 +20,11 @@ use super::{
     eventually, soon,
 };
 use crate::{
-    clock::wall_time,
-    feed::{self, Agents, Door, Intake, Reviewer},
-    metrics::Metrics,
+    client::clock::wall_time,
+    feed::{self, Agents, FeedService, Intake, Reviewer},
     names,
     port::STRANGERS_PER_ADDRESS,
+    telemetry::metrics::Metrics,
     tls::{self, Authorities, Certificate},
 };
 
@@ -80,9 +80,9 @@ impl Bench {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = listener.local_addr().unwrap();
         let server = Server { address, namespace: NAMESPACE.into(), bundle: certify(&certificate) };
-        let door = Door { reviewer, leading, metrics: metrics.clone() };
+        let service = FeedService { reviewer, leading, metrics: metrics.clone() };
         let tls = tls::acceptor(certificate.clone(), tls::Protocol::Http2).unwrap();
-        tasks.spawn(async { match feed::serve(listener, tls, door).await {} });
+        tasks.spawn(async { match feed::serve(listener, tls, service).await {} });
         Self { server, agents, intake, certificate, metrics, _tasks: tasks }
     }
 

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 use futures::future::join_all;
+use headroom_api::native;
 use headroom_model::{Allotment, Amount, Bytes, Capacity, Millicores, Size, Timestamp};
 use headroom_sizing::{
     engine::{Engine, Input},
@@ -30,7 +31,7 @@ use super::{
     eventually,
     stage::{Object, Stage},
 };
-use crate::facts::{self, yaml};
+use crate::tests::yaml;
 
 const NAMESPACES: u64 = 24;
 const PODS_EACH: usize = 30;
@@ -95,7 +96,7 @@ impl<'a> Trial<'a> {
         pod["spec"]["containers"][0]["resources"] = lopsided;
         pod["spec"]["initContainers"].take();
         self.until_refused::<Pod>(&pod).await;
-        facts::limit_range(&range)
+        native::limit_range(&range)
     }
 
     fn size(&mut self) -> Size {
@@ -111,7 +112,7 @@ impl<'a> Trial<'a> {
     fn pod(&mut self) -> Value {
         let mut container = |name: &str| {
             let mut container = json!({"name": name, "image": "app"});
-            facts::write_changes(&mut container["resources"], &Size::default(), &self.size());
+            native::write_changes(&mut container["resources"], &Size::default(), &self.size());
             container
         };
         let (app, mut inits) = (container("app"), vec![container("init"), container("proxy")]);
@@ -203,7 +204,7 @@ impl<'a> Trial<'a> {
             self.wishes(&running).into_iter().map(|(slot, size)| (slot, Floor { size, until }));
         let record = WorkloadRecord { raises: raises.collect(), ..WorkloadRecord::default() };
         let mut cluster =
-            Self::cluster(&running, facts::tightest([&range, &quota].into_iter()), record);
+            Self::cluster(&running, native::tightest([&range, &quota].into_iter()), record);
         let effects = cluster.step(Input::Pod(Box::new(running)), NOW);
         let held = |reason| {
             effects
@@ -250,7 +251,7 @@ impl<'a> Trial<'a> {
         self.create::<ResourceQuota>(&object, false).await.unwrap();
         let counted = async || {
             let quota = self.api::<ResourceQuota>().get("quota").await.unwrap();
-            quota.status.as_ref()?.used.as_ref().map(|_| facts::quota(&quota))
+            quota.status.as_ref()?.used.as_ref().map(|_| native::quota(&quota))
         };
         let quota = eventually("the quota's usage", counted).await;
         let later = json!({"metadata": {"name": "later"}, "spec": {"hard": {"secrets": "0"}}});
@@ -266,7 +267,7 @@ impl<'a> Trial<'a> {
 }
 
 fn owned(pod: &Pod) -> PodFacts {
-    let draft = facts::draft(pod, "").unwrap();
+    let draft = native::draft(pod, "").unwrap();
     let (namespace, kind) = (draft.id.namespace.clone(), WorkloadKind::Deployment);
     PodFacts { workload: Some(WorkloadId { namespace, kind, name: "app".into() }), ..draft }
 }
@@ -277,7 +278,7 @@ fn resized(pod: &Value, resizes: &[ContainerResize]) -> Value {
         let list = &mut pod["spec"][if *sidecar { "initContainers" } else { "containers" }];
         let mut all = list.as_array_mut().unwrap().iter_mut();
         let container = all.find(|it| it["name"] == name.as_str()).unwrap();
-        facts::write_changes(&mut container["resources"], from, to);
+        native::write_changes(&mut container["resources"], from, to);
     }
     pod
 }

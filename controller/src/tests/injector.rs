@@ -9,7 +9,7 @@ use tokio::{net::TcpListener, task::JoinSet};
 
 use super::stage::Stage;
 use crate::{
-    clock::wall_time,
+    client::clock::wall_time,
     port,
     tls::{self, Authorities, Certificate, Protocol},
 };

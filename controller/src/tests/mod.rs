@@ -44,3 +44,8 @@ pub(crate) async fn eventually<T>(what: &str, mut look: impl AsyncFnMut() -> Opt
     });
     found.await.unwrap_or_else(|_| panic!("waited in vain for {what}"))
 }
+
+/// A Kubernetes object, written as a user would write it.
+pub(crate) fn yaml<K: serde::de::DeserializeOwned>(text: &str) -> K {
+    serde_json::from_value(serde_saphyr::from_str(text).unwrap()).unwrap()
+}

@@ -9,13 +9,13 @@ use std::{
 
 use clap::Parser;
 use headroom_agent::{Daemon, Root};
-use query::Query;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::{net::TcpListener, process::Command, task::JoinSet};
 
 use super::{eventually, stage::get};
-use crate::{facts::yaml, health::Health};
+use crate::{telemetry::health::Health, tests::yaml};
+use query::Query;
 
 const FILES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../chart/files");
 const MANUAL: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/metrics.md");

@@ -4,12 +4,14 @@ use std::{fmt::Debug, net::SocketAddr};
 
 use clap::Parser;
 use headroom_api::SizingPolicy;
-use k8s_openapi::api::{
-    apps::v1::Deployment,
-    authentication::v1::TokenRequest,
-    core::v1::{ConfigMap, Namespace, Node, Pod, ResourceQuota, ServiceAccount},
+use k8s_openapi::{
+    api::{
+        apps::v1::Deployment,
+        authentication::v1::TokenRequest,
+        core::v1::{ConfigMap, Namespace, Node, Pod, ResourceQuota, ServiceAccount},
+    },
+    apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
 };
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::{
     Api, Client, Config, Resource, ResourceExt,
     api::{DeleteParams, ListParams, Patch, PatchParams, PostParams},
@@ -25,7 +27,7 @@ use tokio::{
 };
 
 use super::{client::Server, eventually, soon};
-use crate::{Options, Replica, clock::wall_time, facts::yaml, names};
+use crate::{Options, Replica, client::clock::wall_time, names, tests::yaml};
 
 /// A controller acts on every namespace, so only one test's may run at a time.
 static TURN: Mutex<()> = Mutex::const_new(());

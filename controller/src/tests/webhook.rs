@@ -1,6 +1,6 @@
 //! New pods, through the chart's own webhook configurations.
 
-use headroom_api::{SizingPolicy, pod_record};
+use headroom_api::{SizingPolicy, native, pod_record};
 use headroom_model::{Allotment, Millicores, Size};
 use headroom_sizing::facts::{PodFacts, StoredRecord, WorkloadKind};
 use k8s_openapi::api::{
@@ -19,10 +19,7 @@ use super::{
     ports::{until_closed, webhook_connection},
     stage::{Controller, Object, RESOURCES, Stage},
 };
-use crate::{
-    facts::{self, yaml},
-    names,
-};
+use crate::{names, tests::yaml};
 
 const BOOSTED: &str =
     "updateStrategy: {type: Auto}, cpu: {startupBoost: {multiplier: '3', duration: 2m}}";
@@ -102,7 +99,7 @@ async fn try_sibling(stage: &Stage, pod: &Pod) -> kube::Result<PodFacts> {
         "
     ));
     let params = PostParams { dry_run: true, ..PostParams::default() };
-    Ok(facts::draft(&stage.api::<Pod>().create(&params, &draft).await?, "").unwrap())
+    Ok(native::draft(&stage.api::<Pod>().create(&params, &draft).await?, "").unwrap())
 }
 
 async fn siblings_get(stage: &Stage, pod: &Pod, expected: Allotment<Millicores>) -> PodFacts {
@@ -219,7 +216,7 @@ async fn the_first_pod_of_a_new_job_is_sized() {
     let stage = Stage::new().await;
     let pod = stage.managed_pod_with(BOOSTED).await;
     stage.policy("job", "targetRef: {kind: Job, name: web}, updateStrategy: {type: Auto}").await;
-    let original = facts::pod(&pod, "").unwrap().containers[0].spec;
+    let original = native::pod(&pod, "").unwrap().containers[0].spec;
     store_accepted(&stage, WorkloadKind::Job, Size { cpu: cpu(70, 200), ..original }).await;
     let _controller = install(&stage).await;
     siblings_get(&stage, &pod, cpu(300, 600)).await;
@@ -238,7 +235,7 @@ async fn the_first_pod_of_a_new_job_is_sized() {
     stage.create::<Job>(&job).await;
     let (pods, of_job) = (stage.api::<Pod>(), ListParams::default().labels("job-name=web"));
     let first = eventually("its pod", async || pods.list(&of_job).await.unwrap().items.pop()).await;
-    assert_eq!(facts::draft(&first, "").unwrap().containers[0].spec.cpu, cpu(70, 200));
+    assert_eq!(native::draft(&first, "").unwrap().containers[0].spec.cpu, cpu(70, 200));
     assert!(first.metadata.annotations.unwrap().contains_key(pod_record::ANNOTATION));
     remove(&stage).await;
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use headroom_api::{SizingPolicy, WorkloadSizing};
+use headroom_api::{SizingPolicy, WorkloadSizing, native};
 use headroom_model::{Allotment, Bytes, Millicores, Size};
 use headroom_sizing::{
     engine::Input,
@@ -24,9 +24,8 @@ use super::{
     stage::{Stage, reason},
 };
 use crate::{
-    facts,
+    election::lease::Fence,
     index::Index,
-    lease::Fence,
     write::{PodWriter, Writer},
 };
 
@@ -54,7 +53,7 @@ async fn resize(stage: &Stage, pod: &PodFacts, to: Size) -> WriteOutcome {
 async fn a_stale_write_changes_nothing_and_a_fresh_one_records_before_it_resizes() {
     let stage = Stage::new().await;
     let pods = stage.api::<Pod>();
-    let outdated = facts::pod(&stage.pod("p", &stage.name, "visitor", "").await, "").unwrap();
+    let outdated = native::pod(&stage.pod("p", &stage.name, "visitor", "").await, "").unwrap();
     let from = outdated.containers[0].spec;
     let to = Size { cpu: Allotment::new(Millicores(100), Millicores(400)), ..from };
     let edit = Patch::Merge(json!({"metadata": {"labels": {"edited": "yes"}}}));
@@ -74,7 +73,7 @@ async fn a_stale_write_changes_nothing_and_a_fresh_one_records_before_it_resizes
         panic!()
     };
     assert_eq!(rejection.kind, RejectionKind::Invalid, "{}", rejection.message);
-    let refused = facts::pod(&pods.get("p").await.unwrap(), "").unwrap();
+    let refused = native::pod(&pods.get("p").await.unwrap(), "").unwrap();
     let StoredRecord::Found(record) = &refused.record else { panic!() };
     assert_eq!((record.containers["app"].after, refused.containers[0].spec), (guaranteed, to));
 

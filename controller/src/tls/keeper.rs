@@ -20,8 +20,10 @@ use tracing::{info, warn};
 use super::{Certificate, TlsError, authority::Authorities, supplied};
 use crate::{
     Options,
-    call::{CallError, with_deadline},
-    clock::cluster_time,
+    client::{
+        call::{CallError, with_deadline},
+        clock::cluster_time,
+    },
     names,
 };
 

@@ -12,7 +12,7 @@ pub(crate) use authority::Authorities;
 pub(crate) use certificate::Certificate;
 pub(crate) use keeper::Keeper;
 
-use crate::{call::CallError, names};
+use crate::{client::call::CallError, names};
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum TlsError {

@@ -75,7 +75,7 @@ mod tests {
     use std::fs;
 
     use super::*;
-    use crate::{clock::wall_time, tests::issue};
+    use crate::{client::clock::wall_time, tests::issue};
 
     const HOST: &str = "headroom-feed.tools.svc";
 

@@ -6,7 +6,10 @@ mod relay;
 use std::{fmt::Debug, sync::Arc, time::Duration};
 
 use futures::{Stream, StreamExt, stream};
-use headroom_api::{ClusterSizingDefaults, SizingDefaults, SizingPolicy, WorkloadSizing};
+use headroom_api::{
+    ClusterSizingDefaults, SizingDefaults, SizingPolicy, WorkloadSizing,
+    native::{self, ObjectKey, WorkloadObject},
+};
 use k8s_openapi::api::{
     apps::v1::{DaemonSet, Deployment, ReplicaSet, StatefulSet},
     autoscaling::v2::HorizontalPodAutoscaler,
@@ -22,8 +25,6 @@ use kube::{
         watcher::{Config, Error, Event, watcher},
     },
 };
-use lean::Lean;
-use relay::Relay;
 use serde::de::DeserializeOwned;
 use tokio::{
     sync::{Semaphore, mpsc, watch},
@@ -32,11 +33,13 @@ use tokio::{
 };
 
 use crate::{
-    facts::{self, ObjectKey, WorkloadObject},
+    client::version,
     index::{AutoscalerKey, Change, Part},
-    metrics::Metrics,
-    names, version,
+    names,
+    telemetry::metrics::Metrics,
 };
+use lean::Lean;
+use relay::Relay;
 
 const BACKLOG: usize = 1024;
 /// Each list opens a connection. All at once, they would hold up a new leader's first renewal.
@@ -85,45 +88,45 @@ impl Watches {
             move |key, pod: Option<Lean<Pod>>| {
                 Change::Pod(
                     key,
-                    pod.and_then(|pod| facts::pod(&pod.0, &own_namespace)).map(Box::new),
+                    pod.and_then(|pod| native::pod(&pod.0, &own_namespace)).map(Box::new),
                 )
             },
         );
         kinds.follow(|key, node: Option<Node>| {
-            Change::Node(key.name.as_ref().into(), node.as_ref().map(facts::node))
+            Change::Node(key.name.as_ref().into(), node.as_ref().map(native::node))
         });
         kinds.follow(|key, namespace: Option<Namespace>| {
-            let facts = namespace.map(|it| (facts::namespace(&it), it.labels().clone()));
+            let facts = namespace.map(|it| (native::namespace(&it), it.labels().clone()));
             Change::Namespace(key.name.as_ref().into(), facts.map(Box::new))
         });
         kinds.follow(|ObjectKey { namespace, name }, range: Option<LimitRange>| {
             Change::Bound(
                 namespace,
                 Part::LimitRange(name),
-                range.as_ref().map(facts::limit_range).map(Box::new),
+                range.as_ref().map(native::limit_range).map(Box::new),
             )
         });
         kinds.follow(|ObjectKey { namespace, name }, quota: Option<ResourceQuota>| {
             Change::Bound(
                 namespace,
                 Part::Quota(name),
-                quota.as_ref().map(facts::quota).map(Box::new),
+                quota.as_ref().map(native::quota).map(Box::new),
             )
         });
         kinds.follow(|ObjectKey { namespace, name }, budget: Option<PodDisruptionBudget>| {
-            let facts = budget.as_ref().map(facts::disruption_budget);
+            let facts = budget.as_ref().map(native::disruption_budget);
             Change::Bound(namespace, Part::DisruptionBudget(name), facts.map(Box::new))
         });
         kinds.follow(|key, object: Option<HorizontalPodAutoscaler>| {
             Change::Autoscaler(
                 AutoscalerKey::Horizontal(key),
-                object.as_ref().and_then(facts::horizontal),
+                object.as_ref().and_then(native::horizontal),
             )
         });
         kinds.follow_if_installed(&vertical_autoscalers(), |key, object| {
             Change::Autoscaler(
                 AutoscalerKey::Vertical(key),
-                object.as_ref().and_then(facts::vertical),
+                object.as_ref().and_then(native::vertical),
             )
         });
         kinds.follow(workload::<Deployment>);
@@ -193,7 +196,7 @@ impl Watches {
 }
 
 fn workload<K: WorkloadObject>(key: ObjectKey, object: Option<K>) -> Change {
-    Change::Workload(key.workload(K::KIND), object.map(|object| facts::workload(&object).into()))
+    Change::Workload(key.workload(K::KIND), object.map(|object| native::workload(&object).into()))
 }
 
 pub(crate) fn config() -> Config {

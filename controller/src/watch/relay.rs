@@ -4,6 +4,7 @@ use std::{pin::pin, sync::Arc, time::Duration};
 
 use foldhash::HashSet;
 use futures::{Stream, StreamExt};
+use headroom_api::native::ObjectKey;
 use kube::{
     Resource,
     runtime::watcher::{Error, Event},
@@ -15,7 +16,7 @@ use tokio::{
 use tracing::warn;
 
 use super::Message;
-use crate::{facts::ObjectKey, index::Change, metrics::Metrics};
+use crate::{index::Change, telemetry::metrics::Metrics};
 
 /// The API server gives up on a list after a minute. The client alone would wait for ever.
 const PAGE_DEADLINE: Duration = Duration::from_secs(70);
@@ -135,11 +136,11 @@ impl Roll {
 
 #[cfg(test)]
 mod tests {
+    use headroom_api::native;
     use k8s_openapi::api::core::v1::Node;
     use kube::api::ObjectMeta;
 
     use super::*;
-    use crate::facts;
 
     fn listed(name: &str) -> Event<Node> {
         let metadata = ObjectMeta { name: Some(name.into()), ..ObjectMeta::default() };
@@ -148,7 +149,7 @@ mod tests {
 
     fn story(roll: &mut Roll, events: impl IntoIterator<Item = Event<Node>>) -> Vec<String> {
         let reduce = |key: ObjectKey, node: Option<Node>| {
-            Change::Node(key.name.as_ref().into(), node.as_ref().map(facts::node))
+            Change::Node(key.name.as_ref().into(), node.as_ref().map(native::node))
         };
         let told = |message| match message {
             Message::Change(Change::Node(name, Some(_))) => format!("+{name}"),

@@ -1,7 +1,7 @@
 //! The admission webhook: it sizes new pods and warns about policies. It never refuses anything.
 
-mod desk;
 mod patch;
+mod queue;
 mod review;
 mod secret;
 
@@ -15,11 +15,12 @@ use axum::{
     response::Response,
     routing::post,
 };
-use desk::Desk;
-pub(crate) use desk::{Questions, desk};
 use headroom_api::SizingPolicy;
+use headroom_api::native;
 use k8s_openapi::api::core::v1::Pod;
 use kube::Client;
+use queue::AdmissionQueue;
+pub(crate) use queue::{Questions, admission_queue};
 use review::{Reply, Review};
 pub(crate) use secret::Secret;
 use serde::Deserialize;
@@ -27,9 +28,8 @@ use tokio::{net::TcpListener, sync::watch, time::timeout};
 use tokio_rustls::TlsAcceptor;
 
 use crate::{
-    facts,
-    metrics::Metrics,
     port::{self, Caller},
+    telemetry::metrics::Metrics,
 };
 
 /// Half of the API server's own patience.
@@ -40,7 +40,7 @@ const BODY_BYTES: usize = 3 << 20;
 const IDLE: Duration = Duration::from_mins(2);
 
 pub(crate) struct Webhook {
-    pub(crate) desk: Desk,
+    pub(crate) admissions: AdmissionQueue,
     pub(crate) own_namespace: String,
     pub(crate) metrics: Arc<Metrics>,
 }
@@ -85,11 +85,11 @@ async fn size_pod(State(webhook): State<Arc<Webhook>>, Json(review): Json<Review
     let object = &review.request.object;
     let draft = Pod::deserialize(object).ok().and_then(|mut pod| {
         pod.metadata.namespace.clone_from(&review.request.namespace);
-        facts::draft(&pod, &webhook.own_namespace)
+        native::draft(&pod, &webhook.own_namespace)
     });
     let (outcome, patch) = match draft {
         None => ("unreadable", None),
-        Some(draft) => match timeout(DEADLINE, webhook.desk.ask(draft)).await {
+        Some(draft) => match timeout(DEADLINE, webhook.admissions.ask(draft)).await {
             Ok(Some(admission)) => ("sized", patch::of(object, &admission)),
             Ok(None) => ("unchanged", None),
             Err(_) => ("late", None),

@@ -3,11 +3,9 @@
 //! A patch that does not apply fails the pod's creation whatever the failure policy, so this one
 //! only sets whole members of objects that are there.
 
-use headroom_api::pod_record;
+use headroom_api::{native, pod_record};
 use headroom_sizing::engine::Admission;
 use serde_json::{Value, json};
-
-use crate::facts;
 
 pub(super) fn of(pod: &Value, admission: &Admission) -> Option<Value> {
     let set = |path: String, value| json!({"op": "add", "path": path, "value": value});
@@ -17,7 +15,7 @@ pub(super) fn of(pod: &Value, admission: &Admission) -> Option<Value> {
         let mut containers = pod["spec"][list].as_array()?.iter().enumerate();
         let (index, container) = containers.find(|(_, it)| it["name"] == resize.name.as_str())?;
         let mut resources = container["resources"].clone();
-        facts::write_changes(&mut resources, &resize.from, &resize.to);
+        native::write_changes(&mut resources, &resize.from, &resize.to);
         patch.push(set(format!("/spec/{list}/{index}/resources"), resources));
     }
     let mut annotations = pod["metadata"]["annotations"].clone();
@@ -34,7 +32,7 @@ mod tests {
     use headroom_sizing::{outcome::ContainerResize, record::PodRecord};
 
     use super::*;
-    use crate::facts::yaml;
+    use crate::tests::yaml;
 
     #[test]
     fn a_sidecars_other_values_and_the_pods_other_annotations_are_kept() {

@@ -1,6 +1,6 @@
 //! The calls that store a status. Each carries the version that it was worked out from.
 
-use headroom_api::{SizingPolicy, WorkloadSizing};
+use headroom_api::{SizingPolicy, WorkloadSizing, native::ObjectKey};
 use kube::{
     Resource,
     api::{DeleteParams, Patch, Preconditions},
@@ -12,7 +12,7 @@ use super::{
     export::{Export, Outcome},
     patch_params, post_params,
 };
-use crate::{CallError, facts::ObjectKey};
+use crate::CallError;
 
 const SIZING: &str = "workload_sizing";
 

@@ -3,7 +3,10 @@
 use std::{fmt::Debug, time::Duration};
 
 use foldhash::HashMap;
-use headroom_api::status::Right;
+use headroom_api::{
+    native::{self, ObjectKey, Workload, WorkloadObject},
+    status::Right,
+};
 use headroom_model::Timestamp;
 use headroom_sizing::{
     facts::{WorkloadId, WorkloadKind},
@@ -21,11 +24,10 @@ use serde_json::{Value, json};
 use tokio::task::JoinSet;
 use tracing::{info, warn};
 
-use super::{Writer, agenda::Agenda, joined, patch_params};
+use super::{Writer, joined, patch_params, queue::WorkQueue};
 use crate::{
-    CallError, call,
-    clock::Clock,
-    facts::{self, ObjectKey, Workload, WorkloadObject},
+    CallError,
+    client::{call, clock::Clock},
     index::Index,
 };
 
@@ -44,7 +46,7 @@ pub(crate) struct Edits {
     clock: Clock,
     /// Each workload's latest change, once it has passed and while no other is on trial.
     passed: HashMap<WorkloadId, Change>,
-    agenda: Agenda<WorkloadId>,
+    queue: WorkQueue<WorkloadId>,
     running: JoinSet<(WorkloadId, Result<(), CallError>)>,
 }
 
@@ -54,13 +56,13 @@ impl Edits {
             writer,
             clock,
             passed: HashMap::default(),
-            agenda: Agenda::new(),
+            queue: WorkQueue::new(),
             running: JoinSet::new(),
         }
     }
 
     pub(crate) fn review(&mut self, id: WorkloadId) {
-        self.agenda.request(id, self.clock.now() + GATHER_FOR);
+        self.queue.request(id, self.clock.now() + GATHER_FOR);
     }
 
     pub(crate) fn observe(&mut self, WorkloadStatus { id, record, .. }: &WorkloadStatus) {
@@ -74,7 +76,7 @@ impl Edits {
     /// Returns when a review is due, for [`Self::begin`]. Safe to cancel.
     pub(crate) async fn due(&mut self) {
         loop {
-            let due = self.agenda.next_due().filter(|_| self.running.len() < AT_ONCE);
+            let due = self.queue.next_due().filter(|_| self.running.len() < AT_ONCE);
             tokio::select! {
                 Some(result) = self.running.join_next() => self.finish(joined(result)),
                 () = self.clock.sleep_until(due) => return,
@@ -83,7 +85,7 @@ impl Edits {
     }
 
     pub(crate) fn begin(&mut self, index: &Index) {
-        let Some(id) = self.agenda.begin() else { return };
+        let Some(id) = self.queue.begin() else { return };
         if index.policies.winner(&id).is_none() {
             self.passed.remove(&id);
         }
@@ -108,7 +110,7 @@ impl Edits {
         if let Some(error) = result.as_ref().err().filter(|error| !error.is_conflict()) {
             warn!(workload = %id, %error, "cannot edit its HPA or template");
         }
-        self.agenda.finish(id, result.is_ok(), self.clock.now());
+        self.queue.finish(id, result.is_ok(), self.clock.now());
     }
 }
 
@@ -199,8 +201,8 @@ where
     let all = writer.api::<K>(&id.namespace);
     let object = call::with_deadline(all.get(&id.name)).await?;
     // If it has moved on, the watch is about to bring another review.
-    let template = object.template().filter(|_| facts::workload(&object) == *known);
-    let Some(template) = template.and_then(|it| facts::template_patch(it, change.as_ref())) else {
+    let template = object.template().filter(|_| native::workload(&object) == *known);
+    let Some(template) = template.and_then(|it| native::template_patch(it, change.as_ref())) else {
         return Ok(());
     };
     let patch = Patch::Strategic(json!({
@@ -216,8 +218,8 @@ where
 mod tests {
     use super::*;
     use crate::{
-        facts::yaml,
         index::{AutoscalerKey, Change},
+        tests::yaml,
     };
 
     #[test]
@@ -225,7 +227,7 @@ mod tests {
         let key = ObjectKey { namespace: "shop".into(), name: "api".into() };
         let id = key.clone().workload(WorkloadKind::Deployment);
         let deployment: Deployment = yaml("metadata: {name: api, namespace: shop}");
-        let hpa = facts::horizontal(&yaml(
+        let hpa = native::horizontal(&yaml(
             r#"
             metadata:
               namespace: shop
@@ -239,7 +241,7 @@ mod tests {
             "#,
         ));
         let mut index = Index::new(34);
-        index.apply(Change::Workload(id.clone(), Some(facts::workload(&deployment).into())));
+        index.apply(Change::Workload(id.clone(), Some(native::workload(&deployment).into())));
         index.apply(Change::Autoscaler(AutoscalerKey::Horizontal(key.clone()), hpa));
         assert_eq!(tunings(&id, &index).len(), 1);
 

@@ -1,6 +1,7 @@
 //! Turns each notice into a log line and an Event on its pod.
 
 use futures::StreamExt;
+use headroom_api::native::ObjectKey;
 use headroom_sizing::outcome::Notice;
 use k8s_openapi::{
     api::core::v1::{Event, EventSource, ObjectReference},
@@ -12,7 +13,7 @@ use tokio_stream::wrappers::ReceiverStream;
 use tracing::{info, warn};
 
 use super::{Writer, post_params};
-use crate::{facts::ObjectKey, names};
+use crate::names;
 
 const BACKLOG: usize = 4096;
 const AT_ONCE: usize = 4;

@@ -12,7 +12,7 @@ use kube::{
 use serde_json::{Value, json};
 
 use super::Writer;
-use crate::{CallError, call, names};
+use crate::{CallError, client::call, names};
 
 /// Through the Eviction API, which honours disruption budgets. The error is the reason why not.
 pub(super) async fn evict(

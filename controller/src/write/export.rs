@@ -3,7 +3,7 @@
 //! ConfigMaps are not watched, since that would need the right to read all of them.
 
 use foldhash::HashMap;
-use headroom_api::{ExportState, WorkloadSizing};
+use headroom_api::{ExportState, WorkloadSizing, native::ObjectKey};
 use headroom_sizing::facts::WorkloadId;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{
@@ -12,7 +12,7 @@ use kube::{
 };
 
 use super::{Writer, post_params};
-use crate::{CallError, call::with_deadline, facts::ObjectKey, index::Index};
+use crate::{CallError, client::call::with_deadline, index::Index};
 
 const KIND: &str = "export";
 
@@ -126,13 +126,14 @@ fn updated(mut found: ConfigMap, wanted: ConfigMap) -> ConfigMap {
 
 #[cfg(test)]
 mod tests {
+    use headroom_api::native;
     use headroom_sizing::facts::WorkloadKind;
     use k8s_openapi::api::apps::v1::Deployment;
 
     use super::*;
     use crate::{
-        facts::{self, yaml},
         index::{Change, Sizings},
+        tests::yaml,
     };
 
     #[test]
@@ -140,7 +141,7 @@ mod tests {
         let key = ObjectKey { namespace: "shop".into(), name: "api".into() };
         let id = key.clone().workload(WorkloadKind::Deployment);
         let (mut index, mut exports) = (Index::new(34), Exports::default());
-        let workload = facts::workload(&Deployment::default());
+        let workload = native::workload(&Deployment::default());
         index.apply(Change::Workload(id.clone(), Some(workload.into())));
         let sizing = WorkloadSizing::for_workload(&id, "api");
         index.apply(Change::Sizing(Sizings::key(&id), Some(Box::new(sizing.into()))));

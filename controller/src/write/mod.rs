@@ -1,6 +1,5 @@
 //! Everything that the leader writes to the API server.
 
-mod agenda;
 mod documents;
 mod edits;
 mod events;
@@ -8,6 +7,7 @@ mod eviction;
 mod export;
 mod pace;
 mod pods;
+mod queue;
 mod status;
 
 use std::sync::Arc;
@@ -22,7 +22,7 @@ use kube::{
 pub(crate) use pods::PodWriter;
 pub(crate) use status::Statuses;
 
-use crate::{CallError, lease::Fence, metrics::Metrics, names};
+use crate::{CallError, election::lease::Fence, names, telemetry::metrics::Metrics};
 
 #[derive(Clone)]
 pub(crate) struct Writer {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use headroom_api::{
-    pod_record,
+    native, pod_record,
     status::{Right, Withheld},
 };
 use headroom_model::PodUid;
@@ -19,7 +19,7 @@ use tokio::{sync::Semaphore, task::JoinSet};
 use tracing::warn;
 
 use super::{Writer, eviction, joined, patch_params};
-use crate::{CallError, call, facts, index::Index};
+use crate::{CallError, client::call, index::Index};
 
 /// Each kind has a lane of its own, so no amount of planned work delays a revert.
 const URGENT_AT_ONCE: usize = 32;
@@ -110,7 +110,7 @@ async fn carry_out(writer: &Writer, write: &PodWrite, own_namespace: &str) -> Wr
     let pods = writer.api(&write.pod.namespace);
     // Another pod may have taken the name.
     let answer = |pod: Pod, outcome: fn(Box<PodFacts>) -> WriteOutcome| {
-        let facts = facts::pod(&pod, own_namespace).filter(|it| it.id.uid == write.pod.uid);
+        let facts = native::pod(&pod, own_namespace).filter(|it| it.id.uid == write.pod.uid);
         facts.map_or(WriteOutcome::Gone, |facts| outcome(Box::new(facts)))
     };
     let error = match record_then_resize(writer, &pods, write).await {
@@ -145,7 +145,7 @@ async fn record_then_resize(
         return Ok(pod);
     }
     // A plain merge patch would replace the whole list of containers.
-    let resize = Patch::Strategic(resize_patch(facts::version(&pod), &write.resize));
+    let resize = Patch::Strategic(resize_patch(native::version(&pod), &write.resize));
     writer.write("resize", pods.patch_resize(name, &params, &resize)).await
 }
 
@@ -163,7 +163,7 @@ fn resize_patch(version: Version, resizes: &[ContainerResize]) -> Value {
 
 fn container_patch(resize: &ContainerResize) -> Value {
     let mut entry = json!({"name": resize.name});
-    facts::write_changes(&mut entry["resources"], &resize.from, &resize.to);
+    native::write_changes(&mut entry["resources"], &resize.from, &resize.to);
     entry
 }
 

@@ -5,7 +5,7 @@
 use std::time::Duration;
 
 use foldhash::HashMap;
-use headroom_api::{SizingPolicy, SourceState, WorkloadSizing};
+use headroom_api::{SizingPolicy, SourceState, WorkloadSizing, native::ObjectKey};
 use headroom_model::Timestamp;
 use headroom_sizing::{
     facts::{WorkloadId, WorkloadKind},
@@ -16,16 +16,15 @@ use tracing::warn;
 
 use super::{
     Writer,
-    agenda::Agenda,
     documents::{Answer, Request},
     export::Exports,
     joined,
     pace::Pace,
+    queue::WorkQueue,
 };
 use crate::{
     CallError,
-    clock::Clock,
-    facts::ObjectKey,
+    client::clock::Clock,
     index::{Index, Sizing, Sizings, Update},
 };
 
@@ -63,7 +62,7 @@ pub(crate) struct Statuses {
     drafts: HashMap<WorkloadId, Draft>,
     sources: HashMap<WorkloadId, SourceState>,
     exports: Exports,
-    agenda: Agenda<Document>,
+    queue: WorkQueue<Document>,
     running: JoinSet<(Document, Result<Answer, CallError>)>,
     pace: Pace,
     agents_due: Timestamp,
@@ -78,7 +77,7 @@ impl Statuses {
             drafts: HashMap::default(),
             sources: HashMap::default(),
             exports: Exports::default(),
-            agenda: Agenda::new(),
+            queue: WorkQueue::new(),
             running: JoinSet::new(),
             pace: Pace::default(),
             agents_due: clock.now() + AGENTS_RETURN_WITHIN,
@@ -103,7 +102,7 @@ impl Statuses {
             carry_over(older.status, &mut status);
         }
         self.drafts.insert(id.clone(), Draft { status, policy, awaits_agents });
-        self.agenda.request(Document::Sizing(id), due);
+        self.queue.request(Document::Sizing(id), due);
     }
 
     /// Reviews the workload's status, with this as the state of its history source.
@@ -116,11 +115,11 @@ impl Statuses {
     }
 
     pub(crate) fn review_sizing(&mut self, id: WorkloadId) {
-        self.agenda.request(Document::Sizing(id), self.clock.now() + GATHER_FOR);
+        self.queue.request(Document::Sizing(id), self.clock.now() + GATHER_FOR);
     }
 
     pub(crate) fn review_policy(&mut self, key: ObjectKey) {
-        self.agenda.request(Document::Policy(key), self.clock.now() + GATHER_FOR);
+        self.queue.request(Document::Policy(key), self.clock.now() + GATHER_FOR);
     }
 
     /// The workload's `WorkloadSizing` as it will be once everything said so far is stored.
@@ -149,7 +148,7 @@ impl Statuses {
 
     /// Starts one write or takes in the answer to one, whichever can be done first. Safe to cancel.
     pub(crate) async fn advance(&mut self, index: &mut Index) -> Vec<Update> {
-        let due = self.agenda.next_due().filter(|_| self.running.len() < AT_ONCE);
+        let due = self.queue.next_due().filter(|_| self.running.len() < AT_ONCE);
         let due = due.map(|due| if due == FIRST { due } else { due.max(self.pace.next_turn()) });
         tokio::select! {
             Some(result) = self.running.join_next() => {
@@ -166,7 +165,7 @@ impl Statuses {
     pub(crate) fn hurry(&mut self) {
         self.pace.lift();
         self.agents_due = FIRST;
-        self.agenda.hurry(self.clock.now());
+        self.queue.hurry(self.clock.now());
     }
 
     pub(crate) fn holds_history(&self) -> bool {
@@ -177,17 +176,17 @@ impl Statuses {
     pub(crate) async fn flush(mut self, index: &mut Index) {
         self.exports.close();
         self.hurry();
-        while self.agenda.next_due().is_some() || !self.running.is_empty() {
+        while self.queue.next_due().is_some() || !self.running.is_empty() {
             self.advance(index).await;
         }
     }
 
     fn begin(&mut self, index: &Index) {
-        let is_urgent = self.agenda.next_due() == Some(FIRST);
-        let Some(document) = self.agenda.begin() else { return };
+        let is_urgent = self.queue.next_due() == Some(FIRST);
+        let Some(document) = self.queue.begin() else { return };
         if self.would_flap(&document, index) {
-            self.agenda.finish(document.clone(), true, self.clock.now());
-            return self.agenda.request(document, self.agents_due);
+            self.queue.finish(document.clone(), true, self.clock.now());
+            return self.queue.request(document, self.agents_due);
         }
         let request = match &document {
             Document::Sizing(id) => self.sizing_request(id, index),
@@ -244,7 +243,7 @@ impl Statuses {
             (Ok(Answer::SizingSpec(sizing)), Document::Sizing(id)) => {
                 updates =
                     index.sizings.set(Sizings::key(id), Some(Box::new(Sizing::from(*sizing))));
-                self.agenda.request(document.clone(), FIRST);
+                self.queue.request(document.clone(), FIRST);
             }
             (Ok(Answer::SizingStatus(sizing)), Document::Sizing(id)) => {
                 updates =
@@ -275,9 +274,9 @@ impl Statuses {
     }
 
     fn finish(&mut self, document: Document, succeeded: bool, index: &Index) {
-        let all_stored = self.agenda.finish(document.clone(), succeeded, self.clock.now());
+        let all_stored = self.queue.finish(document.clone(), succeeded, self.clock.now());
         let (true, Document::Sizing(id)) = (all_stored, document) else { return };
-        self.agenda.request(Document::Export(id.clone()), self.clock.now());
+        self.queue.request(Document::Export(id.clone()), self.clock.now());
         if index.coverage(&id).is_none() {
             self.drafts.remove(&id);
         } else if let Some(draft) = self.drafts.get_mut(&id) {

@@ -6,7 +6,7 @@ use headroom_api::SourceProblem;
 use k8s_openapi::api::core::v1::Service;
 use kube::{Api, Client, ResourceExt, api::ListParams};
 
-use crate::{call::with_deadline, sources::NoData};
+use crate::{client::call::with_deadline, sources::NoData};
 
 /// Best first. Helm puts its release's name before these. The last is the operator's own.
 const NAMES: [&str; 4] =

@@ -7,7 +7,7 @@ use kube::{Api, Client};
 
 use crate::{
     CallError,
-    call::with_deadline,
+    client::call::with_deadline,
     sources::{Access, NoData},
 };
 

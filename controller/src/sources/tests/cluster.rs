@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::{api, assert_no_data, facts, faults::StandIn, first_read, next, typed, with_source};
 use crate::{
-    clock::{Clock, wall_time},
+    client::clock::{Clock, wall_time},
     sources::{Sources, prometheus::discovery},
     tests::eventually,
     watch::vertical_autoscalers,

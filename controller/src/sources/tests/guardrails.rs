@@ -10,7 +10,7 @@ use headroom_sizing::{
 use serde_json::{Value, json};
 
 use super::{Prometheus, at_time, facts, faults::StandIn, typed, workload};
-use crate::{clock::wall_time, sources::News, tests::soon};
+use crate::{client::clock::wall_time, sources::News, tests::soon};
 
 /// In MiB, for each pod whose name is the workload's and a number.
 const MEMORY: &str = r#"container_memory_working_set_bytes{namespace="{{ .Namespace }}",

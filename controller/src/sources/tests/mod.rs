@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 
 use super::{News, Sources, Update};
 use crate::{
-    clock::{Clock, wall_time},
+    client::clock::{Clock, wall_time},
     tests::soon,
 };
 pub(crate) use cluster::autoscaler_definition;

@@ -17,7 +17,7 @@ use tokio::process::{Child, Command};
 
 use super::{api, assert_no_data, first_read, without_cluster, workload};
 use crate::{
-    clock::wall_time,
+    client::clock::wall_time,
     sources::{Sources, Update},
     tests::soon,
 };

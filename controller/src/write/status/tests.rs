@@ -1,5 +1,6 @@
 use std::collections::BTreeMap;
 
+use headroom_api::native;
 use headroom_sizing::{
     outcome::{Activity, PodCounts},
     record::{Slot, WorkloadRecord},
@@ -7,11 +8,7 @@ use headroom_sizing::{
 use k8s_openapi::api::apps::v1::Deployment;
 
 use super::*;
-use crate::{
-    facts::{self, yaml},
-    index::Change,
-    lease::Fence,
-};
+use crate::{election::lease::Fence, index::Change, tests::yaml};
 
 fn key() -> ObjectKey {
     ObjectKey { namespace: "shop".into(), name: "api".into() }
@@ -22,7 +19,7 @@ fn api() -> WorkloadId {
 }
 
 fn deployment() -> Change {
-    Change::Workload(api(), Some(facts::workload(&Deployment::default()).into()))
+    Change::Workload(api(), Some(native::workload(&Deployment::default()).into()))
 }
 
 fn policy() -> Change {
@@ -36,7 +33,7 @@ fn unable_to_write() -> Statuses {
     let (_, fence) = Fence::open_for(Duration::ZERO);
     Statuses::new(
         Writer { client, fence, metrics: <_>::default() },
-        Clock::start(crate::clock::wall_time()),
+        Clock::start(crate::client::clock::wall_time()),
     )
 }
 
@@ -125,7 +122,7 @@ async fn a_new_leader_reports_missing_agents_only_after_a_minute_but_a_new_recor
             statuses.publish(status.clone(), &index);
             statuses.advance(&mut index).await;
         }
-        while statuses.running.is_empty() && statuses.agenda.next_due().is_some() {
+        while statuses.running.is_empty() && statuses.queue.next_due().is_some() {
             statuses.advance(&mut index).await;
         }
         (!statuses.running.is_empty()).then(|| statuses.clock.now().since(began).as_secs())

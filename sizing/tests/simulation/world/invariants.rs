@@ -111,7 +111,7 @@ impl World {
                 warrants.filter(move |it| is_own || pod.recorded_at.is_none_or(|at| it.at <= at))
             });
             // An evicted pod passes its nudges on with the rest of its raise.
-            let nudges = Bytes::mib(if self.nodes.iter().any(may_be_nudged) { 8 } else { 0 });
+            let slack = Bytes::mib(if self.nodes.iter().any(may_be_nudged) { 8 } else { 0 });
             let nudged = record.before.memory.limit.map(|limit| limit + Bytes::mib(1));
             assert!(
                 Some(raise)
@@ -119,7 +119,7 @@ impl World {
                         .and_then(|stored| stored.raise.memory.limit)
                         .max(container.spec.memory.limit)
                     || (may_be_nudged(&self.nodes[pod.node]) && Some(raise) <= nudged)
-                    || warrants.any(|it| it.limit < raise && raise <= it.most + nudges),
+                    || warrants.any(|it| it.limit < raise && raise <= it.most + slack),
                 "a raise is more than any harm called for: {write:?}"
             );
         }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use headroom_api::FREEZE_ANNOTATION;
+use crate::FREEZE_ANNOTATION;
 use headroom_model::{Allotment, Amount, Millicores, Size};
 use headroom_sizing::facts::{
     DisruptionBudget, LimitRatio, NamespaceFacts, Quota, QuotaScope, Range, Ranges, Requirement,
@@ -19,12 +19,12 @@ use kube::ResourceExt;
 use super::{is_switched_on, lookup, resources::amount};
 
 /// Each of the objects here gives facts of its own, and [`tightest`] joins them.
-pub(crate) fn namespace(namespace: &v1::Namespace) -> NamespaceFacts {
+pub fn namespace(namespace: &v1::Namespace) -> NamespaceFacts {
     let frozen = is_switched_on(&namespace.metadata, FREEZE_ANNOTATION);
     NamespaceFacts { frozen, ..NamespaceFacts::default() }
 }
 
-pub(crate) fn limit_range(object: &LimitRange) -> NamespaceFacts {
+pub fn limit_range(object: &LimitRange) -> NamespaceFacts {
     fn defaults<A: Amount>(item: &LimitRangeItem) -> Allotment<A> {
         Allotment {
             request: amount(item.default_request.as_ref()),
@@ -63,7 +63,7 @@ fn ranges(item: &LimitRangeItem) -> Ranges {
     Ranges { cpu: range(item), memory: Range { max, ..range(item) } }
 }
 
-pub(crate) fn quota(object: &ResourceQuota) -> NamespaceFacts {
+pub fn quota(object: &ResourceQuota) -> NamespaceFacts {
     let quota = || {
         let (spec, status) = object.spec.as_ref().zip(object.status.as_ref())?;
         let named = spec.scopes.iter().flatten().map(|name| (name, Some(Requirement::Exists)));
@@ -102,7 +102,7 @@ fn requirement(operator: &str, values: Option<&[String]>) -> Option<Requirement>
 }
 
 /// One without a selector selects no pod.
-pub(crate) fn disruption_budget(object: &PodDisruptionBudget) -> NamespaceFacts {
+pub fn disruption_budget(object: &PodDisruptionBudget) -> NamespaceFacts {
     let budget = || {
         let selector = object.spec.as_ref()?.selector.as_ref()?;
         let labels = selector.match_labels.iter().flatten();
@@ -137,9 +137,7 @@ fn room<A: Amount>(status: &ResourceQuotaStatus) -> Allotment<A> {
     Allotment { request: either(left("requests."), left(""), A::min), limit: left("limits.") }
 }
 
-pub(crate) fn tightest<'a>(
-    parts: impl Iterator<Item = &'a NamespaceFacts> + Clone,
-) -> NamespaceFacts {
+pub fn tightest<'a>(parts: impl Iterator<Item = &'a NamespaceFacts> + Clone) -> NamespaceFacts {
     let ranges = |of: fn(&NamespaceFacts) -> Ranges| {
         parts.clone().map(of).fold(Ranges::default(), tightest_ranges)
     };
@@ -176,7 +174,7 @@ mod tests {
     use headroom_model::Bytes;
 
     use super::*;
-    use crate::facts::yaml;
+    use crate::native::yaml;
 
     #[test]
     fn the_tightest_of_several_limit_ranges_holds_and_rounds_inwards() {

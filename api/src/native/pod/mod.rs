@@ -1,11 +1,11 @@
 //! A pod.
 
 mod probes;
+pub(super) mod status;
 
 use std::time::Duration;
 
-use headroom_api::{native, pod_record};
-use headroom_model::{Amount, Capacity, ContainerId, NodeName, PodUid, Resource, Timestamp};
+use headroom_model::{Amount, Capacity, ContainerId, NodeName, PodUid, Resource, Size, Timestamp};
 use headroom_sizing::facts::{
     ContainerFacts, Exemption, Exit, InitContainer, Labels, PodFacts, PodPhase, PodRef, PodScopes,
     StoredRecord,
@@ -16,24 +16,24 @@ use k8s_openapi::api::core::v1::{
 use kube::ResourceExt;
 
 use super::{
-    ObjectKey, owner,
+    ObjectKey, is_skipped, owner,
     persisted::Persisted,
     resources::{capacity, lasting_containers, size},
     version,
 };
-use crate::names;
+use crate::{names, native, pod_record};
 
 const SIGKILL_EXIT_CODE: i32 = 137;
 
 /// `None` for a pod that is on no node. `workload` is its direct owner: the index follows the chain.
-pub(crate) fn pod(pod: &Pod, own_namespace: &str) -> Option<PodFacts> {
+pub fn pod(pod: &Pod, own_namespace: &str) -> Option<PodFacts> {
     let spec = pod.spec.as_ref()?;
     let node = spec.node_name.as_deref().filter(|name| !name.is_empty())?.into();
     Some(describe(pod, spec, pod.metadata.uid.as_deref()?.into(), node, own_namespace))
 }
 
 /// A pod that is being created. It has no UID yet, and seldom a node.
-pub(crate) fn draft(pod: &Pod, own_namespace: &str) -> Option<PodFacts> {
+pub fn draft(pod: &Pod, own_namespace: &str) -> Option<PodFacts> {
     let spec = pod.spec.as_ref()?;
     let node = spec.node_name.as_deref().or_else(|| only_node(spec)).unwrap_or_default();
     Some(describe(pod, spec, "".into(), node.into(), own_namespace))
@@ -63,6 +63,9 @@ fn describe(
     containers.shrink_to_fit();
     let init_containers = native::init_containers(spec);
     let may_restart = containers.iter().any(ContainerFacts::may_restart);
+    let account = spec.service_account_name.as_deref();
+    let is_own = namespace.as_str() == own_namespace
+        && matches!(account, Some(names::CONTROLLER | names::AGENT_ACCOUNT));
     PodFacts {
         record: record(pod, &uid, &containers),
         version: version(pod),
@@ -70,7 +73,7 @@ fn describe(
         workload: owner(&pod.metadata),
         phase: phase(pod),
         ready: native::is_ready(pod),
-        exempt: exemption(pod, spec, namespace.as_str() == own_namespace),
+        exempt: is_own.then_some(Exemption::Headroom).or_else(|| exemption(pod)),
         resize: native::resize_condition(pod),
         overhead: overhead(spec, &containers, &init_containers),
         scopes: scopes(spec),
@@ -101,11 +104,29 @@ fn phase(pod: &Pod) -> PodPhase {
     }
 }
 
-fn exemption(pod: &Pod, spec: &PodSpec, in_own_namespace: bool) -> Option<Exemption> {
-    let account = spec.service_account_name.as_deref();
-    let is_own =
-        in_own_namespace && matches!(account, Some(names::CONTROLLER | names::AGENT_ACCOUNT));
-    is_own.then_some(Exemption::Headroom).or_else(|| native::exemption(pod))
+/// Why the pod is never resized, as far as the pod itself tells.
+pub fn exemption(pod: &Pod) -> Option<Exemption> {
+    let spec = pod.spec.as_ref()?;
+    let selected = spec.node_selector.as_ref().and_then(|it| it.get("kubernetes.io/os"));
+    let mut systems = spec.os.as_ref().map(|os| &os.name).into_iter().chain(selected);
+    if is_skipped(&pod.metadata) {
+        Some(Exemption::SkipAnnotation)
+    } else if pod.annotations().contains_key("kubernetes.io/config.mirror") {
+        Some(Exemption::StaticPod)
+    } else if systems.any(|name| name == "windows") {
+        Some(Exemption::Windows)
+    } else if size(spec.resources.as_ref()) != Size::default() {
+        Some(Exemption::PodLevelResources)
+    } else {
+        None
+    }
+}
+
+pub fn restarts_on_resize(container: &Container, resource: Resource) -> bool {
+    let mut rules = container.resize_policy.iter().flatten();
+    rules.any(|rule| {
+        rule.resource_name == resource.to_string() && rule.restart_policy == "RestartContainer"
+    })
 }
 
 fn overhead(spec: &PodSpec, containers: &[ContainerFacts], inits: &[InitContainer]) -> Capacity {
@@ -192,8 +213,8 @@ fn container(spec: &Container, sidecar: bool, status: Option<&ContainerStatus>) 
         sidecar,
         spec: size(spec.resources.as_ref()),
         actual: actual.map(|resources| size(Some(resources))),
-        restart_on_cpu_resize: native::restarts_on_resize(spec, Resource::Cpu),
-        restart_on_memory_resize: native::restarts_on_resize(spec, Resource::Memory),
+        restart_on_cpu_resize: restarts_on_resize(spec, Resource::Cpu),
+        restart_on_memory_resize: restarts_on_resize(spec, Resource::Memory),
         probes_allow: probes::shortest_fatal_stall(spec, status),
         id: status.and_then(|status| container_id(status.container_id.as_deref()?)),
         running_since: started.map(|time| native::timestamp(time.0)),

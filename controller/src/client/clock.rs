@@ -9,7 +9,7 @@ use jiff::fmt::rfc2822::DateTimeParser;
 use kube::{Client, client::Body};
 use tokio::time::Instant;
 
-use crate::call::{self, CallError};
+use crate::client::call::{self, CallError};
 
 /// A `Date` header has whole seconds, and takes a while to arrive.
 const TOLERANCE: Duration = Duration::from_secs(10);

@@ -25,7 +25,7 @@ fn fatal_stall(probe: &Probe) -> Duration {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::facts::yaml;
+    use crate::native::yaml;
 
     #[test]
     fn the_strictest_probe_that_can_still_kill_counts() {

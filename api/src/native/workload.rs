@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use headroom_api::native;
+use crate::native;
 use headroom_model::{ContainerName, SmallMap};
 use headroom_sizing::facts::{TemplateContainer, WorkloadFacts, WorkloadId, WorkloadKind};
 use k8s_openapi::api::{
@@ -18,10 +18,10 @@ use super::{
     resources::{effective_size, lasting_containers},
 };
 
-pub(crate) type Template = SmallMap<ContainerName, TemplateContainer>;
+type Template = SmallMap<ContainerName, TemplateContainer>;
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Workload {
+pub enum Workload {
     /// A link in a chain, such as a Deployment's ReplicaSet. Clusters keep many, so it is small.
     Owned { by: WorkloadId, revision: Option<Box<Revision>> },
     /// The top of a chain: what a policy can target.
@@ -29,19 +29,19 @@ pub(crate) enum Workload {
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Top {
-    pub(crate) labels: BTreeMap<String, String>,
-    pub(crate) skipped: bool,
-    pub(crate) facts: WorkloadFacts,
+pub struct Top {
+    pub labels: BTreeMap<String, String>,
+    pub skipped: bool,
+    pub facts: WorkloadFacts,
     /// The custom resource that it was made from, which an autoscaler may target in its place.
-    pub(crate) operator: Option<WorkloadId>,
+    pub operator: Option<WorkloadId>,
     /// The latest change that was written into its template.
-    pub(crate) persisted: Option<String>,
+    pub persisted: Option<String>,
 }
 
 /// What a ReplicaSet tells of an owner that is not watched, such as an Argo `Rollout`.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Revision {
+pub struct Revision {
     wants_pods: bool,
     created: Option<jiff::Timestamp>,
     skipped: bool,
@@ -51,7 +51,7 @@ pub(crate) struct Revision {
 
 impl Workload {
     /// An owner that is not watched, as its ReplicaSets show it. It may have none.
-    pub(crate) fn foreign(revisions: &[(&WorkloadId, &Revision)]) -> Self {
+    pub fn foreign(revisions: &[(&WorkloadId, &Revision)]) -> Self {
         let newest = revisions.iter().max_by_key(|(id, it)| (it.wants_pods, it.created, *id));
         let facts = WorkloadFacts {
             template: newest.map(|(_, it)| it.template.clone()).unwrap_or_default(),
@@ -63,7 +63,7 @@ impl Workload {
         Self::Top(Box::new(Top { skipped, facts, ..Top::default() }))
     }
 
-    pub(crate) fn top(&self) -> Option<&Top> {
+    pub fn top(&self) -> Option<&Top> {
         match self {
             Self::Top(top) => Some(top),
             Self::Owned { .. } => None,
@@ -71,7 +71,7 @@ impl Workload {
     }
 }
 
-pub(crate) trait WorkloadObject: Resource {
+pub trait WorkloadObject: Resource {
     const KIND: WorkloadKind;
 
     fn template(&self) -> Option<&PodTemplateSpec>;
@@ -86,7 +86,7 @@ pub(crate) trait WorkloadObject: Resource {
     }
 }
 
-pub(crate) fn workload(object: &impl WorkloadObject) -> Workload {
+pub fn workload(object: &impl WorkloadObject) -> Workload {
     let skipped = is_skipped(object.meta());
     match (owner(object.meta()), object.replicas()) {
         (Some(by), _) if !is_foreign(&by) => Workload::Owned { by, revision: None },
@@ -241,7 +241,7 @@ mod tests {
     use serde::de::DeserializeOwned;
 
     use super::*;
-    use crate::facts::yaml;
+    use crate::native::yaml;
 
     fn rolls<K: WorkloadObject + DeserializeOwned>(spec: &str, status: &str) -> bool {
         let text =

@@ -22,7 +22,7 @@ use axum::{
 };
 use tokio::{net::TcpListener, sync::watch, time::Instant};
 
-use crate::{metrics::Metrics, port, tls::Certificate};
+use crate::{port, telemetry::metrics::Metrics, tls::Certificate};
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 

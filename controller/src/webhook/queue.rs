@@ -29,16 +29,16 @@ enum Answer {
 }
 
 /// Where questions go to the task that owns the index.
-pub(crate) struct Desk(mpsc::Sender<Question>);
+pub(crate) struct AdmissionQueue(mpsc::Sender<Question>);
 
 pub(crate) type Questions = mpsc::Receiver<Question>;
 
-pub(crate) fn desk() -> (Desk, Questions) {
-    let (desk, questions) = mpsc::channel(BACKLOG);
-    (Desk(desk), questions)
+pub(crate) fn admission_queue() -> (AdmissionQueue, Questions) {
+    let (admissions, questions) = mpsc::channel(BACKLOG);
+    (AdmissionQueue(admissions), questions)
 }
 
-impl Desk {
+impl AdmissionQueue {
     /// `None` leaves the pod as it is.
     pub(super) async fn ask(&self, draft: PodFacts) -> Option<Admission> {
         loop {

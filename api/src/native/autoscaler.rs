@@ -1,6 +1,6 @@
 //! Horizontal autoscalers, and vertical ones that update pods.
 
-use headroom_api::native;
+use crate::native;
 use headroom_model::{Bytes, ContainerName, Millicores, Resource, Timestamp};
 use headroom_sizing::facts::{Position, Scaling, WorkloadId};
 use k8s_openapi::{
@@ -12,7 +12,7 @@ use kube::api::DynamicObject;
 use super::{ObjectKey, Tunable, kind};
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Autoscaler {
+pub enum Autoscaler {
     Horizontal { scaling: Vec<Scaling>, tunable: Option<Tunable>, rescaled: Option<Timestamp> },
     Vertical,
 }
@@ -20,7 +20,7 @@ pub(crate) enum Autoscaler {
 /// What a resource metric is about: one container, or with none the sum over the pod.
 pub(super) type Subject = (Resource, Option<ContainerName>);
 
-pub(crate) fn horizontal(object: &HorizontalPodAutoscaler) -> Option<(WorkloadId, Autoscaler)> {
+pub fn horizontal(object: &HorizontalPodAutoscaler) -> Option<(WorkloadId, Autoscaler)> {
     let scaled = object.status.as_ref().and_then(|status| status.last_scale_time.as_ref());
     let target = &object.spec.as_ref()?.scale_target_ref;
     let id = target_id(
@@ -40,7 +40,7 @@ pub(crate) fn horizontal(object: &HorizontalPodAutoscaler) -> Option<(WorkloadId
 }
 
 /// `None` for one that only recommends.
-pub(crate) fn vertical(object: &DynamicObject) -> Option<(WorkloadId, Autoscaler)> {
+pub fn vertical(object: &DynamicObject) -> Option<(WorkloadId, Autoscaler)> {
     let spec = &object.data["spec"];
     let text = |field: &str| spec["targetRef"][field].as_str();
     let id = target_id(ObjectKey::of(object), text("apiVersion"), text("kind")?, text("name")?)?;
@@ -123,7 +123,7 @@ mod tests {
     use headroom_sizing::facts::WorkloadKind;
 
     use super::*;
-    use crate::facts::yaml;
+    use crate::native::yaml;
 
     fn scaling_of(bounds: &str, status: &str) -> Vec<Scaling> {
         let object = yaml(&format!(

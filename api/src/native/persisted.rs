@@ -13,7 +13,6 @@ use k8s_openapi::api::core::v1::{PodTemplateSpec, ResourceRequirements};
 use kube::api::ObjectMeta;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tracing::warn;
 
 use super::{
     lookup,
@@ -65,14 +64,12 @@ impl Persisted {
 
 /// The strategic patch that gives a template the change's sizes or, with none, the user's again.
 /// `None` if no size would differ, since any patch starts a rollout.
-pub(crate) fn template_patch(template: &PodTemplateSpec, change: Option<&Change>) -> Option<Value> {
+pub fn template_patch(template: &PodTemplateSpec, change: Option<&Change>) -> Option<Value> {
     let note =
         template.metadata.as_ref().and_then(|it| lookup(it.annotations.as_ref(), ANNOTATION));
     // To write over it would lose the user's sizes for good.
     let persisted = note.map_or_else(|| Ok(Persisted::default()), |it| serde_json::from_str(it));
-    let persisted = persisted.inspect_err(|error| {
-        warn!(%error, "a template is left as it is; mend or remove its annotation {ANNOTATION}");
-    }).ok()?;
+    let persisted = persisted.ok()?;
     let (mut lists, mut entries) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::new());
     for (container, sidecar) in lasting_containers(template.spec.as_ref()?) {
         let present = effective_size(container);
@@ -119,7 +116,7 @@ mod tests {
     use headroom_sizing::record::ChangeId;
 
     use super::*;
-    use crate::facts::yaml;
+    use crate::native::yaml;
 
     fn template(metadata: &Value, resources: &str) -> PodTemplateSpec {
         yaml(&format!(

@@ -17,11 +17,11 @@ use super::{
 const OPT_IN: &str = "headroom.dev/auto-tune";
 const NOTES: &str = "headroom.dev/tuned";
 
-pub(crate) type Originals = std::collections::BTreeMap<ContainerName, Size>;
+pub type Originals = std::collections::BTreeMap<ContainerName, Size>;
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Tunable {
-    pub(crate) opted_in: bool,
+pub struct Tunable {
+    pub opted_in: bool,
     version: Version,
     metrics: Vec<MetricSpec>,
     notes: Vec<Note>,
@@ -65,7 +65,7 @@ impl Tunable {
 
     /// The merge patch that tunes it for these requests or, with none, restores it. `None` if it
     /// is so already.
-    pub(crate) fn patch(&self, originals: Option<&Originals>) -> Option<Value> {
+    pub fn patch(&self, originals: Option<&Originals>) -> Option<Value> {
         let (mut metrics, mut notes) = (self.metrics.clone(), Vec::new());
         for metric in &mut metrics {
             let Some((subject, target)) = resource_target(metric) else { continue };
@@ -129,7 +129,7 @@ mod tests {
     use headroom_model::Allotment;
 
     use super::*;
-    use crate::facts::yaml;
+    use crate::native::yaml;
 
     fn tunable(annotations: &Value, target: &str) -> Option<Tunable> {
         Tunable::of(&yaml(&format!(

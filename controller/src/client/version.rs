@@ -3,7 +3,7 @@
 use headroom_api::native::{OLDEST_MINOR, minor};
 use kube::Client;
 
-use crate::{StartError, call};
+use crate::{StartError, client::call};
 
 /// The API server's minor version, if Headroom can work with it.
 pub(crate) async fn of_server(client: &Client) -> Result<u32, StartError> {

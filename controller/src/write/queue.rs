@@ -10,7 +10,7 @@ use headroom_model::Timestamp;
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 const LONGEST_RETRY: Duration = Duration::from_mins(1);
 
-pub(super) struct Agenda<K> {
+pub(super) struct WorkQueue<K> {
     items: BTreeMap<K, Item>,
     /// Those that are due at some time and are not being written.
     waiting: BTreeSet<(Timestamp, K)>,
@@ -23,7 +23,7 @@ struct Item {
     failures: u32,
 }
 
-impl<K: Clone + Ord> Agenda<K> {
+impl<K: Clone + Ord> WorkQueue<K> {
     pub(super) const fn new() -> Self {
         Self { items: BTreeMap::new(), waiting: BTreeSet::new() }
     }
@@ -88,40 +88,40 @@ mod tests {
 
     #[test]
     fn many_requests_make_one_write_at_the_earliest_time() {
-        let mut agenda = Agenda::new();
+        let mut queue = WorkQueue::new();
         for (key, seconds) in [("a", 9), ("b", 5), ("a", 3), ("a", 7)] {
-            agenda.request(key, at(seconds));
+            queue.request(key, at(seconds));
         }
-        assert_eq!(agenda.next_due(), Some(at(3)));
-        assert_eq!([(); 3].map(|()| agenda.begin()), [Some("a"), Some("b"), None]);
+        assert_eq!(queue.next_due(), Some(at(3)));
+        assert_eq!([(); 3].map(|()| queue.begin()), [Some("a"), Some("b"), None]);
     }
 
     #[test]
     fn a_request_during_a_write_makes_another_write_after_it() {
-        let mut agenda = Agenda::new();
-        agenda.request("a", at(1));
-        agenda.begin();
-        agenda.request("a", at(2));
-        assert_eq!(agenda.begin(), None);
-        assert!(!agenda.finish("a", true, at(3)));
-        assert_eq!(agenda.begin(), Some("a"));
-        assert!(agenda.finish("a", true, at(4)));
-        assert!(agenda.items.is_empty());
+        let mut queue = WorkQueue::new();
+        queue.request("a", at(1));
+        queue.begin();
+        queue.request("a", at(2));
+        assert_eq!(queue.begin(), None);
+        assert!(!queue.finish("a", true, at(3)));
+        assert_eq!(queue.begin(), Some("a"));
+        assert!(queue.finish("a", true, at(4)));
+        assert!(queue.items.is_empty());
     }
 
     #[test]
     fn a_failing_write_is_retried_ever_more_slowly_however_often_it_is_requested() {
-        let mut agenda = Agenda::new();
-        agenda.request("a", at(0));
+        let mut queue = WorkQueue::new();
+        queue.request("a", at(0));
         let waits = [(); 40].map(|()| {
-            agenda.begin().unwrap();
-            agenda.finish("a", false, at(100));
-            agenda.request("a", at(0));
-            agenda.next_due().unwrap().since(at(100))
+            queue.begin().unwrap();
+            queue.finish("a", false, at(100));
+            queue.request("a", at(0));
+            queue.next_due().unwrap().since(at(100))
         });
         assert_eq!(waits[..3], [250, 500, 1000].map(Duration::from_millis));
         assert_eq!(waits[39], LONGEST_RETRY);
-        agenda.hurry(at(100));
-        assert_eq!(agenda.next_due(), Some(at(100)));
+        queue.hurry(at(100));
+        assert_eq!(queue.next_due(), Some(at(100)));
     }
 }

@@ -1,12 +1,14 @@
 //! A node, without anything that a heartbeat changes.
 
-use headroom_api::native::{minor, node_class};
+use std::sync::Arc;
+
+use headroom_model::{Bytes, Capacity};
 use headroom_sizing::facts::NodeFacts;
 use k8s_openapi::api::core::v1::Node;
 
-use super::resources::capacity;
+use super::{capacity, minor};
 
-pub(crate) fn node(node: &Node) -> NodeFacts {
+pub fn node(node: &Node) -> NodeFacts {
     let Some(status) = &node.status else { return NodeFacts::default() };
     let has = |name: &str| {
         let mut conditions = status.conditions.iter().flatten();
@@ -22,12 +24,25 @@ pub(crate) fn node(node: &Node) -> NodeFacts {
     }
 }
 
+/// The instance type, or else the node's shape. Like machines report slightly different memory,
+/// so it is rounded up to a power of two.
+pub fn node_class(node: &Node) -> Option<Arc<str>> {
+    let labels = node.metadata.labels.as_ref();
+    if let Some(name) = labels.and_then(|it| it.get("node.kubernetes.io/instance-type")) {
+        return Some(name.as_str().into());
+    }
+    let capacity = capacity(node.status.as_ref()?.capacity.as_ref());
+    let gibibytes = capacity.memory.0.div_ceil(Bytes::gib(1).0).next_power_of_two();
+    let cores = capacity.cpu.0.div_ceil(1000);
+    (capacity != Capacity::default()).then(|| format!("{cores}cpu-{gibibytes}gi").into())
+}
+
 #[cfg(test)]
 mod tests {
-    use headroom_model::{Bytes, Capacity, Millicores};
+    use headroom_model::Millicores;
 
     use super::*;
-    use crate::facts::yaml;
+    use crate::native::yaml;
 
     fn facts(labels: &str, memory: &str, heartbeat: &str) -> NodeFacts {
         node(&yaml(&format!(

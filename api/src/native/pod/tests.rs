@@ -3,7 +3,7 @@ use headroom_sizing::facts::ResizeCondition;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::facts::yaml;
+use crate::native::yaml;
 
 const POD: &str = "
 metadata: {name: api-1, namespace: shop, uid: u1, resourceVersion: '41', generation: 3}

@@ -20,7 +20,7 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 use tracing::warn;
 
-use crate::{CallError, lease::Fence, names, tls::Certificate, webhook::Secret};
+use crate::{CallError, election::lease::Fence, names, tls::Certificate, webhook::Secret};
 
 /// Writing what is already there stores nothing, and it mends what someone deleted or replaced.
 const REPEAT_EVERY: Duration = Duration::from_secs(30);

@@ -20,7 +20,7 @@ use tokio::{
 use tracing::{info, warn};
 
 use crate::{
-    call::{self, CallError},
+    client::call::{self, CallError},
     names,
 };
 

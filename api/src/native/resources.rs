@@ -1,0 +1,77 @@
+//! Containers, and their requests and limits.
+
+use std::collections::BTreeMap;
+
+use headroom_model::{Allotment, Amount, Bytes, Capacity, Millicores, Size};
+use headroom_sizing::facts::InitContainer;
+use k8s_openapi::{
+    api::core::v1::{Container, PodSpec, ResourceRequirements},
+    apimachinery::pkg::api::resource::Quantity,
+};
+use serde_json::Value;
+
+type ResourceList = BTreeMap<String, Quantity>;
+
+pub fn size(resources: Option<&ResourceRequirements>) -> Size {
+    resources.map_or_else(Size::default, |set| Size { cpu: allotment(set), memory: allotment(set) })
+}
+
+/// With requests defaulted to limits, as the API server does for pods but not for templates.
+pub fn effective_size(container: &Container) -> Size {
+    let mut resources = container.resources.clone().unwrap_or_default();
+    for (resource, limit) in resources.limits.iter().flatten() {
+        resources.requests.get_or_insert_default().entry(resource.clone()).or_insert(limit.clone());
+    }
+    size(Some(&resources))
+}
+
+pub fn capacity(list: Option<&ResourceList>) -> Capacity {
+    Capacity { cpu: amount(list).unwrap_or_default(), memory: amount(list).unwrap_or_default() }
+}
+
+fn allotment<A: Amount>(resources: &ResourceRequirements) -> Allotment<A> {
+    Allotment {
+        request: amount(resources.requests.as_ref()),
+        limit: amount(resources.limits.as_ref()),
+    }
+}
+
+/// Kubernetes treats a zero as not set, both for the QoS class and in the cgroup.
+pub fn amount<A: Amount>(list: Option<&ResourceList>) -> Option<A> {
+    let Quantity(text) = list?.get(&A::RESOURCE.to_string())?;
+    text.parse().ok().filter(|&amount| amount != A::default())
+}
+
+pub fn is_sidecar(init_container: &Container) -> bool {
+    init_container.restart_policy.as_deref() == Some("Always")
+}
+
+/// The containers that run for the pod's whole life, and whether each is a native sidecar.
+pub fn lasting_containers(spec: &PodSpec) -> impl Iterator<Item = (&Container, bool)> {
+    let sidecars = spec.init_containers.iter().flatten().filter(|init| is_sidecar(init));
+    let containers = spec.containers.iter().map(|container| (container, false));
+    containers.chain(sidecars.map(|sidecar| (sidecar, true)))
+}
+
+pub fn init_containers(spec: &PodSpec) -> Vec<InitContainer> {
+    let mut after_sidecars = 0;
+    let plain = spec.init_containers.iter().flatten().filter_map(|init| {
+        after_sidecars += usize::from(is_sidecar(init));
+        (!is_sidecar(init)).then(|| InitContainer { size: effective_size(init), after_sidecars })
+    });
+    plain.collect()
+}
+
+/// Sets only the values that change, so that the others keep their spelling and their owner.
+pub fn write_changes(resources: &mut Value, from: &Size, to: &Size) {
+    fn set<A: Amount>(resources: &mut Value, from: Allotment<A>, to: Allotment<A>) {
+        let values = [("requests", from.request, to.request), ("limits", from.limit, to.limit)];
+        for (list, from, to) in values {
+            if let Some(amount) = to.filter(|_| to != from) {
+                resources[list][A::RESOURCE.to_string()] = amount.to_string().into();
+            }
+        }
+    }
+    set::<Millicores>(resources, from.cpu, to.cpu);
+    set::<Bytes>(resources, from.memory, to.memory);
+}

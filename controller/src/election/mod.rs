@@ -1,0 +1,4 @@
+//! Which replica leads, and how agents find it.
+
+pub(crate) mod advertise;
+pub(crate) mod lease;
