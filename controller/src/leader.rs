@@ -242,8 +242,8 @@ impl<'a> Leader<'a> {
     fn hear(&mut self, news: News) {
         match news {
             News::Read(update) => self.import(update),
-            News::Ruling((id, change, verdict)) => {
-                self.step(Input::Guardrails(id, change, verdict))
+            News::Guardrails((id, change, results)) => {
+                self.step(Input::Guardrails(id, change, results))
             }
         }
     }

@@ -18,60 +18,60 @@ use super::{
 
 const INTERVAL: Duration = Duration::from_secs(5);
 
-pub(crate) type Ruling = (WorkloadId, ChangeId, GuardrailResult);
+pub(crate) type GuardrailResults = (WorkloadId, ChangeId, Vec<GuardrailResult>);
 
 pub(super) struct GuardrailPollers {
     access: Arc<Access>,
-    cases: HashMap<WorkloadId, Case>,
-    reporter: mpsc::Sender<Ruling>,
-    rulings: mpsc::Receiver<Ruling>,
+    watched: HashMap<WorkloadId, Watched>,
+    reporter: mpsc::Sender<GuardrailResults>,
+    results: mpsc::Receiver<GuardrailResults>,
 }
 
-/// Either half can change during a trial. A judge runs while there are both.
+/// Either half can change during a trial. A poller runs while there are both.
 #[derive(Default)]
-struct Case {
+struct Watched {
     guardrails: Option<Guardrails>,
     trial: Option<ChangeId>,
-    judge: JoinSet<()>,
+    poller: JoinSet<()>,
 }
 
 impl GuardrailPollers {
     pub(super) fn new(access: Arc<Access>) -> Self {
-        let (reporter, rulings) = mpsc::channel(super::QUERIES_AT_ONCE);
-        Self { access, cases: HashMap::default(), reporter, rulings }
+        let (reporter, results) = mpsc::channel(super::QUERIES_AT_ONCE);
+        Self { access, watched: HashMap::default(), reporter, results }
     }
 
     pub(super) fn set_guardrails(&mut self, id: &WorkloadId, guardrails: Option<&Guardrails>) {
-        let case = self.cases.entry(id.clone()).or_default();
-        if case.guardrails.as_ref() != guardrails {
-            case.guardrails = guardrails.cloned();
-            self.reopen(id);
+        let watched = self.watched.entry(id.clone()).or_default();
+        if watched.guardrails.as_ref() != guardrails {
+            watched.guardrails = guardrails.cloned();
+            self.restart_poller(id);
         }
     }
 
     pub(super) fn set_trial(&mut self, id: &WorkloadId, trial: Option<ChangeId>) {
-        if let Some(case) = self.cases.get_mut(id).filter(|case| case.trial != trial) {
-            case.trial = trial;
-            self.reopen(id);
+        if let Some(watched) = self.watched.get_mut(id).filter(|watched| watched.trial != trial) {
+            watched.trial = trial;
+            self.restart_poller(id);
         }
     }
 
     pub(super) fn forget(&mut self, id: &WorkloadId) {
-        self.cases.remove(id);
+        self.watched.remove(id);
     }
 
     /// Safe to cancel.
-    pub(super) async fn next(&mut self) -> Option<Ruling> {
-        self.rulings.recv().await
+    pub(super) async fn next(&mut self) -> Option<GuardrailResults> {
+        self.results.recv().await
     }
 
-    fn reopen(&mut self, id: &WorkloadId) {
-        let Some(case) = self.cases.get_mut(id) else { return };
-        case.judge = JoinSet::new();
-        if let Some((guardrails, change)) = case.guardrails.clone().zip(case.trial) {
-            let judge =
+    fn restart_poller(&mut self, id: &WorkloadId) {
+        let Some(watched) = self.watched.get_mut(id) else { return };
+        watched.poller = JoinSet::new();
+        if let Some((guardrails, change)) = watched.guardrails.clone().zip(watched.trial) {
+            let poller =
                 GuardrailPoller { access: self.access.clone(), id: id.clone(), change, guardrails };
-            case.judge.spawn(judge.run(self.reporter.clone()));
+            watched.poller.spawn(poller.run(self.reporter.clone()));
         }
     }
 }
@@ -84,37 +84,32 @@ struct GuardrailPoller {
 }
 
 impl GuardrailPoller {
-    async fn run(self, reporter: mpsc::Sender<Ruling>) {
+    async fn run(self, reporter: mpsc::Sender<GuardrailResults>) {
         let mut server = None;
         loop {
-            if let Some(verdict) = self.verdict(&mut server).await {
-                // With no one listening, this task is about to be aborted.
-                reporter.send((self.id.clone(), self.change, verdict)).await.ok();
+            let mut results = Vec::new();
+            for check in &self.guardrails.checks {
+                results.push(self.result(check, &mut server).await);
             }
+            // With no one listening, this task is about to be aborted.
+            reporter.send((self.id.clone(), self.change, results)).await.ok();
             sleep(INTERVAL).await;
         }
     }
 
-    /// A breach outweighs missing data. `None` while all is well, but some do not count yet.
-    async fn verdict(&self, server: &mut Option<Server>) -> Option<GuardrailResult> {
-        let age = self.access.clock.now().since(self.change.0);
-        let checks = &self.guardrails.checks;
-        let mut verdict =
-            checks.iter().all(|it| it.window() <= age).then_some(GuardrailResult::Pass);
-        for check in checks.iter().filter(|it| it.window() <= age) {
-            match self.breach(check, server).await {
-                Ok(None) => {}
-                Ok(Some(value)) => {
-                    let (guardrail, threshold) = (&check.name, check.threshold.0);
-                    warn!(workload = %self.id, guardrail, value, threshold, "a guardrail is breached");
-                    return Some(GuardrailResult::Breach);
-                }
-                Err(NoData(_, cause)) => {
-                    verdict = Some(GuardrailResult::NoData(format!("{}: {cause}", check.name)));
-                }
-            }
+    async fn result(&self, check: &Guardrail, server: &mut Option<Server>) -> GuardrailResult {
+        if self.access.clock.now().since(self.change.0) < check.window() {
+            return GuardrailResult::NotDue;
         }
-        verdict
+        match self.breach(check, server).await {
+            Ok(None) => GuardrailResult::Pass,
+            Ok(Some(value)) => {
+                let (guardrail, threshold) = (&check.name, check.threshold.0);
+                warn!(workload = %self.id, guardrail, value, threshold, "a guardrail is breached");
+                GuardrailResult::Breach
+            }
+            Err(NoData(_, cause)) => GuardrailResult::NoData(format!("{}: {cause}", check.name)),
+        }
     }
 
     /// The value that crosses the threshold, if one does.

@@ -29,7 +29,7 @@ use tokio::{
 };
 
 use crate::client::clock::Clock;
-use guardrails::{GuardrailPollers, Ruling};
+use guardrails::{GuardrailPollers, GuardrailResults};
 use reader::Reader;
 
 /// A new leader asks for every workload's week at once, and Prometheus has other work.
@@ -40,7 +40,7 @@ type Targets = BTreeMap<ContainerName, Size>;
 #[derive(Debug)]
 pub(crate) enum News {
     Read(Update),
-    Ruling(Ruling),
+    Guardrails(GuardrailResults),
 }
 
 /// What a read brought.
@@ -58,7 +58,7 @@ pub(crate) struct Sources {
     followed: HashMap<WorkloadId, Followed>,
     reporter: mpsc::Sender<Reading>,
     readings: mpsc::Receiver<Reading>,
-    judges: GuardrailPollers,
+    pollers: GuardrailPollers,
 }
 
 /// What all readers share.
@@ -117,13 +117,13 @@ impl Sources {
         let [turns, guardrail_turns] = [QUERIES_AT_ONCE; 2].map(Semaphore::new);
         let access = Arc::new(Access { client, clock, token_file, turns, guardrail_turns });
         let (reporter, readings) = mpsc::channel(QUERIES_AT_ONCE);
-        let judges = GuardrailPollers::new(access.clone());
-        Self { access, followed: HashMap::default(), reporter, readings, judges }
+        let pollers = GuardrailPollers::new(access.clone());
+        Self { access, followed: HashMap::default(), reporter, readings, pollers }
     }
 
     /// Does nothing if the workload is already followed in this way.
     pub(crate) fn follow(&mut self, id: &WorkloadId, resolved: &Resolved, facts: &WorkloadFacts) {
-        self.judges.set_guardrails(id, resolved.guardrails.as_ref());
+        self.pollers.set_guardrails(id, resolved.guardrails.as_ref());
         if resolved.source == Source::Agents {
             self.followed.remove(id);
             return;
@@ -154,11 +154,11 @@ impl Sources {
 
     pub(crate) fn forget(&mut self, id: &WorkloadId) {
         self.followed.remove(id);
-        self.judges.forget(id);
+        self.pollers.forget(id);
     }
 
     pub(crate) fn observe(&mut self, status: &WorkloadStatus) {
-        self.judges.set_trial(&status.id, status.record.trial.as_ref().map(|it| it.change.id));
+        self.pollers.set_trial(&status.id, status.record.trial.as_ref().map(|it| it.change.id));
         self.set_unwatched(&status.id, status.pods.unguarded > 0);
     }
 
@@ -193,7 +193,7 @@ impl Sources {
         loop {
             let reading = tokio::select! {
                 reading = self.readings.recv() => reading?,
-                ruling = self.judges.next() => return ruling.map(News::Ruling),
+                results = self.pollers.next() => return results.map(News::Guardrails),
             };
             if let Some(update) = self.take(reading) {
                 return Some(News::Read(update));

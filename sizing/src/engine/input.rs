@@ -56,8 +56,8 @@ pub enum Input {
     Written(PodUid, WriteOutcome),
     /// How an [`Effect::Evict`](crate::outcome::Effect::Evict) ended. The error is the API server's reason.
     Evicted(PodUid, Result<(), String>),
-    /// What the policy's SLO guardrails say now about the change on trial.
-    Guardrails(WorkloadId, ChangeId, GuardrailResult),
+    /// What each of the policy's SLO guardrails says now about the change on trial.
+    Guardrails(WorkloadId, ChangeId, Vec<GuardrailResult>),
     /// The user approved this canary.
     Promote(WorkloadId, ChangeId),
     /// The user wants the latest reductions taken back.

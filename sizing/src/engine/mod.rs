@@ -104,7 +104,7 @@ impl Reconciler<'_> {
             Input::Report(node, report) => self.hear(&node, report),
             Input::Written(uid, outcome) => self.hear_write(&uid, outcome),
             Input::Evicted(uid, result) => self.hear_eviction(&uid, result),
-            Input::Guardrails(id, change, result) => self.hear_guardrails(&id, change, result),
+            Input::Guardrails(id, change, results) => self.hear_guardrails(&id, change, results),
             Input::Promote(id, change) => self.promote(&id, change),
             Input::Revert(id, revert) => self.ask_to_revert(&id, revert),
             Input::Imported(id, slot, profile) => self.import(&id, &slot, &profile),

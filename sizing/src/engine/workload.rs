@@ -83,10 +83,10 @@ impl Reconciler<'_> {
         &mut self,
         id: &WorkloadId,
         change: ChangeId,
-        result: GuardrailResult,
+        results: Vec<GuardrailResult>,
     ) {
         if let Some((uid, blame)) =
-            rollout::note_guardrails(self.cluster, id, (change, result), self.now)
+            rollout::note_guardrails(self.cluster, id, (change, results), self.now)
         {
             self.revert(&uid, blame);
         }

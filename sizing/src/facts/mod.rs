@@ -293,11 +293,13 @@ pub struct ClusterFacts {
     pub budget: Allowance,
 }
 
-/// What the SLO guardrails say about a change.
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// What one SLO guardrail says about a change. A later variant outweighs an earlier one.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum GuardrailResult {
     Pass,
-    Breach,
+    /// The change is younger than the guardrail's window.
+    NotDue,
     /// With the cause. It holds the rollout.
     NoData(String),
+    Breach,
 }

@@ -9,14 +9,14 @@ use crate::{
     state::{Blame, Cluster, workload::Workload},
 };
 
-/// Records the result. For a breach that calls for a revert, it returns a pod that has the change.
+/// Records the weightiest result. For a breach that calls for a revert, it returns a pod that has the change.
 pub(crate) fn note_guardrails(
     cluster: &mut Cluster,
     id: &WorkloadId,
-    (change, result): (ChangeId, GuardrailResult),
+    (change, results): (ChangeId, Vec<GuardrailResult>),
     now: Timestamp,
 ) -> Option<(PodUid, Blame)> {
-    let workload = cluster.workloads.get_mut(id)?;
+    let (workload, result) = (cluster.workloads.get_mut(id)?, results.into_iter().max()?);
     let reverts = result == GuardrailResult::Breach
         && workload.settings.auto_revert
         && workload.record.trial.as_ref().is_some_and(|trial| trial.change.id == change);

@@ -190,11 +190,17 @@ fn a_guardrail_with_no_data_holds_a_rollout_a_pass_frees_it_and_a_breach_reverts
     assert_eq!((changed(&world), waits_for(&world)), (vec![0], "GuardrailPending"));
     let judge = |world: &mut World, verdict| {
         let change = world.status().record.trial.as_ref().unwrap().change.id;
-        world.send(Input::Guardrails(world.workloads[0].id.clone(), change, verdict));
+        world.send(Input::Guardrails(
+            world.workloads[0].id.clone(),
+            change,
+            vec![verdict, GuardrailResult::Pass],
+        ));
         world.run(100);
     };
     judge(&mut world, GuardrailResult::NoData("the query matched no series".into()));
     assert_eq!((changed(&world), waits_for(&world)), (vec![0], "GuardrailNoData"));
+    judge(&mut world, GuardrailResult::NotDue);
+    assert_eq!(waits_for(&world), "GuardrailPending");
     judge(&mut world, GuardrailResult::Pass);
     assert_eq!(
         (changed(&world).len(), stage(&world)),

@@ -28,11 +28,11 @@ async fn verdict(source: &Value, id: &WorkloadId, guardrails: &[&Value]) -> Guar
     let cluster = typed(json!({"metadata": {}, "spec": {"metricsSource": source}}));
     sources.follow(id, &resolve(&policy, Defaults::choose([], [&cluster])).unwrap(), &facts());
     let change = ChangeId(now - Duration::from_mins(10));
-    sources.judges.set_trial(id, Some(change));
+    sources.pollers.set_trial(id, Some(change));
     loop {
-        if let News::Ruling((about, of, verdict)) = soon(sources.next()).await.unwrap() {
+        if let News::Guardrails((about, of, verdict)) = soon(sources.next()).await.unwrap() {
             assert_eq!((&about, of), (id, change));
-            return verdict;
+            return verdict.into_iter().max().unwrap();
         }
     }
 }
