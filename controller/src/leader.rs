@@ -24,7 +24,6 @@ use crate::{
     election::lease::Fence,
     feed::{Agents, Intake},
     index::{Change, Index, Update},
-    settling::Settling,
     sources::{self, News, Sources},
     telemetry::metrics::{Metrics, Share},
     watch::Watches,
@@ -60,7 +59,6 @@ pub(crate) struct Leader<'a> {
     events: Events,
     statuses: Statuses,
     sources: Sources,
-    settling: Settling,
     metrics: &'a Metrics,
     clock: Clock,
 }
@@ -86,7 +84,6 @@ impl<'a> Leader<'a> {
             edits: Edits::new(writer.clone(), *clock),
             events: Events::start(writer.clone(), &options.pod_name),
             statuses: Statuses::new(writer, *clock),
-            settling: Settling::default(),
             sources: Sources::new(client.clone(), *clock, options.prometheus_token_file.clone()),
             metrics,
             clock: *clock,
@@ -143,10 +140,6 @@ impl<'a> Leader<'a> {
                 Some(written) = self.pods.next() => self.step(written.into_input(self.index)),
                 Some(news) = self.sources.next() => self.hear(news),
                 update = self.statuses.advance(self.index), if caught_up => self.follow(update),
-                () = self.clock.sleep_until(self.settling.next_end()) => {
-                    let settled = self.settling.pop();
-                    self.follow(settled.map(Update::Coverage));
-                }
                 () = self.edits.due(), if caught_up => self.edits.begin(self.index),
                 () = self.clock.sleep_until(self.cluster.next_wake()) => self.step(Input::Wake),
                 () = &mut end => return,
@@ -208,13 +201,7 @@ impl<'a> Leader<'a> {
 
     /// Manages or releases a workload, as the index now says.
     fn reconsider(&mut self, id: WorkloadId) {
-        if let Some(mut coverage) = self.index.coverage(&id) {
-            self.settling.hold(
-                &id,
-                coverage.rescaled,
-                &mut coverage.facts.scaling,
-                self.clock.now(),
-            );
+        if let Some(coverage) = self.index.coverage(&id) {
             let is_new = !self.managed.contains_key(&id);
             let sizing = is_new.then(|| self.statuses.latest(&id, self.index)).flatten();
             self.sources.follow(&id, coverage.resolved, &coverage.facts);

@@ -18,7 +18,6 @@ mod leader;
 mod options;
 mod port;
 mod replica;
-mod settling;
 mod sources;
 mod telemetry;
 #[cfg(test)]

@@ -15,7 +15,7 @@ use std::sync::Arc;
 pub(crate) use autoscalers::AutoscalerKey;
 use foldhash::HashMap;
 use headroom_api::{ClusterSizingDefaults, Resolved, SizingDefaults, SizingPolicy, status::Right};
-use headroom_model::{Namespace, NodeName, Timestamp};
+use headroom_model::{Namespace, NodeName};
 use headroom_sizing::{
     engine::Input,
     facts::{ClusterFacts, NamespaceFacts, NodeFacts, PodFacts, WorkloadFacts, WorkloadId},
@@ -68,8 +68,6 @@ pub(crate) enum Update {
 /// A workload and the policy that manages it.
 pub(crate) struct Coverage<'a> {
     pub(crate) facts: WorkloadFacts,
-    /// When an HPA last changed its replicas.
-    pub(crate) rescaled: Option<Timestamp>,
     pub(crate) policy: &'a ObjectKey,
     pub(crate) resolved: &'a Resolved,
 }
@@ -235,18 +233,18 @@ impl Index {
     pub(crate) fn coverage(&self, id: &WorkloadId) -> Option<Coverage<'_>> {
         let top = self.owners.workload(id)?.top()?;
         let (policy, resolved) = self.policies.in_force(id)?;
-        let (mut facts, mut rescaled) = (top.facts.clone(), None);
+        let mut facts = top.facts.clone();
         for found in [id].into_iter().chain(&top.operator).flat_map(|id| self.autoscalers.of(id)) {
             match found {
                 (_, Autoscaler::Horizontal { scaling, rescaled: at, .. }) => {
                     facts.scaling.extend_from_slice(scaling);
-                    rescaled = rescaled.max(*at);
+                    facts.rescaled = facts.rescaled.max(*at);
                 }
                 (AutoscalerKey::Vertical(key), _) => facts.rival = Some(key.name.to_string()),
                 (AutoscalerKey::Horizontal(_), Autoscaler::Vertical) => {}
             }
         }
-        Some(Coverage { facts, rescaled, policy, resolved })
+        Some(Coverage { facts, policy, resolved })
     }
 
     pub(crate) fn namespace_labels(&self, name: &Namespace) -> Labels {

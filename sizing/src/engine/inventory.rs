@@ -245,5 +245,9 @@ impl Reconciler<'_> {
             self.pods.push_back(uid);
         }
         self.workloads.insert(id.clone());
+        let workload = self.cluster.workloads.get(id);
+        if let Some(at) = workload.and_then(|workload| workload.facts.metrics_lag_until(self.now)) {
+            self.timers.set(Timer::Backlog(id.clone()), at);
+        }
     }
 }

@@ -26,7 +26,7 @@ pub(super) enum Timer {
     Pod(PodUid),
     Workload(WorkloadId),
     Node(NodeName),
-    /// Its turn to be reconsidered, after a change that bears on many.
+    /// Its turn to be reconsidered, after a change that bears on many or once its HPA has settled.
     Backlog(WorkloadId),
 }
 

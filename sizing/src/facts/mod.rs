@@ -20,6 +20,9 @@ pub use namespace::{
 
 use crate::{recommend::Claims, record::PodRecord, settings::Allowance};
 
+/// Three rounds of both metrics-server and the HPA controller, as they are usually set.
+const METRICS_LAG: Duration = Duration::from_secs(45);
+
 /// By name, not by UID, so that history outlives a workload that is deleted and made again.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct WorkloadId {
@@ -81,11 +84,19 @@ pub struct WorkloadFacts {
     /// The policy takes a VPA's targets, and none has been read. Usage is no stand-in for them.
     pub awaiting_external: bool,
     pub scaling: Vec<Scaling>,
+    /// When an HPA last changed its replicas.
+    pub rescaled: Option<Timestamp>,
     /// The name of a `VerticalPodAutoscaler` that also updates these pods.
     pub rival: Option<String>,
 }
 
 impl WorkloadFacts {
+    /// When its HPA's metrics will have caught up with the replicas, if they have not by now. A
+    /// request cut to suit the mean of the old count would make the HPA scale up again.
+    pub(crate) fn metrics_lag_until(&self, now: Timestamp) -> Option<Timestamp> {
+        Some(self.rescaled? + METRICS_LAG).filter(|&end| now < end)
+    }
+
     /// Whether an HPA scales on this container's request of the resource.
     pub(crate) fn is_scaled_on<A: Amount>(&self, container: &ContainerName) -> bool {
         self.scaling.iter().any(|metric| metric.covers::<A>(container))

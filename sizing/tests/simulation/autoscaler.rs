@@ -100,3 +100,16 @@ fn an_irregular_peak_meets_the_replica_counts_that_it_would_without_headroom() {
     });
     assert_eq!(counts[0], counts[1]);
 }
+
+#[test]
+fn it_is_at_its_minimum_only_once_its_metrics_have_caught_up_with_the_replicas() {
+    let mut world = scaled(WorkloadKind::Deployment, Mode::Auto, "200m/1");
+    for _ in 0..20 {
+        let now = world.now;
+        world.change_workload(0, |workload| workload.facts.rescaled = Some(now));
+        world.autoscale(HALF, 50, 30);
+    }
+    assert_eq!(world.spec(0).cpu.request, Some(Millicores(200)));
+    world.run(20);
+    assert!(world.spec(0).cpu.request < Some(Millicores(200)));
+}
