@@ -81,7 +81,7 @@ impl<'a> Leader<'a> {
             managed: HashMap::default(),
             agents,
             pods: PodWriter::new(writer.clone(), &options.namespace),
-            edits: Edits::new(writer.clone(), *clock),
+            edits: Edits::new(writer.clone()),
             events: Events::start(writer.clone(), &options.pod_name),
             statuses: Statuses::new(writer, *clock),
             sources: Sources::new(client.clone(), *clock, options.prometheus_token_file.clone()),
@@ -122,7 +122,7 @@ impl<'a> Leader<'a> {
     ) {
         let mut end = pin!(end);
         loop {
-            // Until then, a status or an edit could replace a newer one of the last leader's.
+            // Until then, a status could replace a newer one of the last leader's.
             let caught_up = !self.index.is_catching_up();
             // Branches are tried in random order, so none can starve another.
             tokio::select! {
@@ -140,7 +140,7 @@ impl<'a> Leader<'a> {
                 Some(written) = self.pods.next() => self.step(written.into_input(self.index)),
                 Some(news) = self.sources.next() => self.hear(news),
                 update = self.statuses.advance(self.index), if caught_up => self.follow(update),
-                () = self.edits.due(), if caught_up => self.edits.begin(self.index),
+                Some(()) = self.edits.advance() => {}
                 () = self.clock.sleep_until(self.cluster.next_wake()) => self.step(Input::Wake),
                 () = &mut end => return,
             }
@@ -193,7 +193,6 @@ impl<'a> Leader<'a> {
                 Update::Input(input) => self.step(input),
                 Update::Coverage(id) => self.reconsider(id),
                 Update::PolicyStatus(key) => self.statuses.review_policy(key),
-                Update::Tuning(id) => self.edits.review(id),
                 Update::SizingStatus(id) => self.statuses.review_sizing(id),
             }
         }
@@ -221,7 +220,6 @@ impl<'a> Leader<'a> {
             self.sources.forget(&id);
             self.step(Input::Release(id.clone()));
         }
-        self.edits.review(id.clone());
         self.metrics.workloads.set(self.managed.len().try_into().unwrap_or(i64::MAX));
         self.statuses.note_source(self.sources.state(&id), id);
     }
@@ -271,6 +269,7 @@ impl<'a> Leader<'a> {
                 self.pods.refuse_eviction(pod);
             }
             Effect::Evict(pod) => self.pods.evict(pod, self.index),
+            Effect::Edit(id, edits) => self.edits.replace(id, edits, self.index),
             Effect::Notify(notice) => {
                 self.metrics.count_notice(&notice);
                 log(&notice);
@@ -283,7 +282,6 @@ impl<'a> Leader<'a> {
                     self.metrics.totals.update(share, Some(&status));
                 }
                 self.sources.observe(&status);
-                self.edits.observe(&status);
                 self.statuses.publish(*status, self.index);
             }
             Effect::Direct(node, directive) => {

@@ -1,5 +1,5 @@
 //! The I/O around [`headroom_sizing`]: watches and feeds become its inputs, and its effects become
-//! API calls. It decides no size, only when an HPA has settled, and when to edit one or a template.
+//! API calls. It decides nothing about sizes, HPAs or templates.
 //!
 //! ```text
 //! API server -> watch ----------> index --+            +--> write: pods, Events, statuses

@@ -1,5 +1,7 @@
 //! Holds the crate to the layers that its `lib.rs` lists.
 
+#![cfg(test)]
+
 use std::{collections::BTreeMap, fs, path::Path};
 
 use syn::{Item, ItemImpl, Type, UseTree, visit::Visit};

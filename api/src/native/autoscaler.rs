@@ -13,7 +13,7 @@ use super::{ObjectKey, Tunable, kind};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Autoscaler {
-    Horizontal { scaling: Vec<Scaling>, tunable: Option<Tunable>, rescaled: Option<Timestamp> },
+    Horizontal { scaling: Vec<Scaling>, tunable: Option<Box<Tunable>>, rescaled: Option<Timestamp> },
     Vertical,
 }
 
@@ -33,7 +33,7 @@ pub fn horizontal(object: &HorizontalPodAutoscaler) -> Option<(WorkloadId, Autos
         id,
         Autoscaler::Horizontal {
             scaling: scaling(object).unwrap_or_default(),
-            tunable: Tunable::of(object),
+            tunable: Tunable::of(object).map(Box::new),
             rescaled: scaled.map(|time| native::timestamp(time.0)),
         },
     ))

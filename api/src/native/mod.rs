@@ -20,7 +20,7 @@ use kube::{Resource, core::ObjectMeta};
 pub use autoscaler::{Autoscaler, horizontal, vertical};
 pub use namespace::{disruption_budget, limit_range, namespace, quota, tightest};
 pub use node::{node, node_class};
-pub use persisted::template_patch;
+pub use persisted::{DamagedNote, template_patch};
 pub use pod::{
     draft, exemption, pod, restarts_on_resize,
     status::{actual_size, is_ready, resize_condition, status_of},
@@ -30,7 +30,7 @@ pub use resources::{
     write_changes,
 };
 pub use runtime::claims;
-pub use tuning::{Originals, Tunable};
+pub use tuning::Tunable;
 pub use workload::{Revision, Top, Workload, WorkloadObject, workload};
 
 use crate::{SKIP_ANNOTATION, is_switched_on};

@@ -4,10 +4,10 @@
 
 use std::collections::BTreeMap;
 
-use headroom_model::{Allotment, Amount, Bytes, ContainerName, Millicores, Size};
+use headroom_model::{Allotment, Amount, ContainerName, Size, SmallMap};
 use headroom_sizing::{
     facts::ContainerFacts,
-    record::{Change, ContainerRecord, PodRecord, Slot},
+    record::{ChangeId, ContainerRecord, PodRecord},
 };
 use k8s_openapi::api::core::v1::{PodTemplateSpec, ResourceRequirements};
 use kube::api::ObjectMeta;
@@ -22,7 +22,7 @@ use super::{
 const ANNOTATION: &str = "headroom.dev/original";
 
 #[derive(Default, Deserialize)]
-pub(super) struct Persisted {
+pub(super) struct Note {
     /// The change that was written.
     pub(super) change: String,
     containers: BTreeMap<ContainerName, Entry>,
@@ -34,7 +34,7 @@ struct Entry {
     written: ResourceRequirements,
 }
 
-impl Persisted {
+impl Note {
     pub(super) fn read(metadata: Option<&ObjectMeta>) -> Option<Self> {
         serde_json::from_str(lookup(metadata?.annotations.as_ref(), ANNOTATION)?).ok()
     }
@@ -62,24 +62,26 @@ impl Persisted {
     }
 }
 
-/// The strategic patch that gives a template the change's sizes or, with none, the user's again.
-/// `None` if no size would differ, since any patch starts a rollout.
-pub fn template_patch(template: &PodTemplateSpec, change: Option<&Change>) -> Option<Value> {
-    let note =
-        template.metadata.as_ref().and_then(|it| lookup(it.annotations.as_ref(), ANNOTATION));
-    // To write over it would lose the user's sizes for good.
-    let persisted = note.map_or_else(|| Ok(Persisted::default()), |it| serde_json::from_str(it));
-    let persisted = persisted.ok()?;
+#[derive(Debug, thiserror::Error)]
+#[error("the template is left as it is; mend or remove its annotation {ANNOTATION}: {0}")]
+pub struct DamagedNote(#[from] serde_json::Error);
+
+/// The strategic patch that gives a template these sizes, with a note of the user's own unless
+/// there is no `change`.
+pub fn template_patch(
+    template: &PodTemplateSpec,
+    change: Option<ChangeId>,
+    sizes: &SmallMap<ContainerName, Size>,
+) -> Result<Value, DamagedNote> {
+    let metadata = template.metadata.as_ref();
+    let note = metadata.and_then(|metadata| lookup(metadata.annotations.as_ref(), ANNOTATION));
+    // To write over a damaged one would lose the user's sizes for good.
+    let note: Note = note.map(|text| serde_json::from_str(text)).transpose()?.unwrap_or_default();
     let (mut lists, mut entries) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::new());
-    for (container, sidecar) in lasting_containers(template.spec.as_ref()?) {
+    for (container, sidecar) in template.spec.iter().flat_map(lasting_containers) {
         let present = effective_size(container);
-        let original = persisted.original(&container.name, present);
-        let slot = Slot { container: container.name.as_str().into(), class: None };
-        let planned = change.and_then(|change| change.sizes.get(&slot)).unwrap_or(&original);
-        let wanted = Size {
-            cpu: same_shape::<Millicores>(&original, planned),
-            memory: same_shape::<Bytes>(&original, planned),
-        };
+        let original = note.original(&container.name, present);
+        let wanted = sizes.get(container.name.as_str()).copied().unwrap_or(original);
         if wanted != original {
             let entry = json!({"original": spelled(&original), "written": spelled(&wanted)});
             entries.insert(&container.name, entry);
@@ -93,15 +95,9 @@ pub fn template_patch(template: &PodTemplateSpec, change: Option<&Change>) -> Op
                 .push(entry);
         }
     }
-    let note = change.map(|it| json!({"change": it.id.to_string(), "containers": entries}));
-    let annotations = json!({ANNOTATION: note.map(|note| note.to_string())});
-    (!lists.is_empty()).then(|| json!({"metadata": {"annotations": annotations}, "spec": lists}))
-}
-
-/// A value that the template lacks comes from a LimitRange, and might not suit the new other one.
-fn same_shape<A: Amount>(original: &Size, planned: &Size) -> Allotment<A> {
-    let shape = |size| (A::of(size).request.is_some(), A::of(size).limit.is_some());
-    A::of(if shape(original) == shape(planned) { planned } else { original })
+    let note =
+        change.map(|id| json!({"change": id.to_string(), "containers": entries}).to_string());
+    Ok(json!({"metadata": {"annotations": {ANNOTATION: note}}, "spec": lists}))
 }
 
 fn spelled(size: &Size) -> Value {
@@ -113,7 +109,6 @@ fn spelled(size: &Size) -> Value {
 #[cfg(test)]
 mod tests {
     use headroom_model::Timestamp;
-    use headroom_sizing::record::ChangeId;
 
     use super::*;
     use crate::native::yaml;
@@ -124,22 +119,23 @@ mod tests {
         ))
     }
 
-    fn change(resources: &str) -> Change {
-        let slot = Slot { container: "app".into(), class: None };
-        Change {
-            id: ChangeId(Timestamp::default()),
-            sizes: [(slot, size(Some(&yaml(resources))))].into(),
-        }
+    fn patch(
+        template: &PodTemplateSpec,
+        is_change: bool,
+        resources: &str,
+    ) -> Result<Value, DamagedNote> {
+        let sizes = [("app".into(), size(Some(&yaml(resources))))].into();
+        template_patch(template, is_change.then_some(ChangeId(Timestamp::default())), &sizes)
     }
 
     const RESOURCES: &str = "/spec/containers/0/resources";
 
     #[test]
-    fn a_resource_that_the_user_edits_afterwards_is_not_restored() {
+    fn a_resource_that_the_user_edits_afterwards_is_its_own_original() {
         let users = template(&json!({}), "{requests: {cpu: 500m, memory: 512Mi}}");
-        let patch = template_patch(&users, Some(&change("requests: {cpu: 200m, memory: 256Mi}")));
-        let edited = template(&patch.unwrap()["metadata"], "{requests: {cpu: 200m, memory: 2Gi}}");
-        let restored = template_patch(&edited, None).unwrap();
+        let written = patch(&users, true, "requests: {cpu: 200m, memory: 256Mi}").unwrap();
+        let edited = template(&written["metadata"], "{requests: {cpu: 200m, memory: 2Gi}}");
+        let restored = template_patch(&edited, None, &SmallMap::new()).unwrap();
         assert_eq!(restored.pointer(RESOURCES).unwrap(), &json!({"requests": {"cpu": "500m"}}));
         assert_eq!(restored["metadata"]["annotations"], json!({ANNOTATION: null}));
     }
@@ -149,7 +145,8 @@ mod tests {
         let note = r#"{"change":"0","containers":{"app":{
             "original":{"requests":{"cpu":"500m"}},"written":{"requests":{"cpu":"200m"}}}}}"#;
         let metadata = json!({"annotations": {"headroom.dev/original": note}});
-        let restored = template_patch(&template(&metadata, "{requests: {cpu: 200m}}"), None);
+        let restored =
+            template_patch(&template(&metadata, "{requests: {cpu: 200m}}"), None, &SmallMap::new());
         assert_eq!(restored.unwrap().pointer(RESOURCES).unwrap()["requests"]["cpu"], "500m");
     }
 
@@ -157,13 +154,6 @@ mod tests {
     fn a_damaged_note_is_not_written_over() {
         let metadata = json!({"annotations": {ANNOTATION: r#"{"change":"0","contai"#}});
         let damaged = template(&metadata, "{requests: {cpu: 200m}}");
-        assert_eq!(template_patch(&damaged, Some(&change("requests: {cpu: 100m}"))), None);
-    }
-
-    #[test]
-    fn a_request_is_not_written_under_a_limit_that_the_template_does_not_set() {
-        let users = template(&json!({}), "{requests: {cpu: 500m}}");
-        let grown = change("{requests: {cpu: 900m}, limits: {cpu: 1800m}}");
-        assert_eq!(template_patch(&users, Some(&grown)), None);
+        assert!(patch(&damaged, true, "requests: {cpu: 100m}").is_err());
     }
 }

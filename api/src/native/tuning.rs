@@ -1,7 +1,7 @@
 //! An HPA that has opted in to having its utilisation targets turned into absolute ones.
 
-use headroom_model::{Bytes, ContainerName, Millicores, Resource, Size};
-use headroom_sizing::facts::Version;
+use headroom_model::{Bytes, ContainerName, Millicores, Resource};
+use headroom_sizing::facts::{HpaTarget, TunableHpa, Version};
 use k8s_openapi::{
     api::autoscaling::v2::{HorizontalPodAutoscaler, MetricSpec, MetricTarget},
     apimachinery::pkg::api::resource::Quantity,
@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{
+    ObjectKey,
     autoscaler::{Subject, amount, resource_target},
     lookup, owner, version,
 };
@@ -17,14 +18,13 @@ use super::{
 const OPT_IN: &str = "headroom.dev/auto-tune";
 const NOTES: &str = "headroom.dev/tuned";
 
-pub type Originals = std::collections::BTreeMap<ContainerName, Size>;
-
 #[derive(Clone, Debug, PartialEq)]
 pub struct Tunable {
-    pub opted_in: bool,
+    pub facts: TunableHpa,
     version: Version,
     metrics: Vec<MetricSpec>,
-    notes: Vec<Note>,
+    /// For each of the targets, which of the metrics it is.
+    positions: Vec<usize>,
 }
 
 /// One target that was replaced.
@@ -55,59 +55,59 @@ impl Tunable {
         // One that has an owner, as KEDA's has, would be written back at once.
         let opted_in = lookup(metadata.annotations.as_ref(), OPT_IN).is_some_and(|it| it == "true")
             && owner(metadata).is_none();
-        let notes = match lookup(metadata.annotations.as_ref(), NOTES) {
+        let notes: Vec<Note> = match lookup(metadata.annotations.as_ref(), NOTES) {
             Some(text) => serde_json::from_str(text).ok()?,
             None => opted_in.then(Vec::new)?,
         };
         let metrics = object.spec.as_ref()?.metrics.clone()?;
-        Some(Self { opted_in, version: version(object), metrics, notes })
+        let target = |(position, metric)| {
+            let (subject, target) = resource_target(metric)?;
+            let note = notes.iter().find(|note| note.describes(&subject, target));
+            let percent =
+                note.map(|note| note.average_utilization).or(target.average_utilization)?;
+            let (resource, container) = subject;
+            let tuned_to = note.and_then(|note| amount(resource, &note.average_value));
+            Some((
+                position,
+                HpaTarget { resource, container, percent: percent.try_into().ok()?, tuned_to },
+            ))
+        };
+        let (positions, targets): (_, Vec<_>) =
+            metrics.iter().enumerate().filter_map(target).unzip();
+        let has_stale_note =
+            targets.iter().filter_map(|target| target.tuned_to).count() != notes.len();
+        let facts =
+            TunableHpa { name: ObjectKey::of(object).name, opted_in, targets, has_stale_note };
+        Some(Self { facts, version: version(object), metrics, positions })
     }
 
-    /// The merge patch that tunes it for these requests or, with none, restores it. `None` if it
-    /// is so already.
-    pub fn patch(&self, originals: Option<&Originals>) -> Option<Value> {
+    /// The merge patch that gives each target this mean or, with none, the user's utilisation.
+    pub fn patch(&self, means: &[Option<u64>]) -> Value {
         let (mut metrics, mut notes) = (self.metrics.clone(), Vec::new());
-        for metric in &mut metrics {
-            let Some((subject, target)) = resource_target(metric) else { continue };
-            let earlier = self.notes.iter().find(|note| note.describes(&subject, target));
-            let percent = earlier.map(|note| note.average_utilization);
-            let Some(percent) = percent.or(target.average_utilization) else { continue };
-            let note = originals.and_then(|sizes| note(&subject, percent, sizes));
-            if note.as_ref() != earlier {
-                retarget(metric, percent, note.as_ref());
+        for ((&position, target), &mean) in
+            self.positions.iter().zip(&self.facts.targets).zip(means)
+        {
+            let percent = target.percent.cast_signed();
+            let note = mean.map(|mean| Note {
+                resource: target.resource.to_string(),
+                container: target.container.clone(),
+                average_utilization: percent,
+                average_value: Quantity(match target.resource {
+                    Resource::Cpu => Millicores(mean).to_string(),
+                    Resource::Memory => Bytes(mean).to_string(),
+                }),
+            });
+            if mean != target.tuned_to {
+                retarget(&mut metrics[position], percent, note.as_ref());
             }
             notes.extend(note);
         }
         let text = (!notes.is_empty()).then(|| json!(notes).to_string());
-        (metrics != self.metrics || notes != self.notes).then(|| {
-            json!({
-                "metadata": {"resourceVersion": self.version.0.to_string(), "annotations": {NOTES: text}},
-                "spec": {"metrics": metrics},
-            })
+        json!({
+            "metadata": {"resourceVersion": self.version.0.to_string(), "annotations": {NOTES: text}},
+            "spec": {"metrics": metrics},
         })
     }
-}
-
-/// `None` where a request is missing, since utilisation then has no meaning.
-fn note((resource, container): &Subject, percent: i32, originals: &Originals) -> Option<Note> {
-    let covered =
-        originals.iter().filter(|(name, _)| container.as_ref().is_none_or(|it| it == *name));
-    let mut requests = covered.map(|(_, size)| match resource {
-        Resource::Cpu => size.cpu.request.map(|Millicores(count)| count),
-        Resource::Memory => size.memory.request.map(|Bytes(count)| count),
-    });
-    let total = requests.try_fold(0_u64, |sum, request| sum.checked_add(request?))?;
-    let value = total.checked_mul(percent.try_into().ok()?)?.div_ceil(100);
-    let text = match resource {
-        Resource::Cpu => Millicores(value).to_string(),
-        Resource::Memory => Bytes(value).to_string(),
-    };
-    (value > 0).then(|| Note {
-        resource: resource.to_string(),
-        container: container.clone(),
-        average_utilization: percent,
-        average_value: Quantity(text),
-    })
 }
 
 fn retarget(metric: &mut MetricSpec, percent: i32, note: Option<&Note>) {
@@ -126,8 +126,6 @@ fn retarget(metric: &mut MetricSpec, percent: i32, note: Option<&Note>) {
 
 #[cfg(test)]
 mod tests {
-    use headroom_model::Allotment;
-
     use super::*;
     use crate::native::yaml;
 
@@ -140,11 +138,6 @@ mod tests {
         )))
     }
 
-    fn requests(millicores: [u64; 2]) -> Originals {
-        let size = |it| Size { cpu: Allotment::request_only(Millicores(it)), ..Size::default() };
-        ["app".into(), "proxy".into()].into_iter().zip(millicores.map(size)).collect()
-    }
-
     const HALF: &str = "type: Utilization, averageUtilization: 50";
     const TARGET: &str = "/spec/metrics/0/resource/target";
 
@@ -153,26 +146,27 @@ mod tests {
         let note = r#"[{"resource":"cpu","averageUtilization":50,"averageValue":"1"}]"#;
         let tuned =
             tunable(&json!({"headroom.dev/tuned": note}), "type: AverageValue, averageValue: '1'");
-        let restored = tuned.unwrap().patch(None).unwrap();
+        let restored = tuned.unwrap().patch(&[None]);
         assert_eq!(restored.pointer(TARGET).unwrap()["averageUtilization"], 50);
     }
 
     #[test]
-    fn the_threshold_follows_the_original_requests_and_the_users_own_edit_is_never_undone() {
+    fn a_tuned_target_is_read_back_and_the_users_own_edit_is_never_undone() {
         assert_eq!(tunable(&json!({}), HALF), None);
-        let fresh = tunable(&json!({OPT_IN: "true"}), HALF).unwrap();
-        let patch = fresh.patch(Some(&requests([1900, 100]))).unwrap();
+        let patch = tunable(&json!({OPT_IN: "true"}), HALF).unwrap().patch(&[Some(1000)]);
         assert_eq!(patch.pointer(TARGET).unwrap()["averageValue"], Millicores(1000).to_string());
 
         let notes = &patch["metadata"]["annotations"];
-        let tuned = tunable(notes, "type: AverageValue, averageValue: '1'").unwrap();
-        assert_eq!(tuned.patch(Some(&requests([1900, 100]))), None);
-        let moved = tuned.patch(Some(&requests([500, 100]))).unwrap();
-        assert_eq!(moved.pointer(TARGET).unwrap()["averageValue"], "300m");
-        assert_eq!(tuned.patch(None).unwrap().pointer(TARGET).unwrap()["averageUtilization"], 50);
+        let tuned = tunable(notes, "type: AverageValue, averageValue: 1000m").unwrap();
+        let [target] = &tuned.facts.targets[..] else { panic!("{tuned:?}") };
+        assert_eq!(
+            (target.percent, target.tuned_to, tuned.facts.has_stale_note),
+            (50, Some(1000), false)
+        );
 
         let edited = tunable(notes, "type: AverageValue, averageValue: 700m").unwrap();
-        let patch = edited.patch(None).unwrap();
+        assert!(edited.facts.targets.is_empty() && edited.facts.has_stale_note);
+        let patch = edited.patch(&[]);
         assert_eq!(patch.pointer(TARGET).unwrap()["averageValue"], "700m");
         assert_eq!(patch["metadata"]["annotations"], json!({NOTES: null}));
     }

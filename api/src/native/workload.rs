@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use crate::native;
 use headroom_model::{ContainerName, SmallMap};
-use headroom_sizing::facts::{TemplateContainer, WorkloadFacts, WorkloadId, WorkloadKind};
+use headroom_sizing::facts::{
+    Persisted, TemplateContainer, WorkloadFacts, WorkloadId, WorkloadKind,
+};
 use k8s_openapi::api::{
     apps::v1::{DaemonSet, Deployment, ReplicaSet, StatefulSet},
     batch::v1::{CronJob, Job},
@@ -14,9 +15,10 @@ use kube::{Resource, ResourceExt};
 
 use super::{
     is_foreign, is_skipped, owner,
-    persisted::Persisted,
+    persisted::Note,
     resources::{effective_size, lasting_containers},
 };
+use crate::native;
 
 type Template = SmallMap<ContainerName, TemplateContainer>;
 
@@ -31,12 +33,9 @@ pub enum Workload {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Top {
     pub labels: BTreeMap<String, String>,
-    pub skipped: bool,
     pub facts: WorkloadFacts,
     /// The custom resource that it was made from, which an autoscaler may target in its place.
     pub operator: Option<WorkloadId>,
-    /// The latest change that was written into its template.
-    pub persisted: Option<String>,
 }
 
 /// What a ReplicaSet tells of an owner that is not watched, such as an Argo `Rollout`.
@@ -46,7 +45,7 @@ pub struct Revision {
     created: Option<jiff::Timestamp>,
     skipped: bool,
     template: Template,
-    persisted: bool,
+    persisted: Option<Persisted>,
 }
 
 impl Workload {
@@ -55,12 +54,12 @@ impl Workload {
         let newest = revisions.iter().max_by_key(|(id, it)| (it.wants_pods, it.created, *id));
         let facts = WorkloadFacts {
             template: newest.map(|(_, it)| it.template.clone()).unwrap_or_default(),
-            template_is_hearsay: newest.is_some_and(|(_, it)| it.persisted),
+            persisted: newest.and_then(|(_, it)| it.persisted.clone()),
+            skipped: newest.is_some_and(|(_, it)| it.skipped),
             rolling_out: revisions.iter().filter(|(_, it)| it.wants_pods).count() > 1,
             ..WorkloadFacts::default()
         };
-        let skipped = newest.is_some_and(|(_, it)| it.skipped);
-        Self::Top(Box::new(Top { skipped, facts, ..Top::default() }))
+        Self::Top(Box::new(Top { facts, ..Top::default() }))
     }
 
     pub fn top(&self) -> Option<&Top> {
@@ -97,30 +96,35 @@ pub fn workload(object: &impl WorkloadObject) -> Workload {
                 created,
                 skipped,
                 template: template(object),
-                persisted: persisted(object).is_some(),
+                persisted: persisted(object),
             };
             Workload::Owned { by, revision: Some(Box::new(revision)) }
         }
         (operator, _) => Workload::Top(Box::new(Top {
             labels: object.labels().clone(),
-            skipped,
             facts: WorkloadFacts {
                 template: template(object),
                 init_containers: (object.template().and_then(|it| it.spec.as_ref()))
                     .map(native::init_containers)
                     .unwrap_or_default(),
-                template_is_hearsay: persisted(object).is_some(),
+                persisted: persisted(object),
+                skipped,
+                has_operator: operator.is_some(),
                 rolling_out: object.is_rolling_out(),
                 ..WorkloadFacts::default()
             },
             operator,
-            persisted: persisted(object).map(|it| it.change),
         })),
     }
 }
 
 fn persisted(object: &impl WorkloadObject) -> Option<Persisted> {
-    Persisted::read(object.template()?.metadata.as_ref())
+    let template = object.template()?;
+    let change = Note::read(template.metadata.as_ref())?.change;
+    let containers = template.spec.iter().flat_map(lasting_containers);
+    let sizes = containers
+        .map(|(container, _)| (container.name.as_str().into(), effective_size(container)));
+    Some(Persisted { change, sizes: sizes.collect() })
 }
 
 /// With the user's own sizes, whatever Headroom has written over them.
@@ -128,9 +132,10 @@ fn template(object: &impl WorkloadObject) -> Template {
     let Some(pod) = object.template().and_then(|template| template.spec.as_ref()) else {
         return Template::new();
     };
-    let persisted = persisted(object).unwrap_or_default();
+    let note = object.template().and_then(|template| Note::read(template.metadata.as_ref()));
+    let note = note.unwrap_or_default();
     let describe = |(container, _): (&Container, bool)| {
-        let size = persisted.original(&container.name, effective_size(container));
+        let size = note.original(&container.name, effective_size(container));
         let image = container.image.clone().unwrap_or_default();
         let claims = native::claims(container, pod);
         (container.name.as_str().into(), TemplateContainer { image, size, claims })

@@ -14,7 +14,7 @@ const LONGEST_WINDOW: Duration = Duration::from_hours(30 * 24);
 /// The built-in settings, paused, so that a harmful change is still taken back and nothing else is
 /// done. The cluster's controls hold, or breaking a policy would be a way around them.
 pub fn reverts_only(policy: &SizingPolicy, defaults: &Defaults<'_>) -> Resolved {
-    let mut settings = Settings { paused: true, ..Settings::default() };
+    let mut settings = Settings { paused: true, is_fallback: true, ..Settings::default() };
     let readable: Vec<_> = controls::readable(defaults.cluster.iter().copied()).collect();
     let controls: Vec<_> = readable.iter().collect();
     let namespace = policy.namespace().unwrap_or_default();

@@ -90,8 +90,6 @@ pub struct Resolved {
     pub overruled: Option<Overruled>,
     /// Only in a mode that makes planned changes.
     pub guardrails: Option<Guardrails>,
-    /// Only in a mode that changes pods.
-    pub template_persistence: bool,
     pub export_config_map: bool,
     pub origins: Origins,
 }
@@ -155,6 +153,7 @@ fn merge<'a>(
         thresholds: thresholds(&stack.block("guard.thresholds", |it| &it.guard.thresholds)),
         ceiling: controls::tightest(controls.iter().map(|it| it.ceilings)),
         guardrail_window: guardrails.as_ref().map(Guardrails::longest_window),
+        template_persistence: mode.changes_pods() && persistence.is_some_and(|it| it.enabled),
         ..asked
     };
     Ok(Resolved {
@@ -162,7 +161,6 @@ fn merge<'a>(
         source: source::source(&metrics, &namespace, access),
         overruled,
         guardrails,
-        template_persistence: mode.changes_pods() && persistence.is_some_and(|it| it.enabled),
         export_config_map: export.is_some_and(|it| it.config_map == Some(true)),
         origins: Origins::default(),
     })

@@ -70,7 +70,7 @@ fn an_install_that_only_recommends_overrules_whatever_would_change_a_pod() {
 fn an_overruled_policy_writes_no_template() {
     let policy = "updateStrategy: {type: Auto, templatePersistence: {enabled: true}}";
     let persists = ["", "allowedModes: []"]
-        .map(|controls| layered(policy, "", controls).unwrap().template_persistence);
+        .map(|controls| layered(policy, "", controls).unwrap().settings.template_persistence);
     assert_eq!(persists, [true, false]);
 }
 

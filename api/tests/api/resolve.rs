@@ -77,8 +77,8 @@ fn every_attune_field_for_resources_takes_effect() {
 
 #[test]
 fn every_attune_field_for_the_strategy_takes_effect() {
-    let Resolved { settings: found, template_persistence, export_config_map, .. } = attune();
-    assert!(template_persistence && export_config_map);
+    let Resolved { settings: found, export_config_map, .. } = attune();
+    assert!(found.template_persistence && export_config_map);
     let observation = Duration::from_mins(15);
     let expected = Settings {
         mode: Mode::Canary(Canary { percentage: 20, observation, auto_promote: true }),

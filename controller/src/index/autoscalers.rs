@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 use headroom_api::native::{Autoscaler, ObjectKey, Tunable};
-use headroom_sizing::facts::WorkloadId;
+use headroom_sizing::{engine::Input, facts::WorkloadId};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum AutoscalerKey {
@@ -32,23 +32,33 @@ impl Autoscalers {
     ) -> impl Iterator<Item = (&ObjectKey, &Tunable)> + use<'_> {
         self.of(id).filter_map(|found| match found {
             (AutoscalerKey::Horizontal(key), Autoscaler::Horizontal { tunable, .. }) => {
-                Some((key, tunable.as_ref()?))
+                Some((key, tunable.as_deref()?))
             }
             _ => None,
         })
     }
 
-    pub(super) fn tunable_targets(&self) -> impl Iterator<Item = &WorkloadId> {
-        self.by_target.keys().filter(|id| self.tunable(id).next().is_some())
+    fn tunable_facts(&self, id: &WorkloadId) -> Input {
+        let hpas = self.tunable(id).map(|(_, tunable)| tunable.facts.clone());
+        Input::TunableHpas(id.clone(), hpas.collect())
     }
 
-    /// Returns the targets, old and new, for which this changes something.
+    pub(super) fn replay(&self) -> impl Iterator<Item = Input> {
+        let tuned = self.by_target.keys().filter(|id| self.tunable(id).next().is_some());
+        tuned.map(|id| self.tunable_facts(id))
+    }
+
+    /// Returns the targets, old and new, for which this changes something. If the HPA is or was
+    /// tunable, it also returns what the engine must hear about each.
     pub(super) fn set(
         &mut self,
         key: AutoscalerKey,
         new: Option<(WorkloadId, Autoscaler)>,
-    ) -> Vec<WorkloadId> {
+    ) -> (Vec<WorkloadId>, Vec<Input>) {
         let old = self.remove(&key);
+        let is_tunable = old.iter().chain(&new).any(|(_, autoscaler)| {
+            matches!(autoscaler, Autoscaler::Horizontal { tunable: Some(_), .. })
+        });
         let both = old.iter().chain(&new).filter(|_| old != new);
         let mut affected: Vec<_> = both.map(|(target, _)| target.clone()).collect();
         affected.dedup();
@@ -56,7 +66,9 @@ impl Autoscalers {
             self.targets.insert(key.clone(), target.clone());
             self.by_target.entry(target).or_default().insert(key, autoscaler);
         }
-        affected
+        let tunable = affected.iter().filter(|_| is_tunable).map(|id| self.tunable_facts(id));
+        let tunable = tunable.collect();
+        (affected, tunable)
     }
 
     fn remove(&mut self, key: &AutoscalerKey) -> Option<(WorkloadId, Autoscaler)> {

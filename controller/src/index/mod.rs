@@ -61,8 +61,6 @@ pub(crate) enum Update {
     PolicyStatus(ObjectKey),
     /// This workload's `WorkloadSizing` may be out of date, or missing.
     SizingStatus(WorkloadId),
-    /// An HPA with this target may have to be tuned or restored.
-    Tuning(WorkloadId),
 }
 
 /// A workload and the policy that manages it.
@@ -130,8 +128,9 @@ impl Index {
                 inputs(self.namespaces.set(name, part, facts.as_deref()))
             }
             Change::Autoscaler(key, new) => {
-                let targets = self.autoscalers.set(key, new);
-                targets.iter().flat_map(|target| self.scaled_through(target)).collect()
+                let (targets, tunable) = self.autoscalers.set(key, new);
+                let scaled = targets.iter().flat_map(|target| self.scaled_through(target));
+                scaled.chain(inputs(tunable)).collect()
             }
             Change::Pod(key, pod) => self.set_pod(&key, pod),
             Change::Workload(id, workload) => self.set_workload(&id, workload.map(|it| *it)),
@@ -171,14 +170,7 @@ impl Index {
             scaled.extend(made.map(|(id, _)| id));
         }
         let covered = scaled.into_iter().filter(|id| self.policies.winner(id).is_some());
-        let tuning =
-            self.autoscalers.tunable(target).next().map(|_| Update::Tuning(target.clone()));
-        covered
-            .cloned()
-            .map(Update::Coverage)
-            .chain(tuning)
-            .chain(self.review_rights(target))
-            .collect()
+        covered.cloned().map(Update::Coverage).chain(self.review_rights(target)).collect()
     }
 
     fn set_pod(&mut self, key: &ObjectKey, pod: Option<Box<PodFacts>>) -> Vec<Update> {
@@ -220,14 +212,6 @@ impl Index {
                 && self.owners.workload(direct).is_none()
                 && self.policies.has_any_in(&direct.namespace)
         })
-    }
-
-    /// Whether a pause, a freeze or a skip keeps Headroom from starting anything on this workload.
-    pub(crate) fn is_held(&self, id: &WorkloadId) -> bool {
-        self.cluster.paused
-            || self.namespaces.get(&id.namespace).is_some_and(|namespace| namespace.frozen)
-            || self.policies.in_force(id).is_some_and(|(_, resolved)| resolved.settings.paused)
-            || self.owners.workload(id).and_then(Workload::top).is_some_and(|top| top.skipped)
     }
 
     pub(crate) fn coverage(&self, id: &WorkloadId) -> Option<Coverage<'_>> {
@@ -296,10 +280,10 @@ impl Index {
             .chain(nodes.map(|(name, facts)| Input::Node(name, facts)))
             .chain(self.owners.replay())
             .chain(self.sizings.storms())
+            .chain(self.autoscalers.replay())
             .map(Update::Input)
             .chain(self.policies.replay())
             .chain(self.sizings.workloads().map(|(id, _)| Update::SizingStatus(id)))
-            .chain(self.autoscalers.tunable_targets().cloned().map(Update::Tuning))
             .chain([Update::Input(Input::Synced)])
             .collect()
     }

@@ -1,11 +1,11 @@
 //! Follows owner references from each pod to its workload.
 
 use foldhash::{HashMap, HashSet};
-use headroom_api::native::{ObjectKey, Originals, Revision, Workload};
-use headroom_model::{Namespace, Size};
+use headroom_api::native::{ObjectKey, Revision, Workload};
+use headroom_model::Namespace;
 use headroom_sizing::{
     engine::Input,
-    facts::{Exemption, PodFacts, StoredRecord, WorkloadId},
+    facts::{Exemption, PodFacts, WorkloadId},
 };
 
 #[derive(Default)]
@@ -37,29 +37,6 @@ impl Owners {
             pod.exempt.get_or_insert(Exemption::SkipAnnotation);
         }
         pod
-    }
-
-    /// The sizes that the user gave. It takes a pod to tell, since others add containers to it.
-    pub(crate) fn originals(&self, id: &WorkloadId) -> Option<Originals> {
-        let links = self.workloads_in(&id.namespace).filter(|(_, it)| owner(Some(it)) == Some(id));
-        let owners = links.map(|(link, _)| link).chain([id]);
-        let pod = self.pods.get(owners.filter_map(|it| self.pods_of.get(it)).flatten().min()?)?;
-        let template = &self.workload(id)?.top()?.facts.template;
-        let originals = pod.containers.iter().map(|container| {
-            let recorded = match &pod.record {
-                StoredRecord::Found(record) => record.containers.get(&container.name),
-                _ => None,
-            };
-            let running = recorded.map_or(container.spec, |record| record.original);
-            let written = template.get(&container.name).map(|it| it.size);
-            // What the template leaves out, a LimitRange may have filled in.
-            let size = written.map_or(running, |written| Size {
-                cpu: running.cpu.merge(written.cpu, |_, written| written),
-                memory: running.memory.merge(written.memory, |_, written| written),
-            });
-            (container.name.clone(), size)
-        });
-        Some(originals.collect())
     }
 
     pub(super) fn owner_of_pod(&self, key: &ObjectKey) -> Option<&WorkloadId> {
@@ -154,5 +131,5 @@ pub(super) fn owner(workload: Option<&Workload>) -> Option<&WorkloadId> {
 }
 
 fn is_skipped(workload: Option<&Workload>) -> bool {
-    workload.and_then(Workload::top).is_some_and(|top| top.skipped)
+    workload.and_then(Workload::top).is_some_and(|top| top.facts.skipped)
 }

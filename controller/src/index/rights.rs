@@ -14,7 +14,7 @@ impl Index {
         let mut withheld = Right::ALL.into_iter().filter(|&right| self.policies.withholds(right));
         withheld.find(|right| match right {
             Right::Eviction => resolved.settings.recreate,
-            Right::TemplatePersistence => resolved.template_persistence,
+            Right::TemplatePersistence => resolved.settings.template_persistence,
             Right::HpaTuning => won.any(|id| self.autoscalers.tunable(id).next().is_some()),
         })
     }

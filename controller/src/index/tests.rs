@@ -265,7 +265,7 @@ fn an_annotation_pauses_a_policy_though_its_generation_stays() {
         let Change::Policy(key, Some(mut object)) = policy("a", 1, BY_NAME) else { panic!() };
         object.metadata.annotations = Some(yaml(&format!("headroom.dev/pause: '{value}'")));
         index.apply(Change::Policy(key, Some(object)));
-        assert_eq!(index.is_held(&api()), paused);
+        assert_eq!(index.coverage(&api()).unwrap().resolved.settings.paused, paused);
     }
 }
 

@@ -1,6 +1,11 @@
-//! What a workload's `HorizontalPodAutoscaler`s need.
+//! What a workload's `HorizontalPodAutoscaler`s need: the user's own requests while they are free
+//! to move, as a [`Wish`], or else targets that no request moves, as an edit.
+
+mod tuning;
 
 use headroom_model::{Amount, Size};
+
+pub(crate) use tuning::edits;
 
 use crate::{
     plan::{PodContext, leeway},

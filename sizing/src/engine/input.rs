@@ -6,8 +6,8 @@ use headroom_model::{Namespace, NodeName, PodUid, Report, Timestamp};
 
 use crate::{
     facts::{
-        ClusterFacts, GuardrailResult, NamespaceFacts, NodeFacts, PodFacts, WorkloadFacts,
-        WorkloadId,
+        ClusterFacts, GuardrailResult, NamespaceFacts, NodeFacts, PodFacts, TunableHpa,
+        WorkloadFacts, WorkloadId,
     },
     outcome::WriteOutcome,
     profile::Profile,
@@ -37,6 +37,8 @@ pub enum Input {
     Inherited(WorkloadId, Box<Stored>),
     /// The workload is gone, or no policy covers it any more. Its pods keep their sizes.
     Release(WorkloadId),
+    /// The workload's HPAs that are to be tuned or restored, whether a policy covers it or not.
+    TunableHpas(WorkloadId, Vec<TunableHpa>),
     /// Some workload's record says that reductions in this namespace are stopped until then.
     RevertStorm(Namespace, Timestamp),
     /// Every list has been passed in once. Nothing is written before this.

@@ -206,6 +206,7 @@ impl Reconciler<'_> {
         let told = self.directives(id);
         self.checkpoint(id);
         self.cluster.workloads.remove(id);
+        self.edit_soon(id);
         for old in &told {
             self.direct(&old.uid, Some(old));
             self.permit_brakes(&old.uid);

@@ -2,10 +2,12 @@
 //!
 //! For each input, a [`Reconciler`] updates what the input names (`inventory`, `agents`) and queues
 //! the pods and workloads that it bears on. It then brings each pod towards the size wanted for it
-//! (`pod`), and moves each workload's rollout on (`workload`). The other files only read.
+//! (`pod`), and moves each workload's rollout on (`workload`). HPAs and templates follow a moment
+//! later (`edits`). The other files only read.
 
 mod admission;
 mod agents;
+mod edits;
 mod forecast;
 mod input;
 mod inventory;
@@ -22,6 +24,7 @@ use std::{
 use headroom_model::{PodUid, Timestamp};
 
 pub use admission::Admission;
+use edits::UnshownEdits;
 pub use input::Input;
 use timers::{Timer, Timers};
 
@@ -40,6 +43,7 @@ const SETTLE: Duration = Duration::from_secs(1);
 pub struct Engine {
     cluster: Cluster,
     timers: Timers,
+    unshown_edits: UnshownEdits,
 }
 
 impl Engine {
@@ -48,6 +52,7 @@ impl Engine {
         let mut reconciler = Reconciler {
             cluster: &mut self.cluster,
             timers: &mut self.timers,
+            unshown_edits: &mut self.unshown_edits,
             now,
             effects: Vec::new(),
             pods: VecDeque::new(),
@@ -74,6 +79,7 @@ impl Engine {
 struct Reconciler<'a> {
     cluster: &'a mut Cluster,
     timers: &'a mut Timers,
+    unshown_edits: &'a mut UnshownEdits,
     now: Timestamp,
     effects: Vec<Effect>,
     /// The pods to reconcile, in order of need: a harmed pod comes before others that had its change.
@@ -97,6 +103,7 @@ impl Reconciler<'_> {
             }
             Input::Inherited(id, stored) => self.inherit(&id, *stored),
             Input::Release(id) => self.release(&id),
+            Input::TunableHpas(id, hpas) => self.set_tunable_hpas(id, hpas),
             Input::RevertStorm(name, until) => self.cluster.storms.pause(name, until, self.now),
             Input::Synced => self.start(),
             Input::AgentConnected { node, has_psi } => self.connect(&node, has_psi),
@@ -119,6 +126,7 @@ impl Reconciler<'_> {
                 Timer::Pod(uid) => self.pods.push_back(uid),
                 Timer::Workload(id) => drop(self.workloads.insert(id)),
                 Timer::Node(name) => self.check_node(&name),
+                Timer::Edits(id) => self.edit(id),
                 Timer::Backlog(id) => self.reconsider(&id),
             }
         }

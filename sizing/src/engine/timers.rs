@@ -28,6 +28,8 @@ pub(super) enum Timer {
     Node(NodeName),
     /// Its turn to be reconsidered, after a change that bears on many or once its HPA has settled.
     Backlog(WorkloadId),
+    /// Its HPAs and its template may need an edit.
+    Edits(WorkloadId),
 }
 
 /// Holds only the earliest time per timer: whoever is woken sets the next.

@@ -52,6 +52,7 @@ impl Reconciler<'_> {
             self.cluster.workloads.get(id)?.raises_to_renew(self.cluster.live_pods(id), now);
         self.cluster.workloads.get_mut(id)?.record.raises.extend(raises);
         note_node_room(self.cluster, id);
+        self.edit_soon(id);
 
         let workload = self.cluster.workloads.get(id)?;
         forecast(self.cluster, workload, &mut advice, now);

@@ -1,5 +1,7 @@
 //! What a workload's `HorizontalPodAutoscaler`s scale on.
 
+use std::sync::Arc;
+
 use headroom_model::{Amount, ContainerName, Resource};
 
 /// One utilisation metric of an HPA on the workload.
@@ -26,4 +28,25 @@ impl Scaling {
     pub(crate) fn covers<A: Amount>(&self, container: &ContainerName) -> bool {
         self.resource == A::RESOURCE && self.container.as_ref().is_none_or(|name| name == container)
     }
+}
+
+/// An HPA that has opted in to absolute targets, or that still has Headroom's note of some.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TunableHpa {
+    pub name: Arc<str>,
+    pub opted_in: bool,
+    pub targets: Vec<HpaTarget>,
+    /// Its note tells of a target that the user has edited since.
+    pub has_stale_note: bool,
+}
+
+/// A target that the user gave as a utilisation.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct HpaTarget {
+    pub resource: Resource,
+    /// `None` is the sum over the pod.
+    pub container: Option<ContainerName>,
+    pub percent: u32,
+    /// The mean per pod that Headroom has put in its place, in millicores or bytes.
+    pub tuned_to: Option<u64>,
 }

@@ -11,7 +11,7 @@ use headroom_model::{
     Amount, Capacity, ContainerId, ContainerName, Namespace, NodeName, PodUid, Size, Timestamp,
 };
 
-pub use autoscaler::{Position, Scaling};
+pub use autoscaler::{HpaTarget, Position, Scaling, TunableHpa};
 use headroom_model::SmallMap;
 pub use namespace::{
     DisruptionBudget, Labels, LimitRatio, NamespaceFacts, PodScopes, Quota, QuotaScope, Range,
@@ -71,12 +71,17 @@ impl WorkloadKind {
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
+#[expect(clippy::struct_excessive_bools, reason = "any of them can hold at once")]
 pub struct WorkloadFacts {
     /// The template's containers and native sidecars.
     pub template: SmallMap<ContainerName, TemplateContainer>,
     pub init_containers: Vec<InitContainer>,
-    /// Its sizes come from an annotation, which says what they were before Headroom wrote others.
-    pub template_is_hearsay: bool,
+    /// If this is set, the sizes in `template` come from an annotation, which says what they were.
+    pub persisted: Option<Persisted>,
+    /// It has the skip annotation.
+    pub skipped: bool,
+    /// It was made from a custom resource, whose operator would write its own template back.
+    pub has_operator: bool,
     /// Pods of an older template are still being replaced. A pod that is merely unready is not a rollout.
     pub rolling_out: bool,
     /// A `VerticalPodAutoscaler`'s targets, when the policy takes them in place of usage.
@@ -101,6 +106,15 @@ impl WorkloadFacts {
     pub(crate) fn is_scaled_on<A: Amount>(&self, container: &ContainerName) -> bool {
         self.scaling.iter().any(|metric| metric.covers::<A>(container))
     }
+}
+
+/// What Headroom has written into a template.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Persisted {
+    /// The ID of the change, as the annotation has it.
+    pub change: String,
+    /// The sizes that the template has now.
+    pub sizes: SmallMap<ContainerName, Size>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

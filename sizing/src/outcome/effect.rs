@@ -1,12 +1,14 @@
 //! Everything that the engine can ask for.
 
-use headroom_model::{ContainerName, Directive, NodeName, PodUid, Size};
+use std::sync::Arc;
+
+use headroom_model::{ContainerName, Directive, NodeName, PodUid, Size, SmallMap};
 
 use super::Rejection;
 use crate::{
-    facts::{PodFacts, PodRef, Version},
+    facts::{PodFacts, PodRef, Version, WorkloadId},
     outcome::{Notice, WorkloadStatus},
-    record::PodRecord,
+    record::{ChangeId, PodRecord},
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -15,6 +17,9 @@ pub enum Effect {
     Write(Box<PodWrite>),
     /// Through the Eviction API. Answer with `Input::Evicted`.
     Evict(PodRef),
+    /// Replaces the workload's edits that have yet to be sent. An edit is asked for again, ever
+    /// less often, until the facts show it.
+    Edit(WorkloadId, Vec<Edit>),
     /// A Kubernetes Event on the pod, and a log line.
     Notify(Box<Notice>),
     /// The workload's status changed. A newer one replaces it, but for checkpoints that it lacks.
@@ -24,6 +29,15 @@ pub enum Effect {
     Refuse(NodeName, PodUid),
     /// An OOM kill goes unanswered, since no container of the node's pods could be matched to it.
     Unplaced(NodeName, PodUid),
+}
+
+/// A write to one of the user's own objects, which they have asked for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Edit {
+    /// A mean per pod for each of the HPA's targets. `None` gives the user's utilisation back.
+    Hpa { name: Arc<str>, targets: Vec<Option<u64>> },
+    /// The sizes for the pod template. With no change, they are the user's own again.
+    Template { change: Option<ChangeId>, sizes: SmallMap<ContainerName, Size> },
 }
 
 /// Store `record` on the pod if it is still at `version`; then, if there is anything to resize,

@@ -10,7 +10,7 @@ mod notice;
 mod reach;
 mod status;
 
-pub use effect::{ContainerResize, Effect, PodWrite, WriteOutcome};
+pub use effect::{ContainerResize, Edit, Effect, PodWrite, WriteOutcome};
 pub use hold::{Hold, Rejection, RejectionKind};
 pub use notice::{Cause, Difference, HeldFor, Notice, Outcome};
 pub(crate) use reach::worth;

@@ -16,6 +16,8 @@ pub(crate) struct Constraints {
     pub(crate) planned: Option<Hold>,
     pub(crate) reduction: Option<Hold>,
     pub(crate) restart: Option<Hold>,
+    /// Whether its HPAs may be tuned and its template written.
+    pub(crate) may_edit: bool,
     pub(crate) api_minor_version: u32,
     pub(crate) namespace: NamespaceFacts,
     pub(crate) quota: QuotaRoom,
@@ -44,6 +46,7 @@ impl Constraints {
             .or(workload.facts.awaiting_external.then_some(Hold::AwaitingVpa));
         Self {
             reduction: planned.clone().or_else(|| storm(cluster, workload, now)),
+            may_edit: growth.is_none() && !workload.facts.skipped,
             growth,
             planned,
             restart: None,

@@ -34,6 +34,10 @@ pub struct Settings {
     pub initial_sizing: bool,
     /// Whether a pod that cannot grow on its node is evicted.
     pub recreate: bool,
+    /// Whether a change that has passed is written into the pod template.
+    pub template_persistence: bool,
+    /// They stand in for a policy that has never resolved, so nobody knows what is wanted.
+    pub is_fallback: bool,
     /// The cluster's bound on any one value. It only ever tightens the policy's own.
     pub ceiling: Allowance,
     pub budget: Budget,
@@ -58,6 +62,8 @@ impl Default for Settings {
             prices: Prices::default(),
             initial_sizing: true,
             recreate: false,
+            template_persistence: false,
+            is_fallback: false,
             ceiling: Allowance::default(),
             budget: Budget::default(),
             guardrail_window: None,

@@ -31,7 +31,7 @@ pub(crate) use wish::{Blame, Wish};
 use workload::Workload;
 
 use crate::{
-    facts::{ClusterFacts, NamespaceFacts, WorkloadId},
+    facts::{ClusterFacts, NamespaceFacts, TunableHpa, WorkloadId},
     outcome::WriteOutcome,
 };
 
@@ -48,6 +48,7 @@ pub(crate) struct Cluster {
     pub(crate) workloads: HashMap<WorkloadId, Box<Workload>>,
     /// Every workload's pods, so that a new policy finds them.
     pub(crate) members: HashMap<WorkloadId, BTreeSet<PodUid>>,
+    pub(crate) tunable_hpas: HashMap<WorkloadId, Vec<TunableHpa>>,
     pub(crate) storms: Storms,
     pub(crate) budgets: Budgets,
     pub(crate) quotas: QuotaReservations,

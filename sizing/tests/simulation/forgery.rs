@@ -67,7 +67,7 @@ fn no_record_gets_a_size_outside_the_policys_bounds() {
         if bounded > 0 && rng.bool() {
             // As `headroom.dev/original` in the template would have it.
             world.change_workload(0, |workload| {
-                workload.facts.template_is_hearsay = true;
+                workload.facts.persisted = Some(<_>::default());
             });
         }
 

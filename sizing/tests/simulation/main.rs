@@ -9,6 +9,7 @@ mod claims;
 mod contention;
 mod controls;
 mod deploys;
+mod edits;
 mod forgery;
 mod guard;
 mod memory;

@@ -17,7 +17,7 @@ use kube::ResourceExt;
 
 use super::{
     ObjectKey, is_skipped, owner,
-    persisted::Persisted,
+    persisted::Note,
     resources::{capacity, lasting_containers, size},
     version,
 };
@@ -88,7 +88,7 @@ fn describe(
 
 fn record(pod: &Pod, uid: &PodUid, containers: &[ContainerFacts]) -> StoredRecord {
     match pod_record::read(uid, pod.annotations()) {
-        StoredRecord::Absent => Persisted::read(Some(&pod.metadata))
+        StoredRecord::Absent => Note::read(Some(&pod.metadata))
             .map(|persisted| StoredRecord::Found(persisted.record(containers).into()))
             .unwrap_or_default(),
         stored => stored,

@@ -51,7 +51,7 @@ impl Container {
         let tuning = A::tuning(&settings.container(&self.facts.name).tuning);
         let spec = A::of(&untrusted.spec);
         // An injected container, or a value that a LimitRange filled in, is in no template.
-        let template = facts.template.get(&self.facts.name).filter(|_| !facts.template_is_hearsay);
+        let template = facts.template.get(&self.facts.name).filter(|_| facts.persisted.is_none());
         let template = template.map(|it| A::of(&it.size)).unwrap_or_default();
         let or_else = |value: Option<A>| Allotment {
             request: template.request.or(value),

@@ -5,6 +5,7 @@
 //! that the engine did; run one test at a time for it.
 
 mod cluster;
+mod edits;
 mod everyday;
 mod faults;
 mod rest;
@@ -71,6 +72,23 @@ fn whole_clusters_keep_the_rules_through_every_fault_and_settle() {
 #[test]
 fn in_shared_clusters_no_namespace_stops_anothers_sizing() {
     explore(shared, ["DisruptionBudget", "Restarting", "RevertStorm"].map(String::from));
+}
+
+#[test]
+fn hpas_and_templates_are_edited_only_as_asked() {
+    explore(edited, ["Persisted", "Tuned"].map(String::from));
+}
+
+fn edited(seed: u64) -> Sights {
+    let mut rng = Rng::with_seed(seed);
+    let mut world = cluster::small(&mut rng);
+    for _ in 0..60 {
+        everyday::disturb(&mut world, &mut rng);
+        edits::ask(&mut world, &mut rng);
+        world.run(rng.u64(0..20));
+    }
+    rest::come_to_rest(&mut world);
+    &sights(&world) | &edits::check_at_rest(&world)
 }
 
 fn shared(seed: u64) -> Sights {

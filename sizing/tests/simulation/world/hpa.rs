@@ -45,7 +45,11 @@ impl World {
             self.pods[pod].runs[0].cpu_wanted = Millicores(usage);
         }
         let requests: u64 = live.iter().map(|&pod| self.spec(pod).cpu.request.unwrap().0).sum();
-        let ratio = (load * 100 / requests) as f64 / f64::from(target_percent);
+        let tuned = self.tuned_to(workload);
+        let ratio = match tuned {
+            Some(mean) => usage as f64 / mean.0 as f64,
+            None => (load * 100 / requests) as f64 / f64::from(target_percent),
+        };
         let scaled = if (ratio - 1.0).abs() <= TOLERANCE {
             live.len()
         } else {
@@ -66,7 +70,8 @@ impl World {
             usage: Some(usage),
             position,
         };
-        self.change_workload(workload, |workload| workload.facts.scaling = vec![scaling]);
+        let scaling = Vec::from_iter(tuned.is_none().then_some(scaling));
+        self.change_workload(workload, |workload| workload.facts.scaling = scaling);
         for &pod in live.iter().skip(replicas) {
             self.delete_pod(pod);
         }

@@ -5,6 +5,7 @@ mod api;
 mod brake;
 mod claims;
 mod digest;
+mod edits;
 mod feed;
 mod holds;
 mod hpa;
@@ -26,8 +27,8 @@ use headroom_model::{
 };
 use headroom_sizing::{
     engine::{Engine, Input},
-    facts::{ClusterFacts, NodeFacts, PodFacts, WorkloadFacts, WorkloadId},
-    outcome::{ContainerResize, Effect, Notice, Outcome, PodWrite, WorkloadStatus},
+    facts::{ClusterFacts, NodeFacts, PodFacts, TunableHpa, WorkloadFacts, WorkloadId},
+    outcome::{ContainerResize, Edit, Effect, Notice, Outcome, PodWrite, WorkloadStatus},
     record::Stored,
     settings::Settings,
 };
@@ -52,6 +53,8 @@ pub(crate) struct World {
     /// Every write that was asked for, with the index of its pod.
     pub(crate) writes: Vec<(usize, PodWrite)>,
     pub(crate) publications: usize,
+    /// How many edits of HPAs and templates have been made.
+    pub(crate) edits: usize,
     pub(crate) refusals: usize,
     pub(crate) unplaced_kills: usize,
     /// The writes that met their precondition, and those of them that nobody waited for any more.
@@ -63,6 +66,7 @@ pub(crate) struct World {
     controller: Engine,
     leader: leader::Leader,
     pending: VecDeque<PodWrite>,
+    pending_edits: BTreeMap<WorkloadId, Vec<Edit>>,
     late: Vec<api::LateWrite>,
     /// While the API server is down, the statuses that wait for it.
     outage: Option<Vec<WorkloadStatus>>,
@@ -106,6 +110,7 @@ pub(crate) struct Workload {
     pub(crate) stored: Stored,
     /// Its autoscaler, and the millicores that its pods share.
     pub(crate) scaled: Option<(Hpa, u64)>,
+    pub(crate) tunable: Option<TunableHpa>,
 }
 
 pub(crate) struct Pod {
@@ -178,6 +183,7 @@ impl World {
             self.now = self.now + Duration::from_secs(1);
             self.serve_writes();
             self.land_late_writes();
+            self.serve_edits();
             self.publish_rules();
             self.run_autoscalers();
             for index in 0..self.pods.len() {
@@ -224,6 +230,10 @@ impl World {
                     self.pending.push_back(*write);
                 }
                 Effect::Evict(pod) => self.evictions.push(self.index_of(&pod.uid)),
+                Effect::Edit(id, edits) => {
+                    self.check_edits(&id, &edits);
+                    self.pending_edits.insert(id, edits);
+                }
                 Effect::Notify(notice) => self.notices.push(*notice),
                 Effect::Publish(status) => self.store(*status),
                 Effect::Direct(_, Directive::Pods(pods)) => {
@@ -258,6 +268,7 @@ impl World {
     pub(crate) fn restart_controller(&mut self) {
         self.controller = Engine::default();
         self.pending.clear();
+        self.pending_edits.clear();
         self.pods.iter_mut().for_each(|pod| pod.in_doubt.clear());
         self.outage.iter_mut().for_each(Vec::clear);
         self.change_namespace(|_| {});
@@ -270,6 +281,7 @@ impl World {
         }
         for index in 0..self.workloads.len() {
             self.change_workload(index, |_| {});
+            self.send_tunable(index);
             let Workload { id, stored, .. } = &self.workloads[index];
             if let Some(until) = stored.record.storm_until {
                 self.send(Input::RevertStorm(id.namespace.clone(), until));

@@ -21,6 +21,7 @@ use super::{
     Node, Owner, Pod, Run, Workload, World,
     brake::Brake,
     digest::Digest,
+    edits,
     kubelet::pod_cgroup,
     leader::Leader,
     namespace::{Rules, SHOP},
@@ -67,6 +68,7 @@ impl World {
             notices: Vec::new(),
             writes: Vec::new(),
             publications: 0,
+            edits: 0,
             refusals: 0,
             unplaced_kills: 0,
             landings: 0,
@@ -76,6 +78,7 @@ impl World {
             controller: Engine::default(),
             leader: Leader::default(),
             pending: VecDeque::new(),
+            pending_edits: BTreeMap::new(),
             late: Vec::new(),
             outage: None,
             version: 0,
@@ -157,6 +160,7 @@ impl World {
             status: None,
             stored: Stored::default(),
             scaled: None,
+            tunable: None,
         });
         self.change_workload(index, |_| {});
         index
@@ -202,6 +206,9 @@ impl World {
         change(&mut facts);
         let owner = if facts.record == StoredRecord::Absent { Owner::Idle } else { Owner::Forged };
         let originals: Vec<_> = facts.containers.iter().map(|container| container.spec).collect();
+        if let Some(persisted) = &self.workloads[workload].facts.persisted {
+            edits::persist(&mut facts, persisted);
+        }
         if !facts.ready {
             self.admit(&mut facts);
         }

@@ -1,0 +1,62 @@
+//! Turns an HPA's utilisation targets into absolute ones, where it has opted in, and back again.
+
+use headroom_model::{Allotment, Amount, Resource, Timestamp};
+
+use crate::{
+    facts::{HpaTarget, TunableHpa, WorkloadId},
+    outcome::Edit,
+    plan::Constraints,
+    state::{
+        Cluster,
+        pod::{Container, Pod},
+        workload::Workload,
+    },
+};
+
+/// The edits that would give the workload's HPAs the targets that they should have.
+pub(crate) fn edits(cluster: &Cluster, id: &WorkloadId, now: Timestamp) -> Vec<Edit> {
+    let workload = cluster.workloads.get(id);
+    // Its pods keep their sizes, so a target that was put back could scale them out.
+    if workload.is_some_and(|workload| workload.settings.is_fallback) {
+        return Vec::new();
+    }
+    let edit = |hpa: &TunableHpa| {
+        let resized = workload.filter(|workload| workload.settings.mode.changes_pods());
+        let targets: Vec<_> = match resized.filter(|_| hpa.opted_in) {
+            None => vec![None; hpa.targets.len()],
+            Some(workload) if !Constraints::on_workload(cluster, workload, now).may_edit => {
+                return None;
+            }
+            Some(workload) => {
+                let pod = cluster.pods.get(cluster.members.get(id)?.first()?)?;
+                hpa.targets.iter().map(|target| threshold(target, pod, workload)).collect()
+            }
+        };
+        let differs = hpa.targets.iter().map(|target| &target.tuned_to).ne(&targets);
+        (differs || hpa.has_stale_note).then(|| Edit::Hpa { name: hpa.name.clone(), targets })
+    };
+    cluster.tunable_hpas.get(id).into_iter().flatten().filter_map(edit).collect()
+}
+
+/// The usage at which the target is met under the user's own requests. `None` where a request is
+/// missing, since utilisation then has no meaning.
+fn threshold(target: &HpaTarget, pod: &Pod, workload: &Workload) -> Option<u64> {
+    /// What the template leaves out, a LimitRange may have filled in.
+    fn request<A: Amount>(running: Allotment<A>, written: Allotment<A>) -> Option<u64> {
+        running.merge(written, |_, written| written).request.map(A::get)
+    }
+    let is_covered = |container: &&Container| {
+        target.container.as_ref().is_none_or(|name| *name == container.facts.name)
+    };
+    let mut requests = pod.containers.iter().filter(is_covered).map(|container| {
+        let running = container.record.original;
+        let written = workload.facts.template.get(&container.facts.name);
+        let written = written.map_or(running, |written| written.size);
+        match target.resource {
+            Resource::Cpu => request(running.cpu, written.cpu),
+            Resource::Memory => request(running.memory, written.memory),
+        }
+    });
+    let total = requests.try_fold(0_u64, |sum, request| sum.checked_add(request?))?;
+    Some(total.checked_mul(target.percent.into())?.div_ceil(100)).filter(|&value| value > 0)
+}

@@ -1,0 +1,74 @@
+//! The sizes that belong in a workload's pod template, and when Headroom writes them there.
+
+use headroom_model::{Allotment, Amount, Bytes, Millicores, Size, SmallMap, Timestamp};
+
+use crate::{
+    facts::WorkloadKind,
+    outcome::Edit,
+    plan::Constraints,
+    record::Slot,
+    settings::Mode,
+    state::{
+        pod::{Container, Pod},
+        workload::Workload,
+    },
+};
+
+/// These `baselines`, but with the user's own size for what an HPA scales on.
+pub(crate) fn sizes(workload: &Workload, pod: &Pod, baselines: &[Size]) -> Vec<Size> {
+    let size = |(container, baseline): (&Container, &Size)| {
+        let of = |is_scaled| if is_scaled { &container.record.original } else { baseline };
+        Size {
+            cpu: of(workload.facts.is_scaled_on::<Millicores>(&container.facts.name)).cpu,
+            memory: of(workload.facts.is_scaled_on::<Bytes>(&container.facts.name)).memory,
+        }
+    };
+    let sizes: Vec<_> = pod.containers.iter().zip(baselines).map(size).collect();
+    if pod.qos_class(&sizes) == pod.qos_class(baselines) { sizes } else { pod.originals() }
+}
+
+/// The edit that writes the latest change into the template, or takes Headroom's sizes out of it.
+/// `None` if no size would differ, since any edit starts a rollout.
+pub(crate) fn edit(workload: &Workload, constraints: &Constraints, now: Timestamp) -> Option<Edit> {
+    let Workload { id, facts, settings, record, .. } = workload;
+    let may_roll = matches!(id.kind, WorkloadKind::Deployment | WorkloadKind::StatefulSet)
+        && constraints.may_edit
+        && !facts.has_operator
+        && !facts.rolling_out
+        && settings.schedule.as_ref().is_none_or(|schedule| schedule.is_open(now));
+    let persisted = facts.persisted.as_ref();
+    let is_contested = !facts.scaling.is_empty() || facts.rival.is_some();
+    let change = match settings.mode {
+        _ if !may_roll => return None,
+        Mode::Restore => None,
+        Mode::Auto | Mode::Canary(_) if is_contested => None,
+        Mode::Auto | Mode::Canary(_) if settings.template_persistence => {
+            let passed = record.accepted.as_ref().filter(|_| record.trial.is_none())?;
+            // Once for each change: answering a GitOps tool that undoes it would roll pods for ever.
+            if persisted.is_some_and(|persisted| persisted.change == passed.id.to_string()) {
+                return None;
+            }
+            Some(passed)
+        }
+        _ => return None,
+    };
+
+    let wanted = facts.template.iter().map(|(name, container)| {
+        let (slot, original) = (Slot { container: name.clone(), class: None }, container.size);
+        let planned = change.and_then(|change| change.sizes.get(&slot)).unwrap_or(&original);
+        let cpu = same_shape(original.cpu, planned.cpu);
+        (name.clone(), Size { cpu, memory: same_shape(original.memory, planned.memory) })
+    });
+    let sizes: SmallMap<_, _> = wanted.collect();
+    let differs = sizes.iter().any(|(name, size)| {
+        let written = persisted.and_then(|persisted| persisted.sizes.get(name));
+        size != written.unwrap_or(&facts.template[name].size)
+    });
+    differs.then(|| Edit::Template { change: change.map(|change| change.id), sizes })
+}
+
+/// A value that the template lacks comes from a LimitRange, and might not suit the new other one.
+fn same_shape<A: Amount>(original: Allotment<A>, planned: Allotment<A>) -> Allotment<A> {
+    let shape = |size: Allotment<A>| (size.request.is_some(), size.limit.is_some());
+    if shape(original) == shape(planned) { planned } else { original }
+}

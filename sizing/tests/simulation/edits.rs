@@ -1,0 +1,104 @@
+//! HPAs' targets and pod templates.
+
+use headroom_model::Millicores;
+use headroom_sizing::{engine::Input, settings::Mode};
+
+use crate::world::{Hpa, World, quick, size};
+
+fn tuned() -> World {
+    let mut world = World::with(quick(Mode::Auto), size("400m/1", "64Mi/128Mi"), 1);
+    world.set_auto_tune(0, 50, true);
+    world.run(5);
+    assert_eq!(world.tuned_to(0), Some(Millicores(200)));
+    world
+}
+
+fn persisting(cpu: &str) -> World {
+    let mut settings = quick(Mode::Auto);
+    settings.template_persistence = true;
+    World::with(settings, size(cpu, "64Mi/128Mi"), 2)
+}
+
+#[test]
+fn a_tuned_hpa_keeps_its_replicas_while_the_requests_shrink() {
+    let mut world = tuned();
+    assert_eq!(world.autoscale(Hpa { target_percent: 50, max: 5 }, 500, 1800), [3]);
+    assert!(world.spec(0).cpu.request < Some(Millicores(250)));
+    assert_eq!(world.edits, 1);
+}
+
+#[test]
+fn a_tuned_hpa_follows_the_requests_in_the_template_but_not_in_a_pause() {
+    let mut world = tuned();
+    world.change_workload(0, |workload| {
+        workload.settings.paused = true;
+        workload
+            .facts
+            .template
+            .values_mut()
+            .for_each(|app| app.size = size("600m/1", "64Mi/128Mi"));
+    });
+    world.run(10);
+    assert_eq!(world.tuned_to(0), Some(Millicores(200)));
+    world.change_workload(0, |workload| workload.settings.paused = false);
+    world.run(5);
+    assert_eq!(world.tuned_to(0), Some(Millicores(300)));
+}
+
+#[test]
+fn a_tuned_hpa_is_put_back_with_no_policy_but_not_under_one_that_cannot_be_read() {
+    let mut world = tuned();
+    world.change_workload(0, |workload| {
+        (workload.settings.is_fallback, workload.settings.mode) = (true, Mode::Observe)
+    });
+    world.run(10);
+    assert!(world.tuned_to(0).is_some());
+    world.send(Input::Release(world.workloads[0].id.clone()));
+    world.run(5);
+    assert_eq!(world.tuned_to(0), None);
+}
+
+#[test]
+fn an_edit_that_fails_is_asked_for_again() {
+    let mut world = tuned();
+    world.begin_outage();
+    world.set_auto_tune(0, 50, false);
+    world.run(300);
+    world.end_outage();
+    world.run(61);
+    assert_eq!((world.tuned_to(0), world.edits), (None, 2));
+}
+
+#[test]
+fn each_change_is_written_into_the_template_once_and_restore_takes_it_out() {
+    let mut world = persisting("400m/1");
+    world.run(3000);
+    let (edits, newest) = (world.edits, world.pods.len() - 1);
+    let persisted = world.workloads[0].facts.persisted.clone().unwrap();
+    assert_eq!(persisted.sizes["app"], world.spec(newest));
+    assert!(world.spec(newest).cpu.request < Some(Millicores(50)));
+
+    // A GitOps tool puts the sizes back, and leaves the annotation.
+    let users = [("app".into(), size("400m/1", "64Mi/128Mi"))].into();
+    world.change_workload(0, |workload| workload.facts.persisted.as_mut().unwrap().sizes = users);
+    world.run(600);
+    assert_eq!(world.edits, edits);
+
+    world.change_workload(0, |workload| {
+        (workload.facts.persisted, workload.settings.mode) = (Some(persisted), Mode::Restore)
+    });
+    world.run(10);
+    assert_eq!(world.workloads[0].facts.persisted, None);
+}
+
+#[test]
+fn a_request_is_not_written_under_a_limit_that_the_template_does_not_set() {
+    let mut world = persisting("400m/1");
+    let unlimited = size("400m/-", "64Mi/128Mi");
+    world.change_workload(0, |workload| {
+        workload.facts.template.values_mut().for_each(|app| app.size = unlimited)
+    });
+    world.run(900);
+    assert!(world.workloads[0].stored.record.accepted.is_some());
+    assert_eq!(world.edits, 0);
+}
