@@ -44,6 +44,8 @@ pub const REVERT_ANNOTATION: &str = "headroom.dev/revert";
 pub const PAUSE_ANNOTATION: &str = "headroom.dev/pause";
 /// Reasons, with commas between them, on a policy: its warnings and Events that are not wanted.
 pub const SUPPRESS_ANNOTATION: &str = "headroom.dev/suppress-warnings";
+/// On a `ResizeHeld` Event: the reason of the hold.
+pub const HOLD_ANNOTATION: &str = "headroom.dev/hold";
 /// `"true"` on a namespace: its workloads need no policy. `"false"` keeps it out of `enrolAll`.
 pub const ENROL_LABEL: &str = "headroom.dev/enrol";
 

@@ -9,15 +9,15 @@ use serde::Serialize;
 use crate::{
     cluster::{Cluster, ManyClusters, Namespaces},
     listing::{Selection, say_empty},
-    outlook::{ContainerOutlook, Survey, Verdict},
+    outlook::{ContainerOutlook, Reason, Survey},
     output::{Cell, Format, Output, Placed, Row, change},
     workload::label,
 };
 
 /// Show what the next planned change would do to each pod
 ///
-/// Sizes are request/limit, as now -> next. In Recommend mode it is the change that Auto would ask
-/// for. A node's room, a quota or an autoscaler can still hold back some or all of it.
+/// Sizes are request/limit, as now -> next. In Recommend mode it is the change that Auto would
+/// make. A full node or a silent agent can still hold back some or all of it.
 #[derive(Debug, clap::Args)]
 pub(crate) struct Options {
     #[command(flatten)]
@@ -40,7 +40,7 @@ struct Prospect {
     current: Resources,
     next: Resources,
     #[serde(flatten)]
-    verdict: Verdict,
+    reason: Reason,
 }
 
 pub(crate) async fn run(options: &Options, out: &mut Output) -> Result<()> {
@@ -70,7 +70,7 @@ async fn prospects(selection: &Selection, cluster: &Cluster) -> Result<Vec<Place
                     container,
                     current,
                     next,
-                    verdict: pod.verdict.clone(),
+                    reason: pod.reason.clone(),
                 };
                 rows.push(cluster.placed(sizing.namespace().unwrap_or_default(), prospect));
             }
@@ -90,10 +90,10 @@ impl Row for Prospect {
             (&self.container).into(),
             change(current.cpu, next.cpu).into(),
             change(current.memory, next.memory).into(),
-            self.verdict.cell(),
+            self.reason.cell(),
             label(&self.workload).into(),
             Cell::or_dash(self.node.as_ref()),
-            (&self.verdict.message).into(),
+            (&self.reason.message).into(),
         ]
     }
 }

@@ -22,7 +22,7 @@ pub use namespace::{disruption_budget, limit_range, namespace, quota, tightest};
 pub use node::{node, node_class};
 pub use persisted::{DamagedNote, template_patch};
 pub use pod::{
-    draft, exemption, pod, restarts_on_resize,
+    any_pod, draft, exemption, pod,
     status::{actual_size, is_ready, resize_condition, status_of},
 };
 pub use resources::{

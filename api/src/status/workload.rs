@@ -1,9 +1,9 @@
 //! A `WorkloadSizing`'s status.
 
-use headroom_model::Timestamp;
+use headroom_model::{Size, SmallMap, Timestamp};
 use headroom_sizing::{
     outcome::{self, Activity, WorkloadStatus},
-    record::{RolloutPhase, Trial},
+    record::{RolloutPhase, Slot, Trial},
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -85,6 +85,16 @@ pub struct HeldPods {
 }
 
 impl WorkloadSizingStatus {
+    /// The recommender's next step for each container, once there is enough history to act on.
+    pub fn next_sizes(&self) -> SmallMap<Slot, Size> {
+        let is_ready = self.conditions.with_status(Conditions::READY, true).is_some();
+        let next = self.recommendations.iter().filter(|_| is_ready).map(|advice| {
+            let class = advice.node_class.as_deref().map(Into::into);
+            (Slot { container: advice.container.as_str().into(), class }, advice.next.into())
+        });
+        next.collect()
+    }
+
     /// Whether they differ at most in figures that drift with usage, and not by much.
     pub fn is_much_like(&self, other: &Self) -> bool {
         let Self {

@@ -123,8 +123,8 @@ fn pods(pods: &[PodOutlook], out: &mut Output) -> io::Result<()> {
         return out.line("  none");
     }
     let mut table = Table::new(["POD", "STATUS", "WHY"]).indented(INDENT);
-    for PodOutlook { pod, verdict, .. } in pods {
-        table.push([pod.into(), verdict.cell(), (&verdict.message).into()]);
+    for PodOutlook { pod, reason, .. } in pods {
+        table.push([pod.into(), reason.cell(), (&reason.message).into()]);
     }
     out.table(&mut table)
 }

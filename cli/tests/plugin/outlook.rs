@@ -71,9 +71,9 @@ fn each_pod_of_a_canary_has_its_own_next_size_and_reason() {
     let event = |pod: &str, reason: &str| {
         let uid = &stage.get(&format!("pod/{pod}"))["metadata"]["uid"];
         json!({
-            "apiVersion": "v1", "kind": "Event", "metadata": {"name": pod}, "reason": "ResizeHeld",
+            "apiVersion": "v1", "kind": "Event", "metadata": {"name": pod, "annotations": {"headroom.dev/hold": reason}},
+            "reason": "ResizeHeld",
             "involvedObject": {"kind": "Pod", "namespace": stage.namespace, "name": pod, "uid": uid},
-            "message": format!("app: cpu 400m/1 -> 250m/1 is held ({reason}): and so on"),
         })
     };
     // The status no longer has the second one's reason.

@@ -1,8 +1,8 @@
 //! Turns each notice into a log line and an Event on its pod.
 
 use futures::StreamExt;
-use headroom_api::native::ObjectKey;
-use headroom_sizing::outcome::Notice;
+use headroom_api::{HOLD_ANNOTATION, native::ObjectKey};
+use headroom_sizing::outcome::{Notice, Outcome};
 use k8s_openapi::{
     api::core::v1::{Event, EventSource, ObjectReference},
     apimachinery::pkg::apis::meta::v1::{MicroTime, Time},
@@ -81,10 +81,15 @@ fn event(notice: &Notice, instance: &str) -> Event {
     message.truncate(message.floor_char_boundary(LONGEST_MESSAGE));
     // Named as the kubelet names its own, so that a pod's Events list in order.
     let stem = pod.name[..pod.name.floor_char_boundary(200)].trim_end_matches(['-', '.']);
+    let annotations = match &notice.outcome {
+        Outcome::Held(hold) => Some([(HOLD_ANNOTATION.into(), hold.reason().into())].into()),
+        _ => None,
+    };
     Event {
         metadata: ObjectMeta {
             name: Some(format!("{stem}.{:x}", now.as_nanosecond())),
             namespace: Some(pod.namespace.to_string()),
+            annotations,
             ..ObjectMeta::default()
         },
         // `kubectl describe` finds Events by kind, name and UID.

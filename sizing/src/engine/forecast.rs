@@ -7,7 +7,7 @@ use headroom_model::{Amount, Bytes, Millicores, Size, SmallMap, Timestamp};
 use crate::{
     facts::NodeFacts,
     outcome::{Advice, Grade, Hold, OutOfReach, Reach, Requests, worth},
-    plan::{Constraints, Offer, Planner, objection_to_a_restart},
+    plan::{Constraints, Horizon, Offer, Planner, objection_to_a_restart},
     record::Slot,
     settings::Allowance,
     state::{Cluster, QuotaRoom, Sizable, node::Node, pod::Pod, workload::Workload},
@@ -159,7 +159,7 @@ impl Forecast<'_> {
             quota: QuotaRoom { spare: share(quota.spare), ..quota },
             budget: Allowance::default(),
             node_room: record.node_room.unwrap_or_default(),
-            looks_ahead: true,
+            horizon: Horizon::Settled,
             ..Constraints::on_workload(self.cluster, self.workload, self.now)
         }
     }

@@ -12,6 +12,7 @@ mod forecast;
 mod input;
 mod inventory;
 mod pod;
+mod preview;
 mod status;
 mod timers;
 mod workload;
@@ -21,7 +22,9 @@ use std::{
     time::Duration,
 };
 
-use headroom_model::{PodUid, Timestamp};
+use headroom_model::{PodUid, Size, SmallMap, Timestamp};
+
+use crate::{outcome::PodPreview, record::Slot};
 
 pub use admission::Admission;
 use edits::UnshownEdits;
@@ -72,6 +75,19 @@ impl Engine {
     /// changes nothing, since the pod may never be created.
     pub fn admit(&self, draft: PodFacts, now: Timestamp) -> Option<Admission> {
         admission::admit(&self.cluster, draft, now)
+    }
+
+    /// What lies ahead for each pod of a workload, if the recommender's next sizes are `advised`.
+    ///
+    /// It is for an engine that has been given the workload's facts and no [`Input::Synced`], and so
+    /// has changed nothing. It takes every agent to be reporting, and every node to have room.
+    pub fn preview(
+        self,
+        id: &WorkloadId,
+        advised: &SmallMap<Slot, Size>,
+        now: Timestamp,
+    ) -> Vec<PodPreview> {
+        preview::preview(self.cluster, id, advised, now).unwrap_or_default()
     }
 }
 

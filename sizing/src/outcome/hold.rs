@@ -4,7 +4,7 @@ use std::{fmt, sync::Arc};
 
 use headroom_model::{Bytes, Millicores, Resource, Timestamp};
 
-use crate::facts::Exemption;
+use crate::facts::{Exemption, ResizeCondition};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Hold {
@@ -97,6 +97,16 @@ pub enum RejectionKind {
 }
 
 impl Hold {
+    /// Why the kubelet does not go on with a resize, if it does not.
+    pub(crate) fn of_kubelet(condition: &ResizeCondition) -> Option<Self> {
+        match condition {
+            ResizeCondition::Infeasible(why) => Some(Self::Infeasible(why.clone())),
+            ResizeCondition::Deferred(why) => Some(Self::Deferred(why.clone())),
+            ResizeCondition::Error(why) => Some(Self::Stuck(why.clone())),
+            ResizeCondition::InProgress => None,
+        }
+    }
+
     /// A stable word for conditions, Events and metric labels.
     pub const fn reason(&self) -> &'static str {
         match self {

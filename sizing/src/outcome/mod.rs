@@ -7,12 +7,14 @@
 mod effect;
 mod hold;
 mod notice;
+mod preview;
 mod reach;
 mod status;
 
 pub use effect::{ContainerResize, Edit, Effect, PodWrite, WriteOutcome};
 pub use hold::{Hold, Rejection, RejectionKind};
-pub use notice::{Cause, Difference, HeldFor, Notice, Outcome};
+pub use notice::{Cause, Difference, Notice, Outcome};
+pub use preview::{PodPreview, PodReason};
 pub(crate) use reach::worth;
 pub use reach::{Grade, OutOfReach, Reach, Requests};
 pub use status::{Activity, Advice, HeldPods, PodCounts, Raises, WorkloadStatus};

@@ -135,22 +135,13 @@ impl fmt::Display for Notice {
                 write!(f, "{container}: withdrew {change} ({}): {hold}", hold.reason())
             }
             Outcome::Held(hold) => {
-                write!(f, "{container}: {change} {}: {hold}; {cause}", HeldFor(hold.reason()))
+                write!(f, "{container}: {change} is held ({}): {hold}; {cause}", hold.reason())
             }
             Outcome::Evicted => {
                 write!(f, "{container}: evicted, as its node cannot give it {change}; {cause}")
             }
             Outcome::Reported => write!(f, "{container}: would make it {change}; {cause}"),
         }
-    }
-}
-
-/// The words by which the plugin finds a hold's reason in an Event's message.
-pub struct HeldFor<'a>(pub &'a str);
-
-impl fmt::Display for HeldFor<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "is held ({})", self.0)
     }
 }
 

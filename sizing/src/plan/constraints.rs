@@ -25,8 +25,17 @@ pub(crate) struct Constraints {
     pub(crate) budget: Allowance,
     /// What a pod that is yet to be scheduled may request, where that is more than it came with.
     pub(crate) node_room: Capacity,
-    /// The plan is for where the pod will settle, so what passes by itself is no obstacle.
-    pub(crate) looks_ahead: bool,
+    pub(crate) horizon: Horizon,
+}
+
+/// The time that a plan is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Horizon {
+    Now,
+    /// The pod's next planned change. A boost or a silent agent is no obstacle.
+    NextChange,
+    /// Where the pod will settle. Nothing that passes by itself is an obstacle.
+    Settled,
 }
 
 impl Constraints {
@@ -55,7 +64,7 @@ impl Constraints {
             quota: QuotaRoom::default(),
             budget: cluster.budgets.left(workload, cluster.facts.budget, now),
             node_room: <_>::default(),
-            looks_ahead: false,
+            horizon: Horizon::Now,
         }
     }
 
@@ -72,6 +81,10 @@ impl Constraints {
             quota: cluster.quotas.room(pod, now),
             ..Self::on_workload(cluster, workload, now)
         }
+    }
+
+    pub(crate) fn looks_ahead(&self) -> bool {
+        self.horizon != Horizon::Now
     }
 
     /// For a pod that is being created.

@@ -16,7 +16,7 @@ mod room;
 
 use headroom_model::{Allotment, Amount, Size, Timestamp};
 
-pub(crate) use constraints::{Constraints, objection_to_a_restart};
+pub(crate) use constraints::{Constraints, Horizon, objection_to_a_restart};
 pub(crate) use context::PodContext;
 pub(crate) use leeway::leeway;
 pub(crate) use offer::Offer;

@@ -2,7 +2,7 @@
 
 use headroom_model::{Resource, Size};
 
-use super::{Plan, Planner};
+use super::{Horizon, Plan, Planner};
 use crate::{
     facts::ResizeCondition,
     outcome::Hold,
@@ -69,7 +69,7 @@ impl Planner<'_> {
             if let Some(hold) = pod.holds.first() {
                 return Offer::Barred(hold.clone());
             }
-            if !self.constraints.looks_ahead && without.sizes != pod.specs() {
+            if !self.constraints.looks_ahead() && without.sizes != pod.specs() {
                 return Offer::Nothing;
             }
         }
@@ -93,15 +93,13 @@ impl Planner<'_> {
 
     /// Trouble in a pod that is not well to begin with would say nothing about the change.
     fn objection_to_its_state(&self) -> Option<Hold> {
-        let pod = self.pod;
+        let (pod, is_settled) = (self.pod, self.constraints.horizon == Horizon::Settled);
         let is_looping = |it: &Container| self.workload.keeps_exiting(it, self.now);
         let is_overdue = |it: &Container| it.startup_deadline().is_some_and(|at| self.now >= at);
-        if self.constraints.looks_ahead && pod.containers.iter().any(is_looping) {
+        if is_settled && pod.containers.iter().any(is_looping) {
             return Some(Hold::CrashLoop);
         }
-        if !pod.facts.ready
-            && (!self.constraints.looks_ahead || pod.containers.iter().any(is_overdue))
-        {
+        if !pod.facts.ready && (!is_settled || pod.containers.iter().any(is_overdue)) {
             return Some(Hold::NotReady);
         }
         let is_blocked = |it: &ResizeCondition| *it != ResizeCondition::InProgress;

@@ -215,7 +215,7 @@ impl<'a, A: Sizable> ResourcePlanner<'a, A> {
         let ceiling = ceiling(original, A::tuning(self.tuning));
         let Planner { workload, constraints, .. } = *self.planner;
         let is_boosted =
-            self.container.boosted && A::RESOURCE == Resource::Cpu && !constraints.looks_ahead;
+            self.container.boosted && A::RESOURCE == Resource::Cpu && !constraints.looks_ahead();
         let boost = boost::setting(workload, self.container).filter(|_| is_boosted);
         let mut boosted =
             boost.map_or(baseline, |boost| boost::boosted(boost, baseline).at_most(ceiling));
@@ -265,12 +265,12 @@ impl<'a, A: Sizable> ResourcePlanner<'a, A> {
             .kernel()
             .filter(|kernel| id.is_some_and(|id| ends_a_boost || kernel.limits(id).is_some()));
         let Some(kernel) = watching else {
-            return (!constraints.looks_ahead).then_some(Hold::AgentSilent);
+            return (!constraints.looks_ahead()).then_some(Hold::AgentSilent);
         };
         // The guard ends harm, unless it has tried for a while.
         let lasts = |since| settings.mode.sizes_pods() && now.since(since) >= settings.observation;
         let episodes =
-            kernel.episodes_of(id).filter(|it| !constraints.looks_ahead || lasts(it.arrived));
+            kernel.episodes_of(id).filter(|it| !constraints.looks_ahead() || lasts(it.arrived));
         let harms = episodes.map(|it| it.report.evidence);
         let harms = harms.filter(|&it| !workload.is_futile(self.container, node, it, now));
         let killed = self.planner.was_killed_lately(self.container).then_some(Harm::OomKill);
@@ -293,7 +293,7 @@ impl<'a, A: Sizable> ResourcePlanner<'a, A> {
         let measured =
             self.container.memory_in_use.filter(|&(_, at)| self.planner.now.since(at) <= fresh);
         let Some((in_use, _)) = measured else {
-            return (!self.planner.constraints.looks_ahead).then_some(Hold::AgentSilent);
+            return (!self.planner.constraints.looks_ahead()).then_some(Hold::AgentSilent);
         };
         let margin = 1.0 + self.tuning.decrease_usage_margin.fraction();
         is_below(self.tuning.limit_to_use(in_use.scale(margin))).then_some(Hold::MemoryInUse)

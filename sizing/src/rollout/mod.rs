@@ -1,11 +1,13 @@
 //! Decides which of a workload's pods get a planned change, and takes back one that did harm.
 //!
 //! A [`Rollout`] lasts for one review. It makes rounds of the pods: to carry out a person's request,
-//! or as an [`Enrolment`] in a change. A new change is on trial until every pod that has it has
+//! or as an [`Enrolment`] in the change that the [`Goal`] names.
+//! A new change is on trial until every pod that has it has
 //! been observed. The rollout only sets baselines, and the engine resizes each pod that it returns.
 
 mod enrol;
 mod eviction;
+mod goal;
 mod guardrails;
 mod request;
 mod revert;
@@ -18,6 +20,7 @@ use headroom_model::{PodUid, Size, SmallMap, Timestamp};
 use enrol::Enrolment;
 pub(crate) use enrol::{inherit_raises, resume_observation};
 pub(crate) use eviction::{evict, note_eviction, note_new_pod};
+pub(crate) use goal::Goal;
 pub(crate) use guardrails::note_guardrails;
 use request::Request;
 pub(crate) use revert::{revert, undo_cuts};
@@ -26,7 +29,7 @@ pub(crate) use trial::promote;
 use crate::{
     facts::WorkloadId,
     outcome::{Effect, Hold},
-    plan::{Constraints, Offer, PodContext},
+    plan::{Offer, PodContext},
     record::{Change, ChangeId, RolloutPhase, Slot, Trial},
     settings::Mode,
     state::{Cluster, workload::PodSizes},
@@ -102,38 +105,35 @@ impl Rollout {
         None
     }
 
-    /// Chooses the change to offer: the one on trial, the one that passed, or a new one.
+    /// Begins the round that the [`Goal`] calls for.
     fn first_enrolment(
         &mut self,
         cluster: &mut Cluster,
         effects: &mut Vec<Effect>,
     ) -> Option<Round> {
         let (workload, now) = (cluster.workloads.get(&self.id)?, self.now);
-        let barred = Constraints::on_workload(cluster, workload, now).planned;
-        let cooldown = workload.cooldown_end().filter(|&until| until > now);
-        let (mode, record) = (workload.settings.mode, &workload.record);
-        let (trial, accepted, reverts) =
-            (record.trial.clone(), record.accepted.clone(), record.reverts);
-        self.end_observations(cluster, trial.as_ref().map(|trial| trial.change.id));
+        let (goal, mode) = (Goal::of(cluster, workload, &self.next, now), workload.settings.mode);
+        let on_trial = workload.record.trial.as_ref().map(|trial| trial.change.id);
+        self.end_observations(cluster, on_trial);
 
-        if let Some(trial) = trial {
-            self.progress.waiting = barred;
-            return self.progress.waiting.is_none().then(|| self.begin_trial(cluster, trial))?;
-        }
-        let accepted = accepted.filter(|_| mode != Mode::OneShot);
-        if let Some(hold) = barred.clone().or(cooldown.map(|until| Hold::Cooldown { until })) {
-            // A new pod need not sit out the cooldown to get the size that the others have.
-            let Some(accepted) = accepted.filter(|_| barred.is_none() && reverts == 0) else {
-                return self.wait_if_wanted(cluster, Some(hold));
-            };
-            let new = self.pods.iter().filter(|uid| cluster.pods[*uid].change.is_none());
-            let new: Vec<_> = new.cloned().collect();
-            let enrolment = Enrolment::new(cluster, &self.id, &new, accepted, usize::MAX);
-            return Some(Round::Accepted(enrolment, Some(hold)));
-        }
-        if let Some(accepted) = accepted.filter(|accepted| accepted.sizes == self.next) {
-            let enrolment = Enrolment::new(cluster, &self.id, &self.pods, accepted, usize::MAX);
-            return Some(Round::Accepted(enrolment, None));
+        let enrol =
+            |pods: &[PodUid], change| Enrolment::new(cluster, &self.id, pods, change, usize::MAX);
+        match goal {
+            Goal::Trial(trial, None) => return self.begin_trial(cluster, trial),
+            Goal::Trial(_, hold) => {
+                self.progress.waiting = hold;
+                return None;
+            }
+            Goal::Held(hold, None) => return self.wait_if_wanted(cluster, Some(hold)),
+            Goal::Held(hold, Some(accepted)) => {
+                let new = self.pods.iter().filter(|uid| cluster.pods[*uid].change.is_none());
+                let new: Vec<_> = new.cloned().collect();
+                return Some(Round::Accepted(enrol(&new, accepted), Some(hold)));
+            }
+            Goal::Accepted(accepted) => {
+                return Some(Round::Accepted(enrol(&self.pods, accepted), None));
+            }
+            Goal::Next => {}
         }
         let (sizes, stage) = match mode {
             Mode::OneShot => (self.choose_one_pod(cluster, effects)?, RolloutPhase::Canary),

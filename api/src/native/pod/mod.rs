@@ -32,6 +32,13 @@ pub fn pod(pod: &Pod, own_namespace: &str) -> Option<PodFacts> {
     Some(describe(pod, spec, pod.metadata.uid.as_deref()?.into(), node, own_namespace))
 }
 
+/// A pod that exists, on a node or not. It is never taken for one of Headroom's own.
+pub fn any_pod(pod: &Pod) -> Option<PodFacts> {
+    let spec = pod.spec.as_ref()?;
+    let node = spec.node_name.as_deref().unwrap_or_default().into();
+    Some(describe(pod, spec, pod.metadata.uid.as_deref()?.into(), node, ""))
+}
+
 /// A pod that is being created. It has no UID yet, and seldom a node.
 pub fn draft(pod: &Pod, own_namespace: &str) -> Option<PodFacts> {
     let spec = pod.spec.as_ref()?;
@@ -122,7 +129,7 @@ pub fn exemption(pod: &Pod) -> Option<Exemption> {
     }
 }
 
-pub fn restarts_on_resize(container: &Container, resource: Resource) -> bool {
+fn restarts_on_resize(container: &Container, resource: Resource) -> bool {
     let mut rules = container.resize_policy.iter().flatten();
     rules.any(|rule| {
         rule.resource_name == resource.to_string() && rule.restart_policy == "RestartContainer"

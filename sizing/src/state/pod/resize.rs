@@ -175,7 +175,7 @@ impl PendingResize {
     /// When to stop waiting, and why.
     pub(crate) fn deadline(&self, pod: &Pod) -> (Timestamp, Hold) {
         let resize = pod.facts.resize.as_ref();
-        let hold = resize.and_then(objection).unwrap_or_else(|| {
+        let hold = resize.and_then(Hold::of_kubelet).unwrap_or_else(|| {
             let why = if resize.is_none() && pod.containers.iter().all(status_shows) {
                 "the kubelet reports it done, but the pod's cgroups do not show it"
             } else {
@@ -240,7 +240,11 @@ impl Pod {
 
     /// Why the kubelet holds up a resize which is not ours to withdraw.
     pub(crate) fn blockage(&self) -> Option<Hold> {
-        self.facts.resize.as_ref().filter(|_| self.resize.pending.is_none()).and_then(objection)
+        self.facts
+            .resize
+            .as_ref()
+            .filter(|_| self.resize.pending.is_none())
+            .and_then(Hold::of_kubelet)
     }
 
     /// Whether the kubelet is done, and the pod's cgroup allows less than its containers may use.
@@ -252,15 +256,6 @@ impl Pod {
             && self.containers.iter().any(|it| it.facts.last_exit.is_some())
             // The status may be ahead of the agent, whose view of the pod's cgroup is then stale.
             && self.containers.iter().all(|it| kernel_shows::<A>(it, kernel))
-    }
-}
-
-fn objection(condition: &ResizeCondition) -> Option<Hold> {
-    match condition {
-        ResizeCondition::Infeasible(why) => Some(Hold::Infeasible(why.clone())),
-        ResizeCondition::Deferred(why) => Some(Hold::Deferred(why.clone())),
-        ResizeCondition::Error(why) => Some(Hold::Stuck(why.clone())),
-        ResizeCondition::InProgress => None,
     }
 }
 

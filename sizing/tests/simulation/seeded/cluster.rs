@@ -94,7 +94,7 @@ fn random_nodes(count: usize, rng: &mut Rng) -> World {
     world
 }
 
-fn random_workload(world: &mut World, rng: &mut Rng) -> usize {
+pub(super) fn random_workload(world: &mut World, rng: &mut Rng) -> usize {
     let guaranteed = rng.u8(..4) == 0;
     let names = &["app", "proxy"][..rng.usize(1..=2)];
     let containers: Vec<_> = names

@@ -8,6 +8,7 @@ mod cluster;
 mod edits;
 mod everyday;
 mod faults;
+mod previews;
 mod rest;
 mod rules;
 mod tenants;
@@ -77,6 +78,12 @@ fn in_shared_clusters_no_namespace_stops_anothers_sizing() {
 #[test]
 fn hpas_and_templates_are_edited_only_as_asked() {
     explore(edited, ["Persisted", "Tuned"].map(String::from));
+}
+
+#[test]
+fn a_preview_shows_what_auto_then_does() {
+    let reasons = ["LimitRange", "QosClass", "RecommendOnly", "WouldRestart"];
+    explore(previews::check, reasons.map(String::from));
 }
 
 fn edited(seed: u64) -> Sights {

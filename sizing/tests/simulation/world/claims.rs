@@ -1,10 +1,14 @@
 //! What a workload's status claims, beside what its nodes count.
 
 use headroom_model::{Amount, Capacity, Size};
-use headroom_sizing::outcome::{Advice, Grade};
+use headroom_sizing::{
+    engine::{Engine, Input},
+    facts::WorkloadFacts,
+    outcome::{Advice, Grade, PodPreview},
+};
 
 use super::{
-    World,
+    Workload, World,
     kubelet::requests,
     namespace::{specs, total},
 };
@@ -42,6 +46,28 @@ impl World {
             let [from, to] = [originals, specs(&pod.facts)].map(|it| total(&pod.facts, &it));
             (requests([from].into_iter()), requests([to].into_iter()))
         }))
+    }
+
+    /// As the plugin gets it: from an engine of its own, which has only what the API server shows.
+    pub(crate) fn preview(&self, index: usize) -> Vec<PodPreview> {
+        let Workload { id, facts, settings, status, stored, .. } = &self.workloads[index];
+        let manage = Input::Manage {
+            id: id.clone(),
+            facts: WorkloadFacts { scaling: facts.scaling.clone(), ..WorkloadFacts::default() },
+            settings: settings.clone().into(),
+            stored: Some(stored.clone().into()),
+        };
+        let namespace = Input::Namespace(id.namespace.clone(), self.rules.facts.clone());
+        let pods = self.replicas(index).into_iter();
+        let pods = pods.map(|pod| Input::Pod(self.pods[pod].facts.clone().into()));
+        let mut engine = Engine::default();
+        for input in [Input::Cluster(self.facts.clone()), namespace, manage].into_iter().chain(pods)
+        {
+            engine.step(input, self.now);
+        }
+        let advice = status.iter().flat_map(|status| status.advice.iter());
+        let advised = advice.map(|(slot, advice)| (slot.clone(), advice.recommendation.next));
+        engine.preview(id, &advised.collect(), self.now)
     }
 
     pub(crate) fn out_of_reach(&self, workload: usize) -> Vec<&'static str> {

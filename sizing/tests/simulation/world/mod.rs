@@ -332,6 +332,10 @@ impl World {
         self.pods[pod].facts.containers[0].spec
     }
 
+    pub(crate) fn specs(&self, pod: usize) -> Vec<Size> {
+        namespace::specs(&self.pods[pod].facts)
+    }
+
     pub(crate) fn status(&self) -> &WorkloadStatus {
         self.workloads[0].status.as_ref().unwrap()
     }

@@ -206,7 +206,7 @@ impl World {
         change(&mut facts);
         let owner = if facts.record == StoredRecord::Absent { Owner::Idle } else { Owner::Forged };
         let originals: Vec<_> = facts.containers.iter().map(|container| container.spec).collect();
-        if let Some(persisted) = &self.workloads[workload].facts.persisted {
+        if let (Some(persisted), Owner::Idle) = (&self.workloads[workload].facts.persisted, owner) {
             edits::persist(&mut facts, persisted);
         }
         if !facts.ready {
