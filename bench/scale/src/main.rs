@@ -1,5 +1,5 @@
 //! The benchmarks of the controller in a large cluster. `cargo xtask bench` runs them, and reads
-//! the report as JSON. docs/scale.md gives their methods.
+//! the report as JSON. docs/performance.md gives their methods.
 
 mod agents;
 mod api;

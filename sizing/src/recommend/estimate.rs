@@ -1,4 +1,4 @@
-//! The request that usage calls for. docs/recommendations.md gives the reason for each rule.
+//! The request that usage calls for. docs/sizing.md gives the reason for each rule.
 
 use std::time::Duration;
 

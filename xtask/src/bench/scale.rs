@@ -1,4 +1,4 @@
-//! The benchmarks of size, each at a tenth and in full. docs/scale.md gives their methods.
+//! The benchmarks of size, each at a tenth and in full. docs/performance.md gives their methods.
 
 use std::process::Command;
 
