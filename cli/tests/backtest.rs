@@ -43,7 +43,7 @@ fn the_manual_shows_what_the_example_prints() {
     let Output { stdout, stderr, .. } = run(EXAMPLE, &[]);
     let printed = String::from_utf8([stderr, stdout].concat()).unwrap();
     assert!(printed.contains("samples over"), "{printed}");
-    assert!(include_str!("../../docs/backtest.md").contains(&printed), "{printed}");
+    assert!(include_str!("../../docs/getting-started.md").contains(&printed), "{printed}");
 }
 
 #[test]

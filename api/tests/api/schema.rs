@@ -41,9 +41,7 @@ fn each_crd_fits_the_annotation_of_a_client_side_apply() {
 fn the_manual_names_every_field_that_users_write() {
     let manual = concat!(
         include_str!("../../../docs/policy.md"),
-        include_str!("../../../docs/controls.md"),
-        include_str!("../../../docs/migrating.md"),
-        include_str!("../../../docs/history-sources.md")
+        include_str!("../../../docs/getting-started.md")
     );
     for (path, _) in fields() {
         let name = path.rsplit('.').next().unwrap();

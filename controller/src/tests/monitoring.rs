@@ -170,7 +170,7 @@ async fn every_alert_fires_when_it_should_and_not_before() {
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     }
     let file = |name| fs::read_to_string(format!("{FILES}/{name}")).unwrap();
-    let (tests, manual) = (file("alerts.test.yaml"), file("../../docs/monitoring.md"));
+    let (tests, manual) = (file("alerts.test.yaml"), file("../../docs/operations.md"));
     for rule in yaml::<Value>(&file("alerts.yaml"))["groups"][0]["rules"].as_array().unwrap() {
         let name = rule["alert"].as_str().unwrap();
         assert!(tests.contains(name) && manual.contains(name), "{name} lacks a test or its row");
