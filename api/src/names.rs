@@ -8,7 +8,8 @@ pub const AUTHORITY: &str = "headroom-ca";
 /// Both the Service and its EndpointSlice.
 pub const FEED: &str = "headroom-feed";
 pub const FEED_PORT: &str = "feed";
-/// The ConfigMap in Headroom's namespace that pauses the whole cluster by existing.
+/// The ConfigMap in Headroom's namespace that pauses the whole cluster by existing. It is an object
+/// of its own, so that deleting the Lease or the CA's ConfigMap cannot end a pause.
 pub const PAUSE: &str = "headroom-pause";
 pub const FEED_AUDIENCE: &str = "headroom.dev/feed";
 /// The Service.

@@ -1,4 +1,6 @@
 //! What the shipped agent costs on a full node, and on ten times that.
+//!
+//! Plain folders cannot notify, so a quarter of the reads poll `memory.events`, unlike on a node.
 
 use std::{
     path::Path,

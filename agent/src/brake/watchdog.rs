@@ -2,6 +2,7 @@
 //!
 //! The kernel puts no deadline on `memory.high`. So a second container, which outlives a killed or
 //! frozen agent, listens for the sampler's pulse on a socket in the pod's network namespace.
+//! It starts before the agent, and stops after it.
 
 use std::{
     hash::{DefaultHasher, Hash, Hasher},

@@ -1,4 +1,6 @@
 //! Reading one file again and again, through a descriptor that stays open while there is room.
+//!
+//! The agent holds six descriptors for each container, and up to two for each pod.
 
 use std::{
     io,

@@ -1,4 +1,7 @@
 //! Whether a container misses the page cache that the kernel takes from it.
+//!
+//! Even a dire shortage stalls little: PostgreSQL, rereading its whole cache every two seconds,
+//! stalled for 8% of the time.
 
 use std::time::{Duration, Instant};
 

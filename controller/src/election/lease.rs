@@ -2,6 +2,7 @@
 //!
 //! No two clocks are compared. A standby counts from when it saw the Lease last change, and the
 //! leader from before it sent the renewal, so the leader's term always ends first.
+//! `kube-lease-manager` cannot do that, since it does not tell when a renewal last succeeded.
 
 use std::time::Duration;
 

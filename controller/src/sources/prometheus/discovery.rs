@@ -1,4 +1,6 @@
 //! Finds Prometheus by the Services that its usual installers make.
+//!
+//! It looks only in their usual namespaces, since a tenant could make such a Service in its own.
 
 use std::net::SocketAddr;
 
