@@ -10,7 +10,7 @@ use headroom_sizing::{
 use crate::world::{Fault, World, container, quick, size};
 
 /// Adds a pod that no policy changes, and gives its index.
-fn fill(world: &mut World, cpu: &str, memory: &str) -> usize {
+pub(crate) fn fill(world: &mut World, cpu: &str, memory: &str) -> usize {
     let filler = world.deploy(
         WorkloadKind::Deployment,
         Settings::default(),

@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use headroom_model::{Allotment, Amount, Bytes, Millicores, Size};
 use headroom_sizing::{
-    facts::StoredRecord,
+    facts::{Persisted, StoredRecord},
     record::{ContainerRecord, PodRecord},
     settings::{Mode, Settings},
 };
@@ -67,7 +67,8 @@ fn no_record_gets_a_size_outside_the_policys_bounds() {
         if bounded > 0 && rng.bool() {
             // As `headroom.dev/original` in the template would have it.
             world.change_workload(0, |workload| {
-                workload.facts.persisted = Some(<_>::default());
+                let sizes = [("app".into(), given())].into();
+                workload.facts.persisted = Some(Persisted { change: "0".into(), sizes });
             });
         }
 
