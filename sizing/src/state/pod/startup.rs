@@ -33,7 +33,7 @@ impl Container {
     /// The last exit, unless a resize was bound to cause it.
     pub(crate) fn own_exit(&self) -> Option<&Exit> {
         let facts = &self.facts;
-        let restarts = facts.restart_on_cpu_resize || facts.restart_on_memory_resize;
+        let restarts = facts.may_restart();
         facts.last_exit.as_ref().filter(|exit| !(restarts && exit.at - exit.ran < self.resized_at))
     }
 }
