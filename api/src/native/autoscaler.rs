@@ -7,7 +7,7 @@ use k8s_openapi::{
     api::autoscaling::v2::{HorizontalPodAutoscaler, MetricSpec, MetricStatus, MetricTarget},
     apimachinery::pkg::api::resource::Quantity,
 };
-use kube::api::DynamicObject;
+use kube::core::DynamicObject;
 
 use super::{ObjectKey, Tunable, kind};
 

@@ -10,7 +10,7 @@ use headroom_sizing::{
     record::{ChangeId, ContainerRecord, PodRecord},
 };
 use k8s_openapi::api::core::v1::{PodTemplateSpec, ResourceRequirements};
-use kube::api::ObjectMeta;
+use kube::core::ObjectMeta;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
