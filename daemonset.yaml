@@ -772,12 +772,12 @@ spec:
                         allowDecrease:
                           description: >-
                             Whether a planned change may lower this resource under what you wrote. What
-                            Headroom has added is taken back either way.
+                            Headroom has added is taken back either way. The built-in value is true.
                           type: boolean
                         burstSensitivity:
                           description: >-
                             How much of the swing in usage from hour to hour is added on top, from "0" to
-                            "1".
+                            "1". The built-in value is "0.02".
                           nullable: true
                           x-kubernetes-int-or-string: true
                           x-kubernetes-validations:
@@ -786,7 +786,7 @@ spec:
                         controlledValues:
                           description: >-
                             Whether planned changes touch limits as well as requests. The guard raises
-                            limits either way.
+                            limits either way. The built-in value is RequestsOnly.
                           enum:
                           - RequestsOnly
                           - RequestsAndLimits
@@ -814,7 +814,7 @@ spec:
                           minimum: 1.0
                           type: integer
                         maxDecreasePercent:
-                          description: The largest fall in one planned change.
+                          description: The largest fall in one planned change. The built-in value is 50.
                           format: uint8
                           maximum: 100.0
                           minimum: 1.0
@@ -833,14 +833,14 @@ spec:
                           - message: "not supported: move it under memory"
                             rule: "false"
                         minAllowed:
-                          description: The least that is recommended.
+                          description: The least that is recommended. The built-in value is 1m.
                           nullable: true
                           x-kubernetes-int-or-string: true
                           x-kubernetes-validations:
                           - message: write an amount of CPU from 0 to 1024 cores, such as 250m or 2
                             rule: "type(self) in [int] ? self >= 0 && self <= 1024 : !self.startsWith('-') && !quantity(self).isGreaterThan(quantity('1024'))"
                         overhead:
-                          description: The percentage that is added on top of usage.
+                          description: The percentage that is added on top of usage. The built-in value is 8.
                           nullable: true
                           x-kubernetes-int-or-string: true
                           x-kubernetes-validations:
@@ -849,7 +849,7 @@ spec:
                         percentile:
                           description: >-
                             The percentile of usage that the request is to cover, from 50 to 100. 0 counts
-                            as not set.
+                            as not set. The built-in value is 90.
                           format: uint8
                           maximum: 255.0
                           minimum: 0.0
@@ -886,7 +886,7 @@ spec:
                         throttlingTargetPercent:
                           description: >-
                             The percentage of time for which a recommended CPU limit may throttle the
-                            container.
+                            container. The built-in value is 1.
                           nullable: true
                           x-kubernetes-int-or-string: true
                           x-kubernetes-validations:
@@ -899,28 +899,31 @@ spec:
                         brake:
                           description: >-
                             Slows the container just short of its memory limit while that is raised, so
-                            that it is not killed. The agents need the chart's agent.brake.enabled.
+                            that it is not killed. The agents need the chart's agent.brake.enabled. The built-in
+                            value is false.
                           type: boolean
                         cpuContention:
-                          description: "When the container waits for a busy CPU: Grow raises the request, Report only says so."
+                          description: "When the container waits for a busy CPU: Grow raises the request, Report only says so. The built-in value is Grow."
                           enum:
                           - Grow
                           - Report
                           type: string
                         memoryPressure:
-                          description: "When the container stalls on memory or nears its limit: Grow raises the limit, Report only says so."
+                          description: "When the container stalls on memory or nears its limit: Grow raises the limit, Report only says so. The built-in value is Grow."
                           enum:
                           - Grow
                           - Report
                           type: string
                         oomKill:
-                          description: "After an OOM kill: Grow raises the memory limit, Report only says so."
+                          description: "After an OOM kill: Grow raises the memory limit, Report only says so. The built-in value is Grow."
                           enum:
                           - Grow
                           - Report
                           type: string
                         stepBackAfter:
-                          description: How long a raise must go unneeded before it is taken back a step.
+                          description: >-
+                            How long a raise must go unneeded before it is taken back a step. The built-in
+                            value is 1h.
                           maxLength: 32
                           type: string
                           x-kubernetes-validations:
@@ -936,7 +939,7 @@ spec:
                           - message: "not supported: move it to spec.guard; thresholds hold for the whole pod"
                             rule: "false"
                         throttling:
-                          description: "When the CPU limit throttles the container: Grow raises the limit, Report only says so."
+                          description: "When the CPU limit throttles the container: Grow raises the limit, Report only says so. The built-in value is Grow."
                           enum:
                           - Grow
                           - Report
@@ -948,12 +951,12 @@ spec:
                         allowDecrease:
                           description: >-
                             Whether a planned change may lower this resource under what you wrote. What
-                            Headroom has added is taken back either way.
+                            Headroom has added is taken back either way. The built-in value is false.
                           type: boolean
                         burstSensitivity:
                           description: >-
                             How much of the swing in usage from hour to hour is added on top, from "0" to
-                            "1".
+                            "1". The built-in value is "0.3".
                           nullable: true
                           x-kubernetes-int-or-string: true
                           x-kubernetes-validations:
@@ -962,13 +965,15 @@ spec:
                         controlledValues:
                           description: >-
                             Whether planned changes touch limits as well as requests. The guard raises
-                            limits either way.
+                            limits either way. The built-in value is RequestsOnly.
                           enum:
                           - RequestsOnly
                           - RequestsAndLimits
                           type: string
                         decreaseUsageMarginPercent:
-                          description: A memory limit is lowered no closer than this percentage to the memory in use.
+                          description: >-
+                            A memory limit is lowered no closer than this percentage to the memory in use.
+                            The built-in value is 10.
                           format: uint8
                           maximum: 100.0
                           minimum: 0.0
@@ -989,7 +994,7 @@ spec:
                           minimum: 1.0
                           type: integer
                         maxDecreasePercent:
-                          description: The largest fall in one planned change.
+                          description: The largest fall in one planned change. The built-in value is 30.
                           format: uint8
                           maximum: 100.0
                           minimum: 1.0
@@ -1008,14 +1013,14 @@ spec:
                           - message: write a number from 0.001 to 1000, with no unit, and in quotes unless whole
                             rule: double(self) >= 0.001 && double(self) <= 1000.0
                         minAllowed:
-                          description: The least that is recommended.
+                          description: The least that is recommended. The built-in value is 4Mi.
                           nullable: true
                           x-kubernetes-int-or-string: true
                           x-kubernetes-validations:
                           - message: write an amount of memory of 1Mi or more, such as 512Mi or 2Gi
                             rule: "type(self) in [int] ? self >= 1000000 : !quantity(self).isLessThan(quantity('1M'))"
                         overhead:
-                          description: The percentage that is added on top of usage.
+                          description: The percentage that is added on top of usage. The built-in value is 6.
                           nullable: true
                           x-kubernetes-int-or-string: true
                           x-kubernetes-validations:
@@ -1024,7 +1029,7 @@ spec:
                         percentile:
                           description: >-
                             The percentile of usage that the request is to cover, from 50 to 100. 0 counts
-                            as not set.
+                            as not set. The built-in value is 99.
                           format: uint8
                           maximum: 255.0
                           minimum: 0.0
@@ -1059,12 +1064,12 @@ spec:
                   allowDecrease:
                     description: >-
                       Whether a planned change may lower this resource under what you wrote. What
-                      Headroom has added is taken back either way.
+                      Headroom has added is taken back either way. The built-in value is true.
                     type: boolean
                   burstSensitivity:
                     description: >-
                       How much of the swing in usage from hour to hour is added on top, from "0" to
-                      "1".
+                      "1". The built-in value is "0.02".
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -1073,7 +1078,7 @@ spec:
                   controlledValues:
                     description: >-
                       Whether planned changes touch limits as well as requests. The guard raises
-                      limits either way.
+                      limits either way. The built-in value is RequestsOnly.
                     enum:
                     - RequestsOnly
                     - RequestsAndLimits
@@ -1101,7 +1106,7 @@ spec:
                     minimum: 1.0
                     type: integer
                   maxDecreasePercent:
-                    description: The largest fall in one planned change.
+                    description: The largest fall in one planned change. The built-in value is 50.
                     format: uint8
                     maximum: 100.0
                     minimum: 1.0
@@ -1120,14 +1125,14 @@ spec:
                     - message: "not supported: move it under memory"
                       rule: "false"
                   minAllowed:
-                    description: The least that is recommended.
+                    description: The least that is recommended. The built-in value is 1m.
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: write an amount of CPU from 0 to 1024 cores, such as 250m or 2
                       rule: "type(self) in [int] ? self >= 0 && self <= 1024 : !self.startsWith('-') && !quantity(self).isGreaterThan(quantity('1024'))"
                   overhead:
-                    description: The percentage that is added on top of usage.
+                    description: The percentage that is added on top of usage. The built-in value is 8.
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -1136,7 +1141,7 @@ spec:
                   percentile:
                     description: >-
                       The percentile of usage that the request is to cover, from 50 to 100. 0 counts
-                      as not set.
+                      as not set. The built-in value is 90.
                     format: uint8
                     maximum: 255.0
                     minimum: 0.0
@@ -1173,7 +1178,7 @@ spec:
                   throttlingTargetPercent:
                     description: >-
                       The percentage of time for which a recommended CPU limit may throttle the
-                      container.
+                      container. The built-in value is 1.
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -1185,8 +1190,8 @@ spec:
                   rule: "!has(self.minAllowed) || !has(self.maxAllowed) || !(type(self.minAllowed) == int ? quantity('0').add(int(self.minAllowed)) : quantity(self.minAllowed)).isGreaterThan((type(self.maxAllowed) == int ? quantity('0').add(int(self.maxAllowed)) : quantity(self.maxAllowed)))"
               excludeKnownSidecars:
                 description: >-
-                  Whether well-known injected sidecars, such as istio-proxy, are left alone. If
-                  it is not set, they are.
+                  Whether well-known injected sidecars, such as istio-proxy, are left alone. The
+                  built-in value is true.
                 type: boolean
               excludedContainers:
                 description: Containers that are neither sized nor guarded.
@@ -1202,28 +1207,31 @@ spec:
                   brake:
                     description: >-
                       Slows the container just short of its memory limit while that is raised, so
-                      that it is not killed. The agents need the chart's agent.brake.enabled.
+                      that it is not killed. The agents need the chart's agent.brake.enabled. The built-in
+                      value is false.
                     type: boolean
                   cpuContention:
-                    description: "When the container waits for a busy CPU: Grow raises the request, Report only says so."
+                    description: "When the container waits for a busy CPU: Grow raises the request, Report only says so. The built-in value is Grow."
                     enum:
                     - Grow
                     - Report
                     type: string
                   memoryPressure:
-                    description: "When the container stalls on memory or nears its limit: Grow raises the limit, Report only says so."
+                    description: "When the container stalls on memory or nears its limit: Grow raises the limit, Report only says so. The built-in value is Grow."
                     enum:
                     - Grow
                     - Report
                     type: string
                   oomKill:
-                    description: "After an OOM kill: Grow raises the memory limit, Report only says so."
+                    description: "After an OOM kill: Grow raises the memory limit, Report only says so. The built-in value is Grow."
                     enum:
                     - Grow
                     - Report
                     type: string
                   stepBackAfter:
-                    description: How long a raise must go unneeded before it is taken back a step.
+                    description: >-
+                      How long a raise must go unneeded before it is taken back a step. The built-in
+                      value is 1h.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -1235,32 +1243,40 @@ spec:
                     description: The levels at which harm begins. They hold for every container of a pod.
                     properties:
                       cpuContentionPercent:
-                        description: The percentage of time for which the container waits for a CPU.
+                        description: >-
+                          The percentage of time for which the container waits for a CPU. The built-in
+                          value is 40.
                         format: uint8
                         maximum: 100.0
                         minimum: 1.0
                         type: integer
                       memoryNearLimitPercent:
-                        description: Memory that cannot be reclaimed, as a percentage of the limit.
+                        description: >-
+                          Memory that cannot be reclaimed, as a percentage of the limit. The built-in
+                          value is 90.
                         format: uint8
                         maximum: 100.0
                         minimum: 50.0
                         type: integer
                       memoryPressurePercent:
-                        description: The percentage of time for which the container stalls on memory.
+                        description: >-
+                          The percentage of time for which the container stalls on memory. The built-in
+                          value is 10.
                         format: uint8
                         maximum: 100.0
                         minimum: 1.0
                         type: integer
                       throttlingPercent:
-                        description: The percentage of time for which the CPU limit stops the container.
+                        description: >-
+                          The percentage of time for which the CPU limit stops the container. The
+                          built-in value is 20.
                         format: uint8
                         maximum: 100.0
                         minimum: 1.0
                         type: integer
                     type: object
                   throttling:
-                    description: "When the CPU limit throttles the container: Grow raises the limit, Report only says so."
+                    description: "When the CPU limit throttles the container: Grow raises the limit, Report only says so. The built-in value is Grow."
                     enum:
                     - Grow
                     - Report
@@ -1272,12 +1288,12 @@ spec:
                   allowDecrease:
                     description: >-
                       Whether a planned change may lower this resource under what you wrote. What
-                      Headroom has added is taken back either way.
+                      Headroom has added is taken back either way. The built-in value is false.
                     type: boolean
                   burstSensitivity:
                     description: >-
                       How much of the swing in usage from hour to hour is added on top, from "0" to
-                      "1".
+                      "1". The built-in value is "0.3".
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -1286,13 +1302,15 @@ spec:
                   controlledValues:
                     description: >-
                       Whether planned changes touch limits as well as requests. The guard raises
-                      limits either way.
+                      limits either way. The built-in value is RequestsOnly.
                     enum:
                     - RequestsOnly
                     - RequestsAndLimits
                     type: string
                   decreaseUsageMarginPercent:
-                    description: A memory limit is lowered no closer than this percentage to the memory in use.
+                    description: >-
+                      A memory limit is lowered no closer than this percentage to the memory in use.
+                      The built-in value is 10.
                     format: uint8
                     maximum: 100.0
                     minimum: 0.0
@@ -1313,7 +1331,7 @@ spec:
                     minimum: 1.0
                     type: integer
                   maxDecreasePercent:
-                    description: The largest fall in one planned change.
+                    description: The largest fall in one planned change. The built-in value is 30.
                     format: uint8
                     maximum: 100.0
                     minimum: 1.0
@@ -1332,14 +1350,14 @@ spec:
                     - message: write a number from 0.001 to 1000, with no unit, and in quotes unless whole
                       rule: double(self) >= 0.001 && double(self) <= 1000.0
                   minAllowed:
-                    description: The least that is recommended.
+                    description: The least that is recommended. The built-in value is 4Mi.
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: write an amount of memory of 1Mi or more, such as 512Mi or 2Gi
                       rule: "type(self) in [int] ? self >= 1000000 : !quantity(self).isLessThan(quantity('1M'))"
                   overhead:
-                    description: The percentage that is added on top of usage.
+                    description: The percentage that is added on top of usage. The built-in value is 6.
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -1348,7 +1366,7 @@ spec:
                   percentile:
                     description: >-
                       The percentile of usage that the request is to cover, from 50 to 100. 0 counts
-                      as not set.
+                      as not set. The built-in value is 99.
                     format: uint8
                     maximum: 255.0
                     minimum: 0.0
@@ -1392,7 +1410,7 @@ spec:
                     - message: "not supported: remove it, since the agents measure usage, or use prometheus or vpa"
                       rule: "false"
                   historyWindow:
-                    description: Usage older than this is not considered.
+                    description: Usage older than this is not considered. The built-in value is 168h.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -1408,7 +1426,9 @@ spec:
                     - message: "not supported: remove it; Headroom queries the kubelet's own series"
                       rule: "false"
                   minimumDataPoints:
-                    description: A recommendation is applied once this many data points of usage are known.
+                    description: >-
+                      A recommendation is applied once this many data points of usage are known. The
+                      built-in value is 48.
                     format: uint32
                     maximum: 1000000.0
                     minimum: 1.0
@@ -1494,7 +1514,7 @@ spec:
                         type: object
                     type: object
                   queryStep:
-                    description: The length of one data point.
+                    description: The length of one data point. The built-in value is 5m.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -1505,7 +1525,7 @@ spec:
                   rateWindow:
                     description: >-
                       The span over which Prometheus averages CPU usage. It must hold two scrapes or
-                      more.
+                      more. The built-in value is 5m.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -1534,7 +1554,7 @@ spec:
               paused:
                 description: >-
                   Stops planned changes and raises. Harmful changes are still reverted, and
-                  history is kept.
+                  history is kept. The built-in value is false.
                 type: boolean
               runtimeProfile:
                 description: >-
@@ -1627,10 +1647,12 @@ spec:
                 description: Whether, when and how fast pods are changed.
                 properties:
                   allowContainerRestart:
-                    description: Whether a resize may restart a container whose resizePolicy is RestartContainer.
+                    description: >-
+                      Whether a resize may restart a container whose resizePolicy is
+                      RestartContainer. The built-in value is false.
                     type: boolean
                   autoRevert:
-                    description: Whether a change that harms a pod is taken back.
+                    description: Whether a change that harms a pod is taken back. The built-in value is true.
                     type: boolean
                   canary:
                     description: Needed for type Canary. It is inherited as a whole.
@@ -1638,7 +1660,7 @@ spec:
                       autoPromote:
                         description: >-
                           Whether the other pods then follow at once. Otherwise they wait for the
-                          annotation headroom.dev/promote on the WorkloadSizing.
+                          annotation headroom.dev/promote on the WorkloadSizing. The built-in value is false.
                         type: boolean
                       observationPeriod:
                         description: >-
@@ -1663,7 +1685,7 @@ spec:
                   cooldown:
                     description: >-
                       The least time between planned changes to one workload. Each revert doubles it,
-                      up to 16 times.
+                      up to 16 times. The built-in value is 1h.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -1675,7 +1697,9 @@ spec:
                     description: Where recommendations are copied to. It is inherited as a whole.
                     properties:
                       configMap:
-                        description: Whether each workload's recommendation is kept in a ConfigMap in its namespace.
+                        description: >-
+                          Whether each workload's recommendation is kept in a ConfigMap in its namespace.
+                          The built-in value is false.
                         type: boolean
                       pullRequest:
                         description: "Not supported: remove it, and open pull requests from the exported ConfigMaps."
@@ -1693,11 +1717,13 @@ spec:
                       rule: self
                   initialSizing:
                     description: >-
-                      Whether new pods are given the workload's size as they are created. If it is
-                      not set, they are.
+                      Whether new pods are given the workload's size as they are created. The
+                      built-in value is true.
                     type: boolean
                   maxConcurrentResizes:
-                    description: How many of a workload's pods a planned change resizes at a time.
+                    description: >-
+                      How many of a workload's pods a planned change resizes at a time. The built-in
+                      value is 1.
                     format: uint32
                     maximum: 50.0
                     minimum: 1.0
@@ -1725,8 +1751,8 @@ spec:
                       rule: "type(self) in [int] ? self >= 1000000 : !quantity(self).isLessThan(quantity('1M'))"
                   resizeMethod:
                     description: >-
-                      InPlaceOrRecreate evicts a pod that cannot grow on its node. The default is
-                      InPlaceOnly.
+                      InPlaceOrRecreate evicts a pod that cannot grow on its node. The built-in value
+                      is InPlaceOnly.
                     enum:
                     - InPlaceOnly
                     - InPlaceOrRecreate
@@ -1734,7 +1760,8 @@ spec:
                   safetyObservationPeriod:
                     description: >-
                       How much measured time a pod must spend unharmed before a change counts as
-                      good. If it is not set, it is the canary's observationPeriod.
+                      good. If it is not set, it is the canary's observationPeriod. The built-in value is
+                      5m.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -1802,17 +1829,15 @@ spec:
                     items:
                       properties:
                         comparison:
-                          description: >-
-                            On which side of the threshold a value is a breach. If it is not set, it is
-                            above.
+                          description: On which side of the threshold a value is a breach. The built-in value is above.
                           enum:
                           - above
                           - below
                           type: string
                         evaluationWindow:
                           description: >-
-                            How long after a change begins the query starts to count. If it is not set, it
-                            is 5m.
+                            How long after a change begins the query starts to count. The built-in value is
+                            5m.
                           maxLength: 32
                           type: string
                           x-kubernetes-validations:
@@ -1857,7 +1882,9 @@ spec:
                       as a whole.
                     properties:
                       enabled:
-                        description: Each write replaces the workload's pods, and a GitOps tool sees it as drift.
+                        description: >-
+                          Each write replaces the workload's pods, and a GitOps tool sees it as drift.
+                          The built-in value is false.
                         type: boolean
                       when:
                         description: "Not supported: write AfterSuccessfulResize or remove it; only a size that has passed is written."
@@ -1869,10 +1896,10 @@ spec:
                     type: object
                   type:
                     description: >-
-                      Observe only gathers history. Recommend, the default, also publishes
-                      recommendations. OneShot resizes one pod per cooldown, Canary some pods and then the rest,
-                      and Auto all. Those three also guard pods, and revert changes that harm them.
-                      Restore takes pods back to their original sizes.
+                      Observe only gathers history. Recommend also publishes recommendations. OneShot
+                      resizes one pod per cooldown, Canary some pods and then the rest, and Auto all.
+                      Those three also guard pods, and revert changes that harm them. Restore takes
+                      pods back to their original sizes. The built-in value is Recommend.
                     enum:
                     - Observe
                     - Recommend
@@ -1885,7 +1912,7 @@ spec:
               weight:
                 description: >-
                   Of the policies that cover a workload, the highest weight wins, then the first
-                  by name. If it is not set, it is 100.
+                  by name. The built-in value is 100.
                 format: uint16
                 maximum: 1000.0
                 minimum: 1.0
@@ -2076,14 +2103,14 @@ spec:
                 description: The prices behind estimated savings, in any one currency.
                 properties:
                   cpuPerCoreHour:
-                    description: The price of one core for one hour.
+                    description: The price of one core for one hour. The built-in value is "0.031".
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: write a number from 0 to 1000000, with no unit, and in quotes unless whole
                       rule: double(self) >= 0.0 && double(self) <= 1000000.0
                   memoryPerGiBHour:
-                    description: The price of one GiB for one hour.
+                    description: The price of one GiB for one hour. The built-in value is "0.004".
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -2096,12 +2123,12 @@ spec:
                   allowDecrease:
                     description: >-
                       Whether a planned change may lower this resource under what you wrote. What
-                      Headroom has added is taken back either way.
+                      Headroom has added is taken back either way. The built-in value is true.
                     type: boolean
                   burstSensitivity:
                     description: >-
                       How much of the swing in usage from hour to hour is added on top, from "0" to
-                      "1".
+                      "1". The built-in value is "0.02".
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -2110,7 +2137,7 @@ spec:
                   controlledValues:
                     description: >-
                       Whether planned changes touch limits as well as requests. The guard raises
-                      limits either way.
+                      limits either way. The built-in value is RequestsOnly.
                     enum:
                     - RequestsOnly
                     - RequestsAndLimits
@@ -2138,7 +2165,7 @@ spec:
                     minimum: 1.0
                     type: integer
                   maxDecreasePercent:
-                    description: The largest fall in one planned change.
+                    description: The largest fall in one planned change. The built-in value is 50.
                     format: uint8
                     maximum: 100.0
                     minimum: 1.0
@@ -2157,14 +2184,14 @@ spec:
                     - message: "not supported: move it under memory"
                       rule: "false"
                   minAllowed:
-                    description: The least that is recommended.
+                    description: The least that is recommended. The built-in value is 1m.
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: write an amount of CPU from 0 to 1024 cores, such as 250m or 2
                       rule: "type(self) in [int] ? self >= 0 && self <= 1024 : !self.startsWith('-') && !quantity(self).isGreaterThan(quantity('1024'))"
                   overhead:
-                    description: The percentage that is added on top of usage.
+                    description: The percentage that is added on top of usage. The built-in value is 8.
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -2173,7 +2200,7 @@ spec:
                   percentile:
                     description: >-
                       The percentile of usage that the request is to cover, from 50 to 100. 0 counts
-                      as not set.
+                      as not set. The built-in value is 90.
                     format: uint8
                     maximum: 255.0
                     minimum: 0.0
@@ -2210,7 +2237,7 @@ spec:
                   throttlingTargetPercent:
                     description: >-
                       The percentage of time for which a recommended CPU limit may throttle the
-                      container.
+                      container. The built-in value is 1.
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -2222,8 +2249,8 @@ spec:
                   rule: "!has(self.minAllowed) || !has(self.maxAllowed) || !(type(self.minAllowed) == int ? quantity('0').add(int(self.minAllowed)) : quantity(self.minAllowed)).isGreaterThan((type(self.maxAllowed) == int ? quantity('0').add(int(self.maxAllowed)) : quantity(self.maxAllowed)))"
               excludeKnownSidecars:
                 description: >-
-                  Whether well-known injected sidecars, such as istio-proxy, are left alone. If
-                  it is not set, they are.
+                  Whether well-known injected sidecars, such as istio-proxy, are left alone. The
+                  built-in value is true.
                 type: boolean
               guard:
                 description: What is done, within seconds, when a container runs short.
@@ -2231,28 +2258,31 @@ spec:
                   brake:
                     description: >-
                       Slows the container just short of its memory limit while that is raised, so
-                      that it is not killed. The agents need the chart's agent.brake.enabled.
+                      that it is not killed. The agents need the chart's agent.brake.enabled. The built-in
+                      value is false.
                     type: boolean
                   cpuContention:
-                    description: "When the container waits for a busy CPU: Grow raises the request, Report only says so."
+                    description: "When the container waits for a busy CPU: Grow raises the request, Report only says so. The built-in value is Grow."
                     enum:
                     - Grow
                     - Report
                     type: string
                   memoryPressure:
-                    description: "When the container stalls on memory or nears its limit: Grow raises the limit, Report only says so."
+                    description: "When the container stalls on memory or nears its limit: Grow raises the limit, Report only says so. The built-in value is Grow."
                     enum:
                     - Grow
                     - Report
                     type: string
                   oomKill:
-                    description: "After an OOM kill: Grow raises the memory limit, Report only says so."
+                    description: "After an OOM kill: Grow raises the memory limit, Report only says so. The built-in value is Grow."
                     enum:
                     - Grow
                     - Report
                     type: string
                   stepBackAfter:
-                    description: How long a raise must go unneeded before it is taken back a step.
+                    description: >-
+                      How long a raise must go unneeded before it is taken back a step. The built-in
+                      value is 1h.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -2264,32 +2294,40 @@ spec:
                     description: The levels at which harm begins. They hold for every container of a pod.
                     properties:
                       cpuContentionPercent:
-                        description: The percentage of time for which the container waits for a CPU.
+                        description: >-
+                          The percentage of time for which the container waits for a CPU. The built-in
+                          value is 40.
                         format: uint8
                         maximum: 100.0
                         minimum: 1.0
                         type: integer
                       memoryNearLimitPercent:
-                        description: Memory that cannot be reclaimed, as a percentage of the limit.
+                        description: >-
+                          Memory that cannot be reclaimed, as a percentage of the limit. The built-in
+                          value is 90.
                         format: uint8
                         maximum: 100.0
                         minimum: 50.0
                         type: integer
                       memoryPressurePercent:
-                        description: The percentage of time for which the container stalls on memory.
+                        description: >-
+                          The percentage of time for which the container stalls on memory. The built-in
+                          value is 10.
                         format: uint8
                         maximum: 100.0
                         minimum: 1.0
                         type: integer
                       throttlingPercent:
-                        description: The percentage of time for which the CPU limit stops the container.
+                        description: >-
+                          The percentage of time for which the CPU limit stops the container. The
+                          built-in value is 20.
                         format: uint8
                         maximum: 100.0
                         minimum: 1.0
                         type: integer
                     type: object
                   throttling:
-                    description: "When the CPU limit throttles the container: Grow raises the limit, Report only says so."
+                    description: "When the CPU limit throttles the container: Grow raises the limit, Report only says so. The built-in value is Grow."
                     enum:
                     - Grow
                     - Report
@@ -2301,12 +2339,12 @@ spec:
                   allowDecrease:
                     description: >-
                       Whether a planned change may lower this resource under what you wrote. What
-                      Headroom has added is taken back either way.
+                      Headroom has added is taken back either way. The built-in value is false.
                     type: boolean
                   burstSensitivity:
                     description: >-
                       How much of the swing in usage from hour to hour is added on top, from "0" to
-                      "1".
+                      "1". The built-in value is "0.3".
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -2315,13 +2353,15 @@ spec:
                   controlledValues:
                     description: >-
                       Whether planned changes touch limits as well as requests. The guard raises
-                      limits either way.
+                      limits either way. The built-in value is RequestsOnly.
                     enum:
                     - RequestsOnly
                     - RequestsAndLimits
                     type: string
                   decreaseUsageMarginPercent:
-                    description: A memory limit is lowered no closer than this percentage to the memory in use.
+                    description: >-
+                      A memory limit is lowered no closer than this percentage to the memory in use.
+                      The built-in value is 10.
                     format: uint8
                     maximum: 100.0
                     minimum: 0.0
@@ -2342,7 +2382,7 @@ spec:
                     minimum: 1.0
                     type: integer
                   maxDecreasePercent:
-                    description: The largest fall in one planned change.
+                    description: The largest fall in one planned change. The built-in value is 30.
                     format: uint8
                     maximum: 100.0
                     minimum: 1.0
@@ -2361,14 +2401,14 @@ spec:
                     - message: write a number from 0.001 to 1000, with no unit, and in quotes unless whole
                       rule: double(self) >= 0.001 && double(self) <= 1000.0
                   minAllowed:
-                    description: The least that is recommended.
+                    description: The least that is recommended. The built-in value is 4Mi.
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: write an amount of memory of 1Mi or more, such as 512Mi or 2Gi
                       rule: "type(self) in [int] ? self >= 1000000 : !quantity(self).isLessThan(quantity('1M'))"
                   overhead:
-                    description: The percentage that is added on top of usage.
+                    description: The percentage that is added on top of usage. The built-in value is 6.
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -2377,7 +2417,7 @@ spec:
                   percentile:
                     description: >-
                       The percentile of usage that the request is to cover, from 50 to 100. 0 counts
-                      as not set.
+                      as not set. The built-in value is 99.
                     format: uint8
                     maximum: 255.0
                     minimum: 0.0
@@ -2421,7 +2461,7 @@ spec:
                     - message: "not supported: remove it, since the agents measure usage, or use prometheus or vpa"
                       rule: "false"
                   historyWindow:
-                    description: Usage older than this is not considered.
+                    description: Usage older than this is not considered. The built-in value is 168h.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -2437,7 +2477,9 @@ spec:
                     - message: "not supported: remove it; Headroom queries the kubelet's own series"
                       rule: "false"
                   minimumDataPoints:
-                    description: A recommendation is applied once this many data points of usage are known.
+                    description: >-
+                      A recommendation is applied once this many data points of usage are known. The
+                      built-in value is 48.
                     format: uint32
                     maximum: 1000000.0
                     minimum: 1.0
@@ -2523,7 +2565,7 @@ spec:
                         type: object
                     type: object
                   queryStep:
-                    description: The length of one data point.
+                    description: The length of one data point. The built-in value is 5m.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -2534,7 +2576,7 @@ spec:
                   rateWindow:
                     description: >-
                       The span over which Prometheus averages CPU usage. It must hold two scrapes or
-                      more.
+                      more. The built-in value is 5m.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -2564,10 +2606,12 @@ spec:
                 description: Whether, when and how fast pods are changed.
                 properties:
                   allowContainerRestart:
-                    description: Whether a resize may restart a container whose resizePolicy is RestartContainer.
+                    description: >-
+                      Whether a resize may restart a container whose resizePolicy is
+                      RestartContainer. The built-in value is false.
                     type: boolean
                   autoRevert:
-                    description: Whether a change that harms a pod is taken back.
+                    description: Whether a change that harms a pod is taken back. The built-in value is true.
                     type: boolean
                   canary:
                     description: Needed for type Canary. It is inherited as a whole.
@@ -2575,7 +2619,7 @@ spec:
                       autoPromote:
                         description: >-
                           Whether the other pods then follow at once. Otherwise they wait for the
-                          annotation headroom.dev/promote on the WorkloadSizing.
+                          annotation headroom.dev/promote on the WorkloadSizing. The built-in value is false.
                         type: boolean
                       observationPeriod:
                         description: >-
@@ -2600,7 +2644,7 @@ spec:
                   cooldown:
                     description: >-
                       The least time between planned changes to one workload. Each revert doubles it,
-                      up to 16 times.
+                      up to 16 times. The built-in value is 1h.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -2612,7 +2656,9 @@ spec:
                     description: Where recommendations are copied to. It is inherited as a whole.
                     properties:
                       configMap:
-                        description: Whether each workload's recommendation is kept in a ConfigMap in its namespace.
+                        description: >-
+                          Whether each workload's recommendation is kept in a ConfigMap in its namespace.
+                          The built-in value is false.
                         type: boolean
                       pullRequest:
                         description: "Not supported: remove it, and open pull requests from the exported ConfigMaps."
@@ -2630,11 +2676,13 @@ spec:
                       rule: self
                   initialSizing:
                     description: >-
-                      Whether new pods are given the workload's size as they are created. If it is
-                      not set, they are.
+                      Whether new pods are given the workload's size as they are created. The
+                      built-in value is true.
                     type: boolean
                   maxConcurrentResizes:
-                    description: How many of a workload's pods a planned change resizes at a time.
+                    description: >-
+                      How many of a workload's pods a planned change resizes at a time. The built-in
+                      value is 1.
                     format: uint32
                     maximum: 50.0
                     minimum: 1.0
@@ -2662,8 +2710,8 @@ spec:
                       rule: "type(self) in [int] ? self >= 1000000 : !quantity(self).isLessThan(quantity('1M'))"
                   resizeMethod:
                     description: >-
-                      InPlaceOrRecreate evicts a pod that cannot grow on its node. The default is
-                      InPlaceOnly.
+                      InPlaceOrRecreate evicts a pod that cannot grow on its node. The built-in value
+                      is InPlaceOnly.
                     enum:
                     - InPlaceOnly
                     - InPlaceOrRecreate
@@ -2671,7 +2719,8 @@ spec:
                   safetyObservationPeriod:
                     description: >-
                       How much measured time a pod must spend unharmed before a change counts as
-                      good. If it is not set, it is the canary's observationPeriod.
+                      good. If it is not set, it is the canary's observationPeriod. The built-in value is
+                      5m.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -2739,17 +2788,15 @@ spec:
                     items:
                       properties:
                         comparison:
-                          description: >-
-                            On which side of the threshold a value is a breach. If it is not set, it is
-                            above.
+                          description: On which side of the threshold a value is a breach. The built-in value is above.
                           enum:
                           - above
                           - below
                           type: string
                         evaluationWindow:
                           description: >-
-                            How long after a change begins the query starts to count. If it is not set, it
-                            is 5m.
+                            How long after a change begins the query starts to count. The built-in value is
+                            5m.
                           maxLength: 32
                           type: string
                           x-kubernetes-validations:
@@ -2794,7 +2841,9 @@ spec:
                       as a whole.
                     properties:
                       enabled:
-                        description: Each write replaces the workload's pods, and a GitOps tool sees it as drift.
+                        description: >-
+                          Each write replaces the workload's pods, and a GitOps tool sees it as drift.
+                          The built-in value is false.
                         type: boolean
                       when:
                         description: "Not supported: write AfterSuccessfulResize or remove it; only a size that has passed is written."
@@ -2806,10 +2855,10 @@ spec:
                     type: object
                   type:
                     description: >-
-                      Observe only gathers history. Recommend, the default, also publishes
-                      recommendations. OneShot resizes one pod per cooldown, Canary some pods and then the rest,
-                      and Auto all. Those three also guard pods, and revert changes that harm them.
-                      Restore takes pods back to their original sizes.
+                      Observe only gathers history. Recommend also publishes recommendations. OneShot
+                      resizes one pod per cooldown, Canary some pods and then the rest, and Auto all.
+                      Those three also guard pods, and revert changes that harm them. Restore takes
+                      pods back to their original sizes. The built-in value is Recommend.
                     enum:
                     - Observe
                     - Recommend
@@ -2926,14 +2975,14 @@ spec:
                 description: The prices behind estimated savings, in any one currency.
                 properties:
                   cpuPerCoreHour:
-                    description: The price of one core for one hour.
+                    description: The price of one core for one hour. The built-in value is "0.031".
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: write a number from 0 to 1000000, with no unit, and in quotes unless whole
                       rule: double(self) >= 0.0 && double(self) <= 1000000.0
                   memoryPerGiBHour:
-                    description: The price of one GiB for one hour.
+                    description: The price of one GiB for one hour. The built-in value is "0.004".
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -2946,12 +2995,12 @@ spec:
                   allowDecrease:
                     description: >-
                       Whether a planned change may lower this resource under what you wrote. What
-                      Headroom has added is taken back either way.
+                      Headroom has added is taken back either way. The built-in value is true.
                     type: boolean
                   burstSensitivity:
                     description: >-
                       How much of the swing in usage from hour to hour is added on top, from "0" to
-                      "1".
+                      "1". The built-in value is "0.02".
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -2960,7 +3009,7 @@ spec:
                   controlledValues:
                     description: >-
                       Whether planned changes touch limits as well as requests. The guard raises
-                      limits either way.
+                      limits either way. The built-in value is RequestsOnly.
                     enum:
                     - RequestsOnly
                     - RequestsAndLimits
@@ -2988,7 +3037,7 @@ spec:
                     minimum: 1.0
                     type: integer
                   maxDecreasePercent:
-                    description: The largest fall in one planned change.
+                    description: The largest fall in one planned change. The built-in value is 50.
                     format: uint8
                     maximum: 100.0
                     minimum: 1.0
@@ -3007,14 +3056,14 @@ spec:
                     - message: "not supported: move it under memory"
                       rule: "false"
                   minAllowed:
-                    description: The least that is recommended.
+                    description: The least that is recommended. The built-in value is 1m.
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: write an amount of CPU from 0 to 1024 cores, such as 250m or 2
                       rule: "type(self) in [int] ? self >= 0 && self <= 1024 : !self.startsWith('-') && !quantity(self).isGreaterThan(quantity('1024'))"
                   overhead:
-                    description: The percentage that is added on top of usage.
+                    description: The percentage that is added on top of usage. The built-in value is 8.
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -3023,7 +3072,7 @@ spec:
                   percentile:
                     description: >-
                       The percentile of usage that the request is to cover, from 50 to 100. 0 counts
-                      as not set.
+                      as not set. The built-in value is 90.
                     format: uint8
                     maximum: 255.0
                     minimum: 0.0
@@ -3060,7 +3109,7 @@ spec:
                   throttlingTargetPercent:
                     description: >-
                       The percentage of time for which a recommended CPU limit may throttle the
-                      container.
+                      container. The built-in value is 1.
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -3077,8 +3126,8 @@ spec:
                 type: boolean
               excludeKnownSidecars:
                 description: >-
-                  Whether well-known injected sidecars, such as istio-proxy, are left alone. If
-                  it is not set, they are.
+                  Whether well-known injected sidecars, such as istio-proxy, are left alone. The
+                  built-in value is true.
                 type: boolean
               excludedNamespaces:
                 description: Namespaces that are never enrolled, and whose policies act as Observe.
@@ -3094,28 +3143,31 @@ spec:
                   brake:
                     description: >-
                       Slows the container just short of its memory limit while that is raised, so
-                      that it is not killed. The agents need the chart's agent.brake.enabled.
+                      that it is not killed. The agents need the chart's agent.brake.enabled. The built-in
+                      value is false.
                     type: boolean
                   cpuContention:
-                    description: "When the container waits for a busy CPU: Grow raises the request, Report only says so."
+                    description: "When the container waits for a busy CPU: Grow raises the request, Report only says so. The built-in value is Grow."
                     enum:
                     - Grow
                     - Report
                     type: string
                   memoryPressure:
-                    description: "When the container stalls on memory or nears its limit: Grow raises the limit, Report only says so."
+                    description: "When the container stalls on memory or nears its limit: Grow raises the limit, Report only says so. The built-in value is Grow."
                     enum:
                     - Grow
                     - Report
                     type: string
                   oomKill:
-                    description: "After an OOM kill: Grow raises the memory limit, Report only says so."
+                    description: "After an OOM kill: Grow raises the memory limit, Report only says so. The built-in value is Grow."
                     enum:
                     - Grow
                     - Report
                     type: string
                   stepBackAfter:
-                    description: How long a raise must go unneeded before it is taken back a step.
+                    description: >-
+                      How long a raise must go unneeded before it is taken back a step. The built-in
+                      value is 1h.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -3127,32 +3179,40 @@ spec:
                     description: The levels at which harm begins. They hold for every container of a pod.
                     properties:
                       cpuContentionPercent:
-                        description: The percentage of time for which the container waits for a CPU.
+                        description: >-
+                          The percentage of time for which the container waits for a CPU. The built-in
+                          value is 40.
                         format: uint8
                         maximum: 100.0
                         minimum: 1.0
                         type: integer
                       memoryNearLimitPercent:
-                        description: Memory that cannot be reclaimed, as a percentage of the limit.
+                        description: >-
+                          Memory that cannot be reclaimed, as a percentage of the limit. The built-in
+                          value is 90.
                         format: uint8
                         maximum: 100.0
                         minimum: 50.0
                         type: integer
                       memoryPressurePercent:
-                        description: The percentage of time for which the container stalls on memory.
+                        description: >-
+                          The percentage of time for which the container stalls on memory. The built-in
+                          value is 10.
                         format: uint8
                         maximum: 100.0
                         minimum: 1.0
                         type: integer
                       throttlingPercent:
-                        description: The percentage of time for which the CPU limit stops the container.
+                        description: >-
+                          The percentage of time for which the CPU limit stops the container. The
+                          built-in value is 20.
                         format: uint8
                         maximum: 100.0
                         minimum: 1.0
                         type: integer
                     type: object
                   throttling:
-                    description: "When the CPU limit throttles the container: Grow raises the limit, Report only says so."
+                    description: "When the CPU limit throttles the container: Grow raises the limit, Report only says so. The built-in value is Grow."
                     enum:
                     - Grow
                     - Report
@@ -3164,12 +3224,12 @@ spec:
                   allowDecrease:
                     description: >-
                       Whether a planned change may lower this resource under what you wrote. What
-                      Headroom has added is taken back either way.
+                      Headroom has added is taken back either way. The built-in value is false.
                     type: boolean
                   burstSensitivity:
                     description: >-
                       How much of the swing in usage from hour to hour is added on top, from "0" to
-                      "1".
+                      "1". The built-in value is "0.3".
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -3178,13 +3238,15 @@ spec:
                   controlledValues:
                     description: >-
                       Whether planned changes touch limits as well as requests. The guard raises
-                      limits either way.
+                      limits either way. The built-in value is RequestsOnly.
                     enum:
                     - RequestsOnly
                     - RequestsAndLimits
                     type: string
                   decreaseUsageMarginPercent:
-                    description: A memory limit is lowered no closer than this percentage to the memory in use.
+                    description: >-
+                      A memory limit is lowered no closer than this percentage to the memory in use.
+                      The built-in value is 10.
                     format: uint8
                     maximum: 100.0
                     minimum: 0.0
@@ -3205,7 +3267,7 @@ spec:
                     minimum: 1.0
                     type: integer
                   maxDecreasePercent:
-                    description: The largest fall in one planned change.
+                    description: The largest fall in one planned change. The built-in value is 30.
                     format: uint8
                     maximum: 100.0
                     minimum: 1.0
@@ -3224,14 +3286,14 @@ spec:
                     - message: write a number from 0.001 to 1000, with no unit, and in quotes unless whole
                       rule: double(self) >= 0.001 && double(self) <= 1000.0
                   minAllowed:
-                    description: The least that is recommended.
+                    description: The least that is recommended. The built-in value is 4Mi.
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: write an amount of memory of 1Mi or more, such as 512Mi or 2Gi
                       rule: "type(self) in [int] ? self >= 1000000 : !quantity(self).isLessThan(quantity('1M'))"
                   overhead:
-                    description: The percentage that is added on top of usage.
+                    description: The percentage that is added on top of usage. The built-in value is 6.
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -3240,7 +3302,7 @@ spec:
                   percentile:
                     description: >-
                       The percentile of usage that the request is to cover, from 50 to 100. 0 counts
-                      as not set.
+                      as not set. The built-in value is 99.
                     format: uint8
                     maximum: 255.0
                     minimum: 0.0
@@ -3284,7 +3346,7 @@ spec:
                     - message: "not supported: remove it, since the agents measure usage, or use prometheus or vpa"
                       rule: "false"
                   historyWindow:
-                    description: Usage older than this is not considered.
+                    description: Usage older than this is not considered. The built-in value is 168h.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -3300,7 +3362,9 @@ spec:
                     - message: "not supported: remove it; Headroom queries the kubelet's own series"
                       rule: "false"
                   minimumDataPoints:
-                    description: A recommendation is applied once this many data points of usage are known.
+                    description: >-
+                      A recommendation is applied once this many data points of usage are known. The
+                      built-in value is 48.
                     format: uint32
                     maximum: 1000000.0
                     minimum: 1.0
@@ -3386,7 +3450,7 @@ spec:
                         type: object
                     type: object
                   queryStep:
-                    description: The length of one data point.
+                    description: The length of one data point. The built-in value is 5m.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -3397,7 +3461,7 @@ spec:
                   rateWindow:
                     description: >-
                       The span over which Prometheus averages CPU usage. It must hold two scrapes or
-                      more.
+                      more. The built-in value is 5m.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -3467,7 +3531,8 @@ spec:
                   sendControllerTokenWithGuardrails:
                     description: >-
                       Whether the controller's own token also goes with the sloGuardrails of policies
-                      and SizingDefaults, which can ask about any series that the token can read.
+                      and SizingDefaults, which can ask about any series that the token can read. The
+                      built-in value is false.
                     type: boolean
                 type: object
               restore:
@@ -3479,10 +3544,12 @@ spec:
                 description: Whether, when and how fast pods are changed.
                 properties:
                   allowContainerRestart:
-                    description: Whether a resize may restart a container whose resizePolicy is RestartContainer.
+                    description: >-
+                      Whether a resize may restart a container whose resizePolicy is
+                      RestartContainer. The built-in value is false.
                     type: boolean
                   autoRevert:
-                    description: Whether a change that harms a pod is taken back.
+                    description: Whether a change that harms a pod is taken back. The built-in value is true.
                     type: boolean
                   canary:
                     description: Needed for type Canary. It is inherited as a whole.
@@ -3490,7 +3557,7 @@ spec:
                       autoPromote:
                         description: >-
                           Whether the other pods then follow at once. Otherwise they wait for the
-                          annotation headroom.dev/promote on the WorkloadSizing.
+                          annotation headroom.dev/promote on the WorkloadSizing. The built-in value is false.
                         type: boolean
                       observationPeriod:
                         description: >-
@@ -3515,7 +3582,7 @@ spec:
                   cooldown:
                     description: >-
                       The least time between planned changes to one workload. Each revert doubles it,
-                      up to 16 times.
+                      up to 16 times. The built-in value is 1h.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -3527,7 +3594,9 @@ spec:
                     description: Where recommendations are copied to. It is inherited as a whole.
                     properties:
                       configMap:
-                        description: Whether each workload's recommendation is kept in a ConfigMap in its namespace.
+                        description: >-
+                          Whether each workload's recommendation is kept in a ConfigMap in its namespace.
+                          The built-in value is false.
                         type: boolean
                       pullRequest:
                         description: "Not supported: remove it, and open pull requests from the exported ConfigMaps."
@@ -3545,11 +3614,13 @@ spec:
                       rule: self
                   initialSizing:
                     description: >-
-                      Whether new pods are given the workload's size as they are created. If it is
-                      not set, they are.
+                      Whether new pods are given the workload's size as they are created. The
+                      built-in value is true.
                     type: boolean
                   maxConcurrentResizes:
-                    description: How many of a workload's pods a planned change resizes at a time.
+                    description: >-
+                      How many of a workload's pods a planned change resizes at a time. The built-in
+                      value is 1.
                     format: uint32
                     maximum: 50.0
                     minimum: 1.0
@@ -3577,8 +3648,8 @@ spec:
                       rule: "type(self) in [int] ? self >= 1000000 : !quantity(self).isLessThan(quantity('1M'))"
                   resizeMethod:
                     description: >-
-                      InPlaceOrRecreate evicts a pod that cannot grow on its node. The default is
-                      InPlaceOnly.
+                      InPlaceOrRecreate evicts a pod that cannot grow on its node. The built-in value
+                      is InPlaceOnly.
                     enum:
                     - InPlaceOnly
                     - InPlaceOrRecreate
@@ -3586,7 +3657,8 @@ spec:
                   safetyObservationPeriod:
                     description: >-
                       How much measured time a pod must spend unharmed before a change counts as
-                      good. If it is not set, it is the canary's observationPeriod.
+                      good. If it is not set, it is the canary's observationPeriod. The built-in value is
+                      5m.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -3654,17 +3726,15 @@ spec:
                     items:
                       properties:
                         comparison:
-                          description: >-
-                            On which side of the threshold a value is a breach. If it is not set, it is
-                            above.
+                          description: On which side of the threshold a value is a breach. The built-in value is above.
                           enum:
                           - above
                           - below
                           type: string
                         evaluationWindow:
                           description: >-
-                            How long after a change begins the query starts to count. If it is not set, it
-                            is 5m.
+                            How long after a change begins the query starts to count. The built-in value is
+                            5m.
                           maxLength: 32
                           type: string
                           x-kubernetes-validations:
@@ -3709,7 +3779,9 @@ spec:
                       as a whole.
                     properties:
                       enabled:
-                        description: Each write replaces the workload's pods, and a GitOps tool sees it as drift.
+                        description: >-
+                          Each write replaces the workload's pods, and a GitOps tool sees it as drift.
+                          The built-in value is false.
                         type: boolean
                       when:
                         description: "Not supported: write AfterSuccessfulResize or remove it; only a size that has passed is written."
@@ -3721,10 +3793,10 @@ spec:
                     type: object
                   type:
                     description: >-
-                      Observe only gathers history. Recommend, the default, also publishes
-                      recommendations. OneShot resizes one pod per cooldown, Canary some pods and then the rest,
-                      and Auto all. Those three also guard pods, and revert changes that harm them.
-                      Restore takes pods back to their original sizes.
+                      Observe only gathers history. Recommend also publishes recommendations. OneShot
+                      resizes one pod per cooldown, Canary some pods and then the rest, and Auto all.
+                      Those three also guard pods, and revert changes that harm them. Restore takes
+                      pods back to their original sizes. The built-in value is Recommend.
                     enum:
                     - Observe
                     - Recommend

@@ -23,8 +23,8 @@ use kube::{CustomResourceExt, core::ObjectMeta};
 pub use export::TemplateSize;
 pub use resolve::{
     Credential, Defaults, Guardrails, Layer, Location, Origins, Overruled, PolicyError,
-    PrometheusSource, RATE_WINDOW, Resolved, Setting, Source, SourceRefusal, cluster_budget,
-    cluster_paused, enrolled_policy, go_duration, resolve, reverts_only,
+    PrometheusSource, Resolved, Setting, Source, SourceRefusal, built_in_settings, cluster_budget,
+    cluster_paused, enrolled_policy, resolve, reverts_only,
 };
 pub use spec::{ClusterSizingDefaults, SizingDefaults, SizingPolicy, Target};
 pub use status::{ExportState, PolicyStatus, SourceProblem, SourceState, WorkloadSizingStatus};

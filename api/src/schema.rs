@@ -74,6 +74,22 @@ pub(crate) fn supported_only_if(
     }
 }
 
+/// Ends the description of each field that has a built-in value with that value.
+pub(crate) fn describe_defaults(schema: &mut Schema) {
+    let value = match schema.get("default") {
+        // A fraction keeps its quotes, as it must in a policy.
+        Some(Value::String(text)) if text.parse::<f64>().is_err() => Some(text.clone()),
+        Some(value @ (Value::Bool(_) | Value::Number(_) | Value::String(_))) => {
+            Some(value.to_string())
+        }
+        _ => None,
+    };
+    if let (Some(value), Some(Value::String(text))) = (value, schema.get_mut("description")) {
+        *text = format!("{text} The built-in value is {value}.");
+    }
+    transform_subschemas(&mut describe_defaults, schema);
+}
+
 /// Removes the defaults and nulls that serde's attributes and `Option` imply: the API server then
 /// drops a null, as for any built-in kind. Joins the lines of each description, since
 /// `kubectl explain` wraps them itself.

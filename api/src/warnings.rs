@@ -1,6 +1,7 @@
 //! Settings that are valid one by one, but make no sense together.
 
 use kube::ResourceExt;
+use serde_json::Value;
 
 use crate::{
     SUPPRESS_ANNOTATION, SizingPolicy,
@@ -13,8 +14,10 @@ type Warning = (&'static str, String);
 /// Only the policy's own fields are judged, so a field that it inherits never causes one.
 pub fn warnings(object: &SizingPolicy) -> Vec<String> {
     let Ok(policy) = object.meaning() else { return Vec::new() };
-    let strategy = &policy.inherited.update_strategy;
-    let all = idle_fields(policy).into_iter().chain(conflicts(strategy)).chain(sizes(policy));
+    let written = object.spec.0.raw();
+    let all = unused_fields(policy, &written["updateStrategy"])
+        .into_iter()
+        .chain(conflicts(policy, written));
     let heard = all.filter(|(reason, _)| !object.suppresses(reason));
     heard.map(|(reason, message)| format!("{reason}: {message}")).collect()
 }
@@ -23,33 +26,34 @@ impl SizingPolicy {
     /// Whether its annotation names this reason of a warning or an Event.
     pub fn suppresses(&self, reason: &str) -> bool {
         let list = self.annotations().get(SUPPRESS_ANNOTATION);
-        list.is_some_and(|list| list.split(',').any(|it| it.trim() == reason))
+        list.is_some_and(|list| list.split(',').any(|entry| entry.trim() == reason))
     }
 }
 
-/// Fields that do nothing in the policy's mode.
-fn idle_fields(policy: &Policy) -> Option<Warning> {
-    let it = &policy.inherited.update_strategy;
-    let mode = it.r#type?;
+/// Warns of fields that do nothing in the policy's mode. `written` is its `updateStrategy`.
+fn unused_fields(policy: &Policy, written: &Value) -> Option<Warning> {
+    let strategy = &policy.inherited.update_strategy;
+    let mode = written["type"].is_string().then_some(strategy.r#type)?;
     let passive = matches!(mode, UpdateType::Observe | UpdateType::Recommend);
     let silent = matches!(mode, UpdateType::Observe | UpdateType::Restore);
     let one_shot = mode == UpdateType::OneShot;
-    let concurrent = it.max_concurrent_resizes.is_some_and(|most| most.get() > 1);
+    let concurrent = strategy.max_concurrent_resizes.get() > 1;
     let fields = [
-        ("brake", (passive || silent) && policy.inherited.guard.reactions.brake == Some(true)),
-        ("canary.percentage", mode != UpdateType::Canary && it.canary.is_some()),
-        ("export", silent && it.export.is_some_and(|it| it.config_map == Some(true))),
-        ("initialSizing", passive && it.initial_sizing == Some(true)),
+        ("brake", (passive || silent) && policy.inherited.guard.reactions.brake),
+        ("canary.percentage", mode != UpdateType::Canary && strategy.canary.is_some()),
+        ("export", silent && strategy.export.is_some_and(|export| export.config_map)),
+        ("initialSizing", passive && written["initialSizing"] == true),
         ("maxConcurrentResizes", (passive || one_shot) && concurrent),
-        ("maxTotalCpuIncrease", passive && it.max_total_cpu_increase.is_some()),
-        ("maxTotalMemoryIncrease", passive && it.max_total_memory_increase.is_some()),
-        ("resizeMethod", passive && it.resize_method == Some(ResizeMethod::InPlaceOrRecreate)),
-        ("schedule", passive && it.schedule.is_some()),
-        ("sloGuardrails", passive && has_guardrails(it)),
+        ("maxTotalCpuIncrease", passive && strategy.max_total_cpu_increase.is_some()),
+        ("maxTotalMemoryIncrease", passive && strategy.max_total_memory_increase.is_some()),
+        ("resizeMethod", passive && strategy.resize_method == ResizeMethod::InPlaceOrRecreate),
+        ("schedule", passive && strategy.schedule.is_some()),
+        ("sloGuardrails", passive && has_guardrails(strategy)),
         ("startupBoost", passive && policy.inherited.cpu.startup_boost.is_some()),
         (
             "templatePersistence",
-            (passive || one_shot) && it.template_persistence.is_some_and(|it| it.enabled),
+            (passive || one_shot)
+                && strategy.template_persistence.is_some_and(|block| block.enabled),
         ),
     ];
     let idle: Vec<_> = fields.into_iter().filter_map(|(name, idle)| idle.then_some(name)).collect();
@@ -57,38 +61,34 @@ fn idle_fields(policy: &Policy) -> Option<Warning> {
         .then(|| ("NoEffectInMode", format!("type {mode:?} does not use {}", idle.join(", "))))
 }
 
-fn conflicts(it: &UpdateStrategy) -> impl Iterator<Item = Warning> {
-    let recreates = it.resize_method == Some(ResizeMethod::InPlaceOrRecreate);
-    those_that_hold([
+/// Warns of fields that work against each other. `written` is the policy's spec.
+fn conflicts(policy: &Policy, written: &Value) -> impl Iterator<Item = Warning> {
+    let strategy = &policy.inherited.update_strategy;
+    let containers = written["containers"].as_array().into_iter().flatten();
+    let has_unused_percentile =
+        containers.chain([written]).map(|spec| &spec["memory"]).any(|memory| {
+            !memory["memoryFromCpuRatio"].is_null() && memory["percentile"].as_u64() > Some(0)
+        });
+    let rules = [
         (
-            has_guardrails(it) && it.auto_revert == Some(false),
+            has_guardrails(strategy) && !strategy.auto_revert,
             "GuardrailsCannotRevert",
             "with autoRevert off, a breach of sloGuardrails only holds the change",
         ),
         (
-            recreates && it.initial_sizing == Some(false),
+            strategy.resize_method == ResizeMethod::InPlaceOrRecreate && !strategy.initial_sizing,
             "RecreateNeedsInitialSizing",
             "with initialSizing off no pod is evicted, since its successor would be no larger",
         ),
-    ])
-}
-
-fn sizes(policy: &Policy) -> impl Iterator<Item = Warning> {
-    let mut memory =
-        policy.containers.iter().map(|it| &it.memory).chain([&policy.inherited.memory]);
-    those_that_hold([(
-        memory.any(|it| it.memory_from_cpu_ratio.is_some() && it.sizing.percentile > Some(0)),
-        "PercentileUnused",
-        "memoryFromCpuRatio sizes memory from CPU, so memory.percentile is not used",
-    )])
-}
-
-fn has_guardrails(it: &UpdateStrategy) -> bool {
-    it.slo_guardrails.as_ref().is_some_and(|all| !all.is_empty())
-}
-
-fn those_that_hold<const N: usize>(
-    rules: [(bool, &'static str, &'static str); N],
-) -> impl Iterator<Item = Warning> {
+        (
+            has_unused_percentile,
+            "PercentileUnused",
+            "memoryFromCpuRatio sizes memory from CPU, so memory.percentile is not used",
+        ),
+    ];
     rules.into_iter().filter(|rule| rule.0).map(|(_, reason, message)| (reason, message.into()))
+}
+
+fn has_guardrails(strategy: &UpdateStrategy) -> bool {
+    strategy.slo_guardrails.as_ref().is_some_and(|all| !all.is_empty())
 }

@@ -76,12 +76,12 @@ spec:
                         allowDecrease:
                           description: >-
                             Whether a planned change may lower this resource under what you wrote. What
-                            Headroom has added is taken back either way.
+                            Headroom has added is taken back either way. The built-in value is true.
                           type: boolean
                         burstSensitivity:
                           description: >-
                             How much of the swing in usage from hour to hour is added on top, from "0" to
-                            "1".
+                            "1". The built-in value is "0.02".
                           nullable: true
                           x-kubernetes-int-or-string: true
                           x-kubernetes-validations:
@@ -90,7 +90,7 @@ spec:
                         controlledValues:
                           description: >-
                             Whether planned changes touch limits as well as requests. The guard raises
-                            limits either way.
+                            limits either way. The built-in value is RequestsOnly.
                           enum:
                           - RequestsOnly
                           - RequestsAndLimits
@@ -118,7 +118,7 @@ spec:
                           minimum: 1.0
                           type: integer
                         maxDecreasePercent:
-                          description: The largest fall in one planned change.
+                          description: The largest fall in one planned change. The built-in value is 50.
                           format: uint8
                           maximum: 100.0
                           minimum: 1.0
@@ -137,14 +137,14 @@ spec:
                           - message: "not supported: move it under memory"
                             rule: "false"
                         minAllowed:
-                          description: The least that is recommended.
+                          description: The least that is recommended. The built-in value is 1m.
                           nullable: true
                           x-kubernetes-int-or-string: true
                           x-kubernetes-validations:
                           - message: write an amount of CPU from 0 to 1024 cores, such as 250m or 2
                             rule: "type(self) in [int] ? self >= 0 && self <= 1024 : !self.startsWith('-') && !quantity(self).isGreaterThan(quantity('1024'))"
                         overhead:
-                          description: The percentage that is added on top of usage.
+                          description: The percentage that is added on top of usage. The built-in value is 8.
                           nullable: true
                           x-kubernetes-int-or-string: true
                           x-kubernetes-validations:
@@ -153,7 +153,7 @@ spec:
                         percentile:
                           description: >-
                             The percentile of usage that the request is to cover, from 50 to 100. 0 counts
-                            as not set.
+                            as not set. The built-in value is 90.
                           format: uint8
                           maximum: 255.0
                           minimum: 0.0
@@ -190,7 +190,7 @@ spec:
                         throttlingTargetPercent:
                           description: >-
                             The percentage of time for which a recommended CPU limit may throttle the
-                            container.
+                            container. The built-in value is 1.
                           nullable: true
                           x-kubernetes-int-or-string: true
                           x-kubernetes-validations:
@@ -203,28 +203,31 @@ spec:
                         brake:
                           description: >-
                             Slows the container just short of its memory limit while that is raised, so
-                            that it is not killed. The agents need the chart's agent.brake.enabled.
+                            that it is not killed. The agents need the chart's agent.brake.enabled. The built-in
+                            value is false.
                           type: boolean
                         cpuContention:
-                          description: "When the container waits for a busy CPU: Grow raises the request, Report only says so."
+                          description: "When the container waits for a busy CPU: Grow raises the request, Report only says so. The built-in value is Grow."
                           enum:
                           - Grow
                           - Report
                           type: string
                         memoryPressure:
-                          description: "When the container stalls on memory or nears its limit: Grow raises the limit, Report only says so."
+                          description: "When the container stalls on memory or nears its limit: Grow raises the limit, Report only says so. The built-in value is Grow."
                           enum:
                           - Grow
                           - Report
                           type: string
                         oomKill:
-                          description: "After an OOM kill: Grow raises the memory limit, Report only says so."
+                          description: "After an OOM kill: Grow raises the memory limit, Report only says so. The built-in value is Grow."
                           enum:
                           - Grow
                           - Report
                           type: string
                         stepBackAfter:
-                          description: How long a raise must go unneeded before it is taken back a step.
+                          description: >-
+                            How long a raise must go unneeded before it is taken back a step. The built-in
+                            value is 1h.
                           maxLength: 32
                           type: string
                           x-kubernetes-validations:
@@ -240,7 +243,7 @@ spec:
                           - message: "not supported: move it to spec.guard; thresholds hold for the whole pod"
                             rule: "false"
                         throttling:
-                          description: "When the CPU limit throttles the container: Grow raises the limit, Report only says so."
+                          description: "When the CPU limit throttles the container: Grow raises the limit, Report only says so. The built-in value is Grow."
                           enum:
                           - Grow
                           - Report
@@ -252,12 +255,12 @@ spec:
                         allowDecrease:
                           description: >-
                             Whether a planned change may lower this resource under what you wrote. What
-                            Headroom has added is taken back either way.
+                            Headroom has added is taken back either way. The built-in value is false.
                           type: boolean
                         burstSensitivity:
                           description: >-
                             How much of the swing in usage from hour to hour is added on top, from "0" to
-                            "1".
+                            "1". The built-in value is "0.3".
                           nullable: true
                           x-kubernetes-int-or-string: true
                           x-kubernetes-validations:
@@ -266,13 +269,15 @@ spec:
                         controlledValues:
                           description: >-
                             Whether planned changes touch limits as well as requests. The guard raises
-                            limits either way.
+                            limits either way. The built-in value is RequestsOnly.
                           enum:
                           - RequestsOnly
                           - RequestsAndLimits
                           type: string
                         decreaseUsageMarginPercent:
-                          description: A memory limit is lowered no closer than this percentage to the memory in use.
+                          description: >-
+                            A memory limit is lowered no closer than this percentage to the memory in use.
+                            The built-in value is 10.
                           format: uint8
                           maximum: 100.0
                           minimum: 0.0
@@ -293,7 +298,7 @@ spec:
                           minimum: 1.0
                           type: integer
                         maxDecreasePercent:
-                          description: The largest fall in one planned change.
+                          description: The largest fall in one planned change. The built-in value is 30.
                           format: uint8
                           maximum: 100.0
                           minimum: 1.0
@@ -312,14 +317,14 @@ spec:
                           - message: write a number from 0.001 to 1000, with no unit, and in quotes unless whole
                             rule: double(self) >= 0.001 && double(self) <= 1000.0
                         minAllowed:
-                          description: The least that is recommended.
+                          description: The least that is recommended. The built-in value is 4Mi.
                           nullable: true
                           x-kubernetes-int-or-string: true
                           x-kubernetes-validations:
                           - message: write an amount of memory of 1Mi or more, such as 512Mi or 2Gi
                             rule: "type(self) in [int] ? self >= 1000000 : !quantity(self).isLessThan(quantity('1M'))"
                         overhead:
-                          description: The percentage that is added on top of usage.
+                          description: The percentage that is added on top of usage. The built-in value is 6.
                           nullable: true
                           x-kubernetes-int-or-string: true
                           x-kubernetes-validations:
@@ -328,7 +333,7 @@ spec:
                         percentile:
                           description: >-
                             The percentile of usage that the request is to cover, from 50 to 100. 0 counts
-                            as not set.
+                            as not set. The built-in value is 99.
                           format: uint8
                           maximum: 255.0
                           minimum: 0.0
@@ -363,12 +368,12 @@ spec:
                   allowDecrease:
                     description: >-
                       Whether a planned change may lower this resource under what you wrote. What
-                      Headroom has added is taken back either way.
+                      Headroom has added is taken back either way. The built-in value is true.
                     type: boolean
                   burstSensitivity:
                     description: >-
                       How much of the swing in usage from hour to hour is added on top, from "0" to
-                      "1".
+                      "1". The built-in value is "0.02".
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -377,7 +382,7 @@ spec:
                   controlledValues:
                     description: >-
                       Whether planned changes touch limits as well as requests. The guard raises
-                      limits either way.
+                      limits either way. The built-in value is RequestsOnly.
                     enum:
                     - RequestsOnly
                     - RequestsAndLimits
@@ -405,7 +410,7 @@ spec:
                     minimum: 1.0
                     type: integer
                   maxDecreasePercent:
-                    description: The largest fall in one planned change.
+                    description: The largest fall in one planned change. The built-in value is 50.
                     format: uint8
                     maximum: 100.0
                     minimum: 1.0
@@ -424,14 +429,14 @@ spec:
                     - message: "not supported: move it under memory"
                       rule: "false"
                   minAllowed:
-                    description: The least that is recommended.
+                    description: The least that is recommended. The built-in value is 1m.
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: write an amount of CPU from 0 to 1024 cores, such as 250m or 2
                       rule: "type(self) in [int] ? self >= 0 && self <= 1024 : !self.startsWith('-') && !quantity(self).isGreaterThan(quantity('1024'))"
                   overhead:
-                    description: The percentage that is added on top of usage.
+                    description: The percentage that is added on top of usage. The built-in value is 8.
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -440,7 +445,7 @@ spec:
                   percentile:
                     description: >-
                       The percentile of usage that the request is to cover, from 50 to 100. 0 counts
-                      as not set.
+                      as not set. The built-in value is 90.
                     format: uint8
                     maximum: 255.0
                     minimum: 0.0
@@ -477,7 +482,7 @@ spec:
                   throttlingTargetPercent:
                     description: >-
                       The percentage of time for which a recommended CPU limit may throttle the
-                      container.
+                      container. The built-in value is 1.
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -489,8 +494,8 @@ spec:
                   rule: "!has(self.minAllowed) || !has(self.maxAllowed) || !(type(self.minAllowed) == int ? quantity('0').add(int(self.minAllowed)) : quantity(self.minAllowed)).isGreaterThan((type(self.maxAllowed) == int ? quantity('0').add(int(self.maxAllowed)) : quantity(self.maxAllowed)))"
               excludeKnownSidecars:
                 description: >-
-                  Whether well-known injected sidecars, such as istio-proxy, are left alone. If
-                  it is not set, they are.
+                  Whether well-known injected sidecars, such as istio-proxy, are left alone. The
+                  built-in value is true.
                 type: boolean
               excludedContainers:
                 description: Containers that are neither sized nor guarded.
@@ -506,28 +511,31 @@ spec:
                   brake:
                     description: >-
                       Slows the container just short of its memory limit while that is raised, so
-                      that it is not killed. The agents need the chart's agent.brake.enabled.
+                      that it is not killed. The agents need the chart's agent.brake.enabled. The built-in
+                      value is false.
                     type: boolean
                   cpuContention:
-                    description: "When the container waits for a busy CPU: Grow raises the request, Report only says so."
+                    description: "When the container waits for a busy CPU: Grow raises the request, Report only says so. The built-in value is Grow."
                     enum:
                     - Grow
                     - Report
                     type: string
                   memoryPressure:
-                    description: "When the container stalls on memory or nears its limit: Grow raises the limit, Report only says so."
+                    description: "When the container stalls on memory or nears its limit: Grow raises the limit, Report only says so. The built-in value is Grow."
                     enum:
                     - Grow
                     - Report
                     type: string
                   oomKill:
-                    description: "After an OOM kill: Grow raises the memory limit, Report only says so."
+                    description: "After an OOM kill: Grow raises the memory limit, Report only says so. The built-in value is Grow."
                     enum:
                     - Grow
                     - Report
                     type: string
                   stepBackAfter:
-                    description: How long a raise must go unneeded before it is taken back a step.
+                    description: >-
+                      How long a raise must go unneeded before it is taken back a step. The built-in
+                      value is 1h.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -539,32 +547,40 @@ spec:
                     description: The levels at which harm begins. They hold for every container of a pod.
                     properties:
                       cpuContentionPercent:
-                        description: The percentage of time for which the container waits for a CPU.
+                        description: >-
+                          The percentage of time for which the container waits for a CPU. The built-in
+                          value is 40.
                         format: uint8
                         maximum: 100.0
                         minimum: 1.0
                         type: integer
                       memoryNearLimitPercent:
-                        description: Memory that cannot be reclaimed, as a percentage of the limit.
+                        description: >-
+                          Memory that cannot be reclaimed, as a percentage of the limit. The built-in
+                          value is 90.
                         format: uint8
                         maximum: 100.0
                         minimum: 50.0
                         type: integer
                       memoryPressurePercent:
-                        description: The percentage of time for which the container stalls on memory.
+                        description: >-
+                          The percentage of time for which the container stalls on memory. The built-in
+                          value is 10.
                         format: uint8
                         maximum: 100.0
                         minimum: 1.0
                         type: integer
                       throttlingPercent:
-                        description: The percentage of time for which the CPU limit stops the container.
+                        description: >-
+                          The percentage of time for which the CPU limit stops the container. The
+                          built-in value is 20.
                         format: uint8
                         maximum: 100.0
                         minimum: 1.0
                         type: integer
                     type: object
                   throttling:
-                    description: "When the CPU limit throttles the container: Grow raises the limit, Report only says so."
+                    description: "When the CPU limit throttles the container: Grow raises the limit, Report only says so. The built-in value is Grow."
                     enum:
                     - Grow
                     - Report
@@ -576,12 +592,12 @@ spec:
                   allowDecrease:
                     description: >-
                       Whether a planned change may lower this resource under what you wrote. What
-                      Headroom has added is taken back either way.
+                      Headroom has added is taken back either way. The built-in value is false.
                     type: boolean
                   burstSensitivity:
                     description: >-
                       How much of the swing in usage from hour to hour is added on top, from "0" to
-                      "1".
+                      "1". The built-in value is "0.3".
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -590,13 +606,15 @@ spec:
                   controlledValues:
                     description: >-
                       Whether planned changes touch limits as well as requests. The guard raises
-                      limits either way.
+                      limits either way. The built-in value is RequestsOnly.
                     enum:
                     - RequestsOnly
                     - RequestsAndLimits
                     type: string
                   decreaseUsageMarginPercent:
-                    description: A memory limit is lowered no closer than this percentage to the memory in use.
+                    description: >-
+                      A memory limit is lowered no closer than this percentage to the memory in use.
+                      The built-in value is 10.
                     format: uint8
                     maximum: 100.0
                     minimum: 0.0
@@ -617,7 +635,7 @@ spec:
                     minimum: 1.0
                     type: integer
                   maxDecreasePercent:
-                    description: The largest fall in one planned change.
+                    description: The largest fall in one planned change. The built-in value is 30.
                     format: uint8
                     maximum: 100.0
                     minimum: 1.0
@@ -636,14 +654,14 @@ spec:
                     - message: write a number from 0.001 to 1000, with no unit, and in quotes unless whole
                       rule: double(self) >= 0.001 && double(self) <= 1000.0
                   minAllowed:
-                    description: The least that is recommended.
+                    description: The least that is recommended. The built-in value is 4Mi.
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: write an amount of memory of 1Mi or more, such as 512Mi or 2Gi
                       rule: "type(self) in [int] ? self >= 1000000 : !quantity(self).isLessThan(quantity('1M'))"
                   overhead:
-                    description: The percentage that is added on top of usage.
+                    description: The percentage that is added on top of usage. The built-in value is 6.
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -652,7 +670,7 @@ spec:
                   percentile:
                     description: >-
                       The percentile of usage that the request is to cover, from 50 to 100. 0 counts
-                      as not set.
+                      as not set. The built-in value is 99.
                     format: uint8
                     maximum: 255.0
                     minimum: 0.0
@@ -696,7 +714,7 @@ spec:
                     - message: "not supported: remove it, since the agents measure usage, or use prometheus or vpa"
                       rule: "false"
                   historyWindow:
-                    description: Usage older than this is not considered.
+                    description: Usage older than this is not considered. The built-in value is 168h.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -712,7 +730,9 @@ spec:
                     - message: "not supported: remove it; Headroom queries the kubelet's own series"
                       rule: "false"
                   minimumDataPoints:
-                    description: A recommendation is applied once this many data points of usage are known.
+                    description: >-
+                      A recommendation is applied once this many data points of usage are known. The
+                      built-in value is 48.
                     format: uint32
                     maximum: 1000000.0
                     minimum: 1.0
@@ -798,7 +818,7 @@ spec:
                         type: object
                     type: object
                   queryStep:
-                    description: The length of one data point.
+                    description: The length of one data point. The built-in value is 5m.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -809,7 +829,7 @@ spec:
                   rateWindow:
                     description: >-
                       The span over which Prometheus averages CPU usage. It must hold two scrapes or
-                      more.
+                      more. The built-in value is 5m.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -838,7 +858,7 @@ spec:
               paused:
                 description: >-
                   Stops planned changes and raises. Harmful changes are still reverted, and
-                  history is kept.
+                  history is kept. The built-in value is false.
                 type: boolean
               runtimeProfile:
                 description: >-
@@ -931,10 +951,12 @@ spec:
                 description: Whether, when and how fast pods are changed.
                 properties:
                   allowContainerRestart:
-                    description: Whether a resize may restart a container whose resizePolicy is RestartContainer.
+                    description: >-
+                      Whether a resize may restart a container whose resizePolicy is
+                      RestartContainer. The built-in value is false.
                     type: boolean
                   autoRevert:
-                    description: Whether a change that harms a pod is taken back.
+                    description: Whether a change that harms a pod is taken back. The built-in value is true.
                     type: boolean
                   canary:
                     description: Needed for type Canary. It is inherited as a whole.
@@ -942,7 +964,7 @@ spec:
                       autoPromote:
                         description: >-
                           Whether the other pods then follow at once. Otherwise they wait for the
-                          annotation headroom.dev/promote on the WorkloadSizing.
+                          annotation headroom.dev/promote on the WorkloadSizing. The built-in value is false.
                         type: boolean
                       observationPeriod:
                         description: >-
@@ -967,7 +989,7 @@ spec:
                   cooldown:
                     description: >-
                       The least time between planned changes to one workload. Each revert doubles it,
-                      up to 16 times.
+                      up to 16 times. The built-in value is 1h.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -979,7 +1001,9 @@ spec:
                     description: Where recommendations are copied to. It is inherited as a whole.
                     properties:
                       configMap:
-                        description: Whether each workload's recommendation is kept in a ConfigMap in its namespace.
+                        description: >-
+                          Whether each workload's recommendation is kept in a ConfigMap in its namespace.
+                          The built-in value is false.
                         type: boolean
                       pullRequest:
                         description: "Not supported: remove it, and open pull requests from the exported ConfigMaps."
@@ -997,11 +1021,13 @@ spec:
                       rule: self
                   initialSizing:
                     description: >-
-                      Whether new pods are given the workload's size as they are created. If it is
-                      not set, they are.
+                      Whether new pods are given the workload's size as they are created. The
+                      built-in value is true.
                     type: boolean
                   maxConcurrentResizes:
-                    description: How many of a workload's pods a planned change resizes at a time.
+                    description: >-
+                      How many of a workload's pods a planned change resizes at a time. The built-in
+                      value is 1.
                     format: uint32
                     maximum: 50.0
                     minimum: 1.0
@@ -1029,8 +1055,8 @@ spec:
                       rule: "type(self) in [int] ? self >= 1000000 : !quantity(self).isLessThan(quantity('1M'))"
                   resizeMethod:
                     description: >-
-                      InPlaceOrRecreate evicts a pod that cannot grow on its node. The default is
-                      InPlaceOnly.
+                      InPlaceOrRecreate evicts a pod that cannot grow on its node. The built-in value
+                      is InPlaceOnly.
                     enum:
                     - InPlaceOnly
                     - InPlaceOrRecreate
@@ -1038,7 +1064,8 @@ spec:
                   safetyObservationPeriod:
                     description: >-
                       How much measured time a pod must spend unharmed before a change counts as
-                      good. If it is not set, it is the canary's observationPeriod.
+                      good. If it is not set, it is the canary's observationPeriod. The built-in value is
+                      5m.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -1106,17 +1133,15 @@ spec:
                     items:
                       properties:
                         comparison:
-                          description: >-
-                            On which side of the threshold a value is a breach. If it is not set, it is
-                            above.
+                          description: On which side of the threshold a value is a breach. The built-in value is above.
                           enum:
                           - above
                           - below
                           type: string
                         evaluationWindow:
                           description: >-
-                            How long after a change begins the query starts to count. If it is not set, it
-                            is 5m.
+                            How long after a change begins the query starts to count. The built-in value is
+                            5m.
                           maxLength: 32
                           type: string
                           x-kubernetes-validations:
@@ -1161,7 +1186,9 @@ spec:
                       as a whole.
                     properties:
                       enabled:
-                        description: Each write replaces the workload's pods, and a GitOps tool sees it as drift.
+                        description: >-
+                          Each write replaces the workload's pods, and a GitOps tool sees it as drift.
+                          The built-in value is false.
                         type: boolean
                       when:
                         description: "Not supported: write AfterSuccessfulResize or remove it; only a size that has passed is written."
@@ -1173,10 +1200,10 @@ spec:
                     type: object
                   type:
                     description: >-
-                      Observe only gathers history. Recommend, the default, also publishes
-                      recommendations. OneShot resizes one pod per cooldown, Canary some pods and then the rest,
-                      and Auto all. Those three also guard pods, and revert changes that harm them.
-                      Restore takes pods back to their original sizes.
+                      Observe only gathers history. Recommend also publishes recommendations. OneShot
+                      resizes one pod per cooldown, Canary some pods and then the rest, and Auto all.
+                      Those three also guard pods, and revert changes that harm them. Restore takes
+                      pods back to their original sizes. The built-in value is Recommend.
                     enum:
                     - Observe
                     - Recommend
@@ -1189,7 +1216,7 @@ spec:
               weight:
                 description: >-
                   Of the policies that cover a workload, the highest weight wins, then the first
-                  by name. If it is not set, it is 100.
+                  by name. The built-in value is 100.
                 format: uint16
                 maximum: 1000.0
                 minimum: 1.0
@@ -1380,14 +1407,14 @@ spec:
                 description: The prices behind estimated savings, in any one currency.
                 properties:
                   cpuPerCoreHour:
-                    description: The price of one core for one hour.
+                    description: The price of one core for one hour. The built-in value is "0.031".
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: write a number from 0 to 1000000, with no unit, and in quotes unless whole
                       rule: double(self) >= 0.0 && double(self) <= 1000000.0
                   memoryPerGiBHour:
-                    description: The price of one GiB for one hour.
+                    description: The price of one GiB for one hour. The built-in value is "0.004".
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -1400,12 +1427,12 @@ spec:
                   allowDecrease:
                     description: >-
                       Whether a planned change may lower this resource under what you wrote. What
-                      Headroom has added is taken back either way.
+                      Headroom has added is taken back either way. The built-in value is true.
                     type: boolean
                   burstSensitivity:
                     description: >-
                       How much of the swing in usage from hour to hour is added on top, from "0" to
-                      "1".
+                      "1". The built-in value is "0.02".
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -1414,7 +1441,7 @@ spec:
                   controlledValues:
                     description: >-
                       Whether planned changes touch limits as well as requests. The guard raises
-                      limits either way.
+                      limits either way. The built-in value is RequestsOnly.
                     enum:
                     - RequestsOnly
                     - RequestsAndLimits
@@ -1442,7 +1469,7 @@ spec:
                     minimum: 1.0
                     type: integer
                   maxDecreasePercent:
-                    description: The largest fall in one planned change.
+                    description: The largest fall in one planned change. The built-in value is 50.
                     format: uint8
                     maximum: 100.0
                     minimum: 1.0
@@ -1461,14 +1488,14 @@ spec:
                     - message: "not supported: move it under memory"
                       rule: "false"
                   minAllowed:
-                    description: The least that is recommended.
+                    description: The least that is recommended. The built-in value is 1m.
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: write an amount of CPU from 0 to 1024 cores, such as 250m or 2
                       rule: "type(self) in [int] ? self >= 0 && self <= 1024 : !self.startsWith('-') && !quantity(self).isGreaterThan(quantity('1024'))"
                   overhead:
-                    description: The percentage that is added on top of usage.
+                    description: The percentage that is added on top of usage. The built-in value is 8.
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -1477,7 +1504,7 @@ spec:
                   percentile:
                     description: >-
                       The percentile of usage that the request is to cover, from 50 to 100. 0 counts
-                      as not set.
+                      as not set. The built-in value is 90.
                     format: uint8
                     maximum: 255.0
                     minimum: 0.0
@@ -1514,7 +1541,7 @@ spec:
                   throttlingTargetPercent:
                     description: >-
                       The percentage of time for which a recommended CPU limit may throttle the
-                      container.
+                      container. The built-in value is 1.
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -1526,8 +1553,8 @@ spec:
                   rule: "!has(self.minAllowed) || !has(self.maxAllowed) || !(type(self.minAllowed) == int ? quantity('0').add(int(self.minAllowed)) : quantity(self.minAllowed)).isGreaterThan((type(self.maxAllowed) == int ? quantity('0').add(int(self.maxAllowed)) : quantity(self.maxAllowed)))"
               excludeKnownSidecars:
                 description: >-
-                  Whether well-known injected sidecars, such as istio-proxy, are left alone. If
-                  it is not set, they are.
+                  Whether well-known injected sidecars, such as istio-proxy, are left alone. The
+                  built-in value is true.
                 type: boolean
               guard:
                 description: What is done, within seconds, when a container runs short.
@@ -1535,28 +1562,31 @@ spec:
                   brake:
                     description: >-
                       Slows the container just short of its memory limit while that is raised, so
-                      that it is not killed. The agents need the chart's agent.brake.enabled.
+                      that it is not killed. The agents need the chart's agent.brake.enabled. The built-in
+                      value is false.
                     type: boolean
                   cpuContention:
-                    description: "When the container waits for a busy CPU: Grow raises the request, Report only says so."
+                    description: "When the container waits for a busy CPU: Grow raises the request, Report only says so. The built-in value is Grow."
                     enum:
                     - Grow
                     - Report
                     type: string
                   memoryPressure:
-                    description: "When the container stalls on memory or nears its limit: Grow raises the limit, Report only says so."
+                    description: "When the container stalls on memory or nears its limit: Grow raises the limit, Report only says so. The built-in value is Grow."
                     enum:
                     - Grow
                     - Report
                     type: string
                   oomKill:
-                    description: "After an OOM kill: Grow raises the memory limit, Report only says so."
+                    description: "After an OOM kill: Grow raises the memory limit, Report only says so. The built-in value is Grow."
                     enum:
                     - Grow
                     - Report
                     type: string
                   stepBackAfter:
-                    description: How long a raise must go unneeded before it is taken back a step.
+                    description: >-
+                      How long a raise must go unneeded before it is taken back a step. The built-in
+                      value is 1h.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -1568,32 +1598,40 @@ spec:
                     description: The levels at which harm begins. They hold for every container of a pod.
                     properties:
                       cpuContentionPercent:
-                        description: The percentage of time for which the container waits for a CPU.
+                        description: >-
+                          The percentage of time for which the container waits for a CPU. The built-in
+                          value is 40.
                         format: uint8
                         maximum: 100.0
                         minimum: 1.0
                         type: integer
                       memoryNearLimitPercent:
-                        description: Memory that cannot be reclaimed, as a percentage of the limit.
+                        description: >-
+                          Memory that cannot be reclaimed, as a percentage of the limit. The built-in
+                          value is 90.
                         format: uint8
                         maximum: 100.0
                         minimum: 50.0
                         type: integer
                       memoryPressurePercent:
-                        description: The percentage of time for which the container stalls on memory.
+                        description: >-
+                          The percentage of time for which the container stalls on memory. The built-in
+                          value is 10.
                         format: uint8
                         maximum: 100.0
                         minimum: 1.0
                         type: integer
                       throttlingPercent:
-                        description: The percentage of time for which the CPU limit stops the container.
+                        description: >-
+                          The percentage of time for which the CPU limit stops the container. The
+                          built-in value is 20.
                         format: uint8
                         maximum: 100.0
                         minimum: 1.0
                         type: integer
                     type: object
                   throttling:
-                    description: "When the CPU limit throttles the container: Grow raises the limit, Report only says so."
+                    description: "When the CPU limit throttles the container: Grow raises the limit, Report only says so. The built-in value is Grow."
                     enum:
                     - Grow
                     - Report
@@ -1605,12 +1643,12 @@ spec:
                   allowDecrease:
                     description: >-
                       Whether a planned change may lower this resource under what you wrote. What
-                      Headroom has added is taken back either way.
+                      Headroom has added is taken back either way. The built-in value is false.
                     type: boolean
                   burstSensitivity:
                     description: >-
                       How much of the swing in usage from hour to hour is added on top, from "0" to
-                      "1".
+                      "1". The built-in value is "0.3".
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -1619,13 +1657,15 @@ spec:
                   controlledValues:
                     description: >-
                       Whether planned changes touch limits as well as requests. The guard raises
-                      limits either way.
+                      limits either way. The built-in value is RequestsOnly.
                     enum:
                     - RequestsOnly
                     - RequestsAndLimits
                     type: string
                   decreaseUsageMarginPercent:
-                    description: A memory limit is lowered no closer than this percentage to the memory in use.
+                    description: >-
+                      A memory limit is lowered no closer than this percentage to the memory in use.
+                      The built-in value is 10.
                     format: uint8
                     maximum: 100.0
                     minimum: 0.0
@@ -1646,7 +1686,7 @@ spec:
                     minimum: 1.0
                     type: integer
                   maxDecreasePercent:
-                    description: The largest fall in one planned change.
+                    description: The largest fall in one planned change. The built-in value is 30.
                     format: uint8
                     maximum: 100.0
                     minimum: 1.0
@@ -1665,14 +1705,14 @@ spec:
                     - message: write a number from 0.001 to 1000, with no unit, and in quotes unless whole
                       rule: double(self) >= 0.001 && double(self) <= 1000.0
                   minAllowed:
-                    description: The least that is recommended.
+                    description: The least that is recommended. The built-in value is 4Mi.
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: write an amount of memory of 1Mi or more, such as 512Mi or 2Gi
                       rule: "type(self) in [int] ? self >= 1000000 : !quantity(self).isLessThan(quantity('1M'))"
                   overhead:
-                    description: The percentage that is added on top of usage.
+                    description: The percentage that is added on top of usage. The built-in value is 6.
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -1681,7 +1721,7 @@ spec:
                   percentile:
                     description: >-
                       The percentile of usage that the request is to cover, from 50 to 100. 0 counts
-                      as not set.
+                      as not set. The built-in value is 99.
                     format: uint8
                     maximum: 255.0
                     minimum: 0.0
@@ -1725,7 +1765,7 @@ spec:
                     - message: "not supported: remove it, since the agents measure usage, or use prometheus or vpa"
                       rule: "false"
                   historyWindow:
-                    description: Usage older than this is not considered.
+                    description: Usage older than this is not considered. The built-in value is 168h.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -1741,7 +1781,9 @@ spec:
                     - message: "not supported: remove it; Headroom queries the kubelet's own series"
                       rule: "false"
                   minimumDataPoints:
-                    description: A recommendation is applied once this many data points of usage are known.
+                    description: >-
+                      A recommendation is applied once this many data points of usage are known. The
+                      built-in value is 48.
                     format: uint32
                     maximum: 1000000.0
                     minimum: 1.0
@@ -1827,7 +1869,7 @@ spec:
                         type: object
                     type: object
                   queryStep:
-                    description: The length of one data point.
+                    description: The length of one data point. The built-in value is 5m.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -1838,7 +1880,7 @@ spec:
                   rateWindow:
                     description: >-
                       The span over which Prometheus averages CPU usage. It must hold two scrapes or
-                      more.
+                      more. The built-in value is 5m.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -1868,10 +1910,12 @@ spec:
                 description: Whether, when and how fast pods are changed.
                 properties:
                   allowContainerRestart:
-                    description: Whether a resize may restart a container whose resizePolicy is RestartContainer.
+                    description: >-
+                      Whether a resize may restart a container whose resizePolicy is
+                      RestartContainer. The built-in value is false.
                     type: boolean
                   autoRevert:
-                    description: Whether a change that harms a pod is taken back.
+                    description: Whether a change that harms a pod is taken back. The built-in value is true.
                     type: boolean
                   canary:
                     description: Needed for type Canary. It is inherited as a whole.
@@ -1879,7 +1923,7 @@ spec:
                       autoPromote:
                         description: >-
                           Whether the other pods then follow at once. Otherwise they wait for the
-                          annotation headroom.dev/promote on the WorkloadSizing.
+                          annotation headroom.dev/promote on the WorkloadSizing. The built-in value is false.
                         type: boolean
                       observationPeriod:
                         description: >-
@@ -1904,7 +1948,7 @@ spec:
                   cooldown:
                     description: >-
                       The least time between planned changes to one workload. Each revert doubles it,
-                      up to 16 times.
+                      up to 16 times. The built-in value is 1h.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -1916,7 +1960,9 @@ spec:
                     description: Where recommendations are copied to. It is inherited as a whole.
                     properties:
                       configMap:
-                        description: Whether each workload's recommendation is kept in a ConfigMap in its namespace.
+                        description: >-
+                          Whether each workload's recommendation is kept in a ConfigMap in its namespace.
+                          The built-in value is false.
                         type: boolean
                       pullRequest:
                         description: "Not supported: remove it, and open pull requests from the exported ConfigMaps."
@@ -1934,11 +1980,13 @@ spec:
                       rule: self
                   initialSizing:
                     description: >-
-                      Whether new pods are given the workload's size as they are created. If it is
-                      not set, they are.
+                      Whether new pods are given the workload's size as they are created. The
+                      built-in value is true.
                     type: boolean
                   maxConcurrentResizes:
-                    description: How many of a workload's pods a planned change resizes at a time.
+                    description: >-
+                      How many of a workload's pods a planned change resizes at a time. The built-in
+                      value is 1.
                     format: uint32
                     maximum: 50.0
                     minimum: 1.0
@@ -1966,8 +2014,8 @@ spec:
                       rule: "type(self) in [int] ? self >= 1000000 : !quantity(self).isLessThan(quantity('1M'))"
                   resizeMethod:
                     description: >-
-                      InPlaceOrRecreate evicts a pod that cannot grow on its node. The default is
-                      InPlaceOnly.
+                      InPlaceOrRecreate evicts a pod that cannot grow on its node. The built-in value
+                      is InPlaceOnly.
                     enum:
                     - InPlaceOnly
                     - InPlaceOrRecreate
@@ -1975,7 +2023,8 @@ spec:
                   safetyObservationPeriod:
                     description: >-
                       How much measured time a pod must spend unharmed before a change counts as
-                      good. If it is not set, it is the canary's observationPeriod.
+                      good. If it is not set, it is the canary's observationPeriod. The built-in value is
+                      5m.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -2043,17 +2092,15 @@ spec:
                     items:
                       properties:
                         comparison:
-                          description: >-
-                            On which side of the threshold a value is a breach. If it is not set, it is
-                            above.
+                          description: On which side of the threshold a value is a breach. The built-in value is above.
                           enum:
                           - above
                           - below
                           type: string
                         evaluationWindow:
                           description: >-
-                            How long after a change begins the query starts to count. If it is not set, it
-                            is 5m.
+                            How long after a change begins the query starts to count. The built-in value is
+                            5m.
                           maxLength: 32
                           type: string
                           x-kubernetes-validations:
@@ -2098,7 +2145,9 @@ spec:
                       as a whole.
                     properties:
                       enabled:
-                        description: Each write replaces the workload's pods, and a GitOps tool sees it as drift.
+                        description: >-
+                          Each write replaces the workload's pods, and a GitOps tool sees it as drift.
+                          The built-in value is false.
                         type: boolean
                       when:
                         description: "Not supported: write AfterSuccessfulResize or remove it; only a size that has passed is written."
@@ -2110,10 +2159,10 @@ spec:
                     type: object
                   type:
                     description: >-
-                      Observe only gathers history. Recommend, the default, also publishes
-                      recommendations. OneShot resizes one pod per cooldown, Canary some pods and then the rest,
-                      and Auto all. Those three also guard pods, and revert changes that harm them.
-                      Restore takes pods back to their original sizes.
+                      Observe only gathers history. Recommend also publishes recommendations. OneShot
+                      resizes one pod per cooldown, Canary some pods and then the rest, and Auto all.
+                      Those three also guard pods, and revert changes that harm them. Restore takes
+                      pods back to their original sizes. The built-in value is Recommend.
                     enum:
                     - Observe
                     - Recommend
@@ -2230,14 +2279,14 @@ spec:
                 description: The prices behind estimated savings, in any one currency.
                 properties:
                   cpuPerCoreHour:
-                    description: The price of one core for one hour.
+                    description: The price of one core for one hour. The built-in value is "0.031".
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: write a number from 0 to 1000000, with no unit, and in quotes unless whole
                       rule: double(self) >= 0.0 && double(self) <= 1000000.0
                   memoryPerGiBHour:
-                    description: The price of one GiB for one hour.
+                    description: The price of one GiB for one hour. The built-in value is "0.004".
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -2250,12 +2299,12 @@ spec:
                   allowDecrease:
                     description: >-
                       Whether a planned change may lower this resource under what you wrote. What
-                      Headroom has added is taken back either way.
+                      Headroom has added is taken back either way. The built-in value is true.
                     type: boolean
                   burstSensitivity:
                     description: >-
                       How much of the swing in usage from hour to hour is added on top, from "0" to
-                      "1".
+                      "1". The built-in value is "0.02".
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -2264,7 +2313,7 @@ spec:
                   controlledValues:
                     description: >-
                       Whether planned changes touch limits as well as requests. The guard raises
-                      limits either way.
+                      limits either way. The built-in value is RequestsOnly.
                     enum:
                     - RequestsOnly
                     - RequestsAndLimits
@@ -2292,7 +2341,7 @@ spec:
                     minimum: 1.0
                     type: integer
                   maxDecreasePercent:
-                    description: The largest fall in one planned change.
+                    description: The largest fall in one planned change. The built-in value is 50.
                     format: uint8
                     maximum: 100.0
                     minimum: 1.0
@@ -2311,14 +2360,14 @@ spec:
                     - message: "not supported: move it under memory"
                       rule: "false"
                   minAllowed:
-                    description: The least that is recommended.
+                    description: The least that is recommended. The built-in value is 1m.
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: write an amount of CPU from 0 to 1024 cores, such as 250m or 2
                       rule: "type(self) in [int] ? self >= 0 && self <= 1024 : !self.startsWith('-') && !quantity(self).isGreaterThan(quantity('1024'))"
                   overhead:
-                    description: The percentage that is added on top of usage.
+                    description: The percentage that is added on top of usage. The built-in value is 8.
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -2327,7 +2376,7 @@ spec:
                   percentile:
                     description: >-
                       The percentile of usage that the request is to cover, from 50 to 100. 0 counts
-                      as not set.
+                      as not set. The built-in value is 90.
                     format: uint8
                     maximum: 255.0
                     minimum: 0.0
@@ -2364,7 +2413,7 @@ spec:
                   throttlingTargetPercent:
                     description: >-
                       The percentage of time for which a recommended CPU limit may throttle the
-                      container.
+                      container. The built-in value is 1.
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -2381,8 +2430,8 @@ spec:
                 type: boolean
               excludeKnownSidecars:
                 description: >-
-                  Whether well-known injected sidecars, such as istio-proxy, are left alone. If
-                  it is not set, they are.
+                  Whether well-known injected sidecars, such as istio-proxy, are left alone. The
+                  built-in value is true.
                 type: boolean
               excludedNamespaces:
                 description: Namespaces that are never enrolled, and whose policies act as Observe.
@@ -2398,28 +2447,31 @@ spec:
                   brake:
                     description: >-
                       Slows the container just short of its memory limit while that is raised, so
-                      that it is not killed. The agents need the chart's agent.brake.enabled.
+                      that it is not killed. The agents need the chart's agent.brake.enabled. The built-in
+                      value is false.
                     type: boolean
                   cpuContention:
-                    description: "When the container waits for a busy CPU: Grow raises the request, Report only says so."
+                    description: "When the container waits for a busy CPU: Grow raises the request, Report only says so. The built-in value is Grow."
                     enum:
                     - Grow
                     - Report
                     type: string
                   memoryPressure:
-                    description: "When the container stalls on memory or nears its limit: Grow raises the limit, Report only says so."
+                    description: "When the container stalls on memory or nears its limit: Grow raises the limit, Report only says so. The built-in value is Grow."
                     enum:
                     - Grow
                     - Report
                     type: string
                   oomKill:
-                    description: "After an OOM kill: Grow raises the memory limit, Report only says so."
+                    description: "After an OOM kill: Grow raises the memory limit, Report only says so. The built-in value is Grow."
                     enum:
                     - Grow
                     - Report
                     type: string
                   stepBackAfter:
-                    description: How long a raise must go unneeded before it is taken back a step.
+                    description: >-
+                      How long a raise must go unneeded before it is taken back a step. The built-in
+                      value is 1h.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -2431,32 +2483,40 @@ spec:
                     description: The levels at which harm begins. They hold for every container of a pod.
                     properties:
                       cpuContentionPercent:
-                        description: The percentage of time for which the container waits for a CPU.
+                        description: >-
+                          The percentage of time for which the container waits for a CPU. The built-in
+                          value is 40.
                         format: uint8
                         maximum: 100.0
                         minimum: 1.0
                         type: integer
                       memoryNearLimitPercent:
-                        description: Memory that cannot be reclaimed, as a percentage of the limit.
+                        description: >-
+                          Memory that cannot be reclaimed, as a percentage of the limit. The built-in
+                          value is 90.
                         format: uint8
                         maximum: 100.0
                         minimum: 50.0
                         type: integer
                       memoryPressurePercent:
-                        description: The percentage of time for which the container stalls on memory.
+                        description: >-
+                          The percentage of time for which the container stalls on memory. The built-in
+                          value is 10.
                         format: uint8
                         maximum: 100.0
                         minimum: 1.0
                         type: integer
                       throttlingPercent:
-                        description: The percentage of time for which the CPU limit stops the container.
+                        description: >-
+                          The percentage of time for which the CPU limit stops the container. The
+                          built-in value is 20.
                         format: uint8
                         maximum: 100.0
                         minimum: 1.0
                         type: integer
                     type: object
                   throttling:
-                    description: "When the CPU limit throttles the container: Grow raises the limit, Report only says so."
+                    description: "When the CPU limit throttles the container: Grow raises the limit, Report only says so. The built-in value is Grow."
                     enum:
                     - Grow
                     - Report
@@ -2468,12 +2528,12 @@ spec:
                   allowDecrease:
                     description: >-
                       Whether a planned change may lower this resource under what you wrote. What
-                      Headroom has added is taken back either way.
+                      Headroom has added is taken back either way. The built-in value is false.
                     type: boolean
                   burstSensitivity:
                     description: >-
                       How much of the swing in usage from hour to hour is added on top, from "0" to
-                      "1".
+                      "1". The built-in value is "0.3".
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -2482,13 +2542,15 @@ spec:
                   controlledValues:
                     description: >-
                       Whether planned changes touch limits as well as requests. The guard raises
-                      limits either way.
+                      limits either way. The built-in value is RequestsOnly.
                     enum:
                     - RequestsOnly
                     - RequestsAndLimits
                     type: string
                   decreaseUsageMarginPercent:
-                    description: A memory limit is lowered no closer than this percentage to the memory in use.
+                    description: >-
+                      A memory limit is lowered no closer than this percentage to the memory in use.
+                      The built-in value is 10.
                     format: uint8
                     maximum: 100.0
                     minimum: 0.0
@@ -2509,7 +2571,7 @@ spec:
                     minimum: 1.0
                     type: integer
                   maxDecreasePercent:
-                    description: The largest fall in one planned change.
+                    description: The largest fall in one planned change. The built-in value is 30.
                     format: uint8
                     maximum: 100.0
                     minimum: 1.0
@@ -2528,14 +2590,14 @@ spec:
                     - message: write a number from 0.001 to 1000, with no unit, and in quotes unless whole
                       rule: double(self) >= 0.001 && double(self) <= 1000.0
                   minAllowed:
-                    description: The least that is recommended.
+                    description: The least that is recommended. The built-in value is 4Mi.
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: write an amount of memory of 1Mi or more, such as 512Mi or 2Gi
                       rule: "type(self) in [int] ? self >= 1000000 : !quantity(self).isLessThan(quantity('1M'))"
                   overhead:
-                    description: The percentage that is added on top of usage.
+                    description: The percentage that is added on top of usage. The built-in value is 6.
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -2544,7 +2606,7 @@ spec:
                   percentile:
                     description: >-
                       The percentile of usage that the request is to cover, from 50 to 100. 0 counts
-                      as not set.
+                      as not set. The built-in value is 99.
                     format: uint8
                     maximum: 255.0
                     minimum: 0.0
@@ -2588,7 +2650,7 @@ spec:
                     - message: "not supported: remove it, since the agents measure usage, or use prometheus or vpa"
                       rule: "false"
                   historyWindow:
-                    description: Usage older than this is not considered.
+                    description: Usage older than this is not considered. The built-in value is 168h.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -2604,7 +2666,9 @@ spec:
                     - message: "not supported: remove it; Headroom queries the kubelet's own series"
                       rule: "false"
                   minimumDataPoints:
-                    description: A recommendation is applied once this many data points of usage are known.
+                    description: >-
+                      A recommendation is applied once this many data points of usage are known. The
+                      built-in value is 48.
                     format: uint32
                     maximum: 1000000.0
                     minimum: 1.0
@@ -2690,7 +2754,7 @@ spec:
                         type: object
                     type: object
                   queryStep:
-                    description: The length of one data point.
+                    description: The length of one data point. The built-in value is 5m.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -2701,7 +2765,7 @@ spec:
                   rateWindow:
                     description: >-
                       The span over which Prometheus averages CPU usage. It must hold two scrapes or
-                      more.
+                      more. The built-in value is 5m.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -2771,7 +2835,8 @@ spec:
                   sendControllerTokenWithGuardrails:
                     description: >-
                       Whether the controller's own token also goes with the sloGuardrails of policies
-                      and SizingDefaults, which can ask about any series that the token can read.
+                      and SizingDefaults, which can ask about any series that the token can read. The
+                      built-in value is false.
                     type: boolean
                 type: object
               restore:
@@ -2783,10 +2848,12 @@ spec:
                 description: Whether, when and how fast pods are changed.
                 properties:
                   allowContainerRestart:
-                    description: Whether a resize may restart a container whose resizePolicy is RestartContainer.
+                    description: >-
+                      Whether a resize may restart a container whose resizePolicy is
+                      RestartContainer. The built-in value is false.
                     type: boolean
                   autoRevert:
-                    description: Whether a change that harms a pod is taken back.
+                    description: Whether a change that harms a pod is taken back. The built-in value is true.
                     type: boolean
                   canary:
                     description: Needed for type Canary. It is inherited as a whole.
@@ -2794,7 +2861,7 @@ spec:
                       autoPromote:
                         description: >-
                           Whether the other pods then follow at once. Otherwise they wait for the
-                          annotation headroom.dev/promote on the WorkloadSizing.
+                          annotation headroom.dev/promote on the WorkloadSizing. The built-in value is false.
                         type: boolean
                       observationPeriod:
                         description: >-
@@ -2819,7 +2886,7 @@ spec:
                   cooldown:
                     description: >-
                       The least time between planned changes to one workload. Each revert doubles it,
-                      up to 16 times.
+                      up to 16 times. The built-in value is 1h.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -2831,7 +2898,9 @@ spec:
                     description: Where recommendations are copied to. It is inherited as a whole.
                     properties:
                       configMap:
-                        description: Whether each workload's recommendation is kept in a ConfigMap in its namespace.
+                        description: >-
+                          Whether each workload's recommendation is kept in a ConfigMap in its namespace.
+                          The built-in value is false.
                         type: boolean
                       pullRequest:
                         description: "Not supported: remove it, and open pull requests from the exported ConfigMaps."
@@ -2849,11 +2918,13 @@ spec:
                       rule: self
                   initialSizing:
                     description: >-
-                      Whether new pods are given the workload's size as they are created. If it is
-                      not set, they are.
+                      Whether new pods are given the workload's size as they are created. The
+                      built-in value is true.
                     type: boolean
                   maxConcurrentResizes:
-                    description: How many of a workload's pods a planned change resizes at a time.
+                    description: >-
+                      How many of a workload's pods a planned change resizes at a time. The built-in
+                      value is 1.
                     format: uint32
                     maximum: 50.0
                     minimum: 1.0
@@ -2881,8 +2952,8 @@ spec:
                       rule: "type(self) in [int] ? self >= 1000000 : !quantity(self).isLessThan(quantity('1M'))"
                   resizeMethod:
                     description: >-
-                      InPlaceOrRecreate evicts a pod that cannot grow on its node. The default is
-                      InPlaceOnly.
+                      InPlaceOrRecreate evicts a pod that cannot grow on its node. The built-in value
+                      is InPlaceOnly.
                     enum:
                     - InPlaceOnly
                     - InPlaceOrRecreate
@@ -2890,7 +2961,8 @@ spec:
                   safetyObservationPeriod:
                     description: >-
                       How much measured time a pod must spend unharmed before a change counts as
-                      good. If it is not set, it is the canary's observationPeriod.
+                      good. If it is not set, it is the canary's observationPeriod. The built-in value is
+                      5m.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -2958,17 +3030,15 @@ spec:
                     items:
                       properties:
                         comparison:
-                          description: >-
-                            On which side of the threshold a value is a breach. If it is not set, it is
-                            above.
+                          description: On which side of the threshold a value is a breach. The built-in value is above.
                           enum:
                           - above
                           - below
                           type: string
                         evaluationWindow:
                           description: >-
-                            How long after a change begins the query starts to count. If it is not set, it
-                            is 5m.
+                            How long after a change begins the query starts to count. The built-in value is
+                            5m.
                           maxLength: 32
                           type: string
                           x-kubernetes-validations:
@@ -3013,7 +3083,9 @@ spec:
                       as a whole.
                     properties:
                       enabled:
-                        description: Each write replaces the workload's pods, and a GitOps tool sees it as drift.
+                        description: >-
+                          Each write replaces the workload's pods, and a GitOps tool sees it as drift.
+                          The built-in value is false.
                         type: boolean
                       when:
                         description: "Not supported: write AfterSuccessfulResize or remove it; only a size that has passed is written."
@@ -3025,10 +3097,10 @@ spec:
                     type: object
                   type:
                     description: >-
-                      Observe only gathers history. Recommend, the default, also publishes
-                      recommendations. OneShot resizes one pod per cooldown, Canary some pods and then the rest,
-                      and Auto all. Those three also guard pods, and revert changes that harm them.
-                      Restore takes pods back to their original sizes.
+                      Observe only gathers history. Recommend also publishes recommendations. OneShot
+                      resizes one pod per cooldown, Canary some pods and then the rest, and Auto all.
+                      Those three also guard pods, and revert changes that harm them. Restore takes
+                      pods back to their original sizes. The built-in value is Recommend.
                     enum:
                     - Observe
                     - Recommend

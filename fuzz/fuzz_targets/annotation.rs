@@ -2,14 +2,7 @@
 
 #![no_main]
 
-// By path, since the crate that has them would bring all of Kubernetes' types.
-#[path = "../../api/src/stored/pod_record.rs"]
-mod pod_record;
-#[path = "../../api/src/stored/readable.rs"]
-mod readable;
-#[path = "../../api/src/stored/spelling.rs"]
-mod spelling;
-
+use headroom_api::pod_record;
 use headroom_sizing::facts::StoredRecord;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {

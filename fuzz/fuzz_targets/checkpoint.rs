@@ -4,8 +4,12 @@
 
 use std::time::Duration;
 
+use headroom_api::built_in_settings;
 use headroom_model::{Allotment, Bytes, CpuUsage, MemoryUsage, Millicores, Size, Timestamp, Usage};
-use headroom_sizing::{profile::{Profile, UsagePhase}, recommend::{Subject, Tuning, recommend}};
+use headroom_sizing::{
+    profile::{Profile, UsagePhase},
+    recommend::{Subject, recommend},
+};
 
 libfuzzer_sys::fuzz_target!(|checkpoint: &[u8]| {
     // The checksum is put right, or next to no input would get past it.
@@ -25,7 +29,9 @@ libfuzzer_sys::fuzz_target!(|checkpoint: &[u8]| {
     };
     let times = [Some(Timestamp::from_unix_seconds(1_772_420_000)), profile.last_seen()];
     for now in times.into_iter().flatten() {
-        if let Ok(advice) = recommend(&profile, &subject, &Tuning::default(), now) {
+        if let Ok(advice) =
+            recommend(&profile, &subject, &built_in_settings().containers.tuning, now)
+        {
             assert!(advice.next.cpu.request <= advice.next.cpu.limit);
             assert!(advice.next.memory.request <= advice.next.memory.limit);
         }

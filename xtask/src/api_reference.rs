@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 
 const INTRODUCTION: &str = "# API reference
 
-Every field of `headroom.dev/v1alpha1`, as `kubectl explain` gives it. [Policies](policy.md) has the built-in
-values and the conditions. Fields that exist only to be refused by name are left out.
+Every field of `headroom.dev/v1alpha1`, as `kubectl explain` gives it. [Policies](policy.md) has the rules
+of inheritance and the conditions. Fields that exist only to be refused by name are left out.
 ";
 
 #[derive(Default)]

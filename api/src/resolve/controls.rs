@@ -7,11 +7,10 @@ use std::collections::BTreeMap;
 
 use headroom_model::Namespace;
 use headroom_sizing::settings::{Allowance, Mode};
-use serde::Deserialize;
 
 use crate::{
     ClusterSizingDefaults, ENROL_LABEL, SizingPolicy,
-    spec::{Amounts, Controls, Enrolment, UpdateType},
+    spec::{self, Amounts, Controls, Enrolment, UpdateType},
 };
 
 /// Why a policy does not act as its `updateStrategy.type` says.
@@ -122,6 +121,6 @@ pub(super) fn tightest(all: impl Iterator<Item = Amounts> + Clone) -> Allowance 
 pub(super) fn readable<'a>(
     objects: impl IntoIterator<Item = &'a ClusterSizingDefaults>,
 ) -> std::vec::IntoIter<Controls> {
-    let read = objects.into_iter().filter_map(|it| Controls::deserialize(it.spec.0.raw()).ok());
+    let read = objects.into_iter().filter_map(|it| spec::read(it.spec.0.raw().clone()).ok());
     read.collect::<Vec<_>>().into_iter()
 }

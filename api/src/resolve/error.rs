@@ -1,10 +1,11 @@
 //! What can be wrong with a policy that the API server has accepted.
 
-use std::{fmt, time::Duration};
+use std::fmt;
 
 use kube::{Resource, ResourceExt};
 
 use super::{Layer, SourceRefusal};
+use crate::spec::Period;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum PolicyError {
@@ -27,11 +28,10 @@ pub enum PolicyError {
     #[error("{0}, which is not a time zone; write an IANA name, such as Europe/Berlin")]
     UnknownTimeZone(Setting),
     #[error(
-        "{window}, which cannot hold minimumDataPoints ({points}) of queryStep ({}); \
-         lengthen the window, or lower one of those",
-        go_duration(*.step)
+        "{window}, which cannot hold minimumDataPoints ({points}) of queryStep ({step}); \
+         lengthen the window, or lower one of those"
     )]
-    WindowTooShort { window: Setting, points: u32, step: Duration },
+    WindowTooShort { window: Setting, points: u32, step: Period },
     #[error(
         "updateStrategy.sloGuardrails is set in {0}, but nothing sets metricsSource.prometheus; \
          add it, or remove the guardrails"
@@ -59,12 +59,4 @@ impl fmt::Display for Setting {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} is {} in {}", self.path, self.value, self.layer)
     }
-}
-
-/// To the second, as a policy would spell it: `1h30m`.
-pub fn go_duration(span: Duration) -> String {
-    let seconds = span.as_secs();
-    let parts = [(seconds / 3600, 'h'), (seconds / 60 % 60, 'm'), (seconds % 60, 's')];
-    let parts = parts.into_iter().filter(|&(count, unit)| count > 0 || (seconds, unit) == (0, 's'));
-    parts.map(|(count, unit)| format!("{count}{unit}")).collect::<Vec<_>>().concat()
 }

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use headroom_sizing::settings::{Canary, Mode, Settings};
 use kube::ResourceExt;
 
-use super::{Defaults, Overruled, Resolved, controls};
+use super::{Defaults, Overruled, Resolved, built_in_settings, controls};
 use crate::SizingPolicy;
 
 /// The policy's own window is unknown, and a shorter one would let a revert's floor expire early.
@@ -14,7 +14,7 @@ const LONGEST_WINDOW: Duration = Duration::from_hours(30 * 24);
 /// The built-in settings, paused, so that a harmful change is still taken back and nothing else is
 /// done. The cluster's controls hold, or breaking a policy would be a way around them.
 pub fn reverts_only(policy: &SizingPolicy, defaults: &Defaults<'_>) -> Resolved {
-    let mut settings = Settings { paused: true, is_fallback: true, ..Settings::default() };
+    let mut settings = Settings { paused: true, is_fallback: true, ..built_in_settings() };
     let readable: Vec<_> = controls::readable(defaults.cluster.iter().copied()).collect();
     let controls: Vec<_> = readable.iter().collect();
     let namespace = policy.namespace().unwrap_or_default();

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Credential, Layer, PolicyError, PrometheusSource, layers::Stack, source};
+use super::{Credential, Layer, Origins, PolicyError, PrometheusSource, source};
 use crate::spec::{Guardrail, MetricsSource, PrometheusAccess, UpdateStrategy};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -20,14 +20,15 @@ impl Guardrails {
 
 /// With no Prometheus to ask it is an error, since changes would otherwise go out unchecked.
 pub(super) fn guardrails(
-    strategy: &Stack<'_, UpdateStrategy>,
-    metrics: &Stack<'_, MetricsSource>,
+    strategy: &UpdateStrategy,
+    metrics: &MetricsSource,
     access: &PrometheusAccess,
+    origins: &Origins,
 ) -> Result<Option<Guardrails>, PolicyError> {
-    let checks = strategy.pick("sloGuardrails", |it| it.slo_guardrails.clone());
+    let checks = strategy.slo_guardrails.clone();
     let Some(checks) = checks.filter(|checks| !checks.is_empty()) else { return Ok(None) };
-    let layer = strategy.origin("sloGuardrails");
-    let mut prometheus = match source::prometheus(metrics, access) {
+    let layer = origins.layer("updateStrategy.sloGuardrails");
+    let mut prometheus = match source::prometheus(metrics, access, origins) {
         None => return Err(PolicyError::GuardrailsUnanswered(layer)),
         Some(found) => found.map_err(PolicyError::GuardrailsRefused)?,
     };

@@ -1,8 +1,12 @@
-//! Picks each value from the highest layer that sets it, and remembers which one did.
+//! Merges layers of JSON, and records the value of each field and the layer that set it.
 
-use std::{cell::RefCell, collections::BTreeMap, fmt};
+use std::{collections::BTreeMap, fmt};
 
-use super::Setting;
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::{Value, json};
+
+use super::{PolicyError, Setting};
+use crate::{SizingPolicy, spec};
 
 /// Where a setting can come from, highest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -28,79 +32,83 @@ impl fmt::Display for Layer {
     }
 }
 
-/// The layer of each setting, by a path such as `cpu.overhead` or `containers[app].cpu.overhead`.
+/// The layer and value of each setting, by a path such as `cpu.overhead` or
+/// `containers[app].cpu.overhead`. A value is spelled as its layer has it, and is null if not set.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Origins(BTreeMap<String, Layer>);
+pub struct Origins(BTreeMap<String, (Layer, Value)>);
 
 impl Origins {
-    /// `None` if no setting has this path.
+    /// The layer that sets this path, or `None` if it is no setting.
     pub fn of(&self, path: &str) -> Option<Layer> {
-        self.0.get(path).copied()
+        self.0.get(path).map(|&(layer, _)| layer)
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (&str, Layer)> {
-        self.0.iter().map(|(path, &layer)| (path.as_str(), layer))
+    /// Every setting, in the order of the paths.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, Layer, &Value)> {
+        self.0.iter().map(|(path, (layer, value))| (path.as_str(), *layer, value))
+    }
+
+    pub(super) fn record(&mut self, path: &str, layer: Layer, value: Value) {
+        self.0.insert(path.into(), (layer, value));
+    }
+
+    pub(crate) fn layer(&self, path: &str) -> Layer {
+        self.of(path).unwrap_or(Layer::BuiltIn)
+    }
+
+    /// Names a setting for an error.
+    pub(crate) fn setting(&self, path: &str, value: &impl ToString) -> Setting {
+        Setting { path: path.into(), value: value.to_string(), layer: self.layer(path) }
     }
 }
 
 /// One block of the spec, as each layer has it.
-pub(super) struct Stack<'a, T> {
-    /// Empty, or ending in a dot.
-    prefix: String,
-    layers: Vec<(Layer, &'a T)>,
-    origins: &'a RefCell<Origins>,
+#[derive(Clone)]
+pub(super) struct Stack<'a> {
+    pub(super) policy: &'a SizingPolicy,
+    /// The block's path. It is empty, or ends in a dot.
+    pub(super) prefix: String,
+    /// Highest first.
+    pub(super) layers: Vec<(Layer, &'a Value)>,
 }
 
-impl<'a, T> Stack<'a, T> {
-    /// `layers` come highest first.
-    pub(super) fn new(
-        layers: impl IntoIterator<Item = (Layer, Option<&'a T>)>,
-        origins: &'a RefCell<Origins>,
-    ) -> Self {
-        let layers = layers.into_iter().filter_map(|(layer, block)| Some((layer, block?)));
-        Self { prefix: String::new(), layers: layers.collect(), origins }
+impl Stack<'_> {
+    /// The field of this name, in the layers that set it.
+    pub(super) fn field(&self, name: &str) -> Self {
+        let set = |&(layer, block)| Some((layer, value_in(block, name)?));
+        let layers = self.layers.iter().filter_map(set).collect();
+        Self { prefix: format!("{}{name}.", self.prefix), layers, ..*self }
     }
 
-    /// The block inside this one that has the given name.
-    pub(super) fn block<U>(&self, name: &str, get: impl Fn(&'a T) -> &'a U) -> Stack<'a, U> {
-        Stack { prefix: format!("{}{name}.", self.prefix), ..self.flattened(get) }
+    /// Merges the layers over the built-in one, which is `T`'s default.
+    pub(super) fn merge<T>(&self, origins: &mut Origins) -> Result<T, PolicyError>
+    where
+        T: Default + Serialize + DeserializeOwned,
+    {
+        let mut merged = json!(T::default());
+        self.overwrite(&mut merged, origins);
+        spec::read(merged).map_err(|cause| PolicyError::unreadable(self.policy, &cause))
     }
 
-    /// Fields that are written in this block, but held in a type of their own.
-    pub(super) fn flattened<U>(&self, get: impl Fn(&'a T) -> &'a U) -> Stack<'a, U> {
-        let layers = self.layers.iter().map(|&(layer, block)| (layer, get(block))).collect();
-        Stack { prefix: self.prefix.clone(), layers, origins: self.origins }
-    }
-
-    /// With one container's override on top.
-    pub(super) fn overridden(mut self, container: Option<(&str, &'a T)>) -> Self {
-        if let Some((name, block)) = container {
-            self.prefix = format!("containers[{name}].{}", self.prefix);
-            self.layers.insert(0, (Layer::Container, block));
+    /// An object in the built-in layer is merged field by field. Anything else is taken whole from
+    /// the highest layer that sets it.
+    fn overwrite(&self, built_in: &mut Value, origins: &mut Origins) {
+        if let Value::Object(fields) = built_in {
+            fields.iter_mut().for_each(|(name, field)| self.field(name).overwrite(field, origins));
+        } else {
+            let (layer, value) = self.layers.first().copied().unwrap_or((Layer::BuiltIn, built_in));
+            *built_in = value.clone();
+            origins.record(self.prefix.trim_end_matches('.'), layer, built_in.clone());
         }
-        self
     }
+}
 
-    /// `None` leaves the field to its built-in value.
-    pub(super) fn pick<V>(&self, name: &str, get: impl Fn(&'a T) -> Option<V>) -> Option<V> {
-        let found = self.layers.iter().find_map(|&(layer, block)| Some((layer, get(block)?)));
-        let layer = found.as_ref().map_or(Layer::BuiltIn, |(layer, _)| *layer);
-        self.origins.borrow_mut().0.insert(self.path(name), layer);
-        found.map(|(_, value)| value)
-    }
-
-    /// For a field that has been picked.
-    pub(super) fn origin(&self, name: &str) -> Layer {
-        self.origins.borrow().of(&self.path(name)).unwrap_or(Layer::BuiltIn)
-    }
-
-    /// For a field that has been picked, to name it in an error.
-    pub(super) fn setting(&self, name: &str, value: &impl ToString) -> Setting {
-        let (path, layer) = (self.path(name), self.origin(name));
-        Setting { path, value: value.to_string(), layer }
-    }
-
-    fn path(&self, name: &str) -> String {
-        format!("{}{name}", self.prefix)
+/// What one layer's block says of a field.
+fn value_in<'a>(block: &'a Value, name: &str) -> Option<&'a Value> {
+    let get = |name| block.get(name).filter(|value| !value.is_null());
+    match name {
+        "maxIncreasePercent" | "maxDecreasePercent" => get(name).or(get("maxChangePercent")),
+        "percentile" => get(name).filter(|&percentile| percentile != 0),
+        _ => get(name),
     }
 }

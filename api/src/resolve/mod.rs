@@ -1,4 +1,10 @@
 //! Merges a policy with the layers under it, into the [`Settings`] that decisions use.
+//!
+//! [`resolve`] puts the JSON of a policy and its [`Defaults`] on a `Stack`, which merges it over the
+//! built-in values and notes each field's [`Layer`] in [`Origins`]. The merged blocks convert
+//! themselves to settings. The cluster's controls may then overrule the mode ([`Overruled`]), and
+//! say which [`Source`] and [`Guardrails`] may be queried. The result is a [`Resolved`], or a
+//! [`PolicyError`], in which case [`reverts_only`] stands in.
 
 mod container;
 mod controls;
@@ -7,42 +13,29 @@ mod fallback;
 mod guardrails;
 mod layers;
 mod source;
-mod strategy;
 
-use std::{cell::RefCell, collections::BTreeMap, sync::Arc};
+use std::sync::{Arc, LazyLock};
 
-use headroom_model::{ContainerName, Ratio, Thresholds};
 use headroom_sizing::{
-    recommend::{History, Prices},
-    settings::{ContainerSettings, Mode, Settings},
+    recommend::History,
+    settings::{Budget, Mode, Settings},
 };
 use kube::ResourceExt;
+use serde_json::{Value, json};
+use smart_default::SmartDefault;
 
 pub use controls::{Overruled, cluster_budget, cluster_paused, enrolled_policy};
-pub use error::{PolicyError, Setting, go_duration};
+pub use error::{PolicyError, Setting};
 pub use fallback::reverts_only;
 pub use guardrails::Guardrails;
 use layers::Stack;
 pub use layers::{Layer, Origins};
-pub use source::{Credential, Location, PrometheusSource, RATE_WINDOW, Source, SourceRefusal};
+pub use source::{Credential, Location, PrometheusSource, Source, SourceRefusal};
 
 use crate::spec::{
-    self, ClusterDefaults, ClusterSizingDefaults, Controls, CostPricing, Decimal, Inherited,
-    MetricsSource, NamespaceDefaults, Policy, RuntimeProfile, SizingDefaults, SizingPolicy,
+    ClusterDefaults, ClusterSizingDefaults, CostPricing, Inherited, MetricsSource, RuntimeProfile,
+    SizingDefaults, SizingPolicy, UpdateStrategy, container_settings,
 };
-
-/// Injected by a mesh or an agent that has its own ideas about their size.
-const KNOWN_SIDECARS: [&str; 9] = [
-    "cloud-sql-proxy",
-    "cloudsql-proxy",
-    "consul-dataplane",
-    "gce-proxy",
-    "istio-proxy",
-    "kuma-dp",
-    "kuma-sidecar",
-    "linkerd-proxy",
-    "vault-agent",
-];
 
 /// The defaults objects that lie under a policy.
 #[derive(Clone, Debug, Default)]
@@ -66,24 +59,30 @@ impl<'a> Defaults<'a> {
         Self { namespace, cluster, recommend_only: false }
     }
 
-    fn of_namespace(&self) -> Result<Option<&'a NamespaceDefaults>, PolicyError> {
-        let read = |it: &'a SizingDefaults| {
-            it.spec.0.meaning().map_err(|cause| PolicyError::unreadable(it, cause))
-        };
-        self.namespace.map(read).transpose()
-    }
-
-    fn of_cluster(&self) -> Result<Vec<&'a ClusterDefaults>, PolicyError> {
-        let read = |it: &'a ClusterSizingDefaults| {
-            it.spec.0.meaning().map_err(|cause| PolicyError::unreadable(it, cause))
+    /// Checks that every object can be read, and returns the cluster's specs.
+    fn read(&self) -> Result<Vec<&'a ClusterDefaults>, PolicyError> {
+        if let Some(object) = self.namespace {
+            object.spec.0.meaning().map_err(|cause| PolicyError::unreadable(object, cause))?;
+        }
+        let read = |object: &'a ClusterSizingDefaults| {
+            object.spec.0.meaning().map_err(|cause| PolicyError::unreadable(object, cause))
         };
         self.cluster.iter().copied().map(read).collect()
     }
+
+    /// Their layers, highest first.
+    fn layers(&self) -> impl Iterator<Item = (Layer, &'a Value)> {
+        let namespace = self.namespace.map(|object| (Layer::Namespace, object.spec.0.raw()));
+        let cluster = self.cluster.first().map(|object| (Layer::Cluster, object.spec.0.raw()));
+        namespace.into_iter().chain(cluster)
+    }
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+/// A policy with all its layers merged.
+#[derive(Clone, Debug, SmartDefault, PartialEq)]
 pub struct Resolved {
     /// Shared by all the workloads that the policy covers.
+    #[default(Arc::new(built_in_settings()))]
     pub settings: Arc<Settings>,
     pub source: Source,
     /// Why `settings.mode` is not the one that was asked for.
@@ -94,145 +93,115 @@ pub struct Resolved {
     pub origins: Origins,
 }
 
+/// The settings of a policy that sets nothing, without its name or the known sidecars.
+pub fn built_in_settings() -> Settings {
+    static BUILT_IN: LazyLock<Settings> = LazyLock::new(|| {
+        let Inherited { cpu, memory, guard, metrics_source, update_strategy, .. } =
+            &Inherited::default();
+        let containers =
+            container_settings(cpu, memory, &guard.reactions, metrics_source.into(), None);
+        let (thresholds, prices) = ((&guard.thresholds).into(), CostPricing::default().into());
+        let settings =
+            update_strategy.settings(containers, thresholds, prices, &Origins::default());
+        settings.expect("the built-in values name no canary and no time zone")
+    });
+    BUILT_IN.clone()
+}
+
+/// Merges a policy with its defaults, checks the result, and applies the cluster's controls.
 #[expect(clippy::needless_pass_by_value, reason = "callers choose the defaults for one call")]
 pub fn resolve(object: &SizingPolicy, defaults: Defaults<'_>) -> Result<Resolved, PolicyError> {
     object.target()?;
-    let (policy, namespace, clusters) =
-        (object.meaning()?, defaults.of_namespace()?, defaults.of_cluster()?);
-    let cluster = clusters.first();
-    let profile = policy.runtime_profile.map(profile_layer);
-    let origins = RefCell::default();
-    let stack = Stack::new(
-        [
-            (Layer::Policy, Some(&policy.inherited)),
-            (Layer::Namespace, namespace.map(|it| &it.inherited)),
-            (Layer::Cluster, cluster.map(|it| &it.defaults.inherited)),
-            (Layer::RuntimeProfile, profile.as_ref()),
-        ],
+    let (policy, clusters) = (object.meaning()?, defaults.read()?);
+    let profile = profile_layer(policy.runtime_profile);
+    let mut origins = Origins::default();
+    let mut stack =
+        Stack { policy: object, prefix: String::new(), layers: defaults.layers().collect() };
+    // Only the two defaults kinds have prices.
+    let pricing: CostPricing = stack.field("costPricing").merge(&mut origins)?;
+    stack.layers.insert(0, (Layer::Policy, object.spec.0.raw()));
+    stack.layers.push((Layer::RuntimeProfile, &profile));
+    let Inherited { guard, metrics_source, mut update_strategy, exclude_known_sidecars, .. } =
+        stack.merge(&mut origins)?;
+    borrow_canary_period(&mut update_strategy, &mut origins);
+    record_own_fields(object.spec.0.raw(), &mut origins);
+
+    let containers =
+        container::settings(&stack, history(&metrics_source, &origins)?, &mut origins)?;
+    let asked = update_strategy.settings(
+        containers,
+        (&guard.thresholds).into(),
+        pricing.into(),
         &origins,
-    );
-    let pricing = Stack::new(
-        [(Layer::Namespace, namespace), (Layer::Cluster, cluster.map(|it| &it.defaults))],
-        &origins,
-    );
+    )?;
 
-    let controls: Vec<_> = clusters.iter().map(|it| &it.controls).collect();
-    let access = cluster.map(|it| it.prometheus_access.clone()).unwrap_or_default();
-    let mut resolved = merge(object, &stack, &controls, &access, defaults.recommend_only)?;
-    Arc::make_mut(&mut resolved.settings).prices =
-        prices(&pricing.block("costPricing", |it| &it.cost_pricing));
-    Ok(Resolved { origins: origins.take(), ..resolved })
-}
-
-fn merge<'a>(
-    object: &'a SizingPolicy,
-    stack: &Stack<'a, Inherited>,
-    controls: &[&Controls],
-    access: &spec::PrometheusAccess,
-    recommend_only: bool,
-) -> Result<Resolved, PolicyError> {
-    let (policy, namespace) = (object.meaning()?, object.namespace().unwrap_or_default());
-    let metrics = stack.block("metricsSource", |it| &it.metrics_source);
-    let update = stack.block("updateStrategy", |it| &it.update_strategy);
-    let containers = container::settings(stack, None, policy, history(&metrics)?)?;
-    let asked = strategy::settings(&update, &object.name_any())?;
-
-    let overruled = Overruled::of(asked.mode, &namespace, controls, recommend_only);
+    let namespace = object.namespace().unwrap_or_default();
+    let controls: Vec<_> = clusters.iter().map(|cluster| &cluster.controls).collect();
+    let access = clusters.first().map(|first| first.prometheus_access.clone()).unwrap_or_default();
+    let overruled = Overruled::of(asked.mode, &namespace, &controls, defaults.recommend_only);
     let mode = overruled.map_or(asked.mode, Overruled::mode);
     let guardrails = match mode {
         Mode::Observe | Mode::Recommend | Mode::Restore => None,
-        _ => guardrails::guardrails(&update, &metrics, access)?,
+        _ => guardrails::guardrails(&update_strategy, &metrics_source, &access, &origins)?,
     };
-    let persistence = update.pick("templatePersistence", |it| it.template_persistence);
-    let export = update.pick("export", |it| it.export);
+    let overrides =
+        container::overrides(&stack, &asked.containers, exclude_known_sidecars, &mut origins)?;
     let settings = Settings {
         mode,
-        paused: policy.paused.unwrap_or_default() || object.is_paused_by_hand(),
-        overrides: overrides(stack, policy, &containers)?,
-        containers,
-        thresholds: thresholds(&stack.block("guard.thresholds", |it| &it.guard.thresholds)),
-        ceiling: controls::tightest(controls.iter().map(|it| it.ceilings)),
+        paused: policy.paused || object.is_paused_by_hand(),
+        overrides,
+        ceiling: controls::tightest(controls.iter().map(|controls| controls.ceilings)),
+        budget: Budget { policy: object.name_any().into(), ..asked.budget },
         guardrail_window: guardrails.as_ref().map(Guardrails::longest_window),
-        template_persistence: mode.changes_pods() && persistence.is_some_and(|it| it.enabled),
+        template_persistence: asked.template_persistence && mode.changes_pods(),
         ..asked
     };
     Ok(Resolved {
         settings: Arc::new(settings),
-        source: source::source(&metrics, &namespace, access),
+        source: source::source(&metrics_source, &namespace, &access, &origins),
         overruled,
         guardrails,
-        export_config_map: export.is_some_and(|it| it.config_map == Some(true)),
-        origins: Origins::default(),
+        export_config_map: update_strategy.export.is_some_and(|export| export.config_map),
+        origins,
     })
 }
 
-/// A JVM's heap grows in large steps, and is seldom given back.
-fn profile_layer(profile: RuntimeProfile) -> Inherited {
-    let mut layer = Inherited::default();
-    layer.memory.sizing.overhead = (profile == RuntimeProfile::Java).then_some(Decimal(40.0));
-    layer
+/// The layer that a `runtimeProfile` adds.
+fn profile_layer(profile: Option<RuntimeProfile>) -> Value {
+    match profile {
+        // A JVM's heap grows in large steps, and is seldom given back.
+        Some(RuntimeProfile::Java) => json!({"memory": {"overhead": 40}}),
+        _ => Value::Null,
+    }
 }
 
-fn overrides<'a>(
-    stack: &Stack<'a, Inherited>,
-    policy: &'a Policy,
-    others: &ContainerSettings,
-) -> Result<BTreeMap<ContainerName, ContainerSettings>, PolicyError> {
-    let exclude =
-        |name: &str| (name.into(), ContainerSettings { excluded: true, ..others.clone() });
-    let mut overrides = BTreeMap::new();
-    if stack.pick("excludeKnownSidecars", |it| it.exclude_known_sidecars).unwrap_or(true) {
-        overrides.extend(KNOWN_SIDECARS.map(exclude));
+/// Lets the canary's observation period stand in where no layer sets `safetyObservationPeriod`.
+fn borrow_canary_period(strategy: &mut UpdateStrategy, origins: &mut Origins) {
+    const PATH: &str = "updateStrategy.safetyObservationPeriod";
+    let period = strategy.canary.and_then(|canary| canary.observation_period);
+    if let Some(period) = period.filter(|_| origins.layer(PATH) == Layer::BuiltIn) {
+        strategy.safety_observation_period = period;
+        origins.record(PATH, Layer::BuiltIn, json!(period));
     }
-    for own in &policy.containers {
-        let settings = container::settings(stack, Some(own), policy, others.tuning.history)?;
-        overrides.insert(own.name.as_str().into(), settings);
-    }
-    overrides.extend(policy.excluded_containers.iter().map(|name| exclude(name)));
-    Ok(overrides)
 }
 
-fn history(stack: &Stack<'_, MetricsSource>) -> Result<History, PolicyError> {
-    let built_in = History::default();
-    let window =
-        stack.pick("historyWindow", |it| it.history_window).map_or(built_in.window, |it| it.0);
-    let step = stack.pick("queryStep", |it| it.query_step).map_or(built_in.step, |it| it.0);
-    let points = stack
-        .pick("minimumDataPoints", |it| it.minimum_data_points)
-        .unwrap_or(built_in.minimum_points);
-    if step.saturating_mul(points) > window {
-        let window = stack.setting("historyWindow", &go_duration(window));
+/// Records the fields that only a policy has, but for those that choose what it applies to.
+fn record_own_fields(spec: &Value, origins: &mut Origins) {
+    for (name, value) in spec.as_object().into_iter().flatten() {
+        let is_merged = origins.iter().any(|(path, ..)| path.split('.').next() == Some(name));
+        let chooses = ["containers", "targetRef", "weight"].contains(&name.as_str());
+        if !(is_merged || chooses || value.is_null()) {
+            origins.record(name, Layer::Policy, value.clone());
+        }
+    }
+}
+
+/// Converts the history's settings, and checks that the window can hold enough data points.
+fn history(source: &MetricsSource, origins: &Origins) -> Result<History, PolicyError> {
+    let (points, step) = (source.minimum_data_points, source.query_step);
+    if step.0.saturating_mul(points) > source.history_window.0 {
+        let window = origins.setting("metricsSource.historyWindow", &source.history_window);
         return Err(PolicyError::WindowTooShort { window, points, step });
     }
-    Ok(History { window, step, minimum_points: points })
-}
-
-fn thresholds(stack: &Stack<'_, spec::Thresholds>) -> Thresholds {
-    let built_in = Thresholds::default();
-    Thresholds {
-        throttled: stack
-            .pick("throttlingPercent", |it| it.throttling)
-            .map_or(built_in.throttled, Ratio::percent),
-        cpu_pressure: stack
-            .pick("cpuContentionPercent", |it| it.cpu_contention)
-            .map_or(built_in.cpu_pressure, Ratio::percent),
-        memory_pressure: stack
-            .pick("memoryPressurePercent", |it| it.memory_pressure)
-            .map_or(built_in.memory_pressure, Ratio::percent),
-        memory_near_limit: stack
-            .pick("memoryNearLimitPercent", |it| it.memory_near_limit)
-            .map_or(built_in.memory_near_limit, Ratio::percent),
-    }
-}
-
-fn prices(stack: &Stack<'_, CostPricing>) -> Prices {
-    let built_in = Prices::default();
-    Prices {
-        per_core_hour: stack
-            .pick("cpuPerCoreHour", |it| it.per_core_hour)
-            .map_or(built_in.per_core_hour, |it| it.0),
-        per_gib_hour: stack
-            .pick("memoryPerGiBHour", |it| it.per_gib_hour)
-            .map_or(built_in.per_gib_hour, |it| it.0),
-    }
+    Ok(source.into())
 }

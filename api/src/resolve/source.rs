@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use super::{Layer, layers::Stack};
+use super::{Layer, Origins};
 use crate::spec::{MetricsSource, Prometheus, PrometheusAccess, SecretKey, Tls};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -65,17 +65,18 @@ pub enum SourceRefusal {
     ForeignVpa(String),
 }
 
-/// Long enough for two scrapes at any usual interval.
-pub const RATE_WINDOW: Duration = Duration::from_mins(5);
+const PROMETHEUS: &str = "metricsSource.prometheus";
 
+/// Chooses between Prometheus and a VPA: the one in the higher layer counts.
 pub(super) fn source(
-    stack: &Stack<'_, MetricsSource>,
+    metrics: &MetricsSource,
     namespace: &str,
     access: &PrometheusAccess,
+    origins: &Origins,
 ) -> Source {
-    let prometheus = prometheus(stack, access);
-    let vpa = stack.pick("vpa", |it| it.vpa.as_ref());
-    if let Some(vpa) = vpa.filter(|_| stack.origin("vpa") < stack.origin("prometheus")) {
+    if let Some(vpa) = &metrics.vpa
+        && origins.layer("metricsSource.vpa") < origins.layer(PROMETHEUS)
+    {
         return match &vpa.namespace {
             Some(other) if other != namespace => {
                 Source::Refused(SourceRefusal::ForeignVpa(other.clone()))
@@ -83,7 +84,7 @@ pub(super) fn source(
             _ => Source::Vpa { name: vpa.name.clone() },
         };
     }
-    match prometheus {
+    match prometheus(metrics, access, origins) {
         None => Source::Agents,
         Some(Ok(source)) => Source::Prometheus(Box::new(source)),
         Some(Err(refusal)) => Source::Refused(refusal),
@@ -92,19 +93,19 @@ pub(super) fn source(
 
 /// `None` if no layer names one.
 pub(super) fn prometheus(
-    stack: &Stack<'_, MetricsSource>,
+    metrics: &MetricsSource,
     access: &PrometheusAccess,
+    origins: &Origins,
 ) -> Option<Result<PrometheusSource, SourceRefusal>> {
-    let rate_window = stack.pick("rateWindow", |it| it.rate_window).map_or(RATE_WINDOW, |it| it.0);
-    let written = stack.pick("prometheus", |it| it.prometheus.as_ref())?;
-    let permitted = permit(written, stack.origin("prometheus"), access);
+    let written = metrics.prometheus.as_ref()?;
+    let permitted = permit(written, origins.layer(PROMETHEUS), access);
     Some(permitted.map(|(location, fallback)| PrometheusSource {
         location,
         credential: written.bearer_token_secret.clone().map_or(fallback, Credential::Secret),
         headers: written.headers.clone(),
         query_parameters: written.query_parameters.clone(),
         tls: written.tls.clone(),
-        rate_window,
+        rate_window: metrics.rate_window.0,
     }))
 }
 

@@ -1,8 +1,10 @@
 //! `SizingDefaults` and `ClusterSizingDefaults`.
 
+use headroom_sizing::recommend::Prices;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
 
 use super::{
     Controls, Cpu, Decimal, Guard, Memory, MetricsSource, UpdateStrategy, Written,
@@ -11,7 +13,7 @@ use super::{
 use crate::schema::decimal_within;
 
 /// What a policy and both kinds of defaults can set.
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Inherited {
     /// How CPU is sized.
@@ -24,9 +26,9 @@ pub struct Inherited {
     pub guard: Guard,
     /// How much history counts, and where it comes from besides the agents.
     pub metrics_source: MetricsSource,
-    /// Whether well-known injected sidecars, such as istio-proxy, are left alone. If it is not
-    /// set, they are.
-    pub exclude_known_sidecars: Option<bool>,
+    /// Whether well-known injected sidecars, such as istio-proxy, are left alone.
+    #[default(true)]
+    pub exclude_known_sidecars: bool,
 }
 
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -98,16 +100,25 @@ pub struct ClusterDefaults {
     pub prometheus_access: PrometheusAccess,
 }
 
-#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, SmartDefault, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
 pub struct CostPricing {
     /// The price of one core for one hour.
     #[serde(rename = "cpuPerCoreHour")]
     #[schemars(transform = decimal_within(0.0, 1_000_000.0))]
-    pub per_core_hour: Option<Decimal>,
+    #[default(Decimal(0.031))]
+    pub per_core_hour: Decimal,
     /// The price of one GiB for one hour.
     #[serde(rename = "memoryPerGiBHour")]
     #[schemars(transform = decimal_within(0.0, 1_000_000.0))]
-    pub per_gib_hour: Option<Decimal>,
+    #[default(Decimal(0.004))]
+    pub per_gib_hour: Decimal,
+}
+
+impl From<CostPricing> for Prices {
+    fn from(pricing: CostPricing) -> Self {
+        Self { per_core_hour: pricing.per_core_hour.0, per_gib_hour: pricing.per_gib_hour.0 }
+    }
 }
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]

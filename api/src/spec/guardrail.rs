@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::{Period, Query, Signed};
 use crate::schema::{period_up_to, rule};
@@ -26,29 +26,36 @@ pub struct Guardrail {
         "write a number with no unit, and in quotes unless whole",
     ))]
     pub threshold: Signed,
-    /// On which side of the threshold a value is a breach. If it is not set, it is above.
-    pub comparison: Option<Comparison>,
-    /// How long after a change begins the query starts to count. If it is not set, it is 5m.
+    /// On which side of the threshold a value is a breach.
+    #[serde(default)]
+    pub comparison: Comparison,
+    /// How long after a change begins the query starts to count.
+    #[serde(default = "default_window")]
     #[schemars(transform = period_up_to("720h"))]
-    pub evaluation_window: Option<Period>,
+    pub evaluation_window: Period,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+const fn default_window() -> Period {
+    Period(Duration::from_mins(5))
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Comparison {
+    #[default]
     Above,
     Below,
 }
 
 impl Guardrail {
     pub fn window(&self) -> Duration {
-        self.evaluation_window.map_or(Duration::from_mins(5), |it| it.0)
+        self.evaluation_window.0
     }
 
     pub fn is_breached_by(&self, value: f64) -> bool {
         match self.comparison {
-            None | Some(Comparison::Above) => value > self.threshold.0,
-            Some(Comparison::Below) => value < self.threshold.0,
+            Comparison::Above => value > self.threshold.0,
+            Comparison::Below => value < self.threshold.0,
         }
     }
 }

@@ -1,5 +1,10 @@
 //! What users write: a policy and two kinds of defaults.
 //!
+//! Each custom resource holds a [`Written`] spec: its JSON, and that JSON read as a [`Policy`],
+//! [`NamespaceDefaults`] or [`ClusterDefaults`]. All three hold the blocks of [`Inherited`]. A
+//! block's file declares its fields, gives their built-in values as `#[default]`, and converts the
+//! block to the settings of `sizing`. `resolve` merges the layers before that conversion.
+//!
 //! Doc comments on fields are the text of `kubectl explain`. No field has a schema default, which
 //! would hide the layers under it. Ranges are the schema's to check.
 
@@ -26,6 +31,7 @@ pub use guardrail::{Comparison, Guardrail};
 pub(crate) use policy::Enrolment;
 pub use policy::{ContainerOverride, Policy, RuntimeProfile, SizingPolicy, SizingPolicySpec};
 pub use query::Query;
+pub(crate) use resources::container_settings;
 pub use resources::{ControlledValues, Cpu, Memory, Sizing, StartupBoost};
 pub use source::{MetricsSource, Prometheus, SecretKey, Tls, Vpa};
 pub use strategy::{
@@ -35,3 +41,10 @@ pub use strategy::{
 pub use target::{Target, TargetRef, workload_kind};
 pub use values::{Bound, ClockTime, Decimal, Period, Signed};
 pub use written::Written;
+pub(crate) use written::read;
+
+/// Serializes a block that has no built-in value as null. The merge takes whatever is not an object
+/// in the built-in layer from one layer only.
+fn inherited_whole<T, S: serde::Serializer>(_: &T, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_none()
+}

@@ -98,11 +98,16 @@ pub struct Policy {
     /// unless the policy or its defaults set it.
     pub runtime_profile: Option<RuntimeProfile>,
     /// Stops planned changes and raises. Harmful changes are still reverted, and history is kept.
-    pub paused: Option<bool>,
+    #[serde(default)]
+    pub paused: bool,
     /// Of the policies that cover a workload, the highest weight wins, then the first by name.
-    /// If it is not set, it is 100.
+    #[serde(default = "default_weight")]
     #[schemars(range(min = 1, max = 1000))]
-    pub weight: Option<u16>,
+    pub weight: u16,
+}
+
+const fn default_weight() -> u16 {
+    100
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -164,7 +169,6 @@ pub(crate) enum Enrolment {
 }
 
 impl SizingPolicy {
-    const DEFAULT_WEIGHT: u16 = 100;
     /// The API server stores no object of this name.
     const STAND_IN: &str = "(enrolled)";
 
@@ -211,6 +215,6 @@ impl SizingPolicy {
     /// Of the policies that cover a workload, the least wins.
     pub fn precedence(&self) -> impl Ord + use<> {
         let weight = u16::deserialize(&self.spec.0.raw()["weight"]).ok();
-        (Reverse(weight.unwrap_or(Self::DEFAULT_WEIGHT)), self.name_any())
+        (Reverse(weight.unwrap_or(default_weight())), self.name_any())
     }
 }

@@ -1,15 +1,19 @@
 //! The `cpu` and `memory` blocks.
 
-use headroom_model::{Amount, Bytes, Millicores};
-use headroom_sizing::recommend::Controlled;
+use headroom_model::{Amount, Bytes, Millicores, Ratio, Resource, RuntimeKind};
+use headroom_sizing::{
+    recommend::{Controlled, History, ResourceTuning, Tuning},
+    settings::{Boost, ContainerSettings},
+};
 use schemars::{JsonSchema, transform::Transform};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
 
-use super::{Bound, Decimal, Period};
+use super::{Bound, Decimal, Period, Reactions, inherited_whole};
 use crate::schema::{Shape, decimal_within, period_up_to, rule, unsupported};
 
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
+#[derive(Clone, Debug, SmartDefault, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
 #[schemars(
     transform = bounds_in_order(),
     transform = unsupported("memoryFromCpuRatio", Shape::Scalar, "move it under memory"),
@@ -20,8 +24,10 @@ pub struct Cpu {
     pub sizing: Sizing<Millicores>,
     /// The percentage of time for which a recommended CPU limit may throttle the container.
     #[schemars(transform = decimal_within(0.0, 50.0))]
-    pub throttling_target_percent: Option<Decimal>,
+    #[default(Decimal(1.0))]
+    pub throttling_target_percent: Decimal,
     /// More CPU from a container's start until its pod is Ready. It is inherited as a whole.
+    #[serde(serialize_with = "inherited_whole")]
     pub startup_boost: Option<StartupBoost>,
 }
 
@@ -35,8 +41,8 @@ pub struct StartupBoost {
     pub duration: Period,
 }
 
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
+#[derive(Clone, Debug, SmartDefault, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
 #[schemars(
     transform = bounds_in_order(),
     transform = unsupported("startupBoost", Shape::Block, "move it under cpu"),
@@ -46,63 +52,112 @@ pub struct Memory {
     pub sizing: Sizing<Bytes>,
     /// A memory limit is lowered no closer than this percentage to the memory in use.
     #[schemars(range(min = 0, max = 100))]
-    pub decrease_usage_margin_percent: Option<u8>,
+    #[default(10)]
+    pub decrease_usage_margin_percent: u8,
     /// Sizes memory from the CPU recommendation instead of from usage: this many GiB per core.
     #[schemars(transform = decimal_within(0.001, 1000.0))]
     pub memory_from_cpu_ratio: Option<Decimal>,
 }
 
 /// The fields that both resources have.
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", bound = "A: Amount")]
+#[derive(Clone, Debug, SmartDefault, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", bound = "A: Amount", default)]
 #[schemars(bound = "A: Amount", rename = "Sizing")]
-pub struct Sizing<A> {
+pub struct Sizing<A: Amount> {
     /// The percentile of usage that the request is to cover, from 50 to 100. 0 counts as not set.
     #[schemars(transform = rule(
         "self == 0 || (self >= 50 && self <= 100)",
         "write a percentile from 50 to 100, such as 95",
     ))]
-    pub percentile: Option<u8>,
+    #[default(cpu_or_memory(A::RESOURCE, 90, 99))]
+    pub percentile: u8,
     /// The percentage that is added on top of usage.
     #[schemars(transform = decimal_within(0.0, 900.0))]
-    pub overhead: Option<Decimal>,
+    #[default(Decimal(cpu_or_memory(A::RESOURCE, 8.0, 6.0)))]
+    pub overhead: Decimal,
     /// How much of the swing in usage from hour to hour is added on top, from "0" to "1".
     #[schemars(transform = decimal_within(0.0, 1.0))]
-    pub burst_sensitivity: Option<Decimal>,
+    #[default(Decimal(cpu_or_memory(A::RESOURCE, 0.02, 0.3)))]
+    pub burst_sensitivity: Decimal,
     /// The least that is recommended.
-    pub min_allowed: Option<Bound<A>>,
+    #[default(Bound(A::new(cpu_or_memory(A::RESOURCE, Millicores(1).get(), Bytes::mib(4).get()))))]
+    pub min_allowed: Bound<A>,
     /// The most that a request or a limit is given, by a planned change or by the guard. Without
     /// it, the guard stops at four times the size that you gave the container.
     pub max_allowed: Option<Bound<A>>,
     /// Whether planned changes touch limits as well as requests. The guard raises limits either way.
-    pub controlled_values: Option<ControlledValues>,
+    #[default(ControlledValues::RequestsOnly)]
+    pub controlled_values: ControlledValues,
     /// Whether a planned change may lower this resource under what you wrote. What Headroom has
     /// added is taken back either way.
-    pub allow_decrease: Option<bool>,
+    #[default(cpu_or_memory(A::RESOURCE, true, false))]
+    pub allow_decrease: bool,
     /// Sets maxIncreasePercent and maxDecreasePercent at once.
     #[schemars(range(min = 1, max = 100))]
+    // The merge expands it within each layer, so it is no setting of its own.
+    #[serde(skip_serializing)]
     pub max_change_percent: Option<u8>,
     /// The largest rise in one planned change.
     #[schemars(range(min = 1, max = 1000))]
     pub max_increase_percent: Option<u16>,
     /// The largest fall in one planned change.
     #[schemars(range(min = 1, max = 100))]
-    pub max_decrease_percent: Option<u8>,
+    #[default(cpu_or_memory(A::RESOURCE, 50, 30))]
+    pub max_decrease_percent: u8,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+fn cpu_or_memory<T>(resource: Resource, cpu: T, memory: T) -> T {
+    if resource == Resource::Cpu { cpu } else { memory }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum ControlledValues {
     RequestsOnly,
     RequestsAndLimits,
 }
 
-impl From<ControlledValues> for Controlled {
-    fn from(values: ControlledValues) -> Self {
-        match values {
-            ControlledValues::RequestsOnly => Self::RequestsOnly,
-            ControlledValues::RequestsAndLimits => Self::RequestsAndLimits,
+impl<A: Amount> From<&Sizing<A>> for ResourceTuning<A> {
+    fn from(sizing: &Sizing<A>) -> Self {
+        Self {
+            percentile: Ratio::percent(sizing.percentile),
+            overhead: sizing.overhead.0 / 100.0,
+            burst_sensitivity: sizing.burst_sensitivity.0,
+            // A request of zero is no request, and would change the pod's QoS class.
+            min_allowed: sizing.min_allowed.0.max(A::UNIT),
+            max_allowed: sizing.max_allowed.map(|bound| bound.0),
+            controlled: match sizing.controlled_values {
+                ControlledValues::RequestsOnly => Controlled::RequestsOnly,
+                ControlledValues::RequestsAndLimits => Controlled::RequestsAndLimits,
+            },
+            allow_decrease: sizing.allow_decrease,
+            max_increase: sizing.max_increase_percent.map(|percent| f64::from(percent) / 100.0),
+            max_decrease: Ratio::percent(sizing.max_decrease_percent),
         }
     }
+}
+
+/// Converts the blocks that can differ from one container to the next.
+pub(crate) fn container_settings(
+    cpu: &Cpu,
+    memory: &Memory,
+    guard: &Reactions,
+    history: History,
+    runtime: Option<RuntimeKind>,
+) -> ContainerSettings {
+    let tuning = Tuning {
+        cpu: (&cpu.sizing).into(),
+        memory: (&memory.sizing).into(),
+        history,
+        throttling_target: cpu.throttling_target_percent.percent(),
+        memory_per_core: memory.memory_from_cpu_ratio.map(|gib| Bytes::gib(1).scale(gib.0)),
+        decrease_usage_margin: Ratio::percent(memory.decrease_usage_margin_percent),
+        braked: guard.brake,
+        runtime,
+    };
+    let boost = (cpu.startup_boost)
+        .map(|boost| Boost { multiplier: boost.multiplier.0, duration: boost.duration.0 })
+        .filter(|boost| boost.multiplier > 1.0);
+    ContainerSettings { excluded: false, tuning, guard: guard.into(), boost }
 }
 
 fn bounds_in_order() -> impl Transform {

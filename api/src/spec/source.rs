@@ -1,18 +1,20 @@
 //! The `metricsSource` block.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
+use headroom_sizing::recommend::History;
 use schemars::{JsonSchema, transform::Transform};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
 
-use super::Period;
+use super::{Period, inherited_whole};
 use crate::schema::{Shape, period_up_to, rule, supported_only_if, unsupported};
 
 const BACKEND_FIX: &str = "remove it, since the agents measure usage, or use prometheus or vpa";
 const RECORDING_FIX: &str = "remove it; Headroom queries the kubelet's own series";
 
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
+#[derive(Clone, Debug, SmartDefault, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
 #[schemars(
     transform = rule("!has(self.prometheus) || !has(self.vpa)", "set prometheus or vpa, not both"),
     transform = unsupported("datadog", Shape::Block, BACKEND_FIX),
@@ -29,21 +31,38 @@ const RECORDING_FIX: &str = "remove it; Headroom queries the kubelet's own serie
 pub struct MetricsSource {
     /// Fills history from Prometheus, for the time that no agent has measured. It is inherited as
     /// a whole.
+    #[serde(serialize_with = "inherited_whole")]
     pub prometheus: Option<Prometheus>,
     /// Takes a VerticalPodAutoscaler's target in place of usage.
+    #[serde(serialize_with = "inherited_whole")]
     pub vpa: Option<Vpa>,
     /// Usage older than this is not considered.
     #[schemars(transform = period_up_to("720h"))]
-    pub history_window: Option<Period>,
+    #[default(Period(Duration::from_hours(7 * 24)))]
+    pub history_window: Period,
     /// The length of one data point.
     #[schemars(transform = period_up_to("1h"))]
-    pub query_step: Option<Period>,
+    #[default(Period(Duration::from_mins(5)))]
+    pub query_step: Period,
     /// A recommendation is applied once this many data points of usage are known.
     #[schemars(range(min = 1, max = 1_000_000))]
-    pub minimum_data_points: Option<u32>,
+    #[default(48)]
+    pub minimum_data_points: u32,
     /// The span over which Prometheus averages CPU usage. It must hold two scrapes or more.
     #[schemars(transform = period_up_to("1h"))]
-    pub rate_window: Option<Period>,
+    // Long enough for two scrapes at any usual interval.
+    #[default(Period(Duration::from_mins(5)))]
+    pub rate_window: Period,
+}
+
+impl From<&MetricsSource> for History {
+    fn from(source: &MetricsSource) -> Self {
+        Self {
+            window: source.history_window.0,
+            step: source.query_step.0,
+            minimum_points: source.minimum_data_points,
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]

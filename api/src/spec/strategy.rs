@@ -1,54 +1,69 @@
 //! The `updateStrategy` block.
 
-use std::num::NonZeroU32;
+use std::{collections::BTreeMap, num::NonZeroU32, time::Duration};
 
-use headroom_model::{Bytes, Millicores};
-use headroom_sizing::settings::Mode;
-use jiff::civil::Weekday;
+use headroom_model::{Bytes, Millicores, Thresholds};
+use headroom_sizing::{
+    recommend::Prices,
+    settings::{self, Allowance, Budget, ContainerSettings, Mode, Settings},
+};
+use jiff::{civil::Weekday, tz::TimeZone};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
 
-use super::{Bound, ClockTime, Guardrail, Period};
-use crate::schema::{Shape, period_up_to, rule, supported_only_if, unsupported};
+use super::{Bound, ClockTime, Guardrail, Period, inherited_whole};
+use crate::{
+    Origins, PolicyError,
+    schema::{Shape, period_up_to, rule, supported_only_if, unsupported},
+};
 
 const STATUS_FIX: &str = "remove it; each workload's recommendation is in its own WorkloadSizing";
 
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
+#[derive(Clone, Debug, SmartDefault, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
 #[schemars(
     transform = unsupported("maxStatusRecommendations", Shape::Scalar, STATUS_FIX),
     transform = supported_only_if("includeExplanationsInStatus", Shape::Boolean, "self", STATUS_FIX),
 )]
 pub struct UpdateStrategy {
-    /// Observe only gathers history. Recommend, the default, also publishes recommendations.
+    /// Observe only gathers history. Recommend also publishes recommendations.
     /// OneShot resizes one pod per cooldown, Canary some pods and then the rest, and Auto all.
     /// Those three also guard pods, and revert changes that harm them. Restore takes pods back to
     /// their original sizes.
-    pub r#type: Option<UpdateType>,
+    #[default(UpdateType::Recommend)]
+    pub r#type: UpdateType,
     /// Needed for type Canary. It is inherited as a whole.
+    #[serde(serialize_with = "inherited_whole")]
     pub canary: Option<Canary>,
     /// The least time between planned changes to one workload. Each revert doubles it, up to 16
     /// times.
     #[schemars(transform = period_up_to("720h"))]
-    pub cooldown: Option<Period>,
+    #[default(Period(Duration::from_hours(1)))]
+    pub cooldown: Period,
     /// Whether a change that harms a pod is taken back.
-    pub auto_revert: Option<bool>,
+    #[default(true)]
+    pub auto_revert: bool,
     /// How much measured time a pod must spend unharmed before a change counts as good. If it is
     /// not set, it is the canary's observationPeriod.
     #[schemars(transform = period_up_to("720h"))]
-    pub safety_observation_period: Option<Period>,
+    #[default(Period(Duration::from_mins(5)))]
+    pub safety_observation_period: Period,
     /// How many of a workload's pods a planned change resizes at a time.
     #[schemars(range(min = 1, max = 50))]
-    pub max_concurrent_resizes: Option<NonZeroU32>,
+    #[default(NonZeroU32::MIN)]
+    pub max_concurrent_resizes: NonZeroU32,
     /// When planned changes may be made. The guard and reverts ignore it. It is inherited as a whole.
+    #[serde(serialize_with = "inherited_whole")]
     pub schedule: Option<Schedule>,
     /// Whether a resize may restart a container whose resizePolicy is RestartContainer.
-    pub allow_container_restart: Option<bool>,
-    /// Whether new pods are given the workload's size as they are created. If it is not set, they
-    /// are.
-    pub initial_sizing: Option<bool>,
-    /// InPlaceOrRecreate evicts a pod that cannot grow on its node. The default is InPlaceOnly.
-    pub resize_method: Option<ResizeMethod>,
+    pub allow_container_restart: bool,
+    /// Whether new pods are given the workload's size as they are created.
+    #[default(true)]
+    pub initial_sizing: bool,
+    /// InPlaceOrRecreate evicts a pod that cannot grow on its node.
+    #[default(ResizeMethod::InPlaceOnly)]
+    pub resize_method: ResizeMethod,
     /// How much CPU requests may grow in a minute, over all of a policy's workloads.
     pub max_total_cpu_increase: Option<Bound<Millicores>>,
     /// How much memory requests may grow in a minute, over all of a policy's workloads.
@@ -59,14 +74,75 @@ pub struct UpdateStrategy {
         length(max = 10),
         extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]),
     )]
+    #[serde(serialize_with = "inherited_whole")]
     pub slo_guardrails: Option<Vec<Guardrail>>,
     /// Writes sizes that have passed into the workload's pod template. It is inherited as a whole.
+    #[serde(serialize_with = "inherited_whole")]
     pub template_persistence: Option<TemplatePersistence>,
     /// Where recommendations are copied to. It is inherited as a whole.
+    #[serde(serialize_with = "inherited_whole")]
     pub export: Option<Export>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+impl UpdateStrategy {
+    /// Converts this block, and joins it to the other blocks' settings. What belongs to one policy
+    /// or to the cluster, such as a pause or a ceiling, is left for `resolve` to fill in.
+    pub(crate) fn settings(
+        &self,
+        containers: ContainerSettings,
+        thresholds: Thresholds,
+        prices: Prices,
+        origins: &Origins,
+    ) -> Result<Settings, PolicyError> {
+        let per_minute = Allowance {
+            cpu: self.max_total_cpu_increase.map(|bound| bound.0),
+            memory: self.max_total_memory_increase.map(|bound| bound.0),
+        };
+        Ok(Settings {
+            mode: self.mode(origins)?,
+            cooldown: self.cooldown.0,
+            observation: self.safety_observation_period.0,
+            auto_revert: self.auto_revert,
+            max_concurrent_resizes: self.max_concurrent_resizes,
+            schedule: self.schedule.as_ref().map(|hours| hours.settings(origins)).transpose()?,
+            allow_restart: self.allow_container_restart,
+            initial_sizing: self.initial_sizing,
+            recreate: self.resize_method == ResizeMethod::InPlaceOrRecreate,
+            template_persistence: self.template_persistence.is_some_and(|block| block.enabled),
+            budget: Budget { per_minute, ..Budget::default() },
+            containers,
+            thresholds,
+            prices,
+            paused: false,
+            overrides: BTreeMap::new(),
+            is_fallback: false,
+            ceiling: Allowance::default(),
+            guardrail_window: None,
+        })
+    }
+
+    fn mode(&self, origins: &Origins) -> Result<Mode, PolicyError> {
+        Ok(match self.r#type {
+            UpdateType::Observe => Mode::Observe,
+            UpdateType::Recommend => Mode::Recommend,
+            UpdateType::OneShot => Mode::OneShot,
+            UpdateType::Auto => Mode::Auto,
+            UpdateType::Restore => Mode::Restore,
+            UpdateType::Canary => {
+                let missing = PolicyError::CanaryMissing(origins.layer("updateStrategy.type"));
+                let canary = self.canary.ok_or(missing)?;
+                let period = canary.observation_period.unwrap_or(self.safety_observation_period);
+                Mode::Canary(settings::Canary {
+                    percentage: canary.percentage,
+                    observation: period.0,
+                    auto_promote: canary.auto_promote,
+                })
+            }
+        })
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum ResizeMethod {
     InPlaceOnly,
     InPlaceOrRecreate,
@@ -94,7 +170,8 @@ pub struct TemplatePersistence {
 ))]
 pub struct Export {
     /// Whether each workload's recommendation is kept in a ConfigMap in its namespace.
-    pub config_map: Option<bool>,
+    #[serde(default)]
+    pub config_map: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -131,7 +208,8 @@ pub struct Canary {
     pub observation_period: Option<Period>,
     /// Whether the other pods then follow at once. Otherwise they wait for the annotation
     /// headroom.dev/promote on the WorkloadSizing.
-    pub auto_promote: Option<bool>,
+    #[serde(default)]
+    pub auto_promote: bool,
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -153,6 +231,27 @@ pub struct Schedule {
     pub timezone: Option<String>,
 }
 
+impl Schedule {
+    fn settings(&self, origins: &Origins) -> Result<settings::Schedule, PolicyError> {
+        let zone = match self.timezone.as_deref() {
+            None | Some("") => TimeZone::UTC,
+            Some(name) => TimeZone::get(name).map_err(|_| {
+                let mut setting = origins.setting("updateStrategy.schedule", &name);
+                setting.path.push_str(".timezone");
+                PolicyError::UnknownTimeZone(setting)
+            })?,
+        };
+        let window =
+            |window: &Window| settings::Window { start: window.start.0, end: window.end.0 };
+        let days = self.days_of_week.iter().map(|&day| Weekday::Monday.wrapping_add(day as i8));
+        Ok(settings::Schedule {
+            windows: self.windows.iter().map(window).collect(),
+            days: days.collect(),
+            zone,
+        })
+    }
+}
+
 #[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
 pub struct Window {
     /// When it opens, as "HH:MM".
@@ -170,10 +269,4 @@ pub enum Day {
     Friday,
     Saturday,
     Sunday,
-}
-
-impl From<Day> for Weekday {
-    fn from(day: Day) -> Self {
-        Self::Monday.wrapping_add(day as i8)
-    }
 }

@@ -1,11 +1,11 @@
 //! How single values are spelled.
 
-use std::{borrow::Cow, time::Duration};
+use std::{borrow::Cow, fmt, time::Duration};
 
 use headroom_model::{Amount, Ratio, Resource};
 use jiff::civil::Time;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema, transform::Transform};
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::schema::rule;
 
@@ -25,6 +25,23 @@ impl TryFrom<String> for Period {
             }
             _ => Err(format!("{text:?} is not a duration; write one such as 90s or 1h30m")),
         }
+    }
+}
+
+/// Spells it to the second, as a policy would: `1h30m`.
+impl fmt::Display for Period {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let seconds = self.0.as_secs();
+        [(seconds / 3600, 'h'), (seconds / 60 % 60, 'm'), (seconds % 60, 's')]
+            .into_iter()
+            .filter(|&(count, unit)| count > 0 || (seconds, unit) == (0, 's'))
+            .try_for_each(|(count, unit)| write!(f, "{count}{unit}"))
+    }
+}
+
+impl Serialize for Period {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
     }
 }
 
@@ -79,11 +96,6 @@ impl JsonSchema for IntOrString {
 pub struct Decimal(pub f64);
 
 impl Decimal {
-    /// For a percentage that may pass 100: 20 gives 0.2.
-    pub(crate) fn hundredths(self) -> f64 {
-        self.0 / 100.0
-    }
-
     pub(crate) fn percent(self) -> Ratio {
         Ratio::from_basis_points((self.0 * 100.0).round() as u32)
     }
@@ -97,6 +109,16 @@ impl TryFrom<IntOrString> for Decimal {
         match text.parse::<f64>() {
             Ok(number) if number.is_finite() && number >= 0.0 => Ok(Self(number)),
             _ => Err(format!("{text:?} is not a number of 0 or more; write one such as \"0.5\"")),
+        }
+    }
+}
+
+impl Serialize for Decimal {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if self.0.fract() == 0.0 {
+            serializer.serialize_u64(self.0 as u64)
+        } else {
+            serializer.collect_str(&self.0)
         }
     }
 }
@@ -127,6 +149,12 @@ impl<'de, A: Amount> Deserialize<'de> for Bound<A> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let text = IntOrString::deserialize(deserializer)?.into_text();
         text.parse().map(Self).map_err(serde::de::Error::custom)
+    }
+}
+
+impl<A: Amount> Serialize for Bound<A> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(&self.0)
     }
 }
 

@@ -6,7 +6,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::DeserializeOwned};
 use serde_json::Value;
 
-use crate::schema::tidy;
+use crate::schema::{describe_defaults, tidy};
 
 /// A spec as it was written, and what it means. One that makes no sense still deserializes, so
 /// that it cannot break a list or a watch of the others.
@@ -17,6 +17,7 @@ pub struct Written<T> {
 }
 
 impl<T> Written<T> {
+    /// The spec by itself, with built-in values in the fields that it leaves out.
     pub fn meaning(&self) -> Result<&T, &str> {
         self.meaning.as_ref().map_err(String::as_str)
     }
@@ -47,8 +48,24 @@ impl<'de, T: DeserializeOwned> Deserialize<'de> for Written<T> {
 
 impl<T: DeserializeOwned> From<Value> for Written<T> {
     fn from(raw: Value) -> Self {
-        Self { meaning: T::deserialize(&raw).map_err(|error| error.to_string()), raw }
+        Self { meaning: read(raw.clone()), raw }
     }
+}
+
+/// Deserializes a spec or one of its blocks. A null counts as not set, as it does to the API server.
+pub(crate) fn read<T: DeserializeOwned>(mut json: Value) -> Result<T, String> {
+    fn drop_nulls(json: &mut Value) {
+        match json {
+            Value::Object(fields) => fields.retain(|_, field| {
+                drop_nulls(field);
+                !field.is_null()
+            }),
+            Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+            _ => {}
+        }
+    }
+    drop_nulls(&mut json);
+    T::deserialize(json).map_err(|error| error.to_string())
 }
 
 impl<T: JsonSchema> JsonSchema for Written<T> {
@@ -58,6 +75,7 @@ impl<T: JsonSchema> JsonSchema for Written<T> {
 
     fn json_schema(generator: &mut SchemaGenerator) -> Schema {
         let mut schema = T::json_schema(generator);
+        describe_defaults(&mut schema);
         tidy(&mut schema);
         schema
     }

@@ -15,8 +15,8 @@ use super::{
 };
 use crate::{
     PROMOTE_ANNOTATION, WorkloadSizing,
-    resolve::go_duration,
     schema::tidy,
+    spec::Period,
     stored::{Checkpoints, Record},
 };
 
@@ -187,7 +187,7 @@ fn ready(activity: &Activity) -> Finding {
     match activity {
         Activity::NoPods => Finding::no(KIND, "NoPods", "waiting for a pod to run"),
         Activity::Collecting(progress) => {
-            let (have, need) = (go_duration(progress.have), go_duration(progress.need));
+            let (have, need) = (Period(progress.have), Period(progress.need));
             Finding::no(
                 KIND,
                 "InsufficientData",
@@ -222,7 +222,7 @@ fn rollout(trial: &Trial, status: &WorkloadStatus) -> Finding {
         "change {id} is on {} of {}, unharmed for {}",
         pods.on_trial,
         counted(pods.running, "pod"),
-        go_duration(trial.observed)
+        Period(trial.observed)
     );
     let (reason, next) = match trial.stage {
         RolloutPhase::Canary => ("Canary", "waiting for the observation period to pass".into()),

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use headroom_api::{Defaults, PolicyError, Resolved, WorkloadSizing, resolve};
+use headroom_api::{Defaults, PolicyError, Resolved, WorkloadSizing, built_in_settings, resolve};
 use headroom_model::{
     Allotment, Bytes, Capacity, CpuUsage, Harm, MemoryUsage, Millicores, Resource, Size, Timestamp,
     Usage,
@@ -14,7 +14,7 @@ use headroom_sizing::{
         WorkloadStatus,
     },
     profile::{Profile, UsagePhase},
-    recommend::{Recommendation, Subject, Tuning, recommend},
+    recommend::{Recommendation, Subject, recommend},
     record::{
         Action, Change, ChangeId, Floor, HistoryEntry, RolloutPhase, Slot, Symptom, Trial,
         WorkloadRecord,
@@ -134,7 +134,8 @@ fn advice() -> Advice {
     let mut profile = Profile::default();
     profile.record(&usage, at(0), UsagePhase::Steady);
     let subject = Subject { current: size(400), original: size(500), ..Subject::default() };
-    let worked_out = recommend(&profile, &subject, &Tuning::default(), at(0)).unwrap();
+    let worked_out =
+        recommend(&profile, &subject, &built_in_settings().containers.tuning, at(0)).unwrap();
     let cpu = |millicores| Capacity { cpu: Millicores(millicores), memory: Bytes(0) };
     Advice {
         in_force: subject.current,

@@ -54,8 +54,8 @@ fn writing_out_a_built_in_value_from_the_manual_changes_nothing() {
         let fields = nested.to_string();
         let found = layered("", &fields[1..fields.len() - 1], "").unwrap();
         assert_eq!(found.settings, built_in, "{path} is not {value}");
-        let read = found.origins.iter().filter(|(known, _)| path.starts_with(known));
-        assert!(read.map(|(_, layer)| layer).eq([Layer::Namespace]), "{path} was not read");
+        let read = found.origins.iter().filter(|(known, ..)| path.starts_with(known));
+        assert!(read.map(|(_, layer, _)| layer).eq([Layer::Namespace]), "{path} was not read");
     });
     assert!(checked.count() > 30);
 }

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, num::NonZeroU32, time::Duration};
 
 use headroom_api::{
     ClusterSizingDefaults, Defaults, Layer, PolicyError, Resolved, SizingDefaults, SizingPolicy,
-    WorkloadSizing, cluster_paused, resolve,
+    WorkloadSizing, built_in_settings, cluster_paused, resolve,
 };
 use headroom_model::{Bytes, Millicores, Ratio, RuntimeKind, Thresholds};
 use headroom_sizing::{
@@ -18,6 +18,7 @@ use jiff::{
     civil::{Weekday, time},
     tz::TimeZone,
 };
+use serde_json::json;
 
 use crate::fixtures::{ATTUNE_POLICY, TARGET, layered, object, workload, yaml};
 
@@ -34,12 +35,12 @@ fn attune() -> Resolved {
 #[test]
 fn a_policy_with_only_a_target_gets_the_built_in_settings() {
     let budget = Budget { policy: "api".into(), ..Budget::default() };
-    assert_eq!(settings("excludeKnownSidecars: false"), Settings { budget, ..Settings::default() });
+    assert_eq!(settings("excludeKnownSidecars: false"), Settings { budget, ..built_in_settings() });
 }
 
 #[test]
 fn every_attune_field_for_resources_takes_effect() {
-    let built_in = Tuning::default();
+    let built_in = built_in_settings().containers.tuning;
     let expected = Tuning {
         cpu: ResourceTuning {
             percentile: Ratio::percent(90),
@@ -168,7 +169,7 @@ fn each_field_comes_from_the_highest_layer_that_sets_it() {
         max_allowed: Some(Bytes::gib(3)),
         allow_decrease: true,
         overhead: 0.4,
-        ..Tuning::default().memory
+        ..built_in_settings().containers.tuning.memory
     };
     assert_eq!(memory, expected);
     for (field, layer) in [
@@ -189,6 +190,19 @@ fn each_field_comes_from_the_highest_layer_that_sets_it() {
 fn a_general_cap_in_a_higher_layer_beats_a_specific_one_below() {
     let found = layered("cpu: {maxChangePercent: 10}", "cpu: {maxDecreasePercent: 80}", "");
     assert_eq!(found.unwrap().settings.containers.tuning.cpu.max_decrease, Ratio::percent(10));
+}
+
+#[test]
+fn origins_hold_every_value_even_one_that_the_mode_does_not_use() {
+    let policy = "cpu: {maxChangePercent: 10, maxDecreasePercent: null}, memory: null";
+    let origins = layered(policy, "updateStrategy: {sloGuardrails: []}", "").unwrap().origins;
+    for expected in [
+        ("cpu.maxDecreasePercent", Layer::Policy, &json!(10)),
+        ("memory.minAllowed", Layer::BuiltIn, &json!("4Mi")),
+        ("updateStrategy.sloGuardrails", Layer::Namespace, &json!([])),
+    ] {
+        assert!(origins.iter().any(|origin| origin == expected), "{expected:?}");
+    }
 }
 
 #[test]

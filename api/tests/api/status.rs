@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use headroom_api::{
     PolicyError, PolicyStatus, Resolved, SizingPolicy, SourceProblem, SourceState, WorkloadSizing,
-    WorkloadSizingStatus, status::Conditions,
+    WorkloadSizingStatus, built_in_settings, status::Conditions,
 };
 use headroom_model::{Amount, Millicores, Timestamp};
 use headroom_sizing::{
@@ -152,7 +152,7 @@ fn a_policys_status_sums_its_workloads_in_any_order() {
 
 #[test]
 fn a_policy_that_is_not_ready_says_why() {
-    let settings = Settings { paused: true, ..Settings::default() };
+    let settings = Settings { paused: true, ..built_in_settings() };
     let paused = Resolved { settings: settings.into(), ..Resolved::default() };
     for (found, reason) in [
         (summed(&[], 0), "NoWorkloadsFound"),

@@ -2,6 +2,7 @@
 
 use std::{collections::VecDeque, sync::Arc, time::Duration};
 
+use headroom_api::built_in_settings;
 use headroom_model::{
     Bytes, Capacity, ContainerState, CpuUsage, Enforced, Limit, Limits, MemoryUsage, Millicores,
     NodeState, Report, Size, Summary, Timestamp, Usage,
@@ -59,7 +60,7 @@ impl IdealCluster {
             kind: WorkloadKind::Deployment,
             name: NAME.into(),
         };
-        let mut settings = Settings { mode: Mode::Auto, ..Settings::default() };
+        let mut settings = Settings { mode: Mode::Auto, ..built_in_settings() };
         settings.containers.tuning.memory.allow_decrease = true;
         let template = [(NAME.into(), TemplateContainer { size, ..TemplateContainer::default() })];
         let facts = WorkloadFacts { template: template.into(), ..WorkloadFacts::default() };

@@ -47,7 +47,7 @@ pub(super) async fn check(
             Defaults::choose(namespaced.iter().filter(|it| it.namespace() == namespace), &global);
         let resolved = policy.and_then(|policy| resolve(policy, defaults).ok());
         // An enrolled workload has no policy. Its sizes still show whether it has been cut.
-        let settings = resolved.map(|it| it.settings).unwrap_or_default();
+        let settings = resolved.unwrap_or_default().settings;
         let mut containers = sizing.status.as_ref()?.recommendations.iter();
         Some((
             full_name(sizing),

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, bail, ensure};
-use headroom_sizing::recommend::Tuning;
+use headroom_api::built_in_settings;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -178,7 +178,7 @@ impl ContainerPolicy {
     /// The `cpu` and `memory` blocks. In a VPA a named container takes nothing from `"*"`, but in a
     /// policy it inherits, so what it does not set is written out.
     fn settings(&self, wildcard: Option<&Self>, draft: &mut Draft) -> Value {
-        let (name, built_in) = (&self.container_name, Tuning::default());
+        let (name, built_in) = (&self.container_name, built_in_settings().containers.tuning);
         let least = [json!(built_in.cpu.min_allowed), json!(built_in.memory.min_allowed)];
         let mut settings = json!({});
         for (resource, least) in RESOURCES.into_iter().zip(&least) {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use headroom_api::WorkloadSizing;
+use headroom_api::{WorkloadSizing, built_in_settings};
 use headroom_model::{
     Allotment, Amount, Bytes, Capacity, CpuUsage, Harm, MemoryUsage, Millicores, Resource, Size,
     Timestamp, Usage,
@@ -14,7 +14,7 @@ use headroom_sizing::{
         WorkloadStatus,
     },
     profile::{self, Profile},
-    recommend::{Prices, Subject, Tuning, recommend},
+    recommend::{Subject, recommend},
     record::{Action, HistoryEntry, Slot, Symptom, WorkloadRecord},
 };
 
@@ -65,7 +65,8 @@ impl Workload {
         let now = Timestamp::from_unix_seconds(jiff::Timestamp::now().as_second().unsigned_abs());
         let (size, profile) = (self.size, self.profile(now));
         let subject = Subject { current: size, original: size, ..Subject::default() };
-        let recommendation = recommend(&profile, &subject, &Tuning::default(), now).unwrap();
+        let recommendation =
+            recommend(&profile, &subject, &built_in_settings().containers.tuning, now).unwrap();
         let both = |it: Size| Capacity {
             cpu: it.cpu.request.unwrap_or_default().scale(2.0),
             memory: it.memory.request.unwrap_or_default().scale(2.0),
@@ -75,7 +76,7 @@ impl Workload {
         let reach = Reach {
             size: recommendation.settled,
             requests,
-            monthly_savings: requests.monthly_savings(&Prices::default()),
+            monthly_savings: requests.monthly_savings(&built_in_settings().prices),
             grade: Some(Grade::of(requests)),
             out_of_reach: vec![OutOfReach {
                 resource: Resource::Memory,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 use futures::future::join_all;
-use headroom_api::native;
+use headroom_api::{built_in_settings, native};
 use headroom_model::{Allotment, Amount, Bytes, Capacity, Millicores, Size, Timestamp};
 use headroom_sizing::{
     engine::{Engine, Input},
@@ -133,7 +133,7 @@ impl<'a> Trial<'a> {
 
     /// It has one node, and manages the pod's workload.
     fn cluster(pod: &PodFacts, namespace: NamespaceFacts, record: WorkloadRecord) -> Engine {
-        let mut settings = Settings { mode: Mode::Auto, ..Settings::default() };
+        let mut settings = Settings { mode: Mode::Auto, ..built_in_settings() };
         let tuning = &mut settings.containers.tuning;
         [tuning.cpu.controlled, tuning.memory.controlled] = [Controlled::RequestsAndLimits; 2];
         (tuning.cpu.max_allowed, tuning.memory.max_allowed) = (Some(NODE.cpu), Some(NODE.memory));

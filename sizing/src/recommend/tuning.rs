@@ -1,4 +1,4 @@
-//! What a policy can say about how one container is sized. The `Default`s are the built-in layer.
+//! What a policy can say about how one container is sized.
 
 use std::time::Duration;
 
@@ -19,41 +19,6 @@ pub struct Tuning {
     pub braked: bool,
     /// Overrides the kind that the template and the node show.
     pub runtime: Option<RuntimeKind>,
-}
-
-impl Default for Tuning {
-    fn default() -> Self {
-        Self {
-            cpu: ResourceTuning {
-                percentile: Ratio::percent(90),
-                overhead: 0.08,
-                burst_sensitivity: 0.02,
-                min_allowed: Millicores(1),
-                max_allowed: None,
-                controlled: Controlled::RequestsOnly,
-                allow_decrease: true,
-                max_increase: None,
-                max_decrease: Ratio::percent(50),
-            },
-            memory: ResourceTuning {
-                percentile: Ratio::percent(99),
-                overhead: 0.06,
-                burst_sensitivity: 0.3,
-                min_allowed: Bytes::mib(4),
-                max_allowed: None,
-                controlled: Controlled::RequestsOnly,
-                allow_decrease: false,
-                max_increase: None,
-                max_decrease: Ratio::percent(30),
-            },
-            history: History::default(),
-            throttling_target: Ratio::percent(1),
-            memory_per_core: None,
-            decrease_usage_margin: Ratio::percent(10),
-            braked: false,
-            runtime: None,
-        }
-    }
 }
 
 impl Tuning {
@@ -116,24 +81,8 @@ pub struct History {
     pub minimum_points: u32,
 }
 
-impl Default for History {
-    fn default() -> Self {
-        Self {
-            window: Duration::from_hours(7 * 24),
-            step: Duration::from_mins(5),
-            minimum_points: 48,
-        }
-    }
-}
-
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Prices {
     pub per_core_hour: f64,
     pub per_gib_hour: f64,
-}
-
-impl Default for Prices {
-    fn default() -> Self {
-        Self { per_core_hour: 0.031, per_gib_hour: 0.004 }
-    }
 }

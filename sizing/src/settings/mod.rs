@@ -1,4 +1,4 @@
-//! A policy with all its layers resolved. The `Default`s here are the built-in layer.
+//! A policy with all its layers resolved. The API declares the fields and their built-in values.
 
 mod schedule;
 
@@ -43,32 +43,6 @@ pub struct Settings {
     pub budget: Budget,
     /// With SLO guardrails, how long after a change their verdict on it is final.
     pub guardrail_window: Option<Duration>,
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        Self {
-            mode: Mode::Recommend,
-            paused: false,
-            containers: ContainerSettings::default(),
-            overrides: BTreeMap::new(),
-            cooldown: Duration::from_hours(1),
-            observation: Duration::from_mins(5),
-            auto_revert: true,
-            max_concurrent_resizes: NonZeroU32::MIN,
-            schedule: None,
-            allow_restart: false,
-            thresholds: Thresholds::default(),
-            prices: Prices::default(),
-            initial_sizing: true,
-            recreate: false,
-            template_persistence: false,
-            is_fallback: false,
-            ceiling: Allowance::default(),
-            budget: Budget::default(),
-            guardrail_window: None,
-        }
-    }
 }
 
 impl Settings {
@@ -128,7 +102,7 @@ pub struct Canary {
     pub auto_promote: bool,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct ContainerSettings {
     /// Neither sized nor guarded.
     pub excluded: bool,
@@ -146,18 +120,6 @@ pub struct GuardSettings {
     pub oom_kill: Reaction,
     /// How long a raise must go unneeded before it is taken back a step.
     pub step_back_after: Duration,
-}
-
-impl Default for GuardSettings {
-    fn default() -> Self {
-        Self {
-            throttling: Reaction::Grow,
-            cpu_contention: Reaction::Grow,
-            memory_pressure: Reaction::Grow,
-            oom_kill: Reaction::Grow,
-            step_back_after: Duration::from_hours(1),
-        }
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -12,6 +12,7 @@ mod runtime;
 
 use std::time::Duration;
 
+use headroom_api::built_in_settings;
 use headroom_model::{Allotment, Bytes, CpuUsage, MemoryUsage, Millicores, Size, Timestamp, Usage};
 use headroom_sizing::{
     profile::{Profile, UsagePhase},
@@ -46,7 +47,7 @@ impl Container {
             cpu: Allotment::new(Millicores(1000), Millicores(2000)),
             memory: Allotment::new(Bytes::gib(1), Bytes::gib(2)),
         };
-        let mut tuning = Tuning::default();
+        let mut tuning = built_in_settings().containers.tuning;
         (tuning.cpu.overhead, tuning.memory.overhead) = (0.2, 0.1);
         tuning.cpu.controlled = Controlled::RequestsAndLimits;
         tuning.memory.controlled = Controlled::RequestsAndLimits;

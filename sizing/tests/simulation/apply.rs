@@ -1,5 +1,6 @@
 //! Getting a size onto the node, when the node or the API server will not have it.
 
+use headroom_api::built_in_settings;
 use headroom_model::{Bytes, Millicores};
 use headroom_sizing::{
     facts::{PodPhase, StoredRecord, WorkloadKind},
@@ -13,7 +14,7 @@ use crate::world::{Fault, World, container, quick, size};
 pub(crate) fn fill(world: &mut World, cpu: &str, memory: &str) -> usize {
     let filler = world.deploy(
         WorkloadKind::Deployment,
-        Settings::default(),
+        built_in_settings(),
         &[container("filler", size(cpu, memory))],
     );
     world.add_pod(filler, 0)
@@ -50,7 +51,7 @@ fn a_full_node_holds_a_raise_until_there_is_room() {
 #[test]
 fn raised_memory_limits_share_what_the_node_has_left() {
     let mut world = World::with(
-        Settings { mode: Mode::Auto, ..Settings::default() },
+        Settings { mode: Mode::Auto, ..built_in_settings() },
         size("100m/-", "1Gi/1Gi"),
         3,
     );
@@ -63,7 +64,7 @@ fn raised_memory_limits_share_what_the_node_has_left() {
 
 #[test]
 fn an_init_container_holds_room_that_only_its_own_pod_can_grow_into() {
-    let settings = Settings { mode: Mode::Auto, ..Settings::default() };
+    let settings = Settings { mode: Mode::Auto, ..built_in_settings() };
     let mut world = World::with(settings, size("200m/200m", "128Mi/128Mi"), 2);
     world.add_init_container(0, size("7800m/7800m", "1Gi/1Gi"));
     (0..2).for_each(|pod| world.load(pod, "500m", "20Mi"));

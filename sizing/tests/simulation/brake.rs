@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use headroom_api::built_in_settings;
 use headroom_model::Bytes;
 use headroom_sizing::{
     engine::Input,
@@ -21,7 +22,7 @@ fn braked_with(mut settings: Settings, memory: &str) -> World {
 }
 
 fn braked(memory: &str) -> World {
-    braked_with(Settings { mode: Mode::Auto, ..Settings::default() }, memory)
+    braked_with(Settings { mode: Mode::Auto, ..built_in_settings() }, memory)
 }
 
 fn level(world: &World) -> Option<Bytes> {

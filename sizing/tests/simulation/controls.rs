@@ -2,6 +2,7 @@
 
 use std::{num::NonZeroU32, time::Duration};
 
+use headroom_api::built_in_settings;
 use headroom_model::{Bytes, Evidence, Millicores, OomScope};
 use headroom_sizing::{
     engine::Input,
@@ -26,10 +27,10 @@ fn throttled_under(limit: impl FnOnce(&mut NamespaceFacts)) -> World {
 
 /// Guaranteed pods that are throttled on a node with no CPU left.
 fn cornered(replicas: usize) -> World {
-    let settings = Settings { mode: Mode::Auto, recreate: true, ..Settings::default() };
+    let settings = Settings { mode: Mode::Auto, recreate: true, ..built_in_settings() };
     let mut world = World::with(settings, size("200m/200m", "128Mi/128Mi"), replicas);
     let rest = size(&format!("{}m/-", 8000 - 200 * replicas), "-/-");
-    let filler = world.deploy(WorkloadKind::Job, Settings::default(), &[container("app", rest)]);
+    let filler = world.deploy(WorkloadKind::Job, built_in_settings(), &[container("app", rest)]);
     world.add_pod(filler, 0);
     world.load(0, "500m", "20Mi");
     world.run(10);
@@ -113,7 +114,7 @@ fn a_budget_paces_growth_by_the_minute_for_a_policy_and_for_the_cluster() {
         |world| world.change_cluster(|cluster| cluster.budget.cpu = Some(Millicores(400))),
     ];
     for set_budget in budgets {
-        let settings = Settings { mode: Mode::Auto, ..Settings::default() };
+        let settings = Settings { mode: Mode::Auto, ..built_in_settings() };
         let mut world = World::with(settings, size("200m/200m", "128Mi/128Mi"), 3);
         set_budget(&mut world);
         (0..3).for_each(|pod| world.load(pod, "500m", "20Mi"));
@@ -267,7 +268,7 @@ fn a_resume_reaches_a_large_cluster_in_turns_and_an_event_does_not_wait_for_them
     let mut world = World::new(10);
     let app = [container("app", size("100m/200m", "64Mi/128Mi"))];
     for workload in 0..100 {
-        let auto = Settings { mode: Mode::Auto, ..Settings::default() };
+        let auto = Settings { mode: Mode::Auto, ..built_in_settings() };
         world.deploy(WorkloadKind::Deployment, auto, &app);
         world.add_pod(workload, workload % 10);
     }

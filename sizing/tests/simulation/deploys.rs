@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use headroom_api::built_in_settings;
 use headroom_model::{Bytes, Millicores};
 use headroom_sizing::{
     facts::WorkloadKind,
@@ -14,7 +15,7 @@ use crate::{
 };
 
 fn boosting() -> World {
-    let mut settings = Settings { mode: Mode::Auto, ..Settings::default() };
+    let mut settings = Settings { mode: Mode::Auto, ..built_in_settings() };
     settings.containers.boost = Some(Boost { multiplier: 3.0, duration: Duration::from_mins(2) });
     World::with(settings, size("100m/200m", "64Mi/128Mi"), 0)
 }

@@ -1,6 +1,7 @@
 //! A pod's owner writes its undo record by hand.
 
 use fastrand::Rng;
+use headroom_api::built_in_settings;
 use headroom_model::{Allotment, Amount, Bytes, Millicores, Size};
 use headroom_sizing::{
     facts::{Persisted, StoredRecord},
@@ -40,7 +41,7 @@ fn random_record(spec: Size, rng: &mut Rng) -> ContainerRecord {
 }
 
 fn guard_only(mode: Mode) -> Settings {
-    let mut settings = Settings { mode, ..Settings::default() };
+    let mut settings = Settings { mode, ..built_in_settings() };
     let tuning = &mut settings.containers.tuning;
     (tuning.cpu.min_allowed, tuning.memory.min_allowed) = (Millicores(50), Bytes::mib(32));
     settings

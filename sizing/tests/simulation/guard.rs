@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use headroom_api::built_in_settings;
 use headroom_model::{Bytes, Event, Evidence, Limits, Millicores, OomScope, Report};
 use headroom_sizing::{
     engine::Input,
@@ -24,7 +25,7 @@ fn two_containers() -> World {
     let containers = ["app", "proxy"].map(|name| container(name, size("100m/200m", "64Mi/128Mi")));
     world.deploy(
         WorkloadKind::Deployment,
-        Settings { mode: Mode::Auto, ..Settings::default() },
+        Settings { mode: Mode::Auto, ..built_in_settings() },
         &containers,
     );
     world.add_pod_with(0, 0, |pod| pod.containers[1].sidecar = true);

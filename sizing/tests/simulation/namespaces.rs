@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use headroom_api::built_in_settings;
 use headroom_model::{Bytes, Millicores};
 use headroom_sizing::{
     facts::{LimitRatio, WorkloadKind},
@@ -15,7 +16,7 @@ use crate::{
 };
 
 fn auto() -> Settings {
-    Settings { mode: Mode::Auto, ..Settings::default() }
+    Settings { mode: Mode::Auto, ..built_in_settings() }
 }
 
 #[test]

@@ -1,12 +1,13 @@
 //! A new controller has only what the last one stored.
 
+use headroom_api::built_in_settings;
 use headroom_model::Bytes;
 use headroom_sizing::{
     engine::Input,
     outcome::Activity,
     profile::CheckpointError,
     record::{RolloutPhase, Slot},
-    settings::{Mode, Settings},
+    settings::Mode,
 };
 
 use crate::{
@@ -138,7 +139,7 @@ fn a_kill_in_the_status_that_a_watching_agent_did_not_blame_on_the_limit_raises_
 #[test]
 fn a_crash_loses_neither_a_memory_peak_nor_a_kill() {
     for (spike, least) in [("100Mi", 100), ("200Mi", 128)] {
-        let mut world = World::with(Settings::default(), size("100m/200m", "16Mi/128Mi"), 1);
+        let mut world = World::with(built_in_settings(), size("100m/200m", "16Mi/128Mi"), 1);
         world.run(3700);
         world.load(0, "20m", spike);
         world.run(65);

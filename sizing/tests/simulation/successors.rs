@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use headroom_api::built_in_settings;
 use headroom_model::{Bytes, Millicores};
 use headroom_sizing::{
     facts::WorkloadKind,
@@ -76,7 +77,7 @@ fn a_raise_for_throttling_outlasts_a_deploy_for_as_long_as_it_is_needed() {
 
 #[test]
 fn under_an_hpa_a_boost_raises_only_the_limit() {
-    let mut settings = Settings { mode: Mode::Auto, ..Settings::default() };
+    let mut settings = Settings { mode: Mode::Auto, ..built_in_settings() };
     settings.containers.boost = Some(Boost { multiplier: 3.0, duration: Duration::from_mins(2) });
     let mut world = World::with(settings, size("100m/200m", "64Mi/128Mi"), 1);
     world.autoscale(Hpa { target_percent: 50, max: 5 }, 40, 30);
@@ -102,7 +103,7 @@ fn a_second_admission_plans_anew_for_a_pod_that_has_gained_a_sidecar() {
 
 /// Two Guaranteed pods on a node with no CPU left. The first is about to be throttled.
 fn cornered() -> World {
-    let settings = Settings { mode: Mode::Auto, recreate: true, ..Settings::default() };
+    let settings = Settings { mode: Mode::Auto, recreate: true, ..built_in_settings() };
     let mut world = World::with(settings, size("200m/200m", "128Mi/128Mi"), 2);
     world.change_node(0, |node| node.allocatable.cpu = Millicores(400));
     world.load(0, "500m", "20Mi");
@@ -126,7 +127,7 @@ fn no_pod_is_evicted_whose_successor_would_start_no_larger() {
     let mut world = cornered();
     world.set_quota(size("8/-", "-/-"));
     world.run(600);
-    assert_eq!(world.evictions, []);
+    assert!(world.evictions.is_empty(), "{:?}", world.evictions);
 }
 
 #[test]

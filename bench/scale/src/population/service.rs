@@ -3,13 +3,14 @@
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
+use headroom_api::built_in_settings;
 use headroom_model::{
     Allotment, Amount, Bytes, CpuHistogram, CpuUsage, MemoryUsage, Millicores, Ratio, Size,
     Timestamp, Usage,
 };
 use headroom_sizing::{
     profile::{Profile, UsagePhase},
-    recommend::{Recommendation, Subject, Tuning, recommend},
+    recommend::{Recommendation, Subject, recommend},
 };
 
 const MINUTE: Duration = Duration::from_mins(1);
@@ -53,7 +54,7 @@ impl Process {
         };
         let advise = |current| {
             let subject = Subject { current, original, ..Subject::default() };
-            recommend(&profile, &subject, &Tuning::default(), now)
+            recommend(&profile, &subject, &built_in_settings().containers.tuning, now)
                 .map_err(|progress| anyhow!("ten days gave no recommendation: {progress:?}"))
         };
         let size = advise(original)?.target;

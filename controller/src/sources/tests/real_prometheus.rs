@@ -2,14 +2,14 @@
 
 use std::{fmt::Write, fs, net::TcpListener, process::Stdio, time::Duration};
 
-use headroom_api::{SourceProblem, SourceState};
+use headroom_api::{SourceProblem, SourceState, built_in_settings};
 use headroom_model::{Amount, Bytes, Millicores, Size};
 use headroom_sizing::{
     facts::{
         WorkloadId,
         WorkloadKind::{CronJob, DaemonSet, Deployment, Other, StatefulSet},
     },
-    recommend::{Recommendation, Subject, Tuning, recommend},
+    recommend::{Recommendation, Subject, recommend},
 };
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -114,7 +114,7 @@ fn recommendation_from(memory: Bytes, update: &Update) -> Recommendation {
     let mut size = Size::default();
     size.cpu.request = Some(Millicores(8000));
     size.memory.request = Some(memory);
-    let mut tuning = Tuning::default();
+    let mut tuning = built_in_settings().containers.tuning;
     tuning.memory.allow_decrease = true;
     let subject = Subject { current: size, original: size, ..Subject::default() };
     recommend(profile, &subject, &tuning, wall_time()).unwrap()

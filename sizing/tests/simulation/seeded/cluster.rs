@@ -3,6 +3,7 @@
 use std::{num::NonZeroU32, time::Duration};
 
 use fastrand::Rng;
+use headroom_api::built_in_settings;
 use headroom_model::{Allotment, Amount, Bytes, Capacity, Millicores, Size};
 use headroom_sizing::{
     facts::{InitContainer, WorkloadKind},
@@ -73,7 +74,7 @@ fn pack(world: &mut World, node: usize, share: f64) {
         cpu: Allotment::request_only(free.cpu.scale(share)),
         memory: Allotment::request_only(free.memory.scale(share)),
     };
-    let settings = Settings { mode: Mode::Observe, ..Settings::default() };
+    let settings = Settings { mode: Mode::Observe, ..built_in_settings() };
     let filler = world.deploy(WorkloadKind::StatefulSet, settings, &[container("app", size)]);
     world.add_pod(filler, node);
 }

@@ -5,6 +5,7 @@ use std::{
     time::Duration,
 };
 
+use headroom_api::built_in_settings;
 use headroom_model::{Allotment, Amount, Bytes, Capacity, Millicores, Runtime, Size, Timestamp};
 use headroom_sizing::{
     engine::{Engine, Input},
@@ -47,7 +48,7 @@ pub(crate) fn quick(mode: Mode) -> Settings {
         mode,
         cooldown: Duration::from_mins(2),
         observation: Duration::from_secs(40),
-        ..Settings::default()
+        ..built_in_settings()
     };
     settings.containers.tuning.history =
         History { window: Duration::from_mins(5), step: Duration::from_secs(5), minimum_points: 6 };
@@ -121,7 +122,7 @@ impl World {
 
     /// One pod in Auto mode, with hours to go before any planned change.
     pub(crate) fn guarded(spec: Size) -> Self {
-        Self::with(Settings { mode: Mode::Auto, ..Settings::default() }, spec, 1)
+        Self::with(Settings { mode: Mode::Auto, ..built_in_settings() }, spec, 1)
     }
 
     pub(crate) fn deploy(
