@@ -3122,7 +3122,7 @@ spec:
               enrolAll:
                 description: >-
                   Publishes recommendations for every workload that no policy covers. It changes
-                  no pod.
+                  no pod. The built-in value is false.
                 type: boolean
               excludeKnownSidecars:
                 description: >-
@@ -3490,7 +3490,7 @@ spec:
               paused:
                 description: >-
                   Stops planned changes and raises in the whole cluster. Harmful changes are
-                  still reverted.
+                  still reverted. The built-in value is false.
                 type: boolean
               prometheusAccess:
                 description: >-
@@ -3538,7 +3538,7 @@ spec:
               restore:
                 description: >-
                   Takes every pod in the cluster back to its original size, a few at a time,
-                  whether or not a policy covers it.
+                  whether or not a policy covers it. The built-in value is false.
                 type: boolean
               updateStrategy:
                 description: Whether, when and how fast pods are changed.

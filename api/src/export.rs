@@ -8,11 +8,7 @@ use headroom_model::Size;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{Resource, ResourceExt, core::ObjectMeta};
 
-use crate::{
-    WorkloadSizing,
-    status::{Conditions, Recommendation},
-    workload::fitted_name,
-};
+use crate::{WorkloadSizing, status::Recommendation, workload::truncated_name};
 
 const SCHEMA: &str = "v1";
 const SCHEMA_LABEL: &str = "headroom.dev/export-schema";
@@ -26,28 +22,28 @@ pub struct TemplateSize {
 }
 
 impl WorkloadSizing {
-    /// By container, and empty while there is no recommendation to act on. A DaemonSet has a size
-    /// for each class of node but one template, which must fit the largest.
+    /// The size for each container of the template, or none while there is no recommendation to act
+    /// on. A DaemonSet has a size for each class of node but one template, which must fit the
+    /// largest.
     pub fn template_sizes(&self) -> BTreeMap<String, TemplateSize> {
-        let ready = self.status.iter();
-        let ready = ready.filter(|it| it.conditions.with_status(Conditions::READY, true).is_some());
+        let ready = self.status.as_ref().filter(|status| status.conditions.is_ready());
         let mut sizes = BTreeMap::<_, TemplateSize>::new();
-        for it in ready.flat_map(|it| &it.recommendations) {
-            let Some(template) = it.template() else { continue };
+        for advice in ready.iter().flat_map(|status| &status.recommendations) {
+            let Some(template) = advice.template() else { continue };
             let TemplateSize { original, recommended } =
-                sizes.entry(it.container.clone()).or_default();
-            *original = original.union(it.original.into());
+                sizes.entry(advice.container.clone()).or_default();
+            *original = original.union(advice.original.into());
             *recommended = recommended.union(template.into());
         }
         sizes
     }
 
     pub fn export_name(&self) -> String {
-        fitted_name(format!("headroom-{}", self.name_any()))
+        truncated_name(format!("headroom-{}", self.name_any()))
     }
 
-    /// `None` while there is no recommendation to act on. It holds no time, so it changes only
-    /// when a value does.
+    /// The ConfigMap, or `None` while there is no recommendation to act on. It holds no time, so it
+    /// changes only when a value does.
     pub fn export(&self) -> Option<ConfigMap> {
         let sizes = self.template_sizes();
         let status = self.status.as_ref().filter(|_| !sizes.is_empty())?;
@@ -71,10 +67,11 @@ impl WorkloadSizing {
         Some(ConfigMap { metadata, data: Some(data), ..ConfigMap::default() })
     }
 
-    /// By name, so that it also holds for one that an earlier object of this name made.
+    /// Whether it owns this ConfigMap. It compares names, so that one made by an earlier object of
+    /// this name counts too.
     pub fn has_exported(&self, found: &ConfigMap) -> bool {
         let mut owners = found.owner_references().iter();
-        owners.any(|it| it.kind == Self::kind(&()) && it.name == self.name_any())
+        owners.any(|owner| owner.kind == Self::kind(&()) && owner.name == self.name_any())
     }
 }
 
@@ -83,14 +80,14 @@ fn entries(
     Size { cpu, memory }: Size,
     all: &[Recommendation],
 ) -> impl Iterator<Item = (String, String)> {
-    let classes = all.iter().filter(|it| it.container == container);
-    let confidence = classes.map(|it| it.confidence_percent).min();
+    let classes = all.iter().filter(|advice| advice.container == container);
+    let confidence = classes.map(|advice| advice.confidence_percent).min();
     let entries = [
-        ("cpu-request", cpu.request.map(|it| it.to_string())),
-        ("cpu-limit", cpu.limit.map(|it| it.to_string())),
-        ("memory-request", memory.request.map(|it| it.to_string())),
-        ("memory-limit", memory.limit.map(|it| it.to_string())),
-        ("confidence-percent", confidence.map(|it| it.to_string())),
+        ("cpu-request", cpu.request.map(|amount| amount.to_string())),
+        ("cpu-limit", cpu.limit.map(|amount| amount.to_string())),
+        ("memory-request", memory.request.map(|amount| amount.to_string())),
+        ("memory-limit", memory.limit.map(|amount| amount.to_string())),
+        ("confidence-percent", confidence.map(|percent| percent.to_string())),
     ];
     entries.into_iter().filter_map(move |(key, value)| Some((format!("{container}.{key}"), value?)))
 }

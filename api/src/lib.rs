@@ -49,7 +49,7 @@ pub const HOLD_ANNOTATION: &str = "headroom.dev/hold";
 /// `"true"` on a namespace: its workloads need no policy. `"false"` keeps it out of `enrolAll`.
 pub const ENROL_LABEL: &str = "headroom.dev/enrol";
 
-/// The skip, freeze and pause annotations stop Headroom, so only a plain `false` means "go on".
+/// Whether a skip, freeze or pause annotation is on. For safety, only `false` is off.
 pub fn is_switched_on(metadata: &ObjectMeta, annotation: &str) -> bool {
     let value = metadata.annotations.as_ref().and_then(|all| all.get(annotation));
     value.is_some_and(|value| !value.eq_ignore_ascii_case("false"))

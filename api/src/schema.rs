@@ -19,7 +19,7 @@ pub(crate) fn rule(rule: impl Into<String>, fix: impl Into<String>) -> impl Tran
     }
 }
 
-/// For a [`Period`](crate::spec::Period). `longest` is a Go duration.
+/// The rule for a [`Period`](crate::spec::Period). `longest` is a Go duration.
 pub(crate) fn period_up_to(longest: &str) -> impl Transform {
     rule(
         format!(
@@ -30,7 +30,7 @@ pub(crate) fn period_up_to(longest: &str) -> impl Transform {
     )
 }
 
-/// For a [`Decimal`](crate::spec::Decimal). NaN fails both comparisons.
+/// The rule for a [`Decimal`](crate::spec::Decimal). NaN fails both comparisons.
 pub(crate) fn decimal_within(least: f64, most: f64) -> impl Transform {
     rule(
         format!("double(self) >= {least:?} && double(self) <= {most:?}"),

@@ -11,15 +11,15 @@ use crate::{
 /// A reason, by which it can be suppressed, and a message.
 type Warning = (&'static str, String);
 
-/// Only the policy's own fields are judged, so a field that it inherits never causes one.
+/// The warnings for `kubectl apply`. Only the policy's own fields count, never inherited ones.
 pub fn warnings(object: &SizingPolicy) -> Vec<String> {
-    let Ok(policy) = object.meaning() else { return Vec::new() };
+    let Ok(policy) = object.parsed() else { return Vec::new() };
     let written = object.spec.0.raw();
     let all = unused_fields(policy, &written["updateStrategy"])
         .into_iter()
         .chain(conflicts(policy, written));
-    let heard = all.filter(|(reason, _)| !object.suppresses(reason));
-    heard.map(|(reason, message)| format!("{reason}: {message}")).collect()
+    let shown = all.filter(|(reason, _)| !object.suppresses(reason));
+    shown.map(|(reason, message)| format!("{reason}: {message}")).collect()
 }
 
 impl SizingPolicy {

@@ -59,12 +59,12 @@ pub struct WorkloadRef {
 }
 
 impl WorkloadSizing {
-    /// `<lower-case kind>-<name>`. One that would be too long is cut, and ends in a hash.
+    /// The object's name, `<lower-case kind>-<name>`. One that is too long ends in a hash.
     pub fn name_for(workload: &WorkloadId) -> String {
-        fitted_name(format!("{}-{}", workload.kind.name().to_ascii_lowercase(), workload.name))
+        truncated_name(format!("{}-{}", workload.kind.name().to_ascii_lowercase(), workload.name))
     }
 
-    /// It has no owner, so that the history outlives both the workload and the policy.
+    /// Makes the object. It has no owner, so that the history outlives the workload and the policy.
     pub fn for_workload(workload: &WorkloadId, policy: &str) -> Self {
         let workload_ref =
             WorkloadRef { kind: workload.kind.name().into(), name: workload.name.to_string() };
@@ -74,7 +74,7 @@ impl WorkloadSizing {
         object
     }
 
-    /// `None` for a copy under another name.
+    /// The workload that it is about, or `None` for a copy under another name.
     pub fn workload(&self) -> Option<WorkloadId> {
         let WorkloadRef { kind, name } = &self.spec.workload_ref;
         let id = WorkloadId {
@@ -113,15 +113,15 @@ impl WorkloadSizing {
     pub fn requests(&self, earlier: Option<&Self>) -> Vec<Input> {
         let Some(id) = self.workload() else { return Vec::new() };
         let promotion =
-            self.promotion().filter(|&it| Some(it) != earlier.and_then(Self::promotion));
-        let revert = self.revert().filter(|&it| Some(it) != earlier.and_then(Self::revert));
+            self.promotion().filter(|&id| Some(id) != earlier.and_then(Self::promotion));
+        let revert = self.revert().filter(|&revert| Some(revert) != earlier.and_then(Self::revert));
         let promotion = promotion.map(|change| Input::Promote(id.clone(), change));
         promotion.into_iter().chain(revert.map(|revert| Input::Revert(id, revert))).collect()
     }
 }
 
 /// Cuts a name that is too long for an object, and ends it in a hash of the whole.
-pub(crate) fn fitted_name(whole: String) -> String {
+pub(crate) fn truncated_name(whole: String) -> String {
     const LONGEST: usize = 253;
     if whole.len() <= LONGEST {
         return whole;

@@ -1,6 +1,5 @@
 //! Horizontal autoscalers, and vertical ones that update pods.
 
-use crate::native;
 use headroom_model::{Bytes, ContainerName, Millicores, Resource, Timestamp};
 use headroom_sizing::facts::{Position, Scaling, WorkloadId};
 use k8s_openapi::{
@@ -9,7 +8,7 @@ use k8s_openapi::{
 };
 use kube::core::DynamicObject;
 
-use super::{ObjectKey, Tunable, kind};
+use super::{ObjectKey, Tunable, kind, timestamp};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Autoscaler {
@@ -20,33 +19,30 @@ pub enum Autoscaler {
 /// What a resource metric is about: one container, or with none the sum over the pod.
 pub(super) type Subject = (Resource, Option<ContainerName>);
 
+/// An HPA and its target.
 pub fn horizontal(object: &HorizontalPodAutoscaler) -> Option<(WorkloadId, Autoscaler)> {
     let scaled = object.status.as_ref().and_then(|status| status.last_scale_time.as_ref());
     let target = &object.spec.as_ref()?.scale_target_ref;
-    let id = target_id(
-        ObjectKey::of(object),
-        target.api_version.as_deref(),
-        &target.kind,
-        &target.name,
-    )?;
+    let version = target.api_version.as_deref();
+    let id = target_id(ObjectKey::of(object), version, &target.kind, &target.name)?;
     Some((
         id,
         Autoscaler::Horizontal {
             scaling: scaling(object).unwrap_or_default(),
             tunable: Tunable::of(object).map(Box::new),
-            rescaled: scaled.map(|time| native::timestamp(time.0)),
+            rescaled: scaled.map(|time| timestamp(time.0)),
         },
     ))
 }
 
-/// `None` for one that only recommends.
+/// A VPA and its target, or `None` for one that only recommends.
 pub fn vertical(object: &DynamicObject) -> Option<(WorkloadId, Autoscaler)> {
     let spec = &object.data["spec"];
     let text = |field: &str| spec["targetRef"][field].as_str();
     let id = target_id(ObjectKey::of(object), text("apiVersion"), text("kind")?, text("name")?)?;
     // Its admission controller applies a boost in every mode.
     let containers = spec["resourcePolicy"]["containerPolicies"].as_array().into_iter().flatten();
-    let boosts = containers.chain([spec]).any(|it| !it["startupBoost"].is_null());
+    let boosts = containers.chain([spec]).any(|policy| !policy["startupBoost"].is_null());
     (boosts || spec["updatePolicy"]["updateMode"] != "Off").then_some((id, Autoscaler::Vertical))
 }
 
@@ -76,7 +72,8 @@ fn scaling(object: &HorizontalPodAutoscaler) -> Option<Vec<Scaling>> {
     };
     // An HPA that cannot work, as at zero replicas, may go on showing its last figures.
     let mut conditions = status.conditions.iter().flatten();
-    let idle = conditions.any(|it| it.type_ == "ScalingActive" && it.status == "False");
+    let idle = conditions
+        .any(|condition| condition.type_ == "ScalingActive" && condition.status == "False");
     let usages = || status.current_metrics.iter().flatten().filter(|_| !idle).filter_map(usage);
     let metrics = spec.metrics.iter().flatten().filter_map(|metric| {
         let (subject, target) = resource_target(metric)?;
@@ -106,11 +103,12 @@ fn usage(metric: &MetricStatus) -> Option<(Subject, u64)> {
 }
 
 fn subject(resource: &str, container: Option<&str>) -> Option<Subject> {
-    let known = [Resource::Cpu, Resource::Memory].into_iter().find(|it| it.to_string() == resource);
+    let known =
+        [Resource::Cpu, Resource::Memory].into_iter().find(|known| known.to_string() == resource);
     Some((known?, container.map(Into::into)))
 }
 
-/// In millicores or bytes.
+/// Parses a quantity into millicores or bytes.
 pub(super) fn amount(resource: Resource, Quantity(text): &Quantity) -> Option<u64> {
     match resource {
         Resource::Cpu => text.parse().ok().map(|Millicores(count)| count),
@@ -171,7 +169,7 @@ mod tests {
     }
 
     #[test]
-    fn a_vertical_autoscaler_is_a_rival_unless_it_is_off_and_boosts_nothing() {
+    fn a_vertical_autoscaler_conflicts_unless_it_is_off_and_boosts_nothing() {
         let target = |policy: &str| {
             let spec = format!("{{targetRef: {{kind: Deployment, name: web}}, {policy}}}");
             vertical(&yaml(&format!("{{metadata: {{}}, spec: {spec}}}"))).map(|(id, _)| id.kind)

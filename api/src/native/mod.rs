@@ -1,5 +1,9 @@
 //! Reduces Kubernetes' own objects to the facts that decisions need, for the controller and the
 //! plugin alike. It also makes the patches that write sizes and targets back into them.
+//!
+//! Each file has a function from one kind of object to its facts, such as [`pod`] and [`node`]. An
+//! owner of pods becomes a [`Workload`], and an HPA or VPA an [`Autoscaler`]. The way back is
+//! [`write_changes`] for a container, [`template_patch`] for a template and [`Tunable`] for an HPA.
 
 mod autoscaler;
 mod namespace;
@@ -20,7 +24,7 @@ use kube::{Resource, core::ObjectMeta};
 pub use autoscaler::{Autoscaler, horizontal, vertical};
 pub use namespace::{disruption_budget, limit_range, namespace, quota, tightest};
 pub use node::{node, node_class};
-pub use persisted::{DamagedNote, template_patch};
+pub use persisted::{DamagedAnnotation, template_patch};
 pub use pod::{
     any_pod, draft, exemption, pod,
     status::{actual_size, is_ready, resize_condition, status_of},
@@ -33,7 +37,7 @@ pub use runtime::claims;
 pub use tuning::Tunable;
 pub use workload::{Revision, Top, Workload, WorkloadObject, workload};
 
-use crate::{SKIP_ANNOTATION, is_switched_on};
+use crate::{SKIP_ANNOTATION, is_switched_on, spec::workload_kind};
 
 /// The first minor version with `pods/resize` switched on.
 pub const OLDEST_MINOR: u32 = 33;
@@ -72,17 +76,19 @@ fn lookup<'a, V>(map: Option<&'a BTreeMap<String, V>>, key: &str) -> Option<&'a 
     map?.get(key)
 }
 
-/// Whether it is of a kind that is not watched, and known only from what it owns.
+/// Whether the workload is of a custom kind. Those are not watched, and are known only from the
+/// objects that they own.
 pub const fn is_foreign(id: &WorkloadId) -> bool {
     matches!(id.kind, WorkloadKind::Other(_))
 }
 
-/// The 34 of `v1.34.2-eks-1a2b3c`.
+/// Parses the minor version: the 34 of `v1.34.2-eks-1a2b3c`.
 pub fn minor(version: &str) -> Option<u32> {
     let rest = version.trim_start_matches('v').strip_prefix("1.")?;
     rest.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
 }
 
+/// Converts a time of the Kubernetes API. One before 1970 becomes the epoch.
 pub fn timestamp(time: jiff::Timestamp) -> Timestamp {
     Timestamp::from_unix_millis(time.as_millisecond().try_into().unwrap_or(0))
 }
@@ -96,20 +102,20 @@ pub fn owner(metadata: &ObjectMeta) -> Option<WorkloadId> {
     Some(WorkloadId { namespace, kind, name: owner.name.as_str().into() })
 }
 
-/// `None` for a static pod's node, and for another project's kind that has a built-in one's name.
+/// The workload kind that an owner reference names. It is `None` for a static pod's node, and for
+/// another project's kind that has a built-in one's name.
 pub fn kind(api_version: &str, name: &str) -> Option<WorkloadKind> {
-    let (home, kind) = match name {
-        "Deployment" => ("apps", WorkloadKind::Deployment),
-        "StatefulSet" => ("apps", WorkloadKind::StatefulSet),
-        "DaemonSet" => ("apps", WorkloadKind::DaemonSet),
-        "ReplicaSet" => ("apps", WorkloadKind::ReplicaSet),
-        "ReplicationController" => ("", WorkloadKind::ReplicationController),
-        "Job" => ("batch", WorkloadKind::Job),
-        "CronJob" => ("batch", WorkloadKind::CronJob),
-        "Node" => return None,
-        other => return Some(WorkloadKind::Other(other.into())),
+    let kind = workload_kind(name);
+    let built_in_group = match kind {
+        WorkloadKind::Other(_) => return (name != "Node").then_some(kind),
+        WorkloadKind::ReplicationController => "",
+        WorkloadKind::Job | WorkloadKind::CronJob => "batch",
+        WorkloadKind::Deployment
+        | WorkloadKind::StatefulSet
+        | WorkloadKind::DaemonSet
+        | WorkloadKind::ReplicaSet => "apps",
     };
-    (api_version.split_once('/').map_or("", |(group, _)| group) == home).then_some(kind)
+    (api_version.split_once('/').map_or("", |(group, _)| group) == built_in_group).then_some(kind)
 }
 
 /// A Kubernetes object, written as a user would write it.

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use crate::FREEZE_ANNOTATION;
 use headroom_model::{Allotment, Amount, Millicores, Size};
 use headroom_sizing::facts::{
     DisruptionBudget, LimitRatio, NamespaceFacts, Quota, QuotaScope, Range, Ranges, Requirement,
@@ -17,8 +16,9 @@ use k8s_openapi::{
 use kube::ResourceExt;
 
 use super::{is_switched_on, lookup, resources::amount};
+use crate::FREEZE_ANNOTATION;
 
-/// Each of the objects here gives facts of its own, and [`tightest`] joins them.
+/// The facts of the Namespace object itself. [`tightest`] joins them with those of its contents.
 pub fn namespace(namespace: &v1::Namespace) -> NamespaceFacts {
     let frozen = is_switched_on(&namespace.metadata, FREEZE_ANNOTATION);
     NamespaceFacts { frozen, ..NamespaceFacts::default() }
@@ -67,19 +67,19 @@ pub fn quota(object: &ResourceQuota) -> NamespaceFacts {
     let quota = || {
         let (spec, status) = object.spec.as_ref().zip(object.status.as_ref())?;
         let named = spec.scopes.iter().flatten().map(|name| (name, Some(Requirement::Exists)));
-        let selected =
-            spec.scope_selector.iter().flat_map(|it| it.match_expressions.iter().flatten());
-        let selected =
-            selected.map(|it| (&it.scope_name, requirement(&it.operator, it.values.as_deref())));
-        let scopes =
-            named.chain(selected).map(|(name, it)| scope(name, it?)).collect::<Option<_>>()?;
+        let selected = spec.scope_selector.iter().flat_map(|selector| &selector.match_expressions);
+        let selected = selected
+            .flatten()
+            .map(|term| (&term.scope_name, requirement(&term.operator, term.values.as_deref())));
+        let scopes = named.chain(selected).map(|(name, test)| scope(name, test?));
+        let scopes = scopes.collect::<Option<_>>()?;
         let room = Size { cpu: room(status), memory: room(status) };
         (room != Size::default()).then_some(Quota { scopes, room })
     };
     NamespaceFacts { quotas: quota().into_iter().collect(), ..NamespaceFacts::default() }
 }
 
-/// `None` for a scope that no pod is in.
+/// Parses a quota's scope. It is `None` for a scope that no pod is in.
 fn scope(name: &str, requirement: Requirement) -> Option<QuotaScope> {
     Some(match name {
         "Terminating" | "NotTerminating" => QuotaScope::Terminating(name == "Terminating"),
@@ -101,7 +101,7 @@ fn requirement(operator: &str, values: Option<&[String]>) -> Option<Requirement>
     })
 }
 
-/// One without a selector selects no pod.
+/// The facts of a PodDisruptionBudget. One without a selector selects no pod.
 pub fn disruption_budget(object: &PodDisruptionBudget) -> NamespaceFacts {
     let budget = || {
         let selector = object.spec.as_ref()?.selector.as_ref()?;
@@ -109,8 +109,9 @@ pub fn disruption_budget(object: &PodDisruptionBudget) -> NamespaceFacts {
         let labels =
             labels.map(|(key, value)| Some((key.clone(), Requirement::In(vec![value.clone()]))));
         let expressions = selector.match_expressions.iter().flatten();
-        let expressions = expressions
-            .map(|it| Some((it.key.clone(), requirement(&it.operator, it.values.as_deref())?)));
+        let expressions = expressions.map(|term| {
+            Some((term.key.clone(), requirement(&term.operator, term.values.as_deref())?))
+        });
         let allows_disruption = object.status.as_ref().is_some_and(|status| {
             status.observed_generation >= object.metadata.generation
                 && status.disruptions_allowed > 0
@@ -137,20 +138,23 @@ fn room<A: Amount>(status: &ResourceQuotaStatus) -> Allotment<A> {
     Allotment { request: either(left("requests."), left(""), A::min), limit: left("limits.") }
 }
 
+/// Joins the facts of a namespace's objects, so that the strictest of each rule holds.
 pub fn tightest<'a>(parts: impl Iterator<Item = &'a NamespaceFacts> + Clone) -> NamespaceFacts {
     let ranges = |of: fn(&NamespaceFacts) -> Ranges| {
         parts.clone().map(of).fold(Ranges::default(), tightest_ranges)
     };
     NamespaceFacts {
-        frozen: parts.clone().any(|it| it.frozen),
-        container_range: ranges(|it| it.container_range),
-        pod_range: ranges(|it| it.pod_range),
+        frozen: parts.clone().any(|part| part.frozen),
+        container_range: ranges(|part| part.container_range),
+        pod_range: ranges(|part| part.pod_range),
         container_defaults: parts
             .clone()
-            .map(|it| it.container_defaults)
+            .map(|part| part.container_defaults)
             .fold(Size::default(), Size::union),
-        quotas: parts.clone().flat_map(|it| it.quotas.iter().cloned()).collect(),
-        disruption_budgets: parts.flat_map(|it| it.disruption_budgets.iter().cloned()).collect(),
+        quotas: parts.clone().flat_map(|part| part.quotas.iter().cloned()).collect(),
+        disruption_budgets: parts
+            .flat_map(|part| part.disruption_budgets.iter().cloned())
+            .collect(),
     }
 }
 

@@ -28,7 +28,7 @@ pub fn node(node: &Node) -> NodeFacts {
 /// so it is rounded up to a power of two.
 pub fn node_class(node: &Node) -> Option<Arc<str>> {
     let labels = node.metadata.labels.as_ref();
-    if let Some(name) = labels.and_then(|it| it.get("node.kubernetes.io/instance-type")) {
+    if let Some(name) = labels.and_then(|labels| labels.get("node.kubernetes.io/instance-type")) {
         return Some(name.as_str().into());
     }
     let capacity = capacity(node.status.as_ref()?.capacity.as_ref());

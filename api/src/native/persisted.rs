@@ -1,6 +1,6 @@
 //! A pod template that Headroom has written sizes into, and the user's own sizes beside them.
 //!
-//! The note is an annotation of the template, so each pod made from it has it too.
+//! [`Originals`] is an annotation of the template, so each pod made from it has it too.
 
 use std::collections::BTreeMap;
 
@@ -21,8 +21,9 @@ use super::{
 
 const ANNOTATION: &str = "headroom.dev/original";
 
+/// The annotation's JSON: for each container, what the user wrote and what Headroom wrote over it.
 #[derive(Default, Deserialize)]
-pub(super) struct Note {
+pub(super) struct Originals {
     /// The change that was written.
     pub(super) change: String,
     containers: BTreeMap<ContainerName, Entry>,
@@ -34,12 +35,13 @@ struct Entry {
     written: ResourceRequirements,
 }
 
-impl Note {
+impl Originals {
     pub(super) fn read(metadata: Option<&ObjectMeta>) -> Option<Self> {
         serde_json::from_str(lookup(metadata?.annotations.as_ref(), ANNOTATION)?).ok()
     }
 
-    /// A resource that is not as Headroom wrote it has been edited, and is its own original.
+    /// The user's size of a container. A resource that is not as Headroom wrote it has been edited,
+    /// and is its own original.
     pub(super) fn original(&self, container: &str, present: Size) -> Size {
         fn pick<A: Amount>(original: &Size, written: &Size, present: &Size) -> Allotment<A> {
             A::of(if A::of(written) == A::of(present) { original } else { present })
@@ -52,7 +54,7 @@ impl Note {
         }
     }
 
-    /// The undo record of a pod that has none but this.
+    /// Makes an undo record for a pod that has only this annotation.
     pub(super) fn record(&self, containers: &[ContainerFacts]) -> PodRecord {
         let entry = |ContainerFacts { name, spec, .. }: &ContainerFacts| {
             let original = self.original(name.as_str(), *spec);
@@ -64,26 +66,29 @@ impl Note {
 
 #[derive(Debug, thiserror::Error)]
 #[error("the template is left as it is; mend or remove its annotation {ANNOTATION}: {0}")]
-pub struct DamagedNote(#[from] serde_json::Error);
+pub struct DamagedAnnotation(#[from] serde_json::Error);
 
-/// The strategic patch that gives a template these sizes, with a note of the user's own unless
-/// there is no `change`.
+/// The strategic patch that gives a template these sizes, and keeps the user's own in the
+/// annotation. With no `change`, it removes the annotation.
 pub fn template_patch(
     template: &PodTemplateSpec,
     change: Option<ChangeId>,
     sizes: &SmallMap<ContainerName, Size>,
-) -> Result<Value, DamagedNote> {
+) -> Result<Value, DamagedAnnotation> {
     let metadata = template.metadata.as_ref();
-    let note = metadata.and_then(|metadata| lookup(metadata.annotations.as_ref(), ANNOTATION));
+    let annotation =
+        metadata.and_then(|metadata| lookup(metadata.annotations.as_ref(), ANNOTATION));
     // To write over a damaged one would lose the user's sizes for good.
-    let note: Note = note.map(|text| serde_json::from_str(text)).transpose()?.unwrap_or_default();
+    let originals: Originals =
+        annotation.map(|text| serde_json::from_str(text)).transpose()?.unwrap_or_default();
     let (mut lists, mut entries) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::new());
     for (container, sidecar) in template.spec.iter().flat_map(lasting_containers) {
         let present = effective_size(container);
-        let original = note.original(&container.name, present);
+        let original = originals.original(&container.name, present);
         let wanted = sizes.get(container.name.as_str()).copied().unwrap_or(original);
         if wanted != original {
-            let entry = json!({"original": spelled(&original), "written": spelled(&wanted)});
+            let entry =
+                json!({"original": requirements(&original), "written": requirements(&wanted)});
             entries.insert(&container.name, entry);
         }
         if wanted != present {
@@ -95,12 +100,12 @@ pub fn template_patch(
                 .push(entry);
         }
     }
-    let note =
+    let annotation =
         change.map(|id| json!({"change": id.to_string(), "containers": entries}).to_string());
-    Ok(json!({"metadata": {"annotations": {ANNOTATION: note}}, "spec": lists}))
+    Ok(json!({"metadata": {"annotations": {ANNOTATION: annotation}}, "spec": lists}))
 }
 
-fn spelled(size: &Size) -> Value {
+fn requirements(size: &Size) -> Value {
     let mut resources = json!({});
     write_changes(&mut resources, &Size::default(), size);
     resources
@@ -123,7 +128,7 @@ mod tests {
         template: &PodTemplateSpec,
         is_change: bool,
         resources: &str,
-    ) -> Result<Value, DamagedNote> {
+    ) -> Result<Value, DamagedAnnotation> {
         let sizes = [("app".into(), size(Some(&yaml(resources))))].into();
         template_patch(template, is_change.then_some(ChangeId(Timestamp::default())), &sizes)
     }
@@ -141,7 +146,7 @@ mod tests {
     }
 
     #[test]
-    fn a_note_of_release_0_1_still_leads_back_to_the_users_sizes() {
+    fn an_annotation_of_release_0_1_still_leads_back_to_the_users_sizes() {
         let note = r#"{"change":"0","containers":{"app":{
             "original":{"requests":{"cpu":"500m"}},"written":{"requests":{"cpu":"200m"}}}}}"#;
         let metadata = json!({"annotations": {"headroom.dev/original": note}});
@@ -151,7 +156,7 @@ mod tests {
     }
 
     #[test]
-    fn a_damaged_note_is_not_written_over() {
+    fn a_damaged_annotation_is_not_written_over() {
         let metadata = json!({"annotations": {ANNOTATION: r#"{"change":"0","contai"#}});
         let damaged = template(&metadata, "{requests: {cpu: 200m}}");
         assert!(patch(&damaged, true, "requests: {cpu: 100m}").is_err());

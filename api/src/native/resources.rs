@@ -16,7 +16,8 @@ pub fn size(resources: Option<&ResourceRequirements>) -> Size {
     resources.map_or_else(Size::default, |set| Size { cpu: allotment(set), memory: allotment(set) })
 }
 
-/// With requests defaulted to limits, as the API server does for pods but not for templates.
+/// A container's size with missing requests set to the limits, as the API server does for pods but
+/// not for templates.
 pub fn effective_size(container: &Container) -> Size {
     let mut resources = container.resources.clone().unwrap_or_default();
     for (resource, limit) in resources.limits.iter().flatten() {
@@ -36,7 +37,7 @@ fn allotment<A: Amount>(resources: &ResourceRequirements) -> Allotment<A> {
     }
 }
 
-/// Kubernetes treats a zero as not set, both for the QoS class and in the cgroup.
+/// One resource's amount. A zero is `None`, as it is for the QoS class and the cgroup.
 pub fn amount<A: Amount>(list: Option<&ResourceList>) -> Option<A> {
     let Quantity(text) = list?.get(&A::RESOURCE.to_string())?;
     text.parse().ok().filter(|&amount| amount != A::default())

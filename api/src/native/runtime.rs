@@ -6,7 +6,7 @@ use headroom_model::{Bytes, Ratio, Runtime, RuntimeKind, runtime::words};
 use headroom_sizing::recommend::Claims;
 use k8s_openapi::api::core::v1::{Container, EnvVar, PodSpec};
 
-/// How the names of variables begin that only one runtime, or its start scripts, reads.
+/// Prefixes of the environment variables that only one runtime, or its start scripts, reads.
 const VARIABLES: [(&str, RuntimeKind); 12] = [
     ("JAVA_OPTS", RuntimeKind::Java),
     ("JAVA_TOOL_OPTIONS", RuntimeKind::Java),
@@ -34,7 +34,9 @@ const IMAGES: [(&str, RuntimeKind); 6] = [
 pub fn claims(container: &Container, pod: &PodSpec) -> Claims {
     let variables = || container.env.iter().flatten();
     let command = || container.command.iter().chain(&container.args).flatten();
-    let set = variables().filter_map(|it| Some([&it.name, it.value.as_ref()?])).flatten();
+    let set = variables()
+        .filter_map(|variable| Some([&variable.name, variable.value.as_ref()?]))
+        .flatten();
     let flags = Runtime::from_settings(set.chain(command()).map(String::as_str));
 
     let by_variable = variables().filter_map(|variable| {
@@ -43,7 +45,7 @@ pub fn claims(container: &Container, pod: &PodSpec) -> Claims {
     let by_command = command().flat_map(|text| words(text)).filter_map(RuntimeKind::of_program);
     let kind =
         by_variable.chain(by_command).max().max(container.image.as_deref().and_then(of_image));
-    let heap_share = variables().any(is_the_limit).then_some(Ratio::ONE);
+    let heap_share = variables().any(sets_heap_to_limit).then_some(Ratio::ONE);
     let runtime = flags.join(Runtime { kind, heap: None, heap_share });
     Claims { runtime, volumes: memory_volumes(container, pod) }
 }
@@ -54,17 +56,20 @@ fn of_image(image: &str) -> Option<RuntimeKind> {
     known.or_else(|| RuntimeKind::of_program(name))
 }
 
-/// The downward API reads the limit once, when the container starts.
-fn is_the_limit(variable: &EnvVar) -> bool {
+/// Whether it sets Go's heap to the memory limit. The downward API reads that once, at the start.
+fn sets_heap_to_limit(variable: &EnvVar) -> bool {
     let source = variable.value_from.as_ref().and_then(|from| from.resource_field_ref.as_ref());
     variable.name == "GOMEMLIMIT" && source.is_some_and(|field| field.resource == "limits.memory")
 }
 
-/// A volume with no `sizeLimit` promises nothing; what it holds is measured as usage.
+/// The sum of the `sizeLimit`s of the container's writable volumes in memory. One with no limit
+/// promises nothing, and what it holds is measured as usage.
 fn memory_volumes(container: &Container, pod: &PodSpec) -> Bytes {
     let mounts = || container.volume_mounts.iter().flatten();
     (pod.volumes.iter().flatten())
-        .filter(|volume| mounts().any(|it| it.name == volume.name && it.read_only != Some(true)))
+        .filter(|volume| {
+            mounts().any(|mount| mount.name == volume.name && mount.read_only != Some(true))
+        })
         .filter_map(|volume| volume.empty_dir.as_ref())
         .filter(|directory| directory.medium.as_deref() == Some("Memory"))
         .filter_map(|directory| directory.size_limit.as_ref()?.0.parse::<Bytes>().ok())

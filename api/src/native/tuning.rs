@@ -16,8 +16,9 @@ use super::{
 };
 
 const OPT_IN: &str = "headroom.dev/auto-tune";
-const NOTES: &str = "headroom.dev/tuned";
+const TUNED: &str = "headroom.dev/tuned";
 
+/// The facts of such an HPA, with what is needed to patch it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Tunable {
     pub facts: TunableHpa,
@@ -27,10 +28,10 @@ pub struct Tunable {
     positions: Vec<usize>,
 }
 
-/// One target that was replaced.
+/// An entry of the `headroom.dev/tuned` annotation: a target that was replaced, and by what.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Note {
+struct TunedTarget {
     resource: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     container: Option<ContainerName>,
@@ -38,8 +39,8 @@ struct Note {
     average_value: Quantity,
 }
 
-impl Note {
-    /// Any other target is the user's edit.
+impl TunedTarget {
+    /// Whether this is the target that Headroom wrote. Any other is the user's edit.
     fn describes(&self, (resource, container): &Subject, target: &MetricTarget) -> bool {
         let read = |quantity| amount(*resource, quantity);
         (resource.to_string(), container) == (self.resource.clone(), &self.container)
@@ -49,13 +50,15 @@ impl Note {
 }
 
 impl Tunable {
-    /// `None` for one that is neither to be tuned nor restored, or whose notes cannot be read.
+    /// Reads an HPA. It is `None` for one that is neither to be tuned nor restored, or whose
+    /// annotation cannot be read.
     pub(super) fn of(object: &HorizontalPodAutoscaler) -> Option<Self> {
         let metadata = &object.metadata;
         // One that has an owner, as KEDA's has, would be written back at once.
-        let opted_in = lookup(metadata.annotations.as_ref(), OPT_IN).is_some_and(|it| it == "true")
+        let opted_in = lookup(metadata.annotations.as_ref(), OPT_IN)
+            .is_some_and(|value| value == "true")
             && owner(metadata).is_none();
-        let notes: Vec<Note> = match lookup(metadata.annotations.as_ref(), NOTES) {
+        let notes: Vec<TunedTarget> = match lookup(metadata.annotations.as_ref(), TUNED) {
             Some(text) => serde_json::from_str(text).ok()?,
             None => opted_in.then(Vec::new)?,
         };
@@ -88,7 +91,7 @@ impl Tunable {
             self.positions.iter().zip(&self.facts.targets).zip(means)
         {
             let percent = target.percent.cast_signed();
-            let note = mean.map(|mean| Note {
+            let note = mean.map(|mean| TunedTarget {
                 resource: target.resource.to_string(),
                 container: target.container.clone(),
                 average_utilization: percent,
@@ -104,13 +107,13 @@ impl Tunable {
         }
         let text = (!notes.is_empty()).then(|| json!(notes).to_string());
         json!({
-            "metadata": {"resourceVersion": self.version.0.to_string(), "annotations": {NOTES: text}},
+            "metadata": {"resourceVersion": self.version.0.to_string(), "annotations": {TUNED: text}},
             "spec": {"metrics": metrics},
         })
     }
 }
 
-fn retarget(metric: &mut MetricSpec, percent: i32, note: Option<&Note>) {
+fn retarget(metric: &mut MetricSpec, percent: i32, note: Option<&TunedTarget>) {
     let new = MetricTarget {
         type_: if note.is_some() { "AverageValue" } else { "Utilization" }.into(),
         average_utilization: note.is_none().then_some(percent),
@@ -168,6 +171,6 @@ mod tests {
         assert!(edited.facts.targets.is_empty() && edited.facts.has_stale_note);
         let patch = edited.patch(&[]);
         assert_eq!(patch.pointer(TARGET).unwrap()["averageValue"], "700m");
-        assert_eq!(patch["metadata"]["annotations"], json!({NOTES: null}));
+        assert_eq!(patch["metadata"]["annotations"], json!({TUNED: null}));
     }
 }

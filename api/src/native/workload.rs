@@ -15,7 +15,7 @@ use kube::{Resource, ResourceExt};
 
 use super::{
     is_foreign, is_skipped, owner,
-    persisted::Note,
+    persisted::Originals,
     resources::{effective_size, lasting_containers},
 };
 use crate::native;
@@ -49,14 +49,17 @@ pub struct Revision {
 }
 
 impl Workload {
-    /// An owner that is not watched, as its ReplicaSets show it. It may have none.
+    /// Describes an owner of a custom kind from its ReplicaSets, of which it may have none.
     pub fn foreign(revisions: &[(&WorkloadId, &Revision)]) -> Self {
-        let newest = revisions.iter().max_by_key(|(id, it)| (it.wants_pods, it.created, *id));
+        let newest = revisions
+            .iter()
+            .max_by_key(|(id, revision)| (revision.wants_pods, revision.created, *id))
+            .map(|&(_, revision)| revision);
         let facts = WorkloadFacts {
-            template: newest.map(|(_, it)| it.template.clone()).unwrap_or_default(),
-            persisted: newest.and_then(|(_, it)| it.persisted.clone()),
-            skipped: newest.is_some_and(|(_, it)| it.skipped),
-            rolling_out: revisions.iter().filter(|(_, it)| it.wants_pods).count() > 1,
+            template: newest.map(|revision| revision.template.clone()).unwrap_or_default(),
+            persisted: newest.and_then(|revision| revision.persisted.clone()),
+            skipped: newest.is_some_and(|revision| revision.skipped),
+            rolling_out: revisions.iter().filter(|(_, revision)| revision.wants_pods).count() > 1,
             ..WorkloadFacts::default()
         };
         Self::Top(Box::new(Top { facts, ..Top::default() }))
@@ -70,6 +73,7 @@ impl Workload {
     }
 }
 
+/// A built-in kind that has a pod template.
 pub trait WorkloadObject: Resource {
     const KIND: WorkloadKind;
 
@@ -79,7 +83,7 @@ pub trait WorkloadObject: Resource {
         false
     }
 
-    /// Only for the kinds that rollouts are made of.
+    /// The wanted replicas, only for the kinds that rollouts are made of.
     fn replicas(&self) -> Option<i32> {
         None
     }
@@ -104,7 +108,7 @@ pub fn workload(object: &impl WorkloadObject) -> Workload {
             labels: object.labels().clone(),
             facts: WorkloadFacts {
                 template: template(object),
-                init_containers: (object.template().and_then(|it| it.spec.as_ref()))
+                init_containers: (object.template().and_then(|template| template.spec.as_ref()))
                     .map(native::init_containers)
                     .unwrap_or_default(),
                 persisted: persisted(object),
@@ -120,22 +124,23 @@ pub fn workload(object: &impl WorkloadObject) -> Workload {
 
 fn persisted(object: &impl WorkloadObject) -> Option<Persisted> {
     let template = object.template()?;
-    let change = Note::read(template.metadata.as_ref())?.change;
+    let change = Originals::read(template.metadata.as_ref())?.change;
     let containers = template.spec.iter().flat_map(lasting_containers);
     let sizes = containers
         .map(|(container, _)| (container.name.as_str().into(), effective_size(container)));
     Some(Persisted { change, sizes: sizes.collect() })
 }
 
-/// With the user's own sizes, whatever Headroom has written over them.
+/// The template's containers, with the user's own sizes, whatever Headroom has written over them.
 fn template(object: &impl WorkloadObject) -> Template {
     let Some(pod) = object.template().and_then(|template| template.spec.as_ref()) else {
         return Template::new();
     };
-    let note = object.template().and_then(|template| Note::read(template.metadata.as_ref()));
-    let note = note.unwrap_or_default();
+    let originals =
+        object.template().and_then(|template| Originals::read(template.metadata.as_ref()));
+    let originals = originals.unwrap_or_default();
     let describe = |(container, _): (&Container, bool)| {
-        let size = note.original(&container.name, effective_size(container));
+        let size = originals.original(&container.name, effective_size(container));
         let image = container.image.clone().unwrap_or_default();
         let claims = native::claims(container, pod);
         (container.name.as_str().into(), TemplateContainer { image, size, claims })
@@ -143,8 +148,8 @@ fn template(object: &impl WorkloadObject) -> Template {
     lasting_containers(pod).map(describe).collect()
 }
 
-/// Its controller has yet to see the latest spec, so the counts in its status say nothing.
-fn is_ahead(object: &impl Resource, observed_generation: Option<i64>) -> bool {
+/// Whether its controller has yet to see the latest spec, so that the status is out of date.
+fn has_stale_status(object: &impl Resource, observed_generation: Option<i64>) -> bool {
     observed_generation.is_some() && observed_generation < object.meta().generation
 }
 
@@ -157,7 +162,7 @@ impl WorkloadObject for Deployment {
 
     fn is_rolling_out(&self) -> bool {
         self.status.as_ref().is_some_and(|status| {
-            is_ahead(self, status.observed_generation)
+            has_stale_status(self, status.observed_generation)
                 || status.updated_replicas.unwrap_or(0) < status.replicas.unwrap_or(0)
         })
     }
@@ -172,10 +177,11 @@ impl WorkloadObject for StatefulSet {
 
     fn is_rolling_out(&self) -> bool {
         let strategy = self.spec.as_ref().and_then(|spec| spec.update_strategy.as_ref());
-        let on_delete = strategy.is_some_and(|it| it.type_.as_deref() == Some("OnDelete"));
-        let kept_back = strategy.and_then(|it| it.rolling_update.as_ref()?.partition).unwrap_or(0);
+        let on_delete = strategy.and_then(|strategy| strategy.type_.as_deref()) == Some("OnDelete");
+        let kept_back =
+            strategy.and_then(|strategy| strategy.rolling_update.as_ref()?.partition).unwrap_or(0);
         let behind = self.status.as_ref().is_some_and(|status| {
-            is_ahead(self, status.observed_generation)
+            has_stale_status(self, status.observed_generation)
                 || status.updated_replicas.unwrap_or(0).saturating_add(kept_back) < status.replicas
         });
         behind && !on_delete
@@ -191,9 +197,9 @@ impl WorkloadObject for DaemonSet {
 
     fn is_rolling_out(&self) -> bool {
         let strategy = self.spec.as_ref().and_then(|spec| spec.update_strategy.as_ref());
-        let on_delete = strategy.is_some_and(|it| it.type_.as_deref() == Some("OnDelete"));
+        let on_delete = strategy.and_then(|strategy| strategy.type_.as_deref()) == Some("OnDelete");
         let behind = self.status.as_ref().is_some_and(|status| {
-            is_ahead(self, status.observed_generation)
+            has_stale_status(self, status.observed_generation)
                 || status.updated_number_scheduled.unwrap_or(0) < status.current_number_scheduled
         });
         behind && !on_delete

@@ -11,7 +11,7 @@ use headroom_sizing::{
 use super::{Layer, Origins, PolicyError, layers::Stack};
 use crate::spec::container_settings;
 
-/// Injected by a mesh or an agent that has its own ideas about their size.
+/// Containers that a mesh or an agent injects, and whose size it sets itself.
 const KNOWN_SIDECARS: [&str; 9] = [
     "cloud-sql-proxy",
     "cloudsql-proxy",
@@ -35,7 +35,7 @@ pub(super) fn settings(
         &stack.field("memory").merge(origins)?,
         &stack.field("guard").merge(origins)?,
         history,
-        stack.policy.meaning()?.runtime_profile.map(Into::into),
+        stack.policy.parsed()?.runtime_profile.map(Into::into),
     );
     check_bounds(&settings.tuning.cpu, &stack.prefix, origins)?;
     check_bounds(&settings.tuning.memory, &stack.prefix, origins)?;
@@ -64,7 +64,7 @@ pub(super) fn overrides(
     exclude_known_sidecars: bool,
     origins: &mut Origins,
 ) -> Result<BTreeMap<ContainerName, ContainerSettings>, PolicyError> {
-    let (policy, written) = (stack.policy.meaning()?, stack.policy.spec.0.raw());
+    let (policy, written) = (stack.policy.parsed()?, stack.policy.spec.0.raw());
     let exclude =
         |name: &str| (name.into(), ContainerSettings { excluded: true, ..others.clone() });
     let mut overrides = BTreeMap::new();

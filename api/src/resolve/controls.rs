@@ -13,8 +13,9 @@ use crate::{
     spec::{self, Amounts, Controls, Enrolment, UpdateType},
 };
 
-/// Why a policy does not act as its `updateStrategy.type` says.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+/// Why a policy does not act as its `updateStrategy.type` says. A variant's name is the reason of
+/// the `ModeAllowed` condition.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error, strum::IntoStaticStr)]
 pub enum Overruled {
     #[error("a ClusterSizingDefaults sets restore, so pods go back to their original sizes")]
     ClusterRestore,
@@ -29,32 +30,30 @@ pub enum Overruled {
 }
 
 impl Overruled {
+    /// Why `mode` is not allowed in this namespace, or `None` if it is.
     pub(super) fn of(
         mode: Mode,
         namespace: &str,
-        all: &[&Controls],
+        all: &[Controls],
         recommend_only: bool,
     ) -> Option<Self> {
-        let overruled = Self::by_controls(mode, namespace, all);
+        let wanted = UpdateType::from(mode);
+        let mut allowed = all.iter().filter_map(|controls| controls.allowed_modes.as_ref());
+        let overruled = if mode == Mode::Restore {
+            None
+        } else if restores(all) {
+            Some(Self::ClusterRestore)
+        } else if excludes(all, namespace) {
+            Some(Self::NamespaceExcluded)
+        } else {
+            let is_forbidden = mode.changes_pods() && allowed.any(|modes| !modes.contains(&wanted));
+            is_forbidden.then_some(Self::ModeNotAllowed(wanted))
+        };
         let changes_pods = overruled.map_or(mode, Self::mode).changes_pods();
         if recommend_only && changes_pods { Some(Self::RecommendOnly) } else { overruled }
     }
 
-    fn by_controls(mode: Mode, namespace: &str, all: &[&Controls]) -> Option<Self> {
-        let wanted = UpdateType::from(mode);
-        let forbids =
-            |it: &&Controls| it.allowed_modes.as_ref().is_some_and(|it| !it.contains(&wanted));
-        if mode == Mode::Restore {
-            None
-        } else if all.iter().any(|it| it.restore == Some(true)) {
-            Some(Self::ClusterRestore)
-        } else if all.iter().any(|it| it.excludes(namespace)) {
-            Some(Self::NamespaceExcluded)
-        } else {
-            (mode.changes_pods() && all.iter().any(forbids)).then_some(Self::ModeNotAllowed(wanted))
-        }
-    }
-
+    /// The mode that is in force instead.
     pub(super) const fn mode(self) -> Mode {
         match self {
             Self::ClusterRestore => Mode::Restore,
@@ -62,65 +61,59 @@ impl Overruled {
             Self::ModeNotAllowed(_) | Self::RecommendOnly => Mode::Recommend,
         }
     }
-
-    pub(crate) const fn reason(self) -> &'static str {
-        match self {
-            Self::ClusterRestore => "ClusterRestore",
-            Self::NamespaceExcluded => "NamespaceExcluded",
-            Self::ModeNotAllowed(_) => "ModeNotAllowed",
-            Self::RecommendOnly => "RecommendOnly",
-        }
-    }
 }
 
-impl Controls {
-    fn excludes(&self, namespace: &str) -> bool {
-        self.excluded_namespaces.iter().any(|it| it == namespace)
-    }
+fn restores(all: &[Controls]) -> bool {
+    all.iter().any(|controls| controls.restore)
 }
 
-/// A stop must work even if the rest of its object cannot be read.
+fn excludes(all: &[Controls], namespace: &str) -> bool {
+    all.iter().flat_map(|controls| &controls.excluded_namespaces).any(|name| name == namespace)
+}
+
+/// Whether any object sets `paused`. It reads the JSON, since a pause must work even if the rest of
+/// its object cannot be read.
 pub fn cluster_paused<'a>(objects: impl IntoIterator<Item = &'a ClusterSizingDefaults>) -> bool {
-    objects.into_iter().any(|it| it.spec.0.raw()["paused"] == true)
+    objects.into_iter().any(|object| object.spec.0.raw()["paused"] == true)
 }
 
 /// How much requests may grow in a minute, over all policies.
 pub fn cluster_budget<'a>(
     objects: impl IntoIterator<Item = &'a ClusterSizingDefaults>,
 ) -> Allowance {
-    tightest(readable(objects).map(|it| it.budget))
+    tightest(&readable(objects), |controls| controls.budget)
 }
 
-/// What stands in for a policy in an enrolled namespace, which has these `labels`.
+/// The implicit policy of a namespace that has these `labels`, or `None` if it is not enrolled.
 pub fn enrolled_policy<'a>(
     namespace: &Namespace,
     labels: &BTreeMap<String, String>,
     objects: impl IntoIterator<Item = &'a ClusterSizingDefaults>,
 ) -> Option<SizingPolicy> {
-    let all: Vec<_> = readable(objects).collect();
+    let all = readable(objects);
     let enrolment = match labels.get(ENROL_LABEL).map(String::as_str) {
         // A pod may have been resized under a policy that is gone.
-        _ if all.iter().any(|it| it.restore == Some(true)) => Enrolment::AsDefaultsSay,
-        _ if all.iter().any(|it| it.excludes(namespace.as_str())) => return None,
+        _ if restores(&all) => Enrolment::AsDefaultsSay,
+        _ if excludes(&all, namespace.as_str()) => return None,
         Some("true") => Enrolment::AsDefaultsSay,
-        None if all.iter().any(|it| it.enrol_all == Some(true)) => Enrolment::RecommendOnly,
+        None if all.iter().any(|controls| controls.enrol_all) => Enrolment::RecommendOnly,
         _ => return None,
     };
-    Some(SizingPolicy::stand_in(namespace, enrolment))
+    Some(SizingPolicy::implicit(namespace, enrolment))
 }
 
-pub(super) fn tightest(all: impl Iterator<Item = Amounts> + Clone) -> Allowance {
-    let all = all.map(Allowance::from);
+/// The least amount of each resource that any object gives in this field.
+pub(super) fn tightest(all: &[Controls], field: fn(&Controls) -> Amounts) -> Allowance {
     Allowance {
-        cpu: all.clone().filter_map(|it| it.cpu).min(),
-        memory: all.filter_map(|it| it.memory).min(),
+        cpu: all.iter().filter_map(|controls| Some(field(controls).cpu?.0)).min(),
+        memory: all.iter().filter_map(|controls| Some(field(controls).memory?.0)).min(),
     }
 }
 
-/// An object that cannot be read makes every policy invalid, which says so and pauses it.
+/// The controls that can be read. The others can be skipped, since an unreadable object makes every
+/// policy invalid, which says so and pauses it.
 pub(super) fn readable<'a>(
     objects: impl IntoIterator<Item = &'a ClusterSizingDefaults>,
-) -> std::vec::IntoIter<Controls> {
-    let read = objects.into_iter().filter_map(|it| spec::read(it.spec.0.raw().clone()).ok());
-    read.collect::<Vec<_>>().into_iter()
+) -> Vec<Controls> {
+    objects.into_iter().filter_map(|object| spec::read(object.spec.0.raw().clone()).ok()).collect()
 }

@@ -18,7 +18,8 @@ impl Guardrails {
     }
 }
 
-/// With no Prometheus to ask it is an error, since changes would otherwise go out unchecked.
+/// Pairs the guardrails with their Prometheus. Having none to ask is an error, since changes would
+/// otherwise go out unchecked.
 pub(super) fn guardrails(
     strategy: &UpdateStrategy,
     metrics: &MetricsSource,

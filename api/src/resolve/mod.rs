@@ -4,7 +4,7 @@
 //! built-in values and notes each field's [`Layer`] in [`Origins`]. The merged blocks convert
 //! themselves to settings. The cluster's controls may then overrule the mode ([`Overruled`]), and
 //! say which [`Source`] and [`Guardrails`] may be queried. The result is a [`Resolved`], or a
-//! [`PolicyError`], in which case [`reverts_only`] stands in.
+//! [`PolicyError`], in which case [`reverts_only`] gives the settings.
 
 mod container;
 mod controls;
@@ -48,24 +48,25 @@ pub struct Defaults<'a> {
 }
 
 impl<'a> Defaults<'a> {
-    /// The first by name of each counts. `namespace` holds those of the policy's namespace only.
+    /// Chooses the objects that count: the first by name of each kind.
+    /// `namespace` holds those of the policy's namespace only.
     pub fn choose(
         namespace: impl IntoIterator<Item = &'a SizingDefaults>,
         cluster: impl IntoIterator<Item = &'a ClusterSizingDefaults>,
     ) -> Self {
         let mut cluster = Vec::from_iter(cluster);
-        cluster.sort_by_key(|it| &it.metadata.name);
-        let namespace = namespace.into_iter().min_by_key(|it| &it.metadata.name);
+        cluster.sort_by_key(|object| &object.metadata.name);
+        let namespace = namespace.into_iter().min_by_key(|object| &object.metadata.name);
         Self { namespace, cluster, recommend_only: false }
     }
 
     /// Checks that every object can be read, and returns the cluster's specs.
     fn read(&self) -> Result<Vec<&'a ClusterDefaults>, PolicyError> {
         if let Some(object) = self.namespace {
-            object.spec.0.meaning().map_err(|cause| PolicyError::unreadable(object, cause))?;
+            object.spec.0.parsed().map_err(|cause| PolicyError::unreadable(object, cause))?;
         }
         let read = |object: &'a ClusterSizingDefaults| {
-            object.spec.0.meaning().map_err(|cause| PolicyError::unreadable(object, cause))
+            object.spec.0.parsed().map_err(|cause| PolicyError::unreadable(object, cause))
         };
         self.cluster.iter().copied().map(read).collect()
     }
@@ -112,7 +113,7 @@ pub fn built_in_settings() -> Settings {
 #[expect(clippy::needless_pass_by_value, reason = "callers choose the defaults for one call")]
 pub fn resolve(object: &SizingPolicy, defaults: Defaults<'_>) -> Result<Resolved, PolicyError> {
     object.target()?;
-    let (policy, clusters) = (object.meaning()?, defaults.read()?);
+    let (policy, clusters) = (object.parsed()?, defaults.read()?);
     let profile = profile_layer(policy.runtime_profile);
     let mut origins = Origins::default();
     let mut stack =
@@ -123,20 +124,16 @@ pub fn resolve(object: &SizingPolicy, defaults: Defaults<'_>) -> Result<Resolved
     stack.layers.push((Layer::RuntimeProfile, &profile));
     let Inherited { guard, metrics_source, mut update_strategy, exclude_known_sidecars, .. } =
         stack.merge(&mut origins)?;
-    borrow_canary_period(&mut update_strategy, &mut origins);
+    default_to_canary_period(&mut update_strategy, &mut origins);
     record_own_fields(object.spec.0.raw(), &mut origins);
 
     let containers =
         container::settings(&stack, history(&metrics_source, &origins)?, &mut origins)?;
-    let asked = update_strategy.settings(
-        containers,
-        (&guard.thresholds).into(),
-        pricing.into(),
-        &origins,
-    )?;
+    let thresholds = (&guard.thresholds).into();
+    let asked = update_strategy.settings(containers, thresholds, pricing.into(), &origins)?;
 
     let namespace = object.namespace().unwrap_or_default();
-    let controls: Vec<_> = clusters.iter().map(|cluster| &cluster.controls).collect();
+    let controls: Vec<_> = clusters.iter().map(|cluster| cluster.controls.clone()).collect();
     let access = clusters.first().map(|first| first.prometheus_access.clone()).unwrap_or_default();
     let overruled = Overruled::of(asked.mode, &namespace, &controls, defaults.recommend_only);
     let mode = overruled.map_or(asked.mode, Overruled::mode);
@@ -150,7 +147,7 @@ pub fn resolve(object: &SizingPolicy, defaults: Defaults<'_>) -> Result<Resolved
         mode,
         paused: policy.paused || object.is_paused_by_hand(),
         overrides,
-        ceiling: controls::tightest(controls.iter().map(|controls| controls.ceilings)),
+        ceiling: controls::tightest(&controls, |controls| controls.ceilings),
         budget: Budget { policy: object.name_any().into(), ..asked.budget },
         guardrail_window: guardrails.as_ref().map(Guardrails::longest_window),
         template_persistence: asked.template_persistence && mode.changes_pods(),
@@ -175,8 +172,8 @@ fn profile_layer(profile: Option<RuntimeProfile>) -> Value {
     }
 }
 
-/// Lets the canary's observation period stand in where no layer sets `safetyObservationPeriod`.
-fn borrow_canary_period(strategy: &mut UpdateStrategy, origins: &mut Origins) {
+/// Uses the canary's observation period where no layer sets `safetyObservationPeriod`.
+fn default_to_canary_period(strategy: &mut UpdateStrategy, origins: &mut Origins) {
     const PATH: &str = "updateStrategy.safetyObservationPeriod";
     let period = strategy.canary.and_then(|canary| canary.observation_period);
     if let Some(period) = period.filter(|_| origins.layer(PATH) == Layer::BuiltIn) {

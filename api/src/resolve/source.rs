@@ -91,7 +91,7 @@ pub(super) fn source(
     }
 }
 
-/// `None` if no layer names one.
+/// The Prometheus to query, if the cluster allows it. It is `None` if no layer names one.
 pub(super) fn prometheus(
     metrics: &MetricsSource,
     access: &PrometheusAccess,
@@ -109,20 +109,22 @@ pub(super) fn prometheus(
     }))
 }
 
-/// Where the cluster lets this block's queries go, and with what when it names no Secret.
+/// Checks the block against `prometheusAccess`. It returns where the queries go, and their
+/// credential if the block names no Secret.
 fn permit(
     written: &Prometheus,
     layer: Layer,
     access: &PrometheusAccess,
 ) -> Result<(Location, Credential), SourceRefusal> {
-    let Some(address) = written.address.as_deref().map(|it| it.trim_end_matches('/')) else {
+    let Some(address) = written.address.as_deref().map(|url| url.trim_end_matches('/')) else {
         return match &access.discovery_namespaces[..] {
             [] => Err(SourceRefusal::NowhereToDiscover),
             namespaces => Ok((Location::Discover(namespaces.to_vec()), Credential::None)),
         };
     };
     let trusted = layer == Layer::Cluster || {
-        let entry = access.allowed.iter().find(|it| it.address.trim_end_matches('/') == address);
+        let entry =
+            access.allowed.iter().find(|entry| entry.address.trim_end_matches('/') == address);
         let entry = entry.ok_or_else(|| SourceRefusal::AddressNotAllowed(address.into()))?;
         // The cluster vouched for an address, not for whichever server a tenant's TLS settings trust.
         entry.send_controller_token == Some(true)

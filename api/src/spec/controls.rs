@@ -1,7 +1,6 @@
 //! What a `ClusterSizingDefaults` enforces.
 
 use headroom_model::{Bytes, Millicores};
-use headroom_sizing::settings::Allowance;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -12,10 +11,10 @@ use super::{Bound, UpdateType};
 #[serde(rename_all = "camelCase", default)]
 pub struct Controls {
     /// Stops planned changes and raises in the whole cluster. Harmful changes are still reverted.
-    pub paused: Option<bool>,
+    pub paused: bool,
     /// Takes every pod in the cluster back to its original size, a few at a time, whether or not a
     /// policy covers it.
-    pub restore: Option<bool>,
+    pub restore: bool,
     /// The most that any container's request or limit is raised to, whatever a policy allows.
     pub ceilings: Amounts,
     /// How much requests may grow in a minute, over the whole cluster.
@@ -31,7 +30,7 @@ pub struct Controls {
     )]
     pub excluded_namespaces: Vec<String>,
     /// Publishes recommendations for every workload that no policy covers. It changes no pod.
-    pub enrol_all: Option<bool>,
+    pub enrol_all: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
@@ -40,10 +39,4 @@ pub struct Amounts {
     pub cpu: Option<Bound<Millicores>>,
     /// A quantity of memory.
     pub memory: Option<Bound<Bytes>>,
-}
-
-impl From<Amounts> for Allowance {
-    fn from(Amounts { cpu, memory }: Amounts) -> Self {
-        Self { cpu: cpu.map(|it| it.0), memory: memory.map(|it| it.0) }
-    }
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
 use super::{
-    Controls, Cpu, Decimal, Guard, Memory, MetricsSource, UpdateStrategy, Written,
+    Controls, Cpu, Decimal, Guard, Memory, MetricsSource, RawSpec, UpdateStrategy,
     source::address_rule,
 };
 use crate::schema::decimal_within;
@@ -51,7 +51,7 @@ pub struct Inherited {
     printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
 )]
 #[serde(transparent)]
-pub struct SizingDefaultsSpec(pub Written<NamespaceDefaults>);
+pub struct SizingDefaultsSpec(pub RawSpec<NamespaceDefaults>);
 
 /// Values for the policies of one namespace.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -84,7 +84,7 @@ pub struct NamespaceDefaults {
     printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
 )]
 #[serde(transparent)]
-pub struct ClusterSizingDefaultsSpec(pub Written<ClusterDefaults>);
+pub struct ClusterSizingDefaultsSpec(pub RawSpec<ClusterDefaults>);
 
 /// Values for every policy in the cluster.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]

@@ -77,24 +77,24 @@ impl From<Reaction> for settings::Reaction {
 pub struct Thresholds {
     /// The percentage of time for which the CPU limit stops the container.
     #[schemars(range(min = 1, max = 100))]
-    #[default(agents_own(|own| own.throttled))]
+    #[default(agent_default(|agent| agent.throttled))]
     pub throttling_percent: u8,
     /// The percentage of time for which the container waits for a CPU.
     #[schemars(range(min = 1, max = 100))]
-    #[default(agents_own(|own| own.cpu_pressure))]
+    #[default(agent_default(|agent| agent.cpu_pressure))]
     pub cpu_contention_percent: u8,
     /// The percentage of time for which the container stalls on memory.
     #[schemars(range(min = 1, max = 100))]
-    #[default(agents_own(|own| own.memory_pressure))]
+    #[default(agent_default(|agent| agent.memory_pressure))]
     pub memory_pressure_percent: u8,
     /// Memory that cannot be reclaimed, as a percentage of the limit.
     #[schemars(range(min = 50, max = 100))]
-    #[default(agents_own(|own| own.memory_near_limit))]
+    #[default(agent_default(|agent| agent.memory_near_limit))]
     pub memory_near_limit_percent: u8,
 }
 
 /// The percentage that agents use for a pod with no policy, which is also the built-in value.
-fn agents_own(threshold: fn(headroom_model::Thresholds) -> Ratio) -> u8 {
+fn agent_default(threshold: fn(headroom_model::Thresholds) -> Ratio) -> u8 {
     (threshold(headroom_model::Thresholds::default()).basis_points() / 100) as u8
 }
 

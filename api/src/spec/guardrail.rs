@@ -48,7 +48,8 @@ pub enum Comparison {
 }
 
 impl Guardrail {
-    pub fn window(&self) -> Duration {
+    /// How long after a change begins the query starts to count.
+    pub const fn window(&self) -> Duration {
         self.evaluation_window.0
     }
 

@@ -1,6 +1,6 @@
 //! What users write: a policy and two kinds of defaults.
 //!
-//! Each custom resource holds a [`Written`] spec: its JSON, and that JSON read as a [`Policy`],
+//! Each custom resource holds a [`RawSpec`] spec: its JSON, and that JSON read as a [`Policy`],
 //! [`NamespaceDefaults`] or [`ClusterDefaults`]. All three hold the blocks of [`Inherited`]. A
 //! block's file declares its fields, gives their built-in values as `#[default]`, and converts the
 //! block to the settings of `sizing`. `resolve` merges the layers before that conversion.
@@ -14,12 +14,12 @@ mod guard;
 mod guardrail;
 mod policy;
 mod query;
+mod raw;
 mod resources;
 mod source;
 mod strategy;
 mod target;
 mod values;
-mod written;
 
 pub use controls::{Amounts, Controls};
 pub use defaults::{
@@ -31,6 +31,8 @@ pub use guardrail::{Comparison, Guardrail};
 pub(crate) use policy::Enrolment;
 pub use policy::{ContainerOverride, Policy, RuntimeProfile, SizingPolicy, SizingPolicySpec};
 pub use query::Query;
+pub use raw::RawSpec;
+pub(crate) use raw::read;
 pub(crate) use resources::container_settings;
 pub use resources::{ControlledValues, Cpu, Memory, Sizing, StartupBoost};
 pub use source::{MetricsSource, Prometheus, SecretKey, Tls, Vpa};
@@ -40,8 +42,6 @@ pub use strategy::{
 };
 pub use target::{Target, TargetRef, workload_kind};
 pub use values::{Bound, ClockTime, Decimal, Period, Signed};
-pub use written::Written;
-pub(crate) use written::read;
 
 /// Serializes a block that has no built-in value as null. The merge takes whatever is not an object
 /// in the built-in layer from one layer only.

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Cpu, Inherited, Memory, Reactions, Target, TargetRef, Written};
+use super::{Cpu, Inherited, Memory, RawSpec, Reactions, Target, TargetRef};
 use crate::{
     PAUSE_ANNOTATION, PolicyError, PolicyStatus, is_switched_on,
     schema::{Shape, rule, unsupported},
@@ -63,7 +63,7 @@ use crate::{
     printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
 )]
 #[serde(transparent)]
-pub struct SizingPolicySpec(pub Written<Policy>);
+pub struct SizingPolicySpec(pub RawSpec<Policy>);
 
 /// Only targetRef is needed. A field that is not set comes from the namespace's SizingDefaults,
 /// then the ClusterSizingDefaults, then runtimeProfile, then the built-in value.
@@ -133,8 +133,8 @@ pub struct ContainerOverride {
     pub guard: Reactions,
 }
 
-/// Comparing the two bounds would halve the overrides that Kubernetes 1.33 can afford, so crossed
-/// ones are left to the policy's status. The rules on single fields stay.
+/// Removes the rule that compares the two bounds, which would halve the overrides that Kubernetes
+/// 1.33 can afford. Crossed ones are left to the policy's status. The rules on single fields stay.
 fn without_own_rules(schema: &mut schemars::Schema) {
     schema.remove("x-kubernetes-validations");
 }
@@ -170,16 +170,16 @@ pub(crate) enum Enrolment {
 
 impl SizingPolicy {
     /// The API server stores no object of this name.
-    const STAND_IN: &str = "(enrolled)";
+    const IMPLICIT_NAME: &str = "(enrolled)";
 
-    /// It covers a whole namespace, and loses to any real policy.
-    pub(crate) fn stand_in(namespace: &Namespace, enrolment: Enrolment) -> Self {
+    /// Makes the policy of an enrolled namespace. It loses to any stored policy.
+    pub(crate) fn implicit(namespace: &Namespace, enrolment: Enrolment) -> Self {
         let strategy = match enrolment {
             Enrolment::AsDefaultsSay => json!({}),
             Enrolment::RecommendOnly => json!({"type": "Recommend"}),
         };
         let spec = json!({"targetRef": {"kind": "*"}, "weight": 0, "updateStrategy": strategy});
-        let mut policy = Self::new(Self::STAND_IN, SizingPolicySpec(spec.into()));
+        let mut policy = Self::new(Self::IMPLICIT_NAME, SizingPolicySpec(spec.into()));
         policy.metadata.namespace = Some(namespace.to_string());
         // As for a stored object, another spec has another generation.
         policy.metadata.generation = Some(enrolment as i64);
@@ -187,8 +187,8 @@ impl SizingPolicy {
     }
 
     /// Whether it comes from [`enrolled_policy`](crate::enrolled_policy), and is stored nowhere.
-    pub fn is_stand_in(&self) -> bool {
-        self.metadata.name.as_deref() == Some(Self::STAND_IN)
+    pub fn is_implicit(&self) -> bool {
+        self.metadata.name.as_deref() == Some(Self::IMPLICIT_NAME)
     }
 
     /// Whether the annotation pauses it, whatever its spec says.
@@ -196,23 +196,23 @@ impl SizingPolicy {
         is_switched_on(&self.metadata, PAUSE_ANNOTATION)
     }
 
-    pub fn meaning(&self) -> Result<&Policy, PolicyError> {
-        self.spec.0.meaning().map_err(|cause| PolicyError::unreadable(self, cause))
+    pub fn parsed(&self) -> Result<&Policy, PolicyError> {
+        self.spec.0.parsed().map_err(|cause| PolicyError::unreadable(self, cause))
     }
 
-    /// Read by itself, so that a fault in another field does not hand the workloads to a policy
-    /// that this one outranks.
+    /// The workloads that it covers. `targetRef` is read by itself, so that a fault in another
+    /// field does not hand the workloads to a policy that this one outranks.
     pub fn target(&self) -> Result<Target, PolicyError> {
         let namespace = self.namespace().unwrap_or_default().into();
-        if self.is_stand_in() {
-            return Ok(Target::whole(namespace));
+        if self.is_implicit() {
+            return Ok(Target::whole_namespace(namespace));
         }
         let written = TargetRef::deserialize(&self.spec.0.raw()["targetRef"])
             .map_err(|cause| PolicyError::unreadable(self, &cause.to_string()))?;
         Target::new(namespace, &written)
     }
 
-    /// Of the policies that cover a workload, the least wins.
+    /// A sort key: of the policies that cover a workload, the least wins.
     pub fn precedence(&self) -> impl Ord + use<> {
         let weight = u16::deserialize(&self.spec.0.raw()["weight"]).ok();
         (Reverse(weight.unwrap_or(default_weight())), self.name_any())

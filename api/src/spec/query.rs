@@ -1,4 +1,5 @@
-//! PromQL with a workload's names left open. A name is only ever text in it.
+//! A PromQL template. A workload's names go only inside quotes and are escaped, so they cannot
+//! change what it asks.
 
 use headroom_sizing::facts::WorkloadId;
 use serde::Deserialize;
@@ -19,9 +20,9 @@ enum Variable {
     WorkloadName,
 }
 
-/// Where in the query's syntax some text ends.
+/// The state of a scan through the query: in code, in a comment or in a string.
 #[derive(Clone, Copy)]
-enum Place {
+enum Lexer {
     /// With whether the last token was `=~` or `!~`.
     Code {
         expects_pattern: bool,
@@ -36,7 +37,7 @@ enum Place {
     },
 }
 
-impl Place {
+impl Lexer {
     fn after(self, c: char) -> Self {
         match (self, c) {
             (Self::Code { expects_pattern }, '"' | '\'' | '`') => {
@@ -63,7 +64,7 @@ impl TryFrom<String> for Query {
 
     fn try_from(text: String) -> Result<Self, String> {
         let (mut pieces, mut rest) = (Vec::new(), text.as_str());
-        let mut place = Place::Code { expects_pattern: false };
+        let mut lexer = Lexer::Code { expects_pattern: false };
         while let Some((before, open)) = rest.split_once("{{") {
             let (name, after) = open.split_once("}}").unwrap_or((open, ""));
             let variable = match name.trim() {
@@ -71,8 +72,8 @@ impl TryFrom<String> for Query {
                 ".WorkloadName" if name != open => Variable::WorkloadName,
                 _ => return Err(format!("{text:?} has an unknown variable; {VARIABLES}")),
             };
-            place = before.chars().fold(place, Place::after);
-            let Place::Quoted { quote: '"' | '\'', is_pattern, escaped: false } = place else {
+            lexer = before.chars().fold(lexer, Lexer::after);
+            let Lexer::Quoted { quote: '"' | '\'', is_pattern, escaped: false } = lexer else {
                 return Err(format!("{text:?} has a variable outside quotes; {VARIABLES}"));
             };
             pieces.push(Piece::Text(before.into()));
@@ -87,7 +88,8 @@ impl TryFrom<String> for Query {
 const VARIABLES: &str = r#"write "{{ .Namespace }}" or "{{ .WorkloadName }}""#;
 
 impl Query {
-    pub fn about(&self, workload: &WorkloadId) -> String {
+    /// The query for one workload.
+    pub fn render(&self, workload: &WorkloadId) -> String {
         let spell = |piece: &Piece| match *piece {
             Piece::Text(ref text) => text.clone(),
             Piece::Name { variable: Variable::Namespace, in_pattern } => {
@@ -101,7 +103,7 @@ impl Query {
     }
 }
 
-/// For the inside of a string in either kind of quotes.
+/// Escapes a name for the inside of a string in either kind of quotes.
 fn escaped(name: &str, in_pattern: bool) -> String {
     let spell = |c: char| {
         let is_special = in_pattern && c.is_ascii_punctuation() && c != '-';

@@ -162,8 +162,9 @@ pub(crate) fn container_settings(
 
 fn bounds_in_order() -> impl Transform {
     // `string(int)` has no size estimate, which would put the rule over the cost budget.
-    let [min, max] = ["self.minAllowed", "self.maxAllowed"]
-        .map(|it| format!("(type({it}) == int ? quantity('0').add(int({it})) : quantity({it}))"));
+    let [min, max] = ["self.minAllowed", "self.maxAllowed"].map(|path| {
+        format!("(type({path}) == int ? quantity('0').add(int({path})) : quantity({path}))")
+    });
     rule(
         format!("!has(self.minAllowed) || !has(self.maxAllowed) || !{min}.isGreaterThan({max})"),
         "minAllowed must not be above maxAllowed; lower the one or raise the other",

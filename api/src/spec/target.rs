@@ -46,7 +46,8 @@ pub fn workload_kind(name: &str) -> WorkloadKind {
     built_in.cloned().unwrap_or_else(|| WorkloadKind::Other(name.into()))
 }
 
-/// Any name may be some controller's kind, but one such as `Statefulset` or `Jobs` is a slip.
+/// The CEL rule for `kind`. Any name may be some controller's kind, but one such as `Statefulset`
+/// or `Jobs` is a typo.
 fn kind_rule() -> impl Transform {
     let names = BUILT_IN.each_ref().map(WorkloadKind::name);
     rule(
@@ -107,11 +108,11 @@ impl From<Labels> for LabelSelector {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Target {
     namespace: Namespace,
-    which: Which,
+    scope: Scope,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-enum Which {
+enum Scope {
     Named(WorkloadKind, String),
     Selected(WorkloadKind, Selector),
     All,
@@ -120,38 +121,38 @@ enum Which {
 impl Target {
     pub(super) fn new(namespace: Namespace, written: &TargetRef) -> Result<Self, PolicyError> {
         let kind = workload_kind(&written.kind);
-        let which = match (&written.name, &written.selector) {
-            (Some(name), None) => Which::Named(kind, name.clone()),
+        let scope = match (&written.name, &written.selector) {
+            (Some(name), None) => Scope::Named(kind, name.clone()),
             (None, Some(labels)) => match Selector::try_from(LabelSelector::from(labels.clone())) {
                 Ok(selector) if selector.selects_all() => return Err(PolicyError::NoTarget),
-                Ok(selector) => Which::Selected(kind, selector),
+                Ok(selector) => Scope::Selected(kind, selector),
                 Err(error) => return Err(PolicyError::Selector(error.0)),
             },
             _ => return Err(PolicyError::NoTarget),
         };
-        Ok(Self { namespace, which })
+        Ok(Self { namespace, scope })
     }
 
-    pub(super) const fn whole(namespace: Namespace) -> Self {
-        Self { namespace, which: Which::All }
+    pub(super) const fn whole_namespace(namespace: Namespace) -> Self {
+        Self { namespace, scope: Scope::All }
     }
 
-    /// `None` if it covers every kind.
+    /// The kind that it covers, or `None` for every kind.
     pub const fn kind(&self) -> Option<&WorkloadKind> {
-        match &self.which {
-            Which::Named(kind, _) | Which::Selected(kind, _) => Some(kind),
-            Which::All => None,
+        match &self.scope {
+            Scope::Named(kind, _) | Scope::Selected(kind, _) => Some(kind),
+            Scope::All => None,
         }
     }
 
-    /// `labels` are the workload's own, not its pods'.
+    /// Whether it matches this workload. `labels` are the workload's own, not its pods'.
     pub fn covers(&self, workload: &WorkloadId, labels: &BTreeMap<String, String>) -> bool {
         workload.namespace == self.namespace
             && self.kind().is_none_or(|kind| *kind == workload.kind)
-            && match &self.which {
-                Which::Named(_, name) => *workload.name == **name,
-                Which::Selected(_, selector) => selector.matches(labels),
-                Which::All => true,
+            && match &self.scope {
+                Scope::Named(_, name) => *workload.name == **name,
+                Scope::Selected(_, selector) => selector.matches(labels),
+                Scope::All => true,
             }
     }
 }

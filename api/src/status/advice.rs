@@ -156,10 +156,11 @@ pub struct Explanation {
 }
 
 impl Recommendation {
-    pub(super) fn is_much_like(&self, other: &Self) -> bool {
+    pub(super) fn is_similar_to(&self, other: &Self) -> bool {
         let near = |one: Resources, other: Resources| Size::from(one).is_near(other.into());
-        let reasons =
-            |it: &Self| it.out_of_reach.iter().map(|it| it.reasons.clone()).collect::<Vec<_>>();
+        let reasons = |advice: &Self| {
+            advice.out_of_reach.iter().map(|gap| gap.reasons.clone()).collect::<Vec<_>>()
+        };
         (&self.container, &self.node_class, self.replicas, self.original, self.current)
             == (&other.container, &other.node_class, other.replicas, other.original, other.current)
             && (self.in_force, &self.raised_for, &self.runtime)
@@ -188,6 +189,7 @@ impl From<(&Slot, &Advice)> for Recommendation {
             (throttling, "Throttling"),
             (memory, "MemoryShortage"),
         ];
+        let raised_for = raises.into_iter().filter(|&(is_raised, _)| is_raised);
         Self {
             container: slot.container.to_string(),
             node_class: slot.class.as_deref().map(Into::into),
@@ -195,7 +197,7 @@ impl From<(&Slot, &Advice)> for Recommendation {
             original: advice.original.into(),
             current: advice.current.into(),
             in_force: Some(advice.in_force.into()),
-            raised_for: raises.iter().filter(|it| it.0).map(|it| it.1.into()).collect(),
+            raised_for: raised_for.map(|(_, reason)| reason.into()).collect(),
             recommended: advised.target.into(),
             reachable: Some(reach.size.into()),
             for_template: (reach.template != reach.size).then(|| reach.template.into()),
@@ -269,7 +271,7 @@ pub struct Summary {
 }
 
 impl Summary {
-    /// For a DaemonSet, it shows the class of node that has the most pods.
+    /// Sums one pod's requests. For a DaemonSet, it takes the class of node that has the most pods.
     pub(super) fn of(advice: &SmallMap<Slot, Advice>) -> Option<Self> {
         let (commonest, _) = advice.iter().max_by_key(|(_, advice)| advice.replicas)?;
         let pod = advice.iter().filter(|(slot, _)| slot.class == commonest.class);
@@ -279,7 +281,7 @@ impl Summary {
 }
 
 fn requests<A: Amount>(pod: &[&Advice]) -> String {
-    let from: A = pod.iter().filter_map(|it| A::of(&it.in_force).request).sum();
-    let to: A = pod.iter().filter_map(|it| A::of(&it.reach.size).request).sum();
+    let from: A = pod.iter().filter_map(|advice| A::of(&advice.in_force).request).sum();
+    let to: A = pod.iter().filter_map(|advice| A::of(&advice.reach.size).request).sum();
     if from == to { to.to_string() } else { format!("{from} -> {to}") }
 }

@@ -11,15 +11,15 @@ use crate::stored::TimeText;
 #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
 pub struct Conditions(pub Vec<Condition>);
 
-/// A condition, before it is known since when it has held.
-pub(super) struct Finding {
+/// A condition that has no transition time or generation yet.
+pub(super) struct ConditionDraft {
     kind: &'static str,
     holds: bool,
     reason: String,
     message: String,
 }
 
-impl Finding {
+impl ConditionDraft {
     pub(super) fn yes(kind: &'static str, reason: &str, message: impl Into<String>) -> Self {
         Self { kind, holds: true, reason: reason.into(), message: message.into() }
     }
@@ -56,26 +56,32 @@ impl Conditions {
         self.get(kind).filter(|condition| condition.status == status(holds))
     }
 
-    /// Each keeps its transition time for as long as its status stays the same.
-    pub(super) fn followed_by(
+    pub(crate) fn is_ready(&self) -> bool {
+        self.with_status(Self::READY, true).is_some()
+    }
+
+    /// Makes the next conditions. Each keeps its transition time while its status stays the same.
+    pub(super) fn updated(
         &self,
-        findings: impl IntoIterator<Item = Finding>,
+        drafts: impl IntoIterator<Item = ConditionDraft>,
         observed_generation: Option<i64>,
         now: Timestamp,
     ) -> Self {
         // Only whole seconds are stored, and what is read back must equal what was written.
         let now = Time(TimeText(Timestamp::from_unix_seconds(now.unix_seconds())).into());
-        let conditions = findings.into_iter().map(|Finding { kind, holds, reason, message }| {
-            let since = self.with_status(kind, holds).map(|it| &it.last_transition_time);
-            Condition {
-                type_: kind.into(),
-                status: status(holds).into(),
-                reason,
-                message,
-                observed_generation,
-                last_transition_time: since.unwrap_or(&now).clone(),
-            }
-        });
+        let conditions =
+            drafts.into_iter().map(|ConditionDraft { kind, holds, reason, message }| {
+                let since =
+                    self.with_status(kind, holds).map(|stored| &stored.last_transition_time);
+                Condition {
+                    type_: kind.into(),
+                    status: status(holds).into(),
+                    reason,
+                    message,
+                    observed_generation,
+                    last_transition_time: since.unwrap_or(&now).clone(),
+                }
+            });
         Self(conditions.collect())
     }
 }
@@ -84,7 +90,7 @@ const fn status(holds: bool) -> &'static str {
     if holds { "True" } else { "False" }
 }
 
-/// As in `1 pod` and `2 pods`.
+/// A count with its noun, as in `1 pod` and `2 pods`.
 pub(super) fn counted(count: u32, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

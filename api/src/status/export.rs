@@ -3,7 +3,7 @@
 use headroom_model::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 
-use super::{Conditions, conditions::Finding};
+use super::{Conditions, conditions::ConditionDraft};
 use crate::WorkloadSizing;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -20,7 +20,7 @@ pub enum ExportState {
 
 impl Conditions {
     pub fn set_exported(&mut self, condition: Option<Condition>) {
-        self.0.retain(|it| it.type_ != Self::EXPORTED);
+        self.0.retain(|advice| advice.type_ != Self::EXPORTED);
         self.0.extend(condition);
     }
 }
@@ -28,7 +28,9 @@ impl Conditions {
 impl WorkloadSizing {
     /// Whether its ConfigMap may exist. The condition is how a new leader knows what to remove.
     pub fn may_be_exported(&self) -> bool {
-        self.status.as_ref().is_some_and(|it| it.conditions.get(Conditions::EXPORTED).is_some())
+        self.status
+            .as_ref()
+            .is_some_and(|advice| advice.conditions.get(Conditions::EXPORTED).is_some())
     }
 
     /// The next `Exported` condition. With no `state`, the stored one stays.
@@ -39,29 +41,33 @@ impl WorkloadSizing {
     ) -> Option<Condition> {
         let previous = &self.status.as_ref()?.conditions;
         let Some(state) = state else { return previous.get(Conditions::EXPORTED).cloned() };
-        previous.followed_by(self.export_finding(state), self.metadata.generation, now).0.pop()
+        previous.updated(self.export_draft(state), self.metadata.generation, now).0.pop()
     }
 
-    fn export_finding(&self, state: &ExportState) -> Option<Finding> {
+    fn export_draft(&self, state: &ExportState) -> Option<ConditionDraft> {
         const KIND: &str = Conditions::EXPORTED;
         let name = self.export_name();
         Some(match state {
             ExportState::Withdrawn => return None,
-            ExportState::Written => Finding::yes(KIND, "Written", format!("to ConfigMap {name}")),
-            ExportState::Forbidden => Finding::no(
+            ExportState::Written => {
+                ConditionDraft::yes(KIND, "Written", format!("to ConfigMap {name}"))
+            }
+            ExportState::Forbidden => ConditionDraft::no(
                 KIND,
                 "Forbidden",
                 "the controller may not write ConfigMaps here; bind the ClusterRole \
                  headroom-export to its ServiceAccount in this namespace",
             ),
-            ExportState::NameTaken => Finding::no(
+            ExportState::NameTaken => ConditionDraft::no(
                 KIND,
                 "NameTaken",
                 format!("ConfigMap {name} is not Headroom's; rename or delete it"),
             ),
-            ExportState::Failed(cause) => {
-                Finding::no(KIND, "Failed", format!("cannot write ConfigMap {name}: {cause}"))
-            }
+            ExportState::Failed(cause) => ConditionDraft::no(
+                KIND,
+                "Failed",
+                format!("cannot write ConfigMap {name}: {cause}"),
+            ),
         })
     }
 }

@@ -1,4 +1,8 @@
 //! What the controller writes. Equal inputs give an equal status, so an unchanged one needs no write.
+//!
+//! The engine's status of a workload becomes a [`WorkloadSizingStatus`], with a [`Recommendation`]
+//! for each container and their [`Savings`]. A [`PolicyStatus`] sums those of a policy's workloads.
+//! Each condition starts as a `ConditionDraft`, to which [`Conditions`] adds its transition time.
 
 mod advice;
 mod conditions;
@@ -20,7 +24,8 @@ pub use savings::{Money, Savings};
 pub use source::{SourceProblem, SourceState};
 pub use workload::{HeldPods, PodCounts, WorkloadSizingStatus};
 
-/// For a field that is worked out anew on each write: an odd value is no reason to fail a watch.
+/// Deserializes an invalid value as the default. The field is worked out anew on each write, so it
+/// is no reason to fail a watch.
 fn or_default<'de, D, T>(deserializer: D) -> Result<T, D::Error>
 where
     D: Deserializer<'de>,

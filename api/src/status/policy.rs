@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Conditions, Savings, WorkloadSizingStatus,
-    conditions::{Finding, counted},
+    conditions::{ConditionDraft, counted},
     or_default,
 };
 use crate::{PolicyError, Resolved, SizingPolicy, schema::tidy, spec::UpdateType};
@@ -52,8 +52,8 @@ pub struct WorkloadCounts {
 
 impl PolicyStatus {
     /// Whether they differ at most in savings that have drifted a little.
-    pub fn is_much_like(&self, other: &Self) -> bool {
-        self.savings.is_much_like(&other.savings)
+    pub fn is_similar_to(&self, other: &Self) -> bool {
+        self.savings.is_similar_to(&other.savings)
             && *self == Self { savings: self.savings, ..other.clone() }
     }
 }
@@ -74,104 +74,116 @@ impl SizingPolicy {
             Conditions::SOURCE_AVAILABLE,
             Conditions::EXPORTED,
         ];
-        let findings = [
+        let drafts = [
             all.ready(outcome, outranked),
             all.resizing(),
             all.any_true(Conditions::RESIZE_BLOCKED, "NothingHeld", "no pod is kept from its size"),
             all.any_true(Conditions::DEGRADED, "FewReverts", "no workload keeps being reverted"),
         ];
         let overruled = outcome.ok().and_then(|resolved| resolved.overruled);
-        let findings = findings
+        let drafts = drafts
             .into_iter()
-            .chain(
-                overruled
-                    .map(|it| Finding::no(Conditions::MODE_ALLOWED, it.reason(), it.to_string())),
-            )
+            .chain(overruled.map(|cause| {
+                ConditionDraft::no(Conditions::MODE_ALLOWED, cause.into(), cause.to_string())
+            }))
             .chain(faults.into_iter().filter_map(|kind| all.any(kind, false, |_| true)));
-        let previous = self.status.as_ref().map(|it| it.conditions.clone()).unwrap_or_default();
         PolicyStatus {
             observed_generation: self.metadata.generation,
             r#type: outcome.ok().map(|resolved| resolved.settings.mode.into()),
-            conditions: previous.followed_by(findings, self.metadata.generation, now),
+            conditions: self.next_conditions(drafts, now),
             workloads: WorkloadCounts {
                 discovered: all.count(|_| true),
-                with_recommendations: all.count(|it| !it.recommendations.is_empty()),
-                resized: all.count(|it| it.pods.resized > 0),
+                with_recommendations: all.count(|status| !status.recommendations.is_empty()),
+                resized: all.count(|status| status.pods.resized > 0),
                 outranked,
             },
-            savings: all.0.iter().filter_map(|it| it.savings).sum(),
+            savings: all.0.iter().filter_map(|status| status.savings).sum(),
         }
+    }
+
+    pub(super) fn next_conditions(
+        &self,
+        drafts: impl IntoIterator<Item = ConditionDraft>,
+        now: Timestamp,
+    ) -> Conditions {
+        let stored = self.status.as_ref().map(|status| &status.conditions);
+        stored.unwrap_or(&Conditions::default()).updated(drafts, self.metadata.generation, now)
     }
 }
 
+/// The statuses of the workloads that a policy manages.
 struct Workloads<'a>(Vec<&'a WorkloadSizingStatus>);
 
 impl Workloads<'_> {
     fn count(&self, test: impl Fn(&WorkloadSizingStatus) -> bool) -> u32 {
-        self.0.iter().filter(|it| test(it)).count() as u32
+        self.0.iter().filter(|status| test(status)).count() as u32
     }
 
-    /// If any workload has such a condition, one of them speaks for all that share its reason.
+    /// Sums up a condition that some workload has with this status. The message quotes one
+    /// workload, and counts those that share its reason.
     fn any(
         &self,
         kind: &'static str,
         holds: bool,
         counts: impl Fn(&Condition) -> bool,
-    ) -> Option<Finding> {
-        let found = self.0.iter().filter_map(|it| it.conditions.with_status(kind, holds));
-        let found = found.filter(|it| counts(it));
-        let first = found.clone().min_by_key(|it| (&it.reason, &it.message))?;
+    ) -> Option<ConditionDraft> {
+        let found = self.0.iter().filter_map(|status| status.conditions.with_status(kind, holds));
+        let found = found.filter(|condition| counts(condition));
+        let first =
+            found.clone().min_by_key(|condition| (&condition.reason, &condition.message))?;
         let message = match self.count(|_| true) {
             1 => first.message.clone(),
             total => {
-                let alike = found.filter(|it| it.reason == first.reason).count();
+                let alike = found.filter(|condition| condition.reason == first.reason).count();
                 format!("{alike} of {total} workloads, for example: {}", first.message)
             }
         };
-        let finding = if holds { Finding::yes } else { Finding::no };
-        Some(finding(kind, &first.reason, message))
+        let draft = if holds { ConditionDraft::yes } else { ConditionDraft::no };
+        Some(draft(kind, &first.reason, message))
     }
 
-    fn any_true(&self, kind: &'static str, reason: &str, otherwise: &str) -> Finding {
-        self.any(kind, true, |_| true).unwrap_or_else(|| Finding::no(kind, reason, otherwise))
+    fn any_true(&self, kind: &'static str, reason: &str, otherwise: &str) -> ConditionDraft {
+        self.any(kind, true, |_| true)
+            .unwrap_or_else(|| ConditionDraft::no(kind, reason, otherwise))
     }
 
-    fn resizing(&self) -> Finding {
+    fn resizing(&self) -> ConditionDraft {
         const KIND: &str = Conditions::RESIZING;
         self.any(KIND, true, |_| true)
-            .or_else(|| self.any(KIND, false, |it| it.reason != "Idle"))
-            .unwrap_or_else(|| Finding::no(KIND, "Idle", "no change is under way"))
+            .or_else(|| self.any(KIND, false, |condition| condition.reason != "Idle"))
+            .unwrap_or_else(|| ConditionDraft::no(KIND, "Idle", "no change is under way"))
     }
 
-    /// One ready workload is enough: under a selector, some are always new or scaled to zero.
-    fn ready(&self, outcome: Result<&Resolved, &PolicyError>, outranked: u32) -> Finding {
+    /// The `Ready` condition. One ready workload is enough: under a selector, some are always new
+    /// or scaled to zero.
+    fn ready(&self, outcome: Result<&Resolved, &PolicyError>, outranked: u32) -> ConditionDraft {
         const KIND: &str = Conditions::READY;
         let total = self.count(|_| true);
-        let ready = self.count(|it| it.conditions.with_status(KIND, true).is_some());
+        let ready = self.count(|status| status.conditions.is_ready());
         match outcome {
-            Err(error) => Finding::no(KIND, "InvalidConfig", error.to_string()),
-            Ok(resolved) if resolved.settings.paused => Finding::no(
+            Err(error) => ConditionDraft::no(KIND, "InvalidConfig", error.to_string()),
+            Ok(resolved) if resolved.settings.paused => ConditionDraft::no(
                 KIND,
                 "Paused",
                 "spec.paused or the annotation headroom.dev/pause is set, so only reverts are made",
             ),
-            Ok(_) if total == 0 && outranked > 0 => Finding::no(
+            Ok(_) if total == 0 && outranked > 0 => ConditionDraft::no(
                 KIND,
                 "Outranked",
                 "other policies manage every workload that matches; raise weight to take them over",
             ),
-            Ok(_) if total == 0 => Finding::no(
+            Ok(_) if total == 0 => ConditionDraft::no(
                 KIND,
                 "NoWorkloadsFound",
                 "no workload in this namespace matches targetRef; check its kind, and its name or \
                  the workload's own labels",
             ),
             Ok(_) if ready == 0 => self.any(KIND, false, |_| true).unwrap_or_else(|| {
-                Finding::no(KIND, "InsufficientData", "waiting for the first usage")
+                ConditionDraft::no(KIND, "InsufficientData", "waiting for the first usage")
             }),
             Ok(_) => {
                 let message = format!("{ready} of {} ready", counted(total, "workload"));
-                Finding::yes(KIND, "Monitoring", message)
+                ConditionDraft::yes(KIND, "Monitoring", message)
             }
         }
     }

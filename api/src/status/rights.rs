@@ -4,9 +4,10 @@ use std::{fmt, str::FromStr};
 
 use headroom_model::Timestamp;
 
-use super::{Conditions, PolicyStatus, conditions::Finding};
+use super::{Conditions, PolicyStatus, conditions::ConditionDraft};
 use crate::SizingPolicy;
 
+/// An RBAC permission that the chart grants only if one of its values asks for it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Right {
     Eviction,
@@ -42,21 +43,20 @@ impl FromStr for Right {
 
 impl fmt::Display for Withheld {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (deed, value) = match self.0 {
+        let (action, value) = match self.0 {
             Right::Eviction => ("evict pods, as InPlaceOrRecreate asks", "eviction"),
             Right::HpaTuning => ("tune an HPA, or put a tuned one back", "hpaTuning"),
             Right::TemplatePersistence => ("write sizes into templates", "templatePersistence"),
         };
-        write!(f, "Headroom may not {deed}; upgrade its chart with controller.{value}=true")
+        write!(f, "Headroom may not {action}; upgrade its chart with controller.{value}=true")
     }
 }
 
 impl PolicyStatus {
-    /// Adds to the next status of `policy` that it needs a right which the install withholds.
-    pub fn note_withheld(&mut self, right: Right, policy: &SizingPolicy, now: Timestamp) {
+    /// Adds `Permitted=False` to the next status of a `policy` that needs this right.
+    pub fn add_missing_right(&mut self, right: Right, policy: &SizingPolicy, now: Timestamp) {
         let message = Withheld(right).to_string();
-        let finding = Finding::no(Conditions::PERMITTED, &format!("No{right:?}"), message);
-        let previous = policy.status.as_ref().map(|it| it.conditions.clone()).unwrap_or_default();
-        self.conditions.0.extend(previous.followed_by([finding], self.observed_generation, now).0);
+        let draft = ConditionDraft::no(Conditions::PERMITTED, &format!("No{right:?}"), message);
+        self.conditions.0.extend(policy.next_conditions([draft], now).0);
     }
 }

@@ -39,9 +39,10 @@ pub struct Savings {
 }
 
 impl Savings {
-    /// A claim may drift until it is reached, and must be exact from then on.
-    pub(super) fn is_as_true_as(&self, other: &Self) -> bool {
-        let reached = |it: &Self| it.is_reached().then(|| it.reachable());
+    /// Whether both or neither have reached their savings, and if both, the same ones. The figures
+    /// may drift until they are reached, and must be exact from then on.
+    pub(super) fn agrees_once_reached(&self, other: &Self) -> bool {
+        let reached = |savings: &Self| savings.is_reached().then(|| savings.reachable());
         reached(self) == reached(other)
     }
 
@@ -58,33 +59,32 @@ impl Savings {
             == Capacity { cpu: self.cpu_request_in_force, memory: self.memory_request_in_force }
     }
 
-    /// Within a fiftieth of the same requests, and within a tenth in money.
-    pub(super) fn is_much_like(&self, other: &Self) -> bool {
-        let amounts = |it: &Self| {
-            [
-                [
-                    it.cpu_request_total,
-                    it.cpu_request_in_force,
-                    it.cpu_request_reduction,
-                    it.cpu_request_increase,
-                ]
-                .map(Amount::get),
-                [
-                    it.memory_request_total,
-                    it.memory_request_in_force,
-                    it.memory_request_reduction,
-                    it.memory_request_increase,
-                ]
-                .map(Amount::get),
-            ]
-        };
-        let near = |(ours, theirs): ([u64; 4], [u64; 4])| {
+    /// Whether the totals are equal, the other amounts within 2% of them, and the money within 10%.
+    pub(super) fn is_similar_to(&self, other: &Self) -> bool {
+        let is_near = |(ours, theirs): ([u64; 4], [u64; 4])| {
             let total = ours[0];
             total == theirs[0] && ours.iter().zip(theirs).all(|(a, b)| a.abs_diff(b) <= total / 50)
         };
-        let [ours, theirs] = [self, other].map(|it| it.estimated_monthly_savings.cents);
-        amounts(self).into_iter().zip(amounts(other)).all(near)
+        let [ours, theirs] = [self, other].map(|savings| savings.estimated_monthly_savings.cents);
+        self.amounts().into_iter().zip(other.amounts()).all(is_near)
             && ours.abs_diff(theirs) <= ours.unsigned_abs() / 10
+    }
+
+    /// Each resource's amounts, with the total first.
+    fn amounts(&self) -> [[u64; 4]; 2] {
+        let cpu = [
+            self.cpu_request_total,
+            self.cpu_request_in_force,
+            self.cpu_request_reduction,
+            self.cpu_request_increase,
+        ];
+        let memory = [
+            self.memory_request_total,
+            self.memory_request_in_force,
+            self.memory_request_reduction,
+            self.memory_request_increase,
+        ];
+        [cpu.map(Amount::get), memory.map(Amount::get)]
     }
 }
 

@@ -1,6 +1,6 @@
 //! How the latest read of Prometheus or a VerticalPodAutoscaler went.
 
-use super::{Conditions, conditions::Finding};
+use super::{Conditions, conditions::ConditionDraft};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum SourceState {
@@ -10,7 +10,8 @@ pub enum SourceState {
     NoData(SourceProblem, String),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Why a read gave no data. A variant's name is the reason of the `SourceAvailable` condition.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
 pub enum SourceProblem {
     NotAllowed,
     NotFound,
@@ -23,27 +24,14 @@ pub enum SourceProblem {
 }
 
 impl SourceState {
-    pub(super) fn finding(&self) -> Finding {
+    pub(super) fn condition(&self) -> ConditionDraft {
         match self {
-            Self::Available(message) => Finding::yes(Conditions::SOURCE_AVAILABLE, "Read", message),
-            Self::NoData(problem, message) => {
-                Finding::no(Conditions::SOURCE_AVAILABLE, problem.reason(), message)
+            Self::Available(message) => {
+                ConditionDraft::yes(Conditions::SOURCE_AVAILABLE, "Read", message)
             }
-        }
-    }
-}
-
-impl SourceProblem {
-    const fn reason(self) -> &'static str {
-        match self {
-            Self::NotAllowed => "NotAllowed",
-            Self::NotFound => "NotFound",
-            Self::Credentials => "Credentials",
-            Self::Unreachable => "Unreachable",
-            Self::Slow => "Slow",
-            Self::BadAnswer => "BadAnswer",
-            Self::Partial => "Partial",
-            Self::Empty => "Empty",
+            Self::NoData(problem, message) => {
+                ConditionDraft::no(Conditions::SOURCE_AVAILABLE, problem.into(), message)
+            }
         }
     }
 }

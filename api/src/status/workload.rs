@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Conditions, Recommendation, Savings, SourceState, Summary,
-    conditions::{Finding, counted},
+    conditions::{ConditionDraft, counted},
     or_default,
 };
 use crate::{
@@ -87,7 +87,7 @@ pub struct HeldPods {
 impl WorkloadSizingStatus {
     /// The recommender's next step for each container, once there is enough history to act on.
     pub fn next_sizes(&self) -> SmallMap<Slot, Size> {
-        let is_ready = self.conditions.with_status(Conditions::READY, true).is_some();
+        let is_ready = self.conditions.is_ready();
         let next = self.recommendations.iter().filter(|_| is_ready).map(|advice| {
             let class = advice.node_class.as_deref().map(Into::into);
             (Slot { container: advice.container.as_str().into(), class }, advice.next.into())
@@ -96,7 +96,7 @@ impl WorkloadSizingStatus {
     }
 
     /// Whether they differ at most in figures that drift with usage, and not by much.
-    pub fn is_much_like(&self, other: &Self) -> bool {
+    pub fn is_similar_to(&self, other: &Self) -> bool {
         let Self {
             observed_generation,
             state,
@@ -114,9 +114,9 @@ impl WorkloadSizingStatus {
             == (observed_generation, state, change, conditions)
             && (&self.pods, &self.held, &self.record, &self.checkpoints)
                 == (pods, held, record, checkpoints)
-            && self.savings.unwrap_or_default().is_as_true_as(&savings.unwrap_or_default())
+            && self.savings.unwrap_or_default().agrees_once_reached(&savings.unwrap_or_default())
             && self.recommendations.len() == recommendations.len()
-            && self.recommendations.iter().zip(recommendations).all(|(a, b)| a.is_much_like(b))
+            && self.recommendations.iter().zip(recommendations).all(|(a, b)| a.is_similar_to(b))
     }
 }
 
@@ -140,8 +140,8 @@ impl WorkloadSizing {
             _ => ready.reason().into(),
         };
         let intact = history_intact(record.fault().or_else(|| checkpoints.fault(status)));
-        let findings = [ready, resizing, blocked(status), degraded(status), agents(status), intact];
-        let findings = findings.into_iter().chain(source.map(SourceState::finding));
+        let drafts = [ready, resizing, blocked(status), degraded(status), agents(status), intact];
+        let drafts = drafts.into_iter().chain(source.map(SourceState::condition));
 
         let outcome::PodCounts { running, resized, on_trial, unguarded, crash_looping } =
             status.pods;
@@ -155,7 +155,7 @@ impl WorkloadSizing {
             observed_generation: self.metadata.generation,
             state,
             change: status.record.trial.as_ref().map(|trial| trial.change.id.to_string()),
-            conditions: previous.conditions.followed_by(findings, self.metadata.generation, now),
+            conditions: previous.conditions.updated(drafts, self.metadata.generation, now),
             pods: PodCounts { running, resized, on_trial, unguarded, crash_looping },
             held: held.collect(),
             recommendations: advice.iter().map(Into::into).collect(),
@@ -166,15 +166,15 @@ impl WorkloadSizing {
         }
     }
 
-    /// For a workload that is gone or has no policy: only what is remembered stays.
+    /// The status of a workload that is gone or has no policy. Only its record and history stay.
     pub fn released_status(&self, now: Timestamp) -> WorkloadSizingStatus {
         let previous = self.status.clone().unwrap_or_default();
         let message = "the workload is gone, or no policy covers it; its history is kept";
-        let ready = Finding::no(Conditions::READY, "Unmanaged", message);
+        let ready = ConditionDraft::no(Conditions::READY, "Unmanaged", message);
         WorkloadSizingStatus {
             observed_generation: self.metadata.generation,
             state: ready.reason().into(),
-            conditions: previous.conditions.followed_by([ready], self.metadata.generation, now),
+            conditions: previous.conditions.updated([ready], self.metadata.generation, now),
             record: previous.record,
             checkpoints: previous.checkpoints,
             ..WorkloadSizingStatus::default()
@@ -182,41 +182,45 @@ impl WorkloadSizing {
     }
 }
 
-fn ready(activity: &Activity) -> Finding {
+fn ready(activity: &Activity) -> ConditionDraft {
     const KIND: &str = Conditions::READY;
     match activity {
-        Activity::NoPods => Finding::no(KIND, "NoPods", "waiting for a pod to run"),
+        Activity::NoPods => ConditionDraft::no(KIND, "NoPods", "waiting for a pod to run"),
         Activity::Collecting(progress) => {
             let (have, need) = (Period(progress.have), Period(progress.need));
-            Finding::no(
+            ConditionDraft::no(
                 KIND,
                 "InsufficientData",
                 format!("waiting for {need} of usage; {have} is known"),
             )
         }
-        Activity::Gathering => Finding::yes(KIND, "Observing", "gathering history"),
-        Activity::Recommending => {
-            Finding::yes(KIND, "Recommending", "recommending, with no planned changes to pods")
-        }
+        Activity::Gathering => ConditionDraft::yes(KIND, "Observing", "gathering history"),
+        Activity::Recommending => ConditionDraft::yes(
+            KIND,
+            "Recommending",
+            "recommending, with no planned changes to pods",
+        ),
         Activity::Steady | Activity::Waiting(_) | Activity::RollingOut => {
-            Finding::yes(KIND, "Monitoring", "following usage")
+            ConditionDraft::yes(KIND, "Monitoring", "following usage")
         }
     }
 }
 
-fn resizing(status: &WorkloadStatus) -> Finding {
+fn resizing(status: &WorkloadStatus) -> ConditionDraft {
     const KIND: &str = Conditions::RESIZING;
     match (&status.activity, &status.record.trial) {
         (Activity::Waiting(hold), _) => {
-            Finding::no(KIND, hold.reason(), format!("a change is wanted, but {hold}"))
+            ConditionDraft::no(KIND, hold.reason(), format!("a change is wanted, but {hold}"))
         }
         (Activity::RollingOut, Some(trial)) => rollout(trial, status),
-        (Activity::RollingOut, None) => Finding::yes(KIND, "InProgress", "pods are being resized"),
-        _ => Finding::no(KIND, "Idle", "no change is under way"),
+        (Activity::RollingOut, None) => {
+            ConditionDraft::yes(KIND, "InProgress", "pods are being resized")
+        }
+        _ => ConditionDraft::no(KIND, "Idle", "no change is under way"),
     }
 }
 
-fn rollout(trial: &Trial, status: &WorkloadStatus) -> Finding {
+fn rollout(trial: &Trial, status: &WorkloadStatus) -> ConditionDraft {
     let (id, pods) = (trial.change.id, status.pods);
     let progress = format!(
         "change {id} is on {} of {}, unharmed for {}",
@@ -237,56 +241,62 @@ fn rollout(trial: &Trial, status: &WorkloadStatus) -> Finding {
             ),
         ),
     };
-    Finding::yes(Conditions::RESIZING, reason, format!("{progress}; {next}"))
+    ConditionDraft::yes(Conditions::RESIZING, reason, format!("{progress}; {next}"))
 }
 
-fn blocked(status: &WorkloadStatus) -> Finding {
+fn blocked(status: &WorkloadStatus) -> ConditionDraft {
     const KIND: &str = Conditions::RESIZE_BLOCKED;
     match status.held.iter().max_by_key(|held| held.count) {
-        Some(outcome::HeldPods { hold, count }) => {
-            Finding::yes(KIND, hold.reason(), format!("for {}, {hold}", counted(*count, "pod")))
-        }
-        None => Finding::no(KIND, "NothingHeld", "no pod is kept from its size"),
+        Some(outcome::HeldPods { hold, count }) => ConditionDraft::yes(
+            KIND,
+            hold.reason(),
+            format!("for {}, {hold}", counted(*count, "pod")),
+        ),
+        None => ConditionDraft::no(KIND, "NothingHeld", "no pod is kept from its size"),
     }
 }
 
-fn degraded(status: &WorkloadStatus) -> Finding {
+fn degraded(status: &WorkloadStatus) -> ConditionDraft {
     if status.pods.crash_looping > 0 {
         let pods = counted(status.pods.crash_looping, "pod");
         let message = format!(
             "a container keeps exiting in {pods}; look at `kubectl logs --previous`, \
              since a runtime can exhaust its heap with no OOM kill"
         );
-        return Finding::yes(Conditions::DEGRADED, Conditions::CRASH_LOOP, message);
+        return ConditionDraft::yes(Conditions::DEGRADED, Conditions::CRASH_LOOP, message);
     }
     let reverts = counted(status.record.reverts, "revert");
     let message = format!("{reverts} since a change last passed");
     if !status.degraded {
-        return Finding::no(Conditions::DEGRADED, "FewReverts", message);
+        return ConditionDraft::no(Conditions::DEGRADED, "FewReverts", message);
     }
     let message = format!(
         "{message}, so the cooldown is {} times as long; raise overhead or minAllowed",
         status.backoff
     );
-    Finding::yes(Conditions::DEGRADED, "HighRevertRate", message)
+    ConditionDraft::yes(Conditions::DEGRADED, "HighRevertRate", message)
 }
 
-fn agents(status: &WorkloadStatus) -> Finding {
+fn agents(status: &WorkloadStatus) -> ConditionDraft {
     const KIND: &str = Conditions::AGENTS_REPORTING;
     match status.pods.unguarded {
-        0 => Finding::yes(KIND, "AllPodsWatched", "an agent watches every pod"),
+        0 => ConditionDraft::yes(KIND, "AllPodsWatched", "an agent watches every pod"),
         count => {
             let pods = counted(count, "pod");
             let message = format!("no agent watches {pods}; look at the headroom-agent DaemonSet");
-            Finding::no(KIND, "AgentSilent", message)
+            ConditionDraft::no(KIND, "AgentSilent", message)
         }
     }
 }
 
-fn history_intact(fault: Option<String>) -> Finding {
+fn history_intact(fault: Option<String>) -> ConditionDraft {
     const KIND: &str = Conditions::HISTORY_INTACT;
     let Some(fault) = fault else {
-        return Finding::yes(KIND, "Readable", "all stored state can be read");
+        return ConditionDraft::yes(KIND, "Readable", "all stored state can be read");
     };
-    Finding::no(KIND, "Unreadable", format!("{fault}. It is kept, and nothing is saved over it"))
+    ConditionDraft::no(
+        KIND,
+        "Unreadable",
+        format!("{fault}. It is kept, and nothing is saved over it"),
+    )
 }

@@ -66,7 +66,7 @@ impl Checkpoint {
         BASE64_STANDARD.decode(&self.data)
     }
 
-    /// Why it cannot be used, and so must be kept for someone who can.
+    /// Why it cannot be read, if so. It is then kept, for a newer release or a repair.
     fn fault(&self, status: &WorkloadStatus) -> Option<String> {
         let cause = match status.unreadable.get(&Slot::from(&self.slot)) {
             Some(error) => error.to_string(),
@@ -79,17 +79,20 @@ impl Checkpoint {
 impl Checkpoints {
     pub(crate) fn read(&self) -> BTreeMap<Slot, Vec<u8>> {
         let Readable::Yes(list) = &self.0 else { return BTreeMap::new() };
-        list.profiles.iter().filter_map(|it| Some(((&it.slot).into(), it.decode().ok()?))).collect()
+        list.profiles
+            .iter()
+            .filter_map(|stored| Some(((&stored.slot).into(), stored.decode().ok()?)))
+            .collect()
     }
 
-    /// With the status's new checkpoints in, and its expired ones out. The rest stay as they are.
+    /// Adds the status's new checkpoints and removes its expired ones. The rest stay as they are.
     pub(crate) fn updated(&self, status: &WorkloadStatus) -> Self {
         let Readable::Yes(list) = &self.0 else { return self.clone() };
         let mut profiles = list.profiles.clone();
-        profiles.retain(|it| {
-            let slot = Slot::from(&it.slot);
+        profiles.retain(|stored| {
+            let slot = Slot::from(&stored.slot);
             let outdated = status.expired.contains(&slot) || status.checkpoints.contains_key(&slot);
-            !outdated || it.fault(status).is_some()
+            !outdated || stored.fault(status).is_some()
         });
         for (slot, bytes) in &status.checkpoints {
             let slot = SlotName::from(slot);
@@ -103,7 +106,7 @@ impl Checkpoints {
 
     pub(crate) fn fault(&self, status: &WorkloadStatus) -> Option<String> {
         match &self.0 {
-            Readable::Yes(list) => list.profiles.iter().find_map(|it| it.fault(status)),
+            Readable::Yes(list) => list.profiles.iter().find_map(|stored| stored.fault(status)),
             Readable::No { cause, .. } => {
                 Some(format!("status.checkpoints cannot be read: {cause}"))
             }

@@ -2,6 +2,9 @@
 //!
 //! Each has a version, and types of its own so that a change in `sizing` cannot change it by
 //! accident. `tests/samples` holds what earlier releases wrote, which must stay readable.
+//!
+//! [`pod_record`] is a pod's annotation. [`Record`] and [`Checkpoints`] are blocks of a
+//! `WorkloadSizing`'s status, and each wraps a `Readable`, which keeps JSON that it cannot parse.
 
 mod checkpoints;
 mod incident;

@@ -22,7 +22,8 @@ pub fn write(pod: &PodUid, record: &PodRecord) -> BTreeMap<String, String> {
     annotations(Some(pod.clone()), record)
 }
 
-/// For a pod that is being admitted, and has no UID yet. Any pod that holds it takes it as its own.
+/// The annotations for a pod that is being admitted, and has no UID yet. Any pod that holds them
+/// takes the record as its own.
 pub fn write_for_new(record: &PodRecord) -> BTreeMap<String, String> {
     annotations(None, record)
 }
@@ -32,7 +33,7 @@ fn annotations(uid: Option<PodUid>, record: &PodRecord) -> BTreeMap<String, Stri
     let stored = Pod {
         version: Pod::VERSION,
         uid,
-        containers: containers.iter().map(|(name, &it)| (name.clone(), it.into())).collect(),
+        containers: containers.iter().map(|(name, &entry)| (name.clone(), entry.into())).collect(),
         change: change.map(|(id, at)| Change { id: ChangeText(id), at: TimeText(at) }),
     };
     let text = serde_json::to_string(&stored).expect("every key is a string");
@@ -58,7 +59,7 @@ fn parse(pod: &PodUid, text: &str) -> Result<Option<PodRecord>, Unreadable> {
     }
     let Pod { containers, change, .. } = Pod::read(&raw)?;
     Ok(Some(PodRecord {
-        containers: containers.into_iter().map(|(name, it)| (name, it.into())).collect(),
+        containers: containers.into_iter().map(|(name, entry)| (name, entry.into())).collect(),
         change: change.map(|Change { id, at }| (id.0, at.0)),
     }))
 }

@@ -10,7 +10,8 @@ pub(super) trait Format: DeserializeOwned {
     /// The newest that this release reads, and the one that it writes.
     const VERSION: u64;
 
-    /// The version is looked at first: a newer format may parse, and mean something else.
+    /// Parses stored JSON. It checks the version first: a newer format may parse, and mean
+    /// something else.
     fn read(raw: &Value) -> Result<Self, Unreadable> {
         match raw["version"].as_u64() {
             Some(version) if version > Self::VERSION => Err(Unreadable::Newer(version)),

@@ -27,14 +27,15 @@ impl Record {
 
     pub fn storm_until(&self) -> Option<Timestamp> {
         let Readable::Yes(stored) = &self.0 else { return None };
-        stored.storm_until.map(|it| it.0)
+        stored.storm_until.map(|time| time.0)
     }
 
+    /// Whether storing this record would change nothing.
     pub fn holds(&self, record: &WorkloadRecord) -> bool {
         *self == self.updated(record)
     }
 
-    /// One that could not be read is kept.
+    /// Replaces the record, unless the stored one could not be read.
     pub(crate) fn updated(&self, record: &WorkloadRecord) -> Self {
         match self.0 {
             Readable::Yes(_) => Self(Readable::Yes(record.into())),
@@ -139,16 +140,16 @@ impl From<&Workload> for WorkloadRecord {
         Self {
             trial: stored.trial.as_ref().map(Into::into),
             accepted: stored.accepted.as_ref().map(Into::into),
-            reverted: stored.reverted.map(|it| it.0),
+            reverted: stored.reverted.map(|id| id.0),
             reverts: stored.reverts,
-            cooldown_from: stored.cooldown_from.map(|it| it.0),
+            cooldown_from: stored.cooldown_from.map(|time| time.0),
             floors: stored.floors.iter().map(Into::into).collect(),
             raises: stored.raises.iter().map(Into::into).collect(),
             template: template
-                .map(|(name, it)| (name.as_str().into(), (it.image.clone(), it.size.0)))
+                .map(|(name, entry)| (name.as_str().into(), (entry.image.clone(), entry.size.0)))
                 .collect(),
             node_room: stored.node_room.map(|NodeRoom { cpu, memory }| Capacity { cpu, memory }),
-            storm_until: stored.storm_until.map(|it| it.0),
+            storm_until: stored.storm_until.map(|time| time.0),
             history: stored.history.iter().map(Into::into).collect(),
         }
     }
@@ -191,14 +192,17 @@ struct SlotSize {
 impl From<&record::Change> for Change {
     fn from(record::Change { id, sizes }: &record::Change) -> Self {
         let sizes =
-            sizes.iter().map(|(slot, &it)| SlotSize { slot: slot.into(), size: SizeText(it) });
+            sizes.iter().map(|(slot, &size)| SlotSize { slot: slot.into(), size: SizeText(size) });
         Self { id: ChangeText(*id), sizes: sizes.collect() }
     }
 }
 
 impl From<&Change> for record::Change {
     fn from(Change { id, sizes }: &Change) -> Self {
-        Self { id: id.0, sizes: sizes.iter().map(|it| ((&it.slot).into(), it.size.0)).collect() }
+        Self {
+            id: id.0,
+            sizes: sizes.iter().map(|entry| ((&entry.slot).into(), entry.size.0)).collect(),
+        }
     }
 }
 

@@ -12,13 +12,9 @@ use headroom_sizing::{
     settings::{Allowance, Mode},
 };
 
-use crate::fixtures::{TARGET, at, layered, object, workload};
+use crate::fixtures::{TARGET, at, cluster, layered, object, policy, workload};
 
-fn cluster(name: &str, fields: &str) -> ClusterSizingDefaults {
-    object("ClusterSizingDefaults", name, fields)
-}
-
-fn stand_in(label: Option<&str>, cluster: &ClusterSizingDefaults) -> Option<SizingPolicy> {
+fn implicit(label: Option<&str>, cluster: &ClusterSizingDefaults) -> Option<SizingPolicy> {
     let labels = label.map(|value| (ENROL_LABEL.into(), value.into())).into_iter().collect();
     enrolled_policy(&"shop".into(), &labels, [cluster])
 }
@@ -41,10 +37,12 @@ fn the_cluster_overrules_a_mode_and_the_status_says_why() {
     ] {
         let resolved =
             layered(&format!("updateStrategy: {{type: {asked}}}"), "", controls).unwrap();
-        let policy: SizingPolicy = object("SizingPolicy", "api", TARGET);
-        let status = policy.next_status(Ok(&resolved), [], 0, at(0));
+        let status = policy("").next_status(Ok(&resolved), [], 0, at(0));
         let said = status.conditions.with_status(Conditions::MODE_ALLOWED, false);
-        assert_eq!((resolved.settings.mode, said.map(|it| &*it.reason)), (mode, reason));
+        assert_eq!(
+            (resolved.settings.mode, said.map(|condition| &*condition.reason)),
+            (mode, reason)
+        );
     }
 }
 
@@ -58,10 +56,10 @@ fn an_install_that_only_recommends_overrules_whatever_would_change_a_pod() {
         ("Recommend", "", Mode::Recommend, None),
         ("Observe", "", Mode::Observe, None),
     ] {
-        let fields = format!("{TARGET}, updateStrategy: {{type: {asked}}}");
+        let fields = format!("updateStrategy: {{type: {asked}}}");
         let cluster = cluster("all", controls);
         let defaults = Defaults { recommend_only: true, ..Defaults::choose([], [&cluster]) };
-        let resolved = resolve(&object("SizingPolicy", "api", &fields), defaults).unwrap();
+        let resolved = resolve(&policy(&fields), defaults).unwrap();
         assert_eq!((resolved.settings.mode, resolved.overruled), (mode, reason));
     }
 }
@@ -80,8 +78,7 @@ fn the_strictest_control_of_any_object_counts() {
         cluster("a", "ceilings: {cpu: 8, memory: 1Gi}, budget: {cpu: 1}, allowedModes: [Auto]"),
         cluster("b", "ceilings: {cpu: 2}, budget: {cpu: 4, memory: 2Gi}, allowedModes: [Canary]"),
     ];
-    let policy =
-        object("SizingPolicy", "api", &format!("{TARGET}, updateStrategy: {{type: Auto}}"));
+    let policy = policy("updateStrategy: {type: Auto}");
     let found = resolve(&policy, Defaults::choose([], &all)).unwrap().settings;
     let allowance =
         |cpu, gib| Allowance { cpu: Some(Millicores(cpu)), memory: Some(Bytes::gib(gib)) };
@@ -101,7 +98,7 @@ fn only_a_label_lets_an_enrolled_namespace_be_changed() {
         (Some("false"), "restore: true, excludedNamespaces: [shop]", Some(Mode::Restore)),
     ] {
         let cluster = cluster("all", &format!("updateStrategy: {{type: Auto}}, {controls}"));
-        let mode = stand_in(label, &cluster).map(|policy| {
+        let mode = implicit(label, &cluster).map(|policy| {
             resolve(&policy, Defaults::choose([], [&cluster])).unwrap().settings.mode
         });
         assert_eq!(mode, expected, "{label:?} {controls}");
@@ -109,12 +106,12 @@ fn only_a_label_lets_an_enrolled_namespace_be_changed() {
 }
 
 #[test]
-fn a_stand_in_covers_its_whole_namespace_and_loses_to_any_policy() {
-    let stand_in = stand_in(Some("true"), &cluster("all", "")).unwrap();
+fn an_implicit_policy_covers_its_whole_namespace_and_loses_to_any_policy() {
+    let implicit = implicit(Some("true"), &cluster("all", "")).unwrap();
     let job = workload(WorkloadKind::CronJob, "report");
     let covered = [&job, &WorkloadId { namespace: "bank".into(), ..job.clone() }]
-        .map(|id| stand_in.target().unwrap().covers(id, &BTreeMap::new()));
+        .map(|id| implicit.target().unwrap().covers(id, &BTreeMap::new()));
     assert_eq!(covered, [true, false]);
     let weakest: SizingPolicy = object("SizingPolicy", "z", &format!("{TARGET}, weight: 1"));
-    assert!(weakest.precedence() < stand_in.precedence());
+    assert!(weakest.precedence() < implicit.precedence());
 }

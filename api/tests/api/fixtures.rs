@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use headroom_api::{Defaults, PolicyError, Resolved, WorkloadSizing, built_in_settings, resolve};
+use headroom_api::{
+    ClusterSizingDefaults, Defaults, PolicyError, Resolved, SizingPolicy, WorkloadSizing,
+    WorkloadSizingStatus, built_in_settings, resolve,
+};
 use headroom_model::{
     Allotment, Bytes, Capacity, CpuUsage, Harm, MemoryUsage, Millicores, Resource, Size, Timestamp,
     Usage,
@@ -41,19 +44,19 @@ pub(crate) fn object<T: DeserializeOwned>(kind: &str, name: &str, fields: &str) 
     .unwrap()
 }
 
-pub(crate) fn layered(
-    policy: &str,
-    namespace: &str,
-    cluster: &str,
-) -> Result<Resolved, PolicyError> {
-    resolve(
-        &object("SizingPolicy", "api", &format!("{TARGET}, {policy}")),
-        Defaults {
-            namespace: Some(&object("SizingDefaults", "team", namespace)),
-            cluster: vec![&object("ClusterSizingDefaults", "all", cluster)],
-            recommend_only: false,
-        },
-    )
+/// The policy `api`, with these fields beside its target.
+pub(crate) fn policy(fields: &str) -> SizingPolicy {
+    object("SizingPolicy", "api", &format!("{TARGET}, {fields}"))
+}
+
+pub(crate) fn cluster(name: &str, fields: &str) -> ClusterSizingDefaults {
+    object("ClusterSizingDefaults", name, fields)
+}
+
+/// Resolves a policy over both kinds of defaults, given the fields of each.
+pub(crate) fn layered(own: &str, team: &str, all: &str) -> Result<Resolved, PolicyError> {
+    let (team, all) = (object("SizingDefaults", "team", team), cluster("all", all));
+    resolve(&policy(own), Defaults::choose([&team], [&all]))
 }
 
 pub(crate) fn at(seconds: u64) -> Timestamp {
@@ -77,6 +80,11 @@ pub(crate) fn workload(kind: WorkloadKind, name: &str) -> WorkloadId {
 
 pub(crate) fn sizing() -> WorkloadSizing {
     WorkloadSizing::for_workload(&workload(WorkloadKind::Deployment, "api"), "api")
+}
+
+/// The status that a new object gets.
+pub(crate) fn published(status: &WorkloadStatus) -> WorkloadSizingStatus {
+    sizing().next_status(status, None, at(0))
 }
 
 /// What `samples/workload-state-v1.json` holds.

@@ -10,7 +10,7 @@ const CHECKED: &str =
 const PROMETHEUS: &str = "metricsSource: {prometheus: {address: 'http://prometheus.test'}}";
 
 fn filled(query: &str, name: &str) -> Result<String, String> {
-    Ok(Query::try_from(query.to_owned())?.about(&workload(WorkloadKind::Deployment, name)))
+    Ok(Query::try_from(query.to_owned())?.render(&workload(WorkloadKind::Deployment, name)))
 }
 
 #[test]

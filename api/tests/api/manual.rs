@@ -2,16 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use headroom_api::{Defaults, Layer, SizingPolicy, resolve};
+use headroom_api::Layer;
 use serde_json::{Value, json};
 
-use crate::fixtures::{TARGET, layered, object, yaml};
+use crate::fixtures::{layered, yaml};
 
 const MANUAL: &str = include_str!("../../../docs/policy.md");
 
 /// The cells of each table row that begins with a field, under the heading that begins so.
 fn rows(heading: &str) -> impl Iterator<Item = Vec<&'static str>> {
-    let section = MANUAL.split("\n## ").find(|it| it.starts_with(heading)).unwrap();
+    let section = MANUAL.split("\n## ").find(|section| section.starts_with(heading)).unwrap();
     let rows = section.lines().filter(|line| line.starts_with('|') && line.contains("| `"));
     rows.map(|row| row.split('|').skip(1).map(str::trim).collect())
 }
@@ -41,8 +41,7 @@ fn documented() -> BTreeMap<String, &'static str> {
 
 #[test]
 fn writing_out_a_built_in_value_from_the_manual_changes_nothing() {
-    let bare: SizingPolicy = object("SizingPolicy", "api", TARGET);
-    let built_in = resolve(&bare, Defaults::default()).unwrap().settings;
+    let built_in = layered("", "", "").unwrap().settings;
     let plain = documented().into_iter().filter(|(path, value)| {
         // These two blocks have no built-in value of their own, and a sentence is not a value.
         let in_block = path.contains(".canary.") || path.contains(".schedule.");

@@ -31,7 +31,8 @@ fn every_field_is_still_in_its_crd() {
     let crds = crds();
     for object in documents().into_iter().chain([ATTUNE_POLICY]).map(yaml::<Value>) {
         let crd = crds.iter().find(|crd| object["kind"] == crd.spec.names.kind).unwrap();
-        let version = crd.spec.versions.iter().find(|it| it.name == "v1alpha1" && it.served);
+        let version =
+            crd.spec.versions.iter().find(|version| version.name == "v1alpha1" && version.served);
         let schema = json!(version.unwrap().schema);
         assert_known(&object["spec"], &schema["openAPIV3Schema"]["properties"]["spec"], "spec");
     }

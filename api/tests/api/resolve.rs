@@ -3,8 +3,8 @@
 use std::{collections::BTreeMap, num::NonZeroU32, time::Duration};
 
 use headroom_api::{
-    ClusterSizingDefaults, Defaults, Layer, PolicyError, Resolved, SizingDefaults, SizingPolicy,
-    WorkloadSizing, built_in_settings, cluster_paused, resolve,
+    Defaults, Layer, PolicyError, Resolved, SizingDefaults, SizingPolicy, WorkloadSizing,
+    built_in_settings, cluster_paused, resolve,
 };
 use headroom_model::{Bytes, Millicores, Ratio, RuntimeKind, Thresholds};
 use headroom_sizing::{
@@ -20,7 +20,7 @@ use jiff::{
 };
 use serde_json::json;
 
-use crate::fixtures::{ATTUNE_POLICY, TARGET, layered, object, workload, yaml};
+use crate::fixtures::{ATTUNE_POLICY, TARGET, cluster, layered, object, policy, workload, yaml};
 
 fn settings(policy: &str) -> Settings {
     Settings::clone(&layered(policy, "", "").unwrap().settings)
@@ -28,8 +28,7 @@ fn settings(policy: &str) -> Settings {
 
 fn attune() -> Resolved {
     let access = "prometheusAccess: {allowed: [{address: 'https://thanos.example.com'}]}";
-    let cluster = object("ClusterSizingDefaults", "all", access);
-    resolve(&yaml(ATTUNE_POLICY), Defaults::choose([], [&cluster])).unwrap()
+    resolve(&yaml(ATTUNE_POLICY), Defaults::choose([], [&cluster("all", access)])).unwrap()
 }
 
 #[test]
@@ -276,9 +275,7 @@ fn an_object_that_got_past_the_schema_is_an_error_and_is_written_back_unchanged(
 
 #[test]
 fn the_first_defaults_by_name_count_but_any_can_pause_the_cluster() {
-    let [b, a]: [ClusterSizingDefaults; 2] =
-        [("b", "paused: true, cpu: 3"), ("a", "paused: false")]
-            .map(|(name, fields)| object("ClusterSizingDefaults", name, fields));
+    let (b, a) = (cluster("b", "paused: true, cpu: 3"), cluster("a", "paused: false"));
     assert_eq!(Defaults::choose([], [&b, &a]).cluster, [&a, &b]);
     assert!(cluster_paused([&a, &b]));
     assert!(!cluster_paused([&a]));
@@ -286,7 +283,7 @@ fn the_first_defaults_by_name_count_but_any_can_pause_the_cluster() {
 
 #[test]
 fn a_target_covers_only_its_own_kind_and_namespace() {
-    let target = object::<SizingPolicy>("SizingPolicy", "api", TARGET).target().unwrap();
+    let target = policy("").target().unwrap();
     let api = workload(WorkloadKind::Deployment, "api");
     let others = [
         workload(WorkloadKind::Deployment, "api-v2"),
@@ -314,5 +311,5 @@ fn the_highest_weight_wins_and_then_the_first_name() {
     let mut policies = [("a", "weight: 99"), ("c", ""), ("b", "weight: 100"), ("z", "weight: 101")]
         .map(|(name, weight)| object("SizingPolicy", name, &format!("{TARGET}, {weight}")));
     policies.sort_by_key(SizingPolicy::precedence);
-    assert_eq!(policies.map(|it| it.metadata.name.unwrap()), ["z", "b", "c", "a"]);
+    assert_eq!(policies.map(|policy| policy.metadata.name.unwrap()), ["z", "b", "c", "a"]);
 }

@@ -26,7 +26,7 @@ use kube::{
 };
 use serde_json::{Value, json};
 
-use crate::fixtures::{ATTUNE_POLICY, TARGET, at, incident, object, sizing, status, yaml};
+use crate::fixtures::{ATTUNE_POLICY, at, incident, policy, published, status, yaml};
 
 /// Installs the CRDs if they are missing, and waits until they are served.
 async fn connect() -> Client {
@@ -92,7 +92,7 @@ async fn every_example_applies() {
     let mut applied = 0;
     let entries = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../examples")).unwrap();
     let paths = entries.map(|entry| entry.unwrap().path());
-    for path in paths.filter(|path| path.extension().is_some_and(|it| it == "yaml")) {
+    for path in paths.filter(|path| path.extension().is_some_and(|ending| ending == "yaml")) {
         for document in fs::read_to_string(&path).unwrap().split("\n---\n") {
             let outcome = dry_run(&client, yaml(document)).await;
             assert!(outcome.is_ok(), "{}: {outcome:?}", path.display());
@@ -147,11 +147,11 @@ async fn a_policys_status_round_trips() {
     let client = connect().await;
     let namespace = own_namespace(&client).await;
     let api = Api::<SizingPolicy>::namespaced(client.clone(), &namespace);
-    let mut policy: SizingPolicy = object("SizingPolicy", "api", TARGET);
+    let mut policy = policy("");
     policy.metadata.namespace = None;
     let policy = api.create(&PostParams::default(), &policy).await.unwrap();
 
-    let workload = sizing().next_status(&status(), None, at(0));
+    let workload = published(&status());
     let next = policy.next_status(Ok(&Resolved::default()), [&workload], 1, at(0));
     assert_eq!(next.conditions.get(Conditions::READY).unwrap().observed_generation, Some(1));
     let invalid = policy.next_status(Err(&PolicyError::NoTarget), [], 0, at(0));

@@ -73,7 +73,9 @@ fn the_controllers_token_goes_only_where_the_cluster_says() {
 #[test]
 fn a_secret_takes_the_place_of_the_controllers_token() {
     let fields = "address: 'https://trusted.test', bearerTokenSecret: {name: a, key: b}";
-    assert!(matches!(access(&prometheus(fields)).1, Credential::Secret(it) if it.name == "a"));
+    assert!(
+        matches!(access(&prometheus(fields)).1, Credential::Secret(secret) if secret.name == "a")
+    );
 }
 
 #[test]

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use headroom_api::{
-    PolicyError, PolicyStatus, Resolved, SizingPolicy, SourceProblem, SourceState, WorkloadSizing,
+    PolicyError, PolicyStatus, Resolved, SizingPolicy, SourceProblem, SourceState,
     WorkloadSizingStatus, built_in_settings, status::Conditions,
 };
-use headroom_model::{Amount, Millicores, Timestamp};
+use headroom_model::{Amount, Millicores};
 use headroom_sizing::{
     outcome::{Activity, Hold, WorkloadStatus},
     recommend::Collecting,
@@ -14,7 +14,7 @@ use headroom_sizing::{
 };
 use serde_json::json;
 
-use crate::fixtures::{TARGET, at, object, sizing, status};
+use crate::fixtures::{at, policy, published, sizing, status};
 
 const COLLECTING: Activity = Activity::Collecting(Collecting {
     have: Duration::from_mins(70),
@@ -22,20 +22,16 @@ const COLLECTING: Activity = Activity::Collecting(Collecting {
 });
 
 fn doing(activity: Activity) -> WorkloadSizingStatus {
-    sizing().next_status(&WorkloadStatus { activity, ..status() }, None, at(0))
+    published(&WorkloadStatus { activity, ..status() })
 }
 
 fn line(conditions: &Conditions, kind: &str) -> String {
-    let it = conditions.get(kind).unwrap();
-    format!("{} {}: {}", it.status, it.reason, it.message)
-}
-
-fn policy() -> SizingPolicy {
-    object("SizingPolicy", "api", TARGET)
+    let condition = conditions.get(kind).unwrap();
+    format!("{} {}: {}", condition.status, condition.reason, condition.message)
 }
 
 fn summed(workloads: &[WorkloadSizingStatus], outranked: u32) -> PolicyStatus {
-    policy().next_status(Ok(&Resolved::default()), workloads, outranked, at(0))
+    policy("").next_status(Ok(&Resolved::default()), workloads, outranked, at(0))
 }
 
 #[test]
@@ -81,7 +77,7 @@ fn a_raise_shows_with_its_reason_beside_the_memory_in_its_three_amounts() {
         advice.in_force.cpu.request = Some(Millicores(640));
         advice.raises.contention = true;
     }
-    let found = json!(sizing().next_status(&status, None, at(0)));
+    let found = json!(published(&status));
     let advice = &found["recommendations"][0];
     assert_eq!(advice["inForce"]["requests"]["cpu"], "640m");
     assert_eq!(advice["raisedFor"], json!(["CpuContention"]));
@@ -94,7 +90,7 @@ fn a_raise_shows_with_its_reason_beside_the_memory_in_its_three_amounts() {
 fn a_container_that_keeps_exiting_is_the_workloads_state_and_degrades_its_policy() {
     let mut status = status();
     status.pods.crash_looping = 2;
-    let workload = sizing().next_status(&status, None, at(0));
+    let workload = published(&status);
     assert_eq!(workload.state, "CrashLoop");
     let degraded = line(&summed(&[workload], 0).conditions, Conditions::DEGRADED);
     assert!(degraded.starts_with("True CrashLoop") && degraded.contains("in 2 pods"), "{degraded}");
@@ -146,7 +142,7 @@ fn a_policys_status_sums_its_workloads_in_any_order() {
     );
 
     workloads.reverse();
-    let stored = SizingPolicy { status: serde_json::from_value(text).unwrap(), ..policy() };
+    let stored = SizingPolicy { status: serde_json::from_value(text).unwrap(), ..policy("") };
     assert_eq!(stored.next_status(Ok(&Resolved::default()), &workloads, 1, at(600)), found);
 }
 
@@ -158,30 +154,29 @@ fn a_policy_that_is_not_ready_says_why() {
         (summed(&[], 0), "NoWorkloadsFound"),
         (summed(&[], 2), "Outranked"),
         (summed(&[doing(COLLECTING)], 0), "InsufficientData"),
-        (policy().next_status(Ok(&paused), [], 0, at(0)), "Paused"),
-        (policy().next_status(Err(&PolicyError::NoTarget), [], 0, at(0)), "InvalidConfig"),
+        (policy("").next_status(Ok(&paused), [], 0, at(0)), "Paused"),
+        (policy("").next_status(Err(&PolicyError::NoTarget), [], 0, at(0)), "InvalidConfig"),
     ] {
         assert_eq!(found.conditions.with_status(Conditions::READY, false).unwrap().reason, reason);
     }
 }
 
 #[test]
-fn only_a_small_drift_of_the_recommendation_is_no_news() {
+fn only_a_small_drift_of_the_recommendation_needs_no_write() {
     fn scale(status: &mut WorkloadStatus, factor: f64) {
         for advice in status.advice.values_mut() {
             let request = &mut advice.recommendation.target.cpu.request;
             *request = request.map(|request| request.scale(factor));
         }
     }
-    let sizing = WorkloadSizing::for_workload(&status().id, "api");
     let stored = |change: fn(&mut WorkloadStatus)| {
         let mut status = status();
         change(&mut status);
-        sizing.next_status(&status, None, Timestamp::default())
+        published(&status)
     };
-    let (old, drifted) = (stored(|_| {}), stored(|it| scale(it, 1.05)));
-    assert!(drifted != old && drifted.is_much_like(&old));
-    assert!(!stored(|it| scale(it, 1.2)).is_much_like(&old));
-    assert!(!stored(|it| it.pods.running += 1).is_much_like(&old));
-    assert!(!stored(|it| it.record.reverts += 1).is_much_like(&old));
+    let (old, drifted) = (stored(|_| {}), stored(|status| scale(status, 1.05)));
+    assert!(drifted != old && drifted.is_similar_to(&old));
+    assert!(!stored(|status| scale(status, 1.2)).is_similar_to(&old));
+    assert!(!stored(|status| status.pods.running += 1).is_similar_to(&old));
+    assert!(!stored(|status| status.record.reverts += 1).is_similar_to(&old));
 }

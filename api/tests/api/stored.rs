@@ -13,7 +13,7 @@ use headroom_sizing::{
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
-use crate::fixtures::{at, record, size, sizing, slot, status, workload};
+use crate::fixtures::{at, published, record, size, sizing, slot, status, workload};
 
 const POD_V1: &str = include_str!("../samples/pod-record-v1.json");
 const WORKLOAD_V1: &str = include_str!("../samples/workload-state-v1.json");
@@ -115,7 +115,7 @@ proptest! {
 
 #[test]
 fn a_workloads_state_is_read_and_written_as_its_sample() {
-    let written = json!(sizing().next_status(&status(), None, at(0)));
+    let written = json!(published(&status()));
     let state = json!({"record": written["record"], "checkpoints": written["checkpoints"]});
     assert_eq!(state, parsed(WORKLOAD_V1));
     let expected = Stored { record: record(), checkpoints: status().checkpoints };

@@ -1,12 +1,8 @@
 //! Settings that make no sense together.
 
-use headroom_api::{SUPPRESS_ANNOTATION, SizingPolicy, warnings};
+use headroom_api::{SUPPRESS_ANNOTATION, warnings};
 
-use crate::fixtures::{TARGET, object};
-
-fn policy(fields: &str) -> SizingPolicy {
-    object("SizingPolicy", "api", &format!("{TARGET}, {fields}"))
-}
+use crate::fixtures::policy;
 
 #[test]
 fn each_warning_needs_both_of_its_settings() {

@@ -148,7 +148,7 @@ impl Policies {
         let wanted = (self.labels.get(namespace))
             .and_then(|labels| enrolled_policy(namespace, labels, self.layers.cluster.values()));
         let policies = self.by_namespace.get(namespace).into_iter().flat_map(BTreeMap::values);
-        let present = policies.map(|policy| &policy.object).find(|it| it.is_stand_in());
+        let present = policies.map(|policy| &policy.object).find(|it| it.is_implicit());
         let key = wanted.as_ref().or(present).map(ObjectKey::of);
         key.map(|key| self.set(key, wanted.map(Box::new), owners)).unwrap_or_default()
     }

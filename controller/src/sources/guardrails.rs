@@ -126,7 +126,7 @@ impl GuardrailPoller {
                 prometheus::connect(&self.access, &self.guardrails.prometheus, &self.id).await?
             }
         };
-        let values = server.instant(&check.query.about(&self.id)).await?;
+        let values = server.instant(&check.query.render(&self.id)).await?;
         *kept = Some(server);
 
         let breach = values.iter().copied().find(|&value| check.is_breached_by(value));

@@ -224,7 +224,7 @@ impl Statuses {
             return Some(Request::SizingSpec(wanted));
         };
         let both = wanted.status.as_ref().zip(stored.object.status.as_ref());
-        if wanted.status.is_some() && !both.is_some_and(|(new, old)| new.is_much_like(old)) {
+        if wanted.status.is_some() && !both.is_some_and(|(new, old)| new.is_similar_to(old)) {
             return Some(Request::SizingStatus(wanted));
         }
         is_abandoned(id, stored, index, self.clock.now()).then_some(Request::RemoveSizing(wanted))
@@ -321,15 +321,15 @@ fn is_abandoned(id: &WorkloadId, sizing: &Sizing, index: &Index, now: Timestamp)
 
 /// The policy with its new status, if that differs from the stored one.
 fn policy_status(key: &ObjectKey, index: &Index, now: Timestamp) -> Option<Box<SizingPolicy>> {
-    let policy = index.policies.get(key).filter(|policy| !policy.object.is_stand_in())?;
+    let policy = index.policies.get(key).filter(|policy| !policy.object.is_implicit())?;
     let (won, lost): (Vec<_>, Vec<_>) =
         policy.matched.iter().partition(|id| index.policies.winner(id) == Some(key));
     let workloads = won.into_iter().filter_map(|id| index.sizings.get(id)?.object.status.as_ref());
     let mut status = policy.object.next_status(policy.outcome(), workloads, lost.len() as u32, now);
     if let Some(right) = index.withheld_from(key) {
-        status.note_withheld(right, &policy.object, now);
+        status.add_missing_right(right, &policy.object, now);
     }
-    let is_news = policy.object.status.as_ref().is_none_or(|old| !status.is_much_like(old));
+    let is_news = policy.object.status.as_ref().is_none_or(|old| !status.is_similar_to(old));
     is_news.then(|| SizingPolicy { status: Some(status), ..policy.object.clone() }.into())
 }
 

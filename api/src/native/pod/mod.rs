@@ -1,4 +1,5 @@
-//! A pod.
+//! Reduces a pod to [`PodFacts`]. `status` reads what the kubelet says of it, and `probes` how long
+//! its containers may stall.
 
 mod probes;
 pub(super) mod status;
@@ -17,7 +18,7 @@ use kube::ResourceExt;
 
 use super::{
     ObjectKey, is_skipped, owner,
-    persisted::Note,
+    persisted::Originals,
     resources::{capacity, lasting_containers, size},
     version,
 };
@@ -25,28 +26,29 @@ use crate::{names, native, pod_record};
 
 const SIGKILL_EXIT_CODE: i32 = 137;
 
-/// `None` for a pod that is on no node. `workload` is its direct owner: the index follows the chain.
+/// The facts of a pod on a node, or `None` if it is on none. `workload` is its direct owner, and
+/// the controller's index follows the chain from there.
 pub fn pod(pod: &Pod, own_namespace: &str) -> Option<PodFacts> {
     let spec = pod.spec.as_ref()?;
     let node = spec.node_name.as_deref().filter(|name| !name.is_empty())?.into();
     Some(describe(pod, spec, pod.metadata.uid.as_deref()?.into(), node, own_namespace))
 }
 
-/// A pod that exists, on a node or not. It is never taken for one of Headroom's own.
+/// The facts of a pod, on a node or not. It is never taken for one of Headroom's own.
 pub fn any_pod(pod: &Pod) -> Option<PodFacts> {
     let spec = pod.spec.as_ref()?;
     let node = spec.node_name.as_deref().unwrap_or_default().into();
     Some(describe(pod, spec, pod.metadata.uid.as_deref()?.into(), node, ""))
 }
 
-/// A pod that is being created. It has no UID yet, and seldom a node.
+/// The facts of a pod that is being admitted. It has no UID yet, and seldom a node.
 pub fn draft(pod: &Pod, own_namespace: &str) -> Option<PodFacts> {
     let spec = pod.spec.as_ref()?;
     let node = spec.node_name.as_deref().or_else(|| only_node(spec)).unwrap_or_default();
     Some(describe(pod, spec, "".into(), node.into(), own_namespace))
 }
 
-/// A DaemonSet ties each pod to its node by affinity.
+/// The node that the pod's affinity names, which is how a DaemonSet ties each pod to its node.
 fn only_node(spec: &PodSpec) -> Option<&str> {
     let affinity = spec.affinity.as_ref()?.node_affinity.as_ref()?;
     let required = affinity.required_during_scheduling_ignored_during_execution.as_ref()?;
@@ -66,7 +68,7 @@ fn describe(
     let mut containers: Vec<_> = lasting_containers(spec)
         .map(|(spec, sidecar)| container(spec, sidecar, native::status_of(pod, spec)))
         .collect();
-    // It would keep room for four, in every pod of the cluster.
+    // A collected Vec has room for at least four, in every pod of the cluster.
     containers.shrink_to_fit();
     let init_containers = native::init_containers(spec);
     let may_restart = containers.iter().any(ContainerFacts::may_restart);
@@ -95,7 +97,7 @@ fn describe(
 
 fn record(pod: &Pod, uid: &PodUid, containers: &[ContainerFacts]) -> StoredRecord {
     match pod_record::read(uid, pod.annotations()) {
-        StoredRecord::Absent => Note::read(Some(&pod.metadata))
+        StoredRecord::Absent => Originals::read(Some(&pod.metadata))
             .map(|persisted| StoredRecord::Found(persisted.record(containers).into()))
             .unwrap_or_default(),
         stored => stored,
@@ -114,7 +116,7 @@ fn phase(pod: &Pod) -> PodPhase {
 /// Why the pod is never resized, as far as the pod itself tells.
 pub fn exemption(pod: &Pod) -> Option<Exemption> {
     let spec = pod.spec.as_ref()?;
-    let selected = spec.node_selector.as_ref().and_then(|it| it.get("kubernetes.io/os"));
+    let selected = spec.node_selector.as_ref().and_then(|labels| labels.get("kubernetes.io/os"));
     let mut systems = spec.os.as_ref().map(|os| &os.name).into_iter().chain(selected);
     if is_skipped(&pod.metadata) {
         Some(Exemption::SkipAnnotation)
@@ -142,8 +144,10 @@ fn overhead(spec: &PodSpec, containers: &[ContainerFacts], inits: &[InitContaine
         containers: &[ContainerFacts],
         inits: &[InitContainer],
     ) -> A {
-        let lasting = containers.iter().filter_map(|it| A::of(&it.spec).request).sum();
-        pod_level - inits.iter().filter_map(|it| A::of(&it.size).request).fold(lasting, A::max)
+        let lasting =
+            containers.iter().filter_map(|container| A::of(&container.spec).request).sum();
+        let inits = inits.iter().filter_map(|init| A::of(&init.size).request);
+        pod_level - inits.fold(lasting, A::max)
     }
     let runtime = capacity(spec.overhead.as_ref());
     let pod_level = capacity(spec.resources.as_ref().and_then(|set| set.requests.as_ref()));
@@ -155,20 +159,21 @@ fn overhead(spec: &PodSpec, containers: &[ContainerFacts], inits: &[InitContaine
 
 fn scopes(spec: &PodSpec) -> PodScopes {
     let affinity = spec.affinity.as_ref();
-    let towards = affinity.and_then(|it| it.pod_affinity.as_ref()).map(|it| {
+    let towards = affinity.and_then(|rules| rules.pod_affinity.as_ref()).map(|rules| {
         (
-            &it.required_during_scheduling_ignored_during_execution,
-            &it.preferred_during_scheduling_ignored_during_execution,
+            &rules.required_during_scheduling_ignored_during_execution,
+            &rules.preferred_during_scheduling_ignored_during_execution,
         )
     });
-    let away = affinity.and_then(|it| it.pod_anti_affinity.as_ref()).map(|it| {
+    let away = affinity.and_then(|rules| rules.pod_anti_affinity.as_ref()).map(|rules| {
         (
-            &it.required_during_scheduling_ignored_during_execution,
-            &it.preferred_during_scheduling_ignored_during_execution,
+            &rules.required_during_scheduling_ignored_during_execution,
+            &rules.preferred_during_scheduling_ignored_during_execution,
         )
     });
     let mut terms = towards.into_iter().chain(away).flat_map(|(required, preferred)| {
-        required.iter().flatten().chain(preferred.iter().flatten().map(|it| &it.pod_affinity_term))
+        let preferred = preferred.iter().flatten().map(|weighted| &weighted.pod_affinity_term);
+        required.iter().flatten().chain(preferred)
     });
     let is_across = |term: &PodAffinityTerm| {
         term.namespace_selector.is_some() || term.namespaces.iter().flatten().next().is_some()
@@ -179,13 +184,13 @@ fn scopes(spec: &PodSpec) -> PodScopes {
         priority_class: spec
             .priority_class_name
             .as_deref()
-            .filter(|it| !it.is_empty())
+            .filter(|name| !name.is_empty())
             .map(Into::into),
     }
 }
 
-/// The Eviction API enforces neither node autoscaler's annotation. Karpenter's may be a duration
-/// from the pod's start.
+/// Until when a node autoscaler's annotation forbids eviction. The Eviction API enforces neither
+/// annotation. Karpenter's may be a duration from the pod's start.
 fn do_not_disrupt_until(pod: &Pod) -> Option<Timestamp> {
     let annotation = |key| pod.annotations().get(key).map(String::as_str);
     let karpenter = annotation("karpenter.sh/do-not-disrupt");
@@ -206,7 +211,8 @@ fn start_time(pod: &Pod) -> Option<Timestamp> {
 fn unstarted_since(pod: &Pod) -> Option<Timestamp> {
     let status = pod.status.as_ref()?;
     let mut all = status.container_statuses.iter().chain(&status.init_container_statuses).flatten();
-    start_time(pod).filter(|_| all.all(|it| it.container_id.as_deref().is_none_or(str::is_empty)))
+    let has_none_started = all.all(|one| one.container_id.as_deref().is_none_or(str::is_empty));
+    start_time(pod).filter(|_| has_none_started)
 }
 
 fn container(spec: &Container, sidecar: bool, status: Option<&ContainerStatus>) -> ContainerFacts {

@@ -13,10 +13,12 @@ pub(super) fn shortest_fatal_stall(
     startup.chain(&spec.liveness_probe).map(fatal_stall).min()
 }
 
-/// At worst the first attempt begins with the stall. Attempts do not overlap.
+/// The shortest stall that can fail this probe. At worst the first attempt begins with the stall,
+/// and attempts do not overlap.
 fn fatal_stall(probe: &Probe) -> Duration {
     let or = |set: Option<i32>, default| {
-        set.and_then(|it| u64::try_from(it).ok()).filter(|&it| it > 0).unwrap_or(default)
+        let set = set.and_then(|value| u64::try_from(value).ok());
+        set.filter(|&value| value > 0).unwrap_or(default)
     };
     let (period, timeout) = (or(probe.period_seconds, 10), or(probe.timeout_seconds, 1));
     Duration::from_secs((or(probe.failure_threshold, 3) - 1) * period.max(timeout) + timeout)

@@ -27,7 +27,7 @@ pub fn resize_condition(pod: &Pod) -> Option<ResizeCondition> {
     // the spec asks for nothing new, as after a withdrawal.
     let is_settled = || {
         let mut containers = pod.spec.iter().flat_map(lasting_containers);
-        containers.all(|(it, _)| actual_size(pod, it) == Some(size(it.resources.as_ref())))
+        containers.all(|(spec, _)| actual_size(pod, spec) == Some(size(spec.resources.as_ref())))
     };
     let current = |name| {
         condition(pod, name).filter(|condition| match condition.observed_generation {

@@ -151,6 +151,7 @@ fn a_node_autoscalers_annotation_keeps_a_pod_from_eviction_for_ever_or_for_a_whi
     };
     assert_eq!(until("cluster-autoscaler.kubernetes.io/safe-to-evict", "false"), Some(u64::MAX));
     assert_eq!(until("cluster-autoscaler.kubernetes.io/safe-to-evict", "true"), None);
-    let karpenter = ["true", "1h30m", "false"].map(|it| until("karpenter.sh/do-not-disrupt", it));
+    let karpenter =
+        ["true", "1h30m", "false"].map(|value| until("karpenter.sh/do-not-disrupt", value));
     assert_eq!(karpenter, [Some(u64::MAX), Some(9_000_000), None]);
 }

@@ -3,23 +3,25 @@
 use std::borrow::Cow;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator};
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de::DeserializeOwned};
+use serde::{Deserialize, Deserializer, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
 use crate::schema::{describe_defaults, tidy};
 
-/// A spec as it was written, and what it means. One that makes no sense still deserializes, so
-/// that it cannot break a list or a watch of the others.
-#[derive(Clone, Debug)]
-pub struct Written<T> {
+/// A spec's JSON, and the result of parsing it. An invalid spec still deserializes, so that it
+/// cannot break a list or a watch of the others.
+#[derive(Clone, Debug, Serialize)]
+#[serde(transparent)]
+pub struct RawSpec<T> {
     raw: Value,
-    meaning: Result<T, String>,
+    #[serde(skip)]
+    parsed: Result<T, String>,
 }
 
-impl<T> Written<T> {
+impl<T> RawSpec<T> {
     /// The spec by itself, with built-in values in the fields that it leaves out.
-    pub fn meaning(&self) -> Result<&T, &str> {
-        self.meaning.as_ref().map_err(String::as_str)
+    pub fn parsed(&self) -> Result<&T, &str> {
+        self.parsed.as_ref().map_err(String::as_str)
     }
 
     pub fn raw(&self) -> &Value {
@@ -27,28 +29,22 @@ impl<T> Written<T> {
     }
 }
 
-impl<T> PartialEq for Written<T> {
+impl<T> PartialEq for RawSpec<T> {
     fn eq(&self, other: &Self) -> bool {
         self.raw == other.raw
     }
 }
 
-impl<T> Serialize for Written<T> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.raw.serialize(serializer)
-    }
-}
-
-impl<'de, T: DeserializeOwned> Deserialize<'de> for Written<T> {
+impl<'de, T: DeserializeOwned> Deserialize<'de> for RawSpec<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         // Through `Option`, an object with no spec at all is read too.
         Ok(Option::<Value>::deserialize(deserializer)?.unwrap_or_default().into())
     }
 }
 
-impl<T: DeserializeOwned> From<Value> for Written<T> {
+impl<T: DeserializeOwned> From<Value> for RawSpec<T> {
     fn from(raw: Value) -> Self {
-        Self { meaning: read(raw.clone()), raw }
+        Self { parsed: read(raw.clone()), raw }
     }
 }
 
@@ -68,9 +64,9 @@ pub(crate) fn read<T: DeserializeOwned>(mut json: Value) -> Result<T, String> {
     T::deserialize(json).map_err(|error| error.to_string())
 }
 
-impl<T: JsonSchema> JsonSchema for Written<T> {
+impl<T: JsonSchema> JsonSchema for RawSpec<T> {
     fn schema_name() -> Cow<'static, str> {
-        format!("Written{}", T::schema_name()).into()
+        format!("Raw{}", T::schema_name()).into()
     }
 
     fn json_schema(generator: &mut SchemaGenerator) -> Schema {
