@@ -1,4 +1,4 @@
-//! Where the brake stands, and the leave that an agent needs to set it.
+//! The level at which the brake sets `memory.high`, and the permit that an agent needs to set it.
 //!
 //! Past `memory.high`, the kernel puts a thread to sleep for each 256 KiB or huge page that it
 //! takes: longer with the square of the overshoot, and for two seconds at most. So a hold lasts in
@@ -8,29 +8,29 @@ use std::time::Duration;
 
 use crate::{Amount, Bytes, ContainerId, PodUid};
 
-/// Four threads that fault huge pages cross 8 MiB in two seconds, whatever the limit.
+/// The smallest gap. Four threads that fault huge pages cross 8 MiB in 2 s, whatever the limit.
 const LEAST_GAP: Bytes = Bytes::mib(32);
-/// With small pages, the sleeps are too short to add up within a narrower share.
+/// The gap's usual share of the limit. With small pages, a narrower gap gives too little sleep.
 const LEAST_SHARE: f64 = 0.1;
-/// A small container keeps the use of most of its memory, at the price of a shorter hold.
+/// The gap's largest share. A small container keeps most of its memory, but gets a shorter hold.
 const MOST_SHARE: f64 = 0.25;
-/// The kernel rounds a limit down to a page.
+/// The tolerance when limits are compared, since the kernel rounds a limit down to a page.
 const LARGEST_PAGE: Bytes = Bytes(64 << 10);
 
-/// Where a container with this limit is held, in whole MiB.
+/// Returns the `memory.high` for a container with this limit, in whole MiB.
 pub fn level(limit: Bytes) -> Bytes {
     let gap = limit.scale(LEAST_SHARE).max(LEAST_GAP).min(limit.scale(MOST_SHARE));
     (limit - gap).round_down_to(Bytes::mib(1))
 }
 
-/// A limit, and nearly the least, whose [`level`] leaves room for `used`.
+/// Returns a limit whose [`level`] leaves room for `used`. It is nearly the smallest such limit.
 pub fn limit_for(used: Bytes) -> Bytes {
     let used = used.round_up_to(Bytes::mib(1));
     let over = |share: f64| used.scale(1.0 / (1.0 - share)) + Bytes(2);
     over(LEAST_SHARE).max(used + LEAST_GAP).min(over(MOST_SHARE))
 }
 
-/// Leave to brake some of a pod's containers. It replaces the last, and lapses with the feed.
+/// A permit to brake some of a pod's containers. It replaces the last one, and ends with the feed.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct BrakePermit {
     pub pod: PodUid,
@@ -44,7 +44,7 @@ pub struct Grant {
     /// How far the limit could be raised now. A container is braked only under a lower limit, so
     /// the agent can follow a raise at once and still stop at the ceiling.
     pub reach: Bytes,
-    /// How long its probes let it be held, through however many raises. `None` if it has none.
+    /// The longest hold that the container's probes allow, over all raises. `None` without probes.
     pub longest_hold: Option<Duration>,
 }
 
@@ -57,7 +57,7 @@ pub enum Grantee {
 }
 
 impl BrakePermit {
-    /// `limit` is the container's own, as the kernel has it.
+    /// Finds a container's grant by its ID, or else by the memory `limit` that the kernel shows.
     pub fn grant(&self, container: &ContainerId, limit: Option<Bytes>) -> Option<&Grant> {
         let by_name = |it: &&Grant| matches!(&it.to, Grantee::Named(id) if id == container);
         let by_limit = |it: &&Grant| match (&it.to, limit) {

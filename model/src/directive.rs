@@ -6,7 +6,7 @@ use crate::{ContainerId, ContainerName, Namespace, PodUid, Ratio, brake::BrakePe
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Directive {
-    /// All the node's pods, on each connection. It replaces what was said before.
+    /// All the node's pods, sent on each connection. The list replaces all earlier ones.
     Pods(Vec<PodDirective>),
     Pod(PodDirective),
     Forget(PodUid),

@@ -15,7 +15,7 @@ pub struct CpuHistogram {
 }
 
 impl CpuHistogram {
-    /// Enough for 524 cores; the last takes anything higher.
+    /// The number of buckets. They reach 524 cores, and the last one takes any higher rate.
     pub const BUCKETS: u8 = 136;
 
     pub fn bucket_of(rate: Millicores) -> u8 {
@@ -48,7 +48,7 @@ impl CpuHistogram {
         self.buckets.iter().copied()
     }
 
-    /// The rate that it stayed at or under for `share` of the time.
+    /// Returns the rate that usage stayed at or under for `share` of the time.
     pub fn quantile(&self, share: Ratio) -> Option<Millicores> {
         let total: u64 = self.buckets().map(|(_, millis)| u64::from(millis)).sum();
         let mut below = 0;

@@ -1,4 +1,4 @@
-//! The words that Headroom's parts share: units, sizes, names, and what a node says and is told.
+//! The types that Headroom's crates share: units, sizes, names, and an agent's messages.
 
 pub mod brake;
 mod directive;

@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use crate::{Bytes, Millicores};
 
-/// Kubernetes caps a quantity at this.
+/// The largest quantity that Kubernetes allows.
 const MOST: u64 = i64::MAX as u64;
 
 /// A number such as `250m`, `1.5Gi` or `12e6`, before it is known what it measures.
@@ -28,17 +28,17 @@ pub enum QuantityError {
 }
 
 impl Quantity {
-    /// Rounded up to a whole millicore, as Kubernetes does.
+    /// Returns the amount of CPU, rounded up to a whole millicore as Kubernetes does.
     pub fn millicores(&self) -> Result<Millicores, QuantityError> {
         self.scaled(3).map(round_up).map(Millicores)
     }
 
-    /// Rounded up to a whole byte, as Kubernetes does.
+    /// Returns the amount of memory, rounded up to a whole byte as Kubernetes does.
     pub fn bytes(&self) -> Result<Bytes, QuantityError> {
         self.scaled(0).map(round_up).map(Bytes)
     }
 
-    /// For an upper bound, which a whole byte more would pass.
+    /// Returns the amount of memory rounded down, since rounding up would exceed an upper bound.
     pub fn whole_bytes(&self) -> Result<Bytes, QuantityError> {
         self.scaled(0).map(|(whole, _)| Bytes(whole))
     }

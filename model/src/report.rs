@@ -8,8 +8,8 @@ use crate::{
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Report {
-    /// Everything that holds now. It follows the replay on each connection, and any loss of
-    /// reports, and replaces what was known before.
+    /// The node's whole current state, which replaces what was known. It is sent after the replay
+    /// on each connection, and after any loss of reports.
     State(NodeState),
     Event(Event),
     /// A container appeared, or its state changed.
@@ -24,7 +24,7 @@ pub enum Report {
         limits: Limits,
     },
     Summary(Summary),
-    /// Sent every few seconds, after a sweep: silence then means that the node is not watched.
+    /// A sign of life, sent every few seconds after a sweep. Silence means an unwatched node.
     Heartbeat,
 }
 
@@ -43,7 +43,7 @@ pub struct ContainerState {
     pub pod: PodUid,
     pub container: ContainerId,
     pub limits: Enforced,
-    /// Someone else has set its `memory.high`. Only an agent that can brake looks.
+    /// Whether something else has set its `memory.high`. Only an agent that can brake checks.
     pub has_foreign_high: bool,
 }
 
@@ -72,9 +72,9 @@ pub struct CpuUsage {
     pub peak: Millicores,
     /// The rates between samples. Empty when the source has only means.
     pub rates: CpuHistogram,
-    /// Of the span, the share for which a quota stopped it: usage was clipped that much.
+    /// The share of the span in which the container was throttled, and so its usage clipped.
     pub stalled: Option<Ratio>,
-    /// Of the span, the share in which it waited for a CPU, throttling left out.
+    /// The share of the span in which the container waited for a CPU, apart from throttling.
     pub waiting: Option<Ratio>,
 }
 
@@ -82,18 +82,18 @@ pub struct CpuUsage {
 pub struct MemoryUsage {
     /// The highest working set: `memory.current` less `inactive_file`, as the kubelet counts it.
     pub working_set: Bytes,
-    /// `None` from a source that knows only the working set.
+    /// The memory by kind, or `None` from a source that knows only the working set.
     pub split: Option<MemorySplit>,
     /// The latest `memory.current`, page cache and all. The kubelet sets no limit below it.
     pub current: Option<Bytes>,
-    /// Of the span, the share in which it stalled on memory.
+    /// The share of the span in which the container stalled on memory.
     pub stalled: Option<Ratio>,
-    /// As its processes show it.
+    /// The runtime that the container's command lines show.
     pub runtime: Runtime,
 }
 
 impl MemoryUsage {
-    /// For a container that holds no cache.
+    /// Returns the usage of a container that holds no cache.
     pub fn unreclaimable(peak: Bytes) -> Self {
         let split = MemorySplit { unreclaimable: peak, ..MemorySplit::default() };
         Self { working_set: peak, split: Some(split), ..Self::default() }
@@ -105,11 +105,11 @@ impl MemoryUsage {
 pub struct MemorySplit {
     /// Anonymous, shared, locked and unreclaimable kernel memory. Only swap or a kill frees it.
     pub unreclaimable: Bytes,
-    /// The cache that it holds while it is stalled on reading back what was evicted.
+    /// The cache that the container holds while it stalls on reading back evicted pages.
     pub needed_cache: Bytes,
     /// The rest of the working set: active page cache and reclaimable slab.
     pub other_cache: Bytes,
-    /// The kernel has lately replaced all the cache, and the container has not missed it.
+    /// Whether the kernel has recently replaced all the cache without stalling the container.
     pub cache_is_cold: bool,
 }
 
@@ -118,12 +118,12 @@ impl MemorySplit {
         self.unreclaimable + self.needed_cache
     }
 
-    /// All but what has been shown to be cold.
+    /// Returns all the memory except cache that has been shown to be cold.
     pub fn in_use(self) -> Bytes {
         self.needed() + if self.cache_is_cold { Bytes(0) } else { self.other_cache }
     }
 
-    /// Covers this and a `later` one. Cache that made way for growth is not counted beside it.
+    /// Returns the peak of this split and a `later` one. Cache evicted by growth is not added.
     pub fn peak(self, later: Self) -> Self {
         let unreclaimable = self.unreclaimable.max(later.unreclaimable);
         let needed = self.needed().max(later.needed());

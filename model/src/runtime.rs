@@ -8,7 +8,7 @@ use crate::{Bytes, Ratio};
 
 const MIB: u64 = 1 << 20;
 
-/// Settings that take a size, how many bytes a bare number counts, and whose they are.
+/// The settings that take a size, each with the bytes that a bare number counts and its runtime.
 const SIZES: [(&str, u64, Option<RuntimeKind>); 9] = [
     ("-Xmx", 1, Some(RuntimeKind::Java)),
     ("-XX:MaxHeapSize=", 1, Some(RuntimeKind::Java)),
@@ -25,21 +25,21 @@ const PERCENTAGES: [(&str, RuntimeKind); 2] = [
     ("--max-old-space-size-percentage=", RuntimeKind::Nodejs),
 ];
 
-/// What is not known is `None`.
+/// A container's language runtime and heap settings. An unknown value is `None`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Runtime {
     pub kind: Option<RuntimeKind>,
-    /// Such as `-Xmx` or `shared_buffers`.
+    /// A fixed heap size, from a setting such as `-Xmx` or `shared_buffers`.
     pub heap: Option<Bytes>,
-    /// Of the memory limit at start, such as `-XX:MaxRAMPercentage`.
+    /// The heap as a share of the memory limit at start, as from `-XX:MaxRAMPercentage`.
     pub heap_share: Option<Ratio>,
 }
 
-/// Where signs disagree the later one counts, since it is treated with more care.
-/// Checkpoints store the position, so a new kind needs a new version of them.
+/// A language runtime. If two are detected, the later variant wins, since it is sized more
+/// cautiously. Checkpoints store the variant's index, so a new one needs a new checkpoint version.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum RuntimeKind {
-    /// A policy says that it is none of the others.
+    /// None of the others, as a policy may declare.
     Generic,
     Python,
     Go,
@@ -65,7 +65,7 @@ impl Runtime {
         Self { heap_share: found.heap_share.filter(|_| found.heap.is_none()), ..found }
     }
 
-    /// The larger of each, since too much memory does the lesser harm.
+    /// Takes the larger of each value, since too much memory does less harm than too little.
     pub fn join(self, other: Self) -> Self {
         Self {
             kind: self.kind.max(other.kind),
@@ -93,7 +93,7 @@ impl Runtime {
 }
 
 impl RuntimeKind {
-    /// By the path or name of a program, such as `/usr/bin/python3.12`.
+    /// Detects the runtime from a program's path or name, such as `/usr/bin/python3.12`.
     pub fn of_program(program: &str) -> Option<Self> {
         let name = program.rsplit('/').next()?;
         match name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.') {
@@ -108,7 +108,7 @@ impl RuntimeKind {
     }
 }
 
-/// The words of a line of shell, near enough to find programs and flags among them.
+/// Splits a line of shell into words, accurately enough to find programs and flags.
 pub fn words(text: &str) -> impl Iterator<Item = &str> {
     text.split(|c: char| c.is_whitespace() || matches!(c, '"' | '\'' | ';' | '\0'))
         .filter(|word| !word.is_empty())
@@ -147,7 +147,7 @@ impl fmt::Display for RuntimeKind {
     }
 }
 
-/// As in `Java, with a heap of 512Mi`.
+/// Formats as `Java, with a heap of 512Mi`.
 impl fmt::Display for Runtime {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.kind.unwrap_or(RuntimeKind::Generic).fmt(f)?;

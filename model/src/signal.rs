@@ -1,11 +1,11 @@
-//! Harm, as a node sees it.
+//! The kinds of harm that an agent detects, and the events that report them.
 
 use std::{fmt, time::Duration};
 
 use crate::{Bytes, ContainerId, Enforced, Millicores, PodUid, Ratio, Resource};
 
-/// The share of a memory limit from which the limit is what a container stalls on. If that much
-/// cannot be reclaimed, a kill is near. If it takes cache to reach it, only cache is short.
+/// The share of a memory limit above which stalls are blamed on the limit. If that much is
+/// unreclaimable, an OOM kill is near. If cache makes up the share, only cache is short.
 pub const CROWDED: f64 = 0.8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -15,7 +15,7 @@ pub enum Harm {
     CpuPressure,
     MemoryPressure,
     MemoryNearLimit,
-    /// It has run into the brake, and is slowed until its limit rises.
+    /// The container has reached the brake, and is slowed until its limit rises.
     MemoryHeld,
     OomKill,
 }
@@ -57,21 +57,21 @@ impl fmt::Display for Harm {
     }
 }
 
-/// Whose quota stopped the container.
+/// The cgroup whose CPU quota throttled the container.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum QuotaLevel {
     Container,
     Pod,
 }
 
-/// Whose memory ran out.
+/// The cgroup whose memory ran out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum OomScope {
     Container,
     Pod,
-    /// The node's, or that of a cgroup above the pod. A larger limit would not have helped.
+    /// The node, or a cgroup above the pod. A larger limit would not have helped.
     Node,
-    /// That of a cgroup which the container made inside its own. It says nothing about the size.
+    /// A cgroup that the container made inside its own. The kill says nothing about its size.
     Nested,
 }
 
@@ -80,19 +80,19 @@ pub enum OomScope {
 pub enum Evidence {
     Throttled {
         level: QuotaLevel,
-        /// Of the scheduler periods in which it ran, those in which it used up its quota.
+        /// The share of its active scheduler periods in which the container used up its quota.
         periods: Ratio,
-        /// Of wall time, the share for which it was stopped.
+        /// The share of wall time for which the container was throttled.
         stalled: Ratio,
         usage: Millicores,
     },
     CpuPressure {
-        /// Of wall time, the share in which a task waited for a CPU, throttling left out.
+        /// The share of wall time in which a task waited for a CPU, apart from throttling.
         waiting: Ratio,
         usage: Millicores,
     },
     MemoryPressure {
-        /// On memory, or on I/O while it reads back what was evicted.
+        /// The share of time stalled on memory, or on I/O while reading back evicted pages.
         stalled: Ratio,
         /// Memory that was evicted and had to be read back, per second.
         refaulted: Bytes,
@@ -104,12 +104,12 @@ pub enum Evidence {
     },
     MemoryNearLimit {
         unreclaimable: Bytes,
-        /// Per second; zero when use is flat or falling.
+        /// The growth per second, or zero when usage is flat or falling.
         growth: Bytes,
     },
     MemoryHeld {
         unreclaimable: Bytes,
-        /// Per second, on the way to the brake.
+        /// The growth per second before the container reached the brake.
         growth: Bytes,
     },
     OomKill {
@@ -176,7 +176,7 @@ impl fmt::Display for Evidence {
     }
 }
 
-/// An OOM kill only begins. The other harms are episodes, which also end.
+/// Whether harm began or ended. An OOM kill only begins; other harms are episodes, which also end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Phase {
     Began,
@@ -190,11 +190,11 @@ pub enum Phase {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Event {
     pub pod: PodUid,
-    /// `None` when only the pod's cgroup shows the harm and the container cannot be told.
+    /// The harmed container, or `None` if only the pod's cgroup shows the harm.
     pub container: Option<ContainerId>,
     pub phase: Phase,
     pub evidence: Evidence,
-    /// The limits in force when it happened. Targets are computed from these, so a replay is harmless.
+    /// The limits in force at the time. Targets are computed from these, so a replay is harmless.
     pub limits: Enforced,
     /// How long ago it happened, so that no two clocks are ever compared.
     pub age: Duration,

@@ -20,8 +20,8 @@ impl<A: Amount> Allotment<A> {
         Self { request: Some(request), limit: None }
     }
 
-    /// Combines the values that are set in both, and keeps the rest of `self`. So it never adds
-    /// or removes a value, just as a resize cannot.
+    /// Combines the values that are set in both, and keeps the rest of `self`. Like a resize, it
+    /// never adds or removes a value.
     pub fn merge(self, other: Self, combine: impl Fn(A, A) -> A) -> Self {
         let merge = |ours: Option<A>, theirs: Option<A>| {
             ours.map(|ours| theirs.map_or(ours, |theirs| combine(ours, theirs)))
@@ -43,7 +43,7 @@ impl<A: Amount> Allotment<A> {
     }
 }
 
-/// `100m/500m` is request and limit, and `-` is a value that is not set.
+/// Formats as request/limit, such as `100m/500m`. A value that is not set is `-`.
 impl<A: Amount> fmt::Display for Allotment<A> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let text = |value: Option<A>| value.map_or_else(|| "-".to_owned(), |set| set.to_string());
@@ -66,7 +66,7 @@ impl Size {
         Self { cpu: self.cpu.at_most(ceiling.cpu), memory: self.memory.at_most(ceiling.memory) }
     }
 
-    /// The larger of each value, counting one that is not set as nothing.
+    /// Takes the larger of each value. A value that only one side sets is kept.
     pub fn union(self, other: Self) -> Self {
         fn resource<A: Amount>(one: Allotment<A>, other: Allotment<A>) -> Allotment<A> {
             Allotment { request: one.request.max(other.request), limit: one.limit.max(other.limit) }
@@ -74,7 +74,7 @@ impl Size {
         Self { cpu: resource(self.cpu, other.cpu), memory: resource(self.memory, other.memory) }
     }
 
-    /// Each value less `other`'s, down to zero.
+    /// Subtracts `other` from each value, stopping at zero.
     pub fn less(self, other: Self) -> Self {
         Self {
             cpu: self.cpu.merge(other.cpu, Sub::sub),

@@ -2,8 +2,8 @@
 
 use std::{borrow::Borrow, collections::BTreeMap, fmt, iter, ops::Index, slice, sync::Arc};
 
-/// A `BTreeMap` takes room for eleven entries even when it has one. This takes room for those that
-/// it has, and its clones share that until one of them is changed.
+/// A sorted map with no spare capacity, whose clones share storage until one is changed. A
+/// `BTreeMap` allocates room for eleven entries even when it has one.
 #[derive(Clone, PartialEq, Eq)]
 pub struct SmallMap<K, V>(Arc<[(K, V)]>);
 

@@ -46,8 +46,8 @@ pub trait Amount:
     const RESOURCE: Resource;
     /// The smallest difference that a person would write: `1m` or `1Mi`.
     const UNIT: Self;
-    /// Limits are set in multiples of this. The systemd driver rounds a CPU quota up to `10m`,
-    /// and a limit below that never finishes resizing.
+    /// The step in which limits are set. The systemd driver rounds a CPU quota up to `10m`, and a
+    /// limit below that never finishes resizing.
     const LIMIT_STEP: Self;
 
     fn new(raw: u64) -> Self;
@@ -196,7 +196,7 @@ impl Bytes {
         Self(count.saturating_mul(1 << 30))
     }
 
-    /// Rounded up to a whole `Mi`, for showing a measurement to people.
+    /// Rounds up to a whole `Mi`, for showing a measurement to people.
     pub fn approximate(self) -> Self {
         self.round_up_to(Self::UNIT)
     }
@@ -210,7 +210,7 @@ impl FromStr for Bytes {
     }
 }
 
-/// Exact, with the suffix that leaves the smallest whole number.
+/// Formats the exact amount, with the suffix that leaves the smallest whole number.
 impl fmt::Display for Bytes {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         const SUFFIXES: [(u64, &str); 8] = [
@@ -237,7 +237,7 @@ impl Ratio {
     pub const ZERO: Self = Self(0);
     pub const ONE: Self = Self(10_000);
 
-    /// Anything above the whole is the whole.
+    /// Makes a ratio from hundredths of a percent, capped at 100%.
     pub const fn from_basis_points(points: u32) -> Self {
         if points > Self::ONE.0 as u32 { Self::ONE } else { Self(points as u16) }
     }
@@ -246,7 +246,7 @@ impl Ratio {
         Self::from_basis_points(percent as u32 * 100)
     }
 
-    /// `None` when there is no whole to take a share of: that is missing data, not zero.
+    /// Returns `part / whole`. A `whole` of zero gives `None`, since that is missing data.
     pub fn of(part: u64, whole: u64) -> Option<Self> {
         let points = (u128::from(part.min(whole)) * 10_000).checked_div(u128::from(whole))?;
         Some(Self(points as u16))

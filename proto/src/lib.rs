@@ -17,10 +17,10 @@ pub mod v1 {
     tonic::include_proto!("headroom.v1");
 }
 
-/// For gRPC reflection.
+/// The encoded descriptors of `feed.proto`, for gRPC reflection.
 pub const FILE_DESCRIPTOR_SET: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
 
-/// For gRPC health checks.
+/// The service's full name, for gRPC health checks.
 pub const SERVICE_NAME: &str = v1::feed_server::SERVICE_NAME;
 
 pub const MAX_MESSAGE_BYTES: usize = 4 << 20;

@@ -1,4 +1,4 @@
-//! What travels in each direction.
+//! The messages of the feed, in each direction.
 
 use std::fmt;
 
@@ -8,7 +8,7 @@ use headroom_model::{Directive, Event, PodUid, Report};
 pub enum FromAgent {
     /// The first message on each connection.
     Hello(Hello),
-    /// Sent again on each connection until it is acknowledged.
+    /// An event, which is sent again on each connection until it is acknowledged.
     Event {
         sequence: u64,
         event: Event,
@@ -17,7 +17,7 @@ pub enum FromAgent {
     UnknownEvent {
         sequence: u64,
     },
-    /// Sent once, and not acknowledged.
+    /// A report, which is sent once and not acknowledged.
     Report(Report),
     Dropped(Dropped),
     /// How many processes each pod has ever lost to the OOM killer. Pods with none are left out.
@@ -49,7 +49,7 @@ impl fmt::Display for Session {
     }
 }
 
-/// Something without which the agent sees less.
+/// A kernel feature without which the agent sees less.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum KernelFeature {
     Pressure,
@@ -75,14 +75,14 @@ impl fmt::Display for KernelFeature {
     }
 }
 
-/// What full buffers have cost since the session began.
+/// How many messages the agent has dropped from full buffers since the session began.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Dropped {
     pub events: u64,
     pub reports: u64,
 }
 
-/// A report about this pod was not believed.
+/// Tells an agent that its report about this pod was rejected.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Refusal {
     pub pod: PodUid,

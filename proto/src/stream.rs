@@ -1,4 +1,4 @@
-//! The two ends of the stream, with the generated types kept out of sight.
+//! The two ends of the stream, which hide the generated types.
 
 use std::{net::IpAddr, pin::Pin, sync::Arc};
 
@@ -10,7 +10,7 @@ use crate::{FromAgent, FromController, MAX_MESSAGE_BYTES, Wire, v1};
 const AUTHORIZATION: &str = "authorization";
 const BEARER: &str = "Bearer ";
 
-/// The other side's messages, checked.
+/// The stream of validated messages from the other side.
 #[derive(Debug)]
 pub struct Incoming<M: Wire> {
     messages: Streaming<M::Message>,

@@ -14,7 +14,7 @@ use crate::{
     },
 };
 
-/// These `baselines`, but with the user's own size for what an HPA scales on.
+/// Returns `baselines`, but with the original size for each resource that an HPA scales on.
 pub(crate) fn sizes(workload: &Workload, pod: &Pod, baselines: &[Size]) -> Vec<Size> {
     let size = |(container, baseline): (&Container, &Size)| {
         let of = |is_scaled| if is_scaled { &container.record.original } else { baseline };
@@ -27,8 +27,8 @@ pub(crate) fn sizes(workload: &Workload, pod: &Pod, baselines: &[Size]) -> Vec<S
     if pod.qos_class(&sizes) == pod.qos_class(baselines) { sizes } else { pod.originals() }
 }
 
-/// The edit that writes the latest change into the template, or takes Headroom's sizes out of it.
-/// `None` if no size would differ, since any edit starts a rollout.
+/// Returns the edit that writes the latest change into the template, or takes Headroom's sizes out
+/// of it. It returns `None` if no size would differ, since any edit starts a rollout.
 pub(crate) fn edit(workload: &Workload, constraints: &Constraints, now: Timestamp) -> Option<Edit> {
     let Workload { id, facts, settings, record, .. } = workload;
     let may_roll = matches!(id.kind, WorkloadKind::Deployment | WorkloadKind::StatefulSet)
@@ -44,7 +44,7 @@ pub(crate) fn edit(workload: &Workload, constraints: &Constraints, now: Timestam
         Mode::Auto | Mode::Canary(_) if is_contested => None,
         Mode::Auto | Mode::Canary(_) if settings.template_persistence => {
             let passed = record.accepted.as_ref().filter(|_| record.trial.is_none())?;
-            // Once for each change: answering a GitOps tool that undoes it would roll pods for ever.
+            // Write a change once, or a GitOps tool that undoes it would roll pods for ever.
             if persisted.is_some_and(|persisted| persisted.change == passed.id.to_string()) {
                 return None;
             }
@@ -67,7 +67,8 @@ pub(crate) fn edit(workload: &Workload, constraints: &Constraints, now: Timestam
     differs.then(|| Edit::Template { change: change.map(|change| change.id), sizes })
 }
 
-/// A value that the template lacks comes from a LimitRange, and might not suit the new other one.
+/// Returns `planned` only if it sets the same values as `original`. A value that the template lacks
+/// comes from a LimitRange, and might not suit the new other one.
 fn same_shape<A: Amount>(original: Allotment<A>, planned: Allotment<A>) -> Allotment<A> {
     let shape = |size: Allotment<A>| (size.request.is_some(), size.limit.is_some());
     if shape(original) == shape(planned) { planned } else { original }

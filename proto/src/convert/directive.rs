@@ -1,4 +1,4 @@
-//! From controller to agent.
+//! Converts the messages from controller to agent.
 
 use headroom_model::{
     Bytes, Directive, PodDirective, Ratio, Thresholds,

@@ -1,4 +1,4 @@
-//! Events, and the limits that they carry.
+//! Converts events, and the limits that they carry.
 
 use headroom_model::{
     Bytes, Enforced, Event, Evidence, Limit, Limits, Millicores, OomScope, Phase, QuotaLevel, Ratio,
@@ -24,7 +24,7 @@ impl From<Event> for v1::Event {
     }
 }
 
-/// `None` for harm, or a level, that this release does not know.
+/// Decodes an event, or returns `None` if this release does not know its harm or level.
 pub(super) fn event(wire: v1::Event) -> Result<Option<Event>, Invalid> {
     let Some(evidence) = wire.evidence.and_then(evidence) else { return Ok(None) };
     let container = Some(wire.container_id).filter(|id| !id.is_empty());

@@ -1,10 +1,10 @@
-//! A summary's memory.
+//! Converts the memory usage in a summary.
 
 use headroom_model::{Bytes, MemorySplit, MemoryUsage, Ratio, Runtime, RuntimeKind};
 
 use crate::v1;
 
-/// A command line does not show that a program is written in Go.
+/// The runtimes that an agent can report. Go is missing, since a command line does not reveal it.
 const KINDS: [(RuntimeKind, v1::RuntimeKind); 4] = [
     (RuntimeKind::Java, v1::RuntimeKind::Java),
     (RuntimeKind::Nodejs, v1::RuntimeKind::Nodejs),
@@ -57,7 +57,7 @@ impl From<v1::MemoryUsage> for MemoryUsage {
     }
 }
 
-/// Summaries are most of the feed, and this spares them a byte or two for each amount.
+/// Rounds up to KiB, which saves a byte or two per amount. Summaries are most of the feed.
 fn kib(amount: Bytes) -> u64 {
     amount.0.div_ceil(1024)
 }

@@ -1,4 +1,4 @@
-//! Between the model's types and the generated ones. Whatever is received is checked.
+//! Converts between the model's types and the generated ones, and validates what is received.
 
 mod directive;
 mod event;
@@ -15,7 +15,7 @@ pub trait Wire: Sized {
 
     fn into_wire(self) -> Self::Message;
 
-    /// `None` for a kind that this release does not know.
+    /// Decodes a message, or returns `None` for a kind that this release does not know.
     fn from_wire(message: Self::Message) -> Result<Option<Self>, Invalid>;
 }
 
@@ -34,7 +34,7 @@ pub enum Invalid {
 const MAX_NAME: usize = 253;
 const MAX_TEXT_CHARS: usize = 512;
 
-/// Names end up in logs and Kubernetes Events, so nothing else passes for one.
+/// Validates a name. Names end up in logs and Kubernetes Events, so few characters are allowed.
 fn name<T: From<String>>(field: &'static str, text: String) -> Result<T, Invalid> {
     let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b".-_".contains(&byte);
     if (1..=MAX_NAME).contains(&text.len()) && text.bytes().all(allowed) {
@@ -44,7 +44,7 @@ fn name<T: From<String>>(field: &'static str, text: String) -> Result<T, Invalid
     }
 }
 
-/// Free text, cut to one short line.
+/// Cuts free text down to one short line.
 fn line(text: &str) -> String {
     text.chars().filter(|letter| !letter.is_control()).take(MAX_TEXT_CHARS).collect()
 }
@@ -60,7 +60,7 @@ fn list<W, T>(
     entries.into_iter().map(convert).collect()
 }
 
-/// Saturates at 49 days.
+/// Converts to milliseconds, saturating at 49 days.
 fn millis(duration: Duration) -> u32 {
     u32::try_from(duration.as_millis()).unwrap_or(u32::MAX)
 }

@@ -1,4 +1,4 @@
-//! From agent to controller.
+//! Converts the messages from agent to controller.
 
 use headroom_model::{
     ContainerState, CpuHistogram, CpuUsage, Limits, Millicores, NodeState, PodUid, Ratio, Report,

@@ -1,5 +1,5 @@
-//! What a workload's `HorizontalPodAutoscaler`s need: the user's own requests while they are free
-//! to move, as a [`Wish`], or else targets that no request moves, as an edit.
+//! Keeps resizes from disturbing a workload's `HorizontalPodAutoscaler`s. A [`Wish`] restores the
+//! original requests while an HPA is free to scale, or [`edits`] give it absolute targets.
 
 mod tuning;
 
@@ -12,11 +12,11 @@ use crate::{
     state::Wish,
 };
 
-/// Once an HPA is free to move, it gets back the request that its target was written for.
+/// Wishes for the original request once an HPA is free to scale, since its target assumes that.
 pub(crate) fn wish<A: Amount>(context: &PodContext<'_>, index: usize) -> Option<Wish> {
     let container = &context.pod.containers[index];
     let leeway = leeway::<A>(context.workload, context.pod, container, context.now)?;
-    // A raise that it has yet to get is the planner's to cut short, and to give a reason for.
+    // A raise that is not applied yet is left to the planner, which limits it with a reason.
     let (record, spec) = (&container.record, container.facts.spec);
     let wanted: Size = record.baseline.at_least(record.raise.at_most(spec));
     let may_stay = record.pinned || leeway.to_stay.contains(&A::of(&wanted).request?);

@@ -16,7 +16,7 @@ use crate::{
 /// The edits that would give the workload's HPAs the targets that they should have.
 pub(crate) fn edits(cluster: &Cluster, id: &WorkloadId, now: Timestamp) -> Vec<Edit> {
     let workload = cluster.workloads.get(id);
-    // Its pods keep their sizes, so a target that was put back could scale them out.
+    // The pods keep their sizes, so restoring a target could scale them out.
     if workload.is_some_and(|workload| workload.settings.is_fallback) {
         return Vec::new();
     }
@@ -38,10 +38,10 @@ pub(crate) fn edits(cluster: &Cluster, id: &WorkloadId, now: Timestamp) -> Vec<E
     cluster.tunable_hpas.get(id).into_iter().flatten().filter_map(edit).collect()
 }
 
-/// The usage at which the target is met under the user's own requests. `None` where a request is
-/// missing, since utilisation then has no meaning.
+/// Returns the usage at which the target is met under the original requests, or `None` if a request
+/// is missing, since utilisation then has no meaning.
 fn threshold(target: &HpaTarget, pod: &Pod, workload: &Workload) -> Option<u64> {
-    /// What the template leaves out, a LimitRange may have filled in.
+    /// Prefers the template's request. One that it leaves out may have come from a LimitRange.
     fn request<A: Amount>(running: Allotment<A>, written: Allotment<A>) -> Option<u64> {
         running.merge(written, |_, written| written).request.map(A::get)
     }

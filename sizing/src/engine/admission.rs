@@ -15,8 +15,8 @@ use crate::{
     state::{Cluster, Sizable, node::Node, pod::Pod, workload::Workload},
 };
 
-/// The stored room of a node is this share of the real one, and stays while it is above the lower
-/// share. Otherwise each resize of a daemon would rewrite every workload's record.
+/// The share of a node's real room that is stored, and the share below which it is stored again.
+/// Without that band, each resize of a daemon would rewrite every workload's record.
 const ROOM_SHARES: (f64, f64) = (0.9, 0.8);
 
 #[derive(Clone, Debug, PartialEq)]
@@ -25,7 +25,7 @@ pub struct Admission {
     pub record: PodRecord,
 }
 
-/// A pod comes here again if another webhook changes it afterwards, and then starts over.
+/// Sizes a new pod. If another webhook changes it afterwards, it comes here again and starts over.
 pub(super) fn admit(cluster: &Cluster, draft: PodFacts, now: Timestamp) -> Option<Admission> {
     let workload = cluster.workloads.get(draft.workload.as_ref()?).filter(|_| cluster.synced)?;
     let unplaced = Node::default();
@@ -68,7 +68,7 @@ pub(super) fn admit(cluster: &Cluster, draft: PodFacts, now: Timestamp) -> Optio
     (!resize.is_empty() || is_news).then_some(Admission { resize, record })
 }
 
-/// Notes what a node of this workload can hold, if its new pods may have to start larger.
+/// Records what a node of this workload can hold, if its new pods may have to start larger.
 pub(super) fn note_node_room(cluster: &mut Cluster, id: &WorkloadId) -> Option<()> {
     fn stored<A: Sizable>(old: Option<Capacity>, room: Capacity) -> A {
         let [most, least] = [ROOM_SHARES.0, ROOM_SHARES.1].map(|it| A::capacity(room).scale(it));

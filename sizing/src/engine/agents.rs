@@ -1,4 +1,4 @@
-//! What agents say, and what they are told. A node is believed only about its own pods.
+//! Handles agents' reports, and sends them directives. A node is trusted only about its own pods.
 
 use std::{collections::BTreeSet, time::Duration};
 
@@ -15,9 +15,9 @@ use crate::{
     state::node::{Agent, Dated, KernelView, SILENCE},
 };
 
-/// After a failover every agent returns, and no status is written until the lists are in.
+/// The spacing of reviews after a failover, when every agent returns and no status is written yet.
 const WHILE_CATCHING_UP: Duration = Duration::from_secs(10);
-/// An agent lets go by itself if the stream breaks. This is for a controller that hangs.
+/// How long a brake permit outlasts a controller that hangs. A broken stream ends it at once.
 const PERMIT_LIFETIME: Duration = Duration::from_secs(150);
 const RENEW_PERMIT_AFTER: Duration = Duration::from_mins(1);
 
@@ -95,7 +95,7 @@ impl Reconciler<'_> {
         for container in state.containers {
             self.hear_container(name, container);
         }
-        // Each pod has been named once for every container, and needs one visit.
+        // Each pod has been queued once for every container, and needs only one visit.
         self.pods = self.pods.drain(..).collect::<BTreeSet<_>>().into_iter().collect();
         for episode in state.episodes {
             self.hear_event(name, episode);
@@ -127,7 +127,7 @@ impl Reconciler<'_> {
         if loses_a_kill {
             self.effects.push(Effect::Unplaced(name.clone(), uid.clone()));
         }
-        // A kill waits in the kernel's view until the pod's status can place it.
+        // A kill waits in the kernel view until the pod's status names its container.
         let begins_episode = dated.report.phase == Phase::Began && !is_kill;
         let pod =
             self.cluster.pods.get(&uid).filter(|pod| begins_episode && pod.facts.node == *name);
@@ -156,7 +156,7 @@ impl Reconciler<'_> {
         self.cluster.members(id).iter().filter_map(|uid| self.directive(uid)).collect()
     }
 
-    /// Tells the pod's agent about it, if that differs from what it was `told`.
+    /// Sends the pod's directive to its agent, if it differs from what the agent was `told`.
     pub(super) fn direct(&mut self, uid: &PodUid, told: Option<&PodDirective>) {
         let directive = self.directive(uid).filter(|directive| Some(directive) != told);
         if let Some((directive, pod)) = directive.zip(self.cluster.pods.get(uid)) {
@@ -170,15 +170,15 @@ impl Reconciler<'_> {
         }
     }
 
-    /// Tells the pod's agent which containers it may brake, if that is news or due for renewal.
+    /// Tells the pod's agent which containers it may brake, if that changed or is due for renewal.
     pub(super) fn permit_brakes(&mut self, uid: &PodUid) {
         let now = self.now;
         let grants = self.context(uid).map(|context| brake::grants(&context)).unwrap_or_default();
         let Some(pod) = self.cluster.pods.get_mut(uid) else { return };
         let agent = self.cluster.nodes.get(&pod.facts.node).map(|node| node.agent);
         if matches!(agent, Some(Agent::Absent | Agent::Connected)) {
-            // It keeps its permits if it is only renewing its stream, and loses them otherwise.
-            // So it is told again once it reports, even if there is nothing left to permit.
+            // An agent keeps its permits only if it is just renewing its stream. So it is told
+            // again once it reports, even if there is nothing left to permit.
             return pod.brakes.iter_mut().for_each(|(_, at)| *at = Timestamp::default());
         }
         let is_news = match &pod.brakes {

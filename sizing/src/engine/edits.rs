@@ -14,11 +14,11 @@ use crate::{
     template,
 };
 
-/// Time for related objects to arrive. It is also the first wait for an edit to show.
+/// The wait for related objects to arrive. It is also the first wait for an edit to show.
 const GATHER_FOR: Duration = Duration::from_secs(2);
 const LONGEST_WAIT: Duration = Duration::from_mins(1);
 
-/// For each workload whose edits the facts do not show, when to ask again, and the wait until then.
+/// The workloads whose edits the facts do not show yet, each with its next retry and back-off.
 pub(super) type UnshownEdits = HashMap<WorkloadId, (Timestamp, Duration)>;
 
 impl Reconciler<'_> {
@@ -31,7 +31,7 @@ impl Reconciler<'_> {
         }
     }
 
-    /// Most workloads have asked for no edit, and get no timer.
+    /// Schedules a check for edits. Most workloads have asked for none, and get no timer.
     pub(super) fn edit_soon(&mut self, id: &WorkloadId) {
         let persists = self.cluster.workloads.get(id).is_some_and(|workload| {
             workload.settings.template_persistence || workload.facts.persisted.is_some()

@@ -17,7 +17,7 @@ use crate::{
 struct Forecast<'a> {
     cluster: &'a Cluster,
     workload: &'a Workload,
-    /// Where the recommender's steps end, and what it would give if the policy let it.
+    /// The sizes at which the recommender's steps end, and its targets before the policy's limits.
     settled: SmallMap<Slot, Size>,
     targets: SmallMap<Slot, Size>,
     replicas: u32,
@@ -25,7 +25,7 @@ struct Forecast<'a> {
     slots: BTreeMap<Slot, Tally>,
 }
 
-/// One slot, over the pods so far.
+/// The totals of one slot, over the pods that have been added so far.
 #[derive(Default)]
 struct Tally {
     size: Size,
@@ -55,7 +55,7 @@ pub(super) fn forecast(
         now,
         slots: BTreeMap::new(),
     };
-    // Steps are taken from the size that last passed, so there is none after one that no pod takes.
+    // Each step starts from the last accepted size, so they end at one that no pod can take.
     let next = workload.sizes_after(advice, |it| it.next);
     let is_stepwise = next != forecast.settled && !workload.id.kind.is_batch();
     let mut pods = cluster.live_pods(&workload.id).peekable();
@@ -107,7 +107,7 @@ impl Forecast<'_> {
         let slots: Vec<_> =
             pod.containers.iter().map(|it| workload.slot(&it.facts.name, node)).collect();
         let settled = offer(&self.settled);
-        // One pod is enough to tell what else the whole way would meet.
+        // One pod is enough to find the holds between the settled size and the target.
         let is_first = slots.iter().any(|slot| !self.slots.contains_key(slot));
         let whole = if is_first { offer(&self.targets) } else { Offer::Nothing };
         let is_looping = pod.containers.iter().any(|it| workload.keeps_exiting(it, self.now));
@@ -133,7 +133,7 @@ impl Forecast<'_> {
         }
     }
 
-    /// Only what lasts stands in the way. All replicas share the quotas.
+    /// Returns the constraints without temporary obstacles. The replicas share the quotas equally.
     fn constraints(&self, pod: &Pod) -> Constraints {
         let Workload { id, facts, settings, record, .. } = self.workload;
         let quota = self.cluster.quotas.room(pod, self.now);

@@ -22,7 +22,7 @@ pub enum Input {
     NamespaceGone(Namespace),
     Node(NodeName, NodeFacts),
     NodeGone(NodeName),
-    /// Facts older than those already known are dropped.
+    /// A pod appeared or changed. Facts older than those already known are dropped.
     Pod(Box<PodFacts>),
     PodGone(PodUid),
     /// A policy covers this workload, or the workload or its settings changed.
@@ -30,10 +30,10 @@ pub enum Input {
         id: WorkloadId,
         facts: WorkloadFacts,
         settings: Arc<Settings>,
-        /// Read only when the workload was not managed before.
+        /// The stored state, which is read only if the workload was not managed before.
         stored: Option<Box<Stored>>,
     },
-    /// The last leader stored this, later than what [`Self::Manage`] came with.
+    /// The last leader stored this state after the one that [`Self::Manage`] came with.
     Inherited(WorkloadId, Box<Stored>),
     /// The workload is gone, or no policy covers it any more. Its pods keep their sizes.
     Release(WorkloadId),
@@ -47,16 +47,16 @@ pub enum Input {
     /// An agent's stream opened. It is answered with the node's directives.
     AgentConnected {
         node: NodeName,
-        /// Without pressure stall information, it cannot see a container wait for a CPU.
+        /// Whether the kernel has PSI, which the agent needs to see a container wait for a CPU.
         has_psi: bool,
     },
     AgentDisconnected(NodeName),
-    /// The node is the one that the agent's token proves.
+    /// An agent sent a report. The node is the one that the agent's token proves.
     Report(NodeName, Report),
 
-    /// How a [`PodWrite`](crate::outcome::PodWrite) ended. Each gets exactly one.
+    /// A [`PodWrite`](crate::outcome::PodWrite) ended. Each gets exactly one such answer.
     Written(PodUid, WriteOutcome),
-    /// How an [`Effect::Evict`](crate::outcome::Effect::Evict) ended. The error is the API server's reason.
+    /// An [`Effect::Evict`](crate::outcome::Effect::Evict) ended, or the API server said why not.
     Evicted(PodUid, Result<(), String>),
     /// What each of the policy's SLO guardrails says now about the change on trial.
     Guardrails(WorkloadId, ChangeId, Vec<GuardrailResult>),
@@ -69,6 +69,6 @@ pub enum Input {
     Imported(WorkloadId, Slot, Box<Profile>),
     /// The time that [`Engine::next_wake`](super::Engine::next_wake) named has come.
     Wake,
-    /// Publishes every unsaved checkpoint.
+    /// The controller is stopping, so every unsaved checkpoint is published.
     Shutdown,
 }

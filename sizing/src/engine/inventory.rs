@@ -1,4 +1,4 @@
-//! Nodes, pods and workloads, as they come, change and go.
+//! Tracks namespaces, nodes, pods and workloads as they appear, change and go.
 
 use std::{iter::repeat_n, sync::Arc, time::Duration};
 
@@ -148,7 +148,7 @@ impl Reconciler<'_> {
         self.pods.push_back(uid.clone());
     }
 
-    /// Forgets a deleted pod once nothing more can come of it.
+    /// Forgets a deleted pod once its last reports have had time to arrive.
     pub(super) fn forget_deleted_pod(&mut self, uid: &PodUid) {
         let Some(pod) = self.cluster.pods.get(uid) else { return };
         let Some(due) = pod.deleted.map(|at| at + LATE_REPORTS) else { return };
@@ -220,7 +220,7 @@ impl Reconciler<'_> {
         }
     }
 
-    /// Takes up what happened to a workload's pods before this controller managed them.
+    /// Resumes the observations and raises of pods that this controller did not manage before.
     fn resume(&mut self, id: &WorkloadId) {
         for uid in self.cluster.members(id) {
             if let Some(ManagedPod { pod, node, workload }) = self.cluster.managed_pod(&uid) {
@@ -231,15 +231,15 @@ impl Reconciler<'_> {
         }
     }
 
-    /// Spreads many workloads over several steps. A pause binds at once all the same, since the
-    /// constraints are gathered anew for every write.
+    /// Reconsiders many workloads over several steps. A pause still applies at once, since the
+    /// constraints are gathered again for every write.
     fn reconsider_in_turn(&mut self, ids: Vec<WorkloadId>) {
         let mut ids = ids.into_iter();
         ids.by_ref().take(AT_ONCE).for_each(|id| self.reconsider(&id));
         ids.for_each(|id| self.timers.set(Timer::Backlog(id), self.now));
     }
 
-    /// What was refused before may be allowed now, so harm that goes on is answered again.
+    /// Queues a workload and its pods, and answers ongoing harm again, since a hold may have ended.
     pub(super) fn reconsider(&mut self, id: &WorkloadId) {
         for uid in self.cluster.members(id) {
             self.answer_episodes(&uid);

@@ -38,7 +38,7 @@ use crate::{
     state::Cluster,
 };
 
-/// How long a review waits for more news, since a deploy changes many pods at once.
+/// How long a review waits for further inputs, since a deploy changes many pods at once.
 const SETTLE: Duration = Duration::from_secs(1);
 
 /// Everything that Headroom knows. Only [`Self::step`] changes it.
@@ -66,21 +66,21 @@ impl Engine {
         reconciler.effects
     }
 
-    /// When to pass in [`Input::Wake`], if nothing else comes first. Any step may change it.
+    /// Returns when to pass in [`Input::Wake`], unless another step comes first and changes it.
     pub fn next_wake(&self) -> Option<Timestamp> {
         self.timers.next()
     }
 
-    /// The sizes and the record that a new pod should start with, if they differ from its own. It
-    /// changes nothing, since the pod may never be created.
+    /// Returns the sizes and the record that a new pod should start with, if they differ from its
+    /// own. It changes no state, since the pod may never be created.
     pub fn admit(&self, draft: PodFacts, now: Timestamp) -> Option<Admission> {
         admission::admit(&self.cluster, draft, now)
     }
 
-    /// What lies ahead for each pod of a workload, if the recommender's next sizes are `advised`.
+    /// Previews the next change to each of a workload's pods, given the recommender's next sizes.
     ///
-    /// It is for an engine that has been given the workload's facts and no [`Input::Synced`], and so
-    /// has changed nothing. It takes every agent to be reporting, and every node to have room.
+    /// The engine must have been given the workload's facts but no [`Input::Synced`], so that it
+    /// has changed nothing. The preview assumes that every agent reports and every node has room.
     pub fn preview(
         self,
         id: &WorkloadId,
@@ -98,7 +98,7 @@ struct Reconciler<'a> {
     unshown_edits: &'a mut UnshownEdits,
     now: Timestamp,
     effects: Vec<Effect>,
-    /// The pods to reconcile, in order of need: a harmed pod comes before others that had its change.
+    /// The pods to reconcile, in order of need: a harmed pod comes before others with its change.
     pods: VecDeque<PodUid>,
     /// The workloads to review, once no pod is left.
     workloads: BTreeSet<WorkloadId>,
@@ -160,7 +160,7 @@ impl Reconciler<'_> {
         }
     }
 
-    /// `None` unless a policy covers the pod.
+    /// Returns a view of the pod, or `None` unless a policy covers it.
     fn context(&self, uid: &PodUid) -> Option<PodContext<'_>> {
         PodContext::new(self.cluster, uid, self.now)
     }

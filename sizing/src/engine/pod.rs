@@ -164,7 +164,7 @@ impl Reconciler<'_> {
         }
     }
 
-    /// Acts on the kills and summaries that the pod's status can now place.
+    /// Acts on the kills and summaries whose container the pod's status now names.
     fn claim_reports(&mut self, uid: &PodUid) -> Option<()> {
         let pod = self.cluster.pods.get(uid)?;
         let kernel = self.cluster.nodes.get_mut(&pod.facts.node)?.kernel_mut(uid)?;

@@ -12,7 +12,7 @@ use crate::{
     state::{Cluster, ManagedPod, pod::Container},
 };
 
-/// A node's room is known only to an engine that has all its pods.
+/// The allocatable that a preview assumes, since only an engine with all pods knows a node's room.
 const ROOMY: Capacity = Capacity { cpu: Millicores(1 << 40), memory: Bytes(1 << 60) };
 
 pub(super) fn preview(
@@ -63,8 +63,8 @@ pub(super) fn preview(
     members.iter().map(preview).collect()
 }
 
-/// The sizes that the pod would get in its turn. If it would get none of the change, they are those
-/// that the change asks for, and the hold says why.
+/// Returns the sizes that the pod would get in its turn. If it would get none of the change, they
+/// are the sizes that the change asks for, and the hold says why.
 fn plan(context: &PodContext<'_>, sizes: &SmallMap<Slot, Size>) -> (Vec<Size>, Option<Hold>) {
     let &PodContext { pod, node, workload, now, .. } = context;
     let constraints = Constraints {
@@ -95,7 +95,7 @@ fn plan(context: &PodContext<'_>, sizes: &SmallMap<Slot, Size>) -> (Vec<Size>, O
     }
 }
 
-/// What is true of the pod whatever the next change is.
+/// Returns a reason that applies to the pod whatever the next change is.
 fn under_way(PodContext { pod, workload, .. }: &PodContext<'_>) -> Option<PodReason> {
     let trial = workload.record.trial.as_ref().map(|trial| trial.change.id);
     Some(match (pod.off_limits(), &pod.facts.resize) {
@@ -121,7 +121,7 @@ fn at_rest(
     }
 }
 
-/// For a pod that would take the change, while the workload may wait for `hold`.
+/// Returns the reason for a pod that would take the change. The workload may be waiting for `hold`.
 fn in_turn(context: &PodContext<'_>, hold: Option<&Hold>) -> PodReason {
     let (workload, mode) = (context.workload, context.workload.settings.mode);
     let hold = if mode == Mode::Restore { context.constraints().growth.as_ref() } else { hold };

@@ -17,7 +17,7 @@ use crate::{
     state::{Cluster, workload::Workload},
 };
 
-/// The status after a review, without checkpoints.
+/// Builds the status after a review, without checkpoints.
 pub(super) fn status(
     cluster: &Cluster,
     workload: &Workload,
@@ -88,7 +88,7 @@ fn least<'a>(holds: impl Iterator<Item = (&'a PodUid, &'a Hold)>) -> Option<Hold
     holds.map(|(_, hold)| hold).min().cloned()
 }
 
-/// A pod counts once for a reason, however many of its containers and resources that holds.
+/// Counts the pods held for each reason. A pod counts once, however many of its values are held.
 fn tally<'a>(holds: impl Iterator<Item = (&'a PodUid, &'a Hold)>) -> Vec<HeldPods> {
     let (mut by_reason, mut counted) = (BTreeMap::new(), BTreeSet::new());
     for (_, hold) in holds.filter(|&(uid, hold)| counted.insert((uid, hold.reason()))) {

@@ -15,10 +15,10 @@ use crate::{
     },
 };
 
-/// How often a hold that other pods can end is looked at again.
+/// How often a hold that other pods can end is checked again.
 const RETRY_SHARED: Duration = Duration::from_secs(10);
 
-/// An event waits for the step before it, so no step takes more timers or workloads than this.
+/// The most timers or workloads that one step handles, since an event must wait for that step.
 pub(super) const AT_ONCE: usize = 32;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -26,13 +26,13 @@ pub(super) enum Timer {
     Pod(PodUid),
     Workload(WorkloadId),
     Node(NodeName),
-    /// Its turn to be reconsidered, after a change that bears on many or once its HPA has settled.
+    /// The workload is to be reconsidered, after a change that affects many or an HPA's lag.
     Backlog(WorkloadId),
-    /// Its HPAs and its template may need an edit.
+    /// The workload's HPAs and template may need an edit.
     Edits(WorkloadId),
 }
 
-/// Holds only the earliest time per timer: whoever is woken sets the next.
+/// The pending timers. Each keeps only its earliest time, and its handler sets the next one.
 #[derive(Debug, Default)]
 pub(super) struct Timers {
     queue: BTreeSet<(Timestamp, Timer)>,

@@ -1,4 +1,4 @@
-//! Reviews one workload: asks for advice, moves its rollout on, and publishes what is news.
+//! Reviews one workload: asks for advice, moves its rollout on, and publishes a changed status.
 
 use std::time::Duration;
 
@@ -21,7 +21,7 @@ use crate::{
     },
 };
 
-/// A waiting workload is looked at this often even when no usage arrives.
+/// How often a waiting workload is reviewed even when no usage arrives.
 const WAITING_POLL: Duration = Duration::from_mins(1);
 
 impl Reconciler<'_> {

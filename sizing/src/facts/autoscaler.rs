@@ -8,11 +8,11 @@ use headroom_model::{Amount, ContainerName, Resource};
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Scaling {
     pub resource: Resource,
-    /// `None` is the sum over the pod.
+    /// The container that the metric reads, or `None` for the sum over the pod.
     pub container: Option<ContainerName>,
     pub target_percent: u32,
-    /// The mean per pod in the HPA's status, in millicores or bytes. Unlike its utilisation, this
-    /// is not made stale by our own change.
+    /// The mean usage per pod in the HPA's status, in millicores or bytes. Unlike the utilisation,
+    /// it does not go stale when Headroom changes a request.
     pub usage: Option<u64>,
     pub position: Position,
 }
@@ -30,13 +30,13 @@ impl Scaling {
     }
 }
 
-/// An HPA that has opted in to absolute targets, or that still has Headroom's note of some.
+/// An HPA that has opted in to absolute targets, or that still has Headroom's annotation for them.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TunableHpa {
     pub name: Arc<str>,
     pub opted_in: bool,
     pub targets: Vec<HpaTarget>,
-    /// Its note tells of a target that the user has edited since.
+    /// Whether the annotation describes a target that the user has edited since.
     pub has_stale_note: bool,
 }
 
@@ -44,7 +44,7 @@ pub struct TunableHpa {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct HpaTarget {
     pub resource: Resource,
-    /// `None` is the sum over the pod.
+    /// The container that the target is for, or `None` for the sum over the pod.
     pub container: Option<ContainerName>,
     pub percent: u32,
     /// The mean per pod that Headroom has put in its place, in millicores or bytes.

@@ -1,4 +1,5 @@
-//! What Kubernetes says about the cluster, cut down to what decisions need.
+//! What Kubernetes says about the cluster, cut down to what decisions need. The controller passes
+//! in [`ClusterFacts`], [`NamespaceFacts`], [`NodeFacts`], [`WorkloadFacts`] and [`PodFacts`].
 //!
 //! Nothing here changes on a heartbeat, so equal facts need not be passed in again.
 
@@ -20,10 +21,10 @@ pub use namespace::{
 
 use crate::{recommend::Claims, record::PodRecord, settings::Allowance};
 
-/// Three rounds of both metrics-server and the HPA controller, as they are usually set.
+/// How long an HPA's metrics lag: three default rounds of metrics-server and the HPA controller.
 const METRICS_LAG: Duration = Duration::from_secs(45);
 
-/// By name, not by UID, so that history outlives a workload that is deleted and made again.
+/// Identifies a workload by name and not by UID, so that its history survives being recreated.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct WorkloadId {
     pub namespace: Namespace,
@@ -76,28 +77,28 @@ pub struct WorkloadFacts {
     /// The template's containers and native sidecars.
     pub template: SmallMap<ContainerName, TemplateContainer>,
     pub init_containers: Vec<InitContainer>,
-    /// If this is set, the sizes in `template` come from an annotation, which says what they were.
+    /// What Headroom wrote into the template. `template` then has the annotated originals.
     pub persisted: Option<Persisted>,
-    /// It has the skip annotation.
+    /// Whether the workload has the skip annotation.
     pub skipped: bool,
-    /// It was made from a custom resource, whose operator would write its own template back.
+    /// Whether it was made from a custom resource, whose operator would write its template back.
     pub has_operator: bool,
-    /// Pods of an older template are still being replaced. A pod that is merely unready is not a rollout.
+    /// Whether pods of an older template are still being replaced. Unready pods alone do not count.
     pub rolling_out: bool,
     /// A `VerticalPodAutoscaler`'s targets, when the policy takes them in place of usage.
     pub external: BTreeMap<ContainerName, Size>,
-    /// The policy takes a VPA's targets, and none has been read. Usage is no stand-in for them.
+    /// Whether the policy takes a VPA's targets and none has been read. Usage is not used instead.
     pub awaiting_external: bool,
     pub scaling: Vec<Scaling>,
-    /// When an HPA last changed its replicas.
+    /// When an HPA last changed the replica count.
     pub rescaled: Option<Timestamp>,
     /// The name of a `VerticalPodAutoscaler` that also updates these pods.
     pub rival: Option<String>,
 }
 
 impl WorkloadFacts {
-    /// When its HPA's metrics will have caught up with the replicas, if they have not by now. A
-    /// request cut to suit the mean of the old count would make the HPA scale up again.
+    /// Returns when the HPA's metrics will have caught up with the replica count, if they still
+    /// lag. A request cut to suit the mean of the old count would make the HPA scale up again.
     pub(crate) fn metrics_lag_until(&self, now: Timestamp) -> Option<Timestamp> {
         Some(self.rescaled? + METRICS_LAG).filter(|&end| now < end)
     }
@@ -120,7 +121,7 @@ pub struct Persisted {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct TemplateContainer {
     pub image: String,
-    /// With requests defaulted to limits, as the API server does for pods.
+    /// The size, with requests defaulted to limits as the API server does for pods.
     pub size: Size,
     pub claims: Claims,
 }
@@ -136,7 +137,7 @@ pub struct PodRef {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Version(pub u64);
 
-/// Every pod that is bound to a node is passed in, managed or not, because all take room on it.
+/// A pod that is bound to a node. Unmanaged pods are passed in too, because they take room on it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct PodFacts {
     pub id: PodRef,
@@ -146,7 +147,7 @@ pub struct PodFacts {
     pub workload: Option<WorkloadId>,
     pub phase: PodPhase,
     pub ready: bool,
-    /// Why Headroom must leave it alone, if it must.
+    /// Why Headroom must leave the pod alone, if it must.
     pub exempt: Option<Exemption>,
     pub resize: Option<ResizeCondition>,
     /// Containers and native sidecars.
@@ -156,16 +157,16 @@ pub struct PodFacts {
     pub overhead: Capacity,
     pub record: StoredRecord,
     pub scopes: PodScopes,
-    /// For disruption budgets, and so only if a resize can restart one of its containers.
+    /// The labels, for disruption budgets. They are kept only if a resize can cause a restart.
     pub labels: Labels,
-    /// It asks node autoscalers not to evict it before then.
+    /// The time until which the pod asks node autoscalers not to evict it.
     pub do_not_disrupt_until: Option<Timestamp>,
-    /// When the kubelet took it, while none of its containers has ever been started.
+    /// When the kubelet accepted the pod, as long as none of its containers has ever started.
     pub unstarted_since: Option<Timestamp>,
 }
 
 impl PodFacts {
-    /// A pending pod with no containers.
+    /// Makes a pending pod with no containers.
     pub fn new(id: PodRef, node: NodeName) -> Self {
         Self {
             id,
@@ -188,7 +189,7 @@ impl PodFacts {
     }
 }
 
-/// One that runs to its end before the others start. The pod keeps its room for life.
+/// An init container other than a sidecar. The node reserves its requests for the pod's life.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct InitContainer {
     pub size: Size,
@@ -200,7 +201,7 @@ pub struct InitContainer {
 pub enum PodPhase {
     Pending,
     Running,
-    /// Being deleted. It still takes room.
+    /// The pod is being deleted, but still takes room on its node.
     Terminating,
     Finished,
 }
@@ -215,42 +216,42 @@ pub enum Exemption {
     PodLevelResources,
 }
 
-/// What the kubelet says of the resize in the spec. A condition about an older generation is left out.
+/// The kubelet's condition for the resize in the spec. One about an older generation is left out.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum ResizeCondition {
     InProgress,
-    /// Accepted, but applying it failed. The kubelet tries again.
+    /// The kubelet accepted the resize but failed to apply it, and will try again.
     Error(String),
     Deferred(String),
     Infeasible(String),
 }
 
-/// What the pod's annotations hold.
+/// The undo record in the pod's annotation.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum StoredRecord {
-    /// None, or a copy of another pod's.
+    /// The pod has no record, or only a copy of another pod's.
     #[default]
     Absent,
     Found(Box<PodRecord>),
-    /// Damaged or of a newer version, with the cause.
+    /// The record is damaged or from a newer version. The text gives the cause.
     Unreadable(String),
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct ContainerFacts {
     pub name: ContainerName,
-    /// Listed under `initContainers`.
+    /// Whether it is a native sidecar, and so listed under `initContainers`.
     pub sidecar: bool,
     pub spec: Size,
-    /// From the pod's status. While the container is down, it only repeats what was allocated.
+    /// The size in the pod's status. While the container is down, it only repeats the allocation.
     pub actual: Option<Size>,
     pub restart_on_cpu_resize: bool,
     pub restart_on_memory_resize: bool,
-    /// The shortest stall for which a liveness or start-up probe could have it killed.
+    /// The shortest stall for which a liveness or startup probe could kill the container.
     pub probes_allow: Option<Duration>,
-    /// The current run, or the latest if it is down.
+    /// The ID of the current run, or of the latest if the container is down.
     pub id: Option<ContainerId>,
-    /// `None` while it is down.
+    /// When the current run started, or `None` while the container is down.
     pub running_since: Option<Timestamp>,
     pub restarts: u32,
     /// The latest run that ended.
@@ -258,7 +259,7 @@ pub struct ContainerFacts {
 }
 
 impl ContainerFacts {
-    /// One that has not been started.
+    /// Makes a container that has not been started.
     pub const fn new(name: ContainerName, spec: Size) -> Self {
         Self {
             name,
@@ -284,14 +285,14 @@ impl ContainerFacts {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Exit {
     pub id: ContainerId,
-    /// Reason `OOMKilled` or exit code 137. The runtime often misses the reason.
+    /// Whether the reason is `OOMKilled` or the exit code 137. The runtime often misses the reason.
     pub killed: bool,
-    /// Reason `OOMKilled`.
+    /// Whether the reason is `OOMKilled`.
     pub out_of_memory: bool,
-    /// Any exit code but 0.
+    /// Whether the exit code is not 0.
     pub failed: bool,
     pub at: Timestamp,
-    /// Zero if it could not be started.
+    /// How long the container ran, or zero if it could not be started.
     pub ran: Duration,
 }
 
@@ -299,18 +300,18 @@ pub struct Exit {
 pub struct NodeFacts {
     pub allocatable: Capacity,
     pub memory_pressure: bool,
-    /// Disk or PID pressure.
+    /// Whether the node has disk or PID pressure.
     pub other_pressure: bool,
     /// The kubelet's minor version: 34 for 1.34.
     pub minor_version: u32,
-    /// DaemonSets are sized per class: the instance type, or else the node's shape.
+    /// The class by which DaemonSets are sized: the instance type, or else the node's shape.
     pub class: Option<Arc<str>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ClusterFacts {
     pub paused: bool,
-    /// What is known may be older than the last leader's writes.
+    /// Whether a new leader's view may still be older than the last leader's writes.
     pub catching_up: bool,
     /// The API server's minor version.
     pub minor_version: u32,
@@ -324,7 +325,7 @@ pub enum GuardrailResult {
     Pass,
     /// The change is younger than the guardrail's window.
     NotDue,
-    /// With the cause. It holds the rollout.
+    /// The guardrail has no data, for this cause. That holds the rollout.
     NoData(String),
     Breach,
 }

@@ -1,4 +1,4 @@
-//! The rules by which the API server takes or refuses a namespace's pods.
+//! A namespace's LimitRanges, ResourceQuotas and PodDisruptionBudgets.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -7,10 +7,10 @@ use headroom_model::{Allotment, Amount, Bytes, Millicores, Size};
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct NamespaceFacts {
     pub frozen: bool,
-    /// The tightest of its LimitRanges, for each container and for a pod's totals.
+    /// The tightest bounds of all its LimitRanges, for each container and for a pod's totals.
     pub container_range: Ranges,
     pub pod_range: Ranges,
-    /// What its LimitRanges give a container that lacks the value, on a resize too.
+    /// The defaults that its LimitRanges give a container that lacks a value, even on a resize.
     pub container_defaults: Size,
     pub quotas: Arc<[Quota]>,
     pub disruption_budgets: Arc<[DisruptionBudget]>,
@@ -22,7 +22,7 @@ pub struct Ranges {
     pub memory: Range<Bytes>,
 }
 
-/// A bound that is no whole amount is rounded inwards.
+/// A LimitRange's bounds on one resource. A fractional bound is rounded inwards.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Range<A> {
     pub min: Option<A>,
@@ -30,12 +30,12 @@ pub struct Range<A> {
     pub max_ratio: Option<LimitRatio>,
 }
 
-/// A limit over its request, in thousandths.
+/// A LimitRange's `maxLimitRequestRatio`, in thousandths.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct LimitRatio(pub u64);
 
 impl LimitRatio {
-    /// In floating point, as the API server has it: 110 over 100 is more than 1.1.
+    /// Checks the ratio in floating point, as the API server does: 110 over 100 is more than 1.1.
     pub(crate) fn allows<A: Amount>(self, size: Allotment<A>) -> bool {
         size.request.zip(size.limit).is_some_and(|(request, limit)| {
             limit.get() as f64 / request.get() as f64 * 1000.0 <= self.0 as f64
@@ -45,9 +45,9 @@ impl LimitRatio {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Quota {
-    /// It covers the pods that are in all of these.
+    /// The scopes, all of which a pod must match for the quota to cover it.
     pub scopes: Vec<QuotaScope>,
-    /// What it has left. It does not bound a value that is not set.
+    /// What the quota has left. It does not bound a value that is not set.
     pub room: Size,
 }
 
@@ -59,10 +59,10 @@ pub enum QuotaScope {
     PriorityClass(Requirement),
 }
 
-/// What decides which quotas cover a pod, beside its QoS class.
+/// The properties of a pod, apart from its QoS class, that decide which quotas cover it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct PodScopes {
-    /// It has `activeDeadlineSeconds`.
+    /// Whether the pod has `activeDeadlineSeconds`.
     pub terminating: bool,
     pub cross_namespace_affinity: bool,
     pub priority_class: Option<Arc<str>>,
@@ -94,7 +94,7 @@ pub type Labels = BTreeMap<String, String>;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct DisruptionBudget {
     pub name: Arc<str>,
-    /// By label.
+    /// The selector's requirements, each with its label key.
     pub selector: Vec<(String, Requirement)>,
     pub allows_disruption: bool,
 }

@@ -51,7 +51,7 @@ pub(crate) fn blame_for_health(context: &PodContext<'_>) -> Option<Blame> {
     .then_some(Blame { symptom, evidence: None, since: now })
 }
 
-/// `None` where the policy allows no revert.
+/// Returns the pod's observation, or `None` if the policy allows no revert.
 fn observation<'a>(context: &PodContext<'a>) -> Option<&'a Observation> {
     let settings = &context.workload.settings;
     context

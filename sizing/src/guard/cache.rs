@@ -17,9 +17,9 @@ use crate::{
     },
 };
 
-/// A raise that leaves no more than this of the refaults is worth another.
+/// The share of the refaults that a raise may leave, and still earn another raise.
 const LESSENED: f64 = 0.85;
-/// A change of load can pass for that much, so it takes more to raise a request for a whole window.
+/// The share that proves the need. It is lower, since a change of load can pass for [`LESSENED`].
 const PROVEN: f64 = 0.5;
 
 /// Compares the first shortage under a raised limit with the one that the raise was for.
@@ -69,7 +69,7 @@ pub(super) fn assess_need(
             split.other_cache += std::mem::take(&mut split.needed_cache);
             split.cache_is_cold = true;
         }
-        // So that no raise is ever put on top of one that failed.
+        // The finding is renewed, so that no raise is ever put on top of one that failed.
         if is_short && container.record.raise.memory.limit.is_some() {
             profile.memory.futile_raise_at = Some(now);
         }

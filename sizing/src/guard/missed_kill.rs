@@ -1,4 +1,4 @@
-//! OOM kills that only the pod's status tells of, since no agent was watching.
+//! OOM kills that only the pod's status shows, since no agent was watching.
 
 use std::time::Duration;
 
@@ -13,8 +13,8 @@ use crate::{
     },
 };
 
-/// Forgets the kills of a pod that this leader takes up, where limits are cut. Such a kill may have
-/// been at a cut that has since been reverted.
+/// Forgets the earlier kills of a pod that this leader takes over, if the policy lowers memory
+/// limits. Such a kill may have been under a lowered limit that has since been reverted.
 pub(crate) fn doubt_earlier_kills(pod: &mut Pod, settings: &Settings) {
     for container in &mut pod.containers {
         let memory = settings.container(&container.facts.name).tuning.memory;

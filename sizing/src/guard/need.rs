@@ -12,21 +12,21 @@ use crate::{
     state::{WEIGHT_STEP, pod::Shortage},
 };
 
-/// Room above the demand that the evidence shows.
+/// The margin above the demand that the evidence shows.
 const MARGIN: f64 = 1.2;
-/// A raise is large enough to matter, and small enough that one odd reading does little.
+/// The least and most that a CPU raise multiplies by: enough to matter, but safe on a bad reading.
 const CPU_STEP: (f64, f64) = (1.5, 4.0);
-/// A kill hides how much more was wanted, and another costs a restart.
+/// The factor after an OOM kill. A kill hides how much was wanted, and another costs a restart.
 const OOM_STEP: f64 = 1.5;
 const OOM_LEAST: Bytes = Bytes::mib(64);
 const MEMORY_STEP: (f64, f64) = (1.25, 2.0);
-/// A growing container is given room for this many more seconds of it.
+/// The seconds of further growth that a raise leaves room for.
 const GROWTH_SECONDS: f64 = 30.0;
-/// Large enough that its effect on refaults stands out from their noise.
+/// The factor for cache, which is large enough that its effect on refaults stands out from noise.
 const CACHE_STEP: f64 = 1.5;
 
-/// The values to raise, given the size that was in force. None are set if no raise would help.
-/// A raise for contention adds the share of time that was lost to the request `waited_with`.
+/// Returns the values to raise, given the size that was in force. None are set if no raise would
+/// help. A raise for contention adds the share of time that was lost to the request `waited_with`.
 pub(super) fn need(evidence: Evidence, size: Size, waited_with: Millicores) -> Result<Size, Hold> {
     let cpu = |cpu| Size { cpu, ..Size::default() };
     let memory_limit = || size.memory.limit.ok_or(Hold::NoLimit(Resource::Memory));
@@ -41,7 +41,7 @@ pub(super) fn need(evidence: Evidence, size: Size, waited_with: Millicores) -> R
             let request = size.cpu.request.ok_or(Hold::NoRequest(Resource::Cpu))?;
             let demand = contended_demand(usage, waiting);
             let wanted = demand.min(waited_with.scale(1.0 + waiting.fraction()));
-            // Waiting that a larger request would not end, or that has been answered.
+            // A larger request would not end this waiting, or a raise has answered it already.
             if demand < request.scale(MARGIN) || wanted <= request {
                 return Ok(Size::default());
             }
@@ -76,7 +76,7 @@ pub(super) fn need(evidence: Evidence, size: Size, waited_with: Millicores) -> R
     })
 }
 
-/// Whether this is contention that its request has no part in, since it wants less than that.
+/// Whether this is contention that the request is not to blame for, since demand is below it.
 pub(super) fn is_within_request(evidence: Evidence, size: Size) -> bool {
     matches!(evidence, Evidence::CpuPressure { waiting, usage }
         if Some(contended_demand(usage, waiting)) <= size.cpu.request)
@@ -86,7 +86,7 @@ fn contended_demand(usage: Millicores, waiting: Ratio) -> Millicores {
     unhindered(usage, waiting).min(usage.scale(CPU_STEP.1))
 }
 
-/// What it would have used, with a margin, had it not been kept waiting for `lost` of the time.
+/// Estimates the usage, plus a margin, had the container not been stalled for `lost` of the time.
 fn unhindered(usage: Millicores, lost: Ratio) -> Millicores {
     usage.scale(MARGIN / (1.0 - lost.fraction()).max(0.01))
 }

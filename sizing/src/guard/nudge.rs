@@ -1,9 +1,8 @@
 //! Gets a raised limit into the pod's cgroup, where the kubelet has left it out.
 //!
 //! Many kubelets, from 1.33 to at least 1.36.0, resize that cgroup only along with a container that
-//! they see running.
-//! After an OOM kill they may not, so the container starts again, and dies at the pod's old limit.
-//! One more resize while any container is up corrects it.
+//! they see running. After an OOM kill they may see none, so the container starts again and dies at
+//! the pod's old limit. One more resize while any container is up corrects it.
 
 use headroom_model::{Allotment, Harm, Resource, Size};
 
@@ -15,11 +14,12 @@ use crate::{
     state::{Sizable, Wish, node::KernelView},
 };
 
-/// Each also ends the kubelet's back-off, and a container may never live long enough to be seen.
+/// The most nudges in a row. Each also ends the kubelet's back-off, and a container may never live
+/// long enough to be seen running.
 const MOST_NUDGES: u8 = 10;
 
-/// If the pod's cgroup was left behind, gives the hold that says so, and the wish of the container
-/// that can be nudged.
+/// If the pod's cgroup still has an old limit, returns the hold that says so, and a wish for the
+/// container that can be nudged.
 pub(crate) fn nudge<A: Sizable>(context: &PodContext<'_>) -> Option<(Hold, Option<(usize, Wish)>)> {
     let kernel = context.kernel().filter(|kernel| context.pod.was_left_behind::<A>(kernel))?;
     let cause = Cause::Nudge(A::RESOURCE);
@@ -37,7 +37,7 @@ pub(crate) fn nudge<A: Sizable>(context: &PodContext<'_>) -> Option<(Hold, Optio
     Some((Hold::Stuck(format!("{cause}; if this lasts, delete the pod")), wish))
 }
 
-/// A container that is up, and its limit. The kernel shows a new run before the status names it.
+/// Finds a running container and its limit. The kernel shows a new run before the status does.
 fn to_nudge<A: Sizable>(context: &PodContext<'_>, kernel: &KernelView) -> Option<(usize, A)> {
     let settings = &context.workload.settings;
     if context.pod.resize.nudges >= MOST_NUDGES || settings.mode == Mode::Restore {

@@ -18,11 +18,11 @@ use crate::{
 pub(crate) struct LastingHarm {
     pub(crate) evidence: Vec<Evidence>,
     pub(crate) since: Timestamp,
-    /// A starting container takes all the CPU that it can get, whatever its size.
+    /// Whether the container is starting. It then takes all the CPU it can get, whatever its size.
     pub(crate) is_starting: bool,
 }
 
-/// Notes the harm, and returns false if it is of a kind that no size would end.
+/// Records the harm, and returns false if it is of a kind that no size would end.
 pub(crate) fn observe_event(
     ManagedPod { pod, node, workload }: ManagedPod<'_>,
     index: usize,
@@ -113,8 +113,8 @@ pub(crate) fn observe_usage(
     Some(LastingHarm { evidence: ongoing, since, is_starting: phase == UsagePhase::Startup })
 }
 
-/// The phase of the usage that `began` then. Start-up lasts until one summary interval after the
-/// pod turned Ready.
+/// Returns the phase of the usage that `began` then. Startup lasts until one summary interval after
+/// the pod turned Ready.
 fn phase(container: &Container, workload: &Workload, began: Timestamp) -> UsagePhase {
     if workload.id.kind.is_batch() {
         return UsagePhase::Run;

@@ -78,8 +78,8 @@ fn wish(
     }
 }
 
-/// Stops a need at the ceiling. A need that starts there is left as it is, so that the planner
-/// refuses it with a reason.
+/// Caps a need at the ceiling. If the container is there already, the need is left as it is, so
+/// that the planner refuses it with a reason.
 pub(super) fn trim<A: Sizable>(
     context: &PodContext<'_>,
     index: usize,
@@ -92,7 +92,7 @@ pub(super) fn trim<A: Sizable>(
     if context.pod.is_guaranteed() { Allotment { request: need.limit, ..need } } else { need }
 }
 
-/// Whether the limit that this harm ran into has been replaced since, or is about to be by a revert.
+/// Whether the limit that this harm ran into has been replaced since, or a revert will replace it.
 pub(super) fn is_answered<A: Sizable>(container: &Container, event: &Dated<Event>) -> bool {
     let Some(limit) = A::of(&container.facts.spec).limit else { return false };
     let limits = &event.report.limits;

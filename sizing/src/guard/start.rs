@@ -14,10 +14,10 @@ use crate::{
     state::pod::{Container, LONGEST_STARTUP},
 };
 
-/// The API cuts the times in a container's status down to their second.
+/// The tolerance for times in a container's status, which the API rounds down to the second.
 const SECOND: Duration = Duration::from_secs(1);
 
-/// Finds a container that has less than the user gave it, and has just failed to come up.
+/// Finds a container that has less than its original size, and has just failed to start.
 pub(crate) fn failed_start(context: &PodContext<'_>) -> Option<(usize, Symptom)> {
     let &PodContext { pod, workload, now, .. } = context;
     let settings = &workload.settings;
@@ -31,7 +31,7 @@ pub(crate) fn failed_start(context: &PodContext<'_>) -> Option<(usize, Symptom)>
     let is_batch = workload.id.kind.is_batch();
     pod.containers.iter().enumerate().find_map(|(index, container)| {
         let record = &container.record;
-        // A Job's pod ends with its container. Any other that has ended was stopped.
+        // A Job's pod ends with its container. Any other pod that has ended was stopped.
         let has_ended_by_itself = is_batch
             && pod.facts.phase == PodPhase::Finished
             && container.has_cut_limit()
@@ -42,7 +42,7 @@ pub(crate) fn failed_start(context: &PodContext<'_>) -> Option<(usize, Symptom)>
         {
             return None;
         }
-        // What is older came before the cut, or was judged at the time.
+        // An older failure came before the cut, or was judged at the time.
         let cut_at = pod.change.map_or(container.resized_at, |(_, at)| at);
         let is_news = |started: Timestamp, failed: Timestamp| {
             started + SECOND >= cut_at && (failed..failed + LONGEST_STARTUP).contains(&now)

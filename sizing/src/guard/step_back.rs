@@ -31,7 +31,7 @@ pub(crate) fn step_back(
     let settings = workload.settings.container(&container.facts.name);
     let period = settings.guard.step_back_after;
     let (before, baseline) = (container.record.raise, container.record.baseline);
-    // A step is taken from what it has, which may be less than was wished for.
+    // A step starts from what the container has, which may be less than was wished for.
     let raise = before.at_most(container.facts.spec);
 
     let (mut after, calm) = (before, &mut container.calm);
@@ -56,8 +56,8 @@ pub(crate) fn step_back(
     (after != before).then_some(Wish::StepBack(after))
 }
 
-/// The least memory that a step may leave. A kill is final, so memory is kept for as long as the
-/// history remembers a need for it.
+/// Returns the least memory that a step may leave. An OOM kill is final, so memory is kept for as
+/// long as the history shows a need for it.
 fn least_memory(
     container: &Container,
     workload: &Workload,

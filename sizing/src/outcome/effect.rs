@@ -13,42 +13,42 @@ use crate::{
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Effect {
-    /// Answer with `Input::Written`. A pod has one write in flight at most.
+    /// Writes to a pod. Answer with `Input::Written`. A pod has at most one write in flight.
     Write(Box<PodWrite>),
-    /// Through the Eviction API. Answer with `Input::Evicted`.
+    /// Evicts a pod through the Eviction API. Answer with `Input::Evicted`.
     Evict(PodRef),
-    /// Replaces the workload's edits that have yet to be sent. An edit is asked for again, ever
-    /// less often, until the facts show it.
+    /// Edits a workload's HPAs or template, and replaces its edits that have yet to be sent. The
+    /// engine repeats an edit, with back-off, until the facts show it.
     Edit(WorkloadId, Vec<Edit>),
-    /// A Kubernetes Event on the pod, and a log line.
+    /// Emits a Kubernetes Event on the pod, and a log line.
     Notify(Box<Notice>),
-    /// The workload's status changed. A newer one replaces it, but for checkpoints that it lacks.
+    /// Stores a workload's status. A newer one replaces it, except for checkpoints that it lacks.
     Publish(Box<WorkloadStatus>),
     Direct(NodeName, Directive),
-    /// The node reported on a pod that runs elsewhere, and was not believed.
+    /// Rejects a node's report on a pod that runs elsewhere.
     Refuse(NodeName, PodUid),
-    /// An OOM kill goes unanswered, since no container of the node's pods could be matched to it.
+    /// Reports an OOM kill that goes unanswered, since it matches no container on the node.
     Unplaced(NodeName, PodUid),
 }
 
 /// A write to one of the user's own objects, which they have asked for.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Edit {
-    /// A mean per pod for each of the HPA's targets. `None` gives the user's utilisation back.
+    /// Sets each HPA target to a mean per pod. `None` restores the user's utilisation target.
     Hpa { name: Arc<str>, targets: Vec<Option<u64>> },
-    /// The sizes for the pod template. With no change, they are the user's own again.
+    /// Sets the sizes in the pod template. With no `change`, they are the user's originals.
     Template { change: Option<ChangeId>, sizes: SmallMap<ContainerName, Size> },
 }
 
-/// Store `record` on the pod if it is still at `version`; then, if there is anything to resize,
-/// patch `pods/resize` at the version that the first write returned.
+/// A write in two steps. Store `record` on the pod if it is still at `version`. Then, if there is
+/// anything to resize, patch `pods/resize` at the version that the first step returned.
 #[derive(Clone, Debug, PartialEq)]
 pub struct PodWrite {
     pub pod: PodRef,
     pub version: Version,
     pub record: PodRecord,
     pub resize: Vec<ContainerResize>,
-    /// A revert or a raise. It goes ahead of planned work.
+    /// Whether this is a revert or a raise, which goes ahead of planned work.
     pub urgent: bool,
 }
 
@@ -57,20 +57,20 @@ pub struct ContainerResize {
     pub name: ContainerName,
     pub sidecar: bool,
     pub from: Size,
-    /// Sets the same values as `from` does: none is added or removed.
+    /// The new size. It sets the same values as `from`: none is added or removed.
     pub to: Size,
 }
 
 /// How a [`PodWrite`] ended.
 #[derive(Clone, Debug)]
 pub enum WriteOutcome {
-    /// With the pod as the API server returned it.
+    /// The write succeeded, and the API server returned this pod.
     Done(Box<PodFacts>),
-    /// The precondition failed. With the pod read again, uncached.
+    /// The precondition failed. The pod was read again, bypassing the cache.
     Conflict(Box<PodFacts>),
     Gone,
-    /// Refused for good: the same write would be refused again.
+    /// The API server refused the write, and would refuse the same one again.
     Rejected(Rejection),
-    /// No answer, or a passing error. The write may or may not have happened.
+    /// There was no answer, or a transient error. The write may or may not have happened.
     Unavailable(String),
 }

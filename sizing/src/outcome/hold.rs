@@ -38,7 +38,7 @@ pub enum Hold {
     ProbeForbidsHold,
 
     QosClass,
-    /// Its request cannot move without its limit, which the policy leaves alone.
+    /// A Guaranteed pod's request cannot move without its limit, which the policy leaves alone.
     Guaranteed(Resource),
     WouldRestart(Resource),
     Restarting,
@@ -97,7 +97,7 @@ pub enum RejectionKind {
 }
 
 impl Hold {
-    /// Why the kubelet does not go on with a resize, if it does not.
+    /// Returns the hold for a resize that the kubelet is not applying, or `None` if it is.
     pub(crate) fn of_kubelet(condition: &ResizeCondition) -> Option<Self> {
         match condition {
             ResizeCondition::Infeasible(why) => Some(Self::Infeasible(why.clone())),
@@ -169,7 +169,7 @@ impl Hold {
         }
     }
 
-    /// The policy field, annotation or kernel parameter that would lift it from this resource.
+    /// Names the policy field, annotation or kernel parameter that would lift the hold.
     pub fn setting(&self, resource: Resource) -> Option<String> {
         Some(match self {
             Self::DecreaseNotAllowed(_) => format!("{resource}.allowDecrease"),
@@ -184,7 +184,7 @@ impl Hold {
         })
     }
 
-    /// Whether it can keep a request of this resource from changing.
+    /// Whether the hold can keep a request of this resource from changing.
     pub(crate) fn bears_on(&self, resource: Resource) -> bool {
         match self {
             Self::Harmed(it)

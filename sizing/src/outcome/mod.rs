@@ -1,4 +1,4 @@
-//! What the engine gives out.
+//! What the engine returns.
 //!
 //! An [`Effect`] is something to do. It may carry a [`Notice`] about one container, or the
 //! [`WorkloadStatus`] with each container's [`Advice`] and [`Reach`]. Both name a [`Hold`] for

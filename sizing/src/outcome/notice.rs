@@ -15,7 +15,7 @@ pub struct Notice {
     pub pod: PodRef,
     pub workload: WorkloadId,
     pub container: ContainerName,
-    /// Whether it is listed under `initContainers`.
+    /// Whether the container is listed under `initContainers`.
     pub sidecar: bool,
     pub from: Size,
     /// The new size, or the one that was wanted.
@@ -29,9 +29,9 @@ pub struct Notice {
 pub enum Cause {
     Planned,
     Harm(Evidence),
-    /// The evidence is missing for a pod that is reverted because another was harmed.
+    /// A change is reverted. Only the pod that was harmed has the evidence.
     Revert(Symptom, Option<Evidence>),
-    /// A container of the workload could not come up with less than the user gave it.
+    /// A container of the workload could not start with less than its original size.
     FailedStart(Symptom),
     /// The kubelet has left the pod's cgroup at an older limit.
     Nudge(Resource),
@@ -41,7 +41,7 @@ pub enum Cause {
     /// An HPA is free to move again, and needs the requests that the user gave.
     Autoscaler,
     Restore,
-    /// A wish that was stored: on this pod before a restart, or on its workload.
+    /// The wish was stored earlier: on this pod before a controller restart, or on its workload.
     Remembered,
 }
 
@@ -49,11 +49,11 @@ pub enum Cause {
 pub enum Outcome {
     /// The API server accepted the resize.
     Requested,
-    /// The node shows it, this long after the wish arose.
+    /// The node shows the new size, this long after it was first wanted.
     Confirmed {
         after: Duration,
     },
-    /// It was taken back, because the kubelet would not or could not finish it.
+    /// The resize was taken back, because the kubelet would not or could not finish it.
     Withdrawn(Hold),
     Held(Hold),
     /// The pod was evicted, and its successor gets the size.
@@ -171,7 +171,7 @@ impl fmt::Display for Cause {
     }
 }
 
-/// The resources that differ, as `cpu 100m/200m -> 100m/400m`, or the size when none does.
+/// Formats the resources that differ as `cpu 100m/200m -> 100m/400m`, or the size if none does.
 pub struct Difference(pub Size, pub Size);
 
 impl fmt::Display for Difference {

@@ -10,7 +10,7 @@ use crate::record::ChangeId;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PodPreview {
     pub pod: PodUid,
-    /// What the next planned change gives each container or, if all of it is held, asks for it.
+    /// Each container's size after the next planned change, or the wanted size if it is all held.
     pub next: Vec<Size>,
     pub reason: PodReason,
 }

@@ -1,4 +1,4 @@
-//! The size that Auto would come to, and what that frees. Savings, grades and manifests rest on it.
+//! The size that Auto would reach, and what that frees. Savings, grades and manifests use it.
 
 use std::fmt;
 
@@ -8,24 +8,24 @@ use crate::{outcome::Hold, recommend::Prices};
 
 const HOURS_A_MONTH: f64 = 730.0;
 
-/// For one container of a workload.
+/// The reachable size of one container of a workload, and its savings.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Reach {
-    /// The planned size; the largest, if its pods would differ.
+    /// The reachable size, or the largest if the pods would differ.
     pub size: Size,
-    /// The same, but with the user's own size where an HPA scales on it. Only Headroom gives such a
-    /// request back when load rises, so it must not be written into a template.
+    /// Like `size`, but with the original for a resource that an HPA scales on. Only Headroom gives
+    /// such a request back when load rises, so it must not be written into a template.
     pub template: Size,
     pub requests: Requests,
-    /// From the original requests to the reachable ones. Negative is a cost.
+    /// The saving from the original requests to the reachable ones. A negative one is a cost.
     pub monthly_savings: f64,
-    /// `None` until there is enough history to act on.
+    /// The grade, or `None` until there is enough history to act on.
     pub grade: Option<Grade>,
     pub out_of_reach: Vec<OutOfReach>,
 }
 
-/// Of all replicas, with their raises. A change counts only as far as it changes what a node
-/// reserves for the pod.
+/// The requests of all replicas together, raises included. A change counts only as far as it
+/// changes what a node reserves for the pod.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Requests {
     pub original: Capacity,
@@ -34,11 +34,11 @@ pub struct Requests {
     pub recommended: Capacity,
 }
 
-/// The rest of the way to the recommended request of one resource.
+/// The gap between the reachable and the recommended request of one resource.
 #[derive(Clone, Debug, PartialEq)]
 pub struct OutOfReach {
     pub resource: Resource,
-    /// One for each reason.
+    /// What causes the gap, with one hold for each reason.
     pub holds: Vec<Hold>,
     pub monthly_savings: f64,
 }
@@ -67,7 +67,7 @@ impl Requests {
     }
 }
 
-/// What a month with this change of one resource saves, in the currency of `prices`.
+/// Prices a month with this change of one resource, as a saving in the currency of `prices`.
 pub(crate) fn worth(resource: Resource, from: Capacity, to: Capacity, prices: &Prices) -> f64 {
     let (from, to, unit, price) = match resource {
         Resource::Cpu => (from.cpu.0, to.cpu.0, 1000, prices.per_core_hour),
@@ -87,7 +87,7 @@ pub enum Grade {
     C,
     /// Under 80%.
     D,
-    /// Also for a container that lacks a request, or that keeps exiting.
+    /// 80% or more, or the container lacks a request or is in a crash loop.
     F,
 }
 

@@ -16,13 +16,13 @@ use crate::{
 pub struct WorkloadStatus {
     pub id: WorkloadId,
     pub activity: Activity,
-    /// Changes keep being reverted, and the cooldown is `backoff` times the policy's.
+    /// Whether changes keep being reverted. The cooldown is `backoff` times the policy's.
     pub degraded: bool,
     pub backoff: u32,
     pub pods: PodCounts,
     /// Why some pods do not have the size that is wanted for them, one entry per reason.
     pub held: Vec<HeldPods>,
-    /// Empty in Observe mode.
+    /// The advice for each container. It is empty in Observe mode.
     pub advice: SmallMap<Slot, Advice>,
     pub record: WorkloadRecord,
     /// The checkpoints to store now, usually none. The others stay as they are.
@@ -34,8 +34,8 @@ pub struct WorkloadStatus {
 }
 
 impl WorkloadStatus {
-    /// Whether it is worth a write. Figures that drift with every summary wait for the next
-    /// checkpoint, unless they have drifted far.
+    /// Whether this status differs enough from `old` to be worth a write. Figures that drift with
+    /// every summary wait for the next checkpoint, unless they have drifted far.
     pub(crate) fn is_news_after(&self, old: &Self) -> bool {
         let same_activity = match (&self.activity, &old.activity) {
             (Activity::Collecting(new), Activity::Collecting(old)) => {
@@ -61,35 +61,35 @@ impl WorkloadStatus {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Activity {
     NoPods,
-    /// Observe mode.
+    /// The mode is Observe.
     Gathering,
     Collecting(Collecting),
-    /// Recommend mode, or a workload whose running pods get no planned changes.
+    /// The mode is Recommend, or the workload's running pods get no planned changes.
     Recommending,
-    /// Its pods have the recommended size, or as near as they can.
+    /// The pods have the recommended size, or are as near to it as they can get.
     Steady,
-    /// A change is wanted.
+    /// A change is wanted, but held.
     Waiting(Hold),
-    /// See [`WorkloadRecord::trial`] for the stage.
+    /// A change is being rolled out. [`WorkloadRecord::trial`] has the phase.
     RollingOut,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct PodCounts {
     pub running: u32,
-    /// Those that differ from their original size.
+    /// The pods that differ from their original size.
     pub resized: u32,
-    /// Those that have the change on trial.
+    /// The pods that have the change on trial.
     pub on_trial: u32,
-    /// Those on nodes whose agent is not reporting.
+    /// The pods on nodes whose agent is not reporting.
     pub unguarded: u32,
-    /// Those with a container that keeps exiting.
+    /// The pods with a container in a crash loop.
     pub crash_looping: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct HeldPods {
-    /// As it stands for one of the pods.
+    /// The hold of one of the pods. The others have the same reason.
     pub hold: Hold,
     pub count: u32,
 }
@@ -97,9 +97,9 @@ pub struct HeldPods {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Advice {
     pub original: Size,
-    /// The planned size that the pods have now; the largest, if they differ.
+    /// The planned size that the pods have now, or the largest if they differ.
     pub current: Size,
-    /// What their specs have, raises included; the largest, if they differ.
+    /// The size in the pods' specs, raises included, or the largest if they differ.
     pub in_force: Size,
     pub raises: Raises,
     pub recommendation: Recommendation,
@@ -107,7 +107,7 @@ pub struct Advice {
     pub reach: Reach,
 }
 
-/// What some pod has been given more than its planned size for.
+/// The reasons for which some pod has more than its planned size.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[expect(clippy::struct_excessive_bools, reason = "any of them can hold at once")]
 pub struct Raises {

@@ -15,7 +15,7 @@ pub(crate) fn setting(workload: &Workload, container: &Container) -> Option<Boos
     workload.settings.container(&container.facts.name).boost.filter(|_| applies)
 }
 
-/// When this container's boost runs out, if it has not turned Ready by then.
+/// Returns when this container's boost runs out, if it has not turned Ready by then.
 pub(crate) fn deadline(workload: &Workload, container: &Container) -> Option<Timestamp> {
     Some(container.facts.running_since? + setting(workload, container)?.duration)
 }

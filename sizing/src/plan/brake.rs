@@ -17,13 +17,13 @@ use crate::{
     state::{Sizable, ceiling, node::Node, pod::Pod},
 };
 
-/// A thread that the kernel has put to sleep sleeps on for up to two seconds after the brake is
-/// off, and the agent takes up to one to see a hold begin and to end it.
+/// The time by which a hold must end before a probe can kill. A thread sleeps on for up to 2 s
+/// after the brake is off, and the agent takes up to 1 s to see a hold begin and to end it.
 const PROBE_MARGIN: Duration = Duration::from_secs(3);
-/// No raise takes effect sooner.
+/// The shortest useful hold, since no raise takes effect sooner.
 const SHORTEST_HOLD: Duration = Duration::from_secs(1);
 
-/// What the pod's agent may brake now.
+/// Returns a grant for each container that the pod's agent may brake now.
 pub(crate) fn grants(context: &PodContext<'_>) -> Vec<Grant> {
     let may_run = matches!(context.pod.facts.phase, PodPhase::Pending | PodPhase::Running);
     let possible = context.node.can_brake && context.node.is_watched(context.now) && may_run;
@@ -42,7 +42,7 @@ pub(crate) fn grants(context: &PodContext<'_>) -> Vec<Grant> {
     named.chain(unnamed).collect()
 }
 
-/// The grant for a container that is known only by its limit.
+/// Returns a container's grant, addressed by its memory limit instead of its ID.
 fn grant(context: &PodContext<'_>, index: usize) -> Option<Grant> {
     let facts = &context.pod.containers[index].facts;
     if !context.workload.settings.brakes(&facts.name) || !can_be_held(facts) {
@@ -52,7 +52,7 @@ fn grant(context: &PodContext<'_>, index: usize) -> Option<Grant> {
     Some(Grant { to, reach: reach(context, index)?, longest_hold: longest_hold(facts) })
 }
 
-/// Narrows a grant to what suits every container that the agent could take for this one.
+/// Narrows a grant to what suits every container that the agent could mistake for this one.
 fn for_all_alike(
     context: &PodContext<'_>,
     index: usize,
@@ -77,7 +77,7 @@ fn for_all_alike(
     })
 }
 
-/// The limit that the largest single raise would come to, if that is worth holding on for.
+/// Returns the limit that the largest single raise would give, or `None` if none is possible.
 fn reach(context: &PodContext<'_>, index: usize) -> Option<Bytes> {
     let container = &context.pod.containers[index];
     let (spec, name) = (container.facts.spec, &container.facts.name);
@@ -110,7 +110,7 @@ fn can_be_held(container: &ContainerFacts) -> bool {
     longest_hold(container).is_none_or(|hold| hold >= SHORTEST_HOLD)
 }
 
-/// Why a brake that the policy asks for cannot be set, however much room there is for a raise.
+/// Returns why a brake that the policy asks for cannot be set, even with room for a raise.
 pub(crate) fn obstacle(settings: &Settings, pod: &Pod, node: &Node) -> Option<&'static Hold> {
     let kernel = node.kernel(&pod.facts.id.uid);
     let containers = pod.containers.iter().map(|container| &container.facts);

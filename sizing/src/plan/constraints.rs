@@ -1,4 +1,4 @@
-//! Gathers what stands in the way of changes to a workload and to each of its pods.
+//! Gathers what blocks or limits changes to a workload and to each of its pods.
 
 use headroom_model::{Capacity, Timestamp};
 
@@ -9,21 +9,21 @@ use crate::{
     state::{Cluster, QuotaRoom, pod::Pod, workload::Workload},
 };
 
-/// What stands in the way of each kind of change to a workload. Only `restart` binds a revert.
+/// The holds on each kind of change, and the bounds on its size. Only `restart` blocks a revert.
 #[derive(Clone, Debug)]
 pub(crate) struct Constraints {
     pub(crate) growth: Option<Hold>,
     pub(crate) planned: Option<Hold>,
     pub(crate) reduction: Option<Hold>,
     pub(crate) restart: Option<Hold>,
-    /// Whether its HPAs may be tuned and its template written.
+    /// Whether the workload's HPAs may be tuned and its template written.
     pub(crate) may_edit: bool,
     pub(crate) api_minor_version: u32,
     pub(crate) namespace: NamespaceFacts,
     pub(crate) quota: QuotaRoom,
     /// What is left of this minute's growth budgets.
     pub(crate) budget: Allowance,
-    /// What a pod that is yet to be scheduled may request, where that is more than it came with.
+    /// The most that an unscheduled pod may request, if that is more than it came with.
     pub(crate) node_room: Capacity,
     pub(crate) horizon: Horizon,
 }
@@ -34,7 +34,7 @@ pub(crate) enum Horizon {
     Now,
     /// The pod's next planned change. A boost or a silent agent is no obstacle.
     NextChange,
-    /// Where the pod will settle. Nothing that passes by itself is an obstacle.
+    /// The size at which the pod will settle. Temporary obstacles are ignored.
     Settled,
 }
 
@@ -75,7 +75,7 @@ impl Constraints {
         now: Timestamp,
     ) -> Self {
         Self {
-            // A pod that is not Ready serves nobody.
+            // A pod that is not Ready serves nobody, so restarting it disrupts nothing.
             restart: objection_to_a_restart(cluster, pod, workload, now)
                 .filter(|_| pod.facts.ready),
             quota: cluster.quotas.room(pod, now),
@@ -87,7 +87,7 @@ impl Constraints {
         self.horizon != Horizon::Now
     }
 
-    /// For a pod that is being created.
+    /// Gathers the constraints on a pod that is being created.
     pub(crate) fn on_new_pod(
         cluster: &Cluster,
         pod: &Pod,
@@ -104,7 +104,7 @@ impl Constraints {
         let is_free = pod.facts.node.as_str().is_empty();
         let node_room = workload.record.node_room.filter(|room| is_free && is_offered(room));
         Self {
-            // Keeping the size that the workload has is no change, so a rollout or a schedule is no bar.
+            // Keeping the workload's size is no change, so no rollout or schedule blocks it.
             reduction: storm(cluster, workload, now),
             quota: QuotaRoom { left: none, spare: none },
             // The scheduler paces new pods.
@@ -120,9 +120,9 @@ fn storm(cluster: &Cluster, workload: &Workload, now: Timestamp) -> Option<Hold>
     Some(Hold::RevertStorm { until })
 }
 
-/// Why a resize may not restart the pod now.
+/// Returns why a resize may not restart the pod now.
 ///
-/// A budget's status lags behind its pods, so they restart one at a time whatever it allows.
+/// A PodDisruptionBudget's status lags, so its pods restart one at a time whatever it allows.
 pub(crate) fn objection_to_a_restart(
     cluster: &Cluster,
     pod: &Pod,

@@ -21,12 +21,12 @@ pub(crate) struct PodContext<'a> {
     pub(crate) workload: &'a Workload,
     pub(crate) now: Timestamp,
     cluster: &'a Cluster,
-    /// Gathered on first use, since most decisions end before they need them.
+    /// The constraints, gathered on first use, since most decisions end before they need them.
     constraints: OnceCell<Constraints>,
 }
 
 impl<'a> PodContext<'a> {
-    /// `None` unless a policy covers the pod.
+    /// Makes the view, or returns `None` unless a policy covers the pod.
     pub(crate) fn new(cluster: &'a Cluster, uid: &PodUid, now: Timestamp) -> Option<Self> {
         let pod = cluster.pods.get(uid)?;
         let (workload, node) = (cluster.workload_of(pod)?, cluster.nodes.get(&pod.facts.node)?);

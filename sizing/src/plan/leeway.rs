@@ -1,7 +1,7 @@
 //! How far a request may move under a `HorizontalPodAutoscaler`.
 //!
-//! An HPA scales on usage over request, so any change of a request moves it. Requests may therefore
-//! differ from the user's only while it is pinned to a bound by so much that they cannot free it.
+//! An HPA scales on usage over request, so any change of a request affects it. A request may thus
+//! differ from the original only while the HPA would still stay at its minimum or maximum.
 
 use std::ops::RangeInclusive;
 
@@ -16,18 +16,18 @@ use crate::{
     },
 };
 
-/// A change leaves utilisation this far from the target, which is twice the HPA's tolerance.
+/// How far a change must leave utilisation from the target: twice the HPA's tolerance.
 const MARGIN: f64 = 0.8;
 
-/// What the autoscalers allow one container's request to be.
+/// The requests that a workload's HPAs allow one container.
 pub(crate) struct Leeway<A> {
-    /// It may be moved to within this.
+    /// The range into which the request may be moved.
     pub(crate) to_move: RangeInclusive<A>,
-    /// It may stay within this, which is wider, so that it is not moved to and fro.
+    /// The range in which the request may stay. It is wider, so that the request does not flap.
     pub(crate) to_stay: RangeInclusive<A>,
 }
 
-/// `None` if nothing scales on this container's request.
+/// Returns the bounds on a container's request, or `None` if no HPA scales on it.
 pub(crate) fn leeway<A: Amount>(
     workload: &Workload,
     pod: &Pod,
@@ -56,7 +56,7 @@ pub(crate) fn leeway<A: Amount>(
     Some(Leeway { to_move: range(MARGIN, (1.0, 1.0))?, to_stay: range(1.0, (0.0, f64::MAX))? })
 }
 
-/// The most that an HPA has read of this container in the history window.
+/// Returns the container's peak usage in the history window, as an HPA would have read it.
 fn peak<A: Amount>(workload: &Workload, container: &Container, now: Timestamp) -> Option<A> {
     let name = &container.facts.name;
     let from = now - workload.settings.container(name).tuning.history.window;
@@ -67,8 +67,8 @@ fn peak<A: Amount>(workload: &Workload, container: &Container, now: Timestamp) -
     }))
 }
 
-/// The multiples of the original requests at which it stays at its bound, given a `margin`.
-/// At its minimum it must stay there through the window's `peak`, which may come again.
+/// Returns the lowest and highest multiples of the original requests that keep the HPA at its
+/// bound, given a `margin`. At its minimum it must also stay there through `peak`, which may recur.
 fn factors<A: Amount>(metric: &Scaling, requests: A, peak: A, margin: f64) -> Option<(f64, f64)> {
     let on_target = (requests.get() as f64 * f64::from(metric.target_percent) / 100.0).max(1.0);
     Some(match metric.position {

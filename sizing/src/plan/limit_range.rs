@@ -5,10 +5,10 @@ use headroom_model::{Allotment, Amount, Bytes, Millicores, Resource, Size};
 use super::Planner;
 use crate::{facts::Range, outcome::Hold, state::Sizable};
 
-/// A pod's fractions of a byte are read rounded up, so one that is at a bound seems to be past it.
+/// The slack in bytes. Fractions of a byte are read rounded up, so a pod at a bound seems past it.
 const FRACTIONS: u64 = 64;
 
-/// Whether the range takes this size. `was` is what the pod has, and the API server has taken.
+/// Whether the range allows this size. `was` is the pod's size, which the API server has accepted.
 fn admits<A: Amount>(range: &Range<A>, size: Allotment<A>, was: Allotment<A>) -> bool {
     let slack = A::new(if A::RESOURCE == Resource::Memory { FRACTIONS } else { 0 });
     let is_under = |max: A| {
@@ -25,7 +25,7 @@ pub(super) fn suits_request<A: Amount>(range: &Range<A>, size: Allotment<A>) -> 
     size.request >= range.min && range.max_ratio.is_none_or(|ratio| ratio.allows(size))
 }
 
-/// As much of the way from `current` to `next` as stays between the bounds.
+/// Moves from `current` towards `next` as far as the range's minimum and maximum allow.
 pub(super) fn clamp<A: Amount>(
     range: &Range<A>,
     current: Allotment<A>,
@@ -42,7 +42,7 @@ pub(super) fn clamp<A: Amount>(
 }
 
 impl Planner<'_> {
-    /// Why the API server would refuse the pod at these sizes, or add a value to it for good.
+    /// Returns why the API server would refuse these sizes, or permanently add a default to them.
     pub(super) fn objection_of_limit_ranges(&self, sizes: &[Size]) -> Option<Hold> {
         self.objection::<Millicores>(sizes).or_else(|| self.objection::<Bytes>(sizes))
     }

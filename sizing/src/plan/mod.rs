@@ -34,16 +34,16 @@ use crate::{
     },
 };
 
-/// Part of a raise is worth a resize only if it adds at least this much.
+/// A partial raise is worth a resize only if it multiplies the value by at least this.
 const WORTHWHILE: f64 = 1.1;
-/// A budget paces growth, and one that is small beside a request must not forbid it.
+/// Accepts any partial raise. A budget only paces growth, so a small one must not forbid it.
 const ANY_PART: f64 = 1.0;
-/// The first version in which a memory limit can be lowered without a restart.
+/// The first Kubernetes minor version that can lower a memory limit without a restart.
 const LOWERS_MEMORY_LIMITS: u32 = 34;
 
 pub(crate) struct Planner<'a> {
     pod: &'a Pod,
-    /// `None` at admission, where nothing runs yet and the scheduler will find the room.
+    /// The node, or `None` at admission, where the scheduler will find the room.
     node: Option<&'a Node>,
     workload: &'a Workload,
     settings: &'a Settings,
@@ -52,7 +52,7 @@ pub(crate) struct Planner<'a> {
     now: Timestamp,
 }
 
-/// Both lists are in the order of the pod's containers.
+/// The size that each container may have, and what holds it back, in the order of the containers.
 #[derive(Debug)]
 pub(crate) struct Plan {
     pub(crate) sizes: Vec<Size>,
@@ -78,13 +78,13 @@ impl<'a> Planner<'a> {
         }
     }
 
-    /// The nearest that the pod may now come to these baselines and its own raises.
+    /// Returns the nearest that the pod may now come to these baselines and its own raises.
     pub(crate) fn plan(&self, baselines: &[Size]) -> Plan {
         let mut budget = self.constraints.budget;
         let mut plan = Plan { sizes: self.pod.specs(), holds: vec![Vec::new(); baselines.len()] };
         for (index, (container, baseline)) in self.pod.containers.iter().zip(baselines).enumerate()
         {
-            // One that was resized before it was excluded must still have a way back.
+            // A container that was resized before it was excluded must still be restored.
             let is_restored = self.settings.mode == Mode::Restore
                 && container.facts.spec != container.record.original;
             if self.settings.container(&container.facts.name).excluded && !is_restored {
@@ -133,8 +133,8 @@ impl<'a> Planner<'a> {
         }
     }
 
-    /// What to send first. The kubelet defers a whole patch for one request that does not fit, so
-    /// raised limits go ahead on their own. A Guaranteed pod cannot part the two.
+    /// Returns the sizes to send first. The kubelet defers a whole patch for one request that does
+    /// not fit, so raised limits go ahead on their own. A Guaranteed pod cannot separate the two.
     pub(crate) fn first_step(&self, goal: &[Size]) -> Vec<Size> {
         fn limit_only<A: Amount>(spec: Allotment<A>, goal: Allotment<A>) -> Allotment<A> {
             Allotment { limit: spec.limit.max(goal.limit), ..spec }
@@ -167,7 +167,7 @@ impl<'a> Planner<'a> {
             && self.objection_of_limit_ranges(sizes).is_none()
     }
 
-    /// As much of a withdrawal as the API server would accept.
+    /// Returns as much of a withdrawal as the API server would accept.
     pub(crate) fn legal_withdrawal(&self, mut sizes: Vec<Size>) -> Vec<Size> {
         for (container, size) in self.pod.containers.iter().zip(&mut sizes) {
             let spec = container.facts.spec;
@@ -193,7 +193,7 @@ impl<'a> Planner<'a> {
         self.node?.watched_kernel(&self.pod.facts.id.uid, self.now)
     }
 
-    /// A kill has no end to wait for.
+    /// Whether the container was OOM-killed within the observation period. A kill has no end event.
     fn was_killed_lately(&self, container: &Container) -> bool {
         container.was_killed_within(self.settings.observation, self.now)
     }

@@ -13,18 +13,18 @@ use crate::{
 };
 
 pub(crate) enum Offer {
-    /// It has that size already, or is on its way to another.
+    /// The pod has that size already, or is on its way to another.
     Nothing,
     /// The pod as a whole gets no planned change.
     Barred(Hold),
-    /// What holds each of its containers.
+    /// The whole change is held. These are each container's holds.
     Held(Vec<Vec<Hold>>),
-    /// The plan names only the holds that the change would meet.
+    /// The pod takes all or part of the change. `plan` lists only the holds that the change adds.
     Sizes { wanted: Vec<Size>, baselines: Vec<Size>, plan: Plan },
 }
 
 impl Offer {
-    /// What keeps the container at `index` from all or some of the change.
+    /// Returns what keeps the container at `index` from all or some of the change.
     pub(crate) fn holds(&self, index: usize) -> &[Hold] {
         match self {
             Self::Nothing => &[],
@@ -33,7 +33,7 @@ impl Offer {
         }
     }
 
-    /// Why the pod gets none of it.
+    /// Returns why the pod gets none of the change.
     pub(crate) fn refusals(self) -> Vec<Hold> {
         match self {
             Self::Nothing | Self::Sizes { .. } => Vec::new(),
@@ -56,7 +56,7 @@ impl Planner<'_> {
         if let Some(hold) = pod.off_limits().or_else(|| self.objection_to_its_state()) {
             return Offer::Barred(hold);
         }
-        // One that keeps being killed would have every reduction reverted for its restarts.
+        // A pod that keeps being killed would have every reduction reverted for its restarts.
         if pod.containers.iter().any(|it| self.was_killed_lately(it)) {
             wanted.iter_mut().zip(&baselines).for_each(|(it, &has)| *it = it.at_least(has));
             if wanted == baselines {
@@ -64,7 +64,7 @@ impl Planner<'_> {
             }
         }
         let (mut plan, without) = (self.plan(&wanted), self.plan(&baselines));
-        // A revert that is waiting must not be planned over. A gap that keeps a QoS class is none.
+        // A waiting revert must not be planned over. A gap that keeps the QoS class is not one.
         if pod.containers.iter().any(|it| it.facts.spec.is_below(it.record.baseline)) {
             if let Some(hold) = pod.holds.first() {
                 return Offer::Barred(hold.clone());
@@ -78,7 +78,7 @@ impl Planner<'_> {
         for (holds, known) in plan.holds.iter_mut().zip(&without.holds) {
             holds.retain(|hold| !known.contains(hold));
         }
-        // A small cut only rides along with a change that is due, and not with one that is held.
+        // A small cut is made only along with a change that is due, and not with one that is held.
         let is_small_cut = |(new, old): (&Size, &Size)| !old.is_below(*new) && old.is_near(*new);
         let after = self.baselines_after(&wanted, &plan.sizes);
         let rides_alone =
@@ -91,7 +91,7 @@ impl Planner<'_> {
         }
     }
 
-    /// Trouble in a pod that is not well to begin with would say nothing about the change.
+    /// Holds a pod that is already unhealthy, since its trouble would say nothing about the change.
     fn objection_to_its_state(&self) -> Option<Hold> {
         let (pod, is_settled) = (self.pod, self.constraints.horizon == Horizon::Settled);
         let is_looping = |it: &Container| self.workload.keeps_exiting(it, self.now);

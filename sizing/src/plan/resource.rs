@@ -18,7 +18,7 @@ pub(super) struct ResourcePlanner<'a, A> {
     container: &'a Container,
     tuning: &'a Tuning,
     current: Allotment<A>,
-    /// As much as a revert may give back. It is allowed where growth is not.
+    /// The most that a revert may give back. That much is allowed even where growth is not.
     restored: Allotment<A>,
     next: Allotment<A>,
     holds: &'a mut Vec<Hold>,
@@ -44,7 +44,7 @@ impl<'a, A: Sizable> ResourcePlanner<'a, A> {
         }
     }
 
-    /// Takes what the request grows by out of `budget`.
+    /// Applies every rule in order, and subtracts the request's growth from `budget`.
     pub(super) fn decide(mut self, budget: &mut Option<A>) -> Allotment<A> {
         let baseline = self.next;
         self.add_boost_and_raise_within_bounds();
@@ -86,7 +86,7 @@ impl<'a, A: Sizable> ResourcePlanner<'a, A> {
             budget.is_none_or(|it| growth(size) <= it)
         });
         self.take_what_fits(WORTHWHILE, Hold::NodeFull, |size| room.fits_node(size));
-        // After the rest, because a ratio depends on both values as they come out.
+        // Ratios come after the rest, because they depend on both final values.
         self.keep_ratios(wanted);
         // Cutting a wish down to what fits may have brought it back to the size that was refused.
         self.skip_what_was_refused();
@@ -102,7 +102,7 @@ impl<'a, A: Sizable> ResourcePlanner<'a, A> {
         }
     }
 
-    /// The least request, up to `most`, that LimitRanges take beside the next limit.
+    /// Returns the least request, up to `most`, that LimitRanges allow beside the next limit.
     fn request_for_limit(&self, most: Option<A>) -> Option<A> {
         let (request, limit) = (self.next.request?, self.next.limit);
         let suits = |it| self.room.suits_request(Allotment { request: Some(it), limit });
@@ -113,8 +113,8 @@ impl<'a, A: Sizable> ResourcePlanner<'a, A> {
         Some(first(request, most, A::UNIT, suits).min(most))
     }
 
-    /// The request gives up its fall before the limit gives up its rise. It rises beyond what was
-    /// `wanted` only as far as the limit that is left needs.
+    /// Keeps to LimitRanges' ratios. The request gives up its fall before the limit gives up its
+    /// rise, and exceeds `wanted` only as far as the remaining limit needs.
     fn keep_ratios(&mut self, wanted: Option<A>) {
         let granted = self.next.request;
         self.next.request = granted.min(wanted.max(self.current.request));
@@ -144,8 +144,9 @@ impl<'a, A: Sizable> ResourcePlanner<'a, A> {
         self.skip_what_was_refused();
     }
 
-    /// Under the static CPU manager, whole cores in a Guaranteed pod are exclusive. Only the
-    /// kubelet knows whether it has that, so the change waits for a resize that it can refuse.
+    /// Leaves a new Guaranteed pod's whole cores alone. The static CPU manager makes them
+    /// exclusive, and only the kubelet knows whether it runs that manager. So the change waits for
+    /// a resize, which the kubelet can refuse.
     fn keep_exclusive_cores(&mut self) {
         let whole_cores =
             self.current.request.is_some_and(|request| request.get().is_multiple_of(1000));
@@ -154,7 +155,7 @@ impl<'a, A: Sizable> ResourcePlanner<'a, A> {
         }
     }
 
-    /// Going back down to this is not a new reduction.
+    /// Returns the wanted size without any boost. Going back down to it is not a new reduction.
     fn steady(&self) -> Allotment<A> {
         A::of(&self.container.steady())
     }
@@ -207,7 +208,7 @@ impl<'a, A: Sizable> ResourcePlanner<'a, A> {
             self.restrain(self.next.at_most(bound(most)), || A::capped_at(most));
         }
 
-        // An earlier release may have stored a smaller one.
+        // An earlier release may have stored a limit that is too small to start under.
         let least = Allotment { request: None, limit: Some(least_limit_to_start()) };
         self.next = self.next.at_least(least.at_most(original));
 
@@ -267,7 +268,7 @@ impl<'a, A: Sizable> ResourcePlanner<'a, A> {
         let Some(kernel) = watching else {
             return (!constraints.looks_ahead()).then_some(Hold::AgentSilent);
         };
-        // The guard ends harm, unless it has tried for a while.
+        // A forecast assumes that the guard ends harm, unless it has already tried for a while.
         let lasts = |since| settings.mode.sizes_pods() && now.since(since) >= settings.observation;
         let episodes =
             kernel.episodes_of(id).filter(|it| !constraints.looks_ahead() || lasts(it.arrived));
@@ -278,7 +279,8 @@ impl<'a, A: Sizable> ResourcePlanner<'a, A> {
         harms.any(|harm| harm.resource() == A::RESOURCE).then_some(Hold::Harmed(A::RESOURCE))
     }
 
-    /// The kubelet's own check is racy, and a limit that it refuses may take effect at any later time.
+    /// Returns why the memory limit may not be lowered. The kubelet's own check is racy, and a
+    /// limit that it refuses may take effect at any later time.
     fn objection_to_a_lower_memory_limit(&self, node: &Node) -> Option<Hold> {
         if !self.planner.can_lower_memory_limit(self.container) {
             return Some(Hold::MemoryLimitFixed);
@@ -351,8 +353,8 @@ impl<'a, A: Sizable> ResourcePlanner<'a, A> {
         }
     }
 
-    /// Takes as much as fits, the limit first because it relieves the harm. A part must be `least`
-    /// times what the container has.
+    /// Grants as much growth as fits, and the limit first because that relieves the harm. A partial
+    /// raise must reach `least` times the current value.
     fn take_what_fits(
         &mut self,
         least: f64,

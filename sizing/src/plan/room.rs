@@ -7,10 +7,10 @@ use headroom_model::{Allotment, Amount, Size};
 use super::{Planner, limit_range::suits_request};
 use crate::state::{QuotaRoom, Sizable};
 
-/// The pod, were the container at `index` to have some amount of one resource.
+/// Tests whether the pod still fits if the container at `index` gets some amount of one resource.
 pub(super) struct Room<'a> {
     pub(super) planner: &'a Planner<'a>,
-    /// As planned for the containers before it, and as they are for the rest.
+    /// The planned sizes of the containers before `index`, and the current sizes of the rest.
     pub(super) sizes: &'a [Size],
     pub(super) index: usize,
 }
@@ -32,7 +32,7 @@ impl Room<'_> {
             && (*of_pod == <_>::default() || suits_request(of_pod, self.total(self.with(size))))
     }
 
-    /// Only the way back to the user's size may take the room that is kept for one more pod.
+    /// Whether the quotas have room. Only a return to the original may use a new pod's room.
     pub(super) fn fits_quotas<A: Sizable>(&self, size: Allotment<A>) -> bool {
         let QuotaRoom { left, spare } = self.planner.constraints.quota;
         if A::of(&left) == Allotment::default() {
@@ -51,7 +51,7 @@ impl Room<'_> {
         !most.is_below(growth_to(self.total(|index| sizes(index).at_least(held(index)))))
     }
 
-    /// For a pod that is yet to be scheduled, that is a node which has nothing but its daemons.
+    /// Whether the node has room. For an unscheduled pod, that is a node with only its daemons.
     pub(super) fn fits_node<A: Sizable>(&self, size: Allotment<A>) -> bool {
         let (pod, sizes) = (self.planner.pod, self.with(size));
         let Some(node) = self.planner.node else {
@@ -78,7 +78,8 @@ impl Room<'_> {
     }
 }
 
-/// `want` if it fits, or the largest value that does and is `least` times `have`, or else `have`.
+/// Returns `want` if it fits. Otherwise it returns the largest value that fits and is at least
+/// `least` times `have`, or else `have`.
 pub(super) fn most<A: Amount>(
     have: Option<A>,
     want: Option<A>,
@@ -89,7 +90,7 @@ pub(super) fn most<A: Amount>(
     if fits(want) {
         return Some(want);
     }
-    // Mostly there is no room at all, and this is asked again and again.
+    // Usually there is no room at all, so the search is skipped for that frequent case.
     let worthwhile = have.scale(least).round_up_to(A::LIMIT_STEP);
     if worthwhile >= want || !fits(worthwhile) {
         return Some(have);
@@ -97,7 +98,7 @@ pub(super) fn most<A: Amount>(
     Some(first(worthwhile, want, A::LIMIT_STEP, |it| !fits(it)) - A::LIMIT_STEP)
 }
 
-/// The least multiple of `step` from which on a test holds, if it fails at `low` and holds at `high`.
+/// Finds the least multiple of `step` that passes a test which fails at `low` and holds at `high`.
 pub(super) fn first<A: Amount>(low: A, high: A, step: A, holds: impl Fn(A) -> bool) -> A {
     let (mut low, mut high) = (low.get() / step.get(), high.get().div_ceil(step.get()));
     let amount = |steps: u64| A::new(steps.saturating_mul(step.get()));

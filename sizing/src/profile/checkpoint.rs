@@ -8,10 +8,10 @@ use serde::{Deserialize, de::DeserializeOwned};
 
 use super::{Demand, Memory, Peaks, Profile, Rates};
 
-/// Any change to the types inside `Profile` needs a new version, and a reader for the old one.
+/// The current format. Any change to the types in `Profile` needs a new one, and an old reader.
 const VERSION: u8 = 2;
 
-/// It knew memory only as a working set. Its parts are still stored as they were then.
+/// The first format, which knew memory only as a working set. Its fields' types are unchanged.
 #[derive(Deserialize)]
 struct Version1 {
     cpu: Demand<Millicores>,
@@ -44,7 +44,7 @@ pub enum CheckpointError {
 }
 
 impl Profile {
-    /// At most 8,000 bytes, which is under 11 KiB in base64.
+    /// Encodes the profile in at most 8,000 bytes, which is under 11 KiB in base64.
     pub fn checkpoint(&self) -> Vec<u8> {
         // Encoding fails only for a sequence of unknown length, and a profile has none.
         let mut bytes = postcard::to_extend(self, vec![VERSION]).unwrap_or_default();

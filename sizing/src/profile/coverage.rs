@@ -6,13 +6,13 @@ use headroom_model::Timestamp;
 use serde::{Deserialize, Serialize};
 
 const CAPACITY: usize = 16;
-/// Late summaries may still fall in the newest stretches, so those are never moved.
+/// How many of the newest intervals are never moved, since late summaries may still fall in them.
 const UNSETTLED: usize = 8;
 
-/// Summaries are timed on arrival, so those that adjoin can seem this far apart.
+/// How far apart adjacent summaries can seem, since they are timed on arrival.
 pub(super) const JITTER: Duration = Duration::from_millis(500);
 
-/// Stretches of time that do not touch, oldest first.
+/// The disjoint intervals of time for which usage is known, oldest first.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Coverage(Vec<Stretch>);
 
@@ -32,7 +32,7 @@ impl Coverage {
         self.0.last().map(|stretch| stretch.to)
     }
 
-    /// From the first that is known to the last, gaps included.
+    /// Returns the time from the first known usage to the last, gaps included.
     pub(super) fn span(&self) -> Duration {
         self.0.first().zip(self.end()).map_or(Duration::ZERO, |(first, end)| end.since(first.from))
     }
@@ -55,7 +55,7 @@ impl Coverage {
         }
     }
 
-    /// Moves a stretch back to meet the one before it, so the total stays true and no time seems
+    /// Moves an interval back to meet the one before it, so the total stays true and no usage seems
     /// fresher than it is.
     fn close_smallest_gap(&mut self) {
         let gap = |index: &usize| self.0[*index].from.since(self.0[index - 1].to);

@@ -1,4 +1,4 @@
-//! A container's memory, in the amounts that must be kept apart.
+//! A container's memory history, with unreclaimable memory and cache kept apart.
 
 use std::time::Duration;
 
@@ -10,17 +10,17 @@ use super::{Demand, LONGEST_MEMORY, Peaks, UsagePhase};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Memory {
     pub(crate) unreclaimable: Demand<Bytes>,
-    /// From sources that cannot tell how much of it is cache.
+    /// Usage from sources that cannot tell how much of it is cache.
     pub(crate) working_set: Demand<Bytes>,
-    /// With the cache that was shown to be needed.
+    /// The peaks of unreclaimable memory plus the cache that was shown to be needed.
     pub(crate) needed: Peaks<Bytes>,
-    /// The cache alone, while it had not been shown to be cold.
+    /// The peaks of cache alone, while it had not been shown to be cold.
     cache: Peaks<Bytes>,
     /// When a replica's cache was last shown to be cold.
     cold_at: Option<Timestamp>,
-    /// `memory.current`, page cache and all.
+    /// The peaks of `memory.current`, which includes all page cache.
     pub(crate) charged: Peaks<Bytes>,
-    /// The limits at which it was killed.
+    /// The limits at which the container was OOM-killed.
     pub(crate) kills: Peaks<Bytes>,
     /// When a raise for cache was last seen not to help.
     pub(crate) futile_raise_at: Option<Timestamp>,
@@ -35,10 +35,10 @@ struct SeenRuntime {
     heap_basis_points: Option<u32>,
 }
 
-/// The highest use in a span of time. Each amount is on top of those before it.
+/// The highest memory usage in a span of time. Each amount is on top of those before it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct MemoryPeaks {
-    /// `None` if only working sets are known. They then count as other cache.
+    /// Unreclaimable memory, or `None` if only working sets are known. They count as other cache.
     pub unreclaimable: Option<Bytes>,
     pub needed_cache: Bytes,
     /// Cache that has not been shown to be cold.
@@ -55,7 +55,7 @@ impl Memory {
         Self { unreclaimable, working_set, charged, kills, ..Self::default() }
     }
 
-    /// Cache that is being read back counts as needed only once the guard has said so.
+    /// Adds a summary. Cache that is being read back counts as needed only once the guard says so.
     pub(super) fn record(
         &mut self,
         usage: &MemoryUsage,
@@ -74,7 +74,7 @@ impl Memory {
         } else if phase != UsagePhase::Startup {
             self.cache.record(split.needed_cache + split.other_cache, end);
         }
-        // Until a start-up has been measured anew, an old working set is all that tells of one.
+        // An old working set is the only evidence of a startup, until a new one is measured.
         if phase == UsagePhase::Startup
             && self.working_set.peaks.since(end - LONGEST_MEMORY).is_none()
         {
@@ -83,18 +83,18 @@ impl Memory {
         }
     }
 
-    /// The most cache that may have been in use. A replica whose cache is not cold says
-    /// so again within `grace`, so that another's does not speak for it.
+    /// Returns the most cache that may have been in use. Warm cache is reported again within
+    /// `grace`, so one replica's cold cache does not hide another's.
     pub(crate) fn cache_since(&self, from: Timestamp, grace: Duration) -> Option<Bytes> {
         self.cache.since(self.cold_at.map_or(from, |at| from.max(at - grace)))
     }
 
-    /// The most that may have been unreclaimable.
+    /// Returns the most memory that may have been unreclaimable since `from`, or in any startup.
     pub(crate) fn fatal_peak_since(&self, from: Timestamp) -> Option<Bytes> {
         self.unreclaimable.peak_since(from).max(self.working_set.peak_since(from))
     }
 
-    /// The same, but a start-up before `from` is forgotten too.
+    /// Like [`Self::fatal_peak_since`], but ignores startups before `from`.
     pub(crate) fn recent_fatal_peak(&self, from: Timestamp) -> Option<Bytes> {
         let peaks = [&self.unreclaimable, &self.working_set].map(|it| [&it.peaks, &it.startups]);
         peaks.into_iter().flatten().filter_map(|peaks| peaks.since(from)).max()

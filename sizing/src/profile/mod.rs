@@ -1,4 +1,7 @@
-//! What one container of a workload has needed, over all its replicas, in a few kilobytes.
+//! The usage history of one container of a workload, over all its replicas, in a few kilobytes.
+//!
+//! A [`Profile`] adds each summary to a `Demand` for CPU and to `Memory`. A `Demand` keeps steady
+//! usage as a `Series`, a Job's usage as `Runs`, and the highest values as `Peaks`.
 
 mod checkpoint;
 mod coverage;
@@ -32,7 +35,7 @@ const LONGEST_MEMORY: Duration = Duration::from_hours(30 * 24);
 /// The part of a container's life that a summary comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum UsagePhase {
-    /// Not yet ready. It counts towards limits, not towards requests.
+    /// The container is not Ready yet. This usage counts towards limits, but not requests.
     Startup,
     Steady,
     /// Any part of a Job's run.
@@ -44,20 +47,20 @@ pub struct Profile {
     pub(crate) cpu: Demand<Millicores>,
     pub(crate) memory: Memory,
     pub(crate) rates: Rates,
-    /// When the present image last failed to come up under a limit that had been cut.
+    /// When the current image last failed to start under a lowered limit.
     pub(crate) failed_start: Option<Timestamp>,
     last_seen: Option<Timestamp>,
 }
 
-/// One amount over time. For CPU it includes what the container was kept from using.
+/// The history of one amount. For CPU it includes the time lost to throttling and waiting.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(bound = "")]
 pub(crate) struct Demand<A> {
     pub(crate) steady: Series<A>,
     pub(crate) runs: Runs<A>,
-    /// When the present image arrived. Earlier usage still counts, but gives no confidence.
+    /// When the current image arrived. Earlier usage still counts, but gives no confidence.
     pub(crate) trusted_from: Timestamp,
-    /// Of steady use and of runs.
+    /// The peaks of steady usage and of a Job's runs.
     peaks: Peaks<A>,
     startups: Peaks<A>,
 }
@@ -80,18 +83,18 @@ impl Profile {
         }
     }
 
-    /// Notes that `limit` was too little. It is kept apart from usage, so it never compounds.
+    /// Records an OOM kill at `limit`. Kills are kept apart from usage, so they never compound.
     pub fn record_oom(&mut self, limit: Bytes, at: Timestamp) {
         self.memory.kills.record(limit, at);
         self.last_seen = self.last_seen.max(Some(at));
     }
 
-    /// Notes that it needs this much, cache included.
+    /// Records that the container needs this much memory, cache included.
     pub fn record_needed_cache(&mut self, memory: Bytes, at: Timestamp) {
         self.memory.needed.record(memory, at);
     }
 
-    /// For a new image: usage is kept, but confidence must be earned again and old failures are void.
+    /// Restarts confidence for a new image. Usage is kept, but earlier failures are forgotten.
     pub fn restart_confidence(&mut self, at: Timestamp) {
         self.cpu.trusted_from = self.cpu.trusted_from.max(at);
         self.memory.restart_confidence(self.cpu.trusted_from);
@@ -102,7 +105,7 @@ impl Profile {
         self.last_seen
     }
 
-    /// Takes from `older` the time that this profile knows nothing about, and all its peaks.
+    /// Merges in all the peaks of `older`, and its usage for the times that this profile lacks.
     pub fn absorb(&mut self, older: Self) {
         let trusted_from = self.cpu.trusted_from.max(older.cpu.trusted_from);
         self.failed_start = self.failed_start.max(older.failed_start);
@@ -115,8 +118,8 @@ impl Profile {
 }
 
 impl<A: Amount> Demand<A> {
-    /// The highest use after `from`. A start-up counts however long ago it was, since the next
-    /// restart will need as much.
+    /// Returns the highest usage after `from`. Startup usage counts however old it is, since the
+    /// next restart will need as much.
     pub(crate) fn peak_since(&self, from: Timestamp) -> Option<A> {
         self.peaks.since(from).max(self.startups.since(Timestamp::default()))
     }
@@ -125,7 +128,7 @@ impl<A: Amount> Demand<A> {
         self.peaks.since(from)
     }
 
-    /// Whether it has steady use or a run after `from`.
+    /// Whether there is steady usage or a run after `from`.
     pub(crate) fn has_usage_since(&self, from: Timestamp) -> bool {
         self.steady.coverage.end() > Some(from) || self.runs.since(from).next().is_some()
     }
@@ -140,7 +143,7 @@ impl<A: Amount> Demand<A> {
     }
 
     fn fill_from(&mut self, other: Self) {
-        // A peak's time may be later than the truth, so it cannot be told whether we cover it.
+        // A peak's stored time may be too late, so it may lie in a gap of ours. All are merged.
         self.peaks.merge(&other.peaks);
         self.startups.merge(&other.startups);
         self.steady.fill_from(other.steady);
@@ -148,8 +151,8 @@ impl<A: Amount> Demand<A> {
     }
 }
 
-/// What would have been used without the stalls. Past a doubling that is a guess, so it stops there.
-/// Waiting for a CPU counts for less than throttling, since threads also wait for each other.
+/// Estimates the CPU that would have been used without stalls. Throttling at most doubles it, since
+/// more is a guess. Waiting for a CPU counts for less, since threads also wait for each other.
 fn cpu_demand(cpu: &CpuUsage) -> Millicores {
     let [throttled, waiting] = [cpu.stalled, cpu.waiting].map(|it| it.map_or(0.0, Ratio::fraction));
     cpu.mean.scale(1.0 / (1.0 - throttled.min(0.5))).scale(1.0 + waiting)

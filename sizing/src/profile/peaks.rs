@@ -7,13 +7,13 @@ use super::{LONGEST_MEMORY, level::Level};
 
 const CAPACITY: usize = 8;
 
-/// The values that nothing later has reached: oldest and highest first.
+/// The peaks that no later value has reached, oldest and highest first.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(bound = "")]
 pub(crate) struct Peaks<A>(Vec<(Timestamp, Level<A>)>);
 
 impl<A: Amount> Peaks<A> {
-    /// It may be too high, never too low.
+    /// Returns the highest value after `from`. The result may be too high, but never too low.
     pub(crate) fn since(&self, from: Timestamp) -> Option<A> {
         self.0.iter().find(|&&(at, _)| at > from).map(|(_, level)| level.amount())
     }
@@ -42,7 +42,7 @@ impl<A: Amount> Peaks<A> {
         self.0.retain(|&(at, _)| at >= from);
     }
 
-    /// Lets one peak stand for the next too, where that overstates least and for the least time.
+    /// Merges the two adjacent peaks for which the overstatement, times its duration, is least.
     fn join_closest(&mut self) {
         let error = |index: &usize| {
             let [(early, high), (late, low)] = [self.0[index - 1], self.0[*index]];

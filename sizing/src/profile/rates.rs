@@ -1,4 +1,4 @@
-//! How CPU demand is spread from one sample to the next, which is what a quota acts on.
+//! The distribution of sub-second CPU demand, which is what a CPU quota acts on.
 
 use std::time::Duration;
 
@@ -86,8 +86,8 @@ impl Tail {
         }
     }
 
-    /// Folds a bucket into the one above it, which can only overstate demand. It picks the one
-    /// that moves least: over a short distance, and with little time beside all that is above it.
+    /// Merges a bucket into the one above it, which can only overstate demand. It picks the bucket
+    /// with the least error: close to its neighbour, and with little time compared to those above.
     fn fold_one_upwards(&mut self) {
         let mut above = 0.0;
         let errors = self.0.windows(2).map(|pair| {

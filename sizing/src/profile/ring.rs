@@ -1,4 +1,4 @@
-//! The latest slots of time of one width, aligned to the epoch.
+//! A ring buffer of equal time slots, aligned to the epoch.
 
 use std::time::Duration;
 
@@ -14,7 +14,7 @@ pub(super) struct Ring<T, const SECONDS: u64, const LENGTH: usize> {
 }
 
 impl<T: Default + PartialEq, const SECONDS: u64, const LENGTH: usize> Ring<T, SECONDS, LENGTH> {
-    /// A span this long always fits, however it falls on the slots.
+    /// The longest span that always fits, however it is aligned with the slots.
     pub(super) const REACH: Duration = Duration::from_secs(SECONDS * (LENGTH as u64 - 1));
 
     /// The slot that `at` falls in, unless it is too old to keep.
@@ -22,8 +22,8 @@ impl<T: Default + PartialEq, const SECONDS: u64, const LENGTH: usize> Ring<T, SE
         self.numbered(Self::number(at))
     }
 
-    /// Changes every slot that is mostly inside `from..to`, and at least the one at its middle.
-    /// Were slots changed for any overlap, one spike would count twice.
+    /// Changes every slot that is mostly inside `from..to`, and at least the one at its middle. If
+    /// any overlap were enough, one spike would count twice.
     pub(super) fn update(&mut self, from: Timestamp, to: Timestamp, change: impl Fn(&mut T)) {
         let inset = Duration::from_secs(SECONDS).min(to.since(from)) / 2;
         let last = Self::number_before(to - inset);

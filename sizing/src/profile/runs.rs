@@ -7,7 +7,7 @@ use super::{High, coverage::JITTER, level::Level};
 
 const CAPACITY: usize = 32;
 
-/// Oldest first. Pods that run at the same time are one run.
+/// A Job's latest runs, oldest first. Pods that run at the same time are one run.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(bound = "")]
 pub(crate) struct Runs<A>(Vec<Run<A>>);

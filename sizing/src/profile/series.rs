@@ -12,7 +12,7 @@ type Seconds<A> = Highs<A, 5, 61>;
 type Minutes<A> = Highs<A, 300, 73>;
 type Hours<A> = Highs<A, 3600, 193>;
 
-/// Each slot holds the most that any replica used in it.
+/// Usage at three resolutions. Each time slot holds the most that any replica used in it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(bound = "")]
 pub(crate) struct Series<A> {
@@ -38,12 +38,12 @@ impl<A: Amount> Series<A> {
         highs
     }
 
-    /// The high of the hours that hold a part of `from..to`.
+    /// Returns the highest usage in the hours that overlap `from..to`.
     pub(crate) fn high_between(&self, from: Timestamp, to: Timestamp) -> Option<A> {
         self.hours.between(from, to).iter().flatten().max().map(|level| level.amount())
     }
 
-    /// All that is known, in the finest slots that hold it.
+    /// Returns all the known usage, at the finest resolution that covers it.
     pub(super) fn timeline(&self) -> Vec<High<A>> {
         fn highs<A: Amount, const SECONDS: u64, const LENGTH: usize>(
             ring: &Highs<A, SECONDS, LENGTH>,

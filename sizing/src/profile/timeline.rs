@@ -13,22 +13,22 @@ pub struct High<A> {
 }
 
 impl Profile {
-    /// Oldest first. Time that was not measured is left out, as are start-ups.
+    /// Returns CPU demand over time, oldest first. Startups and unmeasured time are left out.
     pub fn cpu_timeline(&self) -> Vec<High<Millicores>> {
         self.cpu.timeline()
     }
 
-    /// As [`Self::cpu_timeline`], for unreclaimable memory.
+    /// Like [`Self::cpu_timeline`], but for unreclaimable memory.
     pub fn unreclaimable_timeline(&self) -> Vec<High<Bytes>> {
         self.memory.unreclaimable.timeline()
     }
 
-    /// Likewise, from the sources that know only the working set.
+    /// Like [`Self::cpu_timeline`], but from the sources that know only the working set.
     pub fn working_set_timeline(&self) -> Vec<High<Bytes>> {
         self.memory.working_set.timeline()
     }
 
-    /// The highest limit at which the present image was OOM-killed after `from`.
+    /// The highest limit at which the current image was OOM-killed after `from`.
     pub fn killed_since(&self, from: Timestamp) -> Option<Bytes> {
         self.memory.kills.since(from)
     }

@@ -1,4 +1,4 @@
-//! The request that usage calls for. docs/sizing.md gives the reason for each rule.
+//! Estimates a request from usage. docs/sizing.md gives the reason for each rule.
 
 use std::time::Duration;
 
@@ -12,10 +12,10 @@ const DAY: Duration = Duration::from_hours(24);
 const RECENT_CPU: Duration = Duration::from_hours(6);
 /// CPU use that has held for this long is a new level, not a burst.
 const SUSTAINED: Duration = Duration::from_mins(15);
-/// On a full node a container gets about its request, and one raise for contention asks for at most
-/// four times what it got. So a request keeps this share of a busy hour's peak.
+/// The share of a busy hour's peak that a CPU request keeps. On a full node a container gets about
+/// its request, and one raise for contention asks for at most four times what it got.
 const QUIET_SHARE: f64 = 0.25;
-/// Among the hours of the window, so that a weekend does not hide it and one spike does not make it.
+/// The percentile of hourly peaks that is a busy hour. Neither a weekend nor one spike moves it.
 const BUSY_HOUR: Ratio = Ratio::percent(95);
 
 impl History {
@@ -44,7 +44,7 @@ pub(super) fn request<'s, A: Amount>(
     }
 
     let series = &demand.steady;
-    // Usage that has stopped coming is read as it last stood.
+    // If usage has stopped arriving, the windows end at the last summary instead of now.
     let last = series.coverage.end().map_or(now, |end| end.min(now));
     let highs = |span: Duration| series.recent(span.min(last.since(now - window)), last);
     let usual = quantile(highs(history.recent::<A>()), percentile).unwrap_or_default();
@@ -84,8 +84,8 @@ fn swing<A: Amount>(highs: &[A]) -> f64 {
     change / total.max(1.0)
 }
 
-/// What this hour or the next reached on every earlier day of this kind, weekday or weekend.
-/// A single spike is not a pattern, so the lowest of those days counts.
+/// Returns the usage that this hour or the next reached on every earlier day of this kind, weekday
+/// or weekend. A single spike is not a pattern, so the lowest of those days counts.
 fn recurring<A: Amount>(series: &Series<A>, window: Duration, now: Timestamp) -> Option<A> {
     let days = (1..=7).map(|ago| DAY * ago).take_while(|&ago| ago <= window).map(|ago| now - ago);
     let high = |then: Timestamp| series.high_between(then, then + HOUR + Duration::from_millis(1));
@@ -93,7 +93,7 @@ fn recurring<A: Amount>(series: &Series<A>, window: Duration, now: Timestamp) ->
     alike.filter_map(high).min().or_else(|| days.filter_map(high).min())
 }
 
-/// In UTC. The epoch was a Thursday.
+/// Whether the day is a Saturday or Sunday in UTC. The epoch was a Thursday.
 fn is_weekend(at: Timestamp) -> bool {
     (at.unix_seconds() / DAY.as_secs() + 3) % 7 >= 5
 }

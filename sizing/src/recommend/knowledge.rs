@@ -7,7 +7,7 @@ use headroom_model::{Amount, Ratio, Timestamp};
 use super::{Collecting, History};
 use crate::profile::{Coverage, Demand};
 
-/// By then each hour of the day has been seen twice.
+/// The usage needed for full confidence. By then each hour of the day has been seen twice.
 const FULL_CONFIDENCE: Duration = Duration::from_hours(48);
 const RUNS_FOR_FULL_CONFIDENCE: u32 = 10;
 const RUNS_NEEDED: u32 = 3;
@@ -17,19 +17,19 @@ pub(super) struct Knowledge {
     pub(super) has_usage: bool,
     pub(super) progress: Collecting,
     pub(super) confidence: Ratio,
-    /// There is enough usage, and it is recent enough, to lower something.
+    /// Whether there is enough recent usage to lower a value.
     pub(super) may_lower: bool,
 }
 
 impl Knowledge {
-    /// For a size that another recommender has worked out.
+    /// Returns full confidence, for a size that another recommender has worked out.
     pub(super) fn given(history: History) -> Self {
         let need = history.needed();
         let progress = Collecting { have: need, need };
         Self { has_usage: true, progress, confidence: Ratio::ONE, may_lower: true }
     }
 
-    /// Time counts if any of `demands` knows it.
+    /// Assesses the history in `demands`. A time counts as known if any of them covers it.
     pub(super) fn of<A: Amount>(demands: &[&Demand<A>], history: History, now: Timestamp) -> Self {
         let from = now - history.window;
         let trusted_from = demands.iter().map(|it| it.trusted_from).fold(from, Timestamp::max);
@@ -56,7 +56,7 @@ impl Knowledge {
         }
     }
 
-    /// Each run is one data point, however short. No run is stale, since Jobs are mostly idle.
+    /// Assesses a Job. Each run is one data point, and is never stale, since Jobs are mostly idle.
     fn of_runs(runs: u32, history: History) -> Self {
         let needed = history.minimum_points.clamp(1, RUNS_NEEDED);
         let [have, need] = [runs, needed].map(|points| history.step.saturating_mul(points));
@@ -74,7 +74,7 @@ impl Knowledge {
 }
 
 impl History {
-    /// The latest summary is always on its way, so a window is never quite full.
+    /// The coverage that counts as a full window, since the latest summary is always still to come.
     fn attainable(self) -> Duration {
         self.window / 10 * 9
     }

@@ -1,5 +1,5 @@
-//! The memory that a container is heading for. What it needs can raise a size. Cache that it merely
-//! holds, and a working set that may be all cache, only hold up a fall.
+//! Derives the memory target. Needed memory can raise a size. Other cache, and a working set that
+//! may be all cache, can only block a reduction.
 
 use headroom_model::{Allotment, Amount, Bytes, Millicores, Timestamp};
 
@@ -11,19 +11,19 @@ use super::{
 };
 use crate::profile::Memory;
 
-/// Keeps a limit's peak clear of the level at which the guard calls it a near miss.
+/// The margin that keeps peak usage below the level at which the guard calls it a near miss.
 const HEADROOM: f64 = 0.2;
-/// Over a limit that was too little.
+/// The factor by which a limit must exceed one that caused an OOM kill.
 pub(crate) const OVER_A_KILL: f64 = 1.25;
 
 pub(super) struct MemoryCase<'a> {
-    /// About unreclaimable memory, or about the working set if nothing else is known.
+    /// The inputs for unreclaimable memory, or for the working set if nothing else is known.
     pub(super) case: Case<'a, Bytes>,
     memory: &'a Memory,
     tuning: &'a Tuning,
     claims: Claims,
     knows_need: bool,
-    /// The start of the window.
+    /// The start of the history window.
     from: Timestamp,
 }
 
@@ -42,12 +42,12 @@ impl<'a> MemoryCase<'a> {
         Self { case, memory, tuning, claims: subject.claims, knows_need, from }
     }
 
-    /// The highest limit that was too little.
+    /// The highest limit that caused an OOM kill in the history window.
     pub(super) fn kill(&self) -> Option<Bytes> {
         self.memory.kills.since(self.from)
     }
 
-    /// `from_cpu` is memory per core, with the CPU request.
+    /// Derives the target. `from_cpu` is the policy's memory per core, with the CPU request.
     pub(super) fn plan(self, from_cpu: Option<(Bytes, Millicores)>) -> Plan<'a, Bytes> {
         let mut steps = Vec::with_capacity(USUAL_STEPS);
         let request = self.request(from_cpu, &mut steps);
@@ -115,7 +115,7 @@ impl<'a> MemoryCase<'a> {
         limit.add_margin(Rule::Headroom, HEADROOM);
     }
 
-    /// `working_set` is the value that the working sets alone would give.
+    /// Applies the rules for cache. `working_set` is the value that working sets alone would give.
     fn add_cache(&self, value: &mut Working<'_, Bytes>, working_set: Option<Bytes>) {
         let Self { case, memory, from, .. } = *self;
         let current = value.part().of(case.current);
@@ -134,7 +134,7 @@ impl<'a> MemoryCase<'a> {
         value.at_least(Rule::OtherCache, cached.min(most));
     }
 
-    /// The most that may have been unreclaimable.
+    /// The most memory that may have been unreclaimable.
     fn peak(&self) -> Option<Bytes> {
         self.memory.fatal_peak_since(self.from)
     }

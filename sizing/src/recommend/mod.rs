@@ -1,4 +1,7 @@
-//! Turns a profile into a size, and says how.
+//! Turns a profile into a recommended size, and explains how.
+//!
+//! [`recommend`] gathers the `Inputs` of each resource and derives its target from them. A
+//! `Stepper` then moves towards that target. Each `Derivation` records its rules as [`Step`]s.
 
 mod estimate;
 mod knowledge;
@@ -23,18 +26,18 @@ use target::Case;
 pub(crate) use target::{DEFAULT_CEILING, least_limit_to_start};
 pub use tuning::{Controlled, History, Prices, ResourceTuning, Tuning};
 
-/// Enough for a hundredfold change at 1% a step.
+/// The most steps to simulate, which is enough for a hundredfold change at 1% a step.
 const MOST_STEPS: usize = 500;
 
 /// The container to be sized.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Subject {
     pub current: Size,
-    /// What the user gave it, which Headroom's own changes never move.
+    /// The size that the user gave the container. Headroom's own changes never move it.
     pub original: Size,
-    /// What a revert keeps it from falling under for now. A fall that this stops is not due.
+    /// The floor that a revert has set. A reduction that it blocks does not trigger a resize.
     pub floor: Size,
-    /// As its template has them.
+    /// The runtime and memory-backed volumes that the pod template declares.
     pub claims: Claims,
     /// A VerticalPodAutoscaler's target requests, used in place of usage.
     pub external: Option<Size>,
@@ -42,18 +45,18 @@ pub struct Subject {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Recommendation {
-    /// Where the size is heading.
+    /// The size that the usage calls for.
     pub target: Size,
-    /// What to apply now. It is the current size when nothing should change.
+    /// The size to apply now. It is the current size when nothing should change.
     pub next: Size,
-    /// Where such changes end, as long as usage stays as it is.
+    /// The size at which repeated steps end, as long as usage stays as it is.
     pub settled: Size,
     pub confidence: Ratio,
-    /// Set until there is enough history to apply the recommendation.
+    /// The progress of data collection, until there is enough history to apply the recommendation.
     pub collecting: Option<Collecting>,
     pub cpu_steps: Vec<Step>,
     pub memory_steps: Vec<Step>,
-    /// Over the window.
+    /// The memory peaks in the history window.
     pub memory: Option<MemoryPeaks>,
     pub runtime: Runtime,
 }
@@ -65,7 +68,7 @@ pub struct Collecting {
     pub need: Duration,
 }
 
-/// Fails only while there is nothing at all to go by.
+/// Recommends a size for one container. It fails only while there is no data at all.
 pub fn recommend(
     profile: &Profile,
     subject: &Subject,

@@ -5,14 +5,14 @@ use headroom_model::{Allotment, Amount, Bytes, Millicores, Ratio, Resource};
 use super::{Part, Rule, Step, round::round_up, steps::Working, target::Case};
 use crate::profile::Peaks;
 
-/// A target, with all that is needed to step towards it.
+/// Works out the steps from one resource's current size to its target.
 pub(super) struct Plan<'a, A> {
     case: Case<'a, A>,
     pub(super) target: Allotment<A>,
     pub(super) steps: Vec<Step>,
     /// The request that usage calls for, even if the container has none or its limit is lower.
     wanted: Option<A>,
-    /// No rule, not even `maxAllowed`, cuts the limit to less.
+    /// The floor of the limit, which overrides every rule, even `maxAllowed`.
     least_safe_limit: Option<A>,
 }
 
@@ -23,7 +23,7 @@ impl Plan<'_, Millicores> {
 }
 
 impl Plan<'_, Bytes> {
-    /// A limit under what is in use is refused by the kubelet, or else kills the container.
+    /// Keeps the limit above the memory in use. A lower one is refused, or causes an OOM kill.
     pub(super) fn keep_clear_of(
         &mut self,
         charged: &Peaks<Bytes>,
@@ -37,7 +37,7 @@ impl Plan<'_, Bytes> {
 }
 
 impl<'a, A: Amount> Plan<'a, A> {
-    /// A limit that `wanted` does not set stays as it is.
+    /// Starts from the current size. A limit that `wanted` does not set stays as it is.
     pub(super) fn new(case: Case<'a, A>, wanted: Allotment<A>, mut steps: Vec<Step>) -> Self {
         let limit = wanted.limit.or(case.current.limit);
         let request = wanted.request.map(|request| within(limit, request, &mut steps));
@@ -50,7 +50,7 @@ impl<'a, A: Amount> Plan<'a, A> {
         self.peek(false).at_least(floor.at_most(self.case.current)) != self.case.current
     }
 
-    /// The next size, with no explanation.
+    /// Returns the next size without recording an explanation.
     pub(super) fn peek(&self, resizing: bool) -> Allotment<A> {
         self.step_all(resizing, &mut Vec::new())
     }
@@ -59,7 +59,8 @@ impl<'a, A: Amount> Plan<'a, A> {
         self.case.current = current;
     }
 
-    /// Once the pod is `resizing` anyway, small corrections are free, and put off the next resize.
+    /// Returns and explains the next size. If the pod is `resizing` anyway, small changes are made
+    /// too, which puts off the next resize.
     pub(super) fn next(&mut self, resizing: bool) -> Allotment<A> {
         let mut steps = std::mem::take(&mut self.steps);
         let next = self.step_all(resizing, &mut steps);
@@ -110,7 +111,8 @@ impl<'a, A: Amount> Plan<'a, A> {
         Some(next)
     }
 
-    /// The bounds overrule the pace, but nothing falls blindly or under what is in use.
+    /// Applies the policy's bounds, which override the step limits. Nothing is lowered on stale
+    /// usage, or below the memory in use.
     fn bound(&self, next: &mut Working<'_, A>) {
         let current = next.part().of(self.case.current);
         if !self.case.is_within_bounds(next.value()) {
@@ -150,8 +152,8 @@ impl<'a, A: Amount> Plan<'a, A> {
     }
 }
 
-/// No shortfall of a limit is small.
-/// The bands for a rise are under the default overheads, so a request rises before it is passed.
+/// Whether a change is too small to be worth a resize. A limit's rise never is. The bands for a
+/// rise are under the default overheads, so a request rises before usage exceeds it.
 fn is_small<A: Amount>(part: Part, current: A, target: A) -> bool {
     let (rise_band, fall_band, not_worth_freeing) = match A::RESOURCE {
         Resource::Cpu => (0.03, 0.1, Millicores(5).get()),

@@ -1,8 +1,8 @@
-//! Values that people would write.
+//! Rounds amounts to values that people would write.
 
 use headroom_model::Amount;
 
-/// Up to the coarsest multiple of 1, 5, 10, 50, … `m` or `Mi` that adds at most a fortieth:
+/// Rounds up to the coarsest multiple of 1, 5, 10, 50, … `m` or `Mi` that adds at most a fortieth:
 /// `83m`, `235m`, `470Mi`, `2150Mi`.
 pub(super) fn round_up<A: Amount>(amount: A) -> A {
     let most = (amount.get() / A::UNIT.get() / 40).max(1);

@@ -1,12 +1,12 @@
-//! What a runtime lets a container's memory fall to. None of this ever causes a rise.
+//! The floors that a language runtime puts under a container's memory. They never cause a rise.
 
 use headroom_model::{Amount, Bytes, Runtime, RuntimeKind};
 
 use super::Rule;
 
-/// Outside a heap lie code, stacks and the collector's tables. They take this share of a large one.
+/// The memory for code, stacks and the collector's tables, as a share of a large heap.
 const OUTSIDE_SHARE: f64 = 0.25;
-/// Beside a small heap they take more than that. All that was used may be theirs, up to this.
+/// Beside a small heap that share is too little, so all usage up to this may be non-heap memory.
 const OUTSIDE_MOST: Bytes = Bytes::mib(256);
 /// With the default `GOGC`, the heap doubles from one collection to the next.
 const GO_ROOM: f64 = 2.0;
@@ -18,18 +18,18 @@ const PYTHON_ROOM: f64 = 1.5;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Claims {
     pub runtime: Runtime,
-    /// The `sizeLimit`s of the volumes in memory that it can write to.
+    /// The sum of the `sizeLimit`s of the memory-backed volumes that the container can write to.
     pub volumes: Bytes,
 }
 
 impl Claims {
-    /// Adds what the node has seen to what the template says. A policy's word on the kind wins.
+    /// Adds the runtime that the agent has `seen` to the template's. The policy overrides the kind.
     pub(crate) fn with(self, seen: Runtime, overridden: Option<RuntimeKind>) -> Self {
         let runtime = self.runtime.join(seen);
         Self { runtime: Runtime { kind: overridden.or(runtime.kind), ..runtime }, ..self }
     }
 
-    /// For a process that started under this limit. With none, a share is one of the whole node.
+    /// Returns the heap plus the volumes. With no limit at start, a heap share is of the node.
     pub(super) fn claimed(self, started_with: Option<Bytes>) -> Bytes {
         let share = |share: headroom_model::Ratio| {
             started_with.map_or(Bytes(u64::MAX), |limit| limit.scale(share.fraction()))
@@ -43,7 +43,7 @@ impl Claims {
         let claimed = self.claimed(Some(started_with));
         let outside = claimed.scale(OUTSIDE_SHARE).max(peak.min(OUTSIDE_MOST));
         let running = (claimed > Bytes(0)).then(|| (Rule::FixedMemory, claimed + outside));
-        // All that was used may have been heap, and the next start's must hold it.
+        // All the usage may have been heap, so the next start's heap must hold it.
         let next_start = self.runtime.heap_share.map(|share| {
             (Rule::NextHeap(share), peak.scale(share.fraction().max(f64::EPSILON).recip()))
         });
@@ -59,7 +59,7 @@ impl Claims {
             RuntimeKind::Generic => None,
         });
         let floors = [running, next_start, unbounded].into_iter().flatten();
-        // What it started with was enough to start with.
+        // The limit that the process started under is known to be enough for a start.
         floors.max_by_key(|&(_, least)| least).map(|(rule, least)| (rule, least.min(started_with)))
     }
 }

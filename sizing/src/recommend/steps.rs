@@ -26,7 +26,7 @@ impl Part {
         }
     }
 
-    /// It is set in multiples of this.
+    /// The step in which this part is set.
     pub(super) fn step<A: Amount>(self) -> A {
         match self {
             Self::Request => A::UNIT,
@@ -41,7 +41,7 @@ pub enum Value {
     Memory(Bytes),
 }
 
-/// Margins are shares of the value before them: 0.2 is 20%.
+/// A rule that changed a value. A margin is a share of the value before it: 0.2 is 20%.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Rule {
     NoData,
@@ -86,7 +86,7 @@ pub enum Rule {
     MaxDecrease,
 }
 
-/// A request or limit being worked out, which notes each rule that changes it.
+/// A request or limit being derived. It records each rule that changes the value as a [`Step`].
 pub(super) struct Working<'a, A> {
     value: A,
     part: Part,
@@ -140,7 +140,7 @@ impl<'a, A: Amount> Working<'a, A> {
     }
 }
 
-/// As in `request 240m: plus 20% overhead`.
+/// Formats as `request 240m: plus 20% overhead`.
 impl fmt::Display for Step {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {}: {}", self.part, self.value, self.rule)

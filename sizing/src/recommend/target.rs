@@ -1,4 +1,4 @@
-//! The request and limit that one resource is heading for.
+//! Derives the target request and limit of one resource.
 
 use headroom_model::{Allotment, Amount, Bytes, Millicores, Ratio, Resource, Timestamp};
 
@@ -13,8 +13,8 @@ use crate::profile::{Demand, Rates};
 pub(crate) const DEFAULT_CEILING: f64 = 4.0;
 pub(super) const USUAL_STEPS: usize = 8;
 
-/// The runtime's own processes run under a pod's limit as they create it. They were killed under
-/// 12Mi, and needed about 20Mi.
+/// The smallest limit under which a pod can be created. The container runtime's own processes run
+/// under that limit. They were killed under 12Mi, and needed about 20Mi.
 pub(crate) fn least_limit_to_start<A: Amount>() -> A {
     match A::RESOURCE {
         Resource::Cpu => A::LIMIT_STEP,
@@ -22,7 +22,7 @@ pub(crate) fn least_limit_to_start<A: Amount>() -> A {
     }
 }
 
-/// All that bears on one resource of one container.
+/// Everything that the recommendation for one resource of one container depends on.
 #[derive(Clone, Copy)]
 pub(super) struct Case<'a, A> {
     pub(super) demand: &'a Demand<A>,
@@ -33,7 +33,7 @@ pub(super) struct Case<'a, A> {
     pub(super) current: Allotment<A>,
     pub(super) original: Allotment<A>,
     pub(super) external: Option<A>,
-    /// The present image has failed to come up under a limit that had been cut.
+    /// Whether the current image has failed to start under a lowered limit.
     pub(super) failed_a_start: bool,
 }
 
@@ -57,7 +57,7 @@ impl<'a> Case<'a, Millicores> {
 }
 
 impl<'a, A: Amount> Case<'a, A> {
-    /// It is about the first of `demands`. The others only add to the time that is known.
+    /// Gathers the inputs for the first of `demands`. The others only add to the covered time.
     pub(super) fn new<const N: usize>(
         demands: &[&'a Demand<A>; N],
         tuning: &'a ResourceTuning<A>,
@@ -97,7 +97,7 @@ impl<'a, A: Amount> Case<'a, A> {
         amount >= self.tuning.min_allowed && self.tuning.max_allowed.is_none_or(|max| amount <= max)
     }
 
-    /// The bounds, on the grid that the part is set in where they leave room for that.
+    /// Applies `minAllowed` and `maxAllowed`. A limit stays on its step where they allow that.
     pub(super) fn bound(&self, working: &mut Working<'_, A>) {
         let (min, max) = (self.tuning.min_allowed, self.tuning.max_allowed);
         if working.part() == Part::Request {
@@ -111,8 +111,8 @@ impl<'a, A: Amount> Case<'a, A> {
         working.at_most(Rule::MaxAllowed, max.map(|max| max.max(step)));
     }
 
-    /// A container with no request gets advice too, though a resize cannot add one.
-    /// `adjust` has its say on a value that comes from usage.
+    /// Begins the request, even for a container that has none, though a resize cannot add one.
+    /// `adjust` is applied only to a value that comes from usage.
     pub(super) fn estimate<'s>(
         &self,
         steps: &'s mut Vec<Step>,
@@ -132,7 +132,7 @@ impl<'a, A: Amount> Case<'a, A> {
         }
     }
 
-    /// The start of a limit, if the limit is ours to change.
+    /// Begins the limit from peak usage, or returns `None` if the policy leaves limits alone.
     pub(super) fn peak<'s>(&self, steps: &'s mut Vec<Step>) -> Option<Working<'s, A>> {
         let current = self.current.limit.filter(|_| self.controls_limit())?;
         Some(match self.observed_peak() {
@@ -141,7 +141,7 @@ impl<'a, A: Amount> Case<'a, A> {
         })
     }
 
-    /// Like doubt, it only slows a fall.
+    /// Keeps the limit's original ratio to the request. This slows a fall, but never causes a rise.
     fn keep_ratio(&self, limit: &mut Working<'_, A>, request: Option<A>) {
         let kept = match (request, self.original) {
             (Some(request), Allotment { request: Some(from), limit: Some(to) }) => {
@@ -152,8 +152,8 @@ impl<'a, A: Amount> Case<'a, A> {
         limit.at_least(Rule::OriginalRatio, kept.min(self.current.limit));
     }
 
-    /// Up to doubles the value while little is known. That slows a fall but never causes a rise,
-    /// or every new image would grow its pods.
+    /// Pads the value by up to 100% while confidence is low. That slows a fall but never causes a
+    /// rise, or every new image would grow its pods.
     fn doubt(&self, working: &mut Working<'_, A>) {
         let confidence = self.known.confidence;
         let padded = working.value().scale(1.0 + (1.0 - confidence.fraction()).powi(2));
@@ -180,8 +180,7 @@ impl<'a, A: Amount> Case<'a, A> {
         self.hold_and_bound(request)
     }
 
-    /// A value that was only kept, or was heading down, is not rounded into a rise, nor past the
-    /// user's own.
+    /// Rounds the value up, but never past the current or the original size.
     fn round(&self, working: &mut Working<'_, A>) {
         let rounded = round_up(working.value()).round_up_to(working.part().step());
         let stops = [self.current, self.original].map(|size| working.part().of(size));

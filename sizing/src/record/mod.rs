@@ -1,4 +1,6 @@
-//! What must survive the controller: stored on each pod, and in each workload's `WorkloadSizing`.
+//! The state that must survive a restart of the controller.
+//!
+//! A [`PodRecord`] is stored on each pod, and a [`WorkloadRecord`] in each `WorkloadSizing`.
 
 mod revert;
 
@@ -14,7 +16,7 @@ use headroom_model::{Capacity, ContainerName, Harm, Size, SmallMap, Timestamp};
 
 pub use revert::Revert;
 
-/// Names a planned change by when it began.
+/// Identifies a planned change by the time at which it began.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct ChangeId(pub Timestamp);
 
@@ -34,9 +36,9 @@ pub struct PodRecord {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct ContainerRecord {
-    /// What the user gave it. Only the user's own edit moves this.
+    /// The size that the user gave the container. Only the user's own edit moves it.
     pub original: Size,
-    /// The baseline before the latest planned change: where a revert goes.
+    /// The baseline before the latest planned change, to which a revert returns.
     pub last_good: Size,
     /// The planned size.
     pub baseline: Size,
@@ -45,12 +47,12 @@ pub struct ContainerRecord {
     /// The spec before and after Headroom's latest write. Any other spec is the user's edit.
     pub before: Size,
     pub after: Size,
-    /// The user resized it in place, so planned changes leave it alone.
+    /// Whether the user resized the container in place, so that planned changes leave it alone.
     pub pinned: bool,
 }
 
 impl ContainerRecord {
-    /// For each resource, `before` if `spec` still has that, or else `after`.
+    /// Returns, for each resource, `before` if `spec` still has that, or else `after`.
     pub(crate) fn nearest_to(&self, spec: Size) -> Size {
         let Self { before, after, .. } = *self;
         Size {
@@ -72,7 +74,7 @@ impl ContainerRecord {
     }
 }
 
-/// What gets one profile and one size: a container, and for a DaemonSet a class of node.
+/// The key of a profile and of a size: a container's name and, for a DaemonSet, a class of node.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Slot {
     pub container: ContainerName,
@@ -82,24 +84,24 @@ pub struct Slot {
 /// A workload's rollout state. Its size does not grow with replicas.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct WorkloadRecord {
-    /// The change that is on its way out.
+    /// The change that is being rolled out.
     pub trial: Option<Trial>,
     /// The latest change that passed. New pods get it too.
     pub accepted: Option<Change>,
     /// The latest change that failed. Any pod that still has it goes back.
     pub reverted: Option<ChangeId>,
-    /// Reverts since a change last passed. Each doubles the cooldown.
+    /// The number of reverts since a change last passed. Each doubles the cooldown.
     pub reverts: u32,
     pub cooldown_from: Option<Timestamp>,
-    /// After a revert, the least that a planned change may give.
+    /// The smallest sizes that a planned change may give, after a revert.
     pub floors: BTreeMap<Slot, Floor>,
-    /// Raises of limits, which pods made later start with.
+    /// The raised limits that new pods start with.
     pub raises: BTreeMap<Slot, Floor>,
     /// The template as last seen, to notice a new image or the user's edit across restarts.
     pub template: SmallMap<ContainerName, (String, Size)>,
-    /// The most that a new pod may request: a little under what one of its nodes holds beside daemons.
+    /// The most that a new pod may request: a little under a node's allocatable less its daemons.
     pub node_room: Option<Capacity>,
-    /// Its latest revert was one of a storm, which stops reductions in its namespace until then.
+    /// The end of the revert storm that its latest revert was part of. Reductions wait until then.
     pub storm_until: Option<Timestamp>,
     pub history: History,
 }
@@ -107,7 +109,7 @@ pub struct WorkloadRecord {
 impl WorkloadRecord {
     pub const HISTORY_LENGTH: usize = 20;
 
-    /// A floor stops a fall, but lifts nothing.
+    /// Applies the slot's floor to `size`. A floor stops a reduction, but never raises `current`.
     pub fn above_floor(&self, slot: &Slot, size: Size, current: Size) -> Size {
         self.floors.get(slot).map_or(size, |floor| size.at_least(floor.size.at_most(current)))
     }
@@ -129,14 +131,14 @@ pub struct Trial {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RolloutPhase {
-    /// Only the first pods have it: the canaries, or OneShot's one.
+    /// Only the first pods have the change: the canaries, or OneShot's one pod.
     Canary,
     AwaitingPromotion,
-    /// Every pod gets it.
+    /// Every pod gets the change.
     Spreading,
 }
 
-/// Values that are not set have no floor.
+/// A minimum size that expires. Values that are not set have no floor.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Floor {
     pub size: Size,
@@ -148,7 +150,7 @@ pub struct Floor {
 pub struct History(Arc<VecDeque<HistoryEntry>>);
 
 impl History {
-    /// Keeps [`WorkloadRecord::HISTORY_LENGTH`] of them.
+    /// Appends an entry, and drops the oldest beyond [`WorkloadRecord::HISTORY_LENGTH`].
     pub(crate) fn push(&mut self, entry: HistoryEntry) {
         let excess = (self.len() + 1).saturating_sub(WorkloadRecord::HISTORY_LENGTH);
         *self = self.iter().skip(excess).cloned().chain([entry]).collect();
@@ -191,7 +193,7 @@ impl IntoIterator for History {
 /// One incident, however many pods it touched.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct HistoryEntry {
-    /// For a planned change, when its rollout last reached a pod.
+    /// When it happened or, for a planned change, when the rollout last reached a pod.
     pub at: Timestamp,
     pub container: ContainerName,
     pub action: Action,
@@ -208,7 +210,7 @@ pub enum Action {
     SteppedBack,
 }
 
-/// What gets a change reverted.
+/// The reason for which a change is reverted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Symptom {
     Harm(Harm),
@@ -216,7 +218,7 @@ pub enum Symptom {
     NotReady,
     /// An SLO guardrail was breached.
     Guardrail,
-    /// A person asked for it.
+    /// A user asked for the revert.
     Requested,
 }
 

@@ -1,4 +1,4 @@
-//! A person's request to take back the reductions that were made since some time.
+//! A user's request to revert the reductions that were made since some time.
 //!
 //! It names times and no sizes, so it can only lead to sizes that the workload has had.
 
@@ -11,20 +11,20 @@ use crate::record::{Action, ChangeId, HistoryEntry, WorkloadRecord};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Revert {
     pub since: Timestamp,
-    /// A change that began later ends the request, which can therefore be replayed.
+    /// The latest change when the request was made. A later one ends it, so a replay is harmless.
     pub until: Timestamp,
 }
 
 impl Revert {
-    /// `None` if the history holds no reduction since then that is still in force.
+    /// Makes a request, or returns `None` if no reduction since then is still in force.
     pub fn new(record: &WorkloadRecord, since: Timestamp) -> Option<Self> {
-        // The record's times are the controller's, whatever the asker's clock says.
+        // The record's times come from the controller's clock, which the user's may not match.
         let times = record.history.iter().map(|entry| entry.at);
         let until = times.chain(changes(record).map(|id| id.0)).max()?;
         Some(Self { since, until }).filter(|revert| !revert.outlook(record).is_empty())
     }
 
-    /// Each container that it enlarges, with its latest planned size and the one it goes back to.
+    /// Lists the containers that the revert enlarges, each with its planned size before and after.
     pub fn outlook(self, record: &WorkloadRecord) -> BTreeMap<ContainerName, (Size, Size)> {
         let is_planned =
             |entry: &&HistoryEntry| matches!(entry.action, Action::Resized | Action::Reverted(_));
@@ -36,13 +36,13 @@ impl Revert {
         self.earlier_sizes(record).into_iter().filter_map(outlook).collect()
     }
 
-    /// Whether changes since then may have left the history.
+    /// Whether changes made after `since` may have been dropped from the history.
     pub fn outreaches(record: &WorkloadRecord, since: Timestamp) -> bool {
         record.history.len() >= WorkloadRecord::HISTORY_LENGTH
             && record.history.front().is_some_and(|oldest| oldest.at > since)
     }
 
-    /// What each value was before planned changes first moved it. The others are not set.
+    /// Returns each value as it was before planned changes first moved it. Others are not set.
     pub(crate) fn earlier_sizes(self, record: &WorkloadRecord) -> BTreeMap<ContainerName, Size> {
         fn note<A: Amount>(earlier: &mut Allotment<A>, entry: &HistoryEntry) {
             let (from, to) = (A::of(&entry.from), A::of(&entry.to));

@@ -67,7 +67,7 @@ fn confirm_pending(
     if let Some(observation) = &mut pod.observation {
         observation.since = now;
     }
-    // It took effect before its withdrawal could, and to take it back is no planned work.
+    // The change took effect before its withdrawal could, so undoing it is not planned work.
     if pod.has_dropped_its_change() {
         pod.containers.iter_mut().for_each(|container| container.motives.forget_the_plan());
     }

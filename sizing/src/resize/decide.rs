@@ -11,7 +11,7 @@ use crate::{
 
 pub(crate) struct Decision {
     pub(super) plan: Plan,
-    /// What holds the pod as a whole.
+    /// The holds on the pod as a whole.
     pub(super) holds: Vec<Hold>,
     pub(super) next: Next,
 }
@@ -42,7 +42,7 @@ pub(crate) fn decide(context: &PodContext<'_>) -> Decision {
     let grows = specs.iter().zip(&sizes).any(|(spec, size)| spec.is_below(*size));
     let next = match &pod.resize.pending {
         Some(pending) => during(pending, context, sizes, &mut holds),
-        // The kubelet is at a resize that was given up on, and only the spec holds its room.
+        // The kubelet is applying an abandoned resize, and only the spec reserves its room.
         None if pod.facts.resize == Some(ResizeCondition::InProgress) && !grows => {
             write_if_needed(context, specs)
         }
@@ -51,7 +51,7 @@ pub(crate) fn decide(context: &PodContext<'_>) -> Decision {
     Decision { plan, holds, next }
 }
 
-/// What to do about `sizes` while the node has yet to show an earlier resize.
+/// Decides what to do about `sizes` while the node has yet to show an earlier resize.
 fn during(
     pending: &PendingResize,
     context: &PodContext<'_>,
@@ -65,7 +65,7 @@ fn during(
     });
     let blocked = matches!(hold, Hold::Deferred(_) | Hold::Infeasible(_));
     if context.now >= deadline || (relieves && blocked) {
-        // The kubelet may have applied a stuck one, and would restart the pod again to undo it.
+        // The kubelet may have applied a stuck resize, and would restart the pod again to undo it.
         let disrupts = !blocked && pod.facts.ready && pending.restarts(pod);
         let Some(restart) = context.constraints().restart.clone().filter(|_| disrupts) else {
             let sizes = planner.legal_withdrawal(pending.withdrawal(pod, context.kernel()));
@@ -78,17 +78,17 @@ fn during(
         let sizes = pending.sparing_raises(pod, &sizes);
         return if planner.is_legal(&sizes) { write_if_needed(context, sizes) } else { Next::Wait };
     }
-    // Beside relief, only undoing the very change that is pending does not wait its turn.
+    // Apart from a raised limit, only undoing the pending change may overtake it.
     let mut each = pending.from.iter().zip(&specs).zip(&sizes);
     let undoes = each.any(|((from, spec), size)| spec.is_below(from.at_most(*size)));
-    // Nor does a revert wait for cgroups that the kubelet has done with.
+    // A revert also need not wait for the cgroups once the kubelet has finished.
     let reverts = pod.has_dropped_its_change() && pod.kubelet_is_done();
     if undoes || reverts { write_if_needed(context, sizes) } else { Next::Wait }
 }
 
 fn write_if_needed(context: &PodContext<'_>, sizes: Vec<Size>) -> Next {
     let pod = context.pod;
-    // A write that succeeds is also what shows that an unanswered one never will.
+    // Only a successful write proves that an unanswered one will never happen.
     if sizes != pod.specs() || !pod.is_recorded() || pod.resize.in_doubt.is_some() {
         Next::Write(sizes)
     } else {

@@ -1,4 +1,4 @@
-//! Carries a plan out: writes it, waits for the node to show it, and takes back what the node refuses.
+//! Carries a plan out: writes it, waits for the node to show it, and withdraws what is refused.
 //!
 //! For each pod the engine calls [`confirm`], gathers the latest wishes, and then passes the
 //! [`Decision`](decide::Decision) from [`decide`] to [`write`]. The API server's answer goes to [`conclude`].

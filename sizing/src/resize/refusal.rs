@@ -10,7 +10,7 @@ use crate::{
     state::pod::{Pod, Refusal},
 };
 
-/// The first wait. It doubles with every failure in a row.
+/// The first wait after a refusal. It doubles with every failure in a row.
 const RETRY_REFUSED: Duration = Duration::from_mins(1);
 
 /// Remembers sizes that were refused, so that they are not sent again in a loop.
@@ -35,7 +35,7 @@ pub(super) fn remember(pod: &mut Pod, asked: &Changes, hold: &Hold, now: Timesta
     let spares_limits = matches!(hold, Hold::Deferred(_)) && changes(raises_a_request);
     for &(index, (from, to)) in asked {
         let refusal = &mut pod.containers[index].refusal;
-        // Or the two resources, or a request and its limit, could take turns and never wait.
+        // Refusals add up. Otherwise CPU and memory, or request and limit, could take turns.
         let earlier = refusal.as_ref().map(|earlier| earlier.size).unwrap_or_default();
         let size = Size {
             cpu: refused(from.cpu, to.cpu, earlier.cpu),
@@ -65,7 +65,7 @@ pub(super) fn abandon_plan(pod: &mut Pod, sizes: &[Size]) {
     }
 }
 
-/// What a write asked for, and the `earlier` refusal where it asked for nothing.
+/// Returns the values that a write asked for, and the `earlier` refusal where it asked for nothing.
 fn refused<A: Amount>(from: Allotment<A>, to: Allotment<A>, earlier: Allotment<A>) -> Allotment<A> {
     let request = if to.request == from.request { earlier.request } else { to.request };
     if to == from { earlier } else { Allotment { request, ..to } }

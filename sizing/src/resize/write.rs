@@ -18,7 +18,7 @@ use crate::{
     },
 };
 
-/// The first waits. Each doubles with every failure in a row.
+/// The first waits before a write is retried. Each doubles with every failure in a row.
 const RETRY_UNAVAILABLE: Duration = Duration::from_millis(250);
 const RETRY_REJECTED: Duration = Duration::from_secs(1);
 
@@ -26,7 +26,7 @@ const RETRY_REJECTED: Duration = Duration::from_secs(1);
 pub(crate) enum Then {
     /// Nothing more happens until the next input.
     Wait,
-    /// A resize was given up without a write, so no answer would prompt what waited behind it.
+    /// A resize was abandoned without a write, so no answer will prompt what waited behind it.
     DecideAgain,
 }
 
@@ -134,7 +134,7 @@ pub(crate) fn conclude(
             let hold = Hold::Rejected(rejection.clone());
             refusal::remember(pod, &asked, &hold, now);
             refusal::abandon_plan(pod, &write.from);
-            // It may have been the record that was refused, and that has no size to avoid.
+            // The record itself may have been refused, and then there is no size to avoid.
             pod.resize.retry_at = now + pod.resize.back_off(RETRY_REJECTED);
             for (index, sizes) in asked {
                 let wanted = (sizes.1, pod.containers[index].cause(sizes));

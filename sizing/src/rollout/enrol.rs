@@ -28,7 +28,7 @@ pub(super) struct Enrolment {
     enrolled: usize,
     wanted: usize,
     free_slots: usize,
-    /// False if more pods are to come when those that are resizing have finished.
+    /// Whether the round is done. If not, more pods follow once the current resizes finish.
     pub(super) is_complete: bool,
 }
 
@@ -103,7 +103,7 @@ fn spread_over_nodes(cluster: &Cluster, pods: &[PodUid], change: ChangeId) -> Ve
     for pod in with.into_iter().chain(without) {
         let rank: &mut usize = per_node.entry(&pod.facts.node).or_default();
         *rank += 1;
-        // One that has passed with part of the change may be able to take the rest by now.
+        // A pod that has passed with part of the change may be able to take the rest by now.
         if !pod.has_change(change) || pod.observation.is_none() {
             ranked.push((*rank, &pod.facts.id.uid));
         }
@@ -112,7 +112,7 @@ fn spread_over_nodes(cluster: &Cluster, pods: &[PodUid], change: ChangeId) -> Ve
     ranked.into_iter().map(|(_, uid)| uid.clone()).collect()
 }
 
-/// Asks the planner what the change would do to the pod, and reports what would hold all of it back.
+/// Asks the planner what the change would do to the pod, and reports it if all of it is held.
 pub(super) fn offer(
     cluster: &mut Cluster,
     uid: &PodUid,
@@ -139,7 +139,7 @@ pub(super) fn offer(
 }
 
 fn enrol(pod: &mut Pod, change: ChangeId, wanted: &[Size], baselines: Vec<Size>, now: Timestamp) {
-    // A pod that gets the rest of a change keeps the way back from the whole of it.
+    // A pod that gets the rest of a change keeps the last good size from before all of it.
     let first_part = !pod.has_change(change);
     for ((container, &wanted), baseline) in pod.containers.iter_mut().zip(wanted).zip(baselines) {
         if first_part {
@@ -159,7 +159,7 @@ pub(crate) fn resume_observation(pod: &mut Pod, workload: &mut Workload, now: Ti
     if workload.record.reverted == Some(change) {
         return pod.roll_back(Cause::Remembered, now);
     }
-    // The pod is written first, so a crash can leave the workload with no word of the change.
+    // The pod is written first, so after a crash the workload's record may lack the change.
     let cooldown_from = &mut workload.record.cooldown_from;
     *cooldown_from = Some(change.0).max(*cooldown_from);
     let trial = workload.record.trial.as_ref().filter(|trial| trial.change.id == change);

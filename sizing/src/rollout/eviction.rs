@@ -1,4 +1,4 @@
-//! `InPlaceOrRecreate`: evicts a pod that cannot grow where it is, so that its successor starts larger.
+//! `InPlaceOrRecreate`: evicts a pod that cannot grow on its node, so its successor starts larger.
 //!
 //! A reduction is never worth a restart, and never leads here.
 
@@ -18,7 +18,7 @@ use crate::{
     },
 };
 
-/// Time for the successor to start, or for a disruption budget to recover.
+/// The wait between evictions, in which a successor can start or a disruption budget recover.
 const BETWEEN_EVICTIONS: Duration = Duration::from_mins(5);
 
 /// Chooses a pod to evict, or names what stands in the way. `passed_over` are the pods that the
@@ -97,7 +97,7 @@ fn would_enlarge(
     pod.specs().into_iter().zip(plan.sizes).any(|(has, gets)| has.is_below(gets))
 }
 
-/// Stores the `sizes` that the successor should start with. Returns the pod if it lacks any of them.
+/// Stores the `sizes` that the successor should start with, and returns the pod if it is smaller.
 fn prepare(
     ManagedPod { pod, node, workload }: ManagedPod<'_>,
     sizes: Vec<Size>,
@@ -133,7 +133,7 @@ fn prepare(
     Some(pod.facts.id.clone())
 }
 
-/// Records the API server's answer to an eviction, and gives the Events that report it.
+/// Records the API server's answer to an eviction, and returns the Events that report it.
 pub(crate) fn note_eviction(
     pod: &Pod,
     eviction: &mut Eviction,

@@ -9,7 +9,7 @@ use crate::{
     state::{Blame, Cluster, workload::Workload},
 };
 
-/// Records the weightiest result. For a breach that calls for a revert, it returns a pod that has the change.
+/// Records the worst result. If that calls for a revert, it returns a pod that has the change.
 pub(crate) fn note_guardrails(
     cluster: &mut Cluster,
     id: &WorkloadId,
@@ -26,7 +26,7 @@ pub(crate) fn note_guardrails(
     Some((pod.facts.id.uid.clone(), blame))
 }
 
-/// What keeps the guardrails from passing a change. No data is no pass.
+/// Returns what keeps the guardrails from passing a change. Missing data does not count as a pass.
 pub(super) fn hold(workload: &Workload, change: ChangeId) -> Option<Hold> {
     let window = workload.settings.guardrail_window?;
     let final_from = workload.record.cooldown_from.unwrap_or(change.0) + window;

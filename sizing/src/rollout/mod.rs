@@ -1,9 +1,9 @@
 //! Decides which of a workload's pods get a planned change, and takes back one that did harm.
 //!
-//! A [`Rollout`] lasts for one review. It makes rounds of the pods: to carry out a person's request,
-//! or as an [`Enrolment`] in the change that the [`Goal`] names.
-//! A new change is on trial until every pod that has it has
-//! been observed. The rollout only sets baselines, and the engine resizes each pod that it returns.
+//! A [`Rollout`] lasts for one review, and makes rounds of the pods. A round carries out a
+//! [`UserRequest`], or is an [`Enrolment`] in the change that the [`Goal`] names. A new change is
+//! on trial until every pod that has it has been observed. The rollout only sets baselines, and the
+//! engine resizes each pod that it returns.
 
 mod enrol;
 mod eviction;
@@ -58,7 +58,7 @@ type PassedOver = Vec<(PodUid, Hold)>;
 enum Round {
     Start,
     Request(Request),
-    /// The change that passed last, for the pods that lack it. A newer one may be held.
+    /// Gives the last accepted change to the pods that lack it. The hold is on a newer change.
     Accepted(Enrolment, Option<Hold>),
     Trial(Enrolment, Trial),
 }
@@ -144,7 +144,7 @@ impl Rollout {
         self.begin_trial(cluster, Trial { change, stage, observed: Duration::ZERO })
     }
 
-    /// Ends the rollout. The hold counts only if the next step would change some pod.
+    /// Ends the rollout, and reports `hold` only if the next step would change some pod.
     fn wait_if_wanted(&mut self, cluster: &Cluster, hold: Option<Hold>) -> Option<Round> {
         let pods = self.pods.iter().filter_map(|uid| PodContext::new(cluster, uid, self.now));
         let mut changed = pods.filter(|PodContext { pod, node, workload, .. }| {
@@ -154,7 +154,7 @@ impl Rollout {
         None
     }
 
-    /// Narrows the rollout to one pod, and gives its next sizes. OneShot's pods differ, so each
+    /// Narrows the rollout to one pod, and returns its next sizes. OneShot's pods differ, so each
     /// steps from its own size, and the one that was changed longest ago goes first.
     fn choose_one_pod(
         &mut self,

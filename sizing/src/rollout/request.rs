@@ -1,4 +1,4 @@
-//! Carries out a person's request, a few pods at a time: a [`Revert`], or the Restore mode.
+//! Carries out a user's request, a few pods at a time: a [`Revert`], or the Restore mode.
 
 use std::{collections::BTreeMap, vec};
 
@@ -14,12 +14,12 @@ use crate::{
     state::{Cluster, ManagedPod},
 };
 
-/// One round of a workload's pods.
+/// One round of carrying out a user's request on a workload's pods.
 pub(super) struct Request {
     kind: Kind,
     pods: vec::IntoIter<PodUid>,
     free_slots: usize,
-    /// The pod that was returned last. It takes a slot only if it has begun to resize.
+    /// The pod that was returned last. It counts as a concurrent resize only if it has begun one.
     last: Option<PodUid>,
 }
 
@@ -29,7 +29,7 @@ enum Kind {
 }
 
 impl Request {
-    /// Takes up what is asked of the workload, if anything is.
+    /// Begins a round for the workload's Restore mode or requested revert, if it has either.
     pub(super) fn of(
         cluster: &mut Cluster,
         id: &WorkloadId,
@@ -60,7 +60,7 @@ impl Request {
         Some(Self { kind, pods, free_slots: free_slots(cluster, id), last: None })
     }
 
-    /// Whether it still has work to do, which planned changes must wait for.
+    /// Whether the request still has work to do, which planned changes must wait for.
     pub(super) const fn is_open(&self) -> bool {
         matches!(self.kind, Kind::Restore { .. } | Kind::Revert { has_work: true, .. })
     }
@@ -102,7 +102,7 @@ impl Request {
     }
 }
 
-/// The pod's baselines with the reductions undone, or `None` if that gives it nothing back.
+/// Returns the pod's baselines with the reductions undone, or `None` if there are none to undo.
 fn baselines_before(
     ManagedPod { pod, node, workload }: &ManagedPod<'_>,
     revert: Revert,
@@ -114,7 +114,7 @@ fn baselines_before(
         Some((id, at)) => {
             id.0 <= revert.until && (at >= revert.since || workload.settings.mode != Mode::OneShot)
         }
-        // Its latest change was taken back already, but earlier ones were not.
+        // The pod's latest change was reverted already, but earlier ones were not.
         None => containers.iter().any(|it| it.record.baseline != it.record.original),
     };
     let baselines = containers.iter().map(|container| {

@@ -45,8 +45,8 @@ pub(crate) fn revert(
     Some(others)
 }
 
-/// After a failed start, gives every pod of the workload at least the user's size, however many
-/// cuts that undoes. Returns those pods, with the one that failed first.
+/// After a failed start, gives every pod of the workload at least its original size, however many
+/// cuts that undoes. Returns those pods, starting with the one that failed.
 pub(crate) fn undo_cuts(
     cluster: &mut Cluster,
     failed: &PodUid,
@@ -83,7 +83,7 @@ pub(crate) fn undo_cuts(
     Some(pods)
 }
 
-/// Counts it towards a storm, whose end the workload's record keeps across a failover.
+/// Counts a revert towards a storm, whose end the workload's record keeps across a failover.
 fn count_revert(cluster: &mut Cluster, id: &WorkloadId, now: Timestamp) {
     let until = cluster.storms.note_revert(id, now);
     if let Some(workload) = cluster.workloads.get_mut(id) {

@@ -36,8 +36,7 @@ impl Rollout {
         Some(Round::Trial(enrolment, trial))
     }
 
-    /// Accepts the change if it has passed. Canaries that are promoted by themselves begin another
-    /// round.
+    /// Accepts the change if it has passed. Automatically promoted canaries begin another round.
     pub(super) fn assess_trial(
         &mut self,
         cluster: &mut Cluster,
@@ -91,7 +90,7 @@ impl Rollout {
         None
     }
 
-    /// The change's sizes, cut down to those that some pod really had. Only those have passed.
+    /// Returns the change's sizes, clamped to those that some pod really had, and so passed.
     fn sizes_tried(&self, cluster: &Cluster, change: &Change) -> SmallMap<Slot, Size> {
         let mut spans = BTreeMap::<Slot, (Size, Size)>::new();
         let pods = self.pods.iter().filter_map(|uid| PodContext::new(cluster, uid, self.now));
@@ -124,7 +123,7 @@ impl Rollout {
     }
 }
 
-/// Lets a canary go to every pod. Returns false if that change is not on trial.
+/// Promotes a canary change to every pod. Returns false if that change is not on trial.
 pub(crate) fn promote(workload: &mut Workload, change: ChangeId) -> bool {
     let trial = workload.record.trial.as_mut().filter(|trial| trial.change.id == change);
     trial.map(|trial| trial.stage = RolloutPhase::Spreading).is_some()

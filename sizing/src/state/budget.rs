@@ -58,7 +58,7 @@ impl Budgets {
         of_policy.into_iter().chain(of_cluster).min()
     }
 
-    /// Charges the pod's write in flight. What a revert gives back is free.
+    /// Charges the pod's write in flight to the budgets. What a revert gives back is free.
     pub(crate) fn spend(&mut self, workload: &Workload, pod: &Pod, now: Timestamp) {
         fn growth<A: Amount>(pod: &Pod) -> A {
             let sizes = pod.resize.write.iter().flat_map(|write| write.from.iter().zip(&write.to));

@@ -4,11 +4,11 @@ use headroom_model::{Allotment, Amount, Millicores, Resource};
 
 use crate::recommend::{DEFAULT_CEILING, ResourceTuning};
 
-/// The kubelet gives a pod one more `cpu.weight` for each 26m that it requests, from 29m on. A
-/// smaller raise wins nothing from other pods.
+/// The smallest CPU raise that wins anything from other pods. The kubelet gives a pod one more
+/// `cpu.weight` for each 26m that it requests, from 29m on.
 pub(crate) const WEIGHT_STEP: Millicores = Millicores(30);
 
-/// The most that the guard may give. It hangs on the user's own size, which our raises never move.
+/// Returns the most that the guard may give. It depends on the original, which raises never move.
 pub(crate) fn ceiling<A: Amount>(
     original: Allotment<A>,
     tuning: &ResourceTuning<A>,

@@ -1,4 +1,4 @@
-//! All that the engine knows, and the bookkeeping that keeps it true.
+//! Everything that the engine knows, and the bookkeeping that keeps it up to date.
 //!
 //! The [`Cluster`] holds each [`Node`], [`Pod`] and [`Workload`], and what many pods share: growth
 //! budgets, quotas and revert storms. A [`Wish`] changes the size that is wanted for a container.
@@ -38,15 +38,15 @@ use crate::{
 #[derive(Debug, Default)]
 pub(crate) struct Cluster {
     pub(crate) facts: ClusterFacts,
-    /// Every list has been passed in once.
+    /// Whether every initial list has been passed in.
     pub(crate) synced: bool,
     pub(crate) namespaces: HashMap<Namespace, NamespaceFacts>,
     pub(crate) nodes: HashMap<NodeName, Node>,
-    /// Boxed, as the workloads are, since up to half of a table is empty.
+    /// All pods. They are boxed, like the workloads, since up to half of a hash table is empty.
     pub(crate) pods: HashMap<PodUid, Box<Pod>>,
-    /// The managed ones.
+    /// The workloads that a policy covers.
     pub(crate) workloads: HashMap<WorkloadId, Box<Workload>>,
-    /// Every workload's pods, so that a new policy finds them.
+    /// The pods of every workload, managed or not, so that a new policy finds them.
     pub(crate) members: HashMap<WorkloadId, BTreeSet<PodUid>>,
     pub(crate) tunable_hpas: HashMap<WorkloadId, Vec<TunableHpa>>,
     pub(crate) storms: Storms,
@@ -64,20 +64,20 @@ pub(crate) struct ManagedPod<'a> {
 }
 
 impl Cluster {
-    /// `None` unless a policy covers the pod.
+    /// Borrows a pod with its node and workload, or returns `None` unless a policy covers it.
     pub(crate) fn managed_pod(&mut self, uid: &PodUid) -> Option<ManagedPod<'_>> {
         let pod = self.pods.get_mut(uid)?;
         let workload = self.workloads.get_mut(pod.facts.workload.as_ref()?)?;
         Some(ManagedPod { node: self.nodes.get(&pod.facts.node)?, pod, workload })
     }
 
-    /// `None` unless a policy covers the pod.
+    /// Returns the pod's workload, if a policy covers it.
     pub(crate) fn workload_of(&self, pod: &Pod) -> Option<&Workload> {
         self.workloads.get(pod.facts.workload.as_ref()?).map(AsRef::as_ref)
     }
 
-    /// The managed workloads that pass a test. They are sorted, so that the same inputs always give
-    /// the same effects.
+    /// Lists the managed workloads that pass `test`. They are sorted, so that the same inputs
+    /// always give the same effects.
     pub(crate) fn managed(&self, test: impl Fn(&WorkloadId) -> bool) -> Vec<WorkloadId> {
         let mut ids: Vec<_> = self.workloads.keys().filter(|id| test(id)).cloned().collect();
         ids.sort_unstable();
@@ -99,8 +99,8 @@ impl Cluster {
         live.filter_map(|pod| Some((&**pod, self.nodes.get(&pod.facts.node)?)))
     }
 
-    /// Brings the node's ledger up to date with the pod. If that frees room, it returns the pods
-    /// that were waiting for some.
+    /// Updates the pod's claim in its node's ledger. If that frees room, it returns the pods that
+    /// were waiting for some.
     pub(crate) fn update_ledger(&mut self, uid: &PodUid, now: Timestamp) -> BTreeSet<PodUid> {
         let Some(pod) = self.pods.get_mut(uid) else { return BTreeSet::new() };
         if pod.is_restarting(now) {
@@ -115,7 +115,7 @@ impl Cluster {
         if claim.covers(claimed) { BTreeSet::new() } else { std::mem::take(&mut node.waiting) }
     }
 
-    /// Takes the namespace's quotas anew.
+    /// Rebuilds the namespace's quota reservations from its latest quotas.
     pub(crate) fn count_quotas(&mut self, name: &Namespace, now: Timestamp) {
         let known = self.namespaces.get(name).map(|facts| &*facts.quotas).unwrap_or_default();
         let workloads = self.members.iter().filter(|(id, _)| id.namespace == *name);
@@ -132,7 +132,7 @@ impl Cluster {
         Some(())
     }
 
-    /// Gives the charge back if the write is known not to have happened.
+    /// Ends the pod's write in flight, and refunds its charge if it is known not to have happened.
     pub(crate) fn settle_write(
         &mut self,
         uid: &PodUid,

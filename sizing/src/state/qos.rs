@@ -33,14 +33,14 @@ pub(crate) fn join<A: Amount>(size: Allotment<A>) -> Allotment<A> {
     Allotment { request: both, limit: both }
 }
 
-/// Makes request and limit equal again, at the one that is nearer to what the container has.
+/// Makes request and limit equal again, at the value between them that is nearest to `current`.
 pub(crate) fn rejoin<A: Amount>(current: Allotment<A>, next: Allotment<A>) -> Allotment<A> {
     let (low, high) = (next.request.min(next.limit), next.request.max(next.limit));
     let both = current.limit.clamp(low, high);
     Allotment { request: both, limit: both }
 }
 
-/// Where a resize would close the gap between request and limit, leaves a little of it open.
+/// Keeps request and limit slightly apart in `next`. Returns false if they were equal already.
 pub(crate) fn keep_gap<A: Amount>(current: Allotment<A>, next: &mut Allotment<A>) -> bool {
     if current.request == current.limit {
         return false;

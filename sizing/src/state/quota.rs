@@ -10,14 +10,14 @@ use crate::{
     state::pod::{Pod, Write},
 };
 
-/// A write that timed out, or that a quota does not cover, never shows.
+/// How long a reservation lasts. A write that timed out, or that no quota covers, never shows.
 const SHOWN_WITHIN: Duration = Duration::from_secs(10);
 
 /// What a pod's quotas have left. They do not bound a value that is not set.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct QuotaRoom {
     pub(crate) left: Size,
-    /// Without what is kept for one more pod, which a rollout needs.
+    /// What is left after reserving room for one more pod, which a rollout needs.
     pub(crate) spare: Size,
 }
 
@@ -27,7 +27,7 @@ pub(crate) struct QuotaReservations(HashMap<Namespace, Usage>);
 
 #[derive(Debug, Default)]
 struct Usage {
-    /// Each with the room that is kept in it, for one more of the largest pod that would fit.
+    /// Each quota, with the room reserved in it for one more of the largest pod that would fit.
     quotas: Vec<(Quota, Size)>,
     reservations: Vec<Reservation>,
 }
@@ -38,12 +38,12 @@ struct Usage {
 struct Reservation {
     pod: PodUid,
     growth: Size,
-    /// `None` until the write has been answered.
+    /// When the reservation expires, or `None` until the write has been answered.
     shown_by: Option<Timestamp>,
 }
 
 impl QuotaReservations {
-    /// Takes a namespace's quotas anew, with its pods. They show every write that has been answered.
+    /// Replaces a namespace's quotas. Their status is taken to include every answered write.
     pub(crate) fn set(
         &mut self,
         namespace: &Namespace,
@@ -98,7 +98,7 @@ impl QuotaReservations {
         }
     }
 
-    /// For the answer to the pod's write in flight, which may have happened or is known not to have.
+    /// Sets the expiry of the pod's open reservations, which is now if its write did not happen.
     pub(crate) fn conclude(&mut self, pod: &PodRef, may_have_happened: bool, now: Timestamp) {
         let reservations =
             self.0.get_mut(&pod.namespace).into_iter().flat_map(|it| &mut it.reservations);
@@ -110,7 +110,7 @@ impl QuotaReservations {
     }
 }
 
-/// What another pod like this one would take. There is no use in keeping room that it would not fit.
+/// Returns what another pod like this one would take, without the values that would not fit anyway.
 fn one_more(pod: &Pod, quota: &Quota) -> Size {
     fn fitting<A: Amount>(size: Allotment<A>, room: Allotment<A>) -> Allotment<A> {
         Allotment {

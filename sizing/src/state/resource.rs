@@ -1,4 +1,4 @@
-//! Picks one resource's part out of the things that have a part for each.
+//! Selects the CPU or the memory field of types that have both, so that a rule is written once.
 
 use headroom_model::{Amount, Bytes, Capacity, Millicores};
 

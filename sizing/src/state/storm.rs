@@ -1,5 +1,5 @@
-//! Many reverts at once point to a cause that no one workload can see, so reductions stop: in that
-//! namespace, or everywhere if several have such a storm. No one tenant can stop another's.
+//! Detects revert storms. Many reverts at once point to a shared cause, so reductions stop in that
+//! namespace, or everywhere if several have a storm. One tenant alone cannot stop another's.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -20,7 +20,7 @@ pub(crate) struct Storms {
 }
 
 impl Storms {
-    /// Returns when the pause ends, if this revert has begun or prolonged one.
+    /// Counts a revert. If that starts or prolongs a storm, it returns when the pause ends.
     pub(crate) fn note_revert(&mut self, id: &WorkloadId, now: Timestamp) -> Option<Timestamp> {
         self.reverts.retain(|_, &mut at| now.since(at) < WITHIN);
         self.reverts.insert(id.clone(), now);
@@ -30,7 +30,7 @@ impl Storms {
         Some(until)
     }
 
-    /// A stored deadline may come from a clock that was ahead.
+    /// Pauses reductions in a namespace. `until` is capped, since it may come from a fast clock.
     pub(crate) fn pause(&mut self, namespace: Namespace, until: Timestamp, now: Timestamp) {
         let deadline = self.namespaces.entry(namespace).or_default();
         *deadline = until.min(now + PAUSE).max(*deadline);

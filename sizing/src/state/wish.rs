@@ -13,21 +13,21 @@ use crate::{
 /// A change to what is wanted for one container.
 #[derive(Debug)]
 pub(crate) enum Wish {
-    /// At least `size`, on top of the baseline, for harm that began at `since`.
+    /// Raise the container to at least `size`, for harm that began at `since`.
     Raise {
         size: Size,
         evidence: Evidence,
         since: Timestamp,
     },
-    /// A slightly higher limit, so that the kubelet resizes the pod's own cgroup.
+    /// Raise a limit slightly, so that the kubelet resizes the pod's own cgroup.
     Nudge(Size, Resource),
-    /// Only this much of its raise is still needed.
+    /// Lower the container's raise to this size.
     StepBack(Size),
     Boost,
     EndBoost,
-    /// The user's own size of this resource, which an HPA needs.
+    /// Return this resource to its original size, which an HPA needs.
     Original(Resource),
-    /// A size that would help, and that is only reported.
+    /// Only report this size, which would help.
     Declined(Size, Cause, Outcome),
 }
 
@@ -35,7 +35,7 @@ pub(crate) enum Wish {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Blame {
     pub(crate) symptom: Symptom,
-    /// With the container that it is about. Without it, every reduction is suspect.
+    /// The harmed container's index and the evidence. Without them, every reduction is suspect.
     pub(crate) evidence: Option<(usize, Evidence)>,
     pub(crate) since: Timestamp,
 }
@@ -51,7 +51,7 @@ impl Wish {
         let container = &mut managed.pod.containers[index];
         match self {
             Self::Raise { size, evidence, since } => {
-                // Contention has to do with this node, and not with the workload.
+                // Contention comes from this node's other pods, so new pods do not inherit it.
                 if evidence.harm() != Harm::CpuPressure {
                     let slot = managed.workload.slot(&container.facts.name, managed.node);
                     managed.workload.remember_raise(slot, size, now);
@@ -60,7 +60,7 @@ impl Wish {
                 if let Some(shortage) = Shortage::of(evidence, spec.memory.limit) {
                     container.cache.get_or_insert_default().note_raise(shortage);
                 }
-                // A revert that is on its way stays the reason.
+                // A revert that is under way stays the reported cause.
                 let cause = container.cause((spec, spec.at_least(container.record.baseline)));
                 if container.add_raise(size) && !cause.is_revert() {
                     container.want(Cause::Harm(evidence), since);

@@ -20,7 +20,7 @@ pub(crate) fn fill(world: &mut World, cpu: &str, memory: &str) -> usize {
     world.add_pod(filler, 0)
 }
 
-/// Throttled and contended at once.
+/// Makes a pod that is throttled and contended at once.
 fn starved() -> World {
     let mut world = World::guarded(size("100m/400m", "64Mi/128Mi"));
     world.pods[0].runs[0].contended = true;
@@ -126,7 +126,7 @@ fn a_stuck_resize_is_withdrawn_and_tried_again_later() {
     world.run_until(|world| world.count("ResizeConfirmed") == 1);
 }
 
-/// Its container is killed at 64Mi, and is down when the raise reaches the kubelet.
+/// Makes a pod whose container is killed at 64Mi, and is down when the raise reaches the kubelet.
 fn left_behind() -> World {
     let mut world = World::guarded(size("100m/200m", "64Mi/64Mi"));
     world.nodes[0].forgetful = true;

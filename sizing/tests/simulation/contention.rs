@@ -91,7 +91,7 @@ fn the_status_shows_the_size_in_force_and_why() {
     assert_eq!(advice.raises, Raises { contention: true, ..Raises::default() });
 }
 
-/// Its request is on the way down from a spike, and the first cut is on trial.
+/// Makes a pod whose request is on the way down from a spike, with the first cut on trial.
 fn after_a_spike() -> World {
     let mut world = World::with(quick(Mode::Auto), size("300m/2", "64Mi/128Mi"), 1);
     world.load(0, "1100m", "20Mi");

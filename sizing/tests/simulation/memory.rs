@@ -9,7 +9,7 @@ use crate::world::{World, quick, size};
 
 const DAY: u64 = 24 * 3600;
 
-/// It reads this many MiB of files, beside 20Mi of its own.
+/// Makes a pod that reads this many MiB of files, beside 20Mi of its own memory.
 fn reader(mib: u64) -> World {
     let mut settings = quick(Mode::Auto);
     settings.containers.tuning.memory.allow_decrease = true;

@@ -14,7 +14,7 @@ use crate::{
     world::{Hpa, World, container, quick, size},
 };
 
-/// Its pods use all of a node of two cores, on which a DaemonSet has 300m.
+/// Makes a workload on a node of two cores, of which a DaemonSet requests 300m.
 fn saturating(kind: WorkloadKind) -> World {
     let mut world = World::new(1);
     world.change_node(0, |node| node.allocatable.cpu = Millicores(2000));

@@ -1,6 +1,6 @@
 //! What a node's kernel shows of one pod.
 //!
-//! It is kept by container ID, apart from the pod, because the kernel knows of a container
+//! The view is kept by container ID, apart from the pod, because the kernel knows of a container
 //! before the API does.
 
 use std::{collections::VecDeque, time::Duration};
@@ -23,7 +23,7 @@ pub(crate) struct KernelView {
     summaries: VecDeque<Dated<Summary>>,
 }
 
-/// A container's.
+/// One container's cgroup.
 #[derive(Debug)]
 struct Cgroup {
     id: ContainerId,
@@ -76,14 +76,14 @@ impl KernelView {
         self.episodes.retain(|episode| episode.report.container.as_ref() != Some(container));
     }
 
-    /// Forgets what holds now, ahead of a fresh statement of it. What has happened is kept.
+    /// Forgets the current state before the agent sends it again. Kills and summaries are kept.
     pub(crate) fn reset(&mut self) {
         self.pod = Limits::default();
         self.containers.clear();
         self.episodes.clear();
     }
 
-    /// Returns whether an unclaimed kill had to make room.
+    /// Records an event, and returns whether an older OOM kill was dropped to make room for it.
     pub(crate) fn note(&mut self, event: Event, now: Timestamp) -> bool {
         let harm = event.evidence.harm();
         self.episodes.retain(|open| {
@@ -91,7 +91,7 @@ impl KernelView {
         });
         let dated = Dated { arrived: now, report: event };
         match (dated.report.phase, dated.report.evidence) {
-            // The container set that limit itself, and no size of ours would have changed it.
+            // The container set that limit itself, so no resize would have changed it.
             (_, Evidence::OomKill { scope: OomScope::Nested, .. }) => {}
             (Phase::Began, Evidence::OomKill { .. }) => {
                 return enqueue(&mut self.kills, dated).is_some();
@@ -110,7 +110,7 @@ impl KernelView {
         &self.episodes
     }
 
-    /// The harm that this container is suffering now.
+    /// Returns the open episodes of this container, and those of the whole pod.
     pub(crate) fn episodes_of(
         &self,
         container: Option<&ContainerId>,
@@ -120,7 +120,7 @@ impl KernelView {
         self.episodes.iter().filter(move |episode| is_about(&episode.report))
     }
 
-    /// Takes out the OOM kills that `owner` can place.
+    /// Removes and returns the OOM kills for which `owner` finds a container.
     pub(crate) fn claim_kills<O>(
         &mut self,
         owner: impl Fn(&Dated<Event>) -> Option<O>,
@@ -128,7 +128,7 @@ impl KernelView {
         claim(&mut self.kills, owner)
     }
 
-    /// Takes out the summaries that `owner` can place.
+    /// Removes and returns the summaries for which `owner` finds a container.
     pub(crate) fn claim_summaries<O>(
         &mut self,
         owner: impl Fn(&Dated<Summary>) -> Option<O>,
@@ -136,12 +136,12 @@ impl KernelView {
         claim(&mut self.summaries, owner)
     }
 
-    /// For those that nobody will claim, such as the pause container's.
+    /// Drops the summaries that will never match a container, such as the pause container's.
     pub(crate) fn drop_summaries(&mut self) {
         self.summaries = VecDeque::new();
     }
 
-    /// Drops what nobody claimed in time, and says how many kills were among it.
+    /// Drops the reports that no container matched in time, and returns how many were OOM kills.
     pub(crate) fn expire(&mut self, now: Timestamp) -> usize {
         let before = self.kills.len();
         self.kills.retain(|kill| now.since(kill.arrived) < PATIENCE);
@@ -158,7 +158,7 @@ impl KernelView {
     }
 }
 
-/// Returns the oldest item, if it had to make room.
+/// Appends an item. If the queue was full, it drops and returns the oldest.
 fn enqueue<T>(queue: &mut VecDeque<T>, item: T) -> Option<T> {
     let oldest = if queue.len() == MAX_WAITING { queue.pop_front() } else { None };
     queue.push_back(item);

@@ -1,4 +1,4 @@
-//! How much of a node is spoken for.
+//! Tracks how much of a node's allocatable CPU and memory its pods have claimed.
 //!
 //! The kubelet checks only that requests fit. Raised limits are counted here as well, so that the
 //! memory Headroom hands out on a node is memory that the node has.
@@ -26,8 +26,8 @@ impl<A: Amount> Share<A> {
         }
     }
 
-    /// The sums that must each fit the node. CPU can be overcommitted without killing anything,
-    /// so its growth has a pool of its own.
+    /// Returns the sums that must each fit the node. CPU can be overcommitted without killing
+    /// anything, so its growth has a pool of its own.
     fn pools(self) -> [A; 2] {
         match A::RESOURCE {
             Resource::Cpu => [self.requests, self.growth],
@@ -71,7 +71,7 @@ pub(crate) struct Ledger {
 }
 
 impl Ledger {
-    /// Whether `old` can become `new`. A pool that is already over may stay so, but not grow.
+    /// Whether `old` can become `new` on this node. An overfull pool may stay so, but not grow.
     pub(crate) fn admits<A: Sizable>(mut self, old: Share<A>, new: Share<A>) -> bool {
         let allocatable = A::capacity(self.allocatable);
         let before = *A::share(&mut self.claimed);

@@ -1,4 +1,4 @@
-//! A node: its room, its agent, and what its kernel shows.
+//! A [`Node`] holds a [`Ledger`] of its room, its [`Agent`]'s state, and a [`KernelView`] per pod.
 
 mod kernel;
 mod ledger;
@@ -13,7 +13,7 @@ pub(crate) use ledger::{Claim, Ledger, Share};
 
 use crate::facts::NodeFacts;
 
-/// Four missed heartbeats.
+/// How long an agent may be silent before its node counts as unwatched: four missed heartbeats.
 pub(crate) const SILENCE: Duration = Duration::from_secs(20);
 /// Bounds what an agent can make the controller hold about pods that the API has not shown.
 const MAX_UNKNOWN_PODS: usize = 1024;
@@ -37,12 +37,12 @@ pub(crate) struct Node {
 pub(crate) enum Agent {
     #[default]
     Absent,
-    /// Its stream is open, but it has not yet stated what holds now.
+    /// The stream is open, but the agent has not yet sent the node's state.
     Connected,
     Reporting {
         heard: Timestamp,
     },
-    /// Its stream is open, but nothing comes.
+    /// The stream is open, but nothing arrives.
     Silent,
 }
 
@@ -75,7 +75,7 @@ impl Node {
         self.kernel.values_mut().for_each(KernelView::reset);
     }
 
-    /// Drops what nobody claimed in time, and returns the pod of each kill among it.
+    /// Drops the reports that no container matched in time, and returns the pod of each OOM kill.
     pub(crate) fn expire(&mut self, now: Timestamp) -> Vec<PodUid> {
         let mut unclaimed = Vec::new();
         self.kernel.retain(|pod, view| {
@@ -85,7 +85,7 @@ impl Node {
         unclaimed
     }
 
-    /// Returns how many of its kills were never claimed.
+    /// Forgets a pod, and returns how many of its OOM kills never matched a container.
     pub(crate) fn remove(&mut self, pod: &PodUid) -> usize {
         self.pods.remove(pod);
         self.waiting.remove(pod);

@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use headroom_model::{Amount, Bytes, CROWDED, Evidence, MemorySplit, Millicores};
 
-/// The agent takes a while to call it a shortage again after a raise, and the cache to fill.
+/// The calm that ends a shortage. After a raise, the cache must fill and the agent detect it again.
 pub(crate) const OVER_AFTER: Duration = Duration::from_secs(30);
 
 /// Refaults under a limit that is full of cache.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Shortage {
     pub(crate) limit: Bytes,
-    /// Per second.
+    /// The bytes read back per second.
     refaulted: Bytes,
     usage: Option<Millicores>,
 }
@@ -23,7 +23,7 @@ impl Shortage {
             return None;
         };
         let crowded = limit?.scale(CROWDED);
-        // Under the limit, it is the node that evicts.
+        // If the container is well under its limit, node pressure causes the evictions.
         let is_full = cache.is_none_or(|cache| unreclaimable + cache >= crowded);
         (refaulted > Bytes(0) && unreclaimable < crowded && is_full).then_some(Self {
             limit: limit?,
@@ -32,7 +32,8 @@ impl Shortage {
         })
     }
 
-    /// A program that waits for its disk reads back as much as ever, but gets more work done.
+    /// Whether refaults are at most `share` of the `earlier` ones, allowing for more CPU usage. A
+    /// disk-bound program reads back as much as ever, but gets more work done.
     pub(crate) fn is_at_most(self, share: f64, earlier: Self) -> bool {
         let work = self.usage.zip(earlier.usage).filter(|(_, then)| then.0 > 0);
         let work = work.map_or(1.0, |(now, then)| now.cores() / then.cores());
@@ -43,9 +44,9 @@ impl Shortage {
 /// One container's raises for cache.
 #[derive(Debug, Default)]
 pub(crate) struct CacheTrial {
-    /// What the latest raise was to relieve.
+    /// The shortage that the latest raise was meant to relieve.
     pub(crate) raised_for: Option<Shortage>,
-    /// The most that it held while it was short, until it is known whether more room helps.
+    /// The most memory held during the shortage, until it is known whether more room helps.
     unproven: Option<Bytes>,
     pub(crate) calm: Duration,
 }
@@ -56,7 +57,7 @@ impl CacheTrial {
         self.unproven = self.unproven.max(Some(shortage.limit));
     }
 
-    /// Gives the memory that was needed, once a shortage is over.
+    /// Takes in a summary. Once a shortage is over, it returns the memory that was needed.
     pub(crate) fn observe(&mut self, split: MemorySplit, span: Duration) -> Option<Bytes> {
         if split.needed_cache > Bytes(0) {
             (self.unproven, self.calm) = (self.unproven.max(Some(split.needed())), Duration::ZERO);

@@ -7,13 +7,13 @@ use headroom_model::{Allotment, Amount, Bytes, MemorySplit, Millicores, Ratio, R
 use super::contention::Contention;
 use crate::recommend::Tuning;
 
-/// Room left above the most that it used.
+/// The margin that a step back leaves above peak usage.
 pub(crate) const MARGIN: f64 = 1.3;
-/// A smaller step than this is not worth a resize.
+/// A step back is worth a resize only if it leaves at most this share of the raise.
 const WORTHWHILE: f64 = 0.8;
-/// The odd spike is no reason to keep a CPU limit up.
+/// The percentile of CPU rates that a limit must cover. A rare spike is no reason to keep it up.
 const SUSTAINED: Ratio = Ratio::percent(95);
-/// So that usage counts for at most four times what was measured.
+/// The largest share of waiting that is allowed for, so usage counts at most four times over.
 const LONGEST_WAIT: f64 = 0.75;
 
 /// A container's usage since it was last harmed.
@@ -35,7 +35,7 @@ pub(crate) struct CalmPeriod<A> {
 impl Calm {
     pub(crate) fn observe(&mut self, usage: &Usage, tuning: &Tuning) {
         if let Some(cpu) = &usage.cpu {
-            // Neighbours that keep it waiting hide how much of its limit it would use.
+            // Time spent waiting for a CPU hides how much of its limit the container would use.
             let running = 1.0 - cpu.waiting.unwrap_or_default().fraction().min(LONGEST_WAIT);
             let sustained = cpu.rates.quantile(SUSTAINED).unwrap_or(cpu.peak);
             self.cpu.extend(usage.span, cpu.mean, sustained.scale(1.0 / running));
@@ -64,8 +64,8 @@ impl<A: Amount> CalmPeriod<A> {
         self.limit = self.limit.max(limit);
     }
 
-    /// After a whole `period` of calm, what is left of `raise`; a new period then begins. A step
-    /// halves it at most and leaves `least`, and what falls to the baseline is no raise any more.
+    /// After a whole `period` of calm, returns what is left of `raise` and begins a new period. A
+    /// step at most halves a value, and leaves `least`. A value that reaches the baseline is unset.
     pub(crate) fn step_back(
         &mut self,
         raise: Allotment<A>,

@@ -18,9 +18,9 @@ const REPEAT_AFTER: Duration = Duration::from_mins(30);
 pub(crate) struct Container {
     pub(crate) facts: ContainerFacts,
     pub(crate) record: ContainerRecord,
-    /// Set if the record came from the pod's annotation.
+    /// The record as the pod's annotation had it, if it came from there.
     pub(super) untrusted: Option<Box<UntrustedRecord>>,
-    /// Why the wanted amount of each resource last moved, until the pod has it.
+    /// Why the wanted amount of each resource last changed. Each is kept until the pod has it.
     pub(crate) motives: Motives,
     /// The size that the kubelet or the API server last refused.
     pub(crate) refusal: Option<Box<Refusal>>,
@@ -36,9 +36,9 @@ pub(crate) struct Container {
     pub(crate) needed_raise_at: Option<Timestamp>,
     /// The latest `memory.current`, and when it was measured.
     pub(crate) memory_in_use: Option<(Bytes, Timestamp)>,
-    /// The memory limit under which this run began. Where that was not seen, the first that was.
+    /// The memory limit under which this run began or, if that was missed, the first one seen.
     pub(crate) started_with: Option<Bytes>,
-    /// Its last run ended before the pod had been Ready.
+    /// Whether its last run ended before the pod had been Ready.
     pub(crate) exited_unready: bool,
     pub(crate) cache: Option<Box<CacheTrial>>,
     pub(crate) boosted: bool,
@@ -47,10 +47,10 @@ pub(crate) struct Container {
     reported: BTreeMap<Topic, Timestamp>,
 }
 
-/// A refusal's reason or none for a report, and the harm that it was about.
+/// The key by which Events are deduplicated: the hold's reason, if there is one, and the harm.
 type Topic = (Option<&'static str>, Option<Harm>);
 
-/// Boxed, as is all that few containers have at any one time.
+/// The trigger of each resource. They are boxed, since few containers have one at any time.
 #[derive(Debug, Default)]
 pub(crate) struct Motives {
     pub(crate) cpu: Option<Box<Motive>>,
@@ -69,18 +69,18 @@ impl Motives {
 pub(crate) struct Motive {
     pub(crate) cause: Cause,
     pub(crate) since: Timestamp,
-    /// The spec when it arose.
+    /// The container's spec when the wish arose.
     pub(crate) from: Size,
 }
 
 #[derive(Clone, Debug)]
 pub(crate) struct Refusal {
-    /// A resource or a request that no refused resize changed is not set.
+    /// The refused size. A resource or a request that no refused resize changed is not set.
     pub(crate) size: Size,
     pub(crate) hold: Hold,
-    /// The kubelet deferred it for a request, so its limits may still pass by themselves.
+    /// Whether the kubelet deferred the resize for a request, so that its limits alone may pass.
     pub(crate) spares_limits: bool,
-    /// `None` lasts until the node changes.
+    /// When to try again, or `None` to wait until the node changes.
     pub(crate) until: Option<Timestamp>,
 }
 
@@ -88,7 +88,7 @@ pub(crate) struct Refusal {
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum UnmatchedKill {
     Agent,
-    /// With the limit that was last seen in force. The kill has been answered if that is gone.
+    /// Only the status shows it. If the `limit` then in force is gone, the kill has been answered.
     Status {
         seen: Timestamp,
         limit: Bytes,
@@ -96,7 +96,7 @@ pub(crate) enum UnmatchedKill {
 }
 
 impl UnmatchedKill {
-    /// When the agent has had time to report it too.
+    /// Returns when to stop waiting for the agent to report the kill too.
     pub(crate) fn deadline(self) -> Option<Timestamp> {
         match self {
             Self::Agent => None,
@@ -154,7 +154,7 @@ impl Container {
         self.facts = facts;
     }
 
-    /// A kill just before the pod was first seen is still open, unless its memory has been resized.
+    /// Picks up an OOM kill from just before the pod was first seen, unless memory was resized.
     pub(super) fn note_earlier_kill(&mut self, now: Timestamp) {
         let lately = now - LONGEST_STARTUP..now + LONGEST_STARTUP;
         let is_recent = self.facts.last_exit.as_ref().is_some_and(|it| lately.contains(&it.at));
@@ -175,7 +175,7 @@ impl Container {
         self.unmatched_kill = (!is_shown).then_some(UnmatchedKill::Agent);
     }
 
-    /// Takes the spec as the user's own. What they did not touch keeps its original.
+    /// Accepts the spec as the user's own resize. A resource that they left keeps its original.
     pub(super) fn yield_to_edit(&mut self, ours: Size) {
         fn original<A: Amount>(
             was: Allotment<A>,
@@ -211,7 +211,7 @@ impl Container {
         self.killed_at.is_some_and(|at| now.since(at) < period)
     }
 
-    /// Records why the size that is wanted has just moved, for the resources that it concerns.
+    /// Records the cause of a change in the wanted size, for the resources that it concerns.
     pub(crate) fn want(&mut self, cause: Cause, since: Timestamp) {
         let (spec, wanted, raise) = (self.facts.spec, self.steady(), self.record.raise);
         let motive = Some(Motive { cause, since, from: spec });
@@ -222,7 +222,7 @@ impl Container {
             ),
             Cause::Boost | Cause::BoostEnded => (true, false),
             Cause::Nudge(resource) => (resource == Resource::Cpu, resource == Resource::Memory),
-            // A raise that is still owed keeps its own motive.
+            // A raise that has not been applied yet keeps its own trigger.
             _ => (
                 wanted.cpu != spec.cpu && !spec.cpu.is_below(raise.cpu),
                 wanted.memory != spec.memory && !spec.memory.is_below(raise.memory),
@@ -233,18 +233,18 @@ impl Container {
             motive.filter(|_| memory).map(Box::new).or(self.motives.memory.take());
     }
 
-    /// Lifts its raise to at least `size`, and returns whether that changed it.
+    /// Increases the container's raise to at least `size`, and returns whether that changed it.
     pub(crate) fn add_raise(&mut self, size: Size) -> bool {
         let raise = self.record.raise.union(size);
         std::mem::replace(&mut self.record.raise, raise) != raise
     }
 
-    /// The size on record, with no boost.
+    /// Returns the wanted size without any boost: the baseline, or the raise if that is larger.
     pub(crate) fn steady(&self) -> Size {
         self.record.baseline.at_least(self.record.raise)
     }
 
-    /// Why it has more than its planned size.
+    /// Returns the reasons for which the container has more than its planned size.
     pub(crate) fn raises(&self, guaranteed: bool) -> Raises {
         let (has, planned, raise) = (self.facts.spec, self.record.baseline, self.record.raise);
         let raised = has.at_most(raise);
@@ -259,7 +259,7 @@ impl Container {
         }
     }
 
-    /// The latest motive among the resources that differ.
+    /// Returns the latest trigger among the resources that differ.
     pub(crate) fn motive(&self, (from, to): (Size, Size)) -> Option<Motive> {
         let cpu = self.motives.cpu.as_deref().copied().filter(|_| from.cpu != to.cpu);
         let memory = self.motives.memory.as_deref().copied().filter(|_| from.memory != to.memory);
@@ -284,8 +284,8 @@ impl Container {
         self.record.baseline = self.baseline_for(wanted, granted);
     }
 
-    /// What was `granted` of `wanted`, so that no part of a planned change is left to take effect later,
-    /// unwatched. What the guard added to it stays the guard's.
+    /// Returns the baseline that keeps only what was `granted` of `wanted`, so that no part of a
+    /// planned change takes effect later, unobserved. What the guard added stays in the raise.
     pub(crate) fn baseline_for(&self, wanted: Size, granted: Size) -> Size {
         fn resource<A: Amount>(
             wanted: Allotment<A>,
@@ -296,7 +296,7 @@ impl Container {
             Allotment {
                 request: match (raise.request, raise.limit) {
                     (Some(_), _) => unraised.request,
-                    // A LimitRange's ratio may have pulled it up with the limit.
+                    // A LimitRange's ratio may have pulled the request up with the limit.
                     (None, Some(_)) => {
                         granted.at_most(wanted.at_least(A::of(&record.baseline))).request
                     }

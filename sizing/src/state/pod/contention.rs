@@ -9,12 +9,12 @@ use headroom_model::{Millicores, Ratio, Usage};
 
 use crate::profile::UsagePhase;
 
-/// Of the threshold. A container that waits for longer than this still has busy neighbours.
+/// The share of the pressure threshold above which a container still has busy neighbours.
 const QUIET: f64 = 0.25;
 
 #[derive(Debug, Default)]
 pub(crate) struct Contention {
-    /// For how long its planned request may have been enough.
+    /// How long the planned request may have been enough.
     quiet: Duration,
     last: Last,
 }
@@ -25,12 +25,12 @@ enum Last {
     Nothing,
     Starting,
     TakenBack,
-    /// It was harmed again soon after that, so only using less shows that a raise can go.
+    /// Contention returned soon after a raise was taken back, so only lower usage ends the next.
     Relapsed,
 }
 
 impl Contention {
-    /// `planned` is its CPU request without any raise.
+    /// Takes in a summary. `planned` is the container's CPU request without any raise.
     pub(crate) fn observe(
         &mut self,
         usage: &Usage,

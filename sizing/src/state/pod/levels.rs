@@ -1,11 +1,11 @@
-//! How badly a container has been held up lately, so that a change is blamed only for worse.
+//! How much time a container has lost to harm lately, so that a change is blamed only for more.
 
 use std::time::Duration;
 
 use headroom_model::{Evidence, Harm, Ratio, Thresholds, Timestamp, Usage};
 
 const MEMORY: Duration = Duration::from_hours(1);
-/// Two episodes of the same trouble never measure quite the same.
+/// How much worse harm must be to count, since two episodes never measure quite the same.
 const NOISE: f64 = 1.25;
 const GRADED: [Harm; 3] = [Harm::Throttled, Harm::CpuPressure, Harm::MemoryPressure];
 
@@ -29,14 +29,14 @@ impl Levels {
         )
     }
 
-    /// A kill, a hold or a near miss has no level, and always counts.
+    /// Whether this harm is worse than before. A kill, a brake hold or a near miss always is.
     pub(crate) fn is_exceeded_by(&self, evidence: Evidence) -> bool {
         grade(evidence)
             .is_none_or(|(index, lost)| lost.fraction() > self.0[index].0.fraction() * NOISE)
     }
 
-    /// An episode is reported as it begins, and may get worse. This is its evidence as a summary
-    /// of the time since shows it, if that is over the threshold.
+    /// Updates an open episode's evidence from a summary, or returns `None` if it is now under the
+    /// threshold. The agent reports an episode only as it begins, and it may get worse.
     pub(crate) fn sustained(
         mut evidence: Evidence,
         usage: &Usage,

@@ -1,4 +1,7 @@
-//! A pod, as the state machine follows it.
+//! The engine's state for one pod.
+//!
+//! A [`Pod`] holds its [`Container`]s, the [`ResizeState`] of a resize under way, and the
+//! [`Observation`] of its latest planned change. The other files add to these, one topic each.
 
 mod cache;
 mod calm;
@@ -44,21 +47,21 @@ pub(crate) const SAME_KILL: Duration = Duration::from_secs(30);
 
 #[derive(Debug)]
 pub(crate) struct Pod {
-    /// Its `containers` have moved to the field below.
+    /// The pod's facts, without `containers`, which have moved to the field below.
     pub(crate) facts: PodFacts,
     pub(crate) containers: Vec<Container>,
     pub(crate) change: Option<(ChangeId, Timestamp)>,
     pub(crate) observation: Option<Observation>,
     pub(crate) resize: ResizeState,
-    /// What the node's ledger holds for it.
+    /// The pod's entry in its node's ledger.
     pub(crate) claimed: Claim,
-    /// Why it does not have the size that is wanted for it.
+    /// Why the pod does not have the size that is wanted for it.
     pub(crate) holds: Vec<Hold>,
-    /// What its agent was last permitted to brake, and when.
+    /// The brake grants that its agent was last sent, and when.
     pub(crate) brakes: Option<(Vec<Grant>, Timestamp)>,
-    /// It is kept a little past its deletion, because its last reports come after that.
+    /// When the pod was deleted. It is kept a little longer, because its last reports come later.
     pub(crate) deleted: Option<Timestamp>,
-    /// Its record has been unreadable ever since it was first seen.
+    /// Whether its record has been unreadable ever since the pod was first seen.
     pub(crate) awaits_record: bool,
 }
 
@@ -84,7 +87,7 @@ impl Pod {
         pod
     }
 
-    /// Returns an unanswered write that these facts show to have happened.
+    /// Takes in new facts. If they show that an unanswered write happened, it returns that write.
     pub(crate) fn update(&mut self, mut facts: PodFacts, now: Timestamp) -> Option<Box<Write>> {
         let before = self.specs();
         for (index, (container, new)) in
@@ -92,7 +95,7 @@ impl Pod {
         {
             let was = container.facts.spec;
             container.update(new, facts.ready, now);
-            // The record is written first, so a spec of ours always comes with a record of it.
+            // The record is written first, so a spec that Headroom set always has a record.
             let ours = match &facts.record {
                 StoredRecord::Found(stored) => stored.containers.get(&container.facts.name),
                 _ => None,
@@ -100,7 +103,7 @@ impl Pod {
             let spec = container.facts.spec;
             if spec != was && ours.is_none_or(|record| record.after != spec) {
                 container.yield_to_edit(was);
-                // Their resize is not ours to confirm or withdraw.
+                // The user's resize is not for Headroom to confirm or withdraw.
                 self.resize.pending.iter_mut().for_each(|pending| pending.from[index] = spec);
             } else if spec != was {
                 container.resized_at = now;
@@ -147,7 +150,7 @@ impl Pod {
         self.change.is_some_and(|(change, _)| change == id)
     }
 
-    /// Whether the kubelet has started on it and is not done with it.
+    /// Whether the kubelet has started the pod, and it is not terminating or finished.
     pub(crate) fn is_live(&self) -> bool {
         match self.facts.phase {
             PodPhase::Running => true,
@@ -158,12 +161,12 @@ impl Pod {
         }
     }
 
-    /// Of the container that has run the longest.
+    /// Returns the start time of the container that has run the longest.
     pub(crate) fn running_since(&self) -> Option<Timestamp> {
         self.containers.iter().filter_map(|container| container.facts.running_since).min()
     }
 
-    /// Why it must not be written to at all, if so.
+    /// Returns the hold that forbids any write to the pod, if there is one.
     pub(crate) fn off_limits(&self) -> Option<Hold> {
         match (&self.facts.exempt, &self.facts.record) {
             (Some(exemption), _) => Some(Hold::Exempt(*exemption)),
@@ -172,7 +175,7 @@ impl Pod {
         }
     }
 
-    /// The largest size that a container has, had or is about to have: the node may be giving it any.
+    /// Returns the largest size that the node may be giving a container: old, current or requested.
     pub(crate) fn footprint(&self, index: usize) -> Size {
         let container = &self.containers[index];
         let facts = &container.facts;
@@ -186,7 +189,7 @@ impl Pod {
             .fold(facts.spec, Size::at_least)
     }
 
-    /// Whether a node has it whatever else is scheduled there.
+    /// Whether this is a DaemonSet's pod or a static pod, which a node runs whatever else it has.
     pub(crate) fn is_daemon(&self) -> bool {
         self.facts.exempt == Some(Exemption::StaticPod)
             || self.facts.workload.as_ref().is_some_and(|it| it.kind == WorkloadKind::DaemonSet)
@@ -223,7 +226,7 @@ impl Pod {
         self.observation = None;
     }
 
-    /// Gives up every wish but for the user's own size.
+    /// Drops every wish, so that the pod returns to its original size.
     pub(crate) fn restore(&mut self, now: Timestamp) {
         for container in &mut self.containers {
             let pinned = container.record.pinned;
@@ -239,7 +242,7 @@ impl Pod {
         self.containers.iter().all(|container| container.steady() == container.record.original)
     }
 
-    /// The container that an event is about, unless that would be a guess.
+    /// Returns the index of the container that an event is about, unless that would be a guess.
     pub(crate) fn subject_of(&self, event: &Dated<Event>) -> Option<usize> {
         if let Some(id) = &event.report.container {
             return self.containers.iter().position(|container| container.ran_as(id));
@@ -255,7 +258,7 @@ impl Pod {
         killed.next().filter(|_| killed.next().is_none()).map(|(index, _)| index)
     }
 
-    /// An Event about one container's change.
+    /// Makes an Event about one container's change.
     pub(crate) fn notice(
         &self,
         index: usize,
@@ -276,7 +279,7 @@ impl Pod {
         })))
     }
 
-    /// An Event about a size that is wanted and not given, unless there was one like it lately.
+    /// Makes an Event about a size that is wanted and not given, unless it repeats a recent one.
     pub(crate) fn notice_once(
         &mut self,
         index: usize,
@@ -291,7 +294,7 @@ impl Pod {
         is_due.then(|| self.notice(index, sizes, cause, outcome))?
     }
 
-    /// What its agent is told about it.
+    /// Makes the directive that tells the agent about the pod.
     pub(crate) fn directive(&self, settings: Option<&Settings>) -> PodDirective {
         let named = |container: &Container| {
             Some((container.facts.id.clone()?, container.facts.name.clone()))
@@ -308,7 +311,8 @@ impl Pod {
     }
 }
 
-/// A limit of zero is no limit, and giving it a value would add one.
+/// Takes the containers out of `facts`, and unsets limits of zero. Zero means no limit, and giving
+/// it a value would add one.
 fn take_containers(facts: &mut PodFacts) -> impl Iterator<Item = ContainerFacts> + use<> {
     mem::take(&mut facts.containers).into_iter().map(|mut container| {
         container.spec.cpu.limit.take_if(|limit| limit.get() == 0);

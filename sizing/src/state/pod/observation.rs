@@ -8,16 +8,16 @@ use super::{Container, Levels, Pod};
 use crate::record::Symptom;
 
 const RESTART_SPIKE: u32 = 2;
-/// A probe that fails once is not yet the change's fault.
+/// How long a pod may be NotReady, since one failed probe is not yet the change's fault.
 const UNREADY_GRACE: Duration = Duration::from_secs(10);
 
 #[derive(Debug)]
 pub(crate) struct Observation {
-    /// Only usage after this counts.
+    /// The time from which usage counts.
     pub(crate) since: Timestamp,
-    /// In the order of the pod's containers.
+    /// One entry for each of the pod's containers, in their order.
     pub(crate) containers: Vec<ContainerObservation>,
-    /// A pod that was sized as it was created is not unready, only starting.
+    /// Whether the pod has been Ready. Until then it is starting, which is not a symptom.
     was_ready: bool,
     unready_since: Option<Timestamp>,
     unready_grace: Duration,
@@ -27,7 +27,7 @@ pub(crate) struct Observation {
 pub(crate) struct ContainerObservation {
     /// Time that the agent has measured. The clock alone never ends an observation.
     pub(crate) observed: Duration,
-    /// The harm that it suffered before the change, which the change is not blamed for.
+    /// The harm that the container suffered before the change, which is not blamed for it.
     pub(crate) levels_before: Levels,
     restarts_expected: u32,
 }
@@ -69,7 +69,7 @@ impl Observation {
             if ready || !self.was_ready { None } else { self.unready_since.or(Some(now)) };
     }
 
-    /// When being unready becomes a symptom.
+    /// Returns the time at which being NotReady becomes a symptom.
     pub(crate) fn deadline(&self) -> Option<Timestamp> {
         self.unready_since.map(|since| since + self.unready_grace)
     }
@@ -86,7 +86,7 @@ impl Observation {
 }
 
 impl Pod {
-    /// How long it has been well since its change; `None` once it is no longer observed.
+    /// Returns how long the pod has been healthy since its change, or `None` if it is not observed.
     pub(crate) fn observed(&self, now: Timestamp) -> Option<Duration> {
         let observation = self.observation.as_ref()?;
         if !self.resize.is_idle() {
@@ -94,7 +94,7 @@ impl Pod {
         }
         let watched = observation.containers.iter().zip(&self.containers);
         let reduced = watched.filter(|(_, container)| container.was_reduced_at_all());
-        // Where nothing was taken away, there is no harm for an agent to miss, and the clock will do.
+        // If nothing was reduced, there is no harm for an agent to miss, so wall time counts.
         Some(reduced.map(|(watch, _)| watch.observed).min().unwrap_or(now.since(observation.since)))
     }
 }

@@ -11,7 +11,7 @@ use crate::{
     state::{Sizable, node::KernelView},
 };
 
-/// Before 1.34 a condition has no generation, so for a moment it may be about the last resize.
+/// The wait on Infeasible. Before 1.34 a condition has no generation, so it may briefly be stale.
 const INFEASIBLE_AFTER: Duration = Duration::from_secs(3);
 const DEFERRED_AFTER: Duration = Duration::from_secs(30);
 const REPORTED_AFTER: Duration = Duration::from_secs(15);
@@ -21,17 +21,17 @@ const STUCK_AFTER: Duration = Duration::from_mins(2);
 pub(crate) struct ResizeState {
     pub(crate) write: Option<Box<Write>>,
     pub(crate) pending: Option<PendingResize>,
-    /// A stuck resize that was just taken back. The node may have applied it at the last moment.
+    /// A stuck resize that was just withdrawn. The node may have applied it at the last moment.
     pub(crate) withdrawn: Option<PendingResize>,
     /// A write that got no answer. What it asked for stays reserved until the pod is seen again.
     pub(crate) in_doubt: Option<Box<Write>>,
-    /// No write is sent before this.
+    /// The earliest time for the next write.
     pub(crate) retry_at: Timestamp,
-    /// Failures since a resize last took effect.
+    /// The number of failures since a resize last took effect.
     failures: u32,
-    /// Likewise, the resizes that were only made for the sake of the pod's cgroup.
+    /// The number of nudges of the pod's cgroup since a resize last took effect.
     pub(crate) nudges: u8,
-    /// The kubelet has refused a resize of both resources, and did not say for which.
+    /// Whether the kubelet has refused a resize of both resources, without saying for which.
     pub(crate) one_resource_at_a_time: bool,
     pub(super) restart: Option<Restart>,
 }
@@ -48,7 +48,7 @@ pub(crate) struct Write {
 
 #[derive(Debug)]
 pub(crate) enum Purpose {
-    /// With the sizes that this write is all, or the first part, of.
+    /// The write resizes the pod to `goal`, or takes the first step towards it.
     Resize {
         goal: Vec<Size>,
     },
@@ -60,19 +60,19 @@ pub(crate) enum Purpose {
 pub(crate) struct PendingResize {
     pub(crate) from: Vec<Size>,
     pub(crate) since: Timestamp,
-    /// The most that a resize which this one overtook asked for. The node may have applied it.
+    /// The largest sizes of the resizes that this one overtook. The node may have applied them.
     overtaken: Vec<Size>,
 }
 
 impl Write {
-    /// `None` for a container that it leaves alone.
+    /// Returns the new size of the container at `index`, or `None` if the write leaves it alone.
     pub(super) fn asks_for(&self, index: usize) -> Option<Size> {
         Some(self.to[index]).filter(|&to| to != self.from[index])
     }
 }
 
 impl ResizeState {
-    /// Notes that the spec has moved on `from` these sizes. A resize that overtakes another is
+    /// Records that the spec has changed `from` these sizes. A resize that overtakes another is
     /// still measured from what the node last showed.
     pub(crate) fn await_node(&mut self, mut from: Vec<Size>, now: Timestamp) -> &mut PendingResize {
         let pending = match self.pending.take() {
@@ -91,7 +91,7 @@ impl ResizeState {
         self.write.is_none() && self.pending.is_none()
     }
 
-    /// Counts a failure, and gives a wait that doubles from `first` up to 64 times that.
+    /// Counts a failure, and returns a wait that doubles from `first` up to 64 times that.
     pub(crate) fn back_off(&mut self, first: Duration) -> Duration {
         let wait = first * (1 << self.failures.min(6));
         self.failures = self.failures.saturating_add(1);
@@ -109,13 +109,13 @@ impl PendingResize {
         Self { from, since, overtaken: Vec::new() }
     }
 
-    /// When a kubelet that had applied it would have said so.
+    /// Returns the time by which a kubelet that had applied the resize would have reported it.
     pub(crate) fn reported_by(&self) -> Timestamp {
         self.since + REPORTED_AFTER
     }
 
-    /// Whether the node shows the spec. `kernel` is `None` where no agent reports, and the
-    /// kubelet's word must do.
+    /// Whether the node shows the spec. `kernel` is `None` if no agent reports, and the pod's
+    /// status alone then decides.
     pub(crate) fn is_done(&self, pod: &Pod, kernel: Option<&KernelView>) -> bool {
         let changed = || {
             pod.containers
@@ -146,8 +146,8 @@ impl PendingResize {
             && (status_agrees || !needs_status)
     }
 
-    /// What the node may still be giving of a container's old size. Its requests are those of
-    /// the status: the scheduler gives away the rest, however long the cgroups take.
+    /// Returns what the node may still be giving a container of its old size. Requests are left to
+    /// the status, since the scheduler gives away the rest however long the cgroups take.
     pub(super) fn still_held(&self, index: usize, container: &Container) -> Size {
         let from = self.from[index];
         let mut held = self.overtaken.get(index).map_or(from, |&size| from.at_least(size));
@@ -157,8 +157,8 @@ impl PendingResize {
         held
     }
 
-    /// `sizes`, but lowering no request that is on its way up. The node may have granted it, and
-    /// until the status says so, only the spec keeps that room from being given away.
+    /// Returns `sizes`, but lowers no request whose raise is pending. The node may have granted it,
+    /// and until the status says so, only the spec keeps that room from being given away.
     pub(crate) fn sparing_raises(&self, pod: &Pod, sizes: &[Size]) -> Vec<Size> {
         fn resource<A: Sizable>(container: &Container, from: &Size, to: &Size) -> Allotment<A> {
             let (from, spec, to) = (A::of(from), A::of(&container.facts.spec), A::of(to));
@@ -172,7 +172,7 @@ impl PendingResize {
         pod.containers.iter().zip(&self.from).zip(sizes).map(size).collect()
     }
 
-    /// When to stop waiting, and why.
+    /// Returns when to stop waiting for the resize, and the hold to report then.
     pub(crate) fn deadline(&self, pod: &Pod) -> (Timestamp, Hold) {
         let resize = pod.facts.resize.as_ref();
         let hold = resize.and_then(Hold::of_kubelet).unwrap_or_else(|| {
@@ -192,8 +192,8 @@ impl PendingResize {
         (self.since + patience, hold)
     }
 
-    /// The kubelet lowers a memory limit only for a container whose usage it can read, and starts
-    /// none in the pod while it fails to.
+    /// Whether this resize blocks a restart. The kubelet lowers a memory limit only for a container
+    /// whose usage it can read, and starts no container in the pod while that fails.
     fn keeps_a_container_down(&self, pod: &Pod) -> bool {
         let mut containers = pod.containers.iter().zip(&self.from);
         matches!(pod.facts.resize, Some(ResizeCondition::Error(_)))
@@ -201,7 +201,7 @@ impl PendingResize {
             && containers.any(|(it, from)| it.facts.spec.memory.limit < from.memory.limit)
     }
 
-    /// The spec without the part that the node never took.
+    /// Returns the spec without the part of the resize that the node never applied.
     pub(crate) fn withdrawal(&self, pod: &Pod, kernel: Option<&KernelView>) -> Vec<Size> {
         fn resource<A: Sizable>(
             container: &Container,
@@ -238,7 +238,7 @@ impl Pod {
         self.facts.resize.is_none() && self.containers.iter().all(status_shows)
     }
 
-    /// Why the kubelet holds up a resize which is not ours to withdraw.
+    /// Returns why the kubelet is holding up a resize that Headroom is not waiting for.
     pub(crate) fn blockage(&self) -> Option<Hold> {
         self.facts
             .resize
@@ -277,13 +277,13 @@ fn kernel_limits<A: Amount>(container: &Container, kernel: &KernelView) -> Optio
     A::enforced(kernel.limits(container.facts.id.as_ref()?)?)
 }
 
-/// A limit that cannot be read, or that the node does not enforce, contradicts nothing.
+/// Whether the cgroup has the spec's limit. An unreadable or unenforced limit counts as a match.
 fn kernel_shows<A: Sizable>(container: &Container, kernel: &KernelView) -> bool {
     let enforced = kernel_limits::<A>(container, kernel).and_then(Limit::amount);
     enforced.zip(A::of(&container.facts.spec).limit).is_none_or(|(is, asked)| is.is_about(asked))
 }
 
-/// The pod's limit is its containers' sum, or more for the sake of an init container or overhead.
+/// Whether the pod's limit is its containers' sum, plus at most an init container and overhead.
 fn pod_cgroup_follows<A: Sizable>(pod: &Pod, kernel: &KernelView) -> bool {
     let Some((sum, enforced)) = pod_limits::<A>(pod, kernel) else { return true };
     let init = pod.facts.init_containers.iter().filter_map(|it| A::of(&it.size).limit).max();

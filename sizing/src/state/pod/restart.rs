@@ -6,9 +6,9 @@ use super::{Container, LONGEST_STARTUP, PendingResize, Pod, resize::status_shows
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Restart {
-    /// The pod's restarts before it. `None` if it has happened already.
+    /// The pod's restart count before the resize, or `None` if the restart has happened already.
     after: Option<u32>,
-    /// A pod that never comes back must not hold up the others for ever.
+    /// When to stop waiting, so that a pod that never comes back does not block the others.
     until: Timestamp,
 }
 
@@ -31,7 +31,7 @@ impl Pod {
         self.containers.iter().any(|container| container.facts.may_restart())
     }
 
-    /// From when such a resize is sent until the pod is Ready after it.
+    /// Whether a resize that restarts the pod has been sent, and the pod is not yet Ready again.
     pub(crate) fn is_restarting(&self, now: Timestamp) -> bool {
         let mut writes = self.resize.write.iter().chain(&self.resize.in_doubt);
         let is_asked = writes.any(|write| {
@@ -41,7 +41,7 @@ impl Pod {
         self.is_live() && (is_asked || self.resize.restart.is_some_and(|it| now < it.until))
     }
 
-    /// Takes note of a resize that came before the pod was first seen.
+    /// Detects a restart for a resize that came before the pod was first seen.
     pub(super) fn find_restart(&mut self, now: Timestamp) {
         let before = |it: &Container| {
             it.facts.actual.filter(|_| !status_shows(it)).unwrap_or(it.record.before)
@@ -49,7 +49,7 @@ impl Pod {
         self.follow_restart(&self.containers.iter().map(before).collect::<Vec<_>>(), now);
     }
 
-    /// Takes note of new facts, under which the specs have moved on `from` these sizes.
+    /// Updates the restart state after new facts, in which the specs changed `from` these sizes.
     pub(super) fn follow_restart(&mut self, from: &[Size], now: Timestamp) {
         let restarts = self.containers.iter().map(|it| it.facts.restarts);
         let restarts = restarts.fold(0, u32::saturating_add);

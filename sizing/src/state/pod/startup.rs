@@ -7,11 +7,11 @@ use headroom_model::Timestamp;
 use super::{Container, Pod};
 use crate::facts::{Exit, PodPhase};
 
-/// A container that never turns Ready is not starting up for ever.
+/// The longest that a startup lasts, even for a container that never turns Ready.
 pub(crate) const LONGEST_STARTUP: Duration = Duration::from_mins(10);
 
 impl Pod {
-    /// When a pod that the runtime has not started counts as one that it cannot start.
+    /// Returns when a pod that the runtime has not started counts as having failed to start.
     pub(crate) fn unstarted_deadline(&self) -> Option<Timestamp> {
         let since = self.facts.unstarted_since.filter(|_| self.facts.phase == PodPhase::Pending)?;
         Some(since + LONGEST_STARTUP)
@@ -19,7 +19,7 @@ impl Pod {
 }
 
 impl Container {
-    /// When a run that has not been Ready counts as one that cannot come up.
+    /// Returns when a run that has not been Ready counts as having failed to start.
     pub(crate) fn startup_deadline(&self) -> Option<Timestamp> {
         let started = self.facts.running_since.filter(|_| self.ready_since.is_none())?;
         Some(started + LONGEST_STARTUP)
@@ -30,7 +30,7 @@ impl Container {
         has.cpu.limit < given.cpu.limit || has.memory.limit < given.memory.limit
     }
 
-    /// The last exit, unless a resize was bound to cause it.
+    /// Returns the last exit, unless a resize was bound to cause it.
     pub(crate) fn own_exit(&self) -> Option<&Exit> {
         let facts = &self.facts;
         let restarts = facts.may_restart();

@@ -9,7 +9,7 @@ use crate::{
 };
 
 impl Pod {
-    /// Picks up where the last controller left off. It does so once: later edits change nothing.
+    /// Loads the record that the last controller stored. Later edits of it are ignored.
     pub(super) fn read_record(&mut self, now: Timestamp) {
         self.awaits_record = matches!(self.facts.record, StoredRecord::Unreadable(_));
         let StoredRecord::Found(stored) = &self.facts.record else { return };
@@ -24,7 +24,7 @@ impl Pod {
                 // The edit may have come between the record and its resize.
                 container.yield_to_edit(record.nearest_to(container.facts.spec));
             } else if record.before != record.after && !resize::status_shows(container) {
-                // Not `before`: after a withdrawal, that is the very size that was refused.
+                // Use the status, since after a withdrawal `before` is the refused size.
                 let (spec, actual) =
                     (container.facts.spec, container.facts.actual.unwrap_or(container.facts.spec));
                 *from = Size {
@@ -44,8 +44,8 @@ impl Pod {
         }
     }
 
-    /// Takes up a record that the last controller may have written, and keeps what the guard has
-    /// wished for meanwhile. Returns whether that gave the pod another planned change.
+    /// Reloads a record that the last controller may have written, and keeps the guard's raises
+    /// since. Returns whether that gave the pod another planned change.
     pub(crate) fn inherit_record(&mut self, now: Timestamp) -> bool {
         let change = self.change;
         let raises: Vec<_> = self.containers.iter().map(|it| it.record.raise).collect();
@@ -75,13 +75,13 @@ impl Pod {
         }
     }
 
-    /// Whether its record still names a planned change that it no longer has.
+    /// Whether the stored record still names a planned change that the pod no longer has.
     pub(crate) fn has_dropped_its_change(&self) -> bool {
         self.change.is_none()
             && matches!(&self.facts.record, StoredRecord::Found(it) if it.change.is_some())
     }
 
-    /// Whether a controller that started now would come to the same wishes.
+    /// Whether the stored record is up to date, so a new controller would wish the same.
     pub(crate) fn is_recorded(&self) -> bool {
         let stored = match &self.facts.record {
             StoredRecord::Found(stored) => Some(stored),

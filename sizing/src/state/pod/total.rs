@@ -13,8 +13,8 @@ use crate::{
 };
 
 impl Pod {
-    /// The larger of what its lasting containers have together, and what any init container has
-    /// with the sidecars that run beside it. `size_of` takes a container's index.
+    /// Returns the pod's effective size: the sum of its containers and sidecars or, if larger, any
+    /// init container plus the sidecars that run beside it. `size_of` takes a container's index.
     pub(crate) fn total<A: Amount>(&self, size_of: impl Fn(usize) -> Size) -> Allotment<A> {
         let all = 0..self.containers.len();
         let sidecars = all.clone().filter(|&index| self.containers[index].facts.sidecar);
@@ -25,13 +25,13 @@ impl Pod {
             .fold(all.fold(Allotment::default(), add), |most, it| combine(most, it, A::max))
     }
 
-    /// Its total with the runtime's overhead.
+    /// Returns the pod's total plus the runtime's overhead, which is what a quota charges.
     pub(crate) fn charge<A: Sizable>(&self, size_of: impl Fn(usize) -> Size) -> Allotment<A> {
         let overhead = A::capacity(self.facts.overhead);
         self.total(size_of).merge(Allotment::new(overhead, overhead), A::add)
     }
 
-    /// What it was charged at the sizes that the user gave.
+    /// Returns what a quota charges for the pod at its original sizes.
     pub(crate) fn original_charge(&self) -> Size {
         let original = |index: usize| self.containers[index].record.original;
         Size { cpu: self.charge(original), memory: self.charge(original) }
@@ -45,7 +45,7 @@ impl Pod {
         }
     }
 
-    /// What the node's ledger holds for it at these sizes.
+    /// Returns the pod's entry in its node's ledger at these sizes.
     pub(crate) fn share<A: Sizable>(&self, size_of: impl Fn(usize) -> Size) -> Share<A> {
         let growth = |index: usize| {
             Share::of(A::of(&size_of(index)), A::of(&self.containers[index].record.original)).growth
@@ -73,7 +73,7 @@ impl Pod {
     }
 }
 
-/// A value that only one of the two sets is kept.
+/// Combines each value with `by`. A value that only one side sets is kept.
 fn combine<A: Amount>(one: Allotment<A>, other: Allotment<A>, by: fn(A, A) -> A) -> Allotment<A> {
     let value = |one: Option<A>, other| one.into_iter().chain(other).reduce(by);
     Allotment { request: value(one.request, other.request), limit: value(one.limit, other.limit) }

@@ -10,7 +10,7 @@ use crate::{
 };
 
 impl Pod {
-    /// A pod like this one that has not run, and comes with these sizes.
+    /// Makes a pod like this one that has these sizes and has not run.
     pub(crate) fn unstarted(&self, sizes: Vec<Size>) -> Self {
         let container = |(old, spec): (&Container, Size)| {
             let facts = &old.facts;
@@ -38,8 +38,8 @@ impl Pod {
         }
     }
 
-    /// A pod that is being created, as it was before an earlier admission of ours. Its owner may
-    /// have written the record, so that is believed only where the template bears it out.
+    /// Undoes Headroom's earlier admission of a pod that is being created. The pod's owner may have
+    /// written the record, so it is trusted only if it matches the template or the spec.
     pub(crate) fn before_admission(self, workload: &Workload) -> Self {
         let is_borne_out = |Container { facts, record, .. }: &Container| {
             let template = workload.facts.template.get(&facts.name).map(|it| it.size);
@@ -52,7 +52,7 @@ impl Pod {
         self.unstarted(self.containers.iter().map(|it| it.record.last_good).collect())
     }
 
-    /// With the values that the namespace's LimitRanges would fill in.
+    /// Makes a pod from the workload's template, with the defaults of the namespace's LimitRanges.
     pub(crate) fn from_template(
         workload: &Workload,
         namespace: Option<&NamespaceFacts>,

@@ -1,7 +1,7 @@
-//! How far a stored record is believed.
+//! Limits how far a stored undo record is trusted.
 //!
-//! It is an annotation, which the pod's owner can write. So it is held against what no annotation
-//! can make up: the policy, the template, and the spec that it was found beside.
+//! The record is an annotation, which the pod's owner can write. So it is checked against what no
+//! annotation can forge: the policy, the template, and the spec that it was found beside.
 
 use headroom_model::{Allotment, Bytes, Millicores, Size};
 
@@ -14,10 +14,10 @@ use crate::{
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct UntrustedRecord {
-    /// As the record has it. It is stored again as it was, since it may be true.
+    /// The original that the record claims. It is stored again unchanged, since it may be true.
     pub(super) original: Size,
     pub(super) spec: Size,
-    /// Once they have been, the baseline and the rest are this controller's own.
+    /// Whether the baseline, last good size and raise have been checked, which is done once.
     wishes_checked: bool,
 }
 
@@ -28,7 +28,7 @@ impl UntrustedRecord {
 }
 
 impl Pod {
-    /// Cuts what came from the annotation down to what the workload bears out.
+    /// Clamps the sizes from the annotation to what the workload's policy and template allow.
     pub(crate) fn verify_record(&mut self, workload: &Workload) {
         for container in &mut self.containers {
             container.verify_record::<Millicores>(workload);
@@ -39,7 +39,7 @@ impl Pod {
 }
 
 impl Container {
-    /// The record to store.
+    /// Returns the record to store, which keeps the original that the annotation claimed.
     pub(super) fn stored_record(&self) -> ContainerRecord {
         let original = self.untrusted.as_ref().map_or(self.record.original, |it| it.original);
         ContainerRecord { original, ..self.record }

@@ -24,7 +24,7 @@ pub(crate) struct PodSizes(BTreeMap<Slot, Sizes>);
 #[derive(Clone, Copy, Debug, Default)]
 struct Sizes {
     original: Size,
-    /// `None` while every pod seen has a size of the user's own.
+    /// The largest baseline, or `None` if the user has resized every pod in place.
     baseline: Option<Size>,
     replicas: u32,
     in_force: Size,
@@ -66,8 +66,8 @@ impl PodSizes {
 }
 
 impl Workload {
-    /// Gives the advice for each slot that has any, as yet without its reach. It also says how far
-    /// the slot with the least history has come.
+    /// Returns the advice for each slot that has any, without its reach. It also returns the
+    /// progress of the slot with the least history, if any is still collecting.
     pub(crate) fn advise(
         &self,
         pod_sizes: &PodSizes,
@@ -104,7 +104,7 @@ impl Workload {
         (advice.into_iter().collect(), least)
     }
 
-    /// A new pod has the template's size for a moment, which must not be taken for the workload's.
+    /// Returns the accepted size. The pods may mislead: a new one briefly has the template's.
     fn accepted_size(&self, slot: &Slot) -> Option<Size> {
         let spreads = matches!(self.settings.mode, Mode::Auto | Mode::Canary(_));
         self.record.accepted.as_ref().filter(|_| spreads)?.sizes.get(slot).copied()
@@ -154,14 +154,14 @@ impl Workload {
         self.facts.template.get(&slot.container).map(|it| it.claims).unwrap_or_default()
     }
 
-    /// The least memory limit that is safe for the heap which this run took when it started.
+    /// Returns the least memory limit that is safe for the heap which this run took at its start.
     pub(crate) fn least_limit_for(
         &self,
         container: &Container,
         node: &Node,
         now: Timestamp,
     ) -> Option<Bytes> {
-        // A resize that restarts it also sizes its heap anew.
+        // A resize that restarts the container also sizes its heap again.
         let started_with =
             container.started_with.filter(|_| !container.facts.restart_on_memory_resize)?;
         let slot = self.slot(&container.facts.name, node);
@@ -174,8 +174,8 @@ impl Workload {
         claims.least_limit(started_with, peak).map(|(_, least)| least)
     }
 
-    /// The sizes that following the advice for one step, or for all, comes to, where it rests on
-    /// enough history.
+    /// Returns the size that `steps` picks from each recommendation, above the slot's floor. A slot
+    /// with too little history keeps its accepted size.
     pub(crate) fn sizes_after(
         &self,
         advice: &SmallMap<Slot, Advice>,
@@ -205,7 +205,7 @@ impl Workload {
         pod.containers.iter().map(baseline).collect()
     }
 
-    /// A Job's pods get no trial, so each cooldown the size for its next runs takes one step.
+    /// Steps the size for a Job's next runs once per cooldown, since its pods get no trial.
     pub(crate) fn step_between_runs(&mut self, advice: &SmallMap<Slot, Advice>, now: Timestamp) {
         let sizes = self.sizes_after(advice, |it| it.next);
         let moves = sizes

@@ -1,4 +1,4 @@
-//! Joins what the last leader stored with what this one did before it knew.
+//! Merges the state that the last leader stored with what this leader did before reading it.
 
 use headroom_model::Timestamp;
 
@@ -6,8 +6,8 @@ use super::{Profiles, Workload};
 use crate::record::Stored;
 
 impl Workload {
-    /// Only the guard has acted meanwhile, so the rollout is the predecessor's, and reverts,
-    /// floors and raises are both leaders'.
+    /// Adopts the stored state. Only the guard has acted meanwhile, so the rollout is the last
+    /// leader's, while reverts, floors and raises are merged from both.
     pub(crate) fn inherit(&mut self, stored: Stored, now: Timestamp) {
         self.profiles = Profiles::restore(stored.checkpoints);
         self.published = None;

@@ -1,4 +1,7 @@
-//! A managed workload: its settings, history, and what it has learnt from changes that failed.
+//! The engine's state for one managed workload.
+//!
+//! A [`Workload`] holds its facts, settings, stored record and usage [`Profiles`]. It gives the
+//! recommender a profile and the [`PodSizes`] of its pods, and gets advice for each container.
 
 mod advice;
 mod inheritance;
@@ -30,9 +33,9 @@ use crate::{
 };
 use profiles::Profiles;
 
-/// Long enough to span the daily peak that caused it.
+/// How long a floor or an inherited raise lasts, which must span the daily peak that caused it.
 const FLOOR_LIFETIME: Duration = Duration::from_hours(24);
-/// A run that ends sooner than this, after another has ended, is part of a loop.
+/// A run that ends sooner than this, after another has ended, is part of a crash loop.
 const SHORT_RUN: Duration = Duration::from_hours(1);
 const MAX_DOUBLINGS: u32 = 4;
 const DEGRADED_AFTER_REVERTS: u32 = 3;
@@ -53,7 +56,7 @@ pub(crate) struct Workload {
     /// The guardrails' latest result, with the change that it is about and its time.
     pub(crate) guardrails: Option<(ChangeId, GuardrailResult, Timestamp)>,
     pub(crate) eviction: Option<Eviction>,
-    /// The user's request, until every pod has been started on.
+    /// The user's request for a revert, until it has reached every pod.
     pub(crate) revert: Option<Revert>,
 }
 
@@ -61,7 +64,7 @@ pub(crate) struct Workload {
 #[derive(Debug)]
 pub(crate) struct Eviction {
     pub(crate) at: Timestamp,
-    /// The containers that it is for, with the size that each wants and why.
+    /// The index of each container that needs more, with its wanted size and the cause.
     pub(crate) wanted: Vec<(usize, Size, Cause)>,
     pub(crate) refusal: Option<String>,
     pub(crate) successor: Successor,
@@ -135,7 +138,7 @@ impl Workload {
         self.follow_template(now);
     }
 
-    /// A new image may need a different size, and the user's own edit wins over ours.
+    /// Reacts to a changed template. A new image may need another size, and the user's edit wins.
     fn follow_template(&mut self, now: Timestamp) {
         let template: SmallMap<_, _> = (self.facts.template.iter())
             .map(|(name, container)| (name.clone(), (container.image.clone(), container.size)))
@@ -166,7 +169,7 @@ impl Workload {
         Slot { container: container.clone(), class }
     }
 
-    /// Whether running pods get planned changes. A Job's are never shrunk under it.
+    /// Whether running pods get planned changes. A Job's pods are never shrunk while they run.
     pub(crate) fn plans_changes(&self) -> bool {
         self.settings.mode.changes_pods() && !self.id.kind.is_batch()
     }
@@ -207,7 +210,7 @@ impl Workload {
         Some(self.record.cooldown_from? + self.settings.cooldown.saturating_mul(self.backoff()))
     }
 
-    /// Counts one revert, however many pods had the change.
+    /// Marks a change as reverted. It counts as one revert, however many pods had the change.
     pub(crate) fn fail(&mut self, change: ChangeId, now: Timestamp) {
         self.record.trial.take_if(|trial| trial.change.id == change);
         self.record.accepted.take_if(|accepted| accepted.id == change);
@@ -245,7 +248,7 @@ impl Workload {
         lift(&mut self.record.floors, slot, size, now + lifetime);
     }
 
-    /// Ends every planned change that would go below this size, and keeps new ones above it.
+    /// Ends the trial, drops an accepted change that is below `size`, and makes `size` a floor.
     pub(crate) fn keep_at_least(&mut self, slot: Slot, size: Size, now: Timestamp) {
         self.record.trial = None;
         self.record.accepted.take_if(|it| it.sizes.get(&slot).is_some_and(|it| it.is_below(size)));
@@ -253,8 +256,8 @@ impl Workload {
         lift(&mut self.record.floors, slot, size, now + FLOOR_LIFETIME);
     }
 
-    /// Keeps what a change that passed has added, and nothing that it took. It becomes a new change,
-    /// so that a template which it was written to is written again.
+    /// Keeps the increases of an accepted change, and drops its reductions. The change gets a new
+    /// ID, so that a template which it was written to is written again.
     pub(crate) fn accept_uncut(&mut self, accepted: Option<Change>, now: Timestamp) {
         let uncut = |(slot, size): (&Slot, &Size)| {
             Some((slot.clone(), size.at_least(self.facts.template.get(&slot.container)?.size)))
@@ -265,8 +268,8 @@ impl Workload {
         });
     }
 
-    /// Adds to a slot's history. A kill or a higher memory peak must outlive a crash, so it is stored
-    /// at once.
+    /// Adds to a slot's profile. An OOM kill or a higher memory peak must survive a crash, so it
+    /// makes a checkpoint due at once.
     pub(crate) fn learn(&mut self, slot: Slot, now: Timestamp, add: impl FnOnce(&mut Profile)) {
         let from = now - self.settings.container(&slot.container).tuning.history.window;
         let Some(profile) = self.profiles.edit(slot) else { return };
@@ -283,7 +286,7 @@ impl Workload {
         }
     }
 
-    /// Starts one resource's planned changes over from the user's size.
+    /// Restarts one resource's planned changes from the original size.
     pub(crate) fn forget_size<A: Amount>(
         &mut self,
         container: &ContainerName,
@@ -322,7 +325,7 @@ impl Workload {
         }
     }
 
-    /// Each workload has its own minute of the hour, so that checkpoints do not all come at once.
+    /// Schedules the next checkpoint. Each workload has its own offset, so that writes are spread.
     pub(crate) fn schedule_checkpoint(&mut self, now: Timestamp) {
         let interval = CHECKPOINT_INTERVAL
             .min(self.settings.containers.tuning.history.window)

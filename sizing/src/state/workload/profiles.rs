@@ -15,15 +15,15 @@ use crate::{
 
 /// Bounds the size of a `WorkloadSizing`, which etcd caps at 1.5 MiB.
 const MAX_SLOTS: usize = 64;
-/// A container or class of node that has been gone this long is not coming back.
+/// How long the profile of a container or class of node is kept after its last usage.
 const FORGET_AFTER: Duration = Duration::from_hours(35 * 24);
 
 #[derive(Debug, Default)]
 pub(crate) struct Profiles {
-    /// Boxed, since the map takes room for eleven.
+    /// The profiles. They are boxed, since a `BTreeMap` allocates room for eleven.
     by_slot: BTreeMap<Slot, Box<Profile>>,
     unsaved: BTreeSet<Slot>,
-    /// These slots gather new history, but their stored checkpoints are left as they are.
+    /// The slots whose checkpoint is unreadable. They gather history, but are never overwritten.
     pub(crate) unreadable: BTreeMap<Slot, CheckpointError>,
 }
 
@@ -47,7 +47,7 @@ impl Profiles {
         self.by_slot.keys()
     }
 
-    /// The profile to add to, unless there are too many already.
+    /// Returns the slot's profile and marks it unsaved, or `None` if there are too many slots.
     pub(crate) fn edit(&mut self, slot: Slot) -> Option<&mut Profile> {
         if self.by_slot.len() >= MAX_SLOTS && !self.by_slot.contains_key(&slot) {
             return None;

@@ -1,4 +1,4 @@
-//! The raises that a workload's new pods start with, so that each deploy does not meet the harm anew.
+//! The raises that a workload's new pods start with, so that a deploy does not repeat the harm.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -13,9 +13,9 @@ use crate::{
     },
 };
 
-/// Seldom, since each renewal is a write.
+/// How often an inherited raise is renewed. It is long, since each renewal is a write.
 const RENEW_AFTER: Duration = Duration::from_hours(12);
-/// Use of this share of the planned limit would be harmed without the raise, sooner or later.
+/// The share of the planned limit above which usage would in time be harmed without a raise.
 const NEAR_LIMIT: f64 = 0.8;
 
 impl Workload {
@@ -23,7 +23,7 @@ impl Workload {
         lift(&mut self.record.raises, slot, raise, now + FLOOR_LIFETIME);
     }
 
-    /// For each slot that is due and still in need, the raises that its pods have now.
+    /// Returns the pods' current raises, for each slot that is due for renewal and still needs one.
     pub(crate) fn raises_to_renew<'a>(
         &self,
         pods: impl Iterator<Item = (&'a Pod, &'a Node)>,
@@ -46,7 +46,7 @@ impl Workload {
         needed.map(|(slot, (size, _))| (slot, Floor { size, until })).collect()
     }
 
-    /// A pod gets what its workload had been found to lack by the time that it started.
+    /// Gives a pod the raises that its workload had by the time that the pod `started`.
     pub(crate) fn pass_on_raises(
         &self,
         pod: &mut Pod,
@@ -54,7 +54,7 @@ impl Workload {
         started: Option<Timestamp>,
         now: Timestamp,
     ) {
-        // The API cuts a start down to its second.
+        // The API rounds a start time down to the second.
         let latest = started.map(|at| at + Duration::from_secs(1) + FLOOR_LIFETIME);
         let is_owed = |until| now < until && latest.is_none_or(|latest| until < latest);
         for container in &mut pod.containers {
@@ -80,7 +80,7 @@ impl Container {
         needs(self, usage.cpu.as_ref().map(|cpu| cpu.peak)) || needs(self, memory)
     }
 
-    /// Without a raise for contention, which has to do with its node and not with its workload.
+    /// Returns the raise without the part for contention, which depends on the node.
     fn lasting_raise(&self, guaranteed: bool) -> Size {
         let raise = self.record.raise;
         Size {

@@ -78,7 +78,7 @@ impl Run {
         self.page_cache + room.map_or(self.reads, |room| self.reads.min(room))
     }
 
-    /// Each second it reads 10Mi at random, and whatever is not cached has to be read back.
+    /// Returns the refault rate. The container reads 10Mi at random each second, cached or not.
     fn refaulted(&self) -> Option<Bytes> {
         let missed = Ratio::of((self.reads - self.cache()).0, self.reads.0)?;
         Some(Bytes::mib(10).scale(missed.fraction())).filter(|&rate| rate > Bytes(0))
@@ -204,7 +204,7 @@ impl World {
         }
     }
 
-    /// Every event is sent twice, as after a lost acknowledgement.
+    /// Sends an event twice, as after a lost acknowledgement. The replay must change nothing.
     pub(crate) fn emit(&mut self, pod: usize, event: Event) {
         let node = self.pods[pod].node;
         self.note_harm(pod, &event);
@@ -317,7 +317,7 @@ impl World {
         }
     }
 
-    /// The agent no longer sees it, whether it runs or not.
+    /// Reports a container as gone, whether it runs or not.
     pub(crate) fn hide_container(&mut self, index: usize, at: usize) {
         let pod = &self.pods[index];
         let container = pod.facts.containers[at].id.clone().unwrap();
@@ -362,7 +362,7 @@ impl World {
     }
 }
 
-/// As the systemd driver sets them.
+/// Returns the cgroup limits for a size, as the systemd driver sets them.
 fn limits(size: Size) -> Limits {
     let cpu = size.cpu.limit.map(|limit| limit.round_up_to(Millicores(10)));
     Limits {

@@ -14,7 +14,7 @@ const DEADLINE: Duration = Duration::from_secs(15);
 
 #[derive(Clone, Default)]
 pub(crate) struct Brake {
-    /// The pod's, and when it lapses.
+    /// The pod's permit, and when it expires.
     permit: Option<(BrakePermit, Timestamp)>,
     limit: Option<Bytes>,
     held_for: Duration,
@@ -27,7 +27,7 @@ impl Brake {
         self.level.filter(|_| !self.held_for.is_zero())
     }
 
-    /// For the container's next run.
+    /// Resets the brake for the container's next run.
     pub(super) fn restart(&mut self) {
         *self = Self { permit: self.permit.take(), ..Self::default() };
     }

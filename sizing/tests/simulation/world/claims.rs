@@ -38,7 +38,7 @@ impl World {
         )
     }
 
-    /// As the scheduler counts its pods.
+    /// Returns the requests that the workload has freed, as the scheduler counts its pods.
     pub(crate) fn freed(&self, workload: usize) -> Freed {
         freed(self.replicas(workload).into_iter().map(|index| {
             let pod = &self.pods[index];
@@ -48,7 +48,7 @@ impl World {
         }))
     }
 
-    /// As the plugin gets it: from an engine of its own, which has only what the API server shows.
+    /// Previews as the plugin does: in an engine of its own, with only what the API server shows.
     pub(crate) fn preview(&self, index: usize) -> Vec<PodPreview> {
         let Workload { id, facts, settings, status, stored, .. } = &self.workloads[index];
         let manage = Input::Manage {

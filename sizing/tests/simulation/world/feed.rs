@@ -23,7 +23,7 @@ impl World {
         0
     }
 
-    /// The agent lives on, and keeps what it has to say.
+    /// Breaks the stream. The agent lives on, and keeps its reports to send later.
     pub(crate) fn cut(&mut self, node: usize) {
         self.nodes[node].outbox.get_or_insert_default();
         self.disconnect(node);
@@ -35,7 +35,7 @@ impl World {
         (self.nodes[node].mute, self.nodes[node].was_mute) = (true, true);
     }
 
-    /// What it had not sent dies with it.
+    /// Kills the agent, and with it the reports that it had not sent.
     pub(crate) fn kill_agent(&mut self, node: usize) {
         (self.nodes[node].outbox, self.nodes[node].mute) = (None, false);
         self.disconnect(node);

@@ -22,7 +22,7 @@ impl Default for Leader {
 }
 
 impl World {
-    /// Its writes in flight die with it.
+    /// Kills the leader, and with it the writes in flight.
     pub(crate) fn kill_leader(&mut self) {
         self.leader = Leader::Absent;
         self.pending.clear();
@@ -33,7 +33,7 @@ impl World {
         }
     }
 
-    /// It wakes up after this long, and sends the writes that it had in hand.
+    /// Freezes the leader. It wakes up after this long, and sends the writes that it had in hand.
     pub(crate) fn freeze_leader(&mut self, seconds: u64) {
         for write in std::mem::take(&mut self.pending) {
             self.delay(write, Half::Record, seconds);
@@ -41,7 +41,7 @@ impl World {
         self.kill_leader();
     }
 
-    /// Agents have yet to connect to it.
+    /// Starts a new leader, to which the agents have yet to connect.
     pub(crate) fn elect(&mut self, seconds_ahead: i64) {
         self.leader = Leader::Present { seconds_ahead };
         self.restart_controller();

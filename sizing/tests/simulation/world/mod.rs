@@ -47,7 +47,7 @@ pub(crate) struct World {
     pub(crate) pods: Vec<Pod>,
     /// What becomes of the next writes, in order.
     pub(crate) faults: VecDeque<Fault>,
-    /// With a bound, the urgent ones go first, as the controller sends them.
+    /// The API server's rate limit. Urgent writes then go first, as the controller sends them.
     pub(crate) writes_per_second: Option<usize>,
     pub(crate) notices: Vec<Notice>,
     /// Every write that was asked for, with the index of its pod.
@@ -88,7 +88,7 @@ pub(crate) struct Node {
     pub(crate) has_swap: bool,
     /// The static CPU manager finds any change of CPU infeasible.
     pub(crate) pins_cores: bool,
-    /// Takes effect when its agent next connects.
+    /// Whether the kernel has PSI. A change takes effect when the agent next connects.
     pub(crate) has_psi: bool,
     connected: bool,
     /// The stream stays open, but the agent says nothing.
@@ -98,7 +98,7 @@ pub(crate) struct Node {
     /// While its feed is cut, what the agent keeps to send again, and since when.
     outbox: Option<Vec<(Timestamp, Report)>>,
     heard: Timestamp,
-    /// Takes effect when its agent next connects.
+    /// Whether the agent can brake. A change takes effect when it next connects.
     pub(crate) can_brake: bool,
 }
 
@@ -119,7 +119,7 @@ pub(crate) struct Pod {
     pub(crate) workload: usize,
     pub(crate) node: usize,
     pub(crate) deleted: bool,
-    /// It does not turn Ready by itself when a container restarts.
+    /// Whether the pod stays NotReady when a container restarts.
     pub(crate) slow_to_start: bool,
     owner: Owner,
     write_failed: Timestamp,
@@ -156,21 +156,21 @@ enum Owner {
 pub(crate) struct Run {
     pub(crate) cpu_wanted: Millicores,
     pub(crate) memory_wanted: Bytes,
-    /// Added to what it wants each second, until it restarts.
+    /// The memory that is added to `memory_wanted` each second, until the container restarts.
     pub(crate) leak: Bytes,
     pub(crate) page_cache: Bytes,
     /// The size of the files that it keeps reading.
     pub(crate) reads: Bytes,
     pub(crate) runtime: Runtime,
-    /// Under a lower memory limit it exits as it starts.
+    /// The memory limit below which the container exits as it starts.
     pub(crate) needs_to_start: Bytes,
     is_starting: bool,
     /// Neighbours take the CPU that it has not requested.
     pub(crate) contended: bool,
     pub(crate) enforced: Size,
-    /// The sizes that it had before that, in order.
+    /// The sizes that were enforced earlier, in order.
     pub(crate) former: Vec<Size>,
-    /// What the user gave it.
+    /// The size that the user gave the container.
     original: Size,
     warrants: Vec<promises::Warrant>,
     pub(crate) brake: brake::Brake,

@@ -19,11 +19,11 @@ pub(super) const SHOP: &str = "shop";
 
 #[derive(Default)]
 pub(super) struct Rules {
-    /// As the controller was last told.
+    /// The facts that the controller was last told.
     pub(super) facts: NamespaceFacts,
     hard: Size,
     terminating_only: bool,
-    /// By workload, with its `minAvailable`.
+    /// The `minAvailable` of each workload's disruption budget.
     budgets: BTreeMap<usize, usize>,
 }
 
@@ -59,7 +59,7 @@ impl World {
         self.send(Input::Namespace(SHOP.into(), self.rules.facts.clone()));
     }
 
-    /// A quota that has this much room now.
+    /// Sets a quota that has this much room now.
     pub(crate) fn set_quota(&mut self, room: Size) {
         self.rules.hard = room.at_least(plus(room, self.quota_used(None)));
         self.publish_rules();
@@ -105,7 +105,7 @@ impl World {
             && (pod.scopes.terminating || !self.rules.terminating_only)
     }
 
-    /// With a write, as it will be once that and all others in flight have been made.
+    /// Returns the quota's usage now or, given a write, after that and all others in flight.
     fn quota_used(&self, write: Option<&PodWrite>) -> Size {
         let pods = self.pods.iter().filter(|pod| !pod.deleted && self.is_under_quota(&pod.facts));
         let usage = pods.map(|pod| {

@@ -47,7 +47,7 @@ impl World {
         }
     }
 
-    /// Only a resize or a write that is under way, or one that failed, may delay it.
+    /// Whether a revert is overdue. Only a pending or failed resize or write may delay it.
     fn is_owed_a_revert(&self, index: usize) -> bool {
         let pod = &self.pods[index];
         let workload = &self.workloads[pod.workload];

@@ -171,7 +171,7 @@ impl World {
         self.add_pod_with(workload, node, |_| {})
     }
 
-    /// It starts out nearly idle.
+    /// Adds a running pod that is nearly idle, and returns its index.
     pub(crate) fn add_pod_with(
         &mut self,
         workload: usize,
@@ -259,7 +259,7 @@ impl World {
         self.add_pod_with(0, 0, |pod| pod.ready = false)
     }
 
-    /// One for which the container runtime can make no sandbox.
+    /// Adds a pod for which the container runtime can make no sandbox.
     pub(crate) fn create_unstarted_pod(&mut self) -> usize {
         let now = self.now;
         self.add_pod_with(0, 0, |pod| {
