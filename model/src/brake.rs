@@ -59,8 +59,8 @@ pub enum Grantee {
 impl BrakePermit {
     /// Finds a container's grant by its ID, or else by the memory `limit` that the kernel shows.
     pub fn grant(&self, container: &ContainerId, limit: Option<Bytes>) -> Option<&Grant> {
-        let by_name = |it: &&Grant| matches!(&it.to, Grantee::Named(id) if id == container);
-        let by_limit = |it: &&Grant| match (&it.to, limit) {
+        let by_name = |grant: &&Grant| matches!(&grant.to, Grantee::Named(id) if id == container);
+        let by_limit = |grant: &&Grant| match (&grant.to, limit) {
             (Grantee::LimitedTo(one), Some(other)) => one.0.abs_diff(other.0) < LARGEST_PAGE.0,
             _ => false,
         };

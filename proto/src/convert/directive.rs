@@ -125,12 +125,16 @@ fn permit(wire: v1::BrakePermit) -> Result<BrakePermit, Invalid> {
         reach: Bytes(reach),
         longest_hold: longest_hold.map(duration),
     };
-    let mut grants = list("reaches", wire.reaches, |it| {
-        let id = name("container_id", it.container_id)?;
-        Ok(grant(Grantee::Named(id), it.memory_bytes, it.longest_hold_ms))
+    let mut grants = list("reaches", wire.reaches, |named| {
+        let id = name("container_id", named.container_id)?;
+        Ok(grant(Grantee::Named(id), named.memory_bytes, named.longest_hold_ms))
     })?;
-    grants.extend(list("unnamed", wire.unnamed, |it| {
-        Ok(grant(Grantee::LimitedTo(Bytes(it.limit_bytes)), it.memory_bytes, it.longest_hold_ms))
+    grants.extend(list("unnamed", wire.unnamed, |unnamed| {
+        Ok(grant(
+            Grantee::LimitedTo(Bytes(unnamed.limit_bytes)),
+            unnamed.memory_bytes,
+            unnamed.longest_hold_ms,
+        ))
     })?);
     let valid_for = duration(wire.valid_for_ms);
     Ok(BrakePermit { pod: name("pod_uid", wire.pod_uid)?, grants, valid_for })

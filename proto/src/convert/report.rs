@@ -53,7 +53,8 @@ impl Wire for FromAgent {
                 return Ok(Some(Self::Dropped(Dropped { events, reports })));
             }
             Kind::Victims(wire) => {
-                let entry = |it: v1::PodVictims| Ok((name("pod_uid", it.pod_uid)?, it.processes));
+                let entry =
+                    |pod: v1::PodVictims| Ok((name("pod_uid", pod.pod_uid)?, pod.processes));
                 return Ok(Some(Self::Victims(list("pods", wire.pods, entry)?)));
             }
             Kind::Event(wire) => match event(wire)? {

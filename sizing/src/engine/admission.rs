@@ -71,15 +71,17 @@ pub(super) fn admit(cluster: &Cluster, draft: PodFacts, now: Timestamp) -> Optio
 /// Records what a node of this workload can hold, if its new pods may have to start larger.
 pub(super) fn note_node_room(cluster: &mut Cluster, id: &WorkloadId) -> Option<()> {
     fn stored<A: Sizable>(old: Option<Capacity>, room: Capacity) -> A {
-        let [most, least] = [ROOM_SHARES.0, ROOM_SHARES.1].map(|it| A::capacity(room).scale(it));
+        let [most, least] =
+            [ROOM_SHARES.0, ROOM_SHARES.1].map(|share| A::capacity(room).scale(share));
         let old = old.map(A::capacity).filter(|old| (least..=A::capacity(room)).contains(old));
         old.unwrap_or(most.round_down_to(A::UNIT))
     }
-    let workload = cluster.workloads.get(id).filter(|it| may_start_larger(it))?;
-    let nodes = cluster.live_pods(id).map(|(_, node)| node).filter(|it| it.facts.is_some());
-    let node = nodes.max_by_key(|it| (it.ledger.allocatable.memory, it.ledger.allocatable.cpu))?;
+    let workload = cluster.workloads.get(id).filter(|workload| may_start_larger(workload))?;
+    let nodes = cluster.live_pods(id).map(|(_, node)| node).filter(|node| node.facts.is_some());
+    let node =
+        nodes.max_by_key(|node| (node.ledger.allocatable.memory, node.ledger.allocatable.cpu))?;
     let daemons =
-        node.pods.iter().filter_map(|uid| cluster.pods.get(uid)).filter(|it| it.is_daemon());
+        node.pods.iter().filter_map(|uid| cluster.pods.get(uid)).filter(|pod| pod.is_daemon());
     let room = daemons.fold(node.ledger.allocatable, |room, daemon| Capacity {
         cpu: room.cpu - daemon.claimed.cpu.requests,
         memory: room.memory - daemon.claimed.memory.requests,
@@ -93,9 +95,9 @@ pub(super) fn note_node_room(cluster: &mut Cluster, id: &WorkloadId) -> Option<(
 
 fn may_start_larger(workload: &Workload) -> bool {
     let Workload { id, facts, settings, record, .. } = workload;
-    let accepted = record.accepted.iter().flat_map(|it| SmallMap::iter(&it.sizes));
+    let accepted = record.accepted.iter().flat_map(|change| SmallMap::iter(&change.sizes));
     let mut enlarged = accepted.filter(|(slot, size)| {
-        facts.template.get(&slot.container).is_none_or(|it| it.size.is_below(**size))
+        facts.template.get(&slot.container).is_none_or(|written| written.size.is_below(**size))
     });
     id.kind != WorkloadKind::DaemonSet
         && (id.kind.is_batch()

@@ -45,18 +45,18 @@ pub(super) fn forecast(
     if advice.is_empty() {
         return;
     }
-    let targets = advice.iter().map(|(slot, it)| (slot.clone(), it.recommendation.target));
+    let targets = advice.iter().map(|(slot, advice)| (slot.clone(), advice.recommendation.target));
     let mut forecast = Forecast {
         cluster,
         workload,
-        settled: workload.sizes_after(advice, |it| it.settled),
+        settled: workload.sizes_after(advice, |advised| advised.settled),
         targets: targets.collect(),
-        replicas: advice.values().map(|it| it.replicas).max().unwrap_or(0),
+        replicas: advice.values().map(|advice| advice.replicas).max().unwrap_or(0),
         now,
         slots: BTreeMap::new(),
     };
     // Each step starts from the last accepted size, so they end at one that no pod can take.
-    let next = workload.sizes_after(advice, |it| it.next);
+    let next = workload.sizes_after(advice, |advised| advised.next);
     let is_stepwise = next != forecast.settled && !workload.id.kind.is_batch();
     let mut pods = cluster.live_pods(&workload.id).peekable();
     if is_stepwise
@@ -104,13 +104,17 @@ impl Forecast<'_> {
             Some(hold) => Offer::Barred(hold.clone()),
             None => planner.offer(workload.baselines_for(pod, node, sizes)),
         };
-        let slots: Vec<_> =
-            pod.containers.iter().map(|it| workload.slot(&it.facts.name, node)).collect();
+        let slots: Vec<_> = pod
+            .containers
+            .iter()
+            .map(|container| workload.slot(&container.facts.name, node))
+            .collect();
         let settled = offer(&self.settled);
         // One pod is enough to find the holds between the settled size and the target.
         let is_first = slots.iter().any(|slot| !self.slots.contains_key(slot));
         let whole = if is_first { offer(&self.targets) } else { Offer::Nothing };
-        let is_looping = pod.containers.iter().any(|it| workload.keeps_exiting(it, self.now));
+        let is_looping =
+            pod.containers.iter().any(|container| workload.keeps_exiting(container, self.now));
         let stays = pod.off_limits().or_else(|| pod.blockage()).is_some() || is_looping;
         let (baselines, sizes) = match &settled {
             Offer::Sizes { baselines, plan, .. } => (baselines.clone(), plan.sizes.clone()),
@@ -140,8 +144,8 @@ impl Forecast<'_> {
         let share = |room: Size| {
             let part = 1.0 - 1.0 / f64::from(self.replicas.max(1));
             let others = Size {
-                cpu: room.cpu.merge(room.cpu, |it, _| it.scale(part)),
-                memory: room.memory.merge(room.memory, |it, _| it.scale(part)),
+                cpu: room.cpu.merge(room.cpu, |left, _| left.scale(part)),
+                memory: room.memory.merge(room.memory, |left, _| left.scale(part)),
             };
             room.less(others)
         };
@@ -215,7 +219,7 @@ impl Forecast<'_> {
         let mut holds: Vec<_> =
             (is_kept.then_some(Hold::DecreaseNotAllowed(A::RESOURCE)).into_iter())
                 .chain(is_floored.then_some(Hold::RevertFloor))
-                .chain(tally.holds.iter().filter(|it| it.bears_on(A::RESOURCE)).cloned())
+                .chain(tally.holds.iter().filter(|hold| hold.bears_on(A::RESOURCE)).cloned())
                 .collect();
         holds.dedup_by_key(|hold| hold.reason());
         let monthly_savings =
@@ -238,19 +242,19 @@ impl Tally {
         // Each container is credited with what its change adds to those before it.
         let counted = |size_of: &dyn Fn(usize) -> Size| {
             let [before, after] = [index, index + 1].map(|changed| {
-                let size = |it| if it < changed { size_of(it) } else { original(it) };
+                let size = |at| if at < changed { size_of(at) } else { original(at) };
                 pod.total::<A>(size).request.unwrap_or_default()
             });
             given + after - before
         };
-        let (recommended, reachable) = (A::of(&target).request, counted(&|it| then[it]));
-        if counted(&|it| if it == index { target } else { then[it] }) > recommended.unwrap_or(given)
+        let (recommended, reachable) = (A::of(&target).request, counted(&|at| then[at]));
+        if counted(&|at| if at == index { target } else { then[at] }) > recommended.unwrap_or(given)
         {
             self.holds.insert(Hold::InitContainer(A::RESOURCE));
         }
         let Requests { original, current, reachable: reach, recommended: advised } =
             &mut self.requests;
-        let amounts = [given, counted(&|it| now[it]), reachable, recommended.unwrap_or(given)];
+        let amounts = [given, counted(&|at| now[at]), reachable, recommended.unwrap_or(given)];
         for (sum, amount) in [original, current, reach, advised].into_iter().zip(amounts) {
             *A::capacity_mut(sum) = A::capacity(*sum) + amount;
         }

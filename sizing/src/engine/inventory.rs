@@ -24,7 +24,7 @@ const LATE_REPORTS: Duration = Duration::from_mins(2);
 impl Reconciler<'_> {
     pub(super) fn start(&mut self) {
         self.cluster.synced = true;
-        let bounded = self.cluster.namespaces.iter().filter(|(_, it)| !it.quotas.is_empty());
+        let bounded = self.cluster.namespaces.iter().filter(|(_, facts)| !facts.quotas.is_empty());
         for name in bounded.map(|(name, _)| name.clone()).collect::<Vec<_>>() {
             self.cluster.count_quotas(&name, self.now);
         }

@@ -78,8 +78,9 @@ fn count_pods(cluster: &Cluster, workload: &Workload, now: Timestamp) -> PodCoun
         counts.resized += u32::from(resized);
         counts.on_trial += u32::from(trial.is_some_and(|trial| pod.has_change(trial)));
         counts.unguarded += u32::from(!node.is_watched(now));
-        counts.crash_looping +=
-            u32::from(pod.containers.iter().any(|it| workload.keeps_exiting(it, now)));
+        counts.crash_looping += u32::from(
+            pod.containers.iter().any(|container| workload.keeps_exiting(container, now)),
+        );
     }
     counts
 }

@@ -79,7 +79,8 @@ pub enum Requirement {
 
 impl Requirement {
     pub(crate) fn is_met_by(&self, value: Option<&str>) -> bool {
-        let is_among = |values: &[String]| values.iter().any(|it| Some(it.as_str()) == value);
+        let is_among =
+            |values: &[String]| values.iter().any(|listed| Some(listed.as_str()) == value);
         match self {
             Self::In(values) => is_among(values),
             Self::NotIn(values) => !is_among(values),
@@ -101,6 +102,6 @@ pub struct DisruptionBudget {
 
 impl DisruptionBudget {
     pub(crate) fn selects(&self, labels: &Labels) -> bool {
-        self.selector.iter().all(|(key, it)| it.is_met_by(labels.get(key).map(String::as_str)))
+        self.selector.iter().all(|(key, test)| test.is_met_by(labels.get(key).map(String::as_str)))
     }
 }

@@ -32,7 +32,8 @@ pub(crate) fn take_missed_kill(
     now: Timestamp,
 ) -> Option<Dated<Event>> {
     let container = &mut pod.containers[index];
-    let overdue = container.unmatched_kill.take_if(|it| it.deadline().is_some_and(|at| at <= now));
+    let overdue =
+        container.unmatched_kill.take_if(|kill| kill.deadline().is_some_and(|at| at <= now));
     let Some(UnmatchedKill::Status { seen, limit }) = overdue else { return None };
     if node.watched_since(now).is_some_and(|since| since + SAME_KILL <= seen) {
         return None;

@@ -45,7 +45,9 @@ fn to_nudge<A: Sizable>(context: &PodContext<'_>, kernel: &KernelView) -> Option
     }
     let containers = context.pod.containers.iter().map(|container| &container.facts).enumerate();
     containers
-        .filter(|(_, it)| !A::restarts_on_resize(it) && !settings.container(&it.name).excluded)
-        .filter_map(|(index, it)| Some((index, A::of(&it.spec).limit?)))
+        .filter(|(_, facts)| {
+            !A::restarts_on_resize(facts) && !settings.container(&facts.name).excluded
+        })
+        .filter_map(|(index, facts)| Some((index, A::of(&facts.spec).limit?)))
         .find(|&(_, limit)| kernel.has_container_limited_to(limit))
 }

@@ -55,7 +55,7 @@ pub(crate) fn observe_kill(
     let nodewide = matches!(kill.report.evidence, Evidence::OomKill { scope: OomScope::Node, .. });
     let slot = workload.slot(&facts.name, node);
     if let Some(limit) = limit.filter(|_| !nodewide) {
-        workload.learn(slot, now, |it| it.record_oom(limit, kill.happened()));
+        workload.learn(slot, now, |profile| profile.record_oom(limit, kill.happened()));
     }
 }
 

@@ -25,7 +25,7 @@ pub(crate) fn failed_start(context: &PodContext<'_>) -> Option<(usize, Symptom)>
         return None;
     }
     if pod.unstarted_deadline().is_some_and(|at| now >= at) {
-        let is_cut = |it: &Container| it.has_cut_limit() && !it.record.pinned;
+        let is_cut = |container: &Container| container.has_cut_limit() && !container.record.pinned;
         return pod.containers.iter().position(is_cut).map(|index| (index, Symptom::NotReady));
     }
     let is_batch = workload.id.kind.is_batch();

@@ -187,16 +187,16 @@ impl Hold {
     /// Whether the hold can keep a request of this resource from changing.
     pub(crate) fn bears_on(&self, resource: Resource) -> bool {
         match self {
-            Self::Harmed(it)
-            | Self::WouldRestart(it)
-            | Self::InitContainer(it)
-            | Self::Guaranteed(it)
-            | Self::RequestAtLimit(it)
-            | Self::Autoscaler(it)
-            | Self::LimitRange(it)
-            | Self::Quota(it)
-            | Self::ClusterCeiling(it)
-            | Self::NodeFull(it) => *it == resource,
+            Self::Harmed(held)
+            | Self::WouldRestart(held)
+            | Self::InitContainer(held)
+            | Self::Guaranteed(held)
+            | Self::RequestAtLimit(held)
+            | Self::Autoscaler(held)
+            | Self::LimitRange(held)
+            | Self::Quota(held)
+            | Self::ClusterCeiling(held)
+            | Self::NodeFull(held) => *held == resource,
             Self::NoPsi | Self::CpuCeiling(_) => resource == Resource::Cpu,
             Self::MemoryCeiling(_)
             | Self::MemoryInUse

@@ -46,7 +46,7 @@ pub struct OutOfReach {
 impl Reach {
     /// Whether it differs from `other` at most in figures that drift with usage, and not by much.
     pub(crate) fn is_much_like(&self, other: &Self) -> bool {
-        let is_settled = |it: &Self| it.requests.current == it.requests.reachable;
+        let is_settled = |reach: &Self| reach.requests.current == reach.requests.reachable;
         self.size.is_near(other.size)
             && self.template.is_near(other.template)
             && (self.requests.current, is_settled(self))
@@ -56,7 +56,7 @@ impl Reach {
     }
 
     pub fn reasons(&self) -> impl Iterator<Item = &'static str> {
-        self.out_of_reach.iter().flat_map(|it| &it.holds).map(Hold::reason)
+        self.out_of_reach.iter().flat_map(|gap| &gap.holds).map(Hold::reason)
     }
 }
 

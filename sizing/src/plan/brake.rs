@@ -61,7 +61,7 @@ fn for_all_alike(
 ) -> Option<Grant> {
     let pod = context.pod;
     let limit = pod.containers[index].facts.spec.memory.limit?;
-    let is_alike = |size: &Size| size.memory.limit.is_some_and(|it| it.is_about(limit));
+    let is_alike = |size: &Size| size.memory.limit.is_some_and(|other| other.is_about(limit));
     if pod.facts.phase == PodPhase::Pending
         && pod.facts.init_containers.iter().any(|init| is_alike(&init.size))
     {
@@ -117,7 +117,8 @@ pub(crate) fn obstacle(settings: &Settings, pod: &Pod, node: &Node) -> Option<&'
     containers.filter(|facts| settings.brakes(&facts.name)).find_map(|facts| {
         if !node.can_brake {
             Some(&Hold::NoBrake)
-        } else if kernel.zip(facts.id.as_ref()).is_some_and(|(it, id)| it.has_foreign_high(id)) {
+        } else if kernel.zip(facts.id.as_ref()).is_some_and(|(view, id)| view.has_foreign_high(id))
+        {
             Some(&Hold::ForeignMemoryHigh)
         } else if can_be_held(facts) {
             None

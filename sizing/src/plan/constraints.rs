@@ -140,11 +140,11 @@ pub(crate) fn objection_to_a_restart(
                 && other.is_restarting(now)
         });
     let siblings = others.clone().filter(|other| other.facts.workload == pod.facts.workload);
-    let budgets = cluster.namespaces.get(&id.namespace).map(|it| &*it.disruption_budgets);
+    let budgets = cluster.namespaces.get(&id.namespace).map(|facts| &*facts.disruption_budgets);
     let mut budgets =
         budgets.into_iter().flatten().filter(|budget| budget.selects(&pod.facts.labels));
     let is_in_use =
-        |budget: &DisruptionBudget| others.clone().any(|it| budget.selects(&it.facts.labels));
+        |budget: &DisruptionBudget| others.clone().any(|other| budget.selects(&other.facts.labels));
     if siblings.count() >= workload.settings.max_concurrent_resizes.get() as usize
         || budgets.clone().any(is_in_use)
     {

@@ -39,14 +39,18 @@ pub(crate) fn leeway<A: Amount>(
     // An HPA that has only just reached a bound does not count as being at it.
     let is_lagging = workload.facts.metrics_lag_until(now).is_some();
     let range = |margin, without_usage| {
-        let metrics =
-            workload.facts.scaling.iter().filter(|it| it.covers::<A>(&container.facts.name));
+        let metrics = workload
+            .facts
+            .scaling
+            .iter()
+            .filter(|metric| metric.covers::<A>(&container.facts.name));
         let factors = metrics.map(|metric| {
             if is_lagging {
                 return (1.0, 1.0);
             }
-            let covered = pod.containers.iter().filter(|it| metric.covers::<A>(&it.facts.name));
-            let peak: A = covered.clone().filter_map(|it| peak::<A>(workload, it, now)).sum();
+            let covered =
+                pod.containers.iter().filter(|other| metric.covers::<A>(&other.facts.name));
+            let peak: A = covered.clone().filter_map(|other| peak::<A>(workload, other, now)).sum();
             factors(metric, covered.filter_map(request).sum(), peak, margin)
                 .unwrap_or(without_usage)
         });

@@ -12,7 +12,8 @@ const FRACTIONS: u64 = 64;
 fn admits<A: Amount>(range: &Range<A>, size: Allotment<A>, was: Allotment<A>) -> bool {
     let slack = A::new(if A::RESOURCE == Resource::Memory { FRACTIONS } else { 0 });
     let is_under = |max: A| {
-        let max = was.limit.filter(|&it| it <= max + slack).map_or(max, |it| it.max(max));
+        let max =
+            was.limit.filter(|&limit| limit <= max + slack).map_or(max, |limit| limit.max(max));
         size.limit.is_some() && size.request.max(size.limit) <= Some(max)
     };
     suits_request(range, size)

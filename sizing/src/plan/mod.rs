@@ -152,7 +152,8 @@ impl<'a> Planner<'a> {
             .collect();
         // Two steps would also be two restarts.
         let mut each = self.pod.containers.iter().zip(&limits);
-        let restarts = each.any(|(it, &size)| it.is_restarted_by(it.facts.spec, size));
+        let restarts =
+            each.any(|(container, &size)| container.is_restarted_by(container.facts.spec, size));
         let memory = pairs().map(|(&spec, goal)| Size { memory: goal.memory, ..spec }).collect();
         let parts = [
             (requests_rise && !self.guaranteed && !restarts).then_some(limits),

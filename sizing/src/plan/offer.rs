@@ -57,15 +57,19 @@ impl Planner<'_> {
             return Offer::Barred(hold);
         }
         // A pod that keeps being killed would have every reduction reverted for its restarts.
-        if pod.containers.iter().any(|it| self.was_killed_lately(it)) {
-            wanted.iter_mut().zip(&baselines).for_each(|(it, &has)| *it = it.at_least(has));
+        if pod.containers.iter().any(|container| self.was_killed_lately(container)) {
+            wanted.iter_mut().zip(&baselines).for_each(|(size, &has)| *size = size.at_least(has));
             if wanted == baselines {
                 return Offer::Barred(Hold::Harmed(Resource::Memory));
             }
         }
         let (mut plan, without) = (self.plan(&wanted), self.plan(&baselines));
         // A waiting revert must not be planned over. A gap that keeps the QoS class is not one.
-        if pod.containers.iter().any(|it| it.facts.spec.is_below(it.record.baseline)) {
+        if pod
+            .containers
+            .iter()
+            .any(|container| container.facts.spec.is_below(container.record.baseline))
+        {
             if let Some(hold) = pod.holds.first() {
                 return Offer::Barred(hold.clone());
             }
@@ -94,15 +98,16 @@ impl Planner<'_> {
     /// Holds a pod that is already unhealthy, since its trouble would say nothing about the change.
     fn objection_to_its_state(&self) -> Option<Hold> {
         let (pod, is_settled) = (self.pod, self.constraints.horizon == Horizon::Settled);
-        let is_looping = |it: &Container| self.workload.keeps_exiting(it, self.now);
-        let is_overdue = |it: &Container| it.startup_deadline().is_some_and(|at| self.now >= at);
+        let is_looping = |container: &Container| self.workload.keeps_exiting(container, self.now);
+        let is_overdue =
+            |container: &Container| container.startup_deadline().is_some_and(|at| self.now >= at);
         if is_settled && pod.containers.iter().any(is_looping) {
             return Some(Hold::CrashLoop);
         }
         if !pod.facts.ready && (!is_settled || pod.containers.iter().any(is_overdue)) {
             return Some(Hold::NotReady);
         }
-        let is_blocked = |it: &ResizeCondition| *it != ResizeCondition::InProgress;
+        let is_blocked = |condition: &ResizeCondition| *condition != ResizeCondition::InProgress;
         (pod.resize.is_idle() && pod.facts.resize.as_ref().is_some_and(is_blocked))
             .then(|| Hold::Stuck("the kubelet has an earlier resize that it cannot apply".into()))
     }

@@ -83,7 +83,7 @@ impl<'a, A: Sizable> ResourcePlanner<'a, A> {
         self.take_what_fits(WORTHWHILE, Hold::LimitRange, |size| room.fits_pod_range(size));
         self.take_what_fits(WORTHWHILE, Hold::Quota, |size| room.fits_quotas(size));
         self.take_what_fits(ANY_PART, Hold::Budget, |size| {
-            budget.is_none_or(|it| growth(size) <= it)
+            budget.is_none_or(|left| growth(size) <= left)
         });
         self.take_what_fits(WORTHWHILE, Hold::NodeFull, |size| room.fits_node(size));
         // Ratios come after the rest, because they depend on both final values.
@@ -105,7 +105,7 @@ impl<'a, A: Sizable> ResourcePlanner<'a, A> {
     /// Returns the least request, up to `most`, that LimitRanges allow beside the next limit.
     fn request_for_limit(&self, most: Option<A>) -> Option<A> {
         let (request, limit) = (self.next.request?, self.next.limit);
-        let suits = |it| self.room.suits_request(Allotment { request: Some(it), limit });
+        let suits = |request| self.room.suits_request(Allotment { request: Some(request), limit });
         let most = most.into_iter().chain(limit).min().unwrap_or(request);
         if most <= request || suits(request) {
             return Some(request);
@@ -120,7 +120,7 @@ impl<'a, A: Sizable> ResourcePlanner<'a, A> {
         self.next.request = granted.min(wanted.max(self.current.request));
         self.next.request = self.request_for_limit(granted);
         let request = self.request_for_limit(self.current.request);
-        let suits = |it| self.room.suits_request(Allotment { request, limit: Some(it) });
+        let suits = |limit| self.room.suits_request(Allotment { request, limit: Some(limit) });
         let least = self.current.limit.min(self.next.limit).max(request.min(self.next.limit));
         let limit = most(least, self.next.limit, ANY_PART, suits);
         self.restrain(Allotment { request, limit }, || Hold::LimitRange(A::RESOURCE));
@@ -270,12 +270,14 @@ impl<'a, A: Sizable> ResourcePlanner<'a, A> {
         };
         // A forecast assumes that the guard ends harm, unless it has already tried for a while.
         let lasts = |since| settings.mode.sizes_pods() && now.since(since) >= settings.observation;
-        let episodes =
-            kernel.episodes_of(id).filter(|it| !constraints.looks_ahead() || lasts(it.arrived));
-        let harms = episodes.map(|it| it.report.evidence);
-        let harms = harms.filter(|&it| !workload.is_futile(self.container, node, it, now));
+        let episodes = kernel
+            .episodes_of(id)
+            .filter(|episode| !constraints.looks_ahead() || lasts(episode.arrived));
+        let harms = episodes.map(|episode| episode.report.evidence);
+        let harms =
+            harms.filter(|&evidence| !workload.is_futile(self.container, node, evidence, now));
         let killed = self.planner.was_killed_lately(self.container).then_some(Harm::OomKill);
-        let mut harms = harms.map(|it| it.harm()).chain(killed);
+        let mut harms = harms.map(|evidence| evidence.harm()).chain(killed);
         harms.any(|harm| harm.resource() == A::RESOURCE).then_some(Hold::Harmed(A::RESOURCE))
     }
 
@@ -328,7 +330,7 @@ impl<'a, A: Sizable> ResourcePlanner<'a, A> {
         let limit_was_refused = refused.limit == self.next.limit && !refusal.spares_limits;
         // With swap or a static manager, a kubelet that refuses a smaller request refuses any other.
         let is_fixed = matches!(refusal.hold, Hold::Infeasible(_))
-            && refused.request.is_some_and(|it| Some(it) < self.current.request);
+            && refused.request.is_some_and(|request| Some(request) < self.current.request);
         if request_would_not_fit || is_fixed {
             let limit = match self.next.limit {
                 _ if limit_was_refused => self.current.limit,
@@ -372,7 +374,8 @@ impl<'a, A: Sizable> ResourcePlanner<'a, A> {
             let limit = most(limit, self.next.limit, least, |limit| {
                 fits(Allotment { request, limit: Some(limit) })
             });
-            let wanted = self.next.request.map(|wanted| limit.map_or(wanted, |it| wanted.min(it)));
+            let wanted =
+                self.next.request.map(|wanted| limit.map_or(wanted, |limit| wanted.min(limit)));
             let request = most(request, wanted, least, |request| {
                 fits(Allotment { request: Some(request), limit })
             });

@@ -95,7 +95,7 @@ pub(super) fn most<A: Amount>(
     if worthwhile >= want || !fits(worthwhile) {
         return Some(have);
     }
-    Some(first(worthwhile, want, A::LIMIT_STEP, |it| !fits(it)) - A::LIMIT_STEP)
+    Some(first(worthwhile, want, A::LIMIT_STEP, |value| !fits(value)) - A::LIMIT_STEP)
 }
 
 /// Finds the least multiple of `step` that passes a test which fails at `low` and holds at `high`.

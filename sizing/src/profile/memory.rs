@@ -96,7 +96,8 @@ impl Memory {
 
     /// Like [`Self::fatal_peak_since`], but ignores startups before `from`.
     pub(crate) fn recent_fatal_peak(&self, from: Timestamp) -> Option<Bytes> {
-        let peaks = [&self.unreclaimable, &self.working_set].map(|it| [&it.peaks, &it.startups]);
+        let peaks = [&self.unreclaimable, &self.working_set]
+            .map(|demand| [&demand.peaks, &demand.startups]);
         peaks.into_iter().flatten().filter_map(|peaks| peaks.since(from)).max()
     }
 

@@ -154,6 +154,7 @@ impl<A: Amount> Demand<A> {
 /// Estimates the CPU that would have been used without stalls. Throttling at most doubles it, since
 /// more is a guess. Waiting for a CPU counts for less, since threads also wait for each other.
 fn cpu_demand(cpu: &CpuUsage) -> Millicores {
-    let [throttled, waiting] = [cpu.stalled, cpu.waiting].map(|it| it.map_or(0.0, Ratio::fraction));
+    let [throttled, waiting] =
+        [cpu.stalled, cpu.waiting].map(|lost| lost.map_or(0.0, Ratio::fraction));
     cpu.mean.scale(1.0 / (1.0 - throttled.min(0.5))).scale(1.0 + waiting)
 }

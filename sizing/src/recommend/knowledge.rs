@@ -32,8 +32,10 @@ impl Knowledge {
     /// Assesses the history in `demands`. A time counts as known if any of them covers it.
     pub(super) fn of<A: Amount>(demands: &[&Demand<A>], history: History, now: Timestamp) -> Self {
         let from = now - history.window;
-        let trusted_from = demands.iter().map(|it| it.trusted_from).fold(from, Timestamp::max);
-        let runs = |from| demands.iter().map(|it| it.runs.since(from).count()).max().unwrap_or(0);
+        let trusted_from =
+            demands.iter().map(|demand| demand.trusted_from).fold(from, Timestamp::max);
+        let runs =
+            |from| demands.iter().map(|demand| demand.runs.since(from).count()).max().unwrap_or(0);
         if runs(from) > 0 {
             return Self::of_runs(runs(trusted_from) as u32, history);
         }

@@ -29,7 +29,8 @@ impl Revert {
         let is_planned =
             |entry: &&HistoryEntry| matches!(entry.action, Action::Resized | Action::Reverted(_));
         let outlook = |(name, earlier): (ContainerName, Size)| {
-            let latest = record.history.iter().filter(is_planned).rfind(|it| it.container == name);
+            let latest =
+                record.history.iter().filter(is_planned).rfind(|entry| entry.container == name);
             let now = latest?.to;
             now.is_below(earlier).then(|| (name, (now, now.at_least(earlier))))
         };

@@ -40,7 +40,9 @@ pub(crate) fn evict(
     }
     let pods = || cluster.live_pods(id).map(|(pod, _)| pod);
     let raised = pods()
-        .filter(|pod| pod.containers.iter().any(|it| it.facts.spec.is_below(it.steady())))
+        .filter(|pod| {
+            pod.containers.iter().any(|container| container.facts.spec.is_below(container.steady()))
+        })
         .filter(|pod| pod.holds.iter().any(needs_another_node))
         .map(|pod| (&pod.facts.id.uid, None));
     let planned = passed_over.iter().filter(|(_, hold)| needs_another_node(hold));
@@ -150,7 +152,7 @@ pub(crate) fn note_eviction(
 
 /// Records whether the webhook sized a new pod, which may be an evicted pod's successor.
 pub(crate) fn note_new_pod(workload: &mut Workload, was_sized: bool) {
-    let Some(eviction) = workload.eviction.as_mut().filter(|it| it.refusal.is_none()) else {
+    let Some(eviction) = workload.eviction.as_mut().filter(|last| last.refusal.is_none()) else {
         return;
     };
     eviction.successor = match (eviction.successor, was_sized) {

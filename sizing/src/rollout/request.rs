@@ -115,7 +115,9 @@ fn baselines_before(
             id.0 <= revert.until && (at >= revert.since || workload.settings.mode != Mode::OneShot)
         }
         // The pod's latest change was reverted already, but earlier ones were not.
-        None => containers.iter().any(|it| it.record.baseline != it.record.original),
+        None => containers
+            .iter()
+            .any(|container| container.record.baseline != container.record.original),
     };
     let baselines = containers.iter().map(|container| {
         let (name, record) = (&container.facts.name, container.record);

@@ -69,7 +69,7 @@ pub(crate) fn undo_cuts(
     let pods: Vec<_> = [failed.clone()].into_iter().chain(cluster.members(&id)).collect();
     for uid in &pods {
         let Some(ManagedPod { pod, node, workload }) = cluster.managed_pod(uid) else { continue };
-        for container in pod.containers.iter_mut().filter(|it| !it.record.pinned) {
+        for container in pod.containers.iter_mut().filter(|container| !container.record.pinned) {
             let record = &mut container.record;
             record.last_good = record.baseline.at_least(record.original);
             workload.keep_at_least(

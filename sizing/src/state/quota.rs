@@ -101,7 +101,7 @@ impl QuotaReservations {
     /// Sets the expiry of the pod's open reservations, which is now if its write did not happen.
     pub(crate) fn conclude(&mut self, pod: &PodRef, may_have_happened: bool, now: Timestamp) {
         let reservations =
-            self.0.get_mut(&pod.namespace).into_iter().flat_map(|it| &mut it.reservations);
+            self.0.get_mut(&pod.namespace).into_iter().flat_map(|usage| &mut usage.reservations);
         for reservation in reservations
             .filter(|reservation| reservation.pod == pod.uid && reservation.shown_by.is_none())
         {

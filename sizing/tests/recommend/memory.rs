@@ -78,7 +78,7 @@ fn a_working_set_alone_holds_up_a_fall_and_never_causes_a_rise() {
     assert_eq!((falling.requests().1, falling.limits().1), (330, 400));
     let mut container = after_three_days_of(&working_set(2000));
     assert_eq!(settled(&mut container), "1Gi/2Gi");
-    assert!(container.advice().memory_steps.iter().any(|it| it.rule == Rule::OnlyWorkingSet));
+    assert!(container.advice().memory_steps.iter().any(|step| step.rule == Rule::OnlyWorkingSet));
 }
 
 #[test]

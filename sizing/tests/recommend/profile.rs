@@ -47,7 +47,7 @@ fn every_stored_checkpoint_is_read_whole_and_written_as_the_latest() {
 
 #[test]
 fn any_flipped_bit_or_lost_end_is_noticed() {
-    for (stored, index) in STORED.into_iter().flat_map(|it| repeat(it).zip(0..it.len())) {
+    for (stored, index) in STORED.into_iter().flat_map(|bytes| repeat(bytes).zip(0..bytes.len())) {
         let mut flipped = stored.to_vec();
         flipped[index] ^= 1 << (index % 8);
         for damaged in [&flipped, &stored[..index]] {
@@ -116,7 +116,9 @@ fn a_timeline_is_as_fine_as_its_length_allows_and_keeps_its_gaps() {
     let seconds = |container: &Container| -> Vec<_> {
         let highs = container.profile.cpu_timeline().into_iter();
         highs
-            .map(|it| (it.from.since(START).as_secs(), it.to.since(START).as_secs(), it.amount.0))
+            .map(|high| {
+                (high.from.since(START).as_secs(), high.to.since(START).as_secs(), high.amount.0)
+            })
             .collect()
     };
     let mut container = Container::new();

@@ -70,7 +70,7 @@ fn an_init_container_holds_room_that_only_its_own_pod_can_grow_into() {
     (0..2).for_each(|pod| world.load(pod, "500m", "20Mi"));
     world.run(5);
     let requests = [0, 1].map(|pod| world.spec(pod).cpu.request);
-    assert_eq!(requests, [600, 200].map(|it| Some(Millicores(it))));
+    assert_eq!(requests, [600, 200].map(|cpu| Some(Millicores(cpu))));
 }
 
 #[test]
@@ -304,7 +304,7 @@ fn a_nudge_is_only_reported_where_a_kill_is() {
     let mut world = left_behind();
     world.run(5);
     let report = headroom_sizing::settings::Reaction::Report;
-    world.change_workload(0, |it| it.settings.containers.guard.oom_kill = report);
+    world.change_workload(0, |workload| workload.settings.containers.guard.oom_kill = report);
     world.run(200);
     assert_eq!(memory_limits(&world), [Some(Bytes::mib(128))]);
     assert!(world.count("WouldRaise") > 0);

@@ -94,7 +94,9 @@ fn an_irregular_peak_meets_the_replica_counts_that_it_would_without_headroom() {
     let counts = [Mode::Observe, Mode::Auto].map(|mode| {
         let mut world = scaled(WorkloadKind::Deployment, mode, "200m/1");
         let longer = std::time::Duration::from_hours(2);
-        world.change_workload(0, |it| it.settings.containers.tuning.history.window = longer);
+        world.change_workload(0, |workload| {
+            workload.settings.containers.tuning.history.window = longer
+        });
         let steps = [(75, 60), (20, 1500), (75, 60), (20, 2100), (70, 60)];
         steps.map(|(load, seconds)| world.autoscale(HALF, load, seconds))
     });

@@ -50,7 +50,9 @@ fn a_sudden_allocation_is_held_until_the_limit_has_risen_and_is_braked_again() {
 #[test]
 fn asking_for_the_brake_is_asking_for_the_raise() {
     let mut world = braked("64Mi/128Mi");
-    world.change_workload(0, |it| it.settings.containers.guard.memory_pressure = Reaction::Report);
+    world.change_workload(0, |workload| {
+        workload.settings.containers.guard.memory_pressure = Reaction::Report
+    });
     world.load(0, "20m", "192Mi");
     world.run(30);
     assert!(!was_killed(&world));
@@ -71,10 +73,12 @@ fn it_holds_through_the_last_raise_and_then_the_container_dies_as_it_would_have(
 #[test]
 fn it_is_off_wherever_no_raise_would_follow() {
     let obstacles: [fn(&mut World); 9] = [
-        |world| world.change_workload(0, |it| it.settings.containers.tuning.braked = false),
-        |world| world.change_workload(0, |it| it.settings.mode = Mode::Recommend),
-        |world| world.change_workload(0, |it| it.settings.mode = Mode::Restore),
-        |world| world.change_workload(0, |it| it.settings.paused = true),
+        |world| {
+            world.change_workload(0, |workload| workload.settings.containers.tuning.braked = false)
+        },
+        |world| world.change_workload(0, |workload| workload.settings.mode = Mode::Recommend),
+        |world| world.change_workload(0, |workload| workload.settings.mode = Mode::Restore),
+        |world| world.change_workload(0, |workload| workload.settings.paused = true),
         |world| world.change_cluster(|cluster| cluster.paused = true),
         |world| world.change_node(0, |node| node.memory_pressure = true),
         |world| world.change_node(0, |node| node.allocatable.memory = Bytes::mib(70)),
@@ -142,7 +146,9 @@ fn a_hold_outlasts_a_renewal_of_the_feed() {
 #[test]
 fn a_permit_that_ends_during_a_renewal_is_taken_back_after_it() {
     let mut world = braked("64Mi/128Mi");
-    world.renew_feed(0, |world| world.change_workload(0, |it| it.settings.paused = true));
+    world.renew_feed(0, |world| {
+        world.change_workload(0, |workload| workload.settings.paused = true)
+    });
     world.run(1);
     assert_eq!(level(&world), None);
 }

@@ -36,7 +36,7 @@ fn a_claim_is_priced_by_the_month() {
     world.run(600);
     let reach = &world.status().advice.values().next().unwrap().reach;
     let cents = [reach.monthly_savings, reach.out_of_reach[0].monthly_savings]
-        .map(|it| (it * 100.0).round() as i64);
+        .map(|saving| (saving * 100.0).round() as i64);
     assert_eq!(cents, [4426, 133]);
 }
 
@@ -49,8 +49,8 @@ fn nothing_is_claimed_of_a_guaranteed_pod_whose_limits_stay() {
 #[test]
 fn a_guaranteed_pod_is_not_told_to_set_what_is_set() {
     let mut world = recommending("1/1", "256Mi/256Mi");
-    world.change_workload(0, |it| {
-        it.settings.containers.tuning.cpu.controlled = Controlled::RequestsAndLimits;
+    world.change_workload(0, |workload| {
+        workload.settings.containers.tuning.cpu.controlled = Controlled::RequestsAndLimits;
     });
     let (freed, reasons) = claim_then_free(world);
     assert!(freed > 1000, "{freed}");
@@ -68,7 +68,7 @@ fn what_an_init_container_holds_is_not_claimed() {
 fn a_skipped_pod_and_a_limit_ranges_minimum_are_not_claimed() {
     let mut world = recommending("1/-", "20Mi/-");
     world.change_pod(1, |pod| pod.exempt = Some(Exemption::SkipAnnotation));
-    world.change_namespace(|it| it.container_range.cpu.min = Some(Millicores(300)));
+    world.change_namespace(|shop| shop.container_range.cpu.min = Some(Millicores(300)));
     assert_eq!(claim_then_free(world), (700, vec!["Skipped", "LimitRange", "Skipped"]));
 }
 
@@ -136,7 +136,9 @@ fn a_node_without_psi_gets_no_cut_of_a_cpu_request() {
 #[test]
 fn a_pod_whose_kubelet_is_stuck_is_claimed_as_it_is() {
     let mut world = World::with(quick(Mode::Auto), size("200m/200m", "64Mi/64Mi"), 1);
-    world.change_workload(0, |it| it.settings.budget.per_minute.cpu = Some(Millicores(0)));
+    world.change_workload(0, |workload| {
+        workload.settings.budget.per_minute.cpu = Some(Millicores(0))
+    });
     world.nodes[0].broken = true;
     world.edit(0, size("200m/200m", "80Mi/80Mi"));
     world.load(0, "500m", "20Mi");

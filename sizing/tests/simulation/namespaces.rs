@@ -22,7 +22,7 @@ fn auto() -> Settings {
 #[test]
 fn at_the_largest_ratio_the_request_rises_with_the_limit() {
     let mut world = World::guarded(size("50m/-", "32Mi/64Mi"));
-    world.change_namespace(|it| it.container_range.memory.max_ratio = Some(LimitRatio(2000)));
+    world.change_namespace(|shop| shop.container_range.memory.max_ratio = Some(LimitRatio(2000)));
     world.load(0, "20m", "80Mi");
     world.run(60);
     assert_eq!(world.resizes(0), [size("50m/-", "64Mi/128Mi")]);
@@ -34,9 +34,9 @@ fn at_the_largest_ratio_the_request_rises_with_the_limit() {
 #[test]
 fn a_request_rises_for_a_ratio_only_as_far_as_its_limit_does() {
     let mut world = World::guarded(size("50m/-", "32Mi/64Mi"));
-    world.change_namespace(|it| {
-        it.pod_range.memory.max_ratio = Some(LimitRatio(2000));
-        it.container_range.memory.max = Some(Bytes(85_899_345));
+    world.change_namespace(|shop| {
+        shop.pod_range.memory.max_ratio = Some(LimitRatio(2000));
+        shop.container_range.memory.max = Some(Bytes(85_899_345));
     });
     world.load(0, "20m", "68Mi");
     world.run(60);
@@ -46,7 +46,7 @@ fn a_request_rises_for_a_ratio_only_as_far_as_its_limit_does() {
 #[test]
 fn a_pod_that_a_later_limit_range_refuses_is_held_and_not_sent() {
     let mut world = World::guarded(size("100m/200m", "64Mi/128Mi"));
-    world.change_namespace(|it| it.container_range.memory.max = Some(Bytes::mib(100)));
+    world.change_namespace(|shop| shop.container_range.memory.max = Some(Bytes::mib(100)));
     world.load(0, "700m", "20Mi");
     world.run(60);
     assert_eq!(world.resizes(0), []);
@@ -56,7 +56,7 @@ fn a_pod_that_a_later_limit_range_refuses_is_held_and_not_sent() {
 #[test]
 fn a_pod_that_a_resize_would_give_a_default_limit_is_held() {
     let mut world = World::guarded(size("100m/-", "64Mi/128Mi"));
-    world.change_namespace(|it| it.container_defaults = size("-/1", "-/-"));
+    world.change_namespace(|shop| shop.container_defaults = size("-/1", "-/-"));
     world.load(0, "20m", "150Mi");
     world.run(60);
     assert_eq!(world.resizes(0), []);
@@ -107,7 +107,7 @@ fn a_quota_binds_only_the_pods_in_its_scope() {
     (0..2).for_each(|pod| world.load(pod, "700m", "20Mi"));
     world.run(60);
     let limits = [0, 1].map(|pod| world.spec(pod).cpu.limit);
-    assert_eq!(limits, [800, 200].map(|it| Some(Millicores(it))));
+    assert_eq!(limits, [800, 200].map(|cpu| Some(Millicores(cpu))));
 }
 
 /// Two replicas that a change of CPU restarts, and that then take long to turn Ready.
@@ -162,7 +162,7 @@ fn no_limit_is_too_small_for_the_container_runtime() {
 fn after_a_storm(noisy: &[&str]) -> World {
     let mut world = World::with(quick(Mode::Auto), oversized(), 1);
     let app = [container("app", size("400m/-", "-/-"))];
-    for namespace in noisy.iter().flat_map(|it| [it; 5]) {
+    for namespace in noisy.iter().flat_map(|name| [name; 5]) {
         let workload =
             world.deploy_in(namespace, WorkloadKind::Deployment, quick(Mode::Auto), &app);
         world.add_pod(workload, 0);

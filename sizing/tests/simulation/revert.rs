@@ -77,7 +77,7 @@ fn an_old_request_leaves_later_changes_and_the_users_own_sizes_alone() {
 
     // A new image ends the floor.
     world.change_workload(0, |workload| {
-        workload.facts.template.values_mut().for_each(|it| it.image = "app:2".into())
+        workload.facts.template.values_mut().for_each(|app| app.image = "app:2".into())
     });
     world.run_until(|world| world.spec(1).is_below(earlier));
     let reverts = world.count("Reverted");

@@ -46,7 +46,7 @@ fn the_limit_is_not_cut_again_until_the_image_changes() {
     assert!(world.spec(0).memory.request < Some(Bytes::mib(64)), "{}", world.spec(0));
     assert_eq!(world.spec(0).memory.limit, original().memory.limit);
     world.change_workload(0, |workload| {
-        workload.facts.template.each_mut().for_each(|(_, it)| it.image = "app:2".into());
+        workload.facts.template.each_mut().for_each(|(_, app)| app.image = "app:2".into());
     });
     world.run(1800);
     assert!(world.spec(0).memory.limit < original().memory.limit);

@@ -64,7 +64,9 @@ fn a_raise_for_throttling_outlasts_a_deploy_for_as_long_as_it_is_needed() {
     let mut world = World::guarded(size("100m/200m", "64Mi/128Mi"));
     world.load(0, "500m", "20Mi");
     world.run(30 * 3600);
-    world.change_workload(0, |it| it.facts.template.get_mut("app").unwrap().image = "app:2".into());
+    world.change_workload(0, |workload| {
+        workload.facts.template.get_mut("app").unwrap().image = "app:2".into()
+    });
     let new = world.create_pod();
     assert_eq!(world.spec(new).cpu.limit, Some(Millicores(600)));
 
@@ -90,7 +92,7 @@ fn under_an_hpa_a_boost_raises_only_the_limit() {
 #[test]
 fn a_second_admission_plans_anew_for_a_pod_that_has_gained_a_sidecar() {
     let mut world = World::guarded(size("100m/200m", "64Mi/64Mi"));
-    world.change_namespace(|it| it.pod_range.memory.max = Some(Bytes::mib(160)));
+    world.change_namespace(|shop| shop.pod_range.memory.max = Some(Bytes::mib(160)));
     world.load(0, "20m", "100Mi");
     world.run(20);
     let mut draft = world.draft(0);

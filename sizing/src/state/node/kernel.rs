@@ -46,15 +46,16 @@ impl Dated<Event> {
 
 impl KernelView {
     pub(crate) fn limits(&self, container: &ContainerId) -> Option<&Limits> {
-        self.containers.iter().find(|it| it.id == *container).map(|it| &it.limits)
+        self.containers.iter().find(|cgroup| cgroup.id == *container).map(|cgroup| &cgroup.limits)
     }
 
     pub(crate) fn has_foreign_high(&self, container: &ContainerId) -> bool {
-        self.containers.iter().any(|it| it.id == *container && it.has_foreign_high)
+        self.containers.iter().any(|cgroup| cgroup.id == *container && cgroup.has_foreign_high)
     }
 
     pub(crate) fn has_container_limited_to<A: Sizable>(&self, amount: A) -> bool {
-        let mut limits = self.containers.iter().filter_map(|it| A::enforced(&it.limits)?.amount());
+        let mut limits =
+            self.containers.iter().filter_map(|cgroup| A::enforced(&cgroup.limits)?.amount());
         limits.any(|limit| limit.is_about(amount))
     }
 
@@ -64,7 +65,7 @@ impl KernelView {
         limits: Limits,
         has_foreign_high: bool,
     ) {
-        self.containers.retain(|it| it.id != id);
+        self.containers.retain(|cgroup| cgroup.id != id);
         if self.containers.len() < MAX_CONTAINERS {
             self.containers.reserve_exact(1);
             self.containers.push(Cgroup { id, limits, has_foreign_high });
@@ -72,7 +73,7 @@ impl KernelView {
     }
 
     pub(crate) fn remove(&mut self, container: &ContainerId) {
-        self.containers.retain(|it| it.id != *container);
+        self.containers.retain(|cgroup| cgroup.id != *container);
         self.episodes.retain(|episode| episode.report.container.as_ref() != Some(container));
     }
 
@@ -116,7 +117,7 @@ impl KernelView {
         container: Option<&ContainerId>,
     ) -> impl Iterator<Item = &Dated<Event>> {
         let is_about =
-            move |event: &Event| event.container.as_ref().is_none_or(|it| Some(it) == container);
+            move |event: &Event| event.container.as_ref().is_none_or(|id| Some(id) == container);
         self.episodes.iter().filter(move |episode| is_about(&episode.report))
     }
 

@@ -157,7 +157,7 @@ impl Container {
     /// Picks up an OOM kill from just before the pod was first seen, unless memory was resized.
     pub(super) fn note_earlier_kill(&mut self, now: Timestamp) {
         let lately = now - LONGEST_STARTUP..now + LONGEST_STARTUP;
-        let is_recent = self.facts.last_exit.as_ref().is_some_and(|it| lately.contains(&it.at));
+        let is_recent = self.facts.last_exit.as_ref().is_some_and(|exit| lately.contains(&exit.at));
         let ContainerRecord { original, last_good, before, after, .. } = self.record;
         let sizes = [last_good, before, after, self.steady()];
         if is_recent && sizes.iter().all(|size| size.memory == original.memory) {

@@ -39,7 +39,7 @@ impl Contention {
         threshold: Ratio,
     ) {
         let Some(cpu) = &usage.cpu else { return };
-        let waits = cpu.waiting.is_some_and(|it| it.fraction() >= threshold.fraction() * QUIET);
+        let waits = cpu.waiting.is_some_and(|lost| lost.fraction() >= threshold.fraction() * QUIET);
         let may_need_more = Some(cpu.mean) > planned && (waits || self.last == Last::Relapsed);
         self.quiet =
             if may_need_more { Duration::ZERO } else { self.quiet.saturating_add(usage.span) };

@@ -181,7 +181,7 @@ impl Pod {
         let facts = &container.facts;
         let writing = self.resize.write.as_ref().and_then(|write| write.asks_for(index));
         let [pending, withdrawn] = [&self.resize.pending, &self.resize.withdrawn]
-            .map(|it| it.as_ref().map(|it| it.still_held(index, container)));
+            .map(|resize| resize.as_ref().map(|resize| resize.still_held(index, container)));
         let in_doubt = self.resize.in_doubt.as_ref().and_then(|write| write.asks_for(index));
         [facts.actual, writing, in_doubt, pending, withdrawn]
             .into_iter()
@@ -192,7 +192,7 @@ impl Pod {
     /// Whether this is a DaemonSet's pod or a static pod, which a node runs whatever else it has.
     pub(crate) fn is_daemon(&self) -> bool {
         self.facts.exempt == Some(Exemption::StaticPod)
-            || self.facts.workload.as_ref().is_some_and(|it| it.kind == WorkloadKind::DaemonSet)
+            || self.facts.workload.as_ref().is_some_and(|id| id.kind == WorkloadKind::DaemonSet)
     }
 
     /// The containers that these sizes would change.

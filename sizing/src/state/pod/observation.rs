@@ -34,7 +34,9 @@ pub(crate) struct ContainerObservation {
 
 impl Observation {
     pub(crate) fn begin(containers: &[Container], period: Duration, now: Timestamp) -> Self {
-        let restarts = |it: &Container| it.is_restarted_by(it.facts.spec, it.record.baseline);
+        let restarts = |container: &Container| {
+            container.is_restarted_by(container.facts.spec, container.record.baseline)
+        };
         let watch = |container: &Container| ContainerObservation {
             observed: Duration::ZERO,
             levels_before: container.levels.recent(now),

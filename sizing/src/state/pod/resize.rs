@@ -197,8 +197,9 @@ impl PendingResize {
     fn keeps_a_container_down(&self, pod: &Pod) -> bool {
         let mut containers = pod.containers.iter().zip(&self.from);
         matches!(pod.facts.resize, Some(ResizeCondition::Error(_)))
-            && pod.containers.iter().any(|it| it.facts.running_since.is_none())
-            && containers.any(|(it, from)| it.facts.spec.memory.limit < from.memory.limit)
+            && pod.containers.iter().any(|container| container.facts.running_since.is_none())
+            && containers
+                .any(|(container, from)| container.facts.spec.memory.limit < from.memory.limit)
     }
 
     /// Returns the spec without the part of the resize that the node never applied.
@@ -253,9 +254,9 @@ impl Pod {
             .is_some_and(|(sum, enforced)| enforced < sum && !enforced.is_about(sum))
             && self.kubelet_is_done()
             // The kubelet errs only while a container is down. Otherwise the report is just late.
-            && self.containers.iter().any(|it| it.facts.last_exit.is_some())
+            && self.containers.iter().any(|container| container.facts.last_exit.is_some())
             // The status may be ahead of the agent, whose view of the pod's cgroup is then stale.
-            && self.containers.iter().all(|it| kernel_shows::<A>(it, kernel))
+            && self.containers.iter().all(|container| kernel_shows::<A>(container, kernel))
     }
 }
 
@@ -286,7 +287,7 @@ fn kernel_shows<A: Sizable>(container: &Container, kernel: &KernelView) -> bool 
 /// Whether the pod's limit is its containers' sum, plus at most an init container and overhead.
 fn pod_cgroup_follows<A: Sizable>(pod: &Pod, kernel: &KernelView) -> bool {
     let Some((sum, enforced)) = pod_limits::<A>(pod, kernel) else { return true };
-    let init = pod.facts.init_containers.iter().filter_map(|it| A::of(&it.size).limit).max();
+    let init = pod.facts.init_containers.iter().filter_map(|init| A::of(&init.size).limit).max();
     let most = sum + init.unwrap_or_default() + A::capacity(pod.facts.overhead);
     enforced.is_about(enforced.clamp(sum, most))
 }

@@ -38,28 +38,34 @@ impl Pod {
             let mut each = self.containers.iter().zip(write.from.iter().zip(&write.to));
             each.any(|(container, (&from, &to))| container.is_restarted_by(from, to))
         });
-        self.is_live() && (is_asked || self.resize.restart.is_some_and(|it| now < it.until))
+        self.is_live()
+            && (is_asked || self.resize.restart.is_some_and(|restart| now < restart.until))
     }
 
     /// Detects a restart for a resize that came before the pod was first seen.
     pub(super) fn find_restart(&mut self, now: Timestamp) {
-        let before = |it: &Container| {
-            it.facts.actual.filter(|_| !status_shows(it)).unwrap_or(it.record.before)
+        let before = |container: &Container| {
+            container
+                .facts
+                .actual
+                .filter(|_| !status_shows(container))
+                .unwrap_or(container.record.before)
         };
         self.follow_restart(&self.containers.iter().map(before).collect::<Vec<_>>(), now);
     }
 
     /// Updates the restart state after new facts, in which the specs changed `from` these sizes.
     pub(super) fn follow_restart(&mut self, from: &[Size], now: Timestamp) {
-        let restarts = self.containers.iter().map(|it| it.facts.restarts);
+        let restarts = self.containers.iter().map(|container| container.facts.restarts);
         let restarts = restarts.fold(0, u32::saturating_add);
         let each = self.containers.iter().zip(from);
-        let mut resized = each.filter(|(it, from)| it.is_restarted_by(**from, it.facts.spec));
+        let mut resized = each
+            .filter(|(container, from)| container.is_restarted_by(**from, container.facts.spec));
         if let Some((container, _)) = resized.next() {
             let after = (container.facts.actual != Some(container.facts.spec)).then_some(restarts);
             self.resize.restart = Some(Restart { after, until: now + LONGEST_STARTUP });
         }
         let is_back = || self.facts.ready && self.containers.iter().all(status_shows);
-        self.resize.restart.take_if(|it| Some(restarts) > it.after && is_back());
+        self.resize.restart.take_if(|restart| Some(restarts) > restart.after && is_back());
     }
 }

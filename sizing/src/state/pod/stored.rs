@@ -48,7 +48,8 @@ impl Pod {
     /// since. Returns whether that gave the pod another planned change.
     pub(crate) fn inherit_record(&mut self, now: Timestamp) -> bool {
         let change = self.change;
-        let raises: Vec<_> = self.containers.iter().map(|it| it.record.raise).collect();
+        let raises: Vec<_> =
+            self.containers.iter().map(|container| container.record.raise).collect();
         self.read_record(now);
         for (container, raise) in self.containers.iter_mut().zip(raises) {
             container.record.raise = container.record.raise.union(raise);
@@ -78,7 +79,7 @@ impl Pod {
     /// Whether the stored record still names a planned change that the pod no longer has.
     pub(crate) fn has_dropped_its_change(&self) -> bool {
         self.change.is_none()
-            && matches!(&self.facts.record, StoredRecord::Found(it) if it.change.is_some())
+            && matches!(&self.facts.record, StoredRecord::Found(stored) if stored.change.is_some())
     }
 
     /// Whether the stored record is up to date, so a new controller would wish the same.

@@ -22,7 +22,7 @@ impl Pod {
         let inits = self.facts.init_containers.iter();
         inits
             .map(|init| sidecars.clone().take(init.after_sidecars).fold(A::of(&init.size), add))
-            .fold(all.fold(Allotment::default(), add), |most, it| combine(most, it, A::max))
+            .fold(all.fold(Allotment::default(), add), |most, init| combine(most, init, A::max))
     }
 
     /// Returns the pod's total plus the runtime's overhead, which is what a quota charges.

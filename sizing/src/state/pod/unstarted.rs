@@ -42,14 +42,14 @@ impl Pod {
     /// written the record, so it is trusted only if it matches the template or the spec.
     pub(crate) fn before_admission(self, workload: &Workload) -> Self {
         let is_borne_out = |Container { facts, record, .. }: &Container| {
-            let template = workload.facts.template.get(&facts.name).map(|it| it.size);
-            let written = template.map(|it| facts.spec.at_most(it).at_least(it));
+            let template = workload.facts.template.get(&facts.name).map(|written| written.size);
+            let written = template.map(|size| facts.spec.at_most(size).at_least(size));
             [Some(facts.spec), written].contains(&Some(record.last_good))
         };
         if !self.containers.iter().all(is_borne_out) {
             return self;
         }
-        self.unstarted(self.containers.iter().map(|it| it.record.last_good).collect())
+        self.unstarted(self.containers.iter().map(|container| container.record.last_good).collect())
     }
 
     /// Makes a pod from the workload's template, with the defaults of the namespace's LimitRanges.
@@ -58,7 +58,7 @@ impl Pod {
         namespace: Option<&NamespaceFacts>,
         now: Timestamp,
     ) -> Self {
-        let defaults = namespace.map(|it| it.container_defaults).unwrap_or_default();
+        let defaults = namespace.map(|facts| facts.container_defaults).unwrap_or_default();
         let defaulted = |size: Size| size.union(defaults).at_most(size);
         let (id, template) = (&workload.id, &workload.facts.template);
         let pod = PodRef { uid: "".into(), namespace: id.namespace.clone(), name: id.name.clone() };
@@ -70,7 +70,7 @@ impl Pod {
         facts.init_containers.iter_mut().for_each(|init| init.size = defaulted(init.size));
         let containers = template.iter();
         facts.containers = containers
-            .map(|(name, it)| ContainerFacts::new(name.clone(), defaulted(it.size)))
+            .map(|(name, written)| ContainerFacts::new(name.clone(), defaulted(written.size)))
             .collect();
         Self::new(facts, now)
     }

@@ -41,7 +41,8 @@ impl Pod {
 impl Container {
     /// Returns the record to store, which keeps the original that the annotation claimed.
     pub(super) fn stored_record(&self) -> ContainerRecord {
-        let original = self.untrusted.as_ref().map_or(self.record.original, |it| it.original);
+        let original =
+            self.untrusted.as_ref().map_or(self.record.original, |stored| stored.original);
         ContainerRecord { original, ..self.record }
     }
 
@@ -52,7 +53,7 @@ impl Container {
         let spec = A::of(&untrusted.spec);
         // An injected container, or a value that a LimitRange filled in, is in no template.
         let template = facts.template.get(&self.facts.name).filter(|_| facts.persisted.is_none());
-        let template = template.map(|it| A::of(&it.size)).unwrap_or_default();
+        let template = template.map(|written| A::of(&written.size)).unwrap_or_default();
         let or_else = |value: Option<A>| Allotment {
             request: template.request.or(value),
             limit: template.limit.or(value),

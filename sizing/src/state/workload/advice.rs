@@ -151,7 +151,7 @@ impl Workload {
     }
 
     fn claims(&self, slot: &Slot) -> Claims {
-        self.facts.template.get(&slot.container).map(|it| it.claims).unwrap_or_default()
+        self.facts.template.get(&slot.container).map(|written| written.claims).unwrap_or_default()
     }
 
     /// Returns the least memory limit that is safe for the heap which this run took at its start.
@@ -168,8 +168,8 @@ impl Workload {
         let tuning = &self.settings.container(&slot.container).tuning;
         let from = now - tuning.history.window;
         let memory = self.profiles.get(&slot).map(|profile| &profile.memory);
-        let seen = memory.map(|it| it.runtime_since(from)).unwrap_or_default();
-        let peak = memory.and_then(|it| it.fatal_peak_since(from)).unwrap_or_default();
+        let seen = memory.map(|memory| memory.runtime_since(from)).unwrap_or_default();
+        let peak = memory.and_then(|memory| memory.fatal_peak_since(from)).unwrap_or_default();
         let claims = self.claims(&slot).with(seen, tuning.runtime);
         claims.least_limit(started_with, peak).map(|(_, least)| least)
     }
@@ -207,7 +207,7 @@ impl Workload {
 
     /// Steps the size for a Job's next runs once per cooldown, since its pods get no trial.
     pub(crate) fn step_between_runs(&mut self, advice: &SmallMap<Slot, Advice>, now: Timestamp) {
-        let sizes = self.sizes_after(advice, |it| it.next);
+        let sizes = self.sizes_after(advice, |recommendation| recommendation.next);
         let moves = sizes
             .iter()
             .any(|(slot, size)| advice.get(slot).is_some_and(|advice| advice.current != *size));

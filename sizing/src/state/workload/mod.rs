@@ -251,7 +251,9 @@ impl Workload {
     /// Ends the trial, drops an accepted change that is below `size`, and makes `size` a floor.
     pub(crate) fn keep_at_least(&mut self, slot: Slot, size: Size, now: Timestamp) {
         self.record.trial = None;
-        self.record.accepted.take_if(|it| it.sizes.get(&slot).is_some_and(|it| it.is_below(size)));
+        self.record
+            .accepted
+            .take_if(|change| change.sizes.get(&slot).is_some_and(|cut| cut.is_below(size)));
         self.record.cooldown_from = Some(now);
         lift(&mut self.record.floors, slot, size, now + FLOOR_LIFETIME);
     }
@@ -275,7 +277,7 @@ impl Workload {
         let Some(profile) = self.profiles.edit(slot) else { return };
         let marks = |Profile { memory, .. }: &Profile| {
             let peak =
-                memory.fatal_peak_since(from).map(|it| (it.get() as f64).log(PEAK_STEP) as u32);
+                memory.fatal_peak_since(from).map(|peak| (peak.get() as f64).log(PEAK_STEP) as u32);
             (memory.kills.since(from), peak)
         };
         let (kill, peak) = marks(profile);
@@ -305,7 +307,7 @@ impl Workload {
     pub(crate) fn log(&mut self, mut entry: HistoryEntry) {
         let history = &mut self.record.history;
         let last = history.iter().rposition(|last| last.container == entry.container);
-        let same = |&it: &usize| (history[it].action, history[it].to) == (entry.action, entry.to);
+        let same = |&at: &usize| (history[at].action, history[at].to) == (entry.action, entry.to);
         if let Some(index) = last.filter(same) {
             if entry.action != Action::Resized || self.record.trial.is_none() {
                 return;

@@ -32,9 +32,16 @@ impl Workload {
         let until = now + FLOOR_LIFETIME;
         let mut due = BTreeMap::<_, (Size, bool)>::new();
         for (pod, node) in pods {
-            for container in pod.containers.iter().filter(|it| it.record.raise != Size::default()) {
+            for container in
+                pod.containers.iter().filter(|container| container.record.raise != Size::default())
+            {
                 let slot = self.slot(&container.facts.name, node);
-                if self.record.raises.get(&slot).is_some_and(|it| it.until + RENEW_AFTER <= until) {
+                if self
+                    .record
+                    .raises
+                    .get(&slot)
+                    .is_some_and(|raise| raise.until + RENEW_AFTER <= until)
+                {
                     let (size, is_needed) = due.entry(slot).or_default();
                     *size = size.union(container.lasting_raise(pod.is_guaranteed()));
                     *is_needed |=
@@ -76,7 +83,8 @@ impl Container {
             A::of(&container.record.raise).limit > planned
                 && used > planned.map(|limit| limit.scale(NEAR_LIMIT))
         }
-        let memory = usage.memory.map(|it| it.split.map_or(it.working_set, MemorySplit::in_use));
+        let memory =
+            usage.memory.map(|memory| memory.split.map_or(memory.working_set, MemorySplit::in_use));
         needs(self, usage.cpu.as_ref().map(|cpu| cpu.peak)) || needs(self, memory)
     }
 

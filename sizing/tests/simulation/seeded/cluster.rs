@@ -40,7 +40,8 @@ fn cramp(world: &mut World, rng: &mut Rng) {
         });
     }
     for workload in 0..world.workloads.len() {
-        world.change_workload(workload, |it| it.settings.containers.boost = Some(BOOST));
+        world
+            .change_workload(workload, |workload| workload.settings.containers.boost = Some(BOOST));
     }
 }
 
@@ -53,7 +54,8 @@ pub(super) fn whole(rng: &mut Rng) -> World {
             add_pod(&mut world, workload, rng);
         }
         let facts = &world.workloads[workload].facts;
-        let measurable = facts.template.values().all(|it| it.size.cpu.request.is_some());
+        let measurable =
+            facts.template.values().all(|container| container.size.cpu.request.is_some());
         if measurable && rng.u8(..4) == 0 {
             let hpa = Hpa { target_percent: rng.u32(50..=90), max: rng.usize(2..=5) };
             world.workloads[workload].scaled = Some((hpa, rng.u64(10..1500)));

@@ -96,8 +96,12 @@ fn kill_during_a_resize(world: &mut World, pod: usize, rng: &mut Rng) -> Option<
 fn catch_at(world: &mut World, stage: Stage) -> Option<usize> {
     let is_there = |world: &World, index: usize| {
         let pod = &world.pods[index];
-        let enforced =
-            pod.facts.containers.iter().zip(&pod.runs).all(|(it, run)| it.spec == run.enforced);
+        let enforced = pod
+            .facts
+            .containers
+            .iter()
+            .zip(&pod.runs)
+            .all(|(container, run)| container.spec == run.enforced);
         let admitted = pod.facts.resize == Some(ResizeCondition::InProgress);
         match stage {
             Stage::Decided | Stage::Recorded | Stage::Patched => world.has_write_in_flight(index),

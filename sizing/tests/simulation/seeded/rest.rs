@@ -116,8 +116,9 @@ fn check_harm_is_answered(world: &World, unsettled: &BTreeSet<usize>) {
             let is_killed =
                 run.enforced.memory.limit.is_some_and(|limit| run.memory_wanted > limit);
             assert!(
-                (!is_throttled || reasons().any(|it| world.explains(it, (index, at), cpu)))
-                    && (!is_killed || reasons().any(|it| world.explains(it, (index, at), memory))),
+                (!is_throttled || reasons().any(|reason| world.explains(reason, (index, at), cpu)))
+                    && (!is_killed
+                        || reasons().any(|reason| world.explains(reason, (index, at), memory))),
                 "a container is harmed, and no status says why: {:?}",
                 (&pod.facts.id.name, at, is_throttled, is_killed, held, &pod.facts)
             );
@@ -128,8 +129,10 @@ fn check_harm_is_answered(world: &World, unsettled: &BTreeSet<usize>) {
 /// Going by the kernel: a resize that is withdrawn and tried again later never reached it.
 fn check_nothing_swings(world: &World) {
     let values = |&Size { cpu, memory }: &Size| {
-        let (millicores, bytes) =
-            (|it: Option<Millicores>| it.map(Amount::get), |it: Option<Bytes>| it.map(Amount::get));
+        let (millicores, bytes) = (
+            |value: Option<Millicores>| value.map(Amount::get),
+            |value: Option<Bytes>| value.map(Amount::get),
+        );
         [millicores(cpu.request), millicores(cpu.limit), bytes(memory.request), bytes(memory.limit)]
     };
     for pod in &world.pods {
@@ -137,7 +140,7 @@ fn check_nothing_swings(world: &World) {
             let sizes: Vec<_> = run.former.iter().chain([&run.enforced]).map(values).collect();
             for value in 0..4 {
                 let moves = sizes.windows(2).map(|pair| pair[1][value].cmp(&pair[0][value]));
-                let mut directions: Vec<_> = moves.filter(|it| it.is_ne()).collect();
+                let mut directions: Vec<_> = moves.filter(|order| order.is_ne()).collect();
                 directions.dedup();
                 let (uid, turns) = (&pod.facts.id.uid, directions.len().saturating_sub(1));
                 assert!(turns <= MOST_TURNS, "{uid} swings {turns} times under steady load");

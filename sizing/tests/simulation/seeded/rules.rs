@@ -10,9 +10,9 @@ pub(super) fn change(world: &mut World, rng: &mut Rng) {
     let [container_range, pod_range] =
         [1, 2].map(|scale| Ranges { cpu: range(scale, rng), memory: range(scale, rng) });
     let container_defaults = Size { cpu: some_of(16, rng), ..Size::default() };
-    world.change_namespace(|it| {
-        (it.container_range, it.pod_range) = (container_range, pod_range);
-        it.container_defaults = container_defaults;
+    world.change_namespace(|shop| {
+        (shop.container_range, shop.pod_range) = (container_range, pod_range);
+        shop.container_defaults = container_defaults;
     });
     world.set_quota(Size { cpu: some_of(3, rng), memory: some_of(3, rng) });
 }

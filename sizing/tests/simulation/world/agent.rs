@@ -228,7 +228,7 @@ impl World {
             )
         };
         // For the same reason, its plan for the other resource may now come out otherwise.
-        let others_drew = self.writes[at_first..writes].iter().any(|&(it, _)| it != pod);
+        let others_drew = self.writes[at_first..writes].iter().any(|&(other, _)| other != pod);
         let is_unrelated = |resize: &ContainerResize| match event.evidence.harm().resource() {
             Resource::Cpu => resize.from.cpu == resize.to.cpu,
             Resource::Memory => resize.from.memory == resize.to.memory,
@@ -236,7 +236,7 @@ impl World {
         assert!(
             self.writes[writes..]
                 .iter()
-                .all(|(_, it)| others_drew && it.resize.iter().all(is_unrelated))
+                .all(|(_, write)| others_drew && write.resize.iter().all(is_unrelated))
                 && self.notices[notices..].iter().all(lacks_room)
                 && self.workloads[workload].stored == stored,
             "a replay of {event:?} changed something"

@@ -34,7 +34,7 @@ impl World {
     pub(crate) fn claimed(&self, workload: usize) -> Freed {
         freed(
             self.advice(workload)
-                .map(|it| (it.reach.requests.original, it.reach.requests.reachable)),
+                .map(|advice| (advice.reach.requests.original, advice.reach.requests.reachable)),
         )
     }
 
@@ -43,7 +43,7 @@ impl World {
         freed(self.replicas(workload).into_iter().map(|index| {
             let pod = &self.pods[index];
             let originals: Vec<Size> = pod.runs.iter().map(|run| run.original).collect();
-            let [from, to] = [originals, specs(&pod.facts)].map(|it| total(&pod.facts, &it));
+            let [from, to] = [originals, specs(&pod.facts)].map(|sizes| total(&pod.facts, &sizes));
             (requests([from].into_iter()), requests([to].into_iter()))
         }))
     }

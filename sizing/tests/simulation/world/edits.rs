@@ -34,7 +34,7 @@ impl World {
 
     pub(super) fn check_edits(&self, id: &WorkloadId, edits: &[Edit]) {
         let Workload { facts, settings, .. } =
-            self.workloads.iter().find(|it| it.id == *id).unwrap();
+            self.workloads.iter().find(|workload| workload.id == *id).unwrap();
         let is_paused = settings.paused || self.facts.paused;
         for edit in edits {
             let gives_back = matches!(edit, Edit::Hpa { targets, .. } if *targets == [None]);

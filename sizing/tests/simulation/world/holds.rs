@@ -33,10 +33,14 @@ impl World {
                 [namespace.container_range, namespace.pod_range] != [Ranges::default(); 2]
                     || namespace.container_defaults != Size::default()
             }
-            "ResourceQuota" => namespace.quotas.iter().any(|it| A::of(&it.room) != <_>::default()),
+            "ResourceQuota" => {
+                namespace.quotas.iter().any(|quota| A::of(&quota.room) != <_>::default())
+            }
             "WouldRestart" => restarts && !workload.settings.allow_restart,
             "DisruptionBudget" | "Restarting" => restarts,
-            "Autoscaler" => workload.facts.scaling.iter().any(|it| it.resource == A::RESOURCE),
+            "Autoscaler" => {
+                workload.facts.scaling.iter().any(|metric| metric.resource == A::RESOURCE)
+            }
             "Budget" => {
                 A::RESOURCE == Resource::Cpu && workload.settings.budget.per_minute.cpu.is_some()
             }

@@ -108,7 +108,9 @@ impl World {
             let mut warrants = siblings.flat_map(|other| {
                 let is_own = other.facts.id == pod.facts.id;
                 let warrants = other.runs.get(at).into_iter().flat_map(|run| &run.warrants);
-                warrants.filter(move |it| is_own || pod.recorded_at.is_none_or(|at| it.at <= at))
+                warrants.filter(move |warrant| {
+                    is_own || pod.recorded_at.is_none_or(|at| warrant.at <= at)
+                })
             });
             // An evicted pod passes its nudges on with the rest of its raise.
             let slack = Bytes::mib(if self.nodes.iter().any(may_be_nudged) { 8 } else { 0 });
@@ -119,7 +121,8 @@ impl World {
                         .and_then(|stored| stored.raise.memory.limit)
                         .max(container.spec.memory.limit)
                     || (may_be_nudged(&self.nodes[pod.node]) && Some(raise) <= nudged)
-                    || warrants.any(|it| it.limit < raise && raise <= it.most + slack),
+                    || warrants
+                        .any(|warrant| warrant.limit < raise && raise <= warrant.most + slack),
                 "a raise is more than any harm called for: {write:?}"
             );
         }
@@ -137,12 +140,12 @@ impl World {
                 let mut own = [A::default(); 2];
                 for ((container, run), next) in pod.facts.containers.iter().zip(&pod.runs).zip(next)
                 {
-                    let in_doubt = pod.in_doubt.iter().find(|it| it.name == container.name);
+                    let in_doubt = pod.in_doubt.iter().find(|resize| resize.name == container.name);
                     let held = [
                         Some(container.spec),
                         Some(run.enforced),
                         container.actual,
-                        in_doubt.map(|it| it.to),
+                        in_doubt.map(|resize| resize.to),
                     ];
                     let size = A::of(&held.into_iter().flatten().fold(next, Size::at_least));
                     let original = A::of(&run.original);
@@ -201,7 +204,8 @@ fn check_bounds<A: Amount>(
         Allotment::new(tuning.min_allowed, tuning.min_allowed).at_most(from).at_most(original);
     assert!(!to.is_below(least), "under minAllowed: {resize:?}");
     // With no `maxAllowed`, a request follows usage as far as its limit.
-    let by_default = Allotment { request: None, limit: original.limit.map(|it| it.scale(4.0)) };
+    let by_default =
+        Allotment { request: None, limit: original.limit.map(|limit| limit.scale(4.0)) };
     let most = tuning.max_allowed.map_or(by_default, |most| Allotment::new(most, most));
     let held = from.at_least(A::of(&had));
     assert!(!most.at_least(held).at_least(original).is_below(to), "over the ceiling: {resize:?}");

@@ -35,20 +35,24 @@ impl World {
                 pod.containers
                     .iter_mut()
                     .zip(enforced)
-                    .for_each(|(it, size)| it.actual = Some(size));
+                    .for_each(|(container, size)| container.actual = Some(size));
             });
         }
         if verdict == ResizeCondition::InProgress {
             let pod = &mut self.pods[index];
             let mut pairs = pod.facts.containers.iter().zip(&pod.runs);
-            let resizes_a_running_one =
-                pairs.any(|(it, run)| it.running_since.is_some() && it.spec != run.enforced);
+            let resizes_a_running_one = pairs.any(|(container, run)| {
+                container.running_since.is_some() && container.spec != run.enforced
+            });
             let mut restarted = Vec::new();
-            for (at, (it, run)) in pod.facts.containers.iter().zip(&mut pod.runs).enumerate() {
-                if it.running_since.is_some() && restarts(it, run.enforced, it.spec) {
+            for (at, (container, run)) in pod.facts.containers.iter().zip(&mut pod.runs).enumerate()
+            {
+                if container.running_since.is_some()
+                    && restarts(container, run.enforced, container.spec)
+                {
                     restarted.push(at);
                 }
-                run.former.push(std::mem::replace(&mut run.enforced, it.spec));
+                run.former.push(std::mem::replace(&mut run.enforced, container.spec));
             }
             if resizes_a_running_one || !self.nodes[pod.node].forgetful {
                 pod.cgroup = pod_cgroup(&pod.facts);
@@ -91,9 +95,9 @@ impl World {
                 limit < run.enforced.memory.limit && limit <= Some(run.memory_wanted + run.cache())
             });
 
-        let is_unsupported = pod.facts.containers.iter().zip(&pod.runs).any(|(it, run)| {
-            (node.has_swap && it.spec.memory.request != run.enforced.memory.request)
-                || (node.pins_cores && it.spec.cpu != run.enforced.cpu)
+        let is_unsupported = pod.facts.containers.iter().zip(&pod.runs).any(|(container, run)| {
+            (node.has_swap && container.spec.memory.request != run.enforced.memory.request)
+                || (node.pins_cores && container.spec.cpu != run.enforced.cpu)
         });
 
         if is_unsupported {

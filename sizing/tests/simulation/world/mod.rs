@@ -371,7 +371,7 @@ impl Drop for World {
     fn drop(&mut self) {
         if std::thread::panicking() {
             let log = self.log();
-            let shown = std::env::var("HEADROOM_NOTICES").map_or(20, |it| it.parse().unwrap());
+            let shown = std::env::var("HEADROOM_NOTICES").map_or(20, |text| text.parse().unwrap());
             eprintln!("the last notices: {:#?}", &log[log.len().saturating_sub(shown)..]);
         }
     }

@@ -48,9 +48,13 @@ fn plus(one: Size, other: Size) -> Size {
 fn is_in_range<A: Amount>(size: Allotment<A>, range: Range<A>) -> bool {
     let Allotment { request, limit } = size;
     let ratio = request.zip(limit).map(|(low, high)| high.get() as f64 / low.get() as f64);
-    range.min.is_none_or(|min| request >= Some(min) && limit.is_none_or(|it| it >= min))
-        && range.max.is_none_or(|max| limit.is_some_and(|it| it <= max) && request <= Some(max))
-        && range.max_ratio.is_none_or(|most| ratio.is_some_and(|it| it * 1000.0 <= most.0 as f64))
+    range.min.is_none_or(|min| request >= Some(min) && limit.is_none_or(|limit| limit >= min))
+        && range
+            .max
+            .is_none_or(|max| limit.is_some_and(|limit| limit <= max) && request <= Some(max))
+        && range
+            .max_ratio
+            .is_none_or(|most| ratio.is_some_and(|ratio| ratio * 1000.0 <= most.0 as f64))
 }
 
 impl World {
@@ -85,7 +89,8 @@ impl World {
         });
         let budgets = budgets.iter().map(|(&workload, &least)| {
             let name = &self.workloads[workload].id.name;
-            let ready = self.replicas(workload).into_iter().filter(|&it| self.pods[it].facts.ready);
+            let ready =
+                self.replicas(workload).into_iter().filter(|&pod| self.pods[pod].facts.ready);
             DisruptionBudget {
                 name: name.clone(),
                 selector: vec![("app".into(), Requirement::In(vec![name.to_string()]))],
@@ -94,8 +99,8 @@ impl World {
         });
         let (quotas, budgets) = (Vec::from_iter(quota), budgets.collect::<Vec<_>>());
         if *facts.quotas != quotas || *facts.disruption_budgets != budgets {
-            self.change_namespace(|it| {
-                (it.quotas, it.disruption_budgets) = (quotas.into(), budgets.into())
+            self.change_namespace(|shop| {
+                (shop.quotas, shop.disruption_budgets) = (quotas.into(), budgets.into())
             });
         }
     }
@@ -110,7 +115,7 @@ impl World {
         let pods = self.pods.iter().filter(|pod| !pod.deleted && self.is_under_quota(&pod.facts));
         let usage = pods.map(|pod| {
             // One that was made for an earlier version of the pod will end in a conflict.
-            let pending = self.pending.iter().filter(|it| it.version == pod.facts.version);
+            let pending = self.pending.iter().filter(|other| other.version == pod.facts.version);
             let mut writes = write.into_iter().chain(pending.filter(|_| write.is_some()));
             let next = sizes(pod, writes.find(|write| write.pod == pod.facts.id));
             let held = pod.facts.containers.iter().zip(next).map(|(container, next)| {
@@ -146,7 +151,7 @@ impl World {
             self.rules.facts
         );
         let unchanged = PodWrite { resize: Vec::new(), ..write.clone() };
-        let [before, after] = [&unchanged, write].map(|it| self.quota_used(Some(it)));
+        let [before, after] = [&unchanged, write].map(|write| self.quota_used(Some(write)));
         assert!(
             !self.rules.hard.at_least(before).is_below(after),
             "the namespace refuses a resize for its quota of {}, with {after}: {write:?}",
@@ -161,7 +166,7 @@ impl World {
             self.suits_ranges(written, &sized) || !self.suits_ranges(written, &given),
             "the namespace refuses a new pod for its LimitRanges: {sized:?}"
         );
-        let [given, sized] = [given, sized].map(|it| total(written, &it));
+        let [given, sized] = [given, sized].map(|sizes| total(written, &sizes));
         let bounded = self.rules.hard.at_most(given).at_least(given);
         assert!(
             !self.is_under_quota(written) || !bounded.is_below(sized),

@@ -61,8 +61,8 @@ impl World {
             && !self.nodes[pod.node].mute
             && pod.facts.resize.is_none()
             // A revert that restarts a container waits its turn.
-            && !pod.facts.containers.iter().any(|it| it.restart_on_cpu_resize || it.restart_on_memory_resize)
-            && pod.facts.containers.iter().all(|it| it.actual == Some(it.spec))
+            && !pod.facts.containers.iter().any(|container| container.restart_on_cpu_resize || container.restart_on_memory_resize)
+            && pod.facts.containers.iter().all(|container| container.actual == Some(container.spec))
     }
 
     /// Notes the most that the manual lets this event ask for.
@@ -78,7 +78,8 @@ impl World {
                 _ => limit + limit,
             };
             let most = most.round_up_to(Bytes::LIMIT_STEP);
-            let is_new = run.warrants.iter().all(|it| (it.limit, it.most) != (limit, most));
+            let is_new =
+                run.warrants.iter().all(|known| (known.limit, known.most) != (limit, most));
             if is_subject && is_new && harm.resource() == Resource::Memory {
                 run.warrants.push(Warrant { limit, most, at: self.now });
             }

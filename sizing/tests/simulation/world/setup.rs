@@ -272,7 +272,8 @@ impl World {
     pub(crate) fn draft(&self, like: usize) -> PodFacts {
         let pod = &self.pods[like];
         let each = pod.facts.containers.iter().zip(&pod.runs);
-        let containers = each.map(|(it, run)| container(it.name.as_str(), run.original)).collect();
+        let containers =
+            each.map(|(facts, run)| container(facts.name.as_str(), run.original)).collect();
         PodFacts { containers, record: StoredRecord::Absent, ..pod.facts.clone() }
     }
 
@@ -300,8 +301,8 @@ impl World {
     }
 
     pub(crate) fn add_init_container(&mut self, pod: usize, size: Size) {
-        self.change_pod(pod, |it| {
-            it.init_containers.push(InitContainer { size, after_sidecars: 0 })
+        self.change_pod(pod, |facts| {
+            facts.init_containers.push(InitContainer { size, after_sidecars: 0 })
         });
     }
 
