@@ -17,7 +17,7 @@ pub(crate) fn wish(context: &PodContext<'_>, index: usize) -> Option<Wish> {
         return (!container.boosted).then_some(Wish::Boost);
     }
     // A boost that was given by admission, or by another controller, shows only in the spec.
-    let inherited = container.motives.cpu.is_none()
+    let inherited = container.triggers.cpu.is_none()
         && boost::setting(workload, container).is_some()
         && container.steady().cpu.is_below(container.facts.spec.cpu);
     (container.boosted || inherited).then_some(Wish::EndBoost)

@@ -7,12 +7,12 @@ use headroom_model::{
     Report, Timestamp, brake::BrakePermit,
 };
 
-use super::{Reconciler, SETTLE, Timer};
+use super::{DEBOUNCE, Reconciler, Timer};
 use crate::{
     facts::WorkloadId,
     outcome::Effect,
     plan::brake,
-    state::node::{Agent, Dated, KernelView, SILENCE},
+    state::node::{Agent, KernelView, Received, SILENCE},
 };
 
 /// The spacing of reviews after a failover, when every agent returns and no status is written yet.
@@ -55,7 +55,7 @@ impl Reconciler<'_> {
             return;
         }
         node.reporting_from = self.now;
-        let spacing = if self.cluster.facts.catching_up { WHILE_CATCHING_UP } else { SETTLE };
+        let spacing = if self.cluster.facts.catching_up { WHILE_CATCHING_UP } else { DEBOUNCE };
         for uid in node.pods.clone() {
             self.review_owner(&uid, spacing);
             self.pods.push_back(uid);
@@ -63,7 +63,7 @@ impl Reconciler<'_> {
         self.timers.set(Timer::Node(name.clone()), self.now + SILENCE);
     }
 
-    pub(super) fn hear(&mut self, name: &NodeName, report: Report) {
+    pub(super) fn on_report(&mut self, name: &NodeName, report: Report) {
         let agent = self.cluster.nodes.get(name).map(|node| node.agent);
         if matches!(agent, Some(Agent::Reporting { .. } | Agent::Silent)) {
             self.set_agent(name, Agent::Reporting { heard: self.now });
@@ -71,9 +71,9 @@ impl Reconciler<'_> {
         let now = self.now;
         match report {
             Report::Heartbeat => {}
-            Report::State(state) => self.restate(name, state),
-            Report::Event(event) => self.hear_event(name, event),
-            Report::Container(state) => self.hear_container(name, state),
+            Report::State(state) => self.on_node_state(name, state),
+            Report::Event(event) => self.on_event(name, event),
+            Report::Container(state) => self.on_container(name, state),
             Report::ContainerGone { pod, container } => {
                 self.observe(name, &pod, |view| view.remove(&container));
             }
@@ -84,7 +84,7 @@ impl Reconciler<'_> {
         }
     }
 
-    fn restate(&mut self, name: &NodeName, state: NodeState) {
+    fn on_node_state(&mut self, name: &NodeName, state: NodeState) {
         let node = self.cluster.nodes.entry(name.clone()).or_default();
         node.reset_kernel();
         node.can_brake = state.can_brake;
@@ -93,16 +93,16 @@ impl Reconciler<'_> {
             self.observe(name, &pod, |view| view.pod = limits);
         }
         for container in state.containers {
-            self.hear_container(name, container);
+            self.on_container(name, container);
         }
         // Each pod has been queued once for every container, and needs only one visit.
         self.pods = self.pods.drain(..).collect::<BTreeSet<_>>().into_iter().collect();
         for episode in state.episodes {
-            self.hear_event(name, episode);
+            self.on_event(name, episode);
         }
     }
 
-    fn hear_container(
+    fn on_container(
         &mut self,
         name: &NodeName,
         ContainerState { pod, container, limits, has_foreign_high }: ContainerState,
@@ -114,13 +114,13 @@ impl Reconciler<'_> {
             view.set_container(container, limits.container, has_foreign_high);
         });
         if is_news {
-            self.review_owner(&pod, SETTLE);
+            self.review_owner(&pod, DEBOUNCE);
         }
     }
 
-    fn hear_event(&mut self, name: &NodeName, event: Event) {
+    fn on_event(&mut self, name: &NodeName, event: Event) {
         let (uid, now) = (event.pod.clone(), self.now);
-        let dated = Dated { arrived: now, report: event.clone() };
+        let received = Received { arrived: now, report: event.clone() };
         let is_kill = event.evidence.harm() == Harm::OomKill;
         let mut loses_a_kill = is_kill;
         self.observe(name, &uid, |view| loses_a_kill = view.note(event, now));
@@ -128,11 +128,11 @@ impl Reconciler<'_> {
             self.effects.push(Effect::Unplaced(name.clone(), uid.clone()));
         }
         // A kill waits in the kernel view until the pod's status names its container.
-        let begins_episode = dated.report.phase == Phase::Began && !is_kill;
+        let begins_episode = received.report.phase == Phase::Began && !is_kill;
         let pod =
             self.cluster.pods.get(&uid).filter(|pod| begins_episode && pod.facts.node == *name);
-        if let Some(index) = pod.and_then(|pod| pod.subject_of(&dated)) {
-            self.answer(&uid, index, &dated);
+        if let Some(index) = pod.and_then(|pod| pod.subject_of(&received)) {
+            self.answer(&uid, index, &received);
         }
     }
 

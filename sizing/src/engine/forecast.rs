@@ -22,12 +22,12 @@ struct Forecast<'a> {
     targets: SmallMap<Slot, Size>,
     replicas: u32,
     now: Timestamp,
-    slots: BTreeMap<Slot, Tally>,
+    slots: BTreeMap<Slot, Totals>,
 }
 
 /// The totals of one slot, over the pods that have been added so far.
 #[derive(Default)]
-struct Tally {
+struct Totals {
     size: Size,
     template: Size,
     requests: Requests,
@@ -115,7 +115,7 @@ impl Forecast<'_> {
         let whole = if is_first { offer(&self.targets) } else { Offer::Nothing };
         let is_looping =
             pod.containers.iter().any(|container| workload.keeps_exiting(container, self.now));
-        let stays = pod.off_limits().or_else(|| pod.blockage()).is_some() || is_looping;
+        let stays = pod.off_limits().or_else(|| pod.kubelet_hold()).is_some() || is_looping;
         let (baselines, sizes) = match &settled {
             Offer::Sizes { baselines, plan, .. } => (baselines.clone(), plan.sizes.clone()),
             _ if stays => (pod.baselines(), pod.specs()),
@@ -125,15 +125,15 @@ impl Forecast<'_> {
 
         for (index, slot) in slots.into_iter().enumerate() {
             let target = self.targets.get(&slot).copied().unwrap_or_default();
-            let (container, tally) = (&pod.containers[index], self.slots.entry(slot).or_default());
+            let (container, totals) = (&pod.containers[index], self.slots.entry(slot).or_default());
             if !container.record.pinned {
-                tally.size = tally.size.union(baselines[index]);
-                tally.template = tally.template.union(templates[index]);
+                totals.size = totals.size.union(baselines[index]);
+                totals.template = totals.template.union(templates[index]);
             }
-            tally.holds.extend(settled.holds(index).iter().chain(whole.holds(index)).cloned());
-            tally.keeps_exiting |= workload.keeps_exiting(container, self.now);
-            tally.count::<Millicores>(pod, index, [&specs, &sizes], target);
-            tally.count::<Bytes>(pod, index, [&specs, &sizes], target);
+            totals.holds.extend(settled.holds(index).iter().chain(whole.holds(index)).cloned());
+            totals.keeps_exiting |= workload.keeps_exiting(container, self.now);
+            totals.count::<Millicores>(pod, index, [&specs, &sizes], target);
+            totals.count::<Bytes>(pod, index, [&specs, &sizes], target);
         }
     }
 
@@ -169,24 +169,24 @@ impl Forecast<'_> {
     }
 
     fn reach(&mut self, slot: &Slot, advice: &Advice) -> Reach {
-        let tally = self.slots.remove(slot).unwrap_or_default();
+        let totals = self.slots.remove(slot).unwrap_or_default();
         let (original, prices) = (advice.original, &self.workload.settings.prices);
         let is_known = advice.recommendation.collecting.is_none();
         let lacks_a_request = original.cpu.request.is_none() || original.memory.request.is_none();
-        let grade = match (tally.keeps_exiting || lacks_a_request, is_known) {
+        let grade = match (totals.keeps_exiting || lacks_a_request, is_known) {
             (true, _) => Some(Grade::F),
-            (false, known) => known.then(|| Grade::of(tally.requests)),
+            (false, known) => known.then(|| Grade::of(totals.requests)),
         };
-        let requests = if advice.replicas == 0 { Requests::default() } else { tally.requests };
+        let requests = if advice.replicas == 0 { Requests::default() } else { totals.requests };
         let out_of_reach = [
-            self.out_of_reach::<Millicores>(slot, advice, &tally, requests),
-            self.out_of_reach::<Bytes>(slot, advice, &tally, requests),
+            self.out_of_reach::<Millicores>(slot, advice, &totals, requests),
+            self.out_of_reach::<Bytes>(slot, advice, &totals, requests),
         ];
         // Where the user has resized every pod, none has a planned size.
         let or_original = |size| if size == Size::default() { original } else { size };
         Reach {
-            size: or_original(tally.size),
-            template: or_original(tally.template),
+            size: or_original(totals.size),
+            template: or_original(totals.template),
             requests,
             monthly_savings: requests.monthly_savings(prices),
             grade,
@@ -198,7 +198,7 @@ impl Forecast<'_> {
         &self,
         slot: &Slot,
         advice: &Advice,
-        tally: &Tally,
+        totals: &Totals,
         requests: Requests,
     ) -> Option<OutOfReach> {
         let settings = &self.workload.settings;
@@ -208,7 +208,7 @@ impl Forecast<'_> {
             let holds = vec![Hold::NoRequest(A::RESOURCE)];
             return Some(OutOfReach { resource: A::RESOURCE, holds, monthly_savings: 0.0 });
         }
-        let Requests { reachable, recommended, .. } = tally.requests;
+        let Requests { reachable, recommended, .. } = totals.requests;
         if A::capacity(reachable) == A::capacity(recommended) {
             return None;
         }
@@ -219,7 +219,7 @@ impl Forecast<'_> {
         let mut holds: Vec<_> =
             (is_kept.then_some(Hold::DecreaseNotAllowed(A::RESOURCE)).into_iter())
                 .chain(is_floored.then_some(Hold::RevertFloor))
-                .chain(tally.holds.iter().filter(|hold| hold.bears_on(A::RESOURCE)).cloned())
+                .chain(totals.holds.iter().filter(|hold| hold.bears_on(A::RESOURCE)).cloned())
                 .collect();
         holds.dedup_by_key(|hold| hold.reason());
         let monthly_savings =
@@ -228,7 +228,7 @@ impl Forecast<'_> {
     }
 }
 
-impl Tally {
+impl Totals {
     /// Adds one pod's container, as it is now and as it would be.
     fn count<A: Sizable>(
         &mut self,

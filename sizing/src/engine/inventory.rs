@@ -4,7 +4,7 @@ use std::{iter::repeat_n, sync::Arc, time::Duration};
 
 use headroom_model::{Directive, Namespace, NodeName, PodUid};
 
-use super::{Reconciler, SETTLE, Timer, timers::AT_ONCE};
+use super::{DEBOUNCE, Reconciler, Timer, timers::BATCH_SIZE};
 use crate::{
     facts::{
         ClusterFacts, NamespaceFacts, NodeFacts, PodFacts, PodPhase, StoredRecord, WorkloadFacts,
@@ -133,7 +133,7 @@ impl Reconciler<'_> {
         }
         self.direct(&uid, told.as_ref());
         self.pods.push_back(uid.clone());
-        self.review_owner(&uid, SETTLE);
+        self.review_owner(&uid, DEBOUNCE);
     }
 
     pub(super) fn remove_pod(&mut self, uid: &PodUid) {
@@ -170,7 +170,7 @@ impl Reconciler<'_> {
                 self.cluster.members.remove(&owner);
             }
         }
-        self.review_spaced(owner, SETTLE);
+        self.review_spaced(owner, DEBOUNCE);
     }
 
     pub(super) fn manage(
@@ -226,7 +226,7 @@ impl Reconciler<'_> {
             if let Some(ManagedPod { pod, node, workload }) = self.cluster.managed_pod(&uid) {
                 rollout::resume_observation(pod, workload, self.now);
                 rollout::inherit_raises(pod, node, workload, pod.running_since(), self.now);
-                guard::doubt_earlier_kills(pod, &workload.settings);
+                guard::forget_earlier_kills(pod, &workload.settings);
             }
         }
     }
@@ -235,7 +235,7 @@ impl Reconciler<'_> {
     /// constraints are gathered again for every write.
     fn reconsider_in_turn(&mut self, ids: Vec<WorkloadId>) {
         let mut ids = ids.into_iter();
-        ids.by_ref().take(AT_ONCE).for_each(|id| self.reconsider(&id));
+        ids.by_ref().take(BATCH_SIZE).for_each(|id| self.reconsider(&id));
         ids.for_each(|id| self.timers.set(Timer::Backlog(id), self.now));
     }
 

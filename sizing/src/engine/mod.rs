@@ -39,7 +39,7 @@ use crate::{
 };
 
 /// How long a review waits for further inputs, since a deploy changes many pods at once.
-const SETTLE: Duration = Duration::from_secs(1);
+const DEBOUNCE: Duration = Duration::from_secs(1);
 
 /// Everything that Headroom knows. Only [`Self::step`] changes it.
 #[derive(Debug, Default)]
@@ -124,10 +124,10 @@ impl Reconciler<'_> {
             Input::Synced => self.start(),
             Input::AgentConnected { node, has_psi } => self.connect(&node, has_psi),
             Input::AgentDisconnected(node) => self.disconnect(&node),
-            Input::Report(node, report) => self.hear(&node, report),
-            Input::Written(uid, outcome) => self.hear_write(&uid, outcome),
-            Input::Evicted(uid, result) => self.hear_eviction(&uid, result),
-            Input::Guardrails(id, change, results) => self.hear_guardrails(&id, change, results),
+            Input::Report(node, report) => self.on_report(&node, report),
+            Input::Written(uid, outcome) => self.on_written(&uid, outcome),
+            Input::Evicted(uid, result) => self.on_evicted(&uid, result),
+            Input::Guardrails(id, change, results) => self.on_guardrails(&id, change, results),
             Input::Promote(id, change) => self.promote(&id, change),
             Input::Revert(id, revert) => self.ask_to_revert(&id, revert),
             Input::Imported(id, slot, profile) => self.import(&id, &slot, &profile),

@@ -4,16 +4,16 @@ use std::time::Duration;
 
 use headroom_model::{Bytes, Event, Millicores, PodUid, Summary};
 
-use super::{Reconciler, SETTLE, Timer, timers};
+use super::{DEBOUNCE, Reconciler, Timer, timers};
 use crate::{
     autoscale, boost, guard,
     outcome::WriteOutcome,
     plan::PodContext,
-    resize::{self, Then},
+    resize::{self, AfterWrite},
     rollout,
     state::{
         Blame, ManagedPod, Sizable, Wish,
-        node::{Dated, KernelView},
+        node::{KernelView, Received},
     },
 };
 
@@ -26,7 +26,7 @@ impl Reconciler<'_> {
         self.update_ledger(uid);
         if self.cluster.synced {
             self.update_boosts(uid);
-            self.claim_reports(uid);
+            self.place_reports(uid);
             self.answer_missed_kills(uid);
             self.check_health(uid);
             self.resize(uid);
@@ -52,7 +52,7 @@ impl Reconciler<'_> {
             if decision.lacks_room_on_the_node() {
                 self.cluster.nodes.get_mut(&pod.facts.node)?.waiting.insert(uid.clone());
             }
-            if resize::write(pod, decision, now, &mut self.effects) == Then::Wait {
+            if resize::write(pod, decision, now, &mut self.effects) == AfterWrite::Wait {
                 break;
             }
         }
@@ -72,7 +72,7 @@ impl Reconciler<'_> {
         Some(())
     }
 
-    pub(super) fn hear_write(&mut self, uid: &PodUid, outcome: WriteOutcome) {
+    pub(super) fn on_written(&mut self, uid: &PodUid, outcome: WriteOutcome) {
         self.cluster.settle_write(uid, &outcome, self.now);
         let write = self.cluster.pods.get_mut(uid).and_then(|pod| pod.resize.write.take());
         if let Some((write, managed)) = write.zip(self.cluster.managed_pod(uid)) {
@@ -93,7 +93,7 @@ impl Reconciler<'_> {
         &mut self,
         uid: &PodUid,
         index: usize,
-        event: &Dated<Event>,
+        event: &Received<Event>,
     ) -> Option<()> {
         let managed = self.cluster.synced.then(|| self.cluster.managed_pod(uid))??;
         if guard::observe_event(managed, index, event, self.now) {
@@ -165,11 +165,11 @@ impl Reconciler<'_> {
     }
 
     /// Acts on the kills and summaries whose container the pod's status now names.
-    fn claim_reports(&mut self, uid: &PodUid) -> Option<()> {
+    fn place_reports(&mut self, uid: &PodUid) -> Option<()> {
         let pod = self.cluster.pods.get(uid)?;
         let kernel = self.cluster.nodes.get_mut(&pod.facts.node)?.kernel_mut(uid)?;
-        let kills = kernel.claim_kills(|kill| pod.subject_of(kill));
-        let summaries = kernel.claim_summaries(|summary| {
+        let kills = kernel.take_kills(|kill| pod.subject_of(kill));
+        let summaries = kernel.take_summaries(|summary| {
             pod.containers.iter().position(|container| container.ran_as(&summary.report.container))
         });
         // While the status names every container that runs, it will never name the others.
@@ -204,11 +204,11 @@ impl Reconciler<'_> {
         Some(())
     }
 
-    fn answer_kill(&mut self, uid: &PodUid, index: usize, kill: &Dated<Event>) {
+    fn answer_kill(&mut self, uid: &PodUid, index: usize, kill: &Received<Event>) {
         if let Some(managed) = self.cluster.managed_pod(uid) {
             guard::observe_kill(managed, index, kill, self.now);
             self.answer(uid, index, kill);
-            self.review_owner(uid, SETTLE);
+            self.review_owner(uid, DEBOUNCE);
         }
     }
 
@@ -216,7 +216,7 @@ impl Reconciler<'_> {
         &mut self,
         uid: &PodUid,
         index: usize,
-        summary: &Dated<Summary>,
+        summary: &Received<Summary>,
     ) -> Option<()> {
         let now = self.now;
         let harm = guard::observe_usage(self.cluster.managed_pod(uid)?, index, summary, now)?;

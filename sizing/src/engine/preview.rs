@@ -13,7 +13,7 @@ use crate::{
 };
 
 /// The allocatable that a preview assumes, since only an engine with all pods knows a node's room.
-const ROOMY: Capacity = Capacity { cpu: Millicores(1 << 40), memory: Bytes(1 << 60) };
+const UNLIMITED: Capacity = Capacity { cpu: Millicores(1 << 40), memory: Bytes(1 << 60) };
 
 pub(super) fn preview(
     mut cluster: Cluster,
@@ -22,7 +22,7 @@ pub(super) fn preview(
     now: Timestamp,
 ) -> Option<Vec<PodPreview>> {
     for node in cluster.nodes.values_mut() {
-        node.ledger.allocatable = ROOMY;
+        node.ledger.allocatable = UNLIMITED;
         node.facts.get_or_insert_default().minor_version = cluster.facts.minor_version;
     }
     let members = cluster.members(id);

@@ -57,7 +57,7 @@ pub(super) fn status(
         degraded: workload.is_degraded(),
         backoff: workload.backoff(),
         pods,
-        held: tally(holds),
+        held: count_held(holds),
         advice,
         record: workload.record.clone(),
         checkpoints: BTreeMap::new(),
@@ -90,7 +90,7 @@ fn least<'a>(holds: impl Iterator<Item = (&'a PodUid, &'a Hold)>) -> Option<Hold
 }
 
 /// Counts the pods held for each reason. A pod counts once, however many of its values are held.
-fn tally<'a>(holds: impl Iterator<Item = (&'a PodUid, &'a Hold)>) -> Vec<HeldPods> {
+fn count_held<'a>(holds: impl Iterator<Item = (&'a PodUid, &'a Hold)>) -> Vec<HeldPods> {
     let (mut by_reason, mut counted) = (BTreeMap::new(), BTreeSet::new());
     for (_, hold) in holds.filter(|&(uid, hold)| counted.insert((uid, hold.reason()))) {
         by_reason

@@ -19,7 +19,7 @@ use crate::{
 const RETRY_SHARED: Duration = Duration::from_secs(10);
 
 /// The most timers or workloads that one step handles, since an event must wait for that step.
-pub(super) const AT_ONCE: usize = 32;
+pub(super) const BATCH_SIZE: usize = 32;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) enum Timer {
@@ -56,7 +56,7 @@ impl Timers {
 
     pub(super) fn take_due(&mut self, now: Timestamp) -> Vec<Timer> {
         let mut due = Vec::new();
-        while due.len() < AT_ONCE && self.next().is_some_and(|at| at <= now) {
+        while due.len() < BATCH_SIZE && self.next().is_some_and(|at| at <= now) {
             due.extend(self.queue.pop_first().map(|(_, timer)| timer));
         }
         for timer in &due {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use headroom_model::{PodUid, Size, SmallMap, Timestamp};
 
 use super::{
-    Reconciler, SETTLE, Timer, admission::note_node_room, forecast::forecast, status::status,
+    DEBOUNCE, Reconciler, Timer, admission::note_node_room, forecast::forecast, status::status,
 };
 use crate::{
     facts::{GuardrailResult, WorkloadId},
@@ -73,14 +73,14 @@ impl Reconciler<'_> {
         progress
     }
 
-    pub(super) fn hear_eviction(&mut self, uid: &PodUid, result: Result<(), String>) {
+    pub(super) fn on_evicted(&mut self, uid: &PodUid, result: Result<(), String>) {
         let Some(ManagedPod { pod, workload, .. }) = self.cluster.managed_pod(uid) else { return };
         let Some(eviction) = &mut workload.eviction else { return };
         self.effects.extend(rollout::note_eviction(pod, eviction, result));
         self.review_owner(uid, Duration::ZERO);
     }
 
-    pub(super) fn hear_guardrails(
+    pub(super) fn on_guardrails(
         &mut self,
         id: &WorkloadId,
         change: ChangeId,
@@ -169,7 +169,7 @@ impl Reconciler<'_> {
                 profile.absorb(imported.clone());
             }
         }
-        self.review_spaced(id.clone(), SETTLE);
+        self.review_spaced(id.clone(), DEBOUNCE);
     }
 }
 
@@ -193,7 +193,7 @@ fn next_review(
     let progress = match status.activity {
         Activity::Waiting(Hold::Cooldown { until }) => Some(until),
         Activity::Waiting(_) | Activity::RollingOut => {
-            Some(now + WAITING_POLL.min(workload.observation_period().max(SETTLE)))
+            Some(now + WAITING_POLL.min(workload.observation_period().max(DEBOUNCE)))
         }
         _ => None,
     };

@@ -1,4 +1,4 @@
-//! A namespace's LimitRanges, ResourceQuotas and PodDisruptionBudgets.
+//! A namespace's LimitRanges, quotas and disruption budgets.
 
 use std::{collections::BTreeMap, sync::Arc};
 

@@ -11,7 +11,7 @@ use super::raise::is_answered;
 use crate::{
     settings::Reaction,
     state::{
-        node::{Dated, Node},
+        node::{Node, Received},
         pod::{Container, OVER_AFTER, Shortage},
         workload::Workload,
     },
@@ -27,7 +27,7 @@ pub(super) fn assess_raise(
     container: &mut Container,
     workload: &mut Workload,
     node: &Node,
-    event: &Dated<Event>,
+    event: &Received<Event>,
     now: Timestamp,
 ) -> Option<()> {
     let shortage = Shortage::of(event.report.evidence, container.facts.spec.memory.limit)
@@ -59,11 +59,11 @@ pub(super) fn assess_need(
         return;
     }
     let slot = workload.slot(&container.facts.name, node);
-    let streams = workload.streams(&slot, now);
+    let streams_files = workload.streams_files(&slot, now);
     let guard = workload.settings.container(&slot.container).guard;
     let is_tried = workload.settings.mode.sizes_pods() && guard.memory_pressure == Reaction::Grow;
     let Some(profile) = workload.profiles.edit(slot) else { return };
-    let needed = if streams {
+    let needed = if streams_files {
         container.cache = None;
         if is_short {
             split.other_cache += std::mem::take(&mut split.needed_cache);

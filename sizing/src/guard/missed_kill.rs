@@ -8,14 +8,14 @@ use crate::{
     recommend::Controlled,
     settings::Settings,
     state::{
-        node::{Dated, Node},
+        node::{Node, Received},
         pod::{Pod, SAME_KILL, UnmatchedKill},
     },
 };
 
 /// Forgets the earlier kills of a pod that this leader takes over, if the policy lowers memory
 /// limits. Such a kill may have been under a lowered limit that has since been reverted.
-pub(crate) fn doubt_earlier_kills(pod: &mut Pod, settings: &Settings) {
+pub(crate) fn forget_earlier_kills(pod: &mut Pod, settings: &Settings) {
     for container in &mut pod.containers {
         let memory = settings.container(&container.facts.name).tuning.memory;
         container.unmatched_kill.take_if(|_| memory.controlled == Controlled::RequestsAndLimits);
@@ -30,7 +30,7 @@ pub(crate) fn take_missed_kill(
     index: usize,
     node: &Node,
     now: Timestamp,
-) -> Option<Dated<Event>> {
+) -> Option<Received<Event>> {
     let container = &mut pod.containers[index];
     let overdue =
         container.unmatched_kill.take_if(|kill| kill.deadline().is_some_and(|at| at <= now));
@@ -51,5 +51,5 @@ pub(crate) fn take_missed_kill(
         limits,
         age: Duration::ZERO,
     };
-    Some(Dated { arrived: seen, report })
+    Some(Received { arrived: seen, report })
 }

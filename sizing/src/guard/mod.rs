@@ -15,7 +15,7 @@ mod start;
 mod step_back;
 
 pub(crate) use blame::{blame_for_harm, blame_for_health};
-pub(crate) use missed_kill::{doubt_earlier_kills, take_missed_kill};
+pub(crate) use missed_kill::{forget_earlier_kills, take_missed_kill};
 pub(crate) use nudge::nudge;
 pub(crate) use observe::{observe_event, observe_kill, observe_usage};
 pub(crate) use raise::{raise, raise_again};

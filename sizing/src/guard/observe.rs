@@ -8,8 +8,8 @@ use crate::{
     profile::UsagePhase,
     state::{
         ManagedPod,
-        node::{Dated, KernelView},
-        pod::{Container, LONGEST_STARTUP, Levels},
+        node::{KernelView, Received},
+        pod::{Container, HarmLevels, LONGEST_STARTUP},
         workload::Workload,
     },
 };
@@ -26,7 +26,7 @@ pub(crate) struct LastingHarm {
 pub(crate) fn observe_event(
     ManagedPod { pod, node, workload }: ManagedPod<'_>,
     index: usize,
-    event: &Dated<Event>,
+    event: &Received<Event>,
     now: Timestamp,
 ) -> bool {
     let (container, evidence) = (&mut pod.containers[index], event.report.evidence);
@@ -43,7 +43,7 @@ pub(crate) fn observe_event(
 pub(crate) fn observe_kill(
     ManagedPod { pod, node, workload }: ManagedPod<'_>,
     index: usize,
-    kill: &Dated<Event>,
+    kill: &Received<Event>,
     now: Timestamp,
 ) {
     let container = &mut pod.containers[index];
@@ -55,7 +55,7 @@ pub(crate) fn observe_kill(
     let nodewide = matches!(kill.report.evidence, Evidence::OomKill { scope: OomScope::Node, .. });
     let slot = workload.slot(&facts.name, node);
     if let Some(limit) = limit.filter(|_| !nodewide) {
-        workload.learn(slot, now, |profile| profile.record_oom(limit, kill.happened()));
+        workload.add_history(slot, now, |profile| profile.record_oom(limit, kill.happened()));
     }
 }
 
@@ -64,7 +64,7 @@ pub(crate) fn observe_kill(
 pub(crate) fn observe_usage(
     ManagedPod { pod, node, workload }: ManagedPod<'_>,
     index: usize,
-    summary: &Dated<Summary>,
+    summary: &Received<Summary>,
     now: Timestamp,
 ) -> Option<LastingHarm> {
     let Summary { container: id, age, usage, pod: uid } = &summary.report;
@@ -79,7 +79,7 @@ pub(crate) fn observe_usage(
         cache::assess_need(container, workload, node, (split, usage.span), now);
     }
     let (slot, usage) = (workload.slot(&container.facts.name, node), &usage);
-    workload.learn(slot, now, |profile| profile.record(usage, end, phase));
+    workload.add_history(slot, now, |profile| profile.record(usage, end, phase));
     if container.facts.id.as_ref() != Some(id) {
         return None;
     }
@@ -99,7 +99,7 @@ pub(crate) fn observe_usage(
             && !workload.is_futile(container, node, evidence, now)
         {
             container.calm.disturb(evidence.harm().resource());
-            ongoing.extend(Levels::sustained(evidence, usage, thresholds));
+            ongoing.extend(HarmLevels::sustained(evidence, usage, thresholds));
         }
     }
     for &evidence in &ongoing {

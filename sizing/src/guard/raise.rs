@@ -7,11 +7,15 @@ use crate::{
     outcome::{Cause, Hold, Outcome},
     plan::PodContext,
     settings::{ContainerSettings, Mode, Reaction},
-    state::{Sizable, Wish, ceiling, node::Dated, pod::Container},
+    state::{Sizable, Wish, ceiling, node::Received, pod::Container},
 };
 
 /// Answers an event, unless a resize has answered it already.
-pub(crate) fn raise(context: &PodContext<'_>, index: usize, event: &Dated<Event>) -> Option<Wish> {
+pub(crate) fn raise(
+    context: &PodContext<'_>,
+    index: usize,
+    event: &Received<Event>,
+) -> Option<Wish> {
     let evidence = event.report.evidence;
     let container = &context.pod.containers[index];
     let answered = match evidence.harm() {
@@ -93,7 +97,7 @@ pub(super) fn trim<A: Sizable>(
 }
 
 /// Whether the limit that this harm ran into has been replaced since, or a revert will replace it.
-pub(super) fn is_answered<A: Sizable>(container: &Container, event: &Dated<Event>) -> bool {
+pub(super) fn is_answered<A: Sizable>(container: &Container, event: &Received<Event>) -> bool {
     let Some(limit) = A::of(&container.facts.spec).limit else { return false };
     let limits = &event.report.limits;
     let replaced = match (A::enforced(&limits.container), limits.tightest::<A>()) {

@@ -122,7 +122,7 @@ fn storm(cluster: &Cluster, workload: &Workload, now: Timestamp) -> Option<Hold>
 
 /// Returns why a resize may not restart the pod now.
 ///
-/// A PodDisruptionBudget's status lags, so its pods restart one at a time whatever it allows.
+/// A disruption budget's status lags, so its pods restart one at a time whatever it allows.
 pub(crate) fn objection_to_a_restart(
     cluster: &Cluster,
     pod: &Pod,

@@ -8,7 +8,7 @@ pub(crate) mod boost;
 pub(crate) mod brake;
 mod constraints;
 mod context;
-mod leeway;
+mod hpa_bounds;
 mod limit_range;
 mod offer;
 mod resource;
@@ -18,7 +18,7 @@ use headroom_model::{Allotment, Amount, Size, Timestamp};
 
 pub(crate) use constraints::{Constraints, Horizon, objection_to_a_restart};
 pub(crate) use context::PodContext;
-pub(crate) use leeway::leeway;
+pub(crate) use hpa_bounds::hpa_bounds;
 pub(crate) use offer::Offer;
 use resource::ResourcePlanner;
 use room::Room;

@@ -3,8 +3,8 @@
 use headroom_model::{Allotment, Amount, Bytes, Harm, Resource};
 
 use super::{
-    ANY_PART, Planner, WORTHWHILE, boost, leeway, limit_range,
-    room::{Room, first, most},
+    ANY_PART, Planner, WORTHWHILE, boost, hpa_bounds, limit_range,
+    room::{Room, bisect, most},
 };
 use crate::{
     outcome::{Hold, RejectionKind},
@@ -75,7 +75,7 @@ impl<'a, A: Sizable> ResourcePlanner<'a, A> {
         self.restrain(limit_range::clamp(range, self.current, self.next), || {
             Hold::LimitRange(A::RESOURCE)
         });
-        self.keep_the_class();
+        self.keep_guaranteed();
         self.fit_request_under_limit();
 
         let (room, free) = (self.room, self.restored.request.unwrap_or_default());
@@ -90,13 +90,13 @@ impl<'a, A: Sizable> ResourcePlanner<'a, A> {
         self.keep_ratios(wanted);
         // Cutting a wish down to what fits may have brought it back to the size that was refused.
         self.skip_what_was_refused();
-        self.keep_the_class();
+        self.keep_guaranteed();
 
         *budget = budget.map(|left| left - growth(self.next));
         self.next
     }
 
-    fn keep_the_class(&mut self) {
+    fn keep_guaranteed(&mut self) {
         if self.planner.guaranteed {
             self.next = qos::rejoin(self.current, self.next);
         }
@@ -110,7 +110,7 @@ impl<'a, A: Sizable> ResourcePlanner<'a, A> {
         if most <= request || suits(request) {
             return Some(request);
         }
-        Some(first(request, most, A::UNIT, suits).min(most))
+        Some(bisect(request, most, A::UNIT, suits).min(most))
     }
 
     /// Keeps to LimitRanges' ratios. The request gives up its fall before the limit gives up its
@@ -171,16 +171,20 @@ impl<'a, A: Sizable> ResourcePlanner<'a, A> {
     }
 
     fn leave_autoscalers_alone(&mut self) {
-        let leeway =
-            leeway::<A>(self.planner.workload, self.planner.pod, self.container, self.planner.now);
-        let (Some(leeway), Some(wanted), Some(has)) =
-            (leeway, self.next.request, self.current.request)
+        let bounds = hpa_bounds::<A>(
+            self.planner.workload,
+            self.planner.pod,
+            self.container,
+            self.planner.now,
+        );
+        let (Some(bounds), Some(wanted), Some(has)) =
+            (bounds, self.next.request, self.current.request)
         else {
             return;
         };
-        let on_record = self.steady().request == Some(wanted) && leeway.to_stay.contains(&wanted);
+        let on_record = self.steady().request == Some(wanted) && bounds.to_stay.contains(&wanted);
         let bounded =
-            wanted.max(has.min(*leeway.to_move.start())).min(has.max(*leeway.to_move.end()));
+            wanted.max(has.min(*bounds.to_move.start())).min(has.max(*bounds.to_move.end()));
         if bounded != wanted && !on_record {
             // The bound drifts with the load, and is not worth following closely.
             let worthwhile = bounded.max(has) >= bounded.min(has).scale(WORTHWHILE);

@@ -95,11 +95,11 @@ pub(super) fn most<A: Amount>(
     if worthwhile >= want || !fits(worthwhile) {
         return Some(have);
     }
-    Some(first(worthwhile, want, A::LIMIT_STEP, |value| !fits(value)) - A::LIMIT_STEP)
+    Some(bisect(worthwhile, want, A::LIMIT_STEP, |value| !fits(value)) - A::LIMIT_STEP)
 }
 
 /// Finds the least multiple of `step` that passes a test which fails at `low` and holds at `high`.
-pub(super) fn first<A: Amount>(low: A, high: A, step: A, holds: impl Fn(A) -> bool) -> A {
+pub(super) fn bisect<A: Amount>(low: A, high: A, step: A, holds: impl Fn(A) -> bool) -> A {
     let (mut low, mut high) = (low.get() / step.get(), high.get().div_ceil(step.get()));
     let amount = |steps: u64| A::new(steps.saturating_mul(step.get()));
     while high.saturating_sub(low) > 1 {

@@ -14,10 +14,10 @@ pub(super) const JITTER: Duration = Duration::from_millis(500);
 
 /// The disjoint intervals of time for which usage is known, oldest first.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Coverage(Vec<Stretch>);
+pub(crate) struct Coverage(Vec<Interval>);
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-struct Stretch {
+struct Interval {
     from: Timestamp,
     to: Timestamp,
 }
@@ -25,11 +25,11 @@ struct Stretch {
 impl Coverage {
     /// How much of the time after `from` is known.
     pub(crate) fn since(&self, from: Timestamp) -> Duration {
-        self.0.iter().map(|stretch| stretch.to.since(stretch.from.max(from))).sum()
+        self.0.iter().map(|interval| interval.to.since(interval.from.max(from))).sum()
     }
 
     pub(crate) fn end(&self) -> Option<Timestamp> {
-        self.0.last().map(|stretch| stretch.to)
+        self.0.last().map(|interval| interval.to)
     }
 
     /// Returns the time from the first known usage to the last, gaps included.
@@ -38,10 +38,10 @@ impl Coverage {
     }
 
     pub(super) fn record(&mut self, from: Timestamp, to: Timestamp) {
-        let first = self.0.partition_point(|stretch| stretch.to + JITTER < from);
-        let end = self.0.partition_point(|stretch| stretch.from <= to + JITTER).max(first);
-        let joined = self.0.drain(first..end).fold(Stretch { from, to }, |joined, stretch| {
-            Stretch { from: joined.from.min(stretch.from), to: joined.to.max(stretch.to) }
+        let first = self.0.partition_point(|interval| interval.to + JITTER < from);
+        let end = self.0.partition_point(|interval| interval.from <= to + JITTER).max(first);
+        let joined = self.0.drain(first..end).fold(Interval { from, to }, |joined, interval| {
+            Interval { from: joined.from.min(interval.from), to: joined.to.max(interval.to) }
         });
         self.0.insert(first, joined);
         if self.0.len() > CAPACITY {
@@ -50,8 +50,8 @@ impl Coverage {
     }
 
     pub(crate) fn fill_from(&mut self, other: &Self) {
-        for stretch in &other.0 {
-            self.record(stretch.from, stretch.to);
+        for interval in &other.0 {
+            self.record(interval.from, interval.to);
         }
     }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use headroom_model::{Bytes, MemoryUsage, Ratio, Runtime, RuntimeKind, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::{Demand, LONGEST_MEMORY, Peaks, UsagePhase};
+use super::{Demand, LONGEST_WINDOW, Peaks, UsagePhase};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Memory {
@@ -76,10 +76,10 @@ impl Memory {
         }
         // An old working set is the only evidence of a startup, until a new one is measured.
         if phase == UsagePhase::Startup
-            && self.working_set.peaks.since(end - LONGEST_MEMORY).is_none()
+            && self.working_set.peaks.since(end - LONGEST_WINDOW).is_none()
         {
             self.working_set.steady = <_>::default();
-            self.working_set.startups.forget_before(end - LONGEST_MEMORY);
+            self.working_set.startups.forget_before(end - LONGEST_WINDOW);
         }
     }
 

@@ -30,7 +30,7 @@ pub(crate) use series::Series;
 pub use timeline::High;
 
 /// The longest history window that a policy can ask for.
-const LONGEST_MEMORY: Duration = Duration::from_hours(30 * 24);
+const LONGEST_WINDOW: Duration = Duration::from_hours(30 * 24);
 
 /// The part of a container's life that a summary comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -3,7 +3,7 @@
 use headroom_model::{Amount, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::{LONGEST_MEMORY, level::Level};
+use super::{LONGEST_WINDOW, level::Level};
 
 const CAPACITY: usize = 8;
 
@@ -24,7 +24,7 @@ impl<A: Amount> Peaks<A> {
             return;
         }
         self.0
-            .retain(|&(then, peak)| then > at || (peak > level && at.since(then) < LONGEST_MEMORY));
+            .retain(|&(then, peak)| then > at || (peak > level && at.since(then) < LONGEST_WINDOW));
         self.0.reserve_exact(1);
         self.0.insert(self.0.partition_point(|&(then, _)| then < at), (at, level));
         if self.0.len() > CAPACITY {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use headroom_model::{Amount, Ratio, Resource, Timestamp};
 
-use super::{History, Part, Rule, Step, steps::Working, target::Case};
+use super::{History, Part, Rule, Step, steps::Derivation, target::Inputs};
 use crate::profile::Series;
 
 const HOUR: Duration = Duration::from_hours(1);
@@ -30,15 +30,15 @@ impl History {
 }
 
 pub(super) fn request<'s, A: Amount>(
-    case: &Case<'_, A>,
+    inputs: &Inputs<'_, A>,
     steps: &'s mut Vec<Step>,
-) -> Working<'s, A> {
-    let Case { demand, tuning, history, now, .. } = *case;
+) -> Derivation<'s, A> {
+    let Inputs { demand, tuning, history, now, .. } = *inputs;
     let (percentile, window) = (tuning.percentile, history.window);
     let runs: Vec<A> = demand.runs.since(now - window).collect();
     if let Some(peak) = quantile(runs.clone(), percentile) {
         let rule = Rule::Runs { percentile, count: runs.len() };
-        let mut request = Working::start(steps, Part::Request, rule, peak);
+        let mut request = Derivation::start(steps, Part::Request, rule, peak);
         request.add_margin(Rule::Overhead, tuning.overhead);
         return request;
     }
@@ -48,7 +48,7 @@ pub(super) fn request<'s, A: Amount>(
     let last = series.coverage.end().map_or(now, |end| end.min(now));
     let highs = |span: Duration| series.recent(span.min(last.since(now - window)), last);
     let usual = quantile(highs(history.recent::<A>()), percentile).unwrap_or_default();
-    let mut request = Working::start(steps, Part::Request, Rule::Recent { percentile }, usual);
+    let mut request = Derivation::start(steps, Part::Request, Rule::Recent { percentile }, usual);
     let day = highs(DAY);
     let swing = swing(&day);
     match A::RESOURCE {
@@ -64,7 +64,7 @@ pub(super) fn request<'s, A: Amount>(
     request.at_least(Rule::EarlierDays, recurring(series, window, now));
     if A::RESOURCE == Resource::Cpu {
         let floor = quantile(highs(window), BUSY_HOUR).map(|load| load.scale(QUIET_SHARE));
-        request.at_least(Rule::QuietSpell, floor.min(case.current.request));
+        request.at_least(Rule::QuietSpell, floor.min(inputs.current.request));
     }
     request
 }

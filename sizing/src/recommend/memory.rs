@@ -5,9 +5,9 @@ use headroom_model::{Allotment, Amount, Bytes, Millicores, Timestamp};
 
 use super::{
     Claims, Part, Rule, Step, Subject, Tuning, estimate,
-    next::Plan,
-    steps::Working,
-    target::{Case, USUAL_STEPS},
+    next::Stepper,
+    steps::Derivation,
+    target::{Inputs, USUAL_STEPS},
 };
 use crate::profile::Memory;
 
@@ -16,9 +16,9 @@ const HEADROOM: f64 = 0.2;
 /// The factor by which a limit must exceed one that caused an OOM kill.
 pub(crate) const OVER_A_KILL: f64 = 1.25;
 
-pub(super) struct MemoryCase<'a> {
+pub(super) struct MemoryInputs<'a> {
     /// The inputs for unreclaimable memory, or for the working set if nothing else is known.
-    pub(super) case: Case<'a, Bytes>,
+    pub(super) inputs: Inputs<'a, Bytes>,
     memory: &'a Memory,
     tuning: &'a Tuning,
     claims: Claims,
@@ -27,7 +27,7 @@ pub(super) struct MemoryCase<'a> {
     from: Timestamp,
 }
 
-impl<'a> MemoryCase<'a> {
+impl<'a> MemoryInputs<'a> {
     pub(super) fn new(
         memory: &'a Memory,
         subject: &Subject,
@@ -38,8 +38,8 @@ impl<'a> MemoryCase<'a> {
         let (need, working_set) = (&memory.unreclaimable, &memory.working_set);
         let knows_need = need.has_usage_since(from) || !working_set.has_usage_since(from);
         let demands = if knows_need { [need, working_set] } else { [working_set, need] };
-        let case = Case::new(&demands, &tuning.memory, subject, tuning.history, now);
-        Self { case, memory, tuning, claims: subject.claims, knows_need, from }
+        let inputs = Inputs::new(&demands, &tuning.memory, subject, tuning.history, now);
+        Self { inputs, memory, tuning, claims: subject.claims, knows_need, from }
     }
 
     /// The highest limit that caused an OOM kill in the history window.
@@ -48,13 +48,17 @@ impl<'a> MemoryCase<'a> {
     }
 
     /// Derives the target. `from_cpu` is the policy's memory per core, with the CPU request.
-    pub(super) fn plan(self, from_cpu: Option<(Bytes, Millicores)>) -> Plan<'a, Bytes> {
+    pub(super) fn stepper(self, from_cpu: Option<(Bytes, Millicores)>) -> Stepper<'a, Bytes> {
         let mut steps = Vec::with_capacity(USUAL_STEPS);
         let request = self.request(from_cpu, &mut steps);
         let limit = self.limit(request, &mut steps);
-        let mut plan = Plan::new(self.case, Allotment { request, limit }, steps);
-        plan.keep_clear_of(&self.memory.charged, self.peak(), self.tuning.decrease_usage_margin);
-        plan
+        let mut stepper = Stepper::new(self.inputs, Allotment { request, limit }, steps);
+        stepper.keep_limit_above(
+            &self.memory.charged,
+            self.peak(),
+            self.tuning.decrease_usage_margin,
+        );
+        stepper
     }
 
     fn request(
@@ -62,14 +66,14 @@ impl<'a> MemoryCase<'a> {
         from_cpu: Option<(Bytes, Millicores)>,
         steps: &mut Vec<Step>,
     ) -> Option<Bytes> {
-        let case = &self.case;
+        let inputs = &self.inputs;
         let mut request = match from_cpu {
             Some((per_core, cpu)) => {
                 let rule = Rule::MemoryPerCore(per_core);
-                Working::start(steps, Part::Request, rule, per_core.scale(cpu.cores()))
+                Derivation::start(steps, Part::Request, rule, per_core.scale(cpu.cores()))
             }
-            None => case.estimate(steps, |request| {
-                let working_set = Case { demand: &self.memory.working_set, ..*case };
+            None => inputs.estimate(steps, |request| {
+                let working_set = Inputs { demand: &self.memory.working_set, ..*inputs };
                 let working_set = (working_set.demand.has_usage_since(self.from))
                     .then(|| estimate::request(&working_set, &mut Vec::new()).value());
                 self.add_cache(request, working_set);
@@ -78,19 +82,19 @@ impl<'a> MemoryCase<'a> {
         if let Some(limit) = self.kill() {
             request.at_least(Rule::OomKill { limit }, limit);
         }
-        let claimed = self.claims.claimed(case.original.limit);
-        request.at_least(Rule::FixedMemory, case.current.request.min(Some(claimed)));
-        Some(case.settle(request))
+        let claimed = self.claims.claimed(inputs.original.limit);
+        request.at_least(Rule::FixedMemory, inputs.current.request.min(Some(claimed)));
+        Some(inputs.finish_request(request))
     }
 
     fn limit(&self, request: Option<Bytes>, steps: &mut Vec<Step>) -> Option<Bytes> {
-        let case = &self.case;
-        let mut limit = case.peak(steps)?;
-        if case.observed_peak().is_some() {
+        let inputs = &self.inputs;
+        let mut limit = inputs.peak(steps)?;
+        if inputs.observed_peak().is_some() {
             self.add_limit_margins(&mut limit);
             let working_set = self.memory.working_set.peak_since(self.from).map(|peak| {
                 let mut unshown = Vec::new();
-                let mut limit = Working::resume(&mut unshown, Part::Limit, peak);
+                let mut limit = Derivation::resume(&mut unshown, Part::Limit, peak);
                 self.add_limit_margins(&mut limit);
                 limit.value()
             });
@@ -100,26 +104,26 @@ impl<'a> MemoryCase<'a> {
             limit.at_least(Rule::OomKill { limit: kill }, kill.scale(OVER_A_KILL));
         }
         // Some replica may still run with the heap that it took from the user's limit.
-        let started_with = case.original.limit.or(case.current.limit)?;
+        let started_with = inputs.original.limit.or(inputs.current.limit)?;
         if let Some((rule, least)) =
             self.claims.least_limit(started_with, self.peak().unwrap_or_default())
         {
-            limit.at_least(rule, case.current.limit.min(Some(least)));
+            limit.at_least(rule, inputs.current.limit.min(Some(least)));
         }
-        Some(case.settle_limit(limit, request))
+        Some(inputs.finish_limit(limit, request))
     }
 
-    fn add_limit_margins(&self, limit: &mut Working<'_, Bytes>) {
+    fn add_limit_margins(&self, limit: &mut Derivation<'_, Bytes>) {
         limit.add_margin(Rule::Overhead, self.tuning.memory.overhead);
         limit.set(Rule::BrakeGap, self.tuning.limit_to_use(limit.value()));
         limit.add_margin(Rule::Headroom, HEADROOM);
     }
 
     /// Applies the rules for cache. `working_set` is the value that working sets alone would give.
-    fn add_cache(&self, value: &mut Working<'_, Bytes>, working_set: Option<Bytes>) {
-        let Self { case, memory, from, .. } = *self;
-        let current = value.part().of(case.current);
-        let cache = memory.cache_since(from, case.history.stale_after());
+    fn add_cache(&self, value: &mut Derivation<'_, Bytes>, working_set: Option<Bytes>) {
+        let Self { inputs, memory, from, .. } = *self;
+        let current = value.part().of(inputs.current);
+        let cache = memory.cache_since(from, inputs.history.stale_after());
         let cached = cache.filter(|_| self.knows_need).map(|cache| value.value() + cache);
         if self.knows_need {
             value.at_least(Rule::WorkingSet, working_set.min(current));
@@ -130,7 +134,7 @@ impl<'a> MemoryCase<'a> {
         value.at_least(Rule::NeededCache, memory.needed.since(from).map(padded));
         // Cache fills whatever room it is given, so it keeps no room that was added for a spike.
         let was_needed = memory.needed.since(Timestamp::default()).is_some();
-        let most = if was_needed { current } else { current.min(value.part().of(case.original)) };
+        let most = if was_needed { current } else { current.min(value.part().of(inputs.original)) };
         value.at_least(Rule::OtherCache, cached.min(most));
     }
 

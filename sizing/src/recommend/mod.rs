@@ -18,11 +18,11 @@ use std::time::Duration;
 use headroom_model::{Ratio, Runtime, Size, Timestamp};
 
 use crate::profile::{MemoryPeaks, Profile};
-use memory::MemoryCase;
+use memory::MemoryInputs;
 pub(crate) use memory::OVER_A_KILL;
 pub use runtime::Claims;
 pub use steps::{Part, Rule, Step, Value};
-use target::Case;
+use target::Inputs;
 pub(crate) use target::{DEFAULT_CEILING, least_limit_to_start};
 pub use tuning::{Controlled, History, Prices, ResourceTuning, Tuning};
 
@@ -78,17 +78,17 @@ pub fn recommend(
     let from = now - tuning.history.window;
     let claims = subject.claims.with(profile.memory.runtime_since(from), tuning.runtime);
     let subject = &Subject { claims, ..*subject };
-    let mut cpu = Case::new(&[&profile.cpu], &tuning.cpu, subject, tuning.history, now);
-    let mut memory = MemoryCase::new(&profile.memory, subject, tuning, now);
-    [cpu.failed_a_start, memory.case.failed_a_start] = [profile.failed_start.is_some(); 2];
+    let mut cpu = Inputs::new(&[&profile.cpu], &tuning.cpu, subject, tuning.history, now);
+    let mut memory = MemoryInputs::new(&profile.memory, subject, tuning, now);
+    [cpu.failed_start, memory.inputs.failed_start] = [profile.failed_start.is_some(); 2];
     // One resource that cannot be measured must not hold back the other.
-    let known = std::cmp::max_by_key(cpu.known, memory.case.known, |known| known.progress.have);
-    if !(cpu.known.has_usage || memory.case.known.has_usage || memory.kill().is_some()) {
+    let known = std::cmp::max_by_key(cpu.known, memory.inputs.known, |known| known.progress.have);
+    if !(cpu.known.has_usage || memory.inputs.known.has_usage || memory.kill().is_some()) {
         return Err(known.progress);
     }
 
-    let mut cpu = cpu.plan(&profile.rates, tuning.throttling_target);
-    let mut memory = memory.plan(tuning.memory_per_core.zip(cpu.basis()));
+    let mut cpu = cpu.stepper(&profile.rates, tuning.throttling_target);
+    let mut memory = memory.stepper(tuning.memory_per_core.zip(cpu.basis()));
 
     let target = Size { cpu: cpu.target, memory: memory.target };
     let (collecting, floor) = (known.collecting(), subject.floor);

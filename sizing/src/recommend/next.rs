@@ -2,12 +2,12 @@
 
 use headroom_model::{Allotment, Amount, Bytes, Millicores, Ratio, Resource};
 
-use super::{Part, Rule, Step, round::round_up, steps::Working, target::Case};
+use super::{Part, Rule, Step, round::round_up, steps::Derivation, target::Inputs};
 use crate::profile::Peaks;
 
 /// Works out the steps from one resource's current size to its target.
-pub(super) struct Plan<'a, A> {
-    case: Case<'a, A>,
+pub(super) struct Stepper<'a, A> {
+    inputs: Inputs<'a, A>,
     pub(super) target: Allotment<A>,
     pub(super) steps: Vec<Step>,
     /// The request that usage calls for, even if the container has none or its limit is lower.
@@ -16,38 +16,38 @@ pub(super) struct Plan<'a, A> {
     least_safe_limit: Option<A>,
 }
 
-impl Plan<'_, Millicores> {
+impl Stepper<'_, Millicores> {
     pub(super) fn basis(&self) -> Option<Millicores> {
-        self.wanted.filter(|_| self.case.known.has_usage)
+        self.wanted.filter(|_| self.inputs.known.has_usage)
     }
 }
 
-impl Plan<'_, Bytes> {
+impl Stepper<'_, Bytes> {
     /// Keeps the limit above the memory in use. A lower one is refused, or causes an OOM kill.
-    pub(super) fn keep_clear_of(
+    pub(super) fn keep_limit_above(
         &mut self,
         charged: &Peaks<Bytes>,
         peak: Option<Bytes>,
         margin: Ratio,
     ) {
-        let in_use = charged.since(self.case.now - self.case.history.stale_after());
+        let in_use = charged.since(self.inputs.now - self.inputs.history.stale_after());
         let clear = in_use.map(|in_use| in_use.scale(1.0 + margin.fraction()));
         self.least_safe_limit = clear.max(peak).map(round_up);
     }
 }
 
-impl<'a, A: Amount> Plan<'a, A> {
+impl<'a, A: Amount> Stepper<'a, A> {
     /// Starts from the current size. A limit that `wanted` does not set stays as it is.
-    pub(super) fn new(case: Case<'a, A>, wanted: Allotment<A>, mut steps: Vec<Step>) -> Self {
-        let limit = wanted.limit.or(case.current.limit);
+    pub(super) fn new(inputs: Inputs<'a, A>, wanted: Allotment<A>, mut steps: Vec<Step>) -> Self {
+        let limit = wanted.limit.or(inputs.current.limit);
         let request = wanted.request.map(|request| within(limit, request, &mut steps));
         let target = Allotment { request, limit };
-        Self { case, target, steps, wanted: wanted.request, least_safe_limit: None }
+        Self { inputs, target, steps, wanted: wanted.request, least_safe_limit: None }
     }
 
     /// Whether this resource alone is worth a resize.
     pub(super) fn is_due(&self, floor: Allotment<A>) -> bool {
-        self.peek(false).at_least(floor.at_most(self.case.current)) != self.case.current
+        self.peek(false).at_least(floor.at_most(self.inputs.current)) != self.inputs.current
     }
 
     /// Returns the next size without recording an explanation.
@@ -56,7 +56,7 @@ impl<'a, A: Amount> Plan<'a, A> {
     }
 
     pub(super) const fn start_from(&mut self, current: Allotment<A>) {
-        self.case.current = current;
+        self.inputs.current = current;
     }
 
     /// Returns and explains the next size. If the pod is `resizing` anyway, small changes are made
@@ -71,16 +71,19 @@ impl<'a, A: Amount> Plan<'a, A> {
     fn step_all(&self, resizing: bool, steps: &mut Vec<Step>) -> Allotment<A> {
         let request = self.step(Part::Request, resizing, steps).map(|request| request.value());
         let limit = match self.step(Part::Limit, resizing, steps) {
-            Some(mut limit) if self.case.controls_limit() => {
+            Some(mut limit) if self.inputs.controls_limit() => {
                 // A request that falls more slowly than its limit holds the limit up.
                 if request > Some(limit.value()) {
                     let covering = request.map(|request| request.round_up_to(A::LIMIT_STEP));
-                    limit.at_least(Rule::LimitCoversRequest, covering.min(self.case.current.limit));
+                    limit.at_least(
+                        Rule::LimitCoversRequest,
+                        covering.min(self.inputs.current.limit),
+                    );
                     self.bound(&mut limit);
                 }
                 Some(limit.value())
             }
-            _ => self.case.current.limit,
+            _ => self.inputs.current.limit,
         };
         Allotment { request: request.map(|request| within(limit, request, steps)), limit }
     }
@@ -90,9 +93,9 @@ impl<'a, A: Amount> Plan<'a, A> {
         part: Part,
         resizing: bool,
         steps: &'s mut Vec<Step>,
-    ) -> Option<Working<'s, A>> {
-        let current = part.of(self.case.current)?;
-        let mut next = Working::resume(steps, part, part.of(self.target)?);
+    ) -> Option<Derivation<'s, A>> {
+        let current = part.of(self.inputs.current)?;
+        let mut next = Derivation::resume(steps, part, part.of(self.target)?);
         if next.value() == current {
             return Some(next);
         }
@@ -102,7 +105,7 @@ impl<'a, A: Amount> Plan<'a, A> {
             self.cap_fall(&mut next, current);
         }
         // What Headroom has added is given back, however little it is.
-        let (target, original) = (part.of(self.target)?, part.of(self.case.original));
+        let (target, original) = (part.of(self.target)?, part.of(self.inputs.original));
         let gives_back = original.is_some_and(|original| target <= original && original < current);
         if !resizing && !gives_back && is_small(part, current, target) {
             next.set(Rule::SmallChange, current);
@@ -113,13 +116,13 @@ impl<'a, A: Amount> Plan<'a, A> {
 
     /// Applies the policy's bounds, which override the step limits. Nothing is lowered on stale
     /// usage, or below the memory in use.
-    fn bound(&self, next: &mut Working<'_, A>) {
-        let current = next.part().of(self.case.current);
-        if !self.case.is_within_bounds(next.value()) {
-            self.case.bound(next);
+    fn bound(&self, next: &mut Derivation<'_, A>) {
+        let current = next.part().of(self.inputs.current);
+        if !self.inputs.is_within_bounds(next.value()) {
+            self.inputs.bound(next);
         }
-        self.case.leave_room_to_start(next);
-        if !self.case.known.may_lower {
+        self.inputs.leave_room_to_start(next);
+        if !self.inputs.known.may_lower {
             next.at_least(Rule::Stale, current);
         }
         if let (Part::Limit, Some(safe), Some(current)) =
@@ -132,22 +135,22 @@ impl<'a, A: Amount> Plan<'a, A> {
         }
     }
 
-    fn cap_rise(&self, next: &mut Working<'_, A>, current: A) {
-        let Some(most) = self.case.tuning.max_increase else { return };
+    fn cap_rise(&self, next: &mut Derivation<'_, A>, current: A) {
+        let Some(most) = self.inputs.tuning.max_increase else { return };
         let step = next.part().step();
         let smallest_rise = current.round_down_to(step) + step;
         let cap = A::new((current.get() as f64 * (1.0 + most)) as u64).round_down_to(step);
         next.at_most(Rule::MaxIncrease, cap.max(smallest_rise));
     }
 
-    fn cap_fall(&self, next: &mut Working<'_, A>, current: A) {
-        if !self.case.tuning.allow_decrease {
-            let original = next.part().of(self.case.original).unwrap_or(current);
+    fn cap_fall(&self, next: &mut Derivation<'_, A>, current: A) {
+        if !self.inputs.tuning.allow_decrease {
+            let original = next.part().of(self.inputs.original).unwrap_or(current);
             next.at_least(Rule::DecreaseNotAllowed, original.min(current));
         }
         let step = next.part().step();
         let smallest_fall = current.round_up_to(step) - step;
-        let cap = current.scale(1.0 - self.case.tuning.max_decrease.fraction());
+        let cap = current.scale(1.0 - self.inputs.tuning.max_decrease.fraction());
         next.at_least(Rule::MaxDecrease, round_up(cap).round_up_to(step).min(smallest_fall));
     }
 }
@@ -166,7 +169,7 @@ fn is_small<A: Amount>(part: Part, current: A, target: A) -> bool {
 }
 
 fn within<A: Amount>(limit: Option<A>, request: A, steps: &mut Vec<Step>) -> A {
-    let mut request = Working::resume(steps, Part::Request, request);
+    let mut request = Derivation::resume(steps, Part::Request, request);
     request.at_most(Rule::RequestWithinLimit, limit);
     request.value()
 }

@@ -87,17 +87,17 @@ pub enum Rule {
 }
 
 /// A request or limit being derived. It records each rule that changes the value as a [`Step`].
-pub(super) struct Working<'a, A> {
+pub(super) struct Derivation<'a, A> {
     value: A,
     part: Part,
     steps: &'a mut Vec<Step>,
 }
 
-impl<'a, A: Amount> Working<'a, A> {
+impl<'a, A: Amount> Derivation<'a, A> {
     pub(super) fn start(steps: &'a mut Vec<Step>, part: Part, rule: Rule, value: A) -> Self {
-        let mut working = Self::resume(steps, part, value);
-        working.note(rule);
-        working
+        let mut derived = Self::resume(steps, part, value);
+        derived.note(rule);
+        derived
     }
 
     pub(super) fn resume(steps: &'a mut Vec<Step>, part: Part, value: A) -> Self {

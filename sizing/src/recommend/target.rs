@@ -4,7 +4,7 @@ use headroom_model::{Allotment, Amount, Bytes, Millicores, Ratio, Resource, Time
 
 use super::{
     Controlled, History, Part, ResourceTuning, Rule, Step, Subject, estimate, knowledge::Knowledge,
-    next::Plan, round::round_up, steps::Working,
+    next::Stepper, round::round_up, steps::Derivation,
 };
 use crate::profile::{Demand, Rates};
 
@@ -24,7 +24,7 @@ pub(crate) fn least_limit_to_start<A: Amount>() -> A {
 
 /// Everything that the recommendation for one resource of one container depends on.
 #[derive(Clone, Copy)]
-pub(super) struct Case<'a, A> {
+pub(super) struct Inputs<'a, A> {
     pub(super) demand: &'a Demand<A>,
     pub(super) tuning: &'a ResourceTuning<A>,
     pub(super) history: History,
@@ -34,13 +34,17 @@ pub(super) struct Case<'a, A> {
     pub(super) original: Allotment<A>,
     pub(super) external: Option<A>,
     /// Whether the current image has failed to start under a lowered limit.
-    pub(super) failed_a_start: bool,
+    pub(super) failed_start: bool,
 }
 
-impl<'a> Case<'a, Millicores> {
-    pub(super) fn plan(self, rates: &Rates, throttling_target: Ratio) -> Plan<'a, Millicores> {
+impl<'a> Inputs<'a, Millicores> {
+    pub(super) fn stepper(
+        self,
+        rates: &Rates,
+        throttling_target: Ratio,
+    ) -> Stepper<'a, Millicores> {
         let mut steps = Vec::with_capacity(USUAL_STEPS);
-        let request = self.estimate(&mut steps, |_| {}).map(|request| self.settle(request));
+        let request = self.estimate(&mut steps, |_| {}).map(|request| self.finish_request(request));
         let limit = self.peak(&mut steps).map(|mut limit| {
             let burst = rates.exceeded_for(throttling_target, self.history.window, self.now);
             limit.at_least(Rule::ThrottlingTarget(throttling_target), burst);
@@ -50,13 +54,13 @@ impl<'a> Case<'a, Millicores> {
             if burst.is_none() {
                 self.keep_ratio(&mut limit, request);
             }
-            self.settle_limit(limit, request)
+            self.finish_limit(limit, request)
         });
-        Plan::new(self, Allotment { request, limit }, steps)
+        Stepper::new(self, Allotment { request, limit }, steps)
     }
 }
 
-impl<'a, A: Amount> Case<'a, A> {
+impl<'a, A: Amount> Inputs<'a, A> {
     /// Gathers the inputs for the first of `demands`. The others only add to the covered time.
     pub(super) fn new<const N: usize>(
         demands: &[&'a Demand<A>; N],
@@ -81,7 +85,7 @@ impl<'a, A: Amount> Case<'a, A> {
             current,
             original,
             external,
-            failed_a_start: false,
+            failed_start: false,
         }
     }
 
@@ -98,17 +102,17 @@ impl<'a, A: Amount> Case<'a, A> {
     }
 
     /// Applies `minAllowed` and `maxAllowed`. A limit stays on its step where they allow that.
-    pub(super) fn bound(&self, working: &mut Working<'_, A>) {
+    pub(super) fn bound(&self, derived: &mut Derivation<'_, A>) {
         let (min, max) = (self.tuning.min_allowed, self.tuning.max_allowed);
-        if working.part() == Part::Request {
-            working.at_least(Rule::MinAllowed, min);
-            return working.at_most(Rule::MaxAllowed, max);
+        if derived.part() == Part::Request {
+            derived.at_least(Rule::MinAllowed, min);
+            return derived.at_most(Rule::MaxAllowed, max);
         }
         let step = A::LIMIT_STEP;
         let max =
             max.map(|max| Some(max.round_down_to(step)).filter(|&max| max >= min).unwrap_or(max));
-        working.at_least(Rule::MinAllowed, min.max(step).round_up_to(step));
-        working.at_most(Rule::MaxAllowed, max.map(|max| max.max(step)));
+        derived.at_least(Rule::MinAllowed, min.max(step).round_up_to(step));
+        derived.at_most(Rule::MaxAllowed, max.map(|max| max.max(step)));
     }
 
     /// Begins the request, even for a container that has none, though a resize cannot add one.
@@ -116,33 +120,33 @@ impl<'a, A: Amount> Case<'a, A> {
     pub(super) fn estimate<'s>(
         &self,
         steps: &'s mut Vec<Step>,
-        adjust: impl FnOnce(&mut Working<'s, A>),
-    ) -> Option<Working<'s, A>> {
+        adjust: impl FnOnce(&mut Derivation<'s, A>),
+    ) -> Option<Derivation<'s, A>> {
         if let Some(external) = self.external {
-            let mut request = Working::start(steps, Part::Request, Rule::External, external);
+            let mut request = Derivation::start(steps, Part::Request, Rule::External, external);
             request.add_margin(Rule::Overhead, self.tuning.overhead);
             Some(request)
         } else if self.known.has_usage {
             let mut request = estimate::request(self, steps);
             adjust(&mut request);
-            self.doubt(&mut request);
+            self.pad_for_low_confidence(&mut request);
             Some(request)
         } else {
-            Some(Working::start(steps, Part::Request, Rule::NoData, self.current.request?))
+            Some(Derivation::start(steps, Part::Request, Rule::NoData, self.current.request?))
         }
     }
 
     /// Begins the limit from peak usage, or returns `None` if the policy leaves limits alone.
-    pub(super) fn peak<'s>(&self, steps: &'s mut Vec<Step>) -> Option<Working<'s, A>> {
+    pub(super) fn peak<'s>(&self, steps: &'s mut Vec<Step>) -> Option<Derivation<'s, A>> {
         let current = self.current.limit.filter(|_| self.controls_limit())?;
         Some(match self.observed_peak() {
-            Some(peak) => Working::start(steps, Part::Limit, Rule::Peak, peak),
-            None => Working::start(steps, Part::Limit, Rule::NoData, current),
+            Some(peak) => Derivation::start(steps, Part::Limit, Rule::Peak, peak),
+            None => Derivation::start(steps, Part::Limit, Rule::NoData, current),
         })
     }
 
     /// Keeps the limit's original ratio to the request. This slows a fall, but never causes a rise.
-    fn keep_ratio(&self, limit: &mut Working<'_, A>, request: Option<A>) {
+    fn keep_ratio(&self, limit: &mut Derivation<'_, A>, request: Option<A>) {
         let kept = match (request, self.original) {
             (Some(request), Allotment { request: Some(from), limit: Some(to) }) => {
                 Some(request.scale(to.get() as f64 / from.get().max(1) as f64))
@@ -154,16 +158,16 @@ impl<'a, A: Amount> Case<'a, A> {
 
     /// Pads the value by up to 100% while confidence is low. That slows a fall but never causes a
     /// rise, or every new image would grow its pods.
-    fn doubt(&self, working: &mut Working<'_, A>) {
+    fn pad_for_low_confidence(&self, derived: &mut Derivation<'_, A>) {
         let confidence = self.known.confidence;
-        let padded = working.value().scale(1.0 + (1.0 - confidence.fraction()).powi(2));
-        let current = working.part().of(self.current).unwrap_or(padded);
-        working.at_least(Rule::LowConfidence(confidence), padded.min(current));
+        let padded = derived.value().scale(1.0 + (1.0 - confidence.fraction()).powi(2));
+        let current = derived.part().of(self.current).unwrap_or(padded);
+        derived.at_least(Rule::LowConfidence(confidence), padded.min(current));
     }
 
-    pub(super) fn settle_limit(&self, mut limit: Working<'_, A>, request: Option<A>) -> A {
-        self.doubt(&mut limit);
-        if self.failed_a_start {
+    pub(super) fn finish_limit(&self, mut limit: Derivation<'_, A>, request: Option<A>) -> A {
+        self.pad_for_low_confidence(&mut limit);
+        if self.failed_start {
             limit.at_least(Rule::FailedStart, self.original.limit.min(self.current.limit));
         }
         limit.at_least(Rule::LimitCoversRequest, request);
@@ -175,32 +179,32 @@ impl<'a, A: Amount> Case<'a, A> {
         self.hold_and_bound(limit)
     }
 
-    pub(super) fn settle(&self, mut request: Working<'_, A>) -> A {
+    pub(super) fn finish_request(&self, mut request: Derivation<'_, A>) -> A {
         self.round(&mut request);
         self.hold_and_bound(request)
     }
 
     /// Rounds the value up, but never past the current or the original size.
-    fn round(&self, working: &mut Working<'_, A>) {
-        let rounded = round_up(working.value()).round_up_to(working.part().step());
-        let stops = [self.current, self.original].map(|size| working.part().of(size));
-        let stops = stops.into_iter().flatten().filter(|&stop| working.value() <= stop);
-        working.set(Rule::Rounded, stops.fold(rounded, A::min));
+    fn round(&self, derived: &mut Derivation<'_, A>) {
+        let rounded = round_up(derived.value()).round_up_to(derived.part().step());
+        let stops = [self.current, self.original].map(|size| derived.part().of(size));
+        let stops = stops.into_iter().flatten().filter(|&stop| derived.value() <= stop);
+        derived.set(Rule::Rounded, stops.fold(rounded, A::min));
     }
 
-    fn hold_and_bound(&self, mut working: Working<'_, A>) -> A {
+    fn hold_and_bound(&self, mut derived: Derivation<'_, A>) -> A {
         // While collecting, the target is an early guess that nothing acts on.
         if !self.known.may_lower && self.known.collecting().is_none() {
-            working.at_least(Rule::Stale, working.part().of(self.current));
+            derived.at_least(Rule::Stale, derived.part().of(self.current));
         }
-        self.bound(&mut working);
-        self.leave_room_to_start(&mut working);
-        working.value()
+        self.bound(&mut derived);
+        self.leave_room_to_start(&mut derived);
+        derived.value()
     }
 
-    pub(super) fn leave_room_to_start(&self, working: &mut Working<'_, A>) {
-        if working.part() == Part::Limit {
-            working.at_least(
+    pub(super) fn leave_room_to_start(&self, derived: &mut Derivation<'_, A>) {
+        if derived.part() == Part::Limit {
+            derived.at_least(
                 Rule::RuntimeMinimum,
                 self.original.limit.min(Some(least_limit_to_start())),
             );

@@ -56,7 +56,8 @@ fn confirm_pending(
     let Some(pending) = is_done.then(|| pod.resize.confirm()).flatten() else { return };
     for (index, sizes) in changes(&pending.from, &pod.specs()) {
         let container = &pod.containers[index];
-        let after = now.since(container.motive(sizes).map_or(pending.since, |motive| motive.since));
+        let after =
+            now.since(container.trigger(sizes).map_or(pending.since, |trigger| trigger.since));
         effects.extend(pod.notice(
             index,
             sizes,
@@ -69,6 +70,6 @@ fn confirm_pending(
     }
     // The change took effect before its withdrawal could, so undoing it is not planned work.
     if pod.has_dropped_its_change() {
-        pod.containers.iter_mut().for_each(|container| container.motives.forget_the_plan());
+        pod.containers.iter_mut().for_each(|container| container.triggers.forget_planned());
     }
 }

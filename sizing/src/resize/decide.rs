@@ -22,7 +22,7 @@ pub(super) enum Next {
     Withdraw(Vec<Size>, Hold),
     Write(Vec<Size>),
     /// The pod has what the plan gives it, and its record says so.
-    Rest,
+    UpToDate,
 }
 
 impl Decision {
@@ -34,7 +34,7 @@ impl Decision {
 pub(crate) fn decide(context: &PodContext<'_>) -> Decision {
     let pod = context.pod;
     let plan = context.planner().plan(&pod.baselines());
-    let mut holds = Vec::from_iter(pod.blockage());
+    let mut holds = Vec::from_iter(pod.kubelet_hold());
     if context.now < pod.resize.retry_at {
         return Decision { plan, holds, next: Next::Wait };
     }
@@ -92,6 +92,6 @@ fn write_if_needed(context: &PodContext<'_>, sizes: Vec<Size>) -> Next {
     if sizes != pod.specs() || !pod.is_recorded() || pod.resize.in_doubt.is_some() {
         Next::Write(sizes)
     } else {
-        Next::Rest
+        Next::UpToDate
     }
 }

@@ -12,7 +12,7 @@ use headroom_model::Size;
 
 pub(crate) use confirm::confirm;
 pub(crate) use decide::decide;
-pub(crate) use write::{Then, announce, conclude, write};
+pub(crate) use write::{AfterWrite, announce, conclude, write};
 
 /// The index of each container whose size differs, with both sizes.
 type Changes = Vec<(usize, (Size, Size))>;

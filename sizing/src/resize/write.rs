@@ -13,7 +13,7 @@ use crate::{
     outcome::{Cause, Effect, Hold, Outcome, PodWrite, WriteOutcome},
     record::HistoryEntry,
     state::{
-        pod::{Motives, PendingResize, Pod, Purpose, Write},
+        pod::{PendingResize, Pod, Purpose, Triggers, Write},
         workload::Workload,
     },
 };
@@ -23,7 +23,7 @@ const RETRY_UNAVAILABLE: Duration = Duration::from_millis(250);
 const RETRY_REJECTED: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Then {
+pub(crate) enum AfterWrite {
     /// Nothing more happens until the next input.
     Wait,
     /// A resize was abandoned without a write, so no answer will prompt what waited behind it.
@@ -36,7 +36,7 @@ pub(crate) fn write(
     Decision { plan, holds, next }: Decision,
     now: Timestamp,
     effects: &mut Vec<Effect>,
-) -> Then {
+) -> AfterWrite {
     for (index, holds) in plan.holds.into_iter().enumerate() {
         for hold in holds {
             let container = &pod.containers[index];
@@ -57,12 +57,14 @@ pub(crate) fn write(
         Next::Write(sizes) => {
             effects.push(send(pod, sizes, Purpose::Resize { goal: plan.sizes }, now))
         }
-        Next::Rest if pod.holds.is_empty() => {
-            pod.containers.iter_mut().for_each(|container| container.motives = Motives::default());
+        Next::UpToDate if pod.holds.is_empty() => {
+            pod.containers
+                .iter_mut()
+                .for_each(|container| container.triggers = Triggers::default());
         }
-        Next::Rest | Next::Wait => {}
+        Next::UpToDate | Next::Wait => {}
     }
-    Then::Wait
+    AfterWrite::Wait
 }
 
 fn withdraw(
@@ -71,22 +73,22 @@ fn withdraw(
     hold: Hold,
     now: Timestamp,
     effects: &mut Vec<Effect>,
-) -> Then {
-    let Some(pending) = &pod.resize.pending else { return Then::Wait };
+) -> AfterWrite {
+    let Some(pending) = &pod.resize.pending else { return AfterWrite::Wait };
     let asked = changes(&pending.from, &pod.specs());
     refusal::remember(pod, &asked, &hold, now);
     if sizes != pod.specs() {
         refusal::abandon_plan(pod, &sizes);
         effects.push(send(pod, sizes, Purpose::Withdraw(hold.clone()), now));
         pod.holds.push(hold);
-        return Then::Wait;
+        return AfterWrite::Wait;
     }
     pod.resize.pending = None;
     for (index, sizes) in asked {
         let cause = pod.containers[index].cause(sizes);
         effects.extend(pod.notice(index, sizes, cause, Outcome::Held(hold.clone())));
     }
-    Then::DecideAgain
+    AfterWrite::DecideAgain
 }
 
 fn send(pod: &mut Pod, to: Vec<Size>, purpose: Purpose, now: Timestamp) -> Effect {
@@ -165,10 +167,10 @@ pub(crate) fn announce(
     let Purpose::Resize { goal } = &write.purpose else { return };
     for (index, sizes) in changes(&write.from, &write.to) {
         let container = &pod.containers[index];
-        if let Some(motive) = container.motive(sizes)
-            && let Some(action) = motive.cause.action()
+        if let Some(trigger) = container.trigger(sizes)
+            && let Some(action) = trigger.cause.action()
         {
-            let (container, from, to) = (container.facts.name.clone(), motive.from, goal[index]);
+            let (container, from, to) = (container.facts.name.clone(), trigger.from, goal[index]);
             workload.log(HistoryEntry { at: now, container, action, from, to });
         }
         effects.extend(pod.notice(index, sizes, container.cause(sizes), Outcome::Requested));

@@ -5,7 +5,7 @@ use std::{time::Duration, vec};
 use foldhash::HashMap;
 use headroom_model::{PodUid, Size, SmallMap, Timestamp};
 
-use super::{PassedOver, free_slots};
+use super::{PassedOver, resizes_left};
 use crate::{
     facts::{StoredRecord, WorkloadId},
     outcome::{Cause, Effect, Hold, Outcome},
@@ -27,7 +27,7 @@ pub(super) struct Enrolment {
     pub(super) before: usize,
     enrolled: usize,
     wanted: usize,
-    free_slots: usize,
+    resizes_left: usize,
     /// Whether the round is done. If not, more pods follow once the current resizes finish.
     pub(super) is_complete: bool,
 }
@@ -47,7 +47,7 @@ impl Enrolment {
             before,
             enrolled: before,
             wanted,
-            free_slots: free_slots(cluster, id),
+            resizes_left: resizes_left(cluster, id),
             is_complete: true,
         }
     }
@@ -68,7 +68,7 @@ impl Enrolment {
             let offer = offer(cluster, &uid, &self.change.sizes, now, effects)?;
             let ManagedPod { pod, workload, .. } = cluster.managed_pod(&uid)?;
             match offer {
-                Offer::Sizes { .. } if self.free_slots == 0 => {
+                Offer::Sizes { .. } if self.resizes_left == 0 => {
                     self.is_complete = false;
                     return None;
                 }
@@ -77,7 +77,7 @@ impl Enrolment {
                     enrol(pod, self.change.id, &wanted, baselines, now);
                     let period = workload.observation_period();
                     pod.observation = Some(Observation::begin(&pod.containers, period, now));
-                    self.free_slots -= 1;
+                    self.resizes_left -= 1;
                     self.enrolled += 1;
                     return Some(uid);
                 }

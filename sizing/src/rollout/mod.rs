@@ -22,7 +22,7 @@ pub(crate) use enrol::{inherit_raises, resume_observation};
 pub(crate) use eviction::{evict, note_eviction, note_new_pod};
 pub(crate) use goal::Goal;
 pub(crate) use guardrails::note_guardrails;
-use request::Request;
+use request::UserRequest;
 pub(crate) use revert::{revert, undo_cuts};
 pub(crate) use trial::promote;
 
@@ -57,7 +57,7 @@ type PassedOver = Vec<(PodUid, Hold)>;
 
 enum Round {
     Start,
-    Request(Request),
+    UserRequest(UserRequest),
     /// Gives the last accepted change to the pods that lack it. The hold is on a newer change.
     Accepted(Enrolment, Option<Hold>),
     Trial(Enrolment, Trial),
@@ -71,7 +71,8 @@ impl Rollout {
         now: Timestamp,
     ) -> Self {
         let pods: Vec<_> = cluster.live_pods(id).map(|(pod, _)| pod.facts.id.uid.clone()).collect();
-        let round = Some(Request::of(cluster, id, &pods, now).map_or(Round::Start, Round::Request));
+        let round =
+            Some(UserRequest::of(cluster, id, &pods, now).map_or(Round::Start, Round::UserRequest));
         Self { id: id.clone(), next, pods, now, round, progress: Progress::default() }
     }
 
@@ -85,7 +86,7 @@ impl Rollout {
         while let Some(round) = &mut self.round {
             let changed = match round {
                 Round::Start => None,
-                Round::Request(request) => {
+                Round::UserRequest(request) => {
                     request.next_pod(cluster, &mut self.progress.passed_over, self.now)
                 }
                 Round::Accepted(enrolment, _) | Round::Trial(enrolment, _) => {
@@ -96,8 +97,8 @@ impl Rollout {
                 return changed;
             }
             self.round = match self.round.take()? {
-                Round::Request(request) if request.is_open() => None,
-                Round::Start | Round::Request(_) => self.first_enrolment(cluster, effects),
+                Round::UserRequest(request) if request.is_open() => None,
+                Round::Start | Round::UserRequest(_) => self.first_enrolment(cluster, effects),
                 Round::Accepted(_, hold) => self.wait_if_wanted(cluster, hold),
                 Round::Trial(enrolment, trial) => self.assess_trial(cluster, &enrolment, trial),
             };
@@ -181,7 +182,7 @@ impl Rollout {
 }
 
 /// How many more of the workload's pods may begin to resize.
-fn free_slots(cluster: &Cluster, id: &WorkloadId) -> usize {
+fn resizes_left(cluster: &Cluster, id: &WorkloadId) -> usize {
     let workload = cluster.workloads.get(id);
     let most = workload.map_or(0, |workload| workload.settings.max_concurrent_resizes.get());
     let resizing = cluster.live_pods(id).filter(|(pod, _)| !pod.resize.is_idle());

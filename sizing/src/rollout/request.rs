@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, vec};
 
 use headroom_model::{ContainerName, PodUid, Size, Timestamp};
 
-use super::{PassedOver, free_slots};
+use super::{PassedOver, resizes_left};
 use crate::{
     facts::WorkloadId,
     outcome::{Cause, Hold},
@@ -15,10 +15,10 @@ use crate::{
 };
 
 /// One round of carrying out a user's request on a workload's pods.
-pub(super) struct Request {
+pub(super) struct UserRequest {
     kind: Kind,
     pods: vec::IntoIter<PodUid>,
-    free_slots: usize,
+    resizes_left: usize,
     /// The pod that was returned last. It counts as a concurrent resize only if it has begun one.
     last: Option<PodUid>,
 }
@@ -28,7 +28,7 @@ enum Kind {
     Revert { revert: Revert, earlier: BTreeMap<ContainerName, Size>, has_work: bool },
 }
 
-impl Request {
+impl UserRequest {
     /// Begins a round for the workload's Restore mode or requested revert, if it has either.
     pub(super) fn of(
         cluster: &mut Cluster,
@@ -57,7 +57,7 @@ impl Request {
             None => return None,
         };
         let pods = Vec::from(pods).into_iter();
-        Some(Self { kind, pods, free_slots: free_slots(cluster, id), last: None })
+        Some(Self { kind, pods, resizes_left: resizes_left(cluster, id), last: None })
     }
 
     /// Whether the request still has work to do, which planned changes must wait for.
@@ -73,7 +73,7 @@ impl Request {
         now: Timestamp,
     ) -> Option<PodUid> {
         if self.last.take().is_some_and(|uid| !cluster.pods[&uid].resize.is_idle()) {
-            self.free_slots -= 1;
+            self.resizes_left -= 1;
         }
         for uid in self.pods.by_ref() {
             let managed = cluster.managed_pod(&uid)?;
@@ -83,14 +83,14 @@ impl Request {
                     passed_over.push((uid, hold.clone()));
                     continue;
                 }
-                Kind::Restore { .. } if self.free_slots == 0 => return None,
+                Kind::Restore { .. } if self.resizes_left == 0 => return None,
                 Kind::Restore { .. } => managed.pod.restore(now),
                 Kind::Revert { revert, earlier, has_work } => {
                     let Some(baselines) = baselines_before(&managed, *revert, earlier) else {
                         continue;
                     };
                     (*has_work, managed.workload.revert) = (true, Some(*revert));
-                    if self.free_slots == 0 {
+                    if self.resizes_left == 0 {
                         return None;
                     }
                     go_back_to(managed, &baselines, now);

@@ -10,7 +10,7 @@ use headroom_model::{ContainerId, Event, Evidence, Limits, OomScope, Phase, Summ
 use crate::state::Sizable;
 
 /// How long a report waits for the pod's status to name its container.
-const PATIENCE: Duration = Duration::from_mins(2);
+const PLACE_WITHIN: Duration = Duration::from_mins(2);
 const MAX_CONTAINERS: usize = 128;
 const MAX_WAITING: usize = 32;
 
@@ -18,9 +18,9 @@ const MAX_WAITING: usize = 32;
 pub(crate) struct KernelView {
     pub(crate) pod: Limits,
     containers: Vec<Cgroup>,
-    episodes: Vec<Dated<Event>>,
-    kills: VecDeque<Dated<Event>>,
-    summaries: VecDeque<Dated<Summary>>,
+    episodes: Vec<Received<Event>>,
+    kills: VecDeque<Received<Event>>,
+    summaries: VecDeque<Received<Summary>>,
 }
 
 /// One container's cgroup.
@@ -33,12 +33,12 @@ struct Cgroup {
 
 /// A report with the time at which it arrived, by the controller's clock.
 #[derive(Clone, Debug)]
-pub(crate) struct Dated<T> {
+pub(crate) struct Received<T> {
     pub(crate) arrived: Timestamp,
     pub(crate) report: T,
 }
 
-impl Dated<Event> {
+impl Received<Event> {
     pub(crate) fn happened(&self) -> Timestamp {
         self.arrived - self.report.age
     }
@@ -90,24 +90,26 @@ impl KernelView {
         self.episodes.retain(|open| {
             open.report.container != event.container || open.report.evidence.harm() != harm
         });
-        let dated = Dated { arrived: now, report: event };
-        match (dated.report.phase, dated.report.evidence) {
+        let received = Received { arrived: now, report: event };
+        match (received.report.phase, received.report.evidence) {
             // The container set that limit itself, so no resize would have changed it.
             (_, Evidence::OomKill { scope: OomScope::Nested, .. }) => {}
             (Phase::Began, Evidence::OomKill { .. }) => {
-                return enqueue(&mut self.kills, dated).is_some();
+                return enqueue(&mut self.kills, received).is_some();
             }
-            (Phase::Began, _) if self.episodes.len() < MAX_CONTAINERS => self.episodes.push(dated),
+            (Phase::Began, _) if self.episodes.len() < MAX_CONTAINERS => {
+                self.episodes.push(received)
+            }
             _ => {}
         }
         false
     }
 
     pub(crate) fn note_summary(&mut self, summary: Summary, now: Timestamp) {
-        enqueue(&mut self.summaries, Dated { arrived: now, report: summary });
+        enqueue(&mut self.summaries, Received { arrived: now, report: summary });
     }
 
-    pub(crate) fn episodes(&self) -> &[Dated<Event>] {
+    pub(crate) fn episodes(&self) -> &[Received<Event>] {
         &self.episodes
     }
 
@@ -115,26 +117,26 @@ impl KernelView {
     pub(crate) fn episodes_of(
         &self,
         container: Option<&ContainerId>,
-    ) -> impl Iterator<Item = &Dated<Event>> {
+    ) -> impl Iterator<Item = &Received<Event>> {
         let is_about =
             move |event: &Event| event.container.as_ref().is_none_or(|id| Some(id) == container);
         self.episodes.iter().filter(move |episode| is_about(&episode.report))
     }
 
     /// Removes and returns the OOM kills for which `owner` finds a container.
-    pub(crate) fn claim_kills<O>(
+    pub(crate) fn take_kills<O>(
         &mut self,
-        owner: impl Fn(&Dated<Event>) -> Option<O>,
-    ) -> Vec<(O, Dated<Event>)> {
-        claim(&mut self.kills, owner)
+        owner: impl Fn(&Received<Event>) -> Option<O>,
+    ) -> Vec<(O, Received<Event>)> {
+        take_placed(&mut self.kills, owner)
     }
 
     /// Removes and returns the summaries for which `owner` finds a container.
-    pub(crate) fn claim_summaries<O>(
+    pub(crate) fn take_summaries<O>(
         &mut self,
-        owner: impl Fn(&Dated<Summary>) -> Option<O>,
-    ) -> Vec<(O, Dated<Summary>)> {
-        claim(&mut self.summaries, owner)
+        owner: impl Fn(&Received<Summary>) -> Option<O>,
+    ) -> Vec<(O, Received<Summary>)> {
+        take_placed(&mut self.summaries, owner)
     }
 
     /// Drops the summaries that will never match a container, such as the pause container's.
@@ -145,12 +147,12 @@ impl KernelView {
     /// Drops the reports that no container matched in time, and returns how many were OOM kills.
     pub(crate) fn expire(&mut self, now: Timestamp) -> usize {
         let before = self.kills.len();
-        self.kills.retain(|kill| now.since(kill.arrived) < PATIENCE);
-        self.summaries.retain(|summary| now.since(summary.arrived) < PATIENCE);
+        self.kills.retain(|kill| now.since(kill.arrived) < PLACE_WITHIN);
+        self.summaries.retain(|summary| now.since(summary.arrived) < PLACE_WITHIN);
         before - self.kills.len()
     }
 
-    pub(crate) fn unclaimed_kills(&self) -> usize {
+    pub(crate) fn unplaced_kills(&self) -> usize {
         self.kills.len()
     }
 
@@ -166,13 +168,13 @@ fn enqueue<T>(queue: &mut VecDeque<T>, item: T) -> Option<T> {
     oldest
 }
 
-fn claim<T, O>(queue: &mut VecDeque<T>, owner: impl Fn(&T) -> Option<O>) -> Vec<(O, T)> {
-    let mut claimed = Vec::new();
+fn take_placed<T, O>(queue: &mut VecDeque<T>, owner: impl Fn(&T) -> Option<O>) -> Vec<(O, T)> {
+    let mut placed = Vec::new();
     for item in std::mem::take(queue) {
         match owner(&item) {
-            Some(owner) => claimed.push((owner, item)),
+            Some(owner) => placed.push((owner, item)),
             None => queue.push_back(item),
         }
     }
-    claimed
+    placed
 }

@@ -8,7 +8,7 @@ use std::{collections::BTreeSet, iter::repeat_n, time::Duration};
 use foldhash::HashMap;
 use headroom_model::{PodUid, Timestamp};
 
-pub(crate) use kernel::{Dated, KernelView};
+pub(crate) use kernel::{KernelView, Received};
 pub(crate) use ledger::{Claim, Ledger, Share};
 
 use crate::facts::NodeFacts;
@@ -77,19 +77,19 @@ impl Node {
 
     /// Drops the reports that no container matched in time, and returns the pod of each OOM kill.
     pub(crate) fn expire(&mut self, now: Timestamp) -> Vec<PodUid> {
-        let mut unclaimed = Vec::new();
+        let mut unplaced = Vec::new();
         self.kernel.retain(|pod, view| {
-            unclaimed.extend(repeat_n(pod, view.expire(now)).cloned());
+            unplaced.extend(repeat_n(pod, view.expire(now)).cloned());
             self.pods.contains(pod) || !view.is_empty()
         });
-        unclaimed
+        unplaced
     }
 
     /// Forgets a pod, and returns how many of its OOM kills never matched a container.
     pub(crate) fn remove(&mut self, pod: &PodUid) -> usize {
         self.pods.remove(pod);
         self.waiting.remove(pod);
-        self.kernel.remove(pod).map_or(0, |view| view.unclaimed_kills())
+        self.kernel.remove(pod).map_or(0, |view| view.unplaced_kills())
     }
 
     pub(crate) fn is_unused(&self) -> bool {

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use headroom_model::{Allotment, Amount, Bytes, ContainerId, Harm, Resource, Size, Timestamp};
 
-use super::{CacheTrial, Calm, LONGEST_STARTUP, Levels, SAME_KILL, untrusted::UntrustedRecord};
+use super::{CacheTrial, Calm, HarmLevels, LONGEST_STARTUP, SAME_KILL, untrusted::UntrustedRecord};
 use crate::{
     facts::ContainerFacts,
     outcome::{Cause, Hold, Raises},
@@ -21,7 +21,7 @@ pub(crate) struct Container {
     /// The record as the pod's annotation had it, if it came from there.
     pub(super) untrusted: Option<Box<UntrustedRecord>>,
     /// Why the wanted amount of each resource last changed. Each is kept until the pod has it.
-    pub(crate) motives: Motives,
+    pub(crate) triggers: Triggers,
     /// The size that the kubelet or the API server last refused.
     pub(crate) refusal: Option<Box<Refusal>>,
     pub(crate) resized_at: Timestamp,
@@ -43,7 +43,7 @@ pub(crate) struct Container {
     pub(crate) cache: Option<Box<CacheTrial>>,
     pub(crate) boosted: bool,
     pub(crate) calm: Calm,
-    pub(crate) levels: Levels,
+    pub(crate) levels: HarmLevels,
     reported: BTreeMap<Topic, Timestamp>,
 }
 
@@ -52,21 +52,21 @@ type Topic = (Option<&'static str>, Option<Harm>);
 
 /// The trigger of each resource. They are boxed, since few containers have one at any time.
 #[derive(Debug, Default)]
-pub(crate) struct Motives {
-    pub(crate) cpu: Option<Box<Motive>>,
-    memory: Option<Box<Motive>>,
+pub(crate) struct Triggers {
+    pub(crate) cpu: Option<Box<Trigger>>,
+    memory: Option<Box<Trigger>>,
 }
 
-impl Motives {
-    pub(crate) fn forget_the_plan(&mut self) {
-        for motive in [&mut self.cpu, &mut self.memory] {
-            motive.take_if(|motive| motive.cause == Cause::Planned);
+impl Triggers {
+    pub(crate) fn forget_planned(&mut self) {
+        for trigger in [&mut self.cpu, &mut self.memory] {
+            trigger.take_if(|trigger| trigger.cause == Cause::Planned);
         }
     }
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Motive {
+pub(crate) struct Trigger {
     pub(crate) cause: Cause,
     pub(crate) since: Timestamp,
     /// The container's spec when the wish arose.
@@ -110,7 +110,7 @@ impl Container {
         Self {
             record: ContainerRecord::untouched(facts.spec),
             untrusted: None,
-            motives: Motives::default(),
+            triggers: Triggers::default(),
             refusal: None,
             resized_at: Timestamp::default(),
             ready_since: facts.running_since.filter(|_| ready),
@@ -124,7 +124,7 @@ impl Container {
             cache: None,
             boosted: false,
             calm: Calm::default(),
-            levels: Levels::default(),
+            levels: HarmLevels::default(),
             reported: BTreeMap::new(),
             facts,
         }
@@ -198,7 +198,7 @@ impl Container {
             pinned: true,
             ..ContainerRecord::untouched(spec)
         };
-        self.motives = Motives::default();
+        self.triggers = Triggers::default();
         self.refusal = None;
     }
 
@@ -214,7 +214,7 @@ impl Container {
     /// Records the cause of a change in the wanted size, for the resources that it concerns.
     pub(crate) fn want(&mut self, cause: Cause, since: Timestamp) {
         let (spec, wanted, raise) = (self.facts.spec, self.steady(), self.record.raise);
-        let motive = Some(Motive { cause, since, from: spec });
+        let trigger = Some(Trigger { cause, since, from: spec });
         let (cpu, memory) = match cause {
             Cause::Harm(evidence) => (
                 evidence.harm().resource() == Resource::Cpu,
@@ -228,9 +228,9 @@ impl Container {
                 wanted.memory != spec.memory && !spec.memory.is_below(raise.memory),
             ),
         };
-        self.motives.cpu = motive.filter(|_| cpu).map(Box::new).or(self.motives.cpu.take());
-        self.motives.memory =
-            motive.filter(|_| memory).map(Box::new).or(self.motives.memory.take());
+        self.triggers.cpu = trigger.filter(|_| cpu).map(Box::new).or(self.triggers.cpu.take());
+        self.triggers.memory =
+            trigger.filter(|_| memory).map(Box::new).or(self.triggers.memory.take());
     }
 
     /// Increases the container's raise to at least `size`, and returns whether that changed it.
@@ -260,14 +260,14 @@ impl Container {
     }
 
     /// Returns the latest trigger among the resources that differ.
-    pub(crate) fn motive(&self, (from, to): (Size, Size)) -> Option<Motive> {
-        let cpu = self.motives.cpu.as_deref().copied().filter(|_| from.cpu != to.cpu);
-        let memory = self.motives.memory.as_deref().copied().filter(|_| from.memory != to.memory);
-        cpu.into_iter().chain(memory).max_by_key(|motive| motive.since)
+    pub(crate) fn trigger(&self, (from, to): (Size, Size)) -> Option<Trigger> {
+        let cpu = self.triggers.cpu.as_deref().copied().filter(|_| from.cpu != to.cpu);
+        let memory = self.triggers.memory.as_deref().copied().filter(|_| from.memory != to.memory);
+        cpu.into_iter().chain(memory).max_by_key(|trigger| trigger.since)
     }
 
     pub(crate) fn cause(&self, change: (Size, Size)) -> Cause {
-        self.motive(change).map_or(Cause::Remembered, |motive| motive.cause)
+        self.trigger(change).map_or(Cause::Remembered, |trigger| trigger.cause)
     }
 
     /// Whether the latest planned change took some of this resource away. Under a raise, a lower

@@ -4,20 +4,20 @@ use std::time::Duration;
 
 use headroom_model::{Evidence, Harm, Ratio, Thresholds, Timestamp, Usage};
 
-const MEMORY: Duration = Duration::from_hours(1);
+const WINDOW: Duration = Duration::from_hours(1);
 /// How much worse harm must be to count, since two episodes never measure quite the same.
 const NOISE: f64 = 1.25;
-const GRADED: [Harm; 3] = [Harm::Throttled, Harm::CpuPressure, Harm::MemoryPressure];
+const MEASURED: [Harm; 3] = [Harm::Throttled, Harm::CpuPressure, Harm::MemoryPressure];
 
-/// The worst share of time lost to each harm in [`GRADED`], and when.
+/// The worst share of time lost to each harm in [`MEASURED`], and when.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Levels([(Ratio, Timestamp); 3]);
+pub(crate) struct HarmLevels([(Ratio, Timestamp); 3]);
 
-impl Levels {
+impl HarmLevels {
     pub(crate) fn note(&mut self, evidence: Evidence, at: Timestamp) {
-        let Some((index, lost)) = grade(evidence) else { return };
+        let Some((index, lost)) = time_lost(evidence) else { return };
         let (worst, seen) = &mut self.0[index];
-        if lost >= *worst || at.since(*seen) > MEMORY {
+        if lost >= *worst || at.since(*seen) > WINDOW {
             (*worst, *seen) = (lost, at);
         }
     }
@@ -25,13 +25,13 @@ impl Levels {
     pub(crate) fn recent(self, now: Timestamp) -> Self {
         Self(
             self.0
-                .map(|level| if now.since(level.1) > MEMORY { Default::default() } else { level }),
+                .map(|level| if now.since(level.1) > WINDOW { Default::default() } else { level }),
         )
     }
 
     /// Whether this harm is worse than before. A kill, a brake hold or a near miss always is.
     pub(crate) fn is_exceeded_by(&self, evidence: Evidence) -> bool {
-        grade(evidence)
+        time_lost(evidence)
             .is_none_or(|(index, lost)| lost.fraction() > self.0[index].0.fraction() * NOISE)
     }
 
@@ -61,12 +61,12 @@ impl Levels {
     }
 }
 
-fn grade(evidence: Evidence) -> Option<(usize, Ratio)> {
+fn time_lost(evidence: Evidence) -> Option<(usize, Ratio)> {
     let (Evidence::Throttled { stalled: lost, .. }
     | Evidence::CpuPressure { waiting: lost, .. }
     | Evidence::MemoryPressure { stalled: lost, .. }) = evidence
     else {
         return None;
     };
-    Some((GRADED.iter().position(|&harm| harm == evidence.harm())?, lost))
+    Some((MEASURED.iter().position(|&harm| harm == evidence.harm())?, lost))
 }

@@ -25,8 +25,8 @@ use headroom_model::{
 
 pub(crate) use cache::{CacheTrial, OVER_AFTER, Shortage};
 pub(crate) use calm::{Calm, MARGIN as CALM_MARGIN};
-pub(crate) use container::{Container, Motives, Refusal, UnmatchedKill};
-pub(crate) use levels::Levels;
+pub(crate) use container::{Container, Refusal, Triggers, UnmatchedKill};
+pub(crate) use levels::HarmLevels;
 pub(crate) use observation::Observation;
 pub(crate) use resize::{PendingResize, Purpose, ResizeState, Write};
 pub(crate) use startup::LONGEST_STARTUP;
@@ -37,7 +37,7 @@ use crate::{
     record::{ChangeId, ContainerRecord},
     settings::Settings,
     state::{
-        node::{Claim, Dated},
+        node::{Claim, Received},
         qos::QosClass,
     },
 };
@@ -110,9 +110,9 @@ impl Pod {
             }
         }
         let specs = self.containers.iter().map(|container| &container.facts.spec);
-        let landed =
+        let applied =
             self.resize.in_doubt.take_if(|write| write.to != before && specs.eq(&write.to));
-        if landed.is_some() {
+        if applied.is_some() {
             self.resize.await_node(before.clone(), now);
         }
         if let Some(observation) = &mut self.observation {
@@ -123,7 +123,7 @@ impl Pod {
             self.read_record(now);
         }
         self.follow_restart(&before, now);
-        landed
+        applied
     }
 
     pub(crate) fn specs(&self) -> Vec<Size> {
@@ -212,7 +212,7 @@ impl Pod {
     pub(crate) fn roll_back(&mut self, cause: Cause, since: Timestamp) {
         for container in &mut self.containers {
             // Even where the spec has yet to show the change: a late write may still make it.
-            container.motives.forget_the_plan();
+            container.triggers.forget_planned();
             // The spec keeps a reduction whose withdrawal has not come through.
             let least = container.record.baseline.at_most(container.facts.spec);
             if least.is_below(container.record.last_good) {
@@ -243,7 +243,7 @@ impl Pod {
     }
 
     /// Returns the index of the container that an event is about, unless that would be a guess.
-    pub(crate) fn subject_of(&self, event: &Dated<Event>) -> Option<usize> {
+    pub(crate) fn subject_of(&self, event: &Received<Event>) -> Option<usize> {
         if let Some(id) = &event.report.container {
             return self.containers.iter().position(|container| container.ran_as(id));
         }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use headroom_model::Timestamp;
 
-use super::{Container, Levels, Pod};
+use super::{Container, HarmLevels, Pod};
 use crate::record::Symptom;
 
 const RESTART_SPIKE: u32 = 2;
@@ -28,7 +28,7 @@ pub(crate) struct ContainerObservation {
     /// Time that the agent has measured. The clock alone never ends an observation.
     pub(crate) observed: Duration,
     /// The harm that the container suffered before the change, which is not blamed for it.
-    pub(crate) levels_before: Levels,
+    pub(crate) levels_before: HarmLevels,
     restarts_expected: u32,
 }
 

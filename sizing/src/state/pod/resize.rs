@@ -240,7 +240,7 @@ impl Pod {
     }
 
     /// Returns why the kubelet is holding up a resize that Headroom is not waiting for.
-    pub(crate) fn blockage(&self) -> Option<Hold> {
+    pub(crate) fn kubelet_hold(&self) -> Option<Hold> {
         self.facts
             .resize
             .as_ref()

@@ -41,12 +41,12 @@ impl Pod {
     /// Undoes Headroom's earlier admission of a pod that is being created. The pod's owner may have
     /// written the record, so it is trusted only if it matches the template or the spec.
     pub(crate) fn before_admission(self, workload: &Workload) -> Self {
-        let is_borne_out = |Container { facts, record, .. }: &Container| {
+        let is_plausible = |Container { facts, record, .. }: &Container| {
             let template = workload.facts.template.get(&facts.name).map(|written| written.size);
             let written = template.map(|size| facts.spec.at_most(size).at_least(size));
             [Some(facts.spec), written].contains(&Some(record.last_good))
         };
-        if !self.containers.iter().all(is_borne_out) {
+        if !self.containers.iter().all(is_plausible) {
             return self;
         }
         self.unstarted(self.containers.iter().map(|container| container.record.last_good).collect())

@@ -140,11 +140,11 @@ impl Workload {
         now: Timestamp,
     ) -> bool {
         Shortage::of(evidence, container.facts.spec.memory.limit).is_some()
-            && self.streams(&self.slot(&container.facts.name, node), now)
+            && self.streams_files(&self.slot(&container.facts.name, node), now)
     }
 
     /// Whether a raise for cache has failed to help within the history window.
-    pub(crate) fn streams(&self, slot: &Slot, now: Timestamp) -> bool {
+    pub(crate) fn streams_files(&self, slot: &Slot, now: Timestamp) -> bool {
         let window = self.settings.container(&slot.container).tuning.history.window;
         let futile_at = self.profiles.get(slot).and_then(|profile| profile.memory.futile_raise_at);
         futile_at.is_some_and(|at| now.since(at) < window)

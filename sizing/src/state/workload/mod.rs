@@ -245,7 +245,7 @@ impl Workload {
         let window = self.settings.container(&slot.container).tuning.history.window;
         let is_added = record.original.is_below(size);
         let lifetime = if is_added { FLOOR_LIFETIME.min(window) } else { FLOOR_LIFETIME };
-        lift(&mut self.record.floors, slot, size, now + lifetime);
+        raise_floor(&mut self.record.floors, slot, size, now + lifetime);
     }
 
     /// Ends the trial, drops an accepted change that is below `size`, and makes `size` a floor.
@@ -255,7 +255,7 @@ impl Workload {
             .accepted
             .take_if(|change| change.sizes.get(&slot).is_some_and(|cut| cut.is_below(size)));
         self.record.cooldown_from = Some(now);
-        lift(&mut self.record.floors, slot, size, now + FLOOR_LIFETIME);
+        raise_floor(&mut self.record.floors, slot, size, now + FLOOR_LIFETIME);
     }
 
     /// Keeps the increases of an accepted change, and drops its reductions. The change gets a new
@@ -272,7 +272,12 @@ impl Workload {
 
     /// Adds to a slot's profile. An OOM kill or a higher memory peak must survive a crash, so it
     /// makes a checkpoint due at once.
-    pub(crate) fn learn(&mut self, slot: Slot, now: Timestamp, add: impl FnOnce(&mut Profile)) {
+    pub(crate) fn add_history(
+        &mut self,
+        slot: Slot,
+        now: Timestamp,
+        add: impl FnOnce(&mut Profile),
+    ) {
         let from = now - self.settings.container(&slot.container).tuning.history.window;
         let Some(profile) = self.profiles.edit(slot) else { return };
         let marks = |Profile { memory, .. }: &Profile| {
@@ -341,7 +346,7 @@ impl Workload {
 }
 
 /// Raises a floor and starts its lifetime anew, unless it is that high already.
-fn lift(floors: &mut BTreeMap<Slot, Floor>, slot: Slot, size: Size, until: Timestamp) {
+fn raise_floor(floors: &mut BTreeMap<Slot, Floor>, slot: Slot, size: Size, until: Timestamp) {
     let old = floors.get(&slot).copied().unwrap_or(Floor { size: Size::default(), until });
     let size = old.size.union(size);
     if size != old.size {

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use headroom_model::{Allotment, Amount, MemorySplit, Size, Timestamp, Usage};
 
-use super::{FLOOR_LIFETIME, Workload, lift};
+use super::{FLOOR_LIFETIME, Workload, raise_floor};
 use crate::{
     record::{Floor, Slot},
     state::{
@@ -20,7 +20,7 @@ const NEAR_LIMIT: f64 = 0.8;
 
 impl Workload {
     pub(crate) fn remember_raise(&mut self, slot: Slot, raise: Size, now: Timestamp) {
-        lift(&mut self.record.raises, slot, raise, now + FLOOR_LIFETIME);
+        raise_floor(&mut self.record.raises, slot, raise, now + FLOOR_LIFETIME);
     }
 
     /// Returns the pods' current raises, for each slot that is due for renewal and still needs one.

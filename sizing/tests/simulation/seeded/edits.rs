@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use headroom_model::{Amount, Millicores};
 
-use super::Sights;
+use super::Reached;
 use crate::world::{Hpa, World};
 
 const HPA: Hpa = Hpa { target_percent: 50, max: 3 };
@@ -23,16 +23,16 @@ pub(super) fn ask(world: &mut World, rng: &mut Rng) {
     }
 }
 
-pub(super) fn check_at_rest(world: &World) -> Sights {
-    let mut sights = Sights::new();
+pub(super) fn check_at_rest(world: &World) -> Reached {
+    let mut reached = Reached::new();
     for (index, workload) in world.workloads.iter().enumerate() {
         let opted_in = workload.tunable.as_ref().is_some_and(|hpa| hpa.opted_in);
         let request = workload.facts.template["app"].size.cpu.request;
         let threshold = request.filter(|_| opted_in && workload.settings.mode.changes_pods());
         let threshold = threshold.map(|request| Millicores(request.get().div_ceil(2)));
         assert_eq!(world.tuned_to(index), threshold, "an HPA has the wrong target");
-        sights.extend(threshold.map(|_| "Tuned".into()));
-        sights.extend(workload.facts.persisted.as_ref().map(|_| "Persisted".into()));
+        reached.extend(threshold.map(|_| "Tuned".into()));
+        reached.extend(workload.facts.persisted.as_ref().map(|_| "Persisted".into()));
     }
-    sights
+    reached
 }

@@ -9,7 +9,7 @@ use crate::world::{Fault, World};
 
 /// How far a resize has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Stage {
+pub(super) enum ResizePhase {
     Decided,
     Recorded,
     Patched,
@@ -17,7 +17,7 @@ pub(super) enum Stage {
     Enforced,
 }
 
-impl Stage {
+impl ResizePhase {
     pub(super) const ALL: [Self; 5] =
         [Self::Decided, Self::Recorded, Self::Patched, Self::Admitted, Self::Enforced];
 }
@@ -29,7 +29,7 @@ pub(super) enum Victim {
 }
 
 /// Says who was killed in the middle of a resize, if anyone was.
-pub(super) fn strike(world: &mut World, rng: &mut Rng) -> Option<(Victim, Stage)> {
+pub(super) fn strike(world: &mut World, rng: &mut Rng) -> Option<(Victim, ResizePhase)> {
     let pod = rng.choice(world.live()).unwrap();
     let (node, workload) = (world.pods[pod].node, world.pods[pod].workload);
     match rng.u8(..20) {
@@ -72,28 +72,32 @@ pub(super) fn strike(world: &mut World, rng: &mut Rng) -> Option<(Victim, Stage)
     None
 }
 
-fn kill_during_a_resize(world: &mut World, pod: usize, rng: &mut Rng) -> Option<(Victim, Stage)> {
-    let stage = rng.choice(Stage::ALL).unwrap();
+fn kill_during_a_resize(
+    world: &mut World,
+    pod: usize,
+    rng: &mut Rng,
+) -> Option<(Victim, ResizePhase)> {
+    let phase = rng.choice(ResizePhase::ALL).unwrap();
     let run = &mut world.pods[pod].runs[0];
     if let Some(limit) = run.enforced.memory.limit.filter(|_| rng.bool()) {
         run.memory_wanted = limit + Bytes::UNIT;
     }
-    let pod = catch_at(world, stage)?;
+    let pod = catch_at(world, phase)?;
     if rng.bool() {
         let node = world.pods[pod].node;
         world.kill_agent(node);
         world.run(rng.u64(..30));
         world.connect(node);
-        Some((Victim::Agent, stage))
+        Some((Victim::Agent, phase))
     } else {
         world.kill_leader();
         take_over(world, rng.u64(..20), rng);
-        Some((Victim::Leader, stage))
+        Some((Victim::Leader, phase))
     }
 }
 
-/// Runs until some pod's resize is at this stage.
-fn catch_at(world: &mut World, stage: Stage) -> Option<usize> {
+/// Runs until some pod's resize is at this phase.
+fn catch_at(world: &mut World, phase: ResizePhase) -> Option<usize> {
     let is_there = |world: &World, index: usize| {
         let pod = &world.pods[index];
         let enforced = pod
@@ -103,19 +107,21 @@ fn catch_at(world: &mut World, stage: Stage) -> Option<usize> {
             .zip(&pod.runs)
             .all(|(container, run)| container.spec == run.enforced);
         let admitted = pod.facts.resize == Some(ResizeCondition::InProgress);
-        match stage {
-            Stage::Decided | Stage::Recorded | Stage::Patched => world.has_write_in_flight(index),
-            Stage::Admitted => admitted && !enforced,
-            Stage::Enforced => admitted && enforced,
+        match phase {
+            ResizePhase::Decided | ResizePhase::Recorded | ResizePhase::Patched => {
+                world.has_write_in_flight(index)
+            }
+            ResizePhase::Admitted => admitted && !enforced,
+            ResizePhase::Enforced => admitted && enforced,
         }
     };
     let pod = (0..20).find_map(|_| {
         world.run(1);
         world.live().into_iter().find(|&pod| is_there(world, pod))
     })?;
-    let fault = match stage {
-        Stage::Recorded => Fault::LostResize,
-        Stage::Patched => Fault::LostAnswer,
+    let fault = match phase {
+        ResizePhase::Recorded => Fault::LostResize,
+        ResizePhase::Patched => Fault::LostAnswer,
         _ => return Some(pod),
     };
     world.fail_writes_in_flight(fault);

@@ -23,7 +23,7 @@ use std::{
 use fastrand::Rng;
 
 use crate::world::World;
-use faults::Stage;
+use faults::ResizePhase;
 
 /// So many seeds reach everything that the tests below expect.
 const ENOUGH_SEEDS: u64 = 100;
@@ -31,7 +31,7 @@ const ENOUGH_SEEDS: u64 = 100;
 const FAILURES_SHOWN: usize = 8;
 
 /// What some runs came across, so that the seeds cannot stop reaching it unnoticed.
-type Sights = BTreeSet<String>;
+type Reached = BTreeSet<String>;
 
 /// The sum of the digests of every run so far.
 static DIGEST: AtomicU64 = AtomicU64::new(0);
@@ -55,7 +55,8 @@ fn small_clusters_keep_the_rules_and_settle() {
 
 #[test]
 fn whole_clusters_keep_the_rules_through_every_fault_and_settle() {
-    let kills = Stage::ALL.map(|stage| ["Agent", "Leader"].map(|who| format!("{who} {stage:?}")));
+    let kills =
+        ResizePhase::ALL.map(|phase| ["Agent", "Leader"].map(|who| format!("{who} {phase:?}")));
     let others = [
         "AgentSilent",
         "Autoscaler",
@@ -86,7 +87,7 @@ fn a_preview_shows_what_auto_then_does() {
     explore(previews::check, reasons.map(String::from));
 }
 
-fn edited(seed: u64) -> Sights {
+fn edited(seed: u64) -> Reached {
     let mut rng = Rng::with_seed(seed);
     let mut world = cluster::small(&mut rng);
     for _ in 0..60 {
@@ -95,17 +96,17 @@ fn edited(seed: u64) -> Sights {
         world.run(rng.u64(0..20));
     }
     rest::come_to_rest(&mut world);
-    &sights(&world) | &edits::check_at_rest(&world)
+    &reached(&world) | &edits::check_at_rest(&world)
 }
 
-fn shared(seed: u64) -> Sights {
+fn shared(seed: u64) -> Reached {
     let [(alone, _), (beside, world)] =
         [false, true].map(|noisy| tenants::quiet_sizes(seed, noisy));
     assert!(alone == beside, "one namespace has changed the sizing of another");
-    sights(&world)
+    reached(&world)
 }
 
-fn small(seed: u64) -> Sights {
+fn small(seed: u64) -> Reached {
     let mut rng = Rng::with_seed(seed);
     let mut world = cluster::small(&mut rng);
     for _ in 0..60 {
@@ -113,26 +114,26 @@ fn small(seed: u64) -> Sights {
         world.run(rng.u64(0..20));
     }
     rest::come_to_rest(&mut world);
-    sights(&world)
+    reached(&world)
 }
 
-fn whole(seed: u64) -> Sights {
+fn whole(seed: u64) -> Reached {
     let mut rng = Rng::with_seed(seed);
     let mut world = cluster::whole(&mut rng);
     world.nodes[0].forgetful = true;
-    let mut kills = Sights::new();
+    let mut kills = Reached::new();
     world.run(rng.u64(..60));
     for _ in 0..50 {
         everyday::disturb(&mut world, &mut rng);
         let kill = faults::strike(&mut world, &mut rng);
-        kills.extend(kill.map(|(victim, stage)| format!("{victim:?} {stage:?}")));
+        kills.extend(kill.map(|(victim, phase)| format!("{victim:?} {phase:?}")));
         world.run(rng.u64(0..20));
     }
     rest::come_to_rest(&mut world);
-    &sights(&world) | &kills
+    &reached(&world) | &kills
 }
 
-fn sights(world: &World) -> Sights {
+fn reached(world: &World) -> Reached {
     DIGEST.fetch_add(world.digest.value(), Ordering::Relaxed);
     let outcomes = world.notices.iter().map(headroom_sizing::outcome::Notice::reason);
     let holds = [
@@ -152,7 +153,7 @@ fn sights(world: &World) -> Sights {
 }
 
 /// Runs the seeds on every core.
-fn explore(simulate: fn(u64) -> Sights, expected: impl IntoIterator<Item = String>) {
+fn explore(simulate: fn(u64) -> Reached, expected: impl IntoIterator<Item = String>) {
     let number = |name| env::var(name).ok().map(|text| text.parse::<u64>().unwrap());
     let seeds = number("HEADROOM_SEED").map_or(0..ENOUGH_SEEDS, |seed| seed..seed + 1);
     let seeds = number("HEADROOM_SEEDS").map_or(seeds.clone(), |end| seeds.start..end);
@@ -163,14 +164,14 @@ fn explore(simulate: fn(u64) -> Sights, expected: impl IntoIterator<Item = Strin
             let message = failure.downcast_ref::<String>().map(String::as_str).or(literal);
             eprintln!("HEADROOM_SEED={seed} repeats this: {:.120}", message.unwrap_or_default());
             failures.fetch_add(1, Ordering::Relaxed);
-            Sights::new()
+            Reached::new()
         })
     };
-    let seen: Sights = thread::scope(|scope| {
+    let seen: Reached = thread::scope(|scope| {
         let share = |core| {
             let seeds = seeds.clone().skip(core).step_by(cores);
             let seeds = seeds.take_while(|_| failures.load(Ordering::Relaxed) < FAILURES_SHOWN);
-            scope.spawn(move || seeds.flat_map(run).collect::<Sights>())
+            scope.spawn(move || seeds.flat_map(run).collect::<Reached>())
         };
         let shares: Vec<_> = (0..cores).map(share).collect();
         shares.into_iter().flat_map(|share| share.join().unwrap()).collect()
@@ -180,7 +181,8 @@ fn explore(simulate: fn(u64) -> Sights, expected: impl IntoIterator<Item = Strin
     }
     assert_eq!(failures.into_inner(), 0, "some seeds failed");
     if seeds.end - seeds.start >= ENOUGH_SEEDS {
-        let missed: Vec<_> = expected.into_iter().filter(|sight| !seen.contains(sight)).collect();
+        let missed: Vec<_> =
+            expected.into_iter().filter(|outcome| !seen.contains(outcome)).collect();
         assert!(missed.is_empty(), "the seeds no longer reach {missed:?}");
     }
 }

@@ -6,10 +6,10 @@ use fastrand::Rng;
 use headroom_model::{Amount, Millicores};
 use headroom_sizing::{outcome::PodReason, settings::Mode};
 
-use super::{Sights, cluster, rules};
+use super::{Reached, cluster, rules};
 use crate::world::{Hpa, World};
 
-pub(super) fn check(seed: u64) -> Sights {
+pub(super) fn check(seed: u64) -> Reached {
     let mut rng = Rng::with_seed(seed);
     let mut world = World::new(1);
     let workload = cluster::random_workload(&mut world, &mut rng);

@@ -105,11 +105,12 @@ impl World {
             };
             // A new pod inherits what its siblings were raised to before it had a record.
             let siblings = self.pods.iter().filter(|other| other.workload == pod.workload);
-            let mut warrants = siblings.flat_map(|other| {
+            let mut allowed_raises = siblings.flat_map(|other| {
                 let is_own = other.facts.id == pod.facts.id;
-                let warrants = other.runs.get(at).into_iter().flat_map(|run| &run.warrants);
-                warrants.filter(move |warrant| {
-                    is_own || pod.recorded_at.is_none_or(|at| warrant.at <= at)
+                let allowed_raises =
+                    other.runs.get(at).into_iter().flat_map(|run| &run.allowed_raises);
+                allowed_raises.filter(move |allowed| {
+                    is_own || pod.recorded_at.is_none_or(|at| allowed.at <= at)
                 })
             });
             // An evicted pod passes its nudges on with the rest of its raise.
@@ -121,8 +122,8 @@ impl World {
                         .and_then(|stored| stored.raise.memory.limit)
                         .max(container.spec.memory.limit)
                     || (may_be_nudged(&self.nodes[pod.node]) && Some(raise) <= nudged)
-                    || warrants
-                        .any(|warrant| warrant.limit < raise && raise <= warrant.most + slack),
+                    || allowed_raises
+                        .any(|allowed| allowed.limit < raise && raise <= allowed.most + slack),
                 "a raise is more than any harm called for: {write:?}"
             );
         }

@@ -26,19 +26,19 @@ impl World {
             return;
         }
 
-        let verdict = self.verdict(index);
-        if pod.facts.resize != Some(verdict.clone()) {
+        let condition = self.condition(index);
+        if pod.facts.resize != Some(condition.clone()) {
             // The status shows what is in force, even while a later resize waits.
             let enforced: Vec<_> = pod.runs.iter().map(|run| run.enforced).collect();
             return self.change_pod(index, |pod| {
-                pod.resize = Some(verdict);
+                pod.resize = Some(condition);
                 pod.containers
                     .iter_mut()
                     .zip(enforced)
                     .for_each(|(container, size)| container.actual = Some(size));
             });
         }
-        if verdict == ResizeCondition::InProgress {
+        if condition == ResizeCondition::InProgress {
             let pod = &mut self.pods[index];
             let mut pairs = pod.facts.containers.iter().zip(&pod.runs);
             let resizes_a_running_one = pairs.any(|(container, run)| {
@@ -78,7 +78,7 @@ impl World {
         requests(totals.reduce(Size::union).into_iter())
     }
 
-    fn verdict(&self, index: usize) -> ResizeCondition {
+    fn condition(&self, index: usize) -> ResizeCondition {
         let pod = &self.pods[index];
         let node = &self.nodes[pod.node];
         let enforced = |pod: &Pod| {

@@ -172,7 +172,7 @@ pub(crate) struct Run {
     pub(crate) former: Vec<Size>,
     /// The size that the user gave the container.
     original: Size,
-    warrants: Vec<promises::Warrant>,
+    allowed_raises: Vec<promises::AllowedRaise>,
     pub(crate) brake: brake::Brake,
     episodes: BTreeMap<headroom_model::Harm, (Event, Size)>,
 }

@@ -13,7 +13,7 @@ const REVERT_SECONDS: u32 = 2;
 
 /// An event under this memory limit calls for a raise to `most` at the most.
 #[derive(Clone, Copy)]
-pub(super) struct Warrant {
+pub(super) struct AllowedRaise {
     pub(super) limit: Bytes,
     pub(super) most: Bytes,
     pub(super) at: Timestamp,
@@ -79,9 +79,9 @@ impl World {
             };
             let most = most.round_up_to(Bytes::LIMIT_STEP);
             let is_new =
-                run.warrants.iter().all(|known| (known.limit, known.most) != (limit, most));
+                run.allowed_raises.iter().all(|known| (known.limit, known.most) != (limit, most));
             if is_subject && is_new && harm.resource() == Resource::Memory {
-                run.warrants.push(Warrant { limit, most, at: self.now });
+                run.allowed_raises.push(AllowedRaise { limit, most, at: self.now });
             }
         }
     }

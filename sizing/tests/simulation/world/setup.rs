@@ -226,7 +226,7 @@ impl World {
             enforced: container.spec,
             former: Vec::new(),
             original,
-            warrants: Vec::new(),
+            allowed_raises: Vec::new(),
             brake: Brake::default(),
             episodes: BTreeMap::new(),
         };

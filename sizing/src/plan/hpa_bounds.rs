@@ -20,7 +20,7 @@ use crate::{
 const MARGIN: f64 = 0.8;
 
 /// The requests that a workload's HPAs allow one container.
-pub(crate) struct Leeway<A> {
+pub(crate) struct HpaBounds<A> {
     /// The range into which the request may be moved.
     pub(crate) to_move: RangeInclusive<A>,
     /// The range in which the request may stay. It is wider, so that the request does not flap.
@@ -28,12 +28,12 @@ pub(crate) struct Leeway<A> {
 }
 
 /// Returns the bounds on a container's request, or `None` if no HPA scales on it.
-pub(crate) fn leeway<A: Amount>(
+pub(crate) fn hpa_bounds<A: Amount>(
     workload: &Workload,
     pod: &Pod,
     container: &Container,
     now: Timestamp,
-) -> Option<Leeway<A>> {
+) -> Option<HpaBounds<A>> {
     let request = |container: &Container| A::of(&container.record.original).request;
     let original = request(container)?;
     // An HPA that has only just reached a bound does not count as being at it.
@@ -57,7 +57,7 @@ pub(crate) fn leeway<A: Amount>(
         let (low, high) = factors.reduce(|one, other| (one.0.max(other.0), one.1.min(other.1)))?;
         Some(original.scale(low)..=original.scale(high))
     };
-    Some(Leeway { to_move: range(MARGIN, (1.0, 1.0))?, to_stay: range(1.0, (0.0, f64::MAX))? })
+    Some(HpaBounds { to_move: range(MARGIN, (1.0, 1.0))?, to_stay: range(1.0, (0.0, f64::MAX))? })
 }
 
 /// Returns the container's peak usage in the history window, as an HPA would have read it.
