@@ -7,7 +7,7 @@ use headroom_model::Timestamp;
 
 use crate::{
     plan::{PodContext, boost},
-    state::{Wish, pod::Container, workload::Workload},
+    state::{Container, Wish, Workload},
 };
 
 /// Begins or ends the boost of the container at `index`.

@@ -8,10 +8,7 @@ use crate::{
     plan::Constraints,
     record::Slot,
     settings::Mode,
-    state::{
-        pod::{Container, Pod},
-        workload::Workload,
-    },
+    state::{Container, Pod, Workload},
 };
 
 /// Returns `baselines`, but with the original size for each resource that an HPA scales on.

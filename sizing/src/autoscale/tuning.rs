@@ -6,11 +6,7 @@ use crate::{
     facts::{HpaTarget, TunableHpa, WorkloadId},
     outcome::Edit,
     plan::Constraints,
-    state::{
-        Cluster,
-        pod::{Container, Pod},
-        workload::Workload,
-    },
+    state::{Cluster, Container, Pod, Workload},
 };
 
 /// The edits that would give the workload's HPAs the targets that they should have.

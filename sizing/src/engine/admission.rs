@@ -12,7 +12,7 @@ use crate::{
     plan::{Constraints, Planner},
     record::PodRecord,
     settings::Mode,
-    state::{Cluster, Sizable, node::Node, pod::Pod, workload::Workload},
+    state::{Cluster, Node, Pod, Sizable, Workload},
 };
 
 /// The share of a node's real room that is stored, and the share below which it is stored again.

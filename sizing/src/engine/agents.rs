@@ -12,7 +12,7 @@ use crate::{
     facts::WorkloadId,
     outcome::Effect,
     plan::brake,
-    state::node::{Agent, KernelView, Received, SILENCE},
+    state::{Agent, KernelView, Received, SILENCE},
 };
 
 /// The spacing of reviews after a failover, when every agent returns and no status is written yet.

@@ -10,7 +10,7 @@ use crate::{
     plan::{Constraints, Horizon, Offer, Planner, objection_to_a_restart},
     record::Slot,
     settings::Allowance,
-    state::{Cluster, QuotaRoom, Sizable, node::Node, pod::Pod, workload::Workload},
+    state::{Cluster, Node, Pod, QuotaRoom, Sizable, Workload},
     template,
 };
 

@@ -15,7 +15,7 @@ use crate::{
     record::Stored,
     resize, rollout,
     settings::Settings,
-    state::{ManagedPod, pod::Pod, workload::Workload},
+    state::{ManagedPod, Pod, Workload},
 };
 
 /// How long a deleted pod's last kills and usage may take to arrive.

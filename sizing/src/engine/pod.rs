@@ -11,10 +11,7 @@ use crate::{
     plan::PodContext,
     resize::{self, AfterWrite},
     rollout,
-    state::{
-        Blame, ManagedPod, Sizable, Wish,
-        node::{KernelView, Received},
-    },
+    state::{Blame, KernelView, ManagedPod, Received, Sizable, Wish},
 };
 
 impl Reconciler<'_> {

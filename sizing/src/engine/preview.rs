@@ -9,7 +9,7 @@ use crate::{
     record::{RolloutPhase, Slot},
     rollout::{self, Goal},
     settings::Mode,
-    state::{Cluster, ManagedPod, pod::Container},
+    state::{Cluster, Container, ManagedPod},
 };
 
 /// The allocatable that a preview assumes, since only an engine with all pods knows a node's room.

@@ -14,7 +14,7 @@ use crate::{
     record::Slot,
     rollout::Progress,
     settings::Mode,
-    state::{Cluster, workload::Workload},
+    state::{Cluster, Workload},
 };
 
 /// Builds the status after a review, without checkpoints.

@@ -9,10 +9,7 @@ use crate::{
     facts::WorkloadId,
     outcome::Hold,
     plan::boost,
-    state::{
-        pod::{Container, Observation, PendingResize, Pod, UnmatchedKill},
-        workload::Workload,
-    },
+    state::{Container, Observation, PendingResize, Pod, UnmatchedKill, Workload},
 };
 
 /// How often a hold that other pods can end is checked again.

@@ -15,10 +15,7 @@ use crate::{
     record::{ChangeId, Revert, Slot},
     rollout::{self, Progress, Rollout},
     settings::Mode,
-    state::{
-        ManagedPod,
-        workload::{PodSizes, Workload},
-    },
+    state::{ManagedPod, PodSizes, Workload},
 };
 
 /// How often a waiting workload is reviewed even when no usage arrives.

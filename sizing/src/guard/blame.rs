@@ -6,10 +6,7 @@ use super::need;
 use crate::{
     plan::PodContext,
     record::Symptom,
-    state::{
-        Blame,
-        pod::{Container, Observation},
-    },
+    state::{Blame, Container, Observation},
 };
 
 /// Blames a reduction of the resource that ran out, if the harm is worse than it was before.

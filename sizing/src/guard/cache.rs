@@ -10,11 +10,7 @@ use headroom_model::{Bytes, Event, MemorySplit, Timestamp};
 use super::raise::is_answered;
 use crate::{
     settings::Reaction,
-    state::{
-        node::{Node, Received},
-        pod::{Container, OVER_AFTER, Shortage},
-        workload::Workload,
-    },
+    state::{Container, Node, OVER_AFTER, Received, Shortage, Workload},
 };
 
 /// The share of the refaults that a raise may leave, and still earn another raise.

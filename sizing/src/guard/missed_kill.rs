@@ -7,10 +7,7 @@ use headroom_model::{Enforced, Event, Evidence, Limit, Limits, OomScope, Phase, 
 use crate::{
     recommend::Controlled,
     settings::Settings,
-    state::{
-        node::{Node, Received},
-        pod::{Pod, SAME_KILL, UnmatchedKill},
-    },
+    state::{Node, Pod, Received, SAME_KILL, UnmatchedKill},
 };
 
 /// Forgets the earlier kills of a pod that this leader takes over, if the policy lowers memory

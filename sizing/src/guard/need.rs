@@ -9,7 +9,7 @@ use headroom_model::{
 
 use crate::{
     outcome::Hold,
-    state::{WEIGHT_STEP, pod::Shortage},
+    state::{Shortage, WEIGHT_STEP},
 };
 
 /// The margin above the demand that the evidence shows.

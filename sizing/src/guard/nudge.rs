@@ -11,7 +11,7 @@ use crate::{
     outcome::{Cause, Hold, Outcome},
     plan::PodContext,
     settings::{Mode, Reaction},
-    state::{Sizable, Wish, node::KernelView},
+    state::{KernelView, Sizable, Wish},
 };
 
 /// The most nudges in a row. Each also ends the kubelet's back-off, and a container may never live

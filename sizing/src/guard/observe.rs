@@ -6,12 +6,7 @@ use super::cache;
 use crate::{
     plan::boost,
     profile::UsagePhase,
-    state::{
-        ManagedPod,
-        node::{KernelView, Received},
-        pod::{Container, HarmLevels, LONGEST_STARTUP},
-        workload::Workload,
-    },
+    state::{Container, HarmLevels, KernelView, LONGEST_STARTUP, ManagedPod, Received, Workload},
 };
 
 /// The harm that has gone on through a whole summary.

@@ -7,7 +7,7 @@ use crate::{
     outcome::{Cause, Hold, Outcome},
     plan::PodContext,
     settings::{ContainerSettings, Mode, Reaction},
-    state::{Sizable, Wish, ceiling, node::Received, pod::Container},
+    state::{Container, Received, Sizable, Wish, ceiling},
 };
 
 /// Answers an event, unless a resize has answered it already.

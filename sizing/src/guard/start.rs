@@ -11,7 +11,7 @@ use crate::{
     facts::PodPhase,
     plan::PodContext,
     record::Symptom,
-    state::pod::{Container, LONGEST_STARTUP},
+    state::{Container, LONGEST_STARTUP},
 };
 
 /// The tolerance for times in a container's status, which the API rounds down to the second.

@@ -4,12 +4,7 @@ use headroom_model::{Allotment, Amount, Bytes, Timestamp};
 
 use crate::{
     recommend::OVER_A_KILL,
-    state::{
-        ManagedPod, Wish,
-        node::Node,
-        pod::{CALM_MARGIN, Container},
-        workload::Workload,
-    },
+    state::{CALM_MARGIN, Container, ManagedPod, Node, Wish, Workload},
 };
 
 /// Wishes for less of a raise that a whole period of calm has shown to be too high. A new period

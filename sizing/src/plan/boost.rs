@@ -4,7 +4,7 @@ use headroom_model::{Allotment, Amount, Timestamp};
 
 use crate::{
     settings::Boost,
-    state::{pod::Container, workload::Workload},
+    state::{Container, Workload},
 };
 
 /// The policy's boost, if it applies to this container.

@@ -14,7 +14,7 @@ use crate::{
     facts::{ContainerFacts, PodPhase},
     outcome::Hold,
     settings::Settings,
-    state::{Sizable, ceiling, node::Node, pod::Pod},
+    state::{Node, Pod, Sizable, ceiling},
 };
 
 /// The time by which a hold must end before a probe can kill. A thread sleeps on for up to 2 s

@@ -6,7 +6,7 @@ use crate::{
     facts::{DisruptionBudget, NamespaceFacts},
     outcome::Hold,
     settings::Allowance,
-    state::{Cluster, QuotaRoom, pod::Pod, workload::Workload},
+    state::{Cluster, Pod, QuotaRoom, Workload},
 };
 
 /// The holds on each kind of change, and the bounds on its size. Only `restart` blocks a revert.

@@ -7,12 +7,7 @@ use headroom_model::{PodUid, Timestamp};
 use super::{Constraints, Planner};
 use crate::{
     settings::ContainerSettings,
-    state::{
-        Cluster,
-        node::{KernelView, Node},
-        pod::Pod,
-        workload::Workload,
-    },
+    state::{Cluster, KernelView, Node, Pod, Workload},
 };
 
 pub(crate) struct PodContext<'a> {

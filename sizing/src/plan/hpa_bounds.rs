@@ -10,10 +10,7 @@ use headroom_model::{Amount, Resource, Timestamp};
 use crate::{
     facts::{Position, Scaling},
     record::Slot,
-    state::{
-        pod::{Container, Pod},
-        workload::Workload,
-    },
+    state::{Container, Pod, Workload},
 };
 
 /// How far a change must leave utilisation from the target: twice the HPA's tolerance.

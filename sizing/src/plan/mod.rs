@@ -27,10 +27,8 @@ use crate::{
     outcome::Hold,
     settings::{Mode, Settings},
     state::{
-        node::{KernelView, Node},
-        pod::{Container, Pod},
+        Container, KernelView, Node, Pod, Workload,
         qos::{self, QosClass},
-        workload::Workload,
     },
 };
 

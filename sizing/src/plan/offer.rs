@@ -7,7 +7,7 @@ use crate::{
     facts::ResizeCondition,
     outcome::Hold,
     state::{
-        pod::Container,
+        Container,
         qos::{self, QosClass},
     },
 };

@@ -9,7 +9,7 @@ use super::{
 use crate::{
     outcome::{Hold, RejectionKind},
     recommend::{Controlled, Tuning, least_limit_to_start},
-    state::{Sizable, ceiling, node::Node, pod::Container, qos},
+    state::{Container, Node, Sizable, ceiling, qos},
 };
 
 pub(super) struct ResourcePlanner<'a, A> {

@@ -5,11 +5,7 @@ use headroom_model::Timestamp;
 use super::changes;
 use crate::{
     outcome::{Effect, Outcome},
-    state::{
-        ManagedPod,
-        node::KernelView,
-        pod::{Container, Pod},
-    },
+    state::{Container, KernelView, ManagedPod, Pod},
 };
 
 /// Brings the state of the pod's resize up to date, and returns whether the pod may be written to.

@@ -6,7 +6,7 @@ use crate::{
     facts::ResizeCondition,
     outcome::Hold,
     plan::{Plan, PodContext},
-    state::pod::PendingResize,
+    state::PendingResize,
 };
 
 pub(crate) struct Decision {

@@ -7,7 +7,7 @@ use headroom_model::{Allotment, Amount, Size, Timestamp};
 use super::Changes;
 use crate::{
     outcome::{Cause, Hold, RejectionKind},
-    state::pod::{Pod, Refusal},
+    state::{Pod, Refusal},
 };
 
 /// The first wait after a refusal. It doubles with every failure in a row.

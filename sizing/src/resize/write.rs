@@ -12,10 +12,7 @@ use super::{
 use crate::{
     outcome::{Cause, Effect, Hold, Outcome, PodWrite, WriteOutcome},
     record::HistoryEntry,
-    state::{
-        pod::{PendingResize, Pod, Purpose, Triggers, Write},
-        workload::Workload,
-    },
+    state::{PendingResize, Pod, Purpose, Triggers, Workload, Write},
 };
 
 /// The first waits before a write is retried. Each doubles with every failure in a row.

@@ -11,12 +11,7 @@ use crate::{
     outcome::{Cause, Effect, Hold, Outcome},
     plan::{Offer, PodContext},
     record::{Change, ChangeId, Slot},
-    state::{
-        Cluster, ManagedPod,
-        node::Node,
-        pod::{Observation, Pod},
-        workload::Workload,
-    },
+    state::{Cluster, ManagedPod, Node, Observation, Pod, Workload},
 };
 
 /// One round of offering a change to a workload's pods.

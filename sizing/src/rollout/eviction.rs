@@ -11,11 +11,7 @@ use crate::{
     outcome::{Cause, Effect, Hold, Outcome},
     plan::{Constraints, Planner, PodContext},
     record::Slot,
-    state::{
-        Cluster, ManagedPod,
-        pod::Pod,
-        workload::{Eviction, Successor, Workload},
-    },
+    state::{Cluster, Eviction, ManagedPod, Pod, Successor, Workload},
 };
 
 /// The wait between evictions, in which a successor can start or a disruption budget recover.

@@ -7,7 +7,7 @@ use crate::{
     plan::Constraints,
     record::{Change, Slot, Trial},
     settings::Mode,
-    state::{Cluster, workload::Workload},
+    state::{Cluster, Workload},
 };
 
 pub(crate) enum Goal {

@@ -6,7 +6,7 @@ use crate::{
     facts::{GuardrailResult, WorkloadId},
     outcome::Hold,
     record::{ChangeId, Symptom},
-    state::{Blame, Cluster, workload::Workload},
+    state::{Blame, Cluster, Workload},
 };
 
 /// Records the worst result. If that calls for a revert, it returns a pod that has the change.

@@ -32,7 +32,7 @@ use crate::{
     plan::{Offer, PodContext},
     record::{Change, ChangeId, RolloutPhase, Slot, Trial},
     settings::Mode,
-    state::{Cluster, workload::PodSizes},
+    state::{Cluster, PodSizes},
 };
 
 pub(crate) struct Rollout {

@@ -10,7 +10,7 @@ use crate::{
     plan::PodContext,
     record::{Change, ChangeId, RolloutPhase, Slot, Trial},
     settings::Mode,
-    state::{Cluster, ManagedPod, workload::Workload},
+    state::{Cluster, ManagedPod, Workload},
 };
 
 impl Rollout {

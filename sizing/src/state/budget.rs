@@ -6,11 +6,7 @@ use headroom_model::{Amount, Capacity, Namespace, PodUid, Timestamp};
 
 use crate::{
     settings::Allowance,
-    state::{
-        Sizable,
-        pod::{Container, Pod},
-        workload::Workload,
-    },
+    state::{Container, Pod, Sizable, Workload},
 };
 
 const WINDOW: Duration = Duration::from_mins(1);

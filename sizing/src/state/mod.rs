@@ -5,14 +5,14 @@
 
 mod budget;
 mod ceiling;
-pub(crate) mod node;
-pub(crate) mod pod;
+mod node;
+mod pod;
 pub(crate) mod qos;
 mod quota;
 mod resource;
 mod storm;
 mod wish;
-pub(crate) mod workload;
+mod workload;
 
 use std::collections::BTreeSet;
 
@@ -21,14 +21,17 @@ use headroom_model::{Namespace, NodeName, PodUid, Timestamp};
 
 use budget::Budgets;
 pub(crate) use ceiling::{WEIGHT_STEP, ceiling};
-use node::Node;
-use pod::Pod;
+pub(crate) use node::{Agent, Claim, KernelView, Node, Received, SILENCE, Share};
+pub(crate) use pod::{
+    CALM_MARGIN, Container, HarmLevels, LONGEST_STARTUP, OVER_AFTER, Observation, PendingResize,
+    Pod, Purpose, Refusal, SAME_KILL, Shortage, Triggers, UnmatchedKill, Write,
+};
 use quota::QuotaReservations;
 pub(crate) use quota::QuotaRoom;
 pub(crate) use resource::Sizable;
 use storm::Storms;
 pub(crate) use wish::{Blame, Wish};
-use workload::Workload;
+pub(crate) use workload::{Eviction, PodSizes, Successor, Workload};
 
 use crate::{
     facts::{ClusterFacts, NamespaceFacts, TunableHpa, WorkloadId},

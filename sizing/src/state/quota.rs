@@ -7,7 +7,7 @@ use headroom_model::{Allotment, Amount, Namespace, PodUid, Size, Timestamp};
 
 use crate::{
     facts::{PodRef, Quota},
-    state::pod::{Pod, Write},
+    state::{Pod, Write},
 };
 
 /// How long a reservation lasts. A write that timed out, or that no quota covers, never shows.

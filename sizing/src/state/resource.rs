@@ -7,7 +7,7 @@ use crate::{
     outcome::Hold,
     recommend::{ResourceTuning, Tuning},
     settings::Allowance,
-    state::node::{Claim, Share},
+    state::{Claim, Share},
 };
 
 pub(crate) trait Sizable: Amount {

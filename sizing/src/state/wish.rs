@@ -4,7 +4,7 @@ use headroom_model::{
     Allotment, Amount, Bytes, Evidence, Harm, Millicores, Resource, Size, Timestamp,
 };
 
-use super::{ManagedPod, pod::Shortage};
+use super::{ManagedPod, Shortage};
 use crate::{
     outcome::{Cause, Effect, Outcome},
     record::Symptom,

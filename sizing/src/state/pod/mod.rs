@@ -36,10 +36,7 @@ use crate::{
     outcome::{Cause, ContainerResize, Effect, Hold, Notice, Outcome},
     record::{ChangeId, ContainerRecord},
     settings::Settings,
-    state::{
-        node::{Claim, Received},
-        qos::QosClass,
-    },
+    state::{Claim, Received, qos::QosClass},
 };
 
 /// How far apart a kill and the status that shows it may arrive, and still be one incident.

@@ -8,7 +8,7 @@ use super::{Container, Pod, restart::Restart};
 use crate::{
     facts::{ResizeCondition, Version},
     outcome::Hold,
-    state::{Sizable, node::KernelView},
+    state::{KernelView, Sizable},
 };
 
 /// The wait on Infeasible. Before 1.34 a condition has no generation, so it may briefly be stale.

@@ -5,11 +5,7 @@ use headroom_model::{Allotment, Amount, Size};
 use super::Pod;
 use crate::{
     facts::{PodPhase, Quota, QuotaScope},
-    state::{
-        Sizable,
-        node::{Claim, Share},
-        qos::QosClass,
-    },
+    state::{Claim, Share, Sizable, qos::QosClass},
 };
 
 impl Pod {

@@ -6,7 +6,7 @@ use super::{Container, Pod};
 use crate::{
     facts::{ContainerFacts, NamespaceFacts, PodFacts, PodRef, StoredRecord},
     record::ContainerRecord,
-    state::workload::Workload,
+    state::Workload,
 };
 
 impl Pod {

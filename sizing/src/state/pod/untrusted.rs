@@ -9,7 +9,7 @@ use super::{Container, Pod};
 use crate::{
     recommend::Controlled,
     record::ContainerRecord,
-    state::{Sizable, ceiling, workload::Workload},
+    state::{Sizable, Workload, ceiling},
 };
 
 #[derive(Clone, Copy, Debug)]

@@ -11,10 +11,7 @@ use crate::{
     recommend::{Claims, Collecting, Recommendation, Subject, recommend},
     record::{Change, ChangeId, Slot},
     settings::Mode,
-    state::{
-        node::Node,
-        pod::{Container, Pod, Shortage},
-    },
+    state::{Container, Node, Pod, Shortage},
 };
 
 /// The sizes that a set of pods has, per slot.

@@ -29,7 +29,7 @@ use crate::{
         Stored, WorkloadRecord,
     },
     settings::{Mode, Settings},
-    state::{node::Node, pod::Container},
+    state::{Container, Node},
 };
 use profiles::Profiles;
 

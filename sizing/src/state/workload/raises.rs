@@ -7,10 +7,7 @@ use headroom_model::{Allotment, Amount, MemorySplit, Size, Timestamp, Usage};
 use super::{FLOOR_LIFETIME, Workload, raise_floor};
 use crate::{
     record::{Floor, Slot},
-    state::{
-        node::Node,
-        pod::{Container, Pod},
-    },
+    state::{Container, Node, Pod},
 };
 
 /// How often an inherited raise is renewed. It is long, since each renewal is a write.
