@@ -210,32 +210,24 @@ impl Hold {
 impl fmt::Display for Hold {
     #[expect(clippy::too_many_lines, reason = "it is a table, with one sentence per reason")]
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::PolicyPaused => f.write_str("the policy is paused"),
-            Self::NamespaceFrozen => {
-                f.write_str("the namespace has the annotation headroom.dev/freeze")
-            }
-            Self::ClusterPaused => f.write_str("Headroom is paused for the whole cluster"),
-            Self::Cooldown { until } => write!(f, "cooling down until {}", Utc(*until)),
-            Self::OutsideSchedule => f.write_str("the time is outside the policy's schedule"),
-            Self::MidRollout => f.write_str("the workload is rolling out"),
-            Self::Rival(name) => write!(
-                f,
+        let sentence: &str = match self {
+            Self::PolicyPaused => "the policy is paused",
+            Self::NamespaceFrozen => "the namespace has the annotation headroom.dev/freeze",
+            Self::ClusterPaused => "Headroom is paused for the whole cluster",
+            Self::Cooldown { until } => &format!("cooling down until {}", Utc(*until)),
+            Self::OutsideSchedule => "the time is outside the policy's schedule",
+            Self::MidRollout => "the workload is rolling out",
+            Self::Rival(name) => &format!(
                 "the VerticalPodAutoscaler {name} also updates it; set its updateMode to Off, and remove any startupBoost"
             ),
-            Self::AwaitingVpa => {
-                f.write_str("the VerticalPodAutoscaler that is its source has no target yet")
-            }
-            Self::GuardrailPending => f.write_str("the SLO guardrails have yet to pass the change"),
-            Self::GuardrailSilent(cause) => write!(f, "an SLO guardrail has no data: {cause}"),
-            Self::RevertStorm { until } => {
-                write!(
-                    f,
-                    "many workloads were reverted at once, so nothing is reduced until {}",
-                    Utc(*until)
-                )
-            }
-            Self::Exempt(exemption) => f.write_str(match exemption {
+            Self::AwaitingVpa => "the VerticalPodAutoscaler that is its source has no target yet",
+            Self::GuardrailPending => "the SLO guardrails have yet to pass the change",
+            Self::GuardrailSilent(cause) => &format!("an SLO guardrail has no data: {cause}"),
+            Self::RevertStorm { until } => &format!(
+                "many workloads were reverted at once, so nothing is reduced until {}",
+                Utc(*until)
+            ),
+            Self::Exempt(exemption) => match exemption {
                 Exemption::SkipAnnotation => "it has the annotation headroom.dev/skip",
                 Exemption::Headroom => "Headroom never resizes itself",
                 Exemption::StaticPod => "Kubernetes cannot resize a static pod",
@@ -243,147 +235,130 @@ impl fmt::Display for Hold {
                 Exemption::PodLevelResources => {
                     "it sets pod-level resources; set them on its containers instead"
                 }
-            }),
-            Self::UnreadableRecord(cause) => write!(f, "its undo record cannot be read: {cause}"),
-            Self::UserEdit => {
-                f.write_str("someone else resized it in place, and their size stands")
-            }
-            Self::NotReady => {
-                f.write_str("it is not Ready, and gets no planned change until it is")
-            }
+            },
+            Self::UnreadableRecord(cause) => &format!("its undo record cannot be read: {cause}"),
+            Self::UserEdit => "someone else resized it in place, and their size stands",
+            Self::NotReady => "it is not Ready, and gets no planned change until it is",
             Self::Harmed(resource) => {
-                write!(f, "it is short of {resource} now, so none is taken away")
+                &format!("it is short of {resource} now, so none is taken away")
             }
-            Self::CatchingUp => f.write_str("a new leader is still reading the cluster"),
-            Self::AgentSilent => {
-                f.write_str("the node's agent is not reporting, so nothing there shrinks")
-            }
-            Self::NoBrake => f.write_str(
+            Self::CatchingUp => "a new leader is still reading the cluster",
+            Self::AgentSilent => "the node's agent is not reporting, so nothing there shrinks",
+            Self::NoBrake => {
                 "the policy asks for the brake, but the node's agent cannot set it; \
-                 install with the chart's agent.brake.enabled",
-            ),
-            Self::ForeignMemoryHigh => f.write_str(
+                 install with the chart's agent.brake.enabled"
+            }
+            Self::ForeignMemoryHigh => {
                 "the policy asks for the brake, but something else has set a container's \
-                 memory.high, as the kubelet's MemoryQoS does; turn one of the two off",
-            ),
-            Self::ProbeForbidsHold => f.write_str(
+                 memory.high, as the kubelet's MemoryQoS does; turn one of the two off"
+            }
+            Self::ProbeForbidsHold => {
                 "the policy asks for the brake, but a liveness or start-up probe would kill a \
-                 container that is held; let the probe fail for 4 s or more",
-            ),
-            Self::QosClass => f.write_str(
-                "the change would alter the pod's QoS class, which a resize cannot do",
-            ),
-            Self::Guaranteed(resource) => write!(
-                f,
+                 container that is held; let the probe fail for 4 s or more"
+            }
+            Self::QosClass => {
+                "the change would alter the pod's QoS class, which a resize cannot do"
+            }
+            Self::Guaranteed(resource) => &format!(
                 "a Guaranteed pod's {resource} request must equal its limit; \
                  set {resource}.controlledValues: RequestsAndLimits to move both"
             ),
-            Self::WouldRestart(resource) => write!(
-                f,
+            Self::WouldRestart(resource) => &format!(
                 "its resizePolicy restarts it on a {resource} change; \
                  set updateStrategy.allowContainerRestart to allow that"
             ),
-            Self::CrashLoop => f.write_str("a container keeps exiting"),
-            Self::NoPsi => f.write_str(
+            Self::CrashLoop => "a container keeps exiting",
+            Self::NoPsi => {
                 "its node's kernel has no PSI, so the harm of a lower cpu request would go unseen; \
-                 boot the node with psi=1",
-            ),
-            Self::Restarting => f.write_str(
-                "the resize would restart it, and the last pod that was restarted is not Ready yet",
-            ),
-            Self::DisruptionBudget(name) => write!(
-                f,
+                 boot the node with psi=1"
+            }
+            Self::Restarting => {
+                "the resize would restart it, and the last pod that was restarted is not Ready yet"
+            }
+            Self::DisruptionBudget(name) => &format!(
                 "the resize would restart it, and the PodDisruptionBudget {name} allows no disruption"
             ),
-            Self::DecreaseNotAllowed(resource) => write!(
-                f,
+            Self::DecreaseNotAllowed(resource) => &format!(
                 "{resource} does not fall under what you wrote; set {resource}.allowDecrease to allow that"
             ),
-            Self::RevertFloor => f.write_str("a smaller size was reverted within the last day"),
-            Self::InitContainer(resource) => write!(
-                f,
+            Self::RevertFloor => "a smaller size was reverted within the last day",
+            Self::InitContainer(resource) => &format!(
                 "the node keeps the {resource} that an init container requests for the pod's whole life; \
                  lower that request"
             ),
-            Self::InitialSizingOff => f.write_str(
-                "a Job's pods are sized only as they are created; set updateStrategy.initialSizing",
-            ),
-            Self::LimitRangeDefault(resource) => write!(
-                f,
+            Self::InitialSizingOff => {
+                "a Job's pods are sized only as they are created; set updateStrategy.initialSizing"
+            }
+            Self::LimitRangeDefault(resource) => &format!(
                 "a resize would add a LimitRange's default {resource} value for good; \
                  delete the pod, and its successor can be resized"
             ),
-            Self::DoNotDisrupt => f.write_str(
-                "it would have to be evicted, and an annotation tells node autoscalers not to",
-            ),
-            Self::SuccessorUnsized => f.write_str(
-                "the webhook did not size the last evicted pod's successor, so no more are evicted; \
-                 run `kubectl headroom doctor`",
-            ),
-            Self::NoRequest(resource) => {
-                write!(
-                    f,
-                    "it has no {resource} request, and adding one could not be undone; set one in the template"
-                )
+            Self::DoNotDisrupt => {
+                "it would have to be evicted, and an annotation tells node autoscalers not to"
             }
-            Self::NoLimit(resource) => write!(f, "it has no {resource} limit of its own to raise"),
-            Self::RequestAtLimit(resource) => write!(
-                f,
+            Self::SuccessorUnsized => {
+                "the webhook did not size the last evicted pod's successor, so no more are evicted; \
+                 run `kubectl headroom doctor`"
+            }
+            Self::NoRequest(resource) => &format!(
+                "it has no {resource} request, and adding one could not be undone; set one in the template"
+            ),
+            Self::NoLimit(resource) => &format!("it has no {resource} limit of its own to raise"),
+            Self::RequestAtLimit(resource) => &format!(
                 "its {resource} request has reached its limit; \
                  raise the limit or set controlledValues: RequestsAndLimits"
             ),
             Self::CpuCeiling(at) => {
-                write!(f, "cpu is capped at {at}; set cpu.maxAllowed higher to allow more")
+                &format!("cpu is capped at {at}; set cpu.maxAllowed higher to allow more")
             }
-            Self::MemoryCeiling(at) => write!(
-                f,
+            Self::MemoryCeiling(at) => &format!(
                 "memory is capped at {at}; look for a leak, or set memory.maxAllowed higher to allow more"
             ),
             Self::MemoryInUse => {
-                f.write_str("the memory in use, page cache included, is too near the new limit")
+                "the memory in use, page cache included, is too near the new limit"
             }
             Self::MemoryLimitFixed => {
-                f.write_str("before Kubernetes 1.34, a memory limit cannot be lowered in place")
+                "before Kubernetes 1.34, a memory limit cannot be lowered in place"
             }
-            Self::HeapFixed => f.write_str(
-                "its runtime sized its heap when it started, and may outgrow the new limit",
-            ),
-            Self::FutileRaise => f.write_str(
-                "a higher limit did not lessen its refaults, so it is taken to stream through files",
-            ),
-            Self::Autoscaler(resource) => write!(
-                f,
+            Self::HeapFixed => {
+                "its runtime sized its heap when it started, and may outgrow the new limit"
+            }
+            Self::FutileRaise => {
+                "a higher limit did not lessen its refaults, so it is taken to stream through files"
+            }
+            Self::Autoscaler(resource) => &format!(
                 "a HorizontalPodAutoscaler scales on its {resource} request, and would be moved"
             ),
             Self::LimitRange(resource) => {
-                write!(f, "a LimitRange does not allow that much or that little {resource}")
+                &format!("a LimitRange does not allow that much or that little {resource}")
             }
-            Self::Quota(resource) => write!(f, "a ResourceQuota has no {resource} to spare, beside room for one more pod"),
+            Self::Quota(resource) => {
+                &format!("a ResourceQuota has no {resource} to spare, beside room for one more pod")
+            }
             Self::Budget(resource) => {
-                write!(f, "this minute's budget for {resource} growth is spent")
+                &format!("this minute's budget for {resource} growth is spent")
             }
             Self::ClusterCeiling(resource) => {
-                write!(f, "{resource} is at the ceiling in ClusterSizingDefaults")
+                &format!("{resource} is at the ceiling in ClusterSizingDefaults")
             }
-            Self::NodeFull(resource) => write!(f, "the node has no {resource} to spare"),
-            Self::NodePressure => f.write_str("the node is under pressure"),
-            Self::NodeOom => f.write_str(
-                "the node itself ran out of memory, which a larger limit would not cure",
-            ),
-            Self::NodeUnknown => f.write_str("the node's capacity is not known"),
-            Self::LastReplica => {
-                f.write_str("it would have to be evicted, and no other replica is Ready")
+            Self::NodeFull(resource) => &format!("the node has no {resource} to spare"),
+            Self::NodePressure => "the node is under pressure",
+            Self::NodeOom => {
+                "the node itself ran out of memory, which a larger limit would not cure"
             }
-            Self::EvictionRefused(message) => write!(f, "the eviction was refused: {message}"),
-            Self::Deferred(message) => write!(f, "the kubelet deferred the resize: {message}"),
+            Self::NodeUnknown => "the node's capacity is not known",
+            Self::LastReplica => "it would have to be evicted, and no other replica is Ready",
+            Self::EvictionRefused(message) => &format!("the eviction was refused: {message}"),
+            Self::Deferred(message) => &format!("the kubelet deferred the resize: {message}"),
             Self::Infeasible(message) => {
-                write!(f, "the kubelet found the resize infeasible: {message}")
+                &format!("the kubelet found the resize infeasible: {message}")
             }
-            Self::Stuck(message) => write!(f, "the resize did not finish: {message}"),
+            Self::Stuck(message) => &format!("the resize did not finish: {message}"),
             Self::Rejected(rejection) => {
-                write!(f, "the API server refused the write: {}", rejection.message)
+                &format!("the API server refused the write: {}", rejection.message)
             }
-        }
+        };
+        f.write_str(sentence)
     }
 }
 

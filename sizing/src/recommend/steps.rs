@@ -167,45 +167,34 @@ impl fmt::Display for Value {
 
 impl fmt::Display for Rule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match *self {
-            Self::Recent { percentile } => {
-                return write!(f, "covers {percentile} of recent usage");
-            }
+        let sentence: &str = match *self {
+            Self::Recent { percentile } => &format!("covers {percentile} of recent usage"),
             Self::Runs { percentile, count } => {
-                return write!(f, "covers {percentile} of the peaks of runs ({count} known)");
+                &format!("covers {percentile} of the peaks of runs ({count} known)")
             }
-            Self::MemoryPerCore(bytes) => return write!(f, "{bytes} for each core requested"),
-            Self::Overhead(margin) => return write!(f, "plus {:.0}% overhead", margin * 100.0),
-            Self::Bursts(margin) => return write!(f, "plus {:.0}% for bursts", margin * 100.0),
+            Self::MemoryPerCore(bytes) => &format!("{bytes} for each core requested"),
+            Self::Overhead(margin) => &format!("plus {:.0}% overhead", margin * 100.0),
+            Self::Bursts(margin) => &format!("plus {:.0}% for bursts", margin * 100.0),
             Self::Headroom(margin) => {
-                return write!(f, "plus {:.0}%, since passing it is fatal", margin * 100.0);
+                &format!("plus {:.0}%, since passing it is fatal", margin * 100.0)
             }
             Self::LowConfidence(confidence) => {
-                return write!(f, "lowered less while confidence is {confidence}");
+                &format!("lowered less while confidence is {confidence}")
             }
             Self::ThrottlingTarget(share) => {
-                return write!(f, "sub-second demand passes it for at most {share} of the time");
+                &format!("sub-second demand passes it for at most {share} of the time")
             }
             Self::OomKill { limit } => {
-                return write!(f, "killed for lack of memory at {}", limit.approximate());
+                &format!("killed for lack of memory at {}", limit.approximate())
             }
             Self::NextHeap(share) => {
-                return write!(
-                    f,
-                    "the next start takes {share} of it as heap, which must hold the peak"
-                );
+                &format!("the next start takes {share} of it as heap, which must hold the peak")
             }
-            Self::UnknownHeap(kind) => {
-                return write!(
-                    f,
-                    "not lowered, since {kind} sizes its heap at start and no flag says how large"
-                );
-            }
+            Self::UnknownHeap(kind) => &format!(
+                "not lowered, since {kind} sizes its heap at start and no flag says how large"
+            ),
             Self::RoomToGrow(kind, factor) => {
-                return write!(
-                    f,
-                    "{factor} times the peak, since nothing bounds a {kind} program's heap"
-                );
+                &format!("{factor} times the peak, since nothing bounds a {kind} program's heap")
             }
             Self::NeededCache => "covers the cache that it stalled without",
             Self::OtherCache => "not lowered under cache that has yet to be shown to be cold",
@@ -241,6 +230,7 @@ impl fmt::Display for Rule {
             Self::SmallChange => "kept, since the change is too small to be worth a resize",
             Self::MaxIncrease => "held to maxIncreasePercent",
             Self::MaxDecrease => "held to maxDecreasePercent",
-        })
+        };
+        f.write_str(sentence)
     }
 }
