@@ -98,6 +98,11 @@ impl MemoryUsage {
         let split = MemorySplit { unreclaimable: peak, ..MemorySplit::default() };
         Self { working_set: peak, split: Some(split), ..Self::default() }
     }
+
+    /// Returns the working set without any cache that has been shown to be cold.
+    pub fn in_use(self) -> Bytes {
+        self.split.map_or(self.working_set, MemorySplit::in_use)
+    }
 }
 
 /// A container's memory, by what it would cost to take it away.

@@ -130,11 +130,8 @@ fn permit(wire: v1::BrakePermit) -> Result<BrakePermit, Invalid> {
         Ok(grant(Grantee::Named(id), named.memory_bytes, named.longest_hold_ms))
     })?;
     grants.extend(list("unnamed", wire.unnamed, |unnamed| {
-        Ok(grant(
-            Grantee::LimitedTo(Bytes(unnamed.limit_bytes)),
-            unnamed.memory_bytes,
-            unnamed.longest_hold_ms,
-        ))
+        let to = Grantee::LimitedTo(Bytes(unnamed.limit_bytes));
+        Ok(grant(to, unnamed.memory_bytes, unnamed.longest_hold_ms))
     })?);
     let valid_for = duration(wire.valid_for_ms);
     Ok(BrakePermit { pod: name("pod_uid", wire.pod_uid)?, grants, valid_for })

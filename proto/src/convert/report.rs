@@ -32,12 +32,8 @@ impl Wire for FromAgent {
                     pod_uid: pod.to_string(),
                     processes,
                 };
-                (
-                    0,
-                    Some(Kind::Victims(v1::Victims {
-                        pods: pods.into_iter().map(entry).collect(),
-                    })),
-                )
+                let pods = pods.into_iter().map(entry).collect();
+                (0, Some(Kind::Victims(v1::Victims { pods })))
             }
         };
         v1::AgentMessage { sequence, kind }
@@ -52,11 +48,7 @@ impl Wire for FromAgent {
             Kind::Dropped(v1::Dropped { events, reports }) => {
                 return Ok(Some(Self::Dropped(Dropped { events, reports })));
             }
-            Kind::Victims(wire) => {
-                let entry =
-                    |pod: v1::PodVictims| Ok((name("pod_uid", pod.pod_uid)?, pod.processes));
-                return Ok(Some(Self::Victims(list("pods", wire.pods, entry)?)));
-            }
+            Kind::Victims(wire) => return Ok(Some(Self::Victims(victims(wire)?))),
             Kind::Event(wire) => match event(wire)? {
                 None => return Ok(unknown),
                 Some(event) if sequence > 0 => return Ok(Some(Self::Event { sequence, event })),
@@ -120,6 +112,10 @@ fn hello(wire: &v1::Hello) -> Hello {
         session: Session(wire.session),
         lacks: lacks.map(|(ours, _)| ours).collect(),
     }
+}
+
+fn victims(wire: v1::Victims) -> Result<Vec<(PodUid, u64)>, Invalid> {
+    list("pods", wire.pods, |pod| Ok((name("pod_uid", pod.pod_uid)?, pod.processes)))
 }
 
 fn node_state(wire: v1::NodeState) -> Result<NodeState, Invalid> {

@@ -3,7 +3,7 @@
 //! A new pod that is refused, or fits no node, is an outage. A pod that starts too small can grow in
 //! place. So it starts larger than the user wrote only where that is known to be safe.
 
-use headroom_model::{Bytes, Capacity, Millicores, SmallMap, Timestamp};
+use headroom_model::{Capacity, Timestamp};
 
 use crate::{
     boost,
@@ -11,13 +11,12 @@ use crate::{
     outcome::ContainerResize,
     plan::{Constraints, Planner},
     record::PodRecord,
-    settings::Mode,
     state::{Cluster, Node, Pod, Sizable, Workload},
 };
 
 /// The share of a node's real room that is stored, and the share below which it is stored again.
 /// Without that band, each resize of a daemon would rewrite every workload's record.
-const ROOM_SHARES: (f64, f64) = (0.9, 0.8);
+const ROOM_SHARES: [f64; 2] = [0.9, 0.8];
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Admission {
@@ -41,13 +40,11 @@ pub(super) fn admit(cluster: &Cluster, draft: PodFacts, now: Timestamp) -> Optio
     }
 
     workload.pass_on_raises(&mut pod, node, None, now);
-    if let Some(accepted) =
-        workload.record.accepted.as_ref().filter(|_| settings.mode != Mode::OneShot)
-    {
+    if let Some(accepted) = workload.accepted_for_all() {
         let wanted = workload.baselines_for(&pod, node, &accepted.sizes);
         let granted = Planner::new(&pod, None, workload, &constraints, now).plan(&wanted).sizes;
         for ((container, wanted), granted) in pod.containers.iter_mut().zip(wanted).zip(granted) {
-            container.set_baseline(wanted, granted);
+            container.record.baseline = container.baseline_for(wanted, granted);
             // No rollout would give a Job's pod the rest.
             if workload.id.kind.is_batch() {
                 container.record.baseline = container.record.baseline.at_least(wanted);
@@ -71,15 +68,14 @@ pub(super) fn admit(cluster: &Cluster, draft: PodFacts, now: Timestamp) -> Optio
 /// Records what a node of this workload can hold, if its new pods may have to start larger.
 pub(super) fn note_node_room(cluster: &mut Cluster, id: &WorkloadId) -> Option<()> {
     fn stored<A: Sizable>(old: Option<Capacity>, room: Capacity) -> A {
-        let [most, least] =
-            [ROOM_SHARES.0, ROOM_SHARES.1].map(|share| A::capacity(room).scale(share));
+        let [most, least] = ROOM_SHARES.map(|share| A::capacity(room).scale(share));
         let old = old.map(A::capacity).filter(|old| (least..=A::capacity(room)).contains(old));
         old.unwrap_or(most.round_down_to(A::UNIT))
     }
     let workload = cluster.workloads.get(id).filter(|workload| may_start_larger(workload))?;
     let nodes = cluster.live_pods(id).map(|(_, node)| node).filter(|node| node.facts.is_some());
-    let node =
-        nodes.max_by_key(|node| (node.ledger.allocatable.memory, node.ledger.allocatable.cpu))?;
+    let size = |Capacity { cpu, memory }| (memory, cpu);
+    let node = nodes.max_by_key(|node| size(node.ledger.allocatable))?;
     let daemons =
         node.pods.iter().filter_map(|uid| cluster.pods.get(uid)).filter(|pod| pod.is_daemon());
     let room = daemons.fold(node.ledger.allocatable, |room, daemon| Capacity {
@@ -87,15 +83,14 @@ pub(super) fn note_node_room(cluster: &mut Cluster, id: &WorkloadId) -> Option<(
         memory: room.memory - daemon.claimed.memory.requests,
     });
     let old = workload.record.node_room;
-    let room =
-        Capacity { cpu: stored::<Millicores>(old, room), memory: stored::<Bytes>(old, room) };
+    let room = Capacity { cpu: stored(old, room), memory: stored(old, room) };
     cluster.workloads.get_mut(id)?.record.node_room = Some(room);
     Some(())
 }
 
 fn may_start_larger(workload: &Workload) -> bool {
     let Workload { id, facts, settings, record, .. } = workload;
-    let accepted = record.accepted.iter().flat_map(|change| SmallMap::iter(&change.sizes));
+    let accepted = record.accepted.iter().flat_map(|change| &change.sizes);
     let mut enlarged = accepted.filter(|(slot, size)| {
         facts.template.get(&slot.container).is_none_or(|written| written.size.is_below(**size))
     });

@@ -102,16 +102,11 @@ impl Reconciler<'_> {
         }
     }
 
-    fn on_container(
-        &mut self,
-        name: &NodeName,
-        ContainerState { pod, container, limits, has_foreign_high }: ContainerState,
-    ) {
-        let mut is_news = false;
+    fn on_container(&mut self, name: &NodeName, state: ContainerState) {
+        let (pod, mut is_news) = (state.pod.clone(), false);
         self.observe(name, &pod, |view| {
-            is_news = view.has_foreign_high(&container) != has_foreign_high;
-            view.pod = limits.pod;
-            view.set_container(container, limits.container, has_foreign_high);
+            is_news = view.has_foreign_high(&state.container) != state.has_foreign_high;
+            view.set_container(state);
         });
         if is_news {
             self.review_owner(&pod, DEBOUNCE);
@@ -129,9 +124,8 @@ impl Reconciler<'_> {
         }
         // A kill waits in the kernel view until the pod's status names its container.
         let begins_episode = received.report.phase == Phase::Began && !is_kill;
-        let pod =
-            self.cluster.pods.get(&uid).filter(|pod| begins_episode && pod.facts.node == *name);
-        if let Some(index) = pod.and_then(|pod| pod.subject_of(&received)) {
+        let pod = self.cluster.pods.get(&uid).filter(|pod| pod.facts.node == *name);
+        if begins_episode && let Some(index) = pod.and_then(|pod| pod.subject_of(&received)) {
             self.answer(&uid, index, &received);
         }
     }

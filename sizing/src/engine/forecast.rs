@@ -10,7 +10,7 @@ use crate::{
     plan::{Constraints, Horizon, Offer, Planner, objection_to_a_restart},
     record::Slot,
     settings::Allowance,
-    state::{Cluster, Node, Pod, QuotaRoom, Sizable, Workload},
+    state::{Cluster, Container, Node, Pod, QuotaRoom, Sizable, Workload},
     template,
 };
 
@@ -59,10 +59,8 @@ pub(super) fn forecast(
     let next = workload.sizes_after(advice, |advised| advised.next);
     let is_stepwise = next != forecast.settled && !workload.id.kind.is_batch();
     let mut pods = cluster.live_pods(&workload.id).peekable();
-    if is_stepwise
-        && pods.peek().is_some()
-        && !pods.any(|(pod, node)| forecast.takes(pod, node, &next))
-    {
+    let takes_next = |(pod, node)| forecast.takes(pod, node, &next);
+    if is_stepwise && pods.peek().is_some() && !pods.any(takes_next) {
         forecast.settled = next;
     }
     for (pod, node) in cluster.live_pods(&workload.id) {
@@ -104,17 +102,13 @@ impl Forecast<'_> {
             Some(hold) => Offer::Barred(hold.clone()),
             None => planner.offer(workload.baselines_for(pod, node, sizes)),
         };
-        let slots: Vec<_> = pod
-            .containers
-            .iter()
-            .map(|container| workload.slot(&container.facts.name, node))
-            .collect();
+        let slot = |container: &Container| workload.slot(&container.facts.name, node);
+        let slots: Vec<_> = pod.containers.iter().map(slot).collect();
         let settled = offer(&self.settled);
         // One pod is enough to find the holds between the settled size and the target.
         let is_first = slots.iter().any(|slot| !self.slots.contains_key(slot));
         let whole = if is_first { offer(&self.targets) } else { Offer::Nothing };
-        let is_looping =
-            pod.containers.iter().any(|container| workload.keeps_exiting(container, self.now));
+        let is_looping = workload.has_crash_loop(pod, self.now);
         let stays = pod.off_limits().or_else(|| pod.kubelet_hold()).is_some() || is_looping;
         let (baselines, sizes) = match &settled {
             Offer::Sizes { baselines, plan, .. } => (baselines.clone(), plan.sizes.clone()),
@@ -149,14 +143,11 @@ impl Forecast<'_> {
             };
             room.less(others)
         };
+        let rival = facts.rival.clone().map(Hold::Rival);
         let is_unsized = id.kind.is_batch() && !settings.initial_sizing;
         Constraints {
             growth: None,
-            planned: facts
-                .rival
-                .clone()
-                .map(Hold::Rival)
-                .or(is_unsized.then_some(Hold::InitialSizingOff)),
+            planned: rival.or(is_unsized.then_some(Hold::InitialSizingOff)),
             reduction: None,
             restart: (objection_to_a_restart(self.cluster, pod, self.workload, self.now))
                 .filter(|hold| *hold != Hold::Restarting),
@@ -230,13 +221,8 @@ impl Forecast<'_> {
 
 impl Totals {
     /// Adds one pod's container, as it is now and as it would be.
-    fn count<A: Sizable>(
-        &mut self,
-        pod: &Pod,
-        index: usize,
-        [now, then]: [&[Size]; 2],
-        target: Size,
-    ) {
+    fn count<A: Sizable>(&mut self, pod: &Pod, index: usize, sizes: [&[Size]; 2], target: Size) {
+        let [now, then] = sizes;
         let original = |index: usize| pod.containers[index].record.original;
         let Some(given) = A::of(&original(index)).request else { return };
         // Each container is credited with what its change adds to those before it.
@@ -247,15 +233,13 @@ impl Totals {
             });
             given + after - before
         };
-        let (recommended, reachable) = (A::of(&target).request, counted(&|at| then[at]));
-        if counted(&|at| if at == index { target } else { then[at] }) > recommended.unwrap_or(given)
-        {
+        let advised = A::of(&target).request.unwrap_or(given);
+        if counted(&|at| if at == index { target } else { then[at] }) > advised {
             self.holds.insert(Hold::InitContainer(A::RESOURCE));
         }
-        let Requests { original, current, reachable: reach, recommended: advised } =
-            &mut self.requests;
-        let amounts = [given, counted(&|at| now[at]), reachable, recommended.unwrap_or(given)];
-        for (sum, amount) in [original, current, reach, advised].into_iter().zip(amounts) {
+        let Requests { original, current, reachable, recommended } = &mut self.requests;
+        let amounts = [given, counted(&|at| now[at]), counted(&|at| then[at]), advised];
+        for (sum, amount) in [original, current, reachable, recommended].into_iter().zip(amounts) {
             *A::capacity_mut(sum) = A::capacity(*sum) + amount;
         }
     }

@@ -66,13 +66,9 @@ impl Reconciler<'_> {
             node.facts = facts;
             for uid in &node.pods {
                 // What was infeasible may fit now.
-                let containers = self
-                    .cluster
-                    .pods
-                    .get_mut(uid)
-                    .filter(|_| resized)
-                    .map(|pod| &mut pod.containers);
-                containers.into_iter().flatten().for_each(|container| container.refusal = None);
+                if resized && let Some(pod) = self.cluster.pods.get_mut(uid) {
+                    pod.containers.iter_mut().for_each(|container| container.refusal = None);
+                }
                 self.pods.push_back(uid.clone());
             }
         }

@@ -24,8 +24,6 @@ use std::{
 
 use headroom_model::{PodUid, Size, SmallMap, Timestamp};
 
-use crate::{outcome::PodPreview, record::Slot};
-
 pub use admission::Admission;
 use edits::UnshownEdits;
 pub use input::Input;
@@ -33,8 +31,9 @@ use timers::{Timer, Timers};
 
 use crate::{
     facts::{PodFacts, WorkloadId},
-    outcome::Effect,
+    outcome::{Effect, PodPreview},
     plan::PodContext,
+    record::Slot,
     state::Cluster,
 };
 

@@ -165,17 +165,11 @@ impl Reconciler<'_> {
     fn place_reports(&mut self, uid: &PodUid) -> Option<()> {
         let pod = self.cluster.pods.get(uid)?;
         let kernel = self.cluster.nodes.get_mut(&pod.facts.node)?.kernel_mut(uid)?;
-        let kills = kernel.take_kills(|kill| pod.subject_of(kill));
-        let summaries = kernel.take_summaries(|summary| {
-            pod.containers.iter().position(|container| container.ran_as(&summary.report.container))
-        });
+        let (kills, summaries) = (kernel.take_kills(pod), kernel.take_summaries(pod));
         // While the status names every container that runs, it will never name the others.
         let is_running = |id| kernel.limits(id).is_some();
-        if pod
-            .containers
-            .iter()
-            .all(|container| container.facts.id.as_ref().is_some_and(is_running))
-        {
+        let mut ids = pod.containers.iter().map(|container| container.facts.id.as_ref());
+        if ids.all(|id| id.is_some_and(is_running)) {
             kernel.drop_summaries();
         }
 
@@ -218,8 +212,8 @@ impl Reconciler<'_> {
         let now = self.now;
         let harm = guard::observe_usage(self.cluster.managed_pod(uid)?, index, summary, now)?;
         let may_reduce = self.context(uid)?.constraints().reduction.is_none();
-        if let Some(wish) = guard::step_back(self.cluster.managed_pod(uid)?, index, may_reduce, now)
-        {
+        let wish = guard::step_back(self.cluster.managed_pod(uid)?, index, may_reduce, now);
+        if let Some(wish) = wish {
             self.wish(uid, index, wish);
         }
 
@@ -229,9 +223,8 @@ impl Reconciler<'_> {
             self.revert(uid, blame);
         } else if !harm.is_starting {
             for evidence in harm.evidence {
-                if let Some(wish) =
-                    guard::raise_again(&self.context(uid)?, index, evidence, harm.since)
-                {
+                let wish = guard::raise_again(&self.context(uid)?, index, evidence, harm.since);
+                if let Some(wish) = wish {
                     self.wish(uid, index, wish);
                 }
             }

@@ -28,11 +28,8 @@ pub(super) fn status(
     let (id, mode) = (&workload.id, workload.settings.mode);
     let pods = count_pods(cluster, workload, now);
     let passed_over = || passed_over.iter().map(|(uid, hold)| (uid, hold));
-    let holds = || {
-        let own =
-            cluster.live_pods(id).flat_map(|(pod, _)| repeat(&pod.facts.id.uid).zip(&pod.holds));
-        own.chain(passed_over())
-    };
+    let own = || cluster.live_pods(id).flat_map(|(pod, _)| repeat(pod.uid()).zip(&pod.holds));
+    let holds = || own().chain(passed_over());
     let activity = match (waiting, collecting) {
         _ if pods.running == 0 && !id.kind.is_batch() => Activity::NoPods,
         _ if mode == Mode::Observe => Activity::Gathering,
@@ -48,7 +45,7 @@ pub(super) fn status(
     };
     let unbraked = cluster.live_pods(id).filter_map(|(pod, node)| {
         let obstacle = brake::obstacle(&workload.settings, pod, node);
-        Some((&pod.facts.id.uid, obstacle.filter(|_| node.is_watched(now))?))
+        Some((pod.uid(), obstacle.filter(|_| node.is_watched(now))?))
     });
     let holds = holds().chain(unbraked);
     WorkloadStatus {
@@ -70,17 +67,11 @@ fn count_pods(cluster: &Cluster, workload: &Workload, now: Timestamp) -> PodCoun
     let trial = workload.record.trial.as_ref().map(|trial| trial.change.id);
     let mut counts = PodCounts::default();
     for (pod, node) in cluster.live_pods(&workload.id) {
-        let resized = pod
-            .containers
-            .iter()
-            .any(|container| container.facts.spec != container.record.original);
         counts.running += 1;
-        counts.resized += u32::from(resized);
+        counts.resized += u32::from(pod.specs() != pod.originals());
         counts.on_trial += u32::from(trial.is_some_and(|trial| pod.has_change(trial)));
         counts.unguarded += u32::from(!node.is_watched(now));
-        counts.crash_looping += u32::from(
-            pod.containers.iter().any(|container| workload.keeps_exiting(container, now)),
-        );
+        counts.crash_looping += u32::from(workload.has_crash_loop(pod, now));
     }
     counts
 }
@@ -93,10 +84,8 @@ fn least<'a>(holds: impl Iterator<Item = (&'a PodUid, &'a Hold)>) -> Option<Hold
 fn count_held<'a>(holds: impl Iterator<Item = (&'a PodUid, &'a Hold)>) -> Vec<HeldPods> {
     let (mut by_reason, mut counted) = (BTreeMap::new(), BTreeSet::new());
     for (_, hold) in holds.filter(|&(uid, hold)| counted.insert((uid, hold.reason()))) {
-        by_reason
-            .entry(hold.reason())
-            .or_insert_with(|| HeldPods { hold: hold.clone(), count: 0 })
-            .count += 1;
+        let first = || HeldPods { hold: hold.clone(), count: 0 };
+        by_reason.entry(hold.reason()).or_insert_with(first).count += 1;
     }
     by_reason.into_values().collect()
 }

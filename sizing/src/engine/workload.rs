@@ -83,21 +83,16 @@ impl Reconciler<'_> {
         change: ChangeId,
         results: Vec<GuardrailResult>,
     ) {
-        if let Some((uid, blame)) =
-            rollout::note_guardrails(self.cluster, id, (change, results), self.now)
-        {
+        let breach = rollout::note_guardrails(self.cluster, id, (change, results), self.now);
+        if let Some((uid, blame)) = breach {
             self.revert(&uid, blame);
         }
         self.workloads.insert(id.clone());
     }
 
     pub(super) fn promote(&mut self, id: &WorkloadId, change: ChangeId) {
-        if self
-            .cluster
-            .workloads
-            .get_mut(id)
-            .is_some_and(|workload| rollout::promote(workload, change))
-        {
+        let workload = self.cluster.workloads.get_mut(id);
+        if workload.is_some_and(|workload| rollout::promote(workload, change)) {
             self.workloads.insert(id.clone());
         }
     }
@@ -120,9 +115,7 @@ impl Reconciler<'_> {
         let look_again = next_review(workload, &status, saving, now);
         let timer = Timer::Workload(status.id.clone());
 
-        if saving
-            || workload.published.as_ref().is_none_or(|published| status.is_news_after(published))
-        {
+        if saving || workload.published.as_ref().is_none_or(|old| status.is_news_after(old)) {
             workload.published = Some(status.clone());
             let status = if saving { with_checkpoints(workload, status, now) } else { status };
             self.effects.push(Effect::Publish(Box::new(status)));
@@ -152,17 +145,14 @@ impl Reconciler<'_> {
     pub(super) fn import(&mut self, id: &WorkloadId, slot: &Slot, imported: &Profile) {
         let Some(workload) = self.cluster.workloads.get(id) else { return };
         let pod_sizes = PodSizes::of(workload, self.cluster.live_pods(id));
-        let classes = pod_sizes
-            .slots()
-            .filter(|used| slot.class.is_none() && used.container == slot.container);
-        let mut slots: Vec<_> = classes.cloned().collect();
+        let is_meant = |used: &&Slot| slot.class.is_none() && used.container == slot.container;
+        let mut slots: Vec<_> = pod_sizes.slots().filter(is_meant).cloned().collect();
         if slots.is_empty() {
             slots.push(slot.clone());
         }
+        let Some(workload) = self.cluster.workloads.get_mut(id) else { return };
         for slot in slots {
-            if let Some(profile) =
-                self.cluster.workloads.get_mut(id).and_then(|workload| workload.profiles.edit(slot))
-            {
+            if let Some(profile) = workload.profiles.edit(slot) {
                 profile.absorb(imported.clone());
             }
         }

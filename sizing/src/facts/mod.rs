@@ -9,11 +9,11 @@ mod namespace;
 use std::{collections::BTreeMap, fmt, sync::Arc, time::Duration};
 
 use headroom_model::{
-    Amount, Capacity, ContainerId, ContainerName, Namespace, NodeName, PodUid, Size, Timestamp,
+    Amount, Capacity, ContainerId, ContainerName, Namespace, NodeName, PodUid, Size, SmallMap,
+    Timestamp,
 };
 
 pub use autoscaler::{HpaTarget, Position, Scaling, TunableHpa};
-use headroom_model::SmallMap;
 pub use namespace::{
     DisruptionBudget, Labels, LimitRatio, NamespaceFacts, PodScopes, Quota, QuotaScope, Range,
     Ranges, Requirement,
@@ -235,6 +235,13 @@ pub enum StoredRecord {
     Found(Box<PodRecord>),
     /// The record is damaged or from a newer version. The text gives the cause.
     Unreadable(String),
+}
+
+impl StoredRecord {
+    /// Returns the record, if the pod has a readable one.
+    pub fn found(&self) -> Option<&PodRecord> {
+        if let Self::Found(record) = self { Some(record) } else { None }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

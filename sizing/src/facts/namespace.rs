@@ -79,8 +79,7 @@ pub enum Requirement {
 
 impl Requirement {
     pub(crate) fn is_met_by(&self, value: Option<&str>) -> bool {
-        let is_among =
-            |values: &[String]| values.iter().any(|listed| Some(listed.as_str()) == value);
+        let is_among = |values: &[String]| values.iter().any(|one| Some(one.as_str()) == value);
         match self {
             Self::In(values) => is_among(values),
             Self::NotIn(values) => !is_among(values),

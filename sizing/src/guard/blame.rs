@@ -28,13 +28,9 @@ pub(crate) fn blame_for_harm(
         }
         Resource::Memory => container.was_reduced::<Bytes>(),
     };
-    (reduced && at > changed_at && observed.levels_before.is_exceeded_by(evidence)).then_some(
-        Blame {
-            symptom: Symptom::Harm(evidence.harm()),
-            evidence: Some((index, evidence)),
-            since: at,
-        },
-    )
+    let is_worse = at > changed_at && observed.levels_before.is_exceeded_by(evidence);
+    let symptom = Symptom::Harm(evidence.harm());
+    (reduced && is_worse).then_some(Blame { symptom, evidence: Some((index, evidence)), since: at })
 }
 
 /// Blames a reduction for restarts or unreadiness.
@@ -51,9 +47,6 @@ pub(crate) fn blame_for_health(context: &PodContext<'_>) -> Option<Blame> {
 /// Returns the pod's observation, or `None` if the policy allows no revert.
 fn observation<'a>(context: &PodContext<'a>) -> Option<&'a Observation> {
     let settings = &context.workload.settings;
-    context
-        .pod
-        .observation
-        .as_ref()
-        .filter(|_| settings.auto_revert && settings.mode.changes_pods())
+    let may_revert = settings.auto_revert && settings.mode.changes_pods();
+    context.pod.observation.as_ref().filter(|_| may_revert)
 }

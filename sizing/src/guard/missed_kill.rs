@@ -35,17 +35,13 @@ pub(crate) fn take_missed_kill(
     if node.watched_since(now).is_some_and(|since| since + SAME_KILL <= seen) {
         return None;
     }
-    let pod = pod.facts.id.uid.clone();
-    let limits = Enforced {
-        container: Limits { cpu: None, memory: Some(Limit::At(limit)) },
-        pod: Limits::default(),
-    };
+    let limits = Limits { cpu: None, memory: Some(Limit::At(limit)) };
     let report = Event {
-        pod,
+        pod: pod.facts.id.uid.clone(),
         container: container.facts.last_exit.as_ref().map(|exit| exit.id.clone()),
         phase: Phase::Began,
         evidence: Evidence::OomKill { scope: OomScope::Container, processes: 1 },
-        limits,
+        limits: Enforced { container: limits, pod: Limits::default() },
         age: Duration::ZERO,
     };
     Some(Received { arrived: seen, report })

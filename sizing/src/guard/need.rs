@@ -58,11 +58,10 @@ pub(super) fn need(evidence: Evidence, size: Size, waited_with: Millicores) -> R
                 Size::default()
             }
         }
-        Evidence::MemoryNearLimit { unreclaimable, growth } => memory(within(
-            unreclaimable + growth.scale(GROWTH_SECONDS),
-            memory_limit()?,
-            MEMORY_STEP,
-        )),
+        Evidence::MemoryNearLimit { unreclaimable, growth } => {
+            let wanted = unreclaimable + growth.scale(GROWTH_SECONDS);
+            memory(within(wanted, memory_limit()?, MEMORY_STEP))
+        }
         // The new limit must put the next brake clear of the use and its margin.
         Evidence::MemoryHeld { unreclaimable, growth } => {
             let wanted = unreclaimable.scale(MARGIN) + growth.scale(GROWTH_SECONDS);

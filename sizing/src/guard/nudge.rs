@@ -11,7 +11,7 @@ use crate::{
     outcome::{Cause, Hold, Outcome},
     plan::PodContext,
     settings::{Mode, Reaction},
-    state::{KernelView, Sizable, Wish},
+    state::{Container, KernelView, Sizable, Wish},
 };
 
 /// The most nudges in a row. Each also ends the kubelet's back-off, and a container may never live
@@ -39,15 +39,12 @@ pub(crate) fn nudge<A: Sizable>(context: &PodContext<'_>) -> Option<(Hold, Optio
 
 /// Finds a running container and its limit. The kernel shows a new run before the status does.
 fn to_nudge<A: Sizable>(context: &PodContext<'_>, kernel: &KernelView) -> Option<(usize, A)> {
-    let settings = &context.workload.settings;
-    if context.pod.resize.nudges >= MOST_NUDGES || settings.mode == Mode::Restore {
+    if context.pod.resize.nudges >= MOST_NUDGES || context.workload.settings.mode == Mode::Restore {
         return None;
     }
-    let containers = context.pod.containers.iter().map(|container| &container.facts).enumerate();
-    containers
-        .filter(|(_, facts)| {
-            !A::restarts_on_resize(facts) && !settings.container(&facts.name).excluded
-        })
-        .filter_map(|(index, facts)| Some((index, A::of(&facts.spec).limit?)))
-        .find(|&(_, limit)| kernel.has_container_limited_to(limit))
+    context.pod.containers.iter().enumerate().find_map(|(index, Container { facts, .. })| {
+        let limit = A::of(&facts.spec).limit?;
+        let may_resize = !A::restarts_on_resize(facts) && !context.settings(index).excluded;
+        (may_resize && kernel.has_container_limited_to(limit)).then_some((index, limit))
+    })
 }

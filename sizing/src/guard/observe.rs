@@ -50,7 +50,7 @@ pub(crate) fn observe_kill(
     let nodewide = matches!(kill.report.evidence, Evidence::OomKill { scope: OomScope::Node, .. });
     let slot = workload.slot(&facts.name, node);
     if let Some(limit) = limit.filter(|_| !nodewide) {
-        workload.add_history(slot, now, |profile| profile.record_oom(limit, kill.happened()));
+        workload.add_usage(slot, now, |profile| profile.record_oom(limit, kill.happened()));
     }
 }
 
@@ -74,7 +74,7 @@ pub(crate) fn observe_usage(
         cache::assess_need(container, workload, node, (split, usage.span), now);
     }
     let (slot, usage) = (workload.slot(&container.facts.name, node), &usage);
-    workload.add_history(slot, now, |profile| profile.record(usage, end, phase));
+    workload.add_usage(slot, now, |profile| profile.record(usage, end, phase));
     if container.facts.id.as_ref() != Some(id) {
         return None;
     }
@@ -115,14 +115,8 @@ fn phase(container: &Container, workload: &Workload, began: Timestamp) -> UsageP
         return UsagePhase::Run;
     }
     let ready = container.ready_since.map(|since| since + workload.settings.summary_interval());
-    let overdue = container
-        .facts
-        .running_since
-        .map(|since| since + LONGEST_STARTUP)
-        .max(boost::deadline(workload, container));
-    if ready.into_iter().chain(overdue).any(|over| began >= over) {
-        UsagePhase::Steady
-    } else {
-        UsagePhase::Startup
-    }
+    let longest = container.facts.running_since.map(|since| since + LONGEST_STARTUP);
+    let overdue = longest.max(boost::deadline(workload, container));
+    let is_over = ready.into_iter().chain(overdue).any(|over| began >= over);
+    if is_over { UsagePhase::Steady } else { UsagePhase::Startup }
 }

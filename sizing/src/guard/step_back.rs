@@ -60,7 +60,7 @@ fn least_memory(
     now: Timestamp,
 ) -> Option<Bytes> {
     let slot = workload.slot(&container.facts.name, node);
-    let tuning = &workload.settings.container(&slot.container).tuning;
+    let tuning = workload.tuning(&slot);
     let from = now - tuning.history.window;
     let remembered = workload.profiles.get(&slot).and_then(|profile| {
         let memory = &profile.memory;

@@ -89,7 +89,6 @@ impl Notice {
     /// The Event's `reason`.
     pub fn reason(&self) -> &'static str {
         match (&self.outcome, self.cause) {
-            (Outcome::Requested, Cause::Planned) => "Resized",
             (Outcome::Requested, Cause::Harm(_) | Cause::Nudge(_)) => "Raised",
             (Outcome::Requested, Cause::Revert(..) | Cause::FailedStart(_)) => "Reverted",
             (Outcome::Requested, Cause::StepBack) => "SteppedBack",
@@ -97,13 +96,8 @@ impl Notice {
             (Outcome::Requested, Cause::BoostEnded) => "BoostEnded",
             (Outcome::Requested, Cause::Autoscaler | Cause::Restore) => "Restored",
             (Outcome::Evicted, _) => "Evicted",
-            (Outcome::Requested, Cause::Remembered) => {
-                if self.from.is_below(self.to) {
-                    "Raised"
-                } else {
-                    "Resized"
-                }
-            }
+            (Outcome::Requested, Cause::Remembered) if self.from.is_below(self.to) => "Raised",
+            (Outcome::Requested, Cause::Planned | Cause::Remembered) => "Resized",
             (Outcome::Confirmed { .. }, _) => "ResizeConfirmed",
             (Outcome::Withdrawn(_), _) => "ResizeWithdrawn",
             (Outcome::Held(_), _) => "ResizeHeld",

@@ -43,17 +43,12 @@ impl WorkloadStatus {
             }
             (new, old) => new == old,
         };
-        let same_advice = self.advice.keys().eq(old.advice.keys())
-            && self
-                .advice
-                .values()
-                .zip(old.advice.values())
-                .all(|(new, old)| new.is_much_like(old));
-        let same = same_activity
-            && same_advice
-            && (self.pods, &self.held, &self.record) == (old.pods, &old.held, &old.record)
-            && self.unreadable == old.unreadable;
-        !same
+        let mut advice = self.advice.values().zip(old.advice.values());
+        !same_activity
+            || self.advice.keys().ne(old.advice.keys())
+            || advice.any(|(new, old)| !new.is_much_like(old))
+            || (self.pods, &self.held, &self.record) != (old.pods, &old.held, &old.record)
+            || self.unreadable != old.unreadable
     }
 }
 

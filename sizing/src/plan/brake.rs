@@ -36,9 +36,7 @@ pub(crate) fn grants(context: &PodContext<'_>) -> Vec<Grant> {
         let id = context.pod.containers[*index].facts.id.clone()?;
         Some(Grant { to: Grantee::Named(id), ..*grant })
     });
-    let unnamed = by_limit
-        .iter()
-        .filter_map(|(index, grant)| for_all_alike(context, *index, grant, &by_limit));
+    let unnamed = by_limit.iter().filter_map(|(at, grant)| narrow(context, *at, grant, &by_limit));
     named.chain(unnamed).collect()
 }
 
@@ -53,7 +51,7 @@ fn grant(context: &PodContext<'_>, index: usize) -> Option<Grant> {
 }
 
 /// Narrows a grant to what suits every container that the agent could mistake for this one.
-fn for_all_alike(
+fn narrow(
     context: &PodContext<'_>,
     index: usize,
     grant: &Grant,
@@ -81,11 +79,8 @@ fn for_all_alike(
 fn reach(context: &PodContext<'_>, index: usize) -> Option<Bytes> {
     let container = &context.pod.containers[index];
     let (spec, name) = (container.facts.spec, &container.facts.name);
-    let was_refused = container
-        .refusal
-        .as_ref()
-        .is_some_and(|refusal| refusal.size.memory.limit > spec.memory.limit);
-    if container.facts.restart_on_memory_resize || was_refused {
+    let refused = container.refusal.as_ref().and_then(|refusal| refusal.size.memory.limit);
+    if container.facts.restart_on_memory_resize || refused > spec.memory.limit {
         return None;
     }
     let limit = spec.memory.limit?;
@@ -112,13 +107,13 @@ fn can_be_held(container: &ContainerFacts) -> bool {
 
 /// Returns why a brake that the policy asks for cannot be set, even with room for a raise.
 pub(crate) fn obstacle(settings: &Settings, pod: &Pod, node: &Node) -> Option<&'static Hold> {
-    let kernel = node.kernel(&pod.facts.id.uid);
+    let kernel = node.kernel(pod.uid());
+    let has_foreign_high = |id| kernel.is_some_and(|kernel| kernel.has_foreign_high(id));
     let containers = pod.containers.iter().map(|container| &container.facts);
     containers.filter(|facts| settings.brakes(&facts.name)).find_map(|facts| {
         if !node.can_brake {
             Some(&Hold::NoBrake)
-        } else if kernel.zip(facts.id.as_ref()).is_some_and(|(view, id)| view.has_foreign_high(id))
-        {
+        } else if facts.id.as_ref().is_some_and(has_foreign_high) {
             Some(&Hold::ForeignMemoryHigh)
         } else if can_be_held(facts) {
             None

@@ -62,7 +62,10 @@ impl Constraints {
             api_minor_version: cluster.facts.minor_version,
             namespace,
             quota: QuotaRoom::default(),
-            budget: cluster.budgets.left(workload, cluster.facts.budget, now),
+            budget: Allowance {
+                cpu: cluster.budget_left(workload, now),
+                memory: cluster.budget_left(workload, now),
+            },
             node_room: <_>::default(),
             horizon: Horizon::Now,
         }
@@ -133,12 +136,9 @@ pub(crate) fn objection_to_a_restart(
         return None;
     }
     let id = &pod.facts.id;
-    let others =
-        cluster.restarting.iter().filter_map(|uid| cluster.pods.get(uid)).filter(|other| {
-            other.facts.id.namespace == id.namespace
-                && other.facts.id.uid != id.uid
-                && other.is_restarting(now)
-        });
+    let restarting = cluster.restarting.iter().filter_map(|uid| cluster.pods.get(uid));
+    let neighbours = restarting.filter(|other| other.facts.id.namespace == id.namespace);
+    let others = neighbours.filter(|other| *other.uid() != id.uid && other.is_restarting(now));
     let siblings = others.clone().filter(|other| other.facts.workload == pod.facts.workload);
     let budgets = cluster.namespaces.get(&id.namespace).map(|facts| &*facts.disruption_budgets);
     let mut budgets =

@@ -44,6 +44,6 @@ impl<'a> PodContext<'a> {
 
     /// What the kernel shows of the pod, if the agent is reporting.
     pub(crate) fn kernel(&self) -> Option<&'a KernelView> {
-        self.node.watched_kernel(&self.pod.facts.id.uid, self.now)
+        self.node.watched_kernel(self.pod.uid(), self.now)
     }
 }

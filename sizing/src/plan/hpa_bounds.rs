@@ -35,13 +35,10 @@ pub(crate) fn hpa_bounds<A: Amount>(
     let original = request(container)?;
     // An HPA that has only just reached a bound does not count as being at it.
     let is_lagging = workload.facts.metrics_lag_until(now).is_some();
+    let name = &container.facts.name;
+    let metrics = workload.facts.scaling.iter().filter(|metric| metric.covers::<A>(name));
     let range = |margin, without_usage| {
-        let metrics = workload
-            .facts
-            .scaling
-            .iter()
-            .filter(|metric| metric.covers::<A>(&container.facts.name));
-        let factors = metrics.map(|metric| {
+        let factors = metrics.clone().map(|metric| {
             if is_lagging {
                 return (1.0, 1.0);
             }

@@ -65,23 +65,15 @@ impl<'a> Planner<'a> {
         constraints: &'a Constraints,
         now: Timestamp,
     ) -> Self {
-        Self {
-            pod,
-            node,
-            workload,
-            settings: &workload.settings,
-            constraints,
-            guaranteed: pod.is_guaranteed(),
-            now,
-        }
+        let (settings, guaranteed) = (&*workload.settings, pod.is_guaranteed());
+        Self { pod, node, workload, settings, constraints, guaranteed, now }
     }
 
     /// Returns the nearest that the pod may now come to these baselines and its own raises.
     pub(crate) fn plan(&self, baselines: &[Size]) -> Plan {
         let mut budget = self.constraints.budget;
         let mut plan = Plan { sizes: self.pod.specs(), holds: vec![Vec::new(); baselines.len()] };
-        for (index, (container, baseline)) in self.pod.containers.iter().zip(baselines).enumerate()
-        {
+        for (index, (container, wanted)) in self.pod.containers.iter().zip(baselines).enumerate() {
             // A container that was resized before it was excluded must still be restored.
             let is_restored = self.settings.mode == Mode::Restore
                 && container.facts.spec != container.record.original;
@@ -91,8 +83,8 @@ impl<'a> Planner<'a> {
             let (room, holds) =
                 (Room { planner: self, sizes: &plan.sizes, index }, &mut plan.holds[index]);
             plan.sizes[index] = Size {
-                cpu: ResourcePlanner::new(&room, baseline.cpu, holds).decide(&mut budget.cpu),
-                memory: ResourcePlanner::new(&room, baseline.memory, holds)
+                cpu: ResourcePlanner::new(&room, wanted.cpu, holds).decide(&mut budget.cpu),
+                memory: ResourcePlanner::new(&room, wanted.memory, holds)
                     .decide(&mut budget.memory),
             };
         }
@@ -150,8 +142,7 @@ impl<'a> Planner<'a> {
             .collect();
         // Two steps would also be two restarts.
         let mut each = self.pod.containers.iter().zip(&limits);
-        let restarts =
-            each.any(|(container, &size)| container.is_restarted_by(container.facts.spec, size));
+        let restarts = each.any(|(container, &size)| container.is_restarted_by(size));
         let memory = pairs().map(|(&spec, goal)| Size { memory: goal.memory, ..spec }).collect();
         let parts = [
             (requests_rise && !self.guaranteed && !restarts).then_some(limits),
@@ -174,10 +165,8 @@ impl<'a> Planner<'a> {
                 size.memory.limit = size.memory.limit.max(spec.memory.limit);
             }
             if self.guaranteed {
-                *size = Size {
-                    cpu: qos::rejoin(spec.cpu, size.cpu),
-                    memory: qos::rejoin(spec.memory, size.memory),
-                };
+                size.cpu = qos::rejoin(spec.cpu, size.cpu);
+                size.memory = qos::rejoin(spec.memory, size.memory);
             }
             // A lowered limit that is in force leaves no room for the old request.
             size.cpu.request = size.cpu.request.min(size.cpu.limit.or(size.cpu.request));
@@ -189,7 +178,7 @@ impl<'a> Planner<'a> {
 
     /// What the kernel shows, if the agent is reporting.
     fn kernel(&self) -> Option<&'a KernelView> {
-        self.node?.watched_kernel(&self.pod.facts.id.uid, self.now)
+        self.node?.watched_kernel(self.pod.uid(), self.now)
     }
 
     /// Whether the container was OOM-killed within the observation period. A kill has no end event.

@@ -65,11 +65,7 @@ impl Planner<'_> {
         }
         let (mut plan, without) = (self.plan(&wanted), self.plan(&baselines));
         // A waiting revert must not be planned over. A gap that keeps the QoS class is not one.
-        if pod
-            .containers
-            .iter()
-            .any(|container| container.facts.spec.is_below(container.record.baseline))
-        {
+        if pod.specs().iter().zip(&baselines).any(|(spec, &baseline)| spec.is_below(baseline)) {
             if let Some(hold) = pod.holds.first() {
                 return Offer::Barred(hold.clone());
             }
@@ -98,10 +94,9 @@ impl Planner<'_> {
     /// Holds a pod that is already unhealthy, since its trouble would say nothing about the change.
     fn objection_to_its_state(&self) -> Option<Hold> {
         let (pod, is_settled) = (self.pod, self.constraints.horizon == Horizon::Settled);
-        let is_looping = |container: &Container| self.workload.keeps_exiting(container, self.now);
         let is_overdue =
             |container: &Container| container.startup_deadline().is_some_and(|at| self.now >= at);
-        if is_settled && pod.containers.iter().any(is_looping) {
+        if is_settled && self.workload.has_crash_loop(pod, self.now) {
             return Some(Hold::CrashLoop);
         }
         if !pod.facts.ready && (!is_settled || pod.containers.iter().any(is_overdue)) {

@@ -9,7 +9,7 @@ use super::{
 use crate::{
     outcome::{Hold, RejectionKind},
     recommend::{Controlled, Tuning, least_limit_to_start},
-    state::{Container, Node, Sizable, ceiling, qos},
+    state::{Container, KernelView, Node, Sizable, ceiling, qos},
 };
 
 pub(super) struct ResourcePlanner<'a, A> {
@@ -72,9 +72,8 @@ impl<'a, A: Sizable> ResourcePlanner<'a, A> {
         }
         self.leave_autoscalers_alone();
         let range = A::range(&self.planner.constraints.namespace.container_range);
-        self.restrain(limit_range::clamp(range, self.current, self.next), || {
-            Hold::LimitRange(A::RESOURCE)
-        });
+        let in_range = limit_range::clamp(range, self.current, self.next);
+        self.restrain(in_range, || Hold::LimitRange(A::RESOURCE));
         self.keep_guaranteed();
         self.fit_request_under_limit();
 
@@ -171,17 +170,9 @@ impl<'a, A: Sizable> ResourcePlanner<'a, A> {
     }
 
     fn leave_autoscalers_alone(&mut self) {
-        let bounds = hpa_bounds::<A>(
-            self.planner.workload,
-            self.planner.pod,
-            self.container,
-            self.planner.now,
-        );
-        let (Some(bounds), Some(wanted), Some(has)) =
-            (bounds, self.next.request, self.current.request)
-        else {
-            return;
-        };
+        let Planner { workload, pod, now, .. } = *self.planner;
+        let Some(bounds) = hpa_bounds::<A>(workload, pod, self.container, now) else { return };
+        let Some((wanted, has)) = self.next.request.zip(self.current.request) else { return };
         let on_record = self.steady().request == Some(wanted) && bounds.to_stay.contains(&wanted);
         let bounded =
             wanted.max(has.min(*bounds.to_move.start())).min(has.max(*bounds.to_move.end()));
@@ -189,9 +180,8 @@ impl<'a, A: Sizable> ResourcePlanner<'a, A> {
             // The bound drifts with the load, and is not worth following closely.
             let worthwhile = bounded.max(has) >= bounded.min(has).scale(WORTHWHILE);
             let request = if worthwhile { bounded.round_up_to(A::UNIT) } else { has };
-            self.restrain(Allotment { request: Some(request), ..self.next }, || {
-                Hold::Autoscaler(A::RESOURCE)
-            });
+            let allowed = Allotment { request: Some(request), ..self.next };
+            self.restrain(allowed, || Hold::Autoscaler(A::RESOURCE));
         }
     }
 
@@ -265,21 +255,17 @@ impl<'a, A: Sizable> ResourcePlanner<'a, A> {
         let ends_a_boost = A::RESOURCE == Resource::Cpu
             && !self.next.is_below(self.steady())
             && boost::setting(workload, self.container).is_some();
-        let watching = self
-            .planner
-            .kernel()
-            .filter(|kernel| id.is_some_and(|id| ends_a_boost || kernel.limits(id).is_some()));
-        let Some(kernel) = watching else {
+        let sees_container =
+            |kernel: &&KernelView| id.is_some_and(|id| ends_a_boost || kernel.limits(id).is_some());
+        let Some(kernel) = self.planner.kernel().filter(sees_container) else {
             return (!constraints.looks_ahead()).then_some(Hold::AgentSilent);
         };
         // A forecast assumes that the guard ends harm, unless it has already tried for a while.
         let lasts = |since| settings.mode.sizes_pods() && now.since(since) >= settings.observation;
-        let episodes = kernel
-            .episodes_of(id)
-            .filter(|episode| !constraints.looks_ahead() || lasts(episode.arrived));
-        let harms = episodes.map(|episode| episode.report.evidence);
-        let harms =
-            harms.filter(|&evidence| !workload.is_futile(self.container, node, evidence, now));
+        let is_now = !constraints.looks_ahead();
+        let episodes = kernel.episodes_of(id).filter(|episode| is_now || lasts(episode.arrived));
+        let is_curable = |&evidence: &_| !workload.is_futile(self.container, node, evidence, now);
+        let harms = episodes.map(|episode| episode.report.evidence).filter(is_curable);
         let killed = self.planner.was_killed_lately(self.container).then_some(Harm::OomKill);
         let mut harms = harms.map(|evidence| evidence.harm()).chain(killed);
         harms.any(|harm| harm.resource() == A::RESOURCE).then_some(Hold::Harmed(A::RESOURCE))
@@ -293,15 +279,14 @@ impl<'a, A: Sizable> ResourcePlanner<'a, A> {
         }
         let is_below =
             |least: Bytes| self.next.limit.is_some_and(|limit| Bytes(limit.get()) < least);
-        let Planner { workload, now, .. } = *self.planner;
+        let Planner { workload, settings, constraints, now, .. } = *self.planner;
         if workload.least_limit_for(self.container, node, now).is_some_and(is_below) {
             return Some(Hold::HeapFixed);
         }
-        let fresh = self.planner.settings.summary_interval() * 2;
-        let measured =
-            self.container.memory_in_use.filter(|&(_, at)| self.planner.now.since(at) <= fresh);
+        let fresh = settings.summary_interval() * 2;
+        let measured = self.container.memory_in_use.filter(|&(_, at)| now.since(at) <= fresh);
         let Some((in_use, _)) = measured else {
-            return (!self.planner.constraints.looks_ahead()).then_some(Hold::AgentSilent);
+            return (!constraints.looks_ahead()).then_some(Hold::AgentSilent);
         };
         let margin = 1.0 + self.tuning.decrease_usage_margin.fraction();
         is_below(self.tuning.limit_to_use(in_use.scale(margin))).then_some(Hold::MemoryInUse)
@@ -341,9 +326,7 @@ impl<'a, A: Sizable> ResourcePlanner<'a, A> {
                 wanted if is_fixed => wanted.max(self.current.limit),
                 wanted => wanted,
             };
-            self.restrain(Allotment { request: self.current.request, limit }, || {
-                refusal.hold.clone()
-            });
+            self.restrain(Allotment { limit, ..self.current }, || refusal.hold.clone());
         } else if refused == self.next || (limit_was_refused && refused.limit != self.current.limit)
         {
             self.restrain(self.current, || refusal.hold.clone());

@@ -24,7 +24,8 @@ struct Version1 {
 
 impl From<Version1> for Profile {
     fn from(Version1 { cpu, working_set, rates, kills, charged, last_seen }: Version1) -> Self {
-        let memory = Memory::from_version_1(working_set, kills, charged);
+        let unreclaimable = Demand { trusted_from: working_set.trusted_from, ..Demand::default() };
+        let memory = Memory { unreclaimable, working_set, charged, kills, ..Memory::default() };
         Self { cpu, memory, rates, failed_start: None, last_seen }
     }
 }

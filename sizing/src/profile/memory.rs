@@ -15,20 +15,20 @@ pub(crate) struct Memory {
     /// The peaks of unreclaimable memory plus the cache that was shown to be needed.
     pub(crate) needed: Peaks<Bytes>,
     /// The peaks of cache alone, while it had not been shown to be cold.
-    cache: Peaks<Bytes>,
+    pub(super) cache: Peaks<Bytes>,
     /// When a replica's cache was last shown to be cold.
-    cold_at: Option<Timestamp>,
+    pub(super) cold_at: Option<Timestamp>,
     /// The peaks of `memory.current`, which includes all page cache.
     pub(crate) charged: Peaks<Bytes>,
     /// The limits at which the container was OOM-killed.
     pub(crate) kills: Peaks<Bytes>,
     /// When a raise for cache was last seen not to help.
     pub(crate) futile_raise_at: Option<Timestamp>,
-    runtime: Option<SeenRuntime>,
+    pub(super) runtime: Option<SeenRuntime>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-struct SeenRuntime {
+pub(super) struct SeenRuntime {
     at: Timestamp,
     kind: RuntimeKind,
     heap_bytes: Option<u64>,
@@ -46,15 +46,6 @@ pub struct MemoryPeaks {
 }
 
 impl Memory {
-    pub(super) fn from_version_1(
-        working_set: Demand<Bytes>,
-        kills: Peaks<Bytes>,
-        charged: Peaks<Bytes>,
-    ) -> Self {
-        let unreclaimable = Demand { trusted_from: working_set.trusted_from, ..Demand::default() };
-        Self { unreclaimable, working_set, charged, kills, ..Self::default() }
-    }
-
     /// Adds a summary. Cache that is being read back counts as needed only once the guard says so.
     pub(super) fn record(
         &mut self,
@@ -96,9 +87,9 @@ impl Memory {
 
     /// Like [`Self::fatal_peak_since`], but ignores startups before `from`.
     pub(crate) fn recent_fatal_peak(&self, from: Timestamp) -> Option<Bytes> {
-        let peaks = [&self.unreclaimable, &self.working_set]
-            .map(|demand| [&demand.peaks, &demand.startups]);
-        peaks.into_iter().flatten().filter_map(|peaks| peaks.since(from)).max()
+        let demands = [&self.unreclaimable, &self.working_set];
+        let peaks = demands.iter().flat_map(|demand| [&demand.peaks, &demand.startups]);
+        peaks.filter_map(|peaks| peaks.since(from)).max()
     }
 
     pub(crate) fn peaks_since(&self, from: Timestamp, grace: Duration) -> Option<MemoryPeaks> {

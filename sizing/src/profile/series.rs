@@ -45,21 +45,16 @@ impl<A: Amount> Series<A> {
 
     /// Returns all the known usage, at the finest resolution that covers it.
     pub(super) fn timeline(&self) -> Vec<High<A>> {
-        fn highs<A: Amount, const SECONDS: u64, const LENGTH: usize>(
-            ring: &Highs<A, SECONDS, LENGTH>,
-        ) -> Vec<High<A>> {
-            let high = |(from, to, level): (_, _, &Option<Level<A>>)| {
-                Some(High { from, to, amount: level.as_ref()?.amount() })
-            };
-            ring.timed().filter_map(high).collect()
-        }
+        let high = |(from, to, level): (_, _, &Option<Level<A>>)| {
+            Some(High { from, to, amount: level.as_ref()?.amount() })
+        };
         let span = self.coverage.span();
         if span <= Seconds::<A>::REACH {
-            highs(&self.seconds)
+            self.seconds.timed().filter_map(high).collect()
         } else if span <= Minutes::<A>::REACH {
-            highs(&self.minutes)
+            self.minutes.timed().filter_map(high).collect()
         } else {
-            highs(&self.hours)
+            self.hours.timed().filter_map(high).collect()
         }
     }
 

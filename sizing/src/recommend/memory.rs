@@ -9,12 +9,15 @@ use super::{
     steps::Derivation,
     target::{Inputs, USUAL_STEPS},
 };
-use crate::profile::Memory;
+use crate::profile::{Memory, Profile};
 
 /// The margin that keeps peak usage below the level at which the guard calls it a near miss.
 const HEADROOM: f64 = 0.2;
 /// The factor by which a limit must exceed one that caused an OOM kill.
 pub(crate) const OVER_A_KILL: f64 = 1.25;
+
+/// The policy's memory per core, and the CPU request.
+type FromCpu = (Bytes, Millicores);
 
 pub(super) struct MemoryInputs<'a> {
     /// The inputs for unreclaimable memory, or for the working set if nothing else is known.
@@ -29,16 +32,16 @@ pub(super) struct MemoryInputs<'a> {
 
 impl<'a> MemoryInputs<'a> {
     pub(super) fn new(
-        memory: &'a Memory,
+        profile: &'a Profile,
         subject: &Subject,
         tuning: &'a Tuning,
         now: Timestamp,
     ) -> Self {
-        let from = now - tuning.history.window;
+        let (memory, from) = (&profile.memory, now - tuning.history.window);
         let (need, working_set) = (&memory.unreclaimable, &memory.working_set);
         let knows_need = need.has_usage_since(from) || !working_set.has_usage_since(from);
         let demands = if knows_need { [need, working_set] } else { [working_set, need] };
-        let inputs = Inputs::new(&demands, &tuning.memory, subject, tuning.history, now);
+        let inputs = Inputs::new(profile, &demands, &tuning.memory, subject, tuning.history, now);
         Self { inputs, memory, tuning, claims: subject.claims, knows_need, from }
     }
 
@@ -47,25 +50,17 @@ impl<'a> MemoryInputs<'a> {
         self.memory.kills.since(self.from)
     }
 
-    /// Derives the target. `from_cpu` is the policy's memory per core, with the CPU request.
-    pub(super) fn stepper(self, from_cpu: Option<(Bytes, Millicores)>) -> Stepper<'a, Bytes> {
+    /// Derives the target. It follows the CPU request if `from_cpu` is set.
+    pub(super) fn stepper(self, from_cpu: Option<FromCpu>) -> Stepper<'a, Bytes> {
         let mut steps = Vec::with_capacity(USUAL_STEPS);
         let request = self.request(from_cpu, &mut steps);
         let limit = self.limit(request, &mut steps);
         let mut stepper = Stepper::new(self.inputs, Allotment { request, limit }, steps);
-        stepper.keep_limit_above(
-            &self.memory.charged,
-            self.peak(),
-            self.tuning.decrease_usage_margin,
-        );
+        stepper.keep_limit_above(self.memory, self.tuning.decrease_usage_margin);
         stepper
     }
 
-    fn request(
-        &self,
-        from_cpu: Option<(Bytes, Millicores)>,
-        steps: &mut Vec<Step>,
-    ) -> Option<Bytes> {
+    fn request(&self, from_cpu: Option<FromCpu>, steps: &mut Vec<Step>) -> Option<Bytes> {
         let inputs = &self.inputs;
         let mut request = match from_cpu {
             Some((per_core, cpu)) => {
@@ -105,9 +100,8 @@ impl<'a> MemoryInputs<'a> {
         }
         // Some replica may still run with the heap that it took from the user's limit.
         let started_with = inputs.original.limit.or(inputs.current.limit)?;
-        if let Some((rule, least)) =
-            self.claims.least_limit(started_with, self.peak().unwrap_or_default())
-        {
+        let peak = self.memory.fatal_peak_since(self.from).unwrap_or_default();
+        if let Some((rule, least)) = self.claims.least_limit(started_with, peak) {
             limit.at_least(rule, inputs.current.limit.min(Some(least)));
         }
         Some(inputs.finish_limit(limit, request))
@@ -136,10 +130,5 @@ impl<'a> MemoryInputs<'a> {
         let was_needed = memory.needed.since(Timestamp::default()).is_some();
         let most = if was_needed { current } else { current.min(value.part().of(inputs.original)) };
         value.at_least(Rule::OtherCache, cached.min(most));
-    }
-
-    /// The most memory that may have been unreclaimable.
-    fn peak(&self) -> Option<Bytes> {
-        self.memory.fatal_peak_since(self.from)
     }
 }

@@ -78,9 +78,8 @@ pub fn recommend(
     let from = now - tuning.history.window;
     let claims = subject.claims.with(profile.memory.runtime_since(from), tuning.runtime);
     let subject = &Subject { claims, ..*subject };
-    let mut cpu = Inputs::new(&[&profile.cpu], &tuning.cpu, subject, tuning.history, now);
-    let mut memory = MemoryInputs::new(&profile.memory, subject, tuning, now);
-    [cpu.failed_start, memory.inputs.failed_start] = [profile.failed_start.is_some(); 2];
+    let cpu = Inputs::new(profile, &[&profile.cpu], &tuning.cpu, subject, tuning.history, now);
+    let memory = MemoryInputs::new(profile, subject, tuning, now);
     // One resource that cannot be measured must not hold back the other.
     let known = std::cmp::max_by_key(cpu.known, memory.inputs.known, |known| known.progress.have);
     if !(cpu.known.has_usage || memory.inputs.known.has_usage || memory.kill().is_some()) {

@@ -3,7 +3,7 @@
 use headroom_model::{Allotment, Amount, Bytes, Millicores, Ratio, Resource};
 
 use super::{Part, Rule, Step, round::round_up, steps::Derivation, target::Inputs};
-use crate::profile::Peaks;
+use crate::profile::Memory;
 
 /// Works out the steps from one resource's current size to its target.
 pub(super) struct Stepper<'a, A> {
@@ -24,13 +24,10 @@ impl Stepper<'_, Millicores> {
 
 impl Stepper<'_, Bytes> {
     /// Keeps the limit above the memory in use. A lower one is refused, or causes an OOM kill.
-    pub(super) fn keep_limit_above(
-        &mut self,
-        charged: &Peaks<Bytes>,
-        peak: Option<Bytes>,
-        margin: Ratio,
-    ) {
-        let in_use = charged.since(self.inputs.now - self.inputs.history.stale_after());
+    pub(super) fn keep_limit_above(&mut self, memory: &Memory, margin: Ratio) {
+        let Inputs { now, history, .. } = self.inputs;
+        let in_use = memory.charged.since(now - history.stale_after());
+        let peak = memory.fatal_peak_since(now - history.window);
         let clear = in_use.map(|in_use| in_use.scale(1.0 + margin.fraction()));
         self.least_safe_limit = clear.max(peak).map(round_up);
     }
@@ -69,21 +66,19 @@ impl<'a, A: Amount> Stepper<'a, A> {
     }
 
     fn step_all(&self, resizing: bool, steps: &mut Vec<Step>) -> Allotment<A> {
+        let current = self.inputs.current;
         let request = self.step(Part::Request, resizing, steps).map(|request| request.value());
         let limit = match self.step(Part::Limit, resizing, steps) {
             Some(mut limit) if self.inputs.controls_limit() => {
                 // A request that falls more slowly than its limit holds the limit up.
                 if request > Some(limit.value()) {
                     let covering = request.map(|request| request.round_up_to(A::LIMIT_STEP));
-                    limit.at_least(
-                        Rule::LimitCoversRequest,
-                        covering.min(self.inputs.current.limit),
-                    );
+                    limit.at_least(Rule::LimitCoversRequest, covering.min(current.limit));
                     self.bound(&mut limit);
                 }
                 Some(limit.value())
             }
-            _ => self.inputs.current.limit,
+            _ => current.limit,
         };
         Allotment { request: request.map(|request| within(limit, request, steps)), limit }
     }

@@ -6,7 +6,7 @@ use super::{
     Controlled, History, Part, ResourceTuning, Rule, Step, Subject, estimate, knowledge::Knowledge,
     next::Stepper, round::round_up, steps::Derivation,
 };
-use crate::profile::{Demand, Rates};
+use crate::profile::{Demand, Profile, Rates};
 
 /// With no `maxAllowed`, growth stops at this many times the size that the user gave. A leak or a
 /// busy loop would otherwise raise its own limit for ever.
@@ -38,16 +38,12 @@ pub(super) struct Inputs<'a, A> {
 }
 
 impl<'a> Inputs<'a, Millicores> {
-    pub(super) fn stepper(
-        self,
-        rates: &Rates,
-        throttling_target: Ratio,
-    ) -> Stepper<'a, Millicores> {
+    pub(super) fn stepper(self, rates: &Rates, throttling: Ratio) -> Stepper<'a, Millicores> {
         let mut steps = Vec::with_capacity(USUAL_STEPS);
         let request = self.estimate(&mut steps, |_| {}).map(|request| self.finish_request(request));
         let limit = self.peak(&mut steps).map(|mut limit| {
-            let burst = rates.exceeded_for(throttling_target, self.history.window, self.now);
-            limit.at_least(Rule::ThrottlingTarget(throttling_target), burst);
+            let burst = rates.exceeded_for(throttling, self.history.window, self.now);
+            limit.at_least(Rule::ThrottlingTarget(throttling), burst);
             if self.observed_peak().is_some() {
                 limit.add_margin(Rule::Overhead, self.tuning.overhead);
             }
@@ -63,6 +59,7 @@ impl<'a> Inputs<'a, Millicores> {
 impl<'a, A: Amount> Inputs<'a, A> {
     /// Gathers the inputs for the first of `demands`. The others only add to the covered time.
     pub(super) fn new<const N: usize>(
+        profile: &Profile,
         demands: &[&'a Demand<A>; N],
         tuning: &'a ResourceTuning<A>,
         subject: &Subject,
@@ -75,18 +72,8 @@ impl<'a, A: Amount> Inputs<'a, A> {
             None => Knowledge::of(demands, history, now),
         };
         let (current, original) = (A::of(&subject.current), A::of(&subject.original));
-        let demand = demands[0];
-        Self {
-            demand,
-            tuning,
-            history,
-            now,
-            known,
-            current,
-            original,
-            external,
-            failed_start: false,
-        }
+        let (demand, failed_start) = (demands[0], profile.failed_start.is_some());
+        Self { demand, tuning, history, now, known, current, original, external, failed_start }
     }
 
     pub(super) fn controls_limit(&self) -> bool {
@@ -204,10 +191,8 @@ impl<'a, A: Amount> Inputs<'a, A> {
 
     pub(super) fn leave_room_to_start(&self, derived: &mut Derivation<'_, A>) {
         if derived.part() == Part::Limit {
-            derived.at_least(
-                Rule::RuntimeMinimum,
-                self.original.limit.min(Some(least_limit_to_start())),
-            );
+            let least = self.original.limit.min(Some(least_limit_to_start()));
+            derived.at_least(Rule::RuntimeMinimum, least);
         }
     }
 }

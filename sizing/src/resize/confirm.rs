@@ -35,7 +35,7 @@ pub(crate) fn confirm(
         pod.holds.push(hold);
         return false;
     }
-    confirm_pending(pod, node.watched_kernel(&pod.facts.id.uid, now), now, effects);
+    confirm_pending(pod, node.watched_kernel(pod.uid(), now), now, effects);
     for container in &mut pod.containers {
         container.refusal.take_if(|refusal| refusal.until.is_some_and(|until| until <= now));
     }
@@ -52,14 +52,9 @@ fn confirm_pending(
     let Some(pending) = is_done.then(|| pod.resize.confirm()).flatten() else { return };
     for (index, sizes) in changes(&pending.from, &pod.specs()) {
         let container = &pod.containers[index];
-        let after =
-            now.since(container.trigger(sizes).map_or(pending.since, |trigger| trigger.since));
-        effects.extend(pod.notice(
-            index,
-            sizes,
-            container.cause(sizes),
-            Outcome::Confirmed { after },
-        ));
+        let since = container.trigger(sizes).map_or(pending.since, |trigger| trigger.since);
+        let outcome = Outcome::Confirmed { after: now.since(since) };
+        effects.extend(pod.notice(index, sizes, container.cause(sizes), outcome));
     }
     if let Some(observation) = &mut pod.observation {
         observation.since = now;

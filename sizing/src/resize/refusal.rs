@@ -50,18 +50,13 @@ pub(super) fn abandon_plan(pod: &mut Pod, sizes: &[Size]) {
     let mut abandoned = false;
     for (container, &size) in pod.containers.iter_mut().zip(sizes) {
         if container.cause((size, container.record.baseline)) == Cause::Planned {
-            container.set_baseline(container.record.last_good, size);
+            container.record.baseline = container.baseline_for(container.record.last_good, size);
             abandoned = true;
         }
     }
-    if abandoned
-        && pod
-            .containers
-            .iter()
-            .all(|container| container.record.baseline == container.record.last_good)
-    {
-        pod.change = None;
-        pod.observation = None;
+    let mut records = pod.containers.iter().map(|container| &container.record);
+    if abandoned && records.all(|record| record.baseline == record.last_good) {
+        pod.drop_change();
     }
 }
 

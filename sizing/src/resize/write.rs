@@ -12,7 +12,7 @@ use super::{
 use crate::{
     outcome::{Cause, Effect, Hold, Outcome, PodWrite, WriteOutcome},
     record::HistoryEntry,
-    state::{PendingResize, Pod, Purpose, Triggers, Workload, Write},
+    state::{PendingResize, Pod, Purpose, Workload, Write},
 };
 
 /// The first waits before a write is retried. Each doubles with every failure in a row.
@@ -39,12 +39,8 @@ pub(crate) fn write(
             let container = &pod.containers[index];
             let wanted = container.steady();
             let cause = container.cause((container.facts.spec, wanted));
-            effects.extend(pod.notice_once(
-                index,
-                (wanted, cause),
-                Outcome::Held(hold.clone()),
-                now,
-            ));
+            let outcome = Outcome::Held(hold.clone());
+            effects.extend(pod.notice_once(index, (wanted, cause), outcome, now));
             pod.holds.push(hold);
         }
     }
@@ -55,9 +51,7 @@ pub(crate) fn write(
             effects.push(send(pod, sizes, Purpose::Resize { goal: plan.sizes }, now))
         }
         Next::UpToDate if pod.holds.is_empty() => {
-            pod.containers
-                .iter_mut()
-                .for_each(|container| container.triggers = Triggers::default());
+            pod.containers.iter_mut().for_each(|container| container.triggers = <_>::default());
         }
         Next::UpToDate | Next::Wait => {}
     }

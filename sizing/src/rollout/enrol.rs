@@ -100,7 +100,7 @@ fn spread_over_nodes(cluster: &Cluster, pods: &[PodUid], change: ChangeId) -> Ve
         *rank += 1;
         // A pod that has passed with part of the change may be able to take the rest by now.
         if !pod.has_change(change) || pod.observation.is_none() {
-            ranked.push((*rank, &pod.facts.id.uid));
+            ranked.push((*rank, pod.uid()));
         }
     }
     ranked.sort_by_key(|&(rank, _)| rank);

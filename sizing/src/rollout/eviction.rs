@@ -11,7 +11,7 @@ use crate::{
     outcome::{Cause, Effect, Hold, Outcome},
     plan::{Constraints, Planner, PodContext},
     record::Slot,
-    state::{Cluster, Eviction, ManagedPod, Pod, Successor, Workload},
+    state::{Cluster, Container, Eviction, ManagedPod, Pod, Successor, Workload},
 };
 
 /// The wait between evictions, in which a successor can start or a disruption budget recover.
@@ -35,12 +35,11 @@ pub(crate) fn evict(
         return Ok(None);
     }
     let pods = || cluster.live_pods(id).map(|(pod, _)| pod);
+    let lacks_some = |container: &Container| container.facts.spec.is_below(container.steady());
     let raised = pods()
-        .filter(|pod| {
-            pod.containers.iter().any(|container| container.facts.spec.is_below(container.steady()))
-        })
+        .filter(|pod| pod.containers.iter().any(lacks_some))
         .filter(|pod| pod.holds.iter().any(needs_another_node))
-        .map(|pod| (&pod.facts.id.uid, None));
+        .map(|pod| (pod.uid(), None));
     let planned = passed_over.iter().filter(|(_, hold)| needs_another_node(hold));
     let candidates = raised.chain(planned.map(|(uid, _)| (uid, Some(next))));
     let candidates: Vec<_> = candidates
@@ -51,11 +50,8 @@ pub(crate) fn evict(
             let each = pod.containers.iter().zip(baselines);
             let wanted: Vec<_> =
                 each.map(|(container, size)| size.at_least(container.record.raise)).collect();
-            would_enlarge(cluster, pod, workload, &wanted, now).then_some((
-                pod,
-                wanted,
-                planned.is_some(),
-            ))
+            let helps = would_enlarge(cluster, pod, workload, &wanted, now);
+            helps.then_some((pod, wanted, planned.is_some()))
         })
         .collect();
     if candidates.is_empty() {
@@ -102,25 +98,15 @@ fn prepare(
     is_planned: bool,
     now: Timestamp,
 ) -> Option<PodRef> {
-    fn growth<A: Amount>(spec: &Size, wanted: &Size) -> Allotment<A> {
-        let (spec, wanted) = (A::of(spec), A::of(wanted));
-        let more = |has: Option<A>, wants: Option<A>| wants.filter(|_| wants > has);
-        Allotment {
-            request: more(spec.request, wanted.request),
-            limit: more(spec.limit, wanted.limit),
-        }
-    }
     let mut wanted = Vec::new();
     for (index, (container, size)) in pod.containers.iter().zip(sizes).enumerate() {
         let spec = container.facts.spec;
         if spec.is_below(size) {
-            let raise = Size { cpu: growth(&spec, &size), memory: growth(&spec, &size) };
+            let raise =
+                Size { cpu: above(size.cpu, spec.cpu), memory: above(size.memory, spec.memory) };
             workload.remember_raise(workload.slot(&container.facts.name, node), raise, now);
-            wanted.push((
-                index,
-                size,
-                if is_planned { Cause::Planned } else { container.cause((spec, size)) },
-            ));
+            let cause = if is_planned { Cause::Planned } else { container.cause((spec, size)) };
+            wanted.push((index, size, cause));
         }
     }
     if wanted.is_empty() {
@@ -129,6 +115,12 @@ fn prepare(
     workload.eviction =
         Some(Eviction { at: now, wanted, refusal: None, successor: Successor::Awaited });
     Some(pod.facts.id.clone())
+}
+
+/// Keeps only the values of `wanted` that are above `spec`.
+fn above<A: Amount>(wanted: Allotment<A>, spec: Allotment<A>) -> Allotment<A> {
+    let more = |wants: Option<A>, has| wants.filter(|_| wants > has);
+    Allotment { request: more(wanted.request, spec.request), limit: more(wanted.limit, spec.limit) }
 }
 
 /// Records the API server's answer to an eviction, and returns the Events that report it.

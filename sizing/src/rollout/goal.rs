@@ -6,7 +6,6 @@ use crate::{
     outcome::Hold,
     plan::Constraints,
     record::{Change, Slot, Trial},
-    settings::Mode,
     state::{Cluster, Workload},
 };
 
@@ -31,7 +30,7 @@ impl Goal {
     ) -> Self {
         let record = &workload.record;
         let barred = Constraints::on_workload(cluster, workload, now).planned;
-        let accepted = record.accepted.clone().filter(|_| workload.settings.mode != Mode::OneShot);
+        let accepted = workload.accepted_for_all().cloned();
         if let Some(trial) = record.trial.clone() {
             Self::Trial(trial, barred)
         } else if let Some(hold) = barred {

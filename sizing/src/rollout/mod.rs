@@ -71,8 +71,8 @@ impl Rollout {
         now: Timestamp,
     ) -> Self {
         let pods: Vec<_> = cluster.live_pods(id).map(|(pod, _)| pod.facts.id.uid.clone()).collect();
-        let round =
-            Some(UserRequest::of(cluster, id, &pods, now).map_or(Round::Start, Round::UserRequest));
+        let request = UserRequest::of(cluster, id, &pods, now);
+        let round = Some(request.map_or(Round::Start, Round::UserRequest));
         Self { id: id.clone(), next, pods, now, round, progress: Progress::default() }
     }
 
@@ -173,9 +173,8 @@ impl Rollout {
                 self.pods = vec![uid];
                 return Some(sizes);
             }
-            self.progress
-                .passed_over
-                .extend(offer.refusals().into_iter().map(|hold| (uid.clone(), hold)));
+            let holds = offer.refusals().into_iter();
+            self.progress.passed_over.extend(holds.map(|hold| (uid.clone(), hold)));
         }
         None
     }

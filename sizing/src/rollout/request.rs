@@ -108,18 +108,15 @@ fn baselines_before(
     revert: Revert,
     earlier: &BTreeMap<ContainerName, Size>,
 ) -> Option<Vec<Size>> {
-    let containers = &pod.containers;
     let concerned = match pod.change {
         // Only OneShot's pods differ. Canaries go back with the pods that followed them.
         Some((id, at)) => {
             id.0 <= revert.until && (at >= revert.since || workload.settings.mode != Mode::OneShot)
         }
         // The pod's latest change was reverted already, but earlier ones were not.
-        None => containers
-            .iter()
-            .any(|container| container.record.baseline != container.record.original),
+        None => pod.baselines() != pod.originals(),
     };
-    let baselines = containers.iter().map(|container| {
+    let baselines = pod.containers.iter().map(|container| {
         let (name, record) = (&container.facts.name, container.record);
         match earlier.get(name).filter(|_| !record.pinned) {
             // The history does not say which class of node an entry is about.
@@ -134,11 +131,8 @@ fn baselines_before(
     Some(baselines.collect()).filter(|sizes| concerned && *sizes != pod.baselines())
 }
 
-fn go_back_to(
-    ManagedPod { pod, node, workload }: ManagedPod<'_>,
-    baselines: &[Size],
-    now: Timestamp,
-) {
+fn go_back_to(managed: ManagedPod<'_>, baselines: &[Size], now: Timestamp) {
+    let ManagedPod { pod, node, workload } = managed;
     for (container, &size) in pod.containers.iter_mut().zip(baselines) {
         if container.record.baseline != size {
             container.record.baseline = size;
@@ -148,6 +142,5 @@ fn go_back_to(
         }
         container.record.last_good = size;
     }
-    pod.change = None;
-    pod.observation = None;
+    pod.drop_change();
 }

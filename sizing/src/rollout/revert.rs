@@ -18,22 +18,16 @@ pub(crate) fn revert(
 ) -> Option<Vec<PodUid>> {
     let ManagedPod { pod, node, workload } = cluster.managed_pod(harmed)?;
     let (change, _) = pod.change?;
+    let evidence = blame.evidence.map(|(_, evidence)| evidence);
     for (index, container) in pod.containers.iter().enumerate() {
         if blame.evidence.is_none_or(|(subject, _)| subject == index) {
-            let resource = blame.evidence.map(|(_, evidence)| evidence.harm().resource());
-            workload.set_floor(
-                workload.slot(&container.facts.name, node),
-                &container.record,
-                resource,
-                now,
-            );
+            let resource = evidence.map(|evidence| evidence.harm().resource());
+            let slot = workload.slot(&container.facts.name, node);
+            workload.set_floor(slot, &container.record, resource, now);
         }
     }
     workload.fail(change, now);
-    pod.roll_back(
-        Cause::Revert(blame.symptom, blame.evidence.map(|(_, evidence)| evidence)),
-        blame.since,
-    );
+    pod.roll_back(Cause::Revert(blame.symptom, evidence), blame.since);
 
     let id = workload.id.clone();
     count_revert(cluster, &id, now);
@@ -72,11 +66,8 @@ pub(crate) fn undo_cuts(
         for container in pod.containers.iter_mut().filter(|container| !container.record.pinned) {
             let record = &mut container.record;
             record.last_good = record.baseline.at_least(record.original);
-            workload.keep_at_least(
-                workload.slot(&container.facts.name, node),
-                record.original,
-                now,
-            );
+            let slot = workload.slot(&container.facts.name, node);
+            workload.keep_at_least(slot, record.original, now);
         }
         pod.roll_back(Cause::FailedStart(symptom), now);
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use headroom_model::{PodUid, Size, SmallMap};
+use headroom_model::{Size, SmallMap};
 
 use super::{Enrolment, Rollout, Round, guardrails};
 use crate::{
@@ -65,12 +65,8 @@ impl Rollout {
             _ if self.progress.waiting.is_some() => workload.record.trial = Some(trial),
             _ if !passed => {
                 workload.record.trial = Some(trial);
-                let is_watched = |uid: &PodUid| {
-                    cluster
-                        .nodes
-                        .get(&cluster.pods[uid].facts.node)
-                        .is_some_and(|node| node.is_watched(now))
-                };
+                let node = |uid| cluster.nodes.get(&cluster.pods[uid].facts.node);
+                let is_watched = |uid| node(uid).is_some_and(|node| node.is_watched(now));
                 self.progress.waiting =
                     (!members.iter().all(is_watched)).then_some(Hold::AgentSilent);
             }
@@ -97,9 +93,8 @@ impl Rollout {
         for PodContext { pod, node, workload, .. } in pods {
             for container in pod.containers.iter().filter(|container| !container.record.pinned) {
                 let baseline = container.record.baseline;
-                let (smallest, largest) = spans
-                    .entry(workload.slot(&container.facts.name, node))
-                    .or_insert((baseline, baseline));
+                let slot = workload.slot(&container.facts.name, node);
+                let (smallest, largest) = spans.entry(slot).or_insert((baseline, baseline));
                 (*smallest, *largest) = (smallest.at_most(baseline), largest.at_least(baseline));
             }
         }

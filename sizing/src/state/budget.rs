@@ -4,10 +4,7 @@ use std::{collections::VecDeque, sync::Arc, time::Duration};
 
 use headroom_model::{Amount, Capacity, Namespace, PodUid, Timestamp};
 
-use crate::{
-    settings::Allowance,
-    state::{Container, Pod, Sizable, Workload},
-};
+use super::{Cluster, Container, Pod, Sizable, Workload};
 
 const WINDOW: Duration = Duration::from_mins(1);
 
@@ -23,37 +20,22 @@ struct Spending {
     amount: Capacity,
 }
 
-impl Budgets {
+impl Cluster {
     /// What this workload may still add, under its policy's budget and the cluster's.
-    pub(crate) fn left(
-        &self,
-        workload: &Workload,
-        cluster: Allowance,
-        now: Timestamp,
-    ) -> Allowance {
-        Allowance {
-            cpu: self.left_of(workload, cluster, now),
-            memory: self.left_of(workload, cluster, now),
-        }
-    }
-
-    fn left_of<A: Sizable>(
-        &self,
-        workload: &Workload,
-        cluster: Allowance,
-        now: Timestamp,
-    ) -> Option<A> {
+    pub(crate) fn budget_left<A: Sizable>(&self, workload: &Workload, now: Timestamp) -> Option<A> {
         let budget = &workload.settings.budget;
-        let recent = || self.0.iter().filter(|spending| now.since(spending.at) < WINDOW);
+        let recent = || self.budgets.0.iter().filter(|spending| now.since(spending.at) < WINDOW);
         let amount = |spending: &Spending| A::capacity(spending.amount);
         let ours = recent().filter(|spending| {
             spending.policy == budget.policy && spending.namespace == workload.id.namespace
         });
         let of_policy = A::allowance(budget.per_minute).map(|most| most - ours.map(amount).sum());
-        let of_cluster = A::allowance(cluster).map(|most| most - recent().map(amount).sum());
-        of_policy.into_iter().chain(of_cluster).min()
+        let of_all = A::allowance(self.facts.budget).map(|most| most - recent().map(amount).sum());
+        of_policy.into_iter().chain(of_all).min()
     }
+}
 
+impl Budgets {
     /// Charges the pod's write in flight to the budgets. What a revert gives back is free.
     pub(crate) fn spend(&mut self, workload: &Workload, pod: &Pod, now: Timestamp) {
         fn growth<A: Amount>(pod: &Pod) -> A {
@@ -69,23 +51,16 @@ impl Budgets {
         while self.0.pop_front_if(|spending| now.since(spending.at) >= WINDOW).is_some() {}
         let amount = Capacity { cpu: growth(pod), memory: growth(pod) };
         if amount != Capacity::default() {
-            let (namespace, policy) =
-                (workload.id.namespace.clone(), Arc::clone(&workload.settings.budget.policy));
-            self.0.push_back(Spending {
-                at: now,
-                pod: pod.facts.id.uid.clone(),
-                namespace,
-                policy,
-                amount,
-            });
+            let (pod, namespace) = (pod.uid().clone(), workload.id.namespace.clone());
+            let policy = Arc::clone(&workload.settings.budget.policy);
+            self.0.push_back(Spending { at: now, pod, namespace, policy, amount });
         }
     }
 
     /// Gives back what was charged at `sent` for a write that did not happen.
     pub(crate) fn refund(&mut self, pod: &PodUid, sent: Timestamp) {
-        if let Some(index) =
-            self.0.iter().rposition(|spending| spending.pod == *pod && spending.at == sent)
-        {
+        let is_that_write = |spending: &Spending| spending.pod == *pod && spending.at == sent;
+        if let Some(index) = self.0.iter().rposition(is_that_write) {
             self.0.remove(index);
         }
     }

@@ -24,7 +24,7 @@ pub(crate) use ceiling::{WEIGHT_STEP, ceiling};
 pub(crate) use node::{Agent, Claim, KernelView, Node, Received, SILENCE, Share};
 pub(crate) use pod::{
     CALM_MARGIN, Container, HarmLevels, LONGEST_STARTUP, OVER_AFTER, Observation, PendingResize,
-    Pod, Purpose, Refusal, SAME_KILL, Shortage, Triggers, UnmatchedKill, Write,
+    Pod, Purpose, Refusal, SAME_KILL, Shortage, UnmatchedKill, Write,
 };
 use quota::QuotaReservations;
 pub(crate) use quota::QuotaRoom;

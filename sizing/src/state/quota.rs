@@ -42,6 +42,12 @@ struct Reservation {
     shown_by: Option<Timestamp>,
 }
 
+impl Reservation {
+    fn is_open(&self, now: Timestamp) -> bool {
+        self.shown_by.is_none_or(|at| now < at)
+    }
+}
+
 impl QuotaReservations {
     /// Replaces a namespace's quotas. Their status is taken to include every answered write.
     pub(crate) fn set(
@@ -72,10 +78,7 @@ impl QuotaReservations {
 
     pub(crate) fn room(&self, pod: &Pod, now: Timestamp) -> QuotaRoom {
         let Some(usage) = self.0.get(&pod.facts.id.namespace) else { return QuotaRoom::default() };
-        let unshown = usage
-            .reservations
-            .iter()
-            .filter(|reservation| reservation.shown_by.is_none_or(|at| now < at));
+        let unshown = usage.reservations.iter().filter(|reservation| reservation.is_open(now));
         let least = |one: Size, other: Size| one.union(other).at_most(one).at_most(other);
         let covering = usage.quotas.iter().filter(|(quota, _)| pod.is_covered_by(quota));
         covering.fold(QuotaRoom::default(), |room, (quota, kept)| {
@@ -88,24 +91,18 @@ impl QuotaReservations {
 
     pub(crate) fn reserve(&mut self, pod: &PodRef, Write { from, to, .. }: &Write, now: Timestamp) {
         let Some(Usage { reservations, .. }) = self.0.get_mut(&pod.namespace) else { return };
-        reservations.retain(|reservation| reservation.shown_by.is_none_or(|at| now < at));
-        for (from, to) in from.iter().zip(to) {
-            reservations.push(Reservation {
-                pod: pod.uid.clone(),
-                growth: to.less(*from),
-                shown_by: None,
-            });
+        reservations.retain(|reservation| reservation.is_open(now));
+        for growth in from.iter().zip(to).map(|(from, to)| to.less(*from)) {
+            reservations.push(Reservation { pod: pod.uid.clone(), growth, shown_by: None });
         }
     }
 
     /// Sets the expiry of the pod's open reservations, which is now if its write did not happen.
     pub(crate) fn conclude(&mut self, pod: &PodRef, may_have_happened: bool, now: Timestamp) {
-        let reservations =
-            self.0.get_mut(&pod.namespace).into_iter().flat_map(|usage| &mut usage.reservations);
-        for reservation in reservations
-            .filter(|reservation| reservation.pod == pod.uid && reservation.shown_by.is_none())
-        {
-            reservation.shown_by = Some(if may_have_happened { now + SHOWN_WITHIN } else { now });
+        let Some(usage) = self.0.get_mut(&pod.namespace) else { return };
+        let expiry = if may_have_happened { now + SHOWN_WITHIN } else { now };
+        for reservation in usage.reservations.iter_mut().filter(|held| held.pod == pod.uid) {
+            reservation.shown_by.get_or_insert(expiry);
         }
     }
 }

@@ -5,9 +5,12 @@
 
 use std::{collections::VecDeque, time::Duration};
 
-use headroom_model::{ContainerId, Event, Evidence, Limits, OomScope, Phase, Summary, Timestamp};
+use headroom_model::{
+    ContainerId, ContainerState, Event, Evidence, Limit, Limits, OomScope, Phase, Summary,
+    Timestamp,
+};
 
-use crate::state::Sizable;
+use crate::state::{Pod, Sizable};
 
 /// How long a report waits for the pod's status to name its container.
 const PLACE_WITHIN: Duration = Duration::from_mins(2);
@@ -54,21 +57,17 @@ impl KernelView {
     }
 
     pub(crate) fn has_container_limited_to<A: Sizable>(&self, amount: A) -> bool {
-        let mut limits =
-            self.containers.iter().filter_map(|cgroup| A::enforced(&cgroup.limits)?.amount());
-        limits.any(|limit| limit.is_about(amount))
+        let limits = self.containers.iter().filter_map(|cgroup| A::enforced(&cgroup.limits));
+        limits.filter_map(Limit::amount).any(|limit| limit.is_about(amount))
     }
 
-    pub(crate) fn set_container(
-        &mut self,
-        id: ContainerId,
-        limits: Limits,
-        has_foreign_high: bool,
-    ) {
+    pub(crate) fn set_container(&mut self, state: ContainerState) {
+        let ContainerState { container: id, limits, has_foreign_high, .. } = state;
+        self.pod = limits.pod;
         self.containers.retain(|cgroup| cgroup.id != id);
         if self.containers.len() < MAX_CONTAINERS {
             self.containers.reserve_exact(1);
-            self.containers.push(Cgroup { id, limits, has_foreign_high });
+            self.containers.push(Cgroup { id, limits: limits.container, has_foreign_high });
         }
     }
 
@@ -90,16 +89,14 @@ impl KernelView {
         self.episodes.retain(|open| {
             open.report.container != event.container || open.report.evidence.harm() != harm
         });
-        let received = Received { arrived: now, report: event };
-        match (received.report.phase, received.report.evidence) {
+        let event = Received { arrived: now, report: event };
+        match (event.report.phase, event.report.evidence) {
             // The container set that limit itself, so no resize would have changed it.
             (_, Evidence::OomKill { scope: OomScope::Nested, .. }) => {}
             (Phase::Began, Evidence::OomKill { .. }) => {
-                return enqueue(&mut self.kills, received).is_some();
+                return enqueue(&mut self.kills, event).is_some();
             }
-            (Phase::Began, _) if self.episodes.len() < MAX_CONTAINERS => {
-                self.episodes.push(received)
-            }
+            (Phase::Began, _) if self.episodes.len() < MAX_CONTAINERS => self.episodes.push(event),
             _ => {}
         }
         false
@@ -123,20 +120,14 @@ impl KernelView {
         self.episodes.iter().filter(move |episode| is_about(&episode.report))
     }
 
-    /// Removes and returns the OOM kills for which `owner` finds a container.
-    pub(crate) fn take_kills<O>(
-        &mut self,
-        owner: impl Fn(&Received<Event>) -> Option<O>,
-    ) -> Vec<(O, Received<Event>)> {
-        take_placed(&mut self.kills, owner)
+    /// Removes and returns the OOM kills whose container in `pod` is known, with its index.
+    pub(crate) fn take_kills(&mut self, pod: &Pod) -> Vec<(usize, Received<Event>)> {
+        take_placed(&mut self.kills, |kill| pod.subject_of(kill))
     }
 
-    /// Removes and returns the summaries for which `owner` finds a container.
-    pub(crate) fn take_summaries<O>(
-        &mut self,
-        owner: impl Fn(&Received<Summary>) -> Option<O>,
-    ) -> Vec<(O, Received<Summary>)> {
-        take_placed(&mut self.summaries, owner)
+    /// Removes and returns the summaries whose container in `pod` is known, with its index.
+    pub(crate) fn take_summaries(&mut self, pod: &Pod) -> Vec<(usize, Received<Summary>)> {
+        take_placed(&mut self.summaries, |summary| pod.index_of(&summary.report.container))
     }
 
     /// Drops the summaries that will never match a container, such as the pause container's.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use headroom_model::{Allotment, Amount, Bytes, MemorySplit, Millicores, Ratio, Resource, Usage};
+use headroom_model::{Allotment, Amount, Bytes, Millicores, Ratio, Resource, Usage};
 
 use super::contention::Contention;
 use crate::recommend::Tuning;
@@ -41,7 +41,7 @@ impl Calm {
             self.cpu.extend(usage.span, cpu.mean, sustained.scale(1.0 / running));
         }
         if let Some(memory) = &usage.memory {
-            let in_use = memory.split.map_or(memory.working_set, MemorySplit::in_use);
+            let in_use = memory.in_use();
             self.memory.extend(usage.span, in_use, tuning.limit_to_use(in_use));
         }
     }

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use headroom_model::{Allotment, Amount, Bytes, ContainerId, Harm, Resource, Size, Timestamp};
+use headroom_model::{Allotment, Amount, Bytes, Harm, Resource, Size, Timestamp};
 
 use super::{CacheTrial, Calm, HarmLevels, LONGEST_STARTUP, SAME_KILL, untrusted::UntrustedRecord};
 use crate::{
@@ -177,34 +177,20 @@ impl Container {
 
     /// Accepts the spec as the user's own resize. A resource that they left keeps its original.
     pub(super) fn yield_to_edit(&mut self, ours: Size) {
-        fn original<A: Amount>(
-            was: Allotment<A>,
-            ours: Allotment<A>,
-            is: Allotment<A>,
-        ) -> Allotment<A> {
-            if ours == is { was } else { is }
-        }
         let spec = self.facts.spec;
         let edited = |was: Size| Size {
-            cpu: original(was.cpu, ours.cpu, spec.cpu),
-            memory: original(was.memory, ours.memory, spec.memory),
+            cpu: if spec.cpu == ours.cpu { was.cpu } else { spec.cpu },
+            memory: if spec.memory == ours.memory { was.memory } else { spec.memory },
         };
         if let Some(untrusted) = &mut self.untrusted {
             (untrusted.original, untrusted.spec) =
                 (edited(untrusted.original), edited(untrusted.spec));
         }
-        self.record = ContainerRecord {
-            original: edited(self.record.original),
-            pinned: true,
-            ..ContainerRecord::untouched(spec)
-        };
+        let original = edited(self.record.original);
+        self.record =
+            ContainerRecord { original, pinned: true, ..ContainerRecord::untouched(spec) };
         self.triggers = Triggers::default();
         self.refusal = None;
-    }
-
-    pub(crate) fn ran_as(&self, id: &ContainerId) -> bool {
-        self.facts.id.as_ref() == Some(id)
-            || self.facts.last_exit.as_ref().is_some_and(|exit| exit.id == *id)
     }
 
     pub(crate) fn was_killed_within(&self, period: Duration, now: Timestamp) -> bool {
@@ -215,13 +201,11 @@ impl Container {
     pub(crate) fn want(&mut self, cause: Cause, since: Timestamp) {
         let (spec, wanted, raise) = (self.facts.spec, self.steady(), self.record.raise);
         let trigger = Some(Trigger { cause, since, from: spec });
+        let only = |resource| (resource == Resource::Cpu, resource == Resource::Memory);
         let (cpu, memory) = match cause {
-            Cause::Harm(evidence) => (
-                evidence.harm().resource() == Resource::Cpu,
-                evidence.harm().resource() == Resource::Memory,
-            ),
-            Cause::Boost | Cause::BoostEnded => (true, false),
-            Cause::Nudge(resource) => (resource == Resource::Cpu, resource == Resource::Memory),
+            Cause::Harm(evidence) => only(evidence.harm().resource()),
+            Cause::Boost | Cause::BoostEnded => only(Resource::Cpu),
+            Cause::Nudge(resource) => only(resource),
             // A raise that has not been applied yet keeps its own trigger.
             _ => (
                 wanted.cpu != spec.cpu && !spec.cpu.is_below(raise.cpu),
@@ -278,10 +262,6 @@ impl Container {
 
     pub(crate) fn was_reduced_at_all(&self) -> bool {
         self.steady().is_below(self.record.last_good)
-    }
-
-    pub(crate) fn set_baseline(&mut self, wanted: Size, granted: Size) {
-        self.record.baseline = self.baseline_for(wanted, granted);
     }
 
     /// Returns the baseline that keeps only what was `granted` of `wanted`, so that no part of a

@@ -23,10 +23,8 @@ impl HarmLevels {
     }
 
     pub(crate) fn recent(self, now: Timestamp) -> Self {
-        Self(
-            self.0
-                .map(|level| if now.since(level.1) > WINDOW { Default::default() } else { level }),
-        )
+        let is_old = |(_, seen)| now.since(seen) > WINDOW;
+        Self(self.0.map(|level| if is_old(level) { Default::default() } else { level }))
     }
 
     /// Whether this harm is worse than before. A kill, a brake hold or a near miss always is.

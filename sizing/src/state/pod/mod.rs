@@ -20,12 +20,13 @@ mod untrusted;
 use std::{mem, time::Duration};
 
 use headroom_model::{
-    Amount, Event, Harm, PodDirective, Size, Thresholds, Timestamp, brake::Grant,
+    Amount, ContainerId, Event, Harm, PodDirective, PodUid, Size, Thresholds, Timestamp,
+    brake::Grant,
 };
 
 pub(crate) use cache::{CacheTrial, OVER_AFTER, Shortage};
 pub(crate) use calm::{Calm, MARGIN as CALM_MARGIN};
-pub(crate) use container::{Container, Refusal, Triggers, UnmatchedKill};
+pub(crate) use container::{Container, Refusal, UnmatchedKill};
 pub(crate) use levels::HarmLevels;
 pub(crate) use observation::Observation;
 pub(crate) use resize::{PendingResize, Purpose, ResizeState, Write};
@@ -87,16 +88,13 @@ impl Pod {
     /// Takes in new facts. If they show that an unanswered write happened, it returns that write.
     pub(crate) fn update(&mut self, mut facts: PodFacts, now: Timestamp) -> Option<Box<Write>> {
         let before = self.specs();
-        for (index, (container, new)) in
-            self.containers.iter_mut().zip(take_containers(&mut facts)).enumerate()
-        {
+        let updates = self.containers.iter_mut().zip(take_containers(&mut facts));
+        let stored = facts.record.found();
+        for (index, (container, new)) in updates.enumerate() {
             let was = container.facts.spec;
             container.update(new, facts.ready, now);
             // The record is written first, so a spec that Headroom set always has a record.
-            let ours = match &facts.record {
-                StoredRecord::Found(stored) => stored.containers.get(&container.facts.name),
-                _ => None,
-            };
+            let ours = stored.and_then(|stored| stored.containers.get(&container.facts.name));
             let spec = container.facts.spec;
             if spec != was && ours.is_none_or(|record| record.after != spec) {
                 container.yield_to_edit(was);
@@ -121,6 +119,10 @@ impl Pod {
         }
         self.follow_restart(&before, now);
         applied
+    }
+
+    pub(crate) const fn uid(&self) -> &PodUid {
+        &self.facts.id.uid
     }
 
     pub(crate) fn specs(&self) -> Vec<Size> {
@@ -180,10 +182,8 @@ impl Pod {
         let [pending, withdrawn] = [&self.resize.pending, &self.resize.withdrawn]
             .map(|resize| resize.as_ref().map(|resize| resize.still_held(index, container)));
         let in_doubt = self.resize.in_doubt.as_ref().and_then(|write| write.asks_for(index));
-        [facts.actual, writing, in_doubt, pending, withdrawn]
-            .into_iter()
-            .flatten()
-            .fold(facts.spec, Size::at_least)
+        let sizes = [facts.actual, writing, in_doubt, pending, withdrawn];
+        sizes.into_iter().flatten().fold(facts.spec, Size::at_least)
     }
 
     /// Whether this is a DaemonSet's pod or a static pod, which a node runs whatever else it has.
@@ -205,6 +205,11 @@ impl Pod {
         self.containers.iter().zip(sizes).filter_map(resize).collect()
     }
 
+    /// Forgets the pod's planned change, and stops observing it.
+    pub(crate) fn drop_change(&mut self) {
+        (self.change, self.observation) = (None, None);
+    }
+
     /// Undoes the planned change's reductions. What it added does no harm, and stays.
     pub(crate) fn roll_back(&mut self, cause: Cause, since: Timestamp) {
         for container in &mut self.containers {
@@ -219,8 +224,7 @@ impl Pod {
             }
             container.record.last_good = container.record.baseline;
         }
-        self.change = None;
-        self.observation = None;
+        self.drop_change();
     }
 
     /// Drops every wish, so that the pod returns to its original size.
@@ -231,18 +235,25 @@ impl Pod {
                 ContainerRecord { pinned, ..ContainerRecord::untouched(container.record.original) };
             container.want(Cause::Restore, now);
         }
-        self.change = None;
-        self.observation = None;
+        self.drop_change();
     }
 
     pub(crate) fn wants_only_its_original(&self) -> bool {
         self.containers.iter().all(|container| container.steady() == container.record.original)
     }
 
+    /// Returns the index of the container whose current or last run has this ID.
+    pub(crate) fn index_of(&self, id: &ContainerId) -> Option<usize> {
+        self.containers.iter().position(|Container { facts, .. }| {
+            facts.id.as_ref() == Some(id)
+                || facts.last_exit.as_ref().is_some_and(|exit| exit.id == *id)
+        })
+    }
+
     /// Returns the index of the container that an event is about, unless that would be a guess.
     pub(crate) fn subject_of(&self, event: &Received<Event>) -> Option<usize> {
         if let Some(id) = &event.report.container {
-            return self.containers.iter().position(|container| container.ran_as(id));
+            return self.index_of(id);
         }
         if self.containers.len() == 1 && self.facts.phase != PodPhase::Pending {
             return Some(0);

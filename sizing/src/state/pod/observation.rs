@@ -34,25 +34,20 @@ pub(crate) struct ContainerObservation {
 
 impl Observation {
     pub(crate) fn begin(containers: &[Container], period: Duration, now: Timestamp) -> Self {
-        let restarts = |container: &Container| {
-            container.is_restarted_by(container.facts.spec, container.record.baseline)
-        };
+        let restarts = |container: &Container| container.is_restarted_by(container.record.baseline);
         let watch = |container: &Container| ContainerObservation {
             observed: Duration::ZERO,
             levels_before: container.levels.recent(now),
             restarts_expected: container.facts.restarts.saturating_add(restarts(container).into()),
         };
+        let any_restarts = containers.iter().any(restarts);
         Self {
             since: now,
             containers: containers.iter().map(watch).collect(),
             was_ready: containers.iter().all(|container| container.ready_since.is_some()),
             unready_since: None,
             // A pod that the resize restarts is bound to be unready for a while.
-            unready_grace: if containers.iter().any(restarts) {
-                period
-            } else {
-                UNREADY_GRACE.min(period)
-            },
+            unready_grace: if any_restarts { period } else { UNREADY_GRACE.min(period) },
         }
     }
 

@@ -117,12 +117,8 @@ impl PendingResize {
     /// Whether the node shows the spec. `kernel` is `None` if no agent reports, and the pod's
     /// status alone then decides.
     pub(crate) fn is_done(&self, pod: &Pod, kernel: Option<&KernelView>) -> bool {
-        let changed = || {
-            pod.containers
-                .iter()
-                .zip(&self.from)
-                .filter(|(container, from)| container.facts.spec != **from)
-        };
+        let pairs = || pod.containers.iter().zip(&self.from);
+        let changed = || pairs().filter(|(container, from)| container.facts.spec != **from);
         let status_agrees =
             pod.facts.resize.is_none() && changed().all(|(container, _)| status_shows(container));
         let Some(kernel) = kernel else { return status_agrees };
@@ -176,7 +172,7 @@ impl PendingResize {
     pub(crate) fn deadline(&self, pod: &Pod) -> (Timestamp, Hold) {
         let resize = pod.facts.resize.as_ref();
         let hold = resize.and_then(Hold::of_kubelet).unwrap_or_else(|| {
-            let why = if resize.is_none() && pod.containers.iter().all(status_shows) {
+            let why = if pod.kubelet_is_done() {
                 "the kubelet reports it done, but the pod's cgroups do not show it"
             } else {
                 "the kubelet has not applied it"
@@ -241,11 +237,7 @@ impl Pod {
 
     /// Returns why the kubelet is holding up a resize that Headroom is not waiting for.
     pub(crate) fn kubelet_hold(&self) -> Option<Hold> {
-        self.facts
-            .resize
-            .as_ref()
-            .filter(|_| self.resize.pending.is_none())
-            .and_then(Hold::of_kubelet)
+        Hold::of_kubelet(self.facts.resize.as_ref()?).filter(|_| self.resize.pending.is_none())
     }
 
     /// Whether the kubelet is done, and the pod's cgroup allows less than its containers may use.
@@ -267,11 +259,8 @@ pub(super) fn status_shows(container: &Container) -> bool {
         let requests = asked.max(is) - asked.min(is) <= A::new(1);
         requests && spec.limit.zip(actual.limit).is_none_or(|(asked, is)| asked.is_about(is))
     }
-    let spec = container.facts.spec;
-    container
-        .facts
-        .actual
-        .is_some_and(|actual| agree(spec.cpu, actual.cpu) && agree(spec.memory, actual.memory))
+    let (spec, actual) = (container.facts.spec, container.facts.actual);
+    actual.is_some_and(|actual| agree(spec.cpu, actual.cpu) && agree(spec.memory, actual.memory))
 }
 
 fn kernel_limits<A: Amount>(container: &Container, kernel: &KernelView) -> Option<Limit<A>> {

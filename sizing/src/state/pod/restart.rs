@@ -13,7 +13,12 @@ pub(crate) struct Restart {
 }
 
 impl Container {
-    pub(crate) fn is_restarted_by(&self, from: Size, to: Size) -> bool {
+    /// Whether a resize between the spec and `other`, in either direction, restarts the container.
+    pub(crate) fn is_restarted_by(&self, other: Size) -> bool {
+        self.restarts_between(self.facts.spec, other)
+    }
+
+    fn restarts_between(&self, from: Size, to: Size) -> bool {
         (self.facts.restart_on_cpu_resize && from.cpu != to.cpu)
             || (self.facts.restart_on_memory_resize && from.memory != to.memory)
     }
@@ -22,7 +27,7 @@ impl Container {
 impl PendingResize {
     pub(crate) fn restarts(&self, pod: &Pod) -> bool {
         let mut each = pod.containers.iter().zip(&self.from);
-        each.any(|(container, &from)| container.is_restarted_by(from, container.facts.spec))
+        each.any(|(container, &from)| container.is_restarted_by(from))
     }
 }
 
@@ -36,7 +41,7 @@ impl Pod {
         let mut writes = self.resize.write.iter().chain(&self.resize.in_doubt);
         let is_asked = writes.any(|write| {
             let mut each = self.containers.iter().zip(write.from.iter().zip(&write.to));
-            each.any(|(container, (&from, &to))| container.is_restarted_by(from, to))
+            each.any(|(container, (&from, &to))| container.restarts_between(from, to))
         });
         self.is_live()
             && (is_asked || self.resize.restart.is_some_and(|restart| now < restart.until))
@@ -45,11 +50,8 @@ impl Pod {
     /// Detects a restart for a resize that came before the pod was first seen.
     pub(super) fn find_restart(&mut self, now: Timestamp) {
         let before = |container: &Container| {
-            container
-                .facts
-                .actual
-                .filter(|_| !status_shows(container))
-                .unwrap_or(container.record.before)
+            let actual = container.facts.actual.filter(|_| !status_shows(container));
+            actual.unwrap_or(container.record.before)
         };
         self.follow_restart(&self.containers.iter().map(before).collect::<Vec<_>>(), now);
     }
@@ -59,8 +61,7 @@ impl Pod {
         let restarts = self.containers.iter().map(|container| container.facts.restarts);
         let restarts = restarts.fold(0, u32::saturating_add);
         let each = self.containers.iter().zip(from);
-        let mut resized = each
-            .filter(|(container, from)| container.is_restarted_by(**from, container.facts.spec));
+        let mut resized = each.filter(|&(container, &from)| container.is_restarted_by(from));
         if let Some((container, _)) = resized.next() {
             let after = (container.facts.actual != Some(container.facts.spec)).then_some(restarts);
             self.resize.restart = Some(Restart { after, until: now + LONGEST_STARTUP });

@@ -63,31 +63,22 @@ impl Pod {
     /// The undo record for a write of these sizes.
     pub(crate) fn record(&self, sizes: &[Size]) -> PodRecord {
         let entry = |(container, &after): (&Container, &Size)| {
-            let record = ContainerRecord {
-                before: container.facts.spec,
-                after,
-                ..container.stored_record()
-            };
+            let before = container.facts.spec;
+            let record = ContainerRecord { before, after, ..container.stored_record() };
             (container.facts.name.clone(), record)
         };
-        PodRecord {
-            containers: self.containers.iter().zip(sizes).map(entry).collect(),
-            change: self.change,
-        }
+        let containers = self.containers.iter().zip(sizes).map(entry).collect();
+        PodRecord { containers, change: self.change }
     }
 
     /// Whether the stored record still names a planned change that the pod no longer has.
     pub(crate) fn has_dropped_its_change(&self) -> bool {
-        self.change.is_none()
-            && matches!(&self.facts.record, StoredRecord::Found(stored) if stored.change.is_some())
+        self.change.is_none() && self.facts.record.found().is_some_and(|old| old.change.is_some())
     }
 
     /// Whether the stored record is up to date, so a new controller would wish the same.
     pub(crate) fn is_recorded(&self) -> bool {
-        let stored = match &self.facts.record {
-            StoredRecord::Found(stored) => Some(stored),
-            _ => None,
-        };
+        let stored = self.facts.record.found();
         stored.and_then(|stored| stored.change) == self.change
             && self.containers.iter().all(|container| {
                 let (facts, record) = (&container.facts, container.stored_record());

@@ -26,16 +26,10 @@ impl Pod {
             new.untrusted.clone_from(&old.untrusted);
             new
         };
-        let facts = PodFacts {
-            ready: false,
-            resize: None,
-            record: StoredRecord::Absent,
-            ..self.facts.clone()
-        };
-        Self {
-            containers: self.containers.iter().zip(sizes).map(container).collect(),
-            ..Self::new(facts, Timestamp::default())
-        }
+        let mut facts = self.facts.clone();
+        (facts.ready, facts.resize, facts.record) = (false, None, StoredRecord::Absent);
+        let containers = self.containers.iter().zip(sizes).map(container).collect();
+        Self { containers, ..Self::new(facts, Timestamp::default()) }
     }
 
     /// Undoes Headroom's earlier admission of a pod that is being created. The pod's owner may have
@@ -68,10 +62,9 @@ impl Pod {
             ..PodFacts::new(pod, "".into())
         };
         facts.init_containers.iter_mut().for_each(|init| init.size = defaulted(init.size));
-        let containers = template.iter();
-        facts.containers = containers
-            .map(|(name, written)| ContainerFacts::new(name.clone(), defaulted(written.size)))
-            .collect();
+        for (name, written) in template {
+            facts.containers.push(ContainerFacts::new(name.clone(), defaulted(written.size)));
+        }
         Self::new(facts, now)
     }
 }

@@ -85,17 +85,13 @@ impl Workload {
             let current = self.accepted_size(slot).or(baseline).unwrap_or(original);
             let result = self.recommend(slot, current, original, now);
             let collecting = result.as_ref().map_or_else(Some, |found| found.collecting.as_ref());
-            least = least
-                .into_iter()
-                .chain(collecting.copied())
-                .min_by_key(|collecting| collecting.have);
+            least = least.into_iter().chain(collecting.copied()).min_by_key(|known| known.have);
             if let Ok(recommendation) = result {
                 let in_force = if replicas == 0 { current } else { in_force };
                 let reach = Reach::default();
-                advice.push((
-                    slot.clone(),
-                    Advice { original, current, in_force, raises, recommendation, replicas, reach },
-                ));
+                let found =
+                    Advice { original, current, in_force, raises, recommendation, replicas, reach };
+                advice.push((slot.clone(), found));
             }
         }
         (advice.into_iter().collect(), least)
@@ -121,11 +117,8 @@ impl Workload {
             claims: self.claims(slot),
             external: self.facts.external.get(&slot.container).copied(),
         };
-        let tuning = &self.settings.container(&slot.container).tuning;
-        match self.profiles.get(slot) {
-            Some(profile) => recommend(profile, &subject, tuning, now),
-            None => recommend(&Profile::default(), &subject, tuning, now),
-        }
+        let empty = Profile::default();
+        recommend(self.profiles.get(slot).unwrap_or(&empty), &subject, self.tuning(slot), now)
     }
 
     /// Whether this is a shortage of cache that more room has been shown not to ease.
@@ -142,9 +135,8 @@ impl Workload {
 
     /// Whether a raise for cache has failed to help within the history window.
     pub(crate) fn streams_files(&self, slot: &Slot, now: Timestamp) -> bool {
-        let window = self.settings.container(&slot.container).tuning.history.window;
         let futile_at = self.profiles.get(slot).and_then(|profile| profile.memory.futile_raise_at);
-        futile_at.is_some_and(|at| now.since(at) < window)
+        futile_at.is_some_and(|at| now.since(at) < self.tuning(slot).history.window)
     }
 
     fn claims(&self, slot: &Slot) -> Claims {
@@ -162,7 +154,7 @@ impl Workload {
         let started_with =
             container.started_with.filter(|_| !container.facts.restart_on_memory_resize)?;
         let slot = self.slot(&container.facts.name, node);
-        let tuning = &self.settings.container(&slot.container).tuning;
+        let tuning = self.tuning(&slot);
         let from = now - tuning.history.window;
         let memory = self.profiles.get(&slot).map(|profile| &profile.memory);
         let seen = memory.map(|memory| memory.runtime_since(from)).unwrap_or_default();
@@ -196,8 +188,11 @@ impl Workload {
     ) -> Vec<Size> {
         let baseline = |Container { facts, record, .. }: &Container| {
             let slot = self.slot(&facts.name, node);
-            let size = sizes.get(&slot).filter(|_| !record.pinned);
-            size.map_or(record.baseline, |&size| self.baseline_under(&slot, size, record.baseline))
+            let Some(&size) = sizes.get(&slot).filter(|_| !record.pinned) else {
+                return record.baseline;
+            };
+            let planned = self.tuning(&slot).baseline(size, record.baseline);
+            self.record.above_floor(&slot, planned, record.baseline)
         };
         pod.containers.iter().map(baseline).collect()
     }
@@ -205,20 +200,11 @@ impl Workload {
     /// Steps the size for a Job's next runs once per cooldown, since its pods get no trial.
     pub(crate) fn step_between_runs(&mut self, advice: &SmallMap<Slot, Advice>, now: Timestamp) {
         let sizes = self.sizes_after(advice, |recommendation| recommendation.next);
-        let moves = sizes
-            .iter()
-            .any(|(slot, size)| advice.get(slot).is_some_and(|advice| advice.current != *size));
-        if moves
-            && self.settings.mode == Mode::Auto
-            && self.cooldown_end().is_none_or(|end| end <= now)
-        {
+        let moves = |(slot, &size)| advice.get(slot).is_some_and(|advice| advice.current != size);
+        let is_due = self.cooldown_end().is_none_or(|end| end <= now);
+        if self.settings.mode == Mode::Auto && is_due && sizes.iter().any(moves) {
             self.record.accepted = Some(Change { id: ChangeId(now), sizes });
             self.record.cooldown_from = Some(now);
         }
-    }
-
-    fn baseline_under(&self, slot: &Slot, size: Size, baseline: Size) -> Size {
-        let tuning = &self.settings.container(&slot.container).tuning;
-        self.record.above_floor(slot, tuning.baseline(size, baseline), baseline)
     }
 }

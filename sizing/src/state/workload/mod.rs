@@ -15,21 +15,21 @@ use std::{
     time::Duration,
 };
 
-use headroom_model::{Allotment, Amount, ContainerName, Resource, Size, Timestamp};
+use headroom_model::{Allotment, Amount, ContainerName, Resource, Size, SmallMap, Timestamp};
 
 pub(crate) use advice::PodSizes;
-use headroom_model::SmallMap;
 
 use crate::{
     facts::{GuardrailResult, WorkloadFacts, WorkloadId, WorkloadKind},
     outcome::{Cause, WorkloadStatus},
     profile::Profile,
+    recommend::Tuning,
     record::{
         Action, Change, ChangeId, ContainerRecord, Floor, HistoryEntry, Revert, RolloutPhase, Slot,
         Stored, WorkloadRecord,
     },
     settings::{Mode, Settings},
-    state::{Container, Node},
+    state::{Container, Node, Pod},
 };
 use profiles::Profiles;
 
@@ -108,10 +108,8 @@ impl Workload {
             let container = settings.container(&slot.container);
             (container.excluded, container.tuning.clone())
         };
-        let retuned = self
-            .profiles
-            .slots()
-            .any(|slot| sizing(&self.settings, slot) != sizing(&settings, slot));
+        let is_retuned = |slot| sizing(&self.settings, slot) != sizing(&settings, slot);
+        let retuned = self.profiles.slots().any(is_retuned);
         let restoring = settings.mode == Mode::Restore;
         // Sizes that were worked out under other settings must not reach any more pods.
         if retuned || restoring || !settings.mode.changes_pods() {
@@ -124,13 +122,8 @@ impl Workload {
             self.record.raises.clear();
         }
         // Just after an HPA has scaled, the usage in its status is that of the old replica count.
-        if self
-            .facts
-            .scaling
-            .iter()
-            .zip(&facts.scaling)
-            .any(|(old, new)| old.position != new.position)
-        {
+        let mut metrics = self.facts.scaling.iter().zip(&facts.scaling);
+        if metrics.any(|(old, new)| old.position != new.position) {
             self.record.cooldown_from = Some(now);
         }
         self.facts = facts;
@@ -169,6 +162,15 @@ impl Workload {
         Slot { container: container.clone(), class }
     }
 
+    pub(crate) fn tuning(&self, slot: &Slot) -> &Tuning {
+        &self.settings.container(&slot.container).tuning
+    }
+
+    /// Returns the accepted change, unless OneShot sizes each pod by itself.
+    pub(crate) fn accepted_for_all(&self) -> Option<&Change> {
+        self.record.accepted.as_ref().filter(|_| self.settings.mode != Mode::OneShot)
+    }
+
     /// Whether running pods get planned changes. A Job's pods are never shrunk while they run.
     pub(crate) fn plans_changes(&self) -> bool {
         self.settings.mode.changes_pods() && !self.id.kind.is_batch()
@@ -196,6 +198,10 @@ impl Workload {
                 && (exit.failed || !self.id.kind.is_batch())
                 && facts.running_since.is_none_or(|since| now.since(since) < proof)
         })
+    }
+
+    pub(crate) fn has_crash_loop(&self, pod: &Pod, now: Timestamp) -> bool {
+        pod.containers.iter().any(|container| self.keeps_exiting(container, now))
     }
 
     pub(crate) fn backoff(&self) -> u32 {
@@ -242,7 +248,7 @@ impl Workload {
         }
         let size = Size { cpu: halfway(record, harmed), memory: halfway(record, harmed) };
         // What Headroom added is kept no longer than the usage that called for it.
-        let window = self.settings.container(&slot.container).tuning.history.window;
+        let window = self.tuning(&slot).history.window;
         let is_added = record.original.is_below(size);
         let lifetime = if is_added { FLOOR_LIFETIME.min(window) } else { FLOOR_LIFETIME };
         raise_floor(&mut self.record.floors, slot, size, now + lifetime);
@@ -251,9 +257,8 @@ impl Workload {
     /// Ends the trial, drops an accepted change that is below `size`, and makes `size` a floor.
     pub(crate) fn keep_at_least(&mut self, slot: Slot, size: Size, now: Timestamp) {
         self.record.trial = None;
-        self.record
-            .accepted
-            .take_if(|change| change.sizes.get(&slot).is_some_and(|cut| cut.is_below(size)));
+        let is_below = |planned: &Size| planned.is_below(size);
+        self.record.accepted.take_if(|change| change.sizes.get(&slot).is_some_and(is_below));
         self.record.cooldown_from = Some(now);
         raise_floor(&mut self.record.floors, slot, size, now + FLOOR_LIFETIME);
     }
@@ -272,13 +277,8 @@ impl Workload {
 
     /// Adds to a slot's profile. An OOM kill or a higher memory peak must survive a crash, so it
     /// makes a checkpoint due at once.
-    pub(crate) fn add_history(
-        &mut self,
-        slot: Slot,
-        now: Timestamp,
-        add: impl FnOnce(&mut Profile),
-    ) {
-        let from = now - self.settings.container(&slot.container).tuning.history.window;
+    pub(crate) fn add_usage(&mut self, slot: Slot, now: Timestamp, add: impl FnOnce(&mut Profile)) {
+        let from = now - self.tuning(&slot).history.window;
         let Some(profile) = self.profiles.edit(slot) else { return };
         let marks = |Profile { memory, .. }: &Profile| {
             let peak =
@@ -301,9 +301,9 @@ impl Workload {
         now: Timestamp,
     ) {
         let sizes = self.record.accepted.iter_mut().flat_map(|accepted| accepted.sizes.each_mut());
-        sizes
-            .filter(|(slot, _)| slot.container == *container)
-            .for_each(|(_, size)| *A::of_mut(size) = original);
+        for (_, size) in sizes.filter(|(slot, _)| slot.container == *container) {
+            *A::of_mut(size) = original;
+        }
         self.record.trial = None;
         self.record.cooldown_from = Some(now);
     }
@@ -334,10 +334,8 @@ impl Workload {
 
     /// Schedules the next checkpoint. Each workload has its own offset, so that writes are spread.
     pub(crate) fn schedule_checkpoint(&mut self, now: Timestamp) {
-        let interval = CHECKPOINT_INTERVAL
-            .min(self.settings.containers.tuning.history.window)
-            .as_secs()
-            .max(1);
+        let window = self.settings.containers.tuning.history.window;
+        let interval = CHECKPOINT_INTERVAL.min(window).as_secs().max(1);
         let mut hasher = DefaultHasher::new();
         self.id.hash(&mut hasher);
         let into_interval = now.unix_seconds().wrapping_add(hasher.finish() % interval) % interval;

@@ -73,12 +73,8 @@ impl Profiles {
     }
 
     pub(crate) fn take_checkpoints(&mut self) -> BTreeMap<Slot, Vec<u8>> {
-        let checkpoint = |slot| Some((self.by_slot.get(&slot)?.checkpoint(), slot));
-        mem::take(&mut self.unsaved)
-            .into_iter()
-            .filter_map(checkpoint)
-            .map(|(bytes, slot)| (slot, bytes))
-            .collect()
+        let checkpoint = |slot: Slot| Some((slot.clone(), self.by_slot.get(&slot)?.checkpoint()));
+        mem::take(&mut self.unsaved).into_iter().filter_map(checkpoint).collect()
     }
 
     /// Forgets the slots that have long been out of use, and names those whose checkpoints can go.

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use headroom_model::{Allotment, Amount, MemorySplit, Size, Timestamp, Usage};
+use headroom_model::{Allotment, Amount, MemoryUsage, Size, Timestamp, Usage};
 
 use super::{FLOOR_LIFETIME, Workload, raise_floor};
 use crate::{
@@ -27,18 +27,15 @@ impl Workload {
         now: Timestamp,
     ) -> BTreeMap<Slot, Floor> {
         let until = now + FLOOR_LIFETIME;
+        let is_due = |slot: &Slot| {
+            self.record.raises.get(slot).is_some_and(|raise| raise.until + RENEW_AFTER <= until)
+        };
+        let is_raised = |container: &&Container| container.record.raise != Size::default();
         let mut due = BTreeMap::<_, (Size, bool)>::new();
         for (pod, node) in pods {
-            for container in
-                pod.containers.iter().filter(|container| container.record.raise != Size::default())
-            {
+            for container in pod.containers.iter().filter(is_raised) {
                 let slot = self.slot(&container.facts.name, node);
-                if self
-                    .record
-                    .raises
-                    .get(&slot)
-                    .is_some_and(|raise| raise.until + RENEW_AFTER <= until)
-                {
+                if is_due(&slot) {
                     let (size, is_needed) = due.entry(slot).or_default();
                     *size = size.union(container.lasting_raise(pod.is_guaranteed()));
                     *is_needed |=
@@ -80,17 +77,14 @@ impl Container {
             A::of(&container.record.raise).limit > planned
                 && used > planned.map(|limit| limit.scale(NEAR_LIMIT))
         }
-        let memory =
-            usage.memory.map(|memory| memory.split.map_or(memory.working_set, MemorySplit::in_use));
-        needs(self, usage.cpu.as_ref().map(|cpu| cpu.peak)) || needs(self, memory)
+        needs(self, usage.cpu.as_ref().map(|cpu| cpu.peak))
+            || needs(self, usage.memory.map(MemoryUsage::in_use))
     }
 
     /// Returns the raise without the part for contention, which depends on the node.
     fn lasting_raise(&self, guaranteed: bool) -> Size {
         let raise = self.record.raise;
-        Size {
-            cpu: Allotment { request: raise.cpu.limit.filter(|_| guaranteed), ..raise.cpu },
-            ..raise
-        }
+        let request = raise.cpu.limit.filter(|_| guaranteed);
+        Size { cpu: Allotment { request, ..raise.cpu }, ..raise }
     }
 }
