@@ -5,6 +5,10 @@ use headroom_sizing::{profile::UsagePhase, recommend::Rule};
 
 use crate::{Container, STEP, usage};
 
+fn kill_at_the_limit(container: &mut Container) {
+    container.profile.record_oom(container.subject.current.memory.limit.unwrap(), container.now);
+}
+
 #[test]
 fn a_cpu_limit_follows_sub_second_demand_to_the_throttling_target() {
     let mut bursty = usage(STEP, 100, 300);
@@ -56,9 +60,7 @@ fn kills_at_max_allowed_are_reported_as_capped_and_do_not_compound() {
     let mut container = Container::steady();
     container.tuning.memory.max_allowed = Some(Bytes::gib(2));
     for _ in 0..20 {
-        container
-            .profile
-            .record_oom(container.subject.current.memory.limit.unwrap(), container.now);
+        kill_at_the_limit(&mut container);
         assert_eq!(container.converge().memory.limit, Some(Bytes::gib(2)));
     }
     assert!(container.advice().memory_steps.iter().any(|step| step.rule == Rule::MaxAllowed));
@@ -70,9 +72,7 @@ fn kills_at_max_allowed_are_reported_as_capped_and_do_not_compound() {
 fn a_leak_stops_at_four_times_the_original_limit() {
     let mut container = Container::steady();
     for _ in 0..20 {
-        container
-            .profile
-            .record_oom(container.subject.current.memory.limit.unwrap(), container.now);
+        kill_at_the_limit(&mut container);
         container.converge();
     }
     assert_eq!(container.subject.current.memory.limit, Some(Bytes::gib(8)));

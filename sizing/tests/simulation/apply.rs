@@ -5,18 +5,15 @@ use headroom_model::{Bytes, Millicores};
 use headroom_sizing::{
     facts::{PodPhase, StoredRecord, WorkloadKind},
     recommend::Controlled,
-    settings::{Mode, Settings},
+    settings::Mode,
 };
 
-use crate::world::{Fault, World, container, quick, size};
+use crate::world::{Fault, World, auto, container, cutting_memory, quick, size, with_limits};
 
 /// Adds a pod that no policy changes, and gives its index.
 pub(crate) fn fill(world: &mut World, cpu: &str, memory: &str) -> usize {
-    let filler = world.deploy(
-        WorkloadKind::Deployment,
-        built_in_settings(),
-        &[container("filler", size(cpu, memory))],
-    );
+    let app = [container("filler", size(cpu, memory))];
+    let filler = world.deploy(WorkloadKind::Deployment, built_in_settings(), &app);
     world.add_pod(filler, 0)
 }
 
@@ -29,9 +26,7 @@ fn starved() -> World {
 }
 
 fn shrinking_memory() -> World {
-    let mut settings = quick(Mode::Auto);
-    let memory = &mut settings.containers.tuning.memory;
-    (memory.allow_decrease, memory.controlled) = (true, Controlled::RequestsAndLimits);
+    let settings = cutting_memory(quick(Mode::Auto));
     World::with(settings, size("1/1", "1Gi/1Gi"), 1)
 }
 
@@ -39,8 +34,7 @@ fn shrinking_memory() -> World {
 fn a_full_node_holds_a_raise_until_there_is_room() {
     let mut world = World::guarded(size("200m/200m", "128Mi/128Mi"));
     let filler = fill(&mut world, "7800m/-", "1Mi/-");
-    world.load(0, "500m", "20Mi");
-    world.run(60);
+    world.run_at("500m", "20Mi", 60);
     assert!(world.resizes(0).is_empty() && world.held("NodeFull"));
     world.pods[filler].deleted = true;
     world.change_pod(filler, |pod| pod.phase = PodPhase::Finished);
@@ -50,11 +44,7 @@ fn a_full_node_holds_a_raise_until_there_is_room() {
 
 #[test]
 fn raised_memory_limits_share_what_the_node_has_left() {
-    let mut world = World::with(
-        Settings { mode: Mode::Auto, ..built_in_settings() },
-        size("100m/-", "1Gi/1Gi"),
-        3,
-    );
+    let mut world = World::with(auto(), size("100m/-", "1Gi/1Gi"), 3);
     fill(&mut world, "1m/-", "12544Mi/-");
     (0..3).for_each(|pod| world.load(pod, "20m", "3Gi"));
     world.run(60);
@@ -64,8 +54,7 @@ fn raised_memory_limits_share_what_the_node_has_left() {
 
 #[test]
 fn an_init_container_holds_room_that_only_its_own_pod_can_grow_into() {
-    let settings = Settings { mode: Mode::Auto, ..built_in_settings() };
-    let mut world = World::with(settings, size("200m/200m", "128Mi/128Mi"), 2);
+    let mut world = World::with(auto(), size("200m/200m", "128Mi/128Mi"), 2);
     world.add_init_container(0, size("7800m/7800m", "1Gi/1Gi"));
     (0..2).for_each(|pod| world.load(pod, "500m", "20Mi"));
     world.run(5);
@@ -94,8 +83,7 @@ fn a_deferred_request_is_withdrawn_at_once_to_let_a_memory_raise_through() {
     fill(&mut world, "1/-", "1Mi/-");
     world.nodes[0].hidden.cpu = Millicores(6900);
     world.run(10);
-    world.load(0, "800m", "150Mi");
-    world.run(6);
+    world.run_at("800m", "150Mi", 6);
     assert_eq!(world.pods[0].runs[0].enforced.memory.limit, Some(Bytes::mib(192)));
 }
 
@@ -103,8 +91,7 @@ fn a_deferred_request_is_withdrawn_at_once_to_let_a_memory_raise_through() {
 fn an_infeasible_size_is_withdrawn_and_never_sent_again() {
     let mut world = World::guarded(size("200m/200m", "128Mi/128Mi"));
     world.nodes[0].hidden.cpu = Millicores(7700);
-    world.load(0, "500m", "20Mi");
-    world.run(7200);
+    world.run_at("500m", "20Mi", 7200);
     assert_eq!(
         world.resizes(0),
         [size("600m/600m", "128Mi/128Mi"), size("200m/200m", "128Mi/128Mi")]
@@ -118,10 +105,8 @@ fn a_stuck_resize_is_withdrawn_and_tried_again_later() {
     world.nodes[0].broken = true;
     world.load(0, "500m", "20Mi");
     world.run_until(|world| world.held("Stuck"));
-    assert_eq!(
-        (world.spec(0), world.count("ResizeConfirmed")),
-        (size("100m/200m", "64Mi/128Mi"), 0)
-    );
+    assert_eq!(world.spec(0), size("100m/200m", "64Mi/128Mi"));
+    assert_eq!(world.count("ResizeConfirmed"), 0);
     world.nodes[0].broken = false;
     world.run_until(|world| world.count("ResizeConfirmed") == 1);
 }
@@ -143,20 +128,18 @@ fn a_raise_that_missed_the_pods_cgroup_is_nudged_in_while_the_container_is_up() 
     let mut world = left_behind();
     world.run(5);
     assert_eq!(world.count("ResizeConfirmed"), 0);
-    world.load(0, "20m", "20Mi");
-    world.run(200);
+    world.run_at("20m", "20Mi", 200);
     assert_eq!(memory_limits(&world), [128, 129].map(|mib| Some(Bytes::mib(mib))));
     assert_eq!(world.pods[0].cgroup.memory.limit, Some(Bytes::mib(129)));
     assert_eq!(world.count("ResizeConfirmed"), 1);
-    assert_eq!(world.workloads[0].status.as_ref().unwrap().held, []);
+    assert_eq!(world.status().held, []);
 }
 
 #[test]
 fn a_cpu_limit_that_missed_the_pods_cgroup_is_nudged_in_too() {
     let mut world = World::guarded(size("100m/200m", "64Mi/64Mi"));
     world.nodes[0].forgetful = true;
-    world.load(0, "500m", "20Mi");
-    world.run(1);
+    world.run_at("500m", "20Mi", 1);
     world.stop_container(0, 0, false);
     world.run(200);
     assert_eq!(world.pods[0].cgroup.cpu.limit, Some(Millicores(610)));
@@ -169,7 +152,7 @@ fn a_container_that_the_kubelet_never_sees_running_is_nudged_ten_times_and_repor
     let nudged: Vec<_> = (128..=138).map(|mib| Some(Bytes::mib(mib))).collect();
     assert_eq!(memory_limits(&world), nudged, "more kills at the old limit raise nothing");
     assert_eq!(world.count("ResizeConfirmed"), 0);
-    let held = &world.workloads[0].status.as_ref().unwrap().held;
+    let held = &world.status().held;
     assert!(held[0].hold.to_string().ends_with("delete the pod"), "{held:?}");
 }
 
@@ -177,8 +160,7 @@ fn a_container_that_the_kubelet_never_sees_running_is_nudged_ten_times_and_repor
 fn a_write_is_retried_through_every_passing_fault_and_reported_once_it_is_made() {
     let mut world = World::guarded(size("100m/200m", "64Mi/128Mi"));
     world.faults.extend([Fault::Conflict, Fault::LostRequest, Fault::LostResize]);
-    world.load(0, "500m", "20Mi");
-    world.run(4);
+    world.run_at("500m", "20Mi", 4);
     assert_eq!(world.count("Raised"), 0);
     world.run(20);
     assert_eq!((world.spec(0).cpu.limit, world.count("Raised")), (Some(Millicores(600)), 1));
@@ -190,8 +172,7 @@ fn the_room_of_a_stuck_resize_is_kept_until_the_kubelet_could_have_reported_it()
     let other = world.add_pod(0, 0);
     world.change_node(0, |node| node.allocatable.memory = Bytes::mib(200));
     world.nodes[0].broken = true;
-    world.load(0, "20m", "150Mi");
-    world.run(30);
+    world.run_at("20m", "150Mi", 30);
     world.load(other, "20m", "150Mi");
     world.run_until(|world| world.count("ResizeWithdrawn") == 1);
     world.run(10);
@@ -204,10 +185,8 @@ fn the_room_of_a_stuck_resize_is_kept_until_the_kubelet_could_have_reported_it()
 fn a_write_whose_answer_was_lost_is_not_taken_for_the_users_edit() {
     let mut world = World::guarded(size("100m/200m", "64Mi/128Mi"));
     world.faults.push_back(Fault::LostAnswer);
-    world.load(0, "500m", "20Mi");
-    world.run(20);
-    let StoredRecord::Found(record) = &world.pods[0].facts.record else { panic!("no record") };
-    assert_eq!(record.containers["app"].original, size("100m/200m", "64Mi/128Mi"));
+    world.run_at("500m", "20Mi", 20);
+    assert_eq!(world.undo_record().original, size("100m/200m", "64Mi/128Mi"));
     assert_eq!((world.resizes(0).len(), world.count("ResizeConfirmed")), (1, 1));
 }
 
@@ -226,8 +205,7 @@ fn a_conflict_is_tried_again_at_once_only_if_the_pod_has_changed() {
     for (fault, attempts) in [(Fault::Conflict, 12), (Fault::BaselessConflict, 5)] {
         let mut world = World::guarded(size("100m/200m", "64Mi/128Mi"));
         world.faults.extend([fault; 20]);
-        world.load(0, "500m", "20Mi");
-        world.run(12);
+        world.run_at("500m", "20Mi", 12);
         assert_eq!(world.writes.len(), attempts, "{fault:?}");
     }
 }
@@ -236,8 +214,7 @@ fn a_conflict_is_tried_again_at_once_only_if_the_pod_has_changed() {
 fn a_refused_write_backs_off_instead_of_looping() {
     let mut world = World::guarded(size("100m/200m", "64Mi/128Mi"));
     world.faults.extend([Fault::Forbidden; 100]);
-    world.load(0, "500m", "20Mi");
-    world.run(3600);
+    world.run_at("500m", "20Mi", 3600);
     let attempts = world.writes.iter().filter(|(_, write)| !write.resize.is_empty()).count();
     assert!(world.held("Rejected") && attempts <= 6, "{attempts} attempts");
 }
@@ -246,10 +223,9 @@ fn a_refused_write_backs_off_instead_of_looping() {
 fn a_container_is_restarted_for_a_resize_only_if_the_policy_asks() {
     let mut world = World::guarded(size("100m/200m", "64Mi/128Mi"));
     world.change_pod(0, |pod| pod.containers[0].restart_on_cpu_resize = true);
-    world.load(0, "500m", "20Mi");
-    world.run(10);
+    world.run_at("500m", "20Mi", 10);
     assert!(world.resizes(0).is_empty() && world.held("WouldRestart"));
-    world.change_workload(0, |workload| workload.settings.allow_restart = true);
+    world.change_policy(|policy| policy.allow_restart = true);
     world.run(10);
     assert_eq!(world.count("Raised"), 1);
 }
@@ -258,8 +234,7 @@ fn a_container_is_restarted_for_a_resize_only_if_the_policy_asks() {
 fn a_pod_with_an_unreadable_record_is_left_alone_and_reported() {
     let mut world = World::guarded(size("100m/200m", "64Mi/128Mi"));
     world.change_pod(0, |pod| pod.record = StoredRecord::Unreadable("it is of version 9".into()));
-    world.load(0, "500m", "20Mi");
-    world.run(10);
+    world.run_at("500m", "20Mi", 10);
     assert!(world.writes.is_empty() && world.held("UnreadableRecord"));
 }
 
@@ -278,8 +253,8 @@ fn a_memory_limit_is_not_lowered_into_the_page_cache() {
 fn on_1_33_a_guaranteed_pod_keeps_its_memory_and_still_gives_up_cpu() {
     let mut world = shrinking_memory();
     world.change_cluster(|cluster| cluster.minor_version = 33);
-    world.change_workload(0, |workload| {
-        workload.settings.containers.tuning.cpu.controlled = Controlled::RequestsAndLimits
+    world.change_policy(|policy| {
+        policy.containers.tuning.cpu.controlled = Controlled::RequestsAndLimits
     });
     world.run(100);
     assert_eq!(world.spec(0), size("500m/500m", "1Gi/1Gi"));
@@ -288,8 +263,7 @@ fn on_1_33_a_guaranteed_pod_keeps_its_memory_and_still_gives_up_cpu() {
 #[test]
 fn a_raise_is_not_stepped_back_into_the_page_cache() {
     let mut world = World::guarded(size("100m/200m", "64Mi/128Mi"));
-    world.load(0, "20m", "120Mi");
-    world.run(10);
+    world.run_at("20m", "120Mi", 10);
     world.load(0, "20m", "20Mi");
     world.pods[0].runs[0].page_cache = Bytes::mib(130);
     world.run(4000);
@@ -304,7 +278,7 @@ fn a_nudge_is_only_reported_where_a_kill_is() {
     let mut world = left_behind();
     world.run(5);
     let report = headroom_sizing::settings::Reaction::Report;
-    world.change_workload(0, |workload| workload.settings.containers.guard.oom_kill = report);
+    world.change_policy(|policy| policy.containers.guard.oom_kill = report);
     world.run(200);
     assert_eq!(memory_limits(&world), [Some(Bytes::mib(128))]);
     assert!(world.count("WouldRaise") > 0);
@@ -314,31 +288,28 @@ fn a_nudge_is_only_reported_where_a_kill_is() {
 fn a_resize_whose_answer_is_lost_is_announced_and_logged_once_it_shows() {
     let mut world = World::guarded(size("100m/200m", "64Mi/128Mi"));
     world.faults.push_back(Fault::LostAnswer);
-    world.load(0, "500m", "20Mi");
-    world.run(30);
+    world.run_at("500m", "20Mi", 30);
     assert_eq!((world.count("Raised"), world.status().record.history.len()), (1, 1));
 }
 
 #[test]
 fn a_refused_cut_of_memory_stops_neither_a_cut_of_cpu_nor_the_guard() {
-    let mut settings = crate::world::quick(Mode::Auto);
+    let mut settings = quick(Mode::Auto);
     settings.containers.tuning.memory.allow_decrease = true;
     let mut world = World::with(settings, size("1/2", "64Mi/128Mi"), 1);
     world.nodes[0].has_swap = true;
     world.run(1800);
     assert!(world.held("Infeasible") && world.spec(0).cpu.request < Some(Millicores(50)));
-    world.load(0, "20m", "150Mi");
-    world.run(20);
+    world.run_at("20m", "150Mi", 20);
     assert_eq!(world.spec(0).memory, size("-/-", "64Mi/192Mi").memory);
 }
 
 #[test]
 fn a_refused_cut_of_exclusive_cores_leaves_every_kill_answered() {
-    let settings = crate::rollout::with_limits(Mode::Auto);
+    let settings = with_limits(Mode::Auto);
     let mut world = World::with(settings, size("2/2", "128Mi/128Mi"), 1);
     world.nodes[0].pins_cores = true;
     world.run_until(|world| world.held("Infeasible"));
-    world.load(0, "20m", "250Mi");
-    world.run(60);
+    world.run_at("20m", "250Mi", 60);
     assert!(world.spec(0).memory.limit > Some(Bytes::mib(250)), "{}", world.spec(0));
 }

@@ -65,8 +65,7 @@ fn at_its_maximum_requests_grow_and_it_stays_there() {
 fn between_its_bounds_limits_are_still_guarded() {
     let mut world = scaled(WorkloadKind::Deployment, Mode::Auto, "200m/300m");
     world.autoscale(HALF, 150, 60);
-    world.load(0, "600m", "20Mi");
-    world.run(5);
+    world.run_at("600m", "20Mi", 5);
     assert_eq!(world.spec(0).cpu, size("200m/720m", "-/-").cpu);
 }
 
@@ -94,9 +93,7 @@ fn an_irregular_peak_meets_the_replica_counts_that_it_would_without_headroom() {
     let counts = [Mode::Observe, Mode::Auto].map(|mode| {
         let mut world = scaled(WorkloadKind::Deployment, mode, "200m/1");
         let longer = std::time::Duration::from_hours(2);
-        world.change_workload(0, |workload| {
-            workload.settings.containers.tuning.history.window = longer
-        });
+        world.change_policy(|policy| policy.containers.tuning.history.window = longer);
         let steps = [(75, 60), (20, 1500), (75, 60), (20, 2100), (70, 60)];
         steps.map(|(load, seconds)| world.autoscale(HALF, load, seconds))
     });

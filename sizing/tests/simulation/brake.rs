@@ -2,17 +2,14 @@
 
 use std::time::Duration;
 
-use headroom_api::built_in_settings;
 use headroom_model::Bytes;
 use headroom_sizing::{
-    engine::Input,
     facts::PodPhase,
     outcome::Hold,
-    recommend::Controlled,
     settings::{Mode, Reaction, Settings},
 };
 
-use crate::world::{World, container, quick, size};
+use crate::world::{World, auto, container, cutting_memory, quick, size};
 
 fn braked_with(mut settings: Settings, memory: &str) -> World {
     settings.containers.tuning.braked = true;
@@ -22,7 +19,7 @@ fn braked_with(mut settings: Settings, memory: &str) -> World {
 }
 
 fn braked(memory: &str) -> World {
-    braked_with(Settings { mode: Mode::Auto, ..built_in_settings() }, memory)
+    braked_with(auto(), memory)
 }
 
 fn level(world: &World) -> Option<Bytes> {
@@ -38,8 +35,7 @@ fn a_sudden_allocation_is_held_until_the_limit_has_risen_and_is_braked_again() {
     for (memory, raised) in [("64Mi/128Mi", "64Mi/256Mi"), ("128Mi/128Mi", "256Mi/256Mi")] {
         let mut world = braked(memory);
         assert_eq!(level(&world), Some(Bytes::mib(96)));
-        world.load(0, "20m", "192Mi");
-        world.run(30);
+        world.run_at("20m", "192Mi", 30);
         assert!(!was_killed(&world));
         assert_eq!(world.resizes(0), [size("100m/100m", raised)]);
         assert_eq!(level(&world), Some(Bytes::mib(224)));
@@ -50,44 +46,33 @@ fn a_sudden_allocation_is_held_until_the_limit_has_risen_and_is_braked_again() {
 #[test]
 fn asking_for_the_brake_is_asking_for_the_raise() {
     let mut world = braked("64Mi/128Mi");
-    world.change_workload(0, |workload| {
-        workload.settings.containers.guard.memory_pressure = Reaction::Report
-    });
-    world.load(0, "20m", "192Mi");
-    world.run(30);
+    world.change_policy(|policy| policy.containers.guard.memory_pressure = Reaction::Report);
+    world.run_at("20m", "192Mi", 30);
     assert!(!was_killed(&world));
 }
 
 #[test]
 fn it_holds_through_the_last_raise_and_then_the_container_dies_as_it_would_have() {
     let mut world = braked("64Mi/128Mi");
-    world.load(0, "20m", "450Mi");
-    world.run(30);
+    world.run_at("20m", "450Mi", 30);
     assert!(!was_killed(&world));
     assert_eq!((world.spec(0), level(&world)), (size("100m/100m", "64Mi/512Mi"), None));
-    world.load(0, "20m", "600Mi");
-    world.run(1);
+    world.run_at("20m", "600Mi", 1);
     assert!(was_killed(&world));
 }
 
 #[test]
 fn it_is_off_wherever_no_raise_would_follow() {
     let obstacles: [fn(&mut World); 9] = [
-        |world| {
-            world.change_workload(0, |workload| workload.settings.containers.tuning.braked = false)
-        },
-        |world| world.change_workload(0, |workload| workload.settings.mode = Mode::Recommend),
-        |world| world.change_workload(0, |workload| workload.settings.mode = Mode::Restore),
-        |world| world.change_workload(0, |workload| workload.settings.paused = true),
+        |world| world.change_policy(|policy| policy.containers.tuning.braked = false),
+        |world| world.change_policy(|policy| policy.mode = Mode::Recommend),
+        |world| world.change_policy(|policy| policy.mode = Mode::Restore),
+        |world| world.change_policy(|policy| policy.paused = true),
         |world| world.change_cluster(|cluster| cluster.paused = true),
         |world| world.change_node(0, |node| node.memory_pressure = true),
         |world| world.change_node(0, |node| node.allocatable.memory = Bytes::mib(70)),
-        |world| {
-            world.set_quota(size("-/-", "-/0"));
-        },
-        |world| {
-            world.send(Input::Release(world.workloads[0].id.clone()));
-        },
+        |world| world.set_quota(size("-/-", "-/0")),
+        World::release,
     ];
     for (number, obstacle) in obstacles.into_iter().enumerate() {
         let mut world = braked("64Mi/128Mi");
@@ -136,8 +121,7 @@ fn status_names_a_foreign_memory_high_for_as_long_as_it_is_set() {
 fn a_hold_outlasts_a_renewal_of_the_feed() {
     let mut world = braked("64Mi/128Mi");
     world.nodes[0].broken = true;
-    world.load(0, "20m", "192Mi");
-    world.run(2);
+    world.run_at("20m", "192Mi", 2);
     world.renew_feed(0, |_| {});
     world.run(2);
     assert!(world.pods[0].runs[0].brake.holds_at().is_some() && !was_killed(&world));
@@ -146,9 +130,7 @@ fn a_hold_outlasts_a_renewal_of_the_feed() {
 #[test]
 fn a_permit_that_ends_during_a_renewal_is_taken_back_after_it() {
     let mut world = braked("64Mi/128Mi");
-    world.renew_feed(0, |world| {
-        world.change_workload(0, |workload| workload.settings.paused = true)
-    });
+    world.renew_feed(0, |world| world.change_policy(|policy| policy.paused = true));
     world.run(1);
     assert_eq!(level(&world), None);
 }
@@ -158,8 +140,7 @@ fn a_hold_ends_before_a_probe_can_kill() {
     let mut world = braked("64Mi/128Mi");
     world.change_pod(0, |pod| pod.containers[0].probes_allow = Some(Duration::from_secs(7)));
     world.nodes[0].broken = true;
-    world.load(0, "20m", "100Mi");
-    world.run(4);
+    world.run_at("20m", "100Mi", 4);
     assert!(level(&world).is_some());
     world.run(1);
     assert_eq!(level(&world), None);
@@ -202,16 +183,12 @@ fn a_limit_that_is_shared_with_a_container_that_must_not_be_held_permits_nothing
 fn no_step_back_or_planned_change_lowers_a_limit_into_the_brake() {
     let mut settings = quick(Mode::Auto);
     settings.containers.guard.step_back_after = Duration::from_mins(1);
-    let memory = &mut settings.containers.tuning.memory;
-    (memory.allow_decrease, memory.controlled) = (true, Controlled::RequestsAndLimits);
-    let mut world = braked_with(settings, "32Mi/64Mi");
+    let mut world = braked_with(cutting_memory(settings), "32Mi/64Mi");
     // A peak during start-up would rightly keep the limit up.
     world.run(20);
-    world.load(0, "20m", "200Mi");
-    world.run(30);
+    world.run_at("20m", "200Mi", 30);
     let raises = world.count("Raised");
-    world.load(0, "20m", "60Mi");
-    world.run(3000);
+    world.run_at("20m", "60Mi", 3000);
     assert!(world.spec(0).memory.limit <= Some(Bytes::mib(128)), "{:?}", world.spec(0));
     assert_eq!((world.count("Raised"), world.count("Reverted")), (raises, 0));
 }

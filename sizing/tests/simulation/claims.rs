@@ -3,10 +3,7 @@
 use headroom_model::{Bytes, Capacity, Millicores};
 use headroom_sizing::{facts::Exemption, outcome::Grade, recommend::Controlled, settings::Mode};
 
-use crate::{
-    rollout::oversized,
-    world::{Hpa, World, quick, size},
-};
+use crate::world::{Hpa, World, oversized, quick, size};
 
 /// Gives the CPU that was freed, and the reasons for what was not.
 #[track_caller]
@@ -14,7 +11,7 @@ fn claim_then_free(mut world: World) -> (u64, Vec<&'static str>) {
     world.run(600);
     let (claimed, reasons) = (world.claimed(0), world.out_of_reach(0));
     assert_eq!(world.writes.len(), 0);
-    world.change_workload(0, |workload| workload.settings.mode = Mode::Auto);
+    world.change_policy(|policy| policy.mode = Mode::Auto);
     world.run(3000);
     assert_eq!((claimed, world.claimed(0)), (world.freed(0), world.freed(0)));
     (claimed[0].try_into().unwrap(), reasons)
@@ -34,7 +31,7 @@ fn memory_that_the_policy_keeps_is_not_claimed() {
 fn a_claim_is_priced_by_the_month() {
     let mut world = recommending("1/2", "256Mi/512Mi");
     world.run(600);
-    let reach = &world.status().advice.values().next().unwrap().reach;
+    let reach = &world.first_advice().reach;
     let cents = [reach.monthly_savings, reach.out_of_reach[0].monthly_savings]
         .map(|saving| (saving * 100.0).round() as i64);
     assert_eq!(cents, [4426, 133]);
@@ -49,8 +46,8 @@ fn nothing_is_claimed_of_a_guaranteed_pod_whose_limits_stay() {
 #[test]
 fn a_guaranteed_pod_is_not_told_to_set_what_is_set() {
     let mut world = recommending("1/1", "256Mi/256Mi");
-    world.change_workload(0, |workload| {
-        workload.settings.containers.tuning.cpu.controlled = Controlled::RequestsAndLimits;
+    world.change_policy(|policy| {
+        policy.containers.tuning.cpu.controlled = Controlled::RequestsAndLimits
     });
     let (freed, reasons) = claim_then_free(world);
     assert!(freed > 1000, "{freed}");
@@ -106,19 +103,16 @@ fn a_rise_is_a_cost_only_as_far_as_the_node_has_room() {
     let mut world = World::with(quick(Mode::Recommend), size("100m/-", "20Mi/-"), 1);
     let allocatable = Capacity { cpu: Millicores(1000), memory: Bytes::gib(1) };
     world.change_node(0, |node| node.allocatable = allocatable);
-    world.load(0, "1", "10Mi");
-    world.run(600);
-    assert_eq!(
-        (world.claimed(0), world.out_of_reach(0)),
-        ([-900, 0], vec!["NodeFull", "DecreaseNotAllowed"])
-    );
+    world.run_at("1", "10Mi", 600);
+    assert_eq!(world.claimed(0), [-900, 0]);
+    assert_eq!(world.out_of_reach(0), vec!["NodeFull", "DecreaseNotAllowed"]);
 }
 
 #[test]
 fn a_manifest_keeps_the_request_that_an_hpas_target_was_written_for() {
     let mut world = World::with(quick(Mode::Recommend), size("200m/-", "8Mi/-"), 1);
     world.autoscale(Hpa { target_percent: 50, max: 5 }, 40, 600);
-    let reach = &world.status().advice.values().next().unwrap().reach;
+    let reach = &world.first_advice().reach;
     assert!(reach.size.cpu.request < Some(Millicores(110)), "{reach:?}");
     assert_eq!(reach.template, size("200m/-", "22Mi/-"));
 }
@@ -129,19 +123,16 @@ fn a_node_without_psi_gets_no_cut_of_a_cpu_request() {
     world.nodes[0].has_psi = false;
     world.connect(0);
     world.run(600);
-    assert_eq!((world.spec(0), crate::rollout::waits_for(&world)), (oversized(), "NoPsi"));
+    assert_eq!((world.spec(0), world.waits_for()), (oversized(), "NoPsi"));
     assert_eq!(world.claimed(0), [0, 0]);
 }
 
 #[test]
 fn a_pod_whose_kubelet_is_stuck_is_claimed_as_it_is() {
     let mut world = World::with(quick(Mode::Auto), size("200m/200m", "64Mi/64Mi"), 1);
-    world.change_workload(0, |workload| {
-        workload.settings.budget.per_minute.cpu = Some(Millicores(0))
-    });
+    world.change_policy(|policy| policy.budget.per_minute.cpu = Some(Millicores(0)));
     world.nodes[0].broken = true;
     world.edit(0, size("200m/200m", "80Mi/80Mi"));
-    world.load(0, "500m", "20Mi");
-    world.run(600);
+    world.run_at("500m", "20Mi", 600);
     assert_eq!(world.claimed(0), world.freed(0));
 }

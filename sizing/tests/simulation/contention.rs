@@ -55,9 +55,8 @@ fn a_raise_goes_back_once_the_contention_is_over() {
 #[test]
 fn a_raise_that_turns_out_to_be_the_cure_is_taken_back_only_once() {
     let mut world = contended("200m", "200m");
-    world.change_workload(0, |workload| workload.settings.thresholds.cpu_pressure = Ratio::ONE);
-    world.load(0, "380m", "20Mi");
-    world.run(3 * 3600);
+    world.change_policy(|policy| policy.thresholds.cpu_pressure = Ratio::ONE);
+    world.run_at("380m", "20Mi", 3 * 3600);
     assert_eq!(requests(&world), [300, 200, 300]);
     world.stop_container(0, 0, false);
     world.run(1800);
@@ -84,9 +83,8 @@ fn the_status_shows_the_size_in_force_and_why() {
     let mut world = World::with(settings, size("100m/1", "64Mi/128Mi"), 1);
     world.run(20);
     world.pods[0].runs[0].contended = true;
-    world.load(0, "250m", "20Mi");
-    world.run(6);
-    let advice = world.status().advice.values().next().unwrap();
+    world.run_at("250m", "20Mi", 6);
+    let advice = world.first_advice();
     assert_eq!(advice.in_force, size("160m/1", "64Mi/128Mi"));
     assert_eq!(advice.raises, Raises { contention: true, ..Raises::default() });
 }
@@ -94,8 +92,7 @@ fn the_status_shows_the_size_in_force_and_why() {
 /// Makes a pod whose request is on the way down from a spike, with the first cut on trial.
 fn after_a_spike() -> World {
     let mut world = World::with(quick(Mode::Auto), size("300m/2", "64Mi/128Mi"), 1);
-    world.load(0, "1100m", "20Mi");
-    world.run(900);
+    world.run_at("1100m", "20Mi", 900);
     let raised = world.spec(0).cpu.request;
     assert!(raised > Some(Millicores(1100)), "{raised:?}");
     world.load(0, "100m", "20Mi");
@@ -119,7 +116,6 @@ fn a_revert_keeps_what_was_added_for_no_longer_than_the_history_window() {
     world.pods[0].runs[0].contended = true;
     world.load(0, "1900m", "20Mi");
     world.run_until(|world| world.count("Reverted") == 1);
-    world.load(0, "100m", "20Mi");
-    world.run(3600);
+    world.run_at("100m", "20Mi", 3600);
     assert!(world.spec(0).cpu.request <= Some(Millicores(300)), "{}", world.spec(0));
 }

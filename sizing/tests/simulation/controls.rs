@@ -3,37 +3,31 @@
 use std::{num::NonZeroU32, time::Duration};
 
 use headroom_api::built_in_settings;
-use headroom_model::{Bytes, Evidence, Millicores, OomScope};
+use headroom_model::{Bytes, Millicores};
 use headroom_sizing::{
-    engine::Input,
     facts::{GuardrailResult, LimitRatio, NamespaceFacts, Range, WorkloadKind},
     outcome::Activity,
     record::RolloutPhase,
     settings::{Mode, Settings},
 };
 
-use crate::{
-    rollout::{canary, changed, oversized, stage, waits_for, with_limits},
-    world::{World, container, quick, size},
-};
+use crate::world::{KILL, World, auto, canary, container, oversized, quick, size, with_limits};
 
 fn throttled_under(limit: impl FnOnce(&mut NamespaceFacts)) -> World {
     let mut world = World::guarded(size("100m/200m", "64Mi/128Mi"));
     world.change_namespace(limit);
-    world.load(0, "700m", "20Mi");
-    world.run(600);
+    world.run_at("700m", "20Mi", 600);
     world
 }
 
 /// Guaranteed pods that are throttled on a node with no CPU left.
 fn cornered(replicas: usize) -> World {
-    let settings = Settings { mode: Mode::Auto, recreate: true, ..built_in_settings() };
+    let settings = Settings { recreate: true, ..auto() };
     let mut world = World::with(settings, size("200m/200m", "128Mi/128Mi"), replicas);
     let rest = size(&format!("{}m/-", 8000 - 200 * replicas), "-/-");
     let filler = world.deploy(WorkloadKind::Job, built_in_settings(), &[container("app", rest)]);
     world.add_pod(filler, 0);
-    world.load(0, "500m", "20Mi");
-    world.run(10);
+    world.run_at("500m", "20Mi", 10);
     world
 }
 
@@ -59,10 +53,8 @@ fn a_limit_range_bounds_a_reduction_by_minimum_and_ratio() {
         let mut world = World::with(quick(Mode::Auto), oversized(), 1);
         world.change_namespace(|namespace| namespace.container_range.cpu = range);
         world.run(1200);
-        assert_eq!(
-            (world.spec(0).cpu.request, waits_for(&world)),
-            (Some(Millicores(request)), "LimitRange")
-        );
+        assert_eq!(world.spec(0).cpu.request, Some(Millicores(request)));
+        assert_eq!(world.waits_for(), "LimitRange");
     }
 }
 
@@ -70,8 +62,7 @@ fn a_limit_range_bounds_a_reduction_by_minimum_and_ratio() {
 fn a_quotas_room_is_given_out_once_though_its_status_lags() {
     let mut world = World::guarded(size("100m/200m", "64Mi/128Mi"));
     world.set_quota(size("-/50m", "-/-"));
-    world.load(0, "700m", "20Mi");
-    world.run(8);
+    world.run_at("700m", "20Mi", 8);
     assert_eq!(world.spec(0).cpu.limit, Some(Millicores(250)), "{:#?}", world.log());
 }
 
@@ -79,12 +70,9 @@ fn a_quotas_room_is_given_out_once_though_its_status_lags() {
 fn a_full_quota_holds_a_raise_with_no_attempt_until_it_has_room() {
     let mut world = World::guarded(size("100m/200m", "64Mi/128Mi"));
     world.set_quota(size("-/0", "-/-"));
-    world.load(0, "700m", "20Mi");
-    world.run(600);
-    assert!(
-        world.held("ResourceQuota")
-            && world.writes.iter().all(|(_, write)| write.resize.is_empty())
-    );
+    world.run_at("700m", "20Mi", 600);
+    assert!(world.held("ResourceQuota"));
+    assert!(world.writes.iter().all(|(_, write)| write.resize.is_empty()));
     world.set_quota(size("-/2", "-/-"));
     world.run(5);
     assert_eq!(world.spec(0).cpu.limit, Some(Millicores(800)));
@@ -94,11 +82,8 @@ fn a_full_quota_holds_a_raise_with_no_attempt_until_it_has_room() {
 fn the_clusters_ceiling_tightens_the_policys_and_never_loosens_it() {
     for (ceiling, limit) in [(300, 300), (9000, 800)] {
         let mut world = World::guarded(size("100m/200m", "64Mi/128Mi"));
-        world.change_workload(0, |workload| {
-            workload.settings.ceiling.cpu = Some(Millicores(ceiling))
-        });
-        world.load(0, "5", "20Mi");
-        world.run(30);
+        world.change_policy(|policy| policy.ceiling.cpu = Some(Millicores(ceiling)));
+        world.run_at("5", "20Mi", 30);
         assert_eq!(world.spec(0).cpu.limit, Some(Millicores(limit)));
     }
 }
@@ -106,16 +91,11 @@ fn the_clusters_ceiling_tightens_the_policys_and_never_loosens_it() {
 #[test]
 fn a_budget_paces_growth_by_the_minute_for_a_policy_and_for_the_cluster() {
     let budgets: [fn(&mut World); 2] = [
-        |world| {
-            world.change_workload(0, |workload| {
-                workload.settings.budget.per_minute.cpu = Some(Millicores(400))
-            })
-        },
+        |world| world.change_policy(|policy| policy.budget.per_minute.cpu = Some(Millicores(400))),
         |world| world.change_cluster(|cluster| cluster.budget.cpu = Some(Millicores(400))),
     ];
     for set_budget in budgets {
-        let settings = Settings { mode: Mode::Auto, ..built_in_settings() };
-        let mut world = World::with(settings, size("200m/200m", "128Mi/128Mi"), 3);
+        let mut world = World::with(auto(), size("200m/200m", "128Mi/128Mi"), 3);
         set_budget(&mut world);
         (0..3).for_each(|pod| world.load(pod, "500m", "20Mi"));
         for raised in 1..=3 {
@@ -130,8 +110,7 @@ fn a_budget_paces_growth_by_the_minute_for_a_policy_and_for_the_cluster() {
 fn a_budget_that_is_small_beside_a_request_still_lets_it_grow() {
     let mut world = World::guarded(size("1/1", "4Gi/4Gi"));
     world.change_cluster(|cluster| cluster.budget.memory = Some(Bytes::mib(256)));
-    world.load(0, "20m", "4500Mi");
-    world.run(100);
+    world.run_at("20m", "4500Mi", 100);
     let limits: Vec<_> = world.resizes(0).iter().map(|size| size.memory.limit.unwrap()).collect();
     assert_eq!(limits, [4352, 4608].map(Bytes::mib));
 }
@@ -140,7 +119,7 @@ fn a_budget_that_is_small_beside_a_request_still_lets_it_grow() {
 fn a_pod_that_cannot_grow_is_evicted_and_its_successor_starts_larger() {
     let mut world = cornered(2);
     assert_eq!(world.evictions, [0]);
-    world.send(Input::Evicted(world.pods[0].facts.id.uid.clone(), Ok(())));
+    world.answer_eviction(0, Ok(()));
     world.delete_pod(0);
     let successor = world.create_pod();
     assert_eq!(world.spec(successor), size("600m/600m", "128Mi/128Mi"));
@@ -150,10 +129,10 @@ fn a_pod_that_cannot_grow_is_evicted_and_its_successor_starts_larger() {
 #[test]
 fn the_last_replica_is_spared_and_nothing_is_evicted_unless_asked() {
     let last = cornered(1);
-    assert_eq!((last.evictions.len(), waits_for(&last)), (0, "LastReplica"));
+    assert_eq!((last.evictions.len(), last.waits_for()), (0, "LastReplica"));
 
     let mut unasked = cornered(1);
-    unasked.change_workload(0, |workload| workload.settings.recreate = false);
+    unasked.change_policy(|policy| policy.recreate = false);
     unasked.add_pod(0, 0);
     unasked.run(60);
     assert!(unasked.evictions.is_empty());
@@ -162,12 +141,9 @@ fn the_last_replica_is_spared_and_nothing_is_evicted_unless_asked() {
 #[test]
 fn a_disruption_budgets_refusal_is_reported_and_not_hammered() {
     let mut world = cornered(2);
-    world.send(Input::Evicted(
-        world.pods[0].facts.id.uid.clone(),
-        Err("the budget allows none".into()),
-    ));
+    world.answer_eviction(0, Err("the budget allows none".into()));
     world.run(240);
-    assert_eq!((world.evictions.len(), waits_for(&world)), (1, "EvictionRefused"));
+    assert_eq!((world.evictions.len(), world.waits_for()), (1, "EvictionRefused"));
 }
 
 #[test]
@@ -175,11 +151,11 @@ fn a_vpa_on_the_same_pods_or_one_with_no_target_yet_stops_planned_changes() {
     let mut world = World::with(quick(Mode::Auto), oversized(), 1);
     world.change_workload(0, |workload| workload.facts.rival = Some("api".into()));
     world.run(300);
-    assert_eq!(waits_for(&world), "VpaConflict");
+    assert_eq!(world.waits_for(), "VpaConflict");
     world.change_workload(0, |workload| {
         (workload.facts.rival, workload.facts.awaiting_external) = (None, true)
     });
-    assert_eq!((world.writes.len(), waits_for(&world)), (0, "AwaitingVpa"));
+    assert_eq!((world.writes.len(), world.waits_for()), (0, "AwaitingVpa"));
 }
 
 #[test]
@@ -188,59 +164,50 @@ fn a_guardrail_with_no_data_holds_a_rollout_a_pass_frees_it_and_a_breach_reverts
         Settings { guardrail_window: Some(Duration::from_secs(30)), ..quick(canary(true)) };
     let mut world = World::with(settings, oversized(), 4);
     world.run(200);
-    assert_eq!((changed(&world), waits_for(&world)), (vec![0], "GuardrailPending"));
+    assert_eq!((world.changed(), world.waits_for()), (vec![0], "GuardrailPending"));
     let judge = |world: &mut World, verdict| {
-        let change = world.status().record.trial.as_ref().unwrap().change.id;
-        world.send(Input::Guardrails(
-            world.workloads[0].id.clone(),
-            change,
-            vec![verdict, GuardrailResult::Pass],
-        ));
+        world.judge(vec![verdict, GuardrailResult::Pass]);
         world.run(100);
     };
     judge(&mut world, GuardrailResult::NoData("the query matched no series".into()));
-    assert_eq!((changed(&world), waits_for(&world)), (vec![0], "GuardrailNoData"));
+    assert_eq!((world.changed(), world.waits_for()), (vec![0], "GuardrailNoData"));
     judge(&mut world, GuardrailResult::NotDue);
-    assert_eq!(waits_for(&world), "GuardrailPending");
+    assert_eq!(world.waits_for(), "GuardrailPending");
     judge(&mut world, GuardrailResult::Pass);
     assert_eq!(
-        (changed(&world).len(), stage(&world)),
+        (world.changed().len(), world.phase()),
         (4, Some(RolloutPhase::Spreading)),
         "one pass does not serve twice"
     );
     judge(&mut world, GuardrailResult::Breach);
-    assert_eq!((changed(&world), world.count("Reverted")), (vec![], 4));
+    assert_eq!((world.changed(), world.count("Reverted")), (vec![], 4));
 }
 
 #[test]
 fn back_in_recommend_or_with_no_policy_pods_keep_their_sizes() {
-    let mut world = World::with(with_limits(Mode::Auto), oversized(), 2);
-    world.run_until(|world| world.count("ResizeConfirmed") == 2);
+    let mut world = World::shrunk(with_limits(Mode::Auto), 2, 2);
     let writes = world.writes.len();
-    world.change_workload(0, |workload| workload.settings.mode = Mode::Recommend);
-    world.load(0, "1500m", "20Mi");
+    world.change_policy(|policy| policy.mode = Mode::Recommend);
+    world.run_at("1500m", "20Mi", 300);
+    world.release();
     world.run(300);
-    world.send(Input::Release(world.workloads[0].id.clone()));
-    world.run(300);
-    assert_eq!((world.writes.len(), changed(&world).len()), (writes, 2));
+    assert_eq!((world.writes.len(), world.changed().len()), (writes, 2));
 }
 
 #[test]
 fn restore_takes_every_pod_back_to_its_original_a_few_at_a_time() {
     let mut world = World::with(quick(Mode::Auto), oversized(), 5);
-    world.load(0, "20m", "120Mi");
-    world.run(10);
-    world.load(0, "20m", "20Mi");
-    world.run(900);
-    assert_eq!((changed(&world).len(), world.spec(0).memory.limit), (5, Some(Bytes::mib(160))));
+    world.run_at("20m", "120Mi", 10);
+    world.run_at("20m", "20Mi", 900);
+    assert_eq!((world.changed().len(), world.spec(0).memory.limit), (5, Some(Bytes::mib(160))));
 
     world.restart_controller();
-    world.change_workload(0, |workload| {
-        workload.settings.mode = Mode::Restore;
-        workload.settings.max_concurrent_resizes = NonZeroU32::new(2).unwrap();
+    world.change_policy(|policy| {
+        policy.mode = Mode::Restore;
+        policy.max_concurrent_resizes = NonZeroU32::new(2).unwrap();
     });
     world.run(2);
-    assert!(changed(&world).len() >= 3);
+    assert!(world.changed().len() >= 3);
     world.run(60);
     assert!((0..5).all(|pod| world.spec(pod) == oversized()), "{:#?}", world.log());
     assert_eq!(world.status().activity, Activity::Steady);
@@ -251,13 +218,12 @@ fn restore_takes_every_pod_back_to_its_original_a_few_at_a_time() {
 #[test]
 fn a_container_that_was_excluded_after_its_resize_is_still_restored() {
     let mut world = World::with(quick(Mode::Auto), oversized(), 1);
-    world.load(0, "20m", "20Mi");
-    world.run(300);
+    world.run_at("20m", "20Mi", 300);
     assert_ne!(world.spec(0), oversized());
 
-    world.change_workload(0, |workload| {
-        workload.settings.mode = Mode::Restore;
-        workload.settings.containers.excluded = true;
+    world.change_policy(|policy| {
+        policy.mode = Mode::Restore;
+        policy.containers.excluded = true;
     });
     world.run(60);
     assert_eq!(world.spec(0), oversized(), "{:#?}", world.log());
@@ -268,8 +234,7 @@ fn a_resume_reaches_a_large_cluster_in_turns_and_an_event_does_not_wait_for_them
     let mut world = World::new(10);
     let app = [container("app", size("100m/200m", "64Mi/128Mi"))];
     for workload in 0..100 {
-        let auto = Settings { mode: Mode::Auto, ..built_in_settings() };
-        world.deploy(WorkloadKind::Deployment, auto, &app);
+        world.deploy(WorkloadKind::Deployment, auto(), &app);
         world.add_pod(workload, workload % 10);
     }
     world.change_cluster(|cluster| cluster.paused = true);
@@ -280,8 +245,7 @@ fn a_resume_reaches_a_large_cluster_in_turns_and_an_event_does_not_wait_for_them
     world.change_cluster(|cluster| cluster.paused = false);
     let at_once = world.writes.len();
     assert!((1..50).contains(&at_once), "{at_once}");
-    let kill = Evidence::OomKill { scope: OomScope::Container, processes: 1 };
-    world.emit(99, world.event(99, 0, kill));
+    world.emit(99, world.event(99, 0, KILL));
     assert_eq!(world.writes[at_once..].iter().map(|&(pod, _)| pod).collect::<Vec<_>>(), [99]);
     world.run(10);
     assert!((1..100).all(|pod| world.spec(pod).cpu.limit > Some(Millicores(200))));

@@ -2,22 +2,16 @@
 
 use std::time::Duration;
 
-use headroom_api::built_in_settings;
 use headroom_model::{Bytes, Millicores};
 use headroom_sizing::{
     facts::WorkloadKind,
-    settings::{Boost, Mode, Settings},
+    settings::{Mode, Settings},
 };
 
-use crate::{
-    rollout::oversized,
-    world::{World, container, quick, size},
-};
+use crate::world::{World, boosted, container, oversized, quick, size};
 
 fn boosting() -> World {
-    let mut settings = Settings { mode: Mode::Auto, ..built_in_settings() };
-    settings.containers.boost = Some(Boost { multiplier: 3.0, duration: Duration::from_mins(2) });
-    World::with(settings, size("100m/200m", "64Mi/128Mi"), 0)
+    World::with(boosted(), size("100m/200m", "64Mi/128Mi"), 0)
 }
 
 #[test]
@@ -27,18 +21,16 @@ fn a_deploy_keeps_its_size_and_needs_no_resize() {
     world.change_workload(0, |workload| workload.facts.rolling_out = true);
     let new = world.create_pod();
     world.run(60);
-    assert_eq!(
-        (world.spec(new), world.resizes(new), world.count("Reverted")),
-        (world.spec(0), vec![], 0)
-    );
+    assert_eq!(world.spec(new), world.spec(0));
+    assert_eq!(world.resizes(new), vec![]);
+    assert_eq!(world.count("Reverted"), 0);
     assert_ne!(world.spec(new), oversized());
 }
 
 #[test]
 fn a_new_pod_starts_with_the_memory_that_the_last_was_killed_for() {
     let mut world = World::guarded(size("100m/200m", "64Mi/64Mi"));
-    world.load(0, "20m", "100Mi");
-    world.run(20);
+    world.run_at("20m", "100Mi", 20);
     let new = world.create_pod();
     assert_eq!(world.spec(new).memory.limit, Some(Bytes::mib(128)));
 }
@@ -53,7 +45,7 @@ fn admission_changes_nothing_when_paused_recommending_or_switched_off() {
     for switch in switches {
         let mut world = World::with(quick(Mode::Auto), oversized(), 1);
         world.run(300);
-        world.change_workload(0, |workload| switch(&mut workload.settings));
+        world.change_policy(switch);
         let new = world.create_pod();
         assert_eq!(world.spec(new), oversized());
     }
@@ -64,9 +56,7 @@ fn the_users_edit_of_the_template_wins_at_admission() {
     let mut world = World::with(quick(Mode::Auto), oversized(), 1);
     world.run(1800);
     let edited = size("1500m/2", "64Mi/128Mi");
-    world.change_workload(0, |workload| {
-        workload.facts.template.get_mut("app").unwrap().size = edited
-    });
+    world.change_app(|app| app.size = edited);
     let new = world.create_pod();
     assert_eq!(world.spec(new), edited);
 }
@@ -107,7 +97,7 @@ fn a_boost_lasts_from_admission_until_ready_even_across_a_restart_in_mid_rollout
 #[test]
 fn a_container_that_the_end_of_a_boost_would_restart_gets_none() {
     let mut world = boosting();
-    world.change_workload(0, |workload| workload.settings.allow_restart = true);
+    world.change_policy(|policy| policy.allow_restart = true);
     let pod = world.add_pod_with(0, 0, |pod| {
         (pod.ready, pod.containers[0].restart_on_cpu_resize) = (false, true)
     });
@@ -133,10 +123,8 @@ fn a_boost_that_ran_out_while_the_controller_was_down_is_ended() {
     world.now = world.now + Duration::from_mins(3);
     world.restart_controller();
     world.run(5);
-    assert_eq!(
-        (world.spec(pod).cpu.request, world.count("BoostEnded")),
-        (Some(Millicores(100)), 1)
-    );
+    assert_eq!(world.spec(pod).cpu.request, Some(Millicores(100)));
+    assert_eq!(world.count("BoostEnded"), 1);
 }
 
 #[test]
@@ -160,6 +148,6 @@ fn start_up_usage_does_not_inflate_the_steady_request() {
     world.load(pod, "20m", "20Mi");
     world.change_pod(pod, |pod| pod.ready = true);
     world.run(60);
-    let advice = world.status().advice.values().next().unwrap();
+    let advice = world.first_advice();
     assert!(advice.recommendation.target.cpu.request < Some(Millicores(100)), "{advice:?}");
 }

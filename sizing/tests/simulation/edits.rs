@@ -1,7 +1,7 @@
 //! HPAs' targets and pod templates.
 
 use headroom_model::Millicores;
-use headroom_sizing::{engine::Input, settings::Mode};
+use headroom_sizing::settings::Mode;
 
 use crate::world::{Hpa, World, quick, size};
 
@@ -40,7 +40,7 @@ fn a_tuned_hpa_follows_the_requests_in_the_template_but_not_in_a_pause() {
     });
     world.run(10);
     assert_eq!(world.tuned_to(0), Some(Millicores(200)));
-    world.change_workload(0, |workload| workload.settings.paused = false);
+    world.change_policy(|policy| policy.paused = false);
     world.run(5);
     assert_eq!(world.tuned_to(0), Some(Millicores(300)));
 }
@@ -48,12 +48,10 @@ fn a_tuned_hpa_follows_the_requests_in_the_template_but_not_in_a_pause() {
 #[test]
 fn a_tuned_hpa_is_put_back_with_no_policy_but_not_under_one_that_cannot_be_read() {
     let mut world = tuned();
-    world.change_workload(0, |workload| {
-        (workload.settings.is_fallback, workload.settings.mode) = (true, Mode::Observe)
-    });
+    world.change_policy(|policy| (policy.is_fallback, policy.mode) = (true, Mode::Observe));
     world.run(10);
     assert!(world.tuned_to(0).is_some());
-    world.send(Input::Release(world.workloads[0].id.clone()));
+    world.release();
     world.run(5);
     assert_eq!(world.tuned_to(0), None);
 }
@@ -95,9 +93,7 @@ fn each_change_is_written_into_the_template_once_and_restore_takes_it_out() {
 fn a_request_is_not_written_under_a_limit_that_the_template_does_not_set() {
     let mut world = persisting("400m/1");
     let unlimited = size("400m/-", "64Mi/128Mi");
-    world.change_workload(0, |workload| {
-        workload.facts.template.values_mut().for_each(|app| app.size = unlimited)
-    });
+    world.change_app(|app| app.size = unlimited);
     world.run(900);
     assert!(world.workloads[0].stored.record.accepted.is_some());
     assert_eq!(world.edits, 0);

@@ -113,8 +113,7 @@ fn an_edit_under_a_running_leader_changes_nothing_even_by_way_of_a_damaged_recor
     world.forge(0, found(&huge(given())));
     world.run(30);
     assert_eq!(world.spec(0), given());
-    let StoredRecord::Found(record) = &world.pods[0].facts.record else { panic!() };
-    assert_eq!(record.containers["app"], ContainerRecord::untouched(given()));
+    assert_eq!(world.undo_record(), ContainerRecord::untouched(given()));
 }
 
 #[test]
@@ -134,8 +133,7 @@ fn an_original_that_is_not_believed_is_kept_on_record() {
     world.forge(0, found(&huge(given())));
     world.restart_controller();
     world.run(30);
-    let StoredRecord::Found(record) = &world.pods[0].facts.record else { panic!() };
-    assert_eq!(record.containers["app"].original, huge(given()).original);
+    assert_eq!(world.undo_record().original, huge(given()).original);
     assert_eq!(world.spec(0), size("800m/1600m", "512Mi/1Gi"));
 }
 
@@ -145,7 +143,7 @@ fn a_container_that_is_in_no_template_still_gets_its_original_back() {
     world.change_workload(0, |workload| workload.facts.template = [].into());
     world.run_until(|world| world.spec(0).cpu.request < Some(Millicores(200)));
     world.restart_controller();
-    world.change_workload(0, |workload| workload.settings.mode = Mode::Restore);
+    world.change_policy(|policy| policy.mode = Mode::Restore);
     world.run(30);
     assert_eq!(world.spec(0), size("2/4", "128Mi/256Mi"));
 }

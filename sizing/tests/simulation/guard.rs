@@ -2,17 +2,15 @@
 
 use std::time::Duration;
 
-use headroom_api::built_in_settings;
 use headroom_model::{Bytes, Event, Evidence, Limits, Millicores, OomScope, Report};
 use headroom_sizing::{
     engine::Input,
-    facts::{Exemption, NamespaceFacts, WorkloadKind},
-    settings::{Mode, Reaction, Settings},
+    facts::{Exemption, WorkloadKind},
+    outcome::Hold,
+    settings::{Mode, Reaction},
 };
 
-use crate::world::{World, container, size};
-
-const KILL: Evidence = Evidence::OomKill { scope: OomScope::Container, processes: 1 };
+use crate::world::{KILL, World, auto, container, size};
 
 fn throttled() -> World {
     let mut world = World::guarded(size("100m/200m", "64Mi/128Mi"));
@@ -23,11 +21,7 @@ fn throttled() -> World {
 fn two_containers() -> World {
     let mut world = World::new(1);
     let containers = ["app", "proxy"].map(|name| container(name, size("100m/200m", "64Mi/128Mi")));
-    world.deploy(
-        WorkloadKind::Deployment,
-        Settings { mode: Mode::Auto, ..built_in_settings() },
-        &containers,
-    );
+    world.deploy(WorkloadKind::Deployment, auto(), &containers);
     world.add_pod_with(0, 0, |pod| pod.containers[1].sidecar = true);
     world
 }
@@ -49,16 +43,14 @@ fn throttling_raises_only_the_cpu_limit_and_says_why() {
 #[test]
 fn a_limit_that_systemd_rounds_is_still_recognised() {
     let mut world = World::guarded(size("100m/417m", "64Mi/128Mi"));
-    world.load(0, "600m", "20Mi");
-    world.run(10);
+    world.run_at("600m", "20Mi", 10);
     assert_eq!(world.resizes(0), [size("100m/720m", "64Mi/128Mi")]);
 }
 
 #[test]
 fn an_oom_loop_gets_memory_with_no_usage_history_and_stays_up() {
     let mut world = World::guarded(size("100m/200m", "64Mi/64Mi"));
-    world.load(0, "20m", "100Mi");
-    world.run(50);
+    world.run_at("20m", "100Mi", 50);
     assert_eq!(world.resizes(0), [size("100m/200m", "64Mi/128Mi")]);
     assert_eq!(world.pods[0].facts.containers[0].restarts, 1);
 }
@@ -66,23 +58,18 @@ fn an_oom_loop_gets_memory_with_no_usage_history_and_stays_up() {
 #[test]
 fn a_near_miss_raises_memory_before_any_kill() {
     let mut world = World::guarded(size("100m/200m", "64Mi/200Mi"));
-    world.load(0, "20m", "190Mi");
-    world.run(10);
+    world.run_at("20m", "190Mi", 10);
     assert_eq!(world.spec(0), size("100m/200m", "64Mi/250Mi"));
 }
 
 #[test]
 fn a_leak_ends_at_four_times_the_users_limit_with_a_report() {
     let mut world = World::guarded(size("100m/200m", "64Mi/128Mi"));
-    world.load(0, "20m", "8Gi");
-    world.run(120);
+    world.run_at("20m", "8Gi", 120);
     world.restart_controller();
     world.run(120);
     assert_eq!(world.spec(0).memory.limit, Some(Bytes::mib(512)));
-    assert_eq!(
-        world.status().held[0].hold,
-        headroom_sizing::outcome::Hold::MemoryCeiling(Bytes::mib(512))
-    );
+    assert_eq!(world.status().held[0].hold, Hold::MemoryCeiling(Bytes::mib(512)));
     assert!(world.held("Capped"));
 }
 
@@ -90,11 +77,10 @@ fn a_leak_ends_at_four_times_the_users_limit_with_a_report() {
 fn max_allowed_replaces_the_default_ceiling() {
     for (most, reached) in [(305, 300), (3000, 3000)] {
         let mut world = throttled();
-        world.change_workload(0, |workload| {
-            workload.settings.containers.tuning.cpu.max_allowed = Some(Millicores(most))
+        world.change_policy(|policy| {
+            policy.containers.tuning.cpu.max_allowed = Some(Millicores(most))
         });
-        world.load(0, "6", "20Mi");
-        world.run(30);
+        world.run_at("6", "20Mi", 30);
         assert_eq!(world.spec(0).cpu.limit, Some(Millicores(reached)));
     }
 }
@@ -102,8 +88,7 @@ fn max_allowed_replaces_the_default_ceiling() {
 #[test]
 fn a_guaranteed_pod_is_raised_in_request_and_limit_together() {
     let mut world = World::guarded(size("200m/200m", "128Mi/128Mi"));
-    world.load(0, "500m", "20Mi");
-    world.run(10);
+    world.run_at("500m", "20Mi", 10);
     assert_eq!(world.resizes(0), [size("600m/600m", "128Mi/128Mi")]);
 }
 
@@ -111,8 +96,7 @@ fn a_guaranteed_pod_is_raised_in_request_and_limit_together() {
 fn a_burstable_pod_does_not_become_guaranteed() {
     let mut world = World::guarded(size("20m/40m", "128Mi/128Mi"));
     world.pods[0].runs[0].contended = true;
-    world.load(0, "40m", "20Mi");
-    world.run(60);
+    world.run_at("40m", "20Mi", 60);
     assert_eq!(world.spec(0), size("39m/40m", "128Mi/128Mi"));
 }
 
@@ -257,21 +241,18 @@ fn a_kill_that_matches_no_container_is_counted_however_it_is_dropped() {
 fn observe_is_silent_and_recommend_says_what_it_would_do() {
     for (mode, reports) in [(Mode::Observe, 0), (Mode::Recommend, 1)] {
         let mut world = throttled();
-        world.change_workload(0, |workload| workload.settings.mode = mode);
+        world.change_policy(|policy| policy.mode = mode);
         world.run(600);
-        assert_eq!(
-            (world.writes.len(), world.notices.len(), world.count("WouldRaise")),
-            (0, reports, reports)
-        );
+        assert_eq!(world.writes.len(), 0);
+        assert_eq!(world.notices.len(), reports);
+        assert_eq!(world.count("WouldRaise"), reports);
     }
 }
 
 #[test]
 fn a_reaction_can_be_set_to_report() {
     let mut world = throttled();
-    world.change_workload(0, |workload| {
-        workload.settings.containers.guard.throttling = Reaction::Report
-    });
+    world.change_policy(|policy| policy.containers.guard.throttling = Reaction::Report);
     world.run(10);
     assert_eq!((world.writes.len(), world.count("WouldRaise")), (0, 1));
 }
@@ -280,16 +261,9 @@ fn a_reaction_can_be_set_to_report() {
 fn each_pause_stops_growth_until_it_is_lifted() {
     type Switch = fn(&mut World, bool);
     let pauses: [(&str, Switch); 3] = [
-        ("PolicyPaused", |world, on| {
-            world.change_workload(0, |workload| workload.settings.paused = on)
-        }),
+        ("PolicyPaused", |world, on| world.change_policy(|policy| policy.paused = on)),
         ("ClusterPaused", |world, on| world.change_cluster(|cluster| cluster.paused = on)),
-        ("NamespaceFrozen", |world, frozen| {
-            world.send(Input::Namespace(
-                "shop".into(),
-                NamespaceFacts { frozen, ..NamespaceFacts::default() },
-            ));
-        }),
+        ("NamespaceFrozen", |world, frozen| world.change_namespace(|shop| shop.frozen = frozen)),
     ];
     for (reason, pause) in pauses {
         let mut world = throttled();
@@ -313,7 +287,7 @@ fn a_rollout_does_not_stop_growth() {
 #[test]
 fn harm_that_began_before_the_policy_is_answered() {
     let mut world = throttled();
-    world.send(Input::Release(world.workloads[0].id.clone()));
+    world.release();
     world.run(10);
     assert!(world.writes.is_empty());
     world.change_workload(0, |_| {});
@@ -329,7 +303,7 @@ fn exempt_pods_and_excluded_containers_are_left_alone() {
     assert!(exempt.writes.is_empty() && exempt.held("Unresizable"));
 
     let mut excluded = throttled();
-    excluded.change_workload(0, |workload| workload.settings.containers.excluded = true);
+    excluded.change_policy(|policy| policy.containers.excluded = true);
     excluded.run(10);
     assert!(excluded.writes.is_empty());
 }
@@ -337,13 +311,10 @@ fn exempt_pods_and_excluded_containers_are_left_alone() {
 #[test]
 fn a_raise_steps_back_to_the_original_once_the_need_has_passed() {
     let mut world = throttled();
-    world.change_workload(0, |workload| {
-        workload.settings.containers.guard.step_back_after = Duration::from_mins(5)
-    });
+    world.change_policy(|policy| policy.containers.guard.step_back_after = Duration::from_mins(5));
     world.run(1200);
     assert_eq!(world.resizes(0).len(), 1, "it stays while the load does");
-    world.load(0, "20m", "20Mi");
-    world.run(1200);
+    world.run_at("20m", "20Mi", 1200);
     let limits: Vec<_> = world.resizes(0).iter().map(|size| size.cpu.limit.unwrap().0).collect();
     assert_eq!(limits, [600, 300, 200]);
 }

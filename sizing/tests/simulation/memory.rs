@@ -30,10 +30,8 @@ fn after_a_spike_and_eight_calm_days_a_workload_has_its_original_size() {
     let original = size("20m/-", "64Mi/128Mi");
     let mut world = World::guarded(original);
     world.run(5 * 3600);
-    world.load(0, "20m", "200Mi");
-    world.run(2 * 3600);
-    world.load(0, "20m", "20Mi");
-    world.run(6 * DAY);
+    world.run_at("20m", "200Mi", 2 * 3600);
+    world.run_at("20m", "20Mi", 6 * DAY);
     let kept = world.spec(0).memory;
     assert!(kept.limit > Some(Bytes::mib(200)), "a weekly spike must still fit {kept}");
     assert!(kept.request > original.memory.request);
@@ -87,9 +85,9 @@ fn cache_that_fits_raises_nothing() {
 #[test]
 fn recommend_mode_advises_room_for_cache_that_is_missed() {
     let mut world = reader(250);
-    world.change_workload(0, |workload| workload.settings.mode = Mode::Recommend);
+    world.change_policy(|policy| policy.mode = Mode::Recommend);
     world.run(600);
-    let advice = &world.status().advice.values().next().unwrap().recommendation;
+    let advice = &world.first_advice().recommendation;
     assert_eq!(advice.target.memory.request, Some(Bytes::mib(128)));
     assert_eq!(advice.memory.unwrap().needed_cache, Bytes::mib(108));
 }
@@ -119,13 +117,11 @@ fn a_raise_stays_while_a_jvm_runs_that_sized_its_heap_from_it() {
         settings.containers.guard.step_back_after = Duration::from_mins(1);
         let mut world = World::with(settings, size("20m/-", "64Mi/128Mi"), 1);
         world.pods[0].runs[0].runtime = Runtime::of_kind(Some(RuntimeKind::Java));
-        world.load(0, "20m", "120Mi");
-        world.run(20);
+        world.run_at("20m", "120Mi", 20);
         if restarts {
             world.stop_container(0, 0, false);
         }
-        world.load(0, "20m", "20Mi");
-        world.run(1800);
+        world.run_at("20m", "20Mi", 1800);
         assert_eq!(world.spec(0).memory.limit, Some(Bytes::mib(limit)));
     }
 }

@@ -1,30 +1,18 @@
 //! LimitRanges, quotas and disruption budgets, and what one namespace can do to another.
 
-use std::time::Duration;
-
-use headroom_api::built_in_settings;
 use headroom_model::{Bytes, Millicores};
 use headroom_sizing::{
     facts::{LimitRatio, WorkloadKind},
-    recommend::Controlled,
-    settings::{Boost, Mode, Settings},
+    settings::{Mode, Settings},
 };
 
-use crate::{
-    rollout::{oversized, waits_for},
-    world::{World, container, quick, size},
-};
-
-fn auto() -> Settings {
-    Settings { mode: Mode::Auto, ..built_in_settings() }
-}
+use crate::world::{World, auto, boosted, container, cutting_memory, oversized, quick, size};
 
 #[test]
 fn at_the_largest_ratio_the_request_rises_with_the_limit() {
     let mut world = World::guarded(size("50m/-", "32Mi/64Mi"));
     world.change_namespace(|shop| shop.container_range.memory.max_ratio = Some(LimitRatio(2000)));
-    world.load(0, "20m", "80Mi");
-    world.run(60);
+    world.run_at("20m", "80Mi", 60);
     assert_eq!(world.resizes(0), [size("50m/-", "64Mi/128Mi")]);
     assert_eq!(world.status().held, []);
     let new = world.create_pod();
@@ -38,8 +26,7 @@ fn a_request_rises_for_a_ratio_only_as_far_as_its_limit_does() {
         shop.pod_range.memory.max_ratio = Some(LimitRatio(2000));
         shop.container_range.memory.max = Some(Bytes(85_899_345));
     });
-    world.load(0, "20m", "68Mi");
-    world.run(60);
+    world.run_at("20m", "68Mi", 60);
     assert_eq!(world.resizes(0), [size("50m/-", "41Mi/81Mi")]);
 }
 
@@ -47,8 +34,7 @@ fn a_request_rises_for_a_ratio_only_as_far_as_its_limit_does() {
 fn a_pod_that_a_later_limit_range_refuses_is_held_and_not_sent() {
     let mut world = World::guarded(size("100m/200m", "64Mi/128Mi"));
     world.change_namespace(|shop| shop.container_range.memory.max = Some(Bytes::mib(100)));
-    world.load(0, "700m", "20Mi");
-    world.run(60);
+    world.run_at("700m", "20Mi", 60);
     assert_eq!(world.resizes(0), []);
     assert_eq!(world.status().held[0].hold.reason(), "LimitRange");
 }
@@ -57,17 +43,14 @@ fn a_pod_that_a_later_limit_range_refuses_is_held_and_not_sent() {
 fn a_pod_that_a_resize_would_give_a_default_limit_is_held() {
     let mut world = World::guarded(size("100m/-", "64Mi/128Mi"));
     world.change_namespace(|shop| shop.container_defaults = size("-/1", "-/-"));
-    world.load(0, "20m", "150Mi");
-    world.run(60);
+    world.run_at("20m", "150Mi", 60);
     assert_eq!(world.resizes(0), []);
     assert!(world.status().held[0].hold.to_string().contains("default"));
 }
 
 #[test]
 fn under_a_quota_a_new_pod_starts_no_larger_and_grows_in_place() {
-    let mut settings = auto();
-    settings.containers.boost = Some(Boost { multiplier: 3.0, duration: Duration::from_mins(2) });
-    let mut world = World::with(settings, size("100m/200m", "64Mi/128Mi"), 1);
+    let mut world = World::with(boosted(), size("100m/200m", "64Mi/128Mi"), 1);
     world.set_quota(size("2/4", "-/-"));
     let pod = world.create_pod();
     assert_eq!(world.spec(pod).cpu, size("100m/200m", "-/-").cpu);
@@ -82,16 +65,14 @@ fn growth_leaves_a_quota_room_for_one_more_of_the_namespaces_largest_pod() {
     let neighbour = world.deploy(WorkloadKind::Deployment, auto(), &large);
     world.add_pod(neighbour, 0);
     world.set_quota(size("-/500m", "-/-"));
-    world.load(0, "700m", "20Mi");
-    world.run(60);
+    world.run_at("700m", "20Mi", 60);
     assert_eq!(world.spec(0).cpu.limit, Some(Millicores(300)));
     assert!(world.held("ResourceQuota"));
 }
 
 #[test]
 fn a_revert_may_take_a_quotas_last_room() {
-    let mut world = World::with(quick(Mode::Auto), oversized(), 1);
-    world.run_until(|world| world.count("ResizeConfirmed") == 1);
+    let mut world = World::shrunk(quick(Mode::Auto), 1, 1);
     world.set_quota(size("1/-", "-/-"));
     world.change_pod(0, |pod| pod.ready = false);
     world.run(20);
@@ -140,7 +121,7 @@ fn a_resize_that_restarts_waits_for_the_disruption_budget() {
     let mut world = restarting_pair(quick(Mode::Auto));
     world.set_budget(0, 2);
     world.run(300);
-    assert_eq!((world.writes.len(), waits_for(&world)), (0, "DisruptionBudget"));
+    assert_eq!((world.writes.len(), world.waits_for()), (0, "DisruptionBudget"));
     world.set_budget(0, 1);
     world.run(5);
     assert_eq!(world.count("Resized"), 1);
@@ -148,12 +129,9 @@ fn a_resize_that_restarts_waits_for_the_disruption_budget() {
 
 #[test]
 fn no_limit_is_too_small_for_the_container_runtime() {
-    let mut settings = quick(Mode::Auto);
-    let memory = &mut settings.containers.tuning.memory;
-    (memory.controlled, memory.allow_decrease) = (Controlled::RequestsAndLimits, true);
+    let settings = cutting_memory(quick(Mode::Auto));
     let mut world = World::with(settings, size("50m/-", "32Mi/64Mi"), 1);
-    world.load(0, "20m", "1Mi");
-    world.run(3600);
+    world.run_at("20m", "1Mi", 3600);
     assert_eq!(world.spec(0).memory.limit, Some(Bytes::mib(32)));
     assert_eq!(world.status().held, []);
 }
@@ -190,8 +168,6 @@ fn a_storm_of_reverts_stops_only_its_own_namespace_and_outlasts_the_leader() {
 fn storms_in_three_namespaces_stop_the_whole_cluster() {
     let mut world = after_a_storm(&["one", "two", "three"]);
     world.run(600);
-    assert_eq!(
-        (world.spec(0).cpu.request, waits_for(&world)),
-        (Some(Millicores(500)), "RevertStorm")
-    );
+    assert_eq!(world.spec(0).cpu.request, Some(Millicores(500)));
+    assert_eq!(world.waits_for(), "RevertStorm");
 }

@@ -4,16 +4,13 @@ use std::time::Duration;
 
 use headroom_model::{Bytes, Evidence, Millicores};
 use headroom_sizing::{
-    engine::Input,
-    facts::{GuardrailResult, StoredRecord},
-    recommend::Controlled,
+    facts::GuardrailResult,
     settings::{Boost, Mode, Reaction},
 };
 
 use crate::{
     apply::fill,
-    rollout::{oversized, with_limits},
-    world::{Fault, World, quick, size},
+    world::{Fault, World, cutting_memory, oversized, quick, size, with_limits},
 };
 
 fn burstable() -> World {
@@ -31,20 +28,13 @@ fn report_near_limit(world: &mut World) {
     world.emit(0, world.event(0, 0, evidence));
 }
 
-fn breach(world: &mut World) {
-    let change = world.status().record.trial.as_ref().unwrap().change.id;
-    let id = world.workloads[0].id.clone();
-    world.send(Input::Guardrails(id, change, vec![GuardrailResult::Breach]));
-}
-
 #[test]
 fn a_limit_that_is_deferred_behind_the_users_resize_waits_before_it_is_sent_again() {
     let mut world = burstable();
     fill(&mut world, "1/-", "1Mi/-");
     world.nodes[0].hidden.cpu = Millicores(6900);
     world.edit(0, size("180m/400m", "64Mi/128Mi"));
-    world.load(0, "20m", "150Mi");
-    world.run(80);
+    world.run_at("20m", "150Mi", 80);
     assert_eq!((world.resizes(0).len(), world.count("ResizeWithdrawn")), (2, 1));
 }
 
@@ -100,7 +90,7 @@ fn a_cut_that_the_status_shows_is_not_given_back_into_room_that_has_been_taken()
     world.nodes[0].mute = true;
     world.run(4);
     fill(&mut world, "7500m/-", "1Mi/-");
-    breach(&mut world);
+    world.judge(vec![GuardrailResult::Breach]);
     world.run(4);
     assert_eq!(world.spec(0).cpu.request, Some(Millicores(500)));
 }
@@ -112,7 +102,7 @@ fn a_revert_does_not_wait_for_cgroups_that_the_kubelet_has_done_with() {
     report_near_limit(&mut world);
     world.nodes[0].mute = true;
     world.run(4);
-    breach(&mut world);
+    world.judge(vec![GuardrailResult::Breach]);
     world.run(1);
     assert_eq!(world.spec(0).cpu, oversized().cpu);
 }
@@ -145,8 +135,7 @@ fn relief_overtakes_a_raised_request_without_lowering_it() {
 #[test]
 fn an_edit_between_a_record_and_its_resize_keeps_the_way_back() {
     let mut world = burstable();
-    world.load(0, "500m", "20Mi");
-    world.run(10);
+    world.run_at("500m", "20Mi", 10);
     world.faults.push_back(Fault::LostResize);
     world.load(0, "1200m", "20Mi");
     world.run_until(|world| world.faults.is_empty());
@@ -154,18 +143,14 @@ fn an_edit_between_a_record_and_its_resize_keeps_the_way_back() {
     world.edit(0, size("100m/600m", "100Mi/128Mi"));
     world.elect(0);
     world.run(5);
-    let StoredRecord::Found(record) = &world.pods[0].facts.record else { panic!("no record") };
-    assert_eq!(record.containers["app"].original, size("100m/400m", "100Mi/128Mi"));
+    assert_eq!(world.undo_record().original, size("100m/400m", "100Mi/128Mi"));
 }
 
 #[test]
 fn a_guaranteed_pods_baseline_stays_guaranteed_under_a_raise() {
-    let mut settings = with_limits(Mode::Auto);
-    let memory = &mut settings.containers.tuning.memory;
-    (memory.allow_decrease, memory.controlled) = (true, Controlled::RequestsAndLimits);
+    let settings = cutting_memory(with_limits(Mode::Auto));
     let mut world = World::with(settings, size("200m/200m", "128Mi/128Mi"), 1);
-    world.load(0, "260m", "20Mi");
-    world.run(300);
+    world.run_at("260m", "20Mi", 300);
     let baselines = world.writes.iter().map(|(_, write)| write.record.containers["app"].baseline);
     assert!(world.count("Raised") > 0 && world.count("Resized") > 0);
     assert!(baselines.into_iter().all(|baseline| baseline.cpu.request == baseline.cpu.limit));
@@ -174,13 +159,9 @@ fn a_guaranteed_pods_baseline_stays_guaranteed_under_a_raise() {
 #[test]
 fn a_step_back_allows_for_the_time_that_neighbours_keep_it_waiting() {
     let mut world = World::guarded(size("400m/420m", "64Mi/128Mi"));
-    world.change_workload(0, |workload| {
-        workload.settings.containers.guard.cpu_contention = Reaction::Report
-    });
-    world.load(0, "900m", "20Mi");
-    world.run(10);
+    world.change_policy(|policy| policy.containers.guard.cpu_contention = Reaction::Report);
+    world.run_at("900m", "20Mi", 10);
     world.pods[0].runs[0].contended = true;
-    world.load(0, "480m", "20Mi");
-    world.run(3 * 3600);
+    world.run_at("480m", "20Mi", 3 * 3600);
     assert!(world.count("SteppedBack") > 0 && world.spec(0).cpu.limit > Some(Millicores(620)));
 }

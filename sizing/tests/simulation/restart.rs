@@ -10,40 +10,34 @@ use headroom_sizing::{
     settings::Mode,
 };
 
-use crate::{
-    rollout::{canary, changed, oversized, stage, with_limits},
-    world::{Fault, World, quick, size},
-};
+use crate::world::{Fault, World, canary, oversized, quick, size, with_limits};
 
 #[test]
 fn an_observation_period_is_resumed_not_skipped_or_begun_again() {
-    let mut world = World::with(quick(canary(false)), oversized(), 4);
-    world.run_until(|world| world.count("ResizeConfirmed") == 1);
+    let mut world = World::shrunk(quick(canary(false)), 4, 1);
     world.run(40);
     world.restart_controller();
     world.run(10);
-    assert_eq!((stage(&world), changed(&world)), (Some(RolloutPhase::Canary), vec![0]));
+    assert_eq!((world.phase(), world.changed()), (Some(RolloutPhase::Canary), vec![0]));
     world.run(30);
-    assert_eq!((stage(&world), changed(&world)), (Some(RolloutPhase::AwaitingPromotion), vec![0]));
+    assert_eq!((world.phase(), world.changed()), (Some(RolloutPhase::AwaitingPromotion), vec![0]));
 }
 
 #[test]
 fn a_reduction_is_reverted_by_the_next_controller_even_if_only_the_pod_remembers_it() {
-    let mut world = World::with(with_limits(Mode::Auto), oversized(), 2);
-    world.run_until(|world| world.count("ResizeConfirmed") == 2);
+    let mut world = World::shrunk(with_limits(Mode::Auto), 2, 2);
     world.workloads[0].stored = headroom_sizing::record::Stored::default();
     world.restart_controller();
     world.load(1, "1500m", "20Mi");
     world.run(20);
-    assert!(changed(&world).is_empty() && world.count("Raised") == 0, "{:#?}", world.log());
+    assert!(world.changed().is_empty() && world.count("Raised") == 0, "{:#?}", world.log());
 }
 
 #[test]
 fn a_crash_between_the_record_and_the_resize_loses_nothing() {
     let mut world = World::guarded(oversized());
     world.faults.push_back(Fault::LostResize);
-    world.load(0, "20m", "120Mi");
-    world.run(2);
+    world.run_at("20m", "120Mi", 2);
     world.load(0, "20m", "20Mi");
     world.restart_controller();
     world.run(10);
@@ -101,8 +95,7 @@ fn a_pod_that_starts_with_no_leader_gets_its_workloads_raise_and_an_older_one_do
     let mut world = World::guarded(size("100m/200m", "64Mi/128Mi"));
     let older = world.add_pod(0, 0);
     world.run(10);
-    world.load(0, "20m", "150Mi");
-    world.run(10);
+    world.run_at("20m", "150Mi", 10);
     world.kill_leader();
     let newer = world.add_pod(0, 0);
     world.run(10);
@@ -141,12 +134,11 @@ fn a_crash_loses_neither_a_memory_peak_nor_a_kill() {
     for (spike, least) in [("100Mi", 100), ("200Mi", 128)] {
         let mut world = World::with(built_in_settings(), size("100m/200m", "16Mi/128Mi"), 1);
         world.run(3700);
-        world.load(0, "20m", spike);
-        world.run(65);
+        world.run_at("20m", spike, 65);
         world.load(0, "20m", "20Mi");
         world.restart_controller();
         world.run(120);
-        let target = world.status().advice.values().next().unwrap().recommendation.target;
+        let target = world.first_advice().recommendation.target;
         assert!(target.memory.request >= Some(headroom_model::Bytes::mib(least)), "{target}");
     }
 }

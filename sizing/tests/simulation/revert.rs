@@ -7,10 +7,7 @@ use headroom_sizing::{
     settings::Mode,
 };
 
-use crate::{
-    rollout::{canary, changed, oversized, stage},
-    world::{World, quick, size},
-};
+use crate::world::{World, canary, oversized, quick, size};
 
 fn ask(world: &mut World, since: Timestamp) -> Revert {
     let revert = Revert::new(&world.status().record, since).unwrap();
@@ -76,9 +73,7 @@ fn an_old_request_leaves_later_changes_and_the_users_own_sizes_alone() {
     assert_eq!(specs(&world), [earlier, earlier, own]);
 
     // A new image ends the floor.
-    world.change_workload(0, |workload| {
-        workload.facts.template.values_mut().for_each(|app| app.image = "app:2".into())
-    });
+    world.change_app(|app| app.image = "app:2".into());
     world.run_until(|world| world.spec(1).is_below(earlier));
     let reverts = world.count("Reverted");
     world.restart_controller();
@@ -90,17 +85,17 @@ fn an_old_request_leaves_later_changes_and_the_users_own_sizes_alone() {
 #[test]
 fn a_canary_that_began_earlier_counts_from_its_promotion() {
     let mut world = World::with(quick(canary(false)), oversized(), 4);
-    world.run_until(|world| stage(world) == Some(RolloutPhase::AwaitingPromotion));
+    world.run_until(|world| world.phase() == Some(RolloutPhase::AwaitingPromotion));
     world.run(600);
     let then = world.now;
     assert_eq!(Revert::new(&world.status().record, then), None);
 
-    let change = world.status().record.trial.as_ref().unwrap().change.id;
+    let change = world.on_trial();
     world.send(Input::Promote(world.workloads[0].id.clone(), change));
-    world.run_until(|world| changed(world).len() == 4);
+    world.run_until(|world| world.changed().len() == 4);
     ask(&mut world, then);
     world.run(30);
-    assert_eq!((specs(&world), stage(&world)), (vec![oversized(); 4], None));
+    assert_eq!((specs(&world), world.phase()), (vec![oversized(); 4], None));
 }
 
 #[test]
@@ -119,7 +114,7 @@ fn what_the_guard_raised_meanwhile_stays() {
 #[test]
 fn a_workload_with_no_pods_does_not_give_the_change_to_its_next_ones() {
     let (mut world, then, earlier) = reduced_thrice();
-    world.run_until(|world| stage(world).is_none());
+    world.run_until(|world| world.phase().is_none());
     (0..3).for_each(|pod| world.delete_pod(pod));
     ask(&mut world, then);
     let next = world.create_pod();

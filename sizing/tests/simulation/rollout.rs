@@ -1,53 +1,17 @@
 //! Planned changes: the modes, what holds them back, and reverts.
 
-use std::{num::NonZeroU32, time::Duration};
+use std::num::NonZeroU32;
 
 use headroom_model::{Millicores, Size};
 use headroom_sizing::{
     engine::Input,
     facts::WorkloadKind,
     outcome::{Activity, Hold},
-    recommend::Controlled,
     record::{Action, RolloutPhase},
-    settings::{Canary, Mode, Reaction, Schedule, Settings},
+    settings::{Mode, Reaction, Schedule, Settings},
 };
 
-use crate::world::{Fault, World, container, quick, size};
-
-pub(crate) fn oversized() -> Size {
-    size("1/2", "64Mi/128Mi")
-}
-
-pub(crate) fn canary(auto_promote: bool) -> Mode {
-    Mode::Canary(Canary { percentage: 25, observation: Duration::from_mins(1), auto_promote })
-}
-
-pub(crate) fn with_limits(mode: Mode) -> Settings {
-    let mut settings = quick(mode);
-    settings.containers.tuning.cpu.controlled = Controlled::RequestsAndLimits;
-    settings
-}
-
-pub(crate) fn changed(world: &World) -> Vec<usize> {
-    (0..world.pods.len()).filter(|&pod| world.spec(pod).cpu != oversized().cpu).collect()
-}
-
-pub(crate) fn stage(world: &World) -> Option<RolloutPhase> {
-    world.status().record.trial.as_ref().map(|trial| trial.stage)
-}
-
-fn shrunk(settings: Settings, replicas: usize) -> World {
-    let mut world = World::with(settings, oversized(), replicas);
-    world.run_until(|world| world.count("ResizeConfirmed") == replicas);
-    world
-}
-
-pub(crate) fn waits_for(world: &World) -> &'static str {
-    match &world.status().activity {
-        Activity::Waiting(hold) => hold.reason(),
-        other => panic!("it is {other:?}"),
-    }
-}
+use crate::world::{Fault, World, canary, container, oversized, quick, size, with_limits};
 
 #[test]
 fn auto_converges_on_the_recommendation_and_then_writes_nothing() {
@@ -80,11 +44,11 @@ fn recommend_publishes_advice_and_observe_does_not() {
 #[test]
 fn one_shot_changes_one_pod_per_cooldown() {
     let mut world = World::with(quick(Mode::OneShot), oversized(), 3);
-    world.run_until(|world| changed(world) == [0]);
+    world.run_until(|world| world.changed() == [0]);
     world.run(110);
-    assert_eq!((changed(&world), waits_for(&world)), (vec![0], "Cooldown"));
+    assert_eq!((world.changed(), world.waits_for()), (vec![0], "Cooldown"));
     world.run(20);
-    assert_eq!(changed(&world), [0, 1]);
+    assert_eq!(world.changed(), [0, 1]);
 }
 
 #[test]
@@ -108,72 +72,64 @@ fn canaries_are_spread_over_nodes_and_wait_for_promotion() {
         world.add_pod(0, pod / 4);
     }
     world.run(900);
-    assert_eq!(
-        (changed(&world), stage(&world)),
-        (vec![0, 4], Some(RolloutPhase::AwaitingPromotion))
-    );
+    assert_eq!(world.changed(), vec![0, 4]);
+    assert_eq!(world.phase(), Some(RolloutPhase::AwaitingPromotion));
 
-    let change = world.status().record.trial.as_ref().unwrap().change.id;
+    let change = world.on_trial();
     world.send(Input::Promote(world.workloads[0].id.clone(), change));
     world.run(60);
-    assert_eq!(changed(&world).len(), 8);
+    assert_eq!(world.changed().len(), 8);
 
     world.run(900);
     assert_eq!(
-        stage(&world),
+        world.phase(),
         Some(RolloutPhase::AwaitingPromotion),
         "the next change has its own canaries"
     );
     world.send(Input::Promote(world.workloads[0].id.clone(), change));
     world.run(60);
-    assert_eq!(stage(&world), Some(RolloutPhase::AwaitingPromotion), "and needs its own promotion");
+    assert_eq!(world.phase(), Some(RolloutPhase::AwaitingPromotion), "and needs its own promotion");
 }
 
 #[test]
 fn a_canary_is_promoted_by_itself_only_after_its_period() {
-    let mut world = World::with(quick(canary(true)), oversized(), 4);
-    world.run_until(|world| world.count("ResizeConfirmed") == 1);
+    let mut world = World::shrunk(quick(canary(true)), 4, 1);
     world.run(59);
-    assert_eq!(changed(&world), [0]);
+    assert_eq!(world.changed(), [0]);
     world.run(40);
-    assert_eq!(changed(&world).len(), 4);
+    assert_eq!(world.changed().len(), 4);
 }
 
 #[test]
 fn missing_data_never_passes_an_observation_period() {
-    let mut world = World::with(quick(canary(true)), oversized(), 4);
-    world.run_until(|world| world.count("ResizeConfirmed") == 1);
+    let mut world = World::shrunk(quick(canary(true)), 4, 1);
     world.nodes[0].mute = true;
     world.run(1000);
-    assert_eq!(
-        (changed(&world), waits_for(&world), world.status().pods.unguarded),
-        (vec![0], "AgentSilent", 4)
-    );
+    assert_eq!(world.changed(), vec![0]);
+    assert_eq!(world.waits_for(), "AgentSilent");
+    assert_eq!(world.status().pods.unguarded, 4);
 }
 
 #[test]
 fn a_harmed_canary_is_reverted_and_the_other_pods_are_never_touched() {
-    let mut world = World::with(with_limits(canary(true)), oversized(), 4);
-    world.run_until(|world| world.count("ResizeConfirmed") == 1);
-    world.load(0, "1500m", "20Mi");
-    world.run(100);
-    assert_eq!(
-        (world.spec(0), world.status().record.reverts, world.count("Raised")),
-        (oversized(), 1, 0)
-    );
+    let mut world = World::shrunk(with_limits(canary(true)), 4, 1);
+    world.run_at("1500m", "20Mi", 100);
+    assert_eq!(world.spec(0), oversized());
+    assert_eq!(world.status().record.reverts, 1);
+    assert_eq!(world.count("Raised"), 0);
     assert!(world.writes.iter().all(|(pod, _)| *pod == 0));
 }
 
 #[test]
 fn a_revert_reaches_the_harmed_pod_first_then_all_and_counts_once() {
-    let mut world = shrunk(with_limits(Mode::Auto), 3);
+    let mut world = World::shrunk(with_limits(Mode::Auto), 3, 3);
     let before = world.writes.len();
     world.load(2, "1500m", "20Mi");
     world.run(20);
     let first: Vec<_> =
         world.writes[before..][..3].iter().map(|(pod, write)| (*pod, write.urgent)).collect();
     assert_eq!(first, [(2, true), (0, true), (1, true)]);
-    assert!(changed(&world).is_empty(), "requests and limits both go back");
+    assert!(world.changed().is_empty(), "requests and limits both go back");
 
     let status = world.status();
     let reverts =
@@ -183,11 +139,9 @@ fn a_revert_reaches_the_harmed_pod_first_then_all_and_counts_once() {
 
 #[test]
 fn a_size_that_failed_is_not_tried_again_until_its_floor_expires() {
-    let mut world = shrunk(with_limits(Mode::Auto), 1);
-    world.load(0, "1500m", "20Mi");
-    world.run(3);
-    world.load(0, "20m", "20Mi");
-    world.run(3000);
+    let mut world = World::shrunk(with_limits(Mode::Auto), 1, 1);
+    world.run_at("1500m", "20Mi", 3);
+    world.run_at("20m", "20Mi", 3000);
     assert_eq!(world.spec(0).cpu, size("750m/1500m", "-/-").cpu);
     world.run(24 * 3600);
     assert!(world.spec(0).cpu.request < Some(Millicores(500)));
@@ -195,23 +149,19 @@ fn a_size_that_failed_is_not_tried_again_until_its_floor_expires() {
 
 #[test]
 fn a_new_image_ends_the_floors() {
-    let mut world = shrunk(with_limits(Mode::Auto), 1);
-    world.load(0, "1500m", "20Mi");
-    world.run(3);
+    let mut world = World::shrunk(with_limits(Mode::Auto), 1, 1);
+    world.run_at("1500m", "20Mi", 3);
     assert_eq!(world.status().record.floors.len(), 1);
-    world.change_workload(0, |workload| {
-        workload.facts.template.get_mut("app").unwrap().image = "app:2".into()
-    });
+    world.change_app(|app| app.image = "app:2".into());
     assert!(world.status().record.floors.is_empty());
 }
 
 #[test]
 fn a_revert_passes_a_pause_and_is_retried_until_it_is_made() {
-    let mut world = shrunk(with_limits(Mode::Auto), 1);
-    world.change_workload(0, |workload| workload.settings.paused = true);
+    let mut world = World::shrunk(with_limits(Mode::Auto), 1, 1);
+    world.change_policy(|policy| policy.paused = true);
     world.faults.extend([Fault::LostRequest, Fault::Conflict]);
-    world.load(0, "1500m", "20Mi");
-    world.run(3);
+    world.run_at("1500m", "20Mi", 3);
     assert_eq!(world.count("Reverted"), 0);
     world.run(20);
     assert_eq!(world.spec(0), oversized());
@@ -220,7 +170,7 @@ fn a_revert_passes_a_pause_and_is_retried_until_it_is_made() {
 #[test]
 fn a_pod_that_stays_unready_is_reverted_but_a_blip_is_forgiven() {
     for (seconds, reverts) in [(3, 0), (15, 1)] {
-        let mut world = shrunk(quick(Mode::Auto), 1);
+        let mut world = World::shrunk(quick(Mode::Auto), 1, 1);
         world.change_pod(0, |pod| pod.ready = false);
         world.run(seconds);
         world.change_pod(0, |pod| pod.ready = true);
@@ -231,7 +181,7 @@ fn a_pod_that_stays_unready_is_reverted_but_a_blip_is_forgiven() {
 
 #[test]
 fn a_second_restart_is_a_spike() {
-    let mut world = shrunk(quick(Mode::Auto), 1);
+    let mut world = World::shrunk(quick(Mode::Auto), 1, 1);
     for reverts in [0, 1] {
         world.stop_container(0, 0, false);
         world.start_container(0, 0);
@@ -242,17 +192,15 @@ fn a_second_restart_is_a_spike() {
 
 #[test]
 fn harm_to_a_resource_that_was_not_reduced_is_a_raise() {
-    let mut world = shrunk(quick(Mode::Auto), 1);
-    world.load(0, "20m", "120Mi");
-    world.run(5);
+    let mut world = World::shrunk(quick(Mode::Auto), 1, 1);
+    world.run_at("20m", "120Mi", 5);
     assert_eq!((world.count("Reverted"), world.count("Raised")), (0, 1));
 }
 
 #[test]
 fn with_auto_revert_off_harm_is_a_raise() {
-    let mut world = shrunk(Settings { auto_revert: false, ..with_limits(Mode::Auto) }, 1);
-    world.load(0, "1500m", "20Mi");
-    world.run(5);
+    let mut world = World::shrunk(Settings { auto_revert: false, ..with_limits(Mode::Auto) }, 1, 1);
+    world.run_at("1500m", "20Mi", 5);
     assert_eq!((world.count("Reverted"), world.count("Raised")), (0, 1));
 }
 
@@ -262,10 +210,8 @@ fn a_change_is_blamed_only_for_more_throttling_than_there_was_before() {
     settings.containers.guard.throttling = Reaction::Report;
     let mut world = World::with(settings, oversized(), 1);
     let burst = |world: &mut World, cpu| {
-        world.load(0, cpu, "20Mi");
-        world.run(1);
-        world.load(0, "20m", "20Mi");
-        world.run(2);
+        world.run_at(cpu, "20Mi", 1);
+        world.run_at("20m", "20Mi", 2);
     };
     burst(&mut world, "3");
     world.run_until(|world| world.count("ResizeConfirmed") == 1);
@@ -292,40 +238,37 @@ fn repeated_reverts_double_the_cooldown_up_to_sixteen_times_and_degrade_the_work
 #[test]
 fn many_reverts_at_once_stop_every_reduction() {
     let mut world = World::new(1);
+    let app = [container("app", oversized())];
     for _ in 0..6 {
-        let workload = world.deploy(
-            WorkloadKind::Deployment,
-            quick(Mode::Auto),
-            &[container("app", oversized())],
-        );
+        let workload = world.deploy(WorkloadKind::Deployment, quick(Mode::Auto), &app);
         world.add_pod(workload, 0);
     }
     world.run_until(|world| world.count("ResizeConfirmed") == 6);
     (1..6).for_each(|pod| world.change_pod(pod, |pod| pod.ready = false));
     world.run(1200);
-    assert_eq!((world.count("Resized"), waits_for(&world)), (6, "RevertStorm"));
+    assert_eq!((world.count("Resized"), world.waits_for()), (6, "RevertStorm"));
 }
 
 #[test]
 fn a_planned_change_waits_for_the_schedule_a_rollout_and_the_agent() {
-    let never = || Schedule {
+    let never = Schedule {
         windows: Vec::new(),
         days: vec![jiff::civil::Weekday::Sunday],
         zone: jiff::tz::TimeZone::UTC,
     };
     let mut closed =
-        World::with(Settings { schedule: Some(never()), ..quick(Mode::Auto) }, oversized(), 1);
+        World::with(Settings { schedule: Some(never), ..quick(Mode::Auto) }, oversized(), 1);
     closed.run(300);
-    assert_eq!((closed.writes.len(), waits_for(&closed)), (0, "OutsideSchedule"));
+    assert_eq!((closed.writes.len(), closed.waits_for()), (0, "OutsideSchedule"));
 
     let mut world = World::with(quick(Mode::Auto), oversized(), 1);
     world.change_workload(0, |workload| workload.facts.rolling_out = true);
     world.run(300);
-    assert_eq!(waits_for(&world), "MidRollout");
+    assert_eq!(world.waits_for(), "MidRollout");
     world.disconnect(0);
     world.change_workload(0, |workload| workload.facts.rolling_out = false);
     world.run(20);
-    assert_eq!((world.writes.len(), waits_for(&world)), (0, "AgentSilent"));
+    assert_eq!((world.writes.len(), world.waits_for()), (0, "AgentSilent"));
 }
 
 #[test]
@@ -340,7 +283,7 @@ fn a_new_pod_gets_the_accepted_size_at_once_and_moves_no_other() {
 
 #[test]
 fn a_users_own_resize_stands() {
-    let mut world = shrunk(quick(Mode::Auto), 2);
+    let mut world = World::shrunk(quick(Mode::Auto), 2, 2);
     world.edit(0, size("1500m/2", "64Mi/128Mi"));
     world.run(1800);
     world.restart_controller();
@@ -354,14 +297,14 @@ fn a_users_own_resize_stands() {
 fn a_guaranteed_pod_under_requests_only_is_skipped_with_the_reason() {
     let mut world = World::with(quick(Mode::Auto), size("1/1", "128Mi/128Mi"), 1);
     world.run(300);
-    assert_eq!((world.writes.len(), waits_for(&world)), (0, "QosClass"));
+    assert_eq!((world.writes.len(), world.waits_for()), (0, "QosClass"));
 }
 
 #[test]
 fn a_best_effort_pod_is_skipped_with_the_reason() {
     let mut world = World::with(quick(Mode::Auto), Size::default(), 1);
     world.run(300);
-    assert_eq!((world.writes.len(), waits_for(&world)), (0, "QosClass"));
+    assert_eq!((world.writes.len(), world.waits_for()), (0, "QosClass"));
 }
 
 #[test]
@@ -387,11 +330,9 @@ fn a_job_is_never_shrunk_and_is_advised_between_runs() {
         world.delete_pod(run);
         world.run(30);
     }
-    let advice = world.status().advice.values().next().unwrap();
-    assert!(
-        world.writes.is_empty()
-            && advice.recommendation.target.cpu.request < oversized().cpu.request
-    );
+    let advice = world.first_advice();
+    assert!(world.writes.is_empty());
+    assert!(advice.recommendation.target.cpu.request < oversized().cpu.request);
 }
 
 #[test]

@@ -1,9 +1,9 @@
 //! A cut is on trial again at every start, and a container that keeps exiting is a problem.
 
 use headroom_model::{Bytes, Size};
-use headroom_sizing::{outcome::Grade, recommend::Controlled, settings::Mode};
+use headroom_sizing::{outcome::Grade, settings::Mode};
 
-use crate::world::{World, quick, size};
+use crate::world::{World, cutting_memory, quick, size};
 
 fn original() -> Size {
     size("100m/-", "128Mi/256Mi")
@@ -18,9 +18,7 @@ fn cut() -> World {
 }
 
 fn uncut() -> World {
-    let mut settings = quick(Mode::Auto);
-    let memory = &mut settings.containers.tuning.memory;
-    (memory.controlled, memory.allow_decrease) = (Controlled::RequestsAndLimits, true);
+    let settings = cutting_memory(quick(Mode::Auto));
     let mut world = World::with(settings, original(), 2);
     world.pods.iter_mut().for_each(|pod| pod.runs[0].needs_to_start = Bytes::mib(160));
     world
@@ -45,9 +43,7 @@ fn the_limit_is_not_cut_again_until_the_image_changes() {
     world.run(26 * 3600);
     assert!(world.spec(0).memory.request < Some(Bytes::mib(64)), "{}", world.spec(0));
     assert_eq!(world.spec(0).memory.limit, original().memory.limit);
-    world.change_workload(0, |workload| {
-        workload.facts.template.each_mut().for_each(|(_, app)| app.image = "app:2".into());
-    });
+    world.change_app(|app| app.image = "app:2".into());
     world.run(1800);
     assert!(world.spec(0).memory.limit < original().memory.limit);
 }

@@ -2,17 +2,13 @@
 
 use std::time::Duration;
 
-use headroom_api::built_in_settings;
 use headroom_model::{Bytes, Millicores};
 use headroom_sizing::{
     facts::WorkloadKind,
-    settings::{Boost, Mode, Settings},
+    settings::{Mode, Settings},
 };
 
-use crate::{
-    rollout::waits_for,
-    world::{Hpa, World, container, quick, size},
-};
+use crate::world::{Hpa, World, auto, boosted, container, oversized, quick, size, with_limits};
 
 /// Makes a workload on a node of two cores, of which a DaemonSet requests 300m.
 fn saturating(kind: WorkloadKind) -> World {
@@ -62,11 +58,8 @@ fn a_jobs_next_run_fits_the_node_beside_its_daemons() {
 #[test]
 fn a_raise_for_throttling_outlasts_a_deploy_for_as_long_as_it_is_needed() {
     let mut world = World::guarded(size("100m/200m", "64Mi/128Mi"));
-    world.load(0, "500m", "20Mi");
-    world.run(30 * 3600);
-    world.change_workload(0, |workload| {
-        workload.facts.template.get_mut("app").unwrap().image = "app:2".into()
-    });
+    world.run_at("500m", "20Mi", 30 * 3600);
+    world.change_app(|app| app.image = "app:2".into());
     let new = world.create_pod();
     assert_eq!(world.spec(new).cpu.limit, Some(Millicores(600)));
 
@@ -79,9 +72,7 @@ fn a_raise_for_throttling_outlasts_a_deploy_for_as_long_as_it_is_needed() {
 
 #[test]
 fn under_an_hpa_a_boost_raises_only_the_limit() {
-    let mut settings = Settings { mode: Mode::Auto, ..built_in_settings() };
-    settings.containers.boost = Some(Boost { multiplier: 3.0, duration: Duration::from_mins(2) });
-    let mut world = World::with(settings, size("100m/200m", "64Mi/128Mi"), 1);
+    let mut world = World::with(boosted(), size("100m/200m", "64Mi/128Mi"), 1);
     world.autoscale(Hpa { target_percent: 50, max: 5 }, 40, 30);
     let pod = world.create_pod();
     world.run(5);
@@ -93,8 +84,7 @@ fn under_an_hpa_a_boost_raises_only_the_limit() {
 fn a_second_admission_plans_anew_for_a_pod_that_has_gained_a_sidecar() {
     let mut world = World::guarded(size("100m/200m", "64Mi/64Mi"));
     world.change_namespace(|shop| shop.pod_range.memory.max = Some(Bytes::mib(160)));
-    world.load(0, "20m", "100Mi");
-    world.run(20);
+    world.run_at("20m", "100Mi", 20);
     let mut draft = world.draft(0);
     world.admit(&mut draft);
     assert_eq!(draft.containers[0].spec.memory.limit, Some(Bytes::mib(128)));
@@ -105,7 +95,7 @@ fn a_second_admission_plans_anew_for_a_pod_that_has_gained_a_sidecar() {
 
 /// Two Guaranteed pods on a node with no CPU left. The first is about to be throttled.
 fn cornered() -> World {
-    let settings = Settings { mode: Mode::Auto, recreate: true, ..built_in_settings() };
+    let settings = Settings { recreate: true, ..auto() };
     let mut world = World::with(settings, size("200m/200m", "128Mi/128Mi"), 2);
     world.change_node(0, |node| node.allocatable.cpu = Millicores(400));
     world.load(0, "500m", "20Mi");
@@ -116,12 +106,12 @@ fn cornered() -> World {
 fn evictions_stop_once_a_successor_arrives_unsized() {
     let mut world = cornered();
     world.run(10);
-    world.send(headroom_sizing::engine::Input::Evicted(world.pods[0].facts.id.uid.clone(), Ok(())));
+    world.answer_eviction(0, Ok(()));
     world.delete_pod(0);
     let successor = world.add_pod(0, 0);
     world.load(successor, "500m", "20Mi");
     world.run(900);
-    assert_eq!((&world.evictions[..], waits_for(&world)), (&[0][..], "SuccessorUnsized"));
+    assert_eq!((&world.evictions[..], world.waits_for()), (&[0][..], "SuccessorUnsized"));
 }
 
 #[test]
@@ -138,15 +128,15 @@ fn a_pod_that_asks_not_to_be_disrupted_is_not_evicted_until_that_ends() {
     let until = world.now + Duration::from_mins(5);
     world.change_pod(0, |pod| pod.do_not_disrupt_until = Some(until));
     world.run(290);
-    assert_eq!((world.evictions.len(), waits_for(&world)), (0, "DoNotDisrupt"));
+    assert_eq!((world.evictions.len(), world.waits_for()), (0, "DoNotDisrupt"));
     world.run(90);
     assert_eq!(world.evictions, [0]);
 }
 
 #[test]
 fn a_pod_that_cannot_be_started_under_a_cut_limit_gets_the_users_size() {
-    let given = crate::rollout::oversized();
-    let mut world = World::with(crate::rollout::with_limits(Mode::Auto), given, 1);
+    let given = oversized();
+    let mut world = World::with(with_limits(Mode::Auto), given, 1);
     world.run(1800);
     let stuck = world.create_unstarted_pod();
     world.run(590);

@@ -100,22 +100,15 @@ fn random_nodes(count: usize, rng: &mut Rng) -> World {
 pub(super) fn random_workload(world: &mut World, rng: &mut Rng) -> usize {
     let guaranteed = rng.u8(..4) == 0;
     let names = &["app", "proxy"][..rng.usize(1..=2)];
-    let containers: Vec<_> = names
-        .iter()
-        .map(|name| {
-            container(
-                name,
-                Size { cpu: allotment(rng, guaranteed), memory: allotment(rng, guaranteed) },
-            )
-        })
-        .collect();
-    let kind = rng
-        .choice([WorkloadKind::Deployment, WorkloadKind::DaemonSet, WorkloadKind::StatefulSet])
-        .unwrap();
-    let workload = world.deploy(kind, random_settings(rng), &containers);
+    let random_size = |rng: &mut Rng| Size {
+        cpu: allotment(rng, guaranteed),
+        memory: allotment(rng, guaranteed),
+    };
+    let containers: Vec<_> = names.iter().map(|name| container(name, random_size(rng))).collect();
+    let kinds = [WorkloadKind::Deployment, WorkloadKind::DaemonSet, WorkloadKind::StatefulSet];
+    let workload = world.deploy(rng.choice(kinds).unwrap(), random_settings(rng), &containers);
     if rng.u8(..4) == 0 {
-        let size = Size { cpu: allotment(rng, guaranteed), memory: allotment(rng, guaranteed) };
-        let init = InitContainer { size, after_sidecars: 0 };
+        let init = InitContainer { size: random_size(rng), after_sidecars: 0 };
         world.change_workload(workload, |workload| workload.facts.init_containers.push(init));
     }
     if rng.bool() {
@@ -141,16 +134,8 @@ pub(super) fn random_mode(rng: &mut Rng) -> Mode {
         observation: Duration::from_secs(30),
         auto_promote: rng.bool(),
     };
-    rng.choice([
-        Mode::Observe,
-        Mode::Recommend,
-        Mode::OneShot,
-        Mode::Canary(canary),
-        Mode::Auto,
-        Mode::Auto,
-        Mode::Auto,
-    ])
-    .unwrap()
+    let others = [Mode::Observe, Mode::Recommend, Mode::OneShot, Mode::Canary(canary)];
+    rng.choice([&others[..], &[Mode::Auto; 3]].concat()).unwrap()
 }
 
 fn random_settings(rng: &mut Rng) -> Settings {

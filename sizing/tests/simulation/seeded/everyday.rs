@@ -53,10 +53,8 @@ pub(super) fn disturb(world: &mut World, rng: &mut Rng) {
         23 => rules::change(world, &mut rng.fork()),
         24 => {
             let spec = world.spec(pod);
-            world.edit(
-                pod,
-                Size { cpu: spec.cpu.merge(spec.cpu, |value, _| value + Millicores(10)), ..spec },
-            );
+            let cpu = spec.cpu.merge(spec.cpu, |value, _| value + Millicores(10));
+            world.edit(pod, Size { cpu, ..spec });
         }
         22 => replay_an_old_kill(world, rng),
         _ => promote(world, workload),
@@ -66,11 +64,8 @@ pub(super) fn disturb(world: &mut World, rng: &mut Rng) {
 /// A kill at a limit that has been raised since is old news, however late it comes.
 fn replay_an_old_kill(world: &mut World, rng: &mut Rng) {
     let outdated = world.events.iter().filter(|(pod, event)| {
-        let containers = &world.pods[*pod].facts.containers;
         event.evidence.harm() == Harm::OomKill
-            && containers
-                .iter()
-                .all(|container| container.spec.memory.limit > event.limits.tightest())
+            && world.specs(*pod).iter().all(|spec| spec.memory.limit > event.limits.tightest())
     });
     if let Some((pod, mut event)) = rng.choice(outdated.cloned().collect::<Vec<_>>()) {
         event.age = Duration::from_hours(1);

@@ -33,7 +33,7 @@ pub(super) fn strike(world: &mut World, rng: &mut Rng) -> Option<(Victim, Resize
     let pod = rng.choice(world.live()).unwrap();
     let (node, workload) = (world.pods[pod].node, world.pods[pod].workload);
     match rng.u8(..20) {
-        0..=3 => return kill_during_a_resize(world, pod, rng),
+        0..=3 => return kill_mid_resize(world, pod, rng),
         4 => {
             storm(world, rng);
             world.run(1);
@@ -44,9 +44,8 @@ pub(super) fn strike(world: &mut World, rng: &mut Rng) -> Option<(Victim, Resize
         5 => storm(world, rng),
         6 | 7 => {
             let seconds = rng.u64(..10);
-            world
-                .faults
-                .extend(rng.choice([Fault::LateRecord(seconds), Fault::LateResize(seconds)]));
+            let faults = [Fault::LateRecord(seconds), Fault::LateResize(seconds)];
+            world.faults.extend(rng.choice(faults));
         }
         8 => world.begin_outage(),
         9 => world.writes_per_second = rng.bool().then(|| rng.usize(1..4)),
@@ -72,11 +71,7 @@ pub(super) fn strike(world: &mut World, rng: &mut Rng) -> Option<(Victim, Resize
     None
 }
 
-fn kill_during_a_resize(
-    world: &mut World,
-    pod: usize,
-    rng: &mut Rng,
-) -> Option<(Victim, ResizePhase)> {
+fn kill_mid_resize(world: &mut World, pod: usize, rng: &mut Rng) -> Option<(Victim, ResizePhase)> {
     let phase = rng.choice(ResizePhase::ALL).unwrap();
     let run = &mut world.pods[pod].runs[0];
     if let Some(limit) = run.enforced.memory.limit.filter(|_| rng.bool()) {
@@ -100,12 +95,7 @@ fn kill_during_a_resize(
 fn catch_at(world: &mut World, phase: ResizePhase) -> Option<usize> {
     let is_there = |world: &World, index: usize| {
         let pod = &world.pods[index];
-        let enforced = pod
-            .facts
-            .containers
-            .iter()
-            .zip(&pod.runs)
-            .all(|(container, run)| container.spec == run.enforced);
+        let enforced = pod.containers().all(|(container, run)| container.spec == run.enforced);
         let admitted = pod.facts.resize == Some(ResizeCondition::InProgress);
         match phase {
             ResizePhase::Decided | ResizePhase::Recorded | ResizePhase::Patched => {

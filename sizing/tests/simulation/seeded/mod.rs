@@ -29,6 +29,16 @@ use faults::ResizePhase;
 const ENOUGH_SEEDS: u64 = 100;
 
 const FAILURES_SHOWN: usize = 8;
+/// The holds that whole clusters must reach.
+const HOLDS: [&str; 7] = [
+    "AgentSilent",
+    "Autoscaler",
+    "Capped",
+    "DisruptionBudget",
+    "LimitRange",
+    "NodeFull",
+    "ResourceQuota",
+];
 
 /// What some runs came across, so that the seeds cannot stop reaching it unnoticed.
 type Reached = BTreeSet<String>;
@@ -57,17 +67,7 @@ fn small_clusters_keep_the_rules_and_settle() {
 fn whole_clusters_keep_the_rules_through_every_fault_and_settle() {
     let kills =
         ResizePhase::ALL.map(|phase| ["Agent", "Leader"].map(|who| format!("{who} {phase:?}")));
-    let others = [
-        "AgentSilent",
-        "Autoscaler",
-        "Capped",
-        "DisruptionBudget",
-        "LateWrite",
-        "LimitRange",
-        "NodeFull",
-        "ResourceQuota",
-        "Reverted",
-    ];
+    let others = HOLDS.into_iter().chain(["LateWrite", "Reverted"]);
     explore(whole, kills.into_iter().flatten().chain(others.map(String::from)));
 }
 
@@ -136,18 +136,8 @@ fn whole(seed: u64) -> Reached {
 fn reached(world: &World) -> Reached {
     DIGEST.fetch_add(world.digest.value(), Ordering::Relaxed);
     let outcomes = world.notices.iter().map(headroom_sizing::outcome::Notice::reason);
-    let holds = [
-        "AgentSilent",
-        "Autoscaler",
-        "Capped",
-        "DisruptionBudget",
-        "LimitRange",
-        "NodeFull",
-        "ResourceQuota",
-        "Restarting",
-        "RevertStorm",
-    ];
-    let holds = holds.into_iter().filter(|reason| world.held(reason));
+    let holds =
+        HOLDS.into_iter().chain(["Restarting", "RevertStorm"]).filter(|reason| world.held(reason));
     let late = (world.late_landings > 0).then_some("LateWrite");
     outcomes.chain(holds).chain(late).map(String::from).collect()
 }

@@ -44,11 +44,7 @@ pub(super) fn check(seed: u64) -> Reached {
             PodReason::RecommendOnly => &preview.next,
             _ => &before,
         };
-        assert!(
-            world.specs(pod) == *expected,
-            "a preview was wrong: {preview:?} {:?}",
-            world.specs(pod)
-        );
+        assert_eq!(world.specs(pod), *expected, "a preview was wrong: {preview:?}");
     }
     previews.iter().map(|preview| preview.reason.word().into()).collect()
 }

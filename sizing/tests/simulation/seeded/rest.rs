@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use headroom_model::{Amount, Bytes, Capacity, Harm, Millicores, Size};
+use headroom_model::{Amount, Bytes, Capacity, Harm, Size};
 use headroom_sizing::{
     outcome::{Activity, Hold},
     recommend::Tuning,
@@ -129,11 +129,8 @@ fn check_harm_is_answered(world: &World, unsettled: &BTreeSet<usize>) {
 /// Going by the kernel: a resize that is withdrawn and tried again later never reached it.
 fn check_nothing_swings(world: &World) {
     let values = |&Size { cpu, memory }: &Size| {
-        let (millicores, bytes) = (
-            |value: Option<Millicores>| value.map(Amount::get),
-            |value: Option<Bytes>| value.map(Amount::get),
-        );
-        [millicores(cpu.request), millicores(cpu.limit), bytes(memory.request), bytes(memory.limit)]
+        let cpu = [cpu.request, cpu.limit].map(|value| value.map(Amount::get));
+        [cpu, [memory.request, memory.limit].map(|value| value.map(Amount::get))].concat()
     };
     for pod in &world.pods {
         for run in &pod.runs {

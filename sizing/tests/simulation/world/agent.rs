@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use headroom_model::{
     Amount, Bytes, ContainerState, CpuHistogram, CpuUsage, Enforced, Event, Evidence, Harm, Limit,
-    Limits, MemorySplit, MemoryUsage, Millicores, NodeState, OomScope, Phase, PodDirective,
-    QuotaLevel, Ratio, Report, Resource, Size, Summary, Thresholds, Usage,
+    Limits, MemorySplit, MemoryUsage, Millicores, NodeState, Phase, PodDirective, QuotaLevel,
+    Ratio, Report, Resource, Size, Summary, Thresholds, Usage,
 };
 use headroom_sizing::{
     engine::Input,
@@ -13,7 +13,7 @@ use headroom_sizing::{
     outcome::{ContainerResize, Hold, Notice, Outcome},
 };
 
-use super::{Run, World};
+use super::{KILL, Run, World};
 
 /// How long the kubelet leaves a killed container down.
 const BACK_OFF: u64 = 10;
@@ -87,11 +87,7 @@ impl Run {
     fn usage(&self, span: Duration) -> Usage {
         let (mean, mut rates) = (self.cpu_used(), CpuHistogram::default());
         rates.record(mean, span);
-        let peak = self
-            .enforced
-            .memory
-            .limit
-            .map_or(self.memory_wanted, |limit| self.memory_wanted.min(limit));
+        let peak = self.memory_wanted.min(self.enforced.memory.limit.unwrap_or(self.memory_wanted));
         let (needed_cache, other_cache) = match self.refaulted() {
             Some(_) => (self.cache(), Bytes(0)),
             None => (Bytes(0), self.cache()),
@@ -130,17 +126,12 @@ impl World {
 
     pub(super) fn node_state(&self, node: usize) -> NodeState {
         let mut state = NodeState { can_brake: self.nodes[node].can_brake, ..NodeState::default() };
-        for (index, pod) in
-            self.pods.iter().enumerate().filter(|(_, pod)| pod.node == node && !pod.deleted)
-        {
+        for index in self.live().into_iter().filter(|&pod| self.pods[pod].node == node) {
+            let pod = &self.pods[index];
             state.pods.push((pod.facts.id.uid.clone(), limits(pod.cgroup)));
             state.containers.extend(self.container_states(index));
-            state.episodes.extend(
-                pod.runs
-                    .iter()
-                    .flat_map(|run| run.episodes.values())
-                    .map(|(event, _)| event.clone()),
-            );
+            let episodes = pod.runs.iter().flat_map(|run| run.episodes.values());
+            state.episodes.extend(episodes.map(|(event, _)| event.clone()));
         }
         state
     }
@@ -172,18 +163,14 @@ impl World {
 
     fn container_states(&self, index: usize) -> Vec<ContainerState> {
         let pod = &self.pods[index].facts;
-        let running = pod
-            .containers
-            .iter()
-            .enumerate()
-            .filter(|(_, container)| container.running_since.is_some());
-        let state =
-            |(at, container): (usize, &headroom_sizing::facts::ContainerFacts)| ContainerState {
-                pod: pod.id.uid.clone(),
-                container: container.id.clone().unwrap(),
-                limits: self.enforced(index, at),
-                has_foreign_high: self.pods[index].runs[at].brake.is_foreign,
-            };
+        let running =
+            (0..pod.containers.len()).filter(|&at| pod.containers[at].running_since.is_some());
+        let state = |at: usize| ContainerState {
+            pod: pod.id.uid.clone(),
+            container: pod.containers[at].id.clone().unwrap(),
+            limits: self.enforced(index, at),
+            has_foreign_high: self.pods[index].runs[at].brake.is_foreign,
+        };
         running.map(state).collect()
     }
 
@@ -215,6 +202,7 @@ impl World {
         let stored = self.workloads[workload].stored.clone();
         self.report(node, Report::Event(event.clone()));
         // Other pods may have taken room since this one was looked at, which also moves a ratio.
+
         let lacks_room = |notice: &Notice| {
             matches!(
                 notice.outcome,
@@ -270,27 +258,15 @@ impl World {
             let pod = &self.pods[index];
             if summarise {
                 let container = pod.facts.containers[at].id.clone().unwrap();
-                let usage = pod.runs[at].usage(span);
-                let summary = Summary {
-                    pod: pod.facts.id.uid.clone(),
-                    container,
-                    age: Duration::ZERO,
-                    usage,
-                };
+                let (uid, usage) = (pod.facts.id.uid.clone(), pod.runs[at].usage(span));
+                let summary = Summary { pod: uid, container, age: Duration::ZERO, usage };
                 self.report(pod.node, Report::Summary(summary));
             }
             let limit = self.enforced(index, at).tightest::<Bytes>();
             let run = &self.pods[index].runs[at];
             if limit.is_some_and(|limit| run.brake.holds_at().unwrap_or(run.memory_wanted) > limit)
             {
-                self.emit(
-                    index,
-                    self.event(
-                        index,
-                        at,
-                        Evidence::OomKill { scope: OomScope::Container, processes: 1 },
-                    ),
-                );
+                self.emit(index, self.event(index, at, KILL));
                 self.stop_container(index, at, true);
             }
         }
@@ -300,10 +276,8 @@ impl World {
         for harm in Harm::ALL {
             let run = &mut self.pods[index].runs[at];
             let (evidence, size) = (run.evidence(harm), run.enforced);
-            let over = run
-                .episodes
-                .get(&harm)
-                .is_some_and(|(_, then)| evidence.is_none() || *then != size);
+            let episode = run.episodes.get(&harm);
+            let over = episode.is_some_and(|(_, then)| evidence.is_none() || *then != size);
             if let Some((began, _)) = over.then(|| run.episodes.remove(&harm)).flatten() {
                 self.emit(index, Event { phase: Phase::Ended, ..began });
             }
@@ -326,8 +300,7 @@ impl World {
 
     pub(crate) fn stop_container(&mut self, index: usize, at: usize, killed: bool) {
         if killed {
-            let kill = Evidence::OomKill { scope: OomScope::Container, processes: 1 };
-            self.note_harm(index, &self.event(index, at, kill));
+            self.note_harm(index, &self.event(index, at, KILL));
         }
         let pod = &mut self.pods[index];
         pod.runs[at].episodes.clear();

@@ -44,6 +44,10 @@ impl World {
     pub(crate) fn change_pod(&mut self, index: usize, change: impl FnOnce(&mut PodFacts)) {
         self.store_pod(index, change);
         self.publish_rules();
+        self.send_pod(index);
+    }
+
+    pub(super) fn send_pod(&mut self, index: usize) {
         self.send(Input::Pod(Box::new(self.pods[index].facts.clone())));
     }
 
@@ -89,7 +93,7 @@ impl World {
             }
             self.send(Input::Written(write.pod.uid, outcome));
             if !self.pods[index].deleted {
-                self.send(Input::Pod(Box::new(self.pods[index].facts.clone())));
+                self.send_pod(index);
             }
         }
     }
@@ -122,11 +126,9 @@ impl World {
                 return unavailable();
             }
             Some(Fault::Forbidden) if !write.resize.is_empty() => {
-                let message = "denied by an admission policy".into();
-                return WriteOutcome::Rejected(Rejection {
-                    kind: RejectionKind::Forbidden,
-                    message,
-                });
+                let (kind, message) =
+                    (RejectionKind::Forbidden, "denied by an admission policy".into());
+                return WriteOutcome::Rejected(Rejection { kind, message });
             }
             _ => {}
         }
@@ -150,12 +152,8 @@ impl World {
     fn store_resize(&mut self, index: usize, write: &PodWrite) {
         self.store_pod(index, |pod| {
             for resize in &write.resize {
-                let container = pod
-                    .containers
-                    .iter_mut()
-                    .find(|container| container.name == resize.name)
-                    .unwrap();
-                container.spec = resize.to;
+                let mut containers = pod.containers.iter_mut();
+                containers.find(|facts| facts.name == resize.name).unwrap().spec = resize.to;
                 pod.resize = None;
             }
         });
@@ -183,7 +181,7 @@ impl World {
             } else {
                 self.store_resize(index, &write);
                 self.publish_rules();
-                self.send(Input::Pod(Box::new(self.pods[index].facts.clone())));
+                self.send_pod(index);
             }
         }
     }

@@ -1,6 +1,6 @@
 //! What a workload's status claims, beside what its nodes count.
 
-use headroom_model::{Amount, Capacity, Size};
+use headroom_model::{Capacity, Size};
 use headroom_sizing::{
     engine::{Engine, Input},
     facts::WorkloadFacts,
@@ -19,10 +19,7 @@ type Freed = [i64; 2];
 fn freed(changes: impl Iterator<Item = (Capacity, Capacity)>) -> Freed {
     let less = |from: u64, to: u64| from.cast_signed() - to.cast_signed();
     changes.fold([0, 0], |[cpu, memory], (from, to)| {
-        [
-            cpu + less(from.cpu.get(), to.cpu.get()),
-            memory + less(from.memory.get(), to.memory.get()),
-        ]
+        [cpu + less(from.cpu.0, to.cpu.0), memory + less(from.memory.0, to.memory.0)]
     })
 }
 
@@ -31,11 +28,13 @@ impl World {
         self.workloads[workload].status.iter().flat_map(|status| status.advice.values())
     }
 
+    pub(crate) fn first_advice(&self) -> &Advice {
+        self.advice(0).next().unwrap()
+    }
+
     pub(crate) fn claimed(&self, workload: usize) -> Freed {
-        freed(
-            self.advice(workload)
-                .map(|advice| (advice.reach.requests.original, advice.reach.requests.reachable)),
-        )
+        let requests = self.advice(workload).map(|advice| advice.reach.requests);
+        freed(requests.map(|requests| (requests.original, requests.reachable)))
     }
 
     /// Returns the requests that the workload has freed, as the scheduler counts its pods.
@@ -75,7 +74,7 @@ impl World {
     }
 
     pub(crate) fn grade(&self) -> Option<Grade> {
-        self.advice(0).next().unwrap().reach.grade
+        self.first_advice().reach.grade
     }
 
     /// Whether no pod's owner has resized it or written its record.

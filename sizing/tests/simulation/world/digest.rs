@@ -11,11 +11,13 @@ use headroom_sizing::outcome::Effect;
 /// Empty unless `HEADROOM_DIGEST` is set, since it slows a run.
 pub(crate) struct Digest(Option<DefaultHasher>);
 
-impl Digest {
-    pub(super) fn new() -> Self {
+impl Default for Digest {
+    fn default() -> Self {
         Self(env::var_os("HEADROOM_DIGEST").map(|_| DefaultHasher::new()))
     }
+}
 
+impl Digest {
     pub(super) fn add(&mut self, effect: &Effect, now: Timestamp) {
         let Some(hasher) = &mut self.0 else { return };
         let text = match effect {

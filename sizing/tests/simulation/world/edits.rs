@@ -35,14 +35,10 @@ impl World {
     pub(super) fn check_edits(&self, id: &WorkloadId, edits: &[Edit]) {
         let Workload { facts, settings, .. } =
             self.workloads.iter().find(|workload| workload.id == *id).unwrap();
-        let is_paused = settings.paused || self.facts.paused;
+        let (mode, is_paused) = (settings.mode, settings.paused || self.facts.paused);
         for edit in edits {
             let gives_back = matches!(edit, Edit::Hpa { targets, .. } if *targets == [None]);
-            assert!(
-                gives_back || settings.mode.changes_pods(),
-                "an edit in {:?} mode",
-                settings.mode
-            );
+            assert!(gives_back || mode.changes_pods(), "an edit in {mode:?} mode");
             assert!(gives_back || !is_paused, "an edit passes a pause: {edit:?}");
             if let Edit::Template { change, .. } = edit {
                 assert!(!facts.rolling_out, "a template is edited in a rollout");
@@ -88,10 +84,8 @@ pub(super) fn persist(pod: &mut PodFacts, persisted: &Persisted) {
     let containers = pod.containers.iter_mut().map(|container| {
         let (original, written) = (container.spec, persisted.sizes[&container.name]);
         (container.spec, container.actual) = (written, Some(written));
-        (
-            container.name.clone(),
-            ContainerRecord { original, ..ContainerRecord::untouched(written) },
-        )
+        let record = ContainerRecord { original, ..ContainerRecord::untouched(written) };
+        (container.name.clone(), record)
     });
     pod.record =
         StoredRecord::Found(Box::new(PodRecord { containers: containers.collect(), change: None }));

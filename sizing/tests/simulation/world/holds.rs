@@ -1,9 +1,9 @@
 //! Whether a reason in a status is true of a harmed container, going by the world alone.
 
 use headroom_model::{Amount, Capacity, Resource, Size};
-use headroom_sizing::{facts::Ranges, outcome::Outcome, recommend::ResourceTuning};
+use headroom_sizing::{facts::Ranges, recommend::ResourceTuning};
 
-use super::{World, kubelet::restarts};
+use super::{World, is_held_for, kubelet::restarts};
 
 /// Part of a raise is made only if it adds this much.
 const WORTHWHILE: f64 = 0.1;
@@ -46,12 +46,8 @@ impl World {
             }
             // The kubelet or the API server has refused this very pod.
             "Deferred" | "Infeasible" | "Stuck" | "Rejected" => {
-                let refused = self.notices.iter().filter(|notice| notice.pod == pod.facts.id);
-                pod.facts.resize.is_some()
-                    || refused.into_iter().any(|notice| {
-                        matches!(&notice.outcome, Outcome::Held(hold) | Outcome::Withdrawn(hold)
-                            if hold.reason() == reason)
-                    })
+                let mut own = self.notices.iter().filter(|notice| notice.pod == pod.facts.id);
+                pod.facts.resize.is_some() || own.any(|notice| is_held_for(notice, reason))
             }
             _ => false,
         }
@@ -63,8 +59,7 @@ impl World {
             Resource::Cpu => A::new(capacity.cpu.get()),
             Resource::Memory => A::new(capacity.memory.get()),
         };
-        let pods = self.pods.iter().filter(|pod| pod.node == node && !pod.deleted);
-        let raises = pods.flat_map(|pod| &pod.runs).map(|run| {
+        let raises = self.pods_on(node).flat_map(|pod| &pod.runs).map(|run| {
             let limit = |size| A::of(size).limit.unwrap_or_default();
             limit(&run.enforced) - limit(&run.original)
         });

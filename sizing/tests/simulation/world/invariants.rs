@@ -1,14 +1,14 @@
 //! The rules that every write must keep, worked out afresh from the world and not from the planner.
 
-use headroom_model::{Allotment, Amount, Bytes, ContainerName, Millicores, Resource, Size};
+use headroom_model::{Allotment, Amount, Bytes, Millicores, Resource, Size};
 use headroom_sizing::{
-    facts::StoredRecord,
+    facts::{ContainerFacts, StoredRecord},
     outcome::{ContainerResize, PodWrite},
     recommend::{Controlled, ResourceTuning},
     settings::Mode,
 };
 
-use super::{Owner, Pod, World, namespace::total};
+use super::{Owner, Pod, World, kubelet::restarts, namespace::total};
 
 impl World {
     pub(super) fn check_write(&self, index: usize, write: &PodWrite) {
@@ -22,13 +22,9 @@ impl World {
             return;
         }
 
-        let (before, after) = (sizes(pod, None), sizes(pod, Some(write)));
-        assert_eq!(
-            qos_class(pod, &before),
-            qos_class(pod, &after),
-            "the QoS class changes: {write:?}"
-        );
-        for (container, run) in pod.facts.containers.iter().zip(&pod.runs) {
+        let (class, after) = (qos_class(pod, &sizes(pod, None)), sizes(pod, Some(write)));
+        assert_eq!(class, qos_class(pod, &after), "the QoS class changes: {write:?}");
+        for (container, run) in pod.containers() {
             let record = &write.record.containers[&container.name];
             assert!(
                 record.original == run.original || pod.owner != Owner::Idle,
@@ -53,8 +49,7 @@ impl World {
                 check_bounds(resize, had, run.original, &tuning.cpu);
                 check_bounds(resize, had, run.original, &tuning.memory);
             }
-            let restarts = (container.restart_on_cpu_resize && resize.from.cpu != resize.to.cpu)
-                || (container.restart_on_memory_resize && resize.from.memory != resize.to.memory);
+            let restarts = restarts(container, resize.from, resize.to);
             assert!(settings.allow_restart || !restarts, "a container is restarted: {resize:?}");
             let lowers_memory_limit = resize.to.memory.limit < resize.from.memory.limit;
             assert!(
@@ -64,19 +59,18 @@ impl World {
 
             let shrinks = resize.to.is_below(resize.from.at_most(had));
             let mut good = record.last_good;
-            if qos_class(pod, &before) == "Guaranteed" {
+            if class == "Guaranteed" {
                 (good.cpu.request, good.memory.request) = (good.cpu.limit, good.memory.limit);
             }
-            let grows = resize.from.at_least(had).at_least(good).is_below(resize.to);
+            let most_had = resize.from.at_least(had).at_least(good);
+            let grows = most_had.is_below(resize.to);
             let paused = settings.paused || self.facts.paused;
             assert!(
                 !paused || !(shrinks || grows),
                 "only a revert may pass a pause: {resize:?} {record:?}"
             );
             assert!(self.is_heard(pod.node) || !shrinks, "it shrinks with no agent: {resize:?}");
-            let memory = |size: Size| size.memory;
-            let memory_grows =
-                memory(resize.from.at_least(had).at_least(good)).is_below(resize.to.memory);
+            let memory_grows = most_had.memory.is_below(resize.to.memory);
             assert!(
                 !(memory_grows && self.nodes[pod.node].facts.memory_pressure),
                 "memory grows on a node under pressure: {resize:?}"
@@ -99,10 +93,8 @@ impl World {
         for (at, container) in pod.facts.containers.iter().enumerate() {
             let record = &write.record.containers[&container.name];
             let Some(raise) = record.raise.memory.limit else { continue };
-            let stored = match &pod.facts.record {
-                StoredRecord::Found(stored) => Some(&stored.containers[&container.name]),
-                _ => None,
-            };
+            let stored = pod.facts.record.found().map(|stored| &stored.containers[&container.name]);
+            let had = stored.and_then(|stored| stored.raise.memory.limit);
             // A new pod inherits what its siblings were raised to before it had a record.
             let siblings = self.pods.iter().filter(|other| other.workload == pod.workload);
             let mut allowed_raises = siblings.flat_map(|other| {
@@ -117,10 +109,7 @@ impl World {
             let slack = Bytes::mib(if self.nodes.iter().any(may_be_nudged) { 8 } else { 0 });
             let nudged = record.before.memory.limit.map(|limit| limit + Bytes::mib(1));
             assert!(
-                Some(raise)
-                    <= stored
-                        .and_then(|stored| stored.raise.memory.limit)
-                        .max(container.spec.memory.limit)
+                Some(raise) <= had.max(container.spec.memory.limit)
                     || (may_be_nudged(&self.nodes[pod.node]) && Some(raise) <= nudged)
                     || allowed_raises
                         .any(|allowed| allowed.limit < raise && raise <= allowed.most + slack),
@@ -133,34 +122,23 @@ impl World {
     fn check_node<A: Amount>(&self, index: usize, write: &PodWrite, allocatable: A) {
         let promised = |write: Option<&PodWrite>| {
             let mut sums = [A::default(); 2];
-            for pod in
-                self.pods.iter().filter(|pod| pod.node == self.pods[index].node && pod.is_known())
-            {
+            for pod in self.pods_on(self.pods[index].node).filter(|pod| pod.is_known()) {
                 let mut writes = self.pending.iter().chain(write);
                 let next = sizes(pod, writes.find(|write| write.pod == pod.facts.id));
                 let mut own = [A::default(); 2];
-                for ((container, run), next) in pod.facts.containers.iter().zip(&pod.runs).zip(next)
-                {
+                for ((container, run), next) in pod.containers().zip(next) {
                     let in_doubt = pod.in_doubt.iter().find(|resize| resize.name == container.name);
-                    let held = [
-                        Some(container.spec),
-                        Some(run.enforced),
-                        container.actual,
-                        in_doubt.map(|resize| resize.to),
-                    ];
+                    let asked = in_doubt.map(|resize| resize.to);
+                    let held = [Some(container.spec), Some(run.enforced), container.actual, asked];
                     let size = A::of(&held.into_iter().flatten().fold(next, Size::at_least));
                     let original = A::of(&run.original);
                     let request = size.request.unwrap_or_default();
                     let raised_by =
                         size.limit.unwrap_or_default() - original.limit.unwrap_or_default();
                     let may_use = request.min(original.request.unwrap_or_default()) + raised_by;
+                    let is_memory = A::RESOURCE == Resource::Memory;
                     own[0] = own[0] + request;
-                    own[1] = own[1]
-                        + if A::RESOURCE == Resource::Memory {
-                            request.max(may_use)
-                        } else {
-                            request
-                        };
+                    own[1] = own[1] + if is_memory { request.max(may_use) } else { request };
                 }
                 let init = A::of(&total(&pod.facts, &[])).request.unwrap_or_default();
                 sums = [0, 1].map(|pool| sums[pool] + own[pool].max(init));
@@ -219,14 +197,13 @@ fn check_bounds<A: Amount>(
 }
 
 pub(super) fn sizes(pod: &Pod, write: Option<&PodWrite>) -> Vec<Size> {
-    let resized = |name: &ContainerName| {
-        write?.resize.iter().find(|resize| resize.name == *name).map(|resize| resize.to)
+    let size = |container: &ContainerFacts| {
+        let mut resizes = write.into_iter().flat_map(|write| &write.resize);
+        resizes
+            .find(|resize| resize.name == container.name)
+            .map_or(container.spec, |resize| resize.to)
     };
-    pod.facts
-        .containers
-        .iter()
-        .map(|container| resized(&container.name).unwrap_or(container.spec))
-        .collect()
+    pod.facts.containers.iter().map(size).collect()
 }
 
 fn qos_class(pod: &Pod, sizes: &[Size]) -> &'static str {

@@ -11,48 +11,38 @@ use super::{
 impl World {
     pub(super) fn sync_pod(&mut self, index: usize) {
         let pod = &self.pods[index];
-        let pairs = || pod.facts.containers.iter().zip(&pod.runs);
-        if pairs().all(|(container, run)| container.spec == run.enforced) {
-            if pod.facts.resize.is_some()
-                || pairs().any(|(container, _)| container.actual != Some(container.spec))
-            {
+        let is_enforced = pod.containers().all(|(container, run)| container.spec == run.enforced);
+        let is_shown = pod.facts.containers.iter().all(|facts| facts.actual == Some(facts.spec));
+        if is_enforced {
+            if pod.facts.resize.is_some() || !is_shown {
                 self.change_pod(index, |pod| {
                     pod.resize = None;
-                    pod.containers
-                        .iter_mut()
-                        .for_each(|container| container.actual = Some(container.spec));
+                    pod.containers.iter_mut().for_each(|facts| facts.actual = Some(facts.spec));
                 });
             }
             return;
         }
-
         let condition = self.condition(index);
         if pod.facts.resize != Some(condition.clone()) {
             // The status shows what is in force, even while a later resize waits.
             let enforced: Vec<_> = pod.runs.iter().map(|run| run.enforced).collect();
             return self.change_pod(index, |pod| {
                 pod.resize = Some(condition);
-                pod.containers
-                    .iter_mut()
-                    .zip(enforced)
-                    .for_each(|(container, size)| container.actual = Some(size));
+                for (container, size) in pod.containers.iter_mut().zip(enforced) {
+                    container.actual = Some(size);
+                }
             });
         }
         if condition == ResizeCondition::InProgress {
             let pod = &mut self.pods[index];
-            let mut pairs = pod.facts.containers.iter().zip(&pod.runs);
-            let resizes_a_running_one = pairs.any(|(container, run)| {
-                container.running_since.is_some() && container.spec != run.enforced
-            });
-            let mut restarted = Vec::new();
-            for (at, (container, run)) in pod.facts.containers.iter().zip(&mut pod.runs).enumerate()
-            {
-                if container.running_since.is_some()
-                    && restarts(container, run.enforced, container.spec)
-                {
+            let (mut resizes_a_running_one, mut restarted) = (false, Vec::new());
+            for (at, (facts, run)) in pod.facts.containers.iter().zip(&mut pod.runs).enumerate() {
+                let is_running = facts.running_since.is_some();
+                resizes_a_running_one |= is_running && facts.spec != run.enforced;
+                if is_running && restarts(facts, run.enforced, facts.spec) {
                     restarted.push(at);
                 }
-                run.former.push(std::mem::replace(&mut run.enforced, container.spec));
+                run.former.push(std::mem::replace(&mut run.enforced, facts.spec));
             }
             if resizes_a_running_one || !self.nodes[pod.node].forgetful {
                 pod.cgroup = pod_cgroup(&pod.facts);
@@ -64,10 +54,13 @@ impl World {
         }
     }
 
+    pub(super) fn pods_on(&self, node: usize) -> impl Iterator<Item = &Pod> {
+        self.pods.iter().filter(move |pod| pod.node == node && !pod.deleted)
+    }
+
     /// What the scheduler may still give out.
     pub(crate) fn free(&self, node: usize) -> Capacity {
-        let pods = self.pods.iter().filter(|pod| pod.node == node && !pod.deleted);
-        let taken = requests(pods.map(|pod| total(&pod.facts, &specs(&pod.facts))));
+        let taken = requests(self.pods_on(node).map(|pod| total(&pod.facts, &specs(&pod.facts))));
         let Capacity { cpu, memory } = self.nodes[node].facts.allocatable;
         Capacity { cpu: cpu - taken.cpu, memory: memory - taken.memory }
     }
@@ -86,16 +79,14 @@ impl World {
         };
         let asked = requests([total(&pod.facts, &specs(&pod.facts))].into_iter());
         let has = requests([enforced(pod)].into_iter());
-        let neighbours = self.pods.iter().filter(|other| other.node == pod.node && !other.deleted);
-        let taken = requests(neighbours.map(enforced));
+        let taken = requests(self.pods_on(pod.node).map(enforced));
         let room = node.facts.allocatable;
-        let lowers_below_use =
-            pod.facts.containers.iter().zip(&pod.runs).any(|(container, run)| {
-                let limit = container.spec.memory.limit;
-                limit < run.enforced.memory.limit && limit <= Some(run.memory_wanted + run.cache())
-            });
+        let lowers_below_use = pod.containers().any(|(container, run)| {
+            let limit = container.spec.memory.limit;
+            limit < run.enforced.memory.limit && limit <= Some(run.memory_wanted + run.cache())
+        });
 
-        let is_unsupported = pod.facts.containers.iter().zip(&pod.runs).any(|(container, run)| {
+        let is_unsupported = pod.containers().any(|(container, run)| {
             (node.has_swap && container.spec.memory.request != run.enforced.memory.request)
                 || (node.pins_cores && container.spec.cpu != run.enforced.cpu)
         });
@@ -127,10 +118,8 @@ pub(super) fn requests(sizes: impl Iterator<Item = Size>) -> Capacity {
 
 pub(super) fn pod_cgroup(pod: &PodFacts) -> Size {
     fn sum<A: Amount>(pod: &PodFacts) -> Allotment<A> {
-        Allotment {
-            request: None,
-            limit: pod.containers.iter().map(|container| A::of(&container.spec).limit).sum(),
-        }
+        let limit = pod.containers.iter().map(|container| A::of(&container.spec).limit).sum();
+        Allotment { request: None, limit }
     }
     Size { cpu: sum(pod), memory: sum(pod) }
 }

@@ -14,6 +14,7 @@ mod kubelet;
 mod leader;
 mod namespace;
 mod promises;
+mod scenario;
 mod setup;
 
 use std::{
@@ -27,7 +28,9 @@ use headroom_model::{
 };
 use headroom_sizing::{
     engine::{Engine, Input},
-    facts::{ClusterFacts, NodeFacts, PodFacts, TunableHpa, WorkloadFacts, WorkloadId},
+    facts::{
+        ClusterFacts, ContainerFacts, NodeFacts, PodFacts, TunableHpa, WorkloadFacts, WorkloadId,
+    },
     outcome::{ContainerResize, Edit, Effect, Notice, Outcome, PodWrite, WorkloadStatus},
     record::Stored,
     settings::Settings,
@@ -35,8 +38,10 @@ use headroom_sizing::{
 
 pub(crate) use api::Fault;
 pub(crate) use hpa::Hpa;
+pub(crate) use scenario::{KILL, auto, boosted, canary, cutting_memory, oversized, with_limits};
 pub(crate) use setup::{container, quick, size};
 
+#[derive(Default)]
 pub(crate) struct World {
     pub(crate) now: Timestamp,
     pub(crate) facts: ClusterFacts,
@@ -137,6 +142,11 @@ pub(crate) struct Pod {
 }
 
 impl Pod {
+    /// Pairs each container's facts with its state in the kernel.
+    pub(crate) fn containers(&self) -> impl Iterator<Item = (&ContainerFacts, &Run)> {
+        self.facts.containers.iter().zip(&self.runs)
+    }
+
     /// A quota counts a new or edited pod a moment before the controller is told of it.
     fn is_known(&self) -> bool {
         !self.deleted && self.facts.version > <_>::default()
@@ -152,7 +162,7 @@ enum Owner {
 }
 
 /// A container as the kernel has it.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(crate) struct Run {
     pub(crate) cpu_wanted: Millicores,
     pub(crate) memory_wanted: Bytes,
@@ -274,10 +284,8 @@ impl World {
         self.change_namespace(|_| {});
         self.publish_rules();
         self.send(Input::Cluster(self.facts.clone()));
-        for index in 0..self.pods.len() {
-            if !self.pods[index].deleted {
-                self.send(Input::Pod(Box::new(self.pods[index].facts.clone())));
-            }
+        for index in self.live() {
+            self.send_pod(index);
         }
         for index in 0..self.workloads.len() {
             self.change_workload(index, |_| {});
@@ -346,9 +354,7 @@ impl World {
 
     /// Whether something was held or withdrawn for this reason.
     pub(crate) fn held(&self, reason: &str) -> bool {
-        self.notices.iter().any(|notice| {
-            matches!(&notice.outcome, Outcome::Held(hold) | Outcome::Withdrawn(hold) if hold.reason() == reason)
-        })
+        self.notices.iter().any(|notice| is_held_for(notice, reason))
     }
 
     /// The sizes that the API server accepted for the pod's containers, in order.
@@ -364,6 +370,10 @@ impl World {
     fn index_of(&self, uid: &headroom_model::PodUid) -> usize {
         self.pods.iter().position(|pod| pod.facts.id.uid == *uid).unwrap()
     }
+}
+
+fn is_held_for(notice: &Notice, reason: &str) -> bool {
+    matches!(&notice.outcome, Outcome::Held(hold) | Outcome::Withdrawn(hold) if hold.reason() == reason)
 }
 
 /// A failing test shows what led up to it.

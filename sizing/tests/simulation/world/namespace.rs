@@ -6,7 +6,8 @@ use headroom_model::{Allotment, Amount, Namespace, Size};
 use headroom_sizing::{
     engine::Input,
     facts::{
-        DisruptionBudget, NamespaceFacts, PodFacts, Quota, QuotaScope, Range, Requirement,
+        DisruptionBudget, LimitRatio, NamespaceFacts, PodFacts, Quota, QuotaScope, Range,
+        Requirement,
         ResizeCondition::{Deferred, Infeasible},
     },
     outcome::PodWrite,
@@ -48,13 +49,12 @@ fn plus(one: Size, other: Size) -> Size {
 fn is_in_range<A: Amount>(size: Allotment<A>, range: Range<A>) -> bool {
     let Allotment { request, limit } = size;
     let ratio = request.zip(limit).map(|(low, high)| high.get() as f64 / low.get() as f64);
-    range.min.is_none_or(|min| request >= Some(min) && limit.is_none_or(|limit| limit >= min))
-        && range
-            .max
-            .is_none_or(|max| limit.is_some_and(|limit| limit <= max) && request <= Some(max))
-        && range
-            .max_ratio
-            .is_none_or(|most| ratio.is_some_and(|ratio| ratio * 1000.0 <= most.0 as f64))
+    let is_above = |min| request >= Some(min) && limit.is_none_or(|limit| limit >= min);
+    let is_below = |max| limit.is_some_and(|limit| limit <= max) && request <= Some(max);
+    let is_within = |LimitRatio(most)| ratio.is_some_and(|ratio| ratio * 1000.0 <= most as f64);
+    range.min.is_none_or(is_above)
+        && range.max.is_none_or(is_below)
+        && range.max_ratio.is_none_or(is_within)
 }
 
 impl World {
@@ -187,7 +187,7 @@ impl World {
     pub(super) fn check_budget(&self, index: usize, write: &PodWrite) {
         let is_restarted = |index: usize, write: Option<&PodWrite>| {
             let pod = &self.pods[index];
-            let mut each = pod.facts.containers.iter().zip(&pod.runs).zip(sizes(pod, write));
+            let mut each = pod.containers().zip(sizes(pod, write));
             each.any(|((container, run), size)| restarts(container, run.enforced, size))
         };
         let pod = &self.pods[index];

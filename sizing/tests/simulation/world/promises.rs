@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use headroom_model::{Amount, Bytes, Event, Harm, Limit, Resource, Timestamp};
-use headroom_sizing::facts::StoredRecord;
+use headroom_sizing::facts::{ContainerFacts, StoredRecord};
 
 use super::{Owner, World};
 
@@ -38,11 +38,9 @@ impl World {
 
     fn check_way_back(&self, index: usize) {
         let pod = &self.pods[index];
-        for (container, run) in pod.facts.containers.iter().zip(&pod.runs) {
-            let original = match &pod.facts.record {
-                StoredRecord::Found(record) => record.containers[&container.name].original,
-                _ => container.spec,
-            };
+        for (container, run) in pod.containers() {
+            let record = pod.facts.record.found().map(|record| record.containers[&container.name]);
+            let original = record.map_or(container.spec, |record| record.original);
             assert_eq!(original, run.original, "{} has no undo record", pod.facts.id.uid);
         }
     }
@@ -61,7 +59,7 @@ impl World {
             && !self.nodes[pod.node].mute
             && pod.facts.resize.is_none()
             // A revert that restarts a container waits its turn.
-            && !pod.facts.containers.iter().any(|container| container.restart_on_cpu_resize || container.restart_on_memory_resize)
+            && !pod.facts.containers.iter().any(ContainerFacts::may_restart)
             && pod.facts.containers.iter().all(|container| container.actual == Some(container.spec))
     }
 

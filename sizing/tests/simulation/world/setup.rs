@@ -1,17 +1,14 @@
 //! Puts nodes, workloads and pods into the world.
 
-use std::{
-    collections::{BTreeMap, VecDeque},
-    time::Duration,
-};
+use std::time::Duration;
 
 use headroom_api::built_in_settings;
-use headroom_model::{Allotment, Amount, Bytes, Capacity, Millicores, Runtime, Size, Timestamp};
+use headroom_model::{Allotment, Amount, Bytes, Capacity, Millicores, Size, Timestamp};
 use headroom_sizing::{
-    engine::{Engine, Input},
+    engine::Input,
     facts::{
-        ClusterFacts, ContainerFacts, InitContainer, NodeFacts, PodFacts, PodPhase, PodRef,
-        StoredRecord, TemplateContainer, WorkloadFacts, WorkloadId, WorkloadKind,
+        ContainerFacts, InitContainer, NodeFacts, PodFacts, PodPhase, PodRef, StoredRecord,
+        TemplateContainer, WorkloadFacts, WorkloadId, WorkloadKind,
     },
     recommend::{Claims, History},
     record::Stored,
@@ -19,13 +16,7 @@ use headroom_sizing::{
 };
 
 use super::{
-    Node, Owner, Pod, Run, Workload, World,
-    brake::Brake,
-    digest::Digest,
-    edits,
-    kubelet::pod_cgroup,
-    leader::Leader,
-    namespace::{Rules, SHOP},
+    Node, Owner, Pod, Run, Workload, World, auto, edits, kubelet::pod_cgroup, namespace::SHOP,
 };
 
 /// `size("100m/200m", "64Mi/-")`, as notices write it.
@@ -57,34 +48,9 @@ pub(crate) fn quick(mode: Mode) -> Settings {
 
 impl World {
     pub(crate) fn new(nodes: usize) -> Self {
-        let mut world = Self {
-            now: Timestamp::from_unix_seconds(1_800_000_000),
-            facts: ClusterFacts { minor_version: 34, ..ClusterFacts::default() },
-            rules: Rules::default(),
-            nodes: Vec::new(),
-            workloads: Vec::new(),
-            pods: Vec::new(),
-            faults: VecDeque::new(),
-            writes_per_second: None,
-            notices: Vec::new(),
-            writes: Vec::new(),
-            publications: 0,
-            edits: 0,
-            refusals: 0,
-            unplaced_kills: 0,
-            landings: 0,
-            late_landings: 0,
-            evictions: Vec::new(),
-            events: Vec::new(),
-            controller: Engine::default(),
-            leader: Leader::default(),
-            pending: VecDeque::new(),
-            pending_edits: BTreeMap::new(),
-            late: Vec::new(),
-            outage: None,
-            version: 0,
-            digest: Digest::new(),
-        };
+        let mut world = Self::default();
+        world.now = Timestamp::from_unix_seconds(1_800_000_000);
+        world.facts.minor_version = 34;
         let node = |index| Node {
             name: format!("node-{index}").into(),
             facts: NodeFacts {
@@ -122,7 +88,7 @@ impl World {
 
     /// One pod in Auto mode, with hours to go before any planned change.
     pub(crate) fn guarded(spec: Size) -> Self {
-        Self::with(Settings { mode: Mode::Auto, ..built_in_settings() }, spec, 1)
+        Self::with(auto(), spec, 1)
     }
 
     pub(crate) fn deploy(
@@ -143,19 +109,13 @@ impl World {
     ) -> usize {
         let index = self.workloads.len();
         let template = containers.iter().map(|container| {
-            let template = TemplateContainer {
-                image: "app:1".into(),
-                size: container.spec,
-                claims: Claims::default(),
-            };
+            let (image, size) = ("app:1".into(), container.spec);
+            let template = TemplateContainer { image, size, claims: Claims::default() };
             (container.name.clone(), template)
         });
+        let name = format!("workload-{index}").into();
         self.workloads.push(Workload {
-            id: WorkloadId {
-                namespace: namespace.into(),
-                kind,
-                name: format!("workload-{index}").into(),
-            },
+            id: WorkloadId { namespace: namespace.into(), kind, name },
             facts: WorkloadFacts { template: template.collect(), ..WorkloadFacts::default() },
             settings,
             status: None,
@@ -181,28 +141,21 @@ impl World {
         let index = self.pods.len();
         let name = format!("pod-{index:03}");
         let Workload { id, facts, .. } = &self.workloads[workload];
-        let containers = facts
-            .template
-            .iter()
-            .map(|(container_name, template)| ContainerFacts {
-                id: Some(format!("{name}-{container_name}-0").into()),
-                running_since: Some(self.now),
-                ..container(container_name.as_str(), template.size)
-            })
-            .collect();
-        let name = PodRef {
-            uid: name.as_str().into(),
-            namespace: id.namespace.clone(),
-            name: name.as_str().into(),
-        };
+        let containers = facts.template.iter().map(|(container_name, template)| ContainerFacts {
+            id: Some(format!("{name}-{container_name}-0").into()),
+            running_since: Some(self.now),
+            ..container(container_name.as_str(), template.size)
+        });
+        let (uid, namespace) = (name.as_str().into(), id.namespace.clone());
+        let pod = PodRef { uid, namespace, name: name.as_str().into() };
         let mut facts = PodFacts {
             workload: Some(id.clone()),
             phase: PodPhase::Running,
             ready: true,
-            containers,
+            containers: containers.collect(),
             init_containers: facts.init_containers.clone(),
             labels: [("app".into(), id.name.to_string())].into(),
-            ..PodFacts::new(name, self.nodes[node].name.clone())
+            ..PodFacts::new(pod, self.nodes[node].name.clone())
         };
         change(&mut facts);
         let owner = if facts.record == StoredRecord::Absent { Owner::Idle } else { Owner::Forged };
@@ -216,19 +169,9 @@ impl World {
         let run = |(container, original): (&ContainerFacts, Size)| Run {
             cpu_wanted: Millicores(20),
             memory_wanted: Bytes::mib(20),
-            leak: Bytes(0),
-            page_cache: Bytes(0),
-            reads: Bytes(0),
-            runtime: Runtime::default(),
-            needs_to_start: Bytes(0),
-            is_starting: false,
-            contended: false,
             enforced: container.spec,
-            former: Vec::new(),
             original,
-            allowed_raises: Vec::new(),
-            brake: Brake::default(),
-            episodes: BTreeMap::new(),
+            ..Run::default()
         };
         self.pods.push(Pod {
             runs: facts.containers.iter().zip(originals).map(run).collect(),
@@ -271,10 +214,9 @@ impl World {
     /// A pod like this one, as its workload's controller would create it.
     pub(crate) fn draft(&self, like: usize) -> PodFacts {
         let pod = &self.pods[like];
-        let each = pod.facts.containers.iter().zip(&pod.runs);
-        let containers =
-            each.map(|(facts, run)| container(facts.name.as_str(), run.original)).collect();
-        PodFacts { containers, record: StoredRecord::Absent, ..pod.facts.clone() }
+        let given =
+            pod.containers().map(|(facts, run)| container(facts.name.as_str(), run.original));
+        PodFacts { containers: given.collect(), record: StoredRecord::Absent, ..pod.facts.clone() }
     }
 
     pub(crate) fn admit(&self, pod: &mut PodFacts) {
@@ -301,9 +243,8 @@ impl World {
     }
 
     pub(crate) fn add_init_container(&mut self, pod: usize, size: Size) {
-        self.change_pod(pod, |facts| {
-            facts.init_containers.push(InitContainer { size, after_sidecars: 0 })
-        });
+        let init = InitContainer { size, after_sidecars: 0 };
+        self.change_pod(pod, |facts| facts.init_containers.push(init));
     }
 
     pub(crate) fn delete_pod(&mut self, index: usize) {
