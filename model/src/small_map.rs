@@ -81,7 +81,7 @@ impl<K, V> Default for SmallMap<K, V> {
     }
 }
 
-/// Of two entries with one key, the later stays.
+/// Collects entries into a map. Of two entries with one key, the later one is kept.
 impl<K: Ord, V> FromIterator<(K, V)> for SmallMap<K, V> {
     fn from_iter<I: IntoIterator<Item = (K, V)>>(entries: I) -> Self {
         Self(BTreeMap::from_iter(entries).into_iter().collect())

@@ -8,10 +8,10 @@ use super::Rule;
 const OUTSIDE_SHARE: f64 = 0.25;
 /// Beside a small heap that share is too little, so all usage up to this may be non-heap memory.
 const OUTSIDE_MOST: Bytes = Bytes::mib(256);
-/// With the default `GOGC`, the heap doubles from one collection to the next.
+/// Go's limit as a multiple of its peak. With the default `GOGC`, the heap doubles between GCs.
 const GO_ROOM: f64 = 2.0;
-/// Python neither bounds its heap nor collects harder near a limit, and forked workers come to
-/// copy the pages that they share.
+/// Python's limit as a multiple of its peak. Python neither bounds its heap nor collects harder
+/// near a limit, and forked workers come to copy the pages that they share.
 const PYTHON_ROOM: f64 = 1.5;
 
 /// Memory that a container may fill at any time, whatever it has used so far.

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::profile::{Demand, Profile, Rates};
 
-/// With no `maxAllowed`, growth stops at this many times the size that the user gave. A leak or a
+/// The multiple of the original size at which growth stops if there is no `maxAllowed`. A leak or a
 /// busy loop would otherwise raise its own limit for ever.
 pub(crate) const DEFAULT_CEILING: f64 = 4.0;
 pub(super) const USUAL_STEPS: usize = 8;

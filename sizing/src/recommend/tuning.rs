@@ -11,18 +11,19 @@ pub struct Tuning {
     pub history: History,
     /// The share of time for which a recommended CPU limit may be too low.
     pub throttling_target: Ratio,
-    /// Sizes memory from CPU instead of from its own usage: this much per core.
+    /// The memory per core of the CPU request. If set, it replaces sizing from memory usage.
     pub memory_per_core: Option<Bytes>,
-    /// A memory limit is lowered no closer than this to what is in use.
+    /// The margin above the memory in use, below which a limit is not lowered.
     pub decrease_usage_margin: Ratio,
-    /// Whether it is held short of its memory limit, which must then leave room for that.
+    /// Whether the brake holds the container short of its limit, which must leave room for that.
     pub braked: bool,
     /// Overrides the kind that the template and the node show.
     pub runtime: Option<RuntimeKind>,
 }
 
 impl Tuning {
-    /// What a planned size asks of a container. It adds no value, and moves a limit only with leave.
+    /// Returns the baseline that a planned size asks of a container. It adds no value, and moves a
+    /// limit only under `RequestsAndLimits`.
     pub fn baseline(&self, planned: Size, has: Size) -> Size {
         Size {
             cpu: self.cpu.baseline(planned.cpu, has.cpu),
@@ -39,15 +40,15 @@ impl Tuning {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct ResourceTuning<A> {
     pub percentile: Ratio,
-    /// Added on top of usage: 0.2 is 20%.
+    /// The margin that is added on top of usage: 0.2 is 20%.
     pub overhead: f64,
     /// How much of usage's swing from hour to hour is added on top, from 0 to 1.
     pub burst_sensitivity: f64,
     pub min_allowed: A,
-    /// Bounds requests and limits, planned or raised by the guard.
+    /// The upper bound on requests and limits, whether planned or raised by the guard.
     pub max_allowed: Option<A>,
     pub controlled: Controlled,
-    /// Whether it may fall under what the user wrote.
+    /// Whether a value may fall below the original.
     pub allow_decrease: bool,
     /// The largest planned rise in one change: 0.5 is 50%. `None` rises at once.
     pub max_increase: Option<f64>,
@@ -73,7 +74,7 @@ pub enum Controlled {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct History {
-    /// Usage older than this is not considered.
+    /// The age beyond which usage is ignored.
     pub window: Duration,
     /// The length of one data point.
     pub step: Duration,

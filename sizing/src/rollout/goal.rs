@@ -12,8 +12,7 @@ use crate::{
 pub(crate) enum Goal {
     /// The change on trial, unless something holds it.
     Trial(Trial, Option<Hold>),
-    /// No new change may begin. During a cooldown, a new pod still gets the change that others
-    /// have.
+    /// No new change may begin. In a cooldown, a new pod still gets the change that others have.
     Held(Hold, Option<Change>),
     /// The change that passed last, since the recommender asks for no other.
     Accepted(Change),

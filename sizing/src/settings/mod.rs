@@ -15,7 +15,7 @@ use crate::recommend::{Prices, Tuning};
 pub struct Settings {
     pub mode: Mode,
     pub paused: bool,
-    /// For every container that `overrides` does not name.
+    /// The settings of every container that `overrides` does not name.
     pub containers: ContainerSettings,
     pub overrides: BTreeMap<ContainerName, ContainerSettings>,
     /// The least time between planned changes to one workload, before any back-off.
@@ -36,7 +36,7 @@ pub struct Settings {
     pub recreate: bool,
     /// Whether a change that has passed is written into the pod template.
     pub template_persistence: bool,
-    /// They stand in for a policy that has never resolved, so nobody knows what is wanted.
+    /// Whether these settings stand in for a policy that has never resolved.
     pub is_fallback: bool,
     /// The cluster's bound on any one value. It only ever tightens the policy's own.
     pub ceiling: Allowance,
@@ -56,7 +56,7 @@ impl Settings {
         container.tuning.braked && !container.excluded && self.mode.sizes_pods()
     }
 
-    /// Often enough that the policy's shortest period sees several summaries.
+    /// Returns an interval so short that the policy's shortest period sees several summaries.
     pub fn summary_interval(&self) -> Duration {
         let canary = match self.mode {
             Mode::Canary(canary) => canary.observation,
@@ -88,7 +88,7 @@ impl Mode {
         !matches!(self, Self::Observe | Self::Recommend)
     }
 
-    /// Whether it gives pods sizes of its own choosing, which Restore does not.
+    /// Whether the mode gives pods sizes that Headroom chooses, which Restore does not.
     pub(crate) const fn sizes_pods(self) -> bool {
         matches!(self, Self::OneShot | Self::Canary(_) | Self::Auto)
     }
@@ -104,7 +104,7 @@ pub struct Canary {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct ContainerSettings {
-    /// Neither sized nor guarded.
+    /// Whether the container is neither sized nor guarded.
     pub excluded: bool,
     pub tuning: Tuning,
     pub guard: GuardSettings,
@@ -115,7 +115,7 @@ pub struct ContainerSettings {
 pub struct GuardSettings {
     pub throttling: Reaction,
     pub cpu_contention: Reaction,
-    /// Covers both pressure and a near miss.
+    /// The reaction to memory pressure, and to usage near the limit.
     pub memory_pressure: Reaction,
     pub oom_kill: Reaction,
     /// How long a raise must go unneeded before it is taken back a step.
@@ -125,7 +125,7 @@ pub struct GuardSettings {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reaction {
     Grow,
-    /// Says what it would have done.
+    /// Only reports the raise that would have been made.
     Report,
 }
 
@@ -133,7 +133,7 @@ pub enum Reaction {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Boost {
     pub multiplier: f64,
-    /// It ends after this long even if the pod is not Ready.
+    /// How long the boost lasts if the pod does not turn Ready.
     pub duration: Duration,
 }
 
@@ -147,7 +147,7 @@ pub struct Allowance {
 /// How much a policy may add to requests, over all its workloads.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Budget {
-    /// Workloads of one namespace that have the same name here share the budget.
+    /// The policy's name. Workloads of one namespace with the same name share the budget.
     pub policy: Arc<str>,
     pub per_minute: Allowance,
 }

@@ -8,9 +8,9 @@ use jiff::{
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Schedule {
-    /// Empty is the whole day.
+    /// The open times of day. An empty list means the whole day.
     pub windows: Vec<Window>,
-    /// Empty is every day. A window that runs past midnight belongs to the day on which it opened.
+    /// The open days, or every day if empty. An overnight window belongs to the day it opened on.
     pub days: Vec<Weekday>,
     pub zone: TimeZone,
 }
@@ -18,7 +18,7 @@ pub struct Schedule {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Window {
     pub start: Time,
-    /// Exclusive. At or before `start`, it is on the next day.
+    /// The exclusive end. If it is at or before `start`, it is on the next day.
     pub end: Time,
 }
 

@@ -25,7 +25,7 @@ use fastrand::Rng;
 use crate::world::World;
 use faults::ResizePhase;
 
-/// So many seeds reach everything that the tests below expect.
+/// The number of seeds that reaches everything that the tests below expect.
 const ENOUGH_SEEDS: u64 = 100;
 
 const FAILURES_SHOWN: usize = 8;

@@ -164,7 +164,7 @@ impl World {
         self.late.push(LateWrite { write, half, due: self.now + Duration::from_secs(seconds) });
     }
 
-    /// Only its precondition stands in the way of a write that nobody waits for any more.
+    /// Applies the delayed writes that nobody waits for any more, if their precondition holds.
     pub(super) fn land_late_writes(&mut self) {
         let due: Vec<_> = self.late.extract_if(.., |late| late.due <= self.now).collect();
         for LateWrite { write, half, .. } in due {
