@@ -44,11 +44,11 @@ macro_rules! name {
 }
 
 name! {
-    /// A pod's UID as the API writes it, with dashes. A static pod's cgroup has a bare hash instead.
+    /// A pod's UID as the API writes it, with dashes. A static pod's cgroup has a bare hash.
     PodUid
 }
 name! {
-    /// The runtime's ID for one run of a container, without `containerd://`. A restart makes a new one.
+    /// The runtime's ID for one run of a container, without `containerd://`. A restart changes it.
     ContainerId
 }
 name! {

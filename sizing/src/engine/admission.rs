@@ -1,7 +1,7 @@
 //! Sizes a pod as it is created, through the same planner as a resize.
 //!
-//! A new pod that is refused, or fits no node, is an outage. A pod that starts too small can grow in
-//! place. So it starts larger than the user wrote only where that is known to be safe.
+//! A new pod that is refused, or fits no node, is an outage. A pod that starts too small can grow
+//! in place. So it starts larger than the user wrote only where that is known to be safe.
 
 use headroom_model::{Capacity, Timestamp};
 

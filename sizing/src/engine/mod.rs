@@ -1,4 +1,4 @@
-//! The state machine: one [`Input`] in, effects out. It alone calls the layers below in their order.
+//! The state machine: one [`Input`] in, effects out. Only it calls the other layers in order.
 //!
 //! For each input, a [`Reconciler`] updates what the input names (`inventory`, `agents`) and queues
 //! the pods and workloads that it bears on. It then brings each pod towards the size wanted for it

@@ -1,8 +1,8 @@
 //! Answers harm in seconds, with no history: revert what was just reduced, grow what ran out.
 //!
 //! The `observe_` functions add an event or a summary to what is known of a container. The others
-//! read a [`PodContext`](crate::plan::PodContext). They return a [`Blame`](crate::state::Blame) if a
-//! planned change is at fault, or a [`Wish`](crate::state::Wish) for another size.
+//! read a [`PodContext`](crate::plan::PodContext). They return a [`Blame`](crate::state::Blame) if
+//! a planned change is at fault, or a [`Wish`](crate::state::Wish) for another size.
 
 mod blame;
 mod cache;

@@ -317,7 +317,7 @@ impl<'a, A: Sizable> ResourcePlanner<'a, A> {
                 _ => false,
             };
         let limit_was_refused = refused.limit == self.next.limit && !refusal.spares_limits;
-        // With swap or a static manager, a kubelet that refuses a smaller request refuses any other.
+        // With swap or a static manager, a kubelet that refuses a smaller request refuses all.
         let is_fixed = matches!(refusal.hold, Hold::Infeasible(_))
             && refused.request.is_some_and(|request| Some(request) < self.current.request);
         if request_would_not_fit || is_fixed {

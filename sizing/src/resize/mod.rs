@@ -1,7 +1,7 @@
 //! Carries a plan out: writes it, waits for the node to show it, and withdraws what is refused.
 //!
 //! For each pod the engine calls [`confirm`], gathers the latest wishes, and then passes the
-//! [`Decision`](decide::Decision) from [`decide`] to [`write`]. The API server's answer goes to [`conclude`].
+//! `Decision` from [`decide`] to [`write`]. The API server's answer goes to [`conclude`].
 
 mod confirm;
 mod decide;

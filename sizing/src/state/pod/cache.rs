@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use headroom_model::{Amount, Bytes, CROWDED, Evidence, MemorySplit, Millicores};
 
-/// The calm that ends a shortage. After a raise, the cache must fill and the agent detect it again.
+/// How long refaults must stop for a shortage to be over. After a raise, the cache takes a while to
+/// fill, and the agent to report a shortage again.
 pub(crate) const OVER_AFTER: Duration = Duration::from_secs(30);
 
 /// Refaults under a limit that is full of cache.

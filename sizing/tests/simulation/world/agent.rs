@@ -202,7 +202,6 @@ impl World {
         let stored = self.workloads[workload].stored.clone();
         self.report(node, Report::Event(event.clone()));
         // Other pods may have taken room since this one was looked at, which also moves a ratio.
-
         let lacks_room = |notice: &Notice| {
             matches!(
                 notice.outcome,
