@@ -1,4 +1,4 @@
-//! The one task that owns the state machine, for one term.
+//! The one task that owns the engine, for one term.
 
 use std::{pin::pin, sync::Arc, time::Duration};
 
@@ -27,7 +27,7 @@ use crate::{
     sources::{self, News, Sources},
     telemetry::metrics::{Metrics, Share},
     watch::Watches,
-    webhook::Questions,
+    webhook::NewPods,
     write::{Edits, Events, PodWriter, Statuses, Writer, log},
 };
 
@@ -49,9 +49,9 @@ pub(crate) struct Context {
 }
 
 pub(crate) struct Leader<'a> {
-    cluster: Engine,
+    engine: Engine,
     index: &'a mut Index,
-    /// What the state machine has been told to manage.
+    /// What the engine has been told to manage.
     managed: HashMap<WorkloadId, Share>,
     agents: Agents,
     pods: PodWriter,
@@ -76,7 +76,7 @@ impl<'a> Leader<'a> {
         index.apply(Change::CatchingUp(true));
         let replay = index.replay();
         let mut leader = Self {
-            cluster: Engine::default(),
+            engine: Engine::default(),
             index,
             managed: HashMap::default(),
             agents,
@@ -92,14 +92,14 @@ impl<'a> Leader<'a> {
         (leader, intake)
     }
 
-    /// Returns after `stop`, once what can be saved has been.
+    /// Leads until `stop`, and then saves what it can.
     pub(crate) async fn run(
         mut self,
         watches: &mut Watches,
-        questions: &mut Questions,
+        new_pods: &mut NewPods,
         stop: impl Future<Output = ()>,
     ) {
-        self.lead_until(watches, questions, stop).await;
+        self.lead_until(watches, new_pods, stop).await;
 
         // Storing it after resigning would make two writers, and stopping first would leave a gap.
         info!("storing history, and guarding until that is done");
@@ -107,7 +107,7 @@ impl<'a> Leader<'a> {
         self.statuses.hurry();
         let deadline = Instant::now() + HISTORY_DEADLINE;
         while self.statuses.holds_history() && Instant::now() < deadline {
-            self.lead_until(watches, questions, sleep(HISTORY_POLL)).await;
+            self.lead_until(watches, new_pods, sleep(HISTORY_POLL)).await;
         }
         if timeout(LAST_WRITES_DEADLINE, self.finish_writes()).await.is_err() {
             warn!("not everything could be saved in time; the next leader has older history");
@@ -117,7 +117,7 @@ impl<'a> Leader<'a> {
     async fn lead_until(
         &mut self,
         watches: &mut Watches,
-        questions: &mut Questions,
+        new_pods: &mut NewPods,
         end: impl Future<Output = ()>,
     ) {
         let mut end = pin!(end);
@@ -134,14 +134,14 @@ impl<'a> Leader<'a> {
                         self.hear_watch(change, watches);
                     }
                 }
-                Some(question) = questions.recv() => {
-                    question.answer(self.index, |draft| self.cluster.admit(draft, self.clock.now()));
+                Some(new_pod) = new_pods.recv() => {
+                    new_pod.answer(self.index, |draft| self.engine.admit(draft, self.clock.now()));
                 }
                 Some(written) = self.pods.next() => self.step(written.into_input(self.index)),
                 Some(news) = self.sources.next() => self.hear(news),
                 update = self.statuses.advance(self.index), if caught_up => self.follow(update),
                 Some(()) = self.edits.advance() => {}
-                () = self.clock.sleep_until(self.cluster.next_wake()) => self.step(Input::Wake),
+                () = self.clock.sleep_until(self.engine.next_wake()) => self.step(Input::Wake),
                 () = &mut end => return,
             }
             // The advertiser and the pulse share this task, and a backlog is always ready.
@@ -256,12 +256,12 @@ impl<'a> Leader<'a> {
             Input::Wake => "wake",
             _ => "cluster",
         });
-        for effect in self.cluster.step(input, self.clock.now()) {
+        for effect in self.engine.step(input, self.clock.now()) {
             self.perform(effect);
         }
     }
 
-    /// Never waits: each effect is queued, and its result comes back as an input.
+    /// Queues an effect without waiting. Its result comes back as an input.
     fn perform(&mut self, effect: Effect) {
         match effect {
             Effect::Write(write) => self.pods.start(*write),

@@ -20,7 +20,7 @@ async fn main() -> ExitCode {
     }
 }
 
-/// containerd 2 starts a container with a soft limit of 1,024, and each node takes a socket.
+/// Raises the soft limit on open files. containerd 2 sets 1,024, and each node takes a socket.
 fn allow_all_descriptors() -> nix::Result<()> {
     let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
     setrlimit(Resource::RLIMIT_NOFILE, most, most)

@@ -69,7 +69,7 @@ impl LogFormat {
     pub fn install(self) {
         let log = tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false);
         match self {
-            Self::Json => log.json().flatten_event(true).init(),
+            Self::Json => log.json().flatten_event(true).with_current_span(false).init(),
             Self::Text => log.init(),
         }
     }

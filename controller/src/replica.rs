@@ -11,7 +11,7 @@ use tokio::{
     sync::watch,
     task::JoinSet,
 };
-use tracing::{info, warn};
+use tracing::{Instrument, info, info_span, warn};
 
 use crate::{
     CallError, Options,
@@ -27,9 +27,9 @@ use crate::{
     index::Index,
     leader::{Context, Leader},
     telemetry::health::Health,
-    tls::{self, Keeper, Protocol},
+    tls::{self, Protocol, Rotator},
     watch::Watches,
-    webhook::{self, Questions, Webhook},
+    webhook::{self, NewPods, Webhook},
 };
 
 const ASK_AGAIN_AFTER: Duration = Duration::from_secs(2);
@@ -77,7 +77,7 @@ pub async fn run_until_signal(options: Options) -> Result<(), StartError> {
     Ok(())
 }
 
-/// Dropping it stops everything at once, as a crash would.
+/// One controller process. Dropping it stops everything at once, as a crash would.
 pub struct Replica {
     context: Context,
     health: Arc<Health>,
@@ -86,7 +86,7 @@ pub struct Replica {
     health_address: SocketAddr,
     /// Open while this replica leads.
     intake: watch::Sender<Option<Intake>>,
-    questions: Questions,
+    new_pods: NewPods,
     watches: Watches,
     index: Index,
     _services: JoinSet<Infallible>,
@@ -98,7 +98,7 @@ impl Replica {
         // The client's own retries would send a write again after its precondition had gone stale.
         config.default_retry = false;
         let client = Client::try_from(config).map_err(|error| StartError::Client(error.into()))?;
-        let (minor_version, clock) = meet(&client).await?;
+        let (minor_version, clock) = connect(&client).await?;
         let (feed_socket, feed_address) = listen("--feed-address", options.feed_address)?;
         let (webhook_socket, webhook_address) = if options.has_webhook() {
             Some(listen("--webhook-address", options.webhook_address)?).unzip()
@@ -113,7 +113,7 @@ impl Replica {
         let (intake, leading) = watch::channel(None);
         let reviewer = Reviewer::new(client.clone(), namespace);
         let service = feed::FeedService { reviewer, leading, metrics: metrics.clone() };
-        let (admissions, questions) = webhook::admission_queue();
+        let (admissions, new_pods) = webhook::admission_queue();
         let webhook =
             Webhook { admissions, own_namespace: namespace.clone(), metrics: metrics.clone() };
 
@@ -123,20 +123,20 @@ impl Replica {
         if let Some(socket) = webhook_socket {
             services.spawn(webhook.serve(socket, acceptor(Protocol::Http1)?, client.clone()));
         }
-        services.spawn(Keeper::new(client.clone(), &options, certificate).run());
+        services.spawn(Rotator::new(client.clone(), &options, certificate).run());
         services.spawn(health.clone().serve(health_socket));
         info!(%feed_address, webhook_address = webhook_address.map(tracing::field::display), %health_address, version = env!("CARGO_PKG_VERSION"), "started");
 
         Ok(Self {
             watches: Watches::start(&client, namespace, &metrics),
-            index: Index::for_install(minor_version, options.recommend_only, &options.without),
+            index: Index::new(minor_version, options.recommend_only, &options.without),
             context: Context { client, options, metrics, clock },
             health,
             feed_address,
             webhook_address,
             health_address,
             intake,
-            questions,
+            new_pods,
             _services: services,
         })
     }
@@ -170,7 +170,8 @@ impl Replica {
                 term = self.stand_by() => term,
                 () = &mut stop => return,
             };
-            let stopped = Box::pin(self.lead(&term, &mut stop)).await;
+            let span = info_span!("term", leader = self.context.options.pod_name);
+            let stopped = Box::pin(self.lead(&term, &mut stop)).instrument(span).await;
             self.intake.send_replace(None);
             self.health.metrics.clear_leadership();
             if stopped {
@@ -195,18 +196,18 @@ impl Replica {
             tokio::select! {
                 term = &mut won => return term,
                 change = self.watches.next() => drop(change.map(|change| self.index.apply(change))),
-                Some(question) = self.questions.recv() => question.answer_from_store(&self.index, clock.now()),
+                Some(new_pod) = self.new_pods.recv() => new_pod.answer_from_store(&self.index, clock.now()),
             }
         }
     }
 
-    /// Returns whether it was `stop`, and not the loss of the lease, that ended the term.
+    /// Leads for one term. Returns true if `stop` ended it, and false if the lease was lost.
     async fn lead(&mut self, term: &Term, stop: impl Future<Output = ()>) -> bool {
         info!("leading");
         self.health.metrics.leader.set(1);
         // In a task of its own, so that a long step cannot make a renewal late.
         let mut holding = JoinSet::new();
-        holding.spawn(term.clone().hold());
+        holding.spawn(term.clone().hold().in_current_span());
 
         let Context { client, options, .. } = &self.context;
         let advertiser = Advertiser {
@@ -222,7 +223,7 @@ impl Replica {
             let (leader, intake) = Leader::take_over(&self.context, &mut self.index, &term.fence);
             self.intake.send_replace(Some(intake));
             self.watches.relist(head_start);
-            leader.run(&mut self.watches, &mut self.questions, stop).await;
+            leader.run(&mut self.watches, &mut self.new_pods, stop).await;
         };
         tokio::select! {
             biased;
@@ -234,7 +235,7 @@ impl Replica {
 }
 
 /// Waits for the API server, since the kubelet would put off each restart for up to five minutes.
-async fn meet(client: &Client) -> Result<(u32, Clock), StartError> {
+async fn connect(client: &Client) -> Result<(u32, Clock), StartError> {
     let ask = || async {
         Ok((version::of_server(client).await?, Clock::start(cluster_time(client).await?)))
     };

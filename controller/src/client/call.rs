@@ -19,12 +19,12 @@ pub enum CallError {
 }
 
 impl CallError {
-    /// Someone else wrote or created the object first.
+    /// Whether someone else wrote or created the object first.
     pub(crate) fn is_conflict(&self) -> bool {
         matches!(self, Self::Refused(status) if status.code == 409)
     }
 
-    /// The same request may succeed later.
+    /// Whether the same request may succeed later.
     pub(crate) fn may_pass(&self) -> bool {
         !matches!(self, Self::Refused(status) if status.code < 500 && status.code != 429)
     }
@@ -45,7 +45,7 @@ pub(crate) async fn with_deadline<T>(
     }
 }
 
-/// A transport error says only "client error (Connect)"; the reason is at the end of its chain.
+/// Joins the error with its causes, since a transport error says only "client error (Connect)".
 fn with_causes(error: &kube::Error) -> String {
     let causes = std::iter::successors(std::error::Error::source(error), |cause| cause.source());
     causes.skip(1).last().map_or_else(|| error.to_string(), |cause| format!("{error}: {cause}"))

@@ -31,7 +31,7 @@ impl Clock {
         self.wall + self.started.elapsed()
     }
 
-    /// Never ends when there is no time to wait for.
+    /// Sleeps until `time`, or for ever if there is none.
     pub(crate) async fn sleep_until(self, time: Option<Timestamp>) {
         match time {
             Some(time) if time <= self.now() => {}

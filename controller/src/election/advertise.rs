@@ -57,7 +57,8 @@ impl Advertiser<'_> {
         tokio::join!(feed, webhook).0
     }
 
-    /// The path is read each time. After a rollback that right is gone, so the older path stays.
+    /// Gives the webhooks their path and CA bundle. The path is read each time, because a rollback
+    /// removes that permission and the older path must then stay.
     async fn set_up_webhook(&self) -> Result<(), WebhookError> {
         let bundle = self.certificate.bundle().await;
         let all = Api::<MutatingWebhookConfiguration>::all(self.client.clone());
@@ -93,7 +94,7 @@ impl Advertiser<'_> {
         self.fence.call(slices.patch(service, &params, &slice)).await.map(drop)
     }
 
-    /// Never creates a configuration, which would then outlive an uninstall.
+    /// Patches one webhook configuration. It never creates one, which would outlive an uninstall.
     async fn fill<K>(&self, hook: &str, bundle: &str, path: &str) -> Result<(), CallError>
     where
         K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned,

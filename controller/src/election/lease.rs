@@ -70,7 +70,7 @@ pub(crate) struct Election {
     identity: String,
 }
 
-/// One unbroken spell as leader.
+/// One unbroken period as leader.
 #[derive(Clone)]
 pub(crate) struct Term {
     election: Election,

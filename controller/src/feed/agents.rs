@@ -26,7 +26,7 @@ const USAGE_BACKLOG: usize = 64;
 pub(super) type Outbox = mpsc::Sender<Result<FromController, Status>>;
 type Summaries = (NodeName, VecDeque<Report>);
 
-/// The way in to one term's leader.
+/// The channels through which streams reach the leader of one term.
 #[derive(Clone)]
 pub(crate) struct Intake {
     pub(super) urgent: mpsc::Sender<Delivery>,
@@ -171,7 +171,7 @@ impl Agents {
             // What a replaced stream says is not acknowledged, so the agent says it again.
             _ if current != Some(stream) => return Received { inputs: Vec::new(), taken: None },
             Content::Message(message) => {
-                self.read(&node, message).map(|it| Input::Report(node, it))
+                self.read(&node, message).map(|report| Input::Report(node, report))
             }
             Content::Closed => self.links.remove(&node).map(|_| Input::AgentDisconnected(node)),
         };
@@ -186,7 +186,8 @@ impl Agents {
             older.end(replaced());
         }
         if self.progress.get(&node).is_none_or(|progress| progress.session != *session) {
-            let mut victims = self.progress.remove(&node).map(|it| it.victims).unwrap_or_default();
+            let mut victims =
+                self.progress.remove(&node).map(|progress| progress.victims).unwrap_or_default();
             victims.note_gap();
             let fresh =
                 Progress { session: *session, sequence: 0, dropped: Dropped::default(), victims };

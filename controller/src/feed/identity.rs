@@ -9,7 +9,7 @@ use kube::{Api, Client, api::PostParams};
 use serde::Deserialize;
 use tonic::{Code, Status};
 
-use super::pace::Pace;
+use super::review_limiter::ReviewLimiter;
 use crate::{
     client::{
         call::{self, CallError},
@@ -71,7 +71,7 @@ impl From<Refusal> for Status {
 pub(crate) struct Reviewer {
     client: Client,
     account: String,
-    pace: Pace,
+    limiter: ReviewLimiter,
 }
 
 impl Reviewer {
@@ -79,7 +79,7 @@ impl Reviewer {
         Self {
             client,
             account: format!("system:serviceaccount:{namespace}:{}", names::AGENT_ACCOUNT),
-            pace: Pace::default(),
+            limiter: ReviewLimiter::default(),
         }
     }
 
@@ -88,14 +88,14 @@ impl Reviewer {
         token: &str,
         peer: Option<IpAddr>,
     ) -> Result<Identity, Refusal> {
-        if !self.pace.admits(peer).await {
+        if !self.limiter.admits(peer).await {
             return Err(Refusal::Busy);
         }
         let verdict = self.review(token).await;
         match verdict {
-            Ok(_) => self.pace.clear(peer),
+            Ok(_) => self.limiter.clear(peer),
             Err(Refusal::Unreviewed(_)) => {}
-            Err(_) => self.pace.suspect(peer),
+            Err(_) => self.limiter.suspect(peer),
         }
         verdict
     }
@@ -137,7 +137,7 @@ impl Reviewer {
     }
 }
 
-/// A review does not say when the token expires, but it has vouched for the token's own claims.
+/// Reads when the token expires. A review does not say, but it has verified the token's claims.
 fn expiry(token: &str) -> Option<Timestamp> {
     #[derive(Deserialize)]
     struct Claims {

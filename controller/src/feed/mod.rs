@@ -4,8 +4,7 @@
 
 mod agents;
 mod identity;
-mod pace;
-mod rate;
+mod review_limiter;
 mod server;
 mod stream;
 mod victims;

@@ -61,19 +61,28 @@ pub(crate) async fn serve(
     }
     let routes = routes.prepare();
     let serving = port::serve(listener, IDLE, |socket, caller| {
-        converse(socket, tls.clone(), routes.clone(), caller)
+        serve_connection(socket, tls.clone(), routes.clone(), caller)
     });
     tokio::join!(serving, reporting).0
 }
 
-/// tonic's own server cannot close one connection, so this drives hyper as it would.
-async fn converse(socket: TcpStream, tls: TlsAcceptor, routes: Routes, caller: Caller) -> Ended {
+/// Serves one connection with hyper, because tonic's own server cannot close a single one.
+async fn serve_connection(
+    socket: TcpStream,
+    tls: TlsAcceptor,
+    routes: Routes,
+    caller: Caller,
+) -> Ended {
     let (peer, routes) = (socket.connect_info(), TowerToHyperService::new(routes));
     let service = service_fn(move |mut request: Request<Incoming>| {
         request.extensions_mut().insert(peer.clone());
         let is_feed = request.uri().path().split('/').nth(1) == Some(SERVICE_NAME);
         let (answer, caller) = (routes.call(request), caller.clone());
-        async move { answer.await.map(|it| if is_feed { vouching(it, &caller) } else { it }) }
+        async move {
+            answer
+                .await
+                .map(|answer| if is_feed { stay_authenticated(answer, &caller) } else { answer })
+        }
     });
     let stream = TokioIo::new(tls.accept(socket).await?);
     let connection = http2::Builder::new(TokioExecutor::new())
@@ -89,22 +98,22 @@ async fn converse(socket: TcpStream, tls: TlsAcceptor, routes: Routes, caller: C
     Ok(connection.await?)
 }
 
-/// A stream that the door let in vouches for its connection until it ends. A refusal has its
-/// status among its headers.
-fn vouching(answer: Response<Body>, caller: &Caller) -> Response<Body> {
+/// Keeps the connection authenticated until an admitted stream ends. A refusal has its status among
+/// its headers.
+fn stay_authenticated(answer: Response<Body>, caller: &Caller) -> Response<Body> {
     if answer.headers().contains_key(Status::GRPC_STATUS) {
         return answer;
     }
-    let vouched = caller.vouch();
+    let authenticated = caller.authenticate();
     answer.map(|body| {
         Body::new(body.map_frame(move |frame| {
-            let _held = &vouched;
+            let _held = &authenticated;
             frame
         }))
     })
 }
 
-/// The server as a whole is always serving, and the feed only on the leader.
+/// Reports the server as always serving, and the feed as serving only on the leader.
 async fn report_health(reporter: HealthReporter, mut leading: watch::Receiver<Option<Intake>>) {
     loop {
         let leads = leading.borrow_and_update().is_some();

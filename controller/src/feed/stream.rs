@@ -3,22 +3,22 @@
 //! It has at most one urgent message with the leader at a time, and waits its turn for the next.
 //! So nodes are served in rotation, and a noisy one slows only itself.
 
-use std::{collections::VecDeque, convert::Infallible, sync::Arc, time::Duration};
+use std::{collections::VecDeque, convert::Infallible, num::NonZero, sync::Arc, time::Duration};
 
+use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use headroom_model::{NodeName, Report};
 use headroom_proto::{FromAgent, FromController, Incoming};
 use tokio::{
     sync::{mpsc, oneshot},
-    time::{Instant, sleep, timeout},
+    time::{sleep, timeout},
 };
 use tonic::Status;
-use tracing::{info, warn};
+use tracing::{Instrument, info, info_span, warn};
 
 use super::{
     agents::{Content, Delivery, Intake, Link, Outbox, StreamId},
     identity::Identity,
     not_leading,
-    rate::{self, Rate},
 };
 use crate::telemetry::metrics::Metrics;
 
@@ -28,6 +28,10 @@ const GOODBYE_DEADLINE: Duration = Duration::from_secs(5);
 const OUTBOX_LENGTH: usize = 2048;
 /// Summaries that wait here let the events behind them pass. Past this many, reading pauses.
 const WAITING_SUMMARIES: usize = 1024;
+/// Four times what a node sends if it has 500 containers that are each summarised every second.
+const REPORTS_PER_SECOND: NonZero<u32> = NonZero::new(2_000).unwrap();
+/// Enough for an agent's full buffers and a large state.
+const REPORTS_AT_ONCE: NonZero<u32> = NonZero::new(20_000).unwrap();
 
 struct Stream {
     id: StreamId,
@@ -35,7 +39,7 @@ struct Stream {
     incoming: Incoming<FromAgent>,
     outbox: Outbox,
     intake: Intake,
-    rate: Rate,
+    rate: DefaultDirectRateLimiter,
     was_slowed: bool,
     metrics: Arc<Metrics>,
 }
@@ -53,11 +57,14 @@ pub(super) fn spawn(
         incoming,
         outbox,
         intake,
-        rate: Rate::new(Instant::now()),
+        rate: RateLimiter::direct(
+            Quota::per_second(REPORTS_PER_SECOND).allow_burst(REPORTS_AT_ONCE),
+        ),
         was_slowed: false,
         metrics,
     };
-    tokio::spawn(stream.run(identity.valid_for));
+    let span = info_span!("stream", node = %stream.node);
+    tokio::spawn(stream.run(identity.valid_for).instrument(span));
     outgoing
 }
 
@@ -105,19 +112,33 @@ impl Stream {
         }
     }
 
-    /// Ending the stream would only bring a replay. Unread, the agent drops what matters least.
+    /// Waits while the node is over its rate. Ending the stream would only bring a replay, whereas
+    /// an agent that is not read drops what matters least.
     async fn keep_pace(&mut self, message: &FromAgent) {
-        let Some(wait) = self.rate.charge(message, Instant::now()) else { return };
+        let mut reports = 1 + match message {
+            FromAgent::Report(Report::State(state)) => {
+                state.pods.len() + state.containers.len() + state.episodes.len()
+            }
+            FromAgent::Victims(pods) => pods.len(),
+            _ => 0,
+        };
+        while reports > 0 && self.rate.check().is_ok() {
+            reports -= 1;
+        }
+        if reports == 0 {
+            return;
+        }
         self.metrics.feed_refusals.add("TooFast");
         if !std::mem::replace(&mut self.was_slowed, true) {
             warn!(
                 node = %self.node,
-                "this node sends over {} reports a second, and is read no faster; \
-                 look for containers that are made or killed in a loop",
-                rate::PER_SECOND
+                "this node sends over {REPORTS_PER_SECOND} reports a second, and is read no faster; \
+                 look for containers that are made or killed in a loop"
             );
         }
-        sleep(wait).await;
+        for _ in 0..reports {
+            self.rate.until_ready().await;
+        }
     }
 
     async fn pass_on(&mut self, message: FromAgent) -> Result<(), Status> {

@@ -6,7 +6,7 @@
 use foldhash::HashMap;
 use headroom_model::{Event, Evidence, PodUid};
 
-/// Of one node.
+/// How many processes the OOM killer has ended in each pod of one node.
 #[derive(Default)]
 pub(super) struct Victims {
     /// `None` until an agent has stated its counts to this leader.

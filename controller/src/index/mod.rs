@@ -1,5 +1,6 @@
 //! What the watches have said, joined up: which workload owns each pod, and which policy covers
-//! each workload. It does no I/O, and the order in which objects arrive makes no difference.
+//! each workload. [`Index`] takes [`Change`]s from the watches, and gives the leader [`Update`]s.
+//! It does no I/O, and the order in which objects arrive makes no difference.
 
 mod autoscalers;
 mod namespaces;
@@ -70,6 +71,7 @@ pub(crate) struct Coverage<'a> {
     pub(crate) resolved: &'a Resolved,
 }
 
+#[derive(Default)]
 pub(crate) struct Index {
     cluster: ClusterFacts,
     nodes: HashMap<NodeName, NodeFacts>,
@@ -82,28 +84,15 @@ pub(crate) struct Index {
 }
 
 impl Index {
-    pub(crate) fn new(minor_version: u32) -> Self {
+    pub(crate) fn new(minor_version: u32, recommend_only: bool, withheld: &[Right]) -> Self {
         Self {
             cluster: ClusterFacts { minor_version, ..ClusterFacts::default() },
-            nodes: HashMap::default(),
-            paused_by_hand: false,
-            namespaces: Namespaces::default(),
-            autoscalers: Autoscalers::default(),
-            owners: Owners::default(),
-            policies: Policies::default(),
-            sizings: Sizings::default(),
+            policies: Policies::new(recommend_only, withheld),
+            ..Self::default()
         }
     }
 
-    pub(crate) fn for_install(
-        minor_version: u32,
-        recommend_only: bool,
-        withheld: &[Right],
-    ) -> Self {
-        Self { policies: Policies::new(recommend_only, withheld), ..Self::new(minor_version) }
-    }
-
-    /// A change that alters no fact, such as a heartbeat or a status of our own, gives no updates.
+    /// Stores a change. One that alters no fact, such as a node's heartbeat, gives no updates.
     pub(crate) fn apply(&mut self, change: Change) -> Vec<Update> {
         match change {
             Change::ServerVersion(minor_version) => {
@@ -118,7 +107,7 @@ impl Index {
             }
             Change::Node(name, facts) => inputs(self.set_node(name, facts)),
             Change::Namespace(name, namespace) => {
-                let (facts, labels) = namespace.map(|it| *it).unzip();
+                let (facts, labels) = namespace.map(|boxed| *boxed).unzip();
                 let mut updates =
                     inputs(self.namespaces.set(name.clone(), Part::Itself, facts.as_ref()));
                 updates.extend(self.policies.set_labels(&name, labels, &self.owners));
@@ -133,7 +122,7 @@ impl Index {
                 scaled.chain(inputs(tunable)).collect()
             }
             Change::Pod(key, pod) => self.set_pod(&key, pod),
-            Change::Workload(id, workload) => self.set_workload(&id, workload.map(|it| *it)),
+            Change::Workload(id, workload) => self.set_workload(&id, workload.map(|boxed| *boxed)),
             Change::Policy(key, policy) => self.policies.set(key, policy, &self.owners),
             Change::Defaults(key, defaults) => self.policies.set_defaults(key, defaults),
             Change::ClusterDefaults(name, defaults) => {
@@ -175,7 +164,7 @@ impl Index {
 
     fn set_pod(&mut self, key: &ObjectKey, pod: Option<Box<PodFacts>>) -> Vec<Update> {
         let owners =
-            [self.owners.owner_of_pod(key), pod.as_ref().and_then(|it| it.workload.as_ref())];
+            [self.owners.owner_of_pod(key), pod.as_ref().and_then(|pod| pod.workload.as_ref())];
         let foreign = foreign(owners);
         let mut updates = inputs(self.owners.set_pod(key.clone(), pod));
         for id in foreign {
@@ -254,18 +243,20 @@ impl Index {
         let stored = record.map(|record| Box::new(Stored { record, ..Stored::default() }));
         // Whether any node holds what the workload's did is settled by the largest.
         let largest =
-            |size: fn(&NodeFacts) -> u64| self.nodes.iter().max_by_key(|(_, it)| size(it));
+            |size: fn(&NodeFacts) -> u64| self.nodes.iter().max_by_key(|(_, node)| size(node));
         let nodes = [
             self.nodes.get_key_value(&draft.node),
-            largest(|it| it.allocatable.cpu.0),
-            largest(|it| it.allocatable.memory.0),
+            largest(|node| node.allocatable.cpu.0),
+            largest(|node| node.allocatable.memory.0),
         ];
         let nodes =
-            nodes.into_iter().flatten().map(|(name, it)| Input::Node(name.clone(), it.clone()));
+            nodes.into_iter().flatten().map(|(name, node)| Input::Node(name.clone(), node.clone()));
         let context: Vec<_> = nodes.chain(self.sizings.storms()).collect();
         let inputs = [
             Some(Input::Cluster(self.cluster.clone())),
-            self.namespaces.get(&id.namespace).map(|it| Input::Namespace(id.namespace.clone(), it)),
+            self.namespaces
+                .get(&id.namespace)
+                .map(|facts| Input::Namespace(id.namespace.clone(), facts)),
             Some(Input::Manage { id, facts, settings: Arc::clone(&resolved.settings), stored }),
             Some(Input::Synced),
         ];

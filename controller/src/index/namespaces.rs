@@ -7,7 +7,7 @@ use headroom_api::native;
 use headroom_model::Namespace;
 use headroom_sizing::{engine::Input, facts::NamespaceFacts};
 
-/// An object that has a say in a namespace's facts.
+/// An object that contributes to a namespace's facts.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Part {
     Itself,

@@ -47,7 +47,7 @@ impl Owners {
         self.pods_of.contains_key(id)
     }
 
-    /// An owner that is not watched exists for as long as it owns something.
+    /// Describes an owner whose kind is not watched. It exists for as long as it owns something.
     pub(super) fn infer(&self, id: &WorkloadId) -> Option<Workload> {
         let revisions: Vec<(_, &Revision)> = self
             .workloads_in(&id.namespace)
@@ -92,7 +92,7 @@ impl Owners {
         Some(pod)
     }
 
-    /// Returns the pods whose facts this changes.
+    /// Stores the workload, and returns the pods whose facts this changes.
     pub(super) fn set_workload(&mut self, id: &WorkloadId, new: Option<Workload>) -> Vec<Input> {
         let old = self.workload(id);
         let reskipped = is_skipped(old) != is_skipped(new.as_ref());

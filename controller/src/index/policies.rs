@@ -74,7 +74,7 @@ impl Layers {
         let first = ObjectKey { namespace: namespace.clone(), name: "".into() };
         let local =
             self.namespaces.range(first..).take_while(|(key, _)| key.namespace == *namespace);
-        let defaults = Defaults::choose(local.map(|(_, it)| it), self.cluster.values());
+        let defaults = Defaults::choose(local.map(|(_, defaults)| defaults), self.cluster.values());
         Defaults { recommend_only: self.recommend_only, ..defaults }
     }
 }
@@ -114,7 +114,9 @@ impl Policies {
 
     /// Whether its policy has never resolved, so that nobody knows what is wanted for it.
     pub(crate) fn is_unresolved(&self, id: &WorkloadId) -> bool {
-        self.winner(id).and_then(|key| self.get(key)).is_some_and(|it| it.as_written().is_none())
+        self.winner(id)
+            .and_then(|key| self.get(key))
+            .is_some_and(|policy| policy.as_written().is_none())
     }
 
     pub(super) fn is_cluster_paused(&self) -> bool {
@@ -148,7 +150,7 @@ impl Policies {
         let wanted = (self.labels.get(namespace))
             .and_then(|labels| enrolled_policy(namespace, labels, self.layers.cluster.values()));
         let policies = self.by_namespace.get(namespace).into_iter().flat_map(BTreeMap::values);
-        let present = policies.map(|policy| &policy.object).find(|it| it.is_implicit());
+        let present = policies.map(|policy| &policy.object).find(|object| object.is_implicit());
         let key = wanted.as_ref().or(present).map(ObjectKey::of);
         key.map(|key| self.set(key, wanted.map(Box::new), owners)).unwrap_or_default()
     }
@@ -204,7 +206,7 @@ impl Policies {
         elected.chain([Update::PolicyStatus(key)]).collect()
     }
 
-    /// For a workload that appeared, changed or went.
+    /// Finds the policies for a workload that appeared, changed or went.
     pub(super) fn match_workload(
         &mut self,
         id: &WorkloadId,
@@ -299,14 +301,14 @@ fn has_same_spec(a: &SizingPolicy, b: &SizingPolicy) -> bool {
         && a.is_paused_by_hand() == b.is_paused_by_hand()
 }
 
-/// An edit that does not resolve, to a policy or to its defaults, may have been meant to stop
-/// Headroom. So only reverts go on.
+/// Pauses the last good settings, so that only reverts go on. The edit that does not resolve may
+/// have been meant to stop Headroom.
 fn paused(mut resolved: Resolved) -> Resolved {
     Arc::make_mut(&mut resolved.settings).paused = true;
     resolved
 }
 
-/// Settings that were kept must not go on calling an address that may no longer be allowed.
+/// Keeps the last good settings from calling an address that may no longer be allowed.
 fn revoke_prometheus(kept: &mut Resolved) {
     kept.guardrails = None;
     if matches!(kept.source, Source::Prometheus(_)) {

@@ -9,7 +9,8 @@ impl Index {
     /// The first right that the policy needs and the install withholds.
     pub(crate) fn withheld_from(&self, key: &ObjectKey) -> Option<Right> {
         let policy = self.policies.get(key)?;
-        let resolved = policy.outcome().ok().filter(|it| it.settings.mode.changes_pods())?;
+        let resolved =
+            policy.outcome().ok().filter(|resolved| resolved.settings.mode.changes_pods())?;
         let mut won = policy.matched.iter().filter(|id| self.policies.winner(id) == Some(key));
         let mut withheld = Right::ALL.into_iter().filter(|&right| self.policies.withholds(right));
         withheld.find(|right| match right {
@@ -19,7 +20,8 @@ impl Index {
         })
     }
 
-    /// For a workload whose HPA has changed, and so may have opted in or out.
+    /// Asks for a new policy status after a workload's HPA has changed, and so may have opted in or
+    /// out.
     pub(super) fn review_rights(&self, id: &WorkloadId) -> Option<Update> {
         let policy = self.policies.winner(id).filter(|_| self.policies.withholds(Right::HpaTuning));
         policy.cloned().map(Update::PolicyStatus)

@@ -44,7 +44,7 @@ impl Sizings {
         self.objects.get(&Self::key(id)).map(AsRef::as_ref)
     }
 
-    /// Leaves out any object that someone made under a name that is not its workload's.
+    /// Lists the objects with their workloads, leaving out any whose name is not its workload's.
     pub(crate) fn workloads(&self) -> impl Iterator<Item = (WorkloadId, &Sizing)> {
         self.objects.values().filter_map(|sizing| Some((sizing.object.workload()?, &**sizing)))
     }
@@ -53,7 +53,7 @@ impl Sizings {
         self.storms.iter().map(|(name, &until)| Input::RevertStorm(name.clone(), until))
     }
 
-    /// Both the watch and the answers to our own writes come here, so the newest version wins.
+    /// Keeps the newest version, since both the watch and the answers to our own writes come here.
     pub(crate) fn set(&mut self, key: ObjectKey, new: Option<Box<Sizing>>) -> Vec<Update> {
         let Some(new) = new else {
             let gone = self.objects.remove(&key).and_then(|old| old.object.workload());
@@ -66,7 +66,7 @@ impl Sizings {
         }
         let mut requests = new.object.requests(old);
         let until = new.object.status.as_ref().and_then(|status| status.record.storm_until());
-        if let Some(until) = until.filter(|&it| Some(&it) > self.storms.get(&key.namespace)) {
+        if let Some(until) = until.filter(|&until| Some(&until) > self.storms.get(&key.namespace)) {
             self.storms.insert(key.namespace.clone(), until);
             requests.push(Input::RevertStorm(key.namespace.clone(), until));
         }

@@ -49,7 +49,7 @@ const BY_NAME: &str = "targetRef: {kind: Deployment, name: api}";
 const BY_LABEL: &str = "targetRef: {kind: Deployment, selector: {matchLabels: {tier: web}}}";
 
 fn with_api() -> Index {
-    let mut index = Index::new(34);
+    let mut index = Index::new(34, false, &[]);
     index.apply(workload::<Deployment>("api", "labels: {tier: web}"));
     index
 }
@@ -74,7 +74,7 @@ fn a_pod_finds_its_skipped_deployment_in_whatever_order_objects_arrive() {
         _ => workload::<Deployment>("api", "annotations: {headroom.dev/skip: 'true'}"),
     };
     for order in [[0, 1, 2], [0, 2, 1], [1, 0, 2], [1, 2, 0], [2, 0, 1], [2, 1, 0]] {
-        let mut index = Index::new(34);
+        let mut index = Index::new(34, false, &[]);
         let told = last_pod(order.into_iter().flat_map(|n| index.apply(objects(n))));
         assert_eq!(told.workload, Some(api()), "{order:?}");
         assert_eq!(told.exempt, Some(Exemption::SkipAnnotation), "{order:?}");
@@ -85,7 +85,7 @@ fn a_pod_finds_its_skipped_deployment_in_whatever_order_objects_arrive() {
 
 #[test]
 fn a_cron_jobs_pod_belongs_to_the_cron_job_and_its_job_cannot_be_targeted() {
-    let mut index = Index::new(34);
+    let mut index = Index::new(34, false, &[]);
     index.apply(workload::<CronJob>("report", ""));
     index.apply(workload::<Job>("report-29", &owned_by("batch/v1", "CronJob", "report")));
     index.apply(policy("job", 1, "targetRef: {kind: Job, name: report-29}"));
@@ -96,7 +96,7 @@ fn a_cron_jobs_pod_belongs_to_the_cron_job_and_its_job_cannot_be_targeted() {
 
 #[test]
 fn another_pod_under_the_same_name_ends_the_first() {
-    let mut index = Index::new(34);
+    let mut index = Index::new(34, false, &[]);
     index.apply(pod("u1", ""));
     let updates = index.apply(pod("u2", ""));
     assert!(matches!(&updates[0], Update::Input(Input::PodGone(uid)) if uid.as_str() == "u1"));
@@ -112,7 +112,7 @@ fn weight_then_name_picks_the_policy_and_the_next_takes_over_when_it_goes() {
     let updates = index.apply(policy("c", 1, &format!("{BY_NAME}, weight: 900")));
     assert_eq!(winner(&index), Some("c"));
     let loser_is_told =
-        |update: &Update| matches!(update, Update::PolicyStatus(it) if *it == key("a"));
+        |update: &Update| matches!(update, Update::PolicyStatus(policy) if *policy == key("a"));
     assert!(updates.iter().any(loser_is_told));
 
     index.apply(Change::Policy(key("c"), None));
@@ -171,7 +171,7 @@ fn under_a_policy_that_never_resolved_reverts_go_on_within_the_clusters_controls
         let defaults = yaml(&format!("{{metadata: {{name: all}}, spec: {{{controls}}}}}"));
         index.apply(Change::ClusterDefaults("all".into(), Some(defaults)));
         let settings = &index.coverage(&api()).unwrap().resolved.settings;
-        let found = (settings.mode, settings.paused, settings.ceiling.cpu.map(|it| it.0));
+        let found = (settings.mode, settings.paused, settings.ceiling.cpu.map(|cpu| cpu.0));
         assert_eq!(found, (mode, true, ceiling), "{controls}");
     }
 }
@@ -234,7 +234,12 @@ fn a_standby_and_a_new_leader_know_of_a_storm_that_another_workloads_record_name
         |input: &Input| matches!(input, Input::RevertStorm(name, _) if name.as_str() == "shop");
     let draft = last_pod(index.apply(pod("u1", &owned_by("apps/v1", "Deployment", "api"))));
     assert!(index.replay_for(&draft).unwrap().any(|input| is_storm(&input)));
-    assert!(index.replay().iter().any(|it| matches!(it, Update::Input(input) if is_storm(input))));
+    assert!(
+        index
+            .replay()
+            .iter()
+            .any(|update| matches!(update, Update::Input(input) if is_storm(input)))
+    );
 }
 
 #[test]
@@ -280,7 +285,7 @@ fn objects_whose_facts_are_unchanged_cause_no_work() {
             policy("a", 1, BY_NAME),
         ]
     };
-    let mut index = Index::new(34);
+    let mut index = Index::new(34, false, &[]);
     assert_eq!(
         changes().map(|change| index.apply(change).is_empty()),
         [false, false, true, false, false]
@@ -293,13 +298,13 @@ fn objects_whose_facts_are_unchanged_cause_no_work() {
 fn an_owner_that_is_not_watched_is_known_through_its_replica_sets_for_as_long_as_it_has_any() {
     let rollout = key("api").workload(WorkloadKind::Other("Rollout".into()));
     let owner = owned_by("argoproj.io/v1alpha1", "Rollout", "api");
-    let mut index = Index::new(34);
+    let mut index = Index::new(34, false, &[]);
     index.apply(policy("a", 1, "targetRef: {kind: Rollout, name: api}"));
     index.apply(workload::<ReplicaSet>("api-1", &owner));
     let told = last_pod(index.apply(pod("u1", &owned_by("apps/v1", "ReplicaSet", "api-1"))));
     assert_eq!(told.workload.as_ref(), Some(&rollout));
 
-    let rolls = |index: &Index| index.coverage(&rollout).map(|it| it.facts.rolling_out);
+    let rolls = |index: &Index| index.coverage(&rollout).map(|coverage| coverage.facts.rolling_out);
     assert_eq!(rolls(&index), Some(false));
     index.apply(workload::<ReplicaSet>("api-2", &owner));
     assert_eq!(rolls(&index), Some(true));
@@ -312,7 +317,7 @@ fn an_owner_that_is_not_watched_is_known_through_its_replica_sets_for_as_long_as
 #[test]
 fn an_operators_bare_pods_are_targeted_through_it() {
     let cluster = key("db").workload(WorkloadKind::Other("Cluster".into()));
-    let mut index = Index::new(34);
+    let mut index = Index::new(34, false, &[]);
     index.apply(pod("u1", &owned_by("postgresql.cnpg.io/v1", "Cluster", "db")));
     index.apply(policy("a", 1, "targetRef: {kind: Cluster, name: db}"));
     assert!(index.coverage(&cluster).is_some());
@@ -322,7 +327,7 @@ fn an_operators_bare_pods_are_targeted_through_it() {
 
 #[test]
 fn an_hpa_on_an_operators_resource_counts_for_the_deployment_made_from_it() {
-    let mut index = Index::new(34);
+    let mut index = Index::new(34, false, &[]);
     index.apply(workload::<Deployment>("api", &owned_by("example.com/v1", "Shop", "main")));
     index.apply(policy("a", 1, BY_NAME));
     let hpa = native::horizontal(&yaml(

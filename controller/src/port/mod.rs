@@ -1,17 +1,17 @@
 //! Accepts connections. Any pod can call, so those that have shown no credential are few and brief.
 
+mod anonymous;
 mod caller;
-mod lobby;
 
 use std::{convert::Infallible, time::Duration};
 
+use anonymous::AnonymousCallers;
+#[cfg(test)]
+pub(crate) use anonymous::MOST_PER_ADDRESS;
 use axum::Router;
 pub(crate) use caller::Caller;
 use hyper::server::conn::http1;
 use hyper_util::{rt::TokioIo, service::TowerToHyperService};
-use lobby::Lobby;
-#[cfg(test)]
-pub(crate) use lobby::STRANGERS_PER_ADDRESS;
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     net::{TcpListener, TcpStream},
@@ -27,17 +27,17 @@ const HTTP1_BUFFER_BYTES: usize = 32 << 10;
 
 pub(crate) type Ended = Result<(), axum::BoxError>;
 
-/// Runs `converse` for each connection, and drops it once the caller has overstayed. A caller that
-/// has shown a credential may be `idle` for so long.
+/// Runs `handle` for each connection until its caller times out. A caller that has shown a
+/// credential may be `idle` for so long.
 pub(crate) async fn serve<F>(
     listener: TcpListener,
     idle: Duration,
-    converse: impl Fn(TcpStream, Caller) -> F,
+    handle: impl Fn(TcpStream, Caller) -> F,
 ) -> Infallible
 where
     F: Future<Output = Ended> + Send + 'static,
 {
-    let (mut lobby, mut connections) = (Lobby::default(), JoinSet::new());
+    let (mut anonymous, mut connections) = (AnonymousCallers::default(), JoinSet::new());
     loop {
         let accepted = tokio::select! {
             accepted = listener.accept() => accepted,
@@ -51,13 +51,13 @@ where
                 continue;
             }
         };
-        let Some(caller) = lobby.admit(peer.ip()) else { continue };
+        let Some(caller) = anonymous.admit(peer.ip()) else { continue };
         socket.set_nodelay(true).ok();
-        let (overstayed, conversation) = (caller.overstayed(idle), converse(socket, caller));
+        let (timed_out, connection) = (caller.timed_out(idle), handle(socket, caller));
         connections.spawn(async move {
             tokio::select! {
-                () = overstayed => {}
-                ended = conversation => if let Err(error) = ended {
+                () = timed_out => {}
+                ended = connection => if let Err(error) = ended {
                     debug!(%peer, %error, "a connection failed");
                 },
             }

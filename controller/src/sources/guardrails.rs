@@ -27,7 +27,7 @@ pub(super) struct GuardrailPollers {
     results: mpsc::Receiver<GuardrailResults>,
 }
 
-/// Either half can change during a trial. A poller runs while there are both.
+/// A workload's guardrails and its change on trial. A poller runs while there are both.
 #[derive(Default)]
 struct Watched {
     guardrails: Option<Guardrails>,

@@ -158,7 +158,8 @@ impl Sources {
     }
 
     pub(crate) fn observe(&mut self, status: &WorkloadStatus) {
-        self.pollers.set_trial(&status.id, status.record.trial.as_ref().map(|it| it.change.id));
+        self.pollers
+            .set_trial(&status.id, status.record.trial.as_ref().map(|trial| trial.change.id));
         self.set_unwatched(&status.id, status.pods.unguarded > 0);
     }
 

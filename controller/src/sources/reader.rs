@@ -43,7 +43,8 @@ impl Reader {
         }
     }
 
-    /// A week at first. After that only what is new, and only while some pod has no agent.
+    /// Imports a week at first. After that it imports only what is new, and only while some pod has
+    /// no agent.
     async fn import(mut self, source: &PrometheusSource) {
         let longest = self.subscription.history.window.min(FIRST_IMPORT);
         let (mut known_until, mut retry) = (None, FIRST_RETRY);

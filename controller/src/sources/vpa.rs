@@ -33,7 +33,7 @@ pub(super) async fn read(
     }
 }
 
-/// Only one that targets this workload will do: another's containers may have the same names.
+/// Picks a VPA that targets this workload. Another's containers may have the same names.
 pub(super) fn choose(
     autoscalers: &[DynamicObject],
     Subscription { id, .. }: &Subscription,
@@ -45,7 +45,7 @@ pub(super) fn choose(
             && target["name"] == *id.name
             && name.is_none_or(|name| autoscaler.name_any() == name)
     };
-    let Some(autoscaler) = autoscalers.iter().filter(fits).min_by_key(|it| it.name_any()) else {
+    let Some(autoscaler) = autoscalers.iter().filter(fits).min_by_key(|vpa| vpa.name_any()) else {
         let named = name.map(|name| format!(" named {name}")).unwrap_or_default();
         let message = format!("no VerticalPodAutoscaler{named} targets {id}; check its targetRef");
         return Err(NoData(SourceProblem::NotFound, message));

@@ -54,7 +54,7 @@ impl Health {
         }
     }
 
-    /// No caller has a credential, so each connection ends with its answer, ahead of its deadline.
+    /// Serves the routes. No caller has a credential, so each connection ends with its answer.
     pub(crate) async fn serve(self: Arc<Self>, listener: TcpListener) -> Infallible {
         let routes = Router::new()
             .route("/healthz", get(alive))
@@ -66,7 +66,7 @@ impl Health {
     }
 }
 
-/// Another task renews the lease, so a leader stuck in a step would otherwise keep it for ever.
+/// Fails if the main task is stuck. Another task renews the lease, and would keep it for ever.
 async fn alive(State(health): State<Arc<Health>>) -> (StatusCode, &'static str) {
     if health.last_pulse.borrow().is_some_and(|pulse| pulse.elapsed() >= STUCK_AFTER) {
         (StatusCode::SERVICE_UNAVAILABLE, "the main loop is stuck\n")
@@ -75,7 +75,8 @@ async fn alive(State(health): State<Arc<Health>>) -> (StatusCode, &'static str) 
     }
 }
 
-/// Ready means able to lead. Were a standby not ready, no rolling update could finish.
+/// Passes if this replica is able to lead. Were a standby not ready, no rolling update could
+/// finish.
 async fn ready(State(health): State<Arc<Health>>) -> (StatusCode, &'static str) {
     if health.certificate.current().is_none() {
         (StatusCode::SERVICE_UNAVAILABLE, "no serving certificate yet; the log says why\n")

@@ -31,7 +31,7 @@ async fn an_hpa_with_the_default_metric_and_a_vpa_installed_later_reach_the_fact
     let key = ObjectKey { namespace: stage.name.as_str().into(), name: "web".into() };
     let id = key.workload(WorkloadKind::Deployment);
     let mut watches = Watches::start(&stage.client, &stage.name, &<_>::default());
-    let mut index = Index::new(34);
+    let mut index = Index::new(34, false, &[]);
     let mut facts_when = async |holds: fn(&WorkloadFacts) -> bool| loop {
         match index.coverage(&id) {
             Some(coverage) if watches.is_listed() && holds(&coverage.facts) => {

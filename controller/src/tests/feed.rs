@@ -23,7 +23,7 @@ use crate::{
     client::clock::wall_time,
     feed::{self, Agents, FeedService, Intake, Reviewer},
     names,
-    port::STRANGERS_PER_ADDRESS,
+    port::MOST_PER_ADDRESS,
     telemetry::metrics::Metrics,
     tls::{self, Authorities, Certificate},
 };
@@ -244,7 +244,7 @@ async fn an_agent_that_falls_behind_is_cut_off() {
 async fn any_number_of_agents_can_share_an_address() {
     let mut bench = Bench::start().await;
     let mut agents = Vec::new();
-    for node in 0..STRANGERS_PER_ADDRESS + 10 {
+    for node in 0..MOST_PER_ADDRESS + 10 {
         agents.push(bench.connect(&format!("node-{node}"), 1).await);
     }
     agents[0].send(throttled(1, &"p1".into()));

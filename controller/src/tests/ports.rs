@@ -21,7 +21,7 @@ use super::{
     soon,
     stage::{Controller, Stage},
 };
-use crate::{names, port::STRANGERS_PER_ADDRESS, tls};
+use crate::{names, port::MOST_PER_ADDRESS, tls};
 
 pub(super) async fn webhook_connection(controller: &Controller) -> TlsStream<TcpStream> {
     let mut roots = RootCertStore::empty();
@@ -57,7 +57,7 @@ async fn connections_with_no_credential_are_closed_while_an_agent_connects_and_s
     let controller = stage.controller("a").await.leading().await;
     let mut silent = Vec::new();
     for port in [controller.feed.address, controller.webhook.unwrap(), controller.health] {
-        for _ in 0..=STRANGERS_PER_ADDRESS {
+        for _ in 0..=MOST_PER_ADDRESS {
             silent.push(from_another_address(port).await);
         }
     }

@@ -42,7 +42,7 @@ async fn resize(stage: &Stage, pod: &PodFacts, to: Size) -> WriteOutcome {
         resize: vec![ContainerResize { name: "app".into(), sidecar: false, from, to }],
         urgent: true,
     });
-    match writer.next().await.unwrap().into_input(&Index::new(34)) {
+    match writer.next().await.unwrap().into_input(&Index::new(34, false, &[])) {
         Input::Written(_, outcome) => outcome,
         other => panic!("{other:?}"),
     }

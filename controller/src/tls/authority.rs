@@ -75,7 +75,7 @@ impl Authorities {
     }
 }
 
-/// With the default, P-384, a whole cluster's handshakes outlast the agents' patience.
+/// Makes a P-256 key. With the default, P-384, a large cluster's agents time out in handshakes.
 fn new_key() -> Result<KeyPair, rcgen::Error> {
     KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
 }
@@ -88,7 +88,8 @@ impl Authority {
         Ok(Self { created, certificate, key: key.serialize_pem() })
     }
 
-    /// Stored CAs are rebuilt from this in order to sign, so the name's form must never change.
+    /// Describes a CA. Stored CAs are rebuilt from this to sign, so the name's form must never
+    /// change.
     fn params(created: u64) -> CertificateParams {
         let from = rcgen::date_time_ymd(1970, 1, 1) + Duration::from_secs(created).min(END_OF_TIME);
         let mut params = CertificateParams::default();

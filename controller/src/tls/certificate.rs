@@ -1,4 +1,4 @@
-//! The certificate that is being served, shared between its keeper and the listeners.
+//! The certificate that is being served, shared between the rotator and the listeners.
 
 use std::sync::{Arc, PoisonError, RwLock};
 

@@ -3,14 +3,14 @@
 mod acceptor;
 mod authority;
 mod certificate;
-mod keeper;
+mod rotator;
 mod supplied;
 
 pub(crate) use acceptor::{Protocol, acceptor};
 #[cfg(test)]
 pub(crate) use authority::Authorities;
 pub(crate) use certificate::Certificate;
-pub(crate) use keeper::Keeper;
+pub(crate) use rotator::Rotator;
 
 use crate::{client::call::CallError, names};
 

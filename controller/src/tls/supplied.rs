@@ -51,9 +51,10 @@ pub(super) async fn read(
     let now = UnixTime::since_unix_epoch(now.since(Timestamp::default()));
     for host in hosts {
         let refused = |cause: String| Unusable::Refused { host: host.clone(), cause };
-        let name = ServerName::try_from(host.as_str()).map_err(|it| refused(it.to_string()))?;
+        let name =
+            ServerName::try_from(host.as_str()).map_err(|error| refused(error.to_string()))?;
         let verdict = verifier.verify_server_cert(own, issuers, &name, &[], now);
-        verdict.map_err(|it| refused(it.to_string()))?;
+        verdict.map_err(|error| refused(error.to_string()))?;
     }
     let key = PrivateKeyDer::from_pem_slice(read(KEY).await?.as_bytes());
     let key = key.map_err(|cause| fault(KEY, cause))?;
@@ -108,7 +109,7 @@ mod tests {
             (KEY, others(KEY), "cannot use tls.key"),
         ] {
             let error = outcome(|folder| fs::write(folder.join(file), text).unwrap()).await;
-            assert!(error.as_ref().is_err_and(|it| it.contains(words)), "{words}: {error:?}");
+            assert!(error.as_ref().is_err_and(|error| error.contains(words)), "{words}: {error:?}");
         }
     }
 

@@ -1,4 +1,5 @@
-//! Follows every kind of object that matters, and reduces each as it arrives.
+//! Watches every kind of object that matters. A [`Relay`] per kind reduces each object to facts as
+//! it arrives, and [`Watches`] hands them to the index as [`Change`]s.
 
 mod lean;
 mod relay;
@@ -96,7 +97,8 @@ impl Watches {
             Change::Node(key.name.as_ref().into(), node.as_ref().map(native::node))
         });
         kinds.follow(|key, namespace: Option<Namespace>| {
-            let facts = namespace.map(|it| (native::namespace(&it), it.labels().clone()));
+            let facts =
+                namespace.map(|object| (native::namespace(&object), object.labels().clone()));
             Change::Namespace(key.name.as_ref().into(), facts.map(Box::new))
         });
         kinds.follow(|ObjectKey { namespace, name }, range: Option<LimitRange>| {
@@ -158,9 +160,8 @@ impl Watches {
         Self { messages, kinds: unlisted, round: 0, begins: None, begun, unlisted, _tasks: tasks }
     }
 
-    /// A watch cannot tell how far behind it is. A list is never behind the moment it was asked for.
-    ///
-    /// The watches go on as they are until the lists begin, `after` this long.
+    /// Lists every kind anew `after` this long, and goes on watching until then. A watch cannot
+    /// tell how far behind it is, but a list is never behind the moment it was asked for.
     pub(crate) fn relist(&mut self, after: Duration) {
         self.round += 1;
         self.begins = Some(Instant::now() + after);
@@ -228,16 +229,17 @@ struct Kinds<'a> {
 }
 
 impl Kinds<'_> {
-    /// `reduce` gets `None` for an object that is gone.
+    /// Watches a kind in every namespace. `reduce` gets `None` for an object that is gone.
     fn follow<K: Watchable>(
         &mut self,
         reduce: impl Fn(ObjectKey, Option<K>) -> Change + Send + 'static,
     ) {
-        let reduce = move |key, object: Option<Lean<K>>| reduce(key, object.map(|it| it.0));
+        let reduce = move |key, object: Option<Lean<K>>| reduce(key, object.map(|lean| lean.0));
         self.follow_where(Api::all(self.client.clone()), config(), reduce);
     }
 
-    /// A kind that is not installed has no objects, and is looked for again with a back-off.
+    /// Watches a kind that may not be installed. It then has no objects, and is tried with a back-
+    /// off.
     fn follow_if_installed(
         &mut self,
         resource: &ApiResource,
@@ -289,7 +291,7 @@ impl Kinds<'_> {
     }
 }
 
-/// The control plane is upgraded under a running controller.
+/// Polls the API server's version, since it may be upgraded under a running controller.
 async fn follow_version(client: Client, sender: mpsc::Sender<Message>) {
     loop {
         tokio::time::sleep(VERSION_CHECK_EVERY).await;

@@ -37,7 +37,7 @@ impl Relay {
         watch: impl Fn() -> S,
         reduce: impl Fn(ObjectKey, Option<K>) -> Change,
     ) {
-        let mut roll = Roll { owed: Some(0), ..Roll::default() };
+        let mut names = KnownNames { owed: Some(0), ..KnownNames::default() };
         loop {
             let mut turn = self.turns.clone().acquire_owned().await.ok();
             let (mut events, mut listing) = (pin!(watch()), true);
@@ -45,11 +45,11 @@ impl Relay {
                 let event = tokio::select! {
                     Some(event) = events.next() => event,
                     Ok(()) = self.round.changed() => {
-                        roll.owed = Some(*self.round.borrow_and_update());
+                        names.owed = Some(*self.round.borrow_and_update());
                         break;
                     }
                     () = sleep(PAGE_DEADLINE), if listing => {
-                        self.complain("a list got no answer");
+                        self.report_error("a list got no answer");
                         break;
                     }
                     else => return,
@@ -58,14 +58,14 @@ impl Relay {
                 match event {
                     Ok(event) => {
                         listing = matches!(event, Event::Init | Event::InitApply(_));
-                        for message in roll.call(event, &reduce) {
+                        for message in names.apply(event, &reduce) {
                             if self.sender.send(message).await.is_err() {
                                 return;
                             }
                         }
                     }
                     Err(error) => {
-                        self.complain(&error.to_string());
+                        self.report_error(&error.to_string());
                         if cannot_resume(&error) {
                             sleep(RESTART_AFTER).await;
                             break;
@@ -76,13 +76,14 @@ impl Relay {
         }
     }
 
-    fn complain(&self, error: &str) {
+    fn report_error(&self, error: &str) {
         warn!(kind = self.kind, error, "cannot watch; if this lasts, check RBAC and the CRDs");
         self.metrics.watch_errors.add(self.kind.clone());
     }
 }
 
-/// The client lists anew after a 410 within a watch, but would ask for ever if that is its status.
+/// Whether the watch needs a new list. The client makes one after a 410 within a watch, but would
+/// retry for ever if the request itself gets a 410.
 fn cannot_resume(error: &Error) -> bool {
     matches!(
         error,
@@ -93,7 +94,7 @@ fn cannot_resume(error: &Error) -> bool {
 
 /// The names of one kind's objects, so that a new list shows what was deleted meanwhile.
 #[derive(Default)]
-struct Roll {
+struct KnownNames {
     known: HashSet<ObjectKey>,
     /// Known, and not yet seen in the list that is being read.
     missing: HashSet<ObjectKey>,
@@ -101,8 +102,8 @@ struct Roll {
     owed: Option<u64>,
 }
 
-impl Roll {
-    fn call<K: Resource>(
+impl KnownNames {
+    fn apply<K: Resource>(
         &mut self,
         event: Event<K>,
         reduce: impl Fn(ObjectKey, Option<K>) -> Change,
@@ -147,7 +148,7 @@ mod tests {
         Event::InitApply(Node { metadata, ..Node::default() })
     }
 
-    fn story(roll: &mut Roll, events: impl IntoIterator<Item = Event<Node>>) -> Vec<String> {
+    fn story(names: &mut KnownNames, events: impl IntoIterator<Item = Event<Node>>) -> Vec<String> {
         let reduce = |key: ObjectKey, node: Option<Node>| {
             Change::Node(key.name.as_ref().into(), node.as_ref().map(native::node))
         };
@@ -157,17 +158,17 @@ mod tests {
             Message::Change(_) => panic!("only nodes are watched"),
             Message::Listed(_) => "listed".to_owned(),
         };
-        events.into_iter().flat_map(|event| roll.call(event, reduce)).map(told).collect()
+        events.into_iter().flat_map(|event| names.apply(event, reduce)).map(told).collect()
     }
 
     #[test]
     fn a_new_list_shows_deletions_but_only_once_it_is_complete() {
-        let mut roll = Roll { owed: Some(0), ..Roll::default() };
+        let mut names = KnownNames { owed: Some(0), ..KnownNames::default() };
         let first = [Event::Init, listed("a"), listed("b"), listed("c"), Event::InitDone];
-        assert_eq!(story(&mut roll, first), ["+a", "+b", "+c", "listed"]);
+        assert_eq!(story(&mut names, first), ["+a", "+b", "+c", "listed"]);
         let broken_off = [Event::Init, listed("a"), Event::Init];
-        assert_eq!(story(&mut roll, broken_off), ["+a"]);
+        assert_eq!(story(&mut names, broken_off), ["+a"]);
         let whole = [listed("b"), listed("c"), Event::InitDone];
-        assert_eq!(story(&mut roll, whole), ["+b", "+c", "-a"]);
+        assert_eq!(story(&mut names, whole), ["+b", "+c", "-a"]);
     }
 }

@@ -2,7 +2,6 @@
 
 mod patch;
 mod queue;
-mod review;
 mod secret;
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
@@ -15,15 +14,20 @@ use axum::{
     response::Response,
     routing::post,
 };
-use headroom_api::SizingPolicy;
-use headroom_api::native;
+use headroom_api::{SizingPolicy, native};
 use k8s_openapi::api::core::v1::Pod;
-use kube::Client;
+use kube::{
+    Client,
+    core::{
+        DynamicObject,
+        admission::{AdmissionRequest, AdmissionResponse, AdmissionReview},
+    },
+};
 use queue::AdmissionQueue;
-pub(crate) use queue::{Questions, admission_queue};
-use review::{Reply, Review};
+pub(crate) use queue::{NewPods, admission_queue};
 pub(crate) use secret::Secret;
 use serde::Deserialize;
+use serde_json::json;
 use tokio::{net::TcpListener, sync::watch, time::timeout};
 use tokio_rustls::TlsAcceptor;
 
@@ -38,6 +42,9 @@ const DEADLINE: Duration = Duration::from_secs(1);
 const BODY_BYTES: usize = 3 << 20;
 /// The API server closes its end after 90 s, so it never sends a pod into a closing connection.
 const IDLE: Duration = Duration::from_mins(2);
+
+/// The object stays as it came, so that a patch keeps fields that are newer than this program.
+type Review = Json<AdmissionReview<DynamicObject>>;
 
 pub(crate) struct Webhook {
     pub(crate) admissions: AdmissionQueue,
@@ -67,7 +74,7 @@ impl Webhook {
     }
 }
 
-/// An answer shows a workload's sizes, and a body takes memory. Neither is for strangers.
+/// Refuses callers without the secret, since an answer shows sizes and a body takes memory.
 async fn require_secret(
     State((secret, caller)): State<(watch::Receiver<Option<Secret>>, Caller)>,
     request: Request,
@@ -77,30 +84,38 @@ async fn require_secret(
     if offered.is_none() || offered != *secret.borrow() {
         return Err(StatusCode::NOT_FOUND);
     }
-    let _vouched = caller.vouch();
+    let _authenticated = caller.authenticate();
     Ok(next.run(request).await)
 }
 
-async fn size_pod(State(webhook): State<Arc<Webhook>>, Json(review): Json<Review>) -> Json<Reply> {
-    let object = &review.request.object;
-    let draft = Pod::deserialize(object).ok().and_then(|mut pod| {
-        pod.metadata.namespace.clone_from(&review.request.namespace);
+async fn size_pod(
+    State(webhook): State<Arc<Webhook>>,
+    Json(review): Review,
+) -> Result<Review, StatusCode> {
+    let request: AdmissionRequest<_> = review.try_into().or(Err(StatusCode::BAD_REQUEST))?;
+    let response = AdmissionResponse::from(&request);
+    let object = json!(request.object);
+    let draft = Pod::deserialize(&object).ok().and_then(|mut pod| {
+        pod.metadata.namespace = request.namespace;
         native::draft(&pod, &webhook.own_namespace)
     });
     let (outcome, patch) = match draft {
         None => ("unreadable", None),
         Some(draft) => match timeout(DEADLINE, webhook.admissions.ask(draft)).await {
-            Ok(Some(admission)) => ("sized", patch::of(object, &admission)),
+            Ok(Some(admission)) => ("sized", patch::of(&object, &admission)),
             Ok(None) => ("unchanged", None),
             Err(_) => ("late", None),
         },
     };
     webhook.metrics.admissions.add(outcome);
-    Json(review.allow().patched(patch))
+    let patched = patch.and_then(|patch| response.clone().with_patch(patch).ok());
+    Ok(Json(patched.unwrap_or(response).into_review()))
 }
 
-async fn check_policy(Json(review): Json<Review>) -> Json<Reply> {
-    let policy = SizingPolicy::deserialize(&review.request.object);
-    let warnings = policy.map(|policy| headroom_api::warnings(&policy)).unwrap_or_default();
-    Json(review.allow().warning(warnings))
+async fn check_policy(Json(review): Review) -> Result<Review, StatusCode> {
+    let request: AdmissionRequest<_> = review.try_into().or(Err(StatusCode::BAD_REQUEST))?;
+    let mut response = AdmissionResponse::from(&request);
+    let policy = request.object.and_then(|object| object.try_parse::<SizingPolicy>().ok());
+    response.warnings = policy.map(|policy| headroom_api::warnings(&policy));
+    Ok(Json(response.into_review()))
 }

@@ -5,15 +5,17 @@
 
 use headroom_api::{native, pod_record};
 use headroom_sizing::engine::Admission;
+use json_patch::Patch;
 use serde_json::{Value, json};
 
-pub(super) fn of(pod: &Value, admission: &Admission) -> Option<Value> {
+pub(super) fn of(pod: &Value, admission: &Admission) -> Option<Patch> {
     let set = |path: String, value| json!({"op": "add", "path": path, "value": value});
     let mut patch = Vec::new();
     for resize in &admission.resize {
         let list = if resize.sidecar { "initContainers" } else { "containers" };
         let mut containers = pod["spec"][list].as_array()?.iter().enumerate();
-        let (index, container) = containers.find(|(_, it)| it["name"] == resize.name.as_str())?;
+        let (index, container) =
+            containers.find(|(_, container)| container["name"] == resize.name.as_str())?;
         let mut resources = container["resources"].clone();
         native::write_changes(&mut resources, &resize.from, &resize.to);
         patch.push(set(format!("/spec/{list}/{index}/resources"), resources));
@@ -23,7 +25,7 @@ pub(super) fn of(pod: &Value, admission: &Admission) -> Option<Value> {
         annotations[key] = text.into();
     }
     patch.push(set("/metadata/annotations".into(), annotations));
-    Some(patch.into())
+    serde_json::from_value(patch.into()).ok()
 }
 
 #[cfg(test)]
@@ -52,7 +54,7 @@ mod tests {
         let resize =
             ContainerResize { name: "proxy".into(), sidecar: true, from: cpu(100), to: cpu(50) };
         let admission = Admission { resize: vec![resize], record: PodRecord::default() };
-        let patch = of(&pod, &admission).unwrap();
+        let patch = json!(of(&pod, &admission).unwrap());
         assert_eq!(patch[0]["path"], "/spec/initContainers/1/resources");
         let expected: Value = yaml("{requests: {cpu: 50m, memory: 1G}, novelty: kept}");
         assert_eq!(patch[0]["value"], expected);

@@ -1,4 +1,4 @@
-//! What size should this pod start with? Every replica answers, whether or not it leads.
+//! Asks the engine what size a new pod should start with. Every replica answers, leader or not.
 
 use std::time::Duration;
 
@@ -17,7 +17,7 @@ use crate::index::Index;
 const ASK_AGAIN_AFTER: Duration = Duration::from_millis(20);
 const BACKLOG: usize = 256;
 
-pub(crate) struct Question {
+pub(crate) struct NewPod {
     draft: Box<PodFacts>,
     answer: oneshot::Sender<Answer>,
 }
@@ -28,22 +28,22 @@ enum Answer {
     OwnerUnknown,
 }
 
-/// Where questions go to the task that owns the index.
-pub(crate) struct AdmissionQueue(mpsc::Sender<Question>);
+/// Sends new pods to the task that owns the index.
+pub(crate) struct AdmissionQueue(mpsc::Sender<NewPod>);
 
-pub(crate) type Questions = mpsc::Receiver<Question>;
+pub(crate) type NewPods = mpsc::Receiver<NewPod>;
 
-pub(crate) fn admission_queue() -> (AdmissionQueue, Questions) {
-    let (admissions, questions) = mpsc::channel(BACKLOG);
-    (AdmissionQueue(admissions), questions)
+pub(crate) fn admission_queue() -> (AdmissionQueue, NewPods) {
+    let (admissions, new_pods) = mpsc::channel(BACKLOG);
+    (AdmissionQueue(admissions), new_pods)
 }
 
 impl AdmissionQueue {
-    /// `None` leaves the pod as it is.
+    /// Asks what the pod should start with. `None` leaves it as it is.
     pub(super) async fn ask(&self, draft: PodFacts) -> Option<Admission> {
         loop {
             let (answer, answered) = oneshot::channel();
-            self.0.send(Question { draft: Box::new(draft.clone()), answer }).await.ok()?;
+            self.0.send(NewPod { draft: Box::new(draft.clone()), answer }).await.ok()?;
             match answered.await.ok()? {
                 Answer::OwnerUnknown => sleep(ASK_AGAIN_AFTER).await,
                 Answer::Decided(admission) => return admission,
@@ -52,7 +52,7 @@ impl AdmissionQueue {
     }
 }
 
-impl Question {
+impl NewPod {
     pub(crate) fn answer(self, index: &Index, admit: impl FnOnce(PodFacts) -> Option<Admission>) {
         let answer = if index.awaits_owner_of(&self.draft) {
             Answer::OwnerUnknown
@@ -63,15 +63,15 @@ impl Question {
         self.answer.send(answer).ok();
     }
 
-    /// As a leader would that had just taken over. A standby has no state machine, so it makes one
+    /// Answers as a leader would that had just taken over. A standby has no engine, so it makes one
     /// for this workload alone, and carries out none of its effects.
     pub(crate) fn answer_from_store(self, index: &Index, now: Timestamp) {
         self.answer(index, |draft| {
-            let mut cluster = Engine::default();
+            let mut engine = Engine::default();
             for input in index.replay_for(&draft)? {
-                cluster.step(input, now);
+                engine.step(input, now);
             }
-            cluster.admit(draft, now)
+            engine.admit(draft, now)
         });
     }
 }

@@ -16,7 +16,7 @@ use tracing::warn;
 
 use crate::{names, tls};
 
-/// A number, so that the time a comparison takes tells nothing of how much was right.
+/// The secret as a number, so that the time a comparison takes does not show how much was right.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Secret(u128);
 
@@ -29,7 +29,8 @@ impl Secret {
     }
 
     pub(crate) fn stored_in(configuration: &MutatingWebhookConfiguration) -> Option<Self> {
-        let hook = configuration.webhooks.iter().flatten().find(|it| it.name == names::POD_HOOK)?;
+        let hook =
+            configuration.webhooks.iter().flatten().find(|hook| hook.name == names::POD_HOOK)?;
         Self::in_path(hook.client_config.service.as_ref()?.path.as_deref()?)
     }
 
@@ -51,8 +52,8 @@ pub(super) async fn follow(client: Client, known: watch::Sender<Option<Secret>>)
     let mut events = pin!(watcher(all, config).default_backoff());
     while let Some(event) = events.next().await {
         match event {
-            Ok(Event::Apply(it) | Event::InitApply(it)) => {
-                known.send_replace(Secret::stored_in(&it));
+            Ok(Event::Apply(hooks) | Event::InitApply(hooks)) => {
+                known.send_replace(Secret::stored_in(&hooks));
             }
             Ok(Event::Delete(_)) => drop(known.send_replace(None)),
             Ok(Event::Init | Event::InitDone) => {}

@@ -37,12 +37,18 @@ pub(super) enum Answer {
 impl Request {
     pub(super) async fn send(self, writer: &Writer) -> Result<Answer, CallError> {
         Ok(match self {
-            Self::SizingSpec(it) => Answer::SizingSpec(store_spec(writer, *it).await?.into()),
-            Self::SizingStatus(it) => Answer::SizingStatus(store_status(writer, *it).await?.into()),
-            Self::RemoveSizing(it) => remove(writer, *it).await.map(|()| Answer::SizingRemoved)?,
-            Self::Export(it) => Answer::Export(it.send(writer).await),
-            Self::PolicyStatus(it) => {
-                Answer::PolicyStatus(store_policy_status(writer, *it).await?.into())
+            Self::SizingSpec(sizing) => {
+                Answer::SizingSpec(store_spec(writer, *sizing).await?.into())
+            }
+            Self::SizingStatus(sizing) => {
+                Answer::SizingStatus(store_status(writer, *sizing).await?.into())
+            }
+            Self::RemoveSizing(sizing) => {
+                remove(writer, *sizing).await.map(|()| Answer::SizingRemoved)?
+            }
+            Self::Export(export) => Answer::Export(export.send(writer).await),
+            Self::PolicyStatus(policy) => {
+                Answer::PolicyStatus(store_policy_status(writer, *policy).await?.into())
             }
         })
     }

@@ -20,7 +20,7 @@ use kube::{Resource, api::Patch, core::NamespaceResourceScope};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::task::JoinSet;
-use tracing::{info, warn};
+use tracing::{Instrument, info, info_span, warn};
 
 use super::{Writer, joined, patch_params};
 use crate::{CallError, client::call, index::Index};
@@ -33,7 +33,8 @@ enum Request {
     Template(Workload, Option<ChangeId>, SmallMap<ContainerName, Size>),
 }
 
-/// Nothing is tried again here, since the engine asks until the facts show the edit.
+/// The edits that are queued or running. None is retried here, since the engine asks until the
+/// facts show it.
 pub(crate) struct Edits {
     writer: Writer,
     waiting: BTreeMap<WorkloadId, Vec<Request>>,
@@ -69,14 +70,16 @@ impl Edits {
             && let Some((id, requests)) = self.waiting.pop_first()
         {
             let writer = self.writer.clone();
-            self.running.spawn(async move {
+            let span = info_span!("write", workload = %id);
+            let task = async move {
                 for request in requests {
                     let result = send(request, &id, &writer).await;
                     if let Some(error) = result.err().filter(|error| !error.is_conflict()) {
                         warn!(workload = %id, %error, "cannot edit its HPA or template");
                     }
                 }
-            });
+            };
+            self.running.spawn(task.instrument(span));
         }
         self.running.join_next().await.map(joined)
     }

@@ -21,7 +21,7 @@ const AT_ONCE: usize = 4;
 const LONGEST_MESSAGE: usize = 1024;
 const KIND: &str = "event";
 
-/// Events are best effort, as everywhere in Kubernetes. The log line is never lost.
+/// Writes Events in the background. They are best effort, as everywhere in Kubernetes.
 pub(crate) struct Events {
     queue: mpsc::Sender<Event>,
     sending: JoinSet<()>,

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use super::Writer;
 use crate::{CallError, client::call, names};
 
-/// Through the Eviction API, which honours disruption budgets. The error is the reason why not.
+/// Calls the Eviction API, which honours disruption budgets. An error says why the pod stays.
 pub(super) async fn evict(
     writer: &Writer,
     pod: &PodRef,
@@ -49,6 +49,6 @@ async fn is_admitted(
     };
     let hook = hooks.into_iter().find(|hook| hook.name == names::POD_HOOK);
     let selector =
-        hook.and_then(|it| Selector::try_from(it.namespace_selector.unwrap_or_default()).ok());
+        hook.and_then(|hook| Selector::try_from(hook.namespace_selector.unwrap_or_default()).ok());
     Ok(selector.is_some_and(|selector| selector.matches(labels)))
 }

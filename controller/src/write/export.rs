@@ -39,38 +39,44 @@ impl Exports {
         self.outcomes.get(id).map(|outcome| &outcome.state)
     }
 
-    /// While there is no recommendation, as when scaled to zero, the last one stays.
+    /// The write that the ConfigMap needs, if any. While there is no recommendation, the last one
+    /// stays.
     pub(super) fn due(&self, id: &WorkloadId, index: &Index) -> Option<Export> {
         if self.closed || index.policies.is_unresolved(id) {
             return None;
         }
         let (sizing, last) = (&index.sizings.get(id)?.object, self.outcomes.get(id));
-        let wanted = if index.coverage(id).is_some_and(|it| it.resolved.export_config_map) {
-            let is_news =
-                |it: &ConfigMap| last.is_none_or(|last| last.written.as_deref() != Some(it));
-            Some(sizing.export().filter(is_news)?)
-        } else if last.map_or(sizing.may_be_exported(), |it| it.state != ExportState::Withdrawn) {
-            None
-        } else {
-            return None;
-        };
+        let wanted =
+            if index.coverage(id).is_some_and(|coverage| coverage.resolved.export_config_map) {
+                let is_news =
+                    |map: &ConfigMap| last.is_none_or(|last| last.written.as_deref() != Some(map));
+                Some(sizing.export().filter(is_news)?)
+            } else if last
+                .map_or(sizing.may_be_exported(), |last| last.state != ExportState::Withdrawn)
+            {
+                None
+            } else {
+                return None;
+            };
         Some(Export { sizing: sizing.clone(), wanted })
     }
 
-    /// Returns whether it succeeded.
+    /// Records the outcome of a write, and returns whether it succeeded.
     pub(super) fn take(&mut self, id: WorkloadId, outcome: Outcome) -> bool {
         let succeeded = matches!(outcome.state, ExportState::Written | ExportState::Withdrawn);
         self.outcomes.insert(id, outcome);
         succeeded
     }
 
-    /// One that keeps failing must not hold up a shutdown, and the next leader checks them all.
+    /// Stops exporting, so that a failing write cannot hold up a shutdown. The next leader checks
+    /// them all.
     pub(super) const fn close(&mut self) {
         self.closed = true;
     }
 
-    /// Forgets what was written, so that an edit or a deletion by hand is mended. Returns for whom.
-    pub(super) fn doubt(&mut self) -> Vec<WorkloadId> {
+    /// Forgets what was written, so that an edit or a deletion by hand is mended. Returns the
+    /// workloads.
+    pub(super) fn forget_written(&mut self) -> Vec<WorkloadId> {
         self.outcomes.drain().map(|(id, _)| id).collect()
     }
 }
@@ -96,7 +102,7 @@ impl Export {
         let api = writer.api::<ConfigMap>(&ObjectKey::of(&self.sizing).namespace);
         let (name, params) = (self.sizing.export_name(), post_params());
         let found = with_deadline(api.get_opt(&name)).await?;
-        let is_ours = found.as_ref().is_some_and(|it| self.sizing.has_exported(it));
+        let is_ours = found.as_ref().is_some_and(|found| self.sizing.has_exported(found));
         match (&self.wanted, found) {
             (Some(_), Some(_)) if !is_ours => return Ok(ExportState::NameTaken),
             (Some(wanted), None) => drop(writer.write(KIND, api.create(&params, wanted)).await?),
@@ -117,7 +123,7 @@ impl Export {
     }
 }
 
-/// Labels and annotations that others have added stay.
+/// Merges `wanted` into `found`, keeping the labels and annotations that others have added.
 fn updated(mut found: ConfigMap, wanted: ConfigMap) -> ConfigMap {
     found.labels_mut().extend(wanted.metadata.labels.into_iter().flatten());
     found.metadata.owner_references = wanted.metadata.owner_references;
@@ -140,7 +146,7 @@ mod tests {
     fn an_export_goes_with_its_policy_but_stays_under_one_that_cannot_be_read() {
         let key = ObjectKey { namespace: "shop".into(), name: "api".into() };
         let id = key.clone().workload(WorkloadKind::Deployment);
-        let (mut index, mut exports) = (Index::new(34), Exports::default());
+        let (mut index, mut exports) = (Index::new(34, false, &[]), Exports::default());
         let workload = native::workload(&Deployment::default());
         index.apply(Change::Workload(id.clone(), Some(workload.into())));
         let sizing = WorkloadSizing::for_workload(&id, "api");

@@ -1,11 +1,11 @@
-//! Everything that the leader writes to the API server.
+//! Everything that the leader writes to the API server. The engine's effects go to [`PodWriter`],
+//! [`Edits`], [`Events`] and [`Statuses`], which all send them through one [`Writer`].
 
 mod documents;
 mod edits;
 mod events;
 mod eviction;
 mod export;
-mod pace;
 mod pods;
 mod queue;
 mod status;

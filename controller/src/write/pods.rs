@@ -16,7 +16,7 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::{Api, api::Patch};
 use serde_json::{Value, json};
 use tokio::{sync::Semaphore, task::JoinSet};
-use tracing::warn;
+use tracing::{Instrument, info_span, warn};
 
 use super::{Writer, eviction, joined, patch_params};
 use crate::{CallError, client::call, index::Index};
@@ -25,7 +25,7 @@ use crate::{CallError, client::call, index::Index};
 const URGENT_AT_ONCE: usize = 32;
 const PLANNED_AT_ONCE: usize = 8;
 
-/// Its queue is bounded by the number of pods, since each has one write in flight at most.
+/// Runs the writes to pods. Each pod has one in flight at most, which bounds the queue.
 pub(crate) struct PodWriter {
     writer: Writer,
     own_namespace: Arc<str>,
@@ -71,30 +71,34 @@ impl PodWriter {
             return;
         }
         let (writer, own_namespace) = (self.writer.clone(), self.own_namespace.clone());
-        self.running.spawn(async move {
+        let span = info_span!("write", namespace = %write.pod.namespace, pod = %write.pod.name);
+        let task = async move {
             let outcome = match lane.acquire().await {
                 Ok(_turn) => carry_out(&writer, &write, &own_namespace).await,
                 Err(_) => WriteOutcome::Unavailable("the controller is stopping".into()),
             };
             Written::Resize(write.pod.uid, outcome)
-        });
+        };
+        self.running.spawn(task.instrument(span));
     }
 
     pub(crate) fn evict(&mut self, pod: PodRef, index: &Index) {
         let (writer, labels) = (self.writer.clone(), index.namespace_labels(&pod.namespace));
+        let span = info_span!("write", namespace = %pod.namespace, pod = %pod.name);
         self.running.spawn(async move {
-            let result = eviction::evict(&writer, &pod, &labels).await;
+            let result = eviction::evict(&writer, &pod, &labels).instrument(span).await;
             Written::Eviction(pod.uid, result)
         });
     }
 
-    /// Answers as the API server would, but with the fix.
+    /// Refuses an eviction that the install has no permission for, with a message that gives the
+    /// fix.
     pub(crate) fn refuse_eviction(&mut self, pod: PodRef) {
         let refusal = Withheld(Right::Eviction).to_string();
         self.running.spawn(async { Written::Eviction(pod.uid, Err(refusal)) });
     }
 
-    /// `None` when no write is under way. Safe to cancel.
+    /// Waits for a write to end, or gives `None` if none is under way. Safe to cancel.
     pub(crate) async fn next(&mut self) -> Option<Written> {
         self.running.join_next().await.map(joined)
     }
@@ -110,7 +114,7 @@ async fn carry_out(writer: &Writer, write: &PodWrite, own_namespace: &str) -> Wr
     let pods = writer.api(&write.pod.namespace);
     // Another pod may have taken the name.
     let answer = |pod: Pod, outcome: fn(Box<PodFacts>) -> WriteOutcome| {
-        let facts = native::pod(&pod, own_namespace).filter(|it| it.id.uid == write.pod.uid);
+        let facts = native::pod(&pod, own_namespace).filter(|facts| facts.id.uid == write.pod.uid);
         facts.map_or(WriteOutcome::Gone, |facts| outcome(Box::new(facts)))
     };
     let error = match record_then_resize(writer, &pods, write).await {
@@ -129,7 +133,7 @@ async fn carry_out(writer: &Writer, write: &PodWrite, own_namespace: &str) -> Wr
     failure(&error)
 }
 
-/// `pods/resize` discards changes to metadata, so this takes two writes.
+/// Stores the record and then resizes. It takes two writes, as `pods/resize` discards metadata.
 async fn record_then_resize(
     writer: &Writer,
     pods: &Api<Pod>,

@@ -28,7 +28,7 @@ impl<K: Clone + Ord> WorkQueue<K> {
         Self { items: BTreeMap::new(), waiting: BTreeSet::new() }
     }
 
-    /// The earliest request wins, but none cuts a back-off short.
+    /// Asks for a write at `at`. The earliest request wins, but none cuts a back-off short.
     pub(super) fn request(&mut self, key: K, at: Timestamp) {
         let item = self.items.entry(key.clone()).or_default();
         if item.due.is_some_and(|due| due <= at || item.failures > 0) {
@@ -54,7 +54,7 @@ impl<K: Clone + Ord> WorkQueue<K> {
         Some(key)
     }
 
-    /// Returns whether nothing is left to write for this key.
+    /// Ends a write, and returns whether nothing is left to write for this key.
     pub(super) fn finish(&mut self, key: K, succeeded: bool, now: Timestamp) -> bool {
         let Some(mut item) = self.items.remove(&key) else { return true };
         if succeeded {

@@ -1,10 +1,11 @@
-//! Keeps each `WorkloadSizing`, and each policy's status, as the state machine last said.
+//! Keeps each `WorkloadSizing`, and each policy's status, as the engine last said.
 //!
 //! A status is worked out when its turn comes, and written only if it is news beside what is stored.
 
-use std::time::Duration;
+use std::{num::NonZero, time::Duration};
 
 use foldhash::HashMap;
+use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use headroom_api::{SizingPolicy, SourceState, WorkloadSizing, native::ObjectKey};
 use headroom_model::Timestamp;
 use headroom_sizing::{
@@ -12,14 +13,13 @@ use headroom_sizing::{
     outcome::WorkloadStatus,
 };
 use tokio::task::JoinSet;
-use tracing::warn;
+use tracing::{Instrument, info_span, warn};
 
 use super::{
     Writer,
     documents::{Answer, Request},
     export::Exports,
     joined,
-    pace::Pace,
     queue::WorkQueue,
 };
 use crate::{
@@ -33,6 +33,10 @@ const GATHER_FOR: Duration = Duration::from_secs(2);
 /// Ahead of any backlog.
 const FIRST: Timestamp = Timestamp::from_unix_millis(0);
 const AT_ONCE: usize = 16;
+/// The rate of the writes that can wait: six times what the largest cluster's checkpoints take.
+/// A small cluster stays within the burst.
+const RATE: Quota =
+    Quota::per_second(NonZero::new(50).unwrap()).allow_burst(NonZero::new(200).unwrap());
 /// Twice what agents need to find a new leader in the largest cluster.
 const AGENTS_RETURN_WITHIN: Duration = Duration::from_mins(1);
 const SWEEP_EVERY: Duration = Duration::from_hours(1);
@@ -48,7 +52,7 @@ enum Document {
     Export(WorkloadId),
 }
 
-/// The latest word on a workload, with every checkpoint that is not yet known to be stored.
+/// A workload's latest status, with every checkpoint that is not yet known to be stored.
 struct Draft {
     status: WorkloadStatus,
     policy: ObjectKey,
@@ -64,7 +68,10 @@ pub(crate) struct Statuses {
     exports: Exports,
     queue: WorkQueue<Document>,
     running: JoinSet<(Document, Result<Answer, CallError>)>,
-    pace: Pace,
+    rate: DefaultDirectRateLimiter,
+    /// Whether `rate` has allowed the next write. A turn that finds nothing to write keeps it.
+    may_write: bool,
+    is_hurried: bool,
     agents_due: Timestamp,
     next_sweep: Timestamp,
 }
@@ -79,7 +86,9 @@ impl Statuses {
             exports: Exports::default(),
             queue: WorkQueue::new(),
             running: JoinSet::new(),
-            pace: Pace::default(),
+            rate: RateLimiter::direct(RATE),
+            may_write: true,
+            is_hurried: false,
             agents_due: clock.now() + AGENTS_RETURN_WITHIN,
             next_sweep: clock.now() + SWEEP_EVERY,
         }
@@ -125,9 +134,10 @@ impl Statuses {
     /// The workload's `WorkloadSizing` as it will be once everything said so far is stored.
     pub(crate) fn latest(&self, id: &WorkloadId, index: &Index) -> Option<WorkloadSizing> {
         let (draft, coverage, now) = (self.drafts.get(id), index.coverage(id), self.clock.now());
-        let policy = coverage.as_ref().map(|it| it.policy).or(draft.map(|draft| &draft.policy));
+        let policy =
+            coverage.as_ref().map(|coverage| coverage.policy).or(draft.map(|draft| &draft.policy));
         let fresh = policy.map(|policy| WorkloadSizing::for_workload(id, &policy.name));
-        let mut sizing = match (index.sizings.get(id).map(|it| it.object.clone()), fresh) {
+        let mut sizing = match (index.sizings.get(id).map(|stored| stored.object.clone()), fresh) {
             (Some(stored), Some(fresh)) => WorkloadSizing { spec: fresh.spec, ..stored },
             (Some(stored), None) => stored,
             (None, fresh) => draft.and(fresh)?,
@@ -149,12 +159,13 @@ impl Statuses {
     /// Starts one write or takes in the answer to one, whichever can be done first. Safe to cancel.
     pub(crate) async fn advance(&mut self, index: &mut Index) -> Vec<Update> {
         let due = self.queue.next_due().filter(|_| self.running.len() < AT_ONCE);
-        let due = due.map(|due| if due == FIRST { due } else { due.max(self.pace.next_turn()) });
+        let due = due.filter(|&due| due == FIRST || self.may_write || self.is_hurried);
         tokio::select! {
             Some(result) = self.running.join_next() => {
                 let (document, answer) = joined(result);
                 return self.take_answer(document, answer, index);
             }
+            () = self.rate.until_ready(), if !self.may_write => self.may_write = true,
             () = self.clock.sleep_until(due) => self.begin(index),
             () = self.clock.sleep_until(Some(self.next_sweep)) => self.sweep(index),
         }
@@ -163,7 +174,7 @@ impl Statuses {
 
     /// Makes all that is pending due, and lifts the cap on the rate.
     pub(crate) fn hurry(&mut self) {
-        self.pace.lift();
+        self.is_hurried = true;
         self.agents_due = FIRST;
         self.queue.hurry(self.clock.now());
     }
@@ -191,7 +202,7 @@ impl Statuses {
         let request = match &document {
             Document::Sizing(id) => self.sizing_request(id, index),
             Document::Export(id) => {
-                self.exports.due(id, index).map(|it| Request::Export(it.into()))
+                self.exports.due(id, index).map(|export| Request::Export(export.into()))
             }
             Document::Policy(key) => {
                 policy_status(key, index, self.clock.now()).map(Request::PolicyStatus)
@@ -199,28 +210,33 @@ impl Statuses {
         };
         let Some(request) = request else { return self.finish(document, true, index) };
         if !is_urgent {
-            self.pace.take_turn(self.clock.now());
+            self.may_write = self.rate.check().is_ok();
         }
         let writer = self.writer.clone();
-        self.running.spawn(async move { (document, request.send(&writer).await) });
+        let span = info_span!("write", ?document);
+        self.running.spawn(async move { (document, request.send(&writer).await) }.instrument(span));
     }
 
-    /// A new leader has no agents at first. To say so would rewrite every status several times.
+    /// Whether the only news is that agents have yet to find this new leader. To say so would
+    /// rewrite every status several times.
     fn would_flap(&self, document: &Document, index: &Index) -> bool {
         let Document::Sizing(id) = document else { return false };
-        let Some(draft) = self.drafts.get(id).filter(|it| it.awaits_agents) else { return false };
-        let stored = index.sizings.get(id).and_then(|it| it.object.status.as_ref());
+        let Some(draft) = self.drafts.get(id).filter(|draft| draft.awaits_agents) else {
+            return false;
+        };
+        let stored = index.sizings.get(id).and_then(|stored| stored.object.status.as_ref());
         self.clock.now() < self.agents_due
             && index.policies.winner(id).is_some()
-            && stored.is_some_and(|it| {
-                (it.pods.running, it.pods.unguarded) == (draft.status.pods.running, 0)
-                    && it.record.holds(&draft.status.record)
+            && stored.is_some_and(|stored| {
+                (stored.pods.running, stored.pods.unguarded) == (draft.status.pods.running, 0)
+                    && stored.record.holds(&draft.status.record)
             })
     }
 
     fn sizing_request(&self, id: &WorkloadId, index: &Index) -> Option<Request> {
         let wanted = Box::new(self.latest(id, index)?);
-        let Some(stored) = index.sizings.get(id).filter(|it| it.object.spec == wanted.spec) else {
+        let Some(stored) = index.sizings.get(id).filter(|stored| stored.object.spec == wanted.spec)
+        else {
             return Some(Request::SizingSpec(wanted));
         };
         let both = wanted.status.as_ref().zip(stored.object.status.as_ref());
@@ -288,7 +304,7 @@ impl Statuses {
     fn sweep(&mut self, index: &Index) {
         let now = self.clock.now();
         self.next_sweep = now + SWEEP_EVERY;
-        for id in self.exports.doubt() {
+        for id in self.exports.forget_written() {
             self.review_sizing(id);
         }
         for (id, sizing) in index.sizings.workloads() {

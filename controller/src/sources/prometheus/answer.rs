@@ -77,7 +77,9 @@ pub(super) fn instant(status: StatusCode, body: &[u8]) -> Result<Vec<f64>, NoDat
     }
     let values = match data(status, body)? {
         Instant::Scalar(value) => vec![Some(value)],
-        Instant::Vector(samples) => samples.into_iter().flatten().map(|it| it.value).collect(),
+        Instant::Vector(samples) => {
+            samples.into_iter().flatten().map(|sample| sample.value).collect()
+        }
         Instant::Matrix(_) | Instant::String(_) => {
             return refused(
                 "gave a range or a string; the query must give a scalar or an instant vector",
@@ -88,7 +90,7 @@ pub(super) fn instant(status: StatusCode, body: &[u8]) -> Result<Vec<f64>, NoDat
     Ok(values.into_iter().map(|value| number(value).unwrap_or(f64::NAN)).collect())
 }
 
-/// An error's message lacks its subject, which is the server.
+/// Parses an answer. The caller puts the server's name before an error's message.
 fn data<T: DeserializeOwned>(status: StatusCode, body: &[u8]) -> Result<T, NoData> {
     let answer = serde_json::from_slice::<Answer<T>>(body).ok();
     let error = answer.as_ref().and_then(|answer| answer.error.as_deref());
@@ -102,7 +104,7 @@ fn data<T: DeserializeOwned>(status: StatusCode, body: &[u8]) -> Result<T, NoDat
     let warning = warnings
         .iter()
         .flatten()
-        .find(|it| !it.starts_with(NOTE))
+        .find(|warning| !warning.starts_with(NOTE))
         .map(|warning| shortened(warning));
     if let Some(cause) = warning.or(is_partial.then_some("a storage node is down")) {
         return Err(NoData(SourceProblem::Partial, format!("gave a partial answer: {cause}")));
@@ -113,13 +115,14 @@ fn data<T: DeserializeOwned>(status: StatusCode, body: &[u8]) -> Result<T, NoDat
 fn series(row: Row, range: Range) -> Option<Series> {
     let points = row.values.iter().filter_map(|(seconds, value)| {
         let at = Timestamp::from_unix_seconds(*seconds as u64);
-        let value = value.parse().ok().filter(|it: &f64| it.is_finite() && *it >= 0.0)?;
+        let value = value.parse().ok().filter(|value: &f64| value.is_finite() && *value >= 0.0)?;
         (range.start..=range.end).contains(&at).then_some((at, value))
     });
     Some(Series { points: points.collect(), container: row.metric.container? })
 }
 
-/// Only the API's own `error` is repeated: any other body may be a page that is not for tenants.
+/// Describes an HTTP error. It repeats only the API's own `error`, since any other body may be a
+/// page that tenants must not see.
 fn failure(status: StatusCode, error: Option<&str>) -> NoData {
     let (problem, advice) = match status.as_u16() {
         300..=399 => {
@@ -134,7 +137,7 @@ fn failure(status: StatusCode, error: Option<&str>) -> NoData {
     NoData(problem, format!("answered {status}{cause}{advice}"))
 }
 
-/// It ends up in a status.
+/// Cuts a message to a length that suits a status.
 fn shortened(text: &str) -> &str {
     &text[..text.floor_char_boundary(200)]
 }

@@ -52,12 +52,13 @@ pub(in crate::sources) fn best(services: &[Service]) -> Option<String> {
     candidates.min().map(|(.., address)| address)
 }
 
-/// By IP where there is one, which needs no cluster DNS.
+/// The Service's URL, by IP where there is one so that it needs no cluster DNS.
 fn address(service: &Service) -> Option<String> {
     let spec = service.spec.as_ref()?;
     let ports = spec.ports.as_deref()?;
-    let named =
-        ports.iter().find(|it| it.name.as_deref().is_some_and(|it| PORT_NAMES.contains(&it)));
+    let named = ports
+        .iter()
+        .find(|port| port.name.as_deref().is_some_and(|name| PORT_NAMES.contains(&name)));
     let port = u16::try_from(named.or(ports.first())?.port).ok()?;
     // An `ExternalName` Service, which could lead anywhere, has no cluster IP at all.
     Some(match spec.cluster_ip.as_deref()? {

@@ -44,7 +44,7 @@ pub(super) async fn import(
     let mut message = format!("usage was imported from {address}");
     for (metric, query, usage) in measures {
         let mut series = server.query(&query, range).await?;
-        series.retain(|it| containers.contains(&it.container) && !it.points.is_empty());
+        series.retain(|series| containers.contains(&series.container) && !series.points.is_empty());
         // Some setups drop it. The working set covers it, so no gap passes for low usage.
         if series.is_empty() && metric == query::RSS {
             message = format!("{message}, which has no {metric}, so that history raises no memory");
@@ -89,7 +89,7 @@ fn working_set(bytes: f64) -> Usage {
     Usage { memory: Some(memory), ..Usage::default() }
 }
 
-/// It leaves out shared and kernel memory, for which the working set holds a size up.
+/// Turns RSS into usage. RSS leaves out shared and kernel memory, so the working set is read too.
 fn rss(bytes: f64) -> Usage {
     Usage { memory: Some(MemoryUsage::unreclaimable(Bytes(1).scale(bytes))), ..Usage::default() }
 }

@@ -99,7 +99,8 @@ fn pod_names(id: &WorkloadId) -> Result<String, NoData> {
     Ok(format!("{name}-{base}{RANDOM}"))
 }
 
-/// A 32-bit number, with its ten digits spelled in these characters.
+/// Matches a pod template's hash, which is a 32-bit number with its digits spelled in these
+/// characters.
 fn template_hash(room: usize) -> String {
     infix("[4-9bcdf]", 6..=10, room)
 }
@@ -118,7 +119,7 @@ fn literal(text: &str) -> String {
     text.chars().flat_map(|c| escape(c).into_iter().chain([c])).collect()
 }
 
-/// PromQL's strings take every escape that JSON writes.
+/// Quotes a PromQL string, which takes every escape that JSON writes.
 fn quoted(text: &str) -> String {
     serde_json::Value::from(text).to_string()
 }

@@ -132,7 +132,7 @@ fn uri(text: &str) -> Result<Uri, NoData> {
     text.parse().map_err(|error| misconfigured(format!("address is not a URL: {error}")))
 }
 
-/// kube builds it, as it has the trust settings that are needed and the same TLS stack.
+/// Builds the connector with kube, which has the needed trust settings and the same TLS stack.
 fn connector(address: &str, tls: &Tls) -> Result<HttpsConnector<HttpConnector>, NoData> {
     let mut config = kube::Config::new(uri(address)?);
     config.accept_invalid_certs = tls.insecure_skip_verify == Some(true);

@@ -76,8 +76,8 @@ impl Builder {
         self.add(name, help, M::default())
     }
 
-    /// The `expected` values start at zero, since Prometheus sees no rise in a new series. Others
-    /// appear as they are counted.
+    /// Registers a counter. The `expected` values start at zero, since Prometheus sees no rise in a
+    /// new series. Others appear as they are counted.
     fn tally(
         &mut self,
         name: &str,
@@ -178,7 +178,7 @@ impl Default for Metrics {
                 ["Pod"],
                 "Lists and watches that failed",
             ),
-            steps: all.tally("steps", "input", ["feed"], "Inputs that the state machine has taken"),
+            steps: all.tally("steps", "input", ["feed"], "Inputs that the engine has taken"),
             registry: all.0,
         }
     }
@@ -201,7 +201,7 @@ impl Metrics {
         }
     }
 
-    /// A standby reports zeros, so that a sum over replicas is right.
+    /// Sets the leader's gauges to zero, so that a sum over replicas is right.
     pub(crate) fn clear_leadership(&self) {
         for gauge in [&self.leader, &self.agents, &self.workloads] {
             gauge.set(0);

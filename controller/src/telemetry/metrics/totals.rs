@@ -28,25 +28,32 @@ impl Totals {
         let mut plain = |name, help, measure: fn(&WorkloadStatus) -> f64| {
             totals.0.push((all.plain(name, help), Box::new(measure)));
         };
-        plain("degraded_workloads", "Workloads whose changes keep being reverted", |it| {
-            it.degraded.into()
+        plain("degraded_workloads", "Workloads whose changes keep being reverted", |status| {
+            status.degraded.into()
         });
-        plain("pods", "Running pods of covered workloads", |it| it.pods.running.into());
-        plain("resized_pods", "Covered pods that differ from their original size", |it| {
-            it.pods.resized.into()
+        plain("pods", "Running pods of covered workloads", |status| status.pods.running.into());
+        plain("resized_pods", "Covered pods that differ from their original size", |status| {
+            status.pods.resized.into()
         });
-        plain("unguarded_pods", "Covered pods whose node's agent is silent", |it| {
-            it.pods.unguarded.into()
+        plain("unguarded_pods", "Covered pods whose node's agent is silent", |status| {
+            status.pods.unguarded.into()
         });
-        plain("monthly_savings", "Estimated, once Auto has reached every size that it can", |it| {
-            it.advice.values().map(|it| it.reach.monthly_savings).filter(|it| it.is_finite()).sum()
-        });
+        plain(
+            "monthly_savings",
+            "Estimated, once Auto has reached every size that it can",
+            |status| {
+                let savings = status.advice.values().map(|advice| advice.reach.monthly_savings);
+                savings.filter(|saving| saving.is_finite()).sum()
+            },
+        );
         plain(
             "monthly_savings_out_of_reach",
             "Estimated further savings that Auto cannot make as things are set",
-            |it| {
-                let rest = it.advice.values().flat_map(|it| &it.reach.out_of_reach);
-                rest.map(|it| it.monthly_savings).filter(|it| it.is_normal() && *it > 0.0).sum()
+            |status| {
+                let rest = status.advice.values().flat_map(|advice| &advice.reach.out_of_reach);
+                rest.map(|rest| rest.monthly_savings)
+                    .filter(|saving| saving.is_normal() && *saving > 0.0)
+                    .sum()
             },
         );
 
@@ -57,8 +64,8 @@ impl Totals {
                 (advice.reach.grade == Some(grade)).into()
             });
         }
-        totals.add_requests(all, "requested_cpu_cores", |it| it.cpu.cores());
-        totals.add_requests(all, "requested_memory_bytes", |it| it.memory.get() as f64);
+        totals.add_requests(all, "requested_cpu_cores", |sum| sum.cpu.cores());
+        totals.add_requests(all, "requested_memory_bytes", |sum| sum.memory.get() as f64);
         totals
     }
 

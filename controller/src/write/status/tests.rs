@@ -59,7 +59,7 @@ fn status(reverts: u32, checkpoints: &[(&str, u8)], expired: &[&str]) -> Workloa
 
 #[tokio::test(start_paused = true)]
 async fn unsaved_state_survives_newer_statuses_failed_writes_and_a_release() {
-    let (mut statuses, mut index) = (unable_to_write(), Index::new(34));
+    let (mut statuses, mut index) = (unable_to_write(), Index::new(34, false, &[]));
     index.apply(deployment());
     index.apply(policy());
     statuses.publish(status(0, &[("app", 1), ("proxy", 1), ("old", 1)], &[]), &index);
@@ -84,13 +84,13 @@ async fn a_sizing_is_removed_only_long_after_its_workload() {
         let written = statuses.clock.now() - Duration::from_hours(24 * days);
         let mut object = WorkloadSizing::for_workload(&api(), "api");
         object.status = Some(object.released_status(written));
-        let mut index = Index::new(34);
+        let mut index = Index::new(34, false, &[]);
         index.apply(Change::Sizing(Sizings::key(&api()), Some(Sizing { object, written }.into())));
         if workload_exists {
             index.apply(deployment());
         }
         let request = statuses.sizing_request(&api(), &index);
-        request.inspect(|it| assert!(matches!(it, Request::RemoveSizing(_)))).is_some()
+        request.inspect(|request| assert!(matches!(request, Request::RemoveSizing(_)))).is_some()
     };
     assert!(!is_removed(29, false));
     assert!(is_removed(30, false));
@@ -99,7 +99,7 @@ async fn a_sizing_is_removed_only_long_after_its_workload() {
 
 /// A new leader whose predecessor left this status, with every pod guarded.
 fn taking_over_from(left: &WorkloadStatus) -> (Statuses, Index) {
-    let (statuses, mut index) = (unable_to_write(), Index::new(34));
+    let (statuses, mut index) = (unable_to_write(), Index::new(34, false, &[]));
     let (mut object, written) = (WorkloadSizing::for_workload(&api(), "api"), statuses.clock.now());
     object.status = Some(object.next_status(left, None, written));
     index.apply(deployment());
@@ -130,4 +130,23 @@ async fn a_new_leader_reports_missing_agents_only_after_a_minute_but_a_new_recor
     assert_eq!(first_write(&[3, 1, 0].map(|count| with_unguarded(count, 0))).await, None);
     assert_eq!(first_write(&[3, 1].map(|count| with_unguarded(count, 0))).await, Some(60));
     assert_eq!(first_write(&[with_unguarded(3, 0), with_unguarded(3, 1)]).await, Some(0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn over_the_rate_a_status_waits_unless_its_record_changed_or_the_leader_is_stopping() {
+    let is_written = async |reverts, is_stopping| {
+        let (mut statuses, mut index) = taking_over_from(&with_unguarded(0, 0));
+        statuses.rate = RateLimiter::direct(Quota::per_hour(NonZero::<u32>::MIN));
+        statuses.may_write = statuses.rate.check().and(statuses.rate.check()).is_ok();
+        statuses.publish(status(0, &[], &[]), &index);
+        statuses.publish(status(reverts, &[], &[]), &index);
+        if is_stopping {
+            statuses.hurry();
+        }
+        tokio::time::timeout(GATHER_FOR * 10, statuses.advance(&mut index)).await.ok();
+        !statuses.running.is_empty()
+    };
+    assert!(!is_written(0, false).await);
+    assert!(is_written(1, false).await);
+    assert!(is_written(0, true).await);
 }

@@ -16,7 +16,7 @@ use tokio::{
 const SPACING: Duration = Duration::from_micros(2500);
 /// More than the port lets wait. One that was turned away here would repeat its handshake.
 const PLACES: usize = 8000;
-/// Addresses whose last token was refused share a lane of their own, and so delay no one else.
+/// Addresses whose last token was refused share a queue of their own, and so delay no one else.
 const SUSPECTS_SPACING: Duration = Duration::from_millis(50);
 const SUSPECTS_PLACES: usize = 40;
 const SUSPECTED_FOR: Duration = Duration::from_mins(1);
@@ -25,26 +25,27 @@ const SLACK: Duration = Duration::from_millis(100);
 
 type Peer = Option<IpAddr>;
 
-pub(super) struct Pace {
-    usual: Lane,
-    slow: Lane,
+pub(super) struct ReviewLimiter {
+    usual: Queue,
+    slow: Queue,
     /// When each was last refused. Reviews are paced, so this is bounded too.
     suspects: Mutex<HashMap<Peer, Instant>>,
 }
 
-struct Lane {
+struct Queue {
     spacing: Duration,
     places: Semaphore,
     /// The lock is the queue: it is fair, and a waiter that gives up leaves no gap.
     next_turn: sync::Mutex<Instant>,
 }
 
-impl Lane {
+impl Queue {
     fn new(spacing: Duration, places: usize) -> Self {
         Self { spacing, places: Semaphore::new(places), next_turn: Instant::now().into() }
     }
 
-    /// Whether it got a turn. It must find a place, and still belong here when it reaches the front.
+    /// Waits for a turn. Returns false if the queue is full, or if the caller no longer `belongs`
+    /// here.
     async fn queue(&self, belongs: impl Fn() -> bool) -> bool {
         let Some(_place) = self.places.try_acquire().ok().filter(|_| belongs()) else {
             return false;
@@ -60,17 +61,17 @@ impl Lane {
     }
 }
 
-impl Default for Pace {
+impl Default for ReviewLimiter {
     fn default() -> Self {
         Self {
-            usual: Lane::new(SPACING, PLACES),
-            slow: Lane::new(SUSPECTS_SPACING, SUSPECTS_PLACES),
+            usual: Queue::new(SPACING, PLACES),
+            slow: Queue::new(SUSPECTS_SPACING, SUSPECTS_PLACES),
             suspects: Mutex::default(),
         }
     }
 }
 
-impl Pace {
+impl ReviewLimiter {
     fn suspects(&self) -> MutexGuard<'_, HashMap<Peer, Instant>> {
         self.suspects.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -90,7 +91,7 @@ impl Pace {
         suspects.insert(peer, Instant::now());
     }
 
-    /// A mesh or a NAT may put good agents behind the same address.
+    /// Trusts the address again, since a mesh or a NAT may put good agents behind it.
     pub(super) fn clear(&self, peer: Peer) {
         self.suspects().remove(&peer);
     }
@@ -105,37 +106,37 @@ mod tests {
 
     const BAD: Peer = Some(IpAddr::V4(std::net::Ipv4Addr::new(192, 0, 2, 1)));
 
-    /// Those that the slack lets through both lanes with no wait, after a quiet time.
+    /// Those that the slack lets through both queues with no wait, after a quiet time.
     const BURST: usize = 41 + 3;
 
     /// How many of `count` at once are admitted, and in how many seconds.
-    async fn rush(pace: &Pace, peer: Peer, count: usize) -> (usize, u64) {
+    async fn rush(limiter: &ReviewLimiter, peer: Peer, count: usize) -> (usize, u64) {
         let began = Instant::now();
-        let verdicts = join_all((0..count).map(|_| pace.admits(peer))).await;
+        let verdicts = join_all((0..count).map(|_| limiter.admits(peer))).await;
         (verdicts.into_iter().filter(|&admitted| admitted).count(), began.elapsed().as_secs())
     }
 
     #[tokio::test(start_paused = true)]
     async fn a_whole_cluster_is_spaced_out_and_none_of_it_turned_away() {
-        let pace = Pace::default();
-        assert_eq!(rush(&pace, None, 5000).await, (5000, 12));
+        let limiter = ReviewLimiter::default();
+        assert_eq!(rush(&limiter, None, 5000).await, (5000, 12));
         sleep(Duration::from_hours(1)).await;
-        assert_eq!(rush(&pace, None, 20_000).await, (PLACES + SUSPECTS_PLACES + BURST, 20));
+        assert_eq!(rush(&limiter, None, 20_000).await, (PLACES + SUSPECTS_PLACES + BURST, 20));
     }
 
     #[tokio::test(start_paused = true)]
     async fn a_flood_of_bad_tokens_delays_no_other_address() {
-        let pace = Pace::default();
+        let limiter = ReviewLimiter::default();
         let other = async {
             sleep(Duration::from_millis(20)).await;
-            pace.suspect(BAD);
-            rush(&pace, None, 1).await
+            limiter.suspect(BAD);
+            rush(&limiter, None, 1).await
         };
-        let ((flood, _), other) = tokio::join!(rush(&pace, BAD, 5000), other);
+        let ((flood, _), other) = tokio::join!(rush(&limiter, BAD, 5000), other);
         // The others had their turns before the refusal.
         assert_eq!(flood, SUSPECTS_PLACES + 11);
         assert_eq!(other, (1, 0));
         sleep(SUSPECTED_FOR).await;
-        assert_eq!(rush(&pace, BAD, 5000).await.0, 5000);
+        assert_eq!(rush(&limiter, BAD, 5000).await.0, 5000);
     }
 }

@@ -32,7 +32,7 @@ const BUNDLE_KEY: &str = "ca.crt";
 const REFRESH_EVERY: Duration = Duration::from_mins(1);
 const RETRY_AFTER: Duration = Duration::from_secs(2);
 
-pub(crate) struct Keeper {
+pub(crate) struct Rotator {
     client: Client,
     secrets: Api<Secret>,
     config_maps: Api<ConfigMap>,
@@ -42,7 +42,7 @@ pub(crate) struct Keeper {
     certificate: Arc<Certificate>,
 }
 
-impl Keeper {
+impl Rotator {
     pub(crate) fn new(client: Client, options: &Options, certificate: Arc<Certificate>) -> Self {
         let namespace = &options.namespace;
         let webhook = options.has_webhook().then(|| names::webhook_host(namespace));
