@@ -20,7 +20,7 @@ struct Mutant {
     caught_by: &'static str,
 }
 
-const MUTANTS: [Mutant; 8] = [
+const MUTANTS: [Mutant; 12] = [
     Mutant {
         breaks: "raised memory limits are not counted in the ledger",
         file: "sizing/src/state/node/ledger.rs",
@@ -76,6 +76,34 @@ const MUTANTS: [Mutant; 8] = [
         sound: "const NAMESPACES: usize = 3;",
         broken: "const NAMESPACES: usize = 1;",
         caught_by: "one namespace has changed the sizing of another",
+    },
+    Mutant {
+        breaks: "with no maxAllowed, raises go past four times the user's limit",
+        file: "sizing/src/state/ceiling.rs",
+        sound: ".scale(DEFAULT_CEILING)",
+        broken: ".scale(DEFAULT_CEILING * 2.0)",
+        caught_by: "over the ceiling",
+    },
+    Mutant {
+        breaks: "a raise that meets its ceiling is blamed on the node",
+        file: "sizing/src/plan/resource.rs",
+        sound: "A::capped_at(reached.unwrap_or_default())",
+        broken: "reached.map_or(Hold::NodeUnknown, |_| Hold::NodeFull(A::RESOURCE))",
+        caught_by: "no status says why",
+    },
+    Mutant {
+        breaks: "harm to a sidecar is answered in the pod's first container",
+        file: "sizing/src/state/pod/mod.rs",
+        sound: ".position(|container| container.ran_as(id))",
+        broken: ".any(|container| container.ran_as(id)).then_some(0)",
+        caught_by: "a raise is more than any harm called for",
+    },
+    Mutant {
+        breaks: "a request is cut whether or not that sets its HPA moving",
+        file: "sizing/src/plan/resource.rs",
+        sound: "bounded != wanted && !on_record",
+        broken: "bounded != wanted && !on_record && wanted > has",
+        caught_by: "steady load does not settle",
     },
 ];
 
