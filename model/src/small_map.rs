@@ -58,12 +58,12 @@ impl<K: Clone + Ord, V: Clone> SmallMap<K, V> {
         Some(&mut Arc::make_mut(&mut self.0)[position].1)
     }
 
-    pub fn each_mut(&mut self) -> impl Iterator<Item = (&K, &mut V)> {
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = (&K, &mut V)> {
         Arc::make_mut(&mut self.0).iter_mut().map(|(key, value)| (&*key, value))
     }
 
     pub fn values_mut(&mut self) -> impl Iterator<Item = &mut V> {
-        self.each_mut().map(|(_, value)| value)
+        self.iter_mut().map(|(_, value)| value)
     }
 
     pub fn insert(&mut self, key: K, value: V) {

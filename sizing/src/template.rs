@@ -34,7 +34,7 @@ pub(crate) fn edit(workload: &Workload, constraints: &Constraints, now: Timestam
         && !facts.rolling_out
         && settings.schedule.as_ref().is_none_or(|schedule| schedule.is_open(now));
     let persisted = facts.persisted.as_ref();
-    let is_contested = !facts.scaling.is_empty() || facts.rival.is_some();
+    let is_contested = !facts.scaling.is_empty() || facts.conflicting_vpa.is_some();
     let change = match settings.mode {
         _ if !may_roll => return None,
         Mode::Restore => None,

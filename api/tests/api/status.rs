@@ -73,7 +73,7 @@ fn a_recommendation_can_be_pasted_into_a_manifest() {
 #[test]
 fn a_raise_shows_with_its_reason_beside_the_memory_in_its_three_amounts() {
     let mut status = status();
-    for (_, advice) in status.advice.each_mut() {
+    for (_, advice) in status.advice.iter_mut() {
         advice.in_force.cpu.request = Some(Millicores(640));
         advice.raises.contention = true;
     }

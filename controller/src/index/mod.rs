@@ -213,7 +213,9 @@ impl Index {
                     facts.scaling.extend_from_slice(scaling);
                     facts.rescaled = facts.rescaled.max(*at);
                 }
-                (AutoscalerKey::Vertical(key), _) => facts.rival = Some(key.name.to_string()),
+                (AutoscalerKey::Vertical(key), _) => {
+                    facts.conflicting_vpa = Some(key.name.to_string())
+                }
                 (AutoscalerKey::Horizontal(_), Autoscaler::Vertical) => {}
             }
         }

@@ -60,8 +60,10 @@ async fn an_hpa_with_the_default_metric_and_a_vpa_installed_later_reach_the_fact
     definitions.patch(&name, &params, &Patch::Apply(autoscaler_definition())).await.unwrap();
     let vertical = Api::namespaced_with(stage.client.clone(), &stage.name, &resource);
     let spec = json!({"spec": {"targetRef": yaml::<serde_json::Value>(TARGET)}});
-    let rival = DynamicObject::new("rival", &resource).data(spec);
-    eventually("its kind", async || vertical.create(&PostParams::default(), &rival).await.ok())
-        .await;
-    assert_eq!(soon(facts_when(|facts| facts.rival.is_some())).await.rival.unwrap(), "rival");
+    let vpa = DynamicObject::new("rival", &resource).data(spec);
+    eventually("its kind", async || vertical.create(&PostParams::default(), &vpa).await.ok()).await;
+    assert_eq!(
+        soon(facts_when(|facts| facts.conflicting_vpa.is_some())).await.conflicting_vpa.unwrap(),
+        "rival"
+    );
 }

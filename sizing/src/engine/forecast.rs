@@ -80,7 +80,7 @@ pub(super) fn forecast(
             forecast.add(&pod, &node, false);
         }
     }
-    for (slot, advice) in advice.each_mut() {
+    for (slot, advice) in advice.iter_mut() {
         advice.reach = forecast.reach(slot, advice);
     }
 }
@@ -143,11 +143,11 @@ impl Forecast<'_> {
             };
             room.less(others)
         };
-        let rival = facts.rival.clone().map(Hold::Rival);
+        let conflict = facts.conflicting_vpa.clone().map(Hold::VpaConflict);
         let is_unsized = id.kind.is_batch() && !settings.initial_sizing;
         Constraints {
             growth: None,
-            planned: rival.or(is_unsized.then_some(Hold::InitialSizingOff)),
+            planned: conflict.or(is_unsized.then_some(Hold::InitialSizingOff)),
             reduction: None,
             restart: (objection_to_a_restart(self.cluster, pod, self.workload, self.now))
                 .filter(|hold| *hold != Hold::Restarting),

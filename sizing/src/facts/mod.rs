@@ -6,8 +6,9 @@
 mod autoscaler;
 mod namespace;
 
-use std::{collections::BTreeMap, fmt, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
+use derive_more::Display;
 use headroom_model::{
     Amount, Capacity, ContainerId, ContainerName, Namespace, NodeName, PodUid, Size, SmallMap,
     Timestamp,
@@ -25,17 +26,12 @@ use crate::{recommend::Claims, record::PodRecord, settings::Allowance};
 const METRICS_LAG: Duration = Duration::from_secs(45);
 
 /// Identifies a workload by name and not by UID, so that its history survives being recreated.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Display)]
+#[display("{} {namespace}/{name}", kind.name())]
 pub struct WorkloadId {
     pub namespace: Namespace,
     pub kind: WorkloadKind,
     pub name: Arc<str>,
-}
-
-impl fmt::Display for WorkloadId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}/{}", self.kind.name(), self.namespace, self.name)
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -93,7 +89,7 @@ pub struct WorkloadFacts {
     /// When an HPA last changed the replica count.
     pub rescaled: Option<Timestamp>,
     /// The name of a `VerticalPodAutoscaler` that also updates these pods.
-    pub rival: Option<String>,
+    pub conflicting_vpa: Option<String>,
 }
 
 impl WorkloadFacts {
@@ -206,13 +202,17 @@ pub enum PodPhase {
     Finished,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display)]
 pub enum Exemption {
+    #[display("it has the annotation headroom.dev/skip")]
     SkipAnnotation,
-    /// One of Headroom's own pods.
+    #[display("Headroom never resizes itself")]
     Headroom,
+    #[display("Kubernetes cannot resize a static pod")]
     StaticPod,
+    #[display("Kubernetes cannot resize a Windows pod")]
     Windows,
+    #[display("it sets pod-level resources; set them on its containers instead")]
     PodLevelResources,
 }
 

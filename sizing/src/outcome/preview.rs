@@ -1,8 +1,8 @@
 //! What lies ahead for a pod, as `preview` and `explain` show it.
 
-use std::fmt;
-
+use derive_more::Display;
 use headroom_model::{PodUid, Size};
+use strum::IntoStaticStr;
 
 use super::Hold;
 use crate::record::ChangeId;
@@ -16,69 +16,45 @@ pub struct PodPreview {
 }
 
 /// Why a pod is, or is not, being changed now.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Display, IntoStaticStr)]
 pub enum PodReason {
+    #[display("it is not running yet")]
     NotRunning,
+    #[display("the kubelet is resizing it")]
     Resizing,
     Held(Hold),
+    #[display("it has change {_0}, which harm would revert")]
     OnTrial(ChangeId),
 
+    #[display("the guard raised it after harm, and steps back once it is calm")]
     Raised,
+    #[display("the mode is Observe, which only gathers history")]
     Observing,
+    #[display("it has the size that you gave it")]
+    #[strum(serialize = "UpToDate")]
     Restored,
+    #[display("none of its containers has a recommendation")]
     NoRecommendation,
+    #[display("no planned change is wanted")]
     UpToDate,
 
+    #[display("the mode changes no pods; OneShot, Canary and Auto do")]
     RecommendOnly,
+    #[display("a running Job gets no planned change; a later run starts with it")]
     NextRun,
+    #[display("the canaries have passed; `kubectl headroom promote` goes on")]
     AwaitingPromotion,
+    #[display("OneShot changes one pod per cooldown")]
     AwaitingTurn,
+    #[display("the canaries go first")]
     AwaitingCanary,
+    #[display("it gets the change in its turn, if its node has room")]
     Due,
 }
 
 impl PodReason {
     /// A stable word for tables and scripts.
-    pub const fn word(&self) -> &'static str {
-        match self {
-            Self::NotRunning => "NotRunning",
-            Self::Resizing => "Resizing",
-            Self::Held(hold) => hold.reason(),
-            Self::OnTrial(_) => "OnTrial",
-            Self::Raised => "Raised",
-            Self::Observing => "Observing",
-            Self::NoRecommendation => "NoRecommendation",
-            Self::Restored | Self::UpToDate => "UpToDate",
-            Self::RecommendOnly => "RecommendOnly",
-            Self::NextRun => "NextRun",
-            Self::AwaitingPromotion => "AwaitingPromotion",
-            Self::AwaitingTurn => "AwaitingTurn",
-            Self::AwaitingCanary => "AwaitingCanary",
-            Self::Due => "Due",
-        }
-    }
-}
-
-impl fmt::Display for PodReason {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Held(hold) => return hold.fmt(f),
-            Self::OnTrial(id) => return write!(f, "it has change {id}, which harm would revert"),
-            Self::NotRunning => "it is not running yet",
-            Self::Resizing => "the kubelet is resizing it",
-            Self::Raised => "the guard raised it after harm, and steps back once it is calm",
-            Self::Observing => "the mode is Observe, which only gathers history",
-            Self::Restored => "it has the size that you gave it",
-            Self::NoRecommendation => "none of its containers has a recommendation",
-            Self::UpToDate => "no planned change is wanted",
-            Self::RecommendOnly => "the mode changes no pods; OneShot, Canary and Auto do",
-            Self::NextRun => "a running Job gets no planned change; a later run starts with it",
-            Self::AwaitingPromotion => {
-                "the canaries have passed; `kubectl headroom promote` goes on"
-            }
-            Self::AwaitingTurn => "OneShot changes one pod per cooldown",
-            Self::AwaitingCanary => "the canaries go first",
-            Self::Due => "it gets the change in its turn, if its node has room",
-        })
+    pub fn word(&self) -> &'static str {
+        if let Self::Held(hold) = self { hold.reason() } else { self.into() }
     }
 }

@@ -1,7 +1,6 @@
 //! The size that Auto would reach, and what that frees. Savings, grades and manifests use it.
 
-use std::fmt;
-
+use derive_more::Display;
 use headroom_model::{Amount, Bytes, Capacity, Resource, Size};
 
 use crate::{outcome::Hold, recommend::Prices};
@@ -77,7 +76,7 @@ pub(crate) fn worth(resource: Resource, from: Capacity, to: Capacity, prices: &P
 }
 
 /// How much of the more wasteful request Auto would free.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display)]
 pub enum Grade {
     /// Under 20%.
     A,
@@ -103,11 +102,5 @@ impl Grade {
             ..0.8 => Self::D,
             _ => Self::F,
         }
-    }
-}
-
-impl fmt::Display for Grade {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Debug::fmt(self, f)
     }
 }

@@ -51,7 +51,7 @@ impl Constraints {
             .or(cluster.facts.catching_up.then_some(Hold::CatchingUp))
             .or(closed.then_some(Hold::OutsideSchedule))
             .or(workload.facts.rolling_out.then_some(Hold::MidRollout))
-            .or(workload.facts.rival.clone().map(Hold::Rival))
+            .or(workload.facts.conflicting_vpa.clone().map(Hold::VpaConflict))
             .or(workload.facts.awaiting_external.then_some(Hold::AwaitingVpa));
         Self {
             reduction: planned.clone().or_else(|| storm(cluster, workload, now)),

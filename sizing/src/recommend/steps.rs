@@ -1,10 +1,11 @@
 //! The explanation of a recommendation: each rule that changed a value, and what it left.
 
-use std::fmt;
-
+use derive_more::Display;
 use headroom_model::{Allotment, Amount, Bytes, Millicores, Ratio, Resource, RuntimeKind};
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+/// One line of an explanation, such as `request 240m: plus 20% overhead`.
+#[derive(Clone, Copy, Debug, PartialEq, Display)]
+#[display("{part} {value}: {rule}")]
 pub struct Step {
     pub part: Part,
     pub rule: Rule,
@@ -12,7 +13,8 @@ pub struct Step {
     pub value: Value,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display)]
+#[display(rename_all = "lowercase")]
 pub enum Part {
     Request,
     Limit,
@@ -35,54 +37,95 @@ impl Part {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display)]
 pub enum Value {
     Cpu(Millicores),
+    #[display("{}", _0.approximate())]
     Memory(Bytes),
 }
 
 /// A rule that changed a value. A margin is a share of the value before it: 0.2 is 20%.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Display)]
 pub enum Rule {
+    #[display("kept, since no usage is known")]
     NoData,
+    #[display("covers {percentile} of recent usage")]
     Recent { percentile: Ratio },
+    #[display("earlier days always needed this much at about this time")]
     EarlierDays,
+    #[display("covers {percentile} of the peaks of runs ({count} known)")]
     Runs { percentile: Ratio, count: usize },
+    #[display("the VerticalPodAutoscaler's target")]
     External,
+    #[display("{_0} for each core requested")]
     MemoryPerCore(Bytes),
+    #[display("plus {:.0}% overhead", _0 * 100.0)]
     Overhead(f64),
+    #[display("plus {:.0}% for bursts", _0 * 100.0)]
     Bursts(f64),
+    #[display("covers the peak of a typical hour of the last day")]
     TypicalHour,
+    #[display("covers the latest usage")]
     Latest,
+    #[display("not lowered under a quarter of a busy hour's peak")]
     QuietSpell,
+    #[display("lowered less while confidence is {_0}")]
     LowConfidence(Ratio),
+    #[display("the highest usage seen, start-up included")]
     Peak,
+    #[display("leaves room for the brake")]
     BrakeGap,
+    #[display("plus {:.0}%, since passing it is fatal", _0 * 100.0)]
     Headroom(f64),
+    #[display("sub-second demand passes it for at most {_0} of the time")]
     ThrottlingTarget(Ratio),
+    #[display("kept in its original ratio to the request, since peaks are not known")]
     OriginalRatio,
+    #[display("killed for lack of memory at {}", limit.approximate())]
     OomKill { limit: Bytes },
+    #[display("covers the cache that it stalled without")]
     NeededCache,
+    #[display("not lowered under cache that has yet to be shown to be cold")]
     OtherCache,
+    #[display("not lowered under a working set that may not have been cache")]
     WorkingSet,
+    #[display("not raised for a working set, which may be all cache")]
     OnlyWorkingSet,
+    #[display("covers the heap or shared memory that is fixed at start")]
     FixedMemory,
+    #[display("the next start takes {_0} of it as heap, which must hold the peak")]
     NextHeap(Ratio),
+    #[display("not lowered, since {_0} sizes its heap at start and no flag says how large")]
     UnknownHeap(RuntimeKind),
+    #[display("{_1} times the peak, since nothing bounds a {_0} program's heap")]
     RoomToGrow(RuntimeKind, f64),
+    #[display("not lowered, since this image failed to start under a lower limit")]
     FailedStart,
+    #[display("the least under which a container runtime can start a pod")]
     RuntimeMinimum,
+    #[display("stays clear of the memory in use")]
     InUse,
+    #[display("rounded")]
     Rounded,
+    #[display("raised to minAllowed")]
     MinAllowed,
+    #[display("capped by maxAllowed")]
     MaxAllowed,
+    #[display("capped at four times the original; set maxAllowed to go higher")]
     GrowthCeiling,
+    #[display("capped by the limit")]
     RequestWithinLimit,
+    #[display("raised to the request")]
     LimitCoversRequest,
+    #[display("not lowered without fresh usage")]
     Stale,
+    #[display("not lowered under the original, since allowDecrease is off")]
     DecreaseNotAllowed,
+    #[display("kept, since the change is too small to be worth a resize")]
     SmallChange,
+    #[display("held to maxIncreasePercent")]
     MaxIncrease,
+    #[display("held to maxDecreasePercent")]
     MaxDecrease,
 }
 
@@ -137,100 +180,5 @@ impl<'a, A: Amount> Derivation<'a, A> {
             Resource::Memory => Value::Memory(Bytes(self.value.get())),
         };
         self.steps.push(Step { part: self.part, rule, value });
-    }
-}
-
-/// Formats as `request 240m: plus 20% overhead`.
-impl fmt::Display for Step {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}: {}", self.part, self.value, self.rule)
-    }
-}
-
-impl fmt::Display for Part {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Request => "request",
-            Self::Limit => "limit",
-        })
-    }
-}
-
-impl fmt::Display for Value {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Cpu(amount) => amount.fmt(f),
-            Self::Memory(amount) => amount.approximate().fmt(f),
-        }
-    }
-}
-
-impl fmt::Display for Rule {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let sentence: &str = match *self {
-            Self::Recent { percentile } => &format!("covers {percentile} of recent usage"),
-            Self::Runs { percentile, count } => {
-                &format!("covers {percentile} of the peaks of runs ({count} known)")
-            }
-            Self::MemoryPerCore(bytes) => &format!("{bytes} for each core requested"),
-            Self::Overhead(margin) => &format!("plus {:.0}% overhead", margin * 100.0),
-            Self::Bursts(margin) => &format!("plus {:.0}% for bursts", margin * 100.0),
-            Self::Headroom(margin) => {
-                &format!("plus {:.0}%, since passing it is fatal", margin * 100.0)
-            }
-            Self::LowConfidence(confidence) => {
-                &format!("lowered less while confidence is {confidence}")
-            }
-            Self::ThrottlingTarget(share) => {
-                &format!("sub-second demand passes it for at most {share} of the time")
-            }
-            Self::OomKill { limit } => {
-                &format!("killed for lack of memory at {}", limit.approximate())
-            }
-            Self::NextHeap(share) => {
-                &format!("the next start takes {share} of it as heap, which must hold the peak")
-            }
-            Self::UnknownHeap(kind) => &format!(
-                "not lowered, since {kind} sizes its heap at start and no flag says how large"
-            ),
-            Self::RoomToGrow(kind, factor) => {
-                &format!("{factor} times the peak, since nothing bounds a {kind} program's heap")
-            }
-            Self::NeededCache => "covers the cache that it stalled without",
-            Self::OtherCache => "not lowered under cache that has yet to be shown to be cold",
-            Self::WorkingSet => "not lowered under a working set that may not have been cache",
-            Self::OnlyWorkingSet => "not raised for a working set, which may be all cache",
-            Self::FailedStart => {
-                "not lowered, since this image failed to start under a lower limit"
-            }
-            Self::RuntimeMinimum => "the least under which a container runtime can start a pod",
-            Self::QuietSpell => "not lowered under a quarter of a busy hour's peak",
-            Self::NoData => "kept, since no usage is known",
-            Self::EarlierDays => "earlier days always needed this much at about this time",
-            Self::External => "the VerticalPodAutoscaler's target",
-            Self::TypicalHour => "covers the peak of a typical hour of the last day",
-            Self::Latest => "covers the latest usage",
-            Self::Peak => "the highest usage seen, start-up included",
-            Self::OriginalRatio => {
-                "kept in its original ratio to the request, since peaks are not known"
-            }
-            Self::FixedMemory => "covers the heap or shared memory that is fixed at start",
-            Self::BrakeGap => "leaves room for the brake",
-            Self::InUse => "stays clear of the memory in use",
-            Self::Rounded => "rounded",
-            Self::MinAllowed => "raised to minAllowed",
-            Self::GrowthCeiling => "capped at four times the original; set maxAllowed to go higher",
-            Self::MaxAllowed => "capped by maxAllowed",
-            Self::RequestWithinLimit => "capped by the limit",
-            Self::LimitCoversRequest => "raised to the request",
-            Self::Stale => "not lowered without fresh usage",
-            Self::DecreaseNotAllowed => {
-                "not lowered under the original, since allowDecrease is off"
-            }
-            Self::SmallChange => "kept, since the change is too small to be worth a resize",
-            Self::MaxIncrease => "held to maxIncreasePercent",
-            Self::MaxDecrease => "held to maxDecreasePercent",
-        };
-        f.write_str(sentence)
     }
 }

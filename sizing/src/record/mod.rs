@@ -6,25 +6,20 @@ mod revert;
 
 use std::{
     collections::{BTreeMap, VecDeque, vec_deque},
-    fmt,
     ops::Deref,
     sync::Arc,
     time::Duration,
 };
 
+use derive_more::Display;
 use headroom_model::{Capacity, ContainerName, Harm, Size, SmallMap, Timestamp};
 
 pub use revert::Revert;
 
 /// Identifies a planned change by the time at which it began.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display)]
+#[display("{}", _0.unix_millis())]
 pub struct ChangeId(pub Timestamp);
-
-impl fmt::Display for ChangeId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.unix_millis().fmt(f)
-    }
-}
 
 /// The undo record. It is written before the resize that it describes.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -211,7 +206,8 @@ pub enum Action {
 }
 
 /// The reason for which a change is reverted.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display)]
+#[display(rename_all = "snake_case")]
 pub enum Symptom {
     Harm(Harm),
     Restarts,
@@ -220,18 +216,6 @@ pub enum Symptom {
     Guardrail,
     /// A user asked for the revert.
     Requested,
-}
-
-impl fmt::Display for Symptom {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Harm(harm) => harm.fmt(f),
-            Self::Restarts => f.pad("restarts"),
-            Self::NotReady => f.pad("not_ready"),
-            Self::Guardrail => f.pad("guardrail"),
-            Self::Requested => f.pad("requested"),
-        }
-    }
 }
 
 /// A workload's stored state, as it is handed back after a restart.

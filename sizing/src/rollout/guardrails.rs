@@ -32,7 +32,7 @@ pub(super) fn hold(workload: &Workload, change: ChangeId) -> Option<Hold> {
     let final_from = workload.record.cooldown_from.unwrap_or(change.0) + window;
     match workload.guardrails.as_ref().filter(|(subject, ..)| *subject == change) {
         Some((_, GuardrailResult::Pass, at)) if *at >= final_from => None,
-        Some((_, GuardrailResult::NoData(cause), _)) => Some(Hold::GuardrailSilent(cause.clone())),
+        Some((_, GuardrailResult::NoData(cause), _)) => Some(Hold::GuardrailNoData(cause.clone())),
         _ => Some(Hold::GuardrailPending),
     }
 }

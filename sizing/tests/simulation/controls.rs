@@ -149,11 +149,11 @@ fn a_disruption_budgets_refusal_is_reported_and_not_hammered() {
 #[test]
 fn a_vpa_on_the_same_pods_or_one_with_no_target_yet_stops_planned_changes() {
     let mut world = World::with(quick(Mode::Auto), oversized(), 1);
-    world.change_workload(0, |workload| workload.facts.rival = Some("api".into()));
+    world.change_workload(0, |workload| workload.facts.conflicting_vpa = Some("api".into()));
     world.run(300);
     assert_eq!(world.waits_for(), "VpaConflict");
     world.change_workload(0, |workload| {
-        (workload.facts.rival, workload.facts.awaiting_external) = (None, true)
+        (workload.facts.conflicting_vpa, workload.facts.awaiting_external) = (None, true)
     });
     assert_eq!((world.writes.len(), world.waits_for()), (0, "AwaitingVpa"));
 }

@@ -300,7 +300,7 @@ impl Workload {
         original: Allotment<A>,
         now: Timestamp,
     ) {
-        let sizes = self.record.accepted.iter_mut().flat_map(|accepted| accepted.sizes.each_mut());
+        let sizes = self.record.accepted.iter_mut().flat_map(|accepted| accepted.sizes.iter_mut());
         for (_, size) in sizes.filter(|(slot, _)| slot.container == *container) {
             *A::of_mut(size) = original;
         }
