@@ -3,7 +3,10 @@
 use headroom_model::{Amount, Capacity, Resource, Size};
 use headroom_sizing::{facts::Ranges, recommend::ResourceTuning};
 
-use super::{World, is_held_for, kubelet::restarts};
+use super::{
+    Pod, World, is_held_for,
+    kubelet::{pod_cgroup, restarts},
+};
 
 /// Part of a raise is made only if it adds this much.
 const WORTHWHILE: f64 = 0.1;
@@ -44,6 +47,7 @@ impl World {
             "Budget" => {
                 A::RESOURCE == Resource::Cpu && workload.settings.budget.per_minute.cpu.is_some()
             }
+            "Stuck" if A::of(&pod.cgroup).limit < A::of(&pod_cgroup(&pod.facts)).limit => true,
             // The kubelet or the API server has refused this very pod.
             "Deferred" | "Infeasible" | "Stuck" | "Rejected" => {
                 let mut own = self.notices.iter().filter(|notice| notice.pod == pod.facts.id);
@@ -59,9 +63,9 @@ impl World {
             Resource::Cpu => A::new(capacity.cpu.get()),
             Resource::Memory => A::new(capacity.memory.get()),
         };
-        let raises = self.pods_on(node).flat_map(|pod| &pod.runs).map(|run| {
+        let raises = self.pods_on(node).flat_map(Pod::containers).map(|(container, run)| {
             let limit = |size| A::of(size).limit.unwrap_or_default();
-            limit(&run.enforced) - limit(&run.original)
+            limit(&run.enforced).max(limit(&container.spec)) - limit(&run.original)
         });
         raises.sum::<A>() + amount > of(self.free(node))
     }
