@@ -41,14 +41,24 @@ impl FromStr for Right {
     }
 }
 
-impl fmt::Display for Withheld {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+impl Withheld {
+    pub fn cause_and_fix(self) -> (String, String) {
         let (action, value) = match self.0 {
             Right::Eviction => ("evict pods, as InPlaceOrRecreate asks", "eviction"),
             Right::HpaTuning => ("tune an HPA, or put a tuned one back", "hpaTuning"),
             Right::TemplatePersistence => ("write sizes into templates", "templatePersistence"),
         };
-        write!(f, "Headroom may not {action}; upgrade its chart with controller.{value}=true")
+        (
+            format!("Headroom may not {action}"),
+            format!("upgrade its chart with controller.{value}=true"),
+        )
+    }
+}
+
+impl fmt::Display for Withheld {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (cause, fix) = self.cause_and_fix();
+        write!(f, "{cause}; {fix}")
     }
 }
 
