@@ -222,10 +222,10 @@ fn the_flag_that_a_refusal_names_settles_it() {
 fn rows_that_are_seconds_apart_are_sized_as_one_measurement() {
     let requests = |file: String, options: &[&str]| -> Vec<String> {
         let printed = backtest(file, &[&["-o", "csv"], options].concat()).unwrap();
-        printed.lines().skip(1).map(|it| it.split_once(',').unwrap().1.into()).collect()
+        printed.lines().skip(1).map(|line| line.split_once(',').unwrap().1.into()).collect()
     };
     let twice: Vec<_> =
-        requests(plain(), &[]).into_iter().flat_map(|it| [it.clone(), it]).collect();
+        requests(plain(), &[]).into_iter().flat_map(|row| [row.clone(), row]).collect();
     for (header, first, second, options) in [
         ("time,pod,cpu,mem", "web-0,0.1,1536Mi", "web-1,0.25,1Gi", &[][..]),
         ("time,pod,cpu,mem", "left,0.1,1536Mi", "right,0.25,1Gi", &["--only", "pod=*"]),

@@ -2,10 +2,7 @@
 
 #![no_main]
 
-#[path = "../../cli/src/trace/mod.rs"]
-mod trace;
-
-use trace::{Hints, Trace};
+use kubectl_headroom::{Hints, Trace};
 
 libfuzzer_sys::fuzz_target!(|file: &[u8]| {
     if let Ok(Trace { samples, interval, .. }) = Trace::read(file, &Hints::default()) {

@@ -1,69 +1,12 @@
-//! `kubectl headroom backtest`.
+//! Replays a container's past usage through the engine.
+//!
+//! `trace` reads a file into a `Trace`, [`replay`] turns that into rows of usage and size, and
+//! [`summary`] or [`csv`] writes those out.
 
 mod plot;
 mod replay;
 mod report;
+pub(crate) mod trace;
 
-use std::{
-    fs::File,
-    io::{self, Write},
-    path::PathBuf,
-};
-
-use anyhow::{Context, Result};
-use headroom_model::{Allotment, Bytes, Millicores, Size};
-
-use crate::{
-    exit,
-    trace::{Hints, Trace},
-};
-
-/// Show what Auto mode would have done to a container, given its past usage
-///
-/// It runs the controller's own decisions, with the built-in defaults and memory decreases on.
-/// It needs no cluster.
-#[derive(Debug, clap::Args)]
-pub(crate) struct Options {
-    /// A CSV file of time, CPU and memory, plain or gzip; - is standard input
-    file: PathBuf,
-    /// The CPU request that the container starts with
-    #[arg(long, value_name = "AMOUNT", default_value = "1")]
-    cpu_request: Millicores,
-    /// The memory request that the container starts with
-    #[arg(long, value_name = "AMOUNT", default_value = "1Gi")]
-    memory_request: Bytes,
-    #[arg(short, long, default_value = "summary")]
-    output: Output,
-    #[command(flatten)]
-    hints: Hints,
-}
-
-#[derive(Clone, Copy, Debug, clap::ValueEnum)]
-enum Output {
-    /// Slack, shortfall and resizes, with a plot
-    Summary,
-    /// The requests in force at each row, in order of time
-    Csv,
-}
-
-pub(crate) fn run(options: &Options, out: &mut impl Write) -> Result<()> {
-    let trace = read(options).with_context(|| format!("cannot use {}", options.file.display()))?;
-    exit::note(&trace.account);
-    let start = Size {
-        cpu: Allotment::request_only(options.cpu_request),
-        memory: Allotment::request_only(options.memory_request),
-    };
-    let rows = replay::replay(&trace, start);
-    match options.output {
-        Output::Summary => report::summary(&rows, out)?,
-        Output::Csv => report::csv(&rows, out)?,
-    }
-    Ok(())
-}
-
-fn read(options: &Options) -> Result<Trace> {
-    if options.file.as_os_str() == "-" {
-        return Trace::read(io::stdin().lock(), &options.hints);
-    }
-    Trace::read(File::open(&options.file)?, &options.hints)
-}
+pub(crate) use replay::replay;
+pub(crate) use report::{csv, summary};

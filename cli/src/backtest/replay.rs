@@ -17,19 +17,19 @@ use headroom_sizing::{
     settings::{Mode, Settings},
 };
 
-use crate::trace::{Sample, Trace};
+use super::trace::{Sample, Trace};
 
-/// Of the namespace, node, workload, pod and container alike.
+/// The name of the namespace, node, workload, pod and container alike.
 const NAME: &str = "backtest";
 const KUBERNETES_MINOR_VERSION: u32 = 35;
 
 /// A sample, and the size that was decided before it was known.
-pub(super) struct Row {
+pub(crate) struct Row {
     pub(super) sample: Sample,
     pub(super) size: Size,
 }
 
-pub(super) fn replay(trace: &Trace, start: Size) -> Vec<Row> {
+pub(crate) fn replay(trace: &Trace, start: Size) -> Vec<Row> {
     let Some(first) = trace.samples.first() else { return Vec::new() };
     let mut cluster = IdealCluster::new(start, first.at - trace.interval);
     let mut rows = Vec::with_capacity(trace.samples.len());
@@ -49,23 +49,21 @@ pub(super) fn replay(trace: &Trace, start: Size) -> Vec<Row> {
 
 /// One pod with no limits, on a node with endless room, whose every resize succeeds at once.
 struct IdealCluster {
-    state: Engine,
+    engine: Engine,
     pod: PodFacts,
 }
 
 impl IdealCluster {
     fn new(size: Size, now: Timestamp) -> Self {
-        let id = WorkloadId {
-            namespace: NAME.into(),
-            kind: WorkloadKind::Deployment,
-            name: NAME.into(),
-        };
+        let kind = WorkloadKind::Deployment;
+        let id = WorkloadId { namespace: NAME.into(), kind, name: NAME.into() };
         let mut settings = Settings { mode: Mode::Auto, ..built_in_settings() };
         settings.containers.tuning.memory.allow_decrease = true;
         let template = [(NAME.into(), TemplateContainer { size, ..TemplateContainer::default() })];
         let facts = WorkloadFacts { template: template.into(), ..WorkloadFacts::default() };
         let minor_version = KUBERNETES_MINOR_VERSION;
         let allocatable = Capacity { cpu: Millicores(u64::MAX), memory: Bytes(u64::MAX) };
+        let node = NodeFacts { allocatable, minor_version, ..NodeFacts::default() };
         let unlimited = Limits { cpu: Some(Limit::Unlimited), memory: Some(Limit::Unlimited) };
         let containers = vec![ContainerState {
             pod: NAME.into(),
@@ -74,21 +72,15 @@ impl IdealCluster {
             has_foreign_high: false,
         }];
 
-        let mut cluster = Self { state: Engine::default(), pod: running_pod(id.clone(), size) };
+        let mut cluster = Self { engine: Engine::default(), pod: running_pod(id.clone(), size) };
         for input in [
             Input::Cluster(ClusterFacts { minor_version, ..ClusterFacts::default() }),
-            Input::Node(
-                NAME.into(),
-                NodeFacts { allocatable, minor_version, ..NodeFacts::default() },
-            ),
+            Input::Node(NAME.into(), node),
             Input::Manage { id, facts, settings: Arc::new(settings), stored: None },
             Input::Pod(Box::new(cluster.pod.clone())),
             Input::Synced,
             Input::AgentConnected { node: NAME.into(), has_psi: true },
-            Input::Report(
-                NAME.into(),
-                Report::State(NodeState { containers, ..NodeState::default() }),
-            ),
+            Input::Report(NAME.into(), Report::State(NodeState { containers, ..<_>::default() })),
         ] {
             cluster.take(input, now);
         }
@@ -99,12 +91,12 @@ impl IdealCluster {
         self.pod.containers[0].spec
     }
 
-    /// Time moves from one sample to the next, so a timer fires at the first sample after it.
+    /// Reports a sample. Time moves only with those, so a timer fires at the first one after it.
     fn measure(&mut self, usage: Usage, now: Timestamp) {
         let (pod, container) = (self.pod.id.uid.clone(), NAME.into());
         let summary = Summary { pod, container, age: Duration::ZERO, usage };
         self.take(Input::Report(self.pod.node.clone(), Report::Summary(summary)), now);
-        if self.state.next_wake().is_some_and(|due| due <= now) {
+        if self.engine.next_wake().is_some_and(|due| due <= now) {
             self.take(Input::Wake, now);
         }
     }
@@ -112,7 +104,7 @@ impl IdealCluster {
     fn take(&mut self, input: Input, now: Timestamp) {
         let mut inputs = VecDeque::from([input]);
         while let Some(input) = inputs.pop_front() {
-            for effect in self.state.step(input, now) {
+            for effect in self.engine.step(input, now) {
                 if let Effect::Write(write) = effect {
                     inputs.push_back(self.write(*write));
                 }

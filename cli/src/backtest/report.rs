@@ -22,7 +22,7 @@ pub(super) struct Point<A> {
     pub(super) request: A,
 }
 
-pub(super) fn csv(rows: &[Row], out: &mut impl Write) -> io::Result<()> {
+pub(crate) fn csv(rows: &[Row], out: &mut impl Write) -> io::Result<()> {
     writeln!(out, "timestamp,cpu_request_cores,memory_request_bytes")?;
     rows.iter().try_for_each(|Row { sample, size }| {
         let seconds = sample.at.unix_millis() as f64 / 1000.0;
@@ -31,7 +31,7 @@ pub(super) fn csv(rows: &[Row], out: &mut impl Write) -> io::Result<()> {
     })
 }
 
-pub(super) fn summary(rows: &[Row], out: &mut impl Write) -> io::Result<()> {
+pub(crate) fn summary(rows: &[Row], out: &mut impl Write) -> io::Result<()> {
     let [Row { sample: first, .. }, .., Row { sample: last, size }] = rows else { return Ok(()) };
     let warm = first.at + WARM_UP;
     let (from, note) = if last.at >= warm + DAY {

@@ -1,17 +1,42 @@
-//! Listing objects, so that one that cannot be read does not hide the rest.
+//! Reads objects of any kind. In a list, one that cannot be read does not hide the rest.
 
-use headroom_api::{SizingPolicy, WorkloadSizing};
+use std::fmt::Debug;
+
 use kube::{
-    Api, Resource,
+    Api, Client, Resource, ResourceExt,
     api::{ApiResource, DynamicObject, ListParams},
-    core::{NamespaceResourceScope, Request},
+    core::{ClusterResourceScope, NamespaceResourceScope, Request},
 };
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use super::{Cluster, RequestError};
+use super::{Cluster, error::not_served};
+use crate::problem::{Problem, problem};
 
 const PAGE: u32 = 500;
+
+/// What kube asks of a type to send, receive and cache it.
+pub(crate) trait Data: Clone + Debug + DeserializeOwned + Send + Sync + 'static {}
+impl<T: Clone + Debug + DeserializeOwned + Send + Sync + 'static> Data for T {}
+
+/// A typed Kubernetes object, namespaced or not.
+pub(crate) trait Object: Resource<DynamicType = (), Scope: ObjectScope> + Data {}
+impl<K: Resource<DynamicType = (), Scope: ObjectScope> + Data> Object for K {}
+
+/// Lets one method serve namespaced and cluster-wide kinds, which kube keeps apart by type.
+pub(crate) trait ObjectScope {
+    fn api<K: Resource<DynamicType = (), Scope = Self>>(client: Client, _: &str) -> Api<K> {
+        Api::all(client)
+    }
+}
+
+impl ObjectScope for ClusterResourceScope {}
+
+impl ObjectScope for NamespaceResourceScope {
+    fn api<K: Resource<DynamicType = (), Scope = Self>>(client: Client, namespace: &str) -> Api<K> {
+        Api::namespaced(client, namespace)
+    }
+}
 
 #[derive(Deserialize)]
 struct Page {
@@ -21,18 +46,15 @@ struct Page {
 }
 
 impl Cluster {
-    /// In the namespace of the command line, or in all.
-    pub(crate) fn api<K>(&self) -> Api<K>
-    where
-        K: Resource<DynamicType = (), Scope = NamespaceResourceScope>,
-    {
+    /// The API of a kind, within the cluster's namespace if both have one.
+    pub(crate) fn api<K: Object>(&self) -> Api<K> {
         match &self.namespace {
-            Some(namespace) => Api::namespaced(self.client.clone(), namespace),
+            Some(namespace) => K::Scope::api(self.client.clone(), namespace),
             None => Api::all(self.client.clone()),
         }
     }
 
-    /// The same, for a kind that has no type here.
+    /// The API of a namespaced kind that has no type here.
     pub(crate) fn dynamic(&self, kind: &ApiResource) -> Api<DynamicObject> {
         match &self.namespace {
             Some(namespace) => Api::namespaced_with(self.client.clone(), namespace, kind),
@@ -40,48 +62,65 @@ impl Cluster {
         }
     }
 
-    pub(crate) async fn policies(&self) -> Result<Vec<SizingPolicy>, RequestError> {
-        self.list(&self.api(), ListParams::default()).await
+    pub(crate) async fn get<K: Object>(&self, name: &str) -> Result<K, Problem> {
+        self.request(self.api().get(name)).await
     }
 
-    pub(crate) async fn sizings(&self) -> Result<Vec<WorkloadSizing>, RequestError> {
-        self.list(&self.api(), ListParams::default()).await
+    pub(crate) async fn list<K: Object>(&self) -> Result<Vec<K>, Problem> {
+        self.list_matching(ListParams::default()).await
     }
 
-    /// In pages, by namespace and name. An object that cannot be read is reported and left out.
-    pub(crate) async fn list<K: Resource + DeserializeOwned>(
+    pub(crate) async fn list_matching<K: Object>(
         &self,
-        api: &Api<K>,
-        parameters: ListParams,
-    ) -> Result<Vec<K>, RequestError> {
-        let url = api.resource_url();
+        selectors: ListParams,
+    ) -> Result<Vec<K>, Problem> {
+        self.list_url(self.api::<K>().resource_url(), selectors).await
+    }
+
+    pub(crate) async fn list_dynamic(
+        &self,
+        kind: &ApiResource,
+    ) -> Result<Vec<DynamicObject>, Problem> {
+        self.list_url(self.dynamic(kind).resource_url(), ListParams::default()).await
+    }
+
+    /// Reads every page, and sorts by namespace and name. An unreadable object is reported.
+    async fn list_url<K: Resource + DeserializeOwned>(
+        &self,
+        url: &str,
+        selectors: ListParams,
+    ) -> Result<Vec<K>, Problem> {
         let plural = url.rsplit('/').next().unwrap_or_default();
-        let group = url.strip_prefix("/apis/").and_then(|it| it.split('/').next()).unwrap_or("v1");
-        let (mut parameters, mut objects) = (parameters.limit(PAGE), Vec::<K>::new());
+        let group =
+            url.strip_prefix("/apis/").and_then(|rest| rest.split('/').next()).unwrap_or("v1");
+        let (mut parameters, mut objects) = (selectors.limit(PAGE), Vec::<K>::new());
         loop {
-            let page = self.ask(async {
+            let page = self.request(async {
                 let request = Request::new(url).list(&parameters);
                 self.client.request::<Page>(request.map_err(kube::Error::BuildRequest)?).await
             });
-            let page = page.await.map_err(|error| error.of_list(plural, group))?;
-            objects.extend(page.items.iter().flatten().filter_map(|it| self.readable(plural, it)));
-            parameters.continue_token = page.metadata.continue_.filter(|it| !it.is_empty());
+            let page = match page.await {
+                Err(error) if error.is_not_found() => return Err(not_served(plural, group)),
+                page => page?,
+            };
+            let items = page.items.iter().flatten();
+            objects.extend(items.filter_map(|raw| self.readable(plural, raw)));
+            parameters.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
             if parameters.continue_token.is_none() {
-                break;
+                objects.sort_by_cached_key(|object| (object.namespace(), object.name_any()));
+                return Ok(objects);
             }
         }
-        objects.sort_by_cached_key(|it| (it.meta().namespace.clone(), it.meta().name.clone()));
-        Ok(objects)
     }
 
-    pub(crate) fn readable<K: DeserializeOwned>(&self, plural: &str, raw: &Value) -> Option<K> {
+    fn readable<K: DeserializeOwned>(&self, plural: &str, raw: &Value) -> Option<K> {
+        let [namespace, name] =
+            ["namespace", "name"].map(|key| raw["metadata"][key].as_str().unwrap_or_default());
         let report = |cause| {
-            let [namespace, name] =
-                ["namespace", "name"].map(|it| raw["metadata"][it].as_str().unwrap_or_default());
-            self.fail(format_args!(
-                "cannot read {plural} {namespace}/{name}, so it is left out: {cause}; repair it, \
-                 or upgrade this plugin"
-            ));
+            self.fail(problem!(
+                "cannot read {plural} {namespace}/{name}, so it is left out: {cause}",
+                "repair it, or upgrade this plugin"
+            ))
         };
         K::deserialize(raw).map_err(report).ok()
     }

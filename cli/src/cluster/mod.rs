@@ -1,31 +1,39 @@
-//! The clusters that a command works on.
+//! Connections to clusters, and what the plugin reads from them.
+//!
+//! [`Contexts`] reads the kubeconfig and makes a [`Cluster`], which is a client within one namespace
+//! or all. The other files add its methods: `list` and `watch` for any kind, `workloads` and `pods`
+//! for what Headroom manages. [`Layers`] finds a workload's policy, `pauses` what stops it, and
+//! `agent` talks to the agents. A failed request is a [`Problem`].
 
+pub(crate) mod agent;
+mod connect;
 mod error;
-mod flags;
-mod kubeconfig;
+mod layers;
 mod list;
+pub(crate) mod pauses;
+mod pods;
+mod watch;
+mod workloads;
 
 use std::{fmt::Display, time::Duration};
 
-use anyhow::Result;
-use futures::future::join_all;
+use headroom_api::names::CONTROLLER;
+use k8s_openapi::api::rbac::v1::ClusterRoleBinding;
 use kube::Client;
 
-pub(crate) use error::RequestError;
-pub(crate) use flags::{ManyClusters, Namespaces, OneCluster, OneNamespace, object_name};
+use crate::problem::{Problem, Reporter};
 
-use crate::{
-    exit,
-    output::{Placed, Places},
+pub(crate) use connect::{ConnectOptions, Contexts, Scope};
+pub(crate) use layers::Layers;
+pub(crate) use list::Object;
+pub(crate) use pods::UNFINISHED;
+pub(crate) use watch::{Changed, objects_in};
+pub(crate) use workloads::{
+    Selection, UNMANAGED, WorkloadName, condition, full_name, is_unmanaged, label,
+    workload_resource,
 };
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Scope {
-    /// Each context's own namespace, or else `default`.
-    OfContext,
-    Named(String),
-    All,
-}
+const USUAL_NAMESPACE: &str = "headroom-system";
 
 #[derive(Clone)]
 pub(crate) struct Cluster {
@@ -33,37 +41,50 @@ pub(crate) struct Cluster {
     pub(crate) context: String,
     /// `None` is every namespace.
     pub(crate) namespace: Option<String>,
+    /// The command works on several clusters, so rows and errors name the context.
+    pub(crate) one_of_several: bool,
+    pub(crate) reporter: Reporter,
     server: String,
     timeout: Option<Duration>,
-    one_of_several: bool,
 }
 
 impl Cluster {
-    /// Every request goes through here, for `--request-timeout` and errors that name the fix.
-    pub(crate) async fn ask<T>(
+    /// Awaits a request. All go through here, for `--request-timeout` and errors that name the fix.
+    pub(crate) async fn request<T>(
         &self,
         request: impl Future<Output = kube::Result<T>>,
-    ) -> Result<T, RequestError> {
-        let answer = match self.timeout {
-            None => request.await,
-            Some(limit) => tokio::time::timeout(limit, request)
-                .await
-                .map_err(|_| RequestError::timed_out(limit, &self.server))?,
+    ) -> Result<T, Problem> {
+        let limit = self.timeout.unwrap_or(Duration::MAX);
+        let Ok(answer) = tokio::time::timeout(limit, request).await else {
+            let cause = format!("{} gave no answer in {limit:?}", self.server);
+            return Err(Problem::new(cause, "check the network, or raise --request-timeout"));
         };
         answer.map_err(|error| self.explain(&error))
     }
 
-    pub(crate) fn explain(&self, error: &kube::Error) -> RequestError {
-        RequestError::new(error, &self.server)
+    pub(crate) fn explain(&self, error: &kube::Error) -> Problem {
+        error::explain(error, &self.server)
+    }
+
+    /// Turns a refusal into a warning, for what a user with one namespace often may not read.
+    pub(crate) fn optional<T>(
+        &self,
+        answer: Result<T, Problem>,
+        loss: &str,
+    ) -> Result<Option<T>, Problem> {
+        match answer {
+            Err(refusal) if refusal.is_forbidden() => {
+                self.reporter.note(format!("warning: {loss}: {refusal}"));
+                Ok(None)
+            }
+            answer => answer.map(Some),
+        }
     }
 
     /// Reports a failure that the command outlives.
     pub(crate) fn fail(&self, error: impl Display) {
-        if self.one_of_several {
-            exit::fail(format_args!("context {}: {error:#}", self.context));
-        } else {
-            exit::fail(error);
-        }
+        let context = self.one_of_several.then(|| format!("context {}: ", self.context));
+        self.reporter.fail(format!("{}{error:#}", context.unwrap_or_default()));
     }
 
     /// The same cluster, in one namespace or in all.
@@ -71,46 +92,33 @@ impl Cluster {
         Self { namespace: namespace.map(Into::into), ..self.clone() }
     }
 
+    /// The same cluster, with its warnings sent elsewhere.
+    pub(crate) fn reporting_to(&self, reporter: Reporter) -> Self {
+        Self { reporter, ..self.clone() }
+    }
+
+    /// The same cluster, in Headroom's own namespace: the `given` one, or that of its role binding.
+    /// It is not looked for by labels, since any tenant could put those on a pod of their own.
+    pub(crate) async fn home(&self, given: Option<&str>) -> Self {
+        if given.is_some() {
+            return self.within(given);
+        }
+        let binding = self.get::<ClusterRoleBinding>(CONTROLLER).await.unwrap_or_default();
+        let account = binding.subjects.iter().flatten().find(|subject| subject.name == CONTROLLER);
+        self.within(
+            account.and_then(|account| account.namespace.as_deref()).or(Some(USUAL_NAMESPACE)),
+        )
+    }
+
+    /// The namespace, or "" for all.
+    pub(crate) fn namespace_name(&self) -> &str {
+        self.namespace.as_deref().unwrap_or_default()
+    }
+
     /// `in namespace shop`, or `in any namespace`.
-    pub(crate) fn whereabouts(&self) -> String {
-        self.namespace.as_ref().map_or("in any namespace".into(), |it| format!("in namespace {it}"))
-    }
-
-    pub(crate) fn places(&self) -> Places {
-        Places { context: self.one_of_several, namespace: self.namespace.is_none() }
-    }
-
-    pub(crate) fn placed<T>(&self, namespace: impl Into<String>, item: T) -> Placed<T> {
-        Placed { context: self.context.clone(), namespace: namespace.into(), item }
-    }
-}
-
-/// The clusters of `--context` and `--all-contexts`, in the order given.
-pub(crate) struct Fleet {
-    pub(crate) clusters: Vec<Cluster>,
-    several: bool,
-    all_namespaces: bool,
-}
-
-impl Fleet {
-    fn new(several: bool, scope: &Scope) -> Self {
-        Self { clusters: Vec::new(), several, all_namespaces: *scope == Scope::All }
-    }
-
-    /// Works on all at once. A cluster that fails is reported, and left out of the answer.
-    pub(crate) async fn each<T>(
-        &self,
-        work: impl AsyncFn(&Cluster) -> Result<T>,
-    ) -> Vec<(&Cluster, T)> {
-        let answers = join_all(self.clusters.iter().map(|cluster| work(cluster))).await;
-        let answers = self.clusters.iter().zip(answers);
-        answers
-            .filter_map(|(it, answer)| Some((it, answer.map_err(|e| it.fail(e)).ok()?)))
-            .collect()
-    }
-
-    pub(crate) fn places(&self) -> Places {
-        let differ = self.clusters.windows(2).any(|pair| pair[0].namespace != pair[1].namespace);
-        Places { context: self.several, namespace: self.all_namespaces || differ }
+    pub(crate) fn scope_text(&self) -> String {
+        self.namespace
+            .as_ref()
+            .map_or("in any namespace".into(), |name| format!("in namespace {name}"))
     }
 }

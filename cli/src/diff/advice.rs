@@ -9,10 +9,15 @@ use kube::ResourceExt;
 use serde_json::Value;
 
 use super::template::{self, Container};
-use crate::{exit, listing::out_of_reach, manifest::Patch, workload::label};
+use crate::{
+    cluster::{condition, label},
+    manifest::Patch,
+    problem::Reporter,
+    view::{listing::Listed, recommendations::RecommendationRow},
+};
 
 /// What Headroom says about one workload.
-pub(super) struct Advice {
+pub(crate) struct Advice {
     pub(super) namespace: String,
     pub(super) workload: WorkloadRef,
     /// Empty until enough usage is known.
@@ -22,16 +27,18 @@ pub(super) struct Advice {
 }
 
 /// What to change in one container.
-pub(super) struct Edit {
+pub(crate) struct Edit {
     pub(super) pointer: String,
     pub(super) patch: Patch,
 }
 
 impl Advice {
-    /// Where there is no size yet, it says why, so that silence is not taken for agreement.
-    pub(super) fn of(sizing: &WorkloadSizing) -> Self {
+    /// Reads the advice. Where there is none yet it says why, so that silence is not taken for
+    /// agreement.
+    pub(super) fn of(sizing: &WorkloadSizing, reporter: &Reporter) -> Self {
         let sizes = sizing.template_sizes();
-        let measured = sizing.stored().checkpoints.into_keys().map(|it| it.container.to_string());
+        let measured =
+            sizing.stored().checkpoints.into_keys().map(|slot| slot.container.to_string());
         let advice = Self {
             namespace: sizing.namespace().unwrap_or_default(),
             workload: sizing.spec.workload_ref.clone(),
@@ -39,22 +46,23 @@ impl Advice {
             sizes,
         };
         if advice.sizes.is_empty() {
-            let ready = sizing.status.as_ref().and_then(|it| it.conditions.get(Conditions::READY));
-            let cause = ready.map_or("the controller has not reported on it", |it| &it.message);
-            exit::note(format_args!("{} has no recommendation yet: {cause}", advice.path()));
+            let ready = condition(sizing, Conditions::READY);
+            let cause =
+                ready.map_or("the controller has not reported on it", |ready| &ready.message);
+            reporter.note(format!("{} has no recommendation yet: {cause}", advice.path()));
         }
-        for rest in out_of_reach(sizing) {
-            exit::note(rest);
+        for caveat in RecommendationRow::caveats(sizing) {
+            reporter.note(caveat);
         }
         advice
     }
 
     /// As in `shop/deployment/api`.
-    pub(super) fn path(&self) -> String {
+    pub(crate) fn path(&self) -> String {
         format!("{}/{}", self.namespace, label(&self.workload))
     }
 
-    /// A container that is injected into pods is in no template, and gets no edit.
+    /// Works out the edits to a template. A container that is injected into pods is in none.
     pub(super) fn edits(&self, object: &Value, threshold: Ratio) -> Result<Vec<Edit>> {
         let mut edits = Vec::new();
         for container in template::containers(&self.workload.kind, object) {
@@ -79,7 +87,7 @@ fn patch(container: &Container, size: &TemplateSize, threshold: Ratio) -> Result
     let memory = changes::<Bytes>(container.written()?, size, threshold);
     let requests = group("requests", [field("cpu", cpu.request), field("memory", memory.request)]);
     let limits = group("limits", [field("cpu", cpu.limit), field("memory", memory.limit)]);
-    Ok(group("resources", [requests, limits]).map(|it| Patch::Fields(vec![it])))
+    Ok(group("resources", [requests, limits]).map(|field| Patch::Fields(vec![field])))
 }
 
 /// The values to write. One that the recommendation keeps is left alone, since the template may
@@ -94,23 +102,21 @@ fn changes<A: Amount>(
         let off = Ratio::of(from.get().abs_diff(to.get()), from.get());
         from == to || off.is_some_and(|off| off < threshold)
     };
+    let changed = |wanted: Option<A>, original| wanted.filter(|_| wanted != original);
     // The API server takes a missing request to be the limit.
     let values = [
-        (
-            written.request.or(written.limit),
-            wanted.request.filter(|_| wanted.request != original.request),
-        ),
-        (written.limit, wanted.limit.filter(|_| wanted.limit != original.limit)),
+        (written.request.or(written.limit), changed(wanted.request, original.request)),
+        (written.limit, changed(wanted.limit, original.limit)),
     ];
     // The two go together, since a QoS class or a LimitRange's ratio can hang on both.
     let is_due = values
         .iter()
-        .any(|&(from, to)| to.is_some_and(|to| !from.is_some_and(|it| is_near(it, to))));
+        .any(|&(from, to)| to.is_some_and(|to| !from.is_some_and(|from| is_near(from, to))));
     let [mut request, mut limit] = values.map(|(from, to)| to.filter(|_| is_due && to != from));
 
     // It also refuses a request above its limit.
     let crossed = |request: Option<A>, limit: Option<A>| {
-        request.or(written.request).zip(limit.or(written.limit)).is_some_and(|it| it.0 > it.1)
+        limit.or(written.limit).is_some_and(|limit| request.or(written.request) > Some(limit))
     };
     if crossed(request, limit) && request.is_some() {
         limit = wanted.limit.max(request);
@@ -129,11 +135,11 @@ mod tests {
     /// Each is request and limit, with 0 for one that is not set.
     fn change(written: [u64; 2], original: [u64; 2], recommended: [u64; 2]) -> String {
         let cpu = |values: [u64; 2]| {
-            let [request, limit] = values.map(|it| (it > 0).then_some(Millicores(it)));
+            let [request, limit] = values.map(|value| (value > 0).then_some(Millicores(value)));
             Allotment { request, limit }
         };
         let [original, recommended] =
-            [original, recommended].map(|it| Size { cpu: cpu(it), ..Size::default() });
+            [original, recommended].map(|values| Size { cpu: cpu(values), ..Size::default() });
         changes(cpu(written), &TemplateSize { original, recommended }, Ratio::percent(10))
             .to_string()
     }

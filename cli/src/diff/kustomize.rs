@@ -9,18 +9,15 @@ use anyhow::Result;
 use serde_json::{Value, json};
 use serde_saphyr::LitString;
 
-use super::{
-    live::{self, Workload},
-    template,
-};
+use super::{live::Workload, template};
 use crate::{
-    exit,
-    output::{Encoding, Output},
+    cluster::{Cluster, workload_resource},
+    problem::problem,
 };
 
 #[derive(serde::Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Component {
+pub(crate) struct Component {
     api_version: &'static str,
     kind: &'static str,
     patches: Vec<Patch>,
@@ -32,22 +29,23 @@ struct Patch {
     patch: LitString,
 }
 
-pub(super) fn print(workloads: &[Workload], by_namespace: bool, out: &mut Output) -> Result<()> {
+/// Makes the component, with namespaces in its targets if the cluster is not within one.
+pub(crate) fn component(workloads: &[Workload], cluster: &Cluster) -> Result<Component> {
     let mut patches = Vec::new();
     for workload in workloads {
         let (advice, kind) = (&workload.advice, &workload.advice.workload.kind);
         let Some(mut patch) = sizes(workload) else { continue };
-        let Some(resource) = live::resource(kind) else {
-            exit::fail(format_args!(
-                "{} is left out: kustomize would replace all the containers of a {kind}; update \
-                 its file with -f and --write",
-                advice.path()
+        let Some(resource) = workload_resource(kind) else {
+            let name = advice.path();
+            cluster.fail(problem!(
+                "{name} is left out: kustomize would replace all the containers of a {kind}",
+                "update its file with -f and --write"
             ));
             continue;
         };
         // A target's name is a regular expression.
         let mut target = json!({"kind": kind, "name": advice.workload.name.replace('.', "\\.")});
-        if by_namespace {
+        if cluster.namespace.is_none() {
             target["namespace"] = advice.namespace.as_str().into();
         }
 
@@ -57,10 +55,11 @@ pub(super) fn print(workloads: &[Workload], by_namespace: bool, out: &mut Output
         patches.push(Patch { target, patch: LitString(serde_saphyr::to_string(&patch)?) });
     }
     let api_version = "kustomize.config.k8s.io/v1alpha1";
-    out.encoded(Encoding::Yaml, &Component { api_version, kind: "Component", patches })
+    Ok(Component { api_version, kind: "Component", patches })
 }
 
-/// Also those that need no change: they may come from the component that this one replaces.
+/// Makes a patch of a workload's sizes, even those that need no change: they may come from the
+/// component that this one replaces.
 fn sizes(workload: &Workload) -> Option<Value> {
     let (object, kind) = (workload.edited(), &workload.advice.workload.kind);
     let mut lists = BTreeMap::<_, Vec<_>>::new();
@@ -80,7 +79,7 @@ fn sizes(workload: &Workload) -> Option<Value> {
         }
         lists.entry(container.list).or_default().push(entry);
     }
-    lists.retain(|_, entries| entries.iter().any(|it| it.get("resources").is_some()));
-    let steps = template::pod_spec(kind).rsplit('/').filter(|it| !it.is_empty());
+    lists.retain(|_, entries| entries.iter().any(|entry| entry.get("resources").is_some()));
+    let steps = template::pod_spec(kind).rsplit('/').filter(|step| !step.is_empty());
     (!lists.is_empty()).then(|| steps.fold(json!(lists), |inner, step| json!({step: inner})))
 }

@@ -3,13 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
-use headroom_api::{WorkloadSizing, spec::workload_kind, status::Resources};
+use headroom_api::{TemplateSize, WorkloadSizing, status::Resources};
 use headroom_model::Ratio;
-use headroom_sizing::facts::WorkloadKind;
-use kube::{
-    ResourceExt,
-    api::{ApiResource, GroupVersionKind, ListParams},
-};
+use itertools::Itertools;
+use kube::ResourceExt;
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -17,35 +14,24 @@ use super::{
     advice::{Advice, Edit},
     template,
 };
-use crate::{cluster::Cluster, exit};
+use crate::cluster::{Cluster, workload_resource};
 
-pub(super) struct Workload {
-    pub(super) advice: Advice,
-    pub(super) edits: Vec<Edit>,
+pub(crate) struct Workload {
+    pub(crate) advice: Advice,
+    pub(crate) edits: Vec<Edit>,
     object: Value,
 }
 
-/// `None` for another controller's kind, whose group only its pods know.
-pub(super) fn resource(kind: &str) -> Option<ApiResource> {
-    let group = match workload_kind(kind) {
-        WorkloadKind::Other(_) => return None,
-        WorkloadKind::ReplicationController => "",
-        WorkloadKind::Job | WorkloadKind::CronJob => "batch",
-        _ => "apps",
-    };
-    Some(ApiResource::from_gvk(&GroupVersionKind::gvk(group, "v1", kind)))
-}
-
-pub(super) async fn workloads(
+pub(crate) async fn workloads(
     cluster: &Cluster,
     sizings: &[WorkloadSizing],
     threshold: Ratio,
 ) -> Result<Vec<Workload>> {
-    let all: Vec<_> = sizings.iter().map(Advice::of).collect();
-    let kinds: BTreeSet<_> = all.iter().map(|it| &it.workload.kind).collect();
+    let all: Vec<_> = sizings.iter().map(|sizing| Advice::of(sizing, &cluster.reporter)).collect();
+    let kinds: BTreeSet<_> = all.iter().map(|advice| &advice.workload.kind).collect();
     let mut objects = BTreeMap::new();
-    for resource in kinds.into_iter().filter_map(|it| resource(it)) {
-        for object in cluster.list(&cluster.dynamic(&resource), ListParams::default()).await? {
+    for resource in kinds.into_iter().filter_map(|kind| workload_resource(kind)) {
+        for object in cluster.list_dynamic(&resource).await? {
             let namespace = object.namespace().unwrap_or_default();
             objects.insert([namespace, resource.kind.clone(), object.name_any()], object.data);
         }
@@ -56,9 +42,9 @@ pub(super) async fn workloads(
         let key = [&advice.namespace, &advice.workload.kind, &advice.workload.name];
         let object = match objects.remove(&key.map(Clone::clone)) {
             Some(object) => object,
-            None if resource(&advice.workload.kind).is_none() => stand_in(&advice),
+            None if workload_resource(&advice.workload.kind).is_none() => stand_in(&advice),
             None => {
-                exit::note(format_args!("{} no longer exists", advice.path()));
+                cluster.reporter.note(format!("{} no longer exists", advice.path()));
                 continue;
             }
         };
@@ -68,17 +54,14 @@ pub(super) async fn workloads(
     Ok(workloads)
 }
 
-/// The sizes that a workload's pods were created with, as a template.
+/// Makes a template of the sizes that a workload's pods were created with.
 fn stand_in(advice: &Advice) -> Value {
-    let containers = advice
-        .sizes
-        .iter()
-        .map(|(name, size)| json!({"name": name, "resources": Resources::from(size.original)}));
-    json!({"spec": {"template": {"spec": {"containers": containers.collect::<Vec<_>>()}}}})
+    let container = |(name, size): (_, &TemplateSize)| json!({"name": name, "resources": Resources::from(size.original)});
+    json!({"spec": {"template": {"spec": {"containers": advice.sizes.iter().map(container).collect_vec()}}}})
 }
 
 impl Workload {
-    pub(super) fn edited(&self) -> Value {
+    pub(crate) fn edited(&self) -> Value {
         let mut edited = self.object.clone();
         for edit in &self.edits {
             if let Some(container) = edited.pointer_mut(&edit.pointer) {
@@ -89,7 +72,7 @@ impl Workload {
     }
 
     /// The resources of the containers that change, as YAML.
-    pub(super) fn before_and_after(&self) -> Result<[String; 2]> {
+    pub(crate) fn before_and_after(&self) -> Result<[String; 2]> {
         Ok([self.excerpt(&self.object)?, self.excerpt(&self.edited())?])
     }
 
@@ -100,10 +83,10 @@ impl Workload {
             resources: &'a Value,
         }
         let mut lists = BTreeMap::<_, Vec<_>>::new();
-        for it in template::containers(&self.advice.workload.kind, object) {
-            if self.edits.iter().any(|edit| edit.pointer == it.pointer) {
-                let shown = Shown { name: it.name, resources: it.resources };
-                lists.entry(it.list).or_default().push(shown);
+        for container in template::containers(&self.advice.workload.kind, object) {
+            if self.edits.iter().any(|edit| edit.pointer == container.pointer) {
+                let shown = Shown { name: container.name, resources: container.resources };
+                lists.entry(container.list).or_default().push(shown);
             }
         }
         Ok(serde_saphyr::to_string(&lists)?)

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use serde_json::Value;
 
-use super::Draft;
+use super::draft::Draft;
 
 pub(super) const GROUP: &str = "attune.io";
 

@@ -6,11 +6,14 @@ use serde_json::{Map, Value, json};
 
 use super::{CLUSTER_DEFAULTS, POLICY};
 use crate::{
-    manifest::namespace_in,
-    schema::{self, Dropped},
+    manifest::{
+        namespace_in,
+        schema::{self, Dropped},
+    },
+    problem::problem,
 };
 
-/// By these, a tool would take the new object for its own, and prune it as not being in Git.
+/// Labels by which a tool would take the new object for its own, and prune it as not in Git.
 const TRACKING_LABELS: [&str; 8] = [
     "app.kubernetes.io/instance",
     "app.kubernetes.io/managed-by",
@@ -31,7 +34,7 @@ const BOOKKEEPING: [&str; 4] = [
 ];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Modes {
+pub(crate) enum Modes {
     /// Nothing that comes out may change a pod, since the old controller may still be at work.
     Passive,
     Kept,
@@ -63,7 +66,7 @@ impl Draft {
         self.note(format!("dropped {path}: {cause}"));
     }
 
-    /// The whole object, with only what the API server accepts.
+    /// Makes the whole object, with only what the API server accepts.
     pub(super) fn finish(&mut self, metadata: &Value) -> Result<Value> {
         for Dropped { path, cause } in schema::fit(self.kind, &mut self.spec)? {
             // With a part of its target gone, a policy would cover more than it did.
@@ -105,7 +108,7 @@ impl Draft {
         }
     }
 
-    /// Defaults that are not at hand may supply what a policy lacks, but cannot mend the rest.
+    /// Resolves the policy. Defaults that are not at hand may supply what it lacks, but mend no more.
     fn check(&mut self, policy: &SizingPolicy) -> Result<()> {
         match resolve(policy, Defaults::default()) {
             Ok(_) => {}
@@ -130,17 +133,17 @@ impl Draft {
             new["namespace"] = namespace.into();
         }
         let names = [&new["name"], &new["namespace"], &self.spec["targetRef"]["name"]];
-        if let Some(odd) = names
-            .into_iter()
-            .filter_map(Value::as_str)
-            .find(|it| !headroom_api::names::is_valid(it))
-        {
-            bail!("{odd:?} is not a valid name; if the file is a template, render it first");
+        let is_odd = |name: &&str| !headroom_api::names::is_valid(name);
+        if let Some(odd) = names.into_iter().filter_map(Value::as_str).find(is_odd) {
+            bail!(problem!(
+                "{odd:?} is not a valid name",
+                "if the file is a template, render it first"
+            ));
         }
 
         let except = |field: &str, prefixes: &[&str]| -> Map<_, _> {
             let all = old[field].as_object().cloned().unwrap_or_default().into_iter();
-            all.filter(|(key, _)| !prefixes.iter().any(|it| key.starts_with(it))).collect()
+            all.filter(|(key, _)| !prefixes.iter().any(|prefix| key.starts_with(prefix))).collect()
         };
         let labels = except("labels", &TRACKING_LABELS);
         if !labels.is_empty() {

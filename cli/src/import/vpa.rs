@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use headroom_api::built_in_settings;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Draft, Modes};
+use super::{Modes, draft::Draft};
+use crate::problem::{problem, require};
 
 const RESOURCES: [&str; 2] = ["cpu", "memory"];
 /// A VPA's boost lasts until the pod is Ready, however long that is. Headroom's needs a bound.
@@ -63,7 +64,7 @@ struct ContainerPolicy {
     others: Others,
 }
 
-/// YAML reads an `Off` with no quotes as false.
+/// A mode as it is written. YAML reads an `Off` with no quotes as false.
 #[derive(Deserialize)]
 #[serde(untagged, expecting = "a mode, such as \"Off\"")]
 enum Word {
@@ -90,7 +91,7 @@ pub(super) fn convert(spec: &Value, draft: &mut Draft) -> Result<()> {
 
     let all = resources.container_policies.unwrap_or_default();
     let unset = ContainerPolicy::default();
-    let wildcard = all.iter().find(|it| it.container_name == "*").unwrap_or(&unset);
+    let wildcard = all.iter().find(|policy| policy.container_name == "*").unwrap_or(&unset);
     draft.spec = wildcard.settings(None, draft);
     draft.spec["targetRef"] = json!({"kind": spec.target_ref.kind, "name": spec.target_ref.name});
     if let Some(boost) = wildcard.startup_boost.as_ref().or(spec.startup_boost.as_ref()) {
@@ -101,11 +102,12 @@ pub(super) fn convert(spec: &Value, draft: &mut Draft) -> Result<()> {
     let mut seen = BTreeSet::new();
     for own in &all {
         let name = &own.container_name;
-        ensure!(seen.insert(name), "containerPolicies has {name} twice; remove one");
+        require!(seen.insert(name), "containerPolicies has {name} twice", "remove one");
         let mode = mode(own.mode.as_ref());
-        ensure!(
+        require!(
             matches!(mode, "Auto" | "Off"),
-            "container {name} has the mode {mode:?}; write \"Auto\" or \"Off\""
+            "container {name} has the mode {mode:?}",
+            "write \"Auto\" or \"Off\""
         );
         drop_all(&format!("containerPolicies[{name}]"), &own.others, draft);
         if name != "*" && own.is_off() {
@@ -125,12 +127,14 @@ pub(super) fn convert(spec: &Value, draft: &mut Draft) -> Result<()> {
         }
     }
 
-    if spec.startup_boost.is_some() || all.iter().any(|it| it.startup_boost.is_some()) {
+    if spec.startup_boost.is_some() || all.iter().any(|policy| policy.startup_boost.is_some()) {
         draft.note("remove startupBoost from the VPA when you stop it: it boosts even when Off, and Headroom then makes no planned change");
     }
 
     let reaches_further = wildcard.is_off()
-        || all.iter().any(|it| !it.is_off() && !RESOURCES.iter().all(|name| it.controls(name)));
+        || all
+            .iter()
+            .any(|policy| !policy.is_off() && !RESOURCES.iter().all(|name| policy.controls(name)));
     if wildcard.is_off() {
         draft.note(
             "dropped mode Off for \"*\": name the containers to leave alone in excludedContainers",
@@ -151,7 +155,10 @@ fn strategy(update: &UpdatePolicy, reaches_further: bool, draft: &mut Draft) -> 
         // What restrained its evictions has been dropped.
         "Auto" | "Recreate" | "InPlaceOrRecreate" => update.others.is_empty(),
         other => {
-            bail!("{other:?} is not an updateMode that this plugin knows; correct it, or upgrade")
+            bail!(problem!(
+                "{other:?} is not an updateMode that this plugin knows",
+                "correct it, or upgrade"
+            ))
         }
     };
     if reaches_further {
@@ -168,11 +175,11 @@ impl ContainerPolicy {
     }
 
     fn controls(&self, resource: &str) -> bool {
-        self.controlled_resources.as_ref().is_none_or(|all| all.iter().any(|it| it == resource))
+        self.controlled_resources.as_ref().is_none_or(|all| all.iter().any(|name| name == resource))
     }
 
     fn bounds(&self, resource: &str) -> [Option<&Value>; 2] {
-        [&self.min_allowed, &self.max_allowed].map(|it| it.as_ref()?.get(resource))
+        [&self.min_allowed, &self.max_allowed].map(|bounds| bounds.as_ref()?.get(resource))
     }
 
     /// The `cpu` and `memory` blocks. In a VPA a named container takes nothing from `"*"`, but in a
@@ -184,7 +191,7 @@ impl ContainerPolicy {
         for (resource, least) in RESOURCES.into_iter().zip(&least) {
             let [min, max] = self.bounds(resource);
             let [inherited_min, inherited_max] =
-                wildcard.map(|it| it.bounds(resource)).unwrap_or_default();
+                wildcard.map(|wildcard| wildcard.bounds(resource)).unwrap_or_default();
             settings[resource] = json!({
                 "minAllowed": min.or(inherited_min.and(Some(least))),
                 "maxAllowed": max,
@@ -207,7 +214,7 @@ impl ContainerPolicy {
         }
         let bounded =
             [&self.min_allowed, &self.max_allowed].into_iter().flatten().flat_map(Others::keys);
-        for other in bounded.filter(|it| !RESOURCES.contains(&it.as_str())) {
+        for other in bounded.filter(|name| !RESOURCES.contains(&name.as_str())) {
             draft.dropped(&format!("the bounds of {other}"), "only cpu and memory are sized");
         }
         settings
@@ -216,8 +223,8 @@ impl ContainerPolicy {
 
 fn startup_boost(boost: &Value, draft: &mut Draft) -> Value {
     if boost["cpu"]["type"] != "Factor" {
-        draft
-            .dropped("startupBoost", "only a Factor carries over; set cpu.startupBoost.multiplier");
+        let cause = "only a Factor carries over; set cpu.startupBoost.multiplier";
+        draft.dropped("startupBoost", cause);
         return Value::Null;
     }
     draft.note(format!(

@@ -6,10 +6,10 @@ use serde_saphyr::granit_parser::{ErrorKind, Event, ScalarStyle};
 
 use super::tree::events;
 
-/// Each costs a pass over the file.
+/// Each repair costs a pass over the file.
 const MOST_REPAIRS: usize = 100;
 
-/// Standard YAML in which every byte keeps its place, so that positions hold for `text` as well.
+/// Rewrites `text` as standard YAML. Every byte keeps its place, so positions hold for both.
 pub(super) fn standard(text: &str) -> String {
     // Files that were joined keep their byte order marks.
     let mut text =
@@ -42,9 +42,9 @@ pub(super) fn with_overflows_quoted(text: &str) -> String {
         let Event::Scalar { value, style: ScalarStyle::Plain { .. }, .. } = event else {
             return None;
         };
-        let is_whole = value.bytes().all(|it| it.is_ascii_digit());
+        let is_whole = value.bytes().all(|byte| byte.is_ascii_digit());
         let largest = if is_whole { u64::MAX as f64 } else { f64::INFINITY };
-        span.byte_range().filter(|_| value.parse().is_ok_and(|it: f64| it.abs() >= largest))
+        span.byte_range().filter(|_| value.parse().is_ok_and(|number: f64| number.abs() >= largest))
     });
     let (mut quoted, mut done) = (String::new(), 0);
     for Range { start, end } in overflows {

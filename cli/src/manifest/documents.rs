@@ -8,6 +8,7 @@ use serde_json::Value;
 use serde_saphyr::{DuplicateKeyPolicy, Error, UserMessageFormatter};
 
 use super::dialect;
+use crate::problem::{Problem, problem};
 
 const DEEPEST: usize = 100;
 /// What aliases may add to a file. They can double it with every line.
@@ -15,23 +16,23 @@ const ALIASED_VALUES: usize = 1_000_000;
 const ALIASED_BYTES: usize = 64 << 20;
 const LONGEST_CAUSE: usize = 200;
 
-/// Those that are not empty.
+/// Parses the documents that are not empty.
 pub(super) fn parse(text: &str) -> Result<Vec<Value>> {
     let mut documents = match json_objects(text) {
         Some(objects) => {
-            let values = objects.into_iter().map(|it| serde_json::from_str(&text[it]));
+            let values = objects.into_iter().map(|range| serde_json::from_str(&text[range]));
             values.collect::<Result<_, _>>()?
         }
         None => yaml(text)
             .or_else(|_| yaml(&dialect::with_overflows_quoted(&dialect::standard(text))))
             .map_err(|error| explain(&error, text))?,
     };
-    documents.retain(|it| !it.is_null());
+    documents.retain(|document| !document.is_null());
     documents.iter_mut().for_each(name_items);
     Ok(documents)
 }
 
-/// Where each object is, if the text is JSON. Several in a row, as jq prints them, are not YAML.
+/// Finds each object, if the text is JSON. Several in a row, as jq prints them, are not YAML.
 pub(super) fn json_objects(text: &str) -> Option<Vec<Range<usize>>> {
     text.trim_start().strip_prefix('{')?;
     let mut stream = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
@@ -68,10 +69,10 @@ fn yaml(text: &str) -> Result<Vec<Value>, Box<Error>> {
     Ok(serde_saphyr::from_multiple_with_options(text, options)?)
 }
 
-/// The API server leaves out the kind of the items in a list such as `DeploymentList`.
+/// Gives the items of a list such as `DeploymentList` their kind, which the API server leaves out.
 fn name_items(document: &mut Value) {
-    let kind = document["kind"].as_str().and_then(|it| it.strip_suffix("List"));
-    let Some(kind) = kind.filter(|it| !it.is_empty()).map(Value::from) else { return };
+    let kind = document["kind"].as_str().and_then(|kind| kind.strip_suffix("List"));
+    let Some(kind) = kind.filter(|kind| !kind.is_empty()).map(Value::from) else { return };
     let items = document.get_mut("items").and_then(Value::as_array_mut);
     for item in items.into_iter().flatten().filter_map(Value::as_object_mut) {
         item.entry("kind").or_insert_with(|| kind.clone());
@@ -81,18 +82,21 @@ fn name_items(document: &mut Value) {
 fn explain(error: &Error, text: &str) -> anyhow::Error {
     let is_limit = error.budget_breach().is_some()
         || matches!(error.original_error(), Error::AliasReplayLimitExceeded { .. });
-    let line = error.location().map_or(0, |it| it.line() as usize);
+    let line = error.location().map_or(0, |location| location.line() as usize);
     if is_limit {
-        return anyhow!(
+        return problem!(
             "by line {line} it nests over {DEEPEST} deep, or its aliases stand for over a million \
-             values or 64 MiB; split it, or write them out"
-        );
+             values or 64 MiB",
+            "split it, or write them out"
+        )
+        .into();
     }
     if let Some(line) = template_line(text, line) {
-        return anyhow!(
-            "line {line} is a template ({{{{ ... }}}}), which is not YAML until it is rendered; \
-             pass the output of `helm template`, and keep sizes in the chart's values"
+        let cause = format!(
+            "line {line} is a template ({{{{ ... }}}}), which is not YAML until it is rendered"
         );
+        let fix = "pass the output of `helm template`, and keep sizes in the chart's values";
+        return Problem::new(cause, fix).into();
     }
     let cause = error.render_with_formatter(&UserMessageFormatter);
     match cause.char_indices().nth(LONGEST_CAUSE) {
@@ -101,11 +105,12 @@ fn explain(error: &Error, text: &str) -> anyhow::Error {
     }
 }
 
-/// Braces inside quotes or a comment are only text, and so are those that the parser got well
-/// past, as in an alert's description.
+/// Finds a template's braces near the line that failed. Those inside quotes or a comment are only
+/// text, and so are those that the parser got well past, as in an alert's description.
 fn template_line(text: &str, failed_line: usize) -> Option<usize> {
-    let is_template =
-        |line: &str| line.split_once("{{").is_some_and(|it| !it.0.contains(['"', '\'', '#']));
+    let is_template = |line: &str| {
+        line.split_once("{{").is_some_and(|(before, _)| !before.contains(['"', '\'', '#']))
+    };
     let mut near = (1..).zip(text.lines()).skip(failed_line.saturating_sub(3)).take(4);
     near.find(|(_, line)| is_template(line)).map(|(number, _)| number)
 }

@@ -2,13 +2,14 @@
 
 use std::ops::Range;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use serde_json::Value;
 
 use super::{
     Address, Manifest, dialect, documents,
     tree::{Node, Shape, Tree},
 };
+use crate::problem::{Problem, problem};
 
 const USUAL_INDENT: usize = 2;
 
@@ -21,7 +22,7 @@ pub(crate) enum Patch {
 }
 
 impl Manifest {
-    /// The new text. It has been read back, and means what the old one did but for the patches.
+    /// Returns the new text, once it reads back as the old one but for the patches.
     pub(crate) fn edited(&self, patches: &[(Address, Patch)]) -> Result<String> {
         let standard = dialect::standard(&self.text);
         let (tree, mut expected) = (Tree::parse(&standard)?, self.documents.clone());
@@ -29,17 +30,20 @@ impl Manifest {
         for (address, patch) in patches {
             let (node, indent) = editor.find(address)?;
             editor.merge(node, patch, indent)?;
-            let pointer: String = address.steps.iter().flat_map(|it| ["/", it]).collect();
-            let value = expected.get_mut(address.document).and_then(|it| it.pointer_mut(&pointer));
-            patch.merge_into(value.context(UNSAFE)?);
+            let pointer: String = address.steps.iter().flat_map(|step| ["/", step]).collect();
+            let value =
+                expected.get_mut(address.document).and_then(|root| root.pointer_mut(&pointer));
+            patch.merge_into(value.ok_or_else(unsafe_layout)?);
         }
-        let text = editor.finish().context(UNSAFE)?;
-        ensure!(documents::parse(&text).is_ok_and(|found| found == expected), UNSAFE);
+        let text = editor.finish().ok_or_else(unsafe_layout)?;
+        ensure!(documents::parse(&text).is_ok_and(|found| found == expected), unsafe_layout());
         Ok(text)
     }
 }
 
-const UNSAFE: &str = "its layout cannot be edited without changing something else; edit it by hand";
+fn unsafe_layout() -> Problem {
+    Problem::new("its layout cannot be edited without changing something else", "edit it by hand")
+}
 
 impl Patch {
     pub(crate) fn merge_into(&self, value: &mut Value) {
@@ -56,7 +60,7 @@ impl Patch {
         }
     }
 
-    /// On one line. With `"` for `quote`, it is JSON.
+    /// Writes the patch on one line. With `"` for `quote`, it is JSON.
     fn in_flow(&self, quote: &str) -> String {
         match self {
             // Bare digits would be a number, which kubectl also avoids.
@@ -65,7 +69,7 @@ impl Patch {
             }
             Self::Text(text) => format!("{quote}{text}{quote}"),
             Self::Fields(fields) => {
-                let entries: Vec<_> = fields.iter().map(|it| flow_entry(it, quote)).collect();
+                let entries: Vec<_> = fields.iter().map(|field| flow_entry(field, quote)).collect();
                 format!("{{{}}}", entries.join(", "))
             }
         }
@@ -76,13 +80,14 @@ fn flow_entry((key, patch): &(&str, Patch), quote: &str) -> String {
     format!("{quote}{key}{quote}: {}", patch.in_flow(quote))
 }
 
-/// Each line comes after its line break, so that it can follow a last line that has none.
+/// Writes an entry as a block. Each line begins with its break, since a last line may have none.
 fn block_entry((key, patch): &(&str, Patch), margin: &str, indent: usize) -> String {
     match patch {
         Patch::Text(_) => format!("{margin}{key}: {}", patch.in_flow("")),
         Patch::Fields(fields) => {
             let inner = format!("{margin}{:indent$}", "");
-            let lines: String = fields.iter().map(|it| block_entry(it, &inner, indent)).collect();
+            let lines: String =
+                fields.iter().map(|field| block_entry(field, &inner, indent)).collect();
             format!("{margin}{key}:{lines}")
         }
     }
@@ -95,13 +100,13 @@ struct Editor<'a> {
 }
 
 impl<'a> Editor<'a> {
-    /// The node, and by how much the file indents a mapping near it.
+    /// Finds the node, and by how much the file indents a mapping near it.
     fn find(&self, address: &Address) -> Result<(&'a Node, usize)> {
-        let mut node = self.tree.documents.get(address.document).context(UNSAFE)?;
+        let mut node = self.tree.documents.get(address.document).ok_or_else(unsafe_layout)?;
         let mut indent = USUAL_INDENT;
         for step in &address.steps {
             self.refuse_shared(node)?;
-            let child = self.own_child(node, step)?.context(UNSAFE)?;
+            let child = self.own_child(node, step)?.ok_or_else(unsafe_layout)?;
             if let ([[outer, _], ..], [[inner, _], ..]) = (node.entries(), child.entries())
                 && child.is_block()
             {
@@ -118,15 +123,21 @@ impl<'a> Editor<'a> {
             Shape::Alias => format!("is the alias {alias}"),
             _ => format!("is under the anchor {}", alias.replacen('*', "&", 1)),
         };
-        bail!("line {} {what}, so an edit would change other places too; write it out", node.line)
+        bail!(problem!(
+            format!("line {} {what}, so an edit would change other places too", node.line),
+            "write it out"
+        ))
     }
 
-    /// A key that is missing beside `<<` may be merged in, and a new one would hide all of it.
+    /// Finds a child. One that is missing beside `<<` may be merged in, and a new one would hide it.
     fn own_child(&self, node: &'a Node, step: &str) -> Result<Option<&'a Node>> {
         match (node.child(step), node.entry("<<")) {
             (None, Some([key, merged])) => {
                 let merged = self.tree.aliases.get(&merged.anchor).unwrap_or(&"other mappings");
-                bail!("line {} merges in {merged}, which may hold {step}; write it out", key.line)
+                bail!(problem!(
+                    format!("line {} merges in {merged}, which may hold {step}", key.line),
+                    "write it out"
+                ))
             }
             (child, _) => Ok(child),
         }
@@ -164,15 +175,18 @@ impl<'a> Editor<'a> {
         };
         match (patch, &value.shape) {
             (Patch::Text(_), Shape::Scalar(_)) => {
-                let quote =
-                    [value, key].map(|it| self.quote(it)).into_iter().find(|it| !it.is_empty());
+                let quote = [value, key]
+                    .map(|node| self.quote(node))
+                    .into_iter()
+                    .find(|quote| !quote.is_empty());
                 self.splices.push((value.range.clone(), patch.in_flow(quote.unwrap_or_default())));
             }
             (Patch::Fields(fields), _) if is_blank && mapping.is_block() => {
                 let blank = self.blank(key, value)?;
                 let end = self.line_end(blank.end);
                 let margin = self.margin(end, key.column + indent);
-                let lines = fields.iter().map(|it| block_entry(it, &margin, indent)).collect();
+                let lines =
+                    fields.iter().map(|field| block_entry(field, &margin, indent)).collect();
                 self.splices.extend([(blank, String::new()), (end..end, lines)]);
             }
             _ if is_blank => {
@@ -187,7 +201,7 @@ impl<'a> Editor<'a> {
     fn append(&mut self, mapping: &Node, field: &(&str, Patch), indent: usize) -> Result<()> {
         let mut entries = mapping.entries().iter().rev();
         let last = entries.find_map(|[key, value]| Some((key, self.end(key, value)?)));
-        let (key, end) = last.context(UNSAFE)?;
+        let (key, end) = last.ok_or_else(unsafe_layout)?;
         let margin = self.margin(end, key.column);
         let (at, text) = if mapping.is_block() {
             (self.line_end(end), block_entry(field, &margin, indent))
@@ -202,35 +216,39 @@ impl<'a> Editor<'a> {
     /// Where an entry's text ends. A `|` or `>` block has no clear end, as it owns blank lines.
     fn end(&self, key: &Node, value: &Node) -> Option<usize> {
         match &value.shape {
-            Shape::Null => self.blank(key, value).ok().map(|it| it.end),
+            Shape::Null => self.blank(key, value).ok().map(|blank| blank.end),
             Shape::Mapping(..) if value.is_block() => {
                 value.entries().last().and_then(|[key, value]| self.end(key, value))
             }
             Shape::Sequence(_, items) if value.is_block() => {
-                self.end(key, items.last().filter(|it| !matches!(it.shape, Shape::Null))?)
+                self.end(key, items.last().filter(|item| !matches!(item.shape, Shape::Null))?)
             }
             Shape::Lines => None,
             _ => Some(value.range.end),
         }
     }
 
-    /// From after the colon to the end of a `{}`, `~` or `null`, if one is written.
+    /// The range from after the colon to the end of a `{}`, `~` or `null`, if one is written.
     fn blank(&self, key: &Node, value: &Node) -> Result<Range<usize>> {
-        let rest = self.text[key.range.end..].trim_start().strip_prefix(':').context(UNSAFE)?;
+        let rest =
+            self.text[key.range.end..].trim_start().strip_prefix(':').ok_or_else(unsafe_layout)?;
         let start = self.text.len() - rest.len();
         let is_written = self.text[value.range.clone()].starts_with(['{', '~', 'n', 'N']);
         let blank = start..if is_written { value.range.end } else { start };
-        ensure!(self.text.get(blank.clone()).is_some_and(|it| !it.contains('#')), UNSAFE);
+        ensure!(
+            self.text.get(blank.clone()).is_some_and(|text| !text.contains('#')),
+            unsafe_layout()
+        );
         Ok(blank)
     }
 
     fn quote(&self, node: &Node) -> &'static str {
         let written = &self.text[node.range.clone()];
-        ["\"", "'"].into_iter().find(|it| written.starts_with(it)).unwrap_or_default()
+        ["\"", "'"].into_iter().find(|quote| written.starts_with(quote)).unwrap_or_default()
     }
 
     fn line_end(&self, from: usize) -> usize {
-        self.text[from..].find(['\r', '\n']).map_or(self.text.len(), |it| from + it)
+        self.text[from..].find(['\r', '\n']).map_or(self.text.len(), |offset| from + offset)
     }
 
     /// The line break that the file has before `near`, and then spaces up to `column`.
@@ -243,7 +261,7 @@ impl<'a> Editor<'a> {
         format!("{line_break}{:column$}", "")
     }
 
-    /// `None` if two splices overlap.
+    /// Applies the splices. It is `None` if two overlap.
     fn finish(mut self) -> Option<String> {
         self.splices.sort_by_key(|(range, _)| range.start);
         let (mut edited, mut done) = (String::new(), 0);

@@ -21,20 +21,22 @@ struct Kustomization {
     namespace: Option<String>,
 }
 
-/// By the real path of each file or directory that they include.
+/// The kustomizations, by the real path of each file or directory that they include.
 pub(crate) struct Kustomizations(BTreeMap<PathBuf, Vec<Kustomization>>);
 
 impl Kustomizations {
-    /// Those beside or above any of the files.
+    /// Reads the kustomizations beside or above any of the files.
     pub(crate) fn around(manifests: &[Manifest]) -> Result<Self> {
-        let paths = manifests.iter().filter_map(|it| std::path::absolute(it.path.as_ref()?).ok());
+        let paths =
+            manifests.iter().filter_map(|file| std::path::absolute(file.path.as_ref()?).ok());
         let parents: BTreeSet<_> =
-            paths.filter_map(|it| it.parent()?.canonicalize().ok()).collect();
-        let directories: BTreeSet<_> = parents.iter().flat_map(|it| it.ancestors()).collect();
+            paths.filter_map(|path| path.parent()?.canonicalize().ok()).collect();
+        let directories: BTreeSet<_> =
+            parents.iter().flat_map(|parent| parent.ancestors()).collect();
         let mut found = Self(BTreeMap::new());
         for directory in directories {
-            let mut files = FILE_NAMES.iter().map(|it| directory.join(it));
-            if let Some(file) = files.find(|it| it.is_file()) {
+            let mut files = FILE_NAMES.iter().map(|name| directory.join(name));
+            if let Some(file) = files.find(|file| file.is_file()) {
                 found.add(directory, &Manifest::read(Some(&file))?)?;
             }
         }
@@ -45,10 +47,10 @@ impl Kustomizations {
         let Some(fields) = file.documents.first() else { return Ok(()) };
         let namespace = namespace_in(fields).with_context(|| file.name())?.map(Into::into);
         let kustomization = Kustomization { directory: directory.into(), namespace };
-        let entries = INCLUDING.iter().filter_map(|it| fields[it].as_array()).flatten();
-        let paths = entries.filter_map(|it: &Value| it.as_str().or(it["path"].as_str()));
+        let entries = INCLUDING.iter().filter_map(|field| fields[field].as_array()).flatten();
+        let paths = entries.filter_map(|entry: &Value| entry.as_str().or(entry["path"].as_str()));
         // A URL or an inline patch is no path on this disk.
-        for path in paths.filter_map(|it| directory.join(it).canonicalize().ok()) {
+        for path in paths.filter_map(|path| directory.join(path).canonicalize().ok()) {
             self.0.entry(path).or_default().push(kustomization.clone());
         }
         Ok(())
@@ -56,7 +58,7 @@ impl Kustomizations {
 
     /// For each way in which the file is built, the namespace of the outermost layer that sets one.
     pub(crate) fn namespaces(&self, manifest: &Manifest) -> BTreeSet<Option<&str>> {
-        let Some(file) = manifest.path.as_ref().and_then(|it| it.canonicalize().ok()) else {
+        let Some(file) = manifest.path.as_ref().and_then(|path| path.canonicalize().ok()) else {
             return BTreeSet::new();
         };
         let (mut open, mut seen) = (vec![(file.as_path(), None)], BTreeSet::new());
@@ -66,8 +68,10 @@ impl Kustomizations {
                 namespaces.insert(inner);
                 continue;
             };
-            let outer = layers.iter().map(|it| (&*it.directory, it.namespace.as_deref().or(inner)));
-            open.extend(outer.filter(|it| seen.insert(*it)));
+            let outer = layers
+                .iter()
+                .map(|layer| (&*layer.directory, layer.namespace.as_deref().or(inner)));
+            open.extend(outer.filter(|layer| seen.insert(*layer)));
         }
         namespaces
     }

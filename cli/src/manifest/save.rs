@@ -10,6 +10,7 @@ use anyhow::{Context, Result, ensure};
 use tempfile::NamedTempFile;
 
 use super::Manifest;
+use crate::problem::{Problem, require};
 
 /// A file's next content, on the disk beside it. Dropping it changes nothing.
 pub(crate) struct Staged {
@@ -20,18 +21,21 @@ pub(crate) struct Staged {
 impl Manifest {
     pub(crate) fn stage(&self, text: &str) -> Result<Staged> {
         let stage = || {
-            let path = self.path.as_ref().context("it is not a file; name one with -f")?;
+            let path =
+                self.path.as_ref().context(Problem::new("it is not a file", "name one with -f"))?;
             ensure!(path.is_file(), "it is not a regular file");
             // A rename would replace a link, and not the file that it leads to.
             let target = path.canonicalize()?;
             let old = target.metadata()?;
             ensure!(!old.permissions().readonly(), "it is read-only");
-            let mark = self.mark.context(
-                "it is not UTF-8, so other bytes than the sizes would change; save it as UTF-8",
-            )?;
-            ensure!(
+            let mark = self.mark.context(Problem::new(
+                "it is not UTF-8, so other bytes than the sizes would change",
+                "save it as UTF-8",
+            ))?;
+            require!(
                 fs::read(&target)? == [mark, &self.text].concat().as_bytes(),
-                "it has changed since it was read; try again"
+                "it has changed since it was read",
+                "try again"
             );
             let mut next = NamedTempFile::new_in(target.parent().unwrap_or(Path::new(".")))?;
             next.write_all([mark, text].concat().as_bytes())?;

@@ -10,7 +10,7 @@ use serde_saphyr::granit_parser::{
 use super::documents::json_objects;
 
 pub(super) struct Tree<'a> {
-    /// Those that are not empty.
+    /// The documents that are not empty.
     pub(super) documents: Vec<Node>,
     /// For each anchor that is used, an alias of it, as in `*small`.
     pub(super) aliases: BTreeMap<usize, &'a str>,
@@ -69,7 +69,9 @@ impl<'a> Tree<'a> {
                 } => origin.node(span, anchor_id, Shape::Lines)?,
                 Event::Scalar { value, anchor_id, .. } => {
                     let is_null = matches!(&*value, "~" | "null" | "Null" | "NULL")
-                        && !span.slice(text).is_some_and(|it| it.starts_with(['"', '\'']));
+                        && !span
+                            .slice(text)
+                            .is_some_and(|written| written.starts_with(['"', '\'']));
                     let shape = if is_null { Shape::Null } else { Shape::Scalar(value.into()) };
                     origin.node(span, anchor_id, shape)?
                 }
@@ -92,7 +94,7 @@ impl<'a> Tree<'a> {
                 }
                 _ => continue,
             };
-            match open.last_mut().map(|it| &mut it.shape) {
+            match open.last_mut().map(|parent| &mut parent.shape) {
                 Some(Shape::Sequence(_, nodes) | Shape::Mapping(_, nodes)) => nodes.push(node),
                 _ if matches!(node.shape, Shape::Null) => {}
                 _ => self.documents.push(node),
@@ -111,14 +113,14 @@ impl Node {
         }
     }
 
-    /// Of a key that is given twice, the last counts.
+    /// Finds a key with its value. Of a key that is given twice, the last counts.
     pub(super) fn entry(&self, name: &str) -> Option<&[Self; 2]> {
         self.entries()
             .iter()
-            .rfind(|[key, _]| matches!(&key.shape, Shape::Scalar(it) if it == name))
+            .rfind(|[key, _]| matches!(&key.shape, Shape::Scalar(text) if text == name))
     }
 
-    /// By key, or in a sequence by index.
+    /// Finds a child by key, or in a sequence by index.
     pub(super) fn child(&self, step: &str) -> Option<&Self> {
         match &self.shape {
             Shape::Sequence(_, items) => items.get(step.parse::<usize>().ok()?),
@@ -144,7 +146,7 @@ impl Origin {
     }
 }
 
-/// Without comments, of which the parser would hold only a few in a row.
+/// Parses without comments, of which the parser would hold only a few in a row.
 pub(super) fn events(text: &str) -> impl Iterator<Item = Result<(Event<'_>, Span), ScanError>> {
     Parser::new_from_str_with_options(text, granit_parser::options! { emit_comments: false })
 }

@@ -12,8 +12,8 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::{
-    seed::{Seed, rows},
-    stage::{Ran, Stage, plugin},
+    fixtures::{Fixture, rows, sizing},
+    test_env::{Ran, TestEnv, plugin, run},
 };
 
 /// A kubeconfig with one context, which is the current one.
@@ -51,6 +51,13 @@ fn answering(answers: Vec<(u16, String)>) -> String {
     url
 }
 
+/// A Job's `WorkloadSizing`, as a server would list it.
+fn job(name: &str, status: &Value) -> Value {
+    let mut job = sizing("Job", name, status);
+    job["metadata"]["namespace"] = json!("default");
+    job
+}
+
 fn against(server: &str, arguments: &str) -> Ran {
     let folder = TempDir::new().unwrap();
     Ran::of(plugin(arguments).env("KUBECONFIG", kubeconfig(&folder, "only", server)))
@@ -58,10 +65,8 @@ fn against(server: &str, arguments: &str) -> Ran {
 
 #[test]
 fn a_missing_or_wrong_kubeconfig_is_named_with_its_fix() {
-    Ran::of(&mut plugin("status"))
-        .assert_fails(1, "no kubeconfig at /nonexistent/kubeconfig; name one");
-    Ran::of(&mut plugin("status --kubeconfig /absent"))
-        .assert_fails(1, "cannot read the kubeconfig /absent");
+    run("status").assert_fails(1, "no kubeconfig at /nonexistent/kubeconfig; name one");
+    run("status --kubeconfig /absent").assert_fails(1, "cannot read the kubeconfig /absent");
     against(&listen().1, "status --context prod")
         .assert_fails(1, "no context \"prod\"; it has only");
 
@@ -122,101 +127,86 @@ fn a_login_program_that_fails_is_named_and_its_output_is_not_shown() {
 /// It ends only at the last answer, which says that the user's rights are gone.
 #[test]
 fn a_watch_outlives_a_break_and_shows_what_changed_meanwhile() {
+    let entry = json!({
+        "at": "2027-01-15T08:00:00Z", "container": "app", "action": "Resized",
+        "from": "cpu 2/-, memory -/-", "to": "cpu 1/-, memory -/-",
+    });
+    let status = json!({"record": {"version": 1, "history": [entry]}});
     let list = |names: &[&str]| {
-        let sizing = |name: &&str| {
-            let entry = json!({
-                "at": "2027-01-15T08:00:00Z", "container": "app", "action": "Resized",
-                "from": "cpu 2/-, memory -/-", "to": "cpu 1/-, memory -/-",
-            });
-            json!({
-                "metadata": {"namespace": "default", "name": format!("job-{name}")},
-                "spec": {"workloadRef": {"kind": "Job", "name": name}, "policy": "p"},
-                "status": {"record": {"version": 1, "history": [entry]}},
-            })
-        };
-        let items: Vec<_> = names.iter().map(sizing).collect();
+        let items: Vec<_> = names.iter().map(|name| job(name, &status)).collect();
         (200, json!({"metadata": {"resourceVersion": "1"}, "items": items}).to_string())
     };
     let error = |code| (200, format!("{}\n", json!({"type": "ERROR", "object": {"code": code}})));
     let answers = vec![list(&["a"]), (500, "down".into()), list(&["a", "b"]), error(403)];
     let ran = against(&answering(answers), "history -w");
     ran.assert_fails(1, "warning: context only: trying again: ");
-    let workloads = ran.stdout.lines().filter_map(|it| it.split_whitespace().nth(1));
+    let workloads = ran.stdout.lines().filter_map(|line| line.split_whitespace().nth(1));
     assert!(workloads.eq(["WORKLOAD", "job/a", "job/b"]), "{ran:?}");
 }
 
 #[test]
 fn every_page_is_read_and_an_unreadable_object_does_not_hide_the_rest() {
-    let sizing = |name: &str, spec: Value| json!({"metadata": {"namespace": "default", "name": format!("job-{name}")}, "spec": spec});
-    let good =
-        |name| sizing(name, json!({"workloadRef": {"kind": "Job", "name": name}, "policy": "p"}));
+    let (good, mut bad) = (|name| job(name, &Value::Null), job("b", &Value::Null));
+    bad["spec"] = json!({});
     let pages = [
-        json!({"metadata": {"continue": "more"}, "items": [good("a"), sizing("b", json!({}))]}),
+        json!({"metadata": {"continue": "more"}, "items": [good("a"), bad]}),
         json!({"items": [good("c")]}),
         json!({"items": []}),
     ];
-    let ran = against(&answering(pages.map(|it| (200, it.to_string())).into()), "status");
+    let ran = against(&answering(pages.map(|page| (200, page.to_string())).into()), "status");
     ran.assert_fails(1, "cannot read workloadsizings default/job-b, so it is left out");
-    let workloads = ran.stdout.lines().filter_map(|it| it.split(' ').next());
+    let workloads = ran.stdout.lines().filter_map(|line| line.split(' ').next());
     assert!(workloads.eq(["WORKLOAD", "job/a", "job/c"]), "{ran:?}");
 }
 
 #[test]
 #[ignore = "needs an API server"]
 fn one_context_that_fails_leaves_the_others_printed() {
-    let (stage, folder) = (Stage::new(), TempDir::new().unwrap());
-    stage.apply(&Seed::new(&stage, "api", "").documents());
+    let (env, folder) = (TestEnv::new(), TempDir::new().unwrap());
+    env.apply(&Fixture::new(&env, "api", "").documents());
     let ((_silent, url), absent) = (listen(), folder.path().join("absent"));
     let bare = kubeconfig(&folder, "bare", &answering(vec![(404, String::new())]));
-    let merged = env::join_paths([absent, stage.kubeconfig(), bare]).unwrap();
-    let run = |arguments| Ran::of(plugin(arguments).env("KUBECONFIG", &merged));
+    let merged = env::join_paths([absent, env.kubeconfig(), bare]).unwrap();
+    let with_both = |arguments| Ran::of(plugin(arguments).env("KUBECONFIG", &merged));
 
-    let both = run("recommendations --all-contexts");
+    let both = with_both("recommendations --all-contexts");
     both.assert_fails(1, "error: context bare: the cluster does not serve");
-    let expected = format!("stage|{}|deployment/api|app|400m -> 100m|128Mi|D|80%", stage.namespace);
+    let expected = format!("test|{}|deployment/api|app|400m -> 100m|128Mi|D|80%", env.namespace);
     assert_eq!(rows(&both.stdout)[1..], [expected]);
-    let named = run("savings --context stage --context absent -o json");
+    let named = with_both("savings --context test --context absent -o json");
     named.assert_fails(1, "context absent: the kubeconfig has no context");
-    assert!(named.stdout.contains(r#""context": "stage""#));
+    assert!(named.stdout.contains(r#""context": "test""#));
 
     let mut explicit = plugin("status -A --kubeconfig");
-    explicit.arg(stage.kubeconfig()).env("KUBECONFIG", kubeconfig(&folder, "other", &url));
+    explicit.arg(env.kubeconfig()).env("KUBECONFIG", kubeconfig(&folder, "other", &url));
     let everywhere = Ran::of(&mut explicit).ok();
-    assert!(everywhere.starts_with("NAMESPACE") && everywhere.contains(&stage.namespace));
-    assert_eq!(stage.headroom("status -n kube-node-lease").ok(), "");
+    assert!(everywhere.starts_with("NAMESPACE") && everywhere.contains(&env.namespace));
+    assert_eq!(env.headroom("status -n kube-node-lease").ok(), "");
 }
 
 #[test]
 #[ignore = "needs an API server"]
 fn a_user_gets_what_their_rights_allow_and_is_told_what_they_lack() {
-    let stage = Stage::new();
-    stage.headroom("status --as tenant").assert_fails(1, "ask for a Role that allows it");
-    stage.headroom("status -A --as tenant").assert_fails(1, "or keep to one namespace");
+    let env = TestEnv::new();
+    env.headroom("status --as tenant").assert_fails(1, "ask for a Role that allows it");
+    env.headroom("status -A --as tenant").assert_fails(1, "or keep to one namespace");
 
-    let rights = "---
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata: {name: reader}
-rules: [{apiGroups: ['', headroom.dev], resources: ['*'], verbs: [list]}]
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata: {name: reader}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: reader}
-subjects: [{kind: Group, name: team}]
-";
-    stage.apply(&(rights.to_owned() + &Seed::new(&stage, "api", "").documents()));
-    let explained = stage.headroom("explain api --as tenant --as-group team");
+    env.grant(
+        "kind: Group, name: team",
+        "apiGroups: ['', headroom.dev], resources: ['*'], verbs: [list]",
+    );
+    env.apply(&Fixture::new(&env, "api", "").documents());
+    let explained = env.headroom("explain api --as tenant --as-group team");
     assert!(
         explained.stderr.contains("warning: settings from ClusterSizingDefaults are not known")
     );
     assert!(explained.ok().contains("you may not read all defaults"));
-    let watched = stage.headroom("recommendations -w --as tenant --as-group team");
+    let watched = env.headroom("recommendations -w --as tenant --as-group team");
     watched.assert_fails(1, "cannot watch resource \"workloadsizings\"");
     assert!(watched.stdout.contains("deployment/api"));
 
-    let mut config: Value = serde_json::from_slice(&fs::read(stage.kubeconfig()).unwrap()).unwrap();
+    let mut config: Value = serde_json::from_slice(&fs::read(env.kubeconfig()).unwrap()).unwrap();
     config["users"][0]["user"] = json!({"token": "expired"});
-    fs::write(stage.kubeconfig(), config.to_string()).unwrap();
-    stage.headroom("status").assert_fails(1, "does not accept your credentials; log in again");
+    fs::write(env.kubeconfig(), config.to_string()).unwrap();
+    env.headroom("status").assert_fails(1, "does not accept your credentials; log in again");
 }

@@ -5,17 +5,17 @@ use std::{fs, path::Path};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::stage::{Ran, Stage, plugin};
+use crate::{
+    fixtures::{self, condition, documents},
+    test_env::{Ran, TestEnv, plugin},
+};
 
 const WORKLOADS: &str = include_str!("../samples/workloads.yaml");
 
-/// Each container is its name, and its original and recommended CPU request. Memory stays.
-fn sizing(
-    kind: &str,
-    name: &str,
-    ready: &str,
-    containers: &[(&str, Option<&str>, &str)],
-) -> String {
+/// A name, with the original and the recommended CPU request. Memory stays.
+type Container = (&'static str, Option<&'static str>, &'static str);
+
+fn sizing(kind: &str, name: &str, ready: &str, containers: &[Container]) -> String {
     let recommendations = containers.iter().map(|(container, original, recommended)| {
         let size = |cpu| json!({"requests": cpu, "limits": {"memory": "3Gi"}});
         let original = size(original.map_or(json!({}), |cpu| json!({"cpu": cpu})));
@@ -26,41 +26,32 @@ fn sizing(
             "estimatedMonthlySavings": "1.00", "explanation": {"cpu": [], "memory": []},
         })
     });
-    let object = json!({
-        "apiVersion": "headroom.dev/v1alpha1", "kind": "WorkloadSizing",
-        "metadata": {"name": format!("{}-{name}", kind.to_lowercase())},
-        "spec": {"policy": "all", "workloadRef": {"kind": kind, "name": name}},
-        "status": {
-            "recommendations": recommendations.collect::<Vec<_>>(),
-            "conditions": [{
-                "type": "Ready", "status": ready, "reason": "Test", "message": "waiting for usage",
-                "lastTransitionTime": "2026-01-01T00:00:00Z",
-            }],
-        },
-    });
-    format!("---\n{object}\n")
+    let ready = condition("Ready", ready, "Test", "waiting for usage");
+    let status =
+        json!({"recommendations": recommendations.collect::<Value>(), "conditions": [ready]});
+    documents(&[fixtures::sizing(kind, name, &status)])
 }
 
 /// With the workloads in `shop.yaml` of the folder.
-fn shop() -> (Stage, TempDir) {
-    let (stage, folder) = (Stage::new(), TempDir::new().unwrap());
+fn shop() -> (TestEnv, TempDir) {
+    let (env, folder) = (TestEnv::new(), TempDir::new().unwrap());
     let api = [("app", Some("1"), "250m"), ("proxy", None, "20m"), ("injected", Some("1"), "5m")];
     let sizings = [
         sizing("Deployment", "api", "True", &api),
         sizing("CronJob", "nightly", "True", &[("job", None, "2")]),
         sizing("Deployment", "young", "False", &[("app", Some("1"), "1m")]),
     ];
-    stage.apply(&[WORKLOADS, &sizings.concat()].concat());
+    env.apply(&[WORKLOADS, &sizings.concat()].concat());
     fs::write(folder.path().join("shop.yaml"), WORKLOADS).unwrap();
-    (stage, folder)
+    (env, folder)
 }
 
-fn within(folder: &Path, stage: &Stage, arguments: &str) -> Ran {
-    Ran::of(stage.command(arguments).current_dir(folder))
+fn within(folder: &Path, env: &TestEnv, arguments: &str) -> Ran {
+    Ran::of(env.command(arguments).current_dir(folder))
 }
 
-fn write(folder: &Path, stage: &Stage, path: &str) -> Ran {
-    within(folder, stage, &format!("diff -f {path} --write -n {}", stage.namespace))
+fn write(folder: &Path, env: &TestEnv, path: &str) -> Ran {
+    within(folder, env, &format!("diff -f {path} --write -n {}", env.namespace))
 }
 
 /// A base with the workloads, and an overlay for each of `overlays`, named after its namespace.
@@ -91,54 +82,57 @@ fn resized() -> String {
 #[test]
 #[ignore = "needs an API server"]
 fn a_difference_lasts_until_the_written_file_is_applied() {
-    let (stage, folder) = shop();
-    let live = stage.headroom("diff");
+    let (env, folder) = shop();
+    let live = env.headroom("diff");
     live.assert_fails(1, "deployment/young has no recommendation yet: waiting for usage");
-    let changes: Vec<_> =
-        live.stdout.lines().filter(|it| it.starts_with(['-', '+']) && it.contains("cpu")).collect();
+    let changes: Vec<_> = live
+        .stdout
+        .lines()
+        .filter(|line| line.starts_with(['-', '+']) && line.contains("cpu"))
+        .collect();
     assert_eq!(
         changes,
         ["+      cpu: \"2\"", "-      cpu: \"1\"", "+      cpu: 250m", "+      cpu: 20m"]
     );
-    assert!(!stage.headroom("diff api --min-change 80").stdout.contains("250m"));
-    stage.headroom("diff nothing").assert_fails(2, "knows no workload nothing");
+    assert!(!env.headroom("diff api --min-change 80").stdout.contains("250m"));
+    env.headroom("diff nothing").assert_fails(2, "knows no workload nothing");
 
     let file = folder.path().join("shop.yaml");
     let windows = |text: &str| format!("\u{feff}{}", text.replace('\n', "\r\n"));
     fs::write(&file, windows(WORKLOADS)).unwrap();
-    assert_eq!(within(folder.path(), &stage, "diff -f shop.yaml").code, 1);
+    assert_eq!(within(folder.path(), &env, "diff -f shop.yaml").code, 1);
     assert_eq!(fs::read_to_string(&file).unwrap(), windows(WORKLOADS));
-    within(folder.path(), &stage, "diff -f . -n other").assert_fails(2, "no policy covers any");
-    write(folder.path(), &stage, ".").ok();
+    within(folder.path(), &env, "diff -f . -n other").assert_fails(2, "no policy covers any");
+    write(folder.path(), &env, ".").ok();
     assert_eq!(fs::read_to_string(&file).unwrap(), windows(&resized()));
-    assert_eq!(within(folder.path(), &stage, "diff -f shop.yaml").ok(), "");
+    assert_eq!(within(folder.path(), &env, "diff -f shop.yaml").ok(), "");
 
-    stage.kubectl(&["apply", "--server-side", "--force-conflicts", "-f", file.to_str().unwrap()]);
-    assert_eq!(stage.headroom("diff").ok(), "");
+    env.kubectl(&["apply", "--server-side", "--force-conflicts", "-f", file.to_str().unwrap()]);
+    assert_eq!(env.headroom("diff").ok(), "");
 }
 
 #[test]
 #[ignore = "needs an API server"]
 fn kustomize_gives_the_same_objects_as_an_edit_of_the_file() {
-    let (stage, folder) = shop();
+    let (env, folder) = shop();
     let build = |workloads: &str, components: &str| -> Vec<Value> {
         let kustomization =
             format!("namespace: shop\nresources: [shop.yaml]\ncomponents: [{components}]");
         fs::write(folder.path().join("kustomization.yaml"), kustomization).unwrap();
         fs::write(folder.path().join("shop.yaml"), workloads).unwrap();
-        let built = stage.kubectl(&["kustomize", folder.path().to_str().unwrap()]);
+        let built = env.kubectl(&["kustomize", folder.path().to_str().unwrap()]);
         let mut objects: Vec<Value> = serde_saphyr::from_multiple(&built).unwrap();
-        objects.sort_by_key(|it| it["kind"].to_string());
+        objects.sort_by_key(|object| object["kind"].to_string());
         objects
     };
     fs::create_dir(folder.path().join("sizes")).unwrap();
-    let component = stage.headroom("diff --kustomize").ok();
+    let component = env.headroom("diff --kustomize").ok();
     fs::write(folder.path().join("sizes/kustomization.yaml"), &component).unwrap();
     assert_eq!(build(WORKLOADS, "sizes"), build(&resized(), ""));
 
     // Once it is deployed there is no difference, but an empty component would undo the sizes.
-    stage.apply(&resized());
-    assert_eq!(stage.headroom("diff --kustomize").ok(), component);
+    env.apply(&resized());
+    assert_eq!(env.headroom("diff --kustomize").ok(), component);
 }
 
 #[test]
@@ -147,9 +141,9 @@ fn kustomize_gives_the_same_objects_as_an_edit_of_the_file() {
 fn one_file_that_cannot_be_edited_leaves_all_as_they_were() {
     use std::os::unix::fs::{PermissionsExt, symlink};
 
-    let (stage, _) = shop();
+    let (env, _) = shop();
     let folder = TempDir::new().unwrap();
-    let [first, second, link] = ["a.yaml", "b.yaml", "link"].map(|it| folder.path().join(it));
+    let [first, second, link] = ["a.yaml", "b.yaml", "link"].map(|name| folder.path().join(name));
     let (api, job) = WORKLOADS.split_once("---\n").unwrap();
     fs::write(&first, api).unwrap();
     let shared = job.replace(
@@ -164,14 +158,14 @@ fn one_file_that_cannot_be_edited_leaves_all_as_they_were() {
     ] {
         fs::write(&second, text).unwrap();
         fs::set_permissions(&second, PermissionsExt::from_mode(mode)).unwrap();
-        write(folder.path(), &stage, ".").assert_fails(2, cause);
-        assert_eq!([&first, &second].map(|it| fs::read_to_string(it).unwrap()), [api, text]);
+        write(folder.path(), &env, ".").assert_fails(2, cause);
+        assert_eq!([&first, &second].map(|file| fs::read_to_string(file).unwrap()), [api, text]);
         assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 2);
     }
 
     fs::set_permissions(&second, PermissionsExt::from_mode(0o640)).unwrap();
     symlink(&second, &link).unwrap();
-    write(folder.path(), &stage, "link").ok();
+    write(folder.path(), &env, "link").ok();
     assert!(link.is_symlink() && resized().ends_with(&fs::read_to_string(&second).unwrap()));
     assert_eq!(second.metadata().unwrap().permissions().mode() & 0o777, 0o640);
 }
@@ -192,7 +186,7 @@ fn nothing_is_written_while_the_namespace_is_in_doubt() {
 #[test]
 #[ignore = "needs an API server"]
 fn the_sizes_come_from_the_namespace_that_kustomize_sets() {
-    let ((staging, _), prod) = (shop(), Stage::new());
+    let ((staging, _), prod) = (shop(), TestEnv::new());
     prod.apply(&sizing("Deployment", "api", "True", &[("app", Some("1"), "7")]));
     let [ours, theirs] = [&*staging.namespace, &*prod.namespace];
     for (base, overlays, flags) in [

@@ -1,41 +1,54 @@
 //! `doctor`, on a cluster that lacks nearly everything.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::{control::CONTROLLER, seed::Seed, stage::Stage};
+use crate::{
+    fixtures::{Fixture, condition, controller, documents, sizing, workload},
+    test_env::{TestEnv, assert_has},
+};
 
 /// Each finding as `check verdict: message`.
-fn findings(stage: &Stage, flags: &str) -> (i32, String) {
-    let ran = stage.headroom(&format!(
-        "doctor -o json -n {0} --headroom-namespace {0} {flags}",
-        stage.namespace
-    ));
+fn findings(env: &TestEnv, flags: &str) -> (i32, String) {
+    let places = format!("-n {0} --headroom-namespace {0}", env.namespace);
+    let ran = env.headroom(&format!("doctor -o json {places} {flags}"));
     let report: Value = serde_json::from_str(&ran.stdout).unwrap_or_else(|_| panic!("{ran:#?}"));
-    let lines = report["items"].as_array().unwrap().iter().map(|it| {
-        assert_eq!(it["fix"].is_null(), it["verdict"] == "ok", "{it}");
+    let lines = report["items"].as_array().unwrap().iter().map(|item| {
+        assert_eq!(item["fix"].is_null(), item["verdict"] == "ok", "{item}");
         let [check, verdict, message] =
-            ["check", "verdict", "message"].map(|key| it[key].as_str().unwrap());
+            ["check", "verdict", "message"].map(|key| item[key].as_str().unwrap());
         format!("{check} {verdict}: {message}")
     });
     (ran.code, lines.collect::<Vec<_>>().join("\n"))
 }
 
-#[track_caller]
-fn assert_has(findings: &str, parts: &[&str]) {
-    for part in parts {
-        assert!(findings.contains(part), "no {part:?} in\n{findings}");
-    }
-}
-
 #[test]
 #[ignore = "needs an API server"]
 fn faults_are_named_with_their_causes() {
-    let stage = Stage::new();
-    stage.apply(
-        &CONTROLLER.replace("image: headroom", "image: headroom, args: [--without=hpa-tuning]"),
+    let env = TestEnv::new();
+    env.apply(&controller("[--without=hpa-tuning]"));
+    let mut web = workload(
+        "Deployment",
+        "web",
+        "{name: app, image: app, resources: {requests: {cpu: 100m}}}",
     );
+    web["spec"]["paused"] = json!(true);
+    let conditions = [
+        condition(
+            "SourceAvailable",
+            "False",
+            "Unreachable",
+            "cannot reach Prometheus; check its address",
+        ),
+        condition(
+            "Degraded",
+            "True",
+            "CrashLoop",
+            "a container keeps exiting in 1 pod; look at its log",
+        ),
+    ];
+    env.apply(&documents(&[web, sizing("Deployment", "web", &json!({"conditions": conditions}))]));
     // The sidecar is in the pod alone, as if injected.
-    stage.apply(
+    env.apply(
         "
 apiVersion: v1
 kind: Pod
@@ -45,16 +58,6 @@ spec:
     - {name: app, image: app, resources: {requests: {cpu: 100m}}}
     - {name: proxy, image: proxy}
 ---
-apiVersion: apps/v1
-kind: Deployment
-metadata: {name: web}
-spec:
-  paused: true
-  selector: {matchLabels: {app: web}}
-  template:
-    metadata: {labels: {app: web}}
-    spec: {containers: [{name: app, image: app, resources: {requests: {cpu: 100m}}}]}
----
 apiVersion: autoscaling/v2
 kind: HorizontalPodAutoscaler
 metadata: {name: web, annotations: {headroom.dev/auto-tune: 'true'}}
@@ -62,20 +65,9 @@ spec:
   scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: web}
   maxReplicas: 2
   metrics: [{type: Resource, resource: {name: cpu, target: {type: Utilization, averageUtilization: 50}}}]
----
-apiVersion: headroom.dev/v1alpha1
-kind: WorkloadSizing
-metadata: {name: deployment-web}
-spec: {workloadRef: {kind: Deployment, name: web}, policy: web}
-status:
-  conditions:
-    - {type: SourceAvailable, status: 'False', reason: Unreachable, lastTransitionTime: '2020-01-01T00:00:00Z',
-       message: 'cannot reach Prometheus; check its address'}
-    - {type: Degraded, status: 'True', reason: CrashLoop, lastTransitionTime: '2020-01-01T00:00:00Z',
-       message: 'a container keeps exiting in 1 pod; look at its log'}
 ",
     );
-    let (code, found) = findings(&stage, "");
+    let (code, found) = findings(&env, "");
     assert_eq!(code, 3);
     assert_has(
         &found,
@@ -100,20 +92,11 @@ status:
 #[test]
 #[ignore = "needs an API server"]
 fn a_check_that_the_user_may_not_make_does_not_pass() {
-    let (code, found) = findings(&Stage::new(), "--as nobody");
+    let (code, found) = findings(&TestEnv::new(), "--as nobody");
     assert_eq!(code, 1, "{found}");
-    for check in [
-        "controller",
-        "rbac",
-        "webhook",
-        "agents",
-        "kernels",
-        "policies",
-        "workloads",
-        "prometheus",
-        "hpa",
-        "karpenter",
-    ] {
+    let checks =
+        "controller rbac webhook agents kernels policies workloads prometheus hpa karpenter";
+    for check in checks.split(' ') {
         assert_has(&found, &[&format!("{check} unchecked")]);
         assert!(!found.contains(&format!("{check} ok")), "{found}");
     }
@@ -123,27 +106,36 @@ fn a_check_that_the_user_may_not_make_does_not_pass() {
 #[test]
 #[ignore = "needs an API server"]
 fn under_karpenter_a_workload_whose_new_pods_start_larger_gets_a_warning() {
-    let stage = Stage::new();
+    let env = TestEnv::new();
     let boosted =
         "updateStrategy: {type: Auto}, cpu: {startupBoost: {multiplier: '2', duration: 1m}}";
-    let mut once = Seed::new(&stage, "once", "updateStrategy: {type: OneShot}");
+    let mut once = Fixture::new(&env, "once", "updateStrategy: {type: OneShot}");
     once.advice[0]["current"] = once.advice[0]["next"].clone();
-    let seeds = [
-        Seed::new(&stage, "boosted", boosted),
+    let auto = "updateStrategy: {type: Auto}";
+    let (mut cut, mut whole) = (Fixture::new(&env, "cut", auto), Fixture::new(&env, "whole", auto));
+    cut.advice[0]["current"] = cut.advice[0]["next"].clone();
+    let guaranteed = |cpu| json!({"requests": {"cpu": cpu, "memory": "1Gi"}, "limits": {"cpu": cpu, "memory": "1Gi"}});
+    (whole.advice[0]["original"], whole.advice[0]["current"]) = (guaranteed("2"), guaranteed("1"));
+    let fixtures = [
+        Fixture::new(&env, "boosted", boosted),
         once,
-        Seed::new(&stage, "plain", "updateStrategy: {type: Auto}"),
+        Fixture::new(&env, "plain", auto),
+        cut,
+        whole,
     ];
-    let node = format!("{{name: {}, labels: {{karpenter.sh/nodepool: default}}}}", stage.namespace);
-    stage.apply(&seeds.each_ref().map(Seed::documents).concat());
-    stage.apply(&format!("{{apiVersion: v1, kind: Node, metadata: {node}}}"));
-    let (_, found) = findings(&stage, "");
-    stage.kubectl(&["delete", "node", &stage.namespace]);
+    let node = format!("{{name: {}, labels: {{karpenter.sh/nodepool: default}}}}", env.namespace);
+    env.apply(&fixtures.each_ref().map(Fixture::documents).concat());
+    env.apply(&format!("{{apiVersion: v1, kind: Node, metadata: {node}}}"));
+    let (_, found) = findings(&env, "");
+    env.kubectl(&["delete", "node", &env.namespace]);
     assert_has(
         &found,
         &[
             "deployment-boosted: new pods start larger, since they get a startup boost",
             "deployment-once: new pods start larger, since OneShot",
+            "deployment-whole: new pods start larger, since whole cores",
         ],
     );
-    assert!(!found.contains("deployment-plain: new pods"), "{found}");
+    let found = found.lines().filter(|line| line.starts_with("karpenter")).collect::<String>();
+    assert!(!found.contains("deployment-plain") && !found.contains("deployment-cut"), "{found}");
 }

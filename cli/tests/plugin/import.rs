@@ -1,20 +1,11 @@
 //! `import`, from files and from a cluster.
 
-use std::fs;
-
 use serde_json::{Value, json};
-use tempfile::NamedTempFile;
 
-use crate::stage::{Ran, Stage, plugin};
+use crate::test_env::{Ran, TestEnv, file, plugin};
 
 const VPA: &str = include_str!("../samples/vpa.yaml");
 const ATTUNE: &str = include_str!("../samples/attune.yaml");
-
-fn file(content: impl AsRef<[u8]>) -> NamedTempFile {
-    let file = NamedTempFile::new().unwrap();
-    fs::write(&file, content).unwrap();
-    file
-}
 
 fn import(flags: &str, input: impl AsRef<[u8]>) -> Ran {
     Ran::of(plugin(&format!("import -f - {flags}")).stdin(file(input).reopen().unwrap()))
@@ -25,7 +16,7 @@ fn objects(yaml: &str) -> Vec<Value> {
 }
 
 fn modes(yaml: &str) -> Value {
-    objects(yaml).iter().map(|it| it["spec"]["updateStrategy"]["type"].clone()).collect()
+    objects(yaml).iter().map(|object| object["spec"]["updateStrategy"]["type"].clone()).collect()
 }
 
 #[test]
@@ -98,10 +89,9 @@ fn every_field_that_attune_shares_is_kept() {
 #[test]
 fn every_field_that_is_dropped_is_named_and_no_credential_is_shown() {
     let ran = import("", ATTUNE);
-    let dropped = ran
-        .stderr
-        .lines()
-        .filter_map(|it| Some(it.strip_prefix("  dropped spec.")?.split_once(':')?.0));
+    let lines = ran.stderr.lines();
+    let dropped =
+        lines.filter_map(|line| Some(line.strip_prefix("  dropped spec.")?.split_once(':')?.0));
     let expected = [
         "metricsSource.prometheus.headers.Authorization",
         "cpu.decreaseUsageMarginPercent",
@@ -190,7 +180,7 @@ fn text_beyond_64_mib_is_read_unless_aliases_make_it() {
     assert_eq!(import("", large + VPA).ok(), import("", VPA).ok());
 
     let repeated = format!("a: &a {mebibyte}\nb: [{}]", "*a, ".repeat(100));
-    let doubling = (0..40).map(|it| format!("a{0}: &a{0} [*a{it}, *a{it}]", it + 1));
+    let doubling = (0..40).map(|level| format!("a{0}: &a{0} [*a{level}, *a{level}]", level + 1));
     let doubling = format!("a0: &a0 x\n{}", doubling.collect::<Vec<_>>().join("\n"));
     for file in [repeated, doubling] {
         import("", file).assert_fails(1, "its aliases stand for over");
@@ -222,21 +212,19 @@ fn an_object_that_would_be_wrong_is_left_out_and_the_rest_go_on() {
 #[test]
 #[ignore = "needs an API server"]
 fn the_api_server_accepts_what_comes_from_files_and_from_the_cluster() {
-    let stage = Stage::new();
+    let env = TestEnv::new();
     let accept = |yaml: String| {
         let file = file(yaml);
         let path = file.path().to_str().unwrap();
-        stage
-            .kubectl(&["create", "--dry-run=server", "--validate=strict", "-f", path])
-            .lines()
-            .count()
+        let made = env.kubectl(&["create", "--dry-run=server", "--validate=strict", "-f", path]);
+        made.lines().count()
     };
     for flags in ["", "--keep-mode"] {
         assert_eq!(accept(import(flags, format!("{VPA}---\n{ATTUNE}")).ok()), 5);
     }
 
-    stage.headroom("import").assert_fails(1, "found no VerticalPodAutoscaler");
-    stage.apply(
+    env.headroom("import").assert_fails(1, "found no VerticalPodAutoscaler");
+    env.apply(
         "
         apiVersion: apiextensions.k8s.io/v1
         kind: CustomResourceDefinition
@@ -252,15 +240,15 @@ fn the_api_server_accepts_what_comes_from_files_and_from_the_cluster() {
               schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}
         ",
     );
-    stage.kubectl(&["wait", "--for=condition=Established", "crd/attunepolicies.attune.io"]);
+    env.kubectl(&["wait", "--for=condition=Established", "crd/attunepolicies.attune.io"]);
     // By its URL, since discovery may lag behind a new kind.
-    let url = format!("/apis/attune.io/v1alpha1/namespaces/{}/attunepolicies", stage.namespace);
+    let url = format!("/apis/attune.io/v1alpha1/namespaces/{}/attunepolicies", env.namespace);
     let policy = file(objects(ATTUNE)[0]["items"][2].to_string());
-    stage.kubectl(&["create", "--raw", &url, "-f", policy.path().to_str().unwrap()]);
-    let live = stage.headroom("import").ok();
+    env.kubectl(&["create", "--raw", &url, "-f", policy.path().to_str().unwrap()]);
+    let live = env.headroom("import").ok();
     assert_eq!(
         objects(&live)[0],
-        objects(&import(&format!("-n {}", stage.namespace), ATTUNE).ok())[2]
+        objects(&import(&format!("-n {}", env.namespace), ATTUNE).ok())[2]
     );
     assert_eq!(accept(live), 1);
 }

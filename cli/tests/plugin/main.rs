@@ -2,17 +2,17 @@
 
 #![cfg(test)]
 
+mod command_line;
 mod connecting;
 mod control;
 mod diff;
 mod doctor;
-mod grammar;
+mod fixtures;
 mod import;
 mod listings;
 mod live;
-mod outlook;
+mod preview;
 mod report;
-mod seed;
-mod stage;
+mod test_env;
 mod watching;
 mod wizard;

@@ -8,17 +8,13 @@ use headroom_model::{
     Timestamp, Usage,
 };
 use headroom_sizing::{
-    facts::{WorkloadId, WorkloadKind},
-    outcome::{
-        Activity, Advice, Grade, Hold, OutOfReach, PodCounts, Raises, Reach, Requests,
-        WorkloadStatus,
-    },
+    outcome::{Advice, Grade, Hold, OutOfReach, Raises, Reach, Requests},
     profile::{self, Profile},
     recommend::{Subject, recommend},
-    record::{Action, HistoryEntry, Slot, Symptom, WorkloadRecord},
+    record::{Action, HistoryEntry, Slot, Symptom},
 };
 
-use crate::stage::Stage;
+use crate::{fixtures, test_env::TestEnv};
 
 /// Two pods that have used 200m and 300Mi for some hours.
 struct Workload {
@@ -62,14 +58,14 @@ impl Workload {
     }
 
     fn document(&self, namespace: &str) -> String {
-        let now = Timestamp::from_unix_seconds(jiff::Timestamp::now().as_second().unsigned_abs());
+        let now = headroom_api::native::timestamp(jiff::Timestamp::now());
         let (size, profile) = (self.size, self.profile(now));
         let subject = Subject { current: size, original: size, ..Subject::default() };
         let recommendation =
             recommend(&profile, &subject, &built_in_settings().containers.tuning, now).unwrap();
-        let both = |it: Size| Capacity {
-            cpu: it.cpu.request.unwrap_or_default().scale(2.0),
-            memory: it.memory.request.unwrap_or_default().scale(2.0),
+        let both = |size: Size| Capacity {
+            cpu: size.cpu.request.unwrap_or_default().scale(2.0),
+            memory: size.memory.request.unwrap_or_default().scale(2.0),
         };
         let [original, reachable] = [size, recommendation.settled].map(both);
         let requests = Requests { original, current: original, reachable, ..Requests::default() };
@@ -96,33 +92,13 @@ impl Workload {
         };
         let slot = Slot { container: self.container.into(), class: None };
         let action = Action::Reverted(Symptom::Harm(Harm::Throttled));
-        let revert = HistoryEntry {
-            at: now,
-            container: slot.container.clone(),
-            action,
-            from: size,
-            to: size,
-        };
-        let status = WorkloadStatus {
-            id: WorkloadId {
-                namespace: namespace.into(),
-                kind: WorkloadKind::Deployment,
-                name: self.name.into(),
-            },
-            activity: Activity::Recommending,
-            degraded: false,
-            backoff: 1,
-            pods: PodCounts { running: 2, unguarded: self.unguarded, ..PodCounts::default() },
-            held: Vec::new(),
-            advice: [(slot.clone(), advice)].into(),
-            record: WorkloadRecord {
-                history: self.reverted.then_some(revert).into_iter().collect(),
-                ..WorkloadRecord::default()
-            },
-            checkpoints: [(slot, profile.checkpoint())].into(),
-            expired: Vec::new(),
-            unreadable: [].into(),
-        };
+        let container = slot.container.clone();
+        let revert = HistoryEntry { at: now, container, action, from: size, to: size };
+        let mut status = fixtures::status(namespace, self.name);
+        status.pods.unguarded = self.unguarded;
+        status.advice = [(slot.clone(), advice)].into();
+        status.record.history = self.reverted.then_some(revert).into_iter().collect();
+        status.checkpoints = [(slot, profile.checkpoint())].into();
         let mut sizing = WorkloadSizing::for_workload(&status.id, "all");
         sizing.status = Some(sizing.next_status(&status, None, now));
         format!("---\n{}\n", serde_json::to_string(&sizing).unwrap())
@@ -132,8 +108,8 @@ impl Workload {
 #[test]
 #[ignore = "needs an API server"]
 fn each_workload_gets_its_verdict_and_its_reason() {
-    let stage = Stage::new();
-    assert!(stage.headroom("report -o -").ok().contains("No workloads yet"));
+    let env = TestEnv::new();
+    assert!(env.headroom("report -o -").ok().contains("No workloads yet"));
 
     let with_memory = |request, limit| Size {
         memory: Allotment::new(Bytes::mib(request), Bytes::mib(limit)),
@@ -149,12 +125,14 @@ fn each_workload_gets_its_verdict_and_its_reason() {
         (Workload { name: "kept", ..ROOMY }, "safe", "set memory.allowDecrease"),
         (Workload { name: "odd", container: "<img src=x>", ..ROOMY }, "safe", "&lt;img src=x&gt;"),
     ];
-    stage.apply(&cases.each_ref().map(|it| it.0.document(&stage.namespace)).concat());
-    let page = stage.headroom("report -o -").ok();
+    env.apply(&cases.each_ref().map(|case| case.0.document(&env.namespace)).concat());
+    let page = env.headroom("report -o -").ok();
 
     for (workload, verdict, reason) in &cases {
-        let mut rows = page.split("<details class=\"").filter_map(|it| it.split_once("</details>"));
-        let (row, _) = rows.find(|it| it.0.contains(&format!("<b>{}</b>", workload.name))).unwrap();
+        let mut rows =
+            page.split("<details class=\"").filter_map(|rest| rest.split_once("</details>"));
+        let (row, _) =
+            rows.find(|row| row.0.contains(&format!("<b>{}</b>", workload.name))).unwrap();
         assert!(row.starts_with(verdict) && row.contains(reason), "{row}");
         assert_eq!(row.matches("<svg").count(), 2);
     }

@@ -2,20 +2,18 @@
 
 use std::{fs, process::Command};
 
-use serde_json::{Value, json};
-use tempfile::{NamedTempFile, TempDir};
+use serde_json::json;
+use tempfile::TempDir;
 
-use crate::stage::{Ran, Stage, plugin};
+use crate::{
+    fixtures::yaml,
+    test_env::{Ran, TestEnv, file, plugin},
+};
 
 /// `answers` have commas between them.
 fn answer(mut wizard: Command, answers: &str) -> Ran {
-    let file = NamedTempFile::new().unwrap();
-    fs::write(&file, format!("{answers},").replace(',', "\r\n")).unwrap();
+    let file = file(format!("{answers},").replace(',', "\r\n"));
     Ran::of(wizard.stdin(file.reopen().unwrap()))
-}
-
-fn policy(yaml: &str) -> Value {
-    serde_saphyr::from_str(yaml).unwrap()
 }
 
 #[test]
@@ -25,7 +23,7 @@ fn with_no_cluster_the_defaults_give_a_policy_that_only_recommends() {
         "metadata": {"name": "db", "namespace": "shop"},
         "spec": {"targetRef": {"kind": "StatefulSet", "name": "db"}, "updateStrategy": {"type": "Recommend"}},
     });
-    assert_eq!(policy(&answer(plugin("wizard -n shop"), "sts/db,,,,,,,").ok()), expected);
+    assert_eq!(yaml(&answer(plugin("wizard -n shop"), "sts/db,,,,,,,").ok()), expected);
 }
 
 #[test]
@@ -58,22 +56,22 @@ fn a_file_is_never_overwritten_and_the_answers_are_not_lost() {
     second.assert_fails(1, "web-sizing.yaml exists");
     let saved = fs::read_to_string(folder.path().join("web-sizing.yaml")).unwrap();
     let modes =
-        [saved, second.stdout].map(|it| policy(&it)["spec"]["updateStrategy"]["type"].take());
+        [saved, second.stdout].map(|text| yaml(&text)["spec"]["updateStrategy"]["type"].take());
     assert_eq!(modes, ["Observe", "Auto"]);
 }
 
 #[test]
 #[ignore = "needs an API server"]
 fn a_listed_workload_gets_one_policy_and_no_second() {
-    let stage = Stage::new();
-    stage.apply(include_str!("../samples/workloads.yaml"));
-    answer(stage.command("wizard"), "1,canary,25%,generic,yes,y,0.5,2Gi,apply").ok();
+    let env = TestEnv::new();
+    env.apply(include_str!("../samples/workloads.yaml"));
+    answer(env.command("wizard"), "1,canary,25%,generic,yes,y,0.5,2Gi,apply").ok();
     let expected = json!({
         "targetRef": {"kind": "Deployment", "name": "api"},
         "updateStrategy": {"type": "Canary", "canary": {"percentage": 25}},
         "cpu": {"controlledValues": "RequestsAndLimits", "maxAllowed": "0.5"},
         "memory": {"controlledValues": "RequestsAndLimits", "maxAllowed": "2Gi", "allowDecrease": true},
     });
-    answer(stage.command("wizard"), "api,auto,,,,,,apply").assert_fails(1, "the policy api exists");
-    assert_eq!(stage.get("sizingpolicy/api")["spec"], expected);
+    answer(env.command("wizard"), "api,auto,,,,,,apply").assert_fails(1, "the policy api exists");
+    assert_eq!(env.get("sizingpolicy/api")["spec"], expected);
 }

@@ -5,7 +5,8 @@ fn edit(text: &str) -> Result<String> {
     let cpu = |amount: &str| Patch::Fields(vec![("cpu", Patch::Text(amount.into()))]);
     let resources = Patch::Fields(vec![("requests", cpu("250m")), ("limits", cpu("2"))]);
     let manifest = Manifest::parse(None, text.as_bytes())?;
-    let document = manifest.documents.iter().position(|it| it.get("c").is_some()).unwrap();
+    let document =
+        manifest.documents.iter().position(|document| document.get("c").is_some()).unwrap();
     let address = Address { document, steps: vec!["c".into()] };
     manifest.edited(&[(address, Patch::Fields(vec![("resources", resources)]))])
 }
@@ -14,7 +15,7 @@ fn edit(text: &str) -> Result<String> {
 #[track_caller]
 fn assert_edit(before: &str, after: &str) {
     for line_break in ["\n", "\r\n", "\r"] {
-        let [before, after] = [before, after].map(|it| it.replace('\n', line_break));
+        let [before, after] = [before, after].map(|text| text.replace('\n', line_break));
         assert_eq!(edit(&before).unwrap(), after);
         assert_eq!(edit(before.trim_end()).unwrap(), after.trim_end());
     }

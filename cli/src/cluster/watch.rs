@@ -1,0 +1,97 @@
+//! Keeps a copy of one kind's objects with kube's reflector, and reports when the watch breaks.
+
+use futures::{FutureExt, StreamExt, stream::LocalBoxStream};
+use itertools::Itertools;
+use kube::{
+    Resource, ResourceExt,
+    core::DeserializeGuard,
+    runtime::{
+        WatchStreamExt,
+        reflector::{self, Store},
+        watcher::{self, Event},
+    },
+};
+
+use super::{Cluster, Object, full_name};
+use crate::problem::Problem;
+
+/// What an event changed in the store.
+pub(crate) enum Changed {
+    Nothing,
+    Namespace(String),
+    Everything,
+}
+
+impl Cluster {
+    /// Returns a store, and the stream that fills it while it is polled. An error in the stream is
+    /// one that trying again will not cure.
+    pub(crate) fn watch<K: Object>(
+        &self,
+    ) -> (Store<DeserializeGuard<K>>, LocalBoxStream<'_, Result<Changed, Problem>>) {
+        let (store, writer) = reflector::store();
+        let events = watcher::watcher(self.api(), watcher::Config::default()).default_backoff();
+        let mut last_warning = None;
+        let changes = events.reflect(writer).map(move |event| match event {
+            // It comes before each attempt at a list, and is no word from the server.
+            Ok(Event::Init) => Ok(Changed::Nothing),
+            Ok(event) => {
+                last_warning = None;
+                Ok(self.changed_by(event))
+            }
+            Err(error) => self.interrupted(error, &mut last_warning).map(|()| Changed::Nothing),
+        });
+        (store, changes.boxed_local())
+    }
+
+    fn changed_by<K: Object>(&self, event: Event<DeserializeGuard<K>>) -> Changed {
+        if let Event::Apply(object @ DeserializeGuard(Err(cause))) = &event {
+            self.fail(format!("cannot read {}: {cause}", full_name(object)));
+        }
+        match event {
+            Event::Init | Event::InitApply(_) => Changed::Nothing,
+            Event::InitDone => Changed::Everything,
+            Event::Apply(object) | Event::Delete(object) => {
+                Changed::Namespace(object.namespace().unwrap_or_default())
+            }
+        }
+    }
+
+    /// Warns of a break once, until the server is heard from again.
+    fn interrupted(
+        &self,
+        error: watcher::Error,
+        last_warning: &mut Option<String>,
+    ) -> Result<(), Problem> {
+        let error = self.explain(&match error {
+            watcher::Error::InitialListFailed(cause)
+            | watcher::Error::WatchStartFailed(cause)
+            | watcher::Error::WatchFailed(cause) => cause,
+            watcher::Error::WatchError(status) => kube::Error::Api(status),
+            watcher::Error::NoResourceVersion => return Ok(()),
+        });
+        let text = format!("warning: context {}: trying again: {error}", self.context);
+        match error.code {
+            // A server that is starting again refuses for a moment, until it has read its roles.
+            Some(401 | 403 | 404) if last_warning.is_none() => return Err(error),
+            // The watch is too old to go on with, and a new list follows.
+            Some(410) => {}
+            _ if last_warning.as_ref() == Some(&text) => {}
+            _ => self.reporter.note(last_warning.insert(text)),
+        }
+        Ok(())
+    }
+}
+
+/// Copies the readable objects of one namespace or of all, by namespace and name. It is `None` until
+/// the first list has come.
+pub(crate) fn objects_in<K: Object>(
+    store: &Store<DeserializeGuard<K>>,
+    namespace: Option<&str>,
+) -> Option<Vec<K>> {
+    store.wait_until_ready().now_or_never()?.ok()?;
+    let found = store.state_filter(|object| {
+        namespace.is_none() || object.meta().namespace.as_deref() == namespace
+    });
+    let readable = found.iter().filter_map(|object| object.0.clone().ok());
+    Some(readable.sorted_by_cached_key(|object| (object.namespace(), object.name_any())).collect())
+}

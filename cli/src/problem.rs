@@ -1,0 +1,79 @@
+//! Errors and warnings, as values.
+
+use std::{
+    fmt::{self, Display},
+    sync::Arc,
+};
+
+use serde::Serialize;
+
+/// An error or a finding, with the way to fix it. `anyhow` carries it, and adds where it happened.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Problem {
+    pub(crate) cause: String,
+    pub(crate) fix: Option<String>,
+    /// The HTTP status, if the API server refused a request.
+    pub(crate) code: Option<u16>,
+}
+
+impl Problem {
+    pub(crate) fn new(cause: impl Display, fix: impl Display) -> Self {
+        Self { fix: Some(fix.to_string()), ..Self::without_fix(cause) }
+    }
+
+    pub(crate) fn without_fix(cause: impl Display) -> Self {
+        Self { cause: cause.to_string(), fix: None, code: None }
+    }
+
+    pub(crate) fn is_forbidden(&self) -> bool {
+        self.code == Some(403)
+    }
+
+    pub(crate) fn is_not_found(&self) -> bool {
+        self.code == Some(404)
+    }
+}
+
+impl Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.cause)?;
+        self.fix.iter().try_for_each(|fix| write!(f, "; {fix}"))
+    }
+}
+
+impl std::error::Error for Problem {}
+
+/// Makes a [`Problem`] of a cause and a fix. A literal cause and the fix are format strings.
+macro_rules! problem {
+    ($cause:literal, $($fix:tt)+) => { $crate::problem::Problem::new(format!($cause), format!($($fix)+)) };
+    ($cause:expr, $($fix:tt)+) => { $crate::problem::Problem::new($cause, format!($($fix)+)) };
+}
+
+/// Returns a [`problem!`] unless the condition holds.
+macro_rules! require {
+    ($condition:expr, $($problem:tt)+) => { anyhow::ensure!($condition, $crate::problem::problem!($($problem)+)) };
+}
+
+pub(crate) use {problem, require};
+
+/// Something that the user should know, and that does not end the command.
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Warning {
+    pub(crate) message: String,
+    /// Part of the work was not done.
+    pub(crate) is_failure: bool,
+}
+
+/// Where warnings go: to standard error for a command, and into the result for a view.
+#[derive(Clone)]
+pub(crate) struct Reporter(pub(crate) Arc<dyn Fn(Warning) + Send + Sync>);
+
+impl Reporter {
+    pub(crate) fn note(&self, message: impl Display) {
+        self.0(Warning { message: message.to_string(), is_failure: false });
+    }
+
+    pub(crate) fn fail(&self, error: impl Display) {
+        self.0(Warning { message: format!("error: {error:#}"), is_failure: true });
+    }
+}

@@ -1,0 +1,77 @@
+//! Each container's current and recommended size.
+
+use headroom_api::{
+    SizingPolicy, WorkloadRef, WorkloadSizing,
+    status::{Conditions, Money, OutOfReach, Recommendation, Resources},
+};
+use kube::ResourceExt;
+use serde::Serialize;
+
+use super::listing::Listed;
+use crate::cluster::{condition, label};
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct RecommendationRow {
+    pub(crate) workload: WorkloadRef,
+    pub(crate) policy: String,
+    pub(crate) container: String,
+    pub(crate) node_class: Option<String>,
+    pub(crate) replicas: u32,
+    pub(crate) original: Resources,
+    pub(crate) current: Resources,
+    pub(crate) recommended: Resources,
+    pub(crate) reachable: Option<Resources>,
+    pub(crate) out_of_reach: Vec<OutOfReach>,
+    pub(crate) next: Resources,
+    pub(crate) grade: String,
+    pub(crate) confidence_percent: u32,
+    pub(crate) provisional: bool,
+    pub(crate) estimated_monthly_savings: Money,
+}
+
+impl Listed for RecommendationRow {
+    fn of_workload(sizing: &WorkloadSizing, _: Option<&SizingPolicy>) -> Vec<Self> {
+        let ready = condition(sizing, Conditions::READY);
+        let row = |advice: &Recommendation| Self {
+            workload: sizing.spec.workload_ref.clone(),
+            policy: sizing.spec.policy.clone(),
+            container: advice.container.clone(),
+            node_class: advice.node_class.clone(),
+            replicas: advice.replicas,
+            original: advice.original,
+            current: advice.current,
+            recommended: advice.recommended,
+            reachable: advice.reachable,
+            out_of_reach: advice.out_of_reach.clone(),
+            next: advice.next,
+            grade: advice.grade.clone(),
+            confidence_percent: advice.confidence_percent,
+            provisional: ready.is_some_and(|ready| ready.reason == "InsufficientData"),
+            estimated_monthly_savings: advice.estimated_monthly_savings,
+        };
+        of_containers(sizing).map(row).collect()
+    }
+
+    /// What Auto cannot do for a workload as things are set, one line for each request.
+    fn caveats(sizing: &WorkloadSizing) -> Vec<String> {
+        let namespace = sizing.namespace().unwrap_or_default();
+        let workload = format!("{namespace}/{}", label(&sizing.spec.workload_ref));
+        let mut lines = Vec::new();
+        for advice in of_containers(sizing) {
+            let container = slot_name(&advice.container, advice.node_class.as_deref());
+            let line = |rest| format!("{workload}, container {container}: {rest}");
+            lines.extend(advice.out_of_reach.iter().map(line));
+        }
+        lines
+    }
+}
+
+pub(super) fn of_containers(sizing: &WorkloadSizing) -> impl Iterator<Item = &Recommendation> {
+    sizing.status.iter().flat_map(|status| &status.recommendations)
+}
+
+/// Names a container with its class of node, since a DaemonSet's has a size for each.
+pub(crate) fn slot_name(container: &str, node_class: Option<&str>) -> String {
+    node_class.map_or_else(|| container.into(), |class| format!("{container}@{class}"))
+}
