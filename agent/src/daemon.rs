@@ -14,10 +14,10 @@ use headroom_proto::{Hello, Session};
 use tokio::{net::TcpListener, sync::oneshot, task::JoinSet, time::sleep};
 
 use crate::{
-    Access, Command, FeedOptions, Finding, Lever, Processes, Root, Sampler, Scope, Sink,
+    Access, BrakeWriter, Command, FeedOptions, Finding, Processes, Root, Sampler, Scope, Sink,
     feed::{Outbox, keep_connected},
     serve::{
-        debug::{self, Inspector},
+        debug::{self, DebugState},
         health::{self, Health},
     },
 };
@@ -58,12 +58,18 @@ impl Daemon {
         let debug = listen(options.debug_address, "--debug-address").await?;
         let health = listen(options.health_address, "--health-address").await?;
         // An agent that cannot brake is still worth having, and the policies' status says what it lacks.
-        let lever = options
+        let brake_writer = options
             .brake
-            .then(|| Lever::new(&root).inspect_err(|error| tracing::error!("{error}")).ok())
+            .then(|| BrakeWriter::new(&root).inspect_err(|error| tracing::error!("{error}")).ok())
             .flatten();
         let processes = options.proc_root.map(Processes::start).transpose()?;
-        Ok(Self { root, feed: options.feed, access: Access { lever, processes }, debug, health })
+        Ok(Self {
+            root,
+            feed: options.feed,
+            access: Access { brake_writer, processes },
+            debug,
+            health,
+        })
     }
 
     pub fn debug_address(&self) -> io::Result<SocketAddr> {
@@ -80,10 +86,13 @@ impl Daemon {
         let outbox = Outbox::default();
         let (commands, inbox) = mpsc::channel();
         let health = Arc::new(Health::new(self.root.lacks(), outbox.clone()));
-        let inspector =
-            Arc::new(Inspector::new(self.root.clone(), outbox.clone(), commands.clone()));
-        let sink =
-            Fanout { outbox: outbox.clone(), health: health.clone(), inspector: inspector.clone() };
+        let debug_state =
+            Arc::new(DebugState::new(self.root.clone(), outbox.clone(), commands.clone()));
+        let sink = Fanout {
+            outbox: outbox.clone(),
+            health: health.clone(),
+            debug_state: debug_state.clone(),
+        };
         let mut sampler = spawn_sampler(&self.root, sink, self.access, inbox)?;
         let stop = StopOnDrop(commands.clone());
 
@@ -96,7 +105,7 @@ impl Daemon {
         let mut tasks = JoinSet::new();
         tasks.spawn(keep_connected(self.feed, hello, outbox.clone(), commands));
         for (port, routes) in
-            [(self.debug, debug::routes(inspector)), (self.health, health::routes(health))]
+            [(self.debug, debug::routes(debug_state)), (self.health, health::routes(health))]
         {
             // axum retries a failed accept, and never returns.
             tasks.spawn(async { drop(axum::serve(port, routes).await) });
@@ -178,7 +187,7 @@ impl Drop for StopOnDrop {
 struct Fanout {
     outbox: Outbox,
     health: Arc<Health>,
-    inspector: Arc<Inspector>,
+    debug_state: Arc<DebugState>,
 }
 
 impl Sink for Fanout {
@@ -189,15 +198,15 @@ impl Sink for Fanout {
         if finding.phase == Phase::Began {
             self.health.began(finding.evidence.harm());
         }
-        self.inspector.record(finding);
+        self.debug_state.record(finding);
     }
 
     fn report(&mut self, report: Report) {
         self.outbox.push_report(report, Instant::now());
     }
 
-    fn victims(&mut self, pods: &[(PodUid, u64)]) {
-        self.outbox.set_victims(pods);
+    fn kill_counts(&mut self, pods: &[(PodUid, u64)]) {
+        self.outbox.set_kill_counts(pods);
     }
 
     fn swept(&mut self, took: Duration, containers: usize) {

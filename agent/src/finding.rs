@@ -1,4 +1,4 @@
-//! What the sampler finds, and who takes it.
+//! The sampler's output, a [`Finding`], and the [`Sink`] that receives it.
 
 use std::{
     sync::Arc,
@@ -63,7 +63,7 @@ pub trait Sink {
     fn report(&mut self, _report: Report) {}
 
     /// Each pod's count of OOM-killed processes, after any sweep that leaves no kill unreported.
-    fn victims(&mut self, _pods: &[(PodUid, u64)]) {}
+    fn kill_counts(&mut self, _pods: &[(PodUid, u64)]) {}
 
     fn swept(&mut self, _took: Duration, _containers: usize) {}
 

@@ -16,12 +16,12 @@ mod serve;
 mod view;
 mod watch;
 
-pub use brake::{BrakeState, Lever, LeverError};
-pub use cgroup::{Root, RootError, Scope};
+pub use brake::{BrakeError, BrakeState, BrakeWriter};
+pub use cgroup::{Role, Root, RootError, Scope, parse};
 pub use cli::Cli;
 pub use daemon::{Daemon, Options};
 pub use detect::TICK;
 pub use feed::{AddressError, ControllerAddress, FeedOptions, Outbox, keep_connected};
 pub use finding::{Finding, Sink, Subject};
 pub use processes::Processes;
-pub use sampler::{Access, Command, Live, Sampler};
+pub use sampler::{Access, Command, ContainerSnapshot, Sampler};

@@ -1,4 +1,4 @@
-//! Which runtime a container runs, by the command lines of its processes.
+//! Finds the runtime of a container in the command lines of its processes.
 //!
 //! A command line may hold secrets, so nothing of it leaves this module but a [`Runtime`].
 
@@ -83,8 +83,8 @@ fn runtime_in(cgroup: &Path, proc: &Path) -> Runtime {
 /// A shell that started the runtime has the same flags in its own line, and must not count too.
 fn runtime_of(command_line: &str) -> Option<Runtime> {
     let kind = RuntimeKind::of_program(words(command_line).next()?)?;
-    let flags = Some(Runtime::from_settings([command_line])).filter(|it| it.kind == Some(kind));
-    Some(flags.unwrap_or(Runtime::of_kind(Some(kind))))
+    let flags = Runtime::from_settings([command_line]);
+    Some(if flags.kind == Some(kind) { flags } else { Runtime::of_kind(Some(kind)) })
 }
 
 /// Heaps add up, and one that is unknown leaves the sum unknown. Python has none to add.

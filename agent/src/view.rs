@@ -1,4 +1,4 @@
-//! Findings and containers as people and programs read them, in `watch` and on the debug endpoint.
+//! Renders findings and containers as text and JSON, for `watch` and the debug port.
 
 use std::time::Instant;
 
@@ -9,7 +9,7 @@ use headroom_model::{
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::{BrakeState, Finding, Live, Subject};
+use crate::{BrakeState, ContainerSnapshot, Finding, Subject};
 
 fn kind(finding: &Finding) -> String {
     let suffix = if finding.phase == Phase::Ended { "_ended" } else { "" };
@@ -56,22 +56,22 @@ pub(crate) fn finding_json(finding: &Finding) -> Value {
     about(&finding.subject, finding.limits, fields)
 }
 
-pub(crate) fn container_json(live: &Live) -> Value {
+pub(crate) fn container_json(snapshot: &ContainerSnapshot) -> Value {
     let fields = json!({
-        "cpu_millicores": live.cpu.map(Amount::get),
-        "memory_current_bytes": live.memory_current.map(Amount::get),
-        "working_set_bytes": live.working_set.map(Amount::get),
-        "unreclaimable_bytes": live.split.map(|it| it.unreclaimable.get()),
-        "needed_cache_bytes": live.split.map(|it| it.needed_cache.get()),
-        "other_cache_bytes": live.split.map(|it| it.other_cache.get()),
-        "cache_is_cold": live.split.map(|it| it.cache_is_cold),
-        "throttled": live.throttled.map(Ratio::fraction),
-        "cpu_waiting": live.cpu_waiting.map(Ratio::fraction),
-        "memory_stalled": live.memory_stalled.map(Ratio::fraction),
-        "brake": live.brake.map(BrakeState::name),
-        "episodes": live.harms.iter().map(|harm| harm.name()).collect::<Vec<_>>(),
+        "cpu_millicores": snapshot.cpu.map(Amount::get),
+        "memory_current_bytes": snapshot.memory_current.map(Amount::get),
+        "working_set_bytes": snapshot.working_set.map(Amount::get),
+        "unreclaimable_bytes": snapshot.split.map(|split| split.unreclaimable.get()),
+        "needed_cache_bytes": snapshot.split.map(|split| split.needed_cache.get()),
+        "other_cache_bytes": snapshot.split.map(|split| split.other_cache.get()),
+        "cache_is_cold": snapshot.split.map(|split| split.cache_is_cold),
+        "throttled": snapshot.throttled.map(Ratio::fraction),
+        "cpu_waiting": snapshot.cpu_waiting.map(Ratio::fraction),
+        "memory_stalled": snapshot.memory_stalled.map(Ratio::fraction),
+        "brake": snapshot.brake.map(BrakeState::name),
+        "episodes": snapshot.harms.iter().map(|harm| harm.name()).collect::<Vec<_>>(),
     });
-    about(&live.subject, live.limits, fields)
+    about(&snapshot.subject, snapshot.limits, fields)
 }
 
 fn about(subject: &Subject, enforced: Enforced, mut fields: Value) -> Value {

@@ -1,7 +1,10 @@
 //! Holds a container under `memory.high` while the controller raises its limit.
+//!
+//! Each container has a [`Brake`], which works out a level from its limit and the controller's
+//! [`Permit`]. The [`BrakeWriter`] writes that level, and [`watchdog`] clears it if the agent stops.
 
-mod lever;
 pub(crate) mod watchdog;
+mod writer;
 
 use std::{
     path::Path,
@@ -13,16 +16,16 @@ use headroom_model::{
     Amount, Bytes, CROWDED, ContainerId, Enforced, Evidence, Harm, Limit, Thresholds,
     brake::{self, BrakePermit, Grant},
 };
-pub use lever::{Lever, LeverError};
+pub use writer::{BrakeError, BrakeWriter};
 
 use crate::{
     cgroup::high::High,
-    detect::{CALM, MemoryDetector, MemorySample, TICK, Verdict},
+    detect::{CALM, MemoryDetector, MemorySample, TICK, Transition},
 };
 
-/// How long it waits for one raise.
+/// How long a hold waits for one raise.
 const DEADLINE: Duration = Duration::from_secs(15);
-/// How long it stays off after letting go, unless the limit changes.
+/// How long the brake stays off after it gave up a hold, unless the limit changes.
 const REST: Duration = Duration::from_mins(10);
 /// Shares of the level. A hold begins at the first and ends below the second; the kernel starts
 /// to impose sleeps at the third.
@@ -35,31 +38,32 @@ pub enum BrakeState {
     Off,
     Armed,
     Holding,
-    /// It let go, and stays off for a while.
+    /// It gave up a hold, and stays off for a while.
     Resting,
     /// Someone else has set `memory.high`.
     Foreign,
 }
 
-/// A pod's, shared by its containers.
+/// The controller's permission to brake a pod's containers, and when it expires.
 #[derive(Clone, Debug)]
 pub(crate) struct Permit {
     pub terms: Arc<BrakePermit>,
     pub until: Instant,
 }
 
-/// One container's. Dropping it lets go, so a sampler that stops or panics leaves nothing set.
+/// One container's brake. Dropping it releases it, so a sampler that stops or panics leaves nothing
+/// set.
 #[derive(Debug)]
 pub(crate) struct Brake {
     pub permit: Option<Permit>,
     container: ContainerId,
     dir: Arc<Path>,
-    lever: Arc<Lever>,
+    writer: Arc<BrakeWriter>,
     limit: Option<Bytes>,
     limit_changed: Option<Instant>,
     found: Option<High>,
     wanted: Option<Bytes>,
-    ordered: Option<Instant>,
+    requested: Option<Instant>,
     holding: bool,
     /// When the container was first and last seen slowed, with no calm between.
     slowed: Option<(Instant, Instant)>,
@@ -67,17 +71,17 @@ pub(crate) struct Brake {
 }
 
 impl Brake {
-    pub(crate) fn new(container: ContainerId, dir: &Path, lever: Arc<Lever>) -> Self {
+    pub(crate) fn new(container: ContainerId, dir: &Path, writer: Arc<BrakeWriter>) -> Self {
         Self {
             permit: None,
             container,
             dir: dir.into(),
-            lever,
+            writer,
             limit: None,
             limit_changed: None,
             found: None,
             wanted: None,
-            ordered: None,
+            requested: None,
             holding: false,
             slowed: None,
             rests_until: None,
@@ -86,20 +90,21 @@ impl Brake {
 
     pub(crate) fn observe(&mut self, found: Option<High>) {
         if std::mem::replace(&mut self.found, found) != found {
-            self.ordered = None;
+            self.requested = None;
         }
     }
 
-    /// Brings `memory.high` to what it should be under this limit. That is also how it is armed
-    /// again after systemd resets it, and how a predecessor's value is swept away.
-    pub(crate) fn steer(&mut self, limits: Enforced, now: Instant) -> Option<Verdict> {
+    /// Brings `memory.high` to what it should be under this limit. That also sets it again after
+    /// systemd resets it, and clears a value that an earlier agent left.
+    pub(crate) fn reconcile(&mut self, limits: Enforced, now: Instant) -> Option<Transition> {
         let limit = limits.tightest();
         if std::mem::replace(&mut self.limit, limit) != limit {
             (self.holding, self.limit_changed, self.rests_until) = (false, Some(now), None);
         }
         self.permit.take_if(|permit| permit.until <= now);
         let own_limit = limits.container.memory.and_then(Limit::amount);
-        let grant = self.permit.as_ref().and_then(|it| it.terms.grant(&self.container, own_limit));
+        let grant =
+            self.permit.as_ref().and_then(|permit| permit.terms.grant(&self.container, own_limit));
         let reach = grant.map(|grant| grant.reach);
         if let Some(cause) = self.overdue(grant, now) {
             self.rest(cause, now);
@@ -108,18 +113,19 @@ impl Brake {
 
         let wanted = reach.and_then(|reach| self.level_allowed(reach));
         if std::mem::replace(&mut self.wanted, wanted) != wanted {
-            self.ordered = None;
+            self.requested = None;
         }
         let is_wrong =
             self.found.is_some_and(|found| ![High::Foreign, High::at(wanted)].contains(&found));
-        if is_wrong && self.ordered.is_none_or(|at| now.duration_since(at) >= TICK) {
-            self.ordered = Some(now);
-            self.lever.set(&self.dir, wanted);
+        if is_wrong && self.requested.is_none_or(|at| now.duration_since(at) >= TICK) {
+            self.requested = Some(now);
+            self.writer.set(&self.dir, wanted);
         }
         if self.level().is_some() { None } else { self.end_hold() }
     }
 
-    /// Why a hold must end, if it must. A raise renews the deadline, but not a probe's patience.
+    /// Returns why a hold must end, if it must. A raise renews the deadline, but not a probe's
+    /// timeout.
     fn overdue(&self, grant: Option<&Grant>, now: Instant) -> Option<&'static str> {
         let (since, last) = self.slowed.filter(|&(_, last)| now.duration_since(last) < CALM)?;
         let under_this_limit = self.limit_changed.map_or(since, |at| at.max(since));
@@ -138,7 +144,7 @@ impl Brake {
             .filter(|&level| can_rise && self.rests_until.is_none() && level > Bytes(0))
     }
 
-    /// Where it is armed, once the kernel shows that.
+    /// Returns the level at which the brake is set, once the kernel shows it.
     pub(crate) fn level(&self) -> Option<Bytes> {
         self.wanted.filter(|&level| self.found == Some(High::Ours(level)))
     }
@@ -147,18 +153,19 @@ impl Brake {
         self.found == Some(High::Foreign)
     }
 
-    /// Whether only `memory.stat` can tell what is going on.
+    /// Returns whether usage is so near the level that `memory.stat` must be read.
     pub(crate) fn is_touched(&self, current: Bytes) -> bool {
         self.holding || self.level().is_some_and(|level| current >= level.scale(REACHED))
     }
 
-    /// Page cache fills up to the level all the time. Only what cannot be reclaimed is held.
-    pub(crate) fn judge(
+    /// Detects the start or end of a hold. Page cache fills up to the level all the time, so only
+    /// unreclaimable memory counts.
+    pub(crate) fn detect_hold(
         &mut self,
         memory: &MemoryDetector,
         stall: Option<(Duration, Duration)>,
         now: Instant,
-    ) -> Option<Verdict> {
+    ) -> Option<Transition> {
         let (MemorySample { current, stat }, growth) = (memory.latest()?, memory.growth());
         let is_mostly_stalled = stall.is_some_and(|(stalled, elapsed)| stalled > elapsed / 2);
         let (level, unreclaimable) = (self.level()?, stat.unreclaimable);
@@ -172,28 +179,28 @@ impl Brake {
             return self.end_hold();
         }
         let began = !std::mem::replace(&mut self.holding, true);
-        began.then_some(Verdict::Began(Evidence::MemoryHeld { unreclaimable, growth }))
+        began.then_some(Transition::Began(Evidence::MemoryHeld { unreclaimable, growth }))
     }
 
-    /// Judges memory pressure while armed, leaving out what is the brake's own doing. If it is
-    /// squeezing page cache that the limit has room for, it lets go instead.
+    /// Detects memory pressure while the brake is set, leaving out the stalls that a hold causes. If
+    /// the brake squeezes page cache that the limit has room for, it is released instead.
     pub(crate) fn pressure(
         &mut self,
         memory: &mut MemoryDetector,
         (stalled, elapsed): (Duration, Duration),
         thresholds: Thresholds,
         now: Instant,
-    ) -> Option<Verdict> {
+    ) -> Option<Transition> {
         let (level, MemorySample { current, stat }) = (self.level()?, memory.latest()?);
         let stalled = if self.holding { Duration::ZERO } else { stalled };
-        let verdict = memory.pressure((stalled, elapsed), Some(level), thresholds)?;
+        let transition = memory.pressure((stalled, elapsed), Some(level), thresholds)?;
         let squeezes = current >= level.scale(LEFT) && stat.unreclaimable < level.scale(CROWDED);
-        if squeezes && matches!(verdict, Verdict::Began(_)) {
+        if squeezes && matches!(transition, Transition::Began(_)) {
             self.rest("it was squeezing page cache that is in use", now);
             memory.forget_stalls();
             return None;
         }
-        Some(verdict)
+        Some(transition)
     }
 
     fn rest(&mut self, cause: &str, now: Instant) {
@@ -201,8 +208,8 @@ impl Brake {
         (self.slowed, self.rests_until) = (None, Some(now + REST));
     }
 
-    fn end_hold(&mut self) -> Option<Verdict> {
-        std::mem::take(&mut self.holding).then_some(Verdict::Ended(Harm::MemoryHeld))
+    fn end_hold(&mut self) -> Option<Transition> {
+        std::mem::take(&mut self.holding).then_some(Transition::Ended(Harm::MemoryHeld))
     }
 
     pub(crate) fn state(&self) -> BrakeState {
@@ -230,6 +237,6 @@ impl BrakeState {
 
 impl Drop for Brake {
     fn drop(&mut self) {
-        self.lever.set(&self.dir, None);
+        self.writer.set(&self.dir, None);
     }
 }

@@ -1,8 +1,8 @@
-//! `headroom-agent watchdog`: lets go of the brakes when the agent cannot.
+//! `headroom-agent watchdog`: releases the brakes when the agent cannot.
 //!
 //! The kernel puts no deadline on `memory.high`. So a second container, which outlives a killed or
-//! frozen agent, listens for the sampler's pulse on a socket in the pod's network namespace.
-//! It starts before the agent, and stops after it.
+//! frozen agent, listens for the sampler's heartbeat on a socket in the pod's network
+//! namespace. It starts before the agent, and stops after it.
 
 use std::{
     hash::{DefaultHasher, Hash, Hasher},
@@ -24,17 +24,18 @@ use crate::{
 
 const SWEEPS_PER_BEAT: u64 = 5;
 const LISTEN_FOR: Duration = Duration::from_secs(1);
-/// Counted one by one, so that a pause of the whole machine is not taken for the agent's.
+/// Missed heartbeats before the brakes are released. They are counted one by one, so that a pause of
+/// the whole machine is not taken for the agent's.
 const MOST_MISSES: u32 = 5;
 
-/// The agent's end.
+/// The socket on which the sampler tells the watchdog that it still runs.
 #[derive(Debug)]
-pub(crate) struct Pulse {
+pub(crate) struct Heartbeat {
     socket: UnixDatagram,
     watchdog: SocketAddr,
 }
 
-impl Pulse {
+impl Heartbeat {
     pub(super) fn new(root: &Path) -> io::Result<Self> {
         let socket = UnixDatagram::unbound()?;
         socket.set_nonblocking(true)?;
@@ -49,7 +50,7 @@ impl Pulse {
     }
 }
 
-/// Named after the root, so that the two find each other with no flag and no volume.
+/// Names the socket after the root, so that the two find each other with no flag and no volume.
 fn address(root: &Path) -> io::Result<SocketAddr> {
     let mut hasher = DefaultHasher::new();
     root.canonicalize()?.hash(&mut hasher);
@@ -106,11 +107,11 @@ mod tests {
     use std::time::Instant;
 
     use super::*;
-    use crate::{Access, Finding, Lever, Root, Sampler, Sink};
+    use crate::{Access, BrakeWriter, Finding, Root, Sampler, Sink};
 
-    struct Deaf;
+    struct NullSink;
 
-    impl Sink for Deaf {
+    impl Sink for NullSink {
         fn finding(&mut self, _: Finding) {}
     }
 
@@ -122,8 +123,9 @@ mod tests {
         watchdog.set_nonblocking(true).unwrap();
 
         let (root, now) = (Root::open(folder.path()).unwrap(), Instant::now());
-        let access = Access { lever: Some(Lever::new(&root).unwrap()), processes: None };
-        let mut sampler = Sampler::with_access(&root, Scope::Pods, Deaf, access, now).unwrap();
+        let access =
+            Access { brake_writer: Some(BrakeWriter::new(&root).unwrap()), processes: None };
+        let mut sampler = Sampler::with_access(&root, Scope::Pods, NullSink, access, now).unwrap();
         (0..SWEEPS_PER_BEAT).for_each(|_| sampler.step(now).unwrap());
         assert_eq!(watchdog.recv(&mut [0]).unwrap(), 1);
     }

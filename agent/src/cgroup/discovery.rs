@@ -43,7 +43,7 @@ pub(crate) enum Change {
     /// A limit was written.
     Configured(Arc<Node>),
     /// Files in it may have been replaced.
-    Refiled(Arc<Node>),
+    FilesReplaced(Arc<Node>),
 }
 
 #[derive(Debug)]
@@ -80,7 +80,7 @@ impl Discovery {
     }
 
     /// Whether there are changes that only a rescan can find.
-    pub(crate) fn is_blind(&self) -> bool {
+    pub(crate) fn needs_polling(&self) -> bool {
         self.nodes.is_empty() || self.watched.len() < self.nodes.len()
     }
 
@@ -89,7 +89,7 @@ impl Discovery {
         std::mem::take(&mut self.changes)
     }
 
-    /// One batch of what inotify has to say. Epoll fires again if there is more.
+    /// Handles one batch of inotify events. Epoll fires again if there are more.
     pub(crate) fn poll(&mut self) -> Vec<Change> {
         for _ in 0..64 {
             let Some(Ok(events)) = self.inotify.as_ref().map(Inotify::read_events) else { break };
@@ -103,7 +103,7 @@ impl Discovery {
     fn handle(&mut self, event: InotifyEvent) {
         if event.mask.contains(Flags::IN_Q_OVERFLOW) {
             self.scan_all();
-            self.changes.extend(self.nodes.values().cloned().map(Change::Refiled));
+            self.changes.extend(self.nodes.values().cloned().map(Change::FilesReplaced));
             return;
         }
         let (Some(node), Some(name)) = (self.watched.get(&event.wd).cloned(), event.name) else {
@@ -114,7 +114,7 @@ impl Discovery {
             self.drop_if_stale(&path);
             self.scan(Some(&node), path);
         } else if event.mask.intersects(ENTRIES) {
-            self.changes.push(Change::Refiled(node));
+            self.changes.push(Change::FilesReplaced(node));
         } else if Settings::FILES.iter().any(|&file| name == file) {
             self.changes.push(Change::Configured(node));
         }
@@ -128,7 +128,7 @@ impl Discovery {
         self.scan(None, self.root.clone());
     }
 
-    /// The watch is set before the listing, so that no child falls between the two.
+    /// Adds `path` and all below it. The watch is set before the listing, so that no child is missed.
     fn scan(&mut self, parent: Option<&Node>, path: PathBuf) {
         let known = self.nodes.get(&path).cloned();
         let Some(node) = known.or_else(|| self.add(parent, path)) else { return };
@@ -217,7 +217,7 @@ fn inode(path: &Path) -> Option<u64> {
     fs::symlink_metadata(path).ok().filter(fs::Metadata::is_dir).map(|found| found.ino())
 }
 
-/// In order, and with the listing closed again, so that a deep walk holds no descriptors.
+/// Lists subdirectories in order. The listing is closed again, so a deep walk holds no descriptors.
 pub(super) fn subdirectories(dir: &Path) -> Vec<PathBuf> {
     let entries = fs::read_dir(dir).into_iter().flatten().flatten();
     let dirs = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));

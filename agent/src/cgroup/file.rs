@@ -25,14 +25,15 @@ use super::Root;
 
 /// Descriptors left for sockets, directory listings and files that are opened for one read.
 const SPARE_DESCRIPTORS: usize = 96;
-/// A cgroup that is being made or removed fails for a sweep or two, which is not worth a log line.
-const PATIENCE: u32 = 3;
+/// Failed sweeps before a file counts as broken. A cgroup that is being made or removed fails for one
+/// or two, which is not worth a log line.
+const FAILURES_UNTIL_BROKEN: u32 = 3;
 /// How many sweeps a file that keeps failing is left alone.
 const REST: u64 = 8;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Keep {
-    /// Each open cgroup file pins a page of kernel memory, too much for one that is seldom read.
+    /// Opened for each read, since an open cgroup file pins a page of kernel memory.
     Closed,
     Open,
     /// Open, and waking the sampler with this token when it changes.
@@ -63,7 +64,7 @@ impl<T> File<T> {
         Self { name, parse, keep, held: None, failures: 0, failed_in: None, logged: false }
     }
 
-    /// For a file whose absence is normal.
+    /// Marks a file whose absence is normal, and so is not logged.
     pub(super) fn optional(self) -> Self {
         Self { logged: true, ..self }
     }
@@ -109,11 +110,11 @@ impl<T> File<T> {
     }
 
     pub(super) fn is_broken(&self) -> bool {
-        self.failures >= PATIENCE
+        self.failures >= FAILURES_UNTIL_BROKEN
     }
 
     /// The last read failed, and it is too early to say that the file is broken.
-    pub(super) fn is_in_doubt(&self) -> bool {
+    pub(super) fn is_failing(&self) -> bool {
         self.failures > 0 && !self.is_broken()
     }
 
@@ -130,8 +131,8 @@ impl<T> File<T> {
     }
 }
 
-/// Counts descriptors by the permits that are alive. Those that catch OOM kills come first: the
-/// others leave a reserve, and give up their places as it is used.
+/// The budget of open descriptors, counted by live permits. Files that catch OOM kills come first:
+/// the others leave a reserve, and are closed as it is used.
 #[derive(Debug)]
 struct Pool {
     permits: Arc<()>,
@@ -157,11 +158,11 @@ impl Pool {
     }
 }
 
-/// What all reads share.
+/// The buffer, descriptor budget and epoll instance that all reads share.
 #[derive(Debug)]
 pub(crate) struct Reader {
     pub epoll: Epoll,
-    /// How many have begun.
+    /// How many sweeps have begun.
     pub sweeps: u64,
     buffer: Box<[u8]>,
     path: PathBuf,
@@ -200,7 +201,8 @@ impl Reader {
         Some(Held { fd, notifies, _permit: permit })
     }
 
-    /// What the whole kernel lacks is said once at the start, not for each cgroup.
+    /// Returns whether this kernel should have the file. A missing feature is logged once, at the
+    /// start.
     fn expects(&self, name: &str) -> bool {
         let needs = match name.split_once('.') {
             Some((_, "pressure")) => KernelFeature::Pressure,

@@ -11,7 +11,7 @@ use super::{
     parse,
 };
 
-/// What someone has written to a cgroup. `None` is a file that cannot be read.
+/// A cgroup's limits and CPU weight. `None` is a file that cannot be read.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Settings {
     pub cpu_max: Option<CpuMax>,
@@ -73,7 +73,8 @@ impl Cgroup {
         self.settings
     }
 
-    /// A value outlasts a failed read or two, so that a dying cgroup does not seem to be resized.
+    /// Reads the settings. A value outlasts a failed read or two, so a dying cgroup does not seem
+    /// resized.
     pub(crate) fn read_settings(&mut self, reader: &mut Reader) {
         let (dir, old) = (&self.dir, self.settings);
         self.settings = Settings {
@@ -96,10 +97,8 @@ impl Cgroup {
         Some(High::of(value, &self.dir, self.settings.memory_max))
     }
 
-    pub(crate) fn settings_in_doubt(&self) -> bool {
-        self.cpu_max.is_in_doubt()
-            || self.memory_max.is_in_doubt()
-            || self.memory_high.is_in_doubt()
+    pub(crate) fn settings_are_failing(&self) -> bool {
+        self.cpu_max.is_failing() || self.memory_max.is_failing() || self.memory_high.is_failing()
     }
 
     pub(crate) fn cpu_stat(&mut self, reader: &mut Reader) -> Option<CpuStat> {
@@ -139,7 +138,7 @@ impl Cgroup {
         self.memory_events.notifies()
     }
 
-    /// For when one has been written, so that it is read even if it was broken a moment ago.
+    /// Makes the next read try the settings' files again, even those that were broken a moment ago.
     pub(crate) fn retry_settings(&mut self) {
         self.cpu_max.reopen();
         self.cpu_weight.reopen();
@@ -147,7 +146,7 @@ impl Cgroup {
         self.memory_high.reopen();
     }
 
-    /// In a plain folder, a file can be replaced behind its descriptor.
+    /// Reopens every file, since in a plain folder one can be replaced behind its descriptor.
     pub(crate) fn reopen(&mut self) {
         self.retry_settings();
         self.cpu_stat.reopen();

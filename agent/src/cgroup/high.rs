@@ -1,4 +1,4 @@
-//! What `memory.high` says, and who said it.
+//! Reads and writes `memory.high`, and tells the brake's values from other writers'.
 //!
 //! Our values are one page over a whole MiB, and each is noted in an extended attribute of the
 //! cgroup before it is written. The note lasts as long as the cgroup, so a later process knows what
@@ -34,7 +34,7 @@ pub(crate) enum High {
 }
 
 impl High {
-    /// For the cgroup at `dir`, whose `memory.max` is `limit`.
+    /// Classifies the `memory.high` of the cgroup at `dir`, whose `memory.max` is `limit`.
     pub(super) fn of(value: Limit<Bytes>, dir: &Path, limit: Option<Limit<Bytes>>) -> Self {
         let Limit::At(value) = value else { return Self::Off };
         let level = value.round_down_to(Bytes::mib(1));
@@ -49,7 +49,7 @@ impl High {
     }
 }
 
-/// Sets the brake or lets it go, unless the value is someone else's. Says whether it wrote.
+/// Sets or releases the brake, unless the value is someone else's. Returns whether it wrote.
 pub(crate) fn set(dir: &Path, level: Option<Bytes>) -> io::Result<bool> {
     let read = |file| fs::read_to_string(dir.join(file)).map(|text| memory_limit(&text));
     let limit = read("memory.max").ok().flatten();
@@ -60,7 +60,8 @@ pub(crate) fn set(dir: &Path, level: Option<Bytes>) -> io::Result<bool> {
     if let Some(next) = level {
         note(dir, [if let High::Ours(last) = found { last } else { next }, next])?;
     }
-    let text = level.map_or_else(|| "max\n".into(), |it| format!("{}\n", (it + mark()).get()));
+    let text =
+        level.map_or_else(|| "max\n".into(), |level| format!("{}\n", (level + mark()).get()));
     // Since Linux 6.15, O_NONBLOCK leaves the reclaiming to the container.
     let flags = libc::O_NONBLOCK | libc::O_NOFOLLOW;
     let file = File::options().write(true).truncate(true).custom_flags(flags).open(dir.join(FILE));
@@ -79,7 +80,7 @@ fn note(dir: &Path, levels: [Bytes; 2]) -> io::Result<()> {
     }
 }
 
-/// Where no note can be kept, as before Linux 5.7, the mark has to do.
+/// Returns whether the note names `level`, or no note can be kept, as before Linux 5.7.
 fn may_be_noted(dir: &Path, level: Bytes) -> bool {
     let mut levels = [[0; 8]; 2];
     // rustix would put a path as long as a container's on the heap.

@@ -1,4 +1,4 @@
-//! What a cgroup is, going by what all drivers' and runtimes' names have in common.
+//! Classifies a cgroup by its name, going by what all drivers and runtimes have in common.
 
 use headroom_model::{ContainerId, PodUid};
 
@@ -10,7 +10,7 @@ pub enum Scope {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Role {
+pub enum Role {
     /// Of interest only for what may be below it.
     Branch,
     Pod(PodUid),
@@ -28,7 +28,7 @@ pub(crate) enum Role {
 
 impl Role {
     /// The role of the directory `name` inside this one, or `None` if it is to be left alone.
-    pub(super) fn child(&self, own_name: &str, name: &str, scope: Scope) -> Option<Self> {
+    pub fn child(&self, own_name: &str, name: &str, scope: Scope) -> Option<Self> {
         match self {
             Self::Branch => Self::below_branch(name, scope),
             Self::Pod(_) if name.starts_with("kata_") => Some(Self::Sandbox),

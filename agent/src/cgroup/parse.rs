@@ -1,11 +1,11 @@
-//! The formats of the files. Nothing here allocates, and what makes no sense is `None`.
+//! Parses cgroup files. Nothing here allocates, and malformed text gives `None`.
 
 use std::time::Duration;
 
 use headroom_model::{Bytes, Limit, Millicores};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct CpuStat {
+pub struct CpuStat {
     pub usage_usec: u64,
     /// Absent without the cpu controller.
     pub throttling: Option<Throttling>,
@@ -13,7 +13,7 @@ pub(crate) struct CpuStat {
 
 /// What the cgroup's own quota did. An ancestor's does not show here.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Throttling {
+pub struct Throttling {
     pub nr_periods: u32,
     pub nr_throttled: u32,
     pub throttled_usec: u64,
@@ -22,15 +22,15 @@ pub(crate) struct Throttling {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct CpuMax {
+pub struct CpuMax {
     pub quota: Option<Duration>,
     pub period: Duration,
 }
 
 impl CpuMax {
-    pub(crate) const DEFAULT: Self = Self { quota: None, period: Duration::from_millis(100) };
+    pub const DEFAULT: Self = Self { quota: None, period: Duration::from_millis(100) };
 
-    pub(crate) fn limit(self) -> Limit<Millicores> {
+    pub fn limit(self) -> Limit<Millicores> {
         self.quota.map_or(Limit::Unlimited, |quota| {
             Limit::At(Millicores((quota.div_duration_f64(self.period) * 1000.0).round() as u64))
         })
@@ -38,7 +38,7 @@ impl CpuMax {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct MemoryEvents {
+pub struct MemoryEvents {
     /// Counted on the cgroup whose limit was hit.
     pub oom: u64,
     /// Counted on the victim's cgroup, once for each process.
@@ -48,7 +48,7 @@ pub(crate) struct MemoryEvents {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct MemoryStat {
+pub struct MemoryStat {
     /// What only swap or a kill can free. It is a sum, since this file lags `memory.current`, and
     /// a difference between the two would take fresh page cache for growth.
     pub unreclaimable: Bytes,
@@ -57,7 +57,7 @@ pub(crate) struct MemoryStat {
     pub reclaimed_pages: u64,
 }
 
-/// With one search for all the line ends, where `str::lines` sets up a new one for each.
+/// Splits lines with one search for all line ends, where `str::lines` sets up a new one for each.
 fn lines(text: &str) -> impl Iterator<Item = &str> {
     let ends = memchr::memchr_iter(b'\n', text.as_bytes()).chain([text.len()]);
     ends.scan(0, |start, end| text.get(std::mem::replace(start, end + 1)..end))
@@ -78,15 +78,15 @@ fn values<'a, const N: usize>(text: &'a str, keys: [&str; N]) -> [Option<&'a str
     found
 }
 
-pub(super) fn number(text: &str) -> Option<u64> {
+pub fn number(text: &str) -> Option<u64> {
     text.trim_ascii().parse().ok()
 }
 
-pub(super) fn bytes(text: &str) -> Option<Bytes> {
+pub fn bytes(text: &str) -> Option<Bytes> {
     number(text).map(Bytes)
 }
 
-pub(super) fn cpu_stat(text: &str) -> Option<CpuStat> {
+pub fn cpu_stat(text: &str) -> Option<CpuStat> {
     let [usage, periods, throttled, time, burst] =
         values(text, ["usage_usec", "nr_periods", "nr_throttled", "throttled_usec", "burst_usec"]);
     // The kernel prints these two as signed 32-bit numbers, which wrap.
@@ -103,26 +103,26 @@ pub(super) fn cpu_stat(text: &str) -> Option<CpuStat> {
     Some(CpuStat { usage_usec: number(usage?)?, throttling })
 }
 
-pub(super) fn cpu_max(text: &str) -> Option<CpuMax> {
+pub fn cpu_max(text: &str) -> Option<CpuMax> {
     let (quota, period) = text.split_once(' ')?;
     let time = |text| number(text).filter(|&usec| usec > 0).map(Duration::from_micros);
     let quota = if quota == "max" { None } else { Some(time(quota)?) };
     Some(CpuMax { quota, period: time(period)? })
 }
 
-pub(crate) fn memory_limit(text: &str) -> Option<Limit<Bytes>> {
+pub fn memory_limit(text: &str) -> Option<Limit<Bytes>> {
     if text.trim_ascii() == "max" { Some(Limit::Unlimited) } else { bytes(text).map(Limit::At) }
 }
 
 /// The microseconds in which some task was stalled. Unlike the averages, it is fresh at each read.
-pub(super) fn pressure(text: &str) -> Option<u64> {
+pub fn pressure(text: &str) -> Option<u64> {
     let some = lines(text).find(|line| line.starts_with("some "))?;
     let mut signs = memchr::memrchr_iter(b'=', some.as_bytes());
     let total = signs.find_map(|at| some[..at].ends_with(" total").then(|| &some[at + 1..]))?;
     number(&total[..total.bytes().position(|byte| byte == b' ').unwrap_or(total.len())])
 }
 
-pub(super) fn memory_events(text: &str) -> Option<MemoryEvents> {
+pub fn memory_events(text: &str) -> Option<MemoryEvents> {
     let [oom, kill, group] = values(text, ["oom", "oom_kill", "oom_group_kill"]);
     Some(MemoryEvents {
         oom: number(oom?)?,
@@ -131,9 +131,9 @@ pub(super) fn memory_events(text: &str) -> Option<MemoryEvents> {
     })
 }
 
-/// It counts the kernel's lists of pages, and not `anon`: pages given up with `MADV_FREE` move to
-/// the file list, and shared and locked ones are on the others.
-pub(super) fn memory_stat(text: &str) -> Option<MemoryStat> {
+/// Parses `memory.stat`. It adds up the kernel's page lists and not `anon`: pages given up with
+/// `MADV_FREE` move to the file list, and shared and locked ones are on the others.
+pub fn memory_stat(text: &str) -> Option<MemoryStat> {
     let (mut stat, mut has_anon) = (MemoryStat::default(), false);
     let (mut kernel, mut kernel_parts, mut reclaimable_slab) = (None, Bytes(0), Bytes(0));
     for (key, value) in lines(text).filter_map(|line| line.split_once(' ')) {

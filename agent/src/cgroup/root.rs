@@ -1,4 +1,4 @@
-//! Whether a directory will do as the root, and what the kernel behind it lacks.
+//! Checks that a directory is a cgroup v2 root, and finds the features that its kernel lacks.
 
 use std::{
     collections::VecDeque,
@@ -119,7 +119,7 @@ fn is_v1(path: &Path) -> bool {
     has_mark(path) || ["memory", "cpu", "cpu,cpuacct"].iter().any(|name| has_mark(&path.join(name)))
 }
 
-/// The nearest directories, few enough that a wrong root such as `/` is refused at once.
+/// Walks the nearest directories, few enough that a wrong root such as `/` is refused at once.
 fn survey(root: &Path) -> impl Iterator<Item = PathBuf> {
     let mut queue = VecDeque::from([root.to_owned()]);
     let walk = std::iter::from_fn(move || {

@@ -1,4 +1,4 @@
-//! Whether a container misses the page cache that the kernel takes from it.
+//! Measures whether a container needs the page cache that the kernel reclaims from it.
 //!
 //! Even a dire shortage stalls little: PostgreSQL, rereading its whole cache every two seconds,
 //! stalled for 8% of the time.
@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 
 use headroom_model::{Amount, Bytes, Millicores, Ratio, Thresholds};
 
-/// Raises are judged by comparing two rates of refaults, so each must be more than a glimpse.
+/// The span over which refaults are counted. Raises are judged by comparing two such rates.
 const WINDOW: Duration = Duration::from_secs(5);
-/// Within a window. Reclaim now and then takes pages that were read ahead, and those come back.
+/// The refaults in a window that are harmless: reclaim takes pages that were read ahead, too.
 const READ_AHEAD: Bytes = Bytes(1280 << 10);
 /// The time constant with which past reclaim stops counting as proof that the cache is cold.
 const PROOF_FADES: Duration = Duration::from_mins(5);
@@ -36,7 +36,7 @@ pub(crate) struct Shortage {
 enum State {
     #[default]
     Sufficient,
-    /// The first such window may have begun before the shortage did, and so understate it.
+    /// One window showed a shortage. It may have begun before the shortage did, and so understate it.
     Suspect,
     Short(Shortage),
 }
@@ -45,11 +45,11 @@ enum State {
 pub(crate) struct CacheMeter {
     opened: Option<(CacheCounters, Instant)>,
     state: State,
-    /// Outlasts a raise, which has not ended a shortage just because the stall is a little less.
+    /// Whether the cache was short before a raise. A slightly smaller stall does not end a shortage.
     was_short: bool,
     /// Per second, in the latest window.
     refaulted: Bytes,
-    /// What the kernel has taken lately, and the container has not missed.
+    /// How much the kernel has reclaimed lately that the container did not read back.
     spared: Bytes,
 }
 
@@ -82,7 +82,7 @@ impl CacheMeter {
 
         let is_missed = refaulted > READ_AHEAD;
         let bearable = self.bearable_stall(thresholds).fraction();
-        let shortage = stalled.filter(|&it| is_missed && it > 0.0 && it >= bearable);
+        let shortage = stalled.filter(|&share| is_missed && share > 0.0 && share >= bearable);
         let shortage = shortage.map(|stalled| Shortage {
             stalled: Ratio::from_basis_points((stalled * 1e4).round() as u32),
             usage: share(old.cpu_usec, new.cpu_usec).map(|cores| Millicores(1000).scale(cores)),

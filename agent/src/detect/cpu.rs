@@ -1,12 +1,12 @@
-//! Throttling, and the waiting that throttling does not explain.
+//! Detects throttling, and CPU contention: the waiting that throttling does not explain.
 
 use std::time::Duration;
 
 use headroom_model::{Evidence, Harm, Millicores, QuotaLevel, Ratio, Thresholds};
 
 use super::{
-    Verdict,
-    stall::{Bar, StallGauge, Turn},
+    Transition,
+    stall::{Edge, StallGauge, Threshold},
 };
 use crate::cgroup::{CpuMax, Throttling};
 
@@ -22,12 +22,13 @@ pub(crate) struct Throttle {
 }
 
 impl Throttle {
-    /// For a bystander: its waiting is explained, but the stall is not put down to it.
+    /// Keeps only `capped`, for a container whose waiting the pod's quota explains but is not its
+    /// harm.
     pub(crate) fn only_capping(self) -> Self {
         Self { capped: self.capped, ..Self::default() }
     }
 
-    /// Nested quotas stop the same tasks at the same time, so their effects do not add up.
+    /// Returns the worse of two. Nested quotas stop the same tasks at once, so they do not add up.
     pub(crate) fn or_worse(self, other: Self) -> Self {
         let rank = |throttle: Self| (throttle.stalled, throttle.throttled_periods);
         let worse = if rank(other) > rank(self) { other } else { self };
@@ -103,7 +104,7 @@ pub(crate) struct CpuInterval {
     pub elapsed: Duration,
     pub used: Duration,
     pub throttle: Option<Throttle>,
-    /// For a CPU, and not for a quota.
+    /// Time spent waiting for a CPU, and not for a quota.
     pub waiting: Option<Duration>,
 }
 
@@ -112,7 +113,7 @@ impl CpuInterval {
         Millicores((self.used.div_duration_f64(self.elapsed) * 1000.0).round() as u64)
     }
 
-    /// Adds what evidence is made of.
+    /// Adds the next interval's time, usage and periods, which the evidence is made of.
     fn extend(&mut self, next: &Self) {
         self.elapsed += next.elapsed;
         self.used = self.used.saturating_add(next.used);
@@ -125,34 +126,34 @@ impl CpuInterval {
 
 /// A gauge, and the usage during the run that it is judging.
 #[derive(Debug, Default)]
-struct Witness {
+struct EpisodeTracker {
     gauge: StallGauge,
     run: CpuInterval,
 }
 
-impl Witness {
+impl EpisodeTracker {
     fn observe(
         &mut self,
         interval: &CpuInterval,
         stalled: Duration,
-        bar: impl Into<Bar>,
-    ) -> Option<(Turn, CpuInterval)> {
+        threshold: impl Into<Threshold>,
+    ) -> Option<(Edge, CpuInterval)> {
         self.run.extend(interval);
         let run = self.run;
         // A run's first sample is partly from before it, and is kept only if it is all there is.
         let was_rising = self.gauge.is_rising();
-        let turn = self.gauge.observe(stalled, interval.elapsed, bar);
+        let edge = self.gauge.observe(stalled, interval.elapsed, threshold);
         if !(was_rising && self.gauge.is_rising()) {
             self.run = CpuInterval::default();
         }
-        Some((turn?, run))
+        Some((edge?, run))
     }
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct CpuDetector {
-    throttling: Witness,
-    waiting: Witness,
+    throttling: EpisodeTracker,
+    waiting: EpisodeTracker,
 }
 
 impl CpuDetector {
@@ -161,17 +162,22 @@ impl CpuDetector {
         interval: &CpuInterval,
         level: QuotaLevel,
         thresholds: Thresholds,
-    ) -> Option<Verdict> {
+    ) -> Option<Transition> {
         let stalled = interval.throttle?.stalled;
-        let bar = Bar { share: thresholds.throttled, loss: Thresholds::BRIEF_BURST };
-        Some(match self.throttling.observe(interval, stalled, bar)? {
-            (Turn::Ended, _) => Verdict::Ended(Harm::Throttled),
-            (Turn::Began(stalled), run) => {
+        let threshold = Threshold { share: thresholds.throttled, loss: Thresholds::BRIEF_BURST };
+        Some(match self.throttling.observe(interval, stalled, threshold)? {
+            (Edge::Ended, _) => Transition::Ended(Harm::Throttled),
+            (Edge::Began(stalled), run) => {
                 let Throttle { periods, throttled_periods, .. } = run.throttle.unwrap_or_default();
                 // With no period ended, the tasks were stopped throughout.
                 let periods = Ratio::of(throttled_periods.into(), periods.into());
                 let periods = periods.unwrap_or(Ratio::ONE);
-                Verdict::Began(Evidence::Throttled { level, periods, stalled, usage: run.rate() })
+                Transition::Began(Evidence::Throttled {
+                    level,
+                    periods,
+                    stalled,
+                    usage: run.rate(),
+                })
             }
         })
     }
@@ -180,11 +186,11 @@ impl CpuDetector {
         &mut self,
         interval: &CpuInterval,
         thresholds: Thresholds,
-    ) -> Option<Verdict> {
+    ) -> Option<Transition> {
         Some(match self.waiting.observe(interval, interval.waiting?, thresholds.cpu_pressure)? {
-            (Turn::Ended, _) => Verdict::Ended(Harm::CpuPressure),
-            (Turn::Began(waiting), run) => {
-                Verdict::Began(Evidence::CpuPressure { waiting, usage: run.rate() })
+            (Edge::Ended, _) => Transition::Ended(Harm::CpuPressure),
+            (Edge::Began(waiting), run) => {
+                Transition::Began(Evidence::CpuPressure { waiting, usage: run.rate() })
             }
         })
     }
@@ -233,8 +239,9 @@ mod tests {
             burst_usec: 170_000,
         };
         let mut meter = QuotaMeter::default();
-        let stalls = [Throttling::default(), unthrottled, throttled]
-            .map(|reading| meter.advance(reading, max).map(|it| it.stalled.as_millis()));
+        let stalls = [Throttling::default(), unthrottled, throttled].map(|reading| {
+            meter.advance(reading, max).map(|throttle| throttle.stalled.as_millis())
+        });
         assert_eq!(stalls, [None, Some(0), Some(50)]);
     }
 

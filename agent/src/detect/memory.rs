@@ -1,13 +1,13 @@
-//! Memory that is running out, told apart from page cache that has merely filled the limit.
+//! Detects memory that is running out, as opposed to page cache that has merely filled the limit.
 
 use std::time::{Duration, Instant};
 
 use headroom_model::{Amount, Bytes, CROWDED, Evidence, Harm, MemorySplit, Thresholds};
 
 use super::{
-    CALM, Trend, Verdict,
+    CALM, Transition, Trend,
     cache::CacheMeter,
-    stall::{StallGauge, Turn},
+    stall::{Edge, StallGauge},
 };
 use crate::cgroup::MemoryStat;
 
@@ -31,7 +31,7 @@ impl MemorySample {
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-enum Nearness {
+enum Proximity {
     #[default]
     Far,
     /// Seen once. A second sample keeps a passing spike from counting.
@@ -46,7 +46,7 @@ pub(crate) struct MemoryDetector {
     latest: Option<MemorySample>,
     growth: Trend,
     pub cache: CacheMeter,
-    nearness: Nearness,
+    proximity: Proximity,
     closing_in: bool,
     stalls: StallGauge,
 }
@@ -61,7 +61,7 @@ impl MemoryDetector {
         self.latest
     }
 
-    /// As of the latest sample.
+    /// Splits the latest sample into unreclaimable memory, needed cache and other cache.
     pub(crate) fn split(&self) -> Option<MemorySplit> {
         let sample = self.latest?;
         let unreclaimable = sample.stat.unreclaimable;
@@ -74,14 +74,14 @@ impl MemoryDetector {
         })
     }
 
-    /// Of what cannot be reclaimed, per second.
+    /// Returns how much unreclaimable memory grows in a second.
     pub(crate) fn growth(&self) -> Bytes {
         Bytes(self.growth.per_second().unwrap_or_default())
     }
 
-    /// Drops what was judged under another limit.
+    /// Forgets what was detected under another limit.
     pub(crate) fn restart(&mut self) {
-        self.nearness = Nearness::Far;
+        self.proximity = Proximity::Far;
         self.forget_stalls();
     }
 
@@ -95,27 +95,29 @@ impl MemoryDetector {
         limit: Bytes,
         thresholds: Thresholds,
         now: Instant,
-    ) -> Option<Verdict> {
+    ) -> Option<Transition> {
         let unreclaimable = self.latest?.stat.unreclaimable;
         let growth = self.growth();
         let level = limit.scale(thresholds.memory_near_limit.fraction());
         let over = unreclaimable >= level && unreclaimable > Bytes(0);
         self.closing_in = !over && unreclaimable + growth >= level;
-        let (next, verdict) = match self.nearness {
-            Nearness::Far if over => (Nearness::Touched, None),
-            Nearness::Touched if over => {
+        let (next, transition) = match self.proximity {
+            Proximity::Far if over => (Proximity::Touched, None),
+            Proximity::Touched if over => {
                 let evidence = Evidence::MemoryNearLimit { unreclaimable, growth };
-                (Nearness::Near { last: now }, Some(Verdict::Began(evidence)))
+                (Proximity::Near { last: now }, Some(Transition::Began(evidence)))
             }
-            Nearness::Far | Nearness::Touched => (Nearness::Far, None),
-            Nearness::Near { .. } if unreclaimable >= level.scale(RELEASE) => {
-                (Nearness::Near { last: now }, None)
+            Proximity::Far | Proximity::Touched => (Proximity::Far, None),
+            Proximity::Near { .. } if unreclaimable >= level.scale(RELEASE) => {
+                (Proximity::Near { last: now }, None)
             }
-            Nearness::Near { last } if now.duration_since(last) < CALM => (self.nearness, None),
-            Nearness::Near { .. } => (Nearness::Far, Some(Verdict::Ended(Harm::MemoryNearLimit))),
+            Proximity::Near { last } if now.duration_since(last) < CALM => (self.proximity, None),
+            Proximity::Near { .. } => {
+                (Proximity::Far, Some(Transition::Ended(Harm::MemoryNearLimit)))
+            }
         };
-        self.nearness = next;
-        verdict
+        self.proximity = next;
+        transition
     }
 
     pub(crate) fn pressure(
@@ -123,7 +125,7 @@ impl MemoryDetector {
         (stalled, elapsed): (Duration, Duration),
         limit: Option<Bytes>,
         thresholds: Thresholds,
-    ) -> Option<Verdict> {
+    ) -> Option<Transition> {
         let sample = self.latest?;
         let (unreclaimable, cache) = (sample.stat.unreclaimable, sample.cache());
         // Streaming through files at the limit stalls on reclaim, and would at any limit. So a limit
@@ -139,8 +141,8 @@ impl MemoryDetector {
             (stalled, thresholds.memory_pressure)
         };
         Some(match self.stalls.observe(stalled, elapsed, threshold)? {
-            Turn::Ended => Verdict::Ended(Harm::MemoryPressure),
-            Turn::Began(stalled) => Verdict::Began(Evidence::MemoryPressure {
+            Edge::Ended => Transition::Ended(Harm::MemoryPressure),
+            Edge::Began(stalled) => Transition::Began(Evidence::MemoryPressure {
                 stalled: shortage.map_or(stalled, |shortage| shortage.stalled),
                 refaulted: self.cache.refaulted(),
                 unreclaimable,
@@ -151,10 +153,10 @@ impl MemoryDetector {
     }
 
     pub(crate) fn is_near(&self) -> bool {
-        !matches!(self.nearness, Nearness::Far)
+        !matches!(self.proximity, Proximity::Far)
     }
 
     pub(crate) fn is_alert(&self) -> bool {
-        self.closing_in || self.stalls.is_alert() || matches!(self.nearness, Nearness::Touched)
+        self.closing_in || self.stalls.is_alert() || matches!(self.proximity, Proximity::Touched)
     }
 }

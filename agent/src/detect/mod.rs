@@ -1,4 +1,7 @@
-//! From counters to harm. Nothing here reads a file or a clock.
+//! Turns counters into episodes of harm. Nothing here reads a file or a clock.
+//!
+//! [`Counter`], [`QuotaMeter`] and [`WaitMeter`] turn totals into intervals. [`CpuDetector`] and
+//! [`MemoryDetector`] take those and return a [`Transition`]. [`Kills`] groups OOM kills.
 
 mod cache;
 mod counter;
@@ -22,8 +25,9 @@ pub const TICK: Duration = Duration::from_millis(100);
 /// How long harm must be absent for its episode to end.
 pub(crate) const CALM: Duration = Duration::from_secs(3);
 
+/// The start or the end of an episode of harm.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Verdict {
+pub(crate) enum Transition {
     Began(Evidence),
     Ended(Harm),
 }

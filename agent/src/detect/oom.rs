@@ -1,4 +1,4 @@
-//! From `memory.events` to one event for each OOM kill, however many processes it takes.
+//! Turns `memory.events` into one event for each OOM kill, however many processes it takes.
 
 use std::time::{Duration, Instant};
 
@@ -39,7 +39,7 @@ pub(crate) struct Kills {
 }
 
 impl Kills {
-    /// What a cgroup counted before the agent started is history. A later one began at zero.
+    /// Starts at zero, or for a cgroup that predates the agent, at whatever it has counted so far.
     pub(crate) fn new(predates_agent: bool) -> Self {
         let last = (!predates_agent).then(MemoryEvents::default);
         Self { last, limit_hit: None, hits: Hits::default(), burst: None, claimed: None }
@@ -101,8 +101,8 @@ impl Kills {
         };
     }
 
-    /// A cgroup below has seen `deaths`, and will report them itself. This one's counter showed
-    /// `own` new ones at the same reading.
+    /// Records that a cgroup below has seen `deaths`, and will report them itself. This one's counter
+    /// showed `own` new ones at the same reading.
     pub(crate) fn claim(&mut self, deaths: u64, own: u64, now: Instant) {
         if deaths == 0 {
             return;
@@ -146,7 +146,7 @@ impl Kills {
         self.limit_hit.filter(|&at| now.duration_since(at) < CAUSE)
     }
 
-    /// Whether that was this cgroup's own.
+    /// Returns whether that limit was this cgroup's own.
     pub(crate) fn hit_own_limit(&self, now: Instant) -> bool {
         self.limit_hit(now).is_some() && !self.hits.latest_was_below
     }

@@ -1,4 +1,4 @@
-//! Where the controller is.
+//! Parses the controller's address.
 
 use std::{fmt, net::Ipv6Addr, str::FromStr};
 

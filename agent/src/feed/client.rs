@@ -1,6 +1,7 @@
 //! Connects to the controller, and connects again whenever the stream is lost.
 
 use std::{
+    convert::Infallible,
     error::Error,
     fmt::Write,
     io,
@@ -23,6 +24,7 @@ use tonic::{
     Code, Status,
     transport::{Certificate, ClientTlsConfig, Endpoint},
 };
+use tracing::Instrument;
 
 use super::{ControllerAddress, Outbox};
 use crate::Command;
@@ -72,7 +74,7 @@ enum FeedError {
     Closed,
 }
 
-/// tonic's own message is only "transport error".
+/// Joins an error's causes, since tonic's own message is only "transport error".
 fn causes(error: &tonic::transport::Error) -> String {
     let mut text = String::new();
     for cause in std::iter::successors(error.source(), |&cause| cause.source()) {
@@ -83,7 +85,7 @@ fn causes(error: &tonic::transport::Error) -> String {
     text
 }
 
-/// Never returns.
+/// Keeps a stream to the controller open, with a tracing span for each attempt. Never returns.
 pub async fn keep_connected(
     options: FeedOptions,
     hello: Hello,
@@ -94,25 +96,25 @@ pub async fn keep_connected(
     crypto().install_default().ok();
     let mut pause = FIRST_PAUSE;
     let mut countdown = JoinSet::new();
-    loop {
+    for attempt in 1_u64.. {
+        let span = tracing::info_span!("feed_stream", session = %hello.session, attempt);
         let began = Instant::now();
-        let error = match timeout(ACCEPT_TIMEOUT, connect(&options, hello.clone(), &outbox)).await {
-            Ok(Ok(incoming)) => {
-                tracing::info!(controller = %options.controller, "the feed is connected");
-                countdown.shutdown().await;
-                outbox.accepted();
-                listen(incoming, &outbox, &sampler).await
-            }
-            Ok(Err(error)) => error,
-            Err(_) => FeedError::Silent,
+        let stream = async {
+            let connecting = timeout(ACCEPT_TIMEOUT, connect(&options, hello.clone(), &outbox));
+            let incoming = connecting.await.map_err(|_| FeedError::Silent)??;
+            tracing::info!(controller = %options.controller, "the feed is connected");
+            countdown.shutdown().await;
+            outbox.accepted();
+            listen(incoming, &outbox, &sampler).await
         };
+        let Err(error) = stream.instrument(span.clone()).await;
         let (status, cause) = (outbox.status(), error.to_string());
         let is_expired =
-            matches!(&error, FeedError::Stream(it) if it.code() == Code::Unauthenticated);
+            matches!(&error, FeedError::Stream(end) if end.code() == Code::Unauthenticated);
         if status.connected && is_expired {
-            tracing::info!(cause, "renewing the feed");
+            tracing::info!(parent: &span, cause, "renewing the feed");
         } else if status.connected || status.last_error.as_ref() != Some(&cause) {
-            tracing::warn!(controller = %options.controller, cause, "the feed is down; retrying");
+            tracing::warn!(parent: &span, controller = %options.controller, cause, "the feed is down; retrying");
         }
         outbox.detach(cause, Instant::now());
         if status.connected && is_expired {
@@ -138,7 +140,7 @@ pub async fn keep_connected(
     }
 }
 
-/// The default opens with P-384, which costs a leader that a whole cluster calls far more.
+/// Prefers X25519. The default opens with P-384, which costs far more when a whole cluster connects.
 #[expect(deprecated, reason = "tonic uses ring too; it lacks only post-quantum key exchange")]
 fn crypto() -> CryptoProvider {
     let kx_groups = vec![kx_group::X25519, kx_group::SECP256R1, kx_group::SECP384R1];
@@ -183,20 +185,18 @@ async fn listen(
     mut incoming: Incoming<FromController>,
     outbox: &Outbox,
     sampler: &Sender<Command>,
-) -> FeedError {
+) -> Result<Infallible, FeedError> {
     loop {
-        match incoming.next().await {
-            Ok(Some(FromController::Ack(sequence))) => outbox.acknowledge(sequence, Instant::now()),
-            Ok(Some(FromController::Directive(directive))) => {
+        match incoming.next().await?.ok_or(FeedError::Closed)? {
+            FromController::Ack(sequence) => outbox.acknowledge(sequence, Instant::now()),
+            FromController::Directive(directive) => {
                 // The sampler is gone only while the agent stops.
                 sampler.send(Command::Direct(directive)).ok();
             }
-            Ok(Some(FromController::Refusal(refusal))) => {
+            FromController::Refusal(refusal) => {
                 outbox.refused();
                 tracing::warn!(pod = %refusal.pod, reason = refusal.reason, "the controller refused a report");
             }
-            Ok(None) => return FeedError::Closed,
-            Err(status) => return status.into(),
         }
     }
 }

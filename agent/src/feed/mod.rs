@@ -1,4 +1,7 @@
-//! The agent's end of the feed.
+//! The agent's end of the gRPC stream to the controller.
+//!
+//! The sampler fills the [`Outbox`]. [`keep_connected`] sends its contents to the
+//! [`ControllerAddress`], and passes the controller's directives back to the sampler.
 
 mod address;
 mod client;

@@ -1,4 +1,4 @@
-//! One container: which of its files to read when, and what they come to.
+//! Samples one container: chooses which files to read, and runs the detectors on them.
 
 use std::time::{Duration, Instant};
 
@@ -8,7 +8,7 @@ use headroom_model::{
 };
 
 use super::{
-    Live, Sweep,
+    ContainerSnapshot, Sweep,
     episodes::Episodes,
     inner::Inner,
     tally::{LastSecond, Tally},
@@ -45,16 +45,16 @@ struct CpuWatch {
 pub(super) struct Container {
     pub id: u64,
     pub cgroup: Cgroup,
-    /// Only its limits, and what they do, count.
+    /// The cgroup that crun adds inside. Only its limits, and what they do, count.
     pub inner: Option<Inner>,
     pub episodes: Episodes,
     pub kills: Kills,
     pub brake: Option<Box<Brake>>,
     /// `None` if this agent does not read processes.
     pub runtime: Option<RuntimeWatch>,
-    /// Of this level, the inner one and the pod, as last announced.
+    /// The settings of this cgroup, the inner one and the pod's, as last announced.
     settings: Option<[Settings; 3]>,
-    /// What they come to.
+    /// The limits that those settings enforce.
     limits: Enforced,
     usage: Counter,
     rate: Trend,
@@ -110,7 +110,7 @@ impl Container {
         self.limits
     }
 
-    /// Takes up the settings that were last read. An episode does not outlast its size.
+    /// Applies the settings that were last read. A new size ends the episodes of the old one.
     pub(super) fn adopt_settings(&mut self, pod: Settings, sweep: &mut Sweep) {
         let (own, announced) = (self.cgroup.settings(), self.settings.and(self.state()));
         let inner = self.inner.as_mut().and_then(|inner| inner.settings_within(own.limits()));
@@ -146,13 +146,13 @@ impl Container {
         if let Some(state) = self.state().filter(|state| Some(state) != announced.as_ref()) {
             sweep.sink.report(Report::Container(state));
         }
-        self.steer_brake(sweep);
+        self.reconcile_brake(sweep);
     }
 
-    fn steer_brake(&mut self, sweep: &mut Sweep) {
+    fn reconcile_brake(&mut self, sweep: &mut Sweep) {
         let limits = self.limits();
         if let Some(brake) = &mut self.brake {
-            self.episodes.apply(brake.steer(limits, sweep.now), limits, sweep);
+            self.episodes.apply(brake.reconcile(limits, sweep.now), limits, sweep);
         }
     }
 
@@ -168,7 +168,7 @@ impl Container {
         deaths
     }
 
-    /// Reads the files. Gives what its own quota did.
+    /// Reads the files, and returns how much the container's own quota throttled it.
     pub(super) fn measure(
         &mut self,
         thresholds: Thresholds,
@@ -201,7 +201,7 @@ impl Container {
             pressure = total.and_then(|total| Some(self.cpu.pressure.advance(total, now)?.0));
             self.measure_memory(thresholds, sweep);
         }
-        self.steer_brake(sweep);
+        self.reconcile_brake(sweep);
         self.interval = used.map(|(used, elapsed)| {
             (CpuInterval { elapsed, used, throttle, waiting: None }, pressure)
         });
@@ -233,20 +233,21 @@ impl Container {
             self.memory.record(MemorySample { current, stat }, now);
             self.measure_cache(stat, thresholds, sweep);
             self.tally.add_memory(&MemorySample { current, stat }, self.memory.split());
-            let verdict = self.memory.near_limit(limit.unwrap_or(Bytes(u64::MAX)), thresholds, now);
-            self.episodes.apply(verdict, limits, sweep);
+            let transition =
+                self.memory.near_limit(limit.unwrap_or(Bytes(u64::MAX)), thresholds, now);
+            self.episodes.apply(transition, limits, sweep);
             if let Some(brake) = &mut self.brake {
-                self.episodes.apply(brake.judge(&self.memory, stall, now), limits, sweep);
+                self.episodes.apply(brake.detect_hold(&self.memory, stall, now), limits, sweep);
             }
         }
         if let Some(stall) = stall {
             self.tally.add_memory_stall(stall);
             self.memory_stalled.add(Some(stall.0), stall.1);
-            let verdict = match self.brake.as_mut().filter(|brake| brake.level().is_some()) {
+            let transition = match self.brake.as_mut().filter(|brake| brake.level().is_some()) {
                 Some(brake) => brake.pressure(&mut self.memory, stall, thresholds, now),
                 None => self.memory.pressure(stall, limit, thresholds),
             };
-            self.episodes.apply(verdict, limits, sweep);
+            self.episodes.apply(transition, limits, sweep);
         }
         self.sampled = now;
     }
@@ -269,8 +270,9 @@ impl Container {
         self.memory.cache.advance(counters, thresholds, sweep.now);
     }
 
-    /// Judges the CPU as last measured, with what the pod's quota did to this container.
-    pub(super) fn judge_cpu(
+    /// Runs the CPU detectors on the last interval, adding what the pod's quota did to this
+    /// container.
+    pub(super) fn detect_cpu(
         &mut self,
         pod: Option<Throttle>,
         thresholds: Thresholds,
@@ -278,20 +280,19 @@ impl Container {
     ) {
         let Some((mut interval, pressure)) = self.interval.take() else { return };
         interval.throttle = interval.throttle.into_iter().chain(pod).reduce(Throttle::or_worse);
-        interval.waiting = pressure.map(|it| self.cpu.wait.advance(it, interval.throttle));
+        interval.waiting = pressure.map(|time| self.cpu.wait.advance(time, interval.throttle));
         self.tally.add_cpu(&interval);
-        self.cpu.throttled.add(interval.throttle.map(|it| it.stalled), interval.elapsed);
+        self.cpu
+            .throttled
+            .add(interval.throttle.map(|throttle| throttle.stalled), interval.elapsed);
         self.cpu.waiting.add(interval.waiting, interval.elapsed);
         let limits = self.limits();
         // Between equal quotas it is chance which one the kernel finds empty first.
         let quota = |level: Limits| level.cpu.unwrap_or(Limit::Unlimited);
         let by_pod = quota(limits.pod) < quota(limits.container);
         let level = if by_pod { QuotaLevel::Pod } else { QuotaLevel::Container };
-        self.episodes.apply(
-            self.cpu.detector.throttling(&interval, level, thresholds),
-            limits,
-            sweep,
-        );
+        let throttling = self.cpu.detector.throttling(&interval, level, thresholds);
+        self.episodes.apply(throttling, limits, sweep);
         self.episodes.apply(self.cpu.detector.pressure(&interval, thresholds), limits, sweep);
     }
 
@@ -299,7 +300,7 @@ impl Container {
         self.cpu.detector.is_alert() || self.memory.is_alert()
     }
 
-    /// Over about the last second.
+    /// Returns the CPU usage over about the last second.
     pub(super) fn rate(&self) -> Option<Millicores> {
         self.rate.per_second().map(|usec| Millicores(usec / 1000))
     }
@@ -331,10 +332,10 @@ impl Container {
         })
     }
 
-    pub(super) fn live(&self, now: Instant) -> Live {
+    pub(super) fn snapshot(&self, now: Instant) -> ContainerSnapshot {
         let is_fresh = |at: Instant| now.duration_since(at) < 2 * STAT_EVERY;
         let memory = self.memory.latest().filter(|_| self.stat_read.is_some_and(is_fresh));
-        Live {
+        ContainerSnapshot {
             subject: self.episodes.subject.clone(),
             limits: self.limits(),
             cpu: self.rate().filter(|_| self.usage.read_at().is_some_and(is_fresh)),

@@ -5,7 +5,7 @@ use std::time::Instant;
 use headroom_model::{Enforced, Evidence, Harm, Phase, Resource};
 
 use super::Sweep;
-use crate::{Finding, Subject, detect::Verdict};
+use crate::{Finding, Subject, detect::Transition};
 
 #[derive(Debug)]
 pub(super) struct Episodes {
@@ -22,10 +22,15 @@ impl Episodes {
         &self.open
     }
 
-    pub(super) fn apply(&mut self, verdict: Option<Verdict>, limits: Enforced, sweep: &mut Sweep) {
-        match verdict {
-            Some(Verdict::Began(evidence)) => self.begin(evidence, limits, sweep.now, sweep),
-            Some(Verdict::Ended(ended)) => self.end(|harm| harm == ended, sweep),
+    pub(super) fn apply(
+        &mut self,
+        transition: Option<Transition>,
+        limits: Enforced,
+        sweep: &mut Sweep,
+    ) {
+        match transition {
+            Some(Transition::Began(evidence)) => self.begin(evidence, limits, sweep.now, sweep),
+            Some(Transition::Ended(ended)) => self.end(|harm| harm == ended, sweep),
             None => {}
         }
     }

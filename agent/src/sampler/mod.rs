@@ -1,4 +1,8 @@
 //! The one thread that reads cgroups. Reads can block in the kernel, so it is off the async runtime.
+//!
+//! The [`Sampler`] applies discovery's changes to [`Pods`], and at each tick samples every [`Pod`]
+//! that is due. A pod's containers read their files, run their detectors, and pass findings and
+//! summaries to the [`Sink`]. Other threads reach the sampler with a [`Command`].
 
 mod container;
 mod episodes;
@@ -25,7 +29,7 @@ use tokio::sync::oneshot;
 
 use self::{pod::Pod, pods::Pods};
 use crate::{
-    BrakeState, Lever, Processes, Root, Scope, Sink, Subject, TICK,
+    BrakeState, BrakeWriter, Processes, Root, Scope, Sink, Subject, TICK,
     cgroup::{Change, Discovery, Reader},
 };
 
@@ -33,22 +37,22 @@ const HEARTBEAT_EVERY: Duration = Duration::from_secs(5);
 const RESCAN_EVERY: Duration = Duration::from_mins(1);
 const BLIND_RESCAN_EVERY: Duration = Duration::from_secs(1);
 /// Page cache at its limit notifies a hundred times a second. This pause lets those pile up.
-const BREATHER: Duration = Duration::from_millis(5);
+const DEBOUNCE: Duration = Duration::from_millis(5);
 /// No directory has this ID.
 const INOTIFY_TOKEN: u64 = 0;
 
 #[derive(Debug)]
 pub enum Command {
     Direct(Directive),
-    /// No raise can come, so every brake lets go.
+    /// The feed is down. No raise can come, so every brake is released.
     FeedLost,
-    Describe(oneshot::Sender<Vec<Live>>),
+    Describe(oneshot::Sender<Vec<ContainerSnapshot>>),
     Stop,
 }
 
 /// A container's latest numbers.
 #[derive(Clone, Debug)]
-pub struct Live {
+pub struct ContainerSnapshot {
     pub subject: Subject,
     pub limits: Enforced,
     pub cpu: Option<Millicores>,
@@ -68,12 +72,12 @@ pub struct Live {
 /// What a sampler may do beyond reading cgroups.
 #[derive(Debug, Default)]
 pub struct Access {
-    /// With it, it brakes the containers that the controller permits, and frees all others.
-    pub lever: Option<Lever>,
+    /// Lets the sampler brake the containers that the controller permits, and release all others.
+    pub brake_writer: Option<BrakeWriter>,
     pub processes: Option<Processes>,
 }
 
-/// What each part of a step needs.
+/// The time, the reader and the sink, which every part of a step needs.
 struct Sweep<'a> {
     now: Instant,
     is_kernel: bool,
@@ -92,8 +96,8 @@ pub struct Sampler<S> {
     pods: Pods,
     rescanned: Instant,
     last_heartbeat: Instant,
-    /// Kept for its room, so that a sweep allocates nothing.
-    victims: Vec<(PodUid, u64)>,
+    /// A reused buffer, so that a sweep allocates nothing.
+    kill_counts: Vec<(PodUid, u64)>,
 }
 
 impl<S: Sink> Sampler<S> {
@@ -122,7 +126,7 @@ impl<S: Sink> Sampler<S> {
             pods: Pods::new(root.path().to_owned(), access),
             rescanned: now,
             last_heartbeat: now,
-            victims: Vec::new(),
+            kill_counts: Vec::new(),
         };
         let found = sampler.discovery.rescan();
         sampler.apply(found, now);
@@ -143,11 +147,11 @@ impl<S: Sink> Sampler<S> {
             if now >= next_tick {
                 self.sweep(Instant::now);
                 next_tick = (next_tick + TICK).max(Instant::now() + TICK / 4);
-                if !self.obey(commands) {
+                if !self.handle_commands(commands) {
                     break;
                 }
             } else if woken {
-                thread::sleep(BREATHER);
+                thread::sleep(DEBOUNCE);
             }
         }
         self.each_pod(Instant::now(), |pod, sweep| pod.summarize(Duration::ZERO, sweep));
@@ -170,12 +174,17 @@ impl<S: Sink> Sampler<S> {
         self.pods.state(now)
     }
 
-    pub fn containers(&self, now: Instant) -> Vec<Live> {
-        self.pods.by_id.values().flat_map(|pod| &pod.containers).map(|one| one.live(now)).collect()
+    pub fn containers(&self, now: Instant) -> Vec<ContainerSnapshot> {
+        self.pods
+            .by_id
+            .values()
+            .flat_map(|pod| &pod.containers)
+            .map(|container| container.snapshot(now))
+            .collect()
     }
 
-    /// False once it is time to stop.
-    fn obey(&mut self, commands: &Receiver<Command>) -> bool {
+    /// Carries out the queued commands. Returns false once it is time to stop.
+    fn handle_commands(&mut self, commands: &Receiver<Command>) -> bool {
         loop {
             match commands.try_recv() {
                 Ok(Command::Direct(directive)) => self.direct(directive, Instant::now()),
@@ -188,9 +197,9 @@ impl<S: Sink> Sampler<S> {
     }
 
     /// Deals with the kernel's notifications, and says whether there were any.
-    fn listen(&mut self, patience: Duration, clock: impl Fn() -> Instant) -> io::Result<bool> {
+    fn listen(&mut self, timeout: Duration, clock: impl Fn() -> Instant) -> io::Result<bool> {
         let mut ready = [EpollEvent::empty(); 256];
-        let millis = u16::try_from(patience.as_micros().div_ceil(1000)).unwrap_or(u16::MAX);
+        let millis = u16::try_from(timeout.as_micros().div_ceil(1000)).unwrap_or(u16::MAX);
         let count = match self.reader.epoll.wait(&mut ready, EpollTimeout::from(millis)) {
             Err(Errno::EINTR) => 0,
             other => other?,
@@ -211,13 +220,16 @@ impl<S: Sink> Sampler<S> {
         Ok(count > 0)
     }
 
-    /// Asks the clock for each pod, since the sampler can be held up in mid-sweep.
+    /// Samples the pods that are due. It reads the clock for each, since a sweep can be held up.
     fn sweep(&mut self, clock: impl Fn() -> Instant) {
         let start = clock();
         self.rescan_if_due(start);
         self.reader.sweeps += 1;
         let ticks = self.reader.sweeps;
-        self.pods.lever.iter().for_each(|lever| lever.pulse.note_sweep(ticks));
+        self.pods
+            .brake_writer
+            .iter()
+            .for_each(|brake_writer| brake_writer.heartbeat.note_sweep(ticks));
         let (pods, mut sweep) = self.parts(start);
         for (id, pod) in &mut pods.by_id {
             if pod.is_due(ticks + id, start) {
@@ -227,7 +239,7 @@ impl<S: Sink> Sampler<S> {
         }
         let end = clock();
         self.sink.swept(end.duration_since(start), self.pods.container_count());
-        self.count_victims();
+        self.publish_kill_counts();
         if self.sink.wants_state() {
             self.sink.report(Report::State(self.state(end)));
         }
@@ -237,25 +249,25 @@ impl<S: Sink> Sampler<S> {
         }
     }
 
-    fn count_victims(&mut self) {
+    fn publish_kill_counts(&mut self) {
         let pods = self.pods.by_id.values();
         if pods.clone().all(|pod| pod.kill_due().is_none()) {
-            self.victims.clear();
-            self.victims.extend(pods.filter_map(Pod::victims));
-            self.sink.victims(&self.victims);
+            self.kill_counts.clear();
+            self.kill_counts.extend(pods.filter_map(Pod::kill_counts));
+            self.sink.kill_counts(&self.kill_counts);
         }
     }
 
     fn rescan_if_due(&mut self, now: Instant) {
-        let is_blind = self.discovery.is_blind();
-        let every = if is_blind { BLIND_RESCAN_EVERY } else { RESCAN_EVERY };
+        let needs_polling = self.discovery.needs_polling();
+        let every = if needs_polling { BLIND_RESCAN_EVERY } else { RESCAN_EVERY };
         if now.duration_since(self.rescanned) < every {
             return;
         }
         self.rescanned = now;
         let changes = self.discovery.rescan();
         self.apply(changes, now);
-        if is_blind {
+        if needs_polling {
             self.each_pod(now, |pod, sweep| {
                 if !sweep.is_kernel {
                     pod.reopen();

@@ -14,10 +14,10 @@ use super::{
     Access, Sweep,
     container::Container,
     inner::Inner,
-    pod::{Pod, Shell},
+    pod::{Pod, PodCgroup},
 };
 use crate::{
-    Lever, Processes, Subject,
+    BrakeWriter, Processes, Subject,
     brake::{Brake, Permit},
     cgroup::{Cgroup, Change, Node, Role},
     detect::Kills,
@@ -33,22 +33,22 @@ pub(super) struct Pods {
     permits: HashMap<PodUid, Permit>,
     /// True during the first scan.
     pub predate_agent: bool,
-    pub lever: Option<Arc<Lever>>,
+    pub brake_writer: Option<Arc<BrakeWriter>>,
     processes: Option<Processes>,
     warned_full: bool,
 }
 
 impl Pods {
-    pub(super) fn new(root: PathBuf, Access { lever, processes }: Access) -> Self {
+    pub(super) fn new(root: PathBuf, Access { brake_writer, processes }: Access) -> Self {
         let (by_id, directives, permits) = Default::default();
-        let lever = lever.map(Arc::new);
+        let brake_writer = brake_writer.map(Arc::new);
         Self {
             root,
             by_id,
             directives,
             permits,
             predate_agent: true,
-            lever,
+            brake_writer,
             processes,
             warned_full: false,
         }
@@ -64,14 +64,14 @@ impl Pods {
             match &change {
                 Change::Appeared(node) => self.add(node, sweep.now),
                 Change::Vanished(node) => self.remove(node, sweep),
-                Change::Refiled(node) => {
+                Change::FilesReplaced(node) => {
                     self.by_id.get_mut(&node.owner).into_iter().for_each(Pod::reopen);
                 }
                 Change::Configured(_) => {}
             }
             let (Change::Appeared(node)
             | Change::Vanished(node)
-            | Change::Refiled(node)
+            | Change::FilesReplaced(node)
             | Change::Configured(node)) = change;
             touched.push(node.owner);
         }
@@ -90,8 +90,8 @@ impl Pods {
             Role::Pod(uid) if self.has_room(self.by_id.len()) => {
                 let subject = self.subject(node, Some(uid.clone()), None);
                 let directive = subject.directive.clone();
-                let shell = Shell::new(cgroup(node), subject, self.predate_agent);
-                let mut pod = Pod::new(Some(shell), now);
+                let own = PodCgroup::new(cgroup(node), subject, self.predate_agent);
+                let mut pod = Pod::new(Some(own), now);
                 pod.direct(directive.as_ref());
                 self.by_id.insert(node.id, pod);
             }
@@ -110,8 +110,9 @@ impl Pods {
                 self.add_container(node, uid, Some(id.clone()), now);
             }
             Role::Inner => {
-                let runtime = self.processes.as_ref().map(|it| it.watch(&node.path));
-                if let Some(container) = self.container_around(node).filter(|it| it.inner.is_none())
+                let runtime = self.processes.as_ref().map(|processes| processes.watch(&node.path));
+                if let Some(container) =
+                    self.container_around(node).filter(|outer| outer.inner.is_none())
                 {
                     container.inner = Some(Inner::new(node.id, cgroup(node)));
                     // The processes are on the innermost level.
@@ -140,12 +141,13 @@ impl Pods {
             let kills = Kills::new(self.predate_agent);
             pod.containers.reserve_exact(1);
             let mut container = Container::new(node.id, cgroup(node), subject, kills, now);
-            container.brake = id.zip(self.lever.clone()).map(|(id, lever)| {
-                let mut brake = Box::new(Brake::new(id, &node.path, lever));
+            container.brake = id.zip(self.brake_writer.clone()).map(|(id, brake_writer)| {
+                let mut brake = Box::new(Brake::new(id, &node.path, brake_writer));
                 brake.permit = permit;
                 brake
             });
-            container.runtime = self.processes.as_ref().map(|it| it.watch(&node.path));
+            container.runtime =
+                self.processes.as_ref().map(|processes| processes.watch(&node.path));
             pod.containers.push(container);
         }
     }
@@ -163,7 +165,11 @@ impl Pods {
     }
 
     fn container_around(&mut self, inner: &Node) -> Option<&mut Container> {
-        self.by_id.get_mut(&inner.owner)?.containers.iter_mut().find(|one| one.id == inner.parent)
+        self.by_id
+            .get_mut(&inner.owner)?
+            .containers
+            .iter_mut()
+            .find(|container| container.id == inner.parent)
     }
 
     fn has_room(&mut self, count: usize) -> bool {
@@ -197,7 +203,10 @@ impl Pods {
     fn permit(&mut self, terms: BrakePermit, now: Instant) {
         let permit = Permit { until: now + terms.valid_for, terms: Arc::new(terms) };
         let pods = self.by_id.values_mut().filter(|pod| pod.uid() == Some(&permit.terms.pod));
-        for brake in pods.flat_map(|pod| &mut pod.containers).filter_map(|one| one.brake.as_mut()) {
+        for brake in pods
+            .flat_map(|pod| &mut pod.containers)
+            .filter_map(|container| container.brake.as_mut())
+        {
             brake.permit = Some(permit.clone());
         }
         self.permits.retain(|_, older| older.until > now);
@@ -207,11 +216,14 @@ impl Pods {
     pub(super) fn revoke_permits(&mut self) {
         self.permits.clear();
         let containers = self.by_id.values_mut().flat_map(|pod| &mut pod.containers);
-        containers.filter_map(|one| one.brake.as_mut()).for_each(|brake| brake.permit = None);
+        containers
+            .filter_map(|container| container.brake.as_mut())
+            .for_each(|brake| brake.permit = None);
     }
 
     pub(super) fn state(&self, now: Instant) -> NodeState {
-        let mut state = NodeState { can_brake: self.lever.is_some(), ..NodeState::default() };
+        let mut state =
+            NodeState { can_brake: self.brake_writer.is_some(), ..NodeState::default() };
         self.by_id.values().for_each(|pod| pod.describe(&mut state, now));
         state.episodes.truncate(MAX_ENTRIES);
         state

@@ -10,7 +10,7 @@ use crate::detect::{CpuInterval, MemorySample};
 
 const HALF_A_MILLISECOND: Duration = Duration::from_micros(500);
 
-/// A part of the time for which it could be measured.
+/// A stalled time, and the whole time in which it could be measured.
 #[derive(Debug, Default)]
 struct Share {
     part: Duration,
@@ -30,7 +30,7 @@ impl Share {
     }
 }
 
-/// A share over the last whole second, for whoever is watching.
+/// A share over the last whole second, for the debug port.
 #[derive(Debug, Default)]
 pub(super) struct LastSecond {
     gathering: Share,

@@ -1,4 +1,4 @@
-//! What this node sees, for a person with `kubectl port-forward`. It needs no controller.
+//! Serves containers and events to a person with `kubectl port-forward`. It needs no controller.
 
 use std::{
     collections::VecDeque,
@@ -43,7 +43,7 @@ const INDEX: &str = "\
 ";
 
 #[derive(Debug)]
-pub(crate) struct Inspector {
+pub(crate) struct DebugState {
     root: Root,
     outbox: Outbox,
     sampler: Sender<Command>,
@@ -51,7 +51,7 @@ pub(crate) struct Inspector {
     live: broadcast::Sender<Finding>,
 }
 
-impl Inspector {
+impl DebugState {
     pub(crate) fn new(root: Root, outbox: Outbox, sampler: Sender<Command>) -> Self {
         Self {
             root,
@@ -77,9 +77,9 @@ impl Inspector {
     }
 }
 
-type Shared = State<Arc<Inspector>>;
+type Shared = State<Arc<DebugState>>;
 
-pub(crate) fn routes(inspector: Arc<Inspector>) -> Router {
+pub(crate) fn routes(debug_state: Arc<DebugState>) -> Router {
     Router::new()
         .route("/", get(INDEX))
         .route("/containers", get(containers))
@@ -88,26 +88,26 @@ pub(crate) fn routes(inspector: Arc<Inspector>) -> Router {
         .route("/feed", get(feed))
         .route("/kernel", get(kernel))
         .fallback((StatusCode::NOT_FOUND, INDEX))
-        .with_state(inspector)
+        .with_state(debug_state)
 }
 
-async fn containers(State(inspector): Shared) -> Result<Json<Value>, impl IntoResponse> {
+async fn containers(State(debug_state): Shared) -> Result<Json<Value>, impl IntoResponse> {
     let (reply, answer) = oneshot::channel();
     // If the sampler is gone, so is `reply`, and the wait below fails.
-    inspector.sampler.send(Command::Describe(reply)).ok();
+    debug_state.sampler.send(Command::Describe(reply)).ok();
     match timeout(Duration::from_secs(10), answer).await {
         Ok(Ok(all)) => Ok(Json(all.iter().map(view::container_json).collect())),
         _ => Err((StatusCode::SERVICE_UNAVAILABLE, "the sampler does not answer\n")),
     }
 }
 
-async fn events(State(inspector): Shared) -> Json<Value> {
-    let recent = inspector.recent().clone();
+async fn events(State(debug_state): Shared) -> Json<Value> {
+    let recent = debug_state.recent().clone();
     Json(recent.iter().map(view::finding_json).collect())
 }
 
-async fn stream(State(inspector): Shared) -> impl IntoResponse {
-    let lines = BroadcastStream::new(inspector.live.subscribe()).map(|next| {
+async fn stream(State(debug_state): Shared) -> impl IntoResponse {
+    let lines = BroadcastStream::new(debug_state.live.subscribe()).map(|next| {
         let line = match next {
             Ok(finding) => view::finding_json(&finding),
             Err(Lagged(count)) => json!({"kind": "missed", "count": count}),
@@ -117,12 +117,12 @@ async fn stream(State(inspector): Shared) -> impl IntoResponse {
     ([(CONTENT_TYPE, "application/x-ndjson")], Body::from_stream(lines))
 }
 
-async fn feed(State(inspector): Shared) -> Json<FeedStatus> {
-    Json(inspector.outbox.status())
+async fn feed(State(debug_state): Shared) -> Json<FeedStatus> {
+    Json(debug_state.outbox.status())
 }
 
-async fn kernel(State(inspector): Shared) -> Json<Value> {
-    let root = &inspector.root;
+async fn kernel(State(debug_state): Shared) -> Json<Value> {
+    let root = &debug_state.root;
     let lacks =
         root.lacks().iter().map(|&lack| json!({"feature": lack.name(), "effect": remedy(lack)}));
     Json(json!({

@@ -2,7 +2,7 @@
 
 use std::{path::Path, time::Instant};
 
-use headroom_agent::{Access, Finding, Lever, Root, Sampler, Scope, Sink, TICK};
+use headroom_agent::{Access, BrakeWriter, Finding, Root, Sampler, Scope, Sink, TICK};
 use headroom_model::{Harm, Phase, Report};
 
 #[derive(Default)]
@@ -36,12 +36,12 @@ impl Rig {
     }
 
     pub(crate) fn braking(root: &Path) -> Self {
-        Self::with(root, Scope::Pods, |root| Some(Lever::new(root).unwrap()))
+        Self::with(root, Scope::Pods, |root| Some(BrakeWriter::new(root).unwrap()))
     }
 
-    fn with(root: &Path, scope: Scope, lever: fn(&Root) -> Option<Lever>) -> Self {
+    fn with(root: &Path, scope: Scope, brake_writer: fn(&Root) -> Option<BrakeWriter>) -> Self {
         let (root, now) = (Root::open(root).unwrap(), Instant::now());
-        let access = Access { lever: lever(&root), processes: None };
+        let access = Access { brake_writer: brake_writer(&root), processes: None };
         let sampler = Sampler::with_access(&root, scope, Record::default(), access, now);
         let mut rig = Self { sampler: sampler.unwrap(), now };
         assert_eq!(rig.wait(3), []);

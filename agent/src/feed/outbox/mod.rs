@@ -1,4 +1,6 @@
-//! What waits to be sent, in bounded queues that the sampler fills without ever waiting.
+//! Holds what waits to be sent, in bounded queues that the sampler fills without ever waiting.
+//!
+//! [`Outbox`] locks the [`Queues`]. Each connection has a [`Link`] there, and reads [`Outgoing`].
 
 use std::{
     collections::VecDeque,
@@ -41,7 +43,7 @@ struct Queued<T> {
     item: T,
 }
 
-/// What belongs to one attempt to connect.
+/// The state of one attempt to connect.
 #[derive(Debug, Default)]
 struct Link {
     id: u64,
@@ -51,7 +53,7 @@ struct Link {
     /// Until the next state is queued, updates would add nothing to it.
     needs_state: bool,
     announced: Dropped,
-    has_victims: bool,
+    has_kill_counts: bool,
     waker: Option<Waker>,
 }
 
@@ -63,7 +65,7 @@ struct Queues {
     /// Each with when it was acknowledged.
     kept_kills: VecDeque<(Instant, Queued<Event>)>,
     /// `None` while the counts are older than the latest kill.
-    victims: Option<Vec<(PodUid, u64)>>,
+    kill_counts: Option<Vec<(PodUid, u64)>>,
     /// These wait for everything else. A container's departure stays behind its last summary.
     summaries: VecDeque<Queued<Report>>,
     link: Option<Link>,
@@ -89,7 +91,7 @@ impl Outbox {
             queues.dropped.events += 1;
             queues.ask_for_state();
         }
-        queues.victims.take_if(|_| event.evidence.harm() == Harm::OomKill);
+        queues.kill_counts.take_if(|_| event.evidence.harm() == Harm::OomKill);
         queues.last_sequence += 1;
         let sequence = queues.last_sequence;
         queues.events.push_back(Queued { sequence, at: now, item: event });
@@ -106,11 +108,11 @@ impl Outbox {
         queues.wake();
     }
 
-    pub(crate) fn set_victims(&self, pods: &[(PodUid, u64)]) {
+    pub(crate) fn set_kill_counts(&self, pods: &[(PodUid, u64)]) {
         let mut queues = self.lock();
-        if queues.victims.as_deref() != Some(pods) {
-            queues.victims = Some(pods.to_vec());
-            queues.link.iter_mut().for_each(|link| link.has_victims = false);
+        if queues.kill_counts.as_deref() != Some(pods) {
+            queues.kill_counts = Some(pods.to_vec());
+            queues.link.iter_mut().for_each(|link| link.has_kill_counts = false);
             queues.wake();
         }
     }
@@ -137,7 +139,7 @@ impl Outbox {
         queues.wake();
     }
 
-    /// Kills that were acknowledged only lately count as unacknowledged again.
+    /// Ends the attempt. Kills that were acknowledged only lately count as unacknowledged again.
     pub(super) fn detach(&self, error: String, now: Instant) {
         let mut queues = self.lock();
         while let Some((acknowledged, kill)) = queues.kept_kills.pop_back() {
@@ -234,9 +236,9 @@ impl Queues {
             link.announced = self.dropped;
             return Some(FromAgent::Dropped(self.dropped));
         }
-        if let Some(victims) = self.victims.as_ref().filter(|_| !link.has_victims) {
-            link.has_victims = true;
-            return Some(FromAgent::Victims(victims.clone()));
+        if let Some(kill_counts) = self.kill_counts.as_ref().filter(|_| !link.has_kill_counts) {
+            link.has_kill_counts = true;
+            return Some(FromAgent::Victims(kill_counts.clone()));
         }
         // Summaries are sent once, so they are not spent on a stream that may yet be refused.
         let summary = self.summaries.pop_front_if(|_| self.status.connected);

@@ -1,4 +1,5 @@
-//! A pod's cgroup and its containers, which are sampled together.
+//! A [`Pod`] samples its [`PodCgroup`] and its [`Container`]s together, because the pod's quota and
+//! memory limit act on all of them. [`kills`] attributes OOM kills to one level or the other.
 
 mod kills;
 
@@ -28,7 +29,7 @@ const MIN_SUMMARY_INTERVAL: Duration = Duration::from_secs(1);
 
 /// The pod's own cgroup, which outlives its containers.
 #[derive(Debug)]
-pub(super) struct Shell {
+pub(super) struct PodCgroup {
     cgroup: Cgroup,
     episodes: Episodes,
     kills: Kills,
@@ -38,7 +39,7 @@ pub(super) struct Shell {
     detector: CpuDetector,
 }
 
-impl Shell {
+impl PodCgroup {
     pub(super) fn new(cgroup: Cgroup, subject: Subject, predates_agent: bool) -> Self {
         Self {
             cgroup,
@@ -79,16 +80,16 @@ impl Shell {
     }
 }
 
-/// A container or service outside any pod's cgroup is a pod of one, with no shell.
+/// A pod's cgroups. A container or service outside any pod is a pod of one, with no [`PodCgroup`].
 #[derive(Debug)]
 pub(super) struct Pod {
-    shell: Option<Shell>,
+    own: Option<PodCgroup>,
     pub containers: Vec<Container>,
     thresholds: Thresholds,
     summary_interval: Duration,
     /// The next sample comes at the next tick: there is no baseline, or an episode may be near.
-    hurry: bool,
-    /// As of the last reading. With this and `hurry`, a tick need not look into a calm pod.
+    sample_soon: bool,
+    /// Whether the last reading left a kill to report, so that a tick need not look into a calm pod.
     has_kills: bool,
     sampled: Option<Instant>,
     settings_read: Instant,
@@ -96,13 +97,13 @@ pub(super) struct Pod {
 }
 
 impl Pod {
-    pub(super) fn new(shell: Option<Shell>, now: Instant) -> Self {
+    pub(super) fn new(own: Option<PodCgroup>, now: Instant) -> Self {
         Self {
-            shell,
+            own,
             containers: Vec::new(),
             thresholds: Thresholds::default(),
             summary_interval: PodDirective::DEFAULT_SUMMARY_INTERVAL,
-            hurry: true,
+            sample_soon: true,
             has_kills: false,
             sampled: None,
             settings_read: now,
@@ -111,8 +112,8 @@ impl Pod {
     }
 
     pub(super) fn uid(&self) -> Option<&PodUid> {
-        let shell = self.shell.as_ref().map(|shell| &shell.episodes);
-        shell.or_else(|| Some(&self.containers.first()?.episodes))?.subject.pod.as_ref()
+        let own = self.own.as_ref().map(|own| &own.episodes);
+        own.or_else(|| Some(&self.containers.first()?.episodes))?.subject.pod.as_ref()
     }
 
     pub(super) fn direct(&mut self, directive: Option<&Arc<PodDirective>>) {
@@ -120,33 +121,35 @@ impl Pod {
         self.summary_interval = directive
             .map_or(PodDirective::DEFAULT_SUMMARY_INTERVAL, |pod| pod.summary_interval)
             .max(MIN_SUMMARY_INTERVAL);
-        let shell = self.shell.iter_mut().map(|shell| &mut shell.episodes);
-        for episodes in shell.chain(self.containers.iter_mut().map(|one| &mut one.episodes)) {
+        let own = self.own.iter_mut().map(|own| &mut own.episodes);
+        for episodes in
+            own.chain(self.containers.iter_mut().map(|container| &mut container.episodes))
+        {
             episodes.subject.directive = directive.cloned();
         }
     }
 
     fn cgroups(&mut self) -> impl Iterator<Item = &mut Cgroup> {
-        let shell = self.shell.iter_mut().map(|shell| &mut shell.cgroup);
-        shell.chain(self.containers.iter_mut().flat_map(Container::cgroups))
+        let own = self.own.iter_mut().map(|own| &mut own.cgroup);
+        own.chain(self.containers.iter_mut().flat_map(Container::cgroups))
     }
 
     pub(super) fn reopen(&mut self) {
         self.cgroups().for_each(Cgroup::reopen);
     }
 
-    /// For when something was written or added: reads the settings, and samples at the next tick.
+    /// Reads the settings after something was written or added, and samples at the next tick.
     pub(super) fn reconfigure(&mut self, sweep: &mut Sweep) {
         self.cgroups().for_each(Cgroup::retry_settings);
         self.read_settings(sweep);
-        self.hurry = true;
+        self.sample_soon = true;
     }
 
     fn read_settings(&mut self, sweep: &mut Sweep) {
         self.settings_read = sweep.now;
-        let pod = self.shell.as_mut().map_or_else(Settings::default, |shell| {
-            shell.read_settings(sweep);
-            shell.cgroup.settings()
+        let pod = self.own.as_mut().map_or_else(Settings::default, |own| {
+            own.read_settings(sweep);
+            own.cgroup.settings()
         });
         for container in &mut self.containers {
             container.cgroups().for_each(|cgroup| cgroup.read_settings(sweep.reader));
@@ -154,36 +157,42 @@ impl Pod {
         }
     }
 
-    /// `turn` counts ticks, and differs between pods so that the calm ones are spread out.
+    /// Returns whether to sample now. `turn` counts ticks, with an offset that spreads calm pods out.
     pub(super) fn is_due(&self, turn: u64, now: Instant) -> bool {
         let since = self.sampled.map_or(Duration::MAX, |at| now.duration_since(at));
         // A rate over a sliver of time is noise.
         since >= TICK / 2
-            && (self.hurry || turn.is_multiple_of(CALM_TICKS) || since >= TICK * CALM_TICKS as u32)
+            && (self.sample_soon
+                || turn.is_multiple_of(CALM_TICKS)
+                || since >= TICK * CALM_TICKS as u32)
     }
 
     pub(super) fn sample(&mut self, sweep: &mut Sweep) {
         let now = sweep.now;
         self.sampled = Some(now);
         if now.duration_since(self.settings_read) >= SETTINGS_EVERY
-            || self.cgroups().any(|cgroup| cgroup.settings_in_doubt())
+            || self.cgroups().any(|cgroup| cgroup.settings_are_failing())
         {
             self.read_settings(sweep);
         }
         if now.duration_since(self.kills_read) >= KILLS_EVERY || !self.is_notified_of_kills() {
             self.read_kills(sweep);
         }
-        let shared = self.shell.as_mut().and_then(|shell| shell.measure(sweep));
-        let own = self.containers.iter_mut().filter_map(|one| one.measure(self.thresholds, sweep));
-        let worst_own = own.map(|throttle| throttle.stalled).max().unwrap_or_default();
-        self.judge_cpu(shared, worst_own, sweep);
+        let shared = self.own.as_mut().and_then(|own| own.measure(sweep));
+        let throttles = self
+            .containers
+            .iter_mut()
+            .filter_map(|container| container.measure(self.thresholds, sweep));
+        let worst_own = throttles.map(|throttle| throttle.stalled).max().unwrap_or_default();
+        self.detect_cpu(shared, worst_own, sweep);
         self.summarize(self.summary_interval, sweep);
-        self.hurry = self.shell.as_ref().is_some_and(|shell| shell.detector.is_alert())
+        self.sample_soon = self.own.as_ref().is_some_and(|own| own.detector.is_alert())
             || self.containers.iter().any(Container::is_alert);
     }
 
-    /// What the pod's quota does is put down to a container only if that one uses nearly all the CPU.
-    fn judge_cpu(&mut self, shared: Option<CpuInterval>, worst_own: Duration, sweep: &mut Sweep) {
+    /// Runs the CPU detectors. Throttling by the pod's quota is attributed to a container only if
+    /// that one uses nearly all the CPU.
+    fn detect_cpu(&mut self, shared: Option<CpuInterval>, worst_own: Duration, sweep: &mut Sweep) {
         let total: Millicores = self.containers.iter().filter_map(Container::rate).sum();
         let nearly_all = Some(total.scale(0.9).max(Millicores(1)));
         let throttle = shared.and_then(|interval| interval.throttle);
@@ -194,14 +203,14 @@ impl Pod {
                 explained = Duration::MAX;
             }
             let share = if is_alone { throttle } else { throttle.map(Throttle::only_capping) };
-            container.judge_cpu(share, self.thresholds, sweep);
+            container.detect_cpu(share, self.thresholds, sweep);
         }
-        if let (Some(shell), Some(mut interval)) = (&mut self.shell, shared) {
+        if let (Some(own), Some(mut interval)) = (&mut self.own, shared) {
             if let Some(throttle) = &mut interval.throttle {
                 throttle.stalled = throttle.stalled.saturating_sub(explained);
             }
-            let verdict = shell.detector.throttling(&interval, QuotaLevel::Pod, self.thresholds);
-            shell.episodes.apply(verdict, shell.limits(), sweep);
+            let transition = own.detector.throttling(&interval, QuotaLevel::Pod, self.thresholds);
+            own.episodes.apply(transition, own.limits(), sweep);
         }
     }
 
@@ -210,7 +219,9 @@ impl Pod {
     }
 
     pub(super) fn remove_container(&mut self, id: u64, sweep: &mut Sweep) {
-        let Some(at) = self.containers.iter().position(|one| one.id == id) else { return };
+        let Some(at) = self.containers.iter().position(|container| container.id == id) else {
+            return;
+        };
         self.read_kills(sweep);
         self.report_container_kill(at, sweep);
         let mut container = self.containers.remove(at);
@@ -225,18 +236,18 @@ impl Pod {
         while let Some(container) = self.containers.last() {
             self.remove_container(container.id, sweep);
         }
-        self.report_shell_kill(sweep);
-        if let Some(shell) = &mut self.shell {
-            shell.episodes.end(|_| true, sweep);
+        self.report_pod_kill(sweep);
+        if let Some(own) = &mut self.own {
+            own.episodes.end(|_| true, sweep);
         }
     }
 
     pub(super) fn describe(&self, state: &mut NodeState, now: Instant) {
-        let shell = self.shell.as_ref();
-        state.pods.extend(self.uid().cloned().zip(shell.map(|shell| shell.limits().pod)));
+        let own = self.own.as_ref();
+        state.pods.extend(self.uid().cloned().zip(own.map(|own| own.limits().pod)));
         state.containers.extend(self.containers.iter().filter_map(Container::state));
-        let of_containers = self.containers.iter().flat_map(|one| one.episodes.open());
-        let open = shell.into_iter().flat_map(|shell| shell.episodes.open()).chain(of_containers);
+        let of_containers = self.containers.iter().flat_map(|container| container.episodes.open());
+        let open = own.into_iter().flat_map(|own| own.episodes.open()).chain(of_containers);
         state.episodes.extend(open.filter_map(|start| start.to_event(now)));
     }
 }
