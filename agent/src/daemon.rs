@@ -144,7 +144,7 @@ fn spawn_sampler(
     commands: mpsc::Receiver<Command>,
 ) -> io::Result<oneshot::Receiver<io::Result<()>>> {
     let now = Instant::now();
-    let sampler = Sampler::with_access(root, Scope::Pods, sink, access, now)?;
+    let sampler = Sampler::new(root, Scope::Pods, sink, access, now)?;
     if sampler.state(now).pods.is_empty() {
         tracing::warn!(
             root = %root.path().display(),
@@ -205,8 +205,8 @@ impl Sink for Fanout {
         self.outbox.push_report(report, Instant::now());
     }
 
-    fn kill_counts(&mut self, pods: &[(PodUid, u64)]) {
-        self.outbox.set_kill_counts(pods);
+    fn victims(&mut self, pods: &[(PodUid, u64)]) {
+        self.outbox.set_victims(pods);
     }
 
     fn swept(&mut self, took: Duration, containers: usize) {

@@ -63,7 +63,7 @@ pub trait Sink {
     fn report(&mut self, _report: Report) {}
 
     /// Each pod's count of OOM-killed processes, after any sweep that leaves no kill unreported.
-    fn kill_counts(&mut self, _pods: &[(PodUid, u64)]) {}
+    fn victims(&mut self, _pods: &[(PodUid, u64)]) {}
 
     fn swept(&mut self, _took: Duration, _containers: usize) {}
 
@@ -76,4 +76,9 @@ pub trait Sink {
     fn is_closed(&self) -> bool {
         false
     }
+}
+
+/// Discards everything.
+impl Sink for () {
+    fn finding(&mut self, _: Finding) {}
 }

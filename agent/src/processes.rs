@@ -6,12 +6,13 @@ use std::{
     fs::File,
     io::{self, BufRead, BufReader, Read},
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, PoisonError, Weak, mpsc},
+    sync::{Arc, Weak, mpsc},
     thread,
 };
 
 use headroom_model::{Ratio, Runtime, RuntimeKind, runtime::words};
 use headroom_proto::MAX_ENTRIES;
+use parking_lot::Mutex;
 
 /// The kernel lists the oldest first, and a server's workers repeat their parent's flags.
 const MOST_PROCESSES: usize = 32;
@@ -43,7 +44,7 @@ impl Processes {
         thread::Builder::new().name("processes".into()).spawn(move || {
             for entry in asked.iter().filter_map(|entry| entry.upgrade()) {
                 let runtime = runtime_in(&entry.cgroup, &proc);
-                *entry.runtime.lock().unwrap_or_else(PoisonError::into_inner) = runtime;
+                *entry.runtime.lock() = runtime;
             }
         })?;
         Ok(Self(queue))
@@ -59,7 +60,7 @@ impl Processes {
 
 impl RuntimeWatch {
     pub(crate) fn latest(&self) -> Runtime {
-        *self.entry.runtime.lock().unwrap_or_else(PoisonError::into_inner)
+        *self.entry.runtime.lock()
     }
 
     /// Never waits. If the queue is full, the last reading stands until the next call.

@@ -6,7 +6,7 @@ use std::{
     time::Instant,
 };
 
-use crate::{Finding, Root, Sampler, Scope, Sink, view};
+use crate::{Access, Finding, Root, Sampler, Scope, Sink, view};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub(crate) enum Format {
@@ -37,7 +37,8 @@ impl Sink for Printer {
 
 pub(crate) fn watch(root: &Root, format: Format) -> io::Result<()> {
     let now = Instant::now();
-    let mut sampler = Sampler::new(root, Scope::Host, Printer { format, outcome: Ok(()) }, now)?;
+    let printer = Printer { format, outcome: Ok(()) };
+    let mut sampler = Sampler::new(root, Scope::Host, printer, Access::default(), now)?;
     let cgroups = sampler.containers(now).len();
     tracing::info!(root = %root.path().display(), cgroups, "watching; a healthy host prints nothing");
     let (_keep_open, commands) = mpsc::channel();

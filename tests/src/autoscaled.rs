@@ -8,13 +8,13 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use headroom_model::Millicores;
+use headroom_testkit::wait;
 use serde_json::{Value, json};
 
 use crate::{
+    env::TestEnv,
     kubectl::text,
     pod::Pod,
-    stage::Stage,
-    wait,
     workload::{APP, Kind, Workload},
 };
 
@@ -23,7 +23,7 @@ const STEADY: Duration = Duration::from_secs(30);
 const MOST_REPLICAS: usize = 5;
 
 pub(crate) struct Autoscaled<'a> {
-    stage: &'a Stage,
+    env: &'a TestEnv,
     kind: Kind,
     load: Millicores,
     /// What each pod was last told to burn.
@@ -35,20 +35,20 @@ pub(crate) struct Autoscaled<'a> {
 impl<'a> Autoscaled<'a> {
     /// Starts with one pod, which has the whole load.
     pub(crate) fn new(
-        stage: &'a Stage,
+        env: &'a TestEnv,
         workload: Workload,
         load: Millicores,
         target_percent: u32,
     ) -> Result<Self> {
-        let [pod] = stage.deploy(workload)?;
-        wait::until("the pod to take the load", || pod.order(&format!("burn/{load}")))?;
+        let [pod] = env.deploy(workload)?;
+        wait::until("the pod to take the load", || pod.post(&format!("burn/{load}")))?;
         let kind = workload.kind;
-        stage.kubectl.apply(&autoscaler(kind, target_percent))?;
-        Ok(Self { stage, kind, load, shares: [(pod.name, load)].into(), counts: vec![1] })
+        env.kubectl.apply(&autoscaler(kind, target_percent))?;
+        Ok(Self { env, kind, load, shares: [(pod.name, load)].into(), counts: vec![1] })
     }
 
     pub(crate) fn pods(&self) -> impl Iterator<Item = Pod> {
-        self.shares.keys().map(|name| self.stage.pod(name))
+        self.shares.keys().map(|name| self.env.pod(name))
     }
 
     /// Fails unless the count goes to `replicas` without passing it or turning back.
@@ -61,7 +61,7 @@ impl<'a> Autoscaled<'a> {
             ensure!(arrived || !heads_for(&self.counts, replicas), "counts: {:?}", self.counts);
             Ok(())
         })?;
-        self.stage.say(format_args!("a load of {load} takes the count through {:?}", self.counts));
+        self.env.log(format!("a load of {load} takes the count through {:?}", self.counts));
         self.ensure_heading_for(replicas)
     }
 
@@ -73,12 +73,13 @@ impl<'a> Autoscaled<'a> {
             self.ensure_heading_for(replicas)?;
             thread::sleep(Duration::from_secs(1));
         }
-        let status = self.stage.kubectl.get(&["hpa", APP])?["status"].take();
+        let status = self.env.kubectl.get(&["hpa", APP])?["status"].take();
         let mut conditions = status["conditions"].as_array().into_iter().flatten();
-        let active = conditions.any(|it| it["type"] == "ScalingActive" && it["status"] == "True");
+        let active =
+            conditions.any(|state| state["type"] == "ScalingActive" && state["status"] == "True");
         ensure!(active, "the HPA is not at work: {status}");
         let usage = &status["currentMetrics"][0]["resource"]["current"];
-        self.stage.say(format_args!("it holds at {replicas}, where the HPA sees {usage}"));
+        self.env.log(format!("it holds at {replicas}, where the HPA sees {usage}"));
         Ok(())
     }
 
@@ -90,7 +91,7 @@ impl<'a> Autoscaled<'a> {
 
     /// Notes the count, and does a load balancer's work.
     fn balance(&mut self) -> Result<()> {
-        let objects = self.stage.kubectl.list(&[&format!("{:?},pods", self.kind)])?;
+        let objects = self.env.kubectl.list(&[&format!("{:?},pods", self.kind)])?;
         let (owner, pods) = objects.split_first().context("the workload is gone")?;
         self.counts.push(serde_json::from_value(owner["spec"]["replicas"].clone())?);
         self.counts.dedup();
@@ -101,7 +102,7 @@ impl<'a> Autoscaled<'a> {
             Millicores(self.load.0.checked_div(serving.len() as u64).context("no pod runs")?);
         for name in serving {
             if self.shares.get(name) != Some(&share) {
-                self.stage.pod(name).order(&format!("burn/{share}"))?;
+                self.env.pod(name).post(&format!("burn/{share}"))?;
                 self.shares.insert(name.into(), share);
             }
         }

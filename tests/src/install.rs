@@ -1,12 +1,13 @@
 //! Headroom itself, installed from daemonset.yaml.
 
 use anyhow::{Context, Result, ensure};
+use headroom_testkit::wait;
 
-use crate::{kubectl::Kubectl, wait};
+use crate::kubectl::Kubectl;
 
 const MANIFEST: &str = include_str!("../../daemonset.yaml");
 const BRAKING_AGENT: &str = include_str!("../../brake.yaml");
-pub(crate) const NAMESPACE: &str = "headroom-system";
+pub const NAMESPACE: &str = "headroom-system";
 const AGENT: &str = "daemonset/headroom-agent";
 const CONTROLLER: &str = "deployment/headroom-controller";
 
@@ -70,8 +71,8 @@ pub fn unless_present(kubectl: &Kubectl, registry: &Registry) -> Result<()> {
     })
 }
 
-/// Has the agents able to brake, and then puts those of daemonset.yaml back.
-pub(crate) fn with_brake<T>(
+/// Runs `meanwhile` with agents that can brake, and then puts those of daemonset.yaml back.
+pub fn with_brake<T>(
     kubectl: &Kubectl,
     registry: &Registry,
     meanwhile: impl FnOnce() -> Result<T>,
@@ -88,7 +89,7 @@ pub(crate) fn with_brake<T>(
 }
 
 /// Removes the agents and the controller, and installs them again after `meanwhile`.
-pub(crate) fn uninstalled(
+pub fn uninstalled(
     kubectl: &Kubectl,
     registry: &Registry,
     meanwhile: impl FnOnce() -> Result<()>,
@@ -99,17 +100,13 @@ pub(crate) fn uninstalled(
 }
 
 /// Stops every replica of the controller, and starts new ones after `meanwhile`.
-pub(crate) fn without_controller(
-    kubectl: &Kubectl,
-    meanwhile: impl FnOnce() -> Result<()>,
-) -> Result<()> {
+pub fn without_controller(kubectl: &Kubectl, meanwhile: impl FnOnce() -> Result<()>) -> Result<()> {
     let kubectl = kubectl.within(NAMESPACE);
     let replicas = format!("--replicas={}", kubectl.get(&[CONTROLLER])?["spec"]["replicas"]);
     kubectl.run(&["scale", CONTROLLER, "--replicas=0"])?;
-    let stopped = wait::until("the controller to stop", || {
+    let stopped = wait::until_true("the controller to stop", || {
         let pods = kubectl.list(&["pods", "--selector=app.kubernetes.io/component=controller"])?;
-        ensure!(pods.is_empty(), "a pod is still there");
-        Ok(())
+        Ok(pods.is_empty())
     });
     let outcome = stopped.and_then(|()| meanwhile());
     kubectl.run(&["scale", CONTROLLER, &replicas])?;
@@ -118,14 +115,14 @@ pub(crate) fn without_controller(
 }
 
 /// Asked for the Deployment's log, kubectl may pick a standby's.
-pub(crate) fn leaders_log(kubectl: &Kubectl) -> Result<String> {
+pub fn leaders_log(kubectl: &Kubectl) -> Result<String> {
     let kubectl = kubectl.within(NAMESPACE);
     let lease = kubectl.get(&["lease/headroom-controller"])?;
     kubectl.run(&["logs", lease["spec"]["holderIdentity"].as_str().context("no replica leads")?])
 }
 
 /// The webhook fails open within seconds, and an emulated node can stall for longer.
-pub(crate) fn be_patient_with_the_webhook(kubectl: &Kubectl) -> Result<()> {
+pub fn be_patient_with_the_webhook(kubectl: &Kubectl) -> Result<()> {
     let patch = r#"--patch={"webhooks": [{"name": "pods.headroom.dev", "timeoutSeconds": 30}]}"#;
     kubectl.run(&["patch", "mutatingwebhookconfiguration/headroom", patch]).map(drop)
 }

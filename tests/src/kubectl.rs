@@ -4,9 +4,8 @@ use std::{process::Command, sync::Arc};
 
 use anyhow::Result;
 use headroom_model::Millicores;
+use headroom_testkit::Run;
 use serde_json::Value;
-
-use crate::process::Run;
 
 #[derive(Clone)]
 pub struct Kubectl {
@@ -28,53 +27,53 @@ impl Kubectl {
         })
     }
 
-    pub(crate) fn within(&self, namespace: &str) -> Self {
+    pub fn within(&self, namespace: &str) -> Self {
         Self { namespace: namespace.into(), ..self.clone() }
     }
 
-    pub(crate) fn namespace(&self) -> &str {
+    pub fn namespace(&self) -> &str {
         &self.namespace
     }
 
-    pub(crate) fn command(&self) -> Command {
+    pub fn command(&self) -> Command {
         let mut command = (self.program)();
         command.args(["--namespace", &self.namespace]);
         command
     }
 
-    pub(crate) fn feed(&self, arguments: &[&str], input: &str) -> Result<String> {
+    pub fn feed(&self, arguments: &[&str], input: &str) -> Result<String> {
         self.command().args(arguments).feed(input.as_bytes())
     }
 
-    pub(crate) fn run(&self, arguments: &[&str]) -> Result<String> {
+    pub fn run(&self, arguments: &[&str]) -> Result<String> {
         self.feed(arguments, "")
     }
 
-    pub(crate) fn apply(&self, object: &Value) -> Result<()> {
+    pub fn apply(&self, object: &Value) -> Result<()> {
         self.feed(&["apply", "--server-side", "--filename=-"], &object.to_string()).map(drop)
     }
 
-    pub(crate) fn get(&self, what: &[&str]) -> Result<Value> {
+    pub fn get(&self, what: &[&str]) -> Result<Value> {
         Ok(serde_json::from_str(&self.run(&[&["get", "--output=json"], what].concat())?)?)
     }
 
-    pub(crate) fn list(&self, what: &[&str]) -> Result<Vec<Value>> {
+    pub fn list(&self, what: &[&str]) -> Result<Vec<Value>> {
         Ok(serde_json::from_value(self.get(what)?["items"].take())?)
     }
 
     /// For reports of failure, where a further error is one more thing to show.
-    pub(crate) fn show(&self, arguments: &[&str]) -> String {
+    pub fn show(&self, arguments: &[&str]) -> String {
         let output = self.run(arguments).unwrap_or_else(|error| format!("{error:#}\n"));
         format!("--- kubectl {}\n{output}", arguments.join(" "))
     }
 }
 
 /// The string in a field, or none.
-pub(crate) fn text(field: &Value) -> &str {
+pub fn text(field: &Value) -> &str {
     field.as_str().unwrap_or_default()
 }
 
 /// The CPU in a list of resources, such as a container's requests.
-pub(crate) fn cpu(resources: &Value) -> Result<Millicores> {
+pub fn cpu(resources: &Value) -> Result<Millicores> {
     Ok(resources["cpu"].as_str().unwrap_or("0").parse()?)
 }

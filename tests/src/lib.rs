@@ -1,19 +1,17 @@
-//! Stories that put Headroom to work on a real cluster. The lab tests and the demo both tell them.
+//! Stories that put Headroom to work on a real cluster, for the lab's tests, the demo and benchmarks.
+//!
+//! A story gets an [`env::TestEnv`], deploys a [`workload::Workload`] or a [`programs::Program`] there
+//! under a [`policy::Policy`], and checks the [`journal::Journal`] of each [`pod::Pod`].
 
 mod autoscaled;
-pub mod bench;
-pub mod cue;
+pub mod control;
+pub mod env;
 pub mod install;
 pub mod journal;
 pub mod kubectl;
 pub mod node;
-mod pod;
-mod policy;
-pub mod process;
+pub mod pod;
+pub mod policy;
 pub mod programs;
-pub mod stage;
 pub mod stories;
-pub mod wait;
-mod workload;
-
-pub use workload::Kind;
+pub mod workload;

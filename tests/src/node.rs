@@ -4,33 +4,31 @@ use std::{env, process::Command};
 
 use anyhow::{Context, Result};
 use headroom_model::Millicores;
+use headroom_testkit::Run;
 
-use crate::{
-    kubectl::{Kubectl, cpu},
-    process::Run,
-};
+use crate::kubectl::{Kubectl, cpu};
 
-/// Set by `cargo xtask lab-test`, to its own program.
+/// The path of `xtask`, which it sets for every command that it runs in a lab.
 pub const XTASK_VARIABLE: &str = "HEADROOM_XTASK";
 
-pub(crate) fn xtask() -> Result<Command> {
-    env::var_os(XTASK_VARIABLE).map(Command::new).context("run this with `cargo xtask lab-test`")
+pub fn xtask() -> Result<Command> {
+    env::var_os(XTASK_VARIABLE).map(Command::new).context("run this through `cargo xtask`")
 }
 
-pub(crate) fn shell(line: &str) -> Result<String> {
+pub fn shell(line: &str) -> Result<String> {
     let output = xtask()?.args(["lab", "node", line]).read()?;
     Ok(output.trim().to_owned())
 }
 
 /// The directory of the cgroup whose name holds `id`, a pod's UID or a container's ID.
-pub(crate) fn cgroup(id: &str) -> Result<String> {
+pub fn cgroup(id: &str) -> Result<String> {
     // The systemd driver spells a UID's dashes as underscores.
     let pattern = id.replace('-', "?");
     shell(&format!("find /sys/fs/cgroup/kubepods* -name '*{pattern}*' -print -quit | grep ."))
 }
 
 /// What no pod that the API server knows of has requested.
-pub(crate) fn spare_cpu(kubectl: &Kubectl) -> Result<Millicores> {
+pub fn spare_cpu(kubectl: &Kubectl) -> Result<Millicores> {
     let mut spare = cpu(&kubectl.get(&["node/node-1"])?["status"]["allocatable"])?;
     let running = "--field-selector=status.phase!=Succeeded,status.phase!=Failed";
     for pod in kubectl.list(&["pods", "--all-namespaces", running])? {

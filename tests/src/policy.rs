@@ -3,19 +3,20 @@
 
 use std::time::Duration;
 
-use headroom_model::{Bytes, Millicores};
+use headroom_model::Millicores;
+use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::workload::{APP, Kind};
+use crate::workload::APP;
 
 /// The history window of [`Policy::in_minutes`].
-pub(crate) const SHORT_WINDOW: Duration = Duration::from_mins(2);
+pub const SHORT_WINDOW: Duration = Duration::from_mins(2);
 
-pub(crate) struct Policy(Value);
+pub struct Policy(Value);
 
 impl Policy {
     /// By default hours of usage come before a planned change, so this makes none.
-    pub(crate) fn new(mode: &str) -> Self {
+    pub fn new(mode: &str) -> Self {
         Self(json!({
             "targetRef": {"kind": "Deployment"},
             "updateStrategy": {"type": mode},
@@ -29,20 +30,24 @@ impl Policy {
         }))
     }
 
+    /// Sets the field at a path such as `cpu.maxAllowed`.
+    pub fn with(mut self, path: &str, value: impl Serialize) -> Self {
+        *path.split('.').fold(&mut self.0, |parent, name| &mut parent[name]) = json!(value);
+        self
+    }
+
     /// As a user would write it, with every reaction on.
-    pub(crate) fn with_defaults(mode: &str) -> Self {
-        let mut policy = Self::new(mode);
-        policy.0["guard"] = json!({});
-        policy
+    pub fn with_defaults(mode: &str) -> Self {
+        Self::new(mode).with("guard", json!({}))
     }
 
     /// Auto with every cut allowed, and with nothing else changed but the time scales.
-    pub(crate) fn cutting_in_minutes() -> Self {
+    pub fn cutting_in_minutes() -> Self {
         Self::with_defaults("Auto").in_minutes().cutting_limits()
     }
 
     /// Does in minutes what takes days by default.
-    pub(crate) fn in_minutes(mut self) -> Self {
+    pub fn in_minutes(mut self) -> Self {
         let window = format!("{}s", SHORT_WINDOW.as_secs());
         self.0["metricsSource"] =
             json!({"historyWindow": window, "queryStep": "2s", "minimumDataPoints": 8});
@@ -51,53 +56,29 @@ impl Policy {
         self.observing("10s")
     }
 
-    pub(crate) fn cutting_limits(mut self) -> Self {
-        self.0["cpu"]["controlledValues"] = "RequestsAndLimits".into();
-        self.cutting_memory()
+    pub fn cutting_limits(self) -> Self {
+        self.with("cpu.controlledValues", "RequestsAndLimits").cutting_memory()
     }
 
-    pub(crate) fn cutting_memory(mut self) -> Self {
-        self.0["memory"]["controlledValues"] = "RequestsAndLimits".into();
-        self.cutting_memory_requests()
-    }
-
-    pub(crate) fn cutting_memory_requests(mut self) -> Self {
-        self.0["memory"]["allowDecrease"] = true.into();
-        self
+    pub fn cutting_memory(self) -> Self {
+        self.with("memory.controlledValues", "RequestsAndLimits").with("memory.allowDecrease", true)
     }
 
     /// One change to this CPU request, which only a disruption budget keeps from all pods at once.
-    pub(crate) fn restarting_all_for(self, request: Millicores) -> Self {
-        let mut policy = self.sizing_in_seconds();
-        policy.0["cpu"] = json!({"minAllowed": request, "maxAllowed": request});
-        policy.0["updateStrategy"]["allowContainerRestart"] = true.into();
-        policy.0["updateStrategy"]["maxConcurrentResizes"] = 10.into();
-        policy
+    pub fn restarting_all_for(self, request: Millicores) -> Self {
+        self.sizing_in_seconds()
+            .with("cpu", json!({"minAllowed": request, "maxAllowed": request}))
+            .with("updateStrategy.allowContainerRestart", true)
+            .with("updateStrategy.maxConcurrentResizes", 10)
     }
 
-    pub(crate) fn of(mut self, kind: Kind) -> Self {
-        self.0["targetRef"]["kind"] = json!(kind);
-        self
-    }
-
-    pub(crate) fn growing_on(mut self, harm: &str) -> Self {
-        self.0["guard"][harm] = "Grow".into();
-        self
-    }
-
-    pub(crate) fn braking(mut self) -> Self {
-        self.0["guard"]["brake"] = true.into();
-        self
-    }
-
-    pub(crate) fn with_most_memory(mut self, most: Bytes) -> Self {
-        self.0["memory"]["maxAllowed"] = json!(most);
-        self
+    pub fn growing_on(self, harm: &str) -> Self {
+        self.with(&format!("guard.{harm}"), "Grow")
     }
 
     /// Recommends CPU requests and limits from seconds of usage. The default cooldown of an hour
     /// keeps it to one planned change.
-    pub(crate) fn sizing_in_seconds(mut self) -> Self {
+    pub fn sizing_in_seconds(mut self) -> Self {
         self.0["metricsSource"] =
             json!({"historyWindow": "30m", "queryStep": "2s", "minimumDataPoints": 8});
         self.0["cpu"] = json!({"controlledValues": "RequestsAndLimits", "minAllowed": "50m", "maxDecreasePercent": 80, "throttlingTargetPercent": 25});
@@ -105,51 +86,38 @@ impl Policy {
     }
 
     /// Changes requests every few seconds to fit the usual load, which would upset any HPA.
-    pub(crate) fn chasing_usage(mut self) -> Self {
+    pub fn chasing_usage(mut self) -> Self {
         self.0["metricsSource"]["historyWindow"] = "1m".into();
         self.0["cpu"] = json!({"controlledValues": "RequestsOnly", "percentile": 50});
         self.0["updateStrategy"]["cooldown"] = "10s".into();
         self.observing("5s")
     }
 
-    pub(crate) fn observing(mut self, period: &str) -> Self {
-        self.0["updateStrategy"]["safetyObservationPeriod"] = period.into();
-        self
+    pub fn observing(self, period: &str) -> Self {
+        self.with("updateStrategy.safetyObservationPeriod", period)
     }
 
     /// Only turning Ready ends this boost within a story's time.
-    pub(crate) fn boosting(mut self, multiplier: u64) -> Self {
-        self.0["cpu"]["startupBoost"] = json!({"multiplier": multiplier, "duration": "1h"});
-        self
+    pub fn boosting(self, multiplier: u64) -> Self {
+        self.with("cpu.startupBoost", json!({"multiplier": multiplier, "duration": "1h"}))
     }
 
-    pub(crate) fn tolerating_throttling(mut self, percent: u8) -> Self {
-        self.0["guard"]["thresholds"]["throttlingPercent"] = percent.into();
-        self
-    }
-
-    pub(crate) fn with_most_cpu(mut self, most: Millicores) -> Self {
-        self.0["cpu"]["maxAllowed"] = json!(most);
-        self
-    }
-
-    pub(crate) fn with_least_cpu(mut self, least: Millicores) -> Self {
-        self.0["cpu"]["minAllowed"] = json!(least);
-        self
+    pub fn tolerating_throttling(self, percent: u8) -> Self {
+        self.with("guard.thresholds.throttlingPercent", percent)
     }
 
     /// A third of the pods go first, and a person promotes the change.
-    pub(crate) fn with_canary(mut self, observation: &str) -> Self {
+    pub fn with_canary(mut self, observation: &str) -> Self {
         self.0["updateStrategy"]["canary"] =
             json!({"percentage": 33, "observationPeriod": observation, "autoPromote": false});
         self
     }
 
-    pub(crate) fn manifest(&self) -> Value {
+    pub fn manifest(&self) -> Value {
         self.manifest_for(APP)
     }
 
-    pub(crate) fn manifest_for(&self, workload: &str) -> Value {
+    pub fn manifest_for(&self, workload: &str) -> Value {
         let mut spec = self.0.clone();
         spec["targetRef"]["name"] = workload.into();
         json!({

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::journal::PORT;
 
 /// The name of every story's workload, container and policy.
-pub(crate) const APP: &str = "app";
+pub const APP: &str = "app";
 
 #[derive(Clone, Copy, Debug, Serialize)]
 pub enum Kind {
@@ -17,23 +17,28 @@ pub enum Kind {
 }
 
 impl Kind {
-    pub(crate) fn api_version(self) -> &'static str {
+    pub fn api_version(self) -> &'static str {
         match self {
             Self::Deployment | Self::ReplicaSet => "apps/v1",
             Self::ReplicationController => "v1",
         }
     }
 
-    fn selector(self) -> Value {
-        match self {
-            Self::Deployment | Self::ReplicaSet => json!({"matchLabels": {"app": APP}}),
-            Self::ReplicationController => json!({"app": APP}),
-        }
+    /// Returns the manifest of a workload of this kind, whose pods have the label `app=NAME`.
+    pub fn manifest(self, name: &str, replicas: usize, pod_spec: &Value) -> Value {
+        let labels = json!({"app": name});
+        let selector = match self {
+            Self::Deployment | Self::ReplicaSet => json!({"matchLabels": labels}),
+            Self::ReplicationController => labels.clone(),
+        };
+        let template = json!({"metadata": {"labels": labels}, "spec": pod_spec});
+        let spec = json!({"replicas": replicas, "selector": selector, "template": template});
+        json!({"apiVersion": self.api_version(), "kind": self, "metadata": {"name": name}, "spec": spec})
     }
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct Workload {
+pub struct Workload {
     pub kind: Kind,
     pub cpu_request: Millicores,
     pub cpu_limit: Millicores,
@@ -44,7 +49,7 @@ pub(crate) struct Workload {
 }
 
 impl Workload {
-    pub(crate) const SMALL: Self = Self {
+    pub const SMALL: Self = Self {
         kind: Kind::Deployment,
         cpu_request: Millicores(100),
         cpu_limit: Millicores(200),
@@ -53,11 +58,11 @@ impl Workload {
         burns: Millicores(20),
         holds: Bytes::mib(8),
     };
-    pub(crate) const ROOMY: Self = Self { cpu_limit: Millicores(1000), ..Self::SMALL };
-    pub(crate) const OVERSIZED: Self =
+    pub const ROOMY: Self = Self { cpu_limit: Millicores(1000), ..Self::SMALL };
+    pub const OVERSIZED: Self =
         Self { cpu_request: Millicores(200), cpu_limit: Millicores(1000), ..Self::SMALL };
 
-    pub(crate) fn manifest(self, image: &str, replicas: usize) -> Value {
+    pub fn manifest(self, image: &str, replicas: usize) -> Value {
         let arguments =
             [format!("--cpu={}", self.burns), format!("--memory={}", self.holds), "--serve".into()];
         let resources = json!({
@@ -66,20 +71,11 @@ impl Workload {
         });
         let mut app = container(APP, image, &arguments, &resources);
         app["ports"] = json!([{"containerPort": PORT}]);
-        json!({
-            "apiVersion": self.kind.api_version(),
-            "kind": self.kind,
-            "metadata": {"name": APP},
-            "spec": {
-                "replicas": replicas,
-                "selector": self.kind.selector(),
-                "template": {"metadata": {"labels": {"app": APP}}, "spec": pod_spec(&[app])},
-            },
-        })
+        self.kind.manifest(APP, replicas, &pod_spec(&[app]))
     }
 }
 
-pub(crate) fn container(name: &str, image: &str, arguments: &[String], resources: &Value) -> Value {
+pub fn container(name: &str, image: &str, arguments: &[String], resources: &Value) -> Value {
     json!({
         "name": name,
         "image": image,
@@ -94,11 +90,11 @@ pub(crate) fn container(name: &str, image: &str, arguments: &[String], resources
     })
 }
 
-pub(crate) fn bare_pod(name: &str, containers: &[Value]) -> Value {
+pub fn bare_pod(name: &str, containers: &[Value]) -> Value {
     json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": pod_spec(containers)})
 }
 
-pub(crate) fn pod_spec(containers: &[Value]) -> Value {
+pub fn pod_spec(containers: &[Value]) -> Value {
     json!({
         "containers": containers,
         "automountServiceAccountToken": false,

@@ -1,80 +1,47 @@
 //! Headroom as installed by daemonset.yaml, on a real kubelet and a real kernel.
 
 mod on_a_node {
-    use std::{
-        env,
-        sync::{PoisonError, RwLock},
-    };
-
-    use anyhow::{Result, ensure};
+    use anyhow::Result;
     use headroom_tests::{
-        Kind,
-        install::Registry,
-        kubectl::Kubectl,
-        node::XTASK_VARIABLE,
+        env::TestEnv,
         programs::Program,
-        stage::Stage,
-        stories::{self, Case, Story},
+        stories::{autoscaler::Case, *},
+        workload::Kind,
     };
+    use parking_lot::RwLock;
 
     static CLUSTER: RwLock<()> = RwLock::new(());
 
     fn beside_others(story: Story) -> Result<()> {
-        let _shared = CLUSTER.read().unwrap_or_else(PoisonError::into_inner);
-        perform(story)
+        let _shared = CLUSTER.read();
+        TestEnv::in_lab(story)
     }
 
     /// For a story that fills the node, stops the controller or replaces the agent.
     fn alone(story: Story) -> Result<()> {
-        let _exclusive = CLUSTER.write().unwrap_or_else(PoisonError::into_inner);
-        perform(story)
-    }
-
-    fn perform(story: Story) -> Result<()> {
-        // A bare `cargo test -- --ignored` must not find its way to someone's own cluster.
-        ensure!(env::var_os(XTASK_VARIABLE).is_some(), "run this with `cargo xtask lab-test`");
-        Stage::perform(&Kubectl::for_context("lab"), &Registry::default(), story)
+        let _exclusive = CLUSTER.write();
+        TestEnv::in_lab(story)
     }
 
     macro_rules! lab_tests {
-        ($($name:ident: $company:ident($story:ident),)*) => {$(
+        ($($name:ident: $run:ident($story:expr),)*) => {$(
             #[test]
             #[ignore = "needs the lab"]
             fn $name() -> Result<()> {
-                $company(stories::$story)
+                $run($story)
             }
         )*};
     }
 
     // Few, since on a slow host each takes minutes of an emulated node.
     lab_tests! {
-        a_throttled_pod_gets_a_higher_cpu_limit_without_a_restart: beside_others(throttled),
-        an_oom_looping_pod_gets_more_memory_and_stays_up: beside_others(oom_loop),
-        a_reduction_is_reverted_when_the_load_returns: beside_others(reverted),
-        a_sudden_allocation_is_held_by_the_brake_and_never_killed: alone(rescued),
-        nginx_is_sized_by_what_it_needs_and_not_by_its_cache: alone(nginx_with_misses),
-        the_saving_that_is_claimed_is_the_one_that_the_node_counts: beside_others(claimed_beside_an_init_container),
-        the_agent_can_neither_signal_another_pod_nor_read_its_secrets: beside_others(agent_is_powerless),
-    }
-
-    macro_rules! autoscaler_tests {
-        ($($name:ident: $case:ident($kind:ident),)*) => {$(
-            #[test]
-            #[ignore = "needs the lab"]
-            fn $name() -> Result<()> {
-                alone(|stage| Case::$case.play(stage, Kind::$kind))
-            }
-        )*};
-    }
-
-    macro_rules! program_tests {
-        ($($name:ident: $program:ident,)*) => {$(
-            #[test]
-            #[ignore = "needs the lab"]
-            fn $name() -> Result<()> {
-                alone(|stage| stories::sized_from_both_sides(stage, Program::$program))
-            }
-        )*};
+        a_throttled_pod_gets_a_higher_cpu_limit_without_a_restart: beside_others(cpu::throttled),
+        an_oom_looping_pod_gets_more_memory_and_stays_up: beside_others(memory::oom_loop),
+        a_reduction_is_reverted_when_the_load_returns: beside_others(rollout::reverted),
+        a_sudden_allocation_is_held_by_the_brake_and_never_killed: alone(brake::rescued),
+        nginx_is_sized_by_what_it_needs_and_not_by_its_cache: alone(programs::nginx_with_misses),
+        the_saving_that_is_claimed_is_the_one_that_the_node_counts: beside_others(claims::claimed_beside_an_init_container),
+        the_agent_can_neither_signal_another_pod_nor_read_its_secrets: beside_others(isolation::agent_is_powerless),
     }
 
     /// Left out unless `lab-test` is given `--slow`.
@@ -82,60 +49,56 @@ mod on_a_node {
         use super::*;
 
         lab_tests! {
-            a_guaranteed_pod_is_raised_and_stays_guaranteed: beside_others(guaranteed),
-            a_recommend_policy_changes_nothing: beside_others(only_recommended),
-            a_raise_that_missed_the_pods_cgroup_is_nudged_in: beside_others(raised_while_down),
-            a_worker_killed_while_pid_1_lives_brings_more_memory: beside_others(worker_killed),
-            an_oversized_deployment_goes_from_recommend_to_canary_to_promoted: beside_others(promoted),
-            a_harmed_canary_is_reverted_and_the_other_pods_are_never_touched: beside_others(harmed_canary),
-            a_deploy_keeps_its_size_is_boosted_until_ready_and_can_be_restored: beside_others(redeployed_and_restored),
-            the_ledger_holds_a_raise_until_a_full_node_has_room: alone(held_by_the_ledger),
-            the_limit_rises_though_the_kubelet_defers_the_request: alone(deferred_by_the_kubelet),
-            the_next_controller_reverts_a_reduction_under_observation: alone(reverted_by_a_new_controller),
-            the_next_controller_remembers_usage: alone(history_kept),
-            thirteen_small_burners_add_up_to_what_they_were_asked_for: alone(thirteen_burners),
-            the_brake_lets_go_without_a_feed_after_sigkill_and_on_uninstall: alone(let_go),
-            the_brake_yields_to_a_foreign_value_and_status_names_it: alone(yields_to_a_foreign_value),
-            the_brake_lets_go_at_its_deadline: alone(held_until_the_deadline),
-            the_brake_leaves_a_container_to_die_at_its_ceiling: alone(killed_at_the_ceiling),
-            the_brake_brings_no_raise_for_page_cache: alone(page_cache_at_the_brake),
-            a_container_that_cannot_start_under_an_old_cut_gets_the_users_size: beside_others(failed_start),
-            a_plain_pod_frees_what_was_claimed: beside_others(claimed_and_freed),
-            nothing_is_claimed_of_a_guaranteed_pod: beside_others(claimed_of_a_guaranteed_pod),
-            a_limit_rises_to_just_under_a_fractional_maximum: beside_others(raised_to_a_fractional_maximum),
-            a_request_rises_with_its_limit_at_the_largest_ratio: beside_others(raised_at_the_largest_ratio),
-            a_tiny_programs_next_pod_can_start_under_its_cut: beside_others(cut_no_further_than_a_pod_can_start),
-            resizes_that_restart_keep_a_disruption_budget: beside_others(restarted_one_at_a_time),
-            a_boost_leaves_the_request_that_an_hpa_scales_on: alone(boosted_under_an_hpa),
-            kills_are_answered_after_a_cut_that_swap_made_infeasible: alone(refused_for_swap),
-            kills_are_answered_after_a_cut_that_the_static_cpu_manager_refused: alone(refused_for_exclusive_cores),
-            memory_that_was_given_up_is_not_unreclaimable: beside_others(given_up),
-            memory_that_is_locked_is_unreclaimable: beside_others(locked),
-            memory_of_a_file_that_is_read_twice_is_not_unreclaimable: alone(read_twice),
-            a_program_that_streams_files_gets_a_request_for_what_it_needs: alone(streaming_under_the_classic_lru),
-            a_program_that_streams_files_gets_such_a_request_under_mglru: alone(streaming_under_mglru),
-            a_program_whose_hot_data_does_not_fit_is_raised_until_it_does: alone(hot_data),
-            a_program_gives_back_what_a_spike_brought: alone(spike),
-        }
+            a_guaranteed_pod_is_raised_and_stays_guaranteed: beside_others(cpu::guaranteed),
+            a_recommend_policy_changes_nothing: beside_others(cpu::only_recommended),
+            a_raise_that_missed_the_pods_cgroup_is_nudged_in: beside_others(memory::raised_while_down),
+            a_worker_killed_while_pid_1_lives_brings_more_memory: beside_others(memory::worker_killed),
+            an_oversized_deployment_goes_from_recommend_to_canary_to_promoted: beside_others(rollout::promoted),
+            a_harmed_canary_is_reverted_and_the_other_pods_are_never_touched: beside_others(rollout::harmed_canary),
+            a_deploy_keeps_its_size_is_boosted_until_ready_and_can_be_restored: beside_others(deploy::redeployed_and_restored),
+            the_ledger_holds_a_raise_until_a_full_node_has_room: alone(full_node::held_by_the_ledger),
+            the_limit_rises_though_the_kubelet_defers_the_request: alone(full_node::deferred_by_the_kubelet),
+            the_next_controller_reverts_a_reduction_under_observation: alone(restart::reverted_by_a_new_controller),
+            the_next_controller_remembers_usage: alone(restart::history_kept),
+            thirteen_small_burners_add_up_to_what_they_were_asked_for: alone(calibration::thirteen_burners),
+            the_brake_lets_go_without_a_feed_after_sigkill_and_on_uninstall: alone(brake::let_go),
+            the_brake_yields_to_a_foreign_value_and_status_names_it: alone(brake::yields_to_a_foreign_value),
+            the_brake_lets_go_at_its_deadline: alone(brake::held_until_the_deadline),
+            the_brake_leaves_a_container_to_die_at_its_ceiling: alone(brake::killed_at_the_ceiling),
+            the_brake_brings_no_raise_for_page_cache: alone(brake::page_cache_at_the_brake),
+            a_container_that_cannot_start_under_an_old_cut_gets_the_users_size: beside_others(programs::failed_start),
+            a_plain_pod_frees_what_was_claimed: beside_others(claims::claimed_and_freed),
+            nothing_is_claimed_of_a_guaranteed_pod: beside_others(claims::claimed_of_a_guaranteed_pod),
+            a_limit_rises_to_just_under_a_fractional_maximum: beside_others(namespace::raised_to_a_fractional_maximum),
+            a_request_rises_with_its_limit_at_the_largest_ratio: beside_others(namespace::raised_at_the_largest_ratio),
+            a_tiny_programs_next_pod_can_start_under_its_cut: beside_others(namespace::cut_no_further_than_a_pod_can_start),
+            resizes_that_restart_keep_a_disruption_budget: beside_others(namespace::restarted_one_at_a_time),
+            a_boost_leaves_the_request_that_an_hpa_scales_on: alone(autoscaler::boosted_under_an_hpa),
+            kills_are_answered_after_a_cut_that_swap_made_infeasible: alone(infeasible::refused_for_swap),
+            kills_are_answered_after_a_cut_that_the_static_cpu_manager_refused: alone(infeasible::refused_for_exclusive_cores),
+            memory_that_was_given_up_is_not_unreclaimable: beside_others(accounting::given_up),
+            memory_that_is_locked_is_unreclaimable: beside_others(accounting::locked),
+            memory_of_a_file_that_is_read_twice_is_not_unreclaimable: alone(accounting::read_twice),
+            a_program_that_streams_files_gets_a_request_for_what_it_needs: alone(programs::streaming_under_the_classic_lru),
+            a_program_that_streams_files_gets_such_a_request_under_mglru: alone(programs::streaming_under_mglru),
+            a_program_whose_hot_data_does_not_fit_is_raised_until_it_does: alone(programs::hot_data),
+            a_program_gives_back_what_a_spike_brought: alone(programs::spike),
 
-        program_tests! {
-            postgresql_is_sized_without_a_restart: POSTGRESQL,
-            redis_is_sized_without_a_restart: REDIS,
-            nginx_is_sized_without_a_restart: NGINX,
-            a_jvm_with_no_flags_is_sized_without_a_restart: JAVA,
-            a_jvm_with_xmx_is_sized_without_a_restart: JAVA_WITH_XMX,
-            a_jvm_with_max_ram_percentage_is_sized_without_a_restart: JAVA_WITH_A_PERCENTAGE,
-            nodejs_is_sized_without_a_restart: NODEJS,
-            a_go_service_is_sized_without_a_restart: GO,
-        }
+            postgresql_is_sized_without_a_restart: alone(|env| programs::sized_from_both_sides(env, Program::POSTGRESQL)),
+            redis_is_sized_without_a_restart: alone(|env| programs::sized_from_both_sides(env, Program::REDIS)),
+            nginx_is_sized_without_a_restart: alone(|env| programs::sized_from_both_sides(env, Program::NGINX)),
+            a_jvm_with_no_flags_is_sized_without_a_restart: alone(|env| programs::sized_from_both_sides(env, Program::JAVA)),
+            a_jvm_with_xmx_is_sized_without_a_restart: alone(|env| programs::sized_from_both_sides(env, Program::JAVA_WITH_XMX)),
+            a_jvm_with_max_ram_percentage_is_sized_without_a_restart: alone(|env| programs::sized_from_both_sides(env, Program::JAVA_WITH_A_PERCENTAGE)),
+            nodejs_is_sized_without_a_restart: alone(|env| programs::sized_from_both_sides(env, Program::NODEJS)),
+            a_go_service_is_sized_without_a_restart: alone(|env| programs::sized_from_both_sides(env, Program::GO)),
 
-        autoscaler_tests! {
-            an_hpa_takes_a_deployment_to_two_pods_and_back: ONE_TWO_ONE(Deployment),
-            an_hpa_takes_a_deployment_to_five_pods_and_back: UP_TO_FIVE_AND_BACK(Deployment),
-            an_hpa_takes_a_replica_set_to_two_pods_and_back: ONE_TWO_ONE(ReplicaSet),
-            an_hpa_takes_a_replica_set_to_five_pods_and_back: UP_TO_FIVE_AND_BACK(ReplicaSet),
-            an_hpa_takes_a_replication_controller_to_two_pods_and_back: ONE_TWO_ONE(ReplicationController),
-            an_hpa_takes_a_replication_controller_to_five_pods_and_back: UP_TO_FIVE_AND_BACK(ReplicationController),
+            an_hpa_takes_a_deployment_to_two_pods_and_back: alone(|env| Case::ONE_TWO_ONE.run(env, Kind::Deployment)),
+            an_hpa_takes_a_deployment_to_five_pods_and_back: alone(|env| Case::UP_TO_FIVE_AND_BACK.run(env, Kind::Deployment)),
+            an_hpa_takes_a_replica_set_to_two_pods_and_back: alone(|env| Case::ONE_TWO_ONE.run(env, Kind::ReplicaSet)),
+            an_hpa_takes_a_replica_set_to_five_pods_and_back: alone(|env| Case::UP_TO_FIVE_AND_BACK.run(env, Kind::ReplicaSet)),
+            an_hpa_takes_a_replication_controller_to_two_pods_and_back: alone(|env| Case::ONE_TWO_ONE.run(env, Kind::ReplicationController)),
+            an_hpa_takes_a_replication_controller_to_five_pods_and_back: alone(|env| Case::UP_TO_FIVE_AND_BACK.run(env, Kind::ReplicationController)),
         }
     }
 }

@@ -38,7 +38,7 @@ impl Page {
         fields.sort_by_key(|(name, _)| (*name == "containers", *name));
         for (name, field) in fields {
             let required =
-                parent["required"].as_array().is_some_and(|it| it.contains(&json!(name)));
+                parent["required"].as_array().is_some_and(|names| names.contains(&json!(name)));
             if field["x-kubernetes-validations"][0]["rule"] != "false" {
                 self.list(&format!("{prefix}{name}"), field, required)?;
             }

@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::Result;
-use headroom_tests::process::Run;
+use headroom_testkit::Run;
 
 use crate::{tools, workspace};
 

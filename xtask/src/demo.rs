@@ -1,29 +1,26 @@
 //! The stories, told as they happen.
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use headroom_tests::{
+    env::TestEnv,
     install::{self, Registry},
     kubectl::Kubectl,
-    stage::Stage,
-    stories::{self, Story},
+    stories::{Story, brake, cpu, memory, programs::nginx_with_misses, rollout},
 };
 
-use crate::{programs, progress, rehearsal};
+use crate::{prepared_lab, programs, progress};
 
 const STORIES: [(&str, Story); 4] = [
-    ("A throttled pod gets a higher CPU limit, without a restart", stories::throttled),
-    ("An OOM-looping pod gets more memory and stays up", stories::oom_loop),
-    ("A quiet pod is shrunk, its load returns, and the reduction is reverted", stories::reverted),
-    ("An oversized Deployment goes from Recommend to Canary, and is promoted", stories::promoted),
+    ("A throttled pod gets a higher CPU limit, without a restart", cpu::throttled),
+    ("An OOM-looping pod gets more memory and stays up", memory::oom_loop),
+    ("A quiet pod is shrunk, its load returns, and the reduction is reverted", rollout::reverted),
+    ("An oversized Deployment goes from Recommend to Canary, and is promoted", rollout::promoted),
 ];
 /// The first needs the lab's image of nginx. The second replaces the agents, which is not ours to
 /// do in someone's own cluster.
 const IN_THE_LAB: [(&str, Story); 2] = [
-    (
-        "nginx under load is sized by what it needs, and not by its cache",
-        stories::nginx_with_misses,
-    ),
-    ("A sudden allocation is held by the brake, and not killed", stories::rescued),
+    ("nginx under load is sized by what it needs, and not by its cache", nginx_with_misses),
+    ("A sudden allocation is held by the brake, and not killed", brake::rescued),
 ];
 
 #[derive(clap::Args)]
@@ -35,7 +32,7 @@ pub(crate) struct Arguments {
     #[arg(long, value_name = "PREFIX", requires = "context")]
     registry: Option<String>,
     #[command(flatten)]
-    rehearsal: rehearsal::Arguments,
+    setup: prepared_lab::Arguments,
 }
 
 pub(crate) fn run(arguments: Arguments) -> Result<()> {
@@ -44,26 +41,25 @@ pub(crate) fn run(arguments: Arguments) -> Result<()> {
         let kubectl = Kubectl::for_context(context);
         progress(format_args!("making sure that Headroom runs in {context}"));
         install::unless_present(&kubectl, &registry)?;
-        return tell(STORIES, &kubectl, &registry);
+        return run_stories(STORIES, &kubectl, &registry);
     }
-    let rehearsal = arguments.rehearsal.prepare("demo", &[programs::NGINX])?;
-    let kubectl = rehearsal.lab.kubectl();
-    progress("applying daemonset.yaml");
-    install::afresh(&kubectl, &registry).with_context(|| install::diagnosis(&kubectl))?;
-    if !arguments.rehearsal.release {
+    let prepared = arguments.setup.prepare("demo", &[programs::NGINX])?;
+    let kubectl = prepared.lab.kubectl();
+
+    if !arguments.setup.release {
         println!("\nThis is the unoptimised build; --release runs the one that is shipped.");
     }
-    rehearsal.lab.within(|| tell(STORIES.into_iter().chain(IN_THE_LAB), &kubectl, &registry))
+    prepared.lab.within(|| run_stories(STORIES.into_iter().chain(IN_THE_LAB), &kubectl, &registry))
 }
 
-fn tell(
+fn run_stories(
     stories: impl IntoIterator<Item = (&'static str, Story)>,
     kubectl: &Kubectl,
     registry: &Registry,
 ) -> Result<()> {
     for (number, (title, story)) in (1..).zip(stories) {
         println!("\n{number}. {title}");
-        Stage::perform(kubectl, registry, story)?;
+        TestEnv::run(kubectl, registry, story)?;
     }
     Ok(())
 }

@@ -8,11 +8,12 @@ use std::{
 };
 
 use anyhow::Result;
-use headroom_tests::{install::Registry, process::Run};
+use headroom_testkit::Run;
+use headroom_tests::install::Registry;
 
 use crate::{archive::Image, progress, workspace};
 
-pub(crate) const PRODUCT: [&str; 2] = ["headroom-agent", "headroom-controller"];
+const PRODUCT: [&str; 2] = ["headroom-agent", "headroom-controller"];
 const WORKLOAD: [&str; 1] = ["headroom-workload"];
 
 #[derive(Clone, Copy)]
@@ -28,16 +29,25 @@ impl Build {
     pub(crate) fn images(self) -> Result<[PathBuf; 2]> {
         progress("building the images");
         let target = workspace::target_directory()?;
-        let (programs, output) = match self {
-            Self::Release => (compile_static(programs())?, target.join("image")),
-            Self::Debug => (target.join(compile_debug()?), target.join("image/debug")),
-        };
+        let programs = self.compile(&[&PRODUCT[..], &WORKLOAD].concat())?;
+        let output = target.join(if matches!(self, Self::Debug) { "image/debug" } else { "image" });
         fs::create_dir_all(&output)?;
         let archives = [output.join("headroom.tar"), output.join("workload.tar")];
         let registry = Registry::default();
         self.pack(&registry.headroom(), &PRODUCT, &programs, &archives[0])?;
         self.pack(&registry.workload(), &WORKLOAD, &programs, &archives[1])?;
         Ok(archives)
+    }
+
+    /// Builds these programs of the workspace, and returns the directory that they are in.
+    pub(crate) fn compile(self, programs: &[&str]) -> Result<PathBuf> {
+        let selection = programs.iter().flat_map(|&program| ["--bin", program]);
+        if matches!(self, Self::Release) {
+            return compile_static(selection);
+        }
+        // With a test among the targets, dependencies get the features that `cargo test` gave them.
+        workspace::cargo().arg("build").args(selection).args(["--test", "lab"]).run()?;
+        Ok(workspace::target_directory()?.join("debug"))
     }
 
     fn pack(self, name: &str, programs: &[&str], directory: &Path, archive: &Path) -> Result<()> {
@@ -75,20 +85,6 @@ pub(crate) fn compile_static<'a>(selection: impl IntoIterator<Item = &'a str>) -
         .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"))
         .run()?;
     Ok(target.join(host.trim()).join("release"))
-}
-
-fn programs<'a>() -> impl Iterator<Item = &'a str> {
-    PRODUCT.into_iter().chain(WORKLOAD).flat_map(|program| ["--bin", program])
-}
-
-fn compile_debug() -> Result<PathBuf> {
-    workspace::cargo()
-        .arg("build")
-        .args(programs())
-        // With a test among the targets, dependencies get the features that `cargo test` gave them.
-        .args(["--test", "lab"])
-        .run()?;
-    Ok("debug".into())
 }
 
 fn shared_libraries(program: &Path) -> Result<Vec<(PathBuf, PathBuf)>> {

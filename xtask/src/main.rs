@@ -11,8 +11,8 @@ mod lab;
 mod lab_test;
 mod manifests;
 mod mutants;
+mod prepared_lab;
 mod programs;
-mod rehearsal;
 mod release;
 mod tools;
 mod workspace;
@@ -27,7 +27,7 @@ use std::{
 
 use anyhow::Result;
 use clap::Parser;
-use headroom_tests::process::Run;
+use headroom_testkit::Run;
 
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
@@ -46,15 +46,15 @@ enum Task {
     Manifests(manifests::Arguments),
     /// Write a release's chart, daemonset.yaml, OLM bundle and krew manifest
     Release(release::Arguments),
-    #[command(hide = true)]
-    Measure(bench::Measurement),
+
     #[command(hide = true)]
     Pgbench { arguments: Vec<OsString> },
     /// Break three rules in a copy, and see the simulation catch each
     Mutants,
     /// Run a linter, installing it if need be
     Tool {
-        linter: tools::Linter,
+        #[arg(value_parser = ["actionlint", "buf", "cargo-deny", "shellcheck"])]
+        linter: String,
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         arguments: Vec<OsString>,
     },
@@ -75,11 +75,13 @@ fn main() -> Result<ExitCode> {
         Task::Lab(arguments) => return lab::cli::run(arguments),
         Task::LabTest(arguments) => lab_test::run(&arguments)?,
         Task::Manifests(arguments) => manifests::run(&arguments)?,
-        Task::Measure(measurement) => bench::measure(&measurement)?,
+
         Task::Pgbench { arguments } => programs::pgbench(&arguments)?,
         Task::Release(arguments) => release::run(&arguments)?,
         Task::Mutants => mutants::run()?,
-        Task::Tool { linter, arguments } => Command::new(linter.find()?).args(arguments).run()?,
+        Task::Tool { linter, arguments } => {
+            Command::new(tools::named(&linter)?).args(arguments).run()?
+        }
     }
     Ok(ExitCode::SUCCESS)
 }

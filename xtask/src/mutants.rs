@@ -3,7 +3,7 @@
 use std::{fs, path::Path, process::Command};
 
 use anyhow::{Context, Result, bail, ensure};
-use headroom_tests::process::Run;
+use headroom_testkit::Run;
 
 use crate::{progress, workspace};
 

@@ -9,7 +9,8 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use headroom_tests::{process::Run, programs::image_name};
+use headroom_testkit::Run;
+use headroom_tests::programs::image_name;
 
 use crate::{archive::Image, cache, lab::DEBIAN, progress, tools};
 
@@ -113,7 +114,7 @@ impl Recipe {
             .read()?;
         fs::create_dir_all(root.join("proc"))?;
         fs::write(root.join("etc/passwd"), USERS)?;
-        for merged in ["bin", "lib", "lib64"].into_iter().filter(|it| !root.join(it).exists()) {
+        for merged in ["bin", "lib", "lib64"].into_iter().filter(|dir| !root.join(dir).exists()) {
             std::os::unix::fs::symlink(format!("usr/{merged}"), root.join(merged))?;
         }
         if let [program, arguments @ ..] = self.build {

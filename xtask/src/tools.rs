@@ -3,7 +3,7 @@
 use std::{env, path::PathBuf, process::Command};
 
 use anyhow::{Context, Result, ensure};
-use headroom_tests::process::Run;
+use headroom_testkit::Run;
 use nix::unistd::geteuid;
 
 use crate::{cache, progress};
@@ -72,10 +72,6 @@ fn reports_version(program: &PathBuf, version: &str) -> bool {
     report.split_whitespace().any(|word| word.strip_prefix('v') == Some(version))
 }
 
-pub(crate) fn etcd() -> Result<PathBuf> {
-    conda("etcd", "etcd", None)
-}
-
 pub(crate) fn kubernetes(program: &str, version: &str) -> Result<PathBuf> {
     let package = match program {
         "kubectl" => "kubernetes-client",
@@ -89,22 +85,7 @@ pub(crate) fn helm() -> Result<PathBuf> {
     conda("helm", "kubernetes-helm", None)
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-pub(crate) enum Linter {
-    Actionlint,
-    Buf,
-    CargoDeny,
-    Shellcheck,
-}
-
-impl Linter {
-    pub(crate) fn find(self) -> Result<PathBuf> {
-        let name = match self {
-            Self::Actionlint => "actionlint",
-            Self::Buf => "buf",
-            Self::CargoDeny => "cargo-deny",
-            Self::Shellcheck => "shellcheck",
-        };
-        conda(name, name, None)
-    }
+/// Returns a program that is in the package of the same name.
+pub(crate) fn named(name: &str) -> Result<PathBuf> {
+    conda(name, name, None)
 }

@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use headroom_tests::process::Run;
+use headroom_testkit::Run;
 use serde_json::Value;
 
 pub(crate) fn root() -> &'static Path {

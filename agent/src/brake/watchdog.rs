@@ -107,13 +107,7 @@ mod tests {
     use std::time::Instant;
 
     use super::*;
-    use crate::{Access, BrakeWriter, Finding, Root, Sampler, Sink};
-
-    struct NullSink;
-
-    impl Sink for NullSink {
-        fn finding(&mut self, _: Finding) {}
-    }
+    use crate::{Access, BrakeWriter, Root, Sampler};
 
     #[test]
     fn a_sampler_that_can_brake_is_heard_by_the_watchdog_of_its_root() {
@@ -125,7 +119,7 @@ mod tests {
         let (root, now) = (Root::open(folder.path()).unwrap(), Instant::now());
         let access =
             Access { brake_writer: Some(BrakeWriter::new(&root).unwrap()), processes: None };
-        let mut sampler = Sampler::with_access(&root, Scope::Pods, NullSink, access, now).unwrap();
+        let mut sampler = Sampler::new(&root, Scope::Pods, (), access, now).unwrap();
         (0..SWEEPS_PER_BEAT).for_each(|_| sampler.step(now).unwrap());
         assert_eq!(watchdog.recv(&mut [0]).unwrap(), 1);
     }

@@ -97,16 +97,12 @@ pub struct Sampler<S> {
     rescanned: Instant,
     last_heartbeat: Instant,
     /// A reused buffer, so that a sweep allocates nothing.
-    kill_counts: Vec<(PodUid, u64)>,
+    victims: Vec<(PodUid, u64)>,
 }
 
 impl<S: Sink> Sampler<S> {
     /// Finds what exists now. Raises the process's soft limit on descriptors to its hard limit.
-    pub fn new(root: &Root, scope: Scope, sink: S, now: Instant) -> io::Result<Self> {
-        Self::with_access(root, scope, sink, Access::default(), now)
-    }
-
-    pub fn with_access(
+    pub fn new(
         root: &Root,
         scope: Scope,
         sink: S,
@@ -126,7 +122,7 @@ impl<S: Sink> Sampler<S> {
             pods: Pods::new(root.path().to_owned(), access),
             rescanned: now,
             last_heartbeat: now,
-            kill_counts: Vec::new(),
+            victims: Vec::new(),
         };
         let found = sampler.discovery.rescan();
         sampler.apply(found, now);
@@ -239,7 +235,7 @@ impl<S: Sink> Sampler<S> {
         }
         let end = clock();
         self.sink.swept(end.duration_since(start), self.pods.container_count());
-        self.publish_kill_counts();
+        self.count_victims();
         if self.sink.wants_state() {
             self.sink.report(Report::State(self.state(end)));
         }
@@ -249,12 +245,12 @@ impl<S: Sink> Sampler<S> {
         }
     }
 
-    fn publish_kill_counts(&mut self) {
+    fn count_victims(&mut self) {
         let pods = self.pods.by_id.values();
         if pods.clone().all(|pod| pod.kill_due().is_none()) {
-            self.kill_counts.clear();
-            self.kill_counts.extend(pods.filter_map(Pod::kill_counts));
-            self.sink.kill_counts(&self.kill_counts);
+            self.victims.clear();
+            self.victims.extend(pods.filter_map(Pod::victims));
+            self.sink.victims(&self.victims);
         }
     }
 

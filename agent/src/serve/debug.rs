@@ -3,7 +3,7 @@
 use std::{
     collections::VecDeque,
     convert::Infallible,
-    sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc::Sender},
+    sync::{Arc, mpsc::Sender},
     time::Duration,
 };
 
@@ -15,6 +15,7 @@ use axum::{
     response::IntoResponse,
     routing::get,
 };
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::{
     sync::{broadcast, oneshot},
@@ -63,17 +64,13 @@ impl DebugState {
     }
 
     pub(crate) fn record(&self, finding: Finding) {
-        let mut recent = self.recent();
+        let mut recent = self.recent.lock();
         if recent.len() == RECENT {
             recent.pop_front();
         }
         recent.push_back(finding.clone());
         // This fails when nobody is listening.
         self.live.send(finding).ok();
-    }
-
-    fn recent(&self) -> MutexGuard<'_, VecDeque<Finding>> {
-        self.recent.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -102,7 +99,7 @@ async fn containers(State(debug_state): Shared) -> Result<Json<Value>, impl Into
 }
 
 async fn events(State(debug_state): Shared) -> Json<Value> {
-    let recent = debug_state.recent().clone();
+    let recent = debug_state.recent.lock().clone();
     Json(recent.iter().map(view::finding_json).collect())
 }
 

@@ -1,7 +1,7 @@
 //! Probes and Prometheus metrics.
 
 use std::{
-    sync::{Arc, Mutex, PoisonError},
+    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -14,6 +14,7 @@ use axum::{
 };
 use headroom_model::Harm;
 use headroom_proto::KernelFeature;
+use parking_lot::Mutex;
 use prometheus_client::{
     encoding::text::encode,
     metrics::{
@@ -68,13 +69,9 @@ impl Health {
     }
 
     pub(crate) fn swept(&self, took: Duration, containers: usize) {
-        *self.last_sweep.lock().unwrap_or_else(PoisonError::into_inner) = Some(Instant::now());
+        *self.last_sweep.lock() = Some(Instant::now());
         self.sweeps.observe(took.as_secs_f64());
         self.containers.set(i64::try_from(containers).unwrap_or(i64::MAX));
-    }
-
-    fn last_sweep(&self) -> Option<Instant> {
-        *self.last_sweep.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn registry(&self) -> Registry {
@@ -115,12 +112,12 @@ pub(crate) fn routes(health: Arc<Health>) -> Router {
 }
 
 async fn alive(State(health): State<Arc<Health>>) -> impl IntoResponse {
-    sweeping(Some(health.last_sweep().unwrap_or(health.started)))
+    sweeping(Some(health.last_sweep.lock().unwrap_or(health.started)))
 }
 
 /// The controller has no part in this: its absence must not hold up a rollout of agents.
 async fn ready(State(health): State<Arc<Health>>) -> impl IntoResponse {
-    sweeping(health.last_sweep())
+    sweeping(*health.last_sweep.lock())
 }
 
 fn sweeping(last: Option<Instant>) -> (StatusCode, &'static str) {

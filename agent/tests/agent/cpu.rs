@@ -5,26 +5,21 @@ use headroom_model::{
     Phase::{Began, Ended},
     QuotaLevel, Ratio, Report,
 };
+use headroom_testkit::cgroup::{FakeCgroup, id};
 
-use crate::{
-    folder::{Group, id, root},
-    rig::{Rig, kinds},
-};
+use crate::env::{TestEnv, kinds};
 
-fn limited(pod: &Group, number: u32) -> Group {
-    let container = pod.container(number);
-    container.write("cpu.max", "20000 100000");
-    container
+/// A container with a limit of 200m, and a sampler that watches it.
+fn limited() -> (FakeCgroup, TestEnv) {
+    TestEnv::with_app(|app| app.limit_cpu(200))
 }
 
 #[test]
 fn throttling_is_seen_within_a_second_whenever_it_starts_and_is_not_taken_for_contention() {
     for offset in 0..3 {
-        let root = root();
-        let mut app = limited(&Group::pod(root.path()), 1);
-        let mut rig = Rig::start(root.path());
-        assert_eq!(rig.during(30 + offset, |_| app.run(5, 0, 1)), []);
-        let found = rig.during(8, |_| app.run(20, 80, 80));
+        let (mut app, mut env) = limited();
+        assert_eq!(env.during(30 + offset, |_| app.run(5, 0, 1)), []);
+        let found = env.during(8, |_| app.run(20, 80, 80));
         assert_eq!(kinds(&found), [(Throttled, Began)]);
         let evidence = Evidence::Throttled {
             level: QuotaLevel::Container,
@@ -33,51 +28,43 @@ fn throttling_is_seen_within_a_second_whenever_it_starts_and_is_not_taken_for_co
             usage: Millicores(200),
         };
         assert_eq!(found[0].evidence, evidence);
-        assert_eq!(rig.during(100, |_| app.run(20, 80, 80)), []);
-        let live = &rig.sampler.containers(rig.now)[0];
+        assert_eq!(env.during(100, |_| app.run(20, 80, 80)), []);
+        let live = env.first_container();
         assert_eq!(
             (live.throttled, live.cpu_waiting),
             (Some(Ratio::percent(80)), Some(Ratio::ZERO))
         );
-        assert_eq!(kinds(&rig.wait(40)), [(Throttled, Ended)]);
-        assert_eq!(rig.sampler.containers(rig.now)[0].throttled, Some(Ratio::ZERO));
+        assert_eq!(kinds(&env.wait(40)), [(Throttled, Ended)]);
+        assert_eq!(env.first_container().throttled, Some(Ratio::ZERO));
     }
 }
 
 #[test]
 fn throttling_is_reported_as_soon_as_it_has_cost_more_than_a_brief_burst_can() {
     for offset in 0..3 {
-        let root = root();
-        let mut app = limited(&Group::pod(root.path()), 1);
-        let mut rig = Rig::start(root.path());
-        rig.during(30 + offset, |_| app.run(5, 0, 1));
-        assert_eq!(rig.during(3, |_| app.run(20, 80, 80)), []);
-        assert_eq!(kinds(&rig.during(1, |_| app.run(20, 80, 80))), [(Throttled, Began)]);
+        let (mut app, mut env) = limited();
+        env.during(30 + offset, |_| app.run(5, 0, 1));
+        assert_eq!(env.during(3, |_| app.run(20, 80, 80)), []);
+        assert_eq!(kinds(&env.during(1, |_| app.run(20, 80, 80))), [(Throttled, Began)]);
     }
 }
 
 #[test]
 fn waiting_that_no_quota_explains_is_contention() {
-    let root = root();
-    let mut app = limited(&Group::pod(root.path()), 1);
-    let mut rig = Rig::start(root.path());
-    assert_eq!(kinds(&rig.during(10, |_| app.run(15, 0, 60))), [(CpuPressure, Began)]);
+    let (mut app, mut env) = limited();
+    assert_eq!(kinds(&env.during(10, |_| app.run(15, 0, 60))), [(CpuPressure, Began)]);
 }
 
 #[test]
 fn contention_is_seen_though_the_quota_runs_out_in_every_third_period() {
-    let root = root();
-    let mut app = limited(&Group::pod(root.path()), 1);
-    let mut rig = Rig::start(root.path());
+    let (mut app, mut env) = limited();
     let crowded = |tick| if tick % 3 == 0 { app.run(20, 5, 80) } else { app.run(15, 0, 85) };
-    assert_eq!(kinds(&rig.during(100, crowded)), [(CpuPressure, Began)]);
+    assert_eq!(kinds(&env.during(100, crowded)), [(CpuPressure, Began)]);
 }
 
 #[test]
 fn periods_that_end_on_either_side_of_a_sample_are_not_taken_for_contention() {
-    let root = root();
-    let mut app = limited(&Group::pod(root.path()), 1);
-    let mut rig = Rig::start(root.path());
+    let (mut app, mut env) = limited();
     let drifting = |tick| match tick % 4 {
         0 => app.run(20, 0, 100),
         1 => {
@@ -86,30 +73,26 @@ fn periods_that_end_on_either_side_of_a_sample_are_not_taken_for_contention() {
         }
         _ => app.run(20, 95, 100),
     };
-    assert_eq!(kinds(&rig.during(600, drifting)), [(Throttled, Began)]);
+    assert_eq!(kinds(&env.during(600, drifting)), [(Throttled, Began)]);
 }
 
 #[test]
 fn a_briefly_bursty_container_emits_nothing() {
-    let root = root();
-    let mut app = limited(&Group::pod(root.path()), 1);
-    let mut rig = Rig::start(root.path());
+    let (mut app, mut env) = limited();
     let burst = |tick| if tick % 31 < 3 { app.run(20, 80, 80) } else { app.run(2, 0, 1) };
-    assert_eq!(rig.during(600, burst), []);
+    assert_eq!(env.during(600, burst), []);
 }
 
 #[test]
 fn a_new_quota_or_weight_ends_the_episode_and_only_later_harm_begins_another() {
     for (file, value, limit) in [("cpu.max", "40000 100000", 400), ("cpu.weight", "170", 200)] {
-        let root = root();
-        let mut app = limited(&Group::pod(root.path()), 1);
-        let mut rig = Rig::start(root.path());
-        rig.during(20, |_| app.run(20, 80, 80));
+        let (mut app, mut env) = limited();
+        env.during(20, |_| app.run(20, 80, 80));
         app.write(file, value);
-        let ended = rig.during(4, |_| app.run(20, 80, 80));
+        let ended = env.during(4, |_| app.run(20, 80, 80));
         assert_eq!(kinds(&ended), [(Throttled, Ended)]);
         assert_eq!(ended[0].limits.tightest(), Some(Millicores(200)));
-        let began = rig.during(6, |_| app.run(20, 80, 80));
+        let began = env.during(6, |_| app.run(20, 80, 80));
         assert_eq!(kinds(&began), [(Throttled, Began)]);
         assert_eq!(began[0].limits.tightest(), Some(Millicores(limit)));
     }
@@ -118,12 +101,11 @@ fn a_new_quota_or_weight_ends_the_episode_and_only_later_harm_begins_another() {
 #[test]
 fn the_pods_quota_names_a_container_only_when_one_uses_the_cpu() {
     for (second_uses, named) in [(0, Some(id(1).into())), (10, None)] {
-        let root = root();
-        let mut pod = Group::pod(root.path());
-        pod.write("cpu.max", "20000 100000");
+        let mut pod = FakeCgroup::pod();
+        pod.limit_cpu(200);
         let (mut first, mut second) = (pod.container(1), pod.container(2));
-        let mut rig = Rig::start(root.path());
-        let found = rig.during(30, |_| {
+        let mut env = TestEnv::start(&pod.root);
+        let found = env.during(30, |_| {
             pod.run(20, 80, 80);
             first.run(20 - second_uses, 0, 80);
             second.run(second_uses, 0, second_uses * 8);
@@ -136,31 +118,29 @@ fn the_pods_quota_names_a_container_only_when_one_uses_the_cpu() {
 
 #[test]
 fn both_levels_report_the_quota_that_they_really_have() {
-    let root = root();
-    let pod = Group::pod(root.path());
-    pod.write("cpu.max", "42000 100000");
-    pod.container(1).write("cpu.max", "41700 100000");
-    let rig = Rig::start(root.path());
-    let limits = rig.sampler.state(rig.now).containers[0].limits;
+    let pod = FakeCgroup::pod();
+    pod.limit_cpu(420);
+    pod.container(1).limit_cpu(417);
+    let env = TestEnv::start(&pod.root);
+    let limits = env.sampler.state(env.now).containers[0].limits;
     let expected = [417, 420].map(|amount| Some(Limit::At(Millicores(amount))));
     assert_eq!([limits.container.cpu, limits.pod.cpu], expected);
 }
 
 #[test]
 fn each_run_of_a_short_job_gets_its_own_summary_before_it_is_gone() {
-    let root = root();
-    let pod = Group::pod(root.path());
-    let mut rig = Rig::start(root.path());
+    let pod = FakeCgroup::pod();
+    let mut env = TestEnv::start(&pod.root);
     for run in 1..=2 {
         let mut job = pod.container(run);
-        rig.during(100, |_| job.run(100, 0, 0));
+        env.during(100, |_| job.run(100, 0, 0));
         job.remove();
-        rig.sampler.sink.reports.clear();
-        rig.wait(1);
+        env.sampler.sink.reports.clear();
+        env.wait(1);
         let [Report::Summary(summary), Report::ContainerGone { .. }] =
-            &rig.sampler.sink.reports[..]
+            &env.sampler.sink.reports[..]
         else {
-            panic!("{:?}", rig.sampler.sink.reports)
+            panic!("{:?}", env.sampler.sink.reports)
         };
         let cpu = summary.usage.cpu.as_ref().unwrap();
         assert_eq!((cpu.mean, cpu.peak), (Millicores(1000), Millicores(1000)));

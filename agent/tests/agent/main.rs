@@ -4,13 +4,14 @@
 
 mod binary;
 mod brake;
-mod controller;
+
 mod cpu;
 mod discovery;
+mod env;
 mod feed;
-mod folder;
+
 mod kills;
 mod letting_go;
 mod memory;
-mod rig;
+
 mod steadiness;

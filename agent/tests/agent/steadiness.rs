@@ -1,17 +1,15 @@
 //! What must not grow, and what bad files must not cause.
 
-use std::{fs, path::Path};
+use std::fs;
 
 use headroom_model::{Bytes, Harm, Limits, Phase, Report};
+use headroom_testkit::cgroup::{FakeCgroup, FakeRoot};
 
-use crate::{
-    folder::{Group, root},
-    rig::{Rig, kinds},
-};
+use crate::env::{TestEnv, kinds};
 
 /// The descriptors that lead below `root`, which leaves out those of other tests.
-fn descriptors(root: &Path) -> usize {
-    let root = root.canonicalize().unwrap();
+fn descriptors(root: &FakeRoot) -> usize {
+    let root = root.path().canonicalize().unwrap();
     let targets =
         fs::read_dir("/proc/self/fd").unwrap().filter_map(|fd| fd.ok()?.path().read_link().ok());
     targets.filter(|target| target.starts_with(&root)).count()
@@ -19,68 +17,64 @@ fn descriptors(root: &Path) -> usize {
 
 #[test]
 fn descriptors_stay_flat_over_a_thousand_containers() {
-    let root = root();
-    let pod = Group::pod(root.path());
-    let mut rig = Rig::start(root.path());
-    let before = descriptors(root.path());
+    let pod = FakeCgroup::pod();
+    let mut env = TestEnv::start(&pod.root);
+    let before = descriptors(&pod.root);
     for number in 0..1000 {
         let container = pod.container(number);
-        rig.wait(1);
-        assert!(number > 0 || descriptors(root.path()) > before);
+        env.wait(1);
+        assert!(number > 0 || descriptors(&pod.root) > before);
         container.remove();
     }
-    rig.wait(1);
-    assert_eq!(descriptors(root.path()), before);
+    env.wait(1);
+    assert_eq!(descriptors(&pod.root), before);
     let is_gone = |report: &&Report| matches!(report, Report::ContainerGone { .. });
-    assert_eq!(rig.sampler.sink.reports.iter().filter(is_gone).count(), 1000);
+    assert_eq!(env.sampler.sink.reports.iter().filter(is_gone).count(), 1000);
 }
 
 #[test]
 fn steady_sweeps_allocate_nothing() {
-    let root = root();
-    let pod = Group::pod(root.path());
-    pod.write("cpu.max", "90000 100000");
+    let pod = FakeCgroup::pod();
+    pod.limit_cpu(900);
     let mut containers = [1, 2, 3].map(|number| pod.container(number));
     fs::remove_file(containers[2].dir.join("memory.max")).unwrap();
-    let mut rig = Rig::start(root.path());
-    rig.wait(20);
-    rig.sampler.sink.reports.reserve(100);
+    let mut env = TestEnv::start(&pod.root);
+    env.wait(20);
+    env.sampler.sink.reports.reserve(100);
     containers[0].run(50, 0, 0);
-    rig.wait(1);
-    assert_eq!(allocation_counter::measure(|| drop(rig.wait(300))).count_total, 0);
+    env.wait(1);
+    assert_eq!(allocation_counter::measure(|| drop(env.wait(300))).count_total, 0);
 }
 
 #[test]
 fn a_file_that_is_odd_for_a_while_causes_no_event_and_no_change_of_limits() {
-    let root = root();
-    let mut app = Group::pod(root.path()).container(1);
+    let mut app = FakeCgroup::app();
     app.count_kills(5, 5, 0);
     app.run(900_000, 800_000, 800_000);
-    let mut rig = Rig::start(root.path());
-    rig.sampler.sink.reports.clear();
+    let mut env = TestEnv::start(&app.root);
+    env.sampler.sink.reports.clear();
     for entry in fs::read_dir(&app.dir).unwrap() {
         let path = entry.unwrap().path();
         let good = fs::read(&path).unwrap();
         let ticks = if path.extension().is_some_and(|ending| ending == "max") { 1 } else { 5 };
         for odd in [&b""[..], b"\xff\xfe nonsense\n"] {
             fs::write(&path, odd).unwrap();
-            assert_eq!(rig.wait(ticks), []);
+            assert_eq!(env.wait(ticks), []);
             fs::write(&path, &good).unwrap();
-            assert_eq!(rig.wait(10), []);
+            assert_eq!(env.wait(10), []);
         }
     }
-    assert!(!rig.sampler.sink.reports.iter().any(|report| matches!(report, Report::Container(_))));
+    assert!(!env.sampler.sink.reports.iter().any(|report| matches!(report, Report::Container(_))));
 }
 
 #[test]
 fn missing_files_cost_only_their_own_signals_and_are_never_zero() {
-    let root = root();
-    let app = Group::pod(root.path()).container(1);
+    let app = FakeCgroup::app();
     for file in ["cpu.pressure", "memory.pressure", "memory.current", "memory.max", "cpu.max"] {
         fs::remove_file(app.dir.join(file)).unwrap();
     }
-    let mut rig = Rig::start(root.path());
-    let found = rig.during(610, |tick| {
+    let mut env = TestEnv::start(&app.root);
+    let found = env.during(610, |tick| {
         let (used, stopped) = (tick * 20_000, tick * 80_000);
         let stat = format!(
             "usage_usec {used}\nnr_periods {tick}\nnr_throttled {tick}\nthrottled_usec {stopped}"
@@ -89,7 +83,7 @@ fn missing_files_cost_only_their_own_signals_and_are_never_zero() {
     });
     assert_eq!(kinds(&found), [(Harm::Throttled, Phase::Began)]);
     assert_eq!(found[0].limits.container, Limits::default());
-    let usage = rig.sampler.sink.reports.iter().find_map(|report| match report {
+    let usage = env.sampler.sink.reports.iter().find_map(|report| match report {
         Report::Summary(summary) => Some(&summary.usage),
         _ => None,
     });
@@ -99,12 +93,9 @@ fn missing_files_cost_only_their_own_signals_and_are_never_zero() {
 
 #[test]
 fn a_limit_that_was_unreadable_for_long_is_taken_up_as_soon_as_it_is_written() {
-    let root = root();
-    let app = Group::pod(root.path()).container(1);
-    app.write("memory.max", "");
-    let mut rig = Rig::start(root.path());
-    rig.wait(10);
+    let (app, mut env) = TestEnv::with_app(|app| app.write("memory.max", ""));
+    env.wait(10);
     app.write("memory.max", "67108864");
-    rig.wait(1);
-    assert_eq!(rig.sampler.state(rig.now).containers[0].limits.tightest(), Some(Bytes::mib(64)));
+    env.wait(1);
+    assert_eq!(env.sampler.state(env.now).containers[0].limits.tightest(), Some(Bytes::mib(64)));
 }

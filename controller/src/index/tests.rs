@@ -13,7 +13,7 @@ use k8s_openapi::api::{
 use serde::de::DeserializeOwned;
 
 use super::*;
-use crate::tests::yaml;
+use headroom_testkit::cluster::yaml;
 
 fn key(name: &str) -> ObjectKey {
     ObjectKey { namespace: "shop".into(), name: name.into() }

@@ -4,28 +4,24 @@ use std::{fs, path::Path, process::Command};
 
 use clap::Parser;
 use headroom_api::{SizingPolicy, WorkloadSizing};
+use headroom_testkit::{Run, cluster::SIZING, http, wait::eventually};
 use k8s_openapi::api::{
     admissionregistration::v1::MutatingWebhookConfiguration,
     apps::v1::Deployment,
     autoscaling::v2::HorizontalPodAutoscaler,
-    core::v1::{ConfigMap, Pod, Secret, ServiceAccount},
+    core::v1::{ConfigMap, Secret, ServiceAccount},
     discovery::v1::EndpointSlice,
     rbac::v1::RoleBinding,
 };
-use kube::{
-    Api, Config, ResourceExt,
-    api::{DeleteParams, ListParams},
-};
+use kube::{Config, ResourceExt, api::ListParams};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair};
-use serde_json::{Value, json};
+use serde_json::json;
 use tempfile::TempDir;
 
 use super::{
-    client::{Client, throttled},
-    controls::{events, evictable_pod, held_by, raised_limit, refuse_the_raise},
-    eventually,
-    sources::{History, edit_policy},
-    stage::{Controller, Stage, reason},
+    controls::{evictable_pod, held_by, raised_limit, refuse_the_raise},
+    env::{Controller, TestEnv},
+    sources::History,
 };
 use crate::{Options, names};
 
@@ -50,22 +46,19 @@ pub(crate) fn issue(hosts: &[String]) -> TempDir {
 
 /// Uninstalled when dropped, since a cluster takes only one.
 struct Release<'a> {
-    stage: &'a Stage,
+    env: &'a TestEnv,
     namespace: String,
 }
 
 impl<'a> Release<'a> {
     /// It has no pods: the test runs the controller.
-    async fn install(stage: &'a Stage, namespace: &str, values: &str) -> Self {
+    async fn install(env: &'a TestEnv, namespace: &str, values: &str) -> Self {
         // The chart makes its own.
-        let accounts = stage.api::<ServiceAccount>();
-        accounts.delete(names::AGENT_ACCOUNT, &DeleteParams::default()).await.unwrap();
-        let release = Self { stage, namespace: namespace.into() };
+        env.delete::<ServiceAccount>(names::AGENT_ACCOUNT).await;
+        let release = Self { env, namespace: namespace.into() };
         let podless = "crds.install=false,controller.replicas=0,agent.nodeSelector.none=none";
         let arguments = ["--create-namespace", "--set", podless, "--set", values];
-        let output = release.helm("install").arg(CHART).args(arguments).output();
-        let output = output.expect("helm must be on PATH");
-        assert!(output.status.success(), "{output:?}");
+        release.helm("install").arg(CHART).args(arguments).read().unwrap();
         release
     }
 
@@ -77,8 +70,8 @@ impl<'a> Release<'a> {
 
     /// Started with the Deployment's flags, but for what only a pod has.
     async fn controller(&self, tls: Option<&Path>) -> Controller {
-        let deployments = Api::<Deployment>::namespaced(self.stage.client.clone(), &self.namespace);
-        let deployment = json!(deployments.get(names::CONTROLLER).await.unwrap());
+        let home = self.env.other(&self.namespace);
+        let deployment = json!(home.get::<Deployment>(names::CONTROLLER).await);
         let pod = &deployment["spec"]["template"]["spec"];
         let flags = pod["containers"][0]["args"].as_array().unwrap().iter().map(|flag| {
             let flag = flag.as_str().unwrap();
@@ -95,7 +88,7 @@ impl<'a> Release<'a> {
         let account = pod["serviceAccountName"].as_str().unwrap();
         config.auth_info.impersonate =
             Some(format!("system:serviceaccount:{}:{account}", self.namespace));
-        self.stage.run(config, options).await.leading().await
+        self.env.run(config, options).await.leading().await
     }
 }
 
@@ -106,62 +99,52 @@ impl Drop for Release<'_> {
     }
 }
 
-async fn throttle(stage: &Stage, controller: &Controller, pod: &Pod) -> Client {
-    let client = controller.feed.open(&stage.agent_token().await, 1).await.unwrap();
-    client.send(throttled(1, &pod.uid().unwrap().as_str().into()));
-    client
-}
-
 #[tokio::test]
 #[ignore = "needs an API server and helm"]
 async fn with_a_companys_ca_it_raises_a_pod_publishes_that_ca_and_makes_none() {
-    let stage = Stage::new().await;
-    let release = Release::install(&stage, &stage.name, "controller.tlsSecret=ours").await;
-    let tls = issue(&[names::feed_host(&stage.name), names::webhook_host(&stage.name)]);
+    let env = TestEnv::new().await;
+    let release = Release::install(&env, &env.name, "controller.tlsSecret=ours").await;
+    let tls = issue(&[names::feed_host(&env.name), names::webhook_host(&env.name)]);
     let ca = fs::read_to_string(tls.path().join("ca.crt")).unwrap();
-    let pod = stage.managed_pod().await;
+    let pod = env.managed_pod().await;
     let controller = release.controller(Some(tls.path())).await;
     assert_eq!(controller.feed.bundle, ca);
 
-    let _agent = throttle(&stage, &controller, &pod).await;
-    raised_limit(&stage).await;
+    let _agent = env.throttle(&controller, &pod).await;
+    raised_limit(&env).await;
     eventually("the webhook's caBundle", async || {
-        let all = stage.all::<MutatingWebhookConfiguration>();
+        let all = env.all::<MutatingWebhookConfiguration>();
         let mut hooks = all.get(names::WEBHOOK_CONFIGURATION).await.unwrap().webhooks?;
-        hooks.remove(0).client_config.ca_bundle.filter(|it| it.0 == ca.as_bytes())
+        hooks.remove(0).client_config.ca_bundle.filter(|bundle| bundle.0 == ca.as_bytes())
     })
     .await;
-    assert_eq!(stage.api::<Secret>().get_opt(names::AUTHORITY).await.unwrap(), None);
+    assert_eq!(env.api::<Secret>().get_opt(names::AUTHORITY).await.unwrap(), None);
     controller.stop().await;
 }
 
 #[tokio::test]
 #[ignore = "needs an API server and helm"]
 async fn by_default_it_neither_evicts_nor_tunes_and_names_the_value_that_would_let_it() {
-    let stage = Stage::new().await;
-    let release = Release::install(&stage, &stage.name, "size=small").await;
-    let pod = evictable_pod(&stage, 1).await;
+    let env = TestEnv::new().await;
+    let release = Release::install(&env, &env.name, "size=small").await;
+    let pod = evictable_pod(&env, 1).await;
     let controller = release.controller(None).await;
-    let lacks = async |expected| {
-        let says = |policy: Value| (reason(&policy, "Permitted") == expected).then_some(());
-        stage.awaits::<SizingPolicy, _>("web", says).await;
-    };
+    let lacks = |expected| env.gives_reason::<SizingPolicy>("web", "Permitted", expected);
     lacks(Some("NoEviction")).await;
-    let _agent = throttle(&stage, &controller, &pod).await;
-    refuse_the_raise(&stage).await;
-    held_by(&stage, "controller.eviction=true").await;
+    let _agent = env.throttle(&controller, &pod).await;
+    refuse_the_raise(&env).await;
+    held_by(&env, "controller.eviction=true").await;
 
-    edit_policy(&stage, json!({"updateStrategy": {"resizeMethod": "InPlaceOnly"}})).await;
+    env.edit_policy(json!({"updateStrategy": {"resizeMethod": "InPlaceOnly"}})).await;
     lacks(None).await;
     let hpa = "
         metadata: {name: web, annotations: {headroom.dev/auto-tune: 'true'}}
         spec: {scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: web}, maxReplicas: 5}
         ";
-    stage.create::<HorizontalPodAutoscaler>(hpa).await;
+    env.create::<HorizontalPodAutoscaler>(hpa).await;
     lacks(Some("NoHpaTuning")).await;
     for kind in ["eviction", "autoscaler"] {
-        let errors = format!("headroom_write_errors_total{{kind=\"{kind}\"}}");
-        assert_eq!(controller.metric(&errors).await, 0, "{kind}");
+        assert_eq!(controller.write_errors(kind).await, 0, "{kind}");
     }
     controller.stop().await;
 }
@@ -169,30 +152,25 @@ async fn by_default_it_neither_evicts_nor_tunes_and_names_the_value_that_would_l
 #[tokio::test]
 #[ignore = "needs an API server and helm"]
 async fn installed_to_recommend_only_it_says_why_auto_does_nothing_and_tries_no_write() {
-    let stage = Stage::new().await;
-    let release = Release::install(&stage, &stage.name, "recommendOnly=true").await;
-    let pod = stage.managed_pod().await;
+    let env = TestEnv::new().await;
+    let release = Release::install(&env, &env.name, "recommendOnly=true").await;
+    let pod = env.managed_pod().await;
     let controller = release.controller(None).await;
-    let _agent = throttle(&stage, &controller, &pod).await;
+    let _agent = env.throttle(&controller, &pod).await;
 
-    let explained = |policy: Value| {
-        let is_explained = reason(&policy, "ModeAllowed") == Some("RecommendOnly");
-        is_explained.then(|| policy["status"]["type"].clone())
-    };
-    assert_eq!(stage.awaits::<SizingPolicy, _>("web", explained).await, "Recommend");
-    eventually("a report", async || events(&stage, "WouldRaise").await.pop()).await;
+    let policy =
+        env.gives_reason::<SizingPolicy>("web", "ModeAllowed", Some("RecommendOnly")).await;
+    assert_eq!(policy["status"]["type"], "Recommend");
+    eventually("a report", async || env.events("WouldRaise").await.pop()).await;
     for kind in ["undo_record", "resize", "eviction"] {
-        let errors = format!("headroom_write_errors_total{{kind=\"{kind}\"}}");
-        assert_eq!(controller.metric(&errors).await, 0, "{kind}");
+        assert_eq!(controller.write_errors(kind).await, 0, "{kind}");
     }
-    let slices = stage.api::<EndpointSlice>();
+    let slices = env.api::<EndpointSlice>();
     let advertised = eventually("the feed's endpoint", async || {
-        Some(slices.list(&ListParams::default()).await.unwrap().items).filter(|it| !it.is_empty())
+        let all = slices.list(&ListParams::default()).await.unwrap().items;
+        (!all.is_empty()).then(|| all.iter().map(ResourceExt::name_any).collect::<Vec<_>>())
     });
-    assert_eq!(
-        advertised.await.iter().map(ResourceExt::name_any).collect::<Vec<_>>(),
-        [names::FEED]
-    );
+    assert_eq!(advertised.await, [names::FEED]);
     controller.stop().await;
 }
 
@@ -200,15 +178,14 @@ async fn installed_to_recommend_only_it_says_why_auto_does_nothing_and_tries_no_
 #[ignore = "needs an API server, helm, prometheus and promtool"]
 async fn an_export_is_forbidden_until_the_namespace_binds_the_charts_role() {
     const MAP: &str = "headroom-deployment-web";
-    let stage = Stage::new().await;
-    let history = History::start(&stage).await;
-    history.allow(&stage).await;
-    let home = format!("{}-system", stage.name);
-    let release = Release::install(&stage, &home, "webhook.enabled=false").await;
-    edit_policy(&stage, json!({"updateStrategy": {"export": {"configMap": true}}})).await;
+    let env = TestEnv::new().await;
+    let history = History::start(&env).await;
+    history.allow(&env).await;
+    let home = format!("{}-system", env.name);
+    let release = Release::install(&env, &home, "webhook.enabled=false").await;
+    env.edit_policy(json!({"updateStrategy": {"export": {"configMap": true}}})).await;
     let controller = release.controller(None).await;
-    let forbidden = |it: Value| (reason(&it, "Exported") == Some("Forbidden")).then_some(());
-    stage.awaits::<WorkloadSizing, _>("deployment-web", forbidden).await;
+    env.gives_reason::<WorkloadSizing>(SIZING, "Exported", Some("Forbidden")).await;
 
     let binding = format!(
         "
@@ -217,24 +194,21 @@ async fn an_export_is_forbidden_until_the_namespace_binds_the_charts_role() {
         subjects: [{{kind: ServiceAccount, name: headroom-controller, namespace: {home}}}]
         "
     );
-    stage.create::<RoleBinding>(&binding).await;
-    stage.awaits::<ConfigMap, _>(MAP, Some).await;
-    edit_policy(&stage, json!({"cpu": {"minAllowed": "150m"}})).await;
-    let raised = |map: Value| (map["data"]["app.cpu-request"] == "150m").then_some(());
-    stage.awaits::<ConfigMap, _>(MAP, raised).await;
+    env.create::<RoleBinding>(&binding).await;
+    env.awaits::<ConfigMap, _>(MAP, Some).await;
+    env.edit_policy(json!({"cpu": {"minAllowed": "150m"}})).await;
+    env.shows::<ConfigMap>(MAP, "/data/app.cpu-request", "150m").await;
 
     for (size, millicores) in [("original", 100), ("recommended", 150)] {
         let series = format!("headroom_requested_cpu_cores{{size=\"{size}\"}}");
-        let cores = controller.fractional_metric(&series).await;
+        let cores = http::metric(controller.health, &series).await;
         assert_eq!((cores * 1000.0).round() as u64, millicores, "{size}");
     }
     assert_eq!(controller.metric("headroom_recommendations").await, 1);
 
-    stage.api::<SizingPolicy>().delete("web", &DeleteParams::default()).await.unwrap();
-    let maps = stage.api::<ConfigMap>();
-    eventually("its removal", async || maps.get_opt(MAP).await.unwrap().is_none().then_some(()))
-        .await;
+    env.delete::<SizingPolicy>("web").await;
+    env.awaits_removal::<ConfigMap>(MAP).await;
     assert_eq!(controller.metric("headroom_recommendations").await, 0);
-    history.end(&stage).await;
+    history.end(&env).await;
     controller.stop().await;
 }

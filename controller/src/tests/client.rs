@@ -3,18 +3,16 @@
 use std::{net::SocketAddr, time::Duration};
 
 use headroom_model::{
-    Bytes, ContainerState, Enforced, Event, Evidence, Limit, Limits, Millicores, NodeState, Phase,
-    PodUid, QuotaLevel, Ratio, Report,
+    Bytes, Limit, Limits, MemoryUsage, Millicores, NodeState, Phase, PodUid, Report, Summary, Usage,
 };
 use headroom_proto::{FromAgent, FromController, Hello, Incoming, Session};
+use headroom_testkit::{events, wait::soon};
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::UnboundedReceiverStream;
 use tonic::{
     Status,
     transport::{Certificate, Channel, ClientTlsConfig},
 };
-
-use super::soon;
 
 pub(super) struct Server {
     pub(super) address: SocketAddr,
@@ -66,35 +64,24 @@ impl Client {
 /// The container `c1` has begun to be throttled at a limit of 200m.
 pub(super) fn throttled(sequence: u64, pod: &PodUid) -> FromAgent {
     let limits = Limits { cpu: Some(Limit::At(Millicores(200))), memory: None };
-    let event = Event {
-        pod: pod.clone(),
-        container: Some("c1".into()),
-        phase: Phase::Began,
-        evidence: Evidence::Throttled {
-            level: QuotaLevel::Container,
-            periods: Ratio::ONE,
-            stalled: Ratio::percent(60),
-            usage: Millicores(200),
-        },
-        limits: Enforced { container: limits, pod: limits },
-        age: Duration::ZERO,
-    };
-    FromAgent::Event { sequence, event }
+    let state = events::container(pod, "c1".into(), limits, limits);
+    FromAgent::Event { sequence, event: events::throttling(state, Phase::Began, 100, 60) }
+}
+
+/// A minute of the container `c1`.
+pub(super) fn summary(pod: PodUid, memory: Option<MemoryUsage>) -> FromAgent {
+    let usage = Usage { span: Duration::from_mins(1), cpu: None, memory };
+    let summary = Summary { pod, container: "c1".into(), age: Duration::ZERO, usage };
+    FromAgent::Report(Report::Summary(summary))
 }
 
 /// The node's whole state: the container `c1` runs unharmed at this CPU limit.
 pub(super) fn calm(pod: &PodUid, cpu: Millicores) -> FromAgent {
     let limits = Limits { cpu: Some(Limit::At(cpu)), memory: Some(Limit::At(Bytes::mib(128))) };
-    let enforced = Enforced { container: limits, pod: limits };
-    let container = ContainerState {
-        pod: pod.clone(),
-        container: "c1".into(),
-        limits: enforced,
-        has_foreign_high: false,
-    };
+
     FromAgent::Report(Report::State(NodeState {
         pods: vec![(pod.clone(), limits)],
-        containers: vec![container],
+        containers: vec![events::container(pod, "c1".into(), limits, limits)],
         ..NodeState::default()
     }))
 }

@@ -2,6 +2,7 @@
 
 use headroom_api::{SizingPolicy, WorkloadSizing};
 use headroom_model::Millicores;
+use headroom_testkit::{cluster::SIZING, wait::eventually};
 use k8s_openapi::api::{
     admissionregistration::v1::MutatingWebhookConfiguration,
     core::v1::{ConfigMap, Event, LimitRange, Namespace, Pod, ResourceQuota},
@@ -9,24 +10,21 @@ use k8s_openapi::api::{
 };
 use kube::{
     ResourceExt,
-    api::{DeleteParams, ListParams, Patch, PatchParams},
+    api::{Patch, PatchParams},
 };
 use serde_json::{Value, json};
 
 use super::{
     client::{Client, calm, throttled},
-    eventually,
-    stage::{Controller, Stage},
+    env::{Controller, TestEnv, uid},
     webhook,
 };
 use crate::names;
 
 /// Starts a controller, and tells it that the pod is throttled.
-async fn throttle(stage: &Stage, pod: &Pod) -> (Controller, Client) {
-    let token = stage.agent_token().await;
-    let controller = stage.controller("a").await.leading().await;
-    let client = controller.feed.open(&token, 1).await.unwrap();
-    client.send(throttled(1, &pod.uid().unwrap().as_str().into()));
+async fn throttle(env: &TestEnv, pod: &Pod) -> (Controller, Client) {
+    let controller = env.leader("a").await;
+    let client = env.throttle(&controller, pod).await;
     (controller, client)
 }
 
@@ -34,51 +32,42 @@ fn cpu_limit(pod: &Value) -> Option<Millicores> {
     pod.pointer("/spec/containers/0/resources/limits/cpu")?.as_str()?.parse().ok()
 }
 
-async fn present_limit(stage: &Stage) -> Millicores {
-    stage.awaits::<Pod, _>("web-1", |pod| cpu_limit(&pod)).await
+async fn present_limit(env: &TestEnv) -> Millicores {
+    env.awaits::<Pod, _>("web-1", |pod| cpu_limit(&pod)).await
 }
 
-pub(super) async fn raised_limit(stage: &Stage) -> Millicores {
-    stage.awaits::<Pod, _>("web-1", |pod| cpu_limit(&pod).filter(|it| it.0 > 200)).await
+pub(super) async fn raised_limit(env: &TestEnv) -> Millicores {
+    env.awaits::<Pod, _>("web-1", |pod| cpu_limit(&pod).filter(|limit| limit.0 > 200)).await
 }
 
-async fn status_names(stage: &Stage, reason: &str) {
+async fn status_names(env: &TestEnv, reason: &str) {
     let quoted = format!("\"{reason}\"");
-    let names = |sizing: Value| sizing["status"].to_string().contains(&quoted).then_some(());
-    stage.awaits::<WorkloadSizing, _>("deployment-web", names).await;
+    let names = |sizing: Value| sizing["status"].to_string().contains(&quoted);
+    env.awaits::<WorkloadSizing, _>(SIZING, names).await;
 }
 
-pub(super) async fn events(stage: &Stage, reason: &str) -> Vec<Event> {
-    let chosen = ListParams::default().fields(&format!("reason={reason}"));
-    stage.api::<Event>().list(&chosen).await.unwrap().items
-}
-
-async fn edit_namespace(stage: &Stage, metadata: Value) {
+async fn edit_namespace(env: &TestEnv, metadata: Value) {
     let patch = Patch::Merge(json!({"metadata": metadata}));
-    stage.all::<Namespace>().patch(&stage.name, &PatchParams::default(), &patch).await.unwrap();
+    env.all::<Namespace>().patch(&env.name, &PatchParams::default(), &patch).await.unwrap();
 }
 
-pub(super) async fn held_by(stage: &Stage, cause: &str) {
-    eventually(cause, async || {
-        let mut messages =
-            events(stage, "ResizeHeld").await.into_iter().filter_map(|it| it.message);
-        messages.find(|message| message.contains(cause))
-    })
-    .await;
+pub(super) async fn held_by(env: &TestEnv, cause: &str) {
+    let names_it = |event: &Event| event.message.as_ref().is_some_and(|text| text.contains(cause));
+    eventually(cause, async || env.events("ResizeHeld").await.iter().any(names_it)).await;
 }
 
 /// The raise is held for this reason until `lift` has run.
-async fn holds_a_raise(stage: &Stage, reason: &str, lift: impl Future) {
-    let pod = stage.managed_pod().await;
-    let (_controller, client) = throttle(stage, &pod).await;
-    held_by(stage, reason).await;
-    assert_eq!(present_limit(stage).await, Millicores(200));
+async fn holds_a_raise(env: &TestEnv, reason: &str, lift: impl Future) {
+    let pod = env.managed_pod().await;
+    let (_controller, client) = throttle(env, &pod).await;
+    held_by(env, reason).await;
+    assert_eq!(present_limit(env).await, Millicores(200));
     lift.await;
     let mut sequence = 1;
     eventually("the raise", async || {
         sequence += 1;
-        client.send(throttled(sequence, &pod.uid().unwrap().as_str().into()));
-        (present_limit(stage).await > Millicores(200)).then_some(())
+        client.send(throttled(sequence, &uid(&pod)));
+        present_limit(env).await > Millicores(200)
     })
     .await;
 }
@@ -86,186 +75,170 @@ async fn holds_a_raise(stage: &Stage, reason: &str, lift: impl Future) {
 #[tokio::test]
 #[ignore = "needs an API server"]
 async fn nothing_is_raised_while_the_cluster_is_paused() {
-    let stage = Stage::new().await;
-    stage.create::<ConfigMap>(&format!("metadata: {{name: {}}}", names::PAUSE)).await;
-    let lift = async {
-        stage.api::<ConfigMap>().delete(names::PAUSE, &DeleteParams::default()).await.unwrap()
-    };
-    holds_a_raise(&stage, "ClusterPaused", lift).await;
+    let env = TestEnv::new().await;
+    env.create::<ConfigMap>(format!("metadata: {{name: {}}}", names::PAUSE)).await;
+    holds_a_raise(&env, "ClusterPaused", env.delete::<ConfigMap>(names::PAUSE)).await;
 }
 
 #[tokio::test]
 #[ignore = "needs an API server"]
 async fn nothing_is_raised_while_the_namespace_is_frozen() {
-    let stage = Stage::new().await;
+    let env = TestEnv::new().await;
     let freeze =
-        |value| edit_namespace(&stage, json!({"annotations": {"headroom.dev/freeze": value}}));
+        |value| edit_namespace(&env, json!({"annotations": {"headroom.dev/freeze": value}}));
     freeze("true").await;
-    holds_a_raise(&stage, "NamespaceFrozen", freeze("false")).await;
+    holds_a_raise(&env, "NamespaceFrozen", freeze("false")).await;
 }
 
 #[tokio::test]
 #[ignore = "needs an API server"]
 async fn a_raise_takes_what_the_quota_has_left_and_is_never_refused() {
-    let stage = Stage::new().await;
-    let pod = stage.managed_pod().await;
-    let token = stage.agent_token().await;
+    let (env, pod) = TestEnv::with_pod().await;
+    let token = env.agent_token().await;
     // The agent's pod and the workload's use 400m.
-    stage.quota("limits.cpu: 450m").await;
-    let controller = stage.controller("a").await.leading().await;
+    env.quota("limits.cpu: 450m").await;
+    let controller = env.leader("a").await;
     let client = controller.feed.open(&token, 1).await.unwrap();
-    client.send(throttled(1, &pod.uid().unwrap().as_str().into()));
-    assert_eq!(raised_limit(&stage).await, Millicores(250));
-    status_names(&stage, "ResourceQuota").await;
-    assert_eq!(controller.metric(r#"headroom_write_errors_total{kind="resize"}"#).await, 0);
-    stage.api::<ResourceQuota>().delete("quota", &DeleteParams::default()).await.unwrap();
-    stage.awaits::<Pod, _>("web-1", |pod| cpu_limit(&pod).filter(|it| it.0 > 250)).await;
+    client.send(throttled(1, &uid(&pod)));
+    assert_eq!(raised_limit(&env).await, Millicores(250));
+    status_names(&env, "ResourceQuota").await;
+    assert_eq!(controller.write_errors("resize").await, 0);
+    env.delete::<ResourceQuota>("quota").await;
+    env.awaits::<Pod, _>("web-1", |pod| cpu_limit(&pod).filter(|limit| limit.0 > 250)).await;
 }
 
 #[tokio::test]
 #[ignore = "needs an API server"]
 async fn a_raise_keeps_to_a_limit_range_and_its_suppressed_event_is_not_sent() {
-    let stage = Stage::new().await;
-    let pod = stage.managed_pod().await;
+    let (env, pod) = TestEnv::with_pod().await;
     let limits = "[{type: Container, maxLimitRequestRatio: {cpu: 2}, max: {cpu: 250m}}]";
     let range = format!("{{metadata: {{name: range}}, spec: {{limits: {limits}}}}}");
-    stage.create::<LimitRange>(&range).await;
-    let quiet =
-        json!({"metadata": {"annotations": {"headroom.dev/suppress-warnings": "ResizeHeld"}}});
-    let policies = stage.api::<SizingPolicy>();
-    policies.patch("web", &PatchParams::default(), &Patch::Merge(quiet)).await.unwrap();
+    env.create::<LimitRange>(&range).await;
+    let quiet = "metadata: {annotations: {headroom.dev/suppress-warnings: ResizeHeld}}";
+    env.patch::<SizingPolicy>("web", quiet).await;
 
-    let (controller, _client) = throttle(&stage, &pod).await;
-    assert_eq!(raised_limit(&stage).await, Millicores(250));
-    let pod = json!(stage.api::<Pod>().get("web-1").await.unwrap());
+    let (controller, _client) = throttle(&env, &pod).await;
+    assert_eq!(raised_limit(&env).await, Millicores(250));
+    let pod = json!(env.get::<Pod>("web-1").await);
     assert_eq!(pod["spec"]["containers"][0]["resources"]["requests"]["cpu"], "125m");
-    status_names(&stage, "LimitRange").await;
+    status_names(&env, "LimitRange").await;
     assert_eq!(controller.metric(r#"headroom_holds_total{reason="LimitRange"}"#).await, 1);
     controller.stop().await;
-    assert_eq!(events(&stage, "Raised").await.len(), 1);
-    assert_eq!(events(&stage, "ResizeHeld").await.len(), 0);
+    assert_eq!(env.events("Raised").await.len(), 1);
+    assert_eq!(env.events("ResizeHeld").await.len(), 0);
 }
 
 /// Two pods that may be evicted, of which this many must stay. Returns `web-1`.
-pub(super) async fn evictable_pod(stage: &Stage, must_stay: u8) -> Pod {
+pub(super) async fn evictable_pod(env: &TestEnv, must_stay: u8) -> Pod {
     let settings = "updateStrategy: {type: Auto, resizeMethod: InPlaceOrRecreate}";
-    let pod = stage.managed_pod_with(settings).await;
-    let owner = json!(pod.owner_references()[0]).to_string();
-    stage.pod("web-2", &stage.name, "visitor", &owner).await;
+    let pod = env.managed_pod_with(settings).await;
+    env.pod("web-2", &env.name, "visitor", Some(&env.get("web").await)).await;
     let spec =
-        format!("{{minAvailable: {must_stay}, selector: {{matchLabels: {{account: visitor}}}}}}");
-    stage
-        .create::<PodDisruptionBudget>(&format!("{{metadata: {{name: web}}, spec: {spec}}}"))
-        .await;
-    let counted = |budget: Value| (budget["status"]["currentHealthy"] == 2).then_some(());
-    stage.awaits::<PodDisruptionBudget, _>("web", counted).await;
+        json!({"minAvailable": must_stay, "selector": {"matchLabels": {"account": "visitor"}}});
+    env.create::<PodDisruptionBudget>(json!({"metadata": {"name": "web"}, "spec": spec})).await;
+    env.shows::<PodDisruptionBudget>("web", "/status/currentHealthy", 2).await;
     pod
 }
 
 /// Plays a kubelet that cannot give `web-1` its raise.
-pub(super) async fn refuse_the_raise(stage: &Stage) {
-    raised_limit(stage).await;
+pub(super) async fn refuse_the_raise(env: &TestEnv) {
+    raised_limit(env).await;
     let refusal = json!({"type": "PodResizePending", "status": "True", "reason": "Infeasible"});
     let patch = Patch::Strategic(json!({"status": {"conditions": [refusal]}}));
-    stage.api::<Pod>().patch_status("web-1", &PatchParams::default(), &patch).await.unwrap();
+    env.api::<Pod>().patch_status("web-1", &PatchParams::default(), &patch).await.unwrap();
 }
 
-async fn is_leaving(stage: &Stage) -> bool {
-    stage.api::<Pod>().get("web-1").await.unwrap().metadata.deletion_timestamp.is_some()
+async fn is_leaving(env: &TestEnv) -> bool {
+    env.get::<Pod>("web-1").await.metadata.deletion_timestamp.is_some()
 }
 
 /// For every namespace but one. It has no rules, and so is never called.
-async fn register_webhook(stage: &Stage, left_out: &str) {
-    webhook::remove(stage).await;
+async fn register_webhook(env: &TestEnv, left_out: &str) {
+    webhook::remove(env).await;
     let others =
         json!({"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": [left_out]});
     let configuration = json!({"metadata": {"name": names::WEBHOOK_CONFIGURATION}, "webhooks": [{
         "name": names::POD_HOOK, "admissionReviewVersions": ["v1"], "sideEffects": "None",
-        "clientConfig": {"service": {"namespace": stage.name, "name": "headroom-webhook"}},
+        "clientConfig": {"service": {"namespace": env.name, "name": "headroom-webhook"}},
         "namespaceSelector": {"matchExpressions": [others]},
     }]});
-    let configuration: MutatingWebhookConfiguration =
-        serde_json::from_value(configuration).unwrap();
-    stage.all().create(&<_>::default(), &configuration).await.unwrap();
+    env.create_global::<MutatingWebhookConfiguration>(configuration).await;
 }
 
-async fn outgrow_the_node(stage: &Stage, must_stay: u8) -> (Controller, Client) {
-    let running = throttle(stage, &evictable_pod(stage, must_stay).await).await;
-    refuse_the_raise(stage).await;
+async fn outgrow_the_node(env: &TestEnv, must_stay: u8) -> (Controller, Client) {
+    let running = throttle(env, &evictable_pod(env, must_stay).await).await;
+    refuse_the_raise(env).await;
     running
 }
 
 #[tokio::test]
 #[ignore = "needs an API server"]
 async fn a_pod_that_cannot_grow_is_evicted_only_if_its_disruption_budget_allows() {
-    let stage = Stage::new().await;
-    register_webhook(&stage, "elsewhere").await;
-    let running = outgrow_the_node(&stage, 2).await;
-    held_by(&stage, "disruption budget").await;
-    assert!(!is_leaving(&stage).await);
-    drop((running, stage));
+    let env = TestEnv::new().await;
+    register_webhook(&env, "elsewhere").await;
+    let running = outgrow_the_node(&env, 2).await;
+    held_by(&env, "disruption budget").await;
+    assert!(!is_leaving(&env).await);
+    drop((running, env));
 
-    let stage = Stage::new().await;
-    let _running = outgrow_the_node(&stage, 1).await;
-    eventually("the eviction", async || events(&stage, "Evicted").await.pop()).await;
-    assert!(is_leaving(&stage).await);
-    webhook::remove(&stage).await;
+    let env = TestEnv::new().await;
+    let _running = outgrow_the_node(&env, 1).await;
+    eventually("the eviction", async || env.events("Evicted").await.pop()).await;
+    assert!(is_leaving(&env).await);
+    webhook::remove(&env).await;
 }
 
 #[tokio::test]
 #[ignore = "needs an API server"]
 async fn no_pod_is_evicted_where_the_webhook_would_not_see_its_successor() {
     for is_installed in [true, false] {
-        let stage = Stage::new().await;
-        register_webhook(&stage, &stage.name).await;
+        let env = TestEnv::new().await;
+        register_webhook(&env, &env.name).await;
         if !is_installed {
-            webhook::remove(&stage).await;
+            webhook::remove(&env).await;
         }
-        let _running = outgrow_the_node(&stage, 1).await;
-        held_by(&stage, "successor would start no larger").await;
-        assert!(!is_leaving(&stage).await);
+        let _running = outgrow_the_node(&env, 1).await;
+        held_by(&env, "successor would start no larger").await;
+        assert!(!is_leaving(&env).await);
     }
 }
 
 #[tokio::test]
 #[ignore = "needs an API server"]
 async fn a_pod_that_a_node_autoscaler_may_not_evict_is_not_evicted() {
-    let stage = Stage::new().await;
-    let pod = evictable_pod(&stage, 1).await;
+    let env = TestEnv::new().await;
+    let pod = evictable_pod(&env, 1).await;
     let kept = json!({"metadata": {"annotations": {"karpenter.sh/do-not-disrupt": "true"}}});
-    stage.api::<Pod>().patch("web-1", &PatchParams::default(), &Patch::Merge(kept)).await.unwrap();
-    let _running = throttle(&stage, &pod).await;
-    refuse_the_raise(&stage).await;
-    status_names(&stage, "DoNotDisrupt").await;
-    assert!(!is_leaving(&stage).await);
+    env.patch::<Pod>("web-1", kept).await;
+    let _running = throttle(&env, &pod).await;
+    refuse_the_raise(&env).await;
+    status_names(&env, "DoNotDisrupt").await;
+    assert!(!is_leaving(&env).await);
 }
 
 #[tokio::test]
 #[ignore = "needs an API server"]
 async fn a_pod_keeps_its_raise_when_its_policy_and_enrolment_go_and_can_be_restored_later() {
-    let stage = Stage::new().await;
-    let pod = stage.managed_pod().await;
-    edit_namespace(&stage, json!({"labels": {"headroom.dev/enrol": "true"}})).await;
-    let (_controller, client) = throttle(&stage, &pod).await;
-    let raised = raised_limit(&stage).await;
+    let (env, pod) = TestEnv::with_pod().await;
+    edit_namespace(&env, json!({"labels": {"headroom.dev/enrol": "true"}})).await;
+    let (_controller, client) = throttle(&env, &pod).await;
+    let raised = raised_limit(&env).await;
 
-    stage.api::<SizingPolicy>().delete("web", &DeleteParams::default()).await.unwrap();
-    let enrolled = |sizing: Value| (sizing["spec"]["policy"] == "(enrolled)").then_some(());
-    stage.awaits::<WorkloadSizing, _>("deployment-web", enrolled).await;
-    edit_namespace(&stage, json!({"labels": {"headroom.dev/enrol": null}})).await;
-    status_names(&stage, "Unmanaged").await;
-    assert_eq!(present_limit(&stage).await, raised);
-    let sizing = stage.api::<WorkloadSizing>().get("deployment-web").await.unwrap();
-    let pod = stage.api::<Pod>().get("web-1").await.unwrap();
+    env.delete::<SizingPolicy>("web").await;
+    env.shows::<WorkloadSizing>(SIZING, "/spec/policy", "(enrolled)").await;
+    edit_namespace(&env, json!({"labels": {"headroom.dev/enrol": null}})).await;
+    status_names(&env, "Unmanaged").await;
+    assert_eq!(present_limit(&env).await, raised);
+    let sizing = env.get::<WorkloadSizing>(SIZING).await;
+    let pod = env.get::<Pod>("web-1").await;
     assert!(sizing.finalizers().is_empty() && pod.finalizers().is_empty());
 
-    stage.play_kubelet("web-1").await;
-    stage
-        .policy("back", "targetRef: {kind: Deployment, name: web}, updateStrategy: {type: Restore}")
-        .await;
+    env.play_kubelet("web-1").await;
+    let restoring = "targetRef: {kind: Deployment, name: web}, updateStrategy: {type: Restore}";
+    env.create_policy("back", restoring).await;
     eventually("the original size", async || {
-        client.send(calm(&pod.uid().unwrap().into(), raised));
-        (present_limit(&stage).await == Millicores(200)).then_some(())
+        client.send(calm(&uid(&pod), raised));
+        present_limit(&env).await == Millicores(200)
     })
     .await;
 }

@@ -10,67 +10,51 @@ use headroom_sizing::{
     outcome::{Activity, WorkloadStatus},
     record::{Change, ChangeId, Slot, WorkloadRecord},
 };
-use k8s_openapi::api::{
-    apps::v1::Deployment, autoscaling::v2::HorizontalPodAutoscaler as Hpa, core::v1::Pod,
-};
-use kube::{
-    ResourceExt,
-    api::{DeleteParams, ListParams, Patch, PatchParams, PostParams},
-};
-use serde_json::{Value, json};
+use headroom_testkit::cluster::SIZING;
+use k8s_openapi::api::{apps::v1::Deployment, autoscaling::v2::HorizontalPodAutoscaler as Hpa};
+use kube::{ResourceExt, api::PostParams};
+use serde_json::json;
 
-use super::{
-    eventually,
-    stage::{Object, Stage},
-};
+use super::env::TestEnv;
 use crate::client::clock::wall_time;
-
-async fn shows<K>(stage: &Stage, pointer: &str, expected: Value) -> Value
-where
-    K: Object<Scope = kube::core::NamespaceResourceScope>,
-{
-    stage.awaits::<K, _>("web", |it| (*it.pointer(pointer)? == expected).then_some(it)).await
-}
 
 #[tokio::test]
 #[ignore = "needs an API server"]
 async fn only_an_hpa_that_opts_in_is_tuned_and_it_is_restored_even_by_a_later_controller() {
     const TARGET: &str = "/spec/metrics/0/resource/target";
-    let stage = Stage::new().await;
-    stage.managed_pod().await;
+    let (env, _) = TestEnv::with_pod().await;
     let relative = json!({"type": "Utilization", "averageUtilization": 60});
     for (name, opted_in) in [("other", false), ("web", true)] {
-        stage
-            .create::<Hpa>(&format!(
-                "
+        let hpa = format!(
+            "
             metadata: {{name: {name}, annotations: {{headroom.dev/auto-tune: '{opted_in}'}}}}
             spec:
               scaleTargetRef: {{apiVersion: apps/v1, kind: Deployment, name: web}}
               maxReplicas: 5
               metrics: [{{type: Resource, resource: {{name: cpu, target: {relative}}}}}]
             "
-            ))
-            .await;
+        );
+        env.create::<Hpa>(hpa).await;
     }
-    let controller = stage.controller("a").await.leading().await;
-    shows::<Hpa>(&stage, TARGET, json!({"type": "AverageValue", "averageValue": "60m"})).await;
+    let controller = env.leader("a").await;
+    env.shows::<Hpa>("web", TARGET, json!({"type": "AverageValue", "averageValue": "60m"})).await;
     controller.stop().await;
-    let other = json!(stage.api::<Hpa>().get("other").await.unwrap());
+    let other = json!(env.get::<Hpa>("other").await);
     assert_eq!(other.pointer(TARGET), Some(&relative));
 
-    stage.api::<SizingPolicy>().delete("web", &DeleteParams::default()).await.unwrap();
-    let _successor = stage.controller("b").await;
-    let restored = shows::<Hpa>(&stage, TARGET, relative).await;
+    env.delete::<SizingPolicy>("web").await;
+    let _successor = env.controller("b").await;
+    let restored = env.shows::<Hpa>("web", TARGET, relative).await;
     assert_eq!(restored["metadata"]["annotations"], json!({"headroom.dev/auto-tune": "true"}));
 }
 
 /// Stores what an earlier controller would have, once a change to this size had passed.
-pub(super) async fn store_accepted(stage: &Stage, kind: WorkloadKind, size: Size) {
-    let key = ObjectKey { namespace: stage.name.as_str().into(), name: "web".into() };
+pub(super) async fn store_accepted(env: &TestEnv, kind: WorkloadKind, size: Size) {
+    let key = ObjectKey { namespace: env.name.as_str().into(), name: "web".into() };
     let (id, now) = (key.workload(kind), wall_time());
     let sizes = [(Slot { container: "app".into(), class: None }, size)].into();
     let accepted = Some(Change { id: ChangeId(now), sizes });
-    let (sizings, params) = (stage.api::<WorkloadSizing>(), PostParams::default());
+    let (sizings, params) = (env.api::<WorkloadSizing>(), PostParams::default());
     let mut sizing =
         sizings.create(&params, &WorkloadSizing::for_workload(&id, "web")).await.unwrap();
     let status = WorkloadStatus {
@@ -94,28 +78,24 @@ pub(super) async fn store_accepted(stage: &Stage, kind: WorkloadKind, size: Size
 #[ignore = "needs an API server"]
 async fn a_persisted_size_reaches_new_pods_with_their_original_and_restore_takes_it_out() {
     const REQUEST: &str = "/spec/template/spec/containers/0/resources/requests/cpu";
-    let stage = Stage::new().await;
+    let env = TestEnv::new().await;
     let settings = "updateStrategy: {type: Auto, templatePersistence: {enabled: true}}";
-    let pod = stage.managed_pod_with(settings).await;
+    let pod = env.managed_pod_with(settings).await;
     let original = native::pod(&pod, "").unwrap().containers[0].spec;
     let accepted = Size { cpu: Allotment::new(Millicores(70), Millicores(200)), ..original };
-    store_accepted(&stage, WorkloadKind::Deployment, accepted).await;
-    let _controller = stage.controller("a").await;
-    shows::<Deployment>(&stage, REQUEST, "70m".into()).await;
+    store_accepted(&env, WorkloadKind::Deployment, accepted).await;
+    let _controller = env.controller("a").await;
+    env.shows::<Deployment>("web", REQUEST, "70m").await;
 
-    let params = PatchParams::default();
-    let scale_up = Patch::Merge(json!({"spec": {"replicas": 1}}));
-    stage.api::<Deployment>().patch("web", &params, &scale_up).await.unwrap();
-    let (pods, made) = (stage.api::<Pod>(), ListParams::default().labels("app=web"));
-    let new = eventually("a new pod", async || pods.list(&made).await.unwrap().items.pop()).await;
+    env.patch::<Deployment>("web", "spec: {replicas: 1}").await;
+    let new = env.labelled_pod("app=web").await;
     let StoredRecord::Found(record) = native::draft(&new, "").unwrap().record else { panic!() };
     let record = record.containers["app"];
     assert_eq!((record.original, record.baseline), (original, accepted));
-    let sizing = stage.api::<WorkloadSizing>().get("deployment-web").await.unwrap();
+    let sizing = env.get::<WorkloadSizing>(SIZING).await;
     assert_eq!(sizing.stored().record.template["app"].1, original);
 
-    let restore = Patch::Merge(json!({"spec": {"updateStrategy": {"type": "Restore"}}}));
-    stage.api::<SizingPolicy>().patch("web", &params, &restore).await.unwrap();
-    let restored = shows::<Deployment>(&stage, REQUEST, "100m".into()).await;
+    env.edit_policy(json!({"updateStrategy": {"type": "Restore"}})).await;
+    let restored = env.shows::<Deployment>("web", REQUEST, "100m").await;
     assert_eq!(restored.pointer("/spec/template/metadata/annotations"), None);
 }

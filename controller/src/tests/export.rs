@@ -1,49 +1,39 @@
 //! From a policy's `export` to a ConfigMap, and away again.
 
 use headroom_api::WorkloadSizing;
+use headroom_testkit::cluster::SIZING;
 use k8s_openapi::api::core::v1::ConfigMap;
-use kube::api::DeleteParams;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::{
-    eventually,
-    sources::{History, edit_policy},
-    stage::{Stage, reason},
-};
+use super::{env::TestEnv, sources::History};
 
 const NAME: &str = "headroom-deployment-web";
-
-async fn awaits_reason(stage: &Stage, expected: Option<&str>) {
-    let fits = |object| (reason(&object, "Exported") == expected).then_some(());
-    stage.awaits::<WorkloadSizing, _>("deployment-web", fits).await;
-}
 
 #[tokio::test]
 #[ignore = "needs an API server, prometheus and promtool"]
 async fn an_export_follows_the_recommendation_spares_a_strangers_map_and_goes_when_it_is_off() {
-    let stage = Stage::new().await;
-    let (history, maps) = (History::start(&stage).await, stage.api::<ConfigMap>());
-    history.allow(&stage).await;
-    let strangers: ConfigMap = stage.create(&format!("metadata: {{name: {NAME}}}")).await;
+    let env = TestEnv::new().await;
+    let history = History::start(&env).await;
+    let exported = |expected| env.gives_reason::<WorkloadSizing>(SIZING, "Exported", expected);
+    history.allow(&env).await;
+    let strangers: ConfigMap = env.create(format!("metadata: {{name: {NAME}}}")).await;
     let strategy = json!({"type": "Recommend", "export": {"configMap": true}});
-    edit_policy(&stage, json!({"updateStrategy": strategy})).await;
+    env.edit_policy(json!({"updateStrategy": strategy})).await;
 
-    let controller = stage.controller("first").await.leading().await;
-    awaits_reason(&stage, Some("NameTaken")).await;
-    assert_eq!(maps.get(NAME).await.unwrap(), strangers);
-    maps.delete(NAME, &DeleteParams::default()).await.unwrap();
-    awaits_reason(&stage, Some("Written")).await;
+    let controller = env.leader("first").await;
+    exported(Some("NameTaken")).await;
+    assert_eq!(env.get::<ConfigMap>(NAME).await, strangers);
+    env.delete::<ConfigMap>(NAME).await;
+    exported(Some("Written")).await;
 
-    edit_policy(&stage, json!({"cpu": {"minAllowed": "150m"}})).await;
-    let raised = |map: Value| (map["data"]["app.cpu-request"] == "150m").then_some(());
-    stage.awaits::<ConfigMap, _>(NAME, raised).await;
+    env.edit_policy(json!({"cpu": {"minAllowed": "150m"}})).await;
+    env.shows::<ConfigMap>(NAME, "/data/app.cpu-request", "150m").await;
 
     controller.stop().await;
-    edit_policy(&stage, json!({"updateStrategy": null})).await;
-    let controller = stage.controller("second").await.leading().await;
-    eventually("its removal", async || maps.get_opt(NAME).await.unwrap().is_none().then_some(()))
-        .await;
-    awaits_reason(&stage, None).await;
-    history.end(&stage).await;
+    env.edit_policy(json!({"updateStrategy": null})).await;
+    let controller = env.leader("second").await;
+    env.awaits_removal::<ConfigMap>(NAME).await;
+    exported(None).await;
+    history.end(&env).await;
     controller.stop().await;
 }

@@ -1,24 +1,28 @@
 //! The feed over TLS on loopback. The test is the leader, and a small server reviews tokens.
 
-use std::{fs, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use axum::{Json, Router, routing::post};
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
-use headroom_agent::{Daemon, FeedOptions, Root};
-use headroom_model::{Directive, Limits, NodeState, Report, Summary, Usage};
+
+use headroom_model::{Directive, Limits, NodeState, Report};
 use headroom_proto::{FromAgent, FromController, MAX_ENTRIES, SERVICE_NAME};
 use headroom_sizing::engine::Input;
+use headroom_testkit::{
+    agent::Agent,
+    cgroup::{FakeCgroup, UID},
+    cluster::accepted_review,
+    http,
+    wait::{eventually, soon},
+};
 use serde_json::{Value, json};
-use tokio::{net::TcpListener, sync::watch, task::JoinSet};
+use tokio::{sync::watch, task::JoinSet};
 use tonic::Code;
 use tonic_health::pb::{
     HealthCheckRequest, health_check_response::ServingStatus, health_client::HealthClient,
 };
 
-use super::{
-    client::{Client, Server, throttled},
-    eventually, soon,
-};
+use super::client::{Client, Server, summary, throttled};
 use crate::{
     client::clock::wall_time,
     feed::{self, Agents, FeedService, Intake, Reviewer},
@@ -30,7 +34,7 @@ use crate::{
 
 const NAMESPACE: &str = "tools";
 
-struct Bench {
+struct TestEnv {
     server: Server,
     agents: Agents,
     intake: watch::Sender<Option<Intake>>,
@@ -49,10 +53,8 @@ async fn review(Json(mut review): Json<Value>) -> Json<Value> {
     let node = review["spec"]["token"].as_str().unwrap().split('.').next().unwrap().to_owned();
     let audiences =
         if node == "no-audience" { Value::Null } else { review["spec"]["audiences"].take() };
-    review["status"] = json!({"authenticated": true, "audiences": audiences, "user": {
-        "username": format!("system:serviceaccount:{NAMESPACE}:headroom-agent"),
-        "extra": {"authentication.kubernetes.io/node-name": [node]},
-    }});
+    review["status"] = accepted_review(NAMESPACE, &node);
+    review["status"]["audiences"] = audiences;
     Json(review)
 }
 
@@ -64,21 +66,18 @@ fn certify(certificate: &Certificate) -> String {
     authorities.bundle()
 }
 
-impl Bench {
+impl TestEnv {
     async fn start() -> Self {
         let mut tasks = JoinSet::new();
-        let reviews = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let url = format!("http://{}", reviews.local_addr().unwrap()).parse().unwrap();
-        let routes = Router::new().fallback(post(review));
-        tasks.spawn(async { axum::serve(reviews, routes).await.unwrap() });
+        let reviews = http::serve(Router::new().fallback(post(review))).await;
+        let url = format!("http://{reviews}").parse().unwrap();
         let reviewer = Reviewer::new(kube::Config::new(url).try_into().unwrap(), NAMESPACE);
 
         let metrics = Arc::new(Metrics::default());
         let (agents, intake) = Agents::new(metrics.clone());
         let (intake, leading) = watch::channel(Some(intake));
         let certificate = Arc::new(Certificate::default());
-        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let address = listener.local_addr().unwrap();
+        let (listener, address) = http::listen().await;
         let server = Server { address, namespace: NAMESPACE.into(), bundle: certify(&certificate) };
         let service = FeedService { reviewer, leading, metrics: metrics.clone() };
         let tls = tls::acceptor(certificate.clone(), tls::Protocol::Http2).unwrap();
@@ -120,82 +119,80 @@ impl Bench {
 
 #[tokio::test]
 async fn an_event_that_no_step_took_is_not_acknowledged() {
-    let mut bench = Bench::start().await;
-    let mut client = bench.connect("a", 1).await;
+    let mut env = TestEnv::start().await;
+    let mut client = env.connect("a", 1).await;
     client.send(throttled(1, &"p1".into()));
     client.send(throttled(2, &"p2".into()));
-    assert_eq!(bench.take().await, ["a event p1"]);
-    drop(soon(bench.agents.next()).await);
-    drop(bench.agents);
+    assert_eq!(env.take().await, ["a event p1"]);
+    drop(soon(env.agents.next()).await);
+    drop(env.agents);
     assert_eq!(client.answer().await.unwrap(), FromController::Ack(1));
     assert_eq!(client.answer().await.unwrap_err().code(), Code::Unavailable);
 }
 
 #[tokio::test]
 async fn a_newer_stream_replaces_the_older_and_its_replay_is_only_acknowledged() {
-    let mut bench = Bench::start().await;
-    let mut older = bench.connect("a", 1).await;
+    let mut env = TestEnv::start().await;
+    let mut older = env.connect("a", 1).await;
     older.send(throttled(4, &"p1".into()));
-    assert_eq!(bench.next_input().await, "a event p1");
+    assert_eq!(env.next_input().await, "a event p1");
     assert_eq!(older.answer().await.unwrap(), FromController::Ack(4));
 
-    let mut newer = bench.connect("a", 1).await;
+    let mut newer = env.connect("a", 1).await;
     newer.send(throttled(4, &"p1".into()));
     newer.send(throttled(9, &"p2".into()));
-    assert_eq!(bench.next_input().await, "a event p2", "and the node never seemed disconnected");
+    assert_eq!(env.next_input().await, "a event p2", "and the node never seemed disconnected");
     assert_eq!(newer.answer().await.unwrap(), FromController::Ack(4));
     assert_eq!(newer.answer().await.unwrap(), FromController::Ack(9));
 
-    let restarted = bench.connect("a", 2).await;
+    let restarted = env.connect("a", 2).await;
     restarted.send(throttled(1, &"p3".into()));
-    assert_eq!(bench.next_input().await, "a event p3");
+    assert_eq!(env.next_input().await, "a event p3");
     assert_eq!(older.answer().await.unwrap_err().code(), Code::Aborted);
     drop(restarted);
-    assert_eq!(bench.next_input().await, "a disconnected");
+    assert_eq!(env.next_input().await, "a disconnected");
 }
 
 #[tokio::test]
 async fn a_quiet_nodes_event_passes_a_flood_of_events_and_summaries() {
     const FLOOD: u64 = 1000;
-    let mut bench = Bench::start().await;
-    let (noisy, quiet) = (bench.connect("noisy", 1).await, bench.connect("quiet", 1).await);
+    let mut env = TestEnv::start().await;
+    let (noisy, quiet) = (env.connect("noisy", 1).await, env.connect("quiet", 1).await);
     for sequence in 1..=FLOOD {
         noisy.send(throttled(sequence, &"p1".into()));
     }
-    let usage = Usage { span: Duration::from_mins(1), ..Usage::default() };
-    let summary = Summary { pod: "p2".into(), container: "c1".into(), age: Duration::ZERO, usage };
+
     for _ in 0..FLOOD {
-        quiet.send(FromAgent::Report(Report::Summary(summary.clone())));
+        quiet.send(summary("p2".into(), None));
     }
     quiet.send(throttled(1, &"p2".into()));
 
-    let intake = bench.intake.borrow().clone().unwrap();
-    eventually("both nodes' events", async || (intake.waiting() >= 2).then_some(())).await;
-    let mut first = [bench.next_input().await, bench.next_input().await];
+    let intake = env.intake.borrow().clone().unwrap();
+    eventually("both nodes' events", async || intake.waiting() >= 2).await;
+    let mut first = [env.next_input().await, env.next_input().await];
     first.sort();
     assert_eq!(first, ["noisy event p1", "quiet event p2"]);
     let mut rest = 0;
     while rest < 2 * FLOOD - 1 {
-        rest += bench.take().await.len() as u64;
+        rest += env.take().await.len() as u64;
     }
 }
 
 #[tokio::test]
 async fn a_node_that_sends_too_much_is_slowed_and_counted_while_the_others_are_heard() {
-    let mut bench = Bench::start().await;
-    let (noisy, quiet) = (bench.connect("noisy", 1).await, bench.connect("quiet", 1).await);
+    let mut env = TestEnv::start().await;
+    let (noisy, quiet) = (env.connect("noisy", 1).await, env.connect("quiet", 1).await);
     let pods = vec![("p1".into(), Limits::default()); MAX_ENTRIES];
     let state = FromAgent::Report(Report::State(NodeState { pods, ..NodeState::default() }));
-    while !bench.metrics.encode().unwrap().contains("TooFast") {
+    while !env.metrics.encode().unwrap().contains("TooFast") {
         noisy.send(state.clone());
-        assert_eq!(bench.next_input().await, "noisy state");
+        assert_eq!(env.next_input().await, "noisy state");
     }
     (0..20).for_each(|_| noisy.send(state.clone()));
-    let usage = Usage { span: Duration::from_mins(1), ..Usage::default() };
-    let summary = Summary { pod: "p2".into(), container: "c1".into(), age: Duration::ZERO, usage };
-    quiet.send(FromAgent::Report(Report::Summary(summary)));
+
+    quiet.send(summary("p2".into(), None));
     let mut ahead = 0;
-    while bench.next_input().await != "quiet summary" {
+    while env.next_input().await != "quiet summary" {
         ahead += 1;
     }
     assert!(ahead < 20, "the quiet node waited for the whole flood");
@@ -203,131 +200,105 @@ async fn a_node_that_sends_too_much_is_slowed_and_counted_while_the_others_are_h
 
 #[tokio::test]
 async fn a_message_past_the_size_limit_ends_the_stream_with_the_limit() {
-    let mut bench = Bench::start().await;
-    let mut client = bench.connect("a", 1).await;
+    let mut env = TestEnv::start().await;
+    let mut client = env.connect("a", 1).await;
     client.send(throttled(1, &"p".repeat(headroom_proto::MAX_MESSAGE_BYTES).into()));
-    assert_eq!(bench.next_input().await, "a disconnected");
+    assert_eq!(env.next_input().await, "a disconnected");
     let refusal = client.answer().await.unwrap_err();
     assert!(refusal.message().contains("4194304"), "{refusal}");
 }
 
 #[tokio::test]
 async fn a_stream_ends_when_its_token_expires() {
-    let mut bench = Bench::start().await;
-    let expired = bench.server.open(&token("a", Duration::ZERO), 1).await;
+    let mut env = TestEnv::start().await;
+    let expired = env.server.open(&token("a", Duration::ZERO), 1).await;
     assert_eq!(expired.unwrap_err().code(), Code::Unauthenticated);
-    let short_lived = async || bench.server.open(&token("a", Duration::from_secs(3)), 1).await.ok();
+    let short_lived = async || env.server.open(&token("a", Duration::from_secs(3)), 1).await.ok();
     let mut client = eventually("a stream", short_lived).await;
-    while bench.next_input().await != "a disconnected" {}
+    while env.next_input().await != "a disconnected" {}
     assert_eq!(client.answer().await.unwrap_err().code(), Code::Unauthenticated);
 }
 
 #[tokio::test]
 async fn a_review_that_does_not_confirm_the_audience_admits_no_one() {
-    let bench = Bench::start().await;
-    let refused = bench.server.open(&token("no-audience", Duration::from_hours(1)), 1).await;
+    let env = TestEnv::start().await;
+    let refused = env.server.open(&token("no-audience", Duration::from_hours(1)), 1).await;
     assert_eq!(refused.unwrap_err().code(), Code::Unauthenticated);
 }
 
 #[tokio::test]
 async fn an_agent_that_falls_behind_is_cut_off() {
-    let mut bench = Bench::start().await;
-    let mut client = bench.connect("a", 1).await;
+    let mut env = TestEnv::start().await;
+    let mut client = env.connect("a", 1).await;
     for _ in 0..5000 {
-        bench.agents.send(&"a".into(), FromController::Directive(Directive::Forget("p1".into())));
+        env.agents.send(&"a".into(), FromController::Directive(Directive::Forget("p1".into())));
     }
-    assert_eq!(bench.next_input().await, "a disconnected");
+    assert_eq!(env.next_input().await, "a disconnected");
     assert_eq!(client.answer().await.unwrap_err().code(), Code::ResourceExhausted);
 }
 
 #[tokio::test]
 async fn any_number_of_agents_can_share_an_address() {
-    let mut bench = Bench::start().await;
+    let mut env = TestEnv::start().await;
     let mut agents = Vec::new();
     for node in 0..MOST_PER_ADDRESS + 10 {
-        agents.push(bench.connect(&format!("node-{node}"), 1).await);
+        agents.push(env.connect(&format!("node-{node}"), 1).await);
     }
     agents[0].send(throttled(1, &"p1".into()));
-    assert_eq!(bench.next_input().await, "node-0 event p1");
+    assert_eq!(env.next_input().await, "node-0 event p1");
 }
 
 #[tokio::test]
 async fn a_caller_with_no_token_cannot_send_a_large_message() {
-    let bench = Bench::start().await;
-    let mut health = HealthClient::new(bench.server.channel().await.unwrap());
+    let env = TestEnv::start().await;
+    let mut health = HealthClient::new(env.server.channel().await.unwrap());
     let refusal = health.check(HealthCheckRequest { service: "a".repeat(1 << 20) }).await;
     assert_eq!(refusal.unwrap_err().code(), Code::OutOfRange);
 }
 
 #[tokio::test]
 async fn a_new_certificate_is_served_at_once_and_open_streams_go_on() {
-    let mut bench = Bench::start().await;
-    let open = bench.connect("a", 1).await;
-    let bundle = certify(&bench.certificate);
-    assert!(bench.server.channel().await.is_err());
-    bench.server.bundle = bundle;
-    let _second = bench.connect("b", 1).await;
+    let mut env = TestEnv::start().await;
+    let open = env.connect("a", 1).await;
+    let bundle = certify(&env.certificate);
+    assert!(env.server.channel().await.is_err());
+    env.server.bundle = bundle;
+    let _second = env.connect("b", 1).await;
     open.send(throttled(1, &"p1".into()));
-    assert_eq!(bench.next_input().await, "a event p1");
+    assert_eq!(env.next_input().await, "a event p1");
 }
 
 #[tokio::test]
 async fn a_standby_turns_agents_away_and_its_health_check_says_so() {
-    let bench = Bench::start().await;
-    let mut health = HealthClient::new(bench.server.channel().await.unwrap());
+    let env = TestEnv::start().await;
+    let mut health = HealthClient::new(env.server.channel().await.unwrap());
     let mut reports = async |status| {
         let answer =
             health.check(HealthCheckRequest { service: SERVICE_NAME.into() }).await.ok()?;
         (answer.get_ref().status() == status).then_some(())
     };
     eventually("SERVING", async || reports(ServingStatus::Serving).await).await;
-    bench.intake.send_replace(None);
+    env.intake.send_replace(None);
     eventually("NOT_SERVING", async || reports(ServingStatus::NotServing).await).await;
-    let refused = bench.server.open(&token("a", Duration::from_hours(1)), 1).await;
+    let refused = env.server.open(&token("a", Duration::from_hours(1)), 1).await;
     assert_eq!(refused.unwrap_err().code(), Code::Unavailable);
 }
 
 #[tokio::test]
 async fn the_real_agent_brings_a_kill_that_happened_between_leaders_to_the_next() {
-    const POD: &str = "0b5c1f6e-3d2a-4c8b-9e7f-1a2b3c4d5e6f";
-    let mut bench = Bench::start().await;
-    let folder = tempfile::tempdir().unwrap();
-    let (root, ca_file, token_file) =
-        ["cgroup", "ca", "token"].map(|it| folder.path().join(it)).into();
-    let pod = root.join(format!("kubepods/pod{POD}"));
-    let container = pod.join("c".repeat(64));
-    let count_kills = |kills: u32| {
-        for group in [&container, &pod] {
-            fs::write(group.join("memory.events"), format!("oom {kills}\noom_kill {kills}\n"))
-                .unwrap();
-        }
-    };
-    fs::create_dir_all(&container).unwrap();
-    fs::write(root.join("cgroup.controllers"), "cpu memory\n").unwrap();
-    fs::write(&ca_file, &bench.server.bundle).unwrap();
-    fs::write(&token_file, token("a", Duration::from_hours(1))).unwrap();
-    count_kills(0);
-
-    let controller = bench.server.address.to_string().parse().unwrap();
-    let feed =
-        FeedOptions { controller, server_name: names::feed_host(NAMESPACE), ca_file, token_file };
-    let any_port = "127.0.0.1:0".parse().unwrap();
-    let options = headroom_agent::Options {
-        feed,
-        debug_address: any_port,
-        health_address: any_port,
-        brake: false,
-        proc_root: None,
-    };
-    let agent = Daemon::bind(Root::open(&root).unwrap(), options).await.unwrap();
-    tokio::spawn(agent.run(std::future::pending()));
-    soon(async { while bench.next_input().await != "a state" {} }).await;
+    let mut env = TestEnv::start().await;
+    let pod = FakeCgroup::pod();
+    let app = pod.container(1);
+    pod.root.mount_credentials(&env.server.bundle, &token("a", Duration::from_hours(1)));
+    Agent::start(&pod.root, env.server.address, &names::feed_host(NAMESPACE)).await;
+    soon(async { while env.next_input().await != "a state" {} }).await;
 
     let (successor, intake) = Agents::new(Arc::default());
-    bench.intake.send_replace(None);
-    bench.agents = successor;
-    count_kills(1);
-    bench.intake.send_replace(Some(intake));
-    assert_eq!(bench.next_input().await, "a connected");
-    soon(async { while bench.next_input().await != format!("a event {POD}") {} }).await;
+    env.intake.send_replace(None);
+    env.agents = successor;
+    app.count_kills(1, 1, 0);
+    pod.count_kills(1, 1, 0);
+    env.intake.send_replace(Some(intake));
+    assert_eq!(env.next_input().await, "a connected");
+    soon(async { while env.next_input().await != format!("a event {UID}") {} }).await;
 }

@@ -16,22 +16,21 @@ use headroom_sizing::{
     record::{Change, ChangeId, Floor, Slot, Stored, WorkloadRecord},
     settings::{Mode, Settings},
 };
+use headroom_testkit::{
+    cluster::{Namespaced, TestNamespace, apply, yaml},
+    wait::eventually,
+};
 use k8s_openapi::api::{
-    core::v1::{LimitRange, Namespace, Pod, ResourceQuota, Secret, ServiceAccount},
+    core::v1::{LimitRange, Pod, ResourceQuota, Secret},
     scheduling::v1::PriorityClass,
 };
 use kube::{
-    Api, ResourceExt,
+    ResourceExt,
     api::{Patch, PatchParams, PostParams},
-    core::NamespaceResourceScope,
 };
 use serde_json::{Value, json};
 
-use super::{
-    eventually,
-    stage::{Object, Stage},
-};
-use crate::tests::yaml;
+use super::env::TestEnv;
 
 const NAMESPACES: u64 = 24;
 const PODS_EACH: usize = 30;
@@ -40,34 +39,22 @@ const NODE: Capacity = Capacity { cpu: Millicores(64_000), memory: Bytes::gib(64
 const CLASS: &str = "headroom-test";
 
 /// A namespace with random rules.
-struct Trial<'a> {
-    stage: &'a Stage,
-    namespace: String,
+struct Trial {
+    namespace: TestNamespace,
     rng: Rng,
     /// What came of each pod, so that the cases cannot become trivial unnoticed.
     outcomes: Vec<&'static str>,
 }
 
-impl<'a> Trial<'a> {
-    async fn new(stage: &'a Stage, seed: u64) -> Self {
-        let namespace = format!("{}-{seed}", stage.name);
-        let object = yaml(&format!("metadata: {{name: {namespace}}}"));
-        stage.all::<Namespace>().create(&PostParams::default(), &object).await.unwrap();
-        let trial = Self { stage, namespace, rng: Rng::with_seed(seed), outcomes: Vec::new() };
-        trial.create::<ServiceAccount>(&json!({"metadata": {"name": "app"}}), false).await.unwrap();
-        trial
+impl Trial {
+    async fn new(seed: u64) -> Self {
+        let namespace = TestNamespace::new("generated-", &["app"]).await;
+        Self { namespace, rng: Rng::with_seed(seed), outcomes: Vec::new() }
     }
 
-    fn api<K: Object<Scope = NamespaceResourceScope>>(&self) -> Api<K> {
-        Api::namespaced(self.stage.client.clone(), &self.namespace)
-    }
-
-    async fn create<K>(&self, object: &Value, dry_run: bool) -> kube::Result<K>
-    where
-        K: Object<Scope = NamespaceResourceScope>,
-    {
+    async fn create<K: Namespaced>(&self, object: &Value, dry_run: bool) -> kube::Result<K> {
         let object = serde_json::from_value(object.clone()).unwrap();
-        self.api().create(&PostParams { dry_run, ..PostParams::default() }, &object).await
+        self.namespace.api().create(&PostParams { dry_run, ..PostParams::default() }, &object).await
     }
 
     /// Its bounds are fractions of a byte, and ratios that floating point cannot hold.
@@ -127,7 +114,7 @@ impl<'a> Trial<'a> {
 
     fn wishes(&mut self, pod: &PodFacts) -> Vec<(Slot, Size)> {
         let slots =
-            pod.containers.iter().map(|it| Slot { container: it.name.clone(), class: None });
+            pod.containers.iter().map(|app| Slot { container: app.name.clone(), class: None });
         slots.map(|slot| (slot, self.size())).collect()
     }
 
@@ -160,17 +147,17 @@ impl<'a> Trial<'a> {
         let Ok(stored) = self.create::<Pod>(&written, true).await else { return };
         let draft = owned(&stored);
         let wishes = self.wishes(&draft);
-        let wanted = draft.containers.iter().zip(&wishes).map(|(it, &(_, to))| ContainerResize {
-            name: it.name.clone(),
-            sidecar: it.sidecar,
-            from: it.spec,
+        let wanted = draft.containers.iter().zip(&wishes).map(|(app, &(_, to))| ContainerResize {
+            name: app.name.clone(),
+            sidecar: app.sidecar,
+            from: app.spec,
             to,
         });
         let wanted: Vec<_> = wanted.collect();
         let accepted = Some(Change { id: ChangeId(NOW), sizes: wishes.into_iter().collect() });
         let record = WorkloadRecord { accepted, ..WorkloadRecord::default() };
         let admission = Self::cluster(&draft, rules.clone(), record).admit(draft, NOW);
-        let granted = admission.map(|it| it.resize).unwrap_or_default();
+        let granted = admission.map(|admitted| admitted.resize).unwrap_or_default();
 
         let admitted = self.create::<Pod>(&resized(&written, &granted), true).await;
         assert!(admitted.is_ok(), "{admitted:?} for {granted:?} of {written} under {rules:?}");
@@ -198,7 +185,7 @@ impl<'a> Trial<'a> {
         let had_room = self.create::<Pod>(&written, true).await.is_ok();
 
         let mut running = PodFacts { node: "node".into(), phase: PodPhase::Running, ..owned(&pod) };
-        running.containers.iter_mut().for_each(|it| it.actual = Some(it.spec));
+        running.containers.iter_mut().for_each(|app| app.actual = Some(app.spec));
         let until = NOW + std::time::Duration::from_hours(1);
         let raises =
             self.wishes(&running).into_iter().map(|(slot, size)| (slot, Floor { size, until }));
@@ -206,22 +193,18 @@ impl<'a> Trial<'a> {
         let mut cluster =
             Self::cluster(&running, native::tightest([&range, &quota].into_iter()), record);
         let effects = cluster.step(Input::Pod(Box::new(running)), NOW);
-        let held = |reason| {
-            effects
-                .iter()
-                .any(|it| matches!(it, Effect::Notify(it) if it.to_string().contains(reason)))
-        };
-        self.outcomes
-            .extend(["(ResourceQuota)", "(LimitRange)"].into_iter().filter(|it| held(*it)));
+        let names = |reason: &str, effect: &Effect| matches!(effect, Effect::Notify(notice) if notice.to_string().contains(reason));
+        for reason in ["(ResourceQuota)", "(LimitRange)"] {
+            self.outcomes
+                .extend(effects.iter().any(|effect| names(reason, effect)).then_some(reason));
+        }
 
         for effect in effects {
             let Effect::Write(write) = effect else { continue };
             let patch = Patch::Strategic(json!({"spec": resized(&written, &write.resize)["spec"]}));
-            let name = pod.name_any();
-            let answer = self
-                .api::<Pod>()
-                .patch_subresource("resize", &name, &PatchParams::default(), &patch)
-                .await;
+            let (pods, name) = (self.namespace.api::<Pod>(), pod.name_any());
+            let answer =
+                pods.patch_subresource("resize", &name, &PatchParams::default(), &patch).await;
             assert!(write.resize.is_empty() || answer.is_ok(), "{answer:?} for {write:?}");
             let another = self.create::<Pod>(&written, true).await;
             assert!(!had_room || another.is_ok(), "{another:?} after {write:?}");
@@ -250,7 +233,7 @@ impl<'a> Trial<'a> {
         }});
         self.create::<ResourceQuota>(&object, false).await.unwrap();
         let counted = async || {
-            let quota = self.api::<ResourceQuota>().get("quota").await.unwrap();
+            let quota = self.namespace.get::<ResourceQuota>("quota").await;
             quota.status.as_ref()?.used.as_ref().map(|_| native::quota(&quota))
         };
         let quota = eventually("the quota's usage", counted).await;
@@ -261,7 +244,7 @@ impl<'a> Trial<'a> {
     }
 
     /// Admission reads from caches, which have caught up once the latest rule is enforced.
-    async fn until_refused<K: Object<Scope = NamespaceResourceScope>>(&self, object: &Value) {
+    async fn until_refused<K: Namespaced>(&self, object: &Value) {
         eventually("a refusal", async || self.create::<K>(object, true).await.err()).await;
     }
 }
@@ -277,7 +260,7 @@ fn resized(pod: &Value, resizes: &[ContainerResize]) -> Value {
     for ContainerResize { name, sidecar, from, to } in resizes {
         let list = &mut pod["spec"][if *sidecar { "initContainers" } else { "containers" }];
         let mut all = list.as_array_mut().unwrap().iter_mut();
-        let container = all.find(|it| it["name"] == name.as_str()).unwrap();
+        let container = all.find(|container| container["name"] == name.as_str()).unwrap();
         native::write_changes(&mut container["resources"], from, to);
     }
     pod
@@ -285,7 +268,7 @@ fn resized(pod: &Value, resizes: &[ContainerResize]) -> Value {
 
 fn assert_each_is_common(outcomes: &[&str], expected: &[&str]) {
     for expected in expected {
-        let count = outcomes.iter().filter(|it| *it == expected).count();
+        let count = outcomes.iter().filter(|outcome| *outcome == expected).count();
         assert!(count >= 3, "{expected} came {count} times");
         eprintln!("{expected}: {count}");
     }
@@ -294,9 +277,9 @@ fn assert_each_is_common(outcomes: &[&str], expected: &[&str]) {
 #[tokio::test]
 #[ignore = "needs an API server"]
 async fn a_pod_that_limit_ranges_take_as_it_was_written_they_take_as_it_is_admitted() {
-    let stage = Stage::new().await;
+    let _env = TestEnv::new().await;
     let trials = (0..NAMESPACES).map(async |seed| {
-        let mut trial = Trial::new(&stage, seed).await;
+        let mut trial = Trial::new(seed).await;
         let rules = trial.limit_range().await;
         for _ in 0..PODS_EACH {
             trial.admit(&rules).await;
@@ -309,12 +292,11 @@ async fn a_pod_that_limit_ranges_take_as_it_was_written_they_take_as_it_is_admit
 #[tokio::test]
 #[ignore = "needs an API server"]
 async fn a_resize_passes_scoped_quotas_and_later_ranges_and_leaves_room_for_another_pod() {
-    let stage = Stage::new().await;
+    let env = TestEnv::new().await;
     let class: PriorityClass = yaml(&format!("{{metadata: {{name: {CLASS}}}, value: 1}}"));
-    let params = PatchParams::apply("tests");
-    stage.all::<PriorityClass>().patch(CLASS, &params, &Patch::Apply(&class)).await.unwrap();
+    apply(&env.client, &class).await;
     let trials = (0..2 * NAMESPACES).map(async |seed| {
-        let mut trial = Trial::new(&stage, seed).await;
+        let mut trial = Trial::new(seed).await;
         trial.resize().await;
         trial.outcomes
     });

@@ -1,35 +1,33 @@
 //! Who may report, and on what, by real tokens.
 
 use headroom_proto::FromController;
-use kube::ResourceExt;
+
 use tonic::Code;
 
-use super::{client::throttled, stage::Stage};
+use super::{
+    client::throttled,
+    env::{TestEnv, uid},
+};
 use crate::names::{AGENT_ACCOUNT, FEED_AUDIENCE};
 
 #[tokio::test]
 #[ignore = "needs an API server"]
 async fn only_the_agents_own_pod_bound_token_for_the_feed_is_accepted() {
-    let stage = Stage::new().await;
-    let controller = stage.controller("a").await.leading().await;
-    let agent = stage.pod("agent", &stage.name, AGENT_ACCOUNT, "").await;
-    let visitor = stage.pod("visitor", &stage.name, "visitor", "").await;
-    let right = stage.token(AGENT_ACCOUNT, FEED_AUDIENCE, Some(&agent)).await;
+    let env = TestEnv::new().await;
+    let controller = env.leader("a").await;
+    env.pod("agent", &env.name, AGENT_ACCOUNT, None).await;
+    env.pod("visitor", &env.name, "visitor", None).await;
+    let right = env.token(AGENT_ACCOUNT, FEED_AUDIENCE, Some("agent")).await;
     controller.feed.open(&right, 1).await.unwrap();
 
+    let for_vault = env.token(AGENT_ACCOUNT, "vault", Some("agent")).await;
+    let visitors = env.token("visitor", FEED_AUDIENCE, Some("visitor")).await;
+    let unbound = env.token(AGENT_ACCOUNT, FEED_AUDIENCE, None).await;
     let wrong = [
         ("not-a-token".to_owned(), Code::Unauthenticated, "not valid"),
-        (
-            stage.token(AGENT_ACCOUNT, "vault", Some(&agent)).await,
-            Code::Unauthenticated,
-            "audience",
-        ),
-        (
-            stage.token("visitor", FEED_AUDIENCE, Some(&visitor)).await,
-            Code::PermissionDenied,
-            "visitor",
-        ),
-        (stage.token(AGENT_ACCOUNT, FEED_AUDIENCE, None).await, Code::PermissionDenied, "no node"),
+        (for_vault, Code::Unauthenticated, "audience"),
+        (visitors, Code::PermissionDenied, "visitor"),
+        (unbound, Code::PermissionDenied, "no node"),
     ];
     for (token, code, words) in wrong {
         let refusal = controller.feed.open(&token, 1).await.unwrap_err();
@@ -42,11 +40,11 @@ async fn only_the_agents_own_pod_bound_token_for_the_feed_is_accepted() {
 #[tokio::test]
 #[ignore = "needs an API server"]
 async fn a_report_on_another_nodes_pod_is_refused() {
-    let stage = Stage::new().await;
-    let pod = stage.managed_pod().await.uid().unwrap().into();
-    let agent = stage.pod("agent", "elsewhere", AGENT_ACCOUNT, "").await;
-    let token = stage.token(AGENT_ACCOUNT, FEED_AUDIENCE, Some(&agent)).await;
-    let controller = stage.controller("a").await.leading().await;
+    let env = TestEnv::new().await;
+    let pod = uid(&env.managed_pod().await);
+    env.pod("agent", "elsewhere", AGENT_ACCOUNT, None).await;
+    let token = env.token(AGENT_ACCOUNT, FEED_AUDIENCE, Some("agent")).await;
+    let controller = env.leader("a").await;
 
     let mut client = controller.feed.open(&token, 1).await.unwrap();
     client.send(throttled(1, &pod));

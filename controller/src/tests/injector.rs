@@ -3,38 +3,37 @@
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use axum::{Json, Router, routing::post};
+use headroom_testkit::http;
 use k8s_openapi::{ByteString, api::admissionregistration::v1::MutatingWebhookConfiguration};
 use serde_json::{Value, json};
-use tokio::{net::TcpListener, task::JoinSet};
+use tokio::task::JoinSet;
 
-use super::stage::Stage;
+use super::env::TestEnv;
 use crate::{
     client::clock::wall_time,
     port,
     tls::{self, Authorities, Certificate, Protocol},
 };
 
-/// For the stage's namespace, until the tasks are dropped.
-pub(super) async fn start(stage: &Stage) -> JoinSet<Infallible> {
+/// For the test's namespace, until the tasks are dropped.
+pub(super) async fn start(env: &TestEnv) -> JoinSet<Infallible> {
     let (mut authorities, certificate) = (Authorities::default(), Arc::new(Certificate::default()));
     authorities.rotate(wall_time()).unwrap();
     certificate.replace(authorities.issue(&["127.0.0.1".into()], wall_time()).unwrap());
     let acceptor = tls::acceptor(certificate, Protocol::Http1).unwrap();
-    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let (listener, address) = http::listen().await;
 
     // Configurations are called in order of name.
-    let configuration = json!({"metadata": {"name": format!("istio-{}", stage.name)}, "webhooks": [{
+    let configuration = json!({"metadata": {"name": format!("istio-{}", env.name)}, "webhooks": [{
         "name": "sidecar.example.com", "admissionReviewVersions": ["v1"], "sideEffects": "None",
         "clientConfig": {
-            "url": format!("https://{}/", listener.local_addr().unwrap()),
+            "url": format!("https://{address}/"),
             "caBundle": ByteString(authorities.bundle().into()),
         },
-        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": stage.name}},
+        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": env.name}},
         "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"], "operations": ["CREATE"]}],
     }]});
-    let configuration: MutatingWebhookConfiguration =
-        serde_json::from_value(configuration).unwrap();
-    stage.all().create(&<_>::default(), &configuration).await.unwrap();
+    env.create_global::<MutatingWebhookConfiguration>(configuration).await;
 
     let mut serving = JoinSet::new();
     serving.spawn(port::serve(listener, Duration::from_mins(1), move |socket, _| {

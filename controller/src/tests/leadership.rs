@@ -1,31 +1,24 @@
 //! Two replicas and one Lease.
 
-use std::time::Duration;
-
 use headroom_api::WorkloadSizing;
-use headroom_model::{Bytes, MemoryUsage, Report, Summary, Usage};
-use headroom_proto::FromAgent;
+use headroom_model::{Bytes, MemoryUsage};
+use headroom_testkit::{cluster::SIZING, wait::eventually};
 use k8s_openapi::api::{coordination::v1::Lease, discovery::v1::EndpointSlice};
-use kube::{
-    ResourceExt,
-    api::{Patch, PatchParams},
-};
 use serde_json::json;
 use tonic::Code;
 
-use super::{eventually, stage::Stage};
+use super::{
+    client::summary,
+    env::{TestEnv, uid},
+};
 use crate::names;
-
-async fn holder(stage: &Stage) -> Option<String> {
-    stage.api::<Lease>().get(names::CONTROLLER).await.unwrap().spec?.holder_identity
-}
 
 #[tokio::test]
 #[ignore = "needs an API server"]
 async fn replicas_that_start_together_share_one_ca_and_one_takes_over_when_the_other_crashes() {
-    let stage = Stage::new().await;
-    let token = stage.agent_token().await;
-    let (a, b) = tokio::join!(stage.controller("a"), stage.controller("b"));
+    let env = TestEnv::new().await;
+    let token = env.agent_token().await;
+    let (a, b) = tokio::join!(env.controller("a"), env.controller("b"));
     assert_eq!(a.feed.bundle, b.feed.bundle);
     let a_leads = eventually("a leader", async || {
         let (a, b) = (a.leads().await, b.leads().await);
@@ -36,26 +29,20 @@ async fn replicas_that_start_together_share_one_ca_and_one_takes_over_when_the_o
 
     drop(leader);
     let successor = standby.leading().await;
-    let port = successor.feed.address.port();
-    let points_here = |slice: serde_json::Value| (slice["ports"][0]["port"] == port).then_some(());
-    stage.awaits::<EndpointSlice, _>(names::FEED, points_here).await;
+    env.shows::<EndpointSlice>(names::FEED, "/ports/0/port", successor.feed.address.port()).await;
     successor.feed.open(&token, 1).await.unwrap();
 }
 
 #[tokio::test]
 #[ignore = "needs an API server"]
 async fn a_leader_whose_lease_was_taken_stands_by_and_leads_again_later() {
-    let stage = Stage::new().await;
-    let token = stage.agent_token().await;
-    let controller = stage.controller("a").await.leading().await;
+    let env = TestEnv::new().await;
+    let token = env.agent_token().await;
+    let controller = env.leader("a").await;
     let mut client = controller.feed.open(&token, 1).await.unwrap();
     let hand_to = async |holder: Option<&str>| {
         let patch = json!({"spec": {"holderIdentity": holder, "leaseDurationSeconds": 3600}});
-        let leases = stage.api::<Lease>();
-        leases
-            .patch(names::CONTROLLER, &PatchParams::default(), &Patch::Merge(patch))
-            .await
-            .unwrap();
+        env.patch::<Lease>(names::CONTROLLER, patch).await;
     };
     hand_to(Some("b")).await;
     assert_eq!(client.answer().await.unwrap_err().code(), Code::Unavailable);
@@ -67,21 +54,17 @@ async fn a_leader_whose_lease_was_taken_stands_by_and_leads_again_later() {
 #[tokio::test]
 #[ignore = "needs an API server"]
 async fn a_leader_that_is_stopped_stores_its_history_and_releases_the_lease() {
-    let stage = Stage::new().await;
-    let pod = stage.managed_pod().await.uid().unwrap().into();
-    let token = stage.agent_token().await;
-    let controller = stage.controller("a").await.leading().await;
-    let client = controller.feed.open(&token, 1).await.unwrap();
-    let memory = Some(MemoryUsage::unreclaimable(Bytes::mib(40)));
-    let usage = Usage { span: Duration::from_mins(1), cpu: None, memory };
-    let summary = Summary { pod, container: "c1".into(), age: Duration::ZERO, usage };
-    client.send(FromAgent::Report(Report::Summary(summary)));
-    let counted = async || (controller.metric("headroom_feed_summaries").await == 1).then_some(());
+    let env = TestEnv::new().await;
+    let pod = uid(&env.managed_pod().await);
+    let controller = env.leader("a").await;
+    let client = env.agent(&controller).await;
+    client.send(summary(pod, Some(MemoryUsage::unreclaimable(Bytes::mib(40)))));
+    let counted = async || controller.metric("headroom_feed_summaries").await == 1;
     eventually("the summary", counted).await;
 
-    assert_eq!(holder(&stage).await.as_deref(), Some("a"));
+    assert_eq!(env.lease_holder().await.as_deref(), Some("a"));
     controller.stop().await;
-    assert_eq!(holder(&stage).await, None);
-    let sizing = stage.api::<WorkloadSizing>().get("deployment-web").await.unwrap();
+    assert_eq!(env.get::<Lease>(names::CONTROLLER).await.spec.unwrap().holder_identity, None);
+    let sizing = env.get::<WorkloadSizing>(SIZING).await;
     assert_eq!(sizing.stored().checkpoints.len(), 1);
 }

@@ -3,18 +3,16 @@
 mod query;
 
 use std::{
-    collections::BTreeSet, env, fmt::Write, fs, future::pending, net::SocketAddr, process::Stdio,
-    sync::Arc,
+    collections::BTreeSet, env, fmt::Write, fs, net::SocketAddr, process::Command, sync::Arc,
 };
 
-use clap::Parser;
-use headroom_agent::{Daemon, Root};
+use headroom_testkit::{
+    Run, agent::Agent, cgroup::FakeRoot, cluster::yaml, http, wait::eventually,
+};
 use serde_json::{Value, json};
 use tempfile::TempDir;
-use tokio::{net::TcpListener, process::Command, task::JoinSet};
 
-use super::{eventually, stage::get};
-use crate::{telemetry::health::Health, tests::yaml};
+use crate::{sources::tests::run_prometheus, telemetry::health::Health};
 use query::Query;
 
 const FILES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../chart/files");
@@ -24,36 +22,21 @@ const MANUAL: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/metrics.md");
 struct Exporters {
     controller: SocketAddr,
     agent: SocketAddr,
-    _tasks: JoinSet<()>,
-    _cgroups: TempDir,
-}
-
-#[derive(Parser)]
-struct AgentFlags {
-    #[command(flatten)]
-    options: headroom_agent::Options,
+    _cgroups: FakeRoot,
 }
 
 impl Exporters {
     async fn start() -> Self {
-        let mut tasks = JoinSet::new();
-        let socket = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let controller = socket.local_addr().unwrap();
-        tasks.spawn(async { match Arc::new(Health::default()).serve(socket).await {} });
-
-        let cgroups = TempDir::new().unwrap();
-        fs::write(cgroups.path().join("cgroup.controllers"), "cpu memory").unwrap();
+        let ((socket, controller), cgroups) = (http::listen().await, FakeRoot::default());
+        tokio::spawn(Arc::new(Health::default()).serve(socket));
         // With no CA file, it never dials.
-        let flags = format!(
-            "agent --controller {controller} --ca-file absent --token-file absent \
-             --debug-address 127.0.0.1:0 --health-address 127.0.0.1:0"
-        );
-        let AgentFlags { options } = AgentFlags::parse_from(flags.split_whitespace());
-        let daemon = Daemon::bind(Root::open(cgroups.path()).unwrap(), options).await.unwrap();
-        let agent = daemon.health_address().unwrap();
-        tasks.spawn(async { daemon.run(pending()).await.unwrap() });
-        Self { controller, agent, _tasks: tasks, _cgroups: cgroups }
+        let agent = Agent::start(&cgroups, controller, "unused").await.health;
+        Self { controller, agent, _cgroups: cgroups }
     }
+}
+
+fn file(name: &str) -> String {
+    fs::read_to_string(format!("{FILES}/{name}")).unwrap()
 }
 
 /// A Markdown table of the metrics on a page.
@@ -79,8 +62,8 @@ async fn the_manual_lists_every_metric() {
     let expected = format!(
         "{}## Controller\n\n{}\n## Agent\n\n{}",
         manual.split("## Controller").next().unwrap(),
-        table(&get(exporters.controller, "/metrics").await),
-        table(&get(exporters.agent, "/metrics").await),
+        table(&http::get(exporters.controller, "/metrics").await.unwrap()),
+        table(&http::get(exporters.agent, "/metrics").await.unwrap()),
     );
     if env::var_os("HEADROOM_WRITE_DOCS").is_some() {
         return fs::write(MANUAL, expected).unwrap();
@@ -92,8 +75,8 @@ async fn the_manual_lists_every_metric() {
 #[tokio::test]
 async fn every_reason_that_an_alert_names_is_exported_from_zero() {
     let exporters = Exporters::start().await;
-    let page = get(exporters.controller, "/metrics").await;
-    let alerts = yaml(&fs::read_to_string(format!("{FILES}/alerts.yaml")).unwrap());
+    let page = http::get(exporters.controller, "/metrics").await.unwrap();
+    let alerts = yaml(&file("alerts.yaml"));
     let mut expected = Vec::new();
     for selector in Query::all_in(&alerts).iter().flat_map(Query::selectors) {
         let Some((metric, rest)) = selector.split_once("{reason=") else { continue };
@@ -109,8 +92,10 @@ async fn every_reason_that_an_alert_names_is_exported_from_zero() {
 async fn ask(prometheus: SocketAddr, query: &str) -> Value {
     let query =
         form_urlencoded::Serializer::new(String::new()).append_pair("query", query).finish();
-    let answer = get(prometheus, &format!("/api/v1/query?{query}")).await;
-    serde_json::from_str(answer.split_once("\r\n\r\n").unwrap().1).unwrap_or_default()
+    let answer =
+        http::response(prometheus, &format!("/api/v1/query?{query}")).await.unwrap_or_default();
+    let body = answer.split_once("\r\n\r\n").map(|(_, body)| body);
+    serde_json::from_str(body.unwrap_or_default()).unwrap_or_default()
 }
 
 #[tokio::test]
@@ -124,22 +109,10 @@ async fn every_query_runs_in_prometheus_and_uses_only_metrics_and_labels_that_it
         "static_configs": [{"targets": targets, "labels": {"cluster": query::CLUSTER}}],
     }]});
     fs::write(folder.path().join("prometheus.yml"), config.to_string()).unwrap();
-    let address = TcpListener::bind("127.0.0.1:0").await.unwrap().local_addr().unwrap();
-    let _prometheus = Command::new("prometheus")
-        .args(["--config.file=prometheus.yml", "--storage.tsdb.path=data"])
-        .arg(format!("--web.listen-address={address}"))
-        .current_dir(&folder)
-        .stderr(Stdio::null())
-        .kill_on_drop(true)
-        .spawn()
-        .expect("prometheus must be on PATH");
-    eventually("both scrapes", async || {
-        tokio::net::TcpStream::connect(address).await.ok()?;
-        (ask(address, "sum(up)").await["data"]["result"][0]["value"][1] == "2").then_some(())
-    })
-    .await;
+    let (_prometheus, address) = run_prometheus(folder.path(), &[]).await;
+    let up = async || ask(address, "sum(up)").await["data"]["result"][0]["value"][1].clone();
+    eventually("both scrapes", async || up().await == "2").await;
 
-    let file = |name| fs::read_to_string(format!("{FILES}/{name}")).unwrap();
     let panels = Query::all_in(&serde_json::from_str(&file("dashboard.json")).unwrap());
     let alerts = Query::all_in(&yaml(&file("alerts.yaml")));
     assert!(!panels.is_empty() && !alerts.is_empty());
@@ -159,17 +132,13 @@ async fn every_query_runs_in_prometheus_and_uses_only_metrics_and_labels_that_it
     }
 }
 
-#[tokio::test]
+#[test]
 #[ignore = "needs promtool"]
-async fn every_alert_fires_when_it_should_and_not_before() {
-    for arguments in ["check rules --lint-fatal alerts.yaml", "test rules alerts.test.yaml"]
-        .map(|it| it.split(' '))
-    {
-        let output = Command::new("promtool").args(arguments).current_dir(FILES).output().await;
-        let output = output.expect("promtool must be on PATH");
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+fn every_alert_fires_when_it_should_and_not_before() {
+    for arguments in ["check rules --lint-fatal alerts.yaml", "test rules alerts.test.yaml"] {
+        Command::new("promtool").args(arguments.split(' ')).current_dir(FILES).read().unwrap();
     }
-    let file = |name| fs::read_to_string(format!("{FILES}/{name}")).unwrap();
+
     let (tests, manual) = (file("alerts.test.yaml"), file("../../docs/operations.md"));
     for rule in yaml::<Value>(&file("alerts.yaml"))["groups"][0]["rules"].as_array().unwrap() {
         let name = rule["alert"].as_str().unwrap();

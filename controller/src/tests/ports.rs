@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 
 use futures::future::join_all;
 use headroom_proto::FromController;
-use kube::ResourceExt;
+use headroom_testkit::wait::soon;
 use rustls::{
     ClientConfig, RootCertStore,
     pki_types::{CertificateDer, pem::PemObject},
@@ -18,8 +18,7 @@ use tonic_health::pb::{HealthCheckRequest, health_client::HealthClient};
 
 use super::{
     client::throttled,
-    soon,
-    stage::{Controller, Stage},
+    env::{Controller, TestEnv, uid},
 };
 use crate::{names, port::MOST_PER_ADDRESS, tls};
 
@@ -51,10 +50,10 @@ async fn from_another_address(port: SocketAddr) -> TcpStream {
 #[tokio::test]
 #[ignore = "needs an API server"]
 async fn connections_with_no_credential_are_closed_while_an_agent_connects_and_stays() {
-    let stage = Stage::new().await;
-    let pod = stage.managed_pod().await.uid().unwrap().into();
-    let token = stage.agent_token().await;
-    let controller = stage.controller("a").await.leading().await;
+    let env = TestEnv::new().await;
+    let pod = uid(&env.managed_pod().await);
+    let token = env.agent_token().await;
+    let controller = env.leader("a").await;
     let mut silent = Vec::new();
     for port in [controller.feed.address, controller.webhook.unwrap(), controller.health] {
         for _ in 0..=MOST_PER_ADDRESS {

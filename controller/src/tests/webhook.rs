@@ -3,23 +3,27 @@
 use headroom_api::{SizingPolicy, native, pod_record};
 use headroom_model::{Allotment, Millicores, Size};
 use headroom_sizing::facts::{PodFacts, StoredRecord, WorkloadKind};
+use headroom_testkit::{
+    cluster::{Object, RESOURCES, yaml},
+    wait::eventually,
+};
 use k8s_openapi::api::{
     admissionregistration::v1::{MutatingWebhookConfiguration, ValidatingWebhookConfiguration},
     batch::v1::Job,
     coordination::v1::Lease,
     core::v1::{LimitRange, Namespace, Pod, ResourceQuota, Service},
 };
-use kube::api::{DeleteParams, ListParams, Patch, PatchParams, PostParams};
+use kube::api::{DeleteParams, Patch, PatchParams, PostParams};
 use serde_json::json;
 use tokio::io::AsyncWriteExt;
 
 use super::{
     edits::store_accepted,
-    eventually, injector,
+    env::{Controller, TestEnv},
+    injector,
     ports::{until_closed, webhook_connection},
-    stage::{Controller, Object, RESOURCES, Stage},
 };
-use crate::{names, tests::yaml};
+use crate::names;
 
 const BOOSTED: &str =
     "updateStrategy: {type: Auto}, cpu: {startupBoost: {multiplier: '3', duration: 2m}}";
@@ -29,8 +33,8 @@ const fn cpu(request: u64, limit: u64) -> Allotment<Millicores> {
 }
 
 /// Installs the chart's template, with the controller in a namespace apart from the workloads.
-async fn install(stage: &Stage) -> Controller {
-    let home = format!("{}-system", stage.name);
+async fn install(env: &TestEnv) -> Controller {
+    let home = format!("{}-system", env.name);
     let template = include_str!("../../../chart/templates/webhook.yaml");
     let template = template.replace("{{ .Release.Namespace }}", &home);
     let plain: Vec<_> = template.lines().filter(|line| !line.contains("{{")).collect();
@@ -38,22 +42,27 @@ async fn install(stage: &Stage) -> Controller {
     let [service, pods, policies] = plain.split("\n---\n").collect::<Vec<_>>()[..] else {
         panic!("the template has three documents")
     };
-    let params = PostParams::default();
-    let namespace = yaml(&format!("metadata: {{name: {home}}}"));
-    stage.all::<Namespace>().create(&params, &namespace).await.unwrap();
-    let services = kube::Api::<Service>::namespaced(stage.client.clone(), &home);
-    services.create(&params, &yaml(service)).await.unwrap();
-    remove(stage).await;
-    stage.all::<MutatingWebhookConfiguration>().create(&params, &yaml(pods)).await.unwrap();
-    stage.all::<ValidatingWebhookConfiguration>().create(&params, &yaml(policies)).await.unwrap();
-    let controller = stage.reachable_controller(&home, "a").await.leading().await;
-    enlist(stage, &controller).await;
+    env.create_global::<Namespace>(format!("metadata: {{name: {home}}}")).await;
+    env.other(&home).create::<Service>(service).await;
+    remove(env).await;
+    env.create_global::<MutatingWebhookConfiguration>(pods).await;
+    env.create_global::<ValidatingWebhookConfiguration>(policies).await;
+    let controller = env.reachable_controller(&home, "a").await.leading().await;
+    register_pod(env, &controller).await;
     controller
 }
 
+/// Installs the webhook for a workload whose new pods are boosted.
+async fn boosted() -> (TestEnv, Pod, Controller) {
+    let env = TestEnv::new().await;
+    let pod = env.managed_pod_with(BOOSTED).await;
+    let controller = install(&env).await;
+    (env, pod, controller)
+}
+
 /// Makes the ready pod by which the chart's Service finds this controller.
-async fn enlist(stage: &Stage, controller: &Controller) {
-    let (ip, port) = controller.webhook.map(|it| (it.ip(), it.port())).unwrap();
+async fn register_pod(env: &TestEnv, controller: &Controller) {
+    let (ip, port) = controller.webhook.map(|address| (address.ip(), address.port())).unwrap();
     let pod: Pod = yaml(&format!(
         "
         metadata:
@@ -63,32 +72,33 @@ async fn enlist(stage: &Stage, controller: &Controller) {
           nodeName: {}
           containers: [{{name: app, image: app, ports: [{{name: webhook, containerPort: {port}}}]}}]
         ",
-        stage.name
+        env.name
     ));
-    let pods = kube::Api::<Pod>::namespaced(stage.client.clone(), &controller.feed.namespace);
+    let home = env.other(&controller.feed.namespace);
+    let pods = home.api::<Pod>();
     pods.delete("controller", &DeleteParams::default().grace_period(0)).await.ok();
     let create = async || pods.create(&PostParams::default(), &pod).await.ok();
     eventually("the namespace's service account", create).await;
     let ready = json!([{"type": "Ready", "status": "True"}]);
-    let status = json!({"status": {"phase": "Running", "podIP": ip, "conditions": ready}});
-    pods.patch_status("controller", &PatchParams::default(), &Patch::Merge(status)).await.unwrap();
+    let status = json!({"phase": "Running", "podIP": ip, "conditions": ready});
+    home.patch_pod_status("controller", status).await;
 }
 
-pub(super) async fn remove(stage: &Stage) {
-    async fn delete<K: Object>(stage: &Stage) {
+pub(super) async fn remove(env: &TestEnv) {
+    async fn delete<K: Object>(env: &TestEnv) {
         let name = names::WEBHOOK_CONFIGURATION;
-        stage.all::<K>().delete(name, &DeleteParams::default()).await.ok();
+        env.all::<K>().delete(name, &DeleteParams::default()).await.ok();
     }
-    delete::<MutatingWebhookConfiguration>(stage).await;
-    delete::<ValidatingWebhookConfiguration>(stage).await;
+    delete::<MutatingWebhookConfiguration>(env).await;
+    delete::<ValidatingWebhookConfiguration>(env).await;
 }
 
 /// What the API server would store for another pod like this one.
-async fn sibling(stage: &Stage, pod: &Pod) -> PodFacts {
-    try_sibling(stage, pod).await.unwrap()
+async fn sibling(env: &TestEnv, pod: &Pod) -> PodFacts {
+    try_sibling(env, pod).await.unwrap()
 }
 
-async fn try_sibling(stage: &Stage, pod: &Pod) -> kube::Result<PodFacts> {
+async fn try_sibling(env: &TestEnv, pod: &Pod) -> kube::Result<PodFacts> {
     let owners = json!(pod.metadata.owner_references);
     let draft = yaml(&format!(
         "
@@ -99,20 +109,20 @@ async fn try_sibling(stage: &Stage, pod: &Pod) -> kube::Result<PodFacts> {
         "
     ));
     let params = PostParams { dry_run: true, ..PostParams::default() };
-    Ok(native::draft(&stage.api::<Pod>().create(&params, &draft).await?, "").unwrap())
+    Ok(native::draft(&env.api::<Pod>().create(&params, &draft).await?, "").unwrap())
 }
 
-async fn siblings_get(stage: &Stage, pod: &Pod, expected: Allotment<Millicores>) -> PodFacts {
+async fn siblings_get(env: &TestEnv, pod: &Pod, expected: Allotment<Millicores>) -> PodFacts {
     let look =
-        async || Some(sibling(stage, pod).await).filter(|it| it.containers[0].spec.cpu == expected);
+        async || Some(sibling(env, pod).await).filter(|new| new.containers[0].spec.cpu == expected);
     eventually(&format!("a new pod with {expected:?}"), look).await
 }
 
-async fn until_it_sizes(replica: &Controller, stage: &Stage, pod: &Pod) {
+async fn until_it_sizes(replica: &Controller, env: &TestEnv, pod: &Pod) {
     let look = async || {
-        let size = sibling(stage, pod).await.containers[0].spec.cpu;
+        let size = sibling(env, pod).await.containers[0].spec.cpu;
         let sized = replica.metric("headroom_admissions_total{outcome=\"sized\"}").await > 0;
-        (sized && size == cpu(300, 600)).then_some(())
+        sized && size == cpu(300, 600)
     };
     eventually("the replica to size a pod", look).await;
 }
@@ -120,30 +130,27 @@ async fn until_it_sizes(replica: &Controller, stage: &Stage, pod: &Pod) {
 #[tokio::test]
 #[ignore = "needs an API server"]
 async fn new_pods_are_sized_by_a_standby_too_and_start_unchanged_when_no_replica_runs() {
-    let stage = Stage::new().await;
-    let pod = stage.managed_pod_with(BOOSTED).await;
-    let first = install(&stage).await;
-    let StoredRecord::Found(record) = siblings_get(&stage, &pod, cpu(300, 600)).await.record else {
+    let (env, pod, first) = boosted().await;
+    let StoredRecord::Found(record) = siblings_get(&env, &pod, cpu(300, 600)).await.record else {
         panic!("it has no record")
     };
     assert_eq!(record.containers["app"].original.cpu, cpu(100, 200));
 
-    let leases = kube::Api::<Lease>::namespaced(stage.client.clone(), &first.feed.namespace);
     let crashed = json!({"spec": {"holderIdentity": "crashed", "leaseDurationSeconds": 3600}});
-    leases.patch(names::CONTROLLER, &PatchParams::default(), &Patch::Merge(crashed)).await.unwrap();
-    let second = stage.reachable_controller(&first.feed.namespace, "b").await;
-    enlist(&stage, &second).await;
+    env.other(&first.feed.namespace).patch::<Lease>(names::CONTROLLER, crashed).await;
+    let second = env.reachable_controller(&first.feed.namespace, "b").await;
+    register_pod(&env, &second).await;
     first.stop().await;
-    until_it_sizes(&second, &stage, &pod).await;
+    until_it_sizes(&second, &env, &pod).await;
     assert!(!second.leads().await);
 
     second.stop().await;
-    let unsized_pod = sibling(&stage, &pod).await;
+    let unsized_pod = sibling(&env, &pod).await;
     assert_eq!(unsized_pod.containers[0].spec.cpu, cpu(100, 200));
     assert_eq!(unsized_pod.record, StoredRecord::Absent);
-    stage.api::<SizingPolicy>().delete("web", &DeleteParams::default()).await.unwrap();
-    assert!(stage.api::<SizingPolicy>().get_opt("web").await.unwrap().is_none(), "a finalizer");
-    remove(&stage).await;
+    env.delete::<SizingPolicy>("web").await;
+    assert!(env.api::<SizingPolicy>().get_opt("web").await.unwrap().is_none(), "a finalizer");
+    remove(&env).await;
 }
 
 /// The status that a pod would get which called the webhook itself, with an empty review.
@@ -156,11 +163,9 @@ async fn status_at(controller: &Controller, path: &str) -> String {
 #[tokio::test]
 #[ignore = "needs an API server"]
 async fn only_the_path_in_the_configuration_is_served_and_a_guessable_one_is_replaced() {
-    let stage = Stage::new().await;
-    let pod = stage.managed_pod_with(BOOSTED).await;
-    let first = install(&stage).await;
-    siblings_get(&stage, &pod, cpu(300, 600)).await;
-    let (all, name) = (stage.all::<MutatingWebhookConfiguration>(), names::WEBHOOK_CONFIGURATION);
+    let (env, pod, first) = boosted().await;
+    siblings_get(&env, &pod, cpu(300, 600)).await;
+    let (all, name) = (env.all::<MutatingWebhookConfiguration>(), names::WEBHOOK_CONFIGURATION);
     let hooks = json!(all.get(name).await.unwrap().webhooks);
     let path = hooks[0]["clientConfig"]["service"]["path"].as_str().unwrap();
     assert_ne!(status_at(&first, path).await, "404");
@@ -171,55 +176,54 @@ async fn only_the_path_in_the_configuration_is_served_and_a_guessable_one_is_rep
     // As release 0.1 has it.
     let hook = json!({"name": names::POD_HOOK, "clientConfig": {"service": {"path": "/pods"}}});
     let guessable = Patch::Strategic(json!({"webhooks": [hook]}));
-    let second = stage.reachable_controller(&first.feed.namespace, "b").await;
-    enlist(&stage, &second).await;
+    let second = env.reachable_controller(&first.feed.namespace, "b").await;
+    register_pod(&env, &second).await;
     all.patch(name, &PatchParams::default(), &guessable).await.unwrap();
     first.stop().await;
-    until_it_sizes(&second, &stage, &pod).await;
+    until_it_sizes(&second, &env, &pod).await;
     for old in ["/pods", path] {
-        eventually(old, async || (status_at(&second, old).await == "404").then_some(())).await;
+        eventually(old, async || status_at(&second, old).await == "404").await;
     }
-    remove(&stage).await;
+    remove(&env).await;
 }
 
 #[tokio::test]
 #[ignore = "needs an API server"]
 async fn every_new_pod_is_sized_while_the_lead_changes_hands() {
-    let stage = Stage::new().await;
-    let pod = stage.managed_pod_with(BOOSTED).await;
-    let first = install(&stage).await;
-    let second = stage.reachable_controller(&first.feed.namespace, "b").await;
+    let (env, pod, first) = boosted().await;
+    let second = env.reachable_controller(&first.feed.namespace, "b").await;
     // Kubernetes takes a replica that is stopping out of the Service.
-    enlist(&stage, &second).await;
-    until_it_sizes(&second, &stage, &pod).await;
+    register_pod(&env, &second).await;
+    until_it_sizes(&second, &env, &pod).await;
 
     let hand_over = async {
         first.stop().await;
-        let managed = async || (second.metric("headroom_pods").await > 0).then_some(());
+        let managed = async || second.metric("headroom_pods").await > 0;
         eventually("the standby to lead", managed).await;
     };
     let create_pods = async {
         loop {
-            assert_eq!(sibling(&stage, &pod).await.containers[0].spec.cpu, cpu(300, 600));
+            assert_eq!(sibling(&env, &pod).await.containers[0].spec.cpu, cpu(300, 600));
         }
     };
     tokio::select! {
         () = hand_over => {}
         () = create_pods => {}
     }
-    remove(&stage).await;
+    remove(&env).await;
 }
 
 #[tokio::test]
 #[ignore = "needs an API server"]
 async fn the_first_pod_of_a_new_job_is_sized() {
-    let stage = Stage::new().await;
-    let pod = stage.managed_pod_with(BOOSTED).await;
-    stage.policy("job", "targetRef: {kind: Job, name: web}, updateStrategy: {type: Auto}").await;
+    let env = TestEnv::new().await;
+    let pod = env.managed_pod_with(BOOSTED).await;
+    env.create_policy("job", "targetRef: {kind: Job, name: web}, updateStrategy: {type: Auto}")
+        .await;
     let original = native::pod(&pod, "").unwrap().containers[0].spec;
-    store_accepted(&stage, WorkloadKind::Job, Size { cpu: cpu(70, 200), ..original }).await;
-    let _controller = install(&stage).await;
-    siblings_get(&stage, &pod, cpu(300, 600)).await;
+    store_accepted(&env, WorkloadKind::Job, Size { cpu: cpu(70, 200), ..original }).await;
+    let _controller = install(&env).await;
+    siblings_get(&env, &pod, cpu(300, 600)).await;
 
     let job = format!(
         "
@@ -232,58 +236,52 @@ async fn the_first_pod_of_a_new_job_is_sized() {
               containers: [{{name: app, image: app, resources: {RESOURCES}}}]
         "
     );
-    stage.create::<Job>(&job).await;
-    let (pods, of_job) = (stage.api::<Pod>(), ListParams::default().labels("job-name=web"));
-    let first = eventually("its pod", async || pods.list(&of_job).await.unwrap().items.pop()).await;
+    env.create::<Job>(&job).await;
+    let first = env.labelled_pod("job-name=web").await;
     assert_eq!(native::draft(&first, "").unwrap().containers[0].spec.cpu, cpu(70, 200));
     assert!(first.metadata.annotations.unwrap().contains_key(pod_record::ANNOTATION));
-    remove(&stage).await;
+    remove(&env).await;
 }
 
 #[tokio::test]
 #[ignore = "needs an API server"]
 async fn under_a_quota_with_a_scope_no_new_pod_starts_larger() {
-    let stage = Stage::new().await;
-    let pod = stage.managed_pod_with(BOOSTED).await;
-    let _controller = install(&stage).await;
-    siblings_get(&stage, &pod, cpu(300, 600)).await;
+    let (env, pod, _controller) = boosted().await;
+    siblings_get(&env, &pod, cpu(300, 600)).await;
     let quota = "{metadata: {name: quota}, spec: {scopes: [NotTerminating], hard: {cpu: 250m}}}";
-    stage.create::<ResourceQuota>(quota).await;
-    let size = async || Some(try_sibling(&stage, &pod).await.ok()?.containers[0].spec.cpu);
-    eventually("the user's request", async || size().await.filter(|it| *it == cpu(100, 600))).await;
-    remove(&stage).await;
+    env.create::<ResourceQuota>(quota).await;
+    let size = async || Some(try_sibling(&env, &pod).await.ok()?.containers[0].spec.cpu);
+    eventually("the user's request", async || size().await == Some(cpu(100, 600))).await;
+    remove(&env).await;
 }
 
 #[tokio::test]
 #[ignore = "needs an API server"]
 async fn a_pod_is_planned_anew_once_a_later_webhook_has_added_a_sidecar() {
-    let stage = Stage::new().await;
-    let pod = stage.managed_pod_with(BOOSTED).await;
-    stage
-        .create::<LimitRange>(
-            "{metadata: {name: range}, spec: {limits: [{type: Pod, max: {cpu: 700m}}]}}",
-        )
-        .await;
-    let _controller = install(&stage).await;
-    siblings_get(&stage, &pod, cpu(300, 600)).await;
+    let env = TestEnv::new().await;
+    let pod = env.managed_pod_with(BOOSTED).await;
+    let range = "{metadata: {name: range}, spec: {limits: [{type: Pod, max: {cpu: 700m}}]}}";
+    env.create::<LimitRange>(range).await;
+    let _controller = install(&env).await;
+    siblings_get(&env, &pod, cpu(300, 600)).await;
 
-    let _injector = injector::start(&stage).await;
+    let _injector = injector::start(&env).await;
     let injected =
-        async || try_sibling(&stage, &pod).await.ok().filter(|it| it.containers.len() == 2);
+        async || try_sibling(&env, &pod).await.ok().filter(|new| new.containers.len() == 2);
     let injected = eventually("a pod with the sidecar", injected).await;
-    let sizes: Vec<_> = injected.containers.iter().map(|it| it.spec.cpu.limit).collect();
-    assert_eq!(sizes, [500, 200].map(|it| Some(Millicores(it))));
+    let sizes: Vec<_> =
+        injected.containers.iter().map(|container| container.spec.cpu.limit).collect();
+    assert_eq!(sizes, [500, 200].map(|limit| Some(Millicores(limit))));
     let StoredRecord::Found(record) = injected.record else { panic!("it has no record") };
     assert_eq!(record.containers["app"].original.cpu, cpu(100, 200));
-    remove(&stage).await;
+    remove(&env).await;
 }
 
 #[tokio::test]
 #[ignore = "needs an API server"]
 async fn a_policy_that_makes_no_sense_is_accepted_with_a_warning() {
-    let stage = Stage::new().await;
-    stage.managed_pod().await;
-    let _controller = install(&stage).await;
+    let (env, _) = TestEnv::with_pod().await;
+    let _controller = install(&env).await;
     let policy = json!({
         "apiVersion": "headroom.dev/v1alpha1",
         "kind": "SizingPolicy",
@@ -293,16 +291,16 @@ async fn a_policy_that_makes_no_sense_is_accepted_with_a_warning() {
             "updateStrategy": {"type": "Auto", "canary": {"percentage": 10}},
         },
     });
-    let path = format!("/apis/headroom.dev/v1alpha1/namespaces/{}/sizingpolicies", stage.name);
+    let path = format!("/apis/headroom.dev/v1alpha1/namespaces/{}/sizingpolicies", env.name);
     let warning = eventually("a warning", async || {
         let request = http::Request::post(format!("{path}?dryRun=All"))
             .header("content-type", "application/json")
             .body(policy.to_string().into_bytes().into());
-        let response = stage.client.send(request.unwrap()).await.unwrap();
+        let response = env.client.send(request.unwrap()).await.unwrap();
         assert_eq!(response.status(), 201);
         Some(response.headers().get("warning")?.to_str().unwrap().to_owned())
     })
     .await;
     assert!(warning.contains("canary"), "{warning}");
-    remove(&stage).await;
+    remove(&env).await;
 }

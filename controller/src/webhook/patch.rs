@@ -34,7 +34,7 @@ mod tests {
     use headroom_sizing::{outcome::ContainerResize, record::PodRecord};
 
     use super::*;
-    use crate::tests::yaml;
+    use headroom_testkit::cluster::yaml;
 
     #[test]
     fn a_sidecars_other_values_and_the_pods_other_annotations_are_kept() {

@@ -134,13 +134,11 @@ fn updated(mut found: ConfigMap, wanted: ConfigMap) -> ConfigMap {
 mod tests {
     use headroom_api::native;
     use headroom_sizing::facts::WorkloadKind;
+    use headroom_testkit::cluster::yaml;
     use k8s_openapi::api::apps::v1::Deployment;
 
     use super::*;
-    use crate::{
-        index::{Change, Sizings},
-        tests::yaml,
-    };
+    use crate::index::{Change, Sizings};
 
     #[test]
     fn an_export_goes_with_its_policy_but_stays_under_one_that_cannot_be_read() {

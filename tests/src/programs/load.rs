@@ -8,8 +8,9 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+use headroom_testkit::Run;
 
-use crate::{journal::PORT, node, process::Run};
+use crate::{journal::PORT, node};
 
 const CONNECTIONS: u32 = 2;
 const PATIENCE: Duration = Duration::from_secs(10);

@@ -2,7 +2,7 @@
 
 mod load;
 mod running;
-pub(crate) mod trials;
+pub mod trials;
 
 use headroom_model::{Allotment, Bytes, Millicores, Size};
 use serde_json::{Value, json};
@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 pub(crate) use self::{load::Load, running::Running};
 use crate::{
     journal::PORT,
-    workload::{APP, container, pod_spec},
+    workload::{APP, Kind, container, pod_spec},
 };
 
 /// The image that `cargo xtask` makes from the recipe of this name.
@@ -20,7 +20,7 @@ pub fn image_name(recipe: &str) -> String {
 
 #[derive(Clone, Copy)]
 pub struct Program {
-    pub(crate) name: &'static str,
+    pub name: &'static str,
     pub(crate) image: &'static str,
     /// Run by a shell, so that only the node can see what it starts. It listens on [`PORT`].
     script: &'static str,
@@ -32,7 +32,6 @@ pub struct Program {
     /// Too little CPU for that load, but no less than the quarter that the growth ceiling can mend.
     /// Its memory limit is one that it, or runc in starting it, comes close to.
     pub(crate) tight: Size,
-    pub(crate) generous: Size,
 }
 
 pub(crate) const fn size(cpu: [u64; 2], memory_mib: [u64; 2]) -> Size {
@@ -42,7 +41,8 @@ pub(crate) const fn size(cpu: [u64; 2], memory_mib: [u64; 2]) -> Size {
     }
 }
 
-const GENEROUS: Size = size([400, 2000], [512, 1024]);
+/// Far more than any of the programs needs.
+pub(crate) const GENEROUS: Size = size([400, 2000], [512, 1024]);
 
 impl Program {
     pub const POSTGRESQL: Self = Self {
@@ -60,7 +60,6 @@ impl Program {
         load: Load::Transactions,
         rate: 20,
         tight: size([30, 150], [32, 64]),
-        generous: GENEROUS,
     };
     pub const REDIS: Self = Self {
         name: "Redis",
@@ -70,7 +69,6 @@ impl Program {
         load: Load::Writes { bytes: 16 << 10, seconds: 20 },
         rate: 50,
         tight: size([20, 150], [12, 24]),
-        generous: GENEROUS,
     };
     /// `$OPTIONS` is how many files it serves, and the KiB of each.
     pub const NGINX: Self = Self {
@@ -89,7 +87,6 @@ impl Program {
         load: Load::FilesAndMisses { files: 20 },
         rate: 100,
         tight: size([10, 40], [4, 20]),
-        generous: GENEROUS,
     };
     /// The H2 database, with 48 MB of rows on its heap.
     pub const JAVA: Self = Self {
@@ -108,7 +105,6 @@ SQL
         load: Load::Lookups,
         rate: 10,
         tight: size([50, 200], [96, 192]),
-        generous: GENEROUS,
     };
     pub const JAVA_WITH_XMX: Self =
         Self { name: "JVM with -Xmx", options: "-Xmx128m", ..Self::JAVA };
@@ -127,7 +123,6 @@ SQL
         load: Load::FilesAndMisses { files: 1 },
         rate: 10,
         tight: size([30, 100], [24, 56]),
-        generous: GENEROUS,
     };
     /// Caddy, serving a file.
     pub const GO: Self = Self {
@@ -139,7 +134,6 @@ SQL
         load: Load::FilesAndMisses { files: 1 },
         rate: 40,
         tight: size([20, 60], [8, 20]),
-        generous: GENEROUS,
     };
     pub const ALL: [Self; 8] = [
         Self::POSTGRESQL,
@@ -184,15 +178,6 @@ SQL
             "metadata": {"name": name},
             "data": {"SCRIPT": self.script, "OPTIONS": self.options, "HOME": "/data"},
         });
-        let deployment = json!({
-            "apiVersion": "apps/v1",
-            "kind": "Deployment",
-            "metadata": {"name": name},
-            "spec": {
-                "selector": {"matchLabels": {"app": name}},
-                "template": {"metadata": {"labels": {"app": name}}, "spec": spec},
-            },
-        });
-        [settings, deployment]
+        [settings, Kind::Deployment.manifest(name, 1, &spec)]
     }
 }

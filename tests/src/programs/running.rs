@@ -6,12 +6,13 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use headroom_model::{Allotment, Amount, Size};
+use headroom_testkit::wait;
 use serde_json::Value;
 
 use super::Program;
-use crate::{kubectl::text, node, pod::Pod, policy::Policy, stage::Stage, wait};
+use crate::{env::TestEnv, kubectl::text, node, pod::Pod, policy::Policy};
 
 /// How long load is offered between two looks at the pod.
 const SLICE: Duration = Duration::from_secs(10);
@@ -19,7 +20,7 @@ const SLICE: Duration = Duration::from_secs(10);
 const SEGMENTATION_FAULT: u64 = 139;
 
 pub(crate) struct Running<'a> {
-    stage: &'a Stage,
+    env: &'a TestEnv,
     pub name: &'static str,
     pub program: Program,
     pub original: Size,
@@ -42,20 +43,23 @@ pub(crate) struct Running<'a> {
 impl<'a> Running<'a> {
     /// Returns once it can take load. With no policy it is left alone.
     pub(crate) fn start(
-        stage: &'a Stage,
+        env: &'a TestEnv,
         name: &'static str,
         program: Program,
         original: Size,
         policy: Option<&Policy>,
     ) -> Result<Self> {
-        policy.iter().try_for_each(|policy| stage.kubectl.apply(&policy.manifest_for(name)))?;
-        program.manifests(name, original).iter().try_for_each(|it| stage.kubectl.apply(it))?;
+        policy.iter().try_for_each(|policy| env.kubectl.apply(&policy.manifest_for(name)))?;
+        program
+            .manifests(name, original)
+            .iter()
+            .try_for_each(|object| env.kubectl.apply(object))?;
         let mut running = Self {
-            stage,
+            env,
             name,
             program,
             original,
-            pod: stage.pod(""),
+            pod: env.pod(""),
             address: [0; 4].into(),
             size: original,
             memory_resized: Instant::now(),
@@ -80,7 +84,7 @@ impl<'a> Running<'a> {
 
     /// Deletes its pod, and waits until the next can take load.
     pub(crate) fn replace_pod(&mut self) -> Result<()> {
-        self.stage.kubectl.run(&["delete", "pod", &self.pod.name])?;
+        self.env.kubectl.run(&["delete", "pod", &self.pod.name])?;
         self.restarts_of_pod = 0;
         self.come_up()
     }
@@ -94,19 +98,19 @@ impl<'a> Running<'a> {
             self.address = text(&pod["status"]["podIP"]).parse()?;
             self.program.load.prepare(self.address)
         })?;
-        self.stage.say(format_args!("{} is up, with {}", self.name, self.size));
+        self.env.log(format!("{} is up, with {}", self.name, self.size));
         Ok(())
     }
 
     fn look(&mut self) -> Result<Value> {
         let selector = format!("--selector=app={}", self.name);
-        let pod = self.stage.kubectl.list(&["pods", &selector])?.pop().context("it has no pod")?;
+        let pod = self.env.kubectl.list(&["pods", &selector])?.pop().context("it has no pod")?;
         self.pod.name = text(&pod["metadata"]["name"]).into();
         let resources = &pod["spec"]["containers"][0]["resources"];
         let size = Size { cpu: allotment(resources), memory: allotment(resources) };
         let was = std::mem::replace(&mut self.size, size);
         if size != was {
-            self.stage.say(format_args!("{} now has {size}", self.name));
+            self.env.log(format!("{} now has {size}", self.name));
         }
         if size.memory != was.memory {
             self.memory_resized = Instant::now();
@@ -120,7 +124,7 @@ impl<'a> Running<'a> {
             || least.cpu.limit < self.original.cpu.limit;
         let exit_code = &status["lastState"]["terminated"]["exitCode"];
         if new > 0 {
-            self.stage.say(format_args!("{} has restarted, after exit {exit_code}", self.name));
+            self.env.log(format!("{} has restarted, after exit {exit_code}", self.name));
         }
         if (is_cut || self.has_settled) && exit_code != SEGMENTATION_FAULT {
             self.restarts_caused += new;
@@ -133,7 +137,7 @@ impl<'a> Running<'a> {
         let (Program { load, rate, .. }, began) = (self.program, Instant::now());
         match load.offer(self.address, rate, SLICE, self.offered) {
             Ok(served) => self.served += served,
-            Err(error) => self.stage.say(format_args!("{}: {error:#}", self.name)),
+            Err(error) => self.env.log(format!("{}: {error:#}", self.name)),
         }
         self.offered += u64::from(rate) * SLICE.as_secs();
         thread::sleep(SLICE.saturating_sub(began.elapsed()));
@@ -156,19 +160,8 @@ impl<'a> Running<'a> {
     /// The status of its `WorkloadSizing`.
     pub(crate) fn status(&self) -> Result<Value> {
         let name = format!("workloadsizing/deployment-{}", self.name);
-        Ok(self.stage.kubectl.get(&[&name])?["status"].take())
+        Ok(self.env.kubectl.get(&[&name])?["status"].take())
     }
-}
-
-/// Does the same with each of them at the same time, so that all meet the same moods of the node.
-pub(super) fn side_by_side<I: Send, T: Send>(
-    all: impl IntoIterator<Item = I>,
-    work: impl Fn(I) -> Result<T> + Sync,
-) -> Result<Vec<T>> {
-    thread::scope(|scope| {
-        let threads: Vec<_> = all.into_iter().map(|one| scope.spawn(|| work(one))).collect();
-        threads.into_iter().map(|it| it.join().map_err(|_| anyhow!("a load panicked"))?).collect()
-    })
 }
 
 fn allotment<A: Amount>(resources: &Value) -> Allotment<A> {

@@ -5,9 +5,9 @@ use headroom_model::Millicores;
 
 use crate::{
     autoscaled::Autoscaled,
+    env::TestEnv,
     install,
     policy::Policy,
-    stage::Stage,
     workload::{Kind, Workload},
 };
 
@@ -37,23 +37,24 @@ impl Case {
         ],
     };
 
-    pub fn play(&self, stage: &Stage, kind: Kind) -> Result<()> {
+    pub fn run(&self, env: &TestEnv, kind: Kind) -> Result<()> {
         let workload = Workload {
             kind,
             cpu_request: self.request,
             cpu_limit: Millicores(1000),
             ..Workload::SMALL
         };
-        let mut app = Autoscaled::new(stage, workload, self.steps[0].0, self.target_percent)?;
-        stage.govern(&Policy::new("Auto").of(kind).sizing_in_seconds().chasing_usage())?;
+        let mut app = Autoscaled::new(env, workload, self.steps[0].0, self.target_percent)?;
+        let policy = Policy::new("Auto").sizing_in_seconds().chasing_usage();
+        env.apply_policy(&policy.with("targetRef.kind", kind))?;
         for &(load, replicas) in self.steps {
             app.scales(load, replicas)?;
             if replicas == 1 {
-                is_shrunk(stage, &app)?;
+                is_shrunk(env, &app)?;
                 app.holds(replicas)?;
             } else {
                 app.holds(replicas)?;
-                is_held_back(stage, &app)?;
+                is_held_back(env, &app)?;
             }
         }
         app.pods().try_for_each(|pod| pod.ensure_never_restarted())
@@ -61,12 +62,12 @@ impl Case {
 }
 
 /// The HPA counts a pod that is not Ready as idle at its full request, so only the limit is boosted.
-pub fn boosted_under_an_hpa(stage: &Stage) -> Result<()> {
-    install::be_patient_with_the_webhook(&stage.kubectl)?;
+pub fn boosted_under_an_hpa(env: &TestEnv) -> Result<()> {
+    install::be_patient_with_the_webhook(&env.kubectl)?;
     let Case { request, target_percent, steps } = Case::ONE_TWO_ONE;
     let workload = Workload { cpu_request: request, cpu_limit: Millicores(500), ..Workload::SMALL };
-    let mut app = Autoscaled::new(stage, workload, steps[1].0, target_percent)?;
-    stage.govern(&Policy::new("Auto").boosting(2))?;
+    let mut app = Autoscaled::new(env, workload, steps[1].0, target_percent)?;
+    env.apply_policy(&Policy::new("Auto").boosting(2))?;
     let first: Vec<_> = app.pods().map(|pod| pod.name).collect();
     app.scales(steps[0].0, 2)?;
     let new = app.pods().find(|pod| !first.contains(&pod.name)).context("no pod is new")?;
@@ -75,16 +76,16 @@ pub fn boosted_under_an_hpa(stage: &Stage) -> Result<()> {
         (limits.last() == Some(&workload.cpu_limit))
             .then(|| (limits[0], journal.cpu_weights().count()))
     })?;
-    stage.say(format_args!("{new} started with a limit of {limit}"));
+    env.log(format!("{new} started with a limit of {limit}"));
     ensure!((limit, weights) == (Millicores(1000), 1), "it had {weights} requests");
     Ok(())
 }
 
 /// Headroom wants other requests, and leaves them alone.
-fn is_held_back(stage: &Stage, app: &Autoscaled) -> Result<()> {
-    let status = stage
-        .status_shows("the HPA's hold", |status| status["held"][0]["reason"] == "Autoscaler")?;
-    stage.say(format_args!(
+fn is_held_back(env: &TestEnv, app: &Autoscaled) -> Result<()> {
+    let status =
+        env.status_shows("the HPA's hold", |status| status["held"][0]["reason"] == "Autoscaler")?;
+    env.log(format!(
         "Headroom would request {}",
         status["recommendations"][0]["recommended"]["requests"]["cpu"]
     ));
@@ -95,12 +96,12 @@ fn is_held_back(stage: &Stage, app: &Autoscaled) -> Result<()> {
     Ok(())
 }
 
-fn is_shrunk(stage: &Stage, app: &Autoscaled) -> Result<()> {
+fn is_shrunk(env: &TestEnv, app: &Autoscaled) -> Result<()> {
     for pod in app.pods() {
         pod.sees("a lower cpu.weight", |journal| {
             (journal.cpu_weights().last() < journal.cpu_weights().next()).then_some(())
         })?;
-        stage.say(format_args!("at the HPA's minimum, {pod} requests {}", pod.cpu_request()?));
+        env.log(format!("at the HPA's minimum, {pod} requests {}", pod.cpu_request()?));
     }
     Ok(())
 }

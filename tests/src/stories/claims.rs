@@ -2,14 +2,14 @@
 
 use anyhow::{Context, Result, ensure};
 use headroom_model::{Bytes, Millicores};
+use headroom_testkit::wait;
 use serde_json::{Value, json};
 
 use crate::{
+    env::TestEnv,
     kubectl::text,
     pod::Pod,
     policy::Policy,
-    stage::Stage,
-    wait,
     workload::{Workload, container},
 };
 
@@ -17,41 +17,41 @@ const GENEROUS: Workload = Workload { cpu_request: Millicores(400), ..Workload::
 /// Far above its usage, so that the claim does not drift with the node's noise.
 const LEAST: Millicores = Millicores(100);
 
-pub fn claimed_and_freed(stage: &Stage) -> Result<()> {
-    let [pod] = stage.deploy(GENEROUS)?;
-    is_true(stage, &pod, Millicores(300), "DecreaseNotAllowed")
+pub fn claimed_and_freed(env: &TestEnv) -> Result<()> {
+    let [pod] = env.deploy(GENEROUS)?;
+    is_true(env, &pod, Millicores(300), "DecreaseNotAllowed")
 }
 
-pub fn claimed_of_a_guaranteed_pod(stage: &Stage) -> Result<()> {
+pub fn claimed_of_a_guaranteed_pod(env: &TestEnv) -> Result<()> {
     let exact = Workload { cpu_limit: Millicores(400), memory_request: Bytes::mib(64), ..GENEROUS };
-    let [pod] = stage.deploy(exact)?;
-    is_true(stage, &pod, Millicores(0), "QosClass")
+    let [pod] = env.deploy(exact)?;
+    is_true(env, &pod, Millicores(0), "QosClass")
 }
 
-pub fn claimed_beside_an_init_container(stage: &Stage) -> Result<()> {
+pub fn claimed_beside_an_init_container(env: &TestEnv) -> Result<()> {
     let resources = json!({"requests": {"cpu": "250m"}});
-    let init = container("migrate", &stage.image, &["--help".into()], &resources);
-    let [pod] = stage.deploy_with(GENEROUS, |pod| pod["initContainers"] = json!([init]))?;
-    is_true(stage, &pod, Millicores(150), "InitContainer")
+    let init = container("migrate", &env.image, &["--help".into()], &resources);
+    let [pod] = env.deploy_with(GENEROUS, |pod| pod["initContainers"] = json!([init]))?;
+    is_true(env, &pod, Millicores(150), "InitContainer")
 }
 
-fn is_true(stage: &Stage, pod: &Pod, saving: Millicores, reason: &str) -> Result<()> {
-    let policy = |mode| Policy::new(mode).in_minutes().with_least_cpu(LEAST);
+fn is_true(env: &TestEnv, pod: &Pod, saving: Millicores, reason: &str) -> Result<()> {
+    let policy = |mode| Policy::new(mode).in_minutes().with("cpu.minAllowed", LEAST);
     let claims = |status: &Value| {
         let savings = &status["savings"];
         savings["cpuRequestReduction"] == json!(saving) && savings["memoryRequestReduction"] == "0"
     };
-    let before = counted(stage, pod)?;
-    stage.govern(&policy("Recommend"))?;
-    let status = stage.status_shows(&format!("a claim of {saving}, and {reason}"), |status| {
+    let before = counted(env, pod)?;
+    env.apply_policy(&policy("Recommend"))?;
+    let status = env.status_shows(&format!("a claim of {saving}, and {reason}"), |status| {
         claims(status) && status["recommendations"][0]["outOfReach"].to_string().contains(reason)
     })?;
     for rest in status["recommendations"][0]["outOfReach"].as_array().into_iter().flatten() {
-        stage.say(format_args!("out of reach: {}", text(&rest["message"])));
+        env.log(format!("out of reach: {}", text(&rest["message"])));
     }
 
-    stage.govern(&policy("Auto"))?;
-    stage.status_shows("that it has settled on its claim", |status| {
+    env.apply_policy(&policy("Auto"))?;
+    env.status_shows("that it has settled on its claim", |status| {
         let advice = &status["recommendations"][0];
         let is_auto = status["state"] != "Recommending";
         is_auto
@@ -60,19 +60,16 @@ fn is_true(stage: &Stage, pod: &Pod, saving: Millicores, reason: &str) -> Result
             && status["change"].is_null()
     })?;
     wait::until("the node to count what was claimed", || {
-        let (cpu, memory) = counted(stage, pod)?;
+        let (cpu, memory) = counted(env, pod)?;
         ensure!((cpu + saving, memory) == before, "it went from {before:?} to {cpu} and {memory}");
-        stage.say(format_args!(
-            "{saving} was claimed, and the node went from {} to {cpu}",
-            before.0
-        ));
+        env.log(format!("{saving} was claimed, and the node went from {} to {cpu}", before.0));
         Ok(())
     })
 }
 
 /// The pod's row in `kubectl describe node`.
-fn counted(stage: &Stage, pod: &Pod) -> Result<(Millicores, Bytes)> {
-    let description = stage.kubectl.run(&["describe", "node/node-1"])?;
+fn counted(env: &TestEnv, pod: &Pod) -> Result<(Millicores, Bytes)> {
+    let description = env.kubectl.run(&["describe", "node/node-1"])?;
     let mut rows = description.lines().map(|row| row.split_whitespace().collect::<Vec<_>>());
     let row = rows.find(|row| row.len() > 6 && row[1] == pod.name).context("the node lacks it")?;
     Ok((row[2].parse()?, row[6].parse()?))

@@ -5,7 +5,7 @@ use std::{thread, time::Duration};
 use anyhow::{Result, ensure};
 use headroom_model::Millicores;
 
-use crate::{pod::Pod, policy::Policy, stage::Stage, workload::Workload};
+use crate::{env::TestEnv, pod::Pod, policy::Policy, workload::Workload};
 
 const TIGHT: Workload =
     Workload { cpu_request: Millicores(50), cpu_limit: Millicores(100), ..Workload::SMALL };
@@ -16,18 +16,18 @@ pub(super) const GUARANTEED: Workload = Workload {
     ..Workload::SMALL
 };
 
-pub fn throttled(stage: &Stage) -> Result<()> {
-    let [pod] = stage.deploy(TIGHT)?;
-    govern_once_calm(stage, &Policy::new("Auto").growing_on("throttling"))?;
-    overload(stage, &pod)?;
-    is_raised(stage, &pod)
+pub fn throttled(env: &TestEnv) -> Result<()> {
+    let [pod] = env.deploy(TIGHT)?;
+    apply_policy_once_calm(env, &Policy::new("Auto").growing_on("throttling"))?;
+    overload(env, &pod)?;
+    is_raised(env, &pod)
 }
 
-pub fn guaranteed(stage: &Stage) -> Result<()> {
-    let [pod] = stage.deploy(GUARANTEED)?;
-    govern_once_calm(stage, &Policy::new("Auto").growing_on("throttling"))?;
-    overload(stage, &pod)?;
-    is_raised(stage, &pod)?;
+pub fn guaranteed(env: &TestEnv) -> Result<()> {
+    let [pod] = env.deploy(GUARANTEED)?;
+    apply_policy_once_calm(env, &Policy::new("Auto").growing_on("throttling"))?;
+    overload(env, &pod)?;
+    is_raised(env, &pod)?;
 
     pod.sees("a higher cpu.weight", |journal| {
         (journal.cpu_weights().last() > journal.cpu_weights().next()).then_some(())
@@ -37,40 +37,40 @@ pub fn guaranteed(stage: &Stage) -> Result<()> {
     Ok(())
 }
 
-pub fn only_recommended(stage: &Stage) -> Result<()> {
-    let [pod] = stage.deploy(TIGHT)?;
-    govern_once_calm(
-        stage,
+pub fn only_recommended(env: &TestEnv) -> Result<()> {
+    let [pod] = env.deploy(TIGHT)?;
+    apply_policy_once_calm(
+        env,
         &Policy::new("Recommend").growing_on("throttling").sizing_in_seconds(),
     )?;
-    overload(stage, &pod)?;
-    stage.say(pod.event("WouldRaise", "cpu")?);
-    stage.state_becomes("Recommending")?;
+    overload(env, &pod)?;
+    env.log(pod.event("WouldRaise", "cpu")?);
+    env.state_becomes("Recommending")?;
     pod.ensure_untouched()
 }
 
 /// Starting a container is a real peak, which a recommended limit would cover, and under a small
 /// quota it is real throttling. So the policy waits until that has been averaged away.
 /// The pause after the policy keeps an answer to that from being timed as an answer to the load.
-pub(super) fn govern_once_calm(stage: &Stage, policy: &Policy) -> Result<()> {
+pub(super) fn apply_policy_once_calm(env: &TestEnv, policy: &Policy) -> Result<()> {
     thread::sleep(Duration::from_secs(20));
-    stage.govern(policy)?;
+    env.apply_policy(policy)?;
     thread::sleep(Duration::from_secs(4));
     Ok(())
 }
 
-pub(super) fn overload(stage: &Stage, pod: &Pod) -> Result<()> {
+pub(super) fn overload(env: &TestEnv, pod: &Pod) -> Result<()> {
     pod.sees("its limit", |journal| journal.cpu_limits().next())?;
-    pod.order("burn/300m")?;
-    stage.say("its load rises to 300m");
+    pod.post("burn/300m")?;
+    env.log("its load rises to 300m");
     Ok(())
 }
 
-pub(super) fn is_raised(stage: &Stage, pod: &Pod) -> Result<()> {
-    stage.say(pod.cpu_limit_reaches(TIGHT.cpu_limit + Millicores(1))?);
-    stage.say(pod.event("Raised", "cpu")?);
-    stage.say(pod.event("ResizeConfirmed", "cpu")?);
+pub(super) fn is_raised(env: &TestEnv, pod: &Pod) -> Result<()> {
+    env.log(pod.cpu_limit_reaches(TIGHT.cpu_limit + Millicores(1))?);
+    env.log(pod.event("Raised", "cpu")?);
+    env.log(pod.event("ResizeConfirmed", "cpu")?);
     pod.ensure_never_restarted()?;
-    stage.say("it was never restarted");
+    env.log("it was never restarted");
     Ok(())
 }

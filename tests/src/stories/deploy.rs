@@ -2,17 +2,17 @@
 
 use anyhow::{Context, Result, ensure};
 use headroom_model::Millicores;
+use headroom_testkit::wait;
 use serde_json::{Value, json};
 
-use super::cpu::govern_once_calm;
+use super::cpu::apply_policy_once_calm;
 use crate::{
+    env::TestEnv,
     install,
     journal::{Journal, PORT},
     kubectl::text,
     pod::Pod,
     policy::Policy,
-    stage::Stage,
-    wait,
     workload::{APP, Workload},
 };
 
@@ -29,34 +29,34 @@ struct Share {
     weight: u64,
 }
 
-pub fn redeployed_and_restored(stage: &Stage) -> Result<()> {
-    install::be_patient_with_the_webhook(&stage.kubectl)?;
-    let old: [Pod; REPLICAS] = stage.deploy(ORIGINAL)?;
+pub fn redeployed_and_restored(env: &TestEnv) -> Result<()> {
+    install::be_patient_with_the_webhook(&env.kubectl)?;
+    let old: [Pod; REPLICAS] = env.deploy(ORIGINAL)?;
     let original = Share::of(&old[0])?;
-    govern_once_calm(stage, &policy("Auto"))?;
+    apply_policy_once_calm(env, &policy("Auto"))?;
     for pod in &old {
         pod.cpu_limit_falls_below(original.limit)?;
     }
-    stage.status_shows("that the change has passed", |status| {
+    env.status_shows("that the change has passed", |status| {
         status["pods"]["resized"] == REPLICAS && status["change"].is_null()
     })?;
     let (learnt, request) = (Share::of(&old[0])?, old[0].cpu_request()?);
-    stage.say(format_args!("the pods went from {original:?} to {learnt:?}"));
+    env.log(format!("the pods went from {original:?} to {learnt:?}"));
 
-    let new = redeploy(stage, &old)?;
+    let new = redeploy(env, &old)?;
     for pod in &new {
-        is_created_boosted(stage, pod, learnt, request)?;
+        is_created_boosted(env, pod, learnt, request)?;
     }
     for pod in &new {
-        pod.order("ready")?;
+        pod.post("ready")?;
         learnt.comes_to(pod)?;
-        stage.say(pod.event("BoostEnded", "cpu")?);
+        env.log(pod.event("BoostEnded", "cpu")?);
     }
 
-    stage.govern(&policy("Restore"))?;
+    env.apply_policy(&policy("Restore"))?;
     for pod in &new {
         original.comes_to(pod)?;
-        stage.say(pod.event("Restored", "cpu")?);
+        env.log(pod.event("Restored", "cpu")?);
         pod.ensure_never_restarted()?;
     }
     Ok(())
@@ -65,14 +65,14 @@ pub fn redeployed_and_restored(stage: &Stage) -> Result<()> {
 fn policy(mode: &str) -> Policy {
     Policy::new(mode)
         .sizing_in_seconds()
-        .with_least_cpu(LEAST)
+        .with("cpu.minAllowed", LEAST)
         .tolerating_throttling(100)
         .observing("5s")
         .boosting(BOOST)
 }
 
 /// The new version is not Ready until it is told to be.
-fn redeploy(stage: &Stage, old: &[Pod]) -> Result<Vec<Pod>> {
+fn redeploy(env: &TestEnv, old: &[Pod]) -> Result<Vec<Pod>> {
     let probe = json!({
         "httpGet": {"path": "/ready", "port": PORT},
         "periodSeconds": 2,
@@ -82,18 +82,18 @@ fn redeploy(stage: &Stage, old: &[Pod]) -> Result<Vec<Pod>> {
         "strategy": {"rollingUpdate": {"maxSurge": REPLICAS}},
         "template": {"spec": {"containers": [{"name": APP, "readinessProbe": probe}]}},
     }});
-    stage.kubectl.run(&["patch", "deployment", APP, &format!("--patch={patch}")])?;
+    env.kubectl.run(&["patch", "deployment", APP, &format!("--patch={patch}")])?;
     wait::until("the new version's pods", || {
-        let mut pods = stage.running_pods()?;
+        let mut pods = env.running_pods()?;
         pods.retain(|pod| old.iter().all(|old| old.name != pod.name));
         ensure!(pods.len() == REPLICAS, "not all are running");
         Ok(pods)
     })
 }
 
-fn is_created_boosted(stage: &Stage, pod: &Pod, learnt: Share, request: Millicores) -> Result<()> {
+fn is_created_boosted(env: &TestEnv, pod: &Pod, learnt: Share, request: Millicores) -> Result<()> {
     let share = Share::of(pod)?;
-    stage.say(format_args!("{pod} starts with {share:?}"));
+    env.log(format!("{pod} starts with {share:?}"));
     pod.ensure_untouched()?;
     let boosted = share.limit.0 == learnt.limit.0 * BOOST && share.weight > learnt.weight;
     ensure!(boosted, "that is not {BOOST} times {learnt:?}");

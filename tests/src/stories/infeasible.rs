@@ -1,25 +1,26 @@
 //! Kubelets that refuse one resource's resizes. The guard must go on all the same.
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 use headroom_model::{Bytes, Millicores};
+use headroom_testkit::wait;
 use serde_json::{Value, json};
 
-use crate::{node, pod::Pod, policy::Policy, stage::Stage, wait, workload::Workload};
+use crate::{env::TestEnv, node, pod::Pod, policy::Policy, workload::Workload};
 
 const CONFIG: &str = "/lab/kubelet.json";
 
-pub fn refused_for_swap(stage: &Stage) -> Result<()> {
+pub fn refused_for_swap(env: &TestEnv) -> Result<()> {
     with_kubelet(&json!({"memorySwap": {"swapBehavior": "LimitedSwap"}}), || {
-        let [pod] = stage.deploy(Workload { cpu_request: Millicores(400), ..Workload::ROOMY })?;
+        let [pod] = env.deploy(Workload { cpu_request: Millicores(400), ..Workload::ROOMY })?;
         let policy = Policy::new("Auto").in_minutes().growing_on("oomKill");
-        stage.govern(&policy.cutting_memory_requests())?;
-        stage.say(pod.event("ResizeWithdrawn", "Infeasible")?);
-        stage.say(pod.event("ResizeConfirmed", "cpu")?);
-        is_guarded(stage, &pod)
+        env.apply_policy(&policy.with("memory.allowDecrease", true))?;
+        env.log(pod.event("ResizeWithdrawn", "Infeasible")?);
+        env.log(pod.event("ResizeConfirmed", "cpu")?);
+        is_guarded(env, &pod)
     })
 }
 
-pub fn refused_for_exclusive_cores(stage: &Stage) -> Result<()> {
+pub fn refused_for_exclusive_cores(env: &TestEnv) -> Result<()> {
     with_kubelet(&json!({"cpuManagerPolicy": "static", "kubeReserved": {"cpu": "100m"}}), || {
         let (cpu, memory) = (Millicores(500), Bytes::mib(64));
         let exact = Workload {
@@ -28,31 +29,29 @@ pub fn refused_for_exclusive_cores(stage: &Stage) -> Result<()> {
             memory_request: memory,
             ..Workload::SMALL
         };
-        let [pod] = stage.deploy(exact)?;
-        let policy = Policy::new("Auto").sizing_in_seconds().with_most_cpu(Millicores(300));
-        stage.govern(&policy.growing_on("oomKill"))?;
-        stage.say(pod.event("ResizeWithdrawn", "Infeasible")?);
-        is_guarded(stage, &pod)
+        let [pod] = env.deploy(exact)?;
+        let policy =
+            Policy::new("Auto").sizing_in_seconds().with("cpu.maxAllowed", Millicores(300));
+        env.apply_policy(&policy.growing_on("oomKill"))?;
+        env.log(pod.event("ResizeWithdrawn", "Infeasible")?);
+        is_guarded(env, &pod)
     })
 }
 
 /// Two kills, since the first raise must not be taken for a refused one.
-fn is_guarded(stage: &Stage, pod: &Pod) -> Result<()> {
+fn is_guarded(env: &TestEnv, pod: &Pod) -> Result<()> {
     for (taken, limit) in [(80, 128), (150, 192)] {
         // A kill before the last raise has reached the pod's cgroup brings no other, so it asks again.
         wait::until(&format!("a memory limit of {limit}Mi"), || {
-            if pod.journal()?.memory_limits().any(|(_, it)| it >= Bytes::mib(limit)) {
+            if pod.journal()?.memory_limits().any(|(_, max)| max >= Bytes::mib(limit)) {
                 return Ok(());
             }
-            pod.order(&format!("grow/{taken}Mi/1/0"))?;
+            pod.post(&format!("grow/{taken}Mi/1/0"))?;
             bail!("it has asked for {taken}Mi")
         })?;
-        stage.say(pod.event("Raised", &format!("/{limit}Mi"))?);
+        env.log(pod.event("Raised", &format!("/{limit}Mi"))?);
     }
-    wait::until("its status to show both kills", || {
-        ensure!(pod.restarts()? >= 2, "it shows fewer");
-        Ok(())
-    })
+    wait::until_true("its status to show both kills", || Ok(pod.restarts()? >= 2))
 }
 
 fn with_kubelet(settings: &Value, story: impl FnOnce() -> Result<()>) -> Result<()> {

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use serde_json::json;
 
-use crate::{install::NAMESPACE, node, stage::Stage, workload::Workload};
+use crate::{env::TestEnv, install::NAMESPACE, node, workload::Workload};
 
 /// Goes through every process that is another user's, and names what it could do.
 const PROBE: &str = r#"
@@ -18,9 +18,9 @@ const PROBE: &str = r#"
 const TOKEN: &str = "var/run/secrets/kubernetes.io/serviceaccount/token";
 
 /// The agent's image has no shell, so a pod with the agent's very spec and another image stands in.
-pub fn agent_is_powerless(stage: &Stage) -> Result<()> {
-    let [_neighbour] = stage.deploy(Workload::SMALL)?;
-    let kubectl = stage.kubectl.within(NAMESPACE);
+pub fn agent_is_powerless(env: &TestEnv) -> Result<()> {
+    let [_neighbour] = env.deploy(Workload::SMALL)?;
+    let kubectl = env.kubectl.within(NAMESPACE);
     let mut spec = kubectl.get(&["daemonset/headroom-agent"])?["spec"]["template"]["spec"].take();
     let user = spec["securityContext"]["runAsUser"].to_string();
     let container = &mut spec["containers"][0];
@@ -39,7 +39,7 @@ pub fn agent_is_powerless(stage: &Stage) -> Result<()> {
         "test -s /proc/$(pgrep --oldest --full ^/headroom-controller)/root/{TOKEN}"
     ))?;
 
-    let name = stage.kubectl.namespace();
+    let name = env.kubectl.namespace();
     kubectl.apply(
         &json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec}),
     )?;
@@ -48,6 +48,6 @@ pub fn agent_is_powerless(stage: &Stage) -> Result<()> {
     kubectl.run(&["delete", "pod", name])?;
     let log = log?;
     ensure!(!log.is_empty() && log.lines().all(|line| line == "saw the controller"), "it {log}");
-    stage.say("it can read command lines, and can neither signal a process nor read its secrets");
+    env.log("it can read command lines, and can neither signal a process nor read its secrets");
     Ok(())
 }

@@ -4,15 +4,15 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use headroom_model::Bytes;
+use headroom_testkit::wait;
 use serde_json::json;
 
 use crate::{
+    env::TestEnv,
     journal::Fact,
     node,
     pod::Pod,
     policy::Policy,
-    stage::Stage,
-    wait,
     workload::{APP, Workload},
 };
 
@@ -21,22 +21,19 @@ const LIMIT: Bytes = Workload::SMALL.memory_limit;
 const TOO_MUCH: Bytes = Bytes::mib(66);
 const STAYS_UP: Duration = Duration::from_secs(10);
 
-pub fn oom_loop(stage: &Stage) -> Result<()> {
-    let [pod] = stage.deploy(Workload { holds: TOO_MUCH, ..Workload::SMALL })?;
-    wait::until("a restart", || {
-        ensure!(pod.restarts()? > 0, "there has been none");
-        Ok(())
-    })?;
-    stage.say("it is killed each time it starts");
-    stage.govern(&Policy::new("Auto").growing_on("oomKill"))?;
-    stage.say(pod.event("Raised", "memory")?);
-    stage.say(pod.event("ResizeConfirmed", "memory")?);
-    stays_up(stage, &pod)
+pub fn oom_loop(env: &TestEnv) -> Result<()> {
+    let [pod] = env.deploy(Workload { holds: TOO_MUCH, ..Workload::SMALL })?;
+    wait::until_true("a restart", || Ok(pod.restarts()? > 0))?;
+    env.log("it is killed each time it starts");
+    env.apply_policy(&Policy::new("Auto").growing_on("oomKill"))?;
+    env.log(pod.event("Raised", "memory")?);
+    env.log(pod.event("ResizeConfirmed", "memory")?);
+    stays_up(env, &pod)
 }
 
 /// The kubelet then leaves the pod's cgroup at the old limit, until Headroom nudges it.
-pub fn raised_while_down(stage: &Stage) -> Result<()> {
-    let [pod] = stage.deploy(Workload { holds: TOO_MUCH, ..Workload::SMALL })?;
+pub fn raised_while_down(env: &TestEnv) -> Result<()> {
+    let [pod] = env.deploy(Workload { holds: TOO_MUCH, ..Workload::SMALL })?;
     wait::until("a back-off", || {
         let now = pod.container_status()?["state"].take();
         ensure!(now["waiting"]["reason"] == "CrashLoopBackOff", "it is {now}");
@@ -44,14 +41,14 @@ pub fn raised_while_down(stage: &Stage) -> Result<()> {
     })?;
     let app = json!({"name": APP, "resources": {"limits": {"memory": LIMIT + LIMIT}}});
     let patch = json!({"spec": {"containers": [app]}}).to_string();
-    stage.kubectl.run(&["patch", "pod", &pod.name, "--subresource=resize", "--patch", &patch])?;
-    stage.govern(&Policy::new("Auto").growing_on("oomKill"))?;
-    stays_up(stage, &pod)
+    env.kubectl.run(&["patch", "pod", &pod.name, "--subresource=resize", "--patch", &patch])?;
+    env.apply_policy(&Policy::new("Auto").growing_on("oomKill"))?;
+    stays_up(env, &pod)
 }
 
-fn stays_up(stage: &Stage, pod: &Pod) -> Result<()> {
+fn stays_up(env: &TestEnv, pod: &Pod) -> Result<()> {
     let limit = memory_limit_rises(pod)?;
-    stage.say(format_args!("memory.max is {limit}, and it holds its {TOO_MUCH}"));
+    env.log(format!("memory.max is {limit}, and it holds its {TOO_MUCH}"));
     let container = || Ok::<_, anyhow::Error>(pod.container_status()?["containerID"].take());
     let survivor = wait::until("its status to say that it runs", || {
         ensure!(pod.container_status()?["ready"] == true, "it does not");
@@ -59,24 +56,24 @@ fn stays_up(stage: &Stage, pod: &Pod) -> Result<()> {
     })?;
     std::thread::sleep(STAYS_UP);
     ensure!(container()? == survivor && pod.journal().is_ok(), "it was killed again");
-    stage.say(format_args!("{STAYS_UP:?} later it is still up"));
+    env.log(format!("{STAYS_UP:?} later it is still up"));
     Ok(())
 }
 
 /// Kubernetes shows nothing of this kill: no restart, and no `OOMKilled`.
-pub fn worker_killed(stage: &Stage) -> Result<()> {
-    let [pod] = stage.deploy(Workload { holds: Bytes(0), ..Workload::SMALL })?;
-    stage.govern(&Policy::new("Auto").growing_on("oomKill"))?;
+pub fn worker_killed(env: &TestEnv) -> Result<()> {
+    let [pod] = env.deploy(Workload { holds: Bytes(0), ..Workload::SMALL })?;
+    env.apply_policy(&Policy::new("Auto").growing_on("oomKill"))?;
 
     // What the kubelet's singleProcessOOMKill does, for this container alone.
     node::shell(&format!("echo 0 >{}/memory.oom.group", pod.cgroup()?))?;
 
-    pod.order(&format!("worker/{TOO_MUCH}"))?;
+    pod.post(&format!("worker/{TOO_MUCH}"))?;
     pod.sees("its worker killed", |journal| journal.latest(|fact| fact == Fact::WorkerKilled))?;
-    stage.say(format_args!("memory.max is {}", memory_limit_rises(&pod)?));
-    stage.say(pod.event("Raised", "memory")?);
+    env.log(format!("memory.max is {}", memory_limit_rises(&pod)?));
+    env.log(pod.event("Raised", "memory")?);
 
-    pod.order(&format!("worker/{TOO_MUCH}"))?;
+    pod.post(&format!("worker/{TOO_MUCH}"))?;
     pod.sees("a worker get its memory", |journal| {
         journal.latest(|fact| fact == Fact::WorkerHolding(TOO_MUCH))
     })?;

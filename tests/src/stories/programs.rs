@@ -2,9 +2,10 @@
 
 use anyhow::{Context, Result, ensure};
 use headroom_model::{Bytes, Size};
+use headroom_testkit::{Report, wait};
 
 use crate::{
-    bench::Report,
+    env::TestEnv,
     kubectl::text,
     node,
     policy::Policy,
@@ -12,18 +13,16 @@ use crate::{
         Load, Program, Running, size,
         trials::{self, Lru},
     },
-    stage::Stage,
-    wait,
 };
 
 /// Each lookup of a missing file leaves slab behind, which the kernel can reclaim.
-pub fn nginx_with_misses(stage: &Stage) -> Result<()> {
+pub fn nginx_with_misses(env: &TestEnv) -> Result<()> {
     let program = Program::NGINX.with("20 1", Load::FilesAndMisses { files: 20 }, 600);
     // Its one worker can use a core at most, so this request is too generous on any host.
     let mut original = size([1400, 0], [8, 0]);
     (original.cpu.limit, original.memory.limit) = (None, None);
     let policy = Policy::new("Auto").in_minutes();
-    let mut nginx = Running::start(stage, "nginx", program, original, Some(&policy))?;
+    let mut nginx = Running::start(env, "nginx", program, original, Some(&policy))?;
     let advice = nginx.load_until("its cache to outgrow its memory request", |nginx| {
         let advice = nginx.status()?["recommendations"][0].take();
         let cache: Bytes = text(&advice["memoryUse"]["otherCache"]).parse()?;
@@ -32,42 +31,39 @@ pub fn nginx_with_misses(stage: &Stage) -> Result<()> {
         Ok(advice)
     })?;
     let [unreclaimable, cache] =
-        ["unreclaimable", "otherCache"].map(|it| text(&advice["memoryUse"][it]));
-    stage.say(format_args!(
+        ["unreclaimable", "otherCache"].map(|kind| text(&advice["memoryUse"][kind]));
+    env.log(format!(
         "it has served {} requests, and holds {unreclaimable} that is unreclaimable and {cache} of cache",
         nginx.served
     ));
     let recommended: Bytes = text(&advice["recommended"]["requests"]["memory"]).parse()?;
     ensure!(Some(recommended) <= original.memory.request, "{recommended} is recommended");
     ensure!(nginx.size.memory == original.memory, "it has {}", nginx.size);
-    stage.say(format_args!(
-        "its CPU follows its load, and the cache has raised nothing: {}",
-        nginx.size
-    ));
+    env.log(format!("its CPU follows its load, and the cache has raised nothing: {}", nginx.size));
     nginx.pod.ensure_never_restarted()
 }
 
-pub fn sized_from_both_sides(stage: &Stage, program: Program) -> Result<()> {
-    let [findings, timings] = trials::from_both_sides(stage, program)?;
+pub fn sized_from_both_sides(env: &TestEnv, program: Program) -> Result<()> {
+    let [findings, timings] = trials::from_both_sides(env, program)?;
     print!("{timings}");
     all_met(&findings)
 }
 
-pub fn streaming_under_the_classic_lru(stage: &Stage) -> Result<()> {
-    trials::streaming(stage, Lru::Classic)?.iter().try_for_each(all_met)
+pub fn streaming_under_the_classic_lru(env: &TestEnv) -> Result<()> {
+    trials::streaming(env, Lru::Classic)?.iter().try_for_each(all_met)
 }
 
-pub fn streaming_under_mglru(stage: &Stage) -> Result<()> {
-    let [against_the_user, _] = trials::streaming(stage, Lru::MultiGenerational)?;
+pub fn streaming_under_mglru(env: &TestEnv) -> Result<()> {
+    let [against_the_user, _] = trials::streaming(env, Lru::MultiGenerational)?;
     all_met(&against_the_user)
 }
 
-pub fn hot_data(stage: &Stage) -> Result<()> {
-    all_met(&trials::hot_data(stage)?)
+pub fn hot_data(env: &TestEnv) -> Result<()> {
+    all_met(&trials::hot_data(env)?)
 }
 
-pub fn spike(stage: &Stage) -> Result<()> {
-    all_met(&trials::spike(stage)?)
+pub fn spike(env: &TestEnv) -> Result<()> {
+    all_met(&trials::spike(env)?)
 }
 
 fn all_met(report: &Report) -> Result<()> {
@@ -77,14 +73,14 @@ fn all_met(report: &Report) -> Result<()> {
 }
 
 /// It stands for a runtime that Headroom does not know, and that sizes its heap from its limit.
-pub fn failed_start(stage: &Stage) -> Result<()> {
+pub fn failed_start(env: &TestEnv) -> Result<()> {
     let program = Program::NGINX.running(
         "[ $(cat /sys/fs/cgroup/memory.max) -ge $((160 << 20)) ] && [ ! -e /data/broken ] || exit 1
         exec httpd -f -p 8080",
     );
     let original = size([100, 1000], [64, 256]);
     let policy = Policy::new("Auto").in_minutes().cutting_limits();
-    let mut app = Running::start(stage, "app", program, original, Some(&policy))?;
+    let mut app = Running::start(env, "app", program, original, Some(&policy))?;
     app.load_until("a cut of its limit to pass", |app| {
         let accepted = app.status()?["record"]["accepted"].take();
         ensure!(app.size.memory.limit < Some(Bytes::mib(100)), "it has {}", app.size);
@@ -96,7 +92,7 @@ pub fn failed_start(stage: &Stage) -> Result<()> {
         node::shell(&format!("pid={pid}; {first} kill -KILL $pid"))
     };
     kill(&app, "")?;
-    stage.say(app.pod.event("Reverted", "could not come up")?);
+    env.log(app.pod.event("Reverted", "could not come up")?);
     let is_back = |size: Size| !size.is_below(original);
     app.load_until("it to be up with the user's size", |app| {
         ensure!(is_back(app.size) && app.pod.container_status()?["ready"] == true, "it is not");

@@ -1,7 +1,7 @@
 //! What the controller's token can write with every right granted, tried by impersonation.
 
 use anyhow::{Result, ensure};
-use headroom_tests::{process::Run, wait};
+use headroom_testkit::{Run, wait};
 
 use super::{CONTROLLER, NAMESPACE, kubectl};
 
@@ -119,7 +119,7 @@ fn autoscalers_and_templates() -> Result<()> {
     denied(|| patch("hpa/willing", "{spec: {maxReplicas: 1000}}"))?;
     denied(|| patch("hpa.v1.autoscaling/willing", "{spec: {maxReplicas: 1000}}"))?;
 
-    let edit = |it: &str| patch("deployment/app", &format!("{{spec: {{template: {it}}}}}"));
+    let edit = |pod: &str| patch("deployment/app", &format!("{{spec: {{template: {pod}}}}}"));
     let sized = "{metadata: {annotations: {headroom.dev/original: '{}'}},
         spec: {containers: [{name: app, resources: {requests: {cpu: 1}}}]}}";
     allowed(|| edit(sized))?;

@@ -8,7 +8,8 @@ mod confinement;
 use std::{env, fs, path::Path, process::Command};
 
 use anyhow::{Result, ensure};
-use headroom_tests::{node::XTASK_VARIABLE, process::Run, wait};
+use headroom_testkit::{Run, cluster::schemaless_crd, wait};
+use headroom_tests::node::XTASK_VARIABLE;
 use serde_json::{Value, json};
 
 const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../chart");
@@ -176,20 +177,8 @@ fn only_recommending_takes_away_every_way_to_change_a_pod(chart: &Path) -> Resul
 }
 
 fn every_option_is_accepted(chart: &Path) -> Result<()> {
-    let schema = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
-    let version = json!({
-        "name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": schema},
-    });
-    let stand_ins = FOREIGN_KINDS.map(|(group, kind, plural, scope)| {
-        let names = json!({"kind": kind, "plural": plural});
-        let crd = json!({
-            "apiVersion": "apiextensions.k8s.io/v1",
-            "kind": "CustomResourceDefinition",
-            "metadata": {"name": format!("{plural}.{group}")},
-            "spec": {"group": group, "scope": scope, "names": names, "versions": [version]},
-        });
-        crd.to_string()
-    });
+    let stand_ins = FOREIGN_KINDS
+        .map(|(group, kind, plural, scope)| schemaless_crd(group, kind, plural, scope).to_string());
     for verb in ["apply", "wait --for=condition=Established"] {
         kubectl(&format!("{verb} --filename=-")).feed(stand_ins.concat().as_bytes())?;
     }

@@ -9,7 +9,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use headroom_tests::process::Run;
+use headroom_testkit::Run;
 use rustls::{
     ServerConfig, ServerConnection, StreamOwned,
     crypto::ring,
@@ -54,12 +54,12 @@ impl Lab {
         for socket in listener.incoming() {
             let client = StreamOwned::new(ServerConnection::new(tls.clone())?, socket?);
             let lab = self.clone();
-            thread::spawn(move || lab.converse(client).inspect_err(|error| eprintln!("{error:#}")));
+            thread::spawn(move || lab.respond(client).inspect_err(|error| eprintln!("{error:#}")));
         }
         Ok(())
     }
 
-    fn converse(&self, mut client: StreamOwned<ServerConnection, TcpStream>) -> Result<()> {
+    fn respond(&self, mut client: StreamOwned<ServerConnection, TcpStream>) -> Result<()> {
         let lines = BufReader::new(&mut client).lines().map_while(Result::ok);
         let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
         let target = head.first().and_then(|line| line.split(' ').nth(1)).context("no request")?;

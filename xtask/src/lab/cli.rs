@@ -3,7 +3,7 @@
 use std::{ffi::OsString, io, os::unix::process::CommandExt, path::PathBuf, process::ExitCode};
 
 use anyhow::{Result, ensure};
-use headroom_tests::process::Run;
+use headroom_testkit::Run;
 
 use super::{Lab, Options, Parts};
 

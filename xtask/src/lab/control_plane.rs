@@ -3,7 +3,6 @@
 use std::fs;
 
 use anyhow::Result;
-use headroom_tests::process::Run;
 
 use super::{
     Lab,
@@ -18,10 +17,8 @@ impl Lab {
         fs::write(self.kubeconfig(), authority.kubeconfig("admin", "system:masters")?)?;
         fs::create_dir(self.programs())?;
         self.add_program(&tools::kubernetes("kubectl", version)?, "kubectl")?;
-        let (mut etcd, mut api_server) = (
-            self.command(tools::etcd()?),
-            self.command(tools::kubernetes("kube-apiserver", version)?),
-        );
+        let mut etcd = self.command(tools::named("etcd")?);
+        let mut api_server = self.command(tools::kubernetes("kube-apiserver", version)?);
 
         progress(format_args!("starting the Kubernetes {version} control plane"));
         self.start("etcd", etcd.args(["--data-dir=etcd", "--unsafe-no-fsync"]))?;
@@ -33,7 +30,7 @@ impl Lab {
                 .args(API_SERVER),
         )?;
         self.wait_for("kube-apiserver", "the API server", || {
-            self.command("kubectl").args(["get", "--raw=/readyz"]).read().map(drop)
+            self.kubectl().run(&["get", "--raw=/readyz"]).map(drop)
         })
     }
 
@@ -45,7 +42,7 @@ impl Lab {
             component("kube-controller-manager")?.args(API_CLIENT).args(CONTROLLER_MANAGER),
         )?;
         self.wait_for("kube-controller-manager", "the default service account", || {
-            self.command("kubectl").args(["get", "serviceaccount", "default"]).read().map(drop)
+            self.kubectl().run(&["get", "serviceaccount", "default"]).map(drop)
         })
     }
 }

@@ -7,16 +7,13 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, ensure};
-use headroom_tests::wait;
+use headroom_testkit::{process, wait};
 use nix::{
     sys::signal::{Signal, kill},
     unistd::Pid,
 };
 
 use super::Lab;
-
-/// Enough for a kernel's oops and the panic that follows it.
-const LOG_LINES: usize = 100;
 
 pub(super) struct Daemon {
     pub name: String,
@@ -85,7 +82,7 @@ impl Lab {
     }
 
     /// What each daemon that has died said last.
-    pub(super) fn last_words(&self) -> Result<String> {
+    pub(super) fn crash_logs(&self) -> Result<String> {
         let words = |daemon: &String| format!("{daemon} has ended\n{}", self.log_tail(daemon));
         Ok(self.ended()?.iter().map(words).collect())
     }
@@ -96,11 +93,8 @@ impl Lab {
     }
 
     fn log_tail(&self, daemon: &str) -> String {
-        let log = fs::read(self.directory.join(format!("{daemon}.log"))).unwrap_or_default();
-        let log = String::from_utf8_lossy(&log);
-        let lines: Vec<_> = log.lines().collect();
-        let tail = &lines[lines.len().saturating_sub(LOG_LINES)..];
-        format!("--- the end of {daemon}.log\n{}\n", tail.join("\n"))
+        let log = format!("{daemon}.log");
+        process::log_tail(&log, &self.directory.join(&log))
     }
 }
 
@@ -125,6 +119,6 @@ mod tests {
 
         assert_eq!(error.to_string(), "node ended during the wait for a leader");
         let expected = format!("node has ended\n--- the end of node.log\n{console}");
-        assert_eq!(lab.last_words().unwrap(), expected);
+        assert_eq!(lab.crash_logs().unwrap(), expected);
     }
 }

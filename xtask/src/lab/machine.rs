@@ -3,7 +3,7 @@
 use std::{path::Path, process::Command};
 
 use anyhow::Result;
-use headroom_tests::process::Run;
+use headroom_testkit::Run;
 
 use super::{Lab, disk::System, network::TAP};
 use crate::progress;

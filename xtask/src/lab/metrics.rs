@@ -4,7 +4,7 @@
 use std::{collections::HashMap, thread, time::Duration};
 
 use anyhow::{Context, Result, ensure};
-use headroom_tests::process::Run;
+
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
@@ -25,8 +25,7 @@ impl Lab {
     /// `query` is that of the request, whose label selector a list of pods takes as it is.
     pub(super) fn pod_metrics(&self, namespace: &str, query: &str) -> Result<Value> {
         let path = format!("--raw=/api/v1/namespaces/{namespace}/pods?{query}");
-        let list: Value =
-            serde_json::from_str(&self.command("kubectl").args(["get", &path]).read()?)?;
+        let list: Value = serde_json::from_str(&self.kubectl().run(&["get", &path])?)?;
         let pods = list["items"].as_array().context("that is not a list of pods")?;
         let ids: Vec<_> = pods.iter().flat_map(containers).filter_map(running_id).collect();
 

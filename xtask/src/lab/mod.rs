@@ -5,7 +5,7 @@ pub(crate) mod cli;
 mod control_plane;
 mod daemons;
 mod disk;
-mod lease;
+mod guard;
 mod machine;
 mod metrics;
 mod network;
@@ -17,16 +17,17 @@ use std::{
     env,
     ffi::OsStr,
     fs::{self, DirBuilder},
+    io,
     os::unix::fs::{DirBuilderExt, symlink},
     path::{Path, PathBuf},
     process::Command,
 };
 
 use anyhow::{Result, ensure};
-use headroom_tests::kubectl::Kubectl;
+use headroom_tests::{install, kubectl::Kubectl, node::XTASK_VARIABLE};
 use nix::unistd::geteuid;
 
-pub(crate) use self::{disk::DEBIAN, lease::Lease};
+pub(crate) use self::{disk::DEBIAN, guard::LabGuard};
 use self::{network::Network, pki::Authority};
 use crate::{cache, progress, tools};
 
@@ -86,8 +87,8 @@ impl Lab {
         Ok(lab)
     }
 
-    /// Starts a fresh cluster, which lasts until the lease ends.
-    pub(crate) fn up(&self, parts: Parts, options: &Options) -> Result<Lease> {
+    /// Starts a fresh cluster, which lasts until the guard is dropped.
+    pub(crate) fn up(&self, parts: Parts, options: &Options) -> Result<LabGuard> {
         let name = &self.name;
         ensure!(
             !self.network.exists(),
@@ -95,7 +96,7 @@ impl Lab {
         );
         tools::require_system(&[("ip", "iproute2")])?;
         self.down()?;
-        let lease = Lease::new(self.clone())?;
+        let guard = LabGuard::new(self.clone())?;
         DirBuilder::new().mode(0o700).create(&self.directory)?;
         self.network.create()?;
 
@@ -112,13 +113,13 @@ impl Lab {
             self.wait_for_node()?;
         }
         progress(format_args!("lab {name} is up"));
-        Ok(lease)
+        Ok(guard)
     }
 
     pub(crate) fn down(&self) -> Result<()> {
         if self.network.exists() {
             // Their logs are about to go.
-            eprint!("{}", self.last_words()?);
+            eprint!("{}", self.crash_logs()?);
             self.stop_daemons()?;
             self.network.delete()?;
         }
@@ -137,6 +138,7 @@ impl Lab {
         command.env("PATH", path).env("KUBECONFIG", self.kubeconfig());
         command.env("KUBECACHEDIR", self.directory.join("kubectl-cache"));
         command.env(cli::NAME_VARIABLE, &self.name);
+        command.envs(env::current_exe().map(|xtask| (XTASK_VARIABLE, xtask)));
         command
     }
 
@@ -153,6 +155,14 @@ impl Lab {
     pub(crate) fn kubectl(&self) -> Kubectl {
         let lab = self.clone();
         Kubectl::new(move || lab.command("kubectl"))
+    }
+
+    /// Prints the logs of Headroom and of the kubelet.
+    pub(crate) fn show_logs(&self) {
+        eprintln!("{}\n--- kubelet", install::diagnosis(&self.kubectl()));
+        if let Err(error) = self.shell("tail -n 40 /var/log/kubelet.log", &[], &mut io::stderr()) {
+            eprintln!("{error:#}");
+        }
     }
 
     fn kubeconfig(&self) -> PathBuf {

@@ -12,7 +12,7 @@ use std::{
 };
 
 use anyhow::{Result, anyhow};
-use headroom_tests::process::Run;
+use headroom_testkit::Run;
 use nix::{
     sched::{CloneFlags, setns},
     unistd::Pid,

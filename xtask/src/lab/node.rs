@@ -3,7 +3,7 @@
 use std::{fs, path::PathBuf};
 
 use anyhow::{Result, ensure};
-use headroom_tests::process::Run;
+
 use serde_json::json;
 
 use super::{
@@ -33,7 +33,7 @@ impl Lab {
         })?;
         self.wait_for(machine::DAEMON, "the node to be ready", || {
             let ready = ["wait", "node/node-1", "--for=condition=Ready", "--timeout=5s"];
-            self.command("kubectl").args(ready).read().map(drop)
+            self.kubectl().run(&ready).map(drop)
         })
     }
 

@@ -80,7 +80,7 @@ fn relay(mut reply: impl Read, output: &mut impl Write) -> Result<u8> {
 mod tests {
     use std::process::Command;
 
-    use headroom_tests::process::Run;
+    use headroom_testkit::Run;
 
     use super::*;
 

@@ -10,7 +10,8 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use headroom_tests::{install::Registry, process::Run};
+use headroom_testkit::Run;
+use headroom_tests::install::Registry;
 
 use crate::{chart::Chart, tools};
 

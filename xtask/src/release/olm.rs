@@ -36,7 +36,7 @@ pub(super) fn write(chart: &Chart, bundle: &Path) -> Result<()> {
     }
     for mut object in objects.into_iter().chain([version]) {
         // OLM puts each object in the subscription's namespace.
-        object["metadata"].as_object_mut().and_then(|it| it.remove("namespace"));
+        object["metadata"].as_object_mut().and_then(|fields| fields.remove("namespace"));
         let (kind, name) = identity(&object);
         let file = format!("manifests/{name}.{}.yaml", kind.to_lowercase());
         fs::write(bundle.join(file), serde_saphyr::to_string(&object)?)?;

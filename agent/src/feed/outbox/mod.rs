@@ -5,13 +5,14 @@
 use std::{
     collections::VecDeque,
     pin::Pin,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::Arc,
     task::{Context, Poll, Waker},
     time::{Duration, Instant},
 };
 
 use headroom_model::{Event, Harm, PodUid, Report};
 use headroom_proto::{Dropped, FromAgent};
+use parking_lot::Mutex;
 use serde::Serialize;
 use tokio_stream::Stream;
 
@@ -53,7 +54,7 @@ struct Link {
     /// Until the next state is queued, updates would add nothing to it.
     needs_state: bool,
     announced: Dropped,
-    has_kill_counts: bool,
+    has_victims: bool,
     waker: Option<Waker>,
 }
 
@@ -65,7 +66,7 @@ struct Queues {
     /// Each with when it was acknowledged.
     kept_kills: VecDeque<(Instant, Queued<Event>)>,
     /// `None` while the counts are older than the latest kill.
-    kill_counts: Option<Vec<(PodUid, u64)>>,
+    victims: Option<Vec<(PodUid, u64)>>,
     /// These wait for everything else. A container's departure stays behind its last summary.
     summaries: VecDeque<Queued<Report>>,
     link: Option<Link>,
@@ -77,12 +78,8 @@ struct Queues {
 pub struct Outbox(Arc<Mutex<Queues>>);
 
 impl Outbox {
-    fn lock(&self) -> MutexGuard<'_, Queues> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub fn push_event(&self, event: Event, now: Instant) {
-        let mut queues = self.lock();
+        let mut queues = self.0.lock();
         if queues.events.len() >= MAX_EVENTS {
             // The next state makes up for a lost episode. Nothing makes up for a lost kill.
             let mut events = queues.events.iter();
@@ -91,7 +88,7 @@ impl Outbox {
             queues.dropped.events += 1;
             queues.ask_for_state();
         }
-        queues.kill_counts.take_if(|_| event.evidence.harm() == Harm::OomKill);
+        queues.victims.take_if(|_| event.evidence.harm() == Harm::OomKill);
         queues.last_sequence += 1;
         let sequence = queues.last_sequence;
         queues.events.push_back(Queued { sequence, at: now, item: event });
@@ -99,7 +96,7 @@ impl Outbox {
     }
 
     pub fn push_report(&self, report: Report, now: Instant) {
-        let mut queues = self.lock();
+        let mut queues = self.0.lock();
         let entry = Queued { sequence: queues.last_sequence, at: now, item: report };
         match entry.item {
             Report::Summary(_) | Report::ContainerGone { .. } => queues.push_summary(entry),
@@ -108,22 +105,22 @@ impl Outbox {
         queues.wake();
     }
 
-    pub(crate) fn set_kill_counts(&self, pods: &[(PodUid, u64)]) {
-        let mut queues = self.lock();
-        if queues.kill_counts.as_deref() != Some(pods) {
-            queues.kill_counts = Some(pods.to_vec());
-            queues.link.iter_mut().for_each(|link| link.has_kill_counts = false);
+    pub(crate) fn set_victims(&self, pods: &[(PodUid, u64)]) {
+        let mut queues = self.0.lock();
+        if queues.victims.as_deref() != Some(pods) {
+            queues.victims = Some(pods.to_vec());
+            queues.link.iter_mut().for_each(|link| link.has_victims = false);
             queues.wake();
         }
     }
 
     pub fn wants_state(&self) -> bool {
-        self.lock().link.as_ref().is_some_and(|link| link.needs_state && link.updates.is_empty())
+        self.0.lock().link.as_ref().is_some_and(|link| link.needs_state && link.updates.is_empty())
     }
 
     /// Starts the replay. The stream of any earlier attempt ends.
     pub(super) fn attach(&self) -> Outgoing {
-        let mut queues = self.lock();
+        let mut queues = self.0.lock();
         queues.wake();
         queues.last_link += 1;
         let id = queues.last_link;
@@ -133,7 +130,7 @@ impl Outbox {
 
     /// The controller has accepted the stream.
     pub(super) fn accepted(&self) {
-        let mut queues = self.lock();
+        let mut queues = self.0.lock();
         queues.status.connected = true;
         queues.status.connections += 1;
         queues.wake();
@@ -141,7 +138,7 @@ impl Outbox {
 
     /// Ends the attempt. Kills that were acknowledged only lately count as unacknowledged again.
     pub(super) fn detach(&self, error: String, now: Instant) {
-        let mut queues = self.lock();
+        let mut queues = self.0.lock();
         while let Some((acknowledged, kill)) = queues.kept_kills.pop_back() {
             if now.duration_since(acknowledged) < KILLS_KEPT_FOR {
                 queues.events.push_front(kill);
@@ -154,7 +151,7 @@ impl Outbox {
     }
 
     pub(super) fn acknowledge(&self, sequence: u64, now: Instant) {
-        let Queues { events, kept_kills, .. } = &mut *self.lock();
+        let Queues { events, kept_kills, .. } = &mut *self.0.lock();
         let done = events.drain(..events.partition_point(|queued| queued.sequence <= sequence));
         let kills = done.filter(|queued| queued.item.evidence.harm() == Harm::OomKill);
         kept_kills.extend(kills.map(|kill| (now, kill)));
@@ -162,11 +159,11 @@ impl Outbox {
     }
 
     pub(super) fn refused(&self) {
-        self.lock().status.refusals += 1;
+        self.0.lock().status.refusals += 1;
     }
 
     pub(crate) fn status(&self) -> FeedStatus {
-        let queues = self.lock();
+        let queues = self.0.lock();
         let updates = queues.link.as_ref().map_or(0, |link| link.updates.len());
         FeedStatus {
             unacknowledged_events: queues.events.len(),
@@ -236,9 +233,9 @@ impl Queues {
             link.announced = self.dropped;
             return Some(FromAgent::Dropped(self.dropped));
         }
-        if let Some(kill_counts) = self.kill_counts.as_ref().filter(|_| !link.has_kill_counts) {
-            link.has_kill_counts = true;
-            return Some(FromAgent::Victims(kill_counts.clone()));
+        if let Some(victims) = self.victims.as_ref().filter(|_| !link.has_victims) {
+            link.has_victims = true;
+            return Some(FromAgent::Victims(victims.clone()));
         }
         // Summaries are sent once, so they are not spent on a stream that may yet be refused.
         let summary = self.summaries.pop_front_if(|_| self.status.connected);
@@ -267,7 +264,7 @@ impl Stream for Outgoing {
     type Item = FromAgent;
 
     fn poll_next(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<FromAgent>> {
-        let mut queues = self.outbox.lock();
+        let mut queues = self.outbox.0.lock();
         let Some(link) = queues.link.as_mut().filter(|link| link.id == self.id) else {
             return Poll::Ready(None);
         };

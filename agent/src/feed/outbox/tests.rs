@@ -34,10 +34,10 @@ fn drain(outbox: &Outbox) -> Vec<String> {
         FromAgent::Report(Report::State(_)) => "state".into(),
         FromAgent::Report(Report::Summary(_)) => "summary".into(),
         FromAgent::Dropped(Dropped { events, reports }) => format!("dropped {events} {reports}"),
-        FromAgent::Victims(pods) => format!("kill_counts {}", pods[0].1),
+        FromAgent::Victims(pods) => format!("victims {}", pods[0].1),
         other => format!("{other:?}"),
     };
-    std::iter::from_fn(|| outbox.lock().next(Instant::now())).map(name).collect()
+    std::iter::from_fn(|| outbox.0.lock().next(Instant::now())).map(name).collect()
 }
 
 #[test]
@@ -97,12 +97,12 @@ fn only_kills_that_were_acknowledged_lately_are_told_again() {
 #[test]
 fn a_count_of_victims_never_follows_a_kill_that_it_lacks() {
     let outbox = Outbox::default();
-    outbox.set_kill_counts(&[("p".into(), 4)]);
+    outbox.set_victims(&[("p".into(), 4)]);
     push(&outbox, KILL);
     connect(&outbox);
     assert_eq!(drain(&outbox), ["1", "state"]);
-    for news in [&["kill_counts 5"][..], &[]] {
-        outbox.set_kill_counts(&[("p".into(), 5)]);
+    for news in [&["victims 5"][..], &[]] {
+        outbox.set_victims(&[("p".into(), 5)]);
         assert_eq!(drain(&outbox), news);
     }
 }

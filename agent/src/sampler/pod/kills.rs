@@ -46,7 +46,7 @@ impl Pod {
         self.has_kills = self.first_kill_due().is_some();
     }
 
-    pub(in crate::sampler) fn kill_counts(&self) -> Option<(PodUid, u64)> {
+    pub(in crate::sampler) fn victims(&self) -> Option<(PodUid, u64)> {
         let own = self.own.as_ref().filter(|own| own.kills.total() > 0)?;
         Some((own.episodes.subject.pod.clone()?, own.kills.total()))
     }

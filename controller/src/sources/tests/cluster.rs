@@ -3,55 +3,41 @@
 use headroom_api::{SourceProblem, SourceState};
 use headroom_model::{Allotment, Bytes, Millicores, Size};
 use headroom_sizing::facts::WorkloadId;
-use k8s_openapi::api::core::v1::{Namespace, Service};
+use headroom_testkit::{
+    cluster::{TestNamespace, apply, schemaless_crd},
+    wait::eventually,
+};
+use k8s_openapi::{
+    api::{
+        core::v1::{Namespace, Secret, Service},
+        rbac::v1::{Role, RoleBinding},
+    },
+    apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
+};
 use kube::{
-    Api, Client, Config, ResourceExt,
-    api::{ApiResource, DeleteParams, DynamicObject, GroupVersionKind, PostParams},
+    Api, Client, Config,
+    api::{ApiResource, DeleteParams, DynamicObject, PostParams},
 };
 use serde_json::{Value, json};
 
-use super::{api, assert_no_data, facts, faults::StandIn, first_read, next, typed, with_source};
+use super::{
+    api, assert_no_data, facts, faults::FakePrometheus, first_read, next, typed, with_source,
+};
 use crate::{
     client::clock::{Clock, wall_time},
     sources::{Sources, prometheus::discovery},
-    tests::eventually,
     watch::vertical_autoscalers,
 };
 
-/// A namespace of the test's own.
-struct Scratch {
-    client: Client,
-    id: WorkloadId,
+/// Creates a namespace, and names a workload in it.
+async fn scratch() -> (TestNamespace, WorkloadId) {
+    let namespace = TestNamespace::new("headroom-sources-test-", &[]).await;
+    let id = WorkloadId { namespace: namespace.name.as_str().into(), ..api() };
+    (namespace, id)
 }
 
-impl Scratch {
-    async fn new() -> Self {
-        let client = Client::try_default().await.expect("KUBECONFIG must name a cluster");
-        let namespace = json!({"metadata": {"generateName": "headroom-sources-test-"}});
-        let namespaces = Api::<Namespace>::all(client.clone());
-        let namespace = namespaces.create(&PostParams::default(), &typed(namespace)).await.unwrap();
-        Self { client, id: WorkloadId { namespace: namespace.name_any().into(), ..api() } }
-    }
-
-    async fn create(&self, object: Value) -> kube::Result<DynamicObject> {
-        let object: DynamicObject = typed(object);
-        let kind = GroupVersionKind::try_from(object.types.as_ref().unwrap()).unwrap();
-        let (client, resource) = (self.client.clone(), ApiResource::from_gvk(&kind));
-        let api = match &*kind.kind {
-            "CustomResourceDefinition" => Api::all_with(client, &resource),
-            _ => Api::namespaced_with(client, self.id.namespace.as_str(), &resource),
-        };
-        api.create(&PostParams::default(), &object).await
-    }
-
-    async fn remove(self) {
-        let namespaces = Api::<Namespace>::all(self.client);
-        namespaces.delete(self.id.namespace.as_str(), &DeleteParams::default()).await.unwrap();
-    }
-}
-
-async fn until(what: &str, mut holds: impl AsyncFnMut() -> bool) {
-    eventually(what, async || holds().await.then_some(())).await;
+async fn remove(namespace: TestNamespace) {
+    namespace.all::<Namespace>().delete(&namespace.name, &DeleteParams::default()).await.unwrap();
 }
 
 fn service(name: &str, spec: &Value) -> Value {
@@ -86,32 +72,29 @@ fn discovery_prefers_a_cluster_ip_and_passes_over_lookalikes() {
 #[tokio::test]
 #[ignore = "needs an API server"]
 async fn discovery_finds_a_service_in_the_namespaces_that_it_is_given() {
-    let scratch = Scratch::new().await;
-    let namespaces = [scratch.id.namespace.to_string()];
+    let (scratch, _) = scratch().await;
+    let namespaces = [scratch.name.clone()];
     assert_eq!(
         discovery::find(&scratch.client, &namespaces).await.unwrap_err().0,
         SourceProblem::NotFound
     );
 
-    let created = scratch.create(service("prometheus-server", &json!({}))).await.unwrap();
-    let ip = created.data["spec"]["clusterIP"].as_str().unwrap();
-    until("the Service", async || {
+    let created: Service = scratch.create(service("prometheus-server", &json!({}))).await;
+    let ip = &created.spec.unwrap().cluster_ip.unwrap();
+    eventually("the Service", async || {
         let found = discovery::find(&scratch.client, &namespaces).await;
         found.is_ok_and(|address| address.contains(ip))
     })
     .await;
-    scratch.remove().await;
+    remove(scratch).await;
 }
 
 #[tokio::test]
 #[ignore = "needs an API server"]
 async fn a_secret_is_read_once_its_namespace_adds_the_documented_role() {
-    let (scratch, mut server) = (Scratch::new().await, StandIn::healthy().await);
-    let secret = json!({
-        "apiVersion": "v1", "kind": "Secret", "metadata": {"name": "mimir"},
-        "stringData": {"token": "sesame\n"},
-    });
-    scratch.create(secret).await.unwrap();
+    let ((scratch, id), mut server) = (scratch().await, FakePrometheus::healthy().await);
+    let secret = json!({"metadata": {"name": "mimir"}, "stringData": {"token": "sesame\n"}});
+    scratch.create::<Secret>(secret).await;
     let mut config = Config::infer().await.unwrap();
     config.auth_info.impersonate =
         Some("system:serviceaccount:headroom-system:headroom-controller".into());
@@ -122,103 +105,89 @@ async fn a_secret_is_read_once_its_namespace_adds_the_documented_role() {
         json!({"prometheus": {"address": server.address, "bearerTokenSecret": secret}})
     };
     let (right, wrong) = (source("token"), source("other"));
-    assert_no_data(
-        &first_read(&mut sources, &scratch.id, &right).await,
-        SourceProblem::Credentials,
-        "to a Role",
-    );
+    let update = first_read(&mut sources, &id, &right).await;
+    assert_no_data(&update, SourceProblem::Credentials, "to a Role");
     assert!(server.requests.is_empty());
 
     let example = include_str!("../../../../examples/prometheus.yaml").split("\n---\n");
-    for document in example.filter(|document| document.contains("\nkind: Role")) {
-        scratch.create(serde_saphyr::from_str(document).unwrap()).await.unwrap();
+    for document in example {
+        if document.contains("\nkind: RoleBinding") {
+            scratch.create::<RoleBinding>(document).await;
+        } else if document.contains("\nkind: Role") {
+            scratch.create::<Role>(document).await;
+        }
     }
-    until("the Role to count", async || {
-        !first_read(&mut sources, &scratch.id, &right).await.profiles.is_empty()
+    eventually("the Role to count", async || {
+        !first_read(&mut sources, &id, &right).await.profiles.is_empty()
     })
     .await;
     assert_eq!(server.requests.recv().await.unwrap().1["authorization"], "Bearer sesame");
-    assert_no_data(
-        &first_read(&mut sources, &scratch.id, &wrong).await,
-        SourceProblem::Credentials,
-        "key other",
-    );
+    let update = first_read(&mut sources, &id, &wrong).await;
+    assert_no_data(&update, SourceProblem::Credentials, "key other");
 
     // The controller may read it now, but not for another namespace's policy.
-    let stranger = Scratch::new().await;
-    let path = format!("../../{}/secrets/mimir", scratch.id.namespace);
+    let (stranger, other) = self::scratch().await;
+    let path = format!("../../{}/secrets/mimir", scratch.name);
     for name in ["mimir", &path] {
         let mut source = right.clone();
         source["prometheus"]["bearerTokenSecret"]["name"] = name.into();
-        let update = first_read(&mut sources, &stranger.id, &source).await;
+        let update = first_read(&mut sources, &other, &source).await;
         assert_no_data(&update, SourceProblem::Credentials, "Secret");
     }
-    stranger.remove().await;
-    scratch.remove().await;
+    remove(stranger).await;
+    remove(scratch).await;
 }
 
-/// As much of the real definition as storing one takes.
-pub(crate) fn autoscaler_definition() -> Value {
-    let ApiResource { group, kind, plural, .. } = vertical_autoscalers();
-    let schema = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
-    json!({
-        "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
-        "metadata": {
-            "name": format!("{plural}.{group}"),
-            "annotations": {"api-approved.kubernetes.io": "unapproved, for a test"},
-        },
-        "spec": {
-            "group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural},
-            "versions": [{"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": schema}}],
-        },
-    })
+/// Creates a VerticalPodAutoscaler, after as much of its real CRD as storing one takes.
+pub(crate) async fn create_vpa(
+    namespace: &TestNamespace,
+    name: &str,
+    fields: Value,
+) -> Api<DynamicObject> {
+    let resource @ ApiResource { group, kind, plural, .. } = &vertical_autoscalers();
+    let mut definition = schemaless_crd(group, kind, plural, "Namespaced");
+    definition["metadata"]["annotations"]["api-approved.kubernetes.io"] =
+        "unapproved, for a test".into();
+    apply::<CustomResourceDefinition>(&namespace.client, &typed(definition)).await;
+    let api = Api::namespaced_with(namespace.client.clone(), &namespace.name, resource);
+    let object = DynamicObject::new(name, resource).data(fields);
+    eventually("its kind", async || api.create(&PostParams::default(), &object).await.ok()).await;
+    api
 }
 
 #[tokio::test]
 #[ignore = "needs an API server"]
 async fn an_autoscalers_target_is_followed_until_it_is_gone() {
-    let scratch = Scratch::new().await;
-    match scratch.create(autoscaler_definition()).await {
-        Err(kube::Error::Api(status)) if status.code == 409 => {}
-        other => drop(other.unwrap()),
-    }
-    for (name, target, cpu) in [("a-neighbour", "web", json!("9")), ("ours", "api", json!(2))] {
+    let (scratch, id) = scratch().await;
+    let create = |name, target: &str, cpu: Value| {
         let container =
             json!({"containerName": "app", "target": {"cpu": cpu, "memory": "262144k"}});
-        let autoscaler = json!({
-            "apiVersion": "autoscaling.k8s.io/v1", "kind": "VerticalPodAutoscaler",
-            "metadata": {"name": name}, "spec": {"targetRef": {"kind": "Deployment", "name": target}},
-            "status": {"recommendation": {"containerRecommendations": [container]}},
-        });
-        until("the kind to be served", async || scratch.create(autoscaler.clone()).await.is_ok())
-            .await;
-    }
-    let (id, mut sources) =
-        (&scratch.id, Sources::new(scratch.client.clone(), Clock::start(wall_time()), None));
-    sources.follow(id, &with_source(&json!({"vpa": {}, "queryStep": "1s"})), &facts());
-    assert!(sources.complete(id, facts()).awaiting_external);
-    until("a target", async || next(&mut sources).await.retargeted).await;
+        let status = json!({"recommendation": {"containerRecommendations": [container]}});
+        let spec = json!({"targetRef": {"kind": "Deployment", "name": target}});
+        create_vpa(&scratch, name, json!({"spec": spec, "status": status}))
+    };
+    create("a-neighbour", "web", json!("9")).await;
+    let autoscalers = create("ours", "api", json!(2)).await;
+    let mut sources = Sources::new(scratch.client.clone(), Clock::start(wall_time()), None);
+    sources.follow(&id, &with_source(&json!({"vpa": {}, "queryStep": "1s"})), &facts());
+    assert!(sources.complete(&id, facts()).awaiting_external);
+    eventually("a target", async || next(&mut sources).await.retargeted).await;
     let size = Size {
         cpu: Allotment::request_only(Millicores(2000)),
         memory: Allotment::request_only(Bytes(262_144_000)),
     };
-    let found = sources.complete(id, facts());
+    let found = sources.complete(&id, facts());
     assert_eq!((found.external, found.awaiting_external), ([("app".into(), size)].into(), false));
 
-    let autoscalers = Api::<DynamicObject>::namespaced_with(
-        scratch.client.clone(),
-        id.namespace.as_str(),
-        &vertical_autoscalers(),
-    );
     autoscalers.delete("ours", &DeleteParams::default()).await.unwrap();
-    until("the target to go", async || {
+    eventually("the target to go", async || {
         matches!(next(&mut sources).await.state, SourceState::NoData(..))
     })
     .await;
-    let found = sources.complete(id, facts());
+    let found = sources.complete(&id, facts());
     assert!(found.external.is_empty() && found.awaiting_external);
 
-    let update = first_read(&mut sources, id, &json!({"vpa": {"name": "a-neighbour"}})).await;
+    let update = first_read(&mut sources, &id, &json!({"vpa": {"name": "a-neighbour"}})).await;
     assert_no_data(&update, SourceProblem::NotFound, "named a-neighbour targets Deployment");
-    scratch.remove().await;
+    remove(scratch).await;
 }

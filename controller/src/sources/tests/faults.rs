@@ -4,31 +4,30 @@ use std::{collections::HashMap, time::Duration};
 
 use axum::{Router, extract::Query, response::IntoResponse};
 use headroom_api::{Resolved, Source, SourceProblem, SourceRefusal, SourceState};
+use headroom_testkit::http::{listen, serve};
 use http::{HeaderMap, StatusCode};
 use serde_json::{Value, json};
-use tokio::{net::TcpListener, sync::mpsc};
+use tokio::sync::mpsc;
 
 use super::{api, assert_no_data, facts, first_read, next, with_source, without_cluster};
 
 type Parameters = HashMap<String, String>;
 
-pub(super) struct StandIn {
+pub(super) struct FakePrometheus {
     pub(super) address: String,
     pub(super) requests: mpsc::UnboundedReceiver<(Parameters, HeaderMap)>,
 }
 
-impl StandIn {
+impl FakePrometheus {
     /// `END` in the body becomes the end of the range that was asked for.
     pub(super) async fn answering(status: u16, body: String) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let address = format!("http://{}", listener.local_addr().unwrap());
         let (seen, requests) = mpsc::unbounded_channel();
         let answer = move |Query(parameters): Query<Parameters>, headers: HeaderMap| async move {
             let body = body.replace("END", parameters.get("end").map_or("0", String::as_str));
             seen.send((parameters, headers)).ok();
             (StatusCode::from_u16(status).unwrap(), [("location", "/moved")], body).into_response()
         };
-        tokio::spawn(axum::serve(listener, Router::new().fallback(answer)).into_future());
+        let address = format!("http://{}", serve(Router::new().fallback(answer)).await);
         Self { address, requests }
     }
 
@@ -45,7 +44,7 @@ impl StandIn {
         self.requests.recv().await.unwrap();
         let (parameters, _) = self.requests.recv().await.unwrap();
         let [start, end, step] =
-            ["start", "end", "step"].map(|it| parameters[it].parse::<u64>().unwrap());
+            ["start", "end", "step"].map(|name| parameters[name].parse::<u64>().unwrap());
         end - start + step
     }
 }
@@ -77,7 +76,7 @@ async fn an_answer_that_cannot_be_trusted_is_no_data_with_the_cause() {
         ),
         (503, String::new(), Unreachable, "503"),
     ] {
-        let server = StandIn::answering(status, body).await;
+        let server = FakePrometheus::answering(status, body).await;
         let mut sources = without_cluster(&server.address, None);
         assert_no_data(&first_read(&mut sources, &api(), &server.source()).await, problem, words);
         assert_eq!(server.requests.len(), 1, "{words}");
@@ -86,8 +85,8 @@ async fn an_answer_that_cannot_be_trusted_is_no_data_with_the_cause() {
 
 #[tokio::test]
 async fn a_server_that_never_answers_is_given_up_on() {
-    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let address = format!("http://{}", listener.local_addr().unwrap());
+    let (listener, socket) = listen().await;
+    let address = format!("http://{socket}");
     let mut sources = without_cluster(&address, None);
     sources.follow(&api(), &with_source(&json!({"prometheus": {"address": address}})), &facts());
     let _connection = listener.accept().await.unwrap();
@@ -97,7 +96,7 @@ async fn a_server_that_never_answers_is_given_up_on() {
 
 #[tokio::test]
 async fn headers_parameters_and_the_controllers_token_are_sent() {
-    let mut server = StandIn::healthy().await;
+    let mut server = FakePrometheus::healthy().await;
     let token = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&token, "sesame\n").unwrap();
     let mut sources = without_cluster(&server.address, Some(token.path().into()));
@@ -115,7 +114,7 @@ async fn headers_parameters_and_the_controllers_token_are_sent() {
 
 #[tokio::test]
 async fn the_controllers_token_stays_home_unless_the_source_was_granted_it() {
-    let mut server = StandIn::healthy().await;
+    let mut server = FakePrometheus::healthy().await;
     let token = tempfile::NamedTempFile::new().unwrap();
     let mut sources = without_cluster(&server.address, Some(token.path().into()));
     let mut resolved = with_source(&server.source());
@@ -127,7 +126,7 @@ async fn the_controllers_token_stays_home_unless_the_source_was_granted_it() {
 
 #[tokio::test]
 async fn nothing_is_sent_for_a_refused_address_or_header() {
-    let server = StandIn::healthy().await;
+    let server = FakePrometheus::healthy().await;
     let mut sources = without_cluster(&server.address, None);
     for headers in [json!({"HOST": "other.test"}), json!({"a": "b\r\nc: d"})] {
         let mut source = server.source();
@@ -147,7 +146,7 @@ async fn nothing_is_sent_for_a_refused_address_or_header() {
 
 #[tokio::test]
 async fn a_week_is_read_once_and_more_only_while_a_pod_has_no_agent() {
-    let mut server = StandIn::healthy().await;
+    let mut server = FakePrometheus::healthy().await;
     let mut sources = without_cluster(&server.address, None);
     first_read(&mut sources, &api(), &server.source()).await;
     assert_eq!(server.next_span().await, 7 * 24 * 3600);
@@ -164,7 +163,7 @@ async fn a_week_is_read_once_and_more_only_while_a_pod_has_no_agent() {
 
 #[tokio::test]
 async fn a_failed_import_is_tried_again() {
-    let server = StandIn::answering(503, String::new()).await;
+    let server = FakePrometheus::answering(503, String::new()).await;
     let mut sources = without_cluster(&server.address, None);
     first_read(&mut sources, &api(), &server.source()).await;
     tokio::time::pause();

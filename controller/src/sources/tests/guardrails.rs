@@ -7,18 +7,19 @@ use headroom_sizing::{
     facts::{GuardrailResult, WorkloadId, WorkloadKind::Deployment},
     record::ChangeId,
 };
+use headroom_testkit::wait::soon;
 use serde_json::{Value, json};
 
-use super::{Prometheus, at_time, facts, faults::StandIn, typed, workload};
-use crate::{client::clock::wall_time, sources::News, tests::soon};
+use super::{Prometheus, at_time, facts, faults::FakePrometheus, typed, workload};
+use crate::{client::clock::wall_time, sources::News};
 
 /// In MiB, for each pod whose name is the workload's and a number.
 const MEMORY: &str = r#"container_memory_working_set_bytes{namespace="{{ .Namespace }}",
     pod=~'{{ .WorkloadName }}-[0-9]'} / 2^20"#;
 
-/// The first verdict on a change that began ten minutes ago, by a cluster's clock that is a day
+/// Returns the first result for a change that began ten minutes ago, by a cluster's clock that is a day
 /// ahead of this machine's.
-async fn verdict(source: &Value, id: &WorkloadId, guardrails: &[&Value]) -> GuardrailResult {
+async fn evaluate(source: &Value, id: &WorkloadId, guardrails: &[&Value]) -> GuardrailResult {
     let now = wall_time() + Duration::from_hours(24);
     let mut sources = at_time(now, source["prometheus"]["address"].as_str().unwrap(), None);
     let policy = typed(json!({"metadata": {}, "spec": {
@@ -30,9 +31,9 @@ async fn verdict(source: &Value, id: &WorkloadId, guardrails: &[&Value]) -> Guar
     let change = ChangeId(now - Duration::from_mins(10));
     sources.pollers.set_trial(id, Some(change));
     loop {
-        if let News::Guardrails((about, of, verdict)) = soon(sources.next()).await.unwrap() {
+        if let News::Guardrails((about, of, results)) = soon(sources.next()).await.unwrap() {
             assert_eq!((&about, of), (id, change));
-            return verdict.into_iter().max().unwrap();
+            return results.into_iter().max().unwrap();
         }
     }
 }
@@ -60,7 +61,7 @@ async fn any_series_can_breach_a_guardrail_and_no_data_is_no_pass() {
         (check("-2", "below", "-1.5"), GuardrailResult::Breach),
         (check("vector(1) / 0", "above", "1e9"), GuardrailResult::Breach),
     ] {
-        assert_eq!(verdict(&source, &id, &[&guardrail]).await, expected, "{guardrail}");
+        assert_eq!(evaluate(&source, &id, &[&guardrail]).await, expected, "{guardrail}");
     }
 
     let (met, breached) = (check("0", "above", "1"), check("2", "above", "1"));
@@ -73,23 +74,23 @@ async fn any_series_can_breach_a_guardrail_and_no_data_is_no_pass() {
         (clash, "run the query there"),
     ] {
         let silent = check(query, "above", "1");
-        let found = verdict(&source, &id, &[&silent, &met]).await;
+        let found = evaluate(&source, &id, &[&silent, &met]).await;
         let fits = |said: &str| said.contains(cause) && !said.contains("pi-");
         assert!(
             matches!(&found, GuardrailResult::NoData(said) if fits(said)),
             "{query}: {found:?}"
         );
-        assert_eq!(verdict(&source, &id, &[&silent, &breached]).await, GuardrailResult::Breach);
+        assert_eq!(evaluate(&source, &id, &[&silent, &breached]).await, GuardrailResult::Breach);
     }
 
     let mut early = breached;
     early["evaluationWindow"] = "1h".into();
-    let found = verdict(&source, &id, &[&early, &check("absent_series", "above", "1")]).await;
+    let found = evaluate(&source, &id, &[&early, &check("absent_series", "above", "1")]).await;
     assert!(matches!(found, GuardrailResult::NoData(_)), "it counted before its window: {found:?}");
 
     for name in [".*", "a.pi|a", "x'} or {pod=~'a.pi", "a\"\\", "a\n"] {
         let guardrail = check(MEMORY, "above", "0");
-        let found = verdict(&source, &workload(Deployment, name), &[&guardrail]).await;
+        let found = evaluate(&source, &workload(Deployment, name), &[&guardrail]).await;
         assert!(
             matches!(&found, GuardrailResult::NoData(said) if said.contains("no series")),
             "{found:?}"
@@ -103,8 +104,9 @@ async fn a_remark_on_the_query_hides_no_breach_and_no_missing_store() {
     let judged = async |warnings: &[&str]| {
         let data = json!({"resultType": "scalar", "result": [1, "2"]});
         let answer = json!({"status": "success", "warnings": warnings, "data": data});
-        let thanos = StandIn::answering(200, answer.to_string()).await;
-        verdict(&thanos.source(), &workload(Deployment, "api"), &[&check("up", "above", "1")]).await
+        let thanos = FakePrometheus::answering(200, answer.to_string()).await;
+        evaluate(&thanos.source(), &workload(Deployment, "api"), &[&check("up", "above", "1")])
+            .await
     };
     assert_eq!(judged(&[remark]).await, GuardrailResult::Breach);
     let partial = judged(&[remark, "store 2 is down"]).await;

@@ -10,17 +10,15 @@ use std::path::PathBuf;
 use headroom_api::{Defaults, Resolved, SourceProblem, SourceState, resolve};
 use headroom_model::Timestamp;
 use headroom_sizing::facts::{TemplateContainer, WorkloadFacts, WorkloadId, WorkloadKind};
+use headroom_testkit::wait::soon;
 use kube::{Client, Config};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::{News, Sources, Update};
-use crate::{
-    client::clock::{Clock, wall_time},
-    tests::soon,
-};
-pub(crate) use cluster::autoscaler_definition;
-pub(crate) use real_prometheus::Prometheus;
+use crate::client::clock::{Clock, wall_time};
+pub(crate) use cluster::create_vpa;
+pub(crate) use real_prometheus::{Prometheus, run_prometheus};
 
 fn typed<T: DeserializeOwned>(value: Value) -> T {
     serde_json::from_value(value).unwrap()

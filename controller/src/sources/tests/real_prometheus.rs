@@ -1,6 +1,6 @@
 //! Against a real Prometheus, filled by `promtool`. Both must be on PATH.
 
-use std::{fmt::Write, fs, net::TcpListener, process::Stdio, time::Duration};
+use std::{fmt::Write, fs, net::SocketAddr, path::Path, process::Command, time::Duration};
 
 use headroom_api::{SourceProblem, SourceState, built_in_settings};
 use headroom_model::{Amount, Bytes, Millicores, Size};
@@ -11,15 +11,14 @@ use headroom_sizing::{
     },
     recommend::{Recommendation, Subject, recommend},
 };
+use headroom_testkit::{Run, http, process::Process, wait::soon};
 use serde_json::{Value, json};
 use tempfile::TempDir;
-use tokio::process::{Child, Command};
 
 use super::{api, assert_no_data, first_read, without_cluster, workload};
 use crate::{
     client::clock::wall_time,
     sources::{Sources, Update},
-    tests::soon,
 };
 
 /// A pod's namespace and name, and its steady use in millicores and in MiB.
@@ -29,8 +28,17 @@ pub(crate) struct Prometheus {
     address: String,
     ca: String,
     sources: Sources,
-    _process: Child,
+    _process: Process,
     _folder: TempDir,
+}
+
+/// Starts Prometheus on a free port, with the `prometheus.yml` and `data` of this folder.
+pub(crate) async fn run_prometheus(folder: &Path, flags: &[&str]) -> (Process, SocketAddr) {
+    let address = http::listen().await.1;
+    let mut command = Command::new("prometheus");
+    command.args(["--config.file=prometheus.yml", "--storage.tsdb.path=data"]).args(flags);
+    command.arg(format!("--web.listen-address={address}")).current_dir(folder);
+    (Process::spawn(&mut command), address)
 }
 
 impl Prometheus {
@@ -47,23 +55,10 @@ impl Prometheus {
         ] {
             fs::write(folder.path().join(name), content).unwrap();
         }
-        let backfill = Command::new("promtool")
-            .args(["tsdb", "create-blocks-from", "openmetrics", "--max-block-duration=200h"])
-            .args(["history", "data"])
-            .current_dir(&folder)
-            .output();
-        let backfill = backfill.await.expect("promtool must be on PATH");
-        assert!(backfill.status.success(), "{backfill:?}");
+        let backfill = "tsdb create-blocks-from openmetrics --max-block-duration=200h history data";
+        Command::new("promtool").args(backfill.split(' ')).current_dir(&folder).read().unwrap();
 
-        let socket = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
-        let process = Command::new("prometheus")
-            .args(["--config.file=prometheus.yml", "--web.config.file=web.yml"])
-            .args(["--storage.tsdb.path=data", &format!("--web.listen-address={socket}")])
-            .current_dir(&folder)
-            .stderr(Stdio::null())
-            .kill_on_drop(true)
-            .spawn()
-            .expect("prometheus must be on PATH");
+        let (process, socket) = run_prometheus(folder.path(), &["--web.config.file=web.yml"]).await;
         let address = format!("https://{socket}");
         let sources = without_cluster(&address, None);
         let ca = identity.cert.pem();
@@ -127,7 +122,7 @@ fn assert_sized_for(update: &Update, used: u64) {
     let (cpu, memory) =
         (target.cpu.request.unwrap().get(), target.memory.request.unwrap().get() >> 20);
     assert!(
-        [cpu, memory].iter().all(|it| (used..used * 4).contains(it)),
+        [cpu, memory].iter().all(|amount| (used..used * 4).contains(amount)),
         "{target} for {}",
         update.id
     );

@@ -27,7 +27,8 @@ impl Query {
         let expression = (object["expr"].as_str().unwrap().replace("$cluster", CLUSTER))
             .replace("$__rate_interval", "5m")
             .replace("$__interval", "5m");
-        let annotations = object["annotations"].as_object().into_iter().flat_map(|it| it.values());
+        let annotations =
+            object["annotations"].as_object().into_iter().flat_map(|texts| texts.values());
         let texts = annotations.chain([&object["legendFormat"]]).filter_map(Value::as_str);
         Self { expression, texts: texts.map(String::from).collect() }
     }

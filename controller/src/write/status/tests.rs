@@ -5,10 +5,11 @@ use headroom_sizing::{
     outcome::{Activity, PodCounts},
     record::{Slot, WorkloadRecord},
 };
+use headroom_testkit::cluster::yaml;
 use k8s_openapi::api::apps::v1::Deployment;
 
 use super::*;
-use crate::{election::lease::Fence, index::Change, tests::yaml};
+use crate::{election::lease::Fence, index::Change};
 
 fn key() -> ObjectKey {
     ObjectKey { namespace: "shop".into(), name: "api".into() }

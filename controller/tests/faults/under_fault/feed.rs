@@ -2,36 +2,35 @@
 
 use std::time::Duration;
 
+use headroom_testkit::{faults::TestEnv, proxy::Link};
 use tokio::time::sleep;
 
-use crate::rig::{Line, Rig};
-
-async fn silence(line: Line, more: Duration) {
-    let rig = Rig::start().await;
-    rig.feed.set(line);
-    rig.oom_that_the_agent_sees().await;
-    rig.controllers[rig.leader().await].reaches("unguarded_pods", |pods| pods == 1).await;
+async fn silence(link: Link, more: Duration) {
+    let env = TestEnv::start().await;
+    env.feed.set(link);
+    env.oom_that_the_agent_sees().await;
+    env.controllers[env.leader().await].reaches("headroom_unguarded_pods", |pods| pods == 1).await;
     sleep(more).await;
-    rig.feed.set(Line::Open);
-    rig.resized(1).await;
-    assert_eq!(rig.recovers().await, [128, 192]);
+    env.feed.set(Link::Open);
+    env.resized(1).await;
+    assert_eq!(env.recovers().await, [128, 192]);
 }
 
 #[tokio::test]
 #[ignore = "needs an API server"]
 async fn both_ends_notice_a_half_open_feed_and_the_kill_that_it_swallowed_is_answered() {
-    silence(Line::HalfOpen, Duration::ZERO).await;
+    silence(Link::HalfOpen, Duration::ZERO).await;
 }
 
 #[tokio::test]
 #[ignore = "needs an API server"]
 async fn kills_are_answered_over_a_feed_that_is_read_slowly() {
-    let rig = Rig::start().await;
-    rig.feed.set(Line::Trickling);
-    rig.plan_a_reduction().await;
-    rig.resized(1).await;
-    rig.probe().await;
-    super::assert_reverted(&rig.recovers().await);
+    let env = TestEnv::start().await;
+    env.feed.set(Link::Trickling);
+    env.plan_a_reduction().await;
+    env.resized(1).await;
+    env.oom_is_answered().await;
+    super::assert_reverted(&env.recovers().await);
 }
 
 mod slow {
@@ -40,6 +39,6 @@ mod slow {
     #[tokio::test]
     #[ignore = "needs an API server"]
     async fn a_kill_is_answered_after_the_feed_was_cut_for_three_minutes() {
-        silence(Line::Cut, Duration::from_mins(3)).await;
+        silence(Link::Cut, Duration::from_mins(3)).await;
     }
 }

@@ -19,7 +19,7 @@ macro_rules! at_each_step {
         #[tokio::test]
         #[ignore = "needs an API server"]
         async fn $name() {
-            super::$story(crate::rig::Step::$step).await;
+            super::$story(headroom_testkit::faults::Step::$step).await;
         }
     )*};
 }

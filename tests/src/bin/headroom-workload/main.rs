@@ -2,12 +2,11 @@
 
 mod burner;
 mod cgroup;
+mod controlled;
 mod grow;
-mod habits;
-mod lunge;
-mod puppet;
+mod healthy;
+mod mode;
 mod remote;
-mod role;
 mod service;
 
 use std::{
@@ -15,7 +14,6 @@ use std::{
     hint::black_box,
     io::{BufRead, BufReader},
     process::{Command, Stdio},
-    sync::{Mutex, MutexGuard, PoisonError},
     thread,
     time::Instant,
 };
@@ -24,8 +22,9 @@ use anyhow::{Context, Result};
 use clap::Parser;
 use headroom_model::{Bytes, Millicores};
 use headroom_tests::journal::{Entry, Fact, Journal};
+use parking_lot::Mutex;
 
-use crate::{burner::Burner, role::Role};
+use crate::{burner::Burner, mode::Mode};
 
 #[derive(Parser)]
 #[command(args_conflicts_with_subcommands = true)]
@@ -36,12 +35,12 @@ struct Options {
     /// Memory to hold, such as 64Mi
     #[arg(long, default_value = "0")]
     memory: Bytes,
-    /// Answer on port 8080: GET /journal and /ready; POST /ready, /burn/CPU, /hold/MEMORY,
+    /// Reply on port 8080: GET /journal and /ready; POST /ready, /burn/CPU, /hold/MEMORY,
     /// /worker/MEMORY and /grow/MEMORY/THREADS/SECONDS
     #[arg(long)]
     serve: bool,
     #[command(subcommand)]
-    role: Option<Role>,
+    mode: Option<Mode>,
 }
 
 struct Workload {
@@ -53,8 +52,8 @@ struct Workload {
 
 fn main() -> Result<()> {
     let options = Options::parse();
-    if let Some(role) = options.role {
-        return role.play();
+    if let Some(mode) = options.mode {
+        return mode.run();
     }
     let workload: &Workload = Box::leak(Box::new(Workload {
         started: Instant::now(),
@@ -75,7 +74,7 @@ fn main() -> Result<()> {
 
 impl Workload {
     fn note(&self, fact: Fact) {
-        locked(&self.journal).0.push(Entry { at: self.started.elapsed(), fact });
+        self.journal.lock().0.push(Entry { at: self.started.elapsed(), fact });
     }
 
     fn burn(&self, rate: Millicores) {
@@ -84,7 +83,7 @@ impl Workload {
     }
 
     fn hold(&self, amount: Bytes) -> Result<()> {
-        let mut held = locked(&self.held);
+        let mut held = self.held.lock();
         *held = Vec::new();
         // Zeroed pages would never be touched, and so never charged to the cgroup.
         *held = black_box(vec![1; usize::try_from(amount.0)?]);
@@ -107,8 +106,4 @@ impl Workload {
         self.note(Fact::WorkerKilled);
         Ok(())
     }
-}
-
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

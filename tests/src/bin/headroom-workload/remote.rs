@@ -11,7 +11,7 @@ use std::{
 use anyhow::{Context, Result, bail};
 use headroom_tests::journal::{Fact, PORT};
 
-use crate::{Workload, grow::grow, locked};
+use crate::{Workload, grow::grow};
 
 pub(crate) fn listen() -> io::Result<TcpListener> {
     let addresses: [SocketAddr; 2] =
@@ -21,11 +21,11 @@ pub(crate) fn listen() -> io::Result<TcpListener> {
 
 pub(crate) fn serve(listener: &TcpListener, workload: &'static Workload) {
     for client in listener.incoming().flatten() {
-        thread::spawn(move || converse(&client, workload));
+        thread::spawn(move || respond(&client, workload));
     }
 }
 
-fn converse(mut client: &TcpStream, workload: &'static Workload) -> io::Result<()> {
+fn respond(mut client: &TcpStream, workload: &'static Workload) -> io::Result<()> {
     let mut request = BufReader::new(client);
     let mut line = String::new();
     request.read_line(&mut line)?;
@@ -44,7 +44,7 @@ fn answer(request: &str, workload: &'static Workload) -> Result<String> {
     match request.split([' ', '/', '?']).collect::<Vec<_>>()[..] {
         ["GET", "", "journal", ..] => {}
         ["GET", "", "ready", ..] => {
-            locked(&workload.journal).latest(|fact| fact == Fact::Ready).context("not yet")?;
+            workload.journal.lock().latest(|fact| fact == Fact::Ready).context("not yet")?;
         }
         ["POST", "", "ready", ..] => workload.note(Fact::Ready),
         ["POST", "", "burn", cpu, ..] => workload.burn(cpu.parse()?),
@@ -68,5 +68,5 @@ fn answer(request: &str, workload: &'static Workload) -> Result<String> {
             "ask for GET /journal or /ready, or POST /ready, /burn/CPU, /hold/MEMORY, /worker/MEMORY or /grow/MEMORY/THREADS/SECONDS"
         ),
     }
-    Ok(serde_json::to_string(&*locked(&workload.journal))?)
+    Ok(serde_json::to_string(&*workload.journal.lock())?)
 }

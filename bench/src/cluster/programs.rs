@@ -1,0 +1,41 @@
+//! Real programs, from sizes that are wrong for them.
+
+use anyhow::{Result, ensure};
+use headroom_testkit::Report;
+use headroom_tests::{
+    env::TestEnv,
+    programs::{
+        Program,
+        trials::{self, Lru},
+    },
+};
+
+use crate::Options;
+
+pub(crate) fn run(options: &Options) -> Result<Report> {
+    let (mut report, mut broken) = (Report::default(), Vec::new());
+    // It takes an hour, so each part is told as it ends, and one that breaks costs no other its turn.
+    let mut measure =
+        |name: &str, trial: &dyn Fn(&TestEnv) -> Result<Report>| match TestEnv::in_lab(trial) {
+            Ok(part) => {
+                println!("{part}");
+                report.extend(part);
+            }
+            Err(error) => broken.push(format!("{name}: {error:#}")),
+        };
+    for program in &Program::ALL[..options.tries(Program::ALL.len())] {
+        measure(program.name, &|env| trials::from_both_sides(env, *program).map(joined));
+    }
+    for lru in [Lru::Classic, Lru::MultiGenerational] {
+        measure("streaming", &|env| trials::streaming(env, lru).map(joined));
+    }
+    measure("hot data", &trials::hot_data);
+    measure("the spike", &trials::spike);
+    ensure!(broken.is_empty(), "{}", broken.join("\n"));
+    Ok(report)
+}
+
+fn joined([mut first, second]: [Report; 2]) -> Report {
+    first.extend(second);
+    first
+}

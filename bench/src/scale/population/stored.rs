@@ -1,0 +1,135 @@
+//! What earlier controllers have left in the cluster.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use anyhow::Result;
+use headroom_api::{Defaults, SizingPolicy, WorkloadSizing, pod_record, resolve};
+use headroom_model::Timestamp;
+use headroom_sizing::{
+    outcome::{Activity, Advice, PodCounts, Raises, Reach, WorkloadStatus},
+    record::{
+        Action, Change, ChangeId, ContainerRecord, HistoryEntry, PodRecord, Slot, WorkloadRecord,
+    },
+};
+use serde_json::{Value, json};
+
+use super::{Container, REPLICAS, Workload, native::image};
+
+const BETWEEN_CHANGES: Duration = Duration::from_hours(10);
+/// One workload in this many has a policy of its own. A selector covers the others.
+const OWN_POLICY_EVERY: usize = 5;
+/// After the workloads' own by name, so that those win.
+const SHARED_POLICY: &str = "the-rest";
+
+pub(super) fn undo_record(workload: &Workload, now: Timestamp) -> BTreeMap<String, String> {
+    let containers = workload.service.containers.iter().map(|container| {
+        let untouched = ContainerRecord::untouched(container.size);
+        (container.name.into(), ContainerRecord { original: container.original, ..untouched })
+    });
+    let at = now - BETWEEN_CHANGES;
+    let record = PodRecord { containers: containers.collect(), change: Some((ChangeId(at), at)) };
+    pod_record::write_for_new(&record)
+}
+
+pub(super) fn sizings_and_policies(
+    namespace: &str,
+    workloads: &[Workload],
+    now: Timestamp,
+) -> Result<Vec<Value>> {
+    let (mut objects, mut shared) = (Vec::new(), Vec::new());
+    for workload in workloads {
+        if workload.number.is_multiple_of(OWN_POLICY_EVERY) {
+            let name = &*workload.id.name;
+            let own = [sizing(workload, name, now)];
+            let target = json!({"kind": "Deployment", "name": name});
+            objects.extend([json!(own[0]), policy(namespace, name, &target, &own, 0, now)?]);
+        } else {
+            shared.push(sizing(workload, SHARED_POLICY, now));
+        }
+    }
+    let target = json!({"kind": "Deployment", "selector": {"matchLabels": {"tier": "backend"}}});
+    let outranked = workloads.len() - shared.len();
+    objects.push(policy(namespace, SHARED_POLICY, &target, &shared, outranked, now)?);
+    objects.extend(shared.iter().map(|sizing| json!(sizing)));
+    Ok(objects)
+}
+
+fn policy(
+    namespace: &str,
+    name: &str,
+    target: &Value,
+    sizings: &[WorkloadSizing],
+    outranked: usize,
+    now: Timestamp,
+) -> Result<Value> {
+    let mut policy: SizingPolicy = serde_json::from_value(json!({
+        "apiVersion": "headroom.dev/v1alpha1",
+        "kind": "SizingPolicy",
+        "metadata": {"namespace": namespace, "name": name, "generation": 1},
+        "spec": {"targetRef": target, "updateStrategy": {"type": "Auto"}},
+    }))?;
+    let resolved = resolve(&policy, Defaults::choose([], []))?;
+    let statuses = sizings.iter().filter_map(|sizing| sizing.status.as_ref());
+    policy.status = Some(policy.next_status(Ok(&resolved), statuses, outranked as u32, now));
+    Ok(json!(policy))
+}
+
+fn sizing(workload: &Workload, policy: &str, now: Timestamp) -> WorkloadSizing {
+    let containers = || workload.service.containers.iter();
+    let replicas = REPLICAS as u32;
+    let advice = |container: &Container| Advice {
+        original: container.original,
+        current: container.size,
+        in_force: container.size,
+        raises: Raises::default(),
+        recommendation: container.recommendation.clone(),
+        replicas,
+        reach: Reach { size: container.size, template: container.size, ..Reach::default() },
+    };
+    let status = WorkloadStatus {
+        id: workload.id.clone(),
+        activity: Activity::Steady,
+        degraded: false,
+        backoff: 1,
+        pods: PodCounts { running: replicas, resized: replicas, ..PodCounts::default() },
+        held: Vec::new(),
+        advice: containers().map(|container| (slot(container), advice(container))).collect(),
+        record: record(workload, now),
+        checkpoints: containers()
+            .map(|container| (slot(container), container.checkpoint.clone()))
+            .collect(),
+        expired: Vec::new(),
+        unreadable: BTreeMap::new(),
+    };
+    let mut sizing = WorkloadSizing::for_workload(&workload.id, policy);
+    sizing.metadata.generation = Some(1);
+    sizing.status = Some(sizing.next_status(&status, None, now));
+    sizing
+}
+
+fn record(workload: &Workload, now: Timestamp) -> WorkloadRecord {
+    let containers = || workload.service.containers.iter();
+    let app = &workload.service.containers[0];
+    let history = (1..=WorkloadRecord::HISTORY_LENGTH as u32).rev().map(|changes| HistoryEntry {
+        at: now - BETWEEN_CHANGES * changes,
+        container: app.name.into(),
+        action: Action::Resized,
+        from: app.original,
+        to: app.size,
+    });
+    let changed = now - BETWEEN_CHANGES;
+    let sizes = containers().map(|container| (slot(container), container.size)).collect();
+    let template = containers()
+        .map(|container| (container.name.into(), (image(workload, container), container.original)));
+    WorkloadRecord {
+        accepted: Some(Change { id: ChangeId(changed), sizes }),
+        cooldown_from: Some(changed),
+        template: template.collect(),
+        history: history.collect(),
+        ..WorkloadRecord::default()
+    }
+}
+
+fn slot(container: &Container) -> Slot {
+    Slot { container: container.name.into(), class: None }
+}
