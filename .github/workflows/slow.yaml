@@ -43,5 +43,5 @@ jobs:
       - name: Run each target for five minutes
         run: |
           for target in $(cargo fuzz list); do
-            cargo fuzz run --sanitizer none --debug-assertions "$target" -- -max_total_time=300
+            cargo fuzz run --features libfuzzer --sanitizer none --debug-assertions "$target" -- -max_total_time=300
           done

@@ -2,8 +2,7 @@
 
 #![no_main]
 
-#[path = "../../agent/src/cgroup/parse.rs"]
-mod parse;
+use headroom_agent::parse;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     std::hint::black_box((

@@ -2,10 +2,7 @@
 
 #![no_main]
 
-#[path = "../../agent/src/cgroup/layout.rs"]
-mod layout;
-
-use layout::{Role, Scope};
+use headroom_agent::{Role, Scope};
 
 libfuzzer_sys::fuzz_target!(|path: &str| {
     for scope in [Scope::Pods, Scope::Host] {
