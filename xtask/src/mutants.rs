@@ -94,8 +94,8 @@ const MUTANTS: [Mutant; 12] = [
     Mutant {
         breaks: "harm to a sidecar is answered in the pod's first container",
         file: "sizing/src/state/pod/mod.rs",
-        sound: ".position(|container| container.ran_as(id))",
-        broken: ".any(|container| container.ran_as(id)).then_some(0)",
+        sound: "exit.id == *id)\n        })",
+        broken: "exit.id == *id) }).map(|_| 0)",
         caught_by: "a raise is more than any harm called for",
     },
     Mutant {
