@@ -1,8 +1,10 @@
-//! What Recommend claims is what Auto then frees, by the node's own count.
+//! What Recommend claims and `preview` shows is what Auto then does, by the node's own count.
+
+use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use headroom_model::{Bytes, Millicores};
-use headroom_testkit::wait;
+use headroom_testkit::{Run, process::program, wait};
 use serde_json::{Value, json};
 
 use crate::{
@@ -44,14 +46,21 @@ fn is_true(env: &TestEnv, pod: &Pod, saving: Millicores, reason: &str) -> Result
     let before = counted(env, pod)?;
     env.apply_policy(&policy("Recommend"))?;
     let status = env.status_shows(&format!("a claim of {saving}, and {reason}"), |status| {
-        claims(status) && status["recommendations"][0]["outOfReach"].to_string().contains(reason)
+        let advice = &status["recommendations"][0];
+        let is_final = advice["recommended"]["requests"]["cpu"] == json!(LEAST);
+        is_final && claims(status) && advice["outOfReach"].to_string().contains(reason)
     })?;
     for rest in status["recommendations"][0]["outOfReach"].as_array().into_iter().flatten() {
         env.log(format!("out of reach: {}", text(&rest["message"])));
     }
 
+    let mut preview = Command::new(program("kubectl-headroom"));
+    preview.args(["preview", "--output=json", "--namespace", env.kubectl.namespace()]);
+    let preview: Value = serde_json::from_str(&preview.read()?)?;
+    let previewed: Millicores = text(&preview["items"][0]["next"]["requests"]["cpu"]).parse()?;
+
     env.apply_policy(&policy("Auto"))?;
-    env.status_shows("that it has settled on its claim", |status| {
+    let status = env.status_shows("that it has settled on its claim", |status| {
         let advice = &status["recommendations"][0];
         let is_auto = status["state"] != "Recommending";
         is_auto
@@ -59,6 +68,10 @@ fn is_true(env: &TestEnv, pod: &Pod, saving: Millicores, reason: &str) -> Result
             && advice["reachable"] == advice["inForce"]
             && status["change"].is_null()
     })?;
+    if let Some(first) = status["record"]["history"][0]["to"].as_str() {
+        ensure!(first.starts_with(&format!("cpu {previewed}/")), "{previewed} became {first}");
+        env.log(format!("preview showed {previewed}, and the first resize gave {first}"));
+    }
     wait::until("the node to count what was claimed", || {
         let (cpu, memory) = counted(env, pod)?;
         ensure!((cpu + saving, memory) == before, "it went from {before:?} to {cpu} and {memory}");
