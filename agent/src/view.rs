@@ -3,13 +3,13 @@
 use std::time::Instant;
 
 use headroom_model::{
-    Amount, Bytes, Enforced, Evidence, Limit, Limits, Millicores, OomScope, Phase, QuotaLevel,
-    Ratio, Resource,
+    Amount, Bytes, Enforced, Evidence, Limit, Limits, Millicores, Phase, QuotaLevel, Ratio,
+    Resource,
 };
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::{BrakeState, ContainerSnapshot, Finding, Subject};
+use crate::{ContainerSnapshot, Finding, Subject};
 
 fn kind(finding: &Finding) -> String {
     let suffix = if finding.phase == Phase::Ended { "_ended" } else { "" };
@@ -68,7 +68,7 @@ pub(crate) fn container_json(snapshot: &ContainerSnapshot) -> Value {
         "throttled": snapshot.throttled.map(Ratio::fraction),
         "cpu_waiting": snapshot.cpu_waiting.map(Ratio::fraction),
         "memory_stalled": snapshot.memory_stalled.map(Ratio::fraction),
-        "brake": snapshot.brake.map(BrakeState::name),
+        "brake": snapshot.brake.map(<&str>::from),
         "episodes": snapshot.harms.iter().map(|harm| harm.name()).collect::<Vec<_>>(),
     });
     about(&snapshot.subject, snapshot.limits, fields)
@@ -116,13 +116,7 @@ fn evidence(evidence: Evidence) -> Value {
             json!({"unreclaimable_bytes": unreclaimable.get(), "growth_bytes_per_second": growth.get()})
         }
         Evidence::OomKill { scope, processes } => {
-            let level = match scope {
-                OomScope::Container => "container",
-                OomScope::Pod => "pod",
-                OomScope::Node => "node",
-                OomScope::Nested => "nested",
-            };
-            json!({"level": level, "processes": processes})
+            json!({"level": <&str>::from(scope), "processes": processes})
         }
     }
 }

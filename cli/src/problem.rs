@@ -1,14 +1,13 @@
 //! Errors and warnings, as values.
 
-use std::{
-    fmt::{self, Display},
-    sync::Arc,
-};
+use std::{fmt::Display, sync::Arc};
 
+use itertools::Itertools;
 use serde::Serialize;
 
 /// An error or a finding, with the way to fix it. `anyhow` carries it, and adds where it happened.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, thiserror::Error)]
+#[error("{}", [cause].into_iter().chain(fix).join("; "))]
 pub(crate) struct Problem {
     pub(crate) cause: String,
     pub(crate) fix: Option<String>,
@@ -33,15 +32,6 @@ impl Problem {
         self.code == Some(404)
     }
 }
-
-impl Display for Problem {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.cause)?;
-        self.fix.iter().try_for_each(|fix| write!(f, "; {fix}"))
-    }
-}
-
-impl std::error::Error for Problem {}
 
 /// Makes a [`Problem`] of a cause and a fix. A literal cause and the fix are format strings.
 macro_rules! problem {

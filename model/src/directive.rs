@@ -29,15 +29,19 @@ impl PodDirective {
 }
 
 /// The levels at which episodes begin.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, smart_default::SmartDefault)]
 pub struct Thresholds {
     /// Share of time stopped by a CPU quota.
+    #[default(Ratio::percent(20))]
     pub throttled: Ratio,
     /// Share of time waiting for a CPU.
+    #[default(Ratio::percent(40))]
     pub cpu_pressure: Ratio,
     /// Share of time stalled on memory.
+    #[default(Ratio::percent(10))]
     pub memory_pressure: Ratio,
     /// Unreclaimable memory as a share of the limit.
+    #[default(Ratio::percent(90))]
     pub memory_near_limit: Ratio,
 }
 
@@ -45,15 +49,4 @@ impl Thresholds {
     /// Throttling that has cost more than this is no brief burst, however soon it did so. Pressure
     /// has no such bar, since one hiccup of a hypervisor would pass it.
     pub const BRIEF_BURST: Duration = Duration::from_millis(300);
-}
-
-impl Default for Thresholds {
-    fn default() -> Self {
-        Self {
-            throttled: Ratio::percent(20),
-            cpu_pressure: Ratio::percent(40),
-            memory_pressure: Ratio::percent(10),
-            memory_near_limit: Ratio::percent(90),
-        }
-    }
 }

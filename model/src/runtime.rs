@@ -3,6 +3,7 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use strum::Display;
 
 use crate::{Bytes, Ratio};
 
@@ -37,13 +38,16 @@ pub struct Runtime {
 
 /// A language runtime. If two are detected, the later variant wins, since it is sized more
 /// cautiously. Checkpoints store the variant's index, so a new one needs a new checkpoint version.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Display)]
 pub enum RuntimeKind {
     /// None of the others, as a policy may declare.
+    #[strum(to_string = "generic")]
     Generic,
     Python,
     Go,
+    #[strum(to_string = "Node.js")]
     Nodejs,
+    #[strum(to_string = ".NET")]
     Dotnet,
     Java,
 }
@@ -132,19 +136,6 @@ fn size(text: &str, bare: u64) -> Option<Bytes> {
 fn percentage(text: &str) -> Option<Ratio> {
     let percent = text.parse::<f64>().ok().filter(|percent| (0.01..=100.0).contains(percent))?;
     Some(Ratio::from_basis_points((percent * 100.0).round() as u32))
-}
-
-impl fmt::Display for RuntimeKind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Generic => "generic",
-            Self::Python => "Python",
-            Self::Go => "Go",
-            Self::Nodejs => "Node.js",
-            Self::Dotnet => ".NET",
-            Self::Java => "Java",
-        })
-    }
 }
 
 /// Formats as `Java, with a heap of 512Mi`.

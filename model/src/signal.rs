@@ -1,6 +1,8 @@
 //! The kinds of harm that an agent detects, and the events that report them.
 
-use std::{fmt, time::Duration};
+use std::time::Duration;
+
+use strum::{Display, IntoStaticStr};
 
 use crate::{Bytes, ContainerId, Enforced, Millicores, PodUid, Ratio, Resource};
 
@@ -8,7 +10,8 @@ use crate::{Bytes, ContainerId, Enforced, Millicores, PodUid, Ratio, Resource};
 /// unreclaimable, an OOM kill is near. If cache makes up the share, only cache is short.
 pub const CROWDED: f64 = 0.8;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Display, IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 pub enum Harm {
     Throttled,
     /// Waiting for a CPU that the quota does not explain.
@@ -39,21 +42,8 @@ impl Harm {
         }
     }
 
-    pub const fn name(self) -> &'static str {
-        match self {
-            Self::Throttled => "throttled",
-            Self::CpuPressure => "cpu_pressure",
-            Self::MemoryPressure => "memory_pressure",
-            Self::MemoryNearLimit => "memory_near_limit",
-            Self::MemoryHeld => "memory_held",
-            Self::OomKill => "oom_kill",
-        }
-    }
-}
-
-impl fmt::Display for Harm {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name())
+    pub fn name(self) -> &'static str {
+        self.into()
     }
 }
 
@@ -65,19 +55,26 @@ pub enum QuotaLevel {
 }
 
 /// The cgroup whose memory ran out.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, derive_more::Display, IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum OomScope {
+    #[display("at the container's limit")]
     Container,
+    #[display("at the pod's limit")]
     Pod,
     /// The node, or a cgroup above the pod. A larger limit would not have helped.
+    #[display("because the node ran out of memory")]
     Node,
     /// A cgroup that the container made inside its own. The kill says nothing about its size.
+    #[display("at the limit of a cgroup inside the container")]
     Nested,
 }
 
 /// The measurements behind an event.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, derive_more::Display)]
 pub enum Evidence {
+    #[display("throttled{} for {stalled} of the time ({periods} of periods), using {usage} CPU",
+        if *level == QuotaLevel::Pod { " by the pod's quota" } else { "" })]
     Throttled {
         level: QuotaLevel,
         /// The share of its active scheduler periods in which the container used up its quota.
@@ -86,11 +83,14 @@ pub enum Evidence {
         stalled: Ratio,
         usage: Millicores,
     },
+    #[display("waiting for a CPU {waiting} of the time, using {usage} CPU")]
     CpuPressure {
         /// The share of wall time in which a task waited for a CPU, apart from throttling.
         waiting: Ratio,
         usage: Millicores,
     },
+    #[display("stalled on memory {stalled} of the time, rereading {}/s, with {} unreclaimable",
+        refaulted.approximate(), unreclaimable.approximate())]
     MemoryPressure {
         /// The share of time stalled on memory, or on I/O while reading back evicted pages.
         stalled: Ratio,
@@ -102,20 +102,22 @@ pub enum Evidence {
         /// The CPU used meanwhile, which stands for the work that the refaults served.
         usage: Option<Millicores>,
     },
+    #[display("near the memory limit with {} unreclaimable, growing {}/s",
+        unreclaimable.approximate(), growth.approximate())]
     MemoryNearLimit {
         unreclaimable: Bytes,
         /// The growth per second, or zero when usage is flat or falling.
         growth: Bytes,
     },
+    #[display("held by the brake with {} unreclaimable, growing {}/s",
+        unreclaimable.approximate(), growth.approximate())]
     MemoryHeld {
         unreclaimable: Bytes,
         /// The growth per second before the container reached the brake.
         growth: Bytes,
     },
-    OomKill {
-        scope: OomScope,
-        processes: u32,
-    },
+    #[display("OOM-killed {scope} ({processes} process{})", if *processes == 1 { "" } else { "es" })]
+    OomKill { scope: OomScope, processes: u32 },
 }
 
 impl Evidence {
@@ -127,51 +129,6 @@ impl Evidence {
             Self::MemoryNearLimit { .. } => Harm::MemoryNearLimit,
             Self::MemoryHeld { .. } => Harm::MemoryHeld,
             Self::OomKill { .. } => Harm::OomKill,
-        }
-    }
-}
-
-impl fmt::Display for Evidence {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match *self {
-            Self::Throttled { level, periods, stalled, usage } => {
-                let by = if level == QuotaLevel::Pod { " by the pod's quota" } else { "" };
-                write!(
-                    f,
-                    "throttled{by} for {stalled} of the time ({periods} of periods), using {usage} CPU"
-                )
-            }
-            Self::CpuPressure { waiting, usage } => {
-                write!(f, "waiting for a CPU {waiting} of the time, using {usage} CPU")
-            }
-            Self::MemoryPressure { stalled, refaulted, unreclaimable, .. } => write!(
-                f,
-                "stalled on memory {stalled} of the time, rereading {}/s, with {} unreclaimable",
-                refaulted.approximate(),
-                unreclaimable.approximate()
-            ),
-            Self::MemoryNearLimit { unreclaimable, growth } => write!(
-                f,
-                "near the memory limit with {} unreclaimable, growing {}/s",
-                unreclaimable.approximate(),
-                growth.approximate()
-            ),
-            Self::MemoryHeld { unreclaimable, growth } => write!(
-                f,
-                "held by the brake with {} unreclaimable, growing {}/s",
-                unreclaimable.approximate(),
-                growth.approximate()
-            ),
-            Self::OomKill { scope, processes } => {
-                let place = match scope {
-                    OomScope::Container => "at the container's limit",
-                    OomScope::Pod => "at the pod's limit",
-                    OomScope::Node => "because the node ran out of memory",
-                    OomScope::Nested => "at the limit of a cgroup inside the container",
-                };
-                let plural = if processes == 1 { "" } else { "es" };
-                write!(f, "OOM-killed {place} ({processes} process{plural})")
-            }
         }
     }
 }

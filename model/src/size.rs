@@ -51,7 +51,8 @@ impl<A: Amount> fmt::Display for Allotment<A> {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, derive_more::Display)]
+#[display("cpu {cpu}, memory {memory}")]
 pub struct Size {
     pub cpu: Allotment<Millicores>,
     pub memory: Allotment<Bytes>,
@@ -96,12 +97,6 @@ impl Size {
             within_a_tenth(one.request, other.request) && within_a_tenth(one.limit, other.limit)
         }
         near(self.cpu, other.cpu) && near(self.memory, other.memory)
-    }
-}
-
-impl fmt::Display for Size {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "cpu {}, memory {}", self.cpu, self.memory)
     }
 }
 

@@ -8,23 +8,15 @@ use std::{
     str::FromStr,
 };
 
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use serde_with::{DeserializeFromStr, SerializeDisplay};
 
 use crate::{Allotment, Limit, Limits, Quantity, QuantityError, Size};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, strum::Display)]
+#[strum(serialize_all = "lowercase")]
 pub enum Resource {
     Cpu,
     Memory,
-}
-
-impl fmt::Display for Resource {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Cpu => "cpu",
-            Self::Memory => "memory",
-        })
-    }
 }
 
 /// Some amount of one resource, so that a rule for both is written once.
@@ -41,6 +33,7 @@ pub trait Amount:
     + Add<Output = Self>
     + Sub<Output = Self>
     + Sum
+    + serde::Serialize
     + 'static
 {
     const RESOURCE: Resource;
@@ -128,31 +121,26 @@ macro_rules! amount {
                 *self = *self - other;
             }
         }
-
-        impl Sum for $name {
-            fn sum<I: Iterator<Item = Self>>(amounts: I) -> Self {
-                amounts.fold(Self(0), Add::add)
-            }
-        }
-
-        impl Serialize for $name {
-            fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-                serializer.collect_str(self)
-            }
-        }
-
-        impl<'de> Deserialize<'de> for $name {
-            fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                String::deserialize(deserializer)?.parse().map_err(de::Error::custom)
-            }
-        }
     };
 }
 
 /// Thousandths of a CPU core.
 ///
 /// Amounts are packed, which makes a [`Size`] 36 bytes and not 64. A controller holds millions.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    derive_more::Sum,
+    SerializeDisplay,
+    DeserializeFromStr,
+)]
 #[repr(C, packed)]
 pub struct Millicores(pub u64);
 
@@ -181,7 +169,20 @@ impl fmt::Display for Millicores {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    derive_more::Sum,
+    SerializeDisplay,
+    DeserializeFromStr,
+)]
 #[repr(C, packed)]
 pub struct Bytes(pub u64);
 

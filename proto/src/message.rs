@@ -1,8 +1,7 @@
 //! The messages of the feed, in each direction.
 
-use std::fmt;
-
 use headroom_model::{Directive, Event, PodUid, Report};
+use strum::{Display, IntoStaticStr};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum FromAgent {
@@ -40,39 +39,20 @@ pub struct Hello {
 }
 
 /// One run of an agent's process. Sequence numbers count from 1 in each.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, derive_more::Display)]
+#[display("{_0:016x}")]
 pub struct Session(pub u64);
 
-impl fmt::Display for Session {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:016x}", self.0)
-    }
-}
-
 /// A kernel feature without which the agent sees less.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Display, IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 pub enum KernelFeature {
+    #[strum(to_string = "psi")]
     Pressure,
     CpuController,
     MemoryController,
+    #[strum(to_string = "hierarchical_memory_events")]
     HierarchicalEvents,
-}
-
-impl KernelFeature {
-    pub const fn name(self) -> &'static str {
-        match self {
-            Self::Pressure => "psi",
-            Self::CpuController => "cpu_controller",
-            Self::MemoryController => "memory_controller",
-            Self::HierarchicalEvents => "hierarchical_memory_events",
-        }
-    }
-}
-
-impl fmt::Display for KernelFeature {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name())
-    }
 }
 
 /// How many messages the agent has dropped from full buffers since the session began.

@@ -5,7 +5,7 @@
 use std::fmt::{Debug, Display};
 
 use headroom_api::{
-    SizingPolicy,
+    SizingPolicy, WorkloadSizing,
     names::{self, AGENT_ACCOUNT, FEED_AUDIENCE},
 };
 use k8s_openapi::{
@@ -20,8 +20,11 @@ use k8s_openapi::{
 };
 use kube::{
     Api, Client, Resource, ResourceExt,
-    api::{DeleteParams, Patch, PatchParams, PostParams},
+    api::{
+        DeleteParams, DynamicObject, GroupVersionKind, ListParams, Patch, PatchParams, PostParams,
+    },
     core::NamespaceResourceScope,
+    discovery::{Scope, pinned_kind},
 };
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
@@ -92,6 +95,8 @@ pub async fn connect() -> Client {
     let install = async || {
         for crd in headroom_api::crds() {
             apply::<CustomResourceDefinition>(&client, &crd).await;
+            let kind = GroupVersionKind::gvk(&crd.spec.group, "v1alpha1", &crd.spec.names.kind);
+            eventually("a CRD", async || pinned_kind(&client, &kind).await.is_ok()).await;
         }
     };
     INSTALLED.get_or_init(install).await;
@@ -152,6 +157,26 @@ impl TestNamespace {
 
     pub fn api<K: Namespaced>(&self) -> Api<K> {
         Api::namespaced(self.client.clone(), &self.name)
+    }
+
+    /// Returns the API of an object's kind: in the object's own namespace, or else in this one.
+    pub async fn api_for(&self, object: &DynamicObject) -> Api<DynamicObject> {
+        let kind = GroupVersionKind::try_from(object.types.as_ref().unwrap()).unwrap();
+        let (resource, capabilities) = pinned_kind(&self.client, &kind).await.unwrap();
+        let namespace = object.metadata.namespace.as_ref().unwrap_or(&self.name);
+        match capabilities.scope {
+            Scope::Cluster => Api::all_with(self.client.clone(), &resource),
+            Scope::Namespaced => Api::namespaced_with(self.client.clone(), namespace, &resource),
+        }
+    }
+
+    /// Deletes the namespace. It takes seconds to go, so what another test's controller would take
+    /// up is deleted first.
+    pub async fn remove(&self) {
+        let (how, all) = (DeleteParams::default(), ListParams::default());
+        drop(self.api::<SizingPolicy>().delete_collection(&how, &all).await);
+        drop(self.api::<WorkloadSizing>().delete_collection(&how, &all).await);
+        drop(self.all::<Namespace>().delete(&self.name, &how).await);
     }
 
     pub async fn create<K: Namespaced>(&self, object: impl Display) -> K {

@@ -17,7 +17,7 @@ pub mod http;
 pub mod process;
 pub mod proxy;
 mod report;
-
+pub mod status;
 pub mod wait;
 
 pub use self::{

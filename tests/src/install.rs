@@ -12,14 +12,8 @@ const AGENT: &str = "daemonset/headroom-agent";
 const CONTROLLER: &str = "deployment/headroom-controller";
 
 /// What comes before the names of the images.
-#[derive(Clone)]
-pub struct Registry(pub String);
-
-impl Default for Registry {
-    fn default() -> Self {
-        Self("headroom.local".into())
-    }
-}
+#[derive(Clone, smart_default::SmartDefault)]
+pub struct Registry(#[default = "headroom.local"] pub String);
 
 impl Registry {
     pub fn headroom(&self) -> String {

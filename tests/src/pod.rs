@@ -13,6 +13,8 @@ use crate::{
     node,
 };
 
+#[derive(derive_more::Display)]
+#[display("{name}")]
 pub struct Pod {
     pub kubectl: Kubectl,
     pub name: String,
@@ -134,12 +136,6 @@ impl Pod {
 
     fn url(&self, path: &str) -> String {
         format!("/api/v1/namespaces/{}/pods/{self}:{PORT}/proxy/{path}", self.kubectl.namespace())
-    }
-}
-
-impl fmt::Display for Pod {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.name)
     }
 }
 

@@ -33,7 +33,8 @@ const REACHED: f64 = 0.98;
 const LEFT: f64 = 0.93;
 const OVERSHOT: f64 = 1.0125;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum BrakeState {
     Off,
     Armed,
@@ -219,18 +220,6 @@ impl Brake {
             None if self.is_foreign() => BrakeState::Foreign,
             None if self.rests_until.is_some() => BrakeState::Resting,
             None => BrakeState::Off,
-        }
-    }
-}
-
-impl BrakeState {
-    pub const fn name(self) -> &'static str {
-        match self {
-            Self::Off => "off",
-            Self::Armed => "armed",
-            Self::Holding => "holding",
-            Self::Resting => "resting",
-            Self::Foreign => "foreign",
         }
     }
 }

@@ -1,11 +1,12 @@
 //! Parses the controller's address.
 
-use std::{fmt, net::Ipv6Addr, str::FromStr};
+use std::{net::Ipv6Addr, str::FromStr};
 
 use tonic::transport::Uri;
 
 /// `HOST:PORT`. An IPv6 host may come bare, as it does in a Service's environment variables.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, derive_more::Display)]
+#[display("{}", _0.authority().map_or("", |authority| authority.as_str()))]
 pub struct ControllerAddress(pub(super) Uri);
 
 #[derive(Debug, thiserror::Error)]
@@ -31,12 +32,6 @@ impl FromStr for ControllerAddress {
         let uri = format!("https://{host}:{port}").parse::<Uri>().ok();
         let uri = uri.filter(|uri| !host.is_empty() && uri.host() == Some(&host));
         uri.map(Self).ok_or(AddressError::Malformed)
-    }
-}
-
-impl fmt::Display for ControllerAddress {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.0.authority().map_or("", |authority| authority.as_str()))
     }
 }
 

@@ -120,8 +120,10 @@ async fn feed(State(debug_state): Shared) -> Json<FeedStatus> {
 
 async fn kernel(State(debug_state): Shared) -> Json<Value> {
     let root = &debug_state.root;
-    let lacks =
-        root.lacks().iter().map(|&lack| json!({"feature": lack.name(), "effect": remedy(lack)}));
+    let lacks = root
+        .lacks()
+        .iter()
+        .map(|&lack| json!({"feature": lack.to_string(), "effect": remedy(lack)}));
     Json(json!({
         "cgroup_root": root.path().to_string_lossy(),
         "plain_folder": !root.is_kernel(),

@@ -59,7 +59,7 @@ impl Health {
             health.events.get_or_create_owned(&[("kind", harm.name())]);
         }
         for feature in lacks {
-            health.lacks.get_or_create(&[("feature", feature.name())]).set(1);
+            health.lacks.get_or_create(&[("feature", feature.into())]).set(1);
         }
         health
     }

@@ -1,7 +1,5 @@
 //! What can be wrong with a policy that the API server has accepted.
 
-use std::fmt;
-
 use kube::{Resource, ResourceExt};
 
 use super::{Layer, SourceRefusal};
@@ -48,15 +46,10 @@ impl PolicyError {
 }
 
 /// A value, and where to go to change it.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, derive_more::Display)]
+#[display("{path} is {value} in {layer}")]
 pub struct Setting {
     pub path: String,
     pub value: String,
     pub layer: Layer,
-}
-
-impl fmt::Display for Setting {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} is {} in {}", self.path, self.value, self.layer)
-    }
 }

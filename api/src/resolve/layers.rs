@@ -1,6 +1,6 @@
 //! Merges layers of JSON, and records the value of each field and the layer that set it.
 
-use std::{collections::BTreeMap, fmt};
+use std::collections::BTreeMap;
 
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
@@ -9,27 +9,20 @@ use super::{PolicyError, Setting};
 use crate::{SizingPolicy, spec};
 
 /// Where a setting can come from, highest first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, derive_more::Display)]
 pub enum Layer {
+    #[display("the container's override")]
     Container,
+    #[display("the policy")]
     Policy,
+    #[display("the SizingDefaults")]
     Namespace,
+    #[display("the ClusterSizingDefaults")]
     Cluster,
+    #[display("the runtimeProfile")]
     RuntimeProfile,
+    #[display("the built-in defaults")]
     BuiltIn,
-}
-
-impl fmt::Display for Layer {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Container => "the container's override",
-            Self::Policy => "the policy",
-            Self::Namespace => "the SizingDefaults",
-            Self::Cluster => "the ClusterSizingDefaults",
-            Self::RuntimeProfile => "the runtimeProfile",
-            Self::BuiltIn => "the built-in defaults",
-        })
-    }
 }
 
 /// The layer and value of each setting, by a path such as `cpu.overhead` or

@@ -6,11 +6,12 @@ use headroom_model::{Amount, Ratio, Resource};
 use jiff::civil::Time;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema, transform::Transform};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_with::SerializeDisplay;
 
 use crate::schema::rule;
 
 /// A Go duration, such as `90s` or `1h30m`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, SerializeDisplay, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 #[schemars(with = "String", extend("maxLength" = 32))]
 pub struct Period(pub Duration);
@@ -39,12 +40,6 @@ impl fmt::Display for Period {
     }
 }
 
-impl Serialize for Period {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(self)
-    }
-}
-
 /// A time of day, as `HH:MM`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
@@ -63,20 +58,11 @@ impl TryFrom<String> for ClockTime {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, derive_more::Display)]
 #[serde(untagged, expecting = "a whole number or a string")]
 enum IntOrString {
     Int(i64),
     String(String),
-}
-
-impl IntOrString {
-    fn into_text(self) -> String {
-        match self {
-            Self::Int(number) => number.to_string(),
-            Self::String(text) => text,
-        }
-    }
 }
 
 impl JsonSchema for IntOrString {
@@ -105,7 +91,7 @@ impl TryFrom<IntOrString> for Decimal {
     type Error = String;
 
     fn try_from(value: IntOrString) -> Result<Self, String> {
-        let text = value.into_text();
+        let text = value.to_string();
         match text.parse::<f64>() {
             Ok(number) if number.is_finite() && number >= 0.0 => Ok(Self(number)),
             _ => Err(format!("{text:?} is not a number of 0 or more; write one such as \"0.5\"")),
@@ -133,7 +119,7 @@ impl TryFrom<IntOrString> for Signed {
     type Error = String;
 
     fn try_from(value: IntOrString) -> Result<Self, String> {
-        let text = value.into_text();
+        let text = value.to_string();
         let number = text.parse().ok().filter(|number: &f64| number.is_finite());
         number
             .map(Self)
@@ -142,19 +128,13 @@ impl TryFrom<IntOrString> for Signed {
 }
 
 /// A quantity that bounds a resource.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub struct Bound<A>(pub A);
 
 impl<'de, A: Amount> Deserialize<'de> for Bound<A> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let text = IntOrString::deserialize(deserializer)?.into_text();
+        let text = IntOrString::deserialize(deserializer)?.to_string();
         text.parse().map(Self).map_err(serde::de::Error::custom)
-    }
-}
-
-impl<A: Amount> Serialize for Bound<A> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(&self.0)
     }
 }
 

@@ -14,13 +14,13 @@ use serde::{Deserialize, Serialize};
 
 use super::Money;
 
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Recommendation {
     /// The container's name.
     pub container: String,
     /// For a DaemonSet, the class of node.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub node_class: Option<String>,
     /// How many pods it applies to.
     pub replicas: u32,
@@ -29,7 +29,6 @@ pub struct Recommendation {
     /// The planned size that the pods have now.
     pub current: Resources,
     /// What the pods have now, with any raise or boost; the largest, if they differ.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub in_force: Option<Resources>,
     /// Why inForce is above current: Startup, CpuContention, Throttling or MemoryShortage.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -38,11 +37,9 @@ pub struct Recommendation {
     pub recommended: Resources,
     /// The planned size that Auto would come to under the policy, the QoS class, an HPA, the
     /// namespace's rules and the nodes. Savings and the grade rest on it.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub reachable: Option<Resources>,
     /// What diff and exports give, where that is not reachable: a request that an HPA scales on
     /// stays as you wrote it.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub for_template: Option<Resources>,
     /// What keeps each reachable request from the recommended one.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -57,10 +54,8 @@ pub struct Recommendation {
     /// For all replicas, from original to reachable, as nodes count requests. A negative amount is a cost.
     pub estimated_monthly_savings: Money,
     /// The runtime and its heap, as far as they are known.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub runtime: Option<String>,
     /// The highest memory use in the history window.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub memory_use: Option<MemoryUse>,
     /// How it was worked out.
     pub explanation: Explanation,
@@ -226,14 +221,13 @@ pub struct Resources {
     pub limits: Amounts,
 }
 
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Amounts {
     /// A quantity of CPU.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub cpu: Option<Millicores>,
     /// A quantity of memory.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub memory: Option<Bytes>,
 }

@@ -1,14 +1,16 @@
 //! The rights that an install grants only on request, and the condition for a policy that lacks one.
 
-use std::{fmt, str::FromStr};
+use std::str::FromStr;
 
 use headroom_model::Timestamp;
 
 use super::{Conditions, PolicyStatus, conditions::ConditionDraft};
 use crate::SizingPolicy;
 
-/// An RBAC permission that the chart grants only if one of its values asks for it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// An RBAC permission that the chart grants only if one of its values asks for it. It is
+/// displayed as the controller's `--without` spells it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "kebab-case")]
 pub enum Right {
     Eviction,
     HpaTuning,
@@ -16,28 +18,21 @@ pub enum Right {
 }
 
 /// Says what cannot be done without a right, and how to grant it.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, derive_more::Display)]
+#[display("{}", <[String; 2]>::from(self.cause_and_fix()).join("; "))]
 pub struct Withheld(pub Right);
 
 impl Right {
     pub const ALL: [Self; 3] = [Self::Eviction, Self::HpaTuning, Self::TemplatePersistence];
-
-    /// As the controller's `--without` spells it.
-    pub const fn name(self) -> &'static str {
-        match self {
-            Self::Eviction => "eviction",
-            Self::HpaTuning => "hpa-tuning",
-            Self::TemplatePersistence => "template-persistence",
-        }
-    }
 }
 
 impl FromStr for Right {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let found = Self::ALL.into_iter().find(|right| right.name() == text);
-        found.ok_or_else(|| format!("give one of {}", Self::ALL.map(Self::name).join(", ")))
+        let names = Self::ALL.map(|right| right.to_string());
+        let found = names.iter().position(|name| name == text).map(|index| Self::ALL[index]);
+        found.ok_or_else(|| format!("give one of {}", names.join(", ")))
     }
 }
 
@@ -52,13 +47,6 @@ impl Withheld {
             format!("Headroom may not {action}"),
             format!("upgrade its chart with controller.{value}=true"),
         )
-    }
-}
-
-impl fmt::Display for Withheld {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (cause, fix) = self.cause_and_fix();
-        write!(f, "{cause}; {fix}")
     }
 }
 

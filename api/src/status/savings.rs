@@ -1,13 +1,14 @@
 //! What Auto would free, in whole units so that a sum does not depend on its order.
 
-use std::iter::Sum;
-
+use derive_more::{Add, Sum};
 use headroom_model::{Amount, Bytes, Capacity, Millicores};
 use headroom_sizing::outcome::{Advice, Requests};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, Add, Sum,
+)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Savings {
     /// The CPU that the pods requested at their original sizes.
@@ -105,31 +106,20 @@ impl From<&Advice> for Savings {
     }
 }
 
-impl Sum for Savings {
-    fn sum<I: Iterator<Item = Self>>(all: I) -> Self {
-        all.fold(Self::default(), |a, b| Self {
-            cpu_request_total: a.cpu_request_total + b.cpu_request_total,
-            cpu_request_in_force: a.cpu_request_in_force + b.cpu_request_in_force,
-            cpu_request_reduction: a.cpu_request_reduction + b.cpu_request_reduction,
-            cpu_request_increase: a.cpu_request_increase + b.cpu_request_increase,
-            memory_request_total: a.memory_request_total + b.memory_request_total,
-            memory_request_in_force: a.memory_request_in_force + b.memory_request_in_force,
-            memory_request_reduction: a.memory_request_reduction + b.memory_request_reduction,
-            memory_request_increase: a.memory_request_increase + b.memory_request_increase,
-            estimated_monthly_savings: Money {
-                cents: (a.estimated_monthly_savings.cents)
-                    .saturating_add(b.estimated_monthly_savings.cents),
-            },
-        })
-    }
-}
-
 /// Written with two decimals and no currency, such as `"12.30"`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, Sum)]
 #[serde(into = "String", try_from = "String")]
 #[schemars(with = "String")]
 pub struct Money {
     pub cents: i64,
+}
+
+impl std::ops::Add for Money {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self { cents: self.cents.saturating_add(other.cents) }
+    }
 }
 
 impl From<f64> for Money {

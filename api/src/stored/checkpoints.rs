@@ -6,15 +6,17 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use headroom_sizing::{outcome::WorkloadStatus, record::Slot};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
 
 use super::readable::{Format, Readable};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Checkpoints(Readable<List>);
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, SmartDefault)]
 struct List {
     /// The version of this block's format.
+    #[default(Self::VERSION)]
     version: u64,
     /// One for each container, and for a DaemonSet each class of node.
     #[serde(default)]
@@ -23,12 +25,6 @@ struct List {
 
 impl Format for List {
     const VERSION: u64 = 1;
-}
-
-impl Default for List {
-    fn default() -> Self {
-        Self { version: Self::VERSION, profiles: Vec::new() }
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

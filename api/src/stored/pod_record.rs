@@ -64,13 +64,12 @@ fn parse(pod: &PodUid, text: &str) -> Result<Option<PodRecord>, Unreadable> {
     }))
 }
 
+#[serde_with::skip_serializing_none]
 #[derive(Serialize, Deserialize)]
 struct Pod {
     version: u64,
-    #[serde(skip_serializing_if = "Option::is_none")]
     uid: Option<PodUid>,
     containers: BTreeMap<ContainerName, Container>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     change: Option<Change>,
 }
 

@@ -1,25 +1,23 @@
 //! Sizes, times and IDs as text that people can read.
 
+use derive_more::Display;
 use headroom_model::{Allotment, Amount, Size, Timestamp};
 use headroom_sizing::record::ChangeId;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_with::SerializeDisplay;
 
 /// As in `cpu 100m/500m, memory 64Mi/-`: request and limit, with `-` for one that is not set.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(into = "String", try_from = "String")]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Display, JsonSchema, SerializeDisplay, Deserialize,
+)]
+#[serde(try_from = "String")]
 #[schemars(with = "String")]
 pub(super) struct SizeText(pub Size);
 
 impl SizeText {
     pub(super) fn is_unset(&self) -> bool {
         *self == Self::default()
-    }
-}
-
-impl From<SizeText> for String {
-    fn from(SizeText(size): SizeText) -> Self {
-        format!("cpu {}, memory {}", size.cpu, size.memory)
     }
 }
 
@@ -62,16 +60,10 @@ impl From<jiff::Timestamp> for TimeText {
 }
 
 /// A string, as in the annotation that promotes it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(into = "String", try_from = "String")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, JsonSchema, SerializeDisplay, Deserialize)]
+#[serde(try_from = "String")]
 #[schemars(with = "String")]
 pub(super) struct ChangeText(pub ChangeId);
-
-impl From<ChangeText> for String {
-    fn from(ChangeText(id): ChangeText) -> Self {
-        id.to_string()
-    }
-}
 
 impl TryFrom<String> for ChangeText {
     type Error = String;

@@ -49,25 +49,22 @@ impl Record {
     }
 }
 
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 struct Workload {
     /// The version of this block's format.
     version: u64,
     /// The change that is on its way out.
-    #[serde(skip_serializing_if = "Option::is_none")]
     trial: Option<Trial>,
     /// The latest change that passed. New pods get it too.
-    #[serde(skip_serializing_if = "Option::is_none")]
     accepted: Option<Change>,
     /// The ID of the latest change that failed.
-    #[serde(skip_serializing_if = "Option::is_none")]
     reverted: Option<ChangeText>,
     /// Reverts since a change last passed.
     #[serde(default)]
     reverts: u32,
     /// When the cooldown began.
-    #[serde(skip_serializing_if = "Option::is_none")]
     cooldown_from: Option<TimeText>,
     /// After a revert, the least that a planned change may give.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -79,10 +76,8 @@ struct Workload {
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     template: BTreeMap<String, Template>,
     /// The most that a new pod may request, where that is more than you wrote.
-    #[serde(skip_serializing_if = "Option::is_none")]
     node_room: Option<NodeRoom>,
     /// A storm of reverts stops reductions in the namespace until then.
-    #[serde(skip_serializing_if = "Option::is_none")]
     storm_until: Option<TimeText>,
     /// The latest changes, oldest first. Each is one incident, however many pods it touched.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

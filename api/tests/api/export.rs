@@ -10,8 +10,9 @@ use headroom_sizing::{
     recommend::Collecting,
     record::Slot,
 };
+use headroom_testkit::cluster::yaml;
 
-use crate::fixtures::{at, size, sizing, slot, status, workload, yaml};
+use crate::fixtures::{at, size, sizing, slot, status, workload};
 
 fn stored(status: &WorkloadStatus) -> WorkloadSizing {
     let mut object = sizing();

@@ -23,15 +23,12 @@ use headroom_sizing::{
         WorkloadRecord,
     },
 };
+use headroom_testkit::cluster::yaml;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 pub(crate) const ATTUNE_POLICY: &str = include_str!("../samples/attune-policy.yaml");
 pub(crate) const TARGET: &str = "targetRef: {kind: Deployment, name: api}";
-
-pub(crate) fn yaml<T: DeserializeOwned>(text: &str) -> T {
-    serde_json::from_value(serde_saphyr::from_str::<Value>(text).unwrap()).unwrap()
-}
 
 /// `fields` are the inside of a YAML flow mapping.
 pub(crate) fn object<T: DeserializeOwned>(kind: &str, name: &str, fields: &str) -> T {

@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 
 use headroom_api::Layer;
+use headroom_testkit::cluster::yaml;
 use serde_json::{Value, json};
 
-use crate::fixtures::{layered, yaml};
+use crate::fixtures::layered;
 
 const MANUAL: &str = include_str!("../../../docs/policy.md");
 

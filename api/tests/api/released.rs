@@ -5,9 +5,10 @@ use std::time::Duration;
 use headroom_api::{Defaults, Source, crds, resolve};
 use headroom_model::{Bytes, Millicores, Ratio};
 use headroom_sizing::settings::{Allowance, Mode, Reaction};
+use headroom_testkit::cluster::yaml;
 use serde_json::{Value, json};
 
-use crate::fixtures::{ATTUNE_POLICY, yaml};
+use crate::fixtures::ATTUNE_POLICY;
 
 pub(crate) fn documents() -> Vec<&'static str> {
     include_str!("../samples/policies-v1alpha1.yaml").split("\n---\n").collect()

@@ -14,13 +14,14 @@ use headroom_sizing::{
         Allowance, Boost, Budget, Canary, GuardSettings, Mode, Reaction, Schedule, Settings, Window,
     },
 };
+use headroom_testkit::cluster::yaml;
 use jiff::{
     civil::{Weekday, time},
     tz::TimeZone,
 };
 use serde_json::json;
 
-use crate::fixtures::{ATTUNE_POLICY, TARGET, cluster, layered, object, policy, workload, yaml};
+use crate::fixtures::{ATTUNE_POLICY, TARGET, cluster, layered, object, policy, workload};
 
 fn settings(policy: &str) -> Settings {
     Settings::clone(&layered(policy, "", "").unwrap().settings)

@@ -4,10 +4,10 @@
 
 mod refusals;
 
-use std::{fs, time::Duration};
+use std::fs;
 
 use headroom_api::{
-    PolicyError, Resolved, SizingPolicy, SourceProblem, SourceState, WorkloadSizing, crds,
+    PolicyError, Resolved, SizingPolicy, SourceProblem, SourceState, WorkloadSizing,
     status::Conditions,
 };
 use headroom_model::Harm;
@@ -15,64 +15,25 @@ use headroom_sizing::{
     facts::{WorkloadId, WorkloadKind},
     record::{Action, RolloutPhase, Stored, Symptom},
 };
-use k8s_openapi::{
-    api::core::v1::Namespace,
-    apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
-};
+use headroom_testkit::cluster::{TestNamespace, connect, yaml};
 use kube::{
-    Api, Client, ResourceExt,
-    api::{DeleteParams, DynamicObject, GroupVersionKind, Patch, PatchParams, PostParams},
-    discovery::{Scope, pinned_kind},
+    Client, ResourceExt,
+    api::{DynamicObject, Patch, PatchParams, PostParams},
 };
 use serde_json::{Value, json};
 
-use crate::fixtures::{ATTUNE_POLICY, at, incident, policy, published, status, yaml};
-
-/// Installs the CRDs if they are missing, and waits until they are served.
-async fn connect() -> Client {
-    let client = Client::try_default().await.expect("KUBECONFIG must name a cluster");
-    let definitions = Api::<CustomResourceDefinition>::all(client.clone());
-    for crd in crds() {
-        match definitions.create(&PostParams::default(), &crd).await {
-            Err(kube::Error::Api(status)) if status.code == 409 => {}
-            other => drop(other.unwrap()),
-        }
-        let kind = GroupVersionKind::gvk(&crd.spec.group, "v1alpha1", &crd.spec.names.kind);
-        let served = async {
-            while pinned_kind(&client, &kind).await.is_err() {
-                tokio::time::sleep(Duration::from_millis(200)).await;
-            }
-        };
-        tokio::time::timeout(Duration::from_mins(2), served).await.unwrap();
-    }
-    client
-}
+use crate::fixtures::{ATTUNE_POLICY, at, incident, policy, published, status};
 
 /// A server-side apply, which also refuses fields that the schema lacks.
 async fn dry_run(client: &Client, mut object: DynamicObject) -> Result<Value, String> {
-    let kind = GroupVersionKind::try_from(object.types.as_ref().unwrap()).unwrap();
-    let (resource, capabilities) = pinned_kind(client, &kind).await.unwrap();
     object.metadata.namespace = None;
-    let api: Api<DynamicObject> = match capabilities.scope {
-        Scope::Cluster => Api::all_with(client.clone(), &resource),
-        Scope::Namespaced => Api::namespaced_with(client.clone(), "default", &resource),
-    };
+    let api = TestNamespace::existing(client.clone(), "default").api_for(&object).await;
     let parameters = PatchParams::apply("headroom-api-test").force().dry_run();
     match api.patch(&object.name_any(), &parameters, &Patch::Apply(&object)).await {
         Ok(accepted) => Ok(accepted.data),
         Err(kube::Error::Api(status)) => Err(status.message),
         Err(error) => panic!("{error}"),
     }
-}
-
-async fn own_namespace(client: &Client) -> String {
-    let namespace = yaml("metadata: {generateName: headroom-api-test-}");
-    let namespaces = Api::<Namespace>::all(client.clone());
-    namespaces.create(&PostParams::default(), &namespace).await.unwrap().name_any()
-}
-
-async fn remove_namespace(client: &Client, name: &str) {
-    Api::<Namespace>::all(client.clone()).delete(name, &DeleteParams::default()).await.unwrap();
 }
 
 #[tokio::test]
@@ -105,11 +66,10 @@ async fn every_example_applies() {
 #[tokio::test]
 #[ignore = "needs an API server"]
 async fn a_full_workload_status_with_every_enum_value_round_trips() {
-    let client = connect().await;
-    let namespace = own_namespace(&client).await;
-    let api = Api::<WorkloadSizing>::namespaced(client.clone(), &namespace);
+    let namespace = TestNamespace::new("api-test-", &[]).await;
+    let api = namespace.api::<WorkloadSizing>();
     let id = WorkloadId {
-        namespace: namespace.as_str().into(),
+        namespace: namespace.name.as_str().into(),
         kind: WorkloadKind::ReplicationController,
         name: "x".repeat(253).into(),
     };
@@ -138,15 +98,14 @@ async fn a_full_workload_status_with_every_enum_value_round_trips() {
         let (record, checkpoints) = (status.record.clone(), status.checkpoints.clone());
         assert_eq!(read.stored(), Stored { record, checkpoints });
     }
-    remove_namespace(&client, &namespace).await;
+    namespace.remove().await;
 }
 
 #[tokio::test]
 #[ignore = "needs an API server"]
 async fn a_policys_status_round_trips() {
-    let client = connect().await;
-    let namespace = own_namespace(&client).await;
-    let api = Api::<SizingPolicy>::namespaced(client.clone(), &namespace);
+    let namespace = TestNamespace::new("api-test-", &[]).await;
+    let api = namespace.api::<SizingPolicy>();
     let mut policy = policy("");
     policy.metadata.namespace = None;
     let policy = api.create(&PostParams::default(), &policy).await.unwrap();
@@ -162,5 +121,5 @@ async fn a_policys_status_round_trips() {
         let read = api.patch_status("api", &parameters, &Patch::Apply(applied)).await;
         assert_eq!(read.unwrap().status, Some(status));
     }
-    remove_namespace(&client, &namespace).await;
+    namespace.remove().await;
 }

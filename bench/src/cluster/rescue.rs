@@ -1,6 +1,6 @@
 //! Containers that grow to one and a half times their memory limit, and how many live.
 
-use std::{fmt, time::Duration};
+use std::time::Duration;
 
 use anyhow::Result;
 use headroom_model::{Amount, Bytes};
@@ -27,7 +27,8 @@ enum Help {
     NoHeadroom,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, derive_more::Display)]
+#[display("{}-{}mi-{threads}-threads", if self.is_slow() { "slow" } else { "sudden" }, limit.0 >> 20)]
 struct Run {
     limit: Bytes,
     threads: u8,
@@ -123,12 +124,5 @@ impl Run {
         // It is gone well before the next has started.
         env.kubectl.run(&["delete", "deployment", &self.to_string(), "--wait=false"])?;
         Ok(took)
-    }
-}
-
-impl fmt::Display for Run {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let pace = if self.is_slow() { "slow" } else { "sudden" };
-        write!(f, "{pace}-{}mi-{}-threads", self.limit.0 >> 20, self.threads)
     }
 }

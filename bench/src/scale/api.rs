@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result};
 use headroom_tests::kubectl::text;
 use http::{Method, Request, header::CONTENT_TYPE};
+use itertools::Itertools;
 use kube::Client;
 use serde_json::Value;
 
@@ -12,6 +13,8 @@ use serde_json::Value;
 pub(crate) struct Api(pub(crate) Client);
 
 /// Requests that would change something, by resource.
+#[derive(derive_more::Display)]
+#[display("{}", _0.iter().map(|(name, count)| format!("{count} {name}")).join(", "))]
 pub(crate) struct Writes(BTreeMap<String, u64>);
 
 impl Api {
@@ -68,13 +71,6 @@ impl Writes {
 
     pub(crate) fn total(&self) -> u64 {
         self.0.values().sum()
-    }
-}
-
-impl std::fmt::Display for Writes {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let each: Vec<_> = self.0.iter().map(|(name, count)| format!("{count} {name}")).collect();
-        f.write_str(&each.join(", "))
     }
 }
 

@@ -1,6 +1,6 @@
 //! Finds workloads' `WorkloadSizing`s by the names that users give them.
 
-use std::{fmt, str::FromStr};
+use std::str::FromStr;
 
 use anyhow::Result;
 use headroom_api::{SizingPolicy, WorkloadRef, WorkloadSizing, spec::workload_kind};
@@ -28,7 +28,8 @@ const SHORT_NAMES: [(&str, &str); 6] = [
 ];
 
 /// `NAME` or `KIND/NAME`, with the kind in any of kubectl's spellings.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, derive_more::Display)]
+#[display("{}", kind.iter().chain([name]).join("/"))]
 pub(crate) struct WorkloadName {
     /// In lower case, and perhaps plural.
     kind: Option<String>,
@@ -51,12 +52,6 @@ impl FromStr for WorkloadName {
                 .map_or(kind, |names| names.1.into())
         });
         Ok(Self { kind, name: name.into() })
-    }
-}
-
-impl fmt::Display for WorkloadName {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.kind.iter().chain([&self.name]).join("/"))
     }
 }
 

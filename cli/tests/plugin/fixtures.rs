@@ -8,7 +8,7 @@ use headroom_model::{Allotment, Bytes, Millicores, Size, Timestamp};
 use headroom_sizing::{
     facts::{WorkloadId, WorkloadKind},
     outcome::{Activity, PodCounts, WorkloadStatus},
-    record::{PodRecord, WorkloadRecord},
+    record::PodRecord,
 };
 use itertools::Itertools;
 use serde_json::{Value, json};
@@ -32,19 +32,9 @@ pub(crate) fn yaml(text: &str) -> Value {
 /// The status of a Deployment with two pods, before it has any advice.
 pub(crate) fn status(namespace: &str, name: &str) -> WorkloadStatus {
     let kind = WorkloadKind::Deployment;
-    WorkloadStatus {
-        id: WorkloadId { namespace: namespace.into(), kind, name: name.into() },
-        activity: Activity::Recommending,
-        degraded: false,
-        backoff: 1,
-        pods: PodCounts { running: 2, ..PodCounts::default() },
-        held: Vec::new(),
-        advice: [].into(),
-        record: WorkloadRecord::default(),
-        checkpoints: [].into(),
-        expired: Vec::new(),
-        unreadable: [].into(),
-    }
+    let id = WorkloadId { namespace: namespace.into(), kind, name: name.into() };
+    let pods = PodCounts { running: 2, ..PodCounts::default() };
+    WorkloadStatus { activity: Activity::Recommending, pods, ..WorkloadStatus::new(id) }
 }
 
 /// A `WorkloadSizing` whose status is written by hand.

@@ -2,6 +2,7 @@
 
 #![cfg(test)]
 
+mod backtest;
 mod command_line;
 mod connecting;
 mod control;

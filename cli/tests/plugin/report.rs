@@ -4,15 +4,15 @@ use std::time::Duration;
 
 use headroom_api::{WorkloadSizing, built_in_settings};
 use headroom_model::{
-    Allotment, Amount, Bytes, Capacity, CpuUsage, Harm, MemoryUsage, Millicores, Resource, Size,
-    Timestamp, Usage,
+    Allotment, Bytes, CpuUsage, Harm, MemoryUsage, Millicores, Resource, Size, Timestamp, Usage,
 };
 use headroom_sizing::{
-    outcome::{Advice, Grade, Hold, OutOfReach, Raises, Reach, Requests},
+    outcome::{Hold, OutOfReach},
     profile::{self, Profile},
     recommend::{Subject, recommend},
     record::{Action, HistoryEntry, Slot, Symptom},
 };
+use headroom_testkit::status::advice;
 
 use crate::{fixtures, test_env::TestEnv};
 
@@ -63,33 +63,10 @@ impl Workload {
         let subject = Subject { current: size, original: size, ..Subject::default() };
         let recommendation =
             recommend(&profile, &subject, &built_in_settings().containers.tuning, now).unwrap();
-        let both = |size: Size| Capacity {
-            cpu: size.cpu.request.unwrap_or_default().scale(2.0),
-            memory: size.memory.request.unwrap_or_default().scale(2.0),
-        };
-        let [original, reachable] = [size, recommendation.settled].map(both);
-        let requests = Requests { original, current: original, reachable, ..Requests::default() };
-        let reach = Reach {
-            size: recommendation.settled,
-            requests,
-            monthly_savings: requests.monthly_savings(&built_in_settings().prices),
-            grade: Some(Grade::of(requests)),
-            out_of_reach: vec![OutOfReach {
-                resource: Resource::Memory,
-                holds: vec![Hold::DecreaseNotAllowed(Resource::Memory)],
-                monthly_savings: 1.0,
-            }],
-            ..Reach::default()
-        };
-        let advice = Advice {
-            original: size,
-            current: size,
-            in_force: size,
-            raises: Raises::default(),
-            recommendation,
-            replicas: 2,
-            reach,
-        };
+        let mut advice = advice([size, size, recommendation.settled], 2, recommendation);
+        let (resource, monthly_savings) = (Resource::Memory, 1.0);
+        let holds = vec![Hold::DecreaseNotAllowed(resource)];
+        advice.reach.out_of_reach.push(OutOfReach { resource, holds, monthly_savings });
         let slot = Slot { container: self.container.into(), class: None };
         let action = Action::Reverted(Symptom::Harm(Harm::Throttled));
         let container = slot.container.clone();

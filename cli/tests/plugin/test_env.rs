@@ -3,75 +3,25 @@
 //! No controller runs there, so a test writes the statuses that one would.
 
 use std::{
-    env, fs,
+    fs,
     path::PathBuf,
     process::{Command, Stdio},
-    sync::{
-        LazyLock,
-        atomic::{AtomicU32, Ordering},
-    },
-    thread,
-    time::Duration,
+    sync::LazyLock,
 };
 
-use headroom_api::{SizingPolicy, WorkloadSizing};
-use k8s_openapi::api::core::v1::Namespace;
+use headroom_testkit::cluster::TestNamespace;
 use kube::{
-    Api, Client, ResourceExt,
-    api::{DeleteParams, DynamicObject, GroupVersionKind, ListParams, Patch, PatchParams},
-    discovery::{Scope, pinned_kind},
+    ResourceExt,
+    api::{DynamicObject, Patch, PatchParams},
 };
 use serde_json::{Value, json};
 use tempfile::{NamedTempFile, TempDir};
 use tokio::runtime::Runtime;
 
 /// Objects are written through a client, since a kubectl for each would take most of a test's time.
-struct Server {
-    runtime: Runtime,
-    client: Client,
-    kubeconfig: Value,
-}
-
-static SERVER: LazyLock<Server> = LazyLock::new(|| {
-    assert!(env::var_os("KUBECONFIG").is_some(), "set KUBECONFIG to a cluster made for tests");
-    let runtime = Runtime::new().unwrap();
-    let client = runtime.block_on(Client::try_default()).unwrap();
-    let view = kubectl(&["config", "view", "--minify", "--flatten", "--output=json"]);
-    let server = Server { runtime, client, kubeconfig: serde_json::from_str(&view).unwrap() };
-    for mut crd in headroom_api::crds() {
-        crd.status = None;
-        server.apply("", &json!(crd));
-        let kind = GroupVersionKind::gvk(&crd.spec.group, "v1alpha1", &crd.spec.names.kind);
-        let served = (0..1200).any(|_| {
-            thread::sleep(Duration::from_millis(100));
-            server.runtime.block_on(pinned_kind(&server.client, &kind)).is_ok()
-        });
-        assert!(served, "{kind:?} is not served");
-    }
-    server
-});
-
-impl Server {
-    fn apply(&self, namespace: &str, object: &Value) {
-        let typed: DynamicObject = serde_json::from_value(object.clone()).unwrap();
-        let kind = GroupVersionKind::try_from(typed.types.as_ref().unwrap()).unwrap();
-        let namespace = typed.metadata.namespace.as_deref().unwrap_or(namespace);
-        self.runtime.block_on(async {
-            let (resource, capabilities) = pinned_kind(&self.client, &kind).await.unwrap();
-            let api: Api<DynamicObject> = match capabilities.scope {
-                Scope::Cluster => Api::all_with(self.client.clone(), &resource),
-                Scope::Namespaced => {
-                    Api::namespaced_with(self.client.clone(), namespace, &resource)
-                }
-            };
-            let (name, parameters) = (typed.name_any(), PatchParams::apply("tests").force());
-            api.patch(&name, &parameters, &Patch::Apply(object)).await.unwrap();
-            if object.get("status").is_some() {
-                api.patch_status(&name, &parameters, &Patch::Apply(object)).await.unwrap();
-            }
-        });
-    }
-}
+static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
+static KUBECONFIG: LazyLock<String> =
+    LazyLock::new(|| kubectl(&["config", "view", "--minify", "--flatten", "--output=json"]));
 
 /// The plugin with no cluster to find. `arguments` are split at spaces.
 pub(crate) fn plugin(arguments: &str) -> Command {
@@ -135,27 +85,23 @@ impl Ran {
 
 pub(crate) struct TestEnv {
     pub(crate) namespace: String,
+    server: TestNamespace,
     folder: TempDir,
 }
 
 impl TestEnv {
     /// Its kubeconfig has one context, `test`, whose namespace is the new one.
     pub(crate) fn new() -> Self {
-        static COUNT: AtomicU32 = AtomicU32::new(0);
-        let mut config = SERVER.kubeconfig.clone();
-        let (now, count) = (jiff::Timestamp::now(), COUNT.fetch_add(1, Ordering::Relaxed));
-        let namespace = format!("plugin-test-{}-{count}", now.as_millisecond());
+        let server = RUNTIME.block_on(TestNamespace::new("plugin-test-", &[]));
+        let mut config: Value = serde_json::from_str(&KUBECONFIG).unwrap();
         config["current-context"] = json!("test");
         config["contexts"][0]["name"] = json!("test");
-        config["contexts"][0]["context"]["namespace"] = json!(namespace);
+        config["contexts"][0]["context"]["namespace"] = json!(server.name);
 
-        let env = Self { namespace, folder: TempDir::new().unwrap() };
+        let env = Self { namespace: server.name.clone(), server, folder: TempDir::new().unwrap() };
         fs::write(env.kubeconfig(), config.to_string()).unwrap();
         // No pod is admitted before its service account exists.
-        for (kind, name) in [("Namespace", &*env.namespace), ("ServiceAccount", "default")] {
-            let object = json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": name}});
-            SERVER.apply(&env.namespace, &object);
-        }
+        env.apply("{apiVersion: v1, kind: ServiceAccount, metadata: {name: default}}");
         env
     }
 
@@ -175,8 +121,15 @@ impl TestEnv {
 
     /// Applies YAML or JSON documents, and then the status of those that have one.
     pub(crate) fn apply(&self, documents: &str) {
+        let parameters = PatchParams::apply("tests").force();
         for object in serde_saphyr::from_multiple::<Value>(documents).unwrap() {
-            SERVER.apply(&self.namespace, &object);
+            let typed: DynamicObject = serde_json::from_value(object.clone()).unwrap();
+            let api = RUNTIME.block_on(self.server.api_for(&typed));
+            let (name, patch) = (typed.name_any(), Patch::Apply(&object));
+            RUNTIME.block_on(api.patch(&name, &parameters, &patch)).unwrap();
+            if object.get("status").is_some() {
+                RUNTIME.block_on(api.patch_status(&name, &parameters, &patch)).unwrap();
+            }
         }
     }
 
@@ -198,19 +151,9 @@ impl TestEnv {
     }
 }
 
-/// A namespace takes seconds to go, and other crates' tests start controllers that would take up
-/// its policies meanwhile.
 impl Drop for TestEnv {
     fn drop(&mut self) {
-        let (client, name) = (|| SERVER.client.clone(), &self.namespace);
-        let (how, all) = (DeleteParams::default(), ListParams::default());
-        let policies = Api::<SizingPolicy>::namespaced(client(), name);
-        let sizings = Api::<WorkloadSizing>::namespaced(client(), name);
-        SERVER.runtime.block_on(async {
-            drop(policies.delete_collection(&how, &all).await);
-            drop(sizings.delete_collection(&how, &all).await);
-            drop(Api::<Namespace>::all(client()).delete(name, &how).await);
-        });
+        RUNTIME.block_on(self.server.remove());
     }
 }
 

@@ -17,17 +17,15 @@ pub(crate) async fn of_server(client: &Client) -> Result<u32, StartError> {
 #[cfg(test)]
 mod tests {
     use axum::{Json, Router};
+    use headroom_testkit::http;
 
     use super::*;
 
     #[tokio::test]
     async fn a_cluster_without_in_place_resize_is_refused_by_its_version() {
-        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let url = format!("http://{}", listener.local_addr().unwrap()).parse().unwrap();
         let info = serde_json::json!({"major": "1", "minor": "32+", "gitVersion": "v1.32.9-eks"});
-        tokio::spawn(
-            axum::serve(listener, Router::new().fallback(async || Json(info))).into_future(),
-        );
+        let server = http::serve(Router::new().fallback(async || Json(info))).await;
+        let url = format!("http://{server}").parse().unwrap();
         let error = of_server(&kube::Config::new(url).try_into().unwrap()).await.unwrap_err();
         let message = error.to_string();
         assert!(message.contains("v1.32.9-eks") && message.contains("needs 1.33"), "{message}");

@@ -25,8 +25,11 @@ const SLACK: Duration = Duration::from_millis(100);
 
 type Peer = Option<IpAddr>;
 
+#[derive(smart_default::SmartDefault)]
 pub(super) struct ReviewLimiter {
+    #[default(Queue::new(SPACING, PLACES))]
     usual: Queue,
+    #[default(Queue::new(SUSPECTS_SPACING, SUSPECTS_PLACES))]
     slow: Queue,
     /// When each was last refused. Reviews are paced, so this is bounded too.
     suspects: Mutex<HashMap<Peer, Instant>>,
@@ -58,16 +61,6 @@ impl Queue {
         sleep_until(turn).await;
         *next_turn = turn + self.spacing;
         true
-    }
-}
-
-impl Default for ReviewLimiter {
-    fn default() -> Self {
-        Self {
-            usual: Queue::new(SPACING, PLACES),
-            slow: Queue::new(SUSPECTS_SPACING, SUSPECTS_PLACES),
-            suspects: Mutex::default(),
-        }
     }
 }
 

@@ -7,7 +7,7 @@ use headroom_api::{
 use headroom_model::{Allotment, Millicores, Size};
 use headroom_sizing::{
     facts::{StoredRecord, WorkloadKind},
-    outcome::{Activity, WorkloadStatus},
+    outcome::WorkloadStatus,
     record::{Change, ChangeId, Slot, WorkloadRecord},
 };
 use headroom_testkit::cluster::SIZING;
@@ -57,19 +57,8 @@ pub(super) async fn store_accepted(env: &TestEnv, kind: WorkloadKind, size: Size
     let (sizings, params) = (env.api::<WorkloadSizing>(), PostParams::default());
     let mut sizing =
         sizings.create(&params, &WorkloadSizing::for_workload(&id, "web")).await.unwrap();
-    let status = WorkloadStatus {
-        id,
-        activity: Activity::Steady,
-        degraded: false,
-        backoff: 1,
-        pods: <_>::default(),
-        held: Vec::new(),
-        advice: <_>::default(),
-        record: WorkloadRecord { accepted, ..WorkloadRecord::default() },
-        checkpoints: <_>::default(),
-        expired: Vec::new(),
-        unreadable: <_>::default(),
-    };
+    let record = WorkloadRecord { accepted, ..WorkloadRecord::default() };
+    let status = WorkloadStatus { record, ..WorkloadStatus::new(id) };
     sizing.status = Some(sizing.next_status(&status, None, now));
     sizings.replace_status(&sizing.name_any(), &params, &sizing).await.unwrap();
 }

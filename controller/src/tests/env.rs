@@ -1,6 +1,6 @@
 //! A namespace and a node of one test's own on a real API server, and controllers in this process.
 
-use std::{net::SocketAddr, ops::Deref};
+use std::net::SocketAddr;
 
 use clap::Parser;
 use headroom_api::SizingPolicy;
@@ -33,17 +33,11 @@ const PREFIX: &str = "controller-test-";
 /// This host's address inside the lab.
 const LAB_HOST: &str = "192.0.2.1";
 
+#[derive(derive_more::Deref)]
 pub(super) struct TestEnv {
+    #[deref]
     namespace: TestNamespace,
     _turn: MutexGuard<'static, ()>,
-}
-
-impl Deref for TestEnv {
-    type Target = TestNamespace;
-
-    fn deref(&self) -> &TestNamespace {
-        &self.namespace
-    }
 }
 
 impl TestEnv {

@@ -34,7 +34,7 @@ pub struct WorkloadId {
     pub name: Arc<str>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, strum::IntoStaticStr)]
 pub enum WorkloadKind {
     Deployment,
     StatefulSet,
@@ -49,16 +49,7 @@ pub enum WorkloadKind {
 
 impl WorkloadKind {
     pub fn name(&self) -> &str {
-        match self {
-            Self::Deployment => "Deployment",
-            Self::StatefulSet => "StatefulSet",
-            Self::DaemonSet => "DaemonSet",
-            Self::ReplicaSet => "ReplicaSet",
-            Self::ReplicationController => "ReplicationController",
-            Self::Job => "Job",
-            Self::CronJob => "CronJob",
-            Self::Other(kind) => kind,
-        }
+        if let Self::Other(kind) = self { kind } else { self.into() }
     }
 
     /// Whether its pods run to completion.

@@ -1,6 +1,6 @@
 //! Every reason for not doing something.
 
-use std::{fmt, sync::Arc};
+use std::sync::Arc;
 
 use derive_more::Display;
 use headroom_model::{Bytes, Millicores, Resource, Timestamp};
@@ -17,7 +17,7 @@ pub enum Hold {
     NamespaceFrozen,
     #[display("Headroom is paused for the whole cluster")]
     ClusterPaused,
-    #[display("cooling down until {}", Utc(*until))]
+    #[display("cooling down until {}", utc(*until))]
     Cooldown { until: Timestamp },
     #[display("the time is outside the policy's schedule")]
     OutsideSchedule,
@@ -34,7 +34,7 @@ pub enum Hold {
     GuardrailPending,
     #[display("an SLO guardrail has no data: {_0}")]
     GuardrailNoData(String),
-    #[display("many workloads were reverted at once, so nothing is reduced until {}", Utc(*until))]
+    #[display("many workloads were reverted at once, so nothing is reduced until {}", utc(*until))]
     RevertStorm { until: Timestamp },
     #[display("a new leader is still reading the cluster")]
     CatchingUp,
@@ -256,11 +256,7 @@ impl Hold {
     }
 }
 
-struct Utc(Timestamp);
-
-impl fmt::Display for Utc {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let seconds = i64::try_from(self.0.unix_seconds()).unwrap_or(i64::MAX);
-        jiff::Timestamp::from_second(seconds).unwrap_or(jiff::Timestamp::MAX).fmt(f)
-    }
+fn utc(time: Timestamp) -> jiff::Timestamp {
+    let seconds = i64::try_from(time.unix_seconds()).unwrap_or(i64::MAX);
+    jiff::Timestamp::from_second(seconds).unwrap_or(jiff::Timestamp::MAX)
 }

@@ -25,24 +25,39 @@ pub struct Notice {
 }
 
 /// Why a new size is wanted.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, derive_more::Display)]
 pub enum Cause {
+    #[display("recommended from usage")]
     Planned,
     Harm(Evidence),
     /// A change is reverted. Only the pod that was harmed has the evidence.
+    #[display("{}", revert_reason(*_0, *_1))]
     Revert(Symptom, Option<Evidence>),
-    /// A container of the workload could not start with less than its original size.
+    #[display("a container could not come up with less than its original size")]
     FailedStart(Symptom),
-    /// The kubelet has left the pod's cgroup at an older limit.
+    #[display("the kubelet left the pod's cgroup at its old {_0} limit")]
     Nudge(Resource),
+    #[display("the need for the raise has passed")]
     StepBack,
+    #[display("it is starting")]
     Boost,
+    #[display("its start-up is over")]
     BoostEnded,
-    /// An HPA is free to move again, and needs the requests that the user gave.
+    #[display("its HorizontalPodAutoscaler needs the original requests to scale")]
     Autoscaler,
+    #[display("the policy is restoring the original sizes")]
     Restore,
     /// The wish was stored earlier: on this pod before a controller restart, or on its workload.
+    #[display("following an earlier decision")]
     Remembered,
+}
+
+fn revert_reason(symptom: Symptom, evidence: Option<Evidence>) -> String {
+    match (symptom, evidence) {
+        (_, Some(evidence)) => format!("after a reduction, {evidence}"),
+        (Symptom::Requested, None) => "a revert was asked for".into(),
+        (_, None) => format!("the change harmed a pod ({symptom})"),
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -135,32 +150,6 @@ impl fmt::Display for Notice {
                 write!(f, "{container}: evicted, as its node cannot give it {change}; {cause}")
             }
             Outcome::Reported => write!(f, "{container}: would make it {change}; {cause}"),
-        }
-    }
-}
-
-impl fmt::Display for Cause {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Planned => f.write_str("recommended from usage"),
-            Self::Nudge(resource) => {
-                write!(f, "the kubelet left the pod's cgroup at its old {resource} limit")
-            }
-            Self::Harm(evidence) => evidence.fmt(f),
-            Self::Revert(_, Some(evidence)) => write!(f, "after a reduction, {evidence}"),
-            Self::Revert(Symptom::Requested, None) => f.write_str("a revert was asked for"),
-            Self::Revert(symptom, None) => write!(f, "the change harmed a pod ({symptom})"),
-            Self::FailedStart(_) => {
-                f.write_str("a container could not come up with less than its original size")
-            }
-            Self::StepBack => f.write_str("the need for the raise has passed"),
-            Self::Boost => f.write_str("it is starting"),
-            Self::BoostEnded => f.write_str("its start-up is over"),
-            Self::Autoscaler => {
-                f.write_str("its HorizontalPodAutoscaler needs the original requests to scale")
-            }
-            Self::Restore => f.write_str("the policy is restoring the original sizes"),
-            Self::Remembered => f.write_str("following an earlier decision"),
         }
     }
 }

@@ -34,6 +34,23 @@ pub struct WorkloadStatus {
 }
 
 impl WorkloadStatus {
+    /// The status of a steady workload of which nothing else is known.
+    pub fn new(id: WorkloadId) -> Self {
+        Self {
+            id,
+            activity: Activity::Steady,
+            degraded: false,
+            backoff: 1,
+            pods: PodCounts::default(),
+            held: Vec::new(),
+            advice: SmallMap::new(),
+            record: WorkloadRecord::default(),
+            checkpoints: BTreeMap::new(),
+            expired: Vec::new(),
+            unreadable: BTreeMap::new(),
+        }
+    }
+
     /// Whether this status differs enough from `old` to be worth a write. Figures that drift with
     /// every summary wait for the next checkpoint, unless they have drifted far.
     pub(crate) fn is_news_after(&self, old: &Self) -> bool {

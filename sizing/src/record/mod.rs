@@ -5,13 +5,12 @@
 mod revert;
 
 use std::{
-    collections::{BTreeMap, VecDeque, vec_deque},
-    ops::Deref,
+    collections::{BTreeMap, VecDeque},
     sync::Arc,
     time::Duration,
 };
 
-use derive_more::Display;
+use derive_more::{Deref, Display};
 use headroom_model::{Capacity, ContainerName, Harm, Size, SmallMap, Timestamp};
 
 pub use revert::Revert;
@@ -141,7 +140,8 @@ pub struct Floor {
 }
 
 /// The latest incidents, oldest first. It is most of a record's size, so clones share it.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deref)]
+#[deref(forward)]
 pub struct History(Arc<VecDeque<HistoryEntry>>);
 
 impl History {
@@ -156,14 +156,6 @@ impl History {
     }
 }
 
-impl Deref for History {
-    type Target = VecDeque<HistoryEntry>;
-
-    fn deref(&self) -> &Self::Target {
-        &self.0
-    }
-}
-
 impl FromIterator<HistoryEntry> for History {
     fn from_iter<I: IntoIterator<Item = HistoryEntry>>(entries: I) -> Self {
         Self(Arc::new(entries.into_iter().collect()))
@@ -173,15 +165,6 @@ impl FromIterator<HistoryEntry> for History {
 impl<const N: usize> From<[HistoryEntry; N]> for History {
     fn from(entries: [HistoryEntry; N]) -> Self {
         entries.into_iter().collect()
-    }
-}
-
-impl IntoIterator for History {
-    type Item = HistoryEntry;
-    type IntoIter = vec_deque::IntoIter<HistoryEntry>;
-
-    fn into_iter(self) -> Self::IntoIter {
-        Arc::unwrap_or_clone(self.0).into_iter()
     }
 }
 

@@ -6,11 +6,12 @@ use anyhow::Result;
 use headroom_api::{Defaults, SizingPolicy, WorkloadSizing, pod_record, resolve};
 use headroom_model::Timestamp;
 use headroom_sizing::{
-    outcome::{Activity, Advice, PodCounts, Raises, Reach, WorkloadStatus},
+    outcome::{PodCounts, WorkloadStatus},
     record::{
         Action, Change, ChangeId, ContainerRecord, HistoryEntry, PodRecord, Slot, WorkloadRecord,
     },
 };
+use headroom_testkit::status::advice;
 use serde_json::{Value, json};
 
 use super::{Container, REPLICAS, Workload, native::image};
@@ -77,29 +78,17 @@ fn policy(
 fn sizing(workload: &Workload, policy: &str, now: Timestamp) -> WorkloadSizing {
     let containers = || workload.service.containers.iter();
     let replicas = REPLICAS as u32;
-    let advice = |container: &Container| Advice {
-        original: container.original,
-        current: container.size,
-        in_force: container.size,
-        raises: Raises::default(),
-        recommendation: container.recommendation.clone(),
-        replicas,
-        reach: Reach { size: container.size, template: container.size, ..Reach::default() },
+    let advice = |Container { original, size, recommendation, .. }: &Container| {
+        advice([*original, *size, *size], replicas, recommendation.clone())
     };
     let status = WorkloadStatus {
-        id: workload.id.clone(),
-        activity: Activity::Steady,
-        degraded: false,
-        backoff: 1,
         pods: PodCounts { running: replicas, resized: replicas, ..PodCounts::default() },
-        held: Vec::new(),
         advice: containers().map(|container| (slot(container), advice(container))).collect(),
         record: record(workload, now),
         checkpoints: containers()
             .map(|container| (slot(container), container.checkpoint.clone()))
             .collect(),
-        expired: Vec::new(),
-        unreadable: BTreeMap::new(),
+        ..WorkloadStatus::new(workload.id.clone())
     };
     let mut sizing = WorkloadSizing::for_workload(&workload.id, policy);
     sizing.metadata.generation = Some(1);

@@ -1,7 +1,5 @@
 //! A column's heading as words, so that `update` holds no date and `unused` no usage.
 
-use std::fmt;
-
 use heck::ToSnakeCase;
 
 use super::excerpt::quoted;
@@ -11,6 +9,8 @@ const STEMS: [&str; 4] = ["cpu", "memory", "usage", "timestamp"];
 /// Beyond this a heading has no words, which bounds the search for its unit.
 const LONGEST: usize = 4096;
 
+#[derive(derive_more::Display)]
+#[display("{}", quoted(text))]
 pub(super) struct Heading {
     pub(super) text: String,
     /// In lower case, and without Prometheus labels, whose values may be any word.
@@ -37,12 +37,6 @@ impl Heading {
 
     pub(super) fn has_beginning(&self, beginnings: &[&str]) -> bool {
         self.words.iter().any(|word| beginnings.iter().any(|start| word.starts_with(start)))
-    }
-}
-
-impl fmt::Display for Heading {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&quoted(&self.text))
     }
 }
 

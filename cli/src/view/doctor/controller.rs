@@ -40,7 +40,7 @@ impl Deployed {
     }
 
     pub(super) fn has(&self, right: Right) -> bool {
-        self.changes_pods() && !self.flags.contains(&format!("--without={}", right.name()))
+        self.changes_pods() && !self.flags.contains(&format!("--without={right}"))
     }
 
     pub(super) fn makes_its_own_ca(&self) -> bool {

@@ -138,7 +138,7 @@ impl Workload {
             }
         });
         let (containers, history) =
-            (containers.collect_vec(), Vec::from_iter(stored.record.history));
+            (containers.collect_vec(), stored.record.history.iter().cloned().collect_vec());
         let readiness = Readiness::of(&status, mode, &containers, &history, now);
         let (reference, policy) = (sizing.spec.workload_ref, sizing.spec.policy);
         Some(Self { namespace, reference, policy, status, mode, containers, history, readiness })

@@ -1,8 +1,6 @@
-use std::collections::BTreeMap;
-
 use headroom_api::native;
 use headroom_sizing::{
-    outcome::{Activity, PodCounts},
+    outcome::PodCounts,
     record::{Slot, WorkloadRecord},
 };
 use headroom_testkit::cluster::yaml;
@@ -44,17 +42,10 @@ fn slot(container: &str) -> Slot {
 
 fn status(reverts: u32, checkpoints: &[(&str, u8)], expired: &[&str]) -> WorkloadStatus {
     WorkloadStatus {
-        id: api(),
-        activity: Activity::Steady,
-        degraded: false,
-        backoff: 1,
-        pods: PodCounts::default(),
-        held: Vec::new(),
-        advice: <_>::default(),
         record: WorkloadRecord { reverts, ..WorkloadRecord::default() },
         checkpoints: checkpoints.iter().map(|&(name, byte)| (slot(name), vec![byte])).collect(),
         expired: expired.iter().copied().map(slot).collect(),
-        unreadable: BTreeMap::new(),
+        ..WorkloadStatus::new(api())
     }
 }
 

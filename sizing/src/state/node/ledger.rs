@@ -3,13 +3,12 @@
 //! The kubelet checks only that requests fit. Raised limits are counted here as well, so that the
 //! memory Headroom hands out on a node is memory that the node has.
 
-use std::ops::{Add, Sub};
-
+use derive_more::{Add, Sub};
 use headroom_model::{Allotment, Amount, Bytes, Capacity, Millicores, Resource};
 
 use crate::state::Sizable;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Add, Sub)]
 pub(crate) struct Share<A> {
     pub(crate) requests: A,
     /// How far Headroom has raised limits, less what raised requests already cover.
@@ -33,22 +32,6 @@ impl<A: Amount> Share<A> {
             Resource::Cpu => [self.requests, self.growth],
             Resource::Memory => [self.requests, self.requests + self.growth],
         }
-    }
-}
-
-impl<A: Amount> Add for Share<A> {
-    type Output = Self;
-
-    fn add(self, other: Self) -> Self {
-        Self { requests: self.requests + other.requests, growth: self.growth + other.growth }
-    }
-}
-
-impl<A: Amount> Sub for Share<A> {
-    type Output = Self;
-
-    fn sub(self, other: Self) -> Self {
-        Self { requests: self.requests - other.requests, growth: self.growth - other.growth }
     }
 }
 

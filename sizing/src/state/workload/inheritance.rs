@@ -25,7 +25,7 @@ impl Workload {
             }
         }
         let latest = record.history.back().map(|entry| entry.at);
-        for entry in own.history.into_iter().filter(|entry| Some(entry.at) > latest) {
+        for entry in own.history.iter().filter(|entry| Some(entry.at) > latest).cloned() {
             self.log(entry);
         }
         self.follow_template(now);

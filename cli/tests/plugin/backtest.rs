@@ -1,27 +1,20 @@
-//! The built plugin, on files as users have them.
+//! `backtest`, on files as users have them.
 
-#![cfg(test)]
-
-use std::{
-    io::Write,
-    process::{Command, Output},
-};
+use std::io::Write;
 
 use flate2::{Compression, write::GzEncoder};
 
-const EXAMPLE: &str = include_str!("../../examples/usage.csv");
+use crate::test_env::{Ran, file, plugin};
 
-fn run(file: impl AsRef<[u8]>, options: &[&str]) -> Output {
-    let mut input = tempfile::NamedTempFile::new().unwrap();
-    input.write_all(file.as_ref()).unwrap();
-    let mut command = Command::new(env!("CARGO_BIN_EXE_kubectl-headroom"));
-    command.arg("backtest").arg(input.path()).args(options).output().unwrap()
+const EXAMPLE: &str = include_str!("../../../examples/usage.csv");
+
+fn run(usage: impl AsRef<[u8]>, options: &[&str]) -> Ran {
+    Ran::of(plugin("backtest").arg(file(usage).path()).args(options))
 }
 
-fn backtest(file: impl AsRef<[u8]>, options: &[&str]) -> Result<String, String> {
-    let output = run(file, options);
-    let text = |bytes| String::from_utf8(bytes).unwrap();
-    if output.status.success() { Ok(text(output.stdout)) } else { Err(text(output.stderr)) }
+fn backtest(usage: impl AsRef<[u8]>, options: &[&str]) -> Result<String, String> {
+    let ran = run(usage, options);
+    if ran.code == 0 { Ok(ran.stdout) } else { Err(ran.stderr) }
 }
 
 /// Thirty hours at `250m` and `1536Mi`, from 13 March 2026, each row written from day and hour.
@@ -40,10 +33,10 @@ fn plain() -> String {
 
 #[test]
 fn the_manual_shows_what_the_example_prints() {
-    let Output { stdout, stderr, .. } = run(EXAMPLE, &[]);
-    let printed = String::from_utf8([stderr, stdout].concat()).unwrap();
+    let Ran { stdout, stderr, .. } = run(EXAMPLE, &[]);
+    let printed = stderr + &stdout;
     assert!(printed.contains("samples over"), "{printed}");
-    assert!(include_str!("../../docs/getting-started.md").contains(&printed), "{printed}");
+    assert!(include_str!("../../../docs/getting-started.md").contains(&printed), "{printed}");
 }
 
 #[test]
@@ -243,7 +236,7 @@ fn standard_error_says_what_was_read() {
         format!("web-0,{0},250,1536Mi\nweb-1,{0},100,1Gi", unix(d, h))
     });
     assert_eq!(
-        String::from_utf8(run(file, &["-o", "csv"]).stderr).unwrap(),
+        run(file, &["-o", "csv"]).stderr,
         r#"Time:   column "Time", from 2026-03-13T00:00:00Z to 2026-03-14T05:00:00Z, every 1h
 CPU:    column "CPU [m]", in millicores, with a peak of 250m
 Memory: column "Memory", in bytes where a cell has no unit, with a peak of 1536Mi
