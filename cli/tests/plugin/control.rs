@@ -117,7 +117,7 @@ fn a_revert_is_asked_of_the_workloads_that_were_reduced_in_that_time() {
 
     env.headroom("revert --since 6h").assert_fails(1, "Recommending, so Headroom changes none");
     let api = stored(&env, "api");
-    assert_eq!(api.revert().unwrap().outlook(&api.stored().record).len(), 1);
+    assert_eq!(api.revert().unwrap().increases(&api.stored().record).len(), 1);
     assert_eq!(stored(&env, "old").revert(), None);
 }
 

@@ -21,24 +21,24 @@ impl Revert {
         // The record's times come from the controller's clock, which the user's may not match.
         let times = record.history.iter().map(|entry| entry.at);
         let until = times.chain(changes(record).map(|id| id.0)).max()?;
-        Some(Self { since, until }).filter(|revert| !revert.outlook(record).is_empty())
+        Some(Self { since, until }).filter(|revert| !revert.increases(record).is_empty())
     }
 
     /// Lists the containers that the revert enlarges, each with its planned size before and after.
-    pub fn outlook(self, record: &WorkloadRecord) -> BTreeMap<ContainerName, (Size, Size)> {
+    pub fn increases(self, record: &WorkloadRecord) -> BTreeMap<ContainerName, (Size, Size)> {
         let is_planned =
             |entry: &&HistoryEntry| matches!(entry.action, Action::Resized | Action::Reverted(_));
-        let outlook = |(name, earlier): (ContainerName, Size)| {
+        let increase = |(name, earlier): (ContainerName, Size)| {
             let latest =
                 record.history.iter().filter(is_planned).rfind(|entry| entry.container == name);
             let now = latest?.to;
             now.is_below(earlier).then(|| (name, (now, now.at_least(earlier))))
         };
-        self.earlier_sizes(record).into_iter().filter_map(outlook).collect()
+        self.earlier_sizes(record).into_iter().filter_map(increase).collect()
     }
 
     /// Whether changes made after `since` may have been dropped from the history.
-    pub fn outreaches(record: &WorkloadRecord, since: Timestamp) -> bool {
+    pub fn predates_history(record: &WorkloadRecord, since: Timestamp) -> bool {
         record.history.len() >= WorkloadRecord::HISTORY_LENGTH
             && record.history.front().is_some_and(|oldest| oldest.at > since)
     }

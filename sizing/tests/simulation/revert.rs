@@ -38,7 +38,7 @@ fn several_changes_go_back_one_pod_at_a_time_even_in_a_pause_and_stay_back() {
     world.change_cluster(|cluster| cluster.paused = true);
     let (latest, writes) = (world.spec(0), world.writes.len());
     let revert = ask(&mut world, then);
-    assert_eq!(revert.outlook(&world.status().record)["app"], (latest, earlier));
+    assert_eq!(revert.increases(&world.status().record)["app"], (latest, earlier));
     assert_eq!(world.writes.len() - writes, 1);
 
     world.run(30);

@@ -43,7 +43,7 @@ pub(crate) async fn run(options: &Options, out: &mut Output) -> Result<()> {
         let record = sizing.stored().record;
         let namespace = sizing.namespace().unwrap_or_default();
         let workload = format!("{} in {namespace}", label(&sizing.spec.workload_ref));
-        if Revert::outreaches(&record, since) {
+        if Revert::predates_history(&record, since) {
             note(format!(
                 "{workload}: its history does not reach back that far, so older changes stay; \
                  the type Restore undoes them all"
@@ -57,7 +57,7 @@ pub(crate) async fn run(options: &Options, out: &mut Output) -> Result<()> {
         }
         printed = printed.and_then(|()| {
             options.writer.report(out, format!("{workload}: revert requested"))?;
-            revert.outlook(&record).into_iter().try_for_each(|(container, (from, to))| {
+            revert.increases(&record).into_iter().try_for_each(|(container, (from, to))| {
                 out.line(format!("  {container}: {}", Difference(from, to)))
             })
         });
