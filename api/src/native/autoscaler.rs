@@ -1,7 +1,7 @@
 //! Horizontal autoscalers, and vertical ones that update pods.
 
 use headroom_model::{Bytes, ContainerName, Millicores, Resource, Timestamp};
-use headroom_sizing::facts::{Position, Scaling, WorkloadId};
+use headroom_sizing::facts::{Position, Scaling, WorkloadFacts, WorkloadId};
 use k8s_openapi::{
     api::autoscaling::v2::{HorizontalPodAutoscaler, MetricSpec, MetricStatus, MetricTarget},
     apimachinery::pkg::api::resource::Quantity,
@@ -14,6 +14,16 @@ use super::{ObjectKey, Tunable, kind, timestamp};
 pub enum Autoscaler {
     Horizontal { scaling: Vec<Scaling>, tunable: Option<Box<Tunable>>, rescaled: Option<Timestamp> },
     Vertical,
+}
+
+impl Autoscaler {
+    /// Adds what an HPA scales on to the facts of its target.
+    pub fn add_scaling_to(&self, facts: &mut WorkloadFacts) {
+        if let Self::Horizontal { scaling, rescaled, .. } = self {
+            facts.scaling.extend_from_slice(scaling);
+            facts.rescaled = facts.rescaled.max(*rescaled);
+        }
+    }
 }
 
 /// What a resource metric is about: one container, or with none the sum over the pod.

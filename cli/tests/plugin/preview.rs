@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use crate::{
     fixtures::{Fixture, NOW, documents, pod, policy, rows, size, workload, yaml},
-    test_env::TestEnv,
+    test_env::{TestEnv, assert_has},
 };
 
 fn rollout(env: &TestEnv, name: &str, spec: &str) -> Fixture {
@@ -161,6 +161,9 @@ fn explain_gives_the_steps_and_the_layer_of_each_setting() {
     assert!(!text.contains("cpu.percentile"));
     let wide = rows(&env.headroom("explain api -o wide").ok());
     assert!(wide.contains(&"cpu.percentile|BuiltIn|90".into()));
+
+    env.kubectl(&["annotate", "deploy/api", "headroom.dev/skip=true"]);
+    assert_has(&env.headroom("preview").ok(), &["Skipped"]);
 
     let mut twin = rollout(&env, "api", "");
     twin.advice.clear();

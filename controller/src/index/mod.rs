@@ -207,16 +207,11 @@ impl Index {
         let top = self.owners.workload(id)?.top()?;
         let (policy, resolved) = self.policies.in_force(id)?;
         let mut facts = top.facts.clone();
-        for found in [id].into_iter().chain(&top.operator).flat_map(|id| self.autoscalers.of(id)) {
-            match found {
-                (_, Autoscaler::Horizontal { scaling, rescaled: at, .. }) => {
-                    facts.scaling.extend_from_slice(scaling);
-                    facts.rescaled = facts.rescaled.max(*at);
-                }
-                (AutoscalerKey::Vertical(key), _) => {
-                    facts.conflicting_vpa = Some(key.name.to_string())
-                }
-                (AutoscalerKey::Horizontal(_), Autoscaler::Vertical) => {}
+        let targets = [id].into_iter().chain(&top.operator);
+        for (key, autoscaler) in targets.flat_map(|id| self.autoscalers.of(id)) {
+            autoscaler.add_scaling_to(&mut facts);
+            if let AutoscalerKey::Vertical(key) = key {
+                facts.conflicting_vpa = Some(key.name.to_string());
             }
         }
         Some(Coverage { facts, policy, resolved })

@@ -6,7 +6,7 @@ use std::iter;
 use futures::{StreamExt, stream};
 use headroom_api::{
     names,
-    native::lasting_containers,
+    native::{self, Autoscaler, lasting_containers},
     status::{Right, Withheld},
 };
 use itertools::Itertools;
@@ -62,9 +62,7 @@ pub(super) async fn check(check: &mut Check, install: &Installation) -> Outcome 
 
 /// Whether an HPA has opted in to tuning, or has yet to be put back.
 fn needs_tuning(hpa: &HorizontalPodAutoscaler) -> bool {
-    let annotations = hpa.annotations();
-    annotations.get("headroom.dev/auto-tune").is_some_and(|value| value == "true")
-        || annotations.contains_key("headroom.dev/tuned")
+    matches!(native::horizontal(hpa), Some((_, Autoscaler::Horizontal { tunable: Some(_), .. })))
 }
 
 /// The metrics that kubectl shows as unknown: those with no reading at their index in the status.

@@ -8,16 +8,23 @@ use std::{
 use anyhow::Result;
 use headroom_api::{
     WorkloadSizing,
-    native::{self, Autoscaler, ObjectKey},
+    native::{self, Autoscaler, ObjectKey, Top, WorkloadObject},
 };
 use headroom_model::{Namespace, NodeName};
 use headroom_sizing::{
     engine::Input,
-    facts::{ClusterFacts, NamespaceFacts, NodeFacts, PodFacts, WorkloadFacts, WorkloadId},
+    facts::{
+        ClusterFacts, Exemption, NamespaceFacts, NodeFacts, PodFacts, TemplateContainer, WorkloadId,
+    },
     settings::Settings,
 };
 use itertools::Itertools;
-use k8s_openapi::api::{autoscaling::v2::HorizontalPodAutoscaler, core::v1::Node};
+use k8s_openapi::api::{
+    apps::v1::{DaemonSet, Deployment, ReplicaSet, StatefulSet},
+    autoscaling::v2::HorizontalPodAutoscaler,
+    batch::v1::{CronJob, Job},
+    core::v1::{Node, ReplicationController},
+};
 use kube::ResourceExt;
 
 use crate::{
@@ -29,7 +36,8 @@ pub(super) struct Facts {
     minor_version: u32,
     /// Each namespace's LimitRanges and quotas.
     rules: HashMap<Namespace, Vec<NamespaceFacts>>,
-    workloads: BTreeMap<WorkloadId, WorkloadFacts>,
+    workloads: BTreeMap<WorkloadId, Top>,
+    hpas: HashMap<WorkloadId, Vec<Autoscaler>>,
     /// Empty unless some workload has sizes for several classes of node.
     node_classes: BTreeMap<NodeName, Arc<str>>,
 }
@@ -46,13 +54,16 @@ impl Facts {
             minor_version: native::minor(&version.git_version).unwrap_or_default(),
             rules: ranges.into_iter().chain(quotas).into_group_map(),
             workloads: BTreeMap::new(),
+            hpas: hpas.into_iter().filter_map(|(_, hpa)| hpa).into_group_map(),
             node_classes: BTreeMap::new(),
         };
-        for (id, hpa) in hpas.into_iter().filter_map(|(_, hpa)| hpa) {
-            if let Autoscaler::Horizontal { scaling, .. } = hpa {
-                facts.workloads.entry(id).or_default().scaling.extend(scaling);
-            }
-        }
+        facts.add::<Deployment>(cluster, sizings).await?;
+        facts.add::<StatefulSet>(cluster, sizings).await?;
+        facts.add::<DaemonSet>(cluster, sizings).await?;
+        facts.add::<ReplicaSet>(cluster, sizings).await?;
+        facts.add::<ReplicationController>(cluster, sizings).await?;
+        facts.add::<Job>(cluster, sizings).await?;
+        facts.add::<CronJob>(cluster, sizings).await?;
         if sizings.iter().any(|sizing| only_class(sizing).is_none()) {
             let nodes = cluster
                 .optional(cluster.list().await, "the sizes of DaemonSets' pods are not known")?;
@@ -60,6 +71,22 @@ impl Facts {
             facts.node_classes = nodes.iter().flatten().filter_map(class).collect();
         }
         Ok(facts)
+    }
+
+    /// Reads the workloads of a kind, if any is previewed.
+    async fn add<K: Object + WorkloadObject>(
+        &mut self,
+        cluster: &Cluster,
+        sizings: &[WorkloadSizing],
+    ) -> Result<()> {
+        if sizings.iter().any(|sizing| sizing.spec.workload_ref.kind == K::KIND.name()) {
+            let read = |object: &K| (ObjectKey::of(object), native::workload(object));
+            for (_, (key, workload)) in list(cluster, read).await? {
+                self.workloads
+                    .extend(workload.top().map(|top| (key.workload(K::KIND), top.clone())));
+            }
+        }
+        Ok(())
     }
 
     /// Makes the inputs for one workload and its pods.
@@ -72,20 +99,27 @@ impl Facts {
     ) -> Vec<Input> {
         let rules = native::tightest(self.rules.get(&id.namespace).into_iter().flatten());
         let cluster = ClusterFacts { minor_version: self.minor_version, ..<_>::default() };
-        let mut inputs = vec![
-            Input::Cluster(cluster),
-            Input::Manage {
-                id: id.clone(),
-                facts: self.workloads.get(id).cloned().unwrap_or_default(),
-                settings,
-                stored: Some(Box::new(sizing.stored())),
-            },
-        ];
+        let stored = Box::new(sizing.stored());
+        let Top { mut facts, operator, .. } = self.workloads.get(id).cloned().unwrap_or_default();
+        if facts.template.is_empty() {
+            // The template of a kind that was not read is as the controller last saw it.
+            let seen = stored.record.template.iter().map(|(name, (image, size))| {
+                let (image, size, claims) = (image.clone(), *size, <_>::default());
+                (name.clone(), TemplateContainer { image, size, claims })
+            });
+            facts.template = seen.collect();
+        }
+        let hpas = [id].into_iter().chain(&operator).filter_map(|target| self.hpas.get(target));
+        hpas.flatten().for_each(|hpa| hpa.add_scaling_to(&mut facts));
+        let skipped = facts.skipped.then_some(Exemption::SkipAnnotation);
+        let manage = Input::Manage { id: id.clone(), facts, settings, stored: Some(stored) };
+        let mut inputs = vec![Input::Cluster(cluster), manage];
         for pod in pods {
             let class =
                 only_class(sizing).unwrap_or_else(|| self.node_classes.get(&pod.node).cloned());
             inputs.push(Input::Node(pod.node.clone(), NodeFacts { class, ..NodeFacts::default() }));
-            inputs.push(Input::Pod(Box::new(PodFacts { workload: Some(id.clone()), ..pod })));
+            let (workload, exempt) = (Some(id.clone()), pod.exempt.or(skipped));
+            inputs.push(Input::Pod(Box::new(PodFacts { workload, exempt, ..pod })));
         }
         // After the pods, for which a quota keeps room.
         inputs.push(Input::Namespace(id.namespace.clone(), rules));

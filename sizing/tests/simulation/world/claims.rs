@@ -3,7 +3,6 @@
 use headroom_model::{Capacity, Size};
 use headroom_sizing::{
     engine::{Engine, Input},
-    facts::WorkloadFacts,
     outcome::{Advice, Grade, PodPreview},
 };
 
@@ -52,7 +51,7 @@ impl World {
         let Workload { id, facts, settings, status, stored, .. } = &self.workloads[index];
         let manage = Input::Manage {
             id: id.clone(),
-            facts: WorkloadFacts { scaling: facts.scaling.clone(), ..WorkloadFacts::default() },
+            facts: facts.clone(),
             settings: settings.clone().into(),
             stored: Some(stored.clone().into()),
         };
