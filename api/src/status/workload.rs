@@ -85,10 +85,9 @@ pub struct HeldPods {
 }
 
 impl WorkloadSizingStatus {
-    /// The recommender's next step for each container, once there is enough history to act on.
+    /// The recommender's next step for each container that has enough history to be graded.
     pub fn next_sizes(&self) -> SmallMap<Slot, Size> {
-        let is_ready = self.conditions.is_ready();
-        let next = self.recommendations.iter().filter(|_| is_ready).map(|advice| {
+        let next = self.recommendations.iter().filter(|advice| advice.grade != "-").map(|advice| {
             let class = advice.node_class.as_deref().map(Into::into);
             (Slot { container: advice.container.as_str().into(), class }, advice.next.into())
         });
