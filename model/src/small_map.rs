@@ -10,10 +10,6 @@ pub struct SmallMap<K, V>(Arc<[(K, V)]>);
 type Iter<'a, K, V> = iter::Map<slice::Iter<'a, (K, V)>, fn(&(K, V)) -> (&K, &V)>;
 
 impl<K, V> SmallMap<K, V> {
-    pub fn new() -> Self {
-        Self(Arc::default())
-    }
-
     pub fn len(&self) -> usize {
         self.0.len()
     }
@@ -77,7 +73,7 @@ impl<K: Clone + Ord, V: Clone> SmallMap<K, V> {
 
 impl<K, V> Default for SmallMap<K, V> {
     fn default() -> Self {
-        Self::new()
+        Self(Arc::default())
     }
 }
 

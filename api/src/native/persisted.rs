@@ -140,7 +140,7 @@ mod tests {
         let users = template(&json!({}), "{requests: {cpu: 500m, memory: 512Mi}}");
         let written = patch(&users, true, "requests: {cpu: 200m, memory: 256Mi}").unwrap();
         let edited = template(&written["metadata"], "{requests: {cpu: 200m, memory: 2Gi}}");
-        let restored = template_patch(&edited, None, &SmallMap::new()).unwrap();
+        let restored = template_patch(&edited, None, &SmallMap::default()).unwrap();
         assert_eq!(restored.pointer(RESOURCES).unwrap(), &json!({"requests": {"cpu": "500m"}}));
         assert_eq!(restored["metadata"]["annotations"], json!({ANNOTATION: null}));
     }
@@ -150,8 +150,11 @@ mod tests {
         let note = r#"{"change":"0","containers":{"app":{
             "original":{"requests":{"cpu":"500m"}},"written":{"requests":{"cpu":"200m"}}}}}"#;
         let metadata = json!({"annotations": {"headroom.dev/original": note}});
-        let restored =
-            template_patch(&template(&metadata, "{requests: {cpu: 200m}}"), None, &SmallMap::new());
+        let restored = template_patch(
+            &template(&metadata, "{requests: {cpu: 200m}}"),
+            None,
+            &SmallMap::default(),
+        );
         assert_eq!(restored.unwrap().pointer(RESOURCES).unwrap()["requests"]["cpu"], "500m");
     }
 

@@ -134,7 +134,7 @@ fn persisted(object: &impl WorkloadObject) -> Option<Persisted> {
 /// The template's containers, with the user's own sizes, whatever Headroom has written over them.
 fn template(object: &impl WorkloadObject) -> Template {
     let Some(pod) = object.template().and_then(|template| template.spec.as_ref()) else {
-        return Template::new();
+        return Template::default();
     };
     let originals =
         object.template().and_then(|template| Originals::read(template.metadata.as_ref()));

@@ -15,7 +15,7 @@ pub struct Conditions(pub Vec<Condition>);
 pub(super) struct ConditionDraft {
     kind: &'static str,
     holds: bool,
-    reason: String,
+    pub(super) reason: String,
     message: String,
 }
 
@@ -26,10 +26,6 @@ impl ConditionDraft {
 
     pub(super) fn no(kind: &'static str, reason: &str, message: impl Into<String>) -> Self {
         Self { holds: false, ..Self::yes(kind, reason, message) }
-    }
-
-    pub(super) fn reason(&self) -> &str {
-        &self.reason
     }
 }
 

@@ -135,8 +135,8 @@ impl WorkloadSizing {
         let (ready, resizing) = (ready(&status.activity), resizing(status));
         let state = match status.activity {
             _ if status.pods.crash_looping > 0 => Conditions::CRASH_LOOP.into(),
-            Activity::Waiting(_) | Activity::RollingOut => resizing.reason().into(),
-            _ => ready.reason().into(),
+            Activity::Waiting(_) | Activity::RollingOut => resizing.reason.clone(),
+            _ => ready.reason.clone(),
         };
         let intact = history_intact(record.fault().or_else(|| checkpoints.fault(status)));
         let drafts = [ready, resizing, blocked(status), degraded(status), agents(status), intact];
@@ -172,7 +172,7 @@ impl WorkloadSizing {
         let ready = ConditionDraft::no(Conditions::READY, "Unmanaged", message);
         WorkloadSizingStatus {
             observed_generation: self.metadata.generation,
-            state: ready.reason().into(),
+            state: ready.reason.clone(),
             conditions: previous.conditions.updated([ready], self.metadata.generation, now),
             record: previous.record,
             checkpoints: previous.checkpoints,

@@ -27,12 +27,13 @@ pub(super) struct Identity {
     pub(super) valid_for: Duration,
 }
 
-#[derive(Debug, thiserror::Error)]
+/// Why a stream is refused. A variant's name is the `reason` of `headroom_feed_refusals_total`.
+#[derive(Debug, thiserror::Error, strum::IntoStaticStr)]
 pub(super) enum Refusal {
     #[error("the token is not valid for the audience {audience}: {0}", audience = names::FEED_AUDIENCE)]
-    Invalid(String),
+    InvalidToken(String),
     #[error("the token has expired")]
-    Expired,
+    ExpiredToken,
     #[error("the token belongs to {found}, and only {expected} may report")]
     WrongAccount { found: String, expected: String },
     #[error("the token names no node; use a projected token of a pod that runs on one")]
@@ -43,23 +44,10 @@ pub(super) enum Refusal {
     Unreviewed(#[from] CallError),
 }
 
-impl Refusal {
-    pub(super) const fn reason(&self) -> &'static str {
-        match self {
-            Self::Invalid(_) => "InvalidToken",
-            Self::Expired => "ExpiredToken",
-            Self::WrongAccount { .. } => "WrongAccount",
-            Self::NoNode => "NoNode",
-            Self::Busy => "Busy",
-            Self::Unreviewed(_) => "Unreviewed",
-        }
-    }
-}
-
 impl From<Refusal> for Status {
     fn from(refusal: Refusal) -> Self {
         let code = match refusal {
-            Refusal::Invalid(_) | Refusal::Expired => Code::Unauthenticated,
+            Refusal::InvalidToken(_) | Refusal::ExpiredToken => Code::Unauthenticated,
             Refusal::WrongAccount { .. } | Refusal::NoNode => Code::PermissionDenied,
             Refusal::Busy => Code::ResourceExhausted,
             Refusal::Unreviewed(_) => Code::Unavailable,
@@ -114,7 +102,7 @@ impl Reviewer {
             left = left_at(cluster_time(&self.client).await?);
         }
         match left {
-            Duration::ZERO => Err(Refusal::Expired),
+            Duration::ZERO => Err(Refusal::ExpiredToken),
             left => Ok(Identity { node, valid_for: left.min(LONGEST_STREAM) }),
         }
     }
@@ -123,7 +111,9 @@ impl Reviewer {
         // An authenticator that knows nothing of audiences accepts the token and lists none.
         let for_us = review.audiences.iter().flatten().any(|name| name == names::FEED_AUDIENCE);
         if review.authenticated != Some(true) || !for_us {
-            return Err(Refusal::Invalid(review.error.unwrap_or_else(|| "not accepted".into())));
+            return Err(Refusal::InvalidToken(
+                review.error.unwrap_or_else(|| "not accepted".into()),
+            ));
         }
         let user = review.user.unwrap_or_default();
         let found = user.username.unwrap_or_default();

@@ -40,7 +40,7 @@ impl Feed for FeedService {
         let intake = self.leading.borrow().clone().ok_or_else(not_leading)?;
         let identity =
             self.reviewer.identify(&token, incoming.peer()).await.inspect_err(|refusal| {
-                self.metrics.feed_refusals.add(refusal.reason());
+                self.metrics.feed_refusals.add(<&str>::from(refusal));
                 if !matches!(refusal, identity::Refusal::Busy) {
                     warn!(%refusal, "refused a stream");
                 }

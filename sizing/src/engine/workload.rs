@@ -30,7 +30,7 @@ impl Reconciler<'_> {
 
         let workload = self.cluster.workloads.get(id)?;
         let (mut advice, collecting) = match workload.settings.mode {
-            Mode::Observe | Mode::Restore => (SmallMap::new(), None),
+            Mode::Observe | Mode::Restore => (SmallMap::default(), None),
             _ => workload.advise(&PodSizes::of(workload, self.cluster.live_pods(id)), now),
         };
         let mut progress = Progress::default();

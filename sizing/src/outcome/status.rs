@@ -43,7 +43,7 @@ impl WorkloadStatus {
             backoff: 1,
             pods: PodCounts::default(),
             held: Vec::new(),
-            advice: SmallMap::new(),
+            advice: SmallMap::default(),
             record: WorkloadRecord::default(),
             checkpoints: BTreeMap::new(),
             expired: Vec::new(),
