@@ -170,7 +170,10 @@ mod slow {
 
     async fn a_reduction_is_still_reverted_when_the_leader_is_killed_at(step: Step) {
         let mut env = TestEnv::start().await;
+        // A successor that looks before the agent is back drops a change that no pod has yet.
+        env.namespace.edit_policy(json!({"updateStrategy": {"cooldown": "10s"}})).await;
         crash_at(&mut env, step, TestEnv::plan_a_reduction).await;
+        env.namespace.edit_policy(json!({"updateStrategy": {"cooldown": "1h"}})).await;
         env.oom_is_answered().await;
         crate::under_fault::assert_reverted(&env.recovers().await);
     }
