@@ -24,9 +24,8 @@ pub(crate) fn nudge<A: Sizable>(context: &PodContext<'_>) -> Option<(Hold, Optio
     let kernel = context.kernel().filter(|kernel| context.pod.was_left_behind::<A>(kernel))?;
     let cause = Cause::Nudge(A::RESOURCE);
     let wish = to_nudge::<A>(context, kernel).map(|(index, limit)| {
-        let more = Allotment { request: None, limit: Some(limit + A::LIMIT_STEP) };
         let mut size = Size::default();
-        *A::of_mut(&mut size) = trim(context, index, more);
+        *A::of_mut(&mut size) = trim(context, index, a_little_more(context, index, limit));
         let harm = if A::RESOURCE == Resource::Cpu { Harm::Throttled } else { Harm::OomKill };
         let wanted = context.pod.containers[index].facts.spec.at_least(size);
         match reaction(context.settings(index), harm) {
@@ -35,6 +34,15 @@ pub(crate) fn nudge<A: Sizable>(context: &PodContext<'_>) -> Option<(Hold, Optio
         }
     });
     Some((Hold::Stuck(format!("{cause}; if this lasts, delete the pod")), wish))
+}
+
+/// Adds a step to the limit or, where the planner has refused it more, to the request.
+fn a_little_more<A: Sizable>(context: &PodContext<'_>, index: usize, limit: A) -> Allotment<A> {
+    let Container { facts, record, .. } = &context.pod.containers[index];
+    let planned = A::of(&context.planner().plan(&context.pod.baselines()).sizes[index]);
+    let is_capped = A::of(&record.raise).limit > Some(limit) && planned.limit == Some(limit);
+    let request = A::of(&facts.spec).request.map(|request| limit.min(request + A::LIMIT_STEP));
+    Allotment { request: request.filter(|_| is_capped), limit: Some(limit + A::LIMIT_STEP) }
 }
 
 /// Finds a running container and its limit. The kernel shows a new run before the status does.

@@ -61,7 +61,8 @@ fn during(
     let (pod, planner, specs) = (context.pod, context.planner(), context.pod.specs());
     let (deadline, hold) = pending.deadline(pod);
     let relieves = specs.iter().zip(&sizes).any(|(spec, size)| {
-        size.cpu.limit > spec.cpu.limit || size.memory.limit > spec.memory.limit
+        let is_nudge = pod.resize.nudges > 0 && pod.kubelet_is_done() && spec.is_below(*size);
+        is_nudge || size.cpu.limit > spec.cpu.limit || size.memory.limit > spec.memory.limit
     });
     let blocked = matches!(hold, Hold::Deferred(_) | Hold::Infeasible(_));
     if context.now >= deadline || (relieves && blocked) {

@@ -136,6 +136,16 @@ fn a_raise_that_missed_the_pods_cgroup_is_nudged_in_while_the_container_is_up() 
 }
 
 #[test]
+fn a_raise_to_the_most_that_is_allowed_is_nudged_in_by_its_request() {
+    let mut world = World::guarded(size("100m/200m", "32Mi/64Mi"));
+    world.nodes[0].forgetful = true;
+    world.change_namespace(|shop| shop.container_range.memory.max = Some(Bytes::mib(81)));
+    world.run_at("20m", "70Mi", 5);
+    world.run_at("20m", "20Mi", 200);
+    assert_eq!(world.pods[0].cgroup.memory.limit, Some(Bytes::mib(81)));
+}
+
+#[test]
 fn a_cpu_limit_that_missed_the_pods_cgroup_is_nudged_in_too() {
     let mut world = World::guarded(size("100m/200m", "64Mi/64Mi"));
     world.nodes[0].forgetful = true;
