@@ -26,70 +26,43 @@ pub(crate) trait Sizable: Amount {
     }
 }
 
-impl Sizable for Millicores {
-    fn tuning(tuning: &Tuning) -> &ResourceTuning<Self> {
-        &tuning.cpu
-    }
+macro_rules! sizable {
+    ($amount:ident, $field:ident, $restarts:ident, $ceiling:ident) => {
+        impl Sizable for $amount {
+            fn tuning(tuning: &Tuning) -> &ResourceTuning<Self> {
+                &tuning.$field
+            }
 
-    fn capacity(capacity: Capacity) -> Self {
-        capacity.cpu
-    }
+            fn capacity(capacity: Capacity) -> Self {
+                capacity.$field
+            }
 
-    fn capacity_mut(capacity: &mut Capacity) -> &mut Self {
-        &mut capacity.cpu
-    }
+            fn capacity_mut(capacity: &mut Capacity) -> &mut Self {
+                &mut capacity.$field
+            }
 
-    fn share(claim: &mut Claim) -> &mut Share<Self> {
-        &mut claim.cpu
-    }
+            fn share(claim: &mut Claim) -> &mut Share<Self> {
+                &mut claim.$field
+            }
 
-    fn restarts_on_resize(container: &ContainerFacts) -> bool {
-        container.restart_on_cpu_resize
-    }
+            fn restarts_on_resize(container: &ContainerFacts) -> bool {
+                container.$restarts
+            }
 
-    fn capped_at(ceiling: Self) -> Hold {
-        Hold::CpuCeiling(ceiling)
-    }
+            fn capped_at(ceiling: Self) -> Hold {
+                Hold::$ceiling(ceiling)
+            }
 
-    fn allowance(allowance: Allowance) -> Option<Self> {
-        allowance.cpu
-    }
+            fn allowance(allowance: Allowance) -> Option<Self> {
+                allowance.$field
+            }
 
-    fn range(ranges: &Ranges) -> &Range<Self> {
-        &ranges.cpu
-    }
+            fn range(ranges: &Ranges) -> &Range<Self> {
+                &ranges.$field
+            }
+        }
+    };
 }
 
-impl Sizable for Bytes {
-    fn tuning(tuning: &Tuning) -> &ResourceTuning<Self> {
-        &tuning.memory
-    }
-
-    fn capacity(capacity: Capacity) -> Self {
-        capacity.memory
-    }
-
-    fn capacity_mut(capacity: &mut Capacity) -> &mut Self {
-        &mut capacity.memory
-    }
-
-    fn share(claim: &mut Claim) -> &mut Share<Self> {
-        &mut claim.memory
-    }
-
-    fn restarts_on_resize(container: &ContainerFacts) -> bool {
-        container.restart_on_memory_resize
-    }
-
-    fn capped_at(ceiling: Self) -> Hold {
-        Hold::MemoryCeiling(ceiling)
-    }
-
-    fn allowance(allowance: Allowance) -> Option<Self> {
-        allowance.memory
-    }
-
-    fn range(ranges: &Ranges) -> &Range<Self> {
-        &ranges.memory
-    }
-}
+sizable!(Millicores, cpu, restart_on_cpu_resize, CpuCeiling);
+sizable!(Bytes, memory, restart_on_memory_resize, MemoryCeiling);
