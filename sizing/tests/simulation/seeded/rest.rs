@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 
 use headroom_model::{Amount, Bytes, Capacity, Harm, Size};
 use headroom_sizing::{
-    outcome::{Activity, Hold},
+    outcome::{Activity, Advice, Hold},
     recommend::Tuning,
+    record::Slot,
     settings::Mode,
 };
 
@@ -36,7 +37,12 @@ fn check_claims(world: &World, unlanded: &BTreeSet<usize>) {
             matches!(hold, Hold::RevertStorm { .. } | Hold::Cooldown { .. } | Hold::Budget(_))
         };
         let waits = matches!(&status.activity, Activity::Waiting(hold) if is_timed(hold));
+        // Only an annotation vouches for a written template's originals, within the policy's bounds.
+        let is_doubted = |(slot, advice): (&Slot, &Advice)| {
+            advice.original != workload.facts.template[&slot.container].size
+        };
         if workload.settings.mode == Mode::Auto
+            && !(workload.facts.persisted.is_some() && status.advice.iter().any(is_doubted))
             && status.advice.len() == workload.facts.template.len()
             && world.is_left_to_headroom(index)
             && !(waits || unlanded.contains(&index) || holds.any(is_timed))
@@ -73,7 +79,7 @@ fn heal(world: &mut World) {
 /// Waits for a quiet stretch that is longer than the longest cooldown. Gives the workloads that are
 /// written to all the same, for one of two reasons. A write to a pod that restarts all the time may
 /// lose every race with the kubelet, and changes nothing. And an HPA can flap over a shrunk pod whose
-/// node has no room to give its request back, which may cost a few writes for each pod that it makes.
+/// node or mode does not let it have its request back, which may cost a few writes for each pod that it makes.
 fn settle(world: &mut World) -> BTreeSet<usize> {
     for round in 0..20 {
         let (landings, pods, writes) = (world.landings, world.pods.len(), world.writes.len());
@@ -96,7 +102,8 @@ fn is_stranded(world: &World, index: usize) -> bool {
     let given = workload.facts.template.get("app").unwrap().size.cpu.request;
     let shrunk = world.replicas(index).into_iter().any(|pod| world.spec(pod).cpu.request < given);
     let mut held = workload.status.iter().flat_map(|status| &status.held);
-    shrunk && held.any(|held| held.hold.reason() == "NodeFull")
+    let has_no_room = held.any(|held| ["NodeFull", "Infeasible"].contains(&held.hold.reason()));
+    shrunk && (has_no_room || !workload.settings.mode.changes_pods())
 }
 
 /// At rest, a container that is still throttled or killed has a true reason on its workload's status.
