@@ -67,7 +67,26 @@ pub trait Amount:
 }
 
 macro_rules! amount {
-    ($name:ident, $resource:ident, $field:ident, unit: $unit:expr, limit_step: $step:expr) => {
+    ($doc:literal, $name:ident, $resource:ident, $field:ident, unit: $unit:expr, limit_step: $step:expr) => {
+        #[doc = $doc]
+        #[derive(
+            Clone,
+            Copy,
+            Debug,
+            Default,
+            PartialEq,
+            Eq,
+            PartialOrd,
+            Ord,
+            Hash,
+            derive_more::Sum,
+            SerializeDisplay,
+            DeserializeFromStr,
+        )]
+        // Packing makes a `Size` 36 bytes and not 64. A controller holds millions.
+        #[repr(C, packed)]
+        pub struct $name(pub u64);
+
         impl Amount for $name {
             const RESOURCE: Resource = Resource::$resource;
             const UNIT: Self = $unit;
@@ -124,27 +143,7 @@ macro_rules! amount {
     };
 }
 
-/// Thousandths of a CPU core.
-///
-/// Amounts are packed, which makes a [`Size`] 36 bytes and not 64. A controller holds millions.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    Default,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Hash,
-    derive_more::Sum,
-    SerializeDisplay,
-    DeserializeFromStr,
-)]
-#[repr(C, packed)]
-pub struct Millicores(pub u64);
-
-amount!(Millicores, Cpu, cpu, unit: Millicores(1), limit_step: Millicores(10));
+amount!("Thousandths of a CPU core.", Millicores, Cpu, cpu, unit: Millicores(1), limit_step: Millicores(10));
 
 impl Millicores {
     pub fn cores(self) -> f64 {
@@ -169,24 +168,7 @@ impl fmt::Display for Millicores {
     }
 }
 
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    Default,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Hash,
-    derive_more::Sum,
-    SerializeDisplay,
-    DeserializeFromStr,
-)]
-#[repr(C, packed)]
-pub struct Bytes(pub u64);
-
-amount!(Bytes, Memory, memory, unit: Bytes::mib(1), limit_step: Bytes::mib(1));
+amount!("Bytes of memory.", Bytes, Memory, memory, unit: Bytes::mib(1), limit_step: Bytes::mib(1));
 
 impl Bytes {
     pub const fn mib(count: u64) -> Self {
