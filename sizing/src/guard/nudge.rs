@@ -39,8 +39,8 @@ pub(crate) fn nudge<A: Sizable>(context: &PodContext<'_>) -> Option<(Hold, Optio
 /// Adds a step to the limit or, where the planner has refused it more, to the request.
 fn a_little_more<A: Sizable>(context: &PodContext<'_>, index: usize, limit: A) -> Allotment<A> {
     let Container { facts, record, .. } = &context.pod.containers[index];
-    let planned = A::of(&context.planner().plan(&context.pod.baselines()).sizes[index]);
-    let is_capped = A::of(&record.raise).limit > Some(limit) && planned.limit == Some(limit);
+    let planned = || A::of(&context.planner().plan(&context.pod.baselines()).sizes[index]);
+    let is_capped = A::of(&record.raise).limit > Some(limit) && planned().limit == Some(limit);
     let request = A::of(&facts.spec).request.map(|request| limit.min(request + A::LIMIT_STEP));
     Allotment { request: request.filter(|_| is_capped), limit: Some(limit + A::LIMIT_STEP) }
 }
