@@ -95,6 +95,13 @@ impl TestEnv {
         Pod { kubectl: self.kubectl.clone(), name: name.into() }
     }
 
+    pub fn apply_limit_range(&self, range: &Value) -> Result<()> {
+        let (metadata, spec) = (json!({"name": "range"}), json!({"limits": [range]}));
+        self.kubectl.apply(
+            &json!({"apiVersion": "v1", "kind": "LimitRange", "metadata": metadata, "spec": spec}),
+        )
+    }
+
     /// Returns once the controller has taken the workload on and the node's agent reports to it.
     pub fn apply_policy(&self, policy: &Policy) -> Result<()> {
         let manifest = policy.manifest();

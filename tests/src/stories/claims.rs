@@ -68,7 +68,8 @@ fn is_true(env: &TestEnv, pod: &Pod, saving: Millicores, reason: &str) -> Result
             && advice["reachable"] == advice["inForce"]
             && status["change"].is_null()
     })?;
-    if let Some(first) = status["record"]["history"][0]["to"].as_str() {
+    if saving > Millicores(0) {
+        let first = text(&status["record"]["history"][0]["to"]);
         ensure!(first.starts_with(&format!("cpu {previewed}/")), "{previewed} became {first}");
         env.log(format!("preview showed {previewed}, and the first resize gave {first}"));
     }

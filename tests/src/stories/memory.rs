@@ -43,7 +43,14 @@ pub fn raised_while_down(env: &TestEnv) -> Result<()> {
     let patch = json!({"spec": {"containers": [app]}}).to_string();
     env.kubectl.run(&["patch", "pod", &pod.name, "--subresource=resize", "--patch", &patch])?;
     env.apply_policy(&Policy::new("Auto").growing_on("oomKill"))?;
+    env.log(pod.event("Raised", "cgroup")?);
     stays_up(env, &pod)
+}
+
+/// The limit may rise no further, so the nudge has to move the request.
+pub fn raised_to_the_maximum_while_down(env: &TestEnv) -> Result<()> {
+    env.apply_limit_range(&json!({"type": "Container", "max": {"memory": LIMIT + LIMIT}}))?;
+    raised_while_down(env)
 }
 
 fn stays_up(env: &TestEnv, pod: &Pod) -> Result<()> {

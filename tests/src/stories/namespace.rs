@@ -16,22 +16,18 @@ use crate::{
 
 pub fn raised_to_a_fractional_maximum(env: &TestEnv) -> Result<()> {
     let expected = json!({"request": "32Mi", "limit": "81Mi"});
-    outgrows(env, json!({"type": "Container", "max": {"memory": "0.08Gi"}}), &expected)
+    outgrows(env, &json!({"type": "Container", "max": {"memory": "0.08Gi"}}), &expected)
 }
 
 pub fn raised_at_the_largest_ratio(env: &TestEnv) -> Result<()> {
     let expected = json!({"request": "64Mi", "limit": "128Mi"});
-    outgrows(env, json!({"type": "Container", "maxLimitRequestRatio": {"memory": "2"}}), &expected)
+    outgrows(env, &json!({"type": "Container", "maxLimitRequestRatio": {"memory": "2"}}), &expected)
 }
 
 /// A container that is killed at each start comes up under the range, and so does its successor.
-fn outgrows(env: &TestEnv, range: Value, expected: &Value) -> Result<()> {
+fn outgrows(env: &TestEnv, range: &Value, expected: &Value) -> Result<()> {
     install::be_patient_with_the_webhook(&env.kubectl)?;
-    let spec = Value::from_iter([("limits", vec![range])]);
-    let metadata = json!({"name": "range"});
-    env.kubectl.apply(
-        &json!({"apiVersion": "v1", "kind": "LimitRange", "metadata": metadata, "spec": spec}),
-    )?;
+    env.apply_limit_range(range)?;
     let hungry =
         Workload { memory_request: Bytes::mib(32), holds: Bytes::mib(66), ..Workload::ROOMY };
     let [pod] = env.deploy(hungry)?;
