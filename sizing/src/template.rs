@@ -5,10 +5,10 @@ use headroom_model::{Allotment, Amount, Bytes, Millicores, Size, SmallMap, Times
 use crate::{
     facts::WorkloadKind,
     outcome::Edit,
-    plan::Constraints,
-    record::Slot,
+    plan::{Constraints, Planner},
+    record::{Change, Slot},
     settings::Mode,
-    state::{Container, Pod, Workload},
+    state::{Cluster, Container, Node, Pod, Workload},
 };
 
 /// Returns `baselines`, but with the original size for each resource that an HPA scales on.
@@ -26,7 +26,8 @@ pub(crate) fn sizes(workload: &Workload, pod: &Pod, baselines: &[Size]) -> Vec<S
 
 /// Returns the edit that writes the latest change into the template, or takes Headroom's sizes out
 /// of it. It returns `None` if no size would differ, since any edit starts a rollout.
-pub(crate) fn edit(workload: &Workload, constraints: &Constraints, now: Timestamp) -> Option<Edit> {
+pub(crate) fn edit(cluster: &Cluster, workload: &Workload, now: Timestamp) -> Option<Edit> {
+    let constraints = Constraints::on_workload(cluster, workload, now);
     let Workload { id, facts, settings, record, .. } = workload;
     let may_roll = matches!(id.kind, WorkloadKind::Deployment | WorkloadKind::StatefulSet)
         && constraints.may_edit
@@ -40,7 +41,8 @@ pub(crate) fn edit(workload: &Workload, constraints: &Constraints, now: Timestam
         Mode::Restore => None,
         Mode::Auto | Mode::Canary(_) if is_contested => None,
         Mode::Auto | Mode::Canary(_) if settings.template_persistence => {
-            let passed = record.accepted.as_ref().filter(|_| record.trial.is_none())?;
+            let is_calm = record.trial.is_none() && constraints.reduction.is_none();
+            let passed = record.accepted.as_ref().filter(|_| is_calm)?;
             // Write a change once, or a GitOps tool that undoes it would roll pods for ever.
             if persisted.is_some_and(|persisted| persisted.change == passed.id.to_string()) {
                 return None;
@@ -50,11 +52,15 @@ pub(crate) fn edit(workload: &Workload, constraints: &Constraints, now: Timestam
         _ => return None,
     };
 
-    let wanted = facts.template.iter().map(|(name, container)| {
+    let planned = change.map(|change| (change, for_a_new_pod(cluster, workload, change, now)));
+    let wanted = facts.template.iter().enumerate().map(|(index, (name, container))| {
         let (slot, original) = (Slot { container: name.clone(), class: None }, container.size);
-        let planned = change.and_then(|change| change.sizes.get(&slot)).unwrap_or(&original);
-        let cpu = same_shape(original.cpu, planned.cpu);
-        (name.clone(), Size { cpu, memory: same_shape(original.memory, planned.memory) })
+        let size = planned.as_ref().and_then(|(change, planned)| {
+            let (passed, planned) = (change.sizes.get(&slot)?, planned[index]);
+            let cpu = same_shape(original.cpu, passed.cpu, planned.cpu);
+            Some(Size { cpu, memory: same_shape(original.memory, passed.memory, planned.memory) })
+        });
+        (name.clone(), size.unwrap_or(original))
     });
     let sizes: SmallMap<_, _> = wanted.collect();
     let differs = sizes.iter().any(|(name, size)| {
@@ -64,9 +70,27 @@ pub(crate) fn edit(workload: &Workload, constraints: &Constraints, now: Timestam
     differs.then(|| Edit::Template { change: change.map(|change| change.id), sizes })
 }
 
-/// Returns `planned` only if it sets the same values as `original`. A value that the template lacks
-/// comes from a LimitRange, and might not suit the new other one.
-fn same_shape<A: Amount>(original: Allotment<A>, planned: Allotment<A>) -> Allotment<A> {
+/// Returns as much of `change` as a new pod can safely start with. Any more, and the namespace or
+/// the scheduler might take no pod from the template.
+fn for_a_new_pod(
+    cluster: &Cluster,
+    workload: &Workload,
+    change: &Change,
+    now: Timestamp,
+) -> Vec<Size> {
+    let pod = Pod::from_template(workload, cluster.namespaces.get(&workload.id.namespace), now);
+    let wanted = workload.baselines_for(&pod, &Node::default(), &change.sizes);
+    let constraints = Constraints::on_new_pod(cluster, &pod, workload, now);
+    Planner::new(&pod, None, workload, &constraints, now).plan(&wanted).sizes
+}
+
+/// Returns `planned` only if the size that passed sets the same values as `original`. A value that
+/// the template lacks is added at admission, and might not suit the new other one.
+fn same_shape<A: Amount>(
+    original: Allotment<A>,
+    passed: Allotment<A>,
+    planned: Allotment<A>,
+) -> Allotment<A> {
     let shape = |size: Allotment<A>| (size.request.is_some(), size.limit.is_some());
-    if shape(original) == shape(planned) { planned } else { original }
+    if [passed, planned].map(shape) == [shape(original); 2] { planned } else { original }
 }

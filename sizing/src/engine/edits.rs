@@ -10,7 +10,6 @@ use crate::{
     autoscale,
     facts::{TunableHpa, WorkloadId},
     outcome::Effect,
-    plan::Constraints,
     template,
 };
 
@@ -48,9 +47,8 @@ impl Reconciler<'_> {
             return self.timers.set(Timer::Edits(id), now + GATHER_FOR);
         }
         let mut edits = autoscale::edits(self.cluster, &id, now);
-        edits.extend(self.cluster.workloads.get(&id).and_then(|workload| {
-            template::edit(workload, &Constraints::on_workload(self.cluster, workload, now), now)
-        }));
+        let workload = self.cluster.workloads.get(&id);
+        edits.extend(workload.and_then(|workload| template::edit(self.cluster, workload, now)));
         let wait = match self.unshown_edits.get(&id) {
             _ if edits.is_empty() => {
                 let withdrawn = self.unshown_edits.remove(&id);

@@ -8,7 +8,7 @@ use headroom_sizing::{
     record::{ContainerRecord, PodRecord},
 };
 
-use super::{Workload, World};
+use super::{Workload, World, invariants::qos_class, namespace::specs};
 
 impl World {
     /// Opts the workload's HPA, on the CPU of its `app`, in or out of tuning.
@@ -33,18 +33,27 @@ impl World {
     }
 
     pub(super) fn check_edits(&self, id: &WorkloadId, edits: &[Edit]) {
-        let Workload { facts, settings, .. } =
-            self.workloads.iter().find(|workload| workload.id == *id).unwrap();
+        let index = self.workloads.iter().position(|workload| workload.id == *id).unwrap();
+        let Workload { facts, settings, .. } = &self.workloads[index];
         let (mode, is_paused) = (settings.mode, settings.paused || self.facts.paused);
         for edit in edits {
             let gives_back = matches!(edit, Edit::Hpa { targets, .. } if *targets == [None]);
             assert!(gives_back || mode.changes_pods(), "an edit in {mode:?} mode");
             assert!(gives_back || !is_paused, "an edit passes a pause: {edit:?}");
-            if let Edit::Template { change, .. } = edit {
+            if let Edit::Template { change, sizes } = edit {
                 assert!(!facts.rolling_out, "a template is edited in a rollout");
                 let written = facts.persisted.as_ref().map(|persisted| persisted.change.clone());
                 assert!(change.map(|id| id.to_string()) != written, "a change is written twice");
                 assert!(change.is_none() || facts.scaling.is_empty(), "an HPA loses its requests");
+                let pod = &self.pods[self.replicas(index)[0]];
+                let (mut given, mut sized) = (pod.facts.clone(), pod.facts.clone());
+                for (given, sized) in given.containers.iter_mut().zip(&mut sized.containers) {
+                    (given.spec, sized.spec) =
+                        (facts.template[&given.name].size, sizes[&sized.name]);
+                }
+                self.check_admission(&given, &sized);
+                let [before, after] = [given, sized].map(|facts| qos_class(pod, &specs(&facts)));
+                assert_eq!(before, after, "a template changes the QoS class");
             }
         }
     }

@@ -179,8 +179,8 @@ fn check_bounds<A: Amount>(
         "a request is above its limit: {resize:?}"
     );
 
-    let least =
-        Allotment::new(tuning.min_allowed, tuning.min_allowed).at_most(from).at_most(original);
+    let least = Allotment::new(tuning.min_allowed, tuning.min_allowed);
+    let least = least.at_most(from).at_most(A::of(&had)).at_most(original);
     assert!(!to.is_below(least), "under minAllowed: {resize:?}");
     // With no `maxAllowed`, a request follows usage as far as its limit.
     let by_default =
@@ -206,7 +206,7 @@ pub(super) fn sizes(pod: &Pod, write: Option<&PodWrite>) -> Vec<Size> {
     pod.facts.containers.iter().map(size).collect()
 }
 
-fn qos_class(pod: &Pod, sizes: &[Size]) -> &'static str {
+pub(super) fn qos_class(pod: &Pod, sizes: &[Size]) -> &'static str {
     let all = || sizes.iter().chain(pod.facts.init_containers.iter().map(|init| &init.size));
     let exact = |size: &Size| {
         size.cpu.limit.is_some_and(|limit| size.cpu.request == Some(limit))
