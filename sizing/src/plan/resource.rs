@@ -198,16 +198,18 @@ impl<'a, A: Sizable> ResourcePlanner<'a, A> {
         // The user's own size is always allowed, so that there is always a way back to it.
         let current = self.current;
         let bound = |most| Allotment::new(most, most).at_least(original).at_least(current);
-        if let Some(most) = A::tuning(self.tuning).max_allowed {
-            self.restrain(self.next.at_most(bound(most)), || A::capped_at(most));
-        }
+        let (max_allowed, ceiling) =
+            (A::tuning(self.tuning).max_allowed, ceiling(original, A::tuning(self.tuning)));
+        // The baseline may have been derived from another pod, which its user has enlarged.
+        let most = max_allowed.or(ceiling.limit).unwrap_or_default();
+        let allowed = Allotment { request: max_allowed.and(bound(most).request), ..bound(most) };
+        self.restrain(self.next.at_most(allowed), || A::capped_at(most));
 
         // An earlier release may have stored a limit that is too small to start under.
         let least = Allotment { request: None, limit: Some(least_limit_to_start()) };
         self.next = self.next.at_least(least.at_most(original));
 
         let baseline = self.next;
-        let ceiling = ceiling(original, A::tuning(self.tuning));
         let Planner { workload, constraints, .. } = *self.planner;
         let is_boosted =
             self.container.boosted && A::RESOURCE == Resource::Cpu && !constraints.looks_ahead();

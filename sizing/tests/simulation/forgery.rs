@@ -4,12 +4,12 @@ use fastrand::Rng;
 use headroom_api::built_in_settings;
 use headroom_model::{Allotment, Amount, Bytes, Millicores, Size};
 use headroom_sizing::{
-    facts::{Persisted, StoredRecord},
+    facts::{Persisted, StoredRecord, WorkloadKind},
     record::{ContainerRecord, PodRecord},
     settings::{Mode, Settings},
 };
 
-use crate::world::{World, quick, size};
+use crate::world::{World, container, quick, size};
 
 fn given() -> Size {
     size("200m/400m", "128Mi/256Mi")
@@ -104,6 +104,19 @@ fn a_record_cannot_lower_what_the_policy_does_not_let_fall() {
     world.restart_controller();
     world.run(120);
     assert_eq!(world.spec(0), size("50m/400m", "128Mi/256Mi"));
+}
+
+#[test]
+fn a_written_template_vouches_for_an_original_under_the_minimum() {
+    let (small, mut world) = (size("20m/400m", "128Mi/256Mi"), World::new(1));
+    world.deploy(WorkloadKind::Deployment, guard_only(Mode::Restore), &[container("app", small)]);
+    let persisted = Persisted { change: "0".into(), sizes: [("app".into(), given())].into() };
+    world.change_workload(0, |workload| {
+        (workload.facts.persisted, workload.facts.has_operator) = (Some(persisted), true)
+    });
+    let pod = world.add_pod(0, 0);
+    world.run(60);
+    assert_eq!(world.spec(pod), small);
 }
 
 #[test]

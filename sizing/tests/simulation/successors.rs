@@ -37,6 +37,17 @@ fn a_successor_is_no_larger_than_some_pod_has_been() {
 }
 
 #[test]
+fn a_size_that_suited_a_larger_pod_stops_at_a_successors_own_ceiling() {
+    let mut world = World::with(with_limits(Mode::Auto), size("100m/120m", "64Mi/128Mi"), 0);
+    let larger = world
+        .add_pod_with(0, 0, |pod| pod.containers[0] = container("app", size("1/2", "64Mi/128Mi")));
+    world.run_at("600m", "20Mi", 900);
+    world.delete_pod(larger);
+    let successor = world.create_pod();
+    assert_eq!(world.spec(successor).cpu.limit, Some(Millicores(480)));
+}
+
+#[test]
 fn a_jobs_next_run_fits_the_node_beside_its_daemons() {
     let mut world = saturating(WorkloadKind::CronJob);
     for _ in 0..6 {

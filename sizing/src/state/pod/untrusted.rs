@@ -52,9 +52,11 @@ impl Container {
         let tuning = A::tuning(&settings.container(&self.facts.name).tuning);
         let spec = A::of(&untrusted.spec);
         // An injected container, or a value that a LimitRange filled in, is in no template.
-        let template = facts.template.get(&self.facts.name).filter(|_| facts.persisted.is_none());
-        let template = template.map(|written| A::of(&written.size)).unwrap_or_default();
-        let or_else = |value: Option<A>| Allotment {
+        let template = facts.template.get(&self.facts.name).map(|written| A::of(&written.size));
+        let template = template.unwrap_or_default();
+        // Only an annotation vouches for a written template's originals, so they lift no bound.
+        let vouched = if facts.persisted.is_none() { template } else { Allotment::default() };
+        let or_else = |template: Allotment<A>, value: Option<A>| Allotment {
             request: template.request.or(value),
             limit: template.limit.or(value),
         };
@@ -66,10 +68,10 @@ impl Container {
         };
 
         let minimum = Allotment::new(tuning.min_allowed, tuning.min_allowed);
-        let least = or_else(Some(tuning.min_allowed));
+        let least = or_else(template, Some(tuning.min_allowed));
         // The user's own resize may have gone below the template.
         let least = if record.pinned { least.at_most(minimum) } else { least };
-        let original = believe(&untrusted.original, least, or_else(bounds.min()));
+        let original = believe(&untrusted.original, least, or_else(vouched, bounds.min()));
         *A::of_mut(&mut record.original) = original;
         if untrusted.wishes_checked {
             return;

@@ -79,7 +79,8 @@ fn heal(world: &mut World) {
 /// Waits for a quiet stretch that is longer than the longest cooldown. Gives the workloads that are
 /// written to all the same, for one of two reasons. A write to a pod that restarts all the time may
 /// lose every race with the kubelet, and changes nothing. And an HPA can flap over a shrunk pod whose
-/// node or mode does not let it have its request back, which may cost a few writes for each pod that it makes.
+/// node, namespace, mode or user does not let it have its request back, which may cost a few writes for
+/// each pod that it makes.
 fn settle(world: &mut World) -> BTreeSet<usize> {
     for round in 0..20 {
         let (landings, pods, writes) = (world.landings, world.pods.len(), world.writes.len());
@@ -99,11 +100,18 @@ fn settle(world: &mut World) -> BTreeSet<usize> {
 
 fn is_stranded(world: &World, index: usize) -> bool {
     let workload = &world.workloads[index];
-    let given = workload.facts.template.get("app").unwrap().size.cpu.request;
-    let shrunk = world.replicas(index).into_iter().any(|pod| world.spec(pod).cpu.request < given);
+    let written = workload.facts.persisted.as_ref().map(|persisted| persisted.sizes["app"]);
+    let given = written.unwrap_or(workload.facts.template["app"].size).cpu.request;
+    let replicas = world.replicas(index);
+    let mut shrunk = replicas.iter().filter(|&&pod| world.spec(pod).cpu.request < given);
     let mut held = workload.status.iter().flat_map(|status| &status.held);
-    let has_no_room = held.any(|held| ["NodeFull", "Infeasible"].contains(&held.hold.reason()));
-    shrunk && (has_no_room || !workload.settings.mode.changes_pods())
+    let refusals = ["NodeFull", "Infeasible", "LimitRange", "ResourceQuota"];
+    let has_no_room = held.any(|held| refusals.contains(&held.hold.reason()));
+    shrunk.any(|&pod| {
+        let record = world.pods[pod].facts.record.found();
+        let is_pinned = record.is_some_and(|record| record.containers["app"].pinned);
+        has_no_room || is_pinned || !workload.settings.mode.changes_pods()
+    })
 }
 
 /// At rest, a container that is still throttled or killed has a true reason on its workload's status.
