@@ -51,8 +51,8 @@ mod on_a_node {
         lab_tests! {
             a_guaranteed_pod_is_raised_and_stays_guaranteed: beside_others(cpu::guaranteed),
             a_recommend_policy_changes_nothing: beside_others(cpu::only_recommended),
-            a_raise_that_missed_the_pods_cgroup_is_nudged_in: beside_others(memory::raised_while_down),
-            a_raise_to_the_maximum_is_nudged_in_by_the_request: beside_others(memory::raised_to_the_maximum_while_down),
+            a_raise_that_missed_the_pods_cgroup_is_nudged_in: beside_others(memory::left_behind),
+            a_raise_to_the_maximum_is_nudged_in_by_the_request: beside_others(memory::left_behind_at_the_maximum),
             a_worker_killed_while_pid_1_lives_brings_more_memory: beside_others(memory::worker_killed),
             an_oversized_deployment_goes_from_recommend_to_canary_to_promoted: beside_others(rollout::promoted),
             a_harmed_canary_is_reverted_and_the_other_pods_are_never_touched: beside_others(rollout::harmed_canary),

@@ -3,18 +3,11 @@
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use headroom_model::Bytes;
+use headroom_model::{Amount, Bytes};
 use headroom_testkit::wait;
 use serde_json::json;
 
-use crate::{
-    env::TestEnv,
-    journal::Fact,
-    node,
-    pod::Pod,
-    policy::Policy,
-    workload::{APP, Workload},
-};
+use crate::{env::TestEnv, journal::Fact, node, pod::Pod, policy::Policy, workload::Workload};
 
 const LIMIT: Bytes = Workload::SMALL.memory_limit;
 /// Over the limit, yet within one raise of it.
@@ -31,26 +24,22 @@ pub fn oom_loop(env: &TestEnv) -> Result<()> {
     stays_up(env, &pod)
 }
 
-/// The kubelet then leaves the pod's cgroup at the old limit, until Headroom nudges it.
-pub fn raised_while_down(env: &TestEnv) -> Result<()> {
-    let [pod] = env.deploy(Workload { holds: TOO_MUCH, ..Workload::SMALL })?;
-    wait::until("a back-off", || {
-        let now = pod.container_status()?["state"].take();
-        ensure!(now["waiting"]["reason"] == "CrashLoopBackOff", "it is {now}");
-        Ok(())
-    })?;
-    let app = json!({"name": APP, "resources": {"limits": {"memory": LIMIT + LIMIT}}});
-    let patch = json!({"spec": {"containers": [app]}}).to_string();
-    env.kubectl.run(&["patch", "pod", &pod.name, "--subresource=resize", "--patch", &patch])?;
+/// A kubelet can leave the pod's cgroup at its old limit when it raises a container that is down.
+/// That takes a race, so the story lowers the cgroup itself.
+pub fn left_behind(env: &TestEnv) -> Result<()> {
+    let raised = Workload { holds: TOO_MUCH, memory_limit: LIMIT + LIMIT, ..Workload::SMALL };
+    let [pod] = env.deploy(raised)?;
+    node::shell(&format!("echo {} >$(dirname {})/memory.max", LIMIT.get(), pod.cgroup()?))?;
+    wait::until_true("a second kill", || Ok(pod.restarts()? > 1))?;
     env.apply_policy(&Policy::new("Auto").growing_on("oomKill"))?;
     env.log(pod.event("Raised", "cgroup")?);
     stays_up(env, &pod)
 }
 
 /// The limit may rise no further, so the nudge has to move the request.
-pub fn raised_to_the_maximum_while_down(env: &TestEnv) -> Result<()> {
+pub fn left_behind_at_the_maximum(env: &TestEnv) -> Result<()> {
     env.apply_limit_range(&json!({"type": "Container", "max": {"memory": LIMIT + LIMIT}}))?;
-    raised_while_down(env)
+    left_behind(env)
 }
 
 fn stays_up(env: &TestEnv, pod: &Pod) -> Result<()> {
