@@ -11,9 +11,8 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use crate::{
-    PROMOTE_ANNOTATION, REVERT_ANNOTATION, WorkloadSizingStatus,
-    spec::workload_kind,
-    stored::{TimeText, parse_change_id},
+    PROMOTE_ANNOTATION, REVERT_ANNOTATION, WorkloadSizingStatus, spec::workload_kind,
+    stored::parse_change_id,
 };
 
 /// The workload that this object is about. The controller writes it.
@@ -98,14 +97,14 @@ impl WorkloadSizing {
 
     /// The revert that the user has asked for.
     pub fn revert(&self) -> Option<Revert> {
-        let time = |text: &str| Some(TimeText::from(text.parse::<jiff::Timestamp>().ok()?).0);
+        let time = |text: &str| text.parse::<jiff::Timestamp>().ok().map(Into::into);
         let (since, until) = self.annotations().get(REVERT_ANNOTATION)?.trim().split_once('/')?;
         Some(Revert { since: time(since)?, until: time(until)? })
     }
 
     /// The value of the annotation that asks for this revert.
     pub fn revert_text(Revert { since, until }: Revert) -> String {
-        let [since, until] = [since, until].map(|time| jiff::Timestamp::from(TimeText(time)));
+        let [since, until] = [since, until].map(jiff::Timestamp::from);
         format!("{since}/{until}")
     }
 

@@ -36,6 +36,19 @@ impl Timestamp {
     }
 }
 
+/// A time before 1970 becomes the epoch.
+impl From<jiff::Timestamp> for Timestamp {
+    fn from(time: jiff::Timestamp) -> Self {
+        Self(time.as_millisecond().try_into().unwrap_or(0))
+    }
+}
+
+impl From<Timestamp> for jiff::Timestamp {
+    fn from(Timestamp(millis): Timestamp) -> Self {
+        Self::from_millisecond(millis.try_into().unwrap_or(i64::MAX)).unwrap_or(Self::MAX)
+    }
+}
+
 fn millis(span: Duration) -> u64 {
     u64::try_from(span.as_millis()).unwrap_or(u64::MAX)
 }

@@ -8,7 +8,7 @@ use k8s_openapi::{
 };
 use kube::core::DynamicObject;
 
-use super::{ObjectKey, Tunable, kind, timestamp};
+use super::{ObjectKey, Tunable, kind};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Autoscaler {
@@ -40,7 +40,7 @@ pub fn horizontal(object: &HorizontalPodAutoscaler) -> Option<(WorkloadId, Autos
         Autoscaler::Horizontal {
             scaling: scaling(object).unwrap_or_default(),
             tunable: Tunable::of(object).map(Box::new),
-            rescaled: scaled.map(|time| timestamp(time.0)),
+            rescaled: scaled.map(|time| time.0.into()),
         },
     ))
 }

@@ -17,7 +17,7 @@ mod workload;
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use headroom_model::{Namespace, Timestamp};
+use headroom_model::Namespace;
 use headroom_sizing::facts::{Version, WorkloadId, WorkloadKind};
 use kube::{Resource, core::ObjectMeta};
 
@@ -86,11 +86,6 @@ pub const fn is_foreign(id: &WorkloadId) -> bool {
 pub fn minor(version: &str) -> Option<u32> {
     let rest = version.trim_start_matches('v').strip_prefix("1.")?;
     rest.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
-}
-
-/// Converts a time of the Kubernetes API. One before 1970 becomes the epoch.
-pub fn timestamp(time: jiff::Timestamp) -> Timestamp {
-    Timestamp::from_unix_millis(time.as_millisecond().try_into().unwrap_or(0))
 }
 
 /// The object's direct controller.

@@ -5,8 +5,6 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::stored::TimeText;
-
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
 pub struct Conditions(pub Vec<Condition>);
@@ -64,7 +62,7 @@ impl Conditions {
         now: Timestamp,
     ) -> Self {
         // Only whole seconds are stored, and what is read back must equal what was written.
-        let now = Time(TimeText(Timestamp::from_unix_seconds(now.unix_seconds())).into());
+        let now = Time(Timestamp::from_unix_seconds(now.unix_seconds()).into());
         let conditions =
             drafts.into_iter().map(|ConditionDraft { kind, holds, reason, message }| {
                 let since =

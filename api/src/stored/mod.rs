@@ -14,5 +14,5 @@ mod spelling;
 mod workload_record;
 
 pub use checkpoints::Checkpoints;
-pub(crate) use spelling::{TimeText, parse_change_id};
+pub(crate) use spelling::parse_change_id;
 pub use workload_record::Record;

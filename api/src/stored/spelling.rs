@@ -1,6 +1,6 @@
 //! Sizes, times and IDs as text that people can read.
 
-use derive_more::Display;
+use derive_more::{Display, From, Into};
 use headroom_model::{Allotment, Amount, Size, Timestamp};
 use headroom_sizing::record::ChangeId;
 use schemars::JsonSchema;
@@ -41,23 +41,12 @@ fn allotment<A: Amount>(text: &str) -> Option<Allotment<A>> {
 }
 
 /// RFC 3339, to the millisecond.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, From, Into)]
+#[from(jiff::Timestamp)]
+#[into(jiff::Timestamp)]
 #[serde(into = "jiff::Timestamp", from = "jiff::Timestamp")]
 #[schemars(with = "String")]
-pub(crate) struct TimeText(pub Timestamp);
-
-impl From<TimeText> for jiff::Timestamp {
-    fn from(TimeText(time): TimeText) -> Self {
-        let millis = i64::try_from(time.unix_millis()).unwrap_or(i64::MAX);
-        Self::from_millisecond(millis).unwrap_or(Self::MAX)
-    }
-}
-
-impl From<jiff::Timestamp> for TimeText {
-    fn from(time: jiff::Timestamp) -> Self {
-        Self(Timestamp::from_unix_millis(u64::try_from(time.as_millisecond()).unwrap_or(0)))
-    }
-}
+pub(super) struct TimeText(pub Timestamp);
 
 /// A string, as in the annotation that promotes it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display, JsonSchema, SerializeDisplay, Deserialize)]

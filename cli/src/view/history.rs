@@ -33,9 +33,8 @@ impl Listed for HistoryRow {
                 Action::Raised(harm) => ("Raised", Some(harm.to_string())),
                 Action::Reverted(symptom) => ("Reverted", Some(symptom.to_string())),
             };
-            let millis = i64::try_from(entry.at.unix_millis()).unwrap_or(i64::MAX);
             Self {
-                time: Timestamp::from_millisecond(millis).unwrap_or(Timestamp::MAX),
+                time: entry.at.into(),
                 workload: sizing.spec.workload_ref.clone(),
                 container: entry.container.to_string(),
                 action,

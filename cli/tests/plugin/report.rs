@@ -58,7 +58,7 @@ impl Workload {
     }
 
     fn document(&self, namespace: &str) -> String {
-        let now = headroom_api::native::timestamp(jiff::Timestamp::now());
+        let now = jiff::Timestamp::now().into();
         let (size, profile) = (self.size, self.profile(now));
         let subject = Subject { current: size, original: size, ..Subject::default() };
         let recommendation =

@@ -2,7 +2,6 @@
 
 use std::time::{Duration, SystemTime};
 
-use headroom_api::native;
 use headroom_model::Timestamp;
 use http::header::DATE;
 use jiff::fmt::rfc2822::DateTimeParser;
@@ -50,7 +49,7 @@ pub(crate) async fn cluster_time(client: &Client) -> Result<Timestamp, CallError
     let theirs = date.and_then(|date| DateTimeParser::new().parse_timestamp(date).ok());
     let own = wall_time();
     let is_far = |theirs: &Timestamp| own.since(*theirs).max(theirs.since(own)) > TOLERANCE;
-    Ok(theirs.map(native::timestamp).filter(is_far).unwrap_or(own))
+    Ok(theirs.map(Timestamp::from).filter(is_far).unwrap_or(own))
 }
 
 pub(crate) fn wall_time() -> Timestamp {

@@ -185,7 +185,6 @@ impl Index {
             return Vec::new();
         }
         let foreign = foreign([self.owners.workload(id), workload.as_ref()].map(owners::owner));
-        // Pods first, so that they are exempt by the time that a skipped workload is managed.
         let mut updates = inputs(self.owners.set_workload(id, workload));
         updates.extend(self.policies.match_workload(id, self.owners.workload(id)));
         for id in foreign {

@@ -5,7 +5,7 @@ use headroom_api::native::{ObjectKey, Revision, Workload};
 use headroom_model::Namespace;
 use headroom_sizing::{
     engine::Input,
-    facts::{Exemption, PodFacts, WorkloadId},
+    facts::{PodFacts, WorkloadId},
 };
 
 #[derive(Default)]
@@ -32,9 +32,6 @@ impl Owners {
     pub(crate) fn resolve(&self, mut pod: Box<PodFacts>) -> Box<PodFacts> {
         if let Some(top) = owner(pod.workload.as_ref().and_then(|direct| self.workload(direct))) {
             pod.workload = Some(top.clone());
-        }
-        if is_skipped(pod.workload.as_ref().and_then(|top| self.workload(top))) {
-            pod.exempt.get_or_insert(Exemption::SkipAnnotation);
         }
         pod
     }
@@ -94,9 +91,7 @@ impl Owners {
 
     /// Stores the workload, and returns the pods whose facts this changes.
     pub(super) fn set_workload(&mut self, id: &WorkloadId, new: Option<Workload>) -> Vec<Input> {
-        let old = self.workload(id);
-        let reskipped = is_skipped(old) != is_skipped(new.as_ref());
-        let reowned = owner(old) != owner(new.as_ref());
+        let reowned = owner(self.workload(id)) != owner(new.as_ref());
 
         let neighbours = self.workloads.entry(id.namespace.clone()).or_default();
         match new {
@@ -107,13 +102,7 @@ impl Owners {
             self.workloads.remove(&id.namespace);
         }
 
-        let mut affected = Vec::from_iter((reskipped || reowned).then_some(id));
-        if reskipped {
-            let neighbours = self.workloads_in(&id.namespace);
-            let below = neighbours.filter(|(_, workload)| owner(Some(workload)) == Some(id));
-            affected.extend(below.map(|(below, _)| below));
-        }
-        let keys = affected.into_iter().filter_map(|owner| self.pods_of.get(owner)).flatten();
+        let keys = self.pods_of.get(id).filter(|_| reowned).into_iter().flatten();
         let pods = keys.filter_map(|key| self.pods.get(key));
         pods.map(|pod| Input::Pod(self.resolve(pod.clone()))).collect()
     }
@@ -128,8 +117,4 @@ pub(super) fn owner(workload: Option<&Workload>) -> Option<&WorkloadId> {
         Workload::Owned { by, .. } => Some(by),
         Workload::Top(_) => None,
     }
-}
-
-fn is_skipped(workload: Option<&Workload>) -> bool {
-    workload.and_then(Workload::top).is_some_and(|top| top.facts.skipped)
 }

@@ -21,10 +21,7 @@ impl From<WorkloadSizing> for Sizing {
         let writers = object.metadata.managed_fields.take().into_iter().flatten();
         let created = object.metadata.creation_timestamp.clone();
         let times = writers.filter_map(|writer| writer.time).chain(created);
-        Self {
-            written: times.map(|time| native::timestamp(time.0)).max().unwrap_or_default(),
-            object,
-        }
+        Self { written: times.map(|time| time.0.into()).max().unwrap_or_default(), object }
     }
 }
 

@@ -2,10 +2,7 @@ use headroom_api::{
     Source, WorkloadSizing,
     native::{self, WorkloadObject},
 };
-use headroom_sizing::{
-    facts::{Exemption, WorkloadKind},
-    settings::Mode,
-};
+use headroom_sizing::{facts::WorkloadKind, settings::Mode};
 use k8s_openapi::api::{
     apps::v1::{Deployment, ReplicaSet},
     batch::v1::{CronJob, Job},
@@ -67,19 +64,17 @@ fn winner(index: &Index) -> Option<&str> {
 }
 
 #[test]
-fn a_pod_finds_its_skipped_deployment_in_whatever_order_objects_arrive() {
+fn a_pod_finds_its_deployment_in_whatever_order_objects_arrive() {
     let objects = |n| match n {
         0 => pod("u1", &owned_by("apps/v1", "ReplicaSet", "api-7d")),
         1 => workload::<ReplicaSet>("api-7d", &owned_by("apps/v1", "Deployment", "api")),
-        _ => workload::<Deployment>("api", "annotations: {headroom.dev/skip: 'true'}"),
+        _ => workload::<Deployment>("api", ""),
     };
     for order in [[0, 1, 2], [0, 2, 1], [1, 0, 2], [1, 2, 0], [2, 0, 1], [2, 1, 0]] {
         let mut index = Index::new(34, false, &[]);
         let told = last_pod(order.into_iter().flat_map(|n| index.apply(objects(n))));
         assert_eq!(told.workload, Some(api()), "{order:?}");
-        assert_eq!(told.exempt, Some(Exemption::SkipAnnotation), "{order:?}");
         assert_eq!(last_pod(index.replay()), told, "a new leader hears the same");
-        assert_eq!(last_pod(index.apply(workload::<Deployment>("api", ""))).exempt, None);
     }
 }
 

@@ -35,7 +35,7 @@ pub(super) fn admit(cluster: &Cluster, draft: PodFacts, now: Timestamp) -> Optio
     let mut pod = pod.before_admission(workload);
     let constraints = Constraints::on_new_pod(cluster, &pod, workload, now);
     let sizes_pods = settings.initial_sizing && settings.mode.sizes_pods();
-    if !sizes_pods || constraints.growth.is_some() || draft.off_limits().is_some() {
+    if !sizes_pods || constraints.growth.is_some() || draft.off_limits(workload).is_some() {
         return None;
     }
 

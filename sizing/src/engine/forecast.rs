@@ -109,7 +109,7 @@ impl Forecast<'_> {
         let is_first = slots.iter().any(|slot| !self.slots.contains_key(slot));
         let whole = if is_first { offer(&self.targets) } else { Offer::Nothing };
         let is_looping = workload.has_crash_loop(pod, self.now);
-        let stays = pod.off_limits().or_else(|| pod.kubelet_hold()).is_some() || is_looping;
+        let stays = pod.off_limits(workload).or_else(|| pod.kubelet_hold()).is_some() || is_looping;
         let (baselines, sizes) = match &settled {
             Offer::Sizes { baselines, plan, .. } => (baselines.clone(), plan.sizes.clone()),
             _ if stays => (pod.baselines(), pod.specs()),

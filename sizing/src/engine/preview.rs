@@ -98,7 +98,7 @@ fn plan(context: &PodContext<'_>, sizes: &SmallMap<Slot, Size>) -> (Vec<Size>, O
 /// Returns a reason that applies to the pod whatever the next change is.
 fn under_way(PodContext { pod, workload, .. }: &PodContext<'_>) -> Option<PodReason> {
     let trial = workload.record.trial.as_ref().map(|trial| trial.change.id);
-    Some(match (pod.off_limits(), &pod.facts.resize) {
+    Some(match (pod.off_limits(workload), &pod.facts.resize) {
         (Some(hold), _) => PodReason::Held(hold),
         _ if pod.facts.phase != PodPhase::Running => PodReason::NotRunning,
         (_, Some(ResizeCondition::InProgress)) => PodReason::Resizing,

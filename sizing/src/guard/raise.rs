@@ -76,7 +76,7 @@ fn wish(
     if only_reports || !workload.settings.mode.sizes_pods() {
         return decline(wanted, Outcome::Reported);
     }
-    match pod.off_limits().or_else(|| context.constraints().growth.clone()) {
+    match pod.off_limits(workload).or_else(|| context.constraints().growth.clone()) {
         Some(hold) => decline(wanted, Outcome::Held(hold)),
         None => Some(Wish::Raise { size, evidence, since }),
     }

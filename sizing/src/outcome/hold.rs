@@ -257,6 +257,5 @@ impl Hold {
 }
 
 fn utc(time: Timestamp) -> jiff::Timestamp {
-    let seconds = i64::try_from(time.unix_seconds()).unwrap_or(i64::MAX);
-    jiff::Timestamp::from_second(seconds).unwrap_or(jiff::Timestamp::MAX)
+    Timestamp::from_unix_seconds(time.unix_seconds()).into()
 }

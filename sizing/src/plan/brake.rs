@@ -27,7 +27,7 @@ const SHORTEST_HOLD: Duration = Duration::from_secs(1);
 pub(crate) fn grants(context: &PodContext<'_>) -> Vec<Grant> {
     let may_run = matches!(context.pod.facts.phase, PodPhase::Pending | PodPhase::Running);
     let possible = context.node.can_brake && context.node.is_watched(context.now) && may_run;
-    if !possible || context.pod.off_limits().is_some() {
+    if !possible || context.pod.off_limits(context.workload).is_some() {
         return Vec::new();
     }
     let all = 0..context.pod.containers.len();

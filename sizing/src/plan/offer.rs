@@ -53,7 +53,8 @@ impl Planner<'_> {
             let pinned = pod.containers.iter().any(|container| container.record.pinned);
             return if pinned { Offer::Barred(Hold::UserEdit) } else { Offer::Nothing };
         }
-        if let Some(hold) = pod.off_limits().or_else(|| self.objection_to_its_state()) {
+        if let Some(hold) = pod.off_limits(self.workload).or_else(|| self.objection_to_its_state())
+        {
             return Offer::Barred(hold);
         }
         // A pod that keeps being killed would have every reduction reverted for its restarts.

@@ -30,7 +30,7 @@ pub(crate) fn confirm(
             return false;
         }
     }
-    if let Some(hold) = pod.off_limits() {
+    if let Some(hold) = pod.off_limits(workload) {
         pod.resize.pending = None;
         pod.holds.push(hold);
         return false;

@@ -24,9 +24,7 @@ pub struct Window {
 
 impl Schedule {
     pub fn is_open(&self, now: Timestamp) -> bool {
-        let instant = i64::try_from(now.unix_millis()).map(jiff::Timestamp::from_millisecond);
-        let Ok(Ok(instant)) = instant else { return false };
-        let local = self.zone.to_datetime(instant);
+        let local = self.zone.to_datetime(now.into());
         let (today, time) = (local.weekday(), local.time());
         let allowed = |day| self.days.is_empty() || self.days.contains(&day);
 
@@ -50,7 +48,7 @@ mod tests {
     use super::*;
 
     fn at(text: &str) -> Timestamp {
-        Timestamp::from_unix_seconds(text.parse::<jiff::Timestamp>().unwrap().as_second() as u64)
+        text.parse::<jiff::Timestamp>().unwrap().into()
     }
 
     fn fridays(start: i8, end: i8, zone: &str) -> Schedule {

@@ -302,6 +302,11 @@ fn exempt_pods_and_excluded_containers_are_left_alone() {
     exempt.run(10);
     assert!(exempt.writes.is_empty() && exempt.held("Unresizable"));
 
+    let mut skipped = throttled();
+    skipped.change_workload(0, |workload| workload.facts.skipped = true);
+    skipped.run(10);
+    assert!(skipped.writes.is_empty() && skipped.held("Skipped"));
+
     let mut excluded = throttled();
     excluded.change_policy(|policy| policy.containers.excluded = true);
     excluded.run(10);

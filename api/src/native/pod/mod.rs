@@ -205,7 +205,7 @@ fn do_not_disrupt_until(pod: &Pod) -> Option<Timestamp> {
 }
 
 fn start_time(pod: &Pod) -> Option<Timestamp> {
-    Some(native::timestamp(pod.status.as_ref()?.start_time.as_ref()?.0))
+    Some(pod.status.as_ref()?.start_time.as_ref()?.0.into())
 }
 
 fn unstarted_since(pod: &Pod) -> Option<Timestamp> {
@@ -230,7 +230,7 @@ fn container(spec: &Container, sidecar: bool, status: Option<&ContainerStatus>) 
         restart_on_memory_resize: restarts_on_resize(spec, Resource::Memory),
         probes_allow: probes::shortest_fatal_stall(spec, status),
         id: status.and_then(|status| container_id(status.container_id.as_deref()?)),
-        running_since: started.map(|time| native::timestamp(time.0)),
+        running_since: started.map(|time| Timestamp::from(time.0)),
         restarts: status.and_then(|status| status.restart_count.try_into().ok()).unwrap_or(0),
         last_exit: ended.and_then(exit),
     }
@@ -240,7 +240,7 @@ fn exit(ended: &ContainerStateTerminated) -> Option<Exit> {
     let out_of_memory = ended.reason.as_deref() == Some("OOMKilled");
     let killed = out_of_memory || ended.exit_code == SIGKILL_EXIT_CODE;
     let [started, at] = [&ended.started_at, &ended.finished_at]
-        .map(|time| time.as_ref().map(|time| native::timestamp(time.0)).unwrap_or_default());
+        .map(|time| time.as_ref().map(|time| Timestamp::from(time.0)).unwrap_or_default());
     // One that the runtime could not start is said to have started at the epoch.
     let ran = if started == Timestamp::default() { Duration::ZERO } else { at.since(started) };
     let id = container_id(ended.container_id.as_deref()?)?;

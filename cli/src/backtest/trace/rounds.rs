@@ -6,7 +6,7 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::{Context, Result};
-use headroom_model::{Resource, Timestamp};
+use headroom_model::Resource;
 use jiff::SignedDuration;
 
 use super::Sample;
@@ -81,10 +81,8 @@ pub(super) fn given_interval(text: &str) -> Result<Duration, &'static str> {
 }
 
 pub(super) fn span(samples: &[Sample], interval: Duration) -> String {
-    let [first, last] = [samples.first(), samples.last()].map(|sample| {
-        let millis = sample.map(|sample| sample.at).map_or(0, Timestamp::unix_millis);
-        jiff::Timestamp::from_millisecond(millis.cast_signed()).unwrap_or_default()
-    });
+    let [first, last] = [samples.first(), samples.last()]
+        .map(|sample| jiff::Timestamp::from(sample.map(|sample| sample.at).unwrap_or_default()));
     format!("from {first} to {last}, every {}", shown(interval))
 }
 

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use headroom_api::{REVERT_ANNOTATION, WorkloadSizing, native, status::Conditions};
+use headroom_api::{REVERT_ANNOTATION, WorkloadSizing, status::Conditions};
+use headroom_model::Timestamp;
 use headroom_sizing::{outcome::Difference, record::Revert};
 use kube::ResourceExt;
 
@@ -35,7 +36,7 @@ pub(crate) struct Options {
 
 pub(crate) async fn run(options: &Options, out: &mut Output) -> Result<()> {
     let cluster = options.cluster.connect(&options.namespaces.scope(), out).await?;
-    let since = native::timestamp(jiff::Timestamp::now()) - options.since;
+    let since = Timestamp::from(jiff::Timestamp::now()) - options.since;
     let mut found = false;
     // A closed pipe must not leave some workloads reverted and the rest not.
     let mut printed = Ok(());

@@ -13,9 +13,7 @@ use headroom_api::{
 use headroom_model::{Namespace, NodeName};
 use headroom_sizing::{
     engine::Input,
-    facts::{
-        ClusterFacts, Exemption, NamespaceFacts, NodeFacts, PodFacts, TemplateContainer, WorkloadId,
-    },
+    facts::{ClusterFacts, NamespaceFacts, NodeFacts, PodFacts, TemplateContainer, WorkloadId},
     settings::Settings,
 };
 use itertools::Itertools;
@@ -111,15 +109,13 @@ impl Facts {
         }
         let hpas = [id].into_iter().chain(&operator).filter_map(|target| self.hpas.get(target));
         hpas.flatten().for_each(|hpa| hpa.add_scaling_to(&mut facts));
-        let skipped = facts.skipped.then_some(Exemption::SkipAnnotation);
         let manage = Input::Manage { id: id.clone(), facts, settings, stored: Some(stored) };
         let mut inputs = vec![Input::Cluster(cluster), manage];
         for pod in pods {
             let class =
                 only_class(sizing).unwrap_or_else(|| self.node_classes.get(&pod.node).cloned());
             inputs.push(Input::Node(pod.node.clone(), NodeFacts { class, ..NodeFacts::default() }));
-            let (workload, exempt) = (Some(id.clone()), pod.exempt.or(skipped));
-            inputs.push(Input::Pod(Box::new(PodFacts { workload, exempt, ..pod })));
+            inputs.push(Input::Pod(Box::new(PodFacts { workload: Some(id.clone()), ..pod })));
         }
         // After the pods, for which a quota keeps room.
         inputs.push(Input::Namespace(id.namespace.clone(), rules));

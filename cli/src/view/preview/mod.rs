@@ -156,7 +156,7 @@ impl<'a> Previewer<'a> {
     ) -> Option<Vec<PodPreview>> {
         let (id, status) = (sizing.workload()?, sizing.status.clone().unwrap_or_default());
         let pods: Vec<_> = self.pods.get(&id)?.iter().filter_map(native::any_pod).collect();
-        let now = native::timestamp(jiff::Timestamp::now());
+        let now = jiff::Timestamp::now().into();
         let mut engine = Engine::default();
         let inputs =
             settings.map(|settings| self.facts.inputs(&id, sizing, settings, pods.clone()));

@@ -52,8 +52,7 @@ pub(crate) fn time(at: Timestamp) -> String {
 
 /// The page may be read anywhere.
 pub(crate) fn in_utc(at: Timestamp, format: &str) -> String {
-    let at = jiff::Timestamp::from_second(at.unix_seconds().cast_signed());
-    at.map_or_else(|_| "?".into(), |at| at.strftime(format).to_string())
+    jiff::Timestamp::from(at).strftime(format).to_string()
 }
 
 #[cfg(test)]

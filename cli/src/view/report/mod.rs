@@ -10,7 +10,7 @@ use std::{cmp::Reverse, collections::BTreeMap, time::Duration};
 
 use anyhow::Result;
 use headroom_api::{
-    SizingPolicy, WorkloadRef, WorkloadSizing, WorkloadSizingStatus, native,
+    SizingPolicy, WorkloadRef, WorkloadSizing, WorkloadSizingStatus,
     spec::UpdateType,
     status::{Money, Recommendation, Savings},
 };
@@ -94,7 +94,7 @@ pub(crate) async fn read(cluster: &Cluster) -> Result<Vec<Report>> {
         Some(((policy.namespace(), policy.name_any()), policy.status?.r#type?))
     };
     let modes: BTreeMap<_, _> = policies.into_iter().filter_map(mode).collect();
-    let now = native::timestamp(jiff::Timestamp::now());
+    let now = Timestamp::from(jiff::Timestamp::now());
     let workloads = sizings.into_iter().filter_map(|sizing| {
         let mode = modes.get(&(sizing.namespace(), sizing.spec.policy.clone())).copied();
         Workload::new(sizing, mode, now)

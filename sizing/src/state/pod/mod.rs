@@ -37,7 +37,7 @@ use crate::{
     outcome::{Cause, ContainerResize, Effect, Hold, Notice, Outcome},
     record::{ChangeId, ContainerRecord},
     settings::Settings,
-    state::{Claim, Received, qos::QosClass},
+    state::{Claim, Received, Workload, qos::QosClass},
 };
 
 /// How far apart a kill and the status that shows it may arrive, and still be one incident.
@@ -166,9 +166,10 @@ impl Pod {
     }
 
     /// Returns the hold that forbids any write to the pod, if there is one.
-    pub(crate) fn off_limits(&self) -> Option<Hold> {
-        match (&self.facts.exempt, &self.facts.record) {
-            (Some(exemption), _) => Some(Hold::Exempt(*exemption)),
+    pub(crate) fn off_limits(&self, workload: &Workload) -> Option<Hold> {
+        let skipped = workload.facts.skipped.then_some(Exemption::SkipAnnotation);
+        match (self.facts.exempt.or(skipped), &self.facts.record) {
+            (Some(exemption), _) => Some(Hold::Exempt(exemption)),
             (None, StoredRecord::Unreadable(cause)) => Some(Hold::UnreadableRecord(cause.clone())),
             (None, _) => None,
         }
