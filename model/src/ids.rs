@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 macro_rules! name {
     ($(#[$doc:meta])* $name:ident) => {
         $(#[$doc])*
-        #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-        #[derive(derive_more::Display, derive_more::From)]
+        #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(Serialize, Deserialize, derive_more::Display, derive_more::From)]
         #[from(&str, String)]
         #[serde(transparent)]
         pub struct $name(Arc<str>);

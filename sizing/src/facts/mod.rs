@@ -113,7 +113,7 @@ pub struct TemplateContainer {
     pub claims: Claims,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct PodRef {
     pub uid: PodUid,
     pub namespace: Namespace,
@@ -125,7 +125,7 @@ pub struct PodRef {
 pub struct Version(pub u64);
 
 /// A pod that is bound to a node. Unmanaged pods are passed in too, because they take room on it.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct PodFacts {
     pub id: PodRef,
     pub version: Version,
@@ -155,24 +155,7 @@ pub struct PodFacts {
 impl PodFacts {
     /// Makes a pending pod with no containers.
     pub fn new(id: PodRef, node: NodeName) -> Self {
-        Self {
-            id,
-            version: Version::default(),
-            node,
-            workload: None,
-            phase: PodPhase::Pending,
-            ready: false,
-            exempt: None,
-            resize: None,
-            containers: Vec::new(),
-            init_containers: Vec::new(),
-            overhead: Capacity::default(),
-            record: StoredRecord::Absent,
-            scopes: PodScopes::default(),
-            labels: Labels::new(),
-            do_not_disrupt_until: None,
-            unstarted_since: None,
-        }
+        Self { id, node, ..Self::default() }
     }
 }
 
@@ -184,8 +167,9 @@ pub struct InitContainer {
     pub after_sidecars: usize,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum PodPhase {
+    #[default]
     Pending,
     Running,
     /// The pod is being deleted, but still takes room on its node.
@@ -235,7 +219,7 @@ impl StoredRecord {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct ContainerFacts {
     pub name: ContainerName,
     /// Whether it is a native sidecar, and so listed under `initContainers`.
@@ -258,20 +242,8 @@ pub struct ContainerFacts {
 
 impl ContainerFacts {
     /// Makes a container that has not been started.
-    pub const fn new(name: ContainerName, spec: Size) -> Self {
-        Self {
-            name,
-            sidecar: false,
-            spec,
-            actual: None,
-            restart_on_cpu_resize: false,
-            restart_on_memory_resize: false,
-            probes_allow: None,
-            id: None,
-            running_since: None,
-            restarts: 0,
-            last_exit: None,
-        }
+    pub fn new(name: ContainerName, spec: Size) -> Self {
+        Self { name, spec, ..Self::default() }
     }
 
     /// Whether its `resizePolicy` restarts it on a change of either resource.

@@ -14,7 +14,7 @@ use crate::{
 /// The same refusal is not repeated sooner than this.
 const REPEAT_AFTER: Duration = Duration::from_mins(30);
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Container {
     pub(crate) facts: ContainerFacts,
     pub(crate) record: ContainerRecord,
@@ -109,24 +109,10 @@ impl Container {
     pub(super) fn new(facts: ContainerFacts, ready: bool) -> Self {
         Self {
             record: ContainerRecord::untouched(facts.spec),
-            untrusted: None,
-            triggers: Triggers::default(),
-            refusal: None,
-            resized_at: Timestamp::default(),
             ready_since: facts.running_since.filter(|_| ready),
-            kill_seen: None,
-            killed_at: None,
-            unmatched_kill: None,
-            needed_raise_at: None,
-            memory_in_use: None,
             started_with: facts.spec.memory.limit,
-            exited_unready: false,
-            cache: None,
-            boosted: false,
-            calm: Calm::default(),
-            levels: HarmLevels::default(),
-            reported: BTreeMap::new(),
             facts,
+            ..Self::default()
         }
     }
 

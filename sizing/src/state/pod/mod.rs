@@ -43,7 +43,7 @@ use crate::{
 /// How far apart a kill and the status that shows it may arrive, and still be one incident.
 pub(crate) const SAME_KILL: Duration = Duration::from_secs(30);
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Pod {
     /// The pod's facts, without `containers`, which have moved to the field below.
     pub(crate) facts: PodFacts,
@@ -67,18 +67,8 @@ impl Pod {
     pub(crate) fn new(mut facts: PodFacts, now: Timestamp) -> Self {
         let containers =
             take_containers(&mut facts).map(|container| Container::new(container, facts.ready));
-        let mut pod = Self {
-            containers: containers.collect(),
-            awaits_record: true,
-            facts,
-            change: None,
-            observation: None,
-            resize: ResizeState::default(),
-            claimed: Claim::default(),
-            holds: Vec::new(),
-            brakes: None,
-            deleted: None,
-        };
+        let containers = containers.collect();
+        let mut pod = Self { facts, containers, awaits_record: true, ..Self::default() };
         pod.read_record(now);
         pod.find_restart(now);
         pod.containers.iter_mut().for_each(|container| container.note_earlier_kill(now));
