@@ -51,6 +51,7 @@ pub(super) fn preview(
             Goal::Accepted(_) | Goal::Next => (&next, None),
         };
         let (sizes, obstacle) = plan(&context, sizes);
+        let taken = obstacle.is_none().then(|| (context.pod.facts.id.clone(), context.pod.specs()));
         let reason = under_way(&context).or(obstacle.map(PodReason::Held)).unwrap_or_else(|| {
             if sizes == context.pod.specs() {
                 at_rest(&context, &next)
@@ -58,6 +59,10 @@ pub(super) fn preview(
                 in_turn(&context, hold)
             }
         });
+        // The pods take a quota's room in turn.
+        if let Some((pod, specs)) = taken {
+            cluster.quotas.reserve(&pod, [&specs, &sizes], now);
+        }
         Some(PodPreview { pod: uid.clone(), next: sizes, reason })
     };
     members.iter().map(preview).collect()

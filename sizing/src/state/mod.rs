@@ -131,7 +131,7 @@ impl Cluster {
         let pod = self.pods.get(uid)?;
         let write = pod.resize.write.as_ref()?;
         self.budgets.spend(self.workloads.get(pod.facts.workload.as_ref()?)?, pod, now);
-        self.quotas.reserve(&pod.facts.id, write, now);
+        self.quotas.reserve(&pod.facts.id, [&write.from, &write.to], now);
         Some(())
     }
 

@@ -7,7 +7,7 @@ use headroom_model::{Allotment, Amount, Namespace, PodUid, Size, Timestamp};
 
 use crate::{
     facts::{PodRef, Quota},
-    state::{Pod, Write},
+    state::Pod,
 };
 
 /// How long a reservation lasts. A write that timed out, or that no quota covers, never shows.
@@ -69,10 +69,13 @@ impl QuotaReservations {
         self.0.insert(namespace.clone(), Usage { quotas, reservations: Vec::new() });
         for pod in pods {
             if let Some(write) = &pod.resize.in_doubt {
-                self.reserve(&pod.facts.id, write, now);
+                self.reserve(&pod.facts.id, [&write.from, &write.to], now);
                 self.conclude(&pod.facts.id, true, write.sent);
             }
-            pod.resize.write.iter().for_each(|write| self.reserve(&pod.facts.id, write, now));
+            pod.resize
+                .write
+                .iter()
+                .for_each(|write| self.reserve(&pod.facts.id, [&write.from, &write.to], now));
         }
     }
 
@@ -89,7 +92,7 @@ impl QuotaReservations {
         })
     }
 
-    pub(crate) fn reserve(&mut self, pod: &PodRef, Write { from, to, .. }: &Write, now: Timestamp) {
+    pub(crate) fn reserve(&mut self, pod: &PodRef, [from, to]: [&[Size]; 2], now: Timestamp) {
         let Some(Usage { reservations, .. }) = self.0.get_mut(&pod.namespace) else { return };
         reservations.retain(|reservation| reservation.is_open(now));
         for growth in from.iter().zip(to).map(|(from, to)| to.less(*from)) {

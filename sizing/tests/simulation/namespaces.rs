@@ -171,3 +171,13 @@ fn storms_in_three_namespaces_stop_the_whole_cluster() {
     assert_eq!(world.spec(0).cpu.request, Some(Millicores(500)));
     assert_eq!(world.waits_for(), "RevertStorm");
 }
+
+#[test]
+fn a_preview_gives_a_quotas_room_to_one_pod_after_another() {
+    let mut world = World::with(quick(Mode::Recommend), size("20m/1", "64Mi/128Mi"), 2);
+    (0..2).for_each(|pod| world.load(pod, "200m", "20Mi"));
+    world.set_quota(size("120m/-", "-/-"));
+    world.run(600);
+    let reasons: Vec<_> = world.preview(0).iter().map(|pod| pod.reason.word()).collect();
+    assert_eq!(reasons, ["RecommendOnly", "ResourceQuota"]);
+}
