@@ -79,6 +79,19 @@ fn a_pod_finds_its_deployment_in_whatever_order_objects_arrive() {
 }
 
 #[test]
+fn a_workloads_skip_annotation_reaches_the_engine_as_it_comes_and_goes() {
+    let mut index = with_api();
+    index.apply(policy("api", 1, BY_NAME));
+    for (metadata, skipped) in [("annotations: {headroom.dev/skip: 'true'}", true), ("", false)] {
+        let updates = index.apply(workload::<Deployment>("api", metadata));
+        assert!(
+            updates.iter().any(|update| matches!(update, Update::Coverage(id) if *id == api()))
+        );
+        assert_eq!(index.coverage(&api()).unwrap().facts.skipped, skipped);
+    }
+}
+
+#[test]
 fn a_cron_jobs_pod_belongs_to_the_cron_job_and_its_job_cannot_be_targeted() {
     let mut index = Index::new(34, false, &[]);
     index.apply(workload::<CronJob>("report", ""));
