@@ -198,11 +198,13 @@ impl<'a, A: Sizable> ResourcePlanner<'a, A> {
         // The user's own size is always allowed, so that there is always a way back to it.
         let current = self.current;
         let bound = |most| Allotment::new(most, most).at_least(original).at_least(current);
-        let (max_allowed, ceiling) =
-            (A::tuning(self.tuning).max_allowed, ceiling(original, A::tuning(self.tuning)));
+        let tuning = A::tuning(self.tuning);
+        let ceiling = ceiling(original, tuning);
         // The baseline may have been derived from another pod, which its user has enlarged.
-        let most = max_allowed.or(ceiling.limit).unwrap_or_default();
-        let allowed = Allotment { request: max_allowed.and(bound(most).request), ..bound(most) };
+        let most = tuning.max_allowed.or(ceiling.limit).unwrap_or_default();
+        let mut allowed = bound(most);
+        // Without `maxAllowed`, a request follows usage as far as its limit.
+        allowed.request.take_if(|_| tuning.max_allowed.is_none());
         self.restrain(self.next.at_most(allowed), || A::capped_at(most));
 
         // An earlier release may have stored a limit that is too small to start under.
