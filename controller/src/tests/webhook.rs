@@ -1,10 +1,10 @@
 //! New pods, through the chart's own webhook configurations.
 
-use headroom_api::{SizingPolicy, native, pod_record};
+use headroom_api::{SizingPolicy, WorkloadSizing, native, pod_record};
 use headroom_model::{Allotment, Millicores, Size};
 use headroom_sizing::facts::{PodFacts, StoredRecord, WorkloadKind};
 use headroom_testkit::{
-    cluster::{Object, RESOURCES, yaml},
+    cluster::{Object, RESOURCES, SIZING, yaml},
     wait::eventually,
 };
 use k8s_openapi::api::{
@@ -14,7 +14,7 @@ use k8s_openapi::api::{
     core::v1::{LimitRange, Namespace, Pod, ResourceQuota, Service},
 };
 use kube::api::{DeleteParams, Patch, PatchParams, PostParams};
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
 
 use super::{
@@ -32,8 +32,14 @@ const fn cpu(request: u64, limit: u64) -> Allotment<Millicores> {
     Allotment::new(Millicores(request), Millicores(limit))
 }
 
-/// Installs the chart's template, with the controller in a namespace apart from the workloads.
 async fn install(env: &TestEnv) -> Controller {
+    let controller = install_without_endpoints(env).await;
+    register_pod(env, &controller).await;
+    controller
+}
+
+/// Installs the chart's template, with the controller in a namespace apart from the workloads.
+async fn install_without_endpoints(env: &TestEnv) -> Controller {
     let home = format!("{}-system", env.name);
     let template = include_str!("../../../chart/templates/webhook.yaml");
     let template = template.replace("{{ .Release.Namespace }}", &home);
@@ -47,9 +53,7 @@ async fn install(env: &TestEnv) -> Controller {
     remove(env).await;
     env.create_global::<MutatingWebhookConfiguration>(pods).await;
     env.create_global::<ValidatingWebhookConfiguration>(policies).await;
-    let controller = env.reachable_controller(&home, "a").await.leading().await;
-    register_pod(env, &controller).await;
-    controller
+    env.reachable_controller(&home, "a").await.leading().await
 }
 
 /// Installs the webhook for a workload whose new pods are boosted.
@@ -58,6 +62,12 @@ async fn boosted() -> (TestEnv, Pod, Controller) {
     let pod = env.managed_pod_with(BOOSTED).await;
     let controller = install(&env).await;
     (env, pod, controller)
+}
+
+/// A standby starts no pod larger until the leader has stored how much a node holds.
+async fn until_node_room_is_stored(env: &TestEnv) {
+    let has_room = |sizing: Value| sizing["status"]["record"]["nodeRoom"].is_object();
+    env.awaits::<WorkloadSizing, _>(SIZING, has_room).await;
 }
 
 /// Makes the ready pod by which the chart's Service finds this controller.
@@ -136,6 +146,7 @@ async fn new_pods_are_sized_by_a_standby_too_and_start_unchanged_when_no_replica
     };
     assert_eq!(record.containers["app"].original.cpu, cpu(100, 200));
 
+    until_node_room_is_stored(&env).await;
     let crashed = json!({"spec": {"holderIdentity": "crashed", "leaseDurationSeconds": 3600}});
     env.other(&first.feed.namespace).patch::<Lease>(names::CONTROLLER, crashed).await;
     let second = env.reachable_controller(&first.feed.namespace, "b").await;
@@ -190,9 +201,12 @@ async fn only_the_path_in_the_configuration_is_served_and_a_guessable_one_is_rep
 #[tokio::test]
 #[ignore = "needs an API server"]
 async fn every_new_pod_is_sized_while_the_lead_changes_hands() {
-    let (env, pod, first) = boosted().await;
+    let env = TestEnv::new().await;
+    let pod = env.managed_pod_with(BOOSTED).await;
+    // Kubernetes takes a replica that is stopping out of the Service. This one is never in it,
+    // because the API server would keep a connection to it and never call the other.
+    let first = install_without_endpoints(&env).await;
     let second = env.reachable_controller(&first.feed.namespace, "b").await;
-    // Kubernetes takes a replica that is stopping out of the Service.
     register_pod(&env, &second).await;
     until_it_sizes(&second, &env, &pod).await;
 
