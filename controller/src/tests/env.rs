@@ -30,8 +30,6 @@ use crate::{Options, Replica, names};
 static TURN: Mutex<()> = Mutex::const_new(());
 
 const PREFIX: &str = "controller-test-";
-/// This host's address inside the lab.
-const LAB_HOST: &str = "192.0.2.1";
 
 #[derive(derive_more::Deref)]
 pub(super) struct TestEnv {
@@ -176,14 +174,9 @@ impl TestEnv {
         self.controller(pod_name).await.leading().await
     }
 
-    /// Starts a controller whose webhook the lab's API server can call.
-    pub(super) async fn reachable_controller(&self, namespace: &str, pod_name: &str) -> Controller {
-        self.start(namespace, pod_name, LAB_HOST).await
-    }
-
-    async fn start(&self, namespace: &str, pod_name: &str, webhook_ip: &str) -> Controller {
+    pub(super) async fn start(&self, namespace: &str, pod_name: &str, ip: &str) -> Controller {
         let flags = format!(
-            "controller --namespace {namespace} --pod-name {pod_name} --webhook-address {webhook_ip}:0"
+            "controller --namespace {namespace} --pod-name {pod_name} --webhook-address {ip}:0"
         );
         let options = Options::parse_from(flags.split(' ').chain(CONTROLLER_FLAGS));
         self.run(Config::infer().await.unwrap(), options).await

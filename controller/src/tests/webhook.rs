@@ -25,6 +25,8 @@ use super::{
 };
 use crate::names;
 
+/// This host's address inside the lab, where the API server can call a webhook.
+const LAB_HOST: &str = "192.0.2.1";
 const BOOSTED: &str =
     "updateStrategy: {type: Auto}, cpu: {startupBoost: {multiplier: '3', duration: 2m}}";
 
@@ -33,13 +35,11 @@ const fn cpu(request: u64, limit: u64) -> Allotment<Millicores> {
 }
 
 async fn install(env: &TestEnv) -> Controller {
-    let controller = install_without_endpoints(env).await;
-    register_pod(env, &controller).await;
-    controller
+    start_in_service(env, &configure(env).await, "a").await.leading().await
 }
 
-/// Installs the chart's template, with the controller in a namespace apart from the workloads.
-async fn install_without_endpoints(env: &TestEnv) -> Controller {
+/// Installs the chart's template, and returns the controller's namespace, which has no workloads.
+async fn configure(env: &TestEnv) -> String {
     let home = format!("{}-system", env.name);
     let template = include_str!("../../../chart/templates/webhook.yaml");
     let template = template.replace("{{ .Release.Namespace }}", &home);
@@ -53,7 +53,7 @@ async fn install_without_endpoints(env: &TestEnv) -> Controller {
     remove(env).await;
     env.create_global::<MutatingWebhookConfiguration>(pods).await;
     env.create_global::<ValidatingWebhookConfiguration>(policies).await;
-    env.reachable_controller(&home, "a").await.leading().await
+    home
 }
 
 /// Installs the webhook for a workload whose new pods are boosted.
@@ -64,14 +64,9 @@ async fn boosted() -> (TestEnv, Pod, Controller) {
     (env, pod, controller)
 }
 
-/// A standby starts no pod larger until the leader has stored how much a node holds.
-async fn until_node_room_is_stored(env: &TestEnv) {
-    let has_room = |sizing: Value| sizing["status"]["record"]["nodeRoom"].is_object();
-    env.awaits::<WorkloadSizing, _>(SIZING, has_room).await;
-}
-
-/// Makes the ready pod by which the chart's Service finds this controller.
-async fn register_pod(env: &TestEnv, controller: &Controller) {
+/// Starts a controller, and makes it the one ready pod of the chart's Service.
+async fn start_in_service(env: &TestEnv, home: &str, name: &str) -> Controller {
+    let controller = env.start(home, name, LAB_HOST).await;
     let (ip, port) = controller.webhook.map(|address| (address.ip(), address.port())).unwrap();
     let pod: Pod = yaml(&format!(
         "
@@ -84,7 +79,7 @@ async fn register_pod(env: &TestEnv, controller: &Controller) {
         ",
         env.name
     ));
-    let home = env.other(&controller.feed.namespace);
+    let home = env.other(home);
     let pods = home.api::<Pod>();
     pods.delete("controller", &DeleteParams::default().grace_period(0)).await.ok();
     let create = async || pods.create(&PostParams::default(), &pod).await.ok();
@@ -92,6 +87,7 @@ async fn register_pod(env: &TestEnv, controller: &Controller) {
     let ready = json!([{"type": "Ready", "status": "True"}]);
     let status = json!({"phase": "Running", "podIP": ip, "conditions": ready});
     home.patch_pod_status("controller", status).await;
+    controller
 }
 
 pub(super) async fn remove(env: &TestEnv) {
@@ -146,11 +142,12 @@ async fn new_pods_are_sized_by_a_standby_too_and_start_unchanged_when_no_replica
     };
     assert_eq!(record.containers["app"].original.cpu, cpu(100, 200));
 
-    until_node_room_is_stored(&env).await;
+    // A standby starts no pod larger until the leader has stored how much a node holds.
+    let has_room = |sizing: Value| sizing["status"]["record"]["nodeRoom"].is_object();
+    env.awaits::<WorkloadSizing, _>(SIZING, has_room).await;
     let crashed = json!({"spec": {"holderIdentity": "crashed", "leaseDurationSeconds": 3600}});
     env.other(&first.feed.namespace).patch::<Lease>(names::CONTROLLER, crashed).await;
-    let second = env.reachable_controller(&first.feed.namespace, "b").await;
-    register_pod(&env, &second).await;
+    let second = start_in_service(&env, &first.feed.namespace, "b").await;
     first.stop().await;
     until_it_sizes(&second, &env, &pod).await;
     assert!(!second.leads().await);
@@ -187,8 +184,7 @@ async fn only_the_path_in_the_configuration_is_served_and_a_guessable_one_is_rep
     // As release 0.1 has it.
     let hook = json!({"name": names::POD_HOOK, "clientConfig": {"service": {"path": "/pods"}}});
     let guessable = Patch::Strategic(json!({"webhooks": [hook]}));
-    let second = env.reachable_controller(&first.feed.namespace, "b").await;
-    register_pod(&env, &second).await;
+    let second = start_in_service(&env, &first.feed.namespace, "b").await;
     all.patch(name, &PatchParams::default(), &guessable).await.unwrap();
     first.stop().await;
     until_it_sizes(&second, &env, &pod).await;
@@ -205,9 +201,8 @@ async fn every_new_pod_is_sized_while_the_lead_changes_hands() {
     let pod = env.managed_pod_with(BOOSTED).await;
     // Kubernetes takes a replica that is stopping out of the Service. This one is never in it,
     // because the API server would keep a connection to it and never call the other.
-    let first = install_without_endpoints(&env).await;
-    let second = env.reachable_controller(&first.feed.namespace, "b").await;
-    register_pod(&env, &second).await;
+    let first = env.start(&configure(&env).await, "a", LAB_HOST).await.leading().await;
+    let second = start_in_service(&env, &first.feed.namespace, "b").await;
     until_it_sizes(&second, &env, &pod).await;
 
     let hand_over = async {
@@ -294,8 +289,7 @@ async fn a_pod_is_planned_anew_once_a_later_webhook_has_added_a_sidecar() {
 #[tokio::test]
 #[ignore = "needs an API server"]
 async fn a_policy_that_makes_no_sense_is_accepted_with_a_warning() {
-    let (env, _) = TestEnv::with_pod().await;
-    let _controller = install(&env).await;
+    let (env, _, _controller) = boosted().await;
     let policy = json!({
         "apiVersion": "headroom.dev/v1alpha1",
         "kind": "SizingPolicy",
