@@ -72,10 +72,9 @@ impl QuotaReservations {
                 self.reserve(&pod.facts.id, [&write.from, &write.to], now);
                 self.conclude(&pod.facts.id, true, write.sent);
             }
-            pod.resize
-                .write
-                .iter()
-                .for_each(|write| self.reserve(&pod.facts.id, [&write.from, &write.to], now));
+            if let Some(write) = &pod.resize.write {
+                self.reserve(&pod.facts.id, [&write.from, &write.to], now);
+            }
         }
     }
 
