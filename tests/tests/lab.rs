@@ -69,7 +69,7 @@ mod on_a_node {
             the_brake_brings_no_raise_for_page_cache: alone(brake::page_cache_at_the_brake),
             a_container_that_cannot_start_under_an_old_cut_gets_the_users_size: beside_others(programs::failed_start),
             a_plain_pod_frees_what_was_claimed: beside_others(claims::claimed_and_freed),
-            nothing_is_claimed_of_a_guaranteed_pod: beside_others(claims::claimed_of_a_guaranteed_pod),
+            nothing_is_claimed_of_a_guaranteed_pod_under_requests_only: beside_others(claims::claimed_of_a_guaranteed_pod),
             a_limit_rises_to_just_under_a_fractional_maximum: beside_others(namespace::raised_to_a_fractional_maximum),
             a_request_rises_with_its_limit_at_the_largest_ratio: beside_others(namespace::raised_at_the_largest_ratio),
             a_tiny_programs_next_pod_can_start_under_its_cut: beside_others(namespace::cut_no_further_than_a_pod_can_start),

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use headroom_model::{Amount, ContainerName};
 use headroom_sizing::{
-    recommend::{History, ResourceTuning},
+    recommend::{Controlled, History, ResourceTuning},
     settings::ContainerSettings,
 };
 
-use super::{Layer, Origins, PolicyError, layers::Stack};
+use super::{Layer, Origins, PolicyError, Setting, layers::Stack};
 use crate::spec::container_settings;
 
 /// Containers that a mesh or an agent injects, and whose size it sets itself.
@@ -37,24 +37,31 @@ pub(super) fn settings(
         history,
         stack.policy.parsed()?.runtime_profile.map(Into::into),
     );
-    check_bounds(&settings.tuning.cpu, &stack.prefix, origins)?;
-    check_bounds(&settings.tuning.memory, &stack.prefix, origins)?;
+    check(&settings.tuning.cpu, &stack.prefix, origins)?;
+    check(&settings.tuning.memory, &stack.prefix, origins)?;
     Ok(settings)
 }
 
-fn check_bounds<A: Amount>(
+fn check<A: Amount>(
     tuning: &ResourceTuning<A>,
     prefix: &str,
     origins: &Origins,
 ) -> Result<(), PolicyError> {
-    let Some(max) = tuning.max_allowed.filter(|&max| max < tuning.min_allowed) else {
-        return Ok(());
+    let path = |name| format!("{prefix}{}.{name}", A::RESOURCE);
+    if let Some(max) = tuning.max_allowed.filter(|&max| max < tuning.min_allowed) {
+        return Err(PolicyError::BoundsCrossed {
+            min: origins.setting(&path("minAllowed"), &tuning.min_allowed),
+            max: origins.setting(&path("maxAllowed"), &max),
+        });
+    }
+    let multiplier =
+        tuning.limit_multiplier.map(|times| origins.setting(&path("limitMultiplier"), &times));
+    // A higher layer may turn an inherited multiplier off, by leaving limits alone.
+    let is_unused = |multiplier: &Setting| {
+        tuning.controlled != Controlled::RequestsAndLimits
+            && multiplier.layer <= origins.layer(&path("controlledValues"))
     };
-    let setting = |name, bound| origins.setting(&format!("{prefix}{}.{name}", A::RESOURCE), bound);
-    Err(PolicyError::BoundsCrossed {
-        min: setting("minAllowed", &tuning.min_allowed),
-        max: setting("maxAllowed", &max),
-    })
+    multiplier.filter(is_unused).map_or(Ok(()), |unused| Err(PolicyError::MultiplierUnused(unused)))
 }
 
 /// The containers that are excluded or have an entry of their own, and so differ from the `others`.

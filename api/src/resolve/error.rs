@@ -19,6 +19,10 @@ pub enum PolicyError {
     #[error("{min}, but {max}; lower the one or raise the other")]
     BoundsCrossed { min: Setting, max: Setting },
     #[error(
+        "{0}, but planned changes leave limits alone; set controlledValues: RequestsAndLimits beside it"
+    )]
+    MultiplierUnused(Setting),
+    #[error(
         "updateStrategy.type is Canary in {0}, but nothing sets updateStrategy.canary; \
          add it with a percentage"
     )]

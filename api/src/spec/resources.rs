@@ -85,9 +85,13 @@ pub struct Sizing<A: Amount> {
     /// The most that a request or a limit is given, by a planned change or by the guard. Without
     /// it, the guard stops at four times the size that you gave the container.
     pub max_allowed: Option<Bound<A>>,
-    /// Whether planned changes touch limits as well as requests. The guard raises limits either way.
-    #[default(ControlledValues::RequestsOnly)]
-    pub controlled_values: ControlledValues,
+    /// Whether planned changes touch limits as well as requests. The guard raises limits either
+    /// way. If it is not set, they touch only the limits of Guaranteed pods.
+    pub controlled_values: Option<ControlledValues>,
+    /// Makes a planned limit this multiple of the request, from 1 to 100, except in a Guaranteed
+    /// pod. It needs controlledValues: RequestsAndLimits. Without it, a limit follows peak usage.
+    #[schemars(transform = decimal_within(1.0, 100.0))]
+    pub limit_multiplier: Option<Decimal>,
     /// Whether a planned change may lower this resource under what you wrote. What Headroom has
     /// added is taken back either way.
     #[default(cpu_or_memory(A::RESOURCE, true, false))]
@@ -126,9 +130,11 @@ impl<A: Amount> From<&Sizing<A>> for ResourceTuning<A> {
             min_allowed: sizing.min_allowed.0.max(A::UNIT),
             max_allowed: sizing.max_allowed.map(|bound| bound.0),
             controlled: match sizing.controlled_values {
-                ControlledValues::RequestsOnly => Controlled::RequestsOnly,
-                ControlledValues::RequestsAndLimits => Controlled::RequestsAndLimits,
+                None => Controlled::ByQosClass,
+                Some(ControlledValues::RequestsOnly) => Controlled::RequestsOnly,
+                Some(ControlledValues::RequestsAndLimits) => Controlled::RequestsAndLimits,
             },
+            limit_multiplier: sizing.limit_multiplier.map(|multiplier| multiplier.0),
             allow_decrease: sizing.allow_decrease,
             max_increase: sizing.max_increase_percent.map(|percent| f64::from(percent) / 100.0),
             max_decrease: Ratio::percent(sizing.max_decrease_percent),

@@ -49,6 +49,7 @@ fn every_attune_field_for_resources_takes_effect() {
             min_allowed: Millicores(50),
             max_allowed: Some(Millicores(3000)),
             controlled: Controlled::RequestsAndLimits,
+            limit_multiplier: None,
             allow_decrease: false,
             max_increase: Some(0.4),
             max_decrease: Ratio::percent(15),
@@ -224,6 +225,25 @@ fn the_two_observation_periods_stand_in_for_each_other() {
         let canary = Canary { percentage: 5, observation: period, auto_promote: false };
         assert_eq!((found.mode, found.observation), (Mode::Canary(canary), period));
     }
+}
+
+#[test]
+fn a_limit_multiplier_needs_limits_to_move_unless_a_higher_layer_stops_them() {
+    let multiplier = "cpu: {limitMultiplier: '2'}";
+    assert_eq!(
+        layered(multiplier, "", "").unwrap_err().to_string(),
+        "cpu.limitMultiplier is 2 in the policy, but planned changes leave limits alone; \
+         set controlledValues: RequestsAndLimits beside it"
+    );
+    let (only, both) =
+        ("cpu: {controlledValues: RequestsOnly}", "cpu: {controlledValues: RequestsAndLimits}");
+    let tuning = layered(multiplier, both, "").unwrap().settings.containers.tuning.cpu;
+    assert_eq!(tuning.limit_multiplier, Some(2.0));
+    let is_valid = |(policy, namespace)| layered(policy, namespace, "").is_ok();
+    assert_eq!(
+        [(multiplier, only), (multiplier, both), (only, multiplier)].map(is_valid),
+        [false, true, true]
+    );
 }
 
 #[test]

@@ -5,7 +5,6 @@ use std::time::Duration;
 use headroom_model::{Enforced, Event, Evidence, Limit, Limits, OomScope, Phase, Timestamp};
 
 use crate::{
-    recommend::Controlled,
     settings::Settings,
     state::{Node, Pod, Received, SAME_KILL, UnmatchedKill},
 };
@@ -13,9 +12,11 @@ use crate::{
 /// Forgets the earlier kills of a pod that this leader takes over, if the policy lowers memory
 /// limits. Such a kill may have been under a lowered limit that has since been reverted.
 pub(crate) fn forget_earlier_kills(pod: &mut Pod, settings: &Settings) {
+    let guaranteed = pod.is_guaranteed();
     for container in &mut pod.containers {
         let memory = settings.container(&container.facts.name).tuning.memory;
-        container.unmatched_kill.take_if(|_| memory.controlled == Controlled::RequestsAndLimits);
+        let lowers = memory.allow_decrease && memory.controlled.moves_limits(guaranteed);
+        container.unmatched_kill.take_if(|_| lowers);
     }
 }
 

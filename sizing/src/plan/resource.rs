@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     outcome::{Hold, RejectionKind},
-    recommend::{Controlled, Tuning, least_limit_to_start},
+    recommend::{Controlled, Tuning, least_limit_to_start, whole_core},
     state::{Container, KernelView, Node, Sizable, ceiling, qos},
 };
 
@@ -90,6 +90,7 @@ impl<'a, A: Sizable> ResourcePlanner<'a, A> {
         // Cutting a wish down to what fits may have brought it back to the size that was refused.
         self.skip_what_was_refused();
         self.keep_guaranteed();
+        self.keep_whole_cores();
 
         *budget = budget.map(|left| left - growth(self.next));
         self.next
@@ -98,6 +99,18 @@ impl<'a, A: Sizable> ResourcePlanner<'a, A> {
     fn keep_guaranteed(&mut self) {
         if self.planner.guaranteed {
             self.next = qos::rejoin(self.current, self.next);
+        }
+    }
+
+    /// Rounds a planned size that was granted in part back to whole cores. A raise or a boost may
+    /// be a fraction, since the kubelet refuses to resize cores that it has pinned.
+    fn keep_whole_cores(&mut self) {
+        let (record, guaranteed) = (&self.container.record, self.planner.guaranteed);
+        let is_planned = A::of(&record.raise) == Allotment::default() && !self.container.boosted;
+        if let Some(core) = whole_core(A::of(&record.original), guaranteed).filter(|_| is_planned) {
+            self.next = self.next.merge(self.current, |next, current| {
+                current.clamp(next.round_down_to(core), next.round_up_to(core))
+            });
         }
     }
 
@@ -143,13 +156,10 @@ impl<'a, A: Sizable> ResourcePlanner<'a, A> {
         self.skip_what_was_refused();
     }
 
-    /// Leaves a new Guaranteed pod's whole cores alone. The static CPU manager makes them
-    /// exclusive, and only the kubelet knows whether it runs that manager. So the change waits for
-    /// a resize, which the kubelet can refuse.
+    /// Leaves a new pod's whole cores alone. If the kubelet pins them, no cut could be taken back.
+    /// So the change waits for a resize, which the kubelet can refuse.
     fn keep_exclusive_cores(&mut self) {
-        let whole_cores =
-            self.current.request.is_some_and(|request| request.get().is_multiple_of(1000));
-        if A::RESOURCE == Resource::Cpu && self.planner.guaranteed && whole_cores {
+        if whole_core(self.current, self.planner.guaranteed).is_some() {
             self.next = self.current;
         }
     }

@@ -84,8 +84,8 @@ impl<'a> MemoryInputs<'a> {
 
     fn limit(&self, request: Option<Bytes>, steps: &mut Vec<Step>) -> Option<Bytes> {
         let inputs = &self.inputs;
-        let mut limit = inputs.peak(steps)?;
-        if inputs.observed_peak().is_some() {
+        let mut limit = inputs.begin_limit(request, steps)?;
+        if inputs.multiplier().is_none() && inputs.observed_peak().is_some() {
             self.add_limit_margins(&mut limit);
             let working_set = self.memory.working_set.peak_since(self.from).map(|peak| {
                 let mut unshown = Vec::new();

@@ -23,7 +23,7 @@ pub(crate) use memory::OVER_A_KILL;
 pub use runtime::Claims;
 pub use steps::{Part, Rule, Step, Value};
 use target::Inputs;
-pub(crate) use target::{DEFAULT_CEILING, least_limit_to_start};
+pub(crate) use target::{DEFAULT_CEILING, least_limit_to_start, whole_core};
 pub use tuning::{Controlled, History, Prices, ResourceTuning, Tuning};
 
 /// The most steps to simulate, which is enough for a hundredfold change at 1% a step.
@@ -35,6 +35,7 @@ pub struct Subject {
     pub current: Size,
     /// The size that the user gave the container. Headroom's own changes never move it.
     pub original: Size,
+    pub guaranteed: bool,
     /// The floor that a revert has set. A reduction that it blocks does not trigger a resize.
     pub floor: Size,
     /// The runtime and memory-backed volumes that the pod template declares.

@@ -37,7 +37,7 @@ impl<'a, A: Amount> Stepper<'a, A> {
     /// Starts from the current size. A limit that `wanted` does not set stays as it is.
     pub(super) fn new(inputs: Inputs<'a, A>, wanted: Allotment<A>, mut steps: Vec<Step>) -> Self {
         let limit = wanted.limit.or(inputs.current.limit);
-        let request = wanted.request.map(|request| within(limit, request, &mut steps));
+        let request = wanted.request.map(|request| beside(&inputs, limit, request, &mut steps));
         let target = Allotment { request, limit };
         Self { inputs, target, steps, wanted: wanted.request, least_safe_limit: None }
     }
@@ -67,6 +67,10 @@ impl<'a, A: Amount> Stepper<'a, A> {
 
     fn step_all(&self, resizing: bool, steps: &mut Vec<Step>) -> Allotment<A> {
         let current = self.inputs.current;
+        if self.inputs.guaranteed && self.inputs.controls_limit() {
+            let both = self.step(Part::Limit, resizing, steps).map(|limit| limit.value());
+            return Allotment { request: both, limit: both };
+        }
         let request = self.step(Part::Request, resizing, steps).map(|request| request.value());
         let limit = match self.step(Part::Limit, resizing, steps) {
             Some(mut limit) if self.inputs.controls_limit() => {
@@ -80,7 +84,10 @@ impl<'a, A: Amount> Stepper<'a, A> {
             }
             _ => current.limit,
         };
-        Allotment { request: request.map(|request| within(limit, request, steps)), limit }
+        Allotment {
+            request: request.map(|request| beside(&self.inputs, limit, request, steps)),
+            limit,
+        }
     }
 
     fn step<'s>(
@@ -102,7 +109,9 @@ impl<'a, A: Amount> Stepper<'a, A> {
         // What Headroom has added is given back, however little it is.
         let (target, original) = (part.of(self.target)?, part.of(self.inputs.original));
         let gives_back = original.is_some_and(|original| target <= original && original < current);
-        if !resizing && !gives_back && is_small(part, current, target) {
+        // A multiple of the request drifts as the request does.
+        let like = if self.inputs.multiplier().is_some() { Part::Request } else { part };
+        if !resizing && !gives_back && is_small(like, current, target) {
             next.set(Rule::SmallChange, current);
         }
         self.bound(&mut next);
@@ -132,7 +141,7 @@ impl<'a, A: Amount> Stepper<'a, A> {
 
     fn cap_rise(&self, next: &mut Derivation<'_, A>, current: A) {
         let Some(most) = self.inputs.tuning.max_increase else { return };
-        let step = next.part().step();
+        let step = self.inputs.step(next.part());
         let smallest_rise = current.round_down_to(step) + step;
         let cap = A::new((current.get() as f64 * (1.0 + most)) as u64).round_down_to(step);
         next.at_most(Rule::MaxIncrease, cap.max(smallest_rise));
@@ -143,7 +152,7 @@ impl<'a, A: Amount> Stepper<'a, A> {
             let original = next.part().of(self.inputs.original).unwrap_or(current);
             next.at_least(Rule::DecreaseNotAllowed, original.min(current));
         }
-        let step = next.part().step();
+        let step = self.inputs.step(next.part());
         let smallest_fall = current.round_up_to(step) - step;
         let cap = current.scale(1.0 - self.inputs.tuning.max_decrease.fraction());
         next.at_least(Rule::MaxDecrease, round_up(cap).round_up_to(step).min(smallest_fall));
@@ -163,8 +172,16 @@ fn is_small<A: Amount>(part: Part, current: A, target: A) -> bool {
     target >= current.scale(1.0 - fall_band) || (current - target).get() < not_worth_freeing
 }
 
-fn within<A: Amount>(limit: Option<A>, request: A, steps: &mut Vec<Step>) -> A {
+/// Returns the nearest request that can stand beside this limit.
+fn beside<A: Amount>(
+    inputs: &Inputs<'_, A>,
+    limit: Option<A>,
+    request: A,
+    steps: &mut Vec<Step>,
+) -> A {
     let mut request = Derivation::resume(steps, Part::Request, request);
+    request
+        .at_least(Rule::Guaranteed, limit.filter(|_| inputs.guaranteed && inputs.controls_limit()));
     request.at_most(Rule::RequestWithinLimit, limit);
     request.value()
 }

@@ -27,14 +27,6 @@ impl Part {
             Self::Limit => allotment.limit,
         }
     }
-
-    /// The step in which this part is set.
-    pub(super) fn step<A: Amount>(self) -> A {
-        match self {
-            Self::Request => A::UNIT,
-            Self::Limit => A::LIMIT_STEP,
-        }
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display)]
@@ -115,6 +107,12 @@ pub enum Rule {
     GrowthCeiling,
     #[display("capped by the limit")]
     RequestWithinLimit,
+    #[display("equal to the limit, since the pod is Guaranteed")]
+    Guaranteed,
+    #[display("rounded up to whole cores, which the kubelet may have pinned")]
+    WholeCores,
+    #[display("{_0} times the request")]
+    LimitMultiplier(f64),
     #[display("raised to the request")]
     LimitCoversRequest,
     #[display("not lowered without fresh usage")]

@@ -3,7 +3,7 @@
 use headroom_model::{Allotment, Amount, Bytes, Millicores, Ratio, Resource, Timestamp};
 
 use super::{
-    Controlled, History, Part, ResourceTuning, Rule, Step, Subject, estimate, knowledge::Knowledge,
+    History, Part, ResourceTuning, Rule, Step, Subject, estimate, knowledge::Knowledge,
     next::Stepper, round::round_up, steps::Derivation,
 };
 use crate::profile::{Demand, Profile, Rates};
@@ -22,6 +22,13 @@ pub(crate) fn least_limit_to_start<A: Amount>() -> A {
     }
 }
 
+/// Returns one core, if this is a Guaranteed container's CPU and its user gave it whole cores. The
+/// kubelet's static CPU manager pins those, and only the kubelet knows whether it runs that manager.
+pub(crate) fn whole_core<A: Amount>(original: Allotment<A>, guaranteed: bool) -> Option<A> {
+    let core = (A::RESOURCE == Resource::Cpu && guaranteed).then(|| A::new(1000))?;
+    original.request.filter(|request| request.get().is_multiple_of(core.get())).and(Some(core))
+}
+
 /// Everything that the recommendation for one resource of one container depends on.
 #[derive(Clone, Copy)]
 pub(super) struct Inputs<'a, A> {
@@ -32,6 +39,7 @@ pub(super) struct Inputs<'a, A> {
     pub(super) known: Knowledge,
     pub(super) current: Allotment<A>,
     pub(super) original: Allotment<A>,
+    pub(super) guaranteed: bool,
     pub(super) external: Option<A>,
     /// Whether the current image has failed to start under a lowered limit.
     pub(super) failed_start: bool,
@@ -41,7 +49,10 @@ impl<'a> Inputs<'a, Millicores> {
     pub(super) fn stepper(self, rates: &Rates, throttling: Ratio) -> Stepper<'a, Millicores> {
         let mut steps = Vec::with_capacity(USUAL_STEPS);
         let request = self.estimate(&mut steps, |_| {}).map(|request| self.finish_request(request));
-        let limit = self.peak(&mut steps).map(|mut limit| {
+        let limit = self.begin_limit(request, &mut steps).map(|mut limit| {
+            if self.multiplier().is_some() {
+                return self.finish_limit(limit, request);
+            }
             let burst = rates.exceeded_for(throttling, self.history.window, self.now);
             limit.at_least(Rule::ThrottlingTarget(throttling), burst);
             if self.observed_peak().is_some() {
@@ -71,13 +82,35 @@ impl<'a, A: Amount> Inputs<'a, A> {
             Some(_) => Knowledge::given(history),
             None => Knowledge::of(demands, history, now),
         };
-        let (current, original) = (A::of(&subject.current), A::of(&subject.original));
-        let (demand, failed_start) = (demands[0], profile.failed_start.is_some());
-        Self { demand, tuning, history, now, known, current, original, external, failed_start }
+        Self {
+            demand: demands[0],
+            tuning,
+            history,
+            now,
+            known,
+            current: A::of(&subject.current),
+            original: A::of(&subject.original),
+            guaranteed: subject.guaranteed,
+            external,
+            failed_start: profile.failed_start.is_some(),
+        }
     }
 
     pub(super) fn controls_limit(&self) -> bool {
-        self.tuning.controlled == Controlled::RequestsAndLimits && self.current.limit.is_some()
+        self.tuning.controlled.moves_limits(self.guaranteed) && self.current.limit.is_some()
+    }
+
+    /// The limit's multiple of the request. A Guaranteed pod can have none but one.
+    pub(super) fn multiplier(&self) -> Option<f64> {
+        self.tuning.limit_multiplier.filter(|_| !self.guaranteed)
+    }
+
+    /// The step in which this part is set.
+    pub(super) fn step(&self, part: Part) -> A {
+        match part {
+            Part::Request => A::UNIT,
+            Part::Limit => whole_core(self.original, self.guaranteed).unwrap_or(A::LIMIT_STEP),
+        }
     }
 
     pub(super) fn observed_peak(&self) -> Option<A> {
@@ -123,13 +156,19 @@ impl<'a, A: Amount> Inputs<'a, A> {
         }
     }
 
-    /// Begins the limit from peak usage, or returns `None` if the policy leaves limits alone.
-    pub(super) fn peak<'s>(&self, steps: &'s mut Vec<Step>) -> Option<Derivation<'s, A>> {
+    /// Begins the limit, or returns `None` if the policy leaves limits alone.
+    pub(super) fn begin_limit<'s>(
+        &self,
+        request: Option<A>,
+        steps: &'s mut Vec<Step>,
+    ) -> Option<Derivation<'s, A>> {
         let current = self.current.limit.filter(|_| self.controls_limit())?;
-        Some(match self.observed_peak() {
-            Some(peak) => Derivation::start(steps, Part::Limit, Rule::Peak, peak),
-            None => Derivation::start(steps, Part::Limit, Rule::NoData, current),
-        })
+        let (rule, limit) = match (self.multiplier().zip(request), self.observed_peak()) {
+            (Some((times, request)), _) => (Rule::LimitMultiplier(times), request.scale(times)),
+            (None, Some(peak)) => (Rule::Peak, peak),
+            (None, None) => (Rule::NoData, current),
+        };
+        Some(Derivation::start(steps, Part::Limit, rule, limit))
     }
 
     /// Keeps the limit's original ratio to the request. This slows a fall, but never causes a rise.
@@ -153,12 +192,17 @@ impl<'a, A: Amount> Inputs<'a, A> {
     }
 
     pub(super) fn finish_limit(&self, mut limit: Derivation<'_, A>, request: Option<A>) -> A {
-        self.pad_for_low_confidence(&mut limit);
+        if self.multiplier().is_none() {
+            self.pad_for_low_confidence(&mut limit);
+            self.round(&mut limit);
+        }
         if self.failed_start {
             limit.at_least(Rule::FailedStart, self.original.limit.min(self.current.limit));
         }
         limit.at_least(Rule::LimitCoversRequest, request);
-        self.round(&mut limit);
+        let step = self.step(Part::Limit);
+        let rule = if step == A::LIMIT_STEP { Rule::Rounded } else { Rule::WholeCores };
+        self.round_to(&mut limit, rule, |limit| limit.round_up_to(step));
         if let (None, Some(original)) = (self.tuning.max_allowed, self.original.limit) {
             let ceiling = original.scale(DEFAULT_CEILING).round_down_to(A::LIMIT_STEP);
             limit.at_most(Rule::GrowthCeiling, self.current.limit.max(Some(ceiling)));
@@ -171,12 +215,16 @@ impl<'a, A: Amount> Inputs<'a, A> {
         self.hold_and_bound(request)
     }
 
-    /// Rounds the value up, but never past the current or the original size.
     fn round(&self, derived: &mut Derivation<'_, A>) {
-        let rounded = round_up(derived.value()).round_up_to(derived.part().step());
+        self.round_to(derived, Rule::Rounded, round_up);
+    }
+
+    /// Rounds the value up, but never past the current or the original size.
+    fn round_to(&self, derived: &mut Derivation<'_, A>, rule: Rule, round: impl Fn(A) -> A) {
+        let rounded = round(derived.value());
         let stops = [self.current, self.original].map(|size| derived.part().of(size));
         let stops = stops.into_iter().flatten().filter(|&stop| derived.value() <= stop);
-        derived.set(Rule::Rounded, stops.fold(rounded, A::min));
+        derived.set(rule, stops.fold(rounded, A::min));
     }
 
     fn hold_and_bound(&self, mut derived: Derivation<'_, A>) -> A {

@@ -23,11 +23,11 @@ pub struct Tuning {
 
 impl Tuning {
     /// Returns the baseline that a planned size asks of a container. It adds no value, and moves a
-    /// limit only under `RequestsAndLimits`.
-    pub fn baseline(&self, planned: Size, has: Size) -> Size {
+    /// limit only where the policy lets it.
+    pub(crate) fn baseline(&self, planned: Size, has: Size, guaranteed: bool) -> Size {
         Size {
-            cpu: self.cpu.baseline(planned.cpu, has.cpu),
-            memory: self.memory.baseline(planned.memory, has.memory),
+            cpu: self.cpu.baseline(planned.cpu, has.cpu, guaranteed),
+            memory: self.memory.baseline(planned.memory, has.memory, guaranteed),
         }
     }
 
@@ -48,6 +48,8 @@ pub struct ResourceTuning<A> {
     /// The upper bound on requests and limits, whether planned or raised by the guard.
     pub max_allowed: Option<A>,
     pub controlled: Controlled,
+    /// The multiple of the request that the limit is, in place of one that follows peaks.
+    pub limit_multiplier: Option<f64>,
     /// Whether a value may fall below the original.
     pub allow_decrease: bool,
     /// The largest planned rise in one change: 0.5 is 50%. `None` rises at once.
@@ -57,8 +59,8 @@ pub struct ResourceTuning<A> {
 }
 
 impl<A: Amount> ResourceTuning<A> {
-    fn baseline(&self, planned: Allotment<A>, has: Allotment<A>) -> Allotment<A> {
-        let limit = planned.limit.filter(|_| self.controlled == Controlled::RequestsAndLimits);
+    fn baseline(&self, planned: Allotment<A>, has: Allotment<A>, guaranteed: bool) -> Allotment<A> {
+        let limit = planned.limit.filter(|_| self.controlled.moves_limits(guaranteed));
         // A request that suits a pod with a larger limit must not pull this one's limit up.
         let request = planned.request.min(limit.or(has.limit).or(planned.request));
         has.merge(Allotment { request, limit }, |_, wanted| wanted)
@@ -68,8 +70,20 @@ impl<A: Amount> ResourceTuning<A> {
 /// Which values planned changes may touch. The guard is not bound by it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Controlled {
+    /// Requests and, since those cannot move alone in a Guaranteed pod, its limits.
+    ByQosClass,
     RequestsOnly,
     RequestsAndLimits,
+}
+
+impl Controlled {
+    pub const fn moves_limits(self, guaranteed: bool) -> bool {
+        match self {
+            Self::ByQosClass => guaranteed,
+            Self::RequestsOnly => false,
+            Self::RequestsAndLimits => true,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

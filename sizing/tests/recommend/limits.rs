@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use headroom_model::{Bytes, Millicores, Ratio};
+use headroom_model::{Allotment, Bytes, Millicores, Ratio};
 use headroom_sizing::{profile::UsagePhase, recommend::Rule};
 
 use crate::{Container, STEP, usage};
@@ -94,4 +94,27 @@ fn max_allowed_does_not_cut_a_memory_limit_under_its_peak() {
     let mut container = Container::steady();
     container.tuning.memory.max_allowed = Some(Bytes::mib(100));
     assert_eq!(container.converge().memory.to_string(), "100Mi/330Mi");
+}
+
+#[test]
+fn a_multiplier_ties_a_limit_to_its_request_but_never_cuts_under_the_peak() {
+    let mut container = Container::new();
+    container.profile.record(&usage(STEP, 1500, 1000), container.now, UsagePhase::Startup);
+    container.run(72, 200, 300);
+    (container.tuning.cpu.limit_multiplier, container.tuning.memory.limit_multiplier) =
+        (Some(2.5), Some(1.5));
+    assert_eq!((container.requests(), container.limits()), ((240, 330), (600, 495)));
+    assert_eq!(container.converge().to_string(), "cpu 240m/600m, memory 360Mi/1010Mi");
+
+    container.run(1, 204, 300);
+    assert_eq!(container.advice().next, container.subject.current, "it follows every drift");
+}
+
+#[test]
+fn a_guaranteed_container_is_sized_by_its_peak_whatever_the_multiplier() {
+    let mut container = Container::steady();
+    let exact = Allotment::new(Millicores(900), Millicores(900));
+    (container.subject.current.cpu, container.subject.original.cpu) = (exact, exact);
+    (container.subject.guaranteed, container.tuning.cpu.limit_multiplier) = (true, Some(3.0));
+    assert_eq!(container.converge().cpu.to_string(), "240m/240m");
 }

@@ -4,7 +4,6 @@ use headroom_api::built_in_settings;
 use headroom_model::{Bytes, Millicores};
 use headroom_sizing::{
     facts::{PodPhase, StoredRecord, WorkloadKind},
-    recommend::Controlled,
     settings::Mode,
 };
 
@@ -261,13 +260,10 @@ fn a_memory_limit_is_not_lowered_into_the_page_cache() {
 
 #[test]
 fn on_1_33_a_guaranteed_pod_keeps_its_memory_and_still_gives_up_cpu() {
-    let mut world = shrinking_memory();
+    let mut world = World::with(cutting_memory(quick(Mode::Auto)), size("2/2", "1Gi/1Gi"), 1);
     world.change_cluster(|cluster| cluster.minor_version = 33);
-    world.change_policy(|policy| {
-        policy.containers.tuning.cpu.controlled = Controlled::RequestsAndLimits
-    });
     world.run(100);
-    assert_eq!(world.spec(0), size("500m/500m", "1Gi/1Gi"));
+    assert_eq!(world.spec(0), size("1/1", "1Gi/1Gi"));
 }
 
 #[test]

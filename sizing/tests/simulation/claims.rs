@@ -1,9 +1,9 @@
 //! What Recommend claims is what Auto then frees, by the node's count of requests.
 
 use headroom_model::{Bytes, Capacity, Millicores};
-use headroom_sizing::{facts::Exemption, outcome::Grade, recommend::Controlled, settings::Mode};
+use headroom_sizing::{facts::Exemption, outcome::Grade, settings::Mode};
 
-use crate::world::{Hpa, World, oversized, quick, size};
+use crate::world::{Hpa, World, oversized, quick, requests_only, size};
 
 /// Gives the CPU that was freed, and the reasons for what was not.
 #[track_caller]
@@ -39,19 +39,15 @@ fn a_claim_is_priced_by_the_month() {
 
 #[test]
 fn nothing_is_claimed_of_a_guaranteed_pod_whose_limits_stay() {
-    let (freed, reasons) = claim_then_free(recommending("100m/100m", "256Mi/256Mi"));
-    assert_eq!((freed, reasons), (0, vec!["QosClass", "DecreaseNotAllowed", "QosClass"]));
+    let mut world = recommending("100m/100m", "256Mi/256Mi");
+    world.change_policy(|policy| *policy = requests_only(Mode::Recommend));
+    assert_eq!(claim_then_free(world), (0, vec!["QosClass", "DecreaseNotAllowed", "QosClass"]));
 }
 
 #[test]
-fn a_guaranteed_pod_is_not_told_to_set_what_is_set() {
-    let mut world = recommending("1/1", "256Mi/256Mi");
-    world.change_policy(|policy| {
-        policy.containers.tuning.cpu.controlled = Controlled::RequestsAndLimits
-    });
-    let (freed, reasons) = claim_then_free(world);
-    assert!(freed > 1000, "{freed}");
-    assert_eq!(reasons, ["DecreaseNotAllowed", "QosClass"]);
+fn a_guaranteed_pod_frees_what_is_claimed_by_default() {
+    let world = recommending("900m/900m", "256Mi/256Mi");
+    assert_eq!(claim_then_free(world), (2 * (900 - 30), vec!["DecreaseNotAllowed"]));
 }
 
 #[test]

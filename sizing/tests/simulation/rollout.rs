@@ -2,7 +2,7 @@
 
 use std::num::NonZeroU32;
 
-use headroom_model::{Millicores, Size};
+use headroom_model::{Millicores, Ratio, Size};
 use headroom_sizing::{
     engine::Input,
     facts::WorkloadKind,
@@ -11,7 +11,9 @@ use headroom_sizing::{
     settings::{Mode, Reaction, Schedule, Settings},
 };
 
-use crate::world::{Fault, World, canary, container, oversized, quick, size, with_limits};
+use crate::world::{
+    Fault, World, canary, container, oversized, quick, requests_only, size, with_limits,
+};
 
 #[test]
 fn auto_converges_on_the_recommendation_and_then_writes_nothing() {
@@ -295,9 +297,29 @@ fn a_users_own_resize_stands() {
 
 #[test]
 fn a_guaranteed_pod_under_requests_only_is_skipped_with_the_reason() {
-    let mut world = World::with(quick(Mode::Auto), size("1/1", "128Mi/128Mi"), 1);
+    let mut world = World::with(requests_only(Mode::Auto), size("1/1", "128Mi/128Mi"), 1);
     world.run(300);
     assert_eq!((world.writes.len(), world.waits_for()), (0, "QosClass"));
+}
+
+#[test]
+fn by_default_a_guaranteed_pod_shrinks_stays_guaranteed_and_then_rests() {
+    let mut world = World::with(quick(Mode::Auto), size("900m/900m", "128Mi/128Mi"), 1);
+    world.run_at("200m", "20Mi", 1800);
+    assert_eq!(world.spec(0), size("230m/230m", "128Mi/128Mi"));
+    let writes = world.writes.len();
+    world.run_at("190m", "20Mi", 1800);
+    assert_eq!(world.writes.len(), writes);
+}
+
+#[test]
+fn whole_cores_stay_whole_in_small_steps_and_at_a_fractional_minimum() {
+    let mut settings = quick(Mode::Auto);
+    settings.containers.tuning.cpu.max_decrease = Ratio::percent(10);
+    let mut world = World::with(settings, size("4/4", "128Mi/128Mi"), 1);
+    world.change_namespace(|shop| shop.container_range.cpu.min = Some(Millicores(1500)));
+    world.run(1800);
+    assert_eq!(world.resizes(0), ["3/3", "2/2"].map(|cpu| size(cpu, "128Mi/128Mi")));
 }
 
 #[test]

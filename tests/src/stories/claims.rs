@@ -38,7 +38,8 @@ pub fn claimed_beside_an_init_container(env: &TestEnv) -> Result<()> {
 }
 
 fn is_true(env: &TestEnv, pod: &Pod, saving: Millicores, reason: &str) -> Result<()> {
-    let policy = |mode| Policy::new(mode).in_minutes().with("cpu.minAllowed", LEAST);
+    let cpu = json!({"minAllowed": LEAST, "controlledValues": "RequestsOnly"});
+    let policy = |mode| Policy::new(mode).in_minutes().with("cpu", &cpu);
     let claims = |status: &Value| {
         let savings = &status["savings"];
         savings["cpuRequestReduction"] == json!(saving) && savings["memoryRequestReduction"] == "0"

@@ -7,7 +7,6 @@ use headroom_model::{Allotment, Bytes, Millicores, Size};
 
 use super::{Container, Pod};
 use crate::{
-    recommend::Controlled,
     record::ContainerRecord,
     state::{Sizable, Workload, ceiling},
 };
@@ -30,9 +29,10 @@ impl UntrustedRecord {
 impl Pod {
     /// Clamps the sizes from the annotation to what the workload's policy and template allow.
     pub(crate) fn verify_record(&mut self, workload: &Workload) {
+        let guaranteed = self.is_guaranteed();
         for container in &mut self.containers {
-            container.verify_record::<Millicores>(workload);
-            container.verify_record::<Bytes>(workload);
+            container.verify_record::<Millicores>(workload, guaranteed);
+            container.verify_record::<Bytes>(workload, guaranteed);
             container.untrusted.iter_mut().for_each(|untrusted| untrusted.wishes_checked = true);
         }
     }
@@ -46,7 +46,7 @@ impl Container {
         ContainerRecord { original, ..self.record }
     }
 
-    fn verify_record<A: Sizable>(&mut self, workload: &Workload) {
+    fn verify_record<A: Sizable>(&mut self, workload: &Workload, guaranteed: bool) {
         let Some(untrusted) = &self.untrusted else { return };
         let (facts, settings, record) = (&workload.facts, &workload.settings, &mut self.record);
         let tuning = A::tuning(&settings.container(&self.facts.name).tuning);
@@ -77,7 +77,7 @@ impl Container {
             return;
         }
 
-        let lowers_limits = tuning.controlled == Controlled::RequestsAndLimits;
+        let lowers_limits = tuning.controlled.moves_limits(guaranteed);
         let least = original.at_most(Allotment {
             request: minimum.request.filter(|_| tuning.allow_decrease),
             limit: minimum.limit.filter(|_| tuning.allow_decrease && lowers_limits),

@@ -11,7 +11,7 @@ use crate::{
     recommend::{Claims, Collecting, Recommendation, Subject, recommend},
     record::{Change, ChangeId, Slot},
     settings::Mode,
-    state::{Container, Node, Pod, Shortage},
+    state::{Container, Node, Pod, Shortage, qos::QosClass},
 };
 
 /// The sizes that a set of pods has, per slot.
@@ -23,6 +23,7 @@ struct Sizes {
     original: Size,
     /// The largest baseline, or `None` if the user has resized every pod in place.
     baseline: Option<Size>,
+    guaranteed: bool,
     replicas: u32,
     in_force: Size,
     raises: Raises,
@@ -41,11 +42,13 @@ impl PodSizes {
     }
 
     fn add(&mut self, workload: &Workload, pod: &Pod, node: &Node) {
+        let guaranteed = pod.is_guaranteed();
         for container in &pod.containers {
             let sizes = self.0.entry(workload.slot(&container.facts.name, node)).or_default();
             sizes.replicas += 1;
+            sizes.guaranteed |= guaranteed;
             sizes.in_force = sizes.in_force.union(container.facts.spec);
-            sizes.raises = sizes.raises.or(container.raises(pod.is_guaranteed()));
+            sizes.raises = sizes.raises.or(container.raises(guaranteed));
             if sizes.baseline.is_none() {
                 sizes.original = container.record.original;
             }
@@ -73,7 +76,10 @@ impl Workload {
         // Between a CronJob's runs, or scaled to zero, the template stands in for the pods.
         let idle = self.profiles.slots().filter(|_| pod_sizes.0.is_empty()).filter_map(|slot| {
             let original = self.facts.template.get(&slot.container)?.size;
-            Some((slot, Sizes { original, ..Sizes::default() }))
+            Some((
+                slot,
+                Sizes { original, guaranteed: self.has_guaranteed_template(), ..Sizes::default() },
+            ))
         });
         let mut advice = Vec::new();
         let mut least: Option<Collecting> = None;
@@ -81,9 +87,13 @@ impl Workload {
             if self.settings.container(&slot.container).excluded {
                 continue;
             }
-            let Sizes { original, baseline, replicas, in_force, raises } = sizes;
+            let Sizes { original, baseline, guaranteed, replicas, in_force, raises } = sizes;
             let current = self.accepted_size(slot).or(baseline).unwrap_or(original);
-            let result = self.recommend(slot, current, original, now);
+            let result = self.recommend(
+                slot,
+                Subject { current, original, guaranteed, ..<_>::default() },
+                now,
+            );
             let collecting = result.as_ref().map_or_else(Some, |found| found.collecting.as_ref());
             least = least.into_iter().chain(collecting.copied()).min_by_key(|known| known.have);
             if let Ok(recommendation) = result {
@@ -97,6 +107,12 @@ impl Workload {
         (advice.into_iter().collect(), least)
     }
 
+    fn has_guaranteed_template(&self) -> bool {
+        let inits = self.facts.init_containers.iter().map(|init| &init.size);
+        let sizes = self.facts.template.values().map(|written| &written.size);
+        QosClass::of(sizes.chain(inits)) == QosClass::Guaranteed
+    }
+
     /// Returns the accepted size. The pods may mislead: a new one briefly has the template's.
     fn accepted_size(&self, slot: &Slot) -> Option<Size> {
         let spreads = matches!(self.settings.mode, Mode::Auto | Mode::Canary(_));
@@ -106,16 +122,14 @@ impl Workload {
     fn recommend(
         &self,
         slot: &Slot,
-        current: Size,
-        original: Size,
+        sizes: Subject,
         now: Timestamp,
     ) -> Result<Recommendation, Collecting> {
         let subject = Subject {
-            current,
-            original,
             floor: self.record.floors.get(slot).map(|floor| floor.size).unwrap_or_default(),
             claims: self.claims(slot),
             external: self.facts.external.get(&slot.container).copied(),
+            ..sizes
         };
         let empty = Profile::default();
         recommend(self.profiles.get(slot).unwrap_or(&empty), &subject, self.tuning(slot), now)
@@ -186,12 +200,13 @@ impl Workload {
         node: &Node,
         sizes: &SmallMap<Slot, Size>,
     ) -> Vec<Size> {
+        let guaranteed = pod.is_guaranteed();
         let baseline = |Container { facts, record, .. }: &Container| {
             let slot = self.slot(&facts.name, node);
             let Some(&size) = sizes.get(&slot).filter(|_| !record.pinned) else {
                 return record.baseline;
             };
-            let planned = self.tuning(&slot).baseline(size, record.baseline);
+            let planned = self.tuning(&slot).baseline(size, record.baseline, guaranteed);
             self.record.above_floor(&slot, planned, record.baseline)
         };
         pod.containers.iter().map(baseline).collect()

@@ -120,6 +120,7 @@ pub(super) fn random_workload(world: &mut World, rng: &mut Rng) -> usize {
 fn allotment<A: Amount>(rng: &mut Rng, guaranteed: bool) -> Allotment<A> {
     let request = A::UNIT.scale(f64::from(rng.u16(40..400)));
     match rng.u8(..10) {
+        0 if guaranteed => Allotment::new(A::UNIT.scale(1000.0), A::UNIT.scale(1000.0)),
         _ if guaranteed => Allotment::new(request, request),
         0 => Allotment::default(),
         1 => Allotment::request_only(request),
@@ -141,8 +142,9 @@ pub(super) fn random_mode(rng: &mut Rng) -> Mode {
 fn random_settings(rng: &mut Rng) -> Settings {
     fn tune<A: Amount>(tuning: &mut ResourceTuning<A>, rng: &mut Rng) {
         tuning.allow_decrease = rng.u8(..4) > 0;
-        tuning.controlled =
-            if rng.bool() { Controlled::RequestsAndLimits } else { Controlled::RequestsOnly };
+        let all = [Controlled::ByQosClass, Controlled::RequestsOnly, Controlled::RequestsAndLimits];
+        tuning.controlled = rng.choice(all).unwrap();
+        tuning.limit_multiplier = (rng.u8(..6) == 0).then(|| 1.0 + 3.0 * rng.f64());
         tuning.min_allowed = A::UNIT.scale(f64::from(rng.u8(4..60)));
         tuning.max_allowed = rng.bool().then(|| A::UNIT.scale(f64::from(rng.u16(200..1500))));
     }

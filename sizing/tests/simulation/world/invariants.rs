@@ -4,7 +4,7 @@ use headroom_model::{Allotment, Amount, Bytes, Millicores, Resource, Size};
 use headroom_sizing::{
     facts::{ContainerFacts, StoredRecord},
     outcome::{ContainerResize, PodWrite},
-    recommend::{Controlled, ResourceTuning},
+    recommend::ResourceTuning,
     settings::Mode,
 };
 
@@ -46,8 +46,8 @@ impl World {
             let had = container.actual.unwrap_or(resize.from);
             // Headroom cannot know the original of a pod whose record is forged.
             if pod.owner != Owner::Forged {
-                check_bounds(resize, had, run.original, &tuning.cpu);
-                check_bounds(resize, had, run.original, &tuning.memory);
+                check_bounds(resize, (had, run.original), &tuning.cpu, class == "Guaranteed");
+                check_bounds(resize, (had, run.original), &tuning.memory, class == "Guaranteed");
             }
             let restarts = restarts(container, resize.from, resize.to);
             assert!(settings.allow_restart || !restarts, "a container is restarted: {resize:?}");
@@ -167,9 +167,9 @@ fn check_reverts_are_urgent(pod: &Pod, write: &PodWrite) {
 
 fn check_bounds<A: Amount>(
     resize: &ContainerResize,
-    had: Size,
-    original: Size,
+    (had, original): (Size, Size),
     tuning: &ResourceTuning<A>,
+    guaranteed: bool,
 ) {
     let (from, to, original) = (A::of(&resize.from), A::of(&resize.to), A::of(&original));
     let shape = |size: Allotment<A>| (size.request.is_some(), size.limit.is_some());
@@ -188,7 +188,7 @@ fn check_bounds<A: Amount>(
     let most = tuning.max_allowed.map_or(by_default, |most| Allotment::new(most, most));
     let held = from.at_least(A::of(&had));
     assert!(!most.at_least(held).at_least(original).is_below(to), "over the ceiling: {resize:?}");
-    if tuning.controlled == Controlled::RequestsOnly {
+    if !tuning.controlled.moves_limits(guaranteed) {
         assert!(
             to.limit >= original.limit.min(from.at_most(A::of(&had)).limit),
             "a limit falls below the user's: {resize:?}"

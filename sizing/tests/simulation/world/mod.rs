@@ -38,7 +38,9 @@ use headroom_sizing::{
 
 pub(crate) use api::Fault;
 pub(crate) use hpa::Hpa;
-pub(crate) use scenario::{KILL, auto, boosted, canary, cutting_memory, oversized, with_limits};
+pub(crate) use scenario::{
+    KILL, auto, boosted, canary, cutting_memory, oversized, requests_only, with_limits,
+};
 pub(crate) use setup::{container, quick, size};
 
 #[derive(Default)]

@@ -44,6 +44,15 @@ pub(crate) fn with_limits(mode: Mode) -> Settings {
     settings
 }
 
+/// Like [`quick`], but planned changes move no limit, even a Guaranteed pod's.
+pub(crate) fn requests_only(mode: Mode) -> Settings {
+    let mut settings = quick(mode);
+    let tuning = &mut settings.containers.tuning;
+    (tuning.cpu.controlled, tuning.memory.controlled) =
+        (Controlled::RequestsOnly, Controlled::RequestsOnly);
+    settings
+}
+
 /// Lets planned changes lower memory requests and limits.
 pub(crate) fn cutting_memory(mut settings: Settings) -> Settings {
     let memory = &mut settings.containers.tuning.memory;
