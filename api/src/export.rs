@@ -23,8 +23,7 @@ pub struct TemplateSize {
 
 impl WorkloadSizing {
     /// The size for each container of the template, or none while there is no recommendation to act
-    /// on. A DaemonSet has a size for each class of node but one template, which must fit the
-    /// largest.
+    /// on. Replicas may have several sizes but one template, which must fit the largest.
     pub fn template_sizes(&self) -> BTreeMap<String, TemplateSize> {
         let ready = self.status.as_ref().filter(|status| status.conditions.is_ready());
         let mut sizes = BTreeMap::<_, TemplateSize>::new();

@@ -54,7 +54,7 @@ pub(crate) fn edit(cluster: &Cluster, workload: &Workload, now: Timestamp) -> Op
 
     let planned = change.map(|change| (change, for_a_new_pod(cluster, workload, change, now)));
     let wanted = facts.template.iter().enumerate().map(|(index, (name, container))| {
-        let (slot, original) = (Slot { container: name.clone(), class: None }, container.size);
+        let (slot, original) = (Slot::all(name.clone()), container.size);
         let size = planned.as_ref().and_then(|(change, planned)| {
             let (passed, planned) = (change.sizes.get(&slot)?, planned[index]);
             let cpu = same_shape(original.cpu, passed.cpu, planned.cpu);

@@ -22,6 +22,8 @@ pub struct Recommendation {
     pub container: String,
     /// For a DaemonSet, the class of node.
     pub node_class: Option<String>,
+    /// For a StatefulSet whose replicas differ, the ordinal of the pod.
+    pub ordinal: Option<u16>,
     /// How many pods it applies to.
     pub replicas: u32,
     /// What you gave the container.
@@ -156,8 +158,8 @@ impl Recommendation {
         let reasons = |advice: &Self| {
             advice.out_of_reach.iter().map(|gap| gap.reasons.clone()).collect::<Vec<_>>()
         };
-        (&self.container, &self.node_class, self.replicas, self.original, self.current)
-            == (&other.container, &other.node_class, other.replicas, other.original, other.current)
+        (self.slot(), self.replicas, self.original, self.current)
+            == (other.slot(), other.replicas, other.original, other.current)
             && (self.in_force, &self.raised_for, &self.runtime)
                 == (other.in_force, &other.raised_for, &other.runtime)
             && near(self.recommended, other.recommended)
@@ -165,6 +167,10 @@ impl Recommendation {
             && self.reachable.zip(other.reachable).is_some_and(|(one, other)| near(one, other))
             && self.template().zip(other.template()).is_some_and(|(one, other)| near(one, other))
             && reasons(self) == reasons(other)
+    }
+
+    pub fn slot(&self) -> Slot {
+        Slot::new(&self.container, self.node_class.as_deref(), self.ordinal)
     }
 
     /// The size to write into a template.
@@ -187,7 +193,8 @@ impl From<(&Slot, &Advice)> for Recommendation {
         let raised_for = raises.into_iter().filter(|&(is_raised, _)| is_raised);
         Self {
             container: slot.container.to_string(),
-            node_class: slot.class.as_deref().map(Into::into),
+            node_class: slot.node_class().map(Into::into),
+            ordinal: slot.ordinal(),
             replicas: advice.replicas,
             original: advice.original.into(),
             current: advice.current.into(),
@@ -265,11 +272,14 @@ pub struct Summary {
 }
 
 impl Summary {
-    /// Sums one pod's requests. For a DaemonSet, it takes the class of node that has the most pods.
+    /// Sums one pod's requests. Where a container has several sizes, it takes the commonest.
     pub(super) fn of(advice: &SmallMap<Slot, Advice>) -> Option<Self> {
-        let (commonest, _) = advice.iter().max_by_key(|(_, advice)| advice.replicas)?;
-        let pod = advice.iter().filter(|(slot, _)| slot.class == commonest.class);
-        let pod: Vec<_> = pod.map(|(_, advice)| advice).collect();
+        let all: Vec<_> = advice.iter().collect();
+        let containers = all.chunk_by(|(one, _), (other, _)| one.container == other.container);
+        let commonest =
+            containers.filter_map(|sizes| sizes.iter().max_by_key(|(_, it)| it.replicas));
+        let pod: Vec<_> = commonest.map(|&(_, advice)| advice).collect();
+        pod.first()?;
         Some(Self { cpu: requests::<Millicores>(&pod), memory: requests::<Bytes>(&pod) })
     }
 }

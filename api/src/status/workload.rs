@@ -87,11 +87,8 @@ pub struct HeldPods {
 impl WorkloadSizingStatus {
     /// The recommender's next step for each container that has enough history to be graded.
     pub fn next_sizes(&self) -> SmallMap<Slot, Size> {
-        let next = self.recommendations.iter().filter(|advice| advice.grade != "-").map(|advice| {
-            let class = advice.node_class.as_deref().map(Into::into);
-            (Slot { container: advice.container.as_str().into(), class }, advice.next.into())
-        });
-        next.collect()
+        let graded = self.recommendations.iter().filter(|advice| advice.grade != "-");
+        graded.map(|advice| (advice.slot(), advice.next.into())).collect()
     }
 
     /// Whether they differ at most in figures that drift with usage, and not by much.

@@ -18,7 +18,7 @@ struct List {
     /// The version of this block's format.
     #[default(Self::VERSION)]
     version: u64,
-    /// One for each container, and for a DaemonSet each class of node.
+    /// One for each container, and for each of a DaemonSet's classes of node or a StatefulSet's pods.
     #[serde(default)]
     profiles: Vec<Checkpoint>,
 }
@@ -43,17 +43,21 @@ pub(super) struct SlotName {
     /// For a DaemonSet, the class of node.
     #[serde(skip_serializing_if = "Option::is_none")]
     node_class: Option<String>,
+    /// For a StatefulSet, the ordinal of one pod.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    ordinal: Option<u16>,
 }
 
 impl From<&Slot> for SlotName {
-    fn from(Slot { container, class }: &Slot) -> Self {
-        Self { container: container.to_string(), node_class: class.as_deref().map(Into::into) }
+    fn from(slot: &Slot) -> Self {
+        let (node_class, ordinal) = (slot.node_class().map(Into::into), slot.ordinal());
+        Self { container: slot.container.to_string(), node_class, ordinal }
     }
 }
 
 impl From<&SlotName> for Slot {
-    fn from(SlotName { container, node_class }: &SlotName) -> Self {
-        Self { container: container.as_str().into(), class: node_class.as_deref().map(Into::into) }
+    fn from(SlotName { container, node_class, ordinal }: &SlotName) -> Self {
+        Self::new(container, node_class.as_deref(), *ordinal)
     }
 }
 

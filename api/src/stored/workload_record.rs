@@ -72,6 +72,9 @@ struct Workload {
     /// Raises of limits, which new pods get too.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     raises: Vec<Floor>,
+    /// A StatefulSet's containers that have a size of their own, since its replicas differ.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    by_ordinal: Vec<SlotName>,
     /// The pod template as last seen, by container.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     template: BTreeMap<String, Template>,
@@ -104,6 +107,7 @@ impl From<&WorkloadRecord> for Workload {
             cooldown_from,
             floors,
             raises,
+            by_ordinal,
             template,
             node_room,
             storm_until,
@@ -121,6 +125,7 @@ impl From<&WorkloadRecord> for Workload {
             cooldown_from: cooldown_from.map(TimeText),
             floors: floors.iter().map(Into::into).collect(),
             raises: raises.iter().map(Into::into).collect(),
+            by_ordinal: by_ordinal.iter().map(Into::into).collect(),
             template: template.collect(),
             node_room: node_room.map(|Capacity { cpu, memory }| NodeRoom { cpu, memory }),
             storm_until: storm_until.map(TimeText),
@@ -140,6 +145,7 @@ impl From<&Workload> for WorkloadRecord {
             cooldown_from: stored.cooldown_from.map(|time| time.0),
             floors: stored.floors.iter().map(Into::into).collect(),
             raises: stored.raises.iter().map(Into::into).collect(),
+            by_ordinal: stored.by_ordinal.iter().map(Into::into).collect(),
             template: template
                 .map(|(name, entry)| (name.as_str().into(), (entry.image.clone(), entry.size.0)))
                 .collect(),

@@ -28,7 +28,7 @@ fn an_export_is_as_its_sample_and_fits_the_largest_class_of_node() {
     advice.recommendation.confidence = Ratio::percent(80);
     let mut small = advice.clone();
     (small.reach.template, small.recommendation.confidence) = (size(90), Ratio::ONE);
-    status.advice.insert(Slot { class: Some("t3.small".into()), ..slot("app") }, small);
+    status.advice.insert(Slot::new("app", Some("t3.small"), None), small);
     assert_eq!(stored(&status).export(), Some(yaml(include_str!("../samples/export-v1.yaml"))));
 }
 

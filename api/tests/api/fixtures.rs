@@ -68,7 +68,7 @@ pub(crate) fn size(cpu_request: u64) -> Size {
 }
 
 pub(crate) fn slot(container: &str) -> Slot {
-    Slot { container: container.into(), class: Some("m7.large".into()) }
+    Slot::new(container, Some("m7.large"), None)
 }
 
 pub(crate) fn workload(kind: WorkloadKind, name: &str) -> WorkloadId {
@@ -103,6 +103,7 @@ pub(crate) fn record() -> WorkloadRecord {
         floors: [(slot("app"), Floor { size: size(300), until: at(4) })].into(),
         raises: [(slot("app"), Floor { size: size(600), until: at(5) })].into(),
         template: [("app".into(), ("shop/app:7".into(), size(500)))].into(),
+        by_ordinal: [].into(),
         node_room: None,
         storm_until: None,
         history: [incident(Action::Reverted(Symptom::Harm(Harm::OomKill)))].into(),

@@ -13,7 +13,6 @@ use crate::{
         Located,
         explain::{BUILT_IN, Explanation, Setting},
         preview::PodPreview,
-        recommendations::slot_name,
     },
 };
 
@@ -44,7 +43,7 @@ fn heading(text: &str, out: &mut Output) -> io::Result<()> {
 }
 
 fn recommendation(advice: &Recommendation, out: &mut Output) -> io::Result<()> {
-    let name = slot_name(&advice.container, advice.node_class.as_deref());
+    let name = advice.slot();
     let (grade, confidence) = (&advice.grade, advice.confidence_percent);
     heading(&format!("Container {name}: grade {grade}, confidence {confidence}%"), out)?;
 

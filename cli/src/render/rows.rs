@@ -4,6 +4,8 @@ use headroom_model::{Allotment, Amount, Size};
 use itertools::Itertools;
 use serde::Serialize;
 
+use headroom_sizing::record::Slot;
+
 use super::{Cell, Table, Tone};
 use crate::{
     cluster::{UNMANAGED, label},
@@ -13,7 +15,7 @@ use crate::{
         history::HistoryRow,
         live::EventRow,
         preview::PreviewRow,
-        recommendations::{RecommendationRow, slot_name},
+        recommendations::RecommendationRow,
         status::StatusRow,
         version::Component,
     },
@@ -75,7 +77,7 @@ impl Row for RecommendationRow {
         let provisional = if self.provisional { " (provisional)" } else { "" };
         vec![
             label(&self.workload).into(),
-            slot_name(&self.container, self.node_class.as_deref()).into(),
+            Slot::new(&self.container, self.node_class.as_deref(), self.ordinal).to_string().into(),
             shift(current.requests.cpu, recommended.requests.cpu).into(),
             shift(current.requests.memory, recommended.requests.memory).into(),
             grade.on(&self.grade),

@@ -17,6 +17,7 @@ pub(crate) struct RecommendationRow {
     pub(crate) policy: String,
     pub(crate) container: String,
     pub(crate) node_class: Option<String>,
+    pub(crate) ordinal: Option<u16>,
     pub(crate) replicas: u32,
     pub(crate) original: Resources,
     pub(crate) current: Resources,
@@ -38,6 +39,7 @@ impl Listed for RecommendationRow {
             policy: sizing.spec.policy.clone(),
             container: advice.container.clone(),
             node_class: advice.node_class.clone(),
+            ordinal: advice.ordinal,
             replicas: advice.replicas,
             original: advice.original,
             current: advice.current,
@@ -59,7 +61,7 @@ impl Listed for RecommendationRow {
         let workload = format!("{namespace}/{}", label(&sizing.spec.workload_ref));
         let mut lines = Vec::new();
         for advice in of_containers(sizing) {
-            let container = slot_name(&advice.container, advice.node_class.as_deref());
+            let container = advice.slot();
             let line = |rest| format!("{workload}, container {container}: {rest}");
             lines.extend(advice.out_of_reach.iter().map(line));
         }
@@ -69,9 +71,4 @@ impl Listed for RecommendationRow {
 
 pub(super) fn of_containers(sizing: &WorkloadSizing) -> impl Iterator<Item = &Recommendation> {
     sizing.status.iter().flat_map(|status| &status.recommendations)
-}
-
-/// Names a container with its class of node, since a DaemonSet's has a size for each.
-pub(crate) fn slot_name(container: &str, node_class: Option<&str>) -> String {
-    node_class.map_or_else(|| container.into(), |class| format!("{container}@{class}"))
 }

@@ -39,7 +39,7 @@ fn with(mut pod: Value, pointer: &str, key: &str, value: Value) -> Value {
 fn each_pod_of_a_canary_has_its_own_next_size_and_reason() {
     let env = TestEnv::new();
     let mut api = rollout(&env, "api", "updateStrategy: {type: Canary, canary: {percentage: 10}}");
-    let (id, slot) = (ChangeId(NOW), Slot { container: "app".into(), class: None });
+    let (id, slot) = (ChangeId(NOW), Slot::all("app"));
     let change = Change { id, sizes: [(slot, size(250))].into() };
     api.status.record.trial =
         Some(Trial { change, stage: RolloutPhase::Canary, observed: Duration::ZERO });

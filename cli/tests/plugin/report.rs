@@ -67,7 +67,7 @@ impl Workload {
         let (resource, monthly_savings) = (Resource::Memory, 1.0);
         let holds = vec![Hold::DecreaseNotAllowed(resource)];
         advice.reach.out_of_reach.push(OutOfReach { resource, holds, monthly_savings });
-        let slot = Slot { container: self.container.into(), class: None };
+        let slot = Slot::all(self.container);
         let action = Action::Reverted(Symptom::Harm(Harm::Throttled));
         let container = slot.container.clone();
         let revert = HistoryEntry { at: now, container, action, from: size, to: size };

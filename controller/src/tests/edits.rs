@@ -52,7 +52,7 @@ async fn only_an_hpa_that_opts_in_is_tuned_and_it_is_restored_even_by_a_later_co
 pub(super) async fn store_accepted(env: &TestEnv, kind: WorkloadKind, size: Size) {
     let key = ObjectKey { namespace: env.name.as_str().into(), name: "web".into() };
     let (id, now) = (key.workload(kind), wall_time());
-    let sizes = [(Slot { container: "app".into(), class: None }, size)].into();
+    let sizes = [(Slot::all("app"), size)].into();
     let accepted = Some(Change { id: ChangeId(now), sizes });
     let (sizings, params) = (env.api::<WorkloadSizing>(), PostParams::default());
     let mut sizing =

@@ -113,8 +113,7 @@ impl Trial {
     }
 
     fn wishes(&mut self, pod: &PodFacts) -> Vec<(Slot, Size)> {
-        let slots =
-            pod.containers.iter().map(|app| Slot { container: app.name.clone(), class: None });
+        let slots = pod.containers.iter().map(|app| Slot::all(app.name.clone()));
         slots.map(|slot| (slot, self.size())).collect()
     }
 

@@ -74,9 +74,9 @@ pub(super) fn forecast(
     if forecast.replicas == 0 {
         let namespace = cluster.namespaces.get(&workload.id.namespace);
         let pod = Pod::from_template(workload, namespace, now);
-        for class in advice.keys().map(|slot| &slot.class).collect::<BTreeSet<_>>() {
+        for class in advice.keys().map(Slot::node_class).collect::<BTreeSet<_>>() {
             let mut node = Node::default();
-            node.facts = Some(NodeFacts { class: class.clone(), ..NodeFacts::default() });
+            node.facts = Some(NodeFacts { class: class.map(Into::into), ..NodeFacts::default() });
             forecast.add(&pod, &node, false);
         }
     }
@@ -102,7 +102,7 @@ impl Forecast<'_> {
             Some(hold) => Offer::Barred(hold.clone()),
             None => planner.offer(workload.baselines_for(pod, node, sizes)),
         };
-        let slot = |container: &Container| workload.slot(&container.facts.name, node);
+        let slot = |container: &Container| workload.slot(container, node);
         let slots: Vec<_> = pod.containers.iter().map(slot).collect();
         let settled = offer(&self.settled);
         // One pod is enough to find the holds between the settled size and the target.
@@ -205,7 +205,7 @@ impl Forecast<'_> {
         }
         let is_kept = !A::tuning(&settings.container(&slot.container).tuning).allow_decrease
             && Some(target) < request(&advice.original);
-        let floor = self.workload.record.floors.get(slot).and_then(|floor| request(&floor.size));
+        let floor = request(&self.workload.record.floor(slot));
         let is_floored = floor > request(&advice.recommendation.settled);
         let mut holds: Vec<_> =
             (is_kept.then_some(Hold::DecreaseNotAllowed(A::RESOURCE)).into_iter())

@@ -1,6 +1,6 @@
 //! Reviews one workload: asks for advice, moves its rollout on, and publishes a changed status.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use headroom_model::{PodUid, Size, SmallMap, Timestamp};
 
@@ -27,6 +27,7 @@ impl Reconciler<'_> {
         let workload = self.cluster.workloads.get_mut(id)?;
         workload.reviewed_at = now;
         workload.expire(now);
+        workload.compare_ordinals(now);
 
         let workload = self.cluster.workloads.get(id)?;
         let (mut advice, collecting) = match workload.settings.mode {
@@ -145,10 +146,10 @@ impl Reconciler<'_> {
     pub(super) fn import(&mut self, id: &WorkloadId, slot: &Slot, imported: &Profile) {
         let Some(workload) = self.cluster.workloads.get(id) else { return };
         let pod_sizes = PodSizes::of(workload, self.cluster.live_pods(id));
-        let is_meant = |used: &&Slot| slot.class.is_none() && used.container == slot.container;
-        let mut slots: Vec<_> = pod_sizes.slots().filter(is_meant).cloned().collect();
+        let is_meant = |used: &Slot| Slot::all(used.container.clone()) == *slot;
+        let mut slots: BTreeSet<_> = pod_sizes.slots().map(Slot::shared).filter(is_meant).collect();
         if slots.is_empty() {
-            slots.push(slot.clone());
+            slots.insert(slot.clone());
         }
         let Some(workload) = self.cluster.workloads.get_mut(id) else { return };
         for slot in slots {

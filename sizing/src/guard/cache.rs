@@ -30,13 +30,14 @@ pub(super) fn assess_raise(
         .filter(|_| !is_answered::<Bytes>(container, event))?;
     let trial = container.cache.as_mut()?;
     let earlier = trial.raised_for.take_if(|earlier| earlier.limit < shortage.limit)?;
-    let slot = workload.slot(&container.facts.name, node);
-    let profile = workload.profiles.edit(slot)?;
     if shortage.is_at_most(PROVEN, earlier) {
-        profile.record_needed_cache(shortage.limit, now);
+        let need = shortage.limit;
+        workload
+            .add_usage((container, node), now, |profile| profile.record_needed_cache(need, now));
     } else if !shortage.is_at_most(LESSENED, earlier) {
         container.cache = None;
-        profile.memory.futile_raise_at = Some(now);
+        workload.profiles.edit(workload.shared_slot(container, node))?.memory.futile_raise_at =
+            Some(now);
     }
     Some(())
 }
@@ -54,7 +55,7 @@ pub(super) fn assess_need(
     if !(is_short || container.cache.is_some()) || container.facts.spec.memory.limit.is_none() {
         return;
     }
-    let slot = workload.slot(&container.facts.name, node);
+    let slot = workload.shared_slot(container, node);
     let streams_files = workload.streams_files(&slot, now);
     let guard = workload.settings.container(&slot.container).guard;
     let is_tried = workload.settings.mode.sizes_pods() && guard.memory_pressure == Reaction::Grow;
@@ -79,6 +80,7 @@ pub(super) fn assess_need(
         is_short.then(|| split.needed())
     };
     if let Some(needed) = needed {
-        profile.record_needed_cache(needed, now);
+        workload
+            .add_usage((container, node), now, |profile| profile.record_needed_cache(needed, now));
     }
 }

@@ -5,7 +5,7 @@ use headroom_model::{Event, Evidence, OomScope, Summary, Timestamp};
 use super::cache;
 use crate::{
     plan::boost,
-    profile::UsagePhase,
+    profile::{Profile, UsagePhase},
     state::{Container, HarmLevels, KernelView, LONGEST_STARTUP, ManagedPod, Received, Workload},
 };
 
@@ -48,9 +48,9 @@ pub(crate) fn observe_kill(
     let limit =
         if limits.container.memory.is_some() { limits.tightest() } else { facts.spec.memory.limit };
     let nodewide = matches!(kill.report.evidence, Evidence::OomKill { scope: OomScope::Node, .. });
-    let slot = workload.slot(&facts.name, node);
     if let Some(limit) = limit.filter(|_| !nodewide) {
-        workload.add_usage(slot, now, |profile| profile.record_oom(limit, kill.happened()));
+        let record = |profile: &mut Profile| profile.record_oom(limit, kill.happened());
+        workload.add_usage((container, node), now, record);
     }
 }
 
@@ -73,8 +73,8 @@ pub(crate) fn observe_usage(
     if let Some(split) = usage.memory.as_mut().and_then(|memory| memory.split.as_mut()) {
         cache::assess_need(container, workload, node, (split, usage.span), now);
     }
-    let (slot, usage) = (workload.slot(&container.facts.name, node), &usage);
-    workload.add_usage(slot, now, |profile| profile.record(usage, end, phase));
+    let usage = &usage;
+    workload.add_usage((container, node), now, |profile| profile.record(usage, end, phase));
     if container.facts.id.as_ref() != Some(id) {
         return None;
     }

@@ -59,7 +59,7 @@ fn least_memory(
     node: &Node,
     now: Timestamp,
 ) -> Option<Bytes> {
-    let slot = workload.slot(&container.facts.name, node);
+    let slot = workload.shared_slot(container, node);
     let tuning = workload.tuning(&slot);
     let from = now - tuning.history.window;
     let remembered = workload.profiles.get(&slot).and_then(|profile| {

@@ -58,7 +58,7 @@ pub(crate) fn hpa_bounds<A: Amount>(
 fn peak<A: Amount>(workload: &Workload, container: &Container, now: Timestamp) -> Option<A> {
     let name = &container.facts.name;
     let from = now - workload.settings.container(name).tuning.history.window;
-    let profile = workload.profiles.get(&Slot { container: name.clone(), class: None })?;
+    let profile = workload.profiles.get(&Slot::all(name.clone()))?;
     Some(A::new(match A::RESOURCE {
         Resource::Cpu => profile.cpu.steady_peak_since(from)?.get(),
         Resource::Memory => profile.memory.charged.since(from)?.get(),

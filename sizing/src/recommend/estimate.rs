@@ -70,7 +70,7 @@ pub(super) fn request<'s, A: Amount>(
 }
 
 /// The least value that `share` of the values do not pass.
-fn quantile<A: Amount>(mut values: Vec<A>, share: Ratio) -> Option<A> {
+pub(super) fn quantile<A: Amount>(mut values: Vec<A>, share: Ratio) -> Option<A> {
     let last = values.len().checked_sub(1)?;
     let rank = (values.len() * share.basis_points() as usize).div_ceil(10_000);
     Some(*values.select_nth_unstable(rank.saturating_sub(1).min(last)).1)

@@ -81,7 +81,7 @@ impl History {
         self.window / 10 * 9
     }
 
-    fn needed(self) -> Duration {
+    pub(super) fn needed(self) -> Duration {
         self.step.saturating_mul(self.minimum_points).min(self.attainable())
     }
 

@@ -25,6 +25,7 @@ pub(super) struct MemoryInputs<'a> {
     memory: &'a Memory,
     tuning: &'a Tuning,
     claims: Claims,
+    peer_limit: Option<Bytes>,
     knows_need: bool,
     /// The start of the history window.
     from: Timestamp,
@@ -42,7 +43,8 @@ impl<'a> MemoryInputs<'a> {
         let knows_need = need.has_usage_since(from) || !working_set.has_usage_since(from);
         let demands = if knows_need { [need, working_set] } else { [working_set, need] };
         let inputs = Inputs::new(profile, &demands, &tuning.memory, subject, tuning.history, now);
-        Self { inputs, memory, tuning, claims: subject.claims, knows_need, from }
+        let Subject { claims, peer_limit, .. } = *subject;
+        Self { inputs, memory, tuning, claims, peer_limit, knows_need, from }
     }
 
     /// The highest limit that caused an OOM kill in the history window.
@@ -98,6 +100,7 @@ impl<'a> MemoryInputs<'a> {
         if let Some(kill) = self.kill() {
             limit.at_least(Rule::OomKill { limit: kill }, kill.scale(OVER_A_KILL));
         }
+        limit.at_least(Rule::OtherReplica, self.peer_limit.min(inputs.current.limit));
         // Some replica may still run with the heap that it took from the user's limit.
         let started_with = inputs.original.limit.or(inputs.current.limit)?;
         let peak = self.memory.fatal_peak_since(self.from).unwrap_or_default();

@@ -12,10 +12,11 @@ mod runtime;
 mod steps;
 mod target;
 mod tuning;
+mod typical;
 
 use std::time::Duration;
 
-use headroom_model::{Ratio, Runtime, Size, Timestamp};
+use headroom_model::{Bytes, Ratio, Runtime, Size, Timestamp};
 
 use crate::profile::{MemoryPeaks, Profile};
 use memory::MemoryInputs;
@@ -25,6 +26,7 @@ pub use steps::{Part, Rule, Step, Value};
 use target::Inputs;
 pub(crate) use target::{DEFAULT_CEILING, least_limit_to_start, whole_core};
 pub use tuning::{Controlled, History, Prices, ResourceTuning, Tuning};
+pub(crate) use typical::{Gap, Typical};
 
 /// The most steps to simulate, which is enough for a hundredfold change at 1% a step.
 const MOST_STEPS: usize = 500;
@@ -38,6 +40,8 @@ pub struct Subject {
     pub guaranteed: bool,
     /// The floor that a revert has set. A reduction that it blocks does not trigger a resize.
     pub floor: Size,
+    /// The memory limit that another replica needs, whose role this one may take.
+    pub peer_limit: Option<Bytes>,
     /// The runtime and memory-backed volumes that the pod template declares.
     pub claims: Claims,
     /// A VerticalPodAutoscaler's target requests, used in place of usage.

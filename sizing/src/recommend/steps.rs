@@ -75,6 +75,8 @@ pub enum Rule {
     OriginalRatio,
     #[display("killed for lack of memory at {}", limit.approximate())]
     OomKill { limit: Bytes },
+    #[display("not lowered under what another replica needs, whose role it may take")]
+    OtherReplica,
     #[display("covers the cache that it stalled without")]
     NeededCache,
     #[display("not lowered under cache that has yet to be shown to be cold")]

@@ -3,9 +3,10 @@
 //! A [`PodRecord`] is stored on each pod, and a [`WorkloadRecord`] in each `WorkloadSizing`.
 
 mod revert;
+mod slot;
 
 use std::{
-    collections::{BTreeMap, VecDeque},
+    collections::{BTreeMap, BTreeSet, VecDeque},
     sync::Arc,
     time::Duration,
 };
@@ -14,6 +15,7 @@ use derive_more::{Deref, Display};
 use headroom_model::{Capacity, ContainerName, Harm, Size, SmallMap, Timestamp};
 
 pub use revert::Revert;
+pub use slot::{Replicas, Slot};
 
 /// Identifies a planned change by the time at which it began.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display)]
@@ -68,14 +70,7 @@ impl ContainerRecord {
     }
 }
 
-/// The key of a profile and of a size: a container's name and, for a DaemonSet, a class of node.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Slot {
-    pub container: ContainerName,
-    pub class: Option<Arc<str>>,
-}
-
-/// A workload's rollout state. Its size does not grow with replicas.
+/// A workload's rollout state. Its size is bounded, however many replicas there are.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct WorkloadRecord {
     /// The change that is being rolled out.
@@ -91,6 +86,8 @@ pub struct WorkloadRecord {
     pub floors: BTreeMap<Slot, Floor>,
     /// The raised limits that new pods start with.
     pub raises: BTreeMap<Slot, Floor>,
+    /// A StatefulSet's containers that have a size of their own, since its replicas differ.
+    pub by_ordinal: BTreeSet<Slot>,
     /// The template as last seen, to notice a new image or the user's edit across restarts.
     pub template: SmallMap<ContainerName, (String, Size)>,
     /// The most that a new pod may request: a little under a node's allocatable less its daemons.
@@ -103,9 +100,14 @@ pub struct WorkloadRecord {
 impl WorkloadRecord {
     pub const HISTORY_LENGTH: usize = 20;
 
+    /// Returns the slot's floor. Ordinals share theirs, since any of them may take another's role.
+    pub(crate) fn floor(&self, slot: &Slot) -> Size {
+        self.floors.get(&slot.shared()).map(|floor| floor.size).unwrap_or_default()
+    }
+
     /// Applies the slot's floor to `size`. A floor stops a reduction, but never raises `current`.
     pub fn above_floor(&self, slot: &Slot, size: Size, current: Size) -> Size {
-        self.floors.get(slot).map_or(size, |floor| size.at_least(floor.size.at_most(current)))
+        size.at_least(self.floor(slot).at_most(current))
     }
 }
 

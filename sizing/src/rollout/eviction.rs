@@ -104,7 +104,7 @@ fn prepare(
         if spec.is_below(size) {
             let raise =
                 Size { cpu: above(size.cpu, spec.cpu), memory: above(size.memory, spec.memory) };
-            workload.remember_raise(workload.slot(&container.facts.name, node), raise, now);
+            workload.remember_raise(&workload.shared_slot(container, node), raise, now);
             let cause = if is_planned { Cause::Planned } else { container.cause((spec, size)) };
             wanted.push((index, size, cause));
         }

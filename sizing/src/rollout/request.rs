@@ -9,7 +9,7 @@ use crate::{
     facts::WorkloadId,
     outcome::{Cause, Hold},
     plan::Constraints,
-    record::{Revert, Symptom},
+    record::{Replicas, Revert, Symptom},
     settings::Mode,
     state::{Cluster, ManagedPod},
 };
@@ -49,7 +49,7 @@ impl UserRequest {
                 for (slot, &size) in accepted.iter().flat_map(|change| change.sizes.iter()) {
                     let earlier = earlier.get(&slot.container).copied();
                     if let Some(earlier) = earlier.filter(|&earlier| size.is_below(earlier)) {
-                        workload.keep_at_least(slot.clone(), size.at_least(earlier), now);
+                        workload.keep_at_least(&slot.clone(), size.at_least(earlier), now);
                     }
                 }
                 Kind::Revert { revert, earlier, has_work: false }
@@ -119,8 +119,8 @@ fn baselines_before(
     let baselines = pod.containers.iter().map(|container| {
         let (name, record) = (&container.facts.name, container.record);
         match earlier.get(name).filter(|_| !record.pinned) {
-            // The history does not say which class of node an entry is about.
-            Some(size) if workload.slot(name, node).class.is_some() => {
+            // The history does not say which replicas an entry is about.
+            Some(size) if workload.slot(container, node).replicas != Replicas::All => {
                 let size = size.at_most(record.original);
                 record.baseline.at_least(size).at_least(record.last_good)
             }
@@ -137,8 +137,8 @@ fn go_back_to(managed: ManagedPod<'_>, baselines: &[Size], now: Timestamp) {
         if container.record.baseline != size {
             container.record.baseline = size;
             container.want(Cause::Revert(Symptom::Requested, None), now);
-            let slot = workload.slot(&container.facts.name, node);
-            workload.keep_at_least(slot, size, now);
+            let slot = workload.slot(container, node);
+            workload.keep_at_least(&slot, size, now);
         }
         container.record.last_good = size;
     }

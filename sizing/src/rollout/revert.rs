@@ -22,8 +22,8 @@ pub(crate) fn revert(
     for (index, container) in pod.containers.iter().enumerate() {
         if blame.evidence.is_none_or(|(subject, _)| subject == index) {
             let resource = evidence.map(|evidence| evidence.harm().resource());
-            let slot = workload.slot(&container.facts.name, node);
-            workload.set_floor(slot, &container.record, resource, now);
+            let slot = workload.slot(container, node);
+            workload.set_floor(&slot, &container.record, resource, now);
         }
     }
     workload.fail(change, now);
@@ -49,10 +49,11 @@ pub(crate) fn undo_cuts(
 ) -> Option<Vec<PodUid>> {
     let ManagedPod { pod, node, workload } = cluster.managed_pod(failed)?;
     let container = &pod.containers[index];
-    if container.has_cut_limit()
-        && let Some(profile) = workload.profiles.edit(workload.slot(&container.facts.name, node))
-    {
-        profile.failed_start = Some(now);
+    if container.has_cut_limit() {
+        workload.profiles.edit(workload.shared_slot(container, node));
+        workload
+            .profiles
+            .edit_all(&container.facts.name, |profile| profile.failed_start = Some(now));
     }
     let accepted = workload.record.accepted.take();
     workload.fail(pod.change.map_or(ChangeId(now), |(change, _)| change), now);
@@ -64,10 +65,9 @@ pub(crate) fn undo_cuts(
     for uid in &pods {
         let Some(ManagedPod { pod, node, workload }) = cluster.managed_pod(uid) else { continue };
         for container in pod.containers.iter_mut().filter(|container| !container.record.pinned) {
-            let record = &mut container.record;
+            let (slot, record) = (workload.slot(container, node), &mut container.record);
             record.last_good = record.baseline.at_least(record.original);
-            let slot = workload.slot(&container.facts.name, node);
-            workload.keep_at_least(slot, record.original, now);
+            workload.keep_at_least(&slot, record.original, now);
         }
         pod.roll_back(Cause::FailedStart(symptom), now);
     }

@@ -93,7 +93,7 @@ impl Rollout {
         for PodContext { pod, node, workload, .. } in pods {
             for container in pod.containers.iter().filter(|container| !container.record.pinned) {
                 let baseline = container.record.baseline;
-                let slot = workload.slot(&container.facts.name, node);
+                let slot = workload.slot(container, node);
                 let (smallest, largest) = spans.entry(slot).or_insert((baseline, baseline));
                 (*smallest, *largest) = (smallest.at_most(baseline), largest.at_least(baseline));
             }
@@ -102,7 +102,13 @@ impl Rollout {
             let &(smallest, largest) = spans.get(slot)?;
             Some((slot.clone(), size.at_least(smallest).at_most(largest)))
         };
-        change.sizes.iter().filter_map(tried).collect()
+        // A replica that is being restarted keeps its own size.
+        let accepted = cluster.workloads.get(&self.id).and_then(|it| it.record.accepted.as_ref());
+        let earlier = accepted.into_iter().flat_map(|accepted| &accepted.sizes);
+        let away =
+            earlier.filter(|(slot, _)| slot.ordinal().is_some() && !spans.contains_key(slot));
+        let away = away.map(|(slot, &size)| (slot.clone(), size));
+        change.sizes.iter().filter_map(tried).chain(away).collect()
     }
 
     /// Stops observing the pods that have been well for long enough. A pod that has the change on

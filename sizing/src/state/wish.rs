@@ -53,8 +53,8 @@ impl Wish {
             Self::Raise { size, evidence, since } => {
                 // Contention comes from this node's other pods, so new pods do not inherit it.
                 if evidence.harm() != Harm::CpuPressure {
-                    let slot = managed.workload.slot(&container.facts.name, managed.node);
-                    managed.workload.remember_raise(slot, size, now);
+                    let slot = managed.workload.shared_slot(container, managed.node);
+                    managed.workload.remember_raise(&slot, size, now);
                 }
                 let spec = container.facts.spec;
                 if let Some(shortage) = Shortage::of(evidence, spec.memory.limit) {

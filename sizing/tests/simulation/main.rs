@@ -14,6 +14,7 @@ mod forgery;
 mod guard;
 mod memory;
 mod namespaces;
+mod ordinals;
 mod overlaps;
 mod restart;
 mod revert;

@@ -76,7 +76,7 @@ fn history_is_checkpointed_on_shutdown_and_survives() {
 #[test]
 fn a_damaged_checkpoint_is_reported_and_never_overwritten() {
     let mut world = World::with(quick(Mode::Recommend), oversized(), 1);
-    let slot = Slot { container: "app".into(), class: None };
+    let slot = Slot::all("app");
     world.run(100);
     world.send(Input::Shutdown);
     let checkpoint = world.workloads[0].stored.checkpoints.get_mut(&slot).unwrap();

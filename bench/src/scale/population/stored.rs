@@ -120,5 +120,5 @@ fn record(workload: &Workload, now: Timestamp) -> WorkloadRecord {
 }
 
 fn slot(container: &Container) -> Slot {
-    Slot { container: container.name.into(), class: None }
+    Slot::all(container.name)
 }

@@ -59,8 +59,7 @@ pub(crate) async fn run(options: &Options, out: &mut Output) -> Result<()> {
     let done = format!("{workload}: change {id}, tried on {tried} of {all} pods, promoted");
     options.writer.report(out, done)?;
     for (slot, size) in &change.sizes {
-        let class = slot.class.as_ref().map(|class| format!(" on {class}")).unwrap_or_default();
-        out.line(format!("  {}{class}: {size}", slot.container))?;
+        out.line(format!("  {slot}: {size}"))?;
     }
     if let Some(held) = status.conditions.with_status(Conditions::RESIZING, false) {
         note(format!("it has to wait: {}", held.message));

@@ -123,7 +123,8 @@ fn plots(container: &Container) -> Markup {
     html! {
         h3 {
             "Container " (container.slot.container)
-            @if let Some(class) = &container.slot.class { ", on nodes of class " (class) }
+            @if let Some(class) = container.slot.node_class() { ", on nodes of class " (class) }
+            @if let Some(ordinal) = container.slot.ordinal() { ", in pod " (ordinal) }
         }
         div.plots { (plot::figure("CPU", &container.cpu)) (plot::figure("Memory", &container.memory)) }
         @for rest in container.advice.iter().flat_map(|advice| &advice.out_of_reach) {

@@ -86,7 +86,7 @@ fn starts_larger(
 /// Asks the engine what size a new container gets, once the running size has passed its trial.
 fn admitted(id: &WorkloadId, advice: &Recommendation, settings: &Arc<Settings>) -> Option<Size> {
     let (name, now) = (advice.container.as_str(), Timestamp::default());
-    let sizes = [(Slot { container: name.into(), class: None }, advice.current.into())].into();
+    let sizes = [(Slot::all(name), advice.current.into())].into();
     let mut stored = Box::<Stored>::default();
     stored.record.accepted = Some(Change { id: ChangeId(now), sizes });
     stored.record.node_room = Some(ROOMY);

@@ -109,10 +109,7 @@ impl Workload {
     fn new(sizing: WorkloadSizing, mode: Option<UpdateType>, now: Timestamp) -> Option<Self> {
         let (stored, namespace) = (sizing.stored(), sizing.namespace().unwrap_or_default());
         let status = sizing.status.filter(|status| status.state != UNMANAGED)?;
-        let slots = status.recommendations.iter().map(|advice| {
-            let class = advice.node_class.as_deref().map(Into::into);
-            (Slot { container: advice.container.as_str().into(), class }, Some(advice))
-        });
+        let slots = status.recommendations.iter().map(|advice| (advice.slot(), Some(advice)));
         let mut slots: BTreeMap<_, _> = slots.collect();
         // Beside recommendations, any other history is of a container that is gone or excluded.
         if slots.is_empty() {

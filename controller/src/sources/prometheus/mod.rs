@@ -56,8 +56,7 @@ pub(super) async fn import(
             return Err(NoData(SourceProblem::Empty, message));
         }
         for series in series {
-            let profile =
-                profiles.entry(Slot { container: series.container, class: None }).or_default();
+            let profile = profiles.entry(Slot::all(series.container)).or_default();
             for (end, value) in series.points {
                 profile.record(&Usage { span: range.step, ..usage(value) }, end, stage);
             }

@@ -37,7 +37,7 @@ fn unable_to_write() -> Statuses {
 }
 
 fn slot(container: &str) -> Slot {
-    Slot { container: container.into(), class: None }
+    Slot::all(container)
 }
 
 fn status(reverts: u32, checkpoints: &[(&str, u8)], expired: &[&str]) -> WorkloadStatus {

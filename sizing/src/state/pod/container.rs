@@ -17,6 +17,8 @@ const REPEAT_AFTER: Duration = Duration::from_mins(30);
 #[derive(Debug, Default)]
 pub(crate) struct Container {
     pub(crate) facts: ContainerFacts,
+    /// The number that its pod's name ends in, which in a StatefulSet is the ordinal.
+    pub(crate) ordinal: Option<u16>,
     pub(crate) record: ContainerRecord,
     /// The record as the pod's annotation had it, if it came from there.
     pub(super) untrusted: Option<Box<UntrustedRecord>>,

@@ -65,8 +65,12 @@ pub(crate) struct Pod {
 
 impl Pod {
     pub(crate) fn new(mut facts: PodFacts, now: Timestamp) -> Self {
-        let containers =
-            take_containers(&mut facts).map(|container| Container::new(container, facts.ready));
+        let ordinal = facts.id.name.rsplit_once('-').and_then(|(_, number)| number.parse().ok());
+        let containers = take_containers(&mut facts).map(|container| {
+            let mut container = Container::new(container, facts.ready);
+            container.ordinal = ordinal;
+            container
+        });
         let containers = containers.collect();
         let mut pod = Self { facts, containers, awaits_record: true, ..Self::default() };
         pod.read_record(now);

@@ -23,6 +23,7 @@ impl Pod {
             let ContainerRecord { original, pinned, .. } = old.record;
             let mut new = Container::new(facts, false);
             (new.record.original, new.record.pinned) = (original, pinned);
+            new.ordinal = old.ordinal;
             new.untrusted.clone_from(&old.untrusted);
             new
         };

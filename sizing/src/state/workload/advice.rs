@@ -44,7 +44,7 @@ impl PodSizes {
     fn add(&mut self, workload: &Workload, pod: &Pod, node: &Node) {
         let guaranteed = pod.is_guaranteed();
         for container in &pod.containers {
-            let sizes = self.0.entry(workload.slot(&container.facts.name, node)).or_default();
+            let sizes = self.0.entry(workload.slot(container, node)).or_default();
             sizes.replicas += 1;
             sizes.guaranteed |= guaranteed;
             sizes.in_force = sizes.in_force.union(container.facts.spec);
@@ -74,7 +74,8 @@ impl Workload {
         now: Timestamp,
     ) -> (SmallMap<Slot, Advice>, Option<Collecting>) {
         // Between a CronJob's runs, or scaled to zero, the template stands in for the pods.
-        let idle = self.profiles.slots().filter(|_| pod_sizes.0.is_empty()).filter_map(|slot| {
+        let is_idle = |slot: &&Slot| pod_sizes.0.is_empty() && slot.ordinal().is_none();
+        let idle = self.profiles.slots().filter(is_idle).filter_map(|slot| {
             let original = self.facts.template.get(&slot.container)?.size;
             Some((
                 slot,
@@ -125,8 +126,12 @@ impl Workload {
         sizes: Subject,
         now: Timestamp,
     ) -> Result<Recommendation, Collecting> {
+        let moves_limit = self.tuning(slot).memory.controlled.moves_limits(sizes.guaranteed);
+        let has_peers = slot.ordinal().is_some() && moves_limit;
+        let shared = has_peers.then(|| self.recommend(&slot.shared(), sizes, now));
         let subject = Subject {
-            floor: self.record.floors.get(slot).map(|floor| floor.size).unwrap_or_default(),
+            floor: self.record.floor(slot),
+            peer_limit: shared.and_then(Result::ok).and_then(|shared| shared.target.memory.limit),
             claims: self.claims(slot),
             external: self.facts.external.get(&slot.container).copied(),
             ..sizes
@@ -144,7 +149,7 @@ impl Workload {
         now: Timestamp,
     ) -> bool {
         Shortage::of(evidence, container.facts.spec.memory.limit).is_some()
-            && self.streams_files(&self.slot(&container.facts.name, node), now)
+            && self.streams_files(&self.shared_slot(container, node), now)
     }
 
     /// Whether a raise for cache has failed to help within the history window.
@@ -167,7 +172,7 @@ impl Workload {
         // A resize that restarts the container also sizes its heap again.
         let started_with =
             container.started_with.filter(|_| !container.facts.restart_on_memory_resize)?;
-        let slot = self.slot(&container.facts.name, node);
+        let slot = self.shared_slot(container, node);
         let tuning = self.tuning(&slot);
         let from = now - tuning.history.window;
         let memory = self.profiles.get(&slot).map(|profile| &profile.memory);
@@ -201,8 +206,8 @@ impl Workload {
         sizes: &SmallMap<Slot, Size>,
     ) -> Vec<Size> {
         let guaranteed = pod.is_guaranteed();
-        let baseline = |Container { facts, record, .. }: &Container| {
-            let slot = self.slot(&facts.name, node);
+        let baseline = |container: &Container| {
+            let (slot, record) = (self.slot(container, node), &container.record);
             let Some(&size) = sizes.get(&slot).filter(|_| !record.pinned) else {
                 return record.baseline;
             };

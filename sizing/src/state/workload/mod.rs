@@ -7,6 +7,7 @@ mod advice;
 mod inheritance;
 mod profiles;
 mod raises;
+mod slots;
 
 use std::{
     collections::BTreeMap,
@@ -20,7 +21,7 @@ use headroom_model::{Allotment, Amount, ContainerName, Resource, Size, SmallMap,
 pub(crate) use advice::PodSizes;
 
 use crate::{
-    facts::{GuardrailResult, WorkloadFacts, WorkloadId, WorkloadKind},
+    facts::{GuardrailResult, WorkloadFacts, WorkloadId},
     outcome::{Cause, WorkloadStatus},
     profile::Profile,
     recommend::Tuning,
@@ -140,7 +141,7 @@ impl Workload {
         {
             let Some(new) = self.facts.template.get(name) else { continue };
             if new.image != *old_image {
-                self.profiles.restart_confidence(name, now);
+                self.profiles.edit_all(name, |profile| profile.restart_confidence(now));
             }
             if new.size != *old_size {
                 self.record.cooldown_from = Some(now);
@@ -154,12 +155,6 @@ impl Workload {
                 self.record.floors.retain(|slot, _| slot.container != *name);
             }
         }
-    }
-
-    pub(crate) fn slot(&self, container: &ContainerName, node: &Node) -> Slot {
-        let by_class = self.id.kind == WorkloadKind::DaemonSet;
-        let class = node.facts.as_ref().filter(|_| by_class).and_then(|node| node.class.clone());
-        Slot { container: container.clone(), class }
     }
 
     pub(crate) fn tuning(&self, slot: &Slot) -> &Tuning {
@@ -229,7 +224,7 @@ impl Workload {
     /// Keeps planned changes at least halfway from the size that failed to the one that did not.
     pub(crate) fn set_floor(
         &mut self,
-        slot: Slot,
+        slot: &Slot,
         record: &ContainerRecord,
         harmed: Option<Resource>,
         now: Timestamp,
@@ -248,17 +243,17 @@ impl Workload {
         }
         let size = Size { cpu: halfway(record, harmed), memory: halfway(record, harmed) };
         // What Headroom added is kept no longer than the usage that called for it.
-        let window = self.tuning(&slot).history.window;
+        let window = self.tuning(slot).history.window;
         let is_added = record.original.is_below(size);
         let lifetime = if is_added { FLOOR_LIFETIME.min(window) } else { FLOOR_LIFETIME };
         raise_floor(&mut self.record.floors, slot, size, now + lifetime);
     }
 
     /// Ends the trial, drops an accepted change that is below `size`, and makes `size` a floor.
-    pub(crate) fn keep_at_least(&mut self, slot: Slot, size: Size, now: Timestamp) {
+    pub(crate) fn keep_at_least(&mut self, slot: &Slot, size: Size, now: Timestamp) {
         self.record.trial = None;
         let is_below = |planned: &Size| planned.is_below(size);
-        self.record.accepted.take_if(|change| change.sizes.get(&slot).is_some_and(is_below));
+        self.record.accepted.take_if(|change| change.sizes.get(slot).is_some_and(is_below));
         self.record.cooldown_from = Some(now);
         raise_floor(&mut self.record.floors, slot, size, now + FLOOR_LIFETIME);
     }
@@ -275,10 +270,17 @@ impl Workload {
         });
     }
 
-    /// Adds to a slot's profile. An OOM kill or a higher memory peak must survive a crash, so it
-    /// makes a checkpoint due at once.
-    pub(crate) fn add_usage(&mut self, slot: Slot, now: Timestamp, add: impl FnOnce(&mut Profile)) {
+    /// Adds to the container's profiles. An OOM kill or a higher memory peak must survive a crash,
+    /// so it makes a checkpoint due at once.
+    pub(crate) fn add_usage(
+        &mut self,
+        (container, node): (&Container, &Node),
+        now: Timestamp,
+        add: impl Fn(&mut Profile),
+    ) {
+        let slot = self.shared_slot(container, node);
         let from = now - self.tuning(&slot).history.window;
+        self.own_slot(container).and_then(|own| self.profiles.edit(own)).map(&add);
         let Some(profile) = self.profiles.edit(slot) else { return };
         let marks = |Profile { memory, .. }: &Profile| {
             let peak =
@@ -344,7 +346,8 @@ impl Workload {
 }
 
 /// Raises a floor and starts its lifetime anew, unless it is that high already.
-fn raise_floor(floors: &mut BTreeMap<Slot, Floor>, slot: Slot, size: Size, until: Timestamp) {
+fn raise_floor(floors: &mut BTreeMap<Slot, Floor>, slot: &Slot, size: Size, until: Timestamp) {
+    let slot = slot.shared();
     let old = floors.get(&slot).copied().unwrap_or(Floor { size: Size::default(), until });
     let size = old.size.union(size);
     if size != old.size {

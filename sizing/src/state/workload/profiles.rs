@@ -15,6 +15,8 @@ use crate::{
 
 /// Bounds the size of a `WorkloadSizing`, which etcd caps at 1.5 MiB.
 const MAX_SLOTS: usize = 64;
+/// How many of those no ordinal may take.
+const SHARED_SLOTS: usize = 16;
 /// How long the profile of a container or class of node is kept after its last usage.
 const FORGET_AFTER: Duration = Duration::from_hours(35 * 24);
 
@@ -43,13 +45,18 @@ impl Profiles {
         self.by_slot.get(slot).map(AsRef::as_ref)
     }
 
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (&Slot, &Profile)> {
+        self.by_slot.iter().map(|(slot, profile)| (slot, &**profile))
+    }
+
     pub(crate) fn slots(&self) -> impl Iterator<Item = &Slot> {
         self.by_slot.keys()
     }
 
     /// Returns the slot's profile and marks it unsaved, or `None` if there are too many slots.
     pub(crate) fn edit(&mut self, slot: Slot) -> Option<&mut Profile> {
-        if self.by_slot.len() >= MAX_SLOTS && !self.by_slot.contains_key(&slot) {
+        let most = if slot.ordinal().is_some() { MAX_SLOTS - SHARED_SLOTS } else { MAX_SLOTS };
+        if self.by_slot.len() >= most && !self.by_slot.contains_key(&slot) {
             return None;
         }
         if !self.unreadable.contains_key(&slot) {
@@ -58,12 +65,12 @@ impl Profiles {
         Some(self.by_slot.entry(slot).or_default())
     }
 
-    pub(crate) fn restart_confidence(&mut self, container: &ContainerName, now: Timestamp) {
+    pub(crate) fn edit_all(&mut self, container: &ContainerName, edit: impl Fn(&mut Profile)) {
         let slots: Vec<_> =
             self.slots().filter(|slot| slot.container == *container).cloned().collect();
         for slot in slots {
             if let Some(profile) = self.edit(slot) {
-                profile.restart_confidence(now);
+                edit(profile);
             }
         }
     }

@@ -16,7 +16,7 @@ const RENEW_AFTER: Duration = Duration::from_hours(12);
 const NEAR_LIMIT: f64 = 0.8;
 
 impl Workload {
-    pub(crate) fn remember_raise(&mut self, slot: Slot, raise: Size, now: Timestamp) {
+    pub(crate) fn remember_raise(&mut self, slot: &Slot, raise: Size, now: Timestamp) {
         raise_floor(&mut self.record.raises, slot, raise, now + FLOOR_LIFETIME);
     }
 
@@ -34,7 +34,7 @@ impl Workload {
         let mut due = BTreeMap::<_, (Size, bool)>::new();
         for (pod, node) in pods {
             for container in pod.containers.iter().filter(is_raised) {
-                let slot = self.slot(&container.facts.name, node);
+                let slot = self.shared_slot(container, node);
                 if is_due(&slot) {
                     let (size, is_needed) = due.entry(slot).or_default();
                     *size = size.union(container.lasting_raise(pod.is_guaranteed()));
@@ -59,7 +59,7 @@ impl Workload {
         let latest = started.map(|at| at + Duration::from_secs(1) + FLOOR_LIFETIME);
         let is_owed = |until| now < until && latest.is_none_or(|latest| until < latest);
         for container in &mut pod.containers {
-            let raise = self.record.raises.get(&self.slot(&container.facts.name, node));
+            let raise = self.record.raises.get(&self.shared_slot(container, node));
             if let Some(raise) = raise
                 && is_owed(raise.until)
                 && container.facts.spec.is_below(raise.size)
