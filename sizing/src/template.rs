@@ -1,6 +1,8 @@
 //! The sizes that belong in a workload's pod template, and when Headroom writes them there.
 
-use headroom_model::{Allotment, Amount, Bytes, Millicores, Size, SmallMap, Timestamp};
+use headroom_model::{
+    Allotment, Amount, Bytes, ContainerName, Millicores, Size, SmallMap, Timestamp,
+};
 
 use crate::{
     facts::WorkloadKind,
@@ -53,10 +55,11 @@ pub(crate) fn edit(cluster: &Cluster, workload: &Workload, now: Timestamp) -> Op
     };
 
     let planned = change.map(|change| (change, for_a_new_pod(cluster, workload, change, now)));
-    let wanted = facts.template.iter().enumerate().map(|(index, (name, container))| {
+    let lasting = facts.template.iter().filter(|(_, container)| container.role.lasts());
+    let wanted = lasting.map(|(name, container)| {
         let (slot, original) = (Slot::all(name.clone()), container.size);
         let size = planned.as_ref().and_then(|(change, planned)| {
-            let (passed, planned) = (change.sizes.get(&slot)?, planned[index]);
+            let (passed, planned) = (change.sizes.get(&slot)?, planned[name]);
             let cpu = same_shape(original.cpu, passed.cpu, planned.cpu);
             Some(Size { cpu, memory: same_shape(original.memory, passed.memory, planned.memory) })
         });
@@ -77,11 +80,12 @@ fn for_a_new_pod(
     workload: &Workload,
     change: &Change,
     now: Timestamp,
-) -> Vec<Size> {
+) -> SmallMap<ContainerName, Size> {
     let pod = Pod::from_template(workload, cluster.namespaces.get(&workload.id.namespace), now);
     let wanted = workload.baselines_for(&pod, &Node::default(), &change.sizes);
     let constraints = Constraints::on_new_pod(cluster, &pod, workload, now);
-    Planner::new(&pod, None, workload, &constraints, now).plan(&wanted).sizes
+    let plan = Planner::new(&pod, None, workload, &constraints, now).plan(&wanted);
+    pod.containers.iter().map(|container| container.facts.name.clone()).zip(plan.sizes).collect()
 }
 
 /// Returns `planned` only if the size that passed sets the same values as `original`. A value that

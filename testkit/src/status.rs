@@ -19,5 +19,6 @@ pub fn advice(sizes: [Size; 3], replicas: u32, recommendation: Recommendation) -
     let (grade, [original, current, size]) = (Some(Grade::of(requests)), sizes);
     let reach = Reach { size, template: size, requests, monthly_savings, grade, ..<_>::default() };
     let raises = Raises::default();
-    Advice { original, current, in_force: current, raises, recommendation, replicas, reach }
+    let role = <_>::default();
+    Advice { role, original, current, in_force: current, raises, recommendation, replicas, reach }
 }

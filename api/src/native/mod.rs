@@ -30,7 +30,7 @@ pub use pod::{
     status::{actual_size, is_ready, resize_condition, status_of},
 };
 pub use resources::{
-    amount, capacity, effective_size, init_containers, is_sidecar, lasting_containers, size,
+    amount, capacity, containers, effective_size, is_sidecar, lasting_containers, pod_level, size,
     write_changes,
 };
 pub use runtime::claims;

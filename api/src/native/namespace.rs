@@ -72,9 +72,11 @@ pub fn quota(object: &ResourceQuota) -> NamespaceFacts {
             .flatten()
             .map(|term| (&term.scope_name, requirement(&term.operator, term.values.as_deref())));
         let scopes = named.chain(selected).map(|(name, test)| scope(name, test?));
-        let scopes = scopes.collect::<Option<_>>()?;
+        let scopes: Vec<_> = scopes.collect::<Option<_>>()?;
         let room = Size { cpu: room(status), memory: room(status) };
-        (room != Size::default()).then_some(Quota { scopes, room })
+        // Whatever else it counts, it may refuse a pod that is given its first request.
+        let counts_burstable = scopes.contains(&QuotaScope::BestEffort(false));
+        (room != Size::default() || counts_burstable).then_some(Quota { scopes, room })
     };
     NamespaceFacts { quotas: quota().into_iter().collect(), ..NamespaceFacts::default() }
 }

@@ -82,7 +82,7 @@ pub fn template_patch(
     let originals: Originals =
         annotation.map(|text| serde_json::from_str(text)).transpose()?.unwrap_or_default();
     let (mut lists, mut entries) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::new());
-    for (container, sidecar) in template.spec.iter().flat_map(lasting_containers) {
+    for (container, role) in template.spec.iter().flat_map(lasting_containers) {
         let present = effective_size(container);
         let original = originals.original(&container.name, present);
         let wanted = sizes.get(container.name.as_str()).copied().unwrap_or(original);
@@ -94,10 +94,7 @@ pub fn template_patch(
         if wanted != present {
             let mut entry = json!({"name": container.name});
             write_changes(&mut entry["resources"], &size(container.resources.as_ref()), &wanted);
-            lists
-                .entry(if sidecar { "initContainers" } else { "containers" })
-                .or_default()
-                .push(entry);
+            lists.entry(role.list().unwrap_or_default()).or_default().push(entry);
         }
     }
     let annotation =

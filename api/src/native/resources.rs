@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use headroom_model::{Allotment, Amount, Bytes, Capacity, Millicores, Size};
-use headroom_sizing::facts::InitContainer;
+use headroom_sizing::facts::Role;
 use k8s_openapi::{
     api::core::v1::{Container, PodSpec, ResourceRequirements},
     apimachinery::pkg::api::resource::Quantity,
@@ -47,20 +47,34 @@ pub fn is_sidecar(init_container: &Container) -> bool {
     init_container.restart_policy.as_deref() == Some("Always")
 }
 
-/// The containers that run for the pod's whole life, and whether each is a native sidecar.
-pub fn lasting_containers(spec: &PodSpec) -> impl Iterator<Item = (&Container, bool)> {
-    let sidecars = spec.init_containers.iter().flatten().filter(|init| is_sidecar(init));
-    let containers = spec.containers.iter().map(|container| (container, false));
-    containers.chain(sidecars.map(|sidecar| (sidecar, true)))
+/// Lists the pod's containers in the order of their roles.
+pub fn containers(spec: &PodSpec) -> impl Iterator<Item = (&Container, Role)> {
+    let listed = || spec.init_containers.iter().flatten();
+    let sidecars = listed().filter(|init| is_sidecar(init)).map(|sidecar| (sidecar, Role::Sidecar));
+    let mut after_sidecars = 0_u8;
+    let inits = listed().filter_map(move |init| {
+        after_sidecars = after_sidecars.saturating_add(is_sidecar(init).into());
+        (!is_sidecar(init)).then_some((init, Role::Init { after_sidecars }))
+    });
+    spec.containers.iter().map(|app| (app, Role::App)).chain(sidecars).chain(inits)
 }
 
-pub fn init_containers(spec: &PodSpec) -> Vec<InitContainer> {
-    let mut after_sidecars = 0;
-    let plain = spec.init_containers.iter().flatten().filter_map(|init| {
-        after_sidecars += usize::from(is_sidecar(init));
-        (!is_sidecar(init)).then(|| InitContainer { size: effective_size(init), after_sidecars })
-    });
-    plain.collect()
+/// Lists the containers that run for the pod's whole life.
+pub fn lasting_containers(spec: &PodSpec) -> impl Iterator<Item = (&Container, Role)> {
+    containers(spec).filter(|(_, role)| role.lasts())
+}
+
+/// The pod's own requests and limits, if it sets any. As for a container, the API server takes a
+/// missing request to be the limit, but only if no container has one.
+pub fn pod_level(spec: &PodSpec) -> Option<Size> {
+    fn effective<A: Amount>(spec: &PodSpec) -> Allotment<A> {
+        let Allotment { request, limit } = A::of(&size(spec.resources.as_ref()));
+        let lacks_one = |(it, _)| A::of(&effective_size(it)).request.is_none();
+        let implied = || limit.filter(|_| containers(spec).all(lacks_one));
+        Allotment { request: request.or_else(implied), limit }
+    }
+    spec.resources.as_ref()?;
+    Some(Size { cpu: effective(spec), memory: effective(spec) }).filter(|&it| it != Size::default())
 }
 
 /// Sets only the values that change, so that the others keep their spelling and their owner.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use headroom_model::{ContainerName, SmallMap};
 use headroom_sizing::facts::{
-    Persisted, TemplateContainer, WorkloadFacts, WorkloadId, WorkloadKind,
+    POD_LEVEL, Persisted, Role, TemplateContainer, WorkloadFacts, WorkloadId, WorkloadKind,
 };
 use k8s_openapi::api::{
     apps::v1::{DaemonSet, Deployment, ReplicaSet, StatefulSet},
@@ -108,9 +108,6 @@ pub fn workload(object: &impl WorkloadObject) -> Workload {
             labels: object.labels().clone(),
             facts: WorkloadFacts {
                 template: template(object),
-                init_containers: (object.template().and_then(|template| template.spec.as_ref()))
-                    .map(native::init_containers)
-                    .unwrap_or_default(),
                 persisted: persisted(object),
                 skipped,
                 has_operator: operator.is_some(),
@@ -139,13 +136,24 @@ fn template(object: &impl WorkloadObject) -> Template {
     let originals =
         object.template().and_then(|template| Originals::read(template.metadata.as_ref()));
     let originals = originals.unwrap_or_default();
-    let describe = |(container, _): (&Container, bool)| {
+    let describe = |(container, role): (&Container, Role)| {
         let size = originals.original(&container.name, effective_size(container));
         let image = container.image.clone().unwrap_or_default();
         let claims = native::claims(container, pod);
-        (container.name.as_str().into(), TemplateContainer { image, size, claims })
+        (container.name.as_str().into(), TemplateContainer { role, image, size, claims })
     };
-    lasting_containers(pod).map(describe).collect()
+    let mut template: Template = native::containers(pod).map(describe).collect();
+    if let Some(size) = native::pod_level(pod) {
+        // Any new image may need another size, and any heap is taken from the pod's limit.
+        let lasting = || template.values().filter(|container| container.role.lasts());
+        let image =
+            lasting().map(|container| container.image.as_str()).collect::<Vec<_>>().join(" ");
+        let claims = lasting().map(|container| container.claims).find(|it| *it != <_>::default());
+        let claims = claims.unwrap_or_default();
+        template
+            .insert(POD_LEVEL.into(), TemplateContainer { role: Role::Pod, image, size, claims });
+    }
+    template
 }
 
 /// Whether its controller has yet to see the latest spec, so that the status is out of date.

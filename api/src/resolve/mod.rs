@@ -146,6 +146,7 @@ pub fn resolve(object: &SizingPolicy, defaults: Defaults<'_>) -> Result<Resolved
     let settings = Settings {
         mode,
         paused: policy.paused || object.is_paused_by_hand(),
+        add_missing_requests: policy.add_missing_requests,
         overrides,
         ceiling: controls::tightest(&controls, |controls| controls.ceilings),
         budget: Budget { policy: object.name_any().into(), ..asked.budget },

@@ -97,6 +97,10 @@ pub struct Policy {
     /// with python at 1.5 times. generic drops these rules. java also sets memory.overhead to 40,
     /// unless the policy or its defaults set it.
     pub runtime_profile: Option<RuntimeProfile>,
+    /// Gives new pods the CPU and memory requests that they lack, which makes a BestEffort pod
+    /// Burstable. No running pod is restarted for it.
+    #[serde(default)]
+    pub add_missing_requests: bool,
     /// Stops planned changes and raises. Harmful changes are still reverted, and history is kept.
     #[serde(default)]
     pub paused: bool,
@@ -112,7 +116,7 @@ const fn default_weight() -> u16 {
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 pub struct ContainerOverride {
-    /// The name of a container or a native sidecar.
+    /// The name of a container or an init container, or _pod for pod-level resources.
     #[schemars(length(min = 1, max = 63))]
     pub name: String,
     /// As spec.cpu, for this container.

@@ -26,6 +26,7 @@ const STATUS_FIX: &str = "remove it; each workload's recommendation is in its ow
     transform = unsupported("maxStatusRecommendations", Shape::Scalar, STATUS_FIX),
     transform = supported_only_if("includeExplanationsInStatus", Shape::Boolean, "self", STATUS_FIX),
 )]
+#[expect(clippy::struct_excessive_bools, reason = "they are a policy's independent switches")]
 pub struct UpdateStrategy {
     /// Observe only gathers history. Recommend also publishes recommendations.
     /// OneShot resizes one pod per cooldown, Canary some pods and then the rest, and Auto all.
@@ -58,6 +59,9 @@ pub struct UpdateStrategy {
     pub schedule: Option<Schedule>,
     /// Whether a resize may restart a container whose resizePolicy is RestartContainer.
     pub allow_container_restart: bool,
+    /// Whether a new pod may get a cut that no resize could take back: before Kubernetes 1.36, one
+    /// of a pod with pod-level resources, or of an init container's memory limit.
+    pub allow_irreversible_decrease: bool,
     /// Whether new pods are given the workload's size as they are created.
     #[default(true)]
     pub initial_sizing: bool,
@@ -106,6 +110,7 @@ impl UpdateStrategy {
             max_concurrent_resizes: self.max_concurrent_resizes,
             schedule: self.schedule.as_ref().map(|hours| hours.settings(origins)).transpose()?,
             allow_restart: self.allow_container_restart,
+            allow_irreversible: self.allow_irreversible_decrease,
             initial_sizing: self.initial_sizing,
             recreate: self.resize_method == ResizeMethod::InPlaceOrRecreate,
             template_persistence: self.template_persistence.is_some_and(|block| block.enabled),
@@ -114,6 +119,7 @@ impl UpdateStrategy {
             thresholds,
             prices,
             paused: false,
+            add_missing_requests: false,
             overrides: BTreeMap::new(),
             is_fallback: false,
             ceiling: Allowance::default(),

@@ -18,8 +18,11 @@ use super::Money;
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Recommendation {
-    /// The container's name.
+    /// The container's name, or _pod for pod-level resources.
     pub container: String,
+    /// Whether it is an init container, whose size only new pods get.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub init: bool,
     /// For a DaemonSet, the class of node.
     pub node_class: Option<String>,
     /// For a StatefulSet whose replicas differ, the ordinal of the pod.
@@ -193,6 +196,7 @@ impl From<(&Slot, &Advice)> for Recommendation {
         let raised_for = raises.into_iter().filter(|&(is_raised, _)| is_raised);
         Self {
             container: slot.container.to_string(),
+            init: advice.role.is_init(),
             node_class: slot.node_class().map(Into::into),
             ordinal: slot.ordinal(),
             replicas: advice.replicas,
@@ -285,7 +289,11 @@ impl Summary {
 }
 
 fn requests<A: Amount>(pod: &[&Advice]) -> String {
-    let from: A = pod.iter().filter_map(|advice| A::of(&advice.in_force).request).sum();
-    let to: A = pod.iter().filter_map(|advice| A::of(&advice.reach.size).request).sum();
+    let total = |size: fn(&Advice) -> Size| {
+        let request = |advice: &&Advice| A::of(&size(advice)).request;
+        let lasting: A = pod.iter().filter(|advice| advice.role.lasts()).filter_map(request).sum();
+        pod.iter().filter_map(request).fold(lasting, A::max)
+    };
+    let (from, to) = (total(|advice| advice.in_force), total(|advice| advice.reach.size));
     if from == to { to.to_string() } else { format!("{from} -> {to}") }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use headroom_model::{ContainerName, PodUid};
 use headroom_sizing::{
     facts::StoredRecord,
-    record::{ContainerRecord, PodRecord},
+    record::{AddedRequests, ContainerRecord, PodRecord},
 };
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -95,11 +95,15 @@ struct Container {
     after: SizeText,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pinned: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    added_cpu_request: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    added_memory_request: bool,
 }
 
 impl From<ContainerRecord> for Container {
     fn from(record: ContainerRecord) -> Self {
-        let ContainerRecord { original, last_good, baseline, raise, before, after, pinned } =
+        let ContainerRecord { original, last_good, baseline, raise, before, after, pinned, added } =
             record;
         Self {
             original: SizeText(original),
@@ -109,6 +113,8 @@ impl From<ContainerRecord> for Container {
             before: SizeText(before),
             after: SizeText(after),
             pinned,
+            added_cpu_request: added.cpu,
+            added_memory_request: added.memory,
         }
     }
 }
@@ -123,6 +129,10 @@ impl From<Container> for ContainerRecord {
             before: stored.before.0,
             after: stored.after.0,
             pinned: stored.pinned,
+            added: AddedRequests {
+                cpu: stored.added_cpu_request,
+                memory: stored.added_memory_request,
+            },
         }
     }
 }

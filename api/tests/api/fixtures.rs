@@ -144,6 +144,7 @@ fn advice() -> Advice {
         recommend(&profile, &subject, &built_in_settings().containers.tuning, at(0)).unwrap();
     let cpu = |millicores| Capacity { cpu: Millicores(millicores), memory: Bytes(0) };
     Advice {
+        role: <_>::default(),
         in_force: subject.current,
         raises: Raises::default(),
         original: size(500),

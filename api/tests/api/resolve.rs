@@ -128,7 +128,8 @@ fn another_controllers_kind_is_a_target_like_any_other() {
 #[test]
 fn every_field_of_our_own_takes_effect() {
     let policy = r#"
-        cpu: {throttlingTargetPercent: "0.25"}, updateStrategy: {allowContainerRestart: true},
+        cpu: {throttlingTargetPercent: "0.25"}, addMissingRequests: true,
+        updateStrategy: {allowContainerRestart: true, allowIrreversibleDecrease: true},
         guard: {throttling: Report, cpuContention: Grow, memoryPressure: Report, oomKill: Report,
           stepBackAfter: 1s, thresholds: {throttlingPercent: 1, cpuContentionPercent: 2,
           memoryPressurePercent: 3, memoryNearLimitPercent: 54}}"#;
@@ -151,7 +152,7 @@ fn every_field_of_our_own_takes_effect() {
     );
     assert_eq!(found.containers.tuning.throttling_target, Ratio::from_basis_points(25));
     assert_eq!(found.prices, Prices { per_core_hour: 2.0, per_gib_hour: 0.5 });
-    assert!(found.allow_restart);
+    assert!(found.allow_restart && found.allow_irreversible && found.add_missing_requests);
 }
 
 #[test]

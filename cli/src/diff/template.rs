@@ -2,11 +2,12 @@
 
 use anyhow::{Context, Result};
 use headroom_model::{Allotment, Amount};
+use headroom_sizing::facts::POD_LEVEL;
 use serde_json::Value;
 
 pub(super) struct Container<'a> {
     pub(super) name: &'a str,
-    /// `containers`, or for a native sidecar `initContainers`.
+    /// `containers`, `initContainers` or, for pod-level resources, `pod`.
     pub(super) list: &'static str,
     /// From the workload, as in `/spec/template/spec/containers/0`.
     pub(super) pointer: String,
@@ -28,6 +29,13 @@ pub(super) fn containers<'a>(kind: &str, workload: &'a Value) -> Vec<Container<'
             Some(Container { name, list, pointer: format!("{pointer}/{index}"), resources })
         }));
     }
+    let resources = workload.pointer(&format!("{}/resources", pod_spec(kind)));
+    found.extend(resources.map(|resources| Container {
+        name: POD_LEVEL,
+        list: "pod",
+        pointer: pod_spec(kind).into(),
+        resources,
+    }));
     found
 }
 

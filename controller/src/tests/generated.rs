@@ -148,7 +148,7 @@ impl Trial {
         let wishes = self.wishes(&draft);
         let wanted = draft.containers.iter().zip(&wishes).map(|(app, &(_, to))| ContainerResize {
             name: app.name.clone(),
-            sidecar: app.sidecar,
+            role: app.role,
             from: app.spec,
             to,
         });
@@ -256,8 +256,8 @@ fn owned(pod: &Pod) -> PodFacts {
 
 fn resized(pod: &Value, resizes: &[ContainerResize]) -> Value {
     let mut pod = pod.clone();
-    for ContainerResize { name, sidecar, from, to } in resizes {
-        let list = &mut pod["spec"][if *sidecar { "initContainers" } else { "containers" }];
+    for ContainerResize { name, role, from, to } in resizes {
+        let list = &mut pod["spec"][role.list().unwrap()];
         let mut all = list.as_array_mut().unwrap().iter_mut();
         let container = all.find(|container| container["name"] == name.as_str()).unwrap();
         native::write_changes(&mut container["resources"], from, to);

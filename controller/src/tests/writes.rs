@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use headroom_api::{SizingPolicy, WorkloadSizing, native};
 use headroom_model::{Allotment, Bytes, Millicores, Size};
+use headroom_sizing::facts::Role;
 use headroom_sizing::{
     engine::Input,
     facts::{PodFacts, StoredRecord},
@@ -34,7 +35,7 @@ async fn resize(env: &TestEnv, pod: &PodFacts, to: Size) -> WriteOutcome {
         pod: pod.id.clone(),
         version: pod.version,
         record: PodRecord { containers: [("app".into(), entry)].into(), ..PodRecord::default() },
-        resize: vec![ContainerResize { name: "app".into(), sidecar: false, from, to }],
+        resize: vec![ContainerResize { name: "app".into(), role: Role::App, from, to }],
         urgent: true,
     });
     match writer.next().await.unwrap().into_input(&Index::new(34, false, &[])) {

@@ -12,13 +12,17 @@ pub(super) fn of(pod: &Value, admission: &Admission) -> Option<Patch> {
     let set = |path: String, value| json!({"op": "add", "path": path, "value": value});
     let mut patch = Vec::new();
     for resize in &admission.resize {
-        let list = if resize.sidecar { "initContainers" } else { "containers" };
-        let mut containers = pod["spec"][list].as_array()?.iter().enumerate();
-        let (index, container) =
-            containers.find(|(_, container)| container["name"] == resize.name.as_str())?;
-        let mut resources = container["resources"].clone();
+        let holder = match resize.role.list() {
+            Some(list) => {
+                let mut containers = pod["spec"][list].as_array()?.iter();
+                let index = containers.position(|it| it["name"] == resize.name.as_str())?;
+                format!("/spec/{list}/{index}")
+            }
+            None => "/spec".into(),
+        };
+        let mut resources = pod.pointer(&holder)?["resources"].clone();
         native::write_changes(&mut resources, &resize.from, &resize.to);
-        patch.push(set(format!("/spec/{list}/{index}/resources"), resources));
+        patch.push(set(format!("{holder}/resources"), resources));
     }
     let mut annotations = pod["metadata"]["annotations"].clone();
     for (key, text) in pod_record::write_for_new(&admission.record) {
@@ -31,7 +35,7 @@ pub(super) fn of(pod: &Value, admission: &Admission) -> Option<Patch> {
 #[cfg(test)]
 mod tests {
     use headroom_model::{Allotment, Millicores, Size};
-    use headroom_sizing::{outcome::ContainerResize, record::PodRecord};
+    use headroom_sizing::{facts::Role, outcome::ContainerResize, record::PodRecord};
 
     use super::*;
     use headroom_testkit::cluster::yaml;
@@ -51,8 +55,12 @@ mod tests {
             cpu: Allotment { request: Some(Millicores(request)), limit: None },
             ..Size::default()
         };
-        let resize =
-            ContainerResize { name: "proxy".into(), sidecar: true, from: cpu(100), to: cpu(50) };
+        let resize = ContainerResize {
+            name: "proxy".into(),
+            role: Role::Sidecar,
+            from: cpu(100),
+            to: cpu(50),
+        };
         let admission = Admission { resize: vec![resize], record: PodRecord::default() };
         let patch = json!(of(&pod, &admission).unwrap());
         assert_eq!(patch[0]["path"], "/spec/initContainers/1/resources");

@@ -75,7 +75,6 @@ async fn send(writer: &Writer, event: Event) {
 
 fn event(notice: &Notice, instance: &str) -> Event {
     let Notice { pod, container, .. } = notice;
-    let list = if notice.sidecar { "initContainers" } else { "containers" };
     let now = jiff::Timestamp::now();
     let mut message = notice.to_string();
     message.truncate(message.floor_char_boundary(LONGEST_MESSAGE));
@@ -99,7 +98,7 @@ fn event(notice: &Notice, instance: &str) -> Event {
             namespace: Some(pod.namespace.to_string()),
             name: Some(pod.name.to_string()),
             uid: Some(pod.uid.to_string()),
-            field_path: Some(format!("spec.{list}{{{container}}}")),
+            field_path: notice.role.list().map(|list| format!("spec.{list}{{{container}}}")),
             ..ObjectReference::default()
         },
         type_: Some(if notice.is_warning() { "Warning" } else { "Normal" }.into()),

@@ -155,20 +155,16 @@ async fn record_then_resize(
 
 fn resize_patch(version: Version, resizes: &[ContainerResize]) -> Value {
     let mut patch = json!({"metadata": {"resourceVersion": version.0.to_string()}});
-    for (list, sidecar) in [("containers", false), ("initContainers", true)] {
-        let listed = resizes.iter().filter(|resize| resize.sidecar == sidecar);
-        let entries: Vec<_> = listed.map(container_patch).collect();
-        if !entries.is_empty() {
-            patch["spec"][list] = entries.into();
+    for ContainerResize { name, role, from, to } in resizes {
+        let mut entry = json!({"name": name});
+        native::write_changes(&mut entry["resources"], from, to);
+        match role.list().map(|list| &mut patch["spec"][list]) {
+            Some(Value::Array(entries)) => entries.push(entry),
+            Some(unset) => *unset = json!([entry]),
+            None => patch["spec"]["resources"] = entry["resources"].take(),
         }
     }
     patch
-}
-
-fn container_patch(resize: &ContainerResize) -> Value {
-    let mut entry = json!({"name": resize.name});
-    native::write_changes(&mut entry["resources"], &resize.from, &resize.to);
-    entry
 }
 
 fn failure(error: &CallError) -> WriteOutcome {

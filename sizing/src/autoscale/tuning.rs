@@ -1,12 +1,12 @@
 //! Turns an HPA's utilisation targets into absolute ones, where it has opted in, and back again.
 
-use headroom_model::{Allotment, Amount, Resource, Timestamp};
+use headroom_model::{Amount, Bytes, Millicores, Resource, Timestamp};
 
 use crate::{
     facts::{HpaTarget, TunableHpa, WorkloadId},
     outcome::Edit,
     plan::Constraints,
-    state::{Cluster, Container, Pod, Workload},
+    state::{Cluster, Pod, Workload},
 };
 
 /// The edits that would give the workload's HPAs the targets that they should have.
@@ -37,22 +37,18 @@ pub(crate) fn edits(cluster: &Cluster, id: &WorkloadId, now: Timestamp) -> Vec<E
 /// Returns the usage at which the target is met under the original requests, or `None` if a request
 /// is missing, since utilisation then has no meaning.
 fn threshold(target: &HpaTarget, pod: &Pod, workload: &Workload) -> Option<u64> {
-    /// Prefers the template's request. One that it leaves out may have come from a LimitRange.
-    fn request<A: Amount>(running: Allotment<A>, written: Allotment<A>) -> Option<u64> {
-        running.merge(written, |_, written| written).request.map(A::get)
+    fn total<A: Amount>(target: &HpaTarget, pod: &Pod, workload: &Workload) -> Option<u64> {
+        pod.scaled_by::<A>(target.container.as_ref()).try_fold(0_u64, |sum, container| {
+            // A request that the template leaves out may have come from a LimitRange.
+            let written = workload.facts.template.get(&container.facts.name);
+            let written = written.and_then(|written| A::of(&written.size).request);
+            let running = A::of(&container.record.original).request?;
+            sum.checked_add(written.unwrap_or(running).get())
+        })
     }
-    let is_covered = |container: &&Container| {
-        target.container.as_ref().is_none_or(|name| *name == container.facts.name)
+    let total = match target.resource {
+        Resource::Cpu => total::<Millicores>(target, pod, workload)?,
+        Resource::Memory => total::<Bytes>(target, pod, workload)?,
     };
-    let mut requests = pod.containers.iter().filter(is_covered).map(|container| {
-        let running = container.record.original;
-        let written = workload.facts.template.get(&container.facts.name);
-        let written = written.map_or(running, |written| written.size);
-        match target.resource {
-            Resource::Cpu => request(running.cpu, written.cpu),
-            Resource::Memory => request(running.memory, written.memory),
-        }
-    });
-    let total = requests.try_fold(0_u64, |sum, request| sum.checked_add(request?))?;
     Some(total.checked_mul(target.percent.into())?.div_ceil(100)).filter(|&value| value > 0)
 }

@@ -9,7 +9,7 @@ use crate::{
     boost,
     facts::{PodFacts, StoredRecord, WorkloadId, WorkloadKind},
     outcome::ContainerResize,
-    plan::{Constraints, Planner},
+    plan::{Constraints, Planner, add_requests},
     record::PodRecord,
     state::{Cluster, Node, Pod, Sizable, Workload},
 };
@@ -26,6 +26,7 @@ pub struct Admission {
 
 /// Sizes a new pod. If another webhook changes it afterwards, it comes here again and starts over.
 pub(super) fn admit(cluster: &Cluster, draft: PodFacts, now: Timestamp) -> Option<Admission> {
+    let draft = PodFacts { version: <_>::default(), ..draft };
     let workload = cluster.workloads.get(draft.workload.as_ref()?).filter(|_| cluster.synced)?;
     let unplaced = Node::default();
     let node = cluster.nodes.get(&draft.node).unwrap_or(&unplaced);
@@ -39,6 +40,9 @@ pub(super) fn admit(cluster: &Cluster, draft: PodFacts, now: Timestamp) -> Optio
         return None;
     }
 
+    if let Some(accepted) = workload.accepted_for_all() {
+        (pod, _) = add_requests(cluster, workload, (pod, node), &accepted.sizes, now);
+    }
     workload.pass_on_raises(&mut pod, node, None, now);
     if let Some(accepted) = workload.accepted_for_all() {
         let wanted = workload.baselines_for(&pod, node, &accepted.sizes);
@@ -97,6 +101,7 @@ fn may_start_larger(workload: &Workload) -> bool {
     id.kind != WorkloadKind::DaemonSet
         && (id.kind.is_batch()
             || settings.recreate
+            || settings.add_missing_requests
             || !record.raises.is_empty()
             || enlarged.next().is_some()
             || facts.template.keys().any(|name| settings.container(name).boost.is_some()))

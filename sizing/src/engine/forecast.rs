@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use headroom_model::{Amount, Bytes, Millicores, Size, SmallMap, Timestamp};
 
+use super::workload::is_sized_between_runs;
 use crate::{
     facts::NodeFacts,
     outcome::{Advice, Grade, Hold, OutOfReach, Reach, Requests, worth},
-    plan::{Constraints, Horizon, Offer, Planner, objection_to_a_restart},
+    plan::{Constraints, Horizon, Offer, Plan, Planner, add_requests, objection_to_a_restart},
     record::Slot,
     settings::Allowance,
     state::{Cluster, Container, Node, Pod, QuotaRoom, Sizable, Workload},
@@ -20,6 +21,8 @@ struct Forecast<'a> {
     /// The sizes at which the recommender's steps end, and its targets before the policy's limits.
     settled: SmallMap<Slot, Size>,
     targets: SmallMap<Slot, Size>,
+    /// The targets that rest on enough usage.
+    known_targets: SmallMap<Slot, Size>,
     replicas: u32,
     now: Timestamp,
     slots: BTreeMap<Slot, Totals>,
@@ -50,14 +53,21 @@ pub(super) fn forecast(
         cluster,
         workload,
         settled: workload.sizes_after(advice, |advised| advised.settled),
+        known_targets: targets
+            .clone()
+            .filter(|(slot, _)| advice[slot].recommendation.collecting.is_none())
+            .collect(),
         targets: targets.collect(),
         replicas: advice.values().map(|advice| advice.replicas).max().unwrap_or(0),
         now,
         slots: BTreeMap::new(),
     };
     // Each step starts from the last accepted size, so they end at one that no pod can take.
-    let next = workload.sizes_after(advice, |advised| advised.next);
-    let is_stepwise = next != forecast.settled && !workload.id.kind.is_batch();
+    let mut next = workload.sizes_after(advice, |advised| advised.next);
+    for (slot, size) in next.iter_mut().filter(|(slot, _)| advice[*slot].role.is_init()) {
+        *size = forecast.settled[slot];
+    }
+    let is_stepwise = next != forecast.settled && !is_sized_between_runs(cluster, workload);
     let mut pods = cluster.live_pods(&workload.id).peekable();
     let takes_next = |(pod, node)| forecast.takes(pod, node, &next);
     if is_stepwise && pods.peek().is_some() && !pods.any(takes_next) {
@@ -110,12 +120,38 @@ impl Forecast<'_> {
         let whole = if is_first { offer(&self.targets) } else { Offer::Nothing };
         let is_looping = workload.has_crash_loop(pod, self.now);
         let stays = pod.off_limits(workload).or_else(|| pod.kubelet_hold()).is_some() || is_looping;
-        let (baselines, sizes) = match &settled {
+        let (mut baselines, mut sizes) = match &settled {
             Offer::Sizes { baselines, plan, .. } => (baselines.clone(), plan.sizes.clone()),
             _ if stays => (pod.baselines(), pod.specs()),
             _ => (pod.baselines(), planner.plan(&pod.baselines()).sizes),
         };
-        let (specs, templates) = (pod.specs(), template::sizes(workload, pod, &baselines));
+        let mut holds: Vec<Vec<_>> = (0..slots.len())
+            .map(|index| settled.holds(index).iter().chain(whole.holds(index)).cloned().collect())
+            .collect();
+        // What only a new pod can get is reached as pods are replaced.
+        let is_for_new_pods =
+            |it: &Container| it.has_finished() || planner.objection_to_any_resize(it).is_some();
+        if is_running && !stays && pod.containers.iter().any(is_for_new_pods) {
+            let next = self.successor(pod, node);
+            for index in (0..slots.len()).filter(|&at| is_for_new_pods(&pod.containers[at])) {
+                (baselines[index], sizes[index]) = (next.sizes[index], next.sizes[index]);
+                holds[index].clone_from(&next.holds[index]);
+            }
+        }
+        let (specs, mut templates) = (pod.specs(), template::sizes(workload, pod, &baselines));
+        if workload.settings.add_missing_requests
+            && pod.lasting().any(|it| lacks_a_request(it.record.original))
+        {
+            let new = (pod.successor(), node);
+            let (new, refusals) =
+                add_requests(self.cluster, workload, new, &self.known_targets, self.now);
+            for (index, added) in new.specs().into_iter().enumerate() {
+                for size in [&mut baselines[index], &mut templates[index]] {
+                    *size = added.at_most(*size).union(*size);
+                }
+                holds[index].extend(refusals.iter().cloned());
+            }
+        }
 
         for (index, slot) in slots.into_iter().enumerate() {
             let target = self.targets.get(&slot).copied().unwrap_or_default();
@@ -124,11 +160,26 @@ impl Forecast<'_> {
                 totals.size = totals.size.union(baselines[index]);
                 totals.template = totals.template.union(templates[index]);
             }
-            totals.holds.extend(settled.holds(index).iter().chain(whole.holds(index)).cloned());
+            totals.holds.extend(holds[index].drain(..));
             totals.keeps_exiting |= workload.keeps_exiting(container, self.now);
             totals.count::<Millicores>(pod, index, [&specs, &sizes], target);
             totals.count::<Bytes>(pod, index, [&specs, &sizes], target);
         }
+    }
+
+    /// Plans the pod that would replace this one.
+    fn successor(&self, pod: &Pod, node: &Node) -> Plan {
+        let (workload, new) = (self.workload, pod.successor());
+        let quota = Constraints::on_new_pod(self.cluster, &new, workload, self.now).quota;
+        let constraints = Constraints { quota, ..self.constraints(&new) };
+        if !workload.settings.initial_sizing {
+            return Plan {
+                sizes: pod.specs(),
+                holds: vec![vec![Hold::InitialSizingOff]; pod.containers.len()],
+            };
+        }
+        let wanted = workload.baselines_for(&new, node, &self.settled);
+        Planner::new(&new, None, workload, &constraints, self.now).plan(&wanted)
     }
 
     /// Returns the constraints without temporary obstacles. The replicas share the quotas equally.
@@ -163,8 +214,8 @@ impl Forecast<'_> {
         let totals = self.slots.remove(slot).unwrap_or_default();
         let (original, prices) = (advice.original, &self.workload.settings.prices);
         let is_known = advice.recommendation.collecting.is_none();
-        let lacks_a_request = original.cpu.request.is_none() || original.memory.request.is_none();
-        let grade = match (totals.keeps_exiting || lacks_a_request, is_known) {
+        let is_unreserved = self.needs_requests(advice) && lacks_a_request(advice.in_force);
+        let grade = match (totals.keeps_exiting || is_unreserved, is_known) {
             (true, _) => Some(Grade::F),
             (false, known) => known.then(|| Grade::of(totals.requests)),
         };
@@ -185,6 +236,11 @@ impl Forecast<'_> {
         }
     }
 
+    /// Whether nothing else reserves room for the container.
+    fn needs_requests(&self, advice: &Advice) -> bool {
+        advice.role.lasts() && !self.workload.facts.has_pod_level_resources()
+    }
+
     fn out_of_reach<A: Sizable>(
         &self,
         slot: &Slot,
@@ -196,8 +252,19 @@ impl Forecast<'_> {
         let request = |size: &Size| A::of(size).request;
         let target = request(&advice.recommendation.target)?;
         if request(&advice.original).is_none() {
-            let holds = vec![Hold::NoRequest(A::RESOURCE)];
-            return Some(OutOfReach { resource: A::RESOURCE, holds, monthly_savings: 0.0 });
+            let is_about_adding = |hold: &&Hold| {
+                settings.add_missing_requests
+                    && **hold != Hold::QosClass
+                    && hold.bears_on(A::RESOURCE)
+            };
+            let hold = totals.holds.iter().find(is_about_adding).cloned();
+            let holds = vec![hold.unwrap_or(Hold::NoRequest(A::RESOURCE))];
+            let is_missing = self.needs_requests(advice) && request(&totals.size).is_none();
+            return is_missing.then_some(OutOfReach {
+                resource: A::RESOURCE,
+                holds,
+                monthly_savings: 0.0,
+            });
         }
         let Requests { reachable, recommended, .. } = totals.requests;
         if A::capacity(reachable) == A::capacity(recommended) {
@@ -219,22 +286,33 @@ impl Forecast<'_> {
     }
 }
 
+fn lacks_a_request(size: Size) -> bool {
+    size.cpu.request.is_none() || size.memory.request.is_none()
+}
+
 impl Totals {
     /// Adds one pod's container, as it is now and as it would be.
     fn count<A: Sizable>(&mut self, pod: &Pod, index: usize, sizes: [&[Size]; 2], target: Size) {
         let [now, then] = sizes;
         let original = |index: usize| pod.containers[index].record.original;
-        let Some(given) = A::of(&original(index)).request else { return };
-        // Each container is credited with what its change adds to those before it.
+        let Some(written) = A::of(&pod.containers[index].record.written()).request else { return };
+        let total =
+            |size_of: &dyn Fn(usize) -> Size| pod.total::<A>(size_of).request.unwrap_or_default();
+        // An init container, or the pod as a whole, has only what it adds to the others' requests.
+        let [without, with] = [index, index + 1]
+            .map(|end| total(&|at| if at < end { original(at) } else { Size::default() }));
+        let given = with - without;
+        // Each container is credited with what its change adds to those of the ones after it.
         let counted = |size_of: &dyn Fn(usize) -> Size| {
-            let [before, after] = [index, index + 1].map(|changed| {
-                let size = |at| if at < changed { size_of(at) } else { original(at) };
-                pod.total::<A>(size).request.unwrap_or_default()
-            });
+            let [before, after] = [index + 1, index]
+                .map(|first| total(&|at| if at >= first { size_of(at) } else { original(at) }));
             given + after - before
         };
-        let advised = A::of(&target).request.unwrap_or(given);
-        if counted(&|at| if at == index { target } else { then[at] }) > advised {
+        let at_target = counted(&|at| if at == index { target } else { then[at] });
+        let counts_in_full = pod.containers[index].facts.role.lasts() && pod.pod_level().is_none();
+        let advised =
+            if counts_in_full { A::of(&target).request.unwrap_or(written) } else { at_target };
+        if at_target > advised {
             self.holds.insert(Hold::InitContainer(A::RESOURCE));
         }
         let Requests { original, current, reachable, recommended } = &mut self.requests;

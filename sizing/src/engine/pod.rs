@@ -93,6 +93,7 @@ impl Reconciler<'_> {
         event: &Received<Event>,
     ) -> Option<()> {
         let managed = self.cluster.synced.then(|| self.cluster.managed_pod(uid))??;
+        let index = managed.pod.short_of(index, event.report.evidence);
         if guard::observe_event(managed, index, event, self.now) {
             let (evidence, at) = (event.report.evidence, event.happened());
             if let Some(blame) = guard::blame_for_harm(&self.context(uid)?, index, evidence, at) {
@@ -168,8 +169,7 @@ impl Reconciler<'_> {
         let (kills, summaries) = (kernel.take_kills(pod), kernel.take_summaries(pod));
         // While the status names every container that runs, it will never name the others.
         let is_running = |id| kernel.limits(id).is_some();
-        let mut ids = pod.containers.iter().map(|container| container.facts.id.as_ref());
-        if ids.all(|id| id.is_some_and(is_running)) {
+        if pod.lasting().all(|container| container.facts.id.as_ref().is_some_and(is_running)) {
             kernel.drop_summaries();
         }
 
@@ -180,6 +180,9 @@ impl Reconciler<'_> {
         for (index, summary) in summaries {
             let spacing = self.context(uid)?.workload.settings.summary_interval();
             self.answer_summary(uid, index, &summary);
+            if let Some((shared, sum)) = self.cluster.pods.get_mut(uid)?.add_up(index, &summary) {
+                self.answer_summary(uid, shared, &sum);
+            }
             self.review_owner(uid, spacing);
         }
         Some(())
@@ -197,6 +200,7 @@ impl Reconciler<'_> {
 
     fn answer_kill(&mut self, uid: &PodUid, index: usize, kill: &Received<Event>) {
         if let Some(managed) = self.cluster.managed_pod(uid) {
+            let index = managed.pod.short_of(index, kill.report.evidence);
             guard::observe_kill(managed, index, kill, self.now);
             self.answer(uid, index, kill);
             self.review_owner(uid, DEBOUNCE);

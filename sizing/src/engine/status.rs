@@ -68,7 +68,7 @@ fn count_pods(cluster: &Cluster, workload: &Workload, now: Timestamp) -> PodCoun
     let mut counts = PodCounts::default();
     for (pod, node) in cluster.live_pods(&workload.id) {
         counts.running += 1;
-        counts.resized += u32::from(pod.specs() != pod.originals());
+        counts.resized += u32::from(pod.is_resized());
         counts.on_trial += u32::from(trial.is_some_and(|trial| pod.has_change(trial)));
         counts.unguarded += u32::from(!node.is_watched(now));
         counts.crash_looping += u32::from(workload.has_crash_loop(pod, now));

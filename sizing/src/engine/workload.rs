@@ -9,13 +9,13 @@ use super::{
 };
 use crate::{
     facts::{GuardrailResult, WorkloadId},
-    outcome::{Activity, Effect, Hold, WorkloadStatus},
-    plan::Constraints,
+    outcome::{Activity, Advice, Effect, Hold, WorkloadStatus},
+    plan::{Constraints, RESIZES_ALL_ROLES},
     profile::Profile,
     record::{ChangeId, Revert, Slot},
     rollout::{self, Progress, Rollout},
     settings::Mode,
-    state::{ManagedPod, PodSizes, Workload},
+    state::{Cluster, ManagedPod, PodSizes, Workload},
 };
 
 /// How often a waiting workload is reviewed even when no usage arrives.
@@ -38,11 +38,8 @@ impl Reconciler<'_> {
         if workload.plans_changes() {
             let next = workload.sizes_after(&advice, |recommendation| recommendation.next);
             progress = self.roll_out(id, &next);
-        } else if id.kind.is_batch()
-            && Constraints::on_workload(self.cluster, workload, now).reduction.is_none()
-        {
-            self.cluster.workloads.get_mut(id)?.step_between_runs(&advice, now);
         }
+        self.size_new_pods(id, &advice);
         // Pods that the rollout just moved have asked for this very review.
         self.workloads.remove(id);
         // New pods get a raise for as long as the running ones show that it is needed.
@@ -55,6 +52,20 @@ impl Reconciler<'_> {
         let workload = self.cluster.workloads.get(id)?;
         forecast(self.cluster, workload, &mut advice, now);
         self.publish(status(self.cluster, workload, (advice, collecting), progress, now));
+        Some(())
+    }
+
+    /// Accepts the sizes that no running pod can try.
+    fn size_new_pods(&mut self, id: &WorkloadId, advice: &SmallMap<Slot, Advice>) -> Option<()> {
+        let workload = self.cluster.workloads.get(id)?;
+        let may_reduce =
+            Constraints::on_workload(self.cluster, workload, self.now).reduction.is_none();
+        let has_no_trials = is_sized_between_runs(self.cluster, workload);
+        let workload = self.cluster.workloads.get_mut(id).filter(|_| may_reduce)?;
+        if has_no_trials {
+            workload.step_between_runs(advice, self.now);
+        }
+        workload.accept_for_new_pods(advice, self.now);
         Some(())
     }
 
@@ -159,6 +170,13 @@ impl Reconciler<'_> {
         }
         self.review_spaced(id.clone(), DEBOUNCE);
     }
+}
+
+/// Whether none of the workload's running pods can try a planned change.
+pub(super) fn is_sized_between_runs(cluster: &Cluster, workload: &Workload) -> bool {
+    workload.id.kind.is_batch()
+        || workload.facts.has_pod_level_resources()
+            && cluster.facts.minor_version < RESIZES_ALL_ROLES
 }
 
 fn with_checkpoints(

@@ -5,6 +5,7 @@
 
 mod autoscaler;
 mod namespace;
+mod role;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
@@ -19,6 +20,7 @@ pub use namespace::{
     DisruptionBudget, Labels, LimitRatio, NamespaceFacts, PodScopes, Quota, QuotaScope, Range,
     Ranges, Requirement,
 };
+pub use role::{POD_LEVEL, Role};
 
 use crate::{recommend::Claims, record::PodRecord, settings::Allowance};
 
@@ -61,9 +63,8 @@ impl WorkloadKind {
 #[derive(Clone, Debug, Default, PartialEq)]
 #[expect(clippy::struct_excessive_bools, reason = "any of them can hold at once")]
 pub struct WorkloadFacts {
-    /// The template's containers and native sidecars.
+    /// The template's containers of every role.
     pub template: SmallMap<ContainerName, TemplateContainer>,
-    pub init_containers: Vec<InitContainer>,
     /// What Headroom wrote into the template. `template` then has the annotated originals.
     pub persisted: Option<Persisted>,
     /// Whether the workload has the skip annotation.
@@ -92,7 +93,17 @@ impl WorkloadFacts {
 
     /// Whether an HPA scales on this container's request of the resource.
     pub(crate) fn is_scaled_on<A: Amount>(&self, container: &ContainerName) -> bool {
-        self.scaling.iter().any(|metric| metric.covers::<A>(container))
+        !self.role(container).is_init()
+            && self.scaling.iter().any(|metric| metric.covers::<A>(container))
+    }
+
+    /// The role of a container. One that is injected into pods is in no template.
+    pub(crate) fn role(&self, container: &ContainerName) -> Role {
+        self.template.get(container).map(|written| written.role).unwrap_or_default()
+    }
+
+    pub(crate) fn has_pod_level_resources(&self) -> bool {
+        self.template.get(POD_LEVEL).is_some()
     }
 }
 
@@ -107,6 +118,7 @@ pub struct Persisted {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct TemplateContainer {
+    pub role: Role,
     pub image: String,
     /// The size, with requests defaulted to limits as the API server does for pods.
     pub size: Size,
@@ -137,10 +149,9 @@ pub struct PodFacts {
     /// Why Headroom must leave the pod alone, if it must.
     pub exempt: Option<Exemption>,
     pub resize: Option<ResizeCondition>,
-    /// Containers and native sidecars.
+    /// In the order of their roles.
     pub containers: Vec<ContainerFacts>,
-    pub init_containers: Vec<InitContainer>,
-    /// Requests beyond the containers': runtime overhead, and any excess of pod-level requests.
+    /// What the container runtime requests for itself.
     pub overhead: Capacity,
     pub record: StoredRecord,
     pub scopes: PodScopes,
@@ -157,14 +168,6 @@ impl PodFacts {
     pub fn new(id: PodRef, node: NodeName) -> Self {
         Self { id, node, ..Self::default() }
     }
-}
-
-/// An init container other than a sidecar. The node reserves its requests for the pod's life.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct InitContainer {
-    pub size: Size,
-    /// How many native sidecars are listed before it, and so run beside it.
-    pub after_sidecars: usize,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -187,8 +190,6 @@ pub enum Exemption {
     StaticPod,
     #[display("Kubernetes cannot resize a Windows pod")]
     Windows,
-    #[display("it sets pod-level resources; set them on its containers instead")]
-    PodLevelResources,
 }
 
 /// The kubelet's condition for the resize in the spec. One about an older generation is left out.
@@ -222,8 +223,7 @@ impl StoredRecord {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ContainerFacts {
     pub name: ContainerName,
-    /// Whether it is a native sidecar, and so listed under `initContainers`.
-    pub sidecar: bool,
+    pub role: Role,
     pub spec: Size,
     /// The size in the pod's status. While the container is down, it only repeats the allocation.
     pub actual: Option<Size>,

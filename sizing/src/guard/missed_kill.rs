@@ -12,10 +12,9 @@ use crate::{
 /// Forgets the earlier kills of a pod that this leader takes over, if the policy lowers memory
 /// limits. Such a kill may have been under a lowered limit that has since been reverted.
 pub(crate) fn forget_earlier_kills(pod: &mut Pod, settings: &Settings) {
-    let guaranteed = pod.is_guaranteed();
     for container in &mut pod.containers {
         let memory = settings.container(&container.facts.name).tuning.memory;
-        let lowers = memory.allow_decrease && memory.controlled.moves_limits(guaranteed);
+        let lowers = memory.allow_decrease && memory.controlled.moves_limits(container.guaranteed);
         container.unmatched_kill.take_if(|_| lowers);
     }
 }

@@ -52,7 +52,9 @@ fn to_nudge<A: Sizable>(context: &PodContext<'_>, kernel: &KernelView) -> Option
     }
     context.pod.containers.iter().enumerate().find_map(|(index, Container { facts, .. })| {
         let limit = A::of(&facts.spec).limit?;
-        let may_resize = !A::restarts_on_resize(facts) && !context.settings(index).excluded;
+        let may_resize = facts.role.lasts()
+            && !A::restarts_on_resize(facts)
+            && !context.settings(index).excluded;
         (may_resize && kernel.has_container_limited_to(limit)).then_some((index, limit))
     })
 }

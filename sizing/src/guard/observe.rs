@@ -6,7 +6,7 @@ use super::cache;
 use crate::{
     plan::boost,
     profile::{Profile, UsagePhase},
-    state::{Container, HarmLevels, KernelView, LONGEST_STARTUP, ManagedPod, Received, Workload},
+    state::{Container, HarmLevels, LONGEST_STARTUP, ManagedPod, Received, Workload},
 };
 
 /// The harm that has gone on through a whole summary.
@@ -88,11 +88,9 @@ pub(crate) fn observe_usage(
     let (planned, thresholds) = (container.record.baseline, workload.settings.thresholds);
     container.calm.contention.observe(usage, phase, planned.cpu.request, thresholds.cpu_pressure);
     let mut ongoing = Vec::new();
-    for episode in node.kernel(uid).into_iter().flat_map(KernelView::episodes) {
+    for episode in node.kernel(uid).into_iter().flat_map(|view| view.episodes_of(Some(id))) {
         let evidence = episode.report.evidence;
-        if episode.report.container.as_ref().is_none_or(|subject| subject == id)
-            && !workload.is_futile(container, node, evidence, now)
-        {
+        if !workload.is_futile(container, node, evidence, now) {
             container.calm.disturb(evidence.harm().resource());
             ongoing.extend(HarmLevels::sustained(evidence, usage, thresholds));
         }
@@ -111,7 +109,7 @@ pub(crate) fn observe_usage(
 /// Returns the phase of the usage that `began` then. Startup lasts until one summary interval after
 /// the pod turned Ready.
 fn phase(container: &Container, workload: &Workload, began: Timestamp) -> UsagePhase {
-    if workload.id.kind.is_batch() {
+    if workload.runs_to_completion(container) {
         return UsagePhase::Run;
     }
     let ready = container.ready_since.map(|since| since + workload.settings.summary_interval());

@@ -19,6 +19,8 @@ pub(crate) fn raise(
     let evidence = event.report.evidence;
     let container = &context.pod.containers[index];
     let answered = match evidence.harm() {
+        // Whatever else it is short of, an init container finishes.
+        harm if container.facts.role.is_init() && harm != Harm::OomKill => true,
         Harm::Throttled | Harm::CpuPressure if container.boosted => true,
         Harm::CpuPressure => false,
         Harm::Throttled => is_answered::<Millicores>(container, event),
@@ -38,8 +40,10 @@ pub(crate) fn raise_again(
     since: Timestamp,
 ) -> Option<Wish> {
     let container = &context.pod.containers[index];
-    let is_settled =
-        context.pod.resize.is_idle() && since >= container.resized_at && !container.boosted;
+    let is_settled = !container.facts.role.is_init()
+        && context.pod.resize.is_idle()
+        && since >= container.resized_at
+        && !container.boosted;
     let request = container.facts.spec.cpu.request?;
     (is_settled && evidence.harm() == Harm::CpuPressure)
         .then(|| wish(context, index, evidence, request, context.now))?
@@ -93,7 +97,7 @@ pub(super) fn trim<A: Sizable>(
     let tuning = A::tuning(&context.settings(index).tuning);
     let trimmed = need.at_most(ceiling(A::of(&container.record.original), tuning));
     let need = if A::of(&container.facts.spec).is_below(trimmed) { trimmed } else { need };
-    if context.pod.is_guaranteed() { Allotment { request: need.limit, ..need } } else { need }
+    if container.guaranteed { Allotment { request: need.limit, ..need } } else { need }
 }
 
 /// Whether the limit that this harm ran into has been replaced since, or a revert will replace it.

@@ -8,7 +8,7 @@ use std::time::Duration;
 use headroom_model::Timestamp;
 
 use crate::{
-    facts::PodPhase,
+    facts::{PodPhase, Role},
     plan::PodContext,
     record::Symptom,
     state::{Container, LONGEST_STARTUP},
@@ -28,16 +28,20 @@ pub(crate) fn failed_start(context: &PodContext<'_>) -> Option<(usize, Symptom)>
         let is_cut = |container: &Container| container.has_cut_limit() && !container.record.pinned;
         return pod.containers.iter().position(is_cut).map(|index| (index, Symptom::NotReady));
     }
-    let is_batch = workload.id.kind.is_batch();
+    let shared = pod.pod_level().map(|index| &pod.containers[index]);
     pod.containers.iter().enumerate().find_map(|(index, container)| {
-        let record = &container.record;
+        let (record, is_batch) = (&container.record, workload.runs_to_completion(container));
+        // Init containers often fail while they wait for something else, and no request causes that.
+        let is_cut =
+            |Container { record, .. }: &Container| record.baseline.is_below(record.original);
+        let blames = if container.facts.role.is_init() { Container::has_cut_limit } else { is_cut };
         // A Job's pod ends with its container. Any other pod that has ended was stopped.
         let has_ended_by_itself = is_batch
             && pod.facts.phase == PodPhase::Finished
             && container.has_cut_limit()
-            && !container.facts.sidecar;
+            && container.facts.role != Role::Sidecar;
         if record.pinned
-            || !record.baseline.is_below(record.original)
+            || !(blames(container) || shared.is_some_and(blames))
             || !(pod.is_live() || has_ended_by_itself)
         {
             return None;

@@ -6,7 +6,7 @@ use headroom_model::{ContainerName, Directive, NodeName, PodUid, Size, SmallMap}
 
 use super::Rejection;
 use crate::{
-    facts::{PodFacts, PodRef, Version, WorkloadId},
+    facts::{PodFacts, PodRef, Role, Version, WorkloadId},
     outcome::{Notice, WorkloadStatus},
     record::{ChangeId, PodRecord},
 };
@@ -55,7 +55,7 @@ pub struct PodWrite {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ContainerResize {
     pub name: ContainerName,
-    pub sidecar: bool,
+    pub role: Role,
     pub from: Size,
     /// The new size. It sets the same values as `from`: none is added or removed.
     pub to: Size,

@@ -103,10 +103,30 @@ pub enum Hold {
          lower that request"
     )]
     InitContainer(Resource),
+    #[display(
+        "before Kubernetes 1.36, an init container cannot be resized; \
+         delete the pod, and its successor gets the size"
+    )]
+    #[strum(serialize = "InitContainer")]
+    InitContainerFixed,
+    #[display(
+        "before Kubernetes 1.36, a pod with pod-level resources cannot be resized; \
+         only a new pod gets another size"
+    )]
+    PodLevelResources,
+    #[display("the pod-level {_0} has to cover what its containers are given")]
+    #[strum(serialize = "PodLevelResources")]
+    WithinPod(Resource),
+    #[display(
+        "before Kubernetes 1.36, this cut could not be taken back in place; \
+         set updateStrategy.allowIrreversibleDecrease to allow it"
+    )]
+    Irreversible,
     #[display("a Job's pods are sized only as they are created; set updateStrategy.initialSizing")]
     InitialSizingOff,
     #[display(
-        "it has no {_0} request, and adding one could not be undone; set one in the template"
+        "it has no {_0} request, and a running pod cannot be given one; \
+         set one in the template, or set addMissingRequests"
     )]
     NoRequest(Resource),
     #[display("it has no {_0} limit of its own to raise")]
@@ -145,6 +165,9 @@ pub enum Hold {
     #[display("a ResourceQuota has no {_0} to spare, beside room for one more pod")]
     #[strum(serialize = "ResourceQuota")]
     Quota(Resource),
+    #[display("a ResourceQuota might refuse the pod once it has a {_0} request")]
+    #[strum(serialize = "ResourceQuota")]
+    QuotaScope(Resource),
     #[display("this minute's budget for {_0} growth is spent")]
     Budget(Resource),
     #[display("{_0} is at the ceiling in ClusterSizingDefaults")]
@@ -213,7 +236,6 @@ impl Hold {
     pub fn reason(&self) -> &'static str {
         match self {
             Self::Exempt(Exemption::SkipAnnotation) => "Skipped",
-            Self::Exempt(Exemption::PodLevelResources) => "PodLevelResources",
             _ => self.into(),
         }
     }
@@ -225,6 +247,8 @@ impl Hold {
             Self::Guaranteed(_) | Self::RequestAtLimit(_) => format!("{resource}.controlledValues"),
             Self::CpuCeiling(_) | Self::MemoryCeiling(_) => format!("{resource}.maxAllowed"),
             Self::WouldRestart(_) => "updateStrategy.allowContainerRestart".into(),
+            Self::Irreversible => "updateStrategy.allowIrreversibleDecrease".into(),
+            Self::NoRequest(_) => "addMissingRequests".into(),
             Self::InitialSizingOff => "updateStrategy.initialSizing".into(),
             Self::Autoscaler(_) => "headroom.dev/auto-tune".into(),
             Self::Exempt(Exemption::SkipAnnotation) => "headroom.dev/skip".into(),
@@ -244,6 +268,8 @@ impl Hold {
             | Self::Autoscaler(held)
             | Self::LimitRange(held)
             | Self::Quota(held)
+            | Self::QuotaScope(held)
+            | Self::WithinPod(held)
             | Self::ClusterCeiling(held)
             | Self::NodeFull(held) => *held == resource,
             Self::NoPsi | Self::CpuCeiling(_) => resource == Resource::Cpu,

@@ -5,7 +5,7 @@ use std::{fmt, time::Duration};
 use headroom_model::{ContainerName, Evidence, Resource, Size};
 
 use crate::{
-    facts::{PodRef, WorkloadId},
+    facts::{PodRef, Role, WorkloadId},
     outcome::Hold,
     record::{Action, Symptom},
 };
@@ -16,7 +16,7 @@ pub struct Notice {
     pub workload: WorkloadId,
     pub container: ContainerName,
     /// Whether the container is listed under `initContainers`.
-    pub sidecar: bool,
+    pub role: Role,
     pub from: Size,
     /// The new size, or the one that was wanted.
     pub to: Size,

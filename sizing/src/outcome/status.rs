@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use headroom_model::{Size, SmallMap};
 
 use crate::{
-    facts::WorkloadId,
+    facts::{Role, WorkloadId},
     outcome::{Hold, Reach},
     profile::CheckpointError,
     recommend::{Collecting, Recommendation},
@@ -108,6 +108,7 @@ pub struct HeldPods {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Advice {
+    pub role: Role,
     pub original: Size,
     /// The planned size that the pods have now, or the largest if they differ.
     pub current: Size,

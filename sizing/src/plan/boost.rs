@@ -11,7 +11,10 @@ use crate::{
 pub(crate) fn setting(workload: &Workload, container: &Container) -> Option<Boost> {
     // Ending a boost would shrink a Job while it runs, or restart a container into another boost.
     let can_end = workload.plans_changes() && !container.facts.restart_on_cpu_resize;
-    let applies = can_end && workload.settings.mode.sizes_pods() && !container.record.pinned;
+    let applies = can_end
+        && !container.facts.role.is_init()
+        && workload.settings.mode.sizes_pods()
+        && !container.record.pinned;
     workload.settings.container(&container.facts.name).boost.filter(|_| applies)
 }
 

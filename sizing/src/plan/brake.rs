@@ -30,7 +30,7 @@ pub(crate) fn grants(context: &PodContext<'_>) -> Vec<Grant> {
     if !possible || context.pod.off_limits(context.workload).is_some() {
         return Vec::new();
     }
-    let all = 0..context.pod.containers.len();
+    let all = 0..context.pod.lasting().count();
     let by_limit: Vec<_> = all.filter_map(|index| Some((index, grant(context, index)?))).collect();
     let named = by_limit.iter().filter_map(|(index, grant)| {
         let id = context.pod.containers[*index].facts.id.clone()?;
@@ -60,12 +60,11 @@ fn narrow(
     let pod = context.pod;
     let limit = pod.containers[index].facts.spec.memory.limit?;
     let is_alike = |size: &Size| size.memory.limit.is_some_and(|other| other.is_about(limit));
-    if pod.facts.phase == PodPhase::Pending
-        && pod.facts.init_containers.iter().any(|init| is_alike(&init.size))
-    {
-        return None;
-    }
-    let mut alike = (0..pod.containers.len()).filter(|&other| {
+    let may_run = |&other: &usize| {
+        let role = pod.containers[other].facts.role;
+        role.lasts() || (role.is_init() && pod.facts.phase == PodPhase::Pending)
+    };
+    let mut alike = (0..pod.containers.len()).filter(may_run).filter(|&other| {
         [pod.containers[other].facts.spec, pod.footprint(other)].iter().any(is_alike)
     });
     alike.try_fold(grant.clone(), |narrowest, other| {

@@ -36,14 +36,16 @@ pub(crate) fn hpa_bounds<A: Amount>(
     // An HPA that has only just reached a bound does not count as being at it.
     let is_lagging = workload.facts.metrics_lag_until(now).is_some();
     let name = &container.facts.name;
-    let metrics = workload.facts.scaling.iter().filter(|metric| metric.covers::<A>(name));
+    let metrics = workload.facts.scaling.iter().filter(|metric| {
+        let mut scaled = pod.scaled_by::<A>(metric.container.as_ref());
+        metric.resource == A::RESOURCE && scaled.any(|other| other.facts.name == *name)
+    });
     let range = |margin, without_usage| {
         let factors = metrics.clone().map(|metric| {
             if is_lagging {
                 return (1.0, 1.0);
             }
-            let covered =
-                pod.containers.iter().filter(|other| metric.covers::<A>(&other.facts.name));
+            let covered = pod.scaled_by::<A>(metric.container.as_ref());
             let peak: A = covered.clone().filter_map(|other| peak::<A>(workload, other, now)).sum();
             factors(metric, covered.filter_map(request).sum(), peak, margin)
                 .unwrap_or(without_usage)

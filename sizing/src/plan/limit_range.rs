@@ -51,9 +51,8 @@ impl Planner<'_> {
     fn objection<A: Sizable>(&self, sizes: &[Size]) -> Option<Hold> {
         let (pod, namespace) = (self.pod, &self.constraints.namespace);
         let spec = |index: usize| pod.containers[index].facts.spec;
-        let lasting = sizes.iter().enumerate().map(|(index, &size)| (size, spec(index)));
-        let inits = pod.facts.init_containers.iter().map(|init| (init.size, init.size));
-        let mut all = lasting.chain(inits).map(|(size, was)| (A::of(&size), A::of(&was)));
+        let containers = 0..pod.pod_level().unwrap_or(sizes.len());
+        let mut all = containers.map(|index| (A::of(&sizes[index]), A::of(&spec(index))));
 
         let defaults = A::of(&namespace.container_defaults);
         let gains_a_value = |(size, _): (Allotment<A>, _)| {

@@ -10,6 +10,7 @@ mod constraints;
 mod context;
 mod hpa_bounds;
 mod limit_range;
+mod missing;
 mod offer;
 mod resource;
 mod room;
@@ -19,11 +20,13 @@ use headroom_model::{Allotment, Amount, Size, Timestamp};
 pub(crate) use constraints::{Constraints, Horizon, objection_to_a_restart};
 pub(crate) use context::PodContext;
 pub(crate) use hpa_bounds::hpa_bounds;
+pub(crate) use missing::add_requests;
 pub(crate) use offer::Offer;
 use resource::ResourcePlanner;
 use room::Room;
 
 use crate::{
+    facts::Role,
     outcome::Hold,
     settings::{Mode, Settings},
     state::{
@@ -38,6 +41,8 @@ const WORTHWHILE: f64 = 1.1;
 const ANY_PART: f64 = 1.0;
 /// The first Kubernetes minor version that can lower a memory limit without a restart.
 const LOWERS_MEMORY_LIMITS: u32 = 34;
+/// The first that can resize an init container, and a pod with pod-level resources.
+pub(crate) const RESIZES_ALL_ROLES: u32 = 36;
 
 pub(crate) struct Planner<'a> {
     pod: &'a Pod,
@@ -46,7 +51,6 @@ pub(crate) struct Planner<'a> {
     workload: &'a Workload,
     settings: &'a Settings,
     constraints: &'a Constraints,
-    guaranteed: bool,
     now: Timestamp,
 }
 
@@ -65,14 +69,14 @@ impl<'a> Planner<'a> {
         constraints: &'a Constraints,
         now: Timestamp,
     ) -> Self {
-        let (settings, guaranteed) = (&*workload.settings, pod.is_guaranteed());
-        Self { pod, node, workload, settings, constraints, guaranteed, now }
+        Self { pod, node, workload, settings: &workload.settings, constraints, now }
     }
 
     /// Returns the nearest that the pod may now come to these baselines and its own raises.
     pub(crate) fn plan(&self, baselines: &[Size]) -> Plan {
         let mut budget = self.constraints.budget;
         let mut plan = Plan { sizes: self.pod.specs(), holds: vec![Vec::new(); baselines.len()] };
+        let wishes = |at: usize| baselines[at].at_least(self.pod.containers[at].record.raise);
         for (index, (container, wanted)) in self.pod.containers.iter().zip(baselines).enumerate() {
             // A container that was resized before it was excluded must still be restored.
             let is_restored = self.settings.mode == Mode::Restore
@@ -80,6 +84,11 @@ impl<'a> Planner<'a> {
             if self.settings.container(&container.facts.name).excluded && !is_restored {
                 continue;
             }
+            let wanted = if container.facts.role == Role::Pod {
+                wanted.at_least(self.within(wishes))
+            } else {
+                *wanted
+            };
             let (room, holds) =
                 (Room { planner: self, sizes: &plan.sizes, index }, &mut plan.holds[index]);
             plan.sizes[index] = Size {
@@ -97,6 +106,17 @@ impl<'a> Planner<'a> {
         plan
     }
 
+    /// Returns the least pod-level size that the API server takes beside containers of these sizes.
+    fn within(&self, size_of: impl Fn(usize) -> Size) -> Size {
+        fn least<A: Amount>(pod: &Pod, size_of: impl Fn(usize) -> Size) -> Allotment<A> {
+            let containers = 0..pod.pod_level().unwrap_or(0);
+            let request = pod.containers_total::<A>(&size_of).request;
+            let limit = containers.filter_map(|index| A::of(&size_of(index)).limit).max();
+            Allotment { request, limit: limit.max(request) }
+        }
+        Size { cpu: least(self.pod, &size_of), memory: least(self.pod, &size_of) }
+    }
+
     fn hold_all(&self, plan: &mut Plan, hold: &Hold) {
         let each = self.pod.containers.iter().zip(&mut plan.sizes).zip(&mut plan.holds);
         for ((container, size), holds) in each {
@@ -110,7 +130,9 @@ impl<'a> Planner<'a> {
         let specs = self.pod.specs();
         let class = self.pod.qos_class(&specs);
         if (class, self.pod.qos_class(&plan.sizes)) == (QosClass::Burstable, QosClass::Guaranteed) {
-            for (spec, size) in specs.iter().zip(&mut plan.sizes) {
+            let each = self.pod.containers.iter().zip(&specs).zip(&mut plan.sizes);
+            let each = each.skip(self.pod.pod_level().unwrap_or(0));
+            for ((_, spec), size) in each.filter(|((it, _), _)| !it.has_finished()) {
                 if qos::keep_gap(spec.cpu, &mut size.cpu)
                     || qos::keep_gap(spec.memory, &mut size.memory)
                 {
@@ -145,7 +167,7 @@ impl<'a> Planner<'a> {
         let restarts = each.any(|(container, &size)| container.is_restarted_by(size));
         let memory = pairs().map(|(&spec, goal)| Size { memory: goal.memory, ..spec }).collect();
         let parts = [
-            (requests_rise && !self.guaranteed && !restarts).then_some(limits),
+            (requests_rise && !self.pod.is_guaranteed() && !restarts).then_some(limits),
             self.pod.resize.one_resource_at_a_time.then_some(memory),
         ];
         let is_a_step = |part: &Vec<Size>| *part != specs && self.is_legal(part);
@@ -164,7 +186,7 @@ impl<'a> Planner<'a> {
             if !self.can_lower_memory_limit(container) {
                 size.memory.limit = size.memory.limit.max(spec.memory.limit);
             }
-            if self.guaranteed {
+            if container.guaranteed {
                 size.cpu = qos::rejoin(spec.cpu, size.cpu);
                 size.memory = qos::rejoin(spec.memory, size.memory);
             }
@@ -186,10 +208,20 @@ impl<'a> Planner<'a> {
         container.was_killed_within(self.settings.observation, self.now)
     }
 
+    /// The older of the API server's minor version and, if the pod has a node, the kubelet's.
+    fn minor_version(&self) -> u32 {
+        let kubelet = self.node.map(|node| node.facts.as_ref().map_or(0, |it| it.minor_version));
+        kubelet.into_iter().fold(self.constraints.api_minor_version, u32::min)
+    }
+
     fn can_lower_memory_limit(&self, container: &Container) -> bool {
-        let kubelet =
-            self.node.and_then(|node| node.facts.as_ref()).map_or(0, |node| node.minor_version);
-        container.facts.restart_on_memory_resize
-            || self.constraints.api_minor_version.min(kubelet) >= LOWERS_MEMORY_LIMITS
+        container.facts.restart_on_memory_resize || self.minor_version() >= LOWERS_MEMORY_LIMITS
+    }
+
+    /// Returns why the container keeps the size that its pod is created with, if it does.
+    pub(crate) fn objection_to_any_resize(&self, container: &Container) -> Option<Hold> {
+        let of_pod = self.pod.pod_level().map(|_| Hold::PodLevelResources);
+        let hold = of_pod.or(container.facts.role.is_init().then_some(Hold::InitContainerFixed));
+        hold.filter(|_| self.minor_version() < RESIZES_ALL_ROLES)
     }
 }

@@ -116,7 +116,7 @@ impl Planner<'_> {
             }
             // A Guaranteed pod gets the larger of a request and its limit as both.
             let joined = Size { cpu: qos::join(wanted.cpu), memory: qos::join(wanted.memory) };
-            container.baseline_for(if self.guaranteed { joined } else { wanted }, granted)
+            container.baseline_for(if container.guaranteed { joined } else { wanted }, granted)
         })
         .collect()
     }

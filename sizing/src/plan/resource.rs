@@ -7,6 +7,7 @@ use super::{
     room::{Room, bisect, most},
 };
 use crate::{
+    facts::Role,
     outcome::{Hold, RejectionKind},
     recommend::{Controlled, Tuning, least_limit_to_start, whole_core},
     state::{Container, KernelView, Node, Sizable, ceiling, qos},
@@ -46,9 +47,12 @@ impl<'a, A: Sizable> ResourcePlanner<'a, A> {
 
     /// Applies every rule in order, and subtracts the request's growth from `budget`.
     pub(super) fn decide(mut self, budget: &mut Option<A>) -> Allotment<A> {
+        if self.container.has_finished() {
+            return self.current;
+        }
         let baseline = self.next;
         self.add_boost_and_raise_within_bounds();
-        if self.planner.guaranteed {
+        if self.container.guaranteed {
             let joined = qos::join(self.next);
             let held_by_its_limit = A::tuning(self.tuning).controlled == Controlled::RequestsOnly;
             if joined == self.current && held_by_its_limit {
@@ -68,17 +72,23 @@ impl<'a, A: Sizable> ResourcePlanner<'a, A> {
         self.shrink_only_when_permitted();
         match self.planner.node {
             Some(node) => self.suit_the_running_container(node),
-            None => self.keep_exclusive_cores(),
+            None => self.cut_only_what_can_be_taken_back(),
         }
         self.leave_autoscalers_alone();
-        let range = A::range(&self.planner.constraints.namespace.container_range);
-        let in_range = limit_range::clamp(range, self.current, self.next);
+        let in_range = limit_range::clamp(self.room.range(), self.current, self.next);
         self.restrain(in_range, || Hold::LimitRange(A::RESOURCE));
+        if self.container.facts.role == Role::Pod {
+            let least = A::of(&self.planner.within(|index| self.room.sizes[index]));
+            self.restrain(self.next.at_least(least.at_most(self.current)), || {
+                Hold::WithinPod(A::RESOURCE)
+            });
+        }
         self.keep_guaranteed();
         self.fit_request_under_limit();
 
         let (room, free) = (self.room, self.restored.request.unwrap_or_default());
         let growth = |size: Allotment<A>| size.request.unwrap_or_default() - free;
+        self.take_what_fits(WORTHWHILE, Hold::WithinPod, |size| room.fits_pod_level(size));
         self.take_what_fits(WORTHWHILE, Hold::LimitRange, |size| room.fits_pod_range(size));
         self.take_what_fits(WORTHWHILE, Hold::Quota, |size| room.fits_quotas(size));
         self.take_what_fits(ANY_PART, Hold::Budget, |size| {
@@ -97,7 +107,7 @@ impl<'a, A: Sizable> ResourcePlanner<'a, A> {
     }
 
     fn keep_guaranteed(&mut self) {
-        if self.planner.guaranteed {
+        if self.container.guaranteed {
             self.next = qos::rejoin(self.current, self.next);
         }
     }
@@ -105,7 +115,7 @@ impl<'a, A: Sizable> ResourcePlanner<'a, A> {
     /// Rounds a planned size that was granted in part back to whole cores. A raise or a boost may
     /// be a fraction, since the kubelet refuses to resize cores that it has pinned.
     fn keep_whole_cores(&mut self) {
-        let (record, guaranteed) = (&self.container.record, self.planner.guaranteed);
+        let (record, guaranteed) = (&self.container.record, self.container.guaranteed);
         let is_planned = A::of(&record.raise) == Allotment::default() && !self.container.boosted;
         if let Some(core) = whole_core(A::of(&record.original), guaranteed).filter(|_| is_planned) {
             self.next = self.next.merge(self.current, |next, current| {
@@ -139,6 +149,9 @@ impl<'a, A: Sizable> ResourcePlanner<'a, A> {
     }
 
     fn suit_the_running_container(&mut self, node: &Node) {
+        if let Some(hold) = self.planner.objection_to_any_resize(self.container) {
+            return self.restrain(self.current, || hold);
+        }
         if A::restarts_on_resize(&self.container.facts) {
             let forbidden =
                 (!self.planner.settings.allow_restart).then_some(Hold::WouldRestart(A::RESOURCE));
@@ -156,12 +169,22 @@ impl<'a, A: Sizable> ResourcePlanner<'a, A> {
         self.skip_what_was_refused();
     }
 
-    /// Leaves a new pod's whole cores alone. If the kubelet pins them, no cut could be taken back.
-    /// So the change waits for a resize, which the kubelet can refuse.
-    fn keep_exclusive_cores(&mut self) {
-        if whole_core(self.current, self.planner.guaranteed).is_some() {
+    /// Spares a new pod the changes that no resize could undo.
+    fn cut_only_what_can_be_taken_back(&mut self) {
+        // The kubelet refuses to resize cores that it has pinned, so these wait for a resize.
+        if whole_core(self.current, self.container.guaranteed).is_some() {
             self.next = self.current;
         }
+        let least = match self.planner.objection_to_any_resize(self.container) {
+            _ if self.planner.settings.allow_irreversible => return,
+            Some(Hold::PodLevelResources) => self.current,
+            // Nothing else can keep an init container from finishing.
+            Some(_) if A::RESOURCE == Resource::Memory => {
+                Allotment { request: None, ..self.current }
+            }
+            _ => return,
+        };
+        self.restrain(self.next.at_least(least), || Hold::Irreversible);
     }
 
     /// Returns the wanted size without any boost. Going back down to it is not a new reduction.
@@ -223,8 +246,11 @@ impl<'a, A: Sizable> ResourcePlanner<'a, A> {
 
         let baseline = self.next;
         let Planner { workload, constraints, .. } = *self.planner;
-        let is_boosted =
-            self.container.boosted && A::RESOURCE == Resource::Cpu && !constraints.looks_ahead();
+        let can_end = self.planner.objection_to_any_resize(self.container).is_none();
+        let is_boosted = self.container.boosted
+            && A::RESOURCE == Resource::Cpu
+            && can_end
+            && !constraints.looks_ahead();
         let boost = boost::setting(workload, self.container).filter(|_| is_boosted);
         let mut boosted =
             boost.map_or(baseline, |boost| boost::boosted(boost, baseline).at_most(ceiling));
@@ -368,7 +394,7 @@ impl<'a, A: Sizable> ResourcePlanner<'a, A> {
             return;
         }
         let Allotment { request, limit } = self.next.at_most(self.current);
-        let granted = if self.planner.guaranteed {
+        let granted = if self.container.guaranteed {
             let both = most(limit, self.next.limit, least, |both| fits(Allotment::new(both, both)));
             Allotment { request: both, limit: both }
         } else {

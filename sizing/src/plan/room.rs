@@ -5,7 +5,10 @@
 use headroom_model::{Allotment, Amount, Size};
 
 use super::{Planner, limit_range::suits_request};
-use crate::state::{QuotaRoom, Sizable};
+use crate::{
+    facts::Range,
+    state::{QuotaRoom, Sizable},
+};
 
 /// Tests whether the pod still fits if the container at `index` gets some amount of one resource.
 pub(super) struct Room<'a> {
@@ -16,6 +19,21 @@ pub(super) struct Room<'a> {
 }
 
 impl Room<'_> {
+    /// The bounds that LimitRanges put on this one size.
+    pub(super) fn range<A: Sizable>(&self) -> &Range<A> {
+        let namespace = &self.planner.constraints.namespace;
+        let is_shared = self.planner.pod.pod_level() == Some(self.index);
+        A::range(if is_shared { &namespace.pod_range } else { &namespace.container_range })
+    }
+
+    /// Whether the pod-level resources that the pod has now would cover the container.
+    pub(super) fn fits_pod_level<A: Sizable>(&self, size: Allotment<A>) -> bool {
+        let shared = self.planner.pod.pod_level().filter(|&shared| shared != self.index);
+        shared.is_none_or(|shared| {
+            !A::of(&self.spec(shared)).is_below(A::of(&self.planner.within(self.with(size))))
+        })
+    }
+
     pub(super) fn fits_pod_range<A: Sizable>(&self, size: Allotment<A>) -> bool {
         let Some(max) = A::range(&self.planner.constraints.namespace.pod_range).max else {
             return true;
@@ -28,7 +46,7 @@ impl Room<'_> {
     pub(super) fn suits_request<A: Sizable>(&self, size: Allotment<A>) -> bool {
         let namespace = &self.planner.constraints.namespace;
         let of_pod = A::range(&namespace.pod_range);
-        suits_request(A::range(&namespace.container_range), size)
+        suits_request(self.range(), size)
             && (*of_pod == <_>::default() || suits_request(of_pod, self.total(self.with(size))))
     }
 

@@ -38,6 +38,7 @@ pub struct Subject {
     /// The size that the user gave the container. Headroom's own changes never move it.
     pub original: Size,
     pub guaranteed: bool,
+    pub is_init: bool,
     /// The floor that a revert has set. A reduction that it blocks does not trigger a resize.
     pub floor: Size,
     /// The memory limit that another replica needs, whose role this one may take.

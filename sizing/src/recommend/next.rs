@@ -109,9 +109,12 @@ impl<'a, A: Amount> Stepper<'a, A> {
         // What Headroom has added is given back, however little it is.
         let (target, original) = (part.of(self.target)?, part.of(self.inputs.original));
         let gives_back = original.is_some_and(|original| target <= original && original < current);
-        // A multiple of the request drifts as the request does.
-        let like = if self.inputs.multiplier().is_some() { Part::Request } else { part };
-        if !resizing && !gives_back && is_small(like, current, target) {
+        let is_small = match (part, self.inputs.multiplier()) {
+            // A multiple of the request drifts as the request does, so a rise can be small too.
+            (Part::Limit, Some(_)) => is_small(part, current.max(target), current.min(target)),
+            _ => is_small(part, current, target),
+        };
+        if !resizing && !gives_back && is_small {
             next.set(Rule::SmallChange, current);
         }
         self.bound(&mut next);
@@ -149,8 +152,8 @@ impl<'a, A: Amount> Stepper<'a, A> {
 
     fn cap_fall(&self, next: &mut Derivation<'_, A>, current: A) {
         if !self.inputs.tuning.allow_decrease {
-            let original = next.part().of(self.inputs.original).unwrap_or(current);
-            next.at_least(Rule::DecreaseNotAllowed, original.min(current));
+            let original = next.part().of(self.inputs.original);
+            next.at_least(Rule::DecreaseNotAllowed, original.min(Some(current)));
         }
         let step = self.inputs.step(next.part());
         let smallest_fall = current.round_up_to(step) - step;

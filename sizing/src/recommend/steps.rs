@@ -109,6 +109,8 @@ pub enum Rule {
     GrowthCeiling,
     #[display("capped by the limit")]
     RequestWithinLimit,
+    #[display("not raised for an init container, since the pod would keep it for life")]
+    InitContainer,
     #[display("equal to the limit, since the pod is Guaranteed")]
     Guaranteed,
     #[display("rounded up to whole cores, which the kubelet may have pinned")]

@@ -40,6 +40,7 @@ pub(super) struct Inputs<'a, A> {
     pub(super) current: Allotment<A>,
     pub(super) original: Allotment<A>,
     pub(super) guaranteed: bool,
+    pub(super) is_init: bool,
     pub(super) external: Option<A>,
     /// Whether the current image has failed to start under a lowered limit.
     pub(super) failed_start: bool,
@@ -91,6 +92,7 @@ impl<'a, A: Amount> Inputs<'a, A> {
             current: A::of(&subject.current),
             original: A::of(&subject.original),
             guaranteed: subject.guaranteed,
+            is_init: subject.is_init,
             external,
             failed_start: profile.failed_start.is_some(),
         }
@@ -228,6 +230,10 @@ impl<'a, A: Amount> Inputs<'a, A> {
     }
 
     fn hold_and_bound(&self, mut derived: Derivation<'_, A>) -> A {
+        // Only too little memory under its limit keeps an init container from finishing.
+        if self.is_init && (A::RESOURCE, derived.part()) != (Resource::Memory, Part::Limit) {
+            derived.at_most(Rule::InitContainer, derived.part().of(self.original));
+        }
         // While collecting, the target is an early guess that nothing acts on.
         if !self.known.may_lower && self.known.collecting().is_none() {
             derived.at_least(Rule::Stale, derived.part().of(self.current));

@@ -45,9 +45,25 @@ pub struct ContainerRecord {
     pub after: Size,
     /// Whether the user resized the container in place, so that planned changes leave it alone.
     pub pinned: bool,
+    pub added: AddedRequests,
+}
+
+/// The requests in `original` that the pod lacked, and was given as it was created.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct AddedRequests {
+    pub cpu: bool,
+    pub memory: bool,
 }
 
 impl ContainerRecord {
+    /// Returns the original without the requests that Headroom added.
+    pub(crate) fn written(&self) -> Size {
+        let mut size = self.original;
+        size.cpu.request.take_if(|_| self.added.cpu);
+        size.memory.request.take_if(|_| self.added.memory);
+        size
+    }
+
     /// Returns, for each resource, `before` if `spec` still has that, or else `after`.
     pub(crate) fn nearest_to(&self, spec: Size) -> Size {
         let Self { before, after, .. } = *self;
@@ -66,6 +82,7 @@ impl ContainerRecord {
             before: size,
             after: size,
             pinned: false,
+            added: AddedRequests::default(),
         }
     }
 }

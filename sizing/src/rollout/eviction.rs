@@ -7,7 +7,7 @@ use std::time::Duration;
 use headroom_model::{Allotment, Amount, PodUid, Size, SmallMap, Timestamp};
 
 use crate::{
-    facts::{PodRef, WorkloadId, WorkloadKind},
+    facts::{PodPhase, PodRef, WorkloadId, WorkloadKind},
     outcome::{Cause, Effect, Hold, Outcome},
     plan::{Constraints, Planner, PodContext},
     record::Slot,
@@ -38,9 +38,9 @@ pub(crate) fn evict(
     let lacks_some = |container: &Container| container.facts.spec.is_below(container.steady());
     let raised = pods()
         .filter(|pod| pod.containers.iter().any(lacks_some))
-        .filter(|pod| pod.holds.iter().any(needs_another_node))
+        .filter(|pod| pod.holds.iter().any(needs_a_new_pod))
         .map(|pod| (pod.uid(), None));
-    let planned = passed_over.iter().filter(|(_, hold)| needs_another_node(hold));
+    let planned = passed_over.iter().filter(|(_, hold)| needs_a_new_pod(hold));
     let candidates = raised.chain(planned.map(|(uid, _)| (uid, Some(next))));
     let candidates: Vec<_> = candidates
         .filter_map(|(uid, planned)| {
@@ -70,7 +70,9 @@ pub(crate) fn evict(
         _ => {}
     }
     let uid = pod.facts.id.uid.clone();
-    if !pods().any(|pod| pod.facts.ready && pod.facts.id.uid != uid) {
+    // A pod that has not got past its init containers has served nobody.
+    let is_last = !pods().any(|pod| pod.facts.ready && pod.facts.id.uid != uid);
+    if is_last && pod.facts.phase != PodPhase::Pending {
         return Err(Hold::LastReplica);
     }
     Ok(cluster.managed_pod(&uid).and_then(|managed| prepare(managed, wanted, is_planned, now)))
@@ -84,8 +86,7 @@ fn would_enlarge(
     wanted: &[Size],
     now: Timestamp,
 ) -> bool {
-    let mut successor = pod.unstarted(pod.originals());
-    successor.facts.node = "".into();
+    let successor = pod.successor();
     let constraints = Constraints::on_new_pod(cluster, &successor, workload, now);
     let plan = Planner::new(&successor, None, workload, &constraints, now).plan(wanted);
     pod.specs().into_iter().zip(plan.sizes).any(|(has, gets)| has.is_below(gets))
@@ -149,6 +150,13 @@ pub(crate) fn note_new_pod(workload: &mut Workload, was_sized: bool) {
     };
 }
 
-fn needs_another_node(hold: &Hold) -> bool {
-    matches!(hold, Hold::NodeFull(_) | Hold::Deferred(_) | Hold::Infeasible(_))
+fn needs_a_new_pod(hold: &Hold) -> bool {
+    matches!(
+        hold,
+        Hold::NodeFull(_)
+            | Hold::Deferred(_)
+            | Hold::Infeasible(_)
+            | Hold::InitContainerFixed
+            | Hold::PodLevelResources
+    )
 }

@@ -48,8 +48,8 @@ pub(crate) fn undo_cuts(
     now: Timestamp,
 ) -> Option<Vec<PodUid>> {
     let ManagedPod { pod, node, workload } = cluster.managed_pod(failed)?;
-    let container = &pod.containers[index];
-    if container.has_cut_limit() {
+    let suspects = [index].into_iter().chain(pod.pod_level()).map(|index| &pod.containers[index]);
+    for container in suspects.filter(|container| container.has_cut_limit()) {
         workload.profiles.edit(workload.shared_slot(container, node));
         workload
             .profiles

@@ -91,7 +91,9 @@ impl Rollout {
         let mut spans = BTreeMap::<Slot, (Size, Size)>::new();
         let pods = self.pods.iter().filter_map(|uid| PodContext::new(cluster, uid, self.now));
         for PodContext { pod, node, workload, .. } in pods {
-            for container in pod.containers.iter().filter(|container| !container.record.pinned) {
+            for container in
+                pod.containers.iter().filter(|it| !it.record.pinned && !it.facts.role.is_init())
+            {
                 let baseline = container.record.baseline;
                 let slot = workload.slot(container, node);
                 let (smallest, largest) = spans.entry(slot).or_insert((baseline, baseline));
@@ -102,11 +104,13 @@ impl Rollout {
             let &(smallest, largest) = spans.get(slot)?;
             Some((slot.clone(), size.at_least(smallest).at_most(largest)))
         };
-        // A replica that is being restarted keeps its own size.
-        let accepted = cluster.workloads.get(&self.id).and_then(|it| it.record.accepted.as_ref());
-        let earlier = accepted.into_iter().flat_map(|accepted| &accepted.sizes);
-        let away =
-            earlier.filter(|(slot, _)| slot.ordinal().is_some() && !spans.contains_key(slot));
+        // A replica that is being restarted keeps its own size, and so does an init container.
+        let workload = &cluster.workloads[&self.id];
+        let earlier = workload.record.accepted.iter().flat_map(|accepted| &accepted.sizes);
+        let away = earlier.filter(|(slot, _)| {
+            !spans.contains_key(slot)
+                && (slot.ordinal().is_some() || workload.facts.role(&slot.container).is_init())
+        });
         let away = away.map(|(slot, &size)| (slot.clone(), size));
         change.sizes.iter().filter_map(tried).chain(away).collect()
     }

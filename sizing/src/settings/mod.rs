@@ -28,6 +28,10 @@ pub struct Settings {
     pub schedule: Option<Schedule>,
     /// Whether a resize may restart a container whose `resizePolicy` is `RestartContainer`.
     pub allow_restart: bool,
+    /// Whether a new pod may get a cut that no resize could take back.
+    pub allow_irreversible: bool,
+    /// Whether new pods are given the requests that they lack.
+    pub add_missing_requests: bool,
     pub thresholds: Thresholds,
     pub prices: Prices,
     /// Whether new pods are sized as they are created.

@@ -96,14 +96,13 @@ impl Wish {
 
 fn return_to_original<A: Amount>(managed: ManagedPod<'_>, index: usize, now: Timestamp) {
     let ManagedPod { pod, workload, .. } = managed;
-    let guaranteed = pod.is_guaranteed();
     let container = &mut pod.containers[index];
     let record = &mut container.record;
     let original = A::of(&record.original);
     *A::of_mut(&mut record.baseline) = original;
     *A::of_mut(&mut record.last_good) = original;
     let raise = A::of_mut(&mut record.raise);
-    *raise = Allotment { request: None, limit: raise.limit.filter(|_| !guaranteed) };
+    *raise = Allotment { request: None, limit: raise.limit.filter(|_| !container.guaranteed) };
     container.want(Cause::Autoscaler, now);
     workload.forget_size::<A>(&container.facts.name, original, now);
 }

@@ -53,12 +53,13 @@ fn raised_memory_limits_share_what_the_node_has_left() {
 
 #[test]
 fn an_init_container_holds_room_that_only_its_own_pod_can_grow_into() {
-    let mut world = World::with(auto(), size("200m/200m", "128Mi/128Mi"), 2);
+    let mut world = World::with(auto(), size("200m/200m", "128Mi/128Mi"), 1);
     world.add_init_container(0, size("7800m/7800m", "1Gi/1Gi"));
+    world.add_pod(0, 0);
     (0..2).for_each(|pod| world.load(pod, "500m", "20Mi"));
     world.run(5);
     let requests = [0, 1].map(|pod| world.spec(pod).cpu.request);
-    assert_eq!(requests, [600, 200].map(|cpu| Some(Millicores(cpu))));
+    assert_eq!(requests, [200, 600].map(|cpu| Some(Millicores(cpu))));
 }
 
 #[test]

@@ -157,14 +157,19 @@ fn a_probe_that_leaves_no_time_for_a_raise_rules_the_brake_out_and_status_says_s
 #[test]
 fn a_container_is_permitted_by_its_limit_before_it_has_an_id() {
     let mut world = braked("64Mi/128Mi");
-    let pod = world.add_pod(0, 0);
-    world.change_pod(pod, |pod| {
-        (pod.phase, pod.ready) = (PodPhase::Pending, false);
-        (pod.containers[0].id, pod.containers[0].running_since) = (None, None);
-    });
+    let start = |world: &mut World| {
+        let pod = world.add_pod(0, 0);
+        world.change_pod(pod, |pod| {
+            (pod.phase, pod.ready) = (PodPhase::Pending, false);
+            (pod.containers[0].id, pod.containers[0].running_since) = (None, None);
+        });
+        pod
+    };
+    let pod = start(&mut world);
     assert!(world.would_brake_unnamed(pod, Bytes::mib(128)));
     assert!(!world.would_brake_unnamed(pod, Bytes::mib(64)));
-    world.add_init_container(pod, world.spec(pod));
+    world.add_init_container(0, world.spec(pod));
+    let pod = start(&mut world);
     assert!(!world.would_brake_unnamed(pod, Bytes::mib(128)), "it could be the init container");
 }
 

@@ -52,8 +52,9 @@ fn a_guaranteed_pod_frees_what_is_claimed_by_default() {
 
 #[test]
 fn what_an_init_container_holds_is_not_claimed() {
-    let mut world = recommending("400m/-", "20Mi/-");
-    (0..2).for_each(|pod| world.add_init_container(pod, size("150m/-", "-/-")));
+    let mut world = World::with(quick(Mode::Recommend), size("400m/-", "20Mi/-"), 0);
+    world.add_init_container(0, size("150m/-", "-/-"));
+    assert_eq!([world.add_pod(0, 0), world.add_pod(0, 0)], [0, 1]);
     assert_eq!(claim_then_free(world), (500, vec!["InitContainer"]));
 }
 

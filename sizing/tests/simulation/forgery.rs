@@ -37,7 +37,16 @@ fn random_record(spec: Size, rng: &mut Rng) -> ContainerRecord {
     let [original, last_good, baseline, raise, other] =
         [(); 5].map(|()| Size { cpu: allotment(rng), memory: allotment(rng) });
     let (after, pinned) = (if rng.u8(..4) == 0 { other } else { spec }, rng.u8(..4) == 0);
-    ContainerRecord { original, last_good, baseline, raise, before: after, after, pinned }
+    ContainerRecord {
+        original,
+        last_good,
+        baseline,
+        raise,
+        before: after,
+        after,
+        pinned,
+        added: <_>::default(),
+    }
 }
 
 fn guard_only(mode: Mode) -> Settings {

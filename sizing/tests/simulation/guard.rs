@@ -5,7 +5,7 @@ use std::time::Duration;
 use headroom_model::{Bytes, Event, Evidence, Limits, Millicores, OomScope, Report};
 use headroom_sizing::{
     engine::Input,
-    facts::{Exemption, WorkloadKind},
+    facts::{Exemption, Role, WorkloadKind},
     outcome::Hold,
     settings::{Mode, Reaction},
 };
@@ -22,7 +22,7 @@ fn two_containers() -> World {
     let mut world = World::new(1);
     let containers = ["app", "proxy"].map(|name| container(name, size("100m/200m", "64Mi/128Mi")));
     world.deploy(WorkloadKind::Deployment, auto(), &containers);
-    world.add_pod_with(0, 0, |pod| pod.containers[1].sidecar = true);
+    world.add_pod_with(0, 0, |pod| pod.containers[1].role = Role::Sidecar);
     world
 }
 
@@ -130,8 +130,15 @@ fn a_native_sidecar_is_raised_alone() {
     world.pods[0].runs[1].cpu_wanted = Millicores(500);
     world.run(10);
     let resized: Vec<_> = world.writes.iter().flat_map(|(_, write)| &write.resize).collect();
-    assert!(matches!(resized[..], [resize] if resize.sidecar && resize.name.as_str() == "proxy"));
-    assert!(world.notices.iter().any(|notice| notice.sidecar && notice.reason() == "Raised"));
+    assert!(
+        matches!(resized[..], [resize] if resize.role == Role::Sidecar && resize.name.as_str() == "proxy")
+    );
+    assert!(
+        world
+            .notices
+            .iter()
+            .any(|notice| notice.role == Role::Sidecar && notice.reason() == "Raised")
+    );
 }
 
 #[test]

@@ -6,10 +6,10 @@ pub(super) mod status;
 
 use std::time::Duration;
 
-use headroom_model::{Amount, Capacity, ContainerId, NodeName, PodUid, Resource, Size, Timestamp};
+use headroom_model::{ContainerId, NodeName, PodUid, Resource, Size, Timestamp};
 use headroom_sizing::facts::{
-    ContainerFacts, Exemption, Exit, InitContainer, Labels, PodFacts, PodPhase, PodRef, PodScopes,
-    StoredRecord,
+    ContainerFacts, Exemption, Exit, Labels, POD_LEVEL, PodFacts, PodPhase, PodRef, PodScopes,
+    Role, StoredRecord,
 };
 use k8s_openapi::api::core::v1::{
     Container, ContainerStateTerminated, ContainerStatus, Pod, PodAffinityTerm, PodSpec,
@@ -19,7 +19,7 @@ use kube::ResourceExt;
 use super::{
     ObjectKey, is_skipped, owner,
     persisted::Originals,
-    resources::{capacity, lasting_containers, size},
+    resources::{capacity, size},
     version,
 };
 use crate::{names, native, pod_record};
@@ -65,12 +65,12 @@ fn describe(
     own_namespace: &str,
 ) -> PodFacts {
     let ObjectKey { namespace, name } = ObjectKey::of(pod);
-    let mut containers: Vec<_> = lasting_containers(spec)
-        .map(|(spec, sidecar)| container(spec, sidecar, native::status_of(pod, spec)))
+    let mut containers: Vec<_> = native::containers(spec)
+        .map(|(spec, role)| container(spec, role, native::status_of(pod, spec)))
         .collect();
+    containers.extend(native::pod_level(spec).map(|size| pod_level(size, &containers)));
     // A collected Vec has room for at least four, in every pod of the cluster.
     containers.shrink_to_fit();
-    let init_containers = native::init_containers(spec);
     let may_restart = containers.iter().any(ContainerFacts::may_restart);
     let account = spec.service_account_name.as_deref();
     let is_own = namespace.as_str() == own_namespace
@@ -84,12 +84,11 @@ fn describe(
         ready: native::is_ready(pod),
         exempt: is_own.then_some(Exemption::Headroom).or_else(|| exemption(pod)),
         resize: native::resize_condition(pod),
-        overhead: overhead(spec, &containers, &init_containers),
+        overhead: capacity(spec.overhead.as_ref()),
         scopes: scopes(spec),
         labels: if may_restart { pod.labels().clone() } else { Labels::new() },
         do_not_disrupt_until: do_not_disrupt_until(pod),
         unstarted_since: unstarted_since(pod),
-        init_containers,
         containers,
         id: PodRef { uid, namespace, name },
     }
@@ -124,8 +123,6 @@ pub fn exemption(pod: &Pod) -> Option<Exemption> {
         Some(Exemption::StaticPod)
     } else if systems.any(|name| name == "windows") {
         Some(Exemption::Windows)
-    } else if size(spec.resources.as_ref()) != Size::default() {
-        Some(Exemption::PodLevelResources)
     } else {
         None
     }
@@ -138,22 +135,19 @@ fn restarts_on_resize(container: &Container, resource: Resource) -> bool {
     })
 }
 
-fn overhead(spec: &PodSpec, containers: &[ContainerFacts], inits: &[InitContainer]) -> Capacity {
-    fn excess<A: Amount>(
-        pod_level: A,
-        containers: &[ContainerFacts],
-        inits: &[InitContainer],
-    ) -> A {
-        let lasting =
-            containers.iter().filter_map(|container| A::of(&container.spec).request).sum();
-        let inits = inits.iter().filter_map(|init| A::of(&init.size).request);
-        pod_level - inits.fold(lasting, A::max)
-    }
-    let runtime = capacity(spec.overhead.as_ref());
-    let pod_level = capacity(spec.resources.as_ref().and_then(|set| set.requests.as_ref()));
-    Capacity {
-        cpu: runtime.cpu + excess(pod_level.cpu, containers, inits),
-        memory: runtime.memory + excess(pod_level.memory, containers, inits),
+/// Describes pod-level resources as a container that runs while any other does. A resize of them
+/// restarts each container that has no limit of its own, and that asks to be restarted.
+fn pod_level(spec: Size, containers: &[ContainerFacts]) -> ContainerFacts {
+    let lasting = || containers.iter().filter(|container| container.role.lasts());
+    ContainerFacts {
+        role: Role::Pod,
+        restart_on_cpu_resize: lasting()
+            .any(|it| it.restart_on_cpu_resize && it.spec.cpu.limit.is_none()),
+        restart_on_memory_resize: lasting()
+            .any(|it| it.restart_on_memory_resize && it.spec.memory.limit.is_none()),
+        id: lasting().any(|container| container.id.is_some()).then(|| POD_LEVEL.into()),
+        running_since: lasting().filter_map(|container| container.running_since).min(),
+        ..ContainerFacts::new(POD_LEVEL.into(), spec)
     }
 }
 
@@ -215,7 +209,7 @@ fn unstarted_since(pod: &Pod) -> Option<Timestamp> {
     start_time(pod).filter(|_| has_none_started)
 }
 
-fn container(spec: &Container, sidecar: bool, status: Option<&ContainerStatus>) -> ContainerFacts {
+fn container(spec: &Container, role: Role, status: Option<&ContainerStatus>) -> ContainerFacts {
     let state = status.and_then(|status| status.state.as_ref());
     let last_state = status.and_then(|status| status.last_state.as_ref());
     let started = state.and_then(|state| state.running.as_ref()?.started_at.as_ref());
@@ -223,7 +217,7 @@ fn container(spec: &Container, sidecar: bool, status: Option<&ContainerStatus>) 
     let actual = status.and_then(|status| status.resources.as_ref());
     ContainerFacts {
         name: spec.name.as_str().into(),
-        sidecar,
+        role,
         spec: size(spec.resources.as_ref()),
         actual: actual.map(|resources| size(Some(resources))),
         restart_on_cpu_resize: restarts_on_resize(spec, Resource::Cpu),

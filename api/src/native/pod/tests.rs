@@ -1,4 +1,4 @@
-use headroom_model::{Allotment, Bytes, Millicores, Size, Timestamp};
+use headroom_model::{Allotment, Bytes, Capacity, Millicores, Size, Timestamp};
 use headroom_sizing::facts::ResizeCondition;
 use serde_json::{Value, json};
 
@@ -40,15 +40,15 @@ fn facts(edit: impl FnOnce(&mut Value)) -> PodFacts {
 }
 
 #[test]
-fn a_native_sidecar_is_a_container_and_a_plain_init_container_is_not() {
+fn containers_come_in_the_order_of_their_roles() {
     let pod = facts(|_| ());
     let request = |cpu| Size { cpu: Allotment::request_only(Millicores(cpu)), ..Size::default() };
-    let [app, proxy] = pod.containers.as_slice() else { panic!("{:?}", pod.containers) };
-    assert_eq!((app.sidecar, proxy.sidecar), (false, true));
+    let [app, proxy, init] = pod.containers.as_slice() else { panic!("{:?}", pod.containers) };
+    assert_eq!((app.role, proxy.role), (Role::App, Role::Sidecar));
     assert_eq!(proxy.spec, request(10), "a request of zero is no request");
     assert_eq!(proxy.id, Some("p1".into()));
     assert_eq!(proxy.running_since, Some(Timestamp::from_unix_seconds(100)));
-    assert_eq!(pod.init_containers, [InitContainer { size: request(2000), after_sidecars: 0 }]);
+    assert_eq!((init.role, init.spec), (Role::Init { after_sidecars: 0 }, request(2000)));
 }
 
 #[test]
@@ -120,13 +120,15 @@ fn each_exemption_is_recognised() {
 }
 
 #[test]
-fn pod_level_requests_take_room_beyond_the_containers() {
+fn pod_level_resources_count_as_one_more_container() {
     let pod = facts(|pod| {
         pod["spec"]["resources"] = json!({"requests": {"cpu": "3"}});
         pod["spec"]["overhead"] = json!({"cpu": "100m", "memory": "20Mi"});
     });
-    assert_eq!(pod.exempt, Some(Exemption::PodLevelResources));
-    assert_eq!(pod.overhead, Capacity { cpu: Millicores(1100), memory: Bytes::mib(20) });
+    let shared = pod.containers.last().unwrap();
+    assert_eq!((shared.role, shared.spec.to_string().as_str()), (Role::Pod, "cpu 3/-, memory -/-"));
+    assert_eq!(shared.running_since, Some(Timestamp::from_unix_seconds(100)));
+    assert_eq!(pod.overhead, Capacity { cpu: Millicores(100), memory: Bytes::mib(20) });
 }
 
 #[test]

@@ -109,7 +109,9 @@ fn changes(pod: &Pod) -> Vec<(ContainerName, Size, Size)> {
 
 /// Whether the controller leaves a pod as it is, so that nothing would come of waiting for it.
 fn keeps_its_size(pod: &Pod) -> bool {
+    // Whether its cluster can resize pod-level resources is not known here.
     native::exemption(pod).is_some()
+        || pod.spec.as_ref().and_then(native::pod_level).is_some()
         || native::owner(&pod.metadata).is_some_and(|owner| owner.kind.is_batch())
 }
 

@@ -102,8 +102,10 @@ impl Facts {
         if facts.template.is_empty() {
             // The template of a kind that was not read is as the controller last saw it.
             let seen = stored.record.template.iter().map(|(name, (image, size))| {
+                let mut all = pods.iter().flat_map(|pod| &pod.containers);
+                let role = all.find(|it| it.name == *name).map(|it| it.role).unwrap_or_default();
                 let (image, size, claims) = (image.clone(), *size, <_>::default());
-                (name.clone(), TemplateContainer { image, size, claims })
+                (name.clone(), TemplateContainer { role, image, size, claims })
             });
             facts.template = seen.collect();
         }

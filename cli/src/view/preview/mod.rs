@@ -171,11 +171,13 @@ impl<'a> Previewer<'a> {
             let preview = previews.get(&id.uid);
             let reported = self.holds.get(id.uid.as_str()).map_or(&[][..], Vec::as_slice);
             let containers =
-                containers.iter().enumerate().map(|(index, container)| ContainerPreview {
-                    container: container.name.to_string(),
-                    current: container.spec.into(),
-                    next: preview.map_or(container.spec, |preview| preview.next[index]).into(),
-                });
+                containers.iter().enumerate().filter(|(_, it)| !it.role.is_init()).map(
+                    |(index, container)| ContainerPreview {
+                        container: container.name.to_string(),
+                        current: container.spec.into(),
+                        next: preview.map_or(container.spec, |preview| preview.next[index]).into(),
+                    },
+                );
             PodPreview {
                 pod: id.name.to_string(),
                 node: Some(node.to_string()).filter(|name| !name.is_empty()),

@@ -150,6 +150,7 @@ impl Workload {
         self.status
             .recommendations
             .iter()
+            .filter(|advice| !advice.init)
             .map(|advice| advice.grade.as_str())
             .max()
             .filter(|grade| *grade != "-")

@@ -8,6 +8,7 @@ use headroom_api::{
     status::{Conditions, Recommendation},
 };
 use headroom_model::{Amount, Thresholds, Timestamp};
+use headroom_sizing::facts::POD_LEVEL;
 use headroom_sizing::record::{Action, HistoryEntry};
 use serde::Serialize;
 
@@ -68,7 +69,8 @@ impl Readiness {
 }
 
 fn knowledge(status: &WorkloadSizingStatus) -> Check {
-    let confidence = status.recommendations.iter().map(|advice| advice.confidence_percent).min();
+    let lasting = status.recommendations.iter().filter(|advice| !advice.init);
+    let confidence = lasting.map(|advice| advice.confidence_percent).min();
     match (status.conditions.with_status(Conditions::READY, false), confidence) {
         (Some(waiting), _) => (Early, format!("It is {}.", waiting.message)),
         (None, None) => (Early, "It has no recommendation; try Recommend first.".into()),
@@ -132,8 +134,10 @@ fn memory_room(container: &Container) -> Option<Check> {
 
 /// Says what keeps pods from the size that is wanted for them.
 fn obstacles(status: &WorkloadSizingStatus) -> impl Iterator<Item = String> {
-    let lacks_a_request = |advice: &&Recommendation| {
-        advice.original.requests.cpu.and(advice.original.requests.memory).is_none()
+    let has_pod_level = status.recommendations.iter().any(|advice| advice.container == POD_LEVEL);
+    let lacks_a_request = move |advice: &&Recommendation| {
+        let requests = advice.reachable.unwrap_or(advice.original).requests;
+        requests.cpu.and(requests.memory).is_none() && !advice.init && !has_pod_level
     };
     let unset = (status.recommendations.iter().filter(lacks_a_request)).map(|advice| {
         format!("Container {} lacks a request, and Auto adds none.", advice.container)

@@ -1,5 +1,7 @@
 use headroom_model::{Allotment, Bytes, Millicores, Size};
 
+use headroom_sizing::facts::Role;
+
 use super::*;
 
 #[test]
@@ -11,8 +13,8 @@ fn a_patch_names_only_what_changes_and_finds_a_sidecar_under_init_containers() {
     let more_cpu = Size { cpu: Allotment::request_only(Millicores(250)), ..from };
     let more_memory = Size { memory: Allotment::new(Bytes::mib(64), Bytes::gib(1)), ..from };
     let resizes = [
-        ContainerResize { name: "proxy".into(), sidecar: true, from, to: more_cpu },
-        ContainerResize { name: "app".into(), sidecar: false, from, to: more_memory },
+        ContainerResize { name: "proxy".into(), role: Role::Sidecar, from, to: more_cpu },
+        ContainerResize { name: "app".into(), role: Role::App, from, to: more_memory },
     ];
     let expected = json!({
         "metadata": {"resourceVersion": "7"},

@@ -10,7 +10,10 @@ use headroom_model::{
     Timestamp,
 };
 
-use crate::state::{Pod, Sizable};
+use crate::{
+    facts::POD_LEVEL,
+    state::{Pod, Sizable},
+};
 
 /// How long a report waits for the pod's status to name its container.
 const PLACE_WITHIN: Duration = Duration::from_mins(2);
@@ -49,7 +52,9 @@ impl Received<Event> {
 
 impl KernelView {
     pub(crate) fn limits(&self, container: &ContainerId) -> Option<&Limits> {
-        self.containers.iter().find(|cgroup| cgroup.id == *container).map(|cgroup| &cgroup.limits)
+        let cgroup = self.containers.iter().find(|cgroup| cgroup.id == *container);
+        let of_pod = container.as_str() == POD_LEVEL && !self.containers.is_empty();
+        cgroup.map(|cgroup| &cgroup.limits).or(of_pod.then_some(&self.pod))
     }
 
     pub(crate) fn has_foreign_high(&self, container: &ContainerId) -> bool {
@@ -115,8 +120,10 @@ impl KernelView {
         &self,
         container: Option<&ContainerId>,
     ) -> impl Iterator<Item = &Received<Event>> {
-        let is_about =
-            move |event: &Event| event.container.as_ref().is_none_or(|id| Some(id) == container);
+        let of_pod = container.is_some_and(|id| id.as_str() == POD_LEVEL);
+        let is_about = move |event: &Event| {
+            of_pod || event.container.as_ref().is_none_or(|id| Some(id) == container)
+        };
         self.episodes.iter().filter(move |episode| is_about(&episode.report))
     }
 

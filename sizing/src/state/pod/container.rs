@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use headroom_model::{Allotment, Amount, Bytes, Harm, Resource, Size, Timestamp};
+use headroom_model::{Allotment, Amount, Bytes, Harm, Resource, Size, Timestamp, Usage};
 
 use super::{CacheTrial, Calm, HarmLevels, LONGEST_STARTUP, SAME_KILL, untrusted::UntrustedRecord};
 use crate::{
@@ -19,6 +19,8 @@ pub(crate) struct Container {
     pub(crate) facts: ContainerFacts,
     /// The number that its pod's name ends in, which in a StatefulSet is the ordinal.
     pub(crate) ordinal: Option<u16>,
+    /// Whether its request must equal its limit, for the pod to stay Guaranteed.
+    pub(crate) guaranteed: bool,
     pub(crate) record: ContainerRecord,
     /// The record as the pod's annotation had it, if it came from there.
     pub(super) untrusted: Option<Box<UntrustedRecord>>,
@@ -42,6 +44,8 @@ pub(crate) struct Container {
     pub(crate) started_with: Option<Bytes>,
     /// Whether its last run ended before the pod had been Ready.
     pub(crate) exited_unready: bool,
+    /// Its latest summary, which is kept only to add up to pod-level usage.
+    pub(super) latest_usage: Option<Box<Usage>>,
     pub(crate) cache: Option<Box<CacheTrial>>,
     pub(crate) boosted: bool,
     pub(crate) calm: Calm,
@@ -181,6 +185,15 @@ impl Container {
         self.refusal = None;
     }
 
+    /// Whether it is an init container that has done its work. Its size then matters only to the
+    /// scheduler.
+    pub(crate) fn has_finished(&self) -> bool {
+        let ContainerFacts { role, running_since, last_exit, .. } = &self.facts;
+        role.is_init()
+            && running_since.is_none()
+            && last_exit.as_ref().is_some_and(|exit| !exit.failed)
+    }
+
     pub(crate) fn was_killed_within(&self, period: Duration, now: Timestamp) -> bool {
         self.killed_at.is_some_and(|at| now.since(at) < period)
     }
@@ -217,13 +230,13 @@ impl Container {
     }
 
     /// Returns the reasons for which the container has more than its planned size.
-    pub(crate) fn raises(&self, guaranteed: bool) -> Raises {
+    pub(crate) fn raises(&self) -> Raises {
         let (has, planned, raise) = (self.facts.spec, self.record.baseline, self.record.raise);
         let raised = has.at_most(raise);
         Raises {
             startup: self.boosted,
             // A Guaranteed pod's request only follows its limit.
-            contention: !guaranteed
+            contention: !self.guaranteed
                 && raise.cpu.request.is_some()
                 && raised.cpu.request > planned.cpu.request,
             throttling: raise.cpu.limit.is_some() && raised.cpu.limit > planned.cpu.limit,
@@ -243,13 +256,13 @@ impl Container {
     }
 
     /// Whether the latest planned change took some of this resource away. Under a raise, a lower
-    /// baseline takes nothing.
+    /// baseline takes nothing. An init container's start is its only trial.
     pub(crate) fn was_reduced<A: Amount>(&self) -> bool {
-        A::of(&self.steady()).is_below(A::of(&self.record.last_good))
+        self.was_reduced_at_all() && A::of(&self.steady()).is_below(A::of(&self.record.last_good))
     }
 
     pub(crate) fn was_reduced_at_all(&self) -> bool {
-        self.steady().is_below(self.record.last_good)
+        !self.facts.role.is_init() && self.steady().is_below(self.record.last_good)
     }
 
     /// Returns the baseline that keeps only what was `granted` of `wanted`, so that no part of a

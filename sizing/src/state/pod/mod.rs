@@ -9,6 +9,7 @@ mod container;
 mod contention;
 mod levels;
 mod observation;
+mod pod_level;
 mod resize;
 mod restart;
 mod startup;
@@ -33,7 +34,7 @@ pub(crate) use resize::{PendingResize, Purpose, ResizeState, Write};
 pub(crate) use startup::LONGEST_STARTUP;
 
 use crate::{
-    facts::{ContainerFacts, Exemption, PodFacts, PodPhase, StoredRecord, WorkloadKind},
+    facts::{ContainerFacts, Exemption, PodFacts, PodPhase, Role, StoredRecord, WorkloadKind},
     outcome::{Cause, ContainerResize, Effect, Hold, Notice, Outcome},
     record::{ChangeId, ContainerRecord},
     settings::Settings,
@@ -73,6 +74,7 @@ impl Pod {
         });
         let containers = containers.collect();
         let mut pod = Self { facts, containers, awaits_record: true, ..Self::default() };
+        pod.note_qos_class();
         pod.read_record(now);
         pod.find_restart(now);
         pod.containers.iter_mut().for_each(|container| container.note_earlier_kill(now));
@@ -108,6 +110,7 @@ impl Pod {
             observation.note_readiness(facts.ready, now);
         }
         self.facts = facts;
+        self.note_qos_class();
         if self.awaits_record {
             self.read_record(now);
         }
@@ -132,7 +135,24 @@ impl Pod {
     }
 
     pub(crate) fn qos_class(&self, sizes: &[Size]) -> QosClass {
-        QosClass::of(sizes.iter().chain(self.facts.init_containers.iter().map(|init| &init.size)))
+        QosClass::of(sizes[self.pod_level().unwrap_or(0)..].iter())
+    }
+
+    /// Pod-level resources alone decide the class of a pod that has them.
+    fn note_qos_class(&mut self) {
+        let (guaranteed, first) = (self.is_guaranteed(), self.pod_level().unwrap_or(0));
+        self.containers[first..].iter_mut().for_each(|container| container.guaranteed = guaranteed);
+    }
+
+    /// The containers that run for as long as the pod. They come first.
+    pub(crate) fn lasting(&self) -> impl Iterator<Item = &Container> + Clone {
+        self.containers.iter().filter(|container| container.facts.role.lasts())
+    }
+
+    /// Whether it has another size than its original, where a resize could give that back.
+    pub(crate) fn is_resized(&self) -> bool {
+        let mut containers = self.containers.iter().filter(|it| !it.facts.role.is_init());
+        containers.any(|container| container.facts.spec != container.record.original)
     }
 
     pub(crate) fn is_guaranteed(&self) -> bool {
@@ -156,7 +176,7 @@ impl Pod {
 
     /// Returns the start time of the container that has run the longest.
     pub(crate) fn running_since(&self) -> Option<Timestamp> {
-        self.containers.iter().filter_map(|container| container.facts.running_since).min()
+        self.lasting().filter_map(|container| container.facts.running_since).min()
     }
 
     /// Returns the hold that forbids any write to the pod, if there is one.
@@ -192,7 +212,7 @@ impl Pod {
         let resize = |(Container { facts, .. }, &to): (&Container, &Size)| {
             (to != facts.spec).then(|| ContainerResize {
                 name: facts.name.clone(),
-                sidecar: facts.sidecar,
+                role: facts.role,
                 from: facts.spec,
                 to,
             })
@@ -225,9 +245,9 @@ impl Pod {
     /// Drops every wish, so that the pod returns to its original size.
     pub(crate) fn restore(&mut self, now: Timestamp) {
         for container in &mut self.containers {
-            let pinned = container.record.pinned;
+            let ContainerRecord { original, pinned, added, .. } = container.record;
             container.record =
-                ContainerRecord { pinned, ..ContainerRecord::untouched(container.record.original) };
+                ContainerRecord { pinned, added, ..ContainerRecord::untouched(original) };
             container.want(Cause::Restore, now);
         }
         self.drop_change();
@@ -250,13 +270,16 @@ impl Pod {
         if let Some(id) = &event.report.container {
             return self.index_of(id);
         }
-        if self.containers.len() == 1 && self.facts.phase != PodPhase::Pending {
+        if self.lasting().count() == 1 && self.facts.phase != PodPhase::Pending {
             return Some(0);
+        }
+        let harm = event.report.evidence.harm();
+        if harm != Harm::OomKill {
+            return self.pod_level().filter(|&shared| self.bounds(shared, harm));
         }
         let window = event.happened() - SAME_KILL..=event.arrived + SAME_KILL;
         let mut killed = self.containers.iter().enumerate().filter(|(_, container)| {
-            event.report.evidence.harm() == Harm::OomKill
-                && container.kill_seen.is_some_and(|seen| window.contains(&seen))
+            container.kill_seen.is_some_and(|seen| window.contains(&seen))
         });
         killed.next().filter(|_| killed.next().is_none()).map(|(index, _)| index)
     }
@@ -274,7 +297,7 @@ impl Pod {
             pod: self.facts.id.clone(),
             workload: self.facts.workload.clone()?,
             container: container.name.clone(),
-            sidecar: container.sidecar,
+            role: container.role,
             from,
             to,
             cause,
@@ -306,7 +329,12 @@ impl Pod {
             uid: self.facts.id.uid.clone(),
             namespace: self.facts.id.namespace.clone(),
             name: self.facts.id.name.to_string(),
-            containers: self.containers.iter().filter_map(named).collect(),
+            containers: self
+                .containers
+                .iter()
+                .filter(|it| it.facts.role != Role::Pod)
+                .filter_map(named)
+                .collect(),
             thresholds: settings.map_or_else(Thresholds::default, |settings| settings.thresholds),
             summary_interval: settings
                 .map_or(PodDirective::DEFAULT_SUMMARY_INTERVAL, Settings::summary_interval),

@@ -44,7 +44,8 @@ impl Observation {
         Self {
             since: now,
             containers: containers.iter().map(watch).collect(),
-            was_ready: containers.iter().all(|container| container.ready_since.is_some()),
+            was_ready: (containers.iter().filter(|container| container.facts.role.lasts()))
+                .all(|container| container.ready_since.is_some()),
             unready_since: None,
             // A pod that the resize restarts is bound to be unready for a while.
             unready_grace: if any_restarts { period } else { UNREADY_GRACE.min(period) },
@@ -73,7 +74,8 @@ impl Observation {
 
     pub(crate) fn symptom(&self, containers: &[Container], now: Timestamp) -> Option<Symptom> {
         let spiked = |(watch, container): (&ContainerObservation, &Container)| {
-            container.facts.restarts >= watch.restarts_expected.saturating_add(RESTART_SPIKE)
+            container.facts.role.lasts()
+                && container.facts.restarts >= watch.restarts_expected.saturating_add(RESTART_SPIKE)
         };
         if self.containers.iter().zip(containers).any(spiked) {
             return Some(Symptom::Restarts);

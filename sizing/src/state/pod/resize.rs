@@ -193,7 +193,7 @@ impl PendingResize {
     fn keeps_a_container_down(&self, pod: &Pod) -> bool {
         let mut containers = pod.containers.iter().zip(&self.from);
         matches!(pod.facts.resize, Some(ResizeCondition::Error(_)))
-            && pod.containers.iter().any(|container| container.facts.running_since.is_none())
+            && pod.lasting().any(|container| container.facts.running_since.is_none())
             && containers
                 .any(|(container, from)| container.facts.spec.memory.limit < from.memory.limit)
     }
@@ -246,7 +246,7 @@ impl Pod {
             .is_some_and(|(sum, enforced)| enforced < sum && !enforced.is_about(sum))
             && self.kubelet_is_done()
             // The kubelet errs only while a container is down. Otherwise the report is just late.
-            && self.containers.iter().any(|container| container.facts.last_exit.is_some())
+            && self.containers.iter().any(|it| it.facts.last_exit.is_some() && !it.has_finished())
             // The status may be ahead of the agent, whose view of the pod's cgroup is then stale.
             && self.containers.iter().all(|container| kernel_shows::<A>(container, kernel))
     }
@@ -260,7 +260,11 @@ pub(super) fn status_shows(container: &Container) -> bool {
         requests && spec.limit.zip(actual.limit).is_none_or(|(asked, is)| asked.is_about(is))
     }
     let (spec, actual) = (container.facts.spec, container.facts.actual);
-    actual.is_some_and(|actual| agree(spec.cpu, actual.cpu) && agree(spec.memory, actual.memory))
+    // The kubelet need not report on a container that will not run again, or on the pod as a whole.
+    container.has_finished()
+        || actual.map_or(!container.facts.role.lasts(), |actual| {
+            agree(spec.cpu, actual.cpu) && agree(spec.memory, actual.memory)
+        })
 }
 
 fn kernel_limits<A: Amount>(container: &Container, kernel: &KernelView) -> Option<Limit<A>> {
@@ -276,15 +280,17 @@ fn kernel_shows<A: Sizable>(container: &Container, kernel: &KernelView) -> bool 
 /// Whether the pod's limit is its containers' sum, plus at most an init container and overhead.
 fn pod_cgroup_follows<A: Sizable>(pod: &Pod, kernel: &KernelView) -> bool {
     let Some((sum, enforced)) = pod_limits::<A>(pod, kernel) else { return true };
-    let init = pod.facts.init_containers.iter().filter_map(|init| A::of(&init.size).limit).max();
+    let inits = pod.containers.iter().filter(|container| container.facts.role.is_init());
+    let init = inits.filter_map(|init| A::of(&init.facts.spec).limit).max();
     let most = sum + init.unwrap_or_default() + A::capacity(pod.facts.overhead);
     enforced.is_about(enforced.clamp(sum, most))
 }
 
-/// The sum of the containers' limits, and the limit of the pod's cgroup.
+/// The pod-level limit or else the sum of the containers' limits, and the limit of the pod's cgroup.
 fn pod_limits<A: Sizable>(pod: &Pod, kernel: &KernelView) -> Option<(A, A)> {
-    let limits = pod.containers.iter().map(|container| A::of(&container.facts.spec).limit);
-    limits.sum::<Option<A>>().zip(A::enforced(&kernel.pod)?.amount())
+    let limit = |container: &Container| A::of(&container.facts.spec).limit;
+    let own = pod.pod_level().and_then(|index| limit(&pod.containers[index]));
+    own.or_else(|| pod.lasting().map(limit).sum()).zip(A::enforced(&kernel.pod)?.amount())
 }
 
 #[cfg(test)]

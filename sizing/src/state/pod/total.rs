@@ -1,24 +1,51 @@
 //! A pod's requests and limits as a whole, as the scheduler, the kubelet and quotas count them.
 
-use headroom_model::{Allotment, Amount, Size};
+use headroom_model::{Allotment, Amount, ContainerName, Size};
 
-use super::Pod;
+use super::{Container, Pod};
 use crate::{
-    facts::{PodPhase, Quota, QuotaScope},
+    facts::{PodPhase, Quota, QuotaScope, Role},
     state::{Claim, Share, Sizable, qos::QosClass},
 };
 
 impl Pod {
-    /// Returns the pod's effective size: the sum of its containers and sidecars or, if larger, any
-    /// init container plus the sidecars that run beside it. `size_of` takes a container's index.
+    /// Returns the pod's effective size. `size_of` takes a container's index.
     pub(crate) fn total<A: Amount>(&self, size_of: impl Fn(usize) -> Size) -> Allotment<A> {
-        let all = 0..self.containers.len();
-        let sidecars = all.clone().filter(|&index| self.containers[index].facts.sidecar);
-        let add = |sum, index| combine(sum, A::of(&size_of(index)), A::add);
-        let inits = self.facts.init_containers.iter();
-        inits
-            .map(|init| sidecars.clone().take(init.after_sidecars).fold(A::of(&init.size), add))
-            .fold(all.fold(Allotment::default(), add), |most, init| combine(most, init, A::max))
+        let own = self.pod_level().map(|index| A::of(&size_of(index))).unwrap_or_default();
+        let Allotment { request, limit } = self.containers_total::<A>(size_of);
+        Allotment { request: own.request.max(request), limit: own.limit.or(limit) }
+    }
+
+    /// Returns the sum of its containers and sidecars or, if larger, any init container plus the
+    /// sidecars that run beside it.
+    pub(crate) fn containers_total<A: Amount>(
+        &self,
+        size_of: impl Fn(usize) -> Size,
+    ) -> Allotment<A> {
+        let roles = || self.containers.iter().map(|container| container.facts.role).enumerate();
+        let add = |sum, (index, _)| combine(sum, A::of(&size_of(index)), A::add);
+        let inits = roles().filter_map(|(index, role)| {
+            let Role::Init { after_sidecars } = role else { return None };
+            let sidecars = roles().filter(|&(_, role)| role == Role::Sidecar);
+            Some(sidecars.take(after_sidecars.into()).fold(A::of(&size_of(index)), add))
+        });
+        let lasting = roles().filter(|(_, role)| role.lasts()).fold(Allotment::default(), add);
+        inits.fold(lasting, |most, init| combine(most, init, A::max))
+    }
+
+    /// The containers whose requests an HPA divides by, for a metric of one container or of the pod.
+    pub(crate) fn scaled_by<'a, A: Amount>(
+        &'a self,
+        named: Option<&'a ContainerName>,
+    ) -> impl Iterator<Item = &'a Container> + Clone {
+        let is_shared = self
+            .pod_level()
+            .is_some_and(|index| A::of(&self.containers[index].facts.spec).request.is_some());
+        self.containers.iter().filter(move |Container { facts, .. }| match named {
+            Some(name) => facts.name == *name,
+            None if is_shared => facts.role == Role::Pod,
+            None => facts.role.lasts(),
+        })
     }
 
     /// Returns the pod's total plus the runtime's overhead, which is what a quota charges.
@@ -43,17 +70,16 @@ impl Pod {
 
     /// Returns the pod's entry in its node's ledger at these sizes.
     pub(crate) fn share<A: Sizable>(&self, size_of: impl Fn(usize) -> Size) -> Share<A> {
-        let growth = |index: usize| {
-            Share::of(A::of(&size_of(index)), A::of(&self.containers[index].record.original)).growth
+        let grown = |index: usize| {
+            let (mut size, original) = (size_of(index), &self.containers[index].record.original);
+            let Share { requests, growth } = Share::of(A::of(&size), A::of(original));
+            A::of_mut(&mut size).request = Some(requests + growth);
+            size
         };
         let requests = self.total::<A>(&size_of).request.unwrap_or_default();
         // What an init container has left unused covers growth, too.
-        let grown = (0..self.containers.len())
-            .map(|index| A::of(&size_of(index)).request.unwrap_or_default() + growth(index));
-        Share {
-            requests: requests + A::capacity(self.facts.overhead),
-            growth: grown.sum::<A>() - requests,
-        }
+        let grown = self.total::<A>(grown).request.unwrap_or_default();
+        Share { requests: requests + A::capacity(self.facts.overhead), growth: grown - requests }
     }
 
     pub(crate) fn is_covered_by(&self, quota: &Quota) -> bool {

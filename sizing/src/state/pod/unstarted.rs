@@ -1,36 +1,67 @@
 //! Pods that are yet to be created.
 
-use headroom_model::{Size, Timestamp};
+use headroom_model::{Amount, Resource, Size, Timestamp};
 
 use super::{Container, Pod};
 use crate::{
-    facts::{ContainerFacts, NamespaceFacts, PodFacts, PodRef, StoredRecord},
+    facts::{
+        ContainerFacts, NamespaceFacts, PodFacts, PodRef, Role, StoredRecord, TemplateContainer,
+        Version,
+    },
     record::ContainerRecord,
     state::Workload,
 };
 
 impl Pod {
+    /// Whether the API server has stored the pod.
+    pub(crate) fn exists(&self) -> bool {
+        self.facts.version != Version::default()
+    }
+
     /// Makes a pod like this one that has these sizes and has not run.
     pub(crate) fn unstarted(&self, sizes: Vec<Size>) -> Self {
         let container = |(old, spec): (&Container, Size)| {
             let facts = &old.facts;
             let facts = ContainerFacts {
-                sidecar: facts.sidecar,
+                role: facts.role,
                 restart_on_cpu_resize: facts.restart_on_cpu_resize,
                 restart_on_memory_resize: facts.restart_on_memory_resize,
                 ..ContainerFacts::new(facts.name.clone(), spec)
             };
-            let ContainerRecord { original, pinned, .. } = old.record;
+            let ContainerRecord { original, pinned, added, .. } = old.record;
             let mut new = Container::new(facts, false);
-            (new.record.original, new.record.pinned) = (original, pinned);
-            new.ordinal = old.ordinal;
+            new.record = ContainerRecord { original, pinned, added, ..new.record };
+            (new.ordinal, new.guaranteed) = (old.ordinal, old.guaranteed);
             new.untrusted.clone_from(&old.untrusted);
             new
         };
         let mut facts = self.facts.clone();
         (facts.ready, facts.resize, facts.record) = (false, None, StoredRecord::Absent);
+        facts.version = Version::default();
         let containers = self.containers.iter().zip(sizes).map(container).collect();
         Self { containers, ..Self::new(facts, Timestamp::default()) }
+    }
+
+    /// Makes the pod that would be created in place of this one, before admission. Only a daemon's
+    /// is tied to its node.
+    pub(crate) fn successor(&self) -> Self {
+        let mut successor = self.unstarted(self.originals());
+        if !self.is_daemon() {
+            successor.facts.node = "".into();
+        }
+        successor
+    }
+
+    /// Makes a pod like this unstarted one, in which the container at `index` has this request.
+    pub(crate) fn with_request<A: Amount>(&self, index: usize, request: A) -> Self {
+        let mut pod = self.unstarted(self.specs());
+        let Container { facts, record, untrusted, .. } = &mut pod.containers[index];
+        A::of_mut(&mut facts.spec).request = Some(request);
+        let mut added = record.added;
+        *(if A::RESOURCE == Resource::Cpu { &mut added.cpu } else { &mut added.memory }) = true;
+        (*record, *untrusted) =
+            (ContainerRecord { added, ..ContainerRecord::untouched(facts.spec) }, None);
+        pod
     }
 
     /// Undoes Headroom's earlier admission of a pod that is being created. The pod's owner may have
@@ -57,15 +88,14 @@ impl Pod {
         let defaulted = |size: Size| size.union(defaults).at_most(size);
         let (id, template) = (&workload.id, &workload.facts.template);
         let pod = PodRef { uid: "".into(), namespace: id.namespace.clone(), name: id.name.clone() };
-        let mut facts = PodFacts {
-            workload: Some(id.clone()),
-            init_containers: workload.facts.init_containers.clone(),
-            ..PodFacts::new(pod, "".into())
-        };
-        facts.init_containers.iter_mut().for_each(|init| init.size = defaulted(init.size));
-        for (name, written) in template {
-            facts.containers.push(ContainerFacts::new(name.clone(), defaulted(written.size)));
+        let mut facts = PodFacts { workload: Some(id.clone()), ..PodFacts::new(pod, "".into()) };
+        for (name, &TemplateContainer { role, size, .. }) in template {
+            let spec = if role == Role::Pod { size } else { defaulted(size) };
+            facts
+                .containers
+                .push(ContainerFacts { role, ..ContainerFacts::new(name.clone(), spec) });
         }
+        facts.containers.sort_by_key(|container| container.role);
         Self::new(facts, now)
     }
 }

@@ -29,10 +29,13 @@ impl UntrustedRecord {
 impl Pod {
     /// Clamps the sizes from the annotation to what the workload's policy and template allow.
     pub(crate) fn verify_record(&mut self, workload: &Workload) {
-        let guaranteed = self.is_guaranteed();
         for container in &mut self.containers {
-            container.verify_record::<Millicores>(workload, guaranteed);
-            container.verify_record::<Bytes>(workload, guaranteed);
+            container.verify_record::<Millicores>(workload);
+            container.verify_record::<Bytes>(workload);
+            if let Some(written) = workload.facts.template.get(&container.facts.name) {
+                container.record.added.cpu &= written.size.cpu.request.is_none();
+                container.record.added.memory &= written.size.memory.request.is_none();
+            }
             container.untrusted.iter_mut().for_each(|untrusted| untrusted.wishes_checked = true);
         }
     }
@@ -46,7 +49,7 @@ impl Container {
         ContainerRecord { original, ..self.record }
     }
 
-    fn verify_record<A: Sizable>(&mut self, workload: &Workload, guaranteed: bool) {
+    fn verify_record<A: Sizable>(&mut self, workload: &Workload) {
         let Some(untrusted) = &self.untrusted else { return };
         let (facts, settings, record) = (&workload.facts, &workload.settings, &mut self.record);
         let tuning = A::tuning(&settings.container(&self.facts.name).tuning);
@@ -77,7 +80,7 @@ impl Container {
             return;
         }
 
-        let lowers_limits = tuning.controlled.moves_limits(guaranteed);
+        let lowers_limits = tuning.controlled.moves_limits(self.guaranteed);
         let least = original.at_most(Allotment {
             request: minimum.request.filter(|_| tuning.allow_decrease),
             limit: minimum.limit.filter(|_| tuning.allow_decrease && lowers_limits),

@@ -6,10 +6,11 @@ use headroom_model::{Bytes, Evidence, Size, SmallMap, Timestamp};
 
 use super::Workload;
 use crate::{
+    facts::{Role, TemplateContainer},
     outcome::{Advice, Raises, Reach},
     profile::Profile,
     recommend::{Claims, Collecting, Recommendation, Subject, recommend},
-    record::{Change, ChangeId, Slot},
+    record::Slot,
     settings::Mode,
     state::{Container, Node, Pod, Shortage, qos::QosClass},
 };
@@ -23,6 +24,7 @@ struct Sizes {
     original: Size,
     /// The largest baseline, or `None` if the user has resized every pod in place.
     baseline: Option<Size>,
+    role: Role,
     guaranteed: bool,
     replicas: u32,
     in_force: Size,
@@ -42,18 +44,18 @@ impl PodSizes {
     }
 
     fn add(&mut self, workload: &Workload, pod: &Pod, node: &Node) {
-        let guaranteed = pod.is_guaranteed();
         for container in &pod.containers {
             let sizes = self.0.entry(workload.slot(container, node)).or_default();
             sizes.replicas += 1;
-            sizes.guaranteed |= guaranteed;
+            sizes.guaranteed |= container.guaranteed;
+            sizes.role = container.facts.role;
             sizes.in_force = sizes.in_force.union(container.facts.spec);
-            sizes.raises = sizes.raises.or(container.raises(guaranteed));
+            sizes.raises = sizes.raises.or(container.raises());
             if sizes.baseline.is_none() {
-                sizes.original = container.record.original;
+                sizes.original = container.record.written();
             }
             if !container.record.pinned {
-                sizes.original = sizes.original.union(container.record.original);
+                sizes.original = sizes.original.union(container.record.written());
                 sizes.baseline =
                     Some(sizes.baseline.unwrap_or_default().union(container.record.baseline));
             }
@@ -76,10 +78,16 @@ impl Workload {
         // Between a CronJob's runs, or scaled to zero, the template stands in for the pods.
         let is_idle = |slot: &&Slot| pod_sizes.0.is_empty() && slot.ordinal().is_none();
         let idle = self.profiles.slots().filter(is_idle).filter_map(|slot| {
-            let original = self.facts.template.get(&slot.container)?.size;
+            let &TemplateContainer { role, size: original, .. } =
+                self.facts.template.get(&slot.container)?;
             Some((
                 slot,
-                Sizes { original, guaranteed: self.has_guaranteed_template(), ..Sizes::default() },
+                Sizes {
+                    original,
+                    role,
+                    guaranteed: self.is_guaranteed_in_template(role),
+                    ..Sizes::default()
+                },
             ))
         });
         let mut advice = Vec::new();
@@ -88,34 +96,51 @@ impl Workload {
             if self.settings.container(&slot.container).excluded {
                 continue;
             }
-            let Sizes { original, baseline, guaranteed, replicas, in_force, raises } = sizes;
+            let Sizes { original, baseline, role, guaranteed, replicas, in_force, raises } = sizes;
             let current = self.accepted_size(slot).or(baseline).unwrap_or(original);
             let result = self.recommend(
                 slot,
-                Subject { current, original, guaranteed, ..<_>::default() },
+                Subject {
+                    current,
+                    original,
+                    guaranteed,
+                    is_init: role.is_init(),
+                    ..<_>::default()
+                },
                 now,
             );
             let collecting = result.as_ref().map_or_else(Some, |found| found.collecting.as_ref());
+            // Pods may go for weeks without a start.
+            let collecting = collecting.filter(|_| !role.is_init());
             least = least.into_iter().chain(collecting.copied()).min_by_key(|known| known.have);
             if let Ok(recommendation) = result {
                 let in_force = if replicas == 0 { current } else { in_force };
                 let reach = Reach::default();
-                let found =
-                    Advice { original, current, in_force, raises, recommendation, replicas, reach };
+                let found = Advice {
+                    role,
+                    original,
+                    current,
+                    in_force,
+                    raises,
+                    recommendation,
+                    replicas,
+                    reach,
+                };
                 advice.push((slot.clone(), found));
             }
         }
         (advice.into_iter().collect(), least)
     }
 
-    fn has_guaranteed_template(&self) -> bool {
-        let inits = self.facts.init_containers.iter().map(|init| &init.size);
-        let sizes = self.facts.template.values().map(|written| &written.size);
-        QosClass::of(sizes.chain(inits)) == QosClass::Guaranteed
+    fn is_guaranteed_in_template(&self, role: Role) -> bool {
+        let is_shared = self.facts.has_pod_level_resources();
+        let counts = |role| !is_shared || role == Role::Pod;
+        let sizes = self.facts.template.values().filter(|written| counts(written.role));
+        counts(role) && QosClass::of(sizes.map(|written| &written.size)) == QosClass::Guaranteed
     }
 
     /// Returns the accepted size. The pods may mislead: a new one briefly has the template's.
-    fn accepted_size(&self, slot: &Slot) -> Option<Size> {
+    pub(super) fn accepted_size(&self, slot: &Slot) -> Option<Size> {
         let spreads = matches!(self.settings.mode, Mode::Auto | Mode::Canary(_));
         self.record.accepted.as_ref().filter(|_| spreads)?.sizes.get(slot).copied()
     }
@@ -205,26 +230,15 @@ impl Workload {
         node: &Node,
         sizes: &SmallMap<Slot, Size>,
     ) -> Vec<Size> {
-        let guaranteed = pod.is_guaranteed();
         let baseline = |container: &Container| {
             let (slot, record) = (self.slot(container, node), &container.record);
-            let Some(&size) = sizes.get(&slot).filter(|_| !record.pinned) else {
+            let is_too_late = container.facts.role.is_init() && pod.exists();
+            let Some(&size) = sizes.get(&slot).filter(|_| !record.pinned && !is_too_late) else {
                 return record.baseline;
             };
-            let planned = self.tuning(&slot).baseline(size, record.baseline, guaranteed);
+            let planned = self.tuning(&slot).baseline(size, record.baseline, container.guaranteed);
             self.record.above_floor(&slot, planned, record.baseline)
         };
         pod.containers.iter().map(baseline).collect()
-    }
-
-    /// Steps the size for a Job's next runs once per cooldown, since its pods get no trial.
-    pub(crate) fn step_between_runs(&mut self, advice: &SmallMap<Slot, Advice>, now: Timestamp) {
-        let sizes = self.sizes_after(advice, |recommendation| recommendation.next);
-        let moves = |(slot, &size)| advice.get(slot).is_some_and(|advice| advice.current != size);
-        let is_due = self.cooldown_end().is_none_or(|end| end <= now);
-        if self.settings.mode == Mode::Auto && is_due && sizes.iter().any(moves) {
-            self.record.accepted = Some(Change { id: ChangeId(now), sizes });
-            self.record.cooldown_from = Some(now);
-        }
     }
 }

@@ -8,6 +8,7 @@ mod inheritance;
 mod profiles;
 mod raises;
 mod slots;
+mod untried;
 
 use std::{
     collections::BTreeMap,
@@ -190,9 +191,13 @@ impl Workload {
             let proof = (exit.ran * 2).max(self.settings.observation);
             exits >= 2
                 && exit.ran < SHORT_RUN
-                && (exit.failed || !self.id.kind.is_batch())
+                && (exit.failed || !self.runs_to_completion(container))
                 && facts.running_since.is_none_or(|since| now.since(since) < proof)
         })
+    }
+
+    pub(crate) fn runs_to_completion(&self, container: &Container) -> bool {
+        self.id.kind.is_batch() || container.facts.role.is_init()
     }
 
     pub(crate) fn has_crash_loop(&self, pod: &Pod, now: Timestamp) -> bool {

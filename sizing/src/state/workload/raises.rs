@@ -37,9 +37,10 @@ impl Workload {
                 let slot = self.shared_slot(container, node);
                 if is_due(&slot) {
                     let (size, is_needed) = due.entry(slot).or_default();
-                    *size = size.union(container.lasting_raise(pod.is_guaranteed()));
-                    *is_needed |=
-                        container.needed_raise_at.is_some_and(|at| now.since(at) < RENEW_AFTER);
+                    *size = size.union(container.lasting_raise());
+                    // An init container runs too seldom to show that it still needs its raise.
+                    *is_needed |= container.facts.role.is_init()
+                        || container.needed_raise_at.is_some_and(|at| now.since(at) < RENEW_AFTER);
                 }
             }
         }
@@ -82,9 +83,9 @@ impl Container {
     }
 
     /// Returns the raise without the part for contention, which depends on the node.
-    fn lasting_raise(&self, guaranteed: bool) -> Size {
+    fn lasting_raise(&self) -> Size {
         let raise = self.record.raise;
-        let request = raise.cpu.limit.filter(|_| guaranteed);
+        let request = raise.cpu.limit.filter(|_| self.guaranteed);
         Size { cpu: Allotment { request, ..raise.cpu }, ..raise }
     }
 }

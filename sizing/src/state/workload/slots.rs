@@ -34,7 +34,9 @@ impl Workload {
 
     /// Returns the slot for the container's own profile. A replica that is alone needs none.
     pub(super) fn own_slot(&self, container: &Container) -> Option<Slot> {
-        let ordinal = container.ordinal.filter(|_| self.id.kind == WorkloadKind::StatefulSet)?;
+        let ordinal = container.ordinal.filter(|_| {
+            self.id.kind == WorkloadKind::StatefulSet && !container.facts.role.is_init()
+        })?;
         let has_others = ordinal > 0
             || !self.record.by_ordinal.is_empty()
             || self.profiles.slots().any(|slot| slot.ordinal().is_some());

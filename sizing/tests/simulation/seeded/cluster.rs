@@ -6,12 +6,12 @@ use fastrand::Rng;
 use headroom_api::built_in_settings;
 use headroom_model::{Allotment, Amount, Bytes, Capacity, Millicores, Size};
 use headroom_sizing::{
-    facts::{InitContainer, WorkloadKind},
+    facts::{Role, WorkloadKind},
     recommend::{Controlled, ResourceTuning},
     settings::{Boost, Canary, Mode, Settings},
 };
 
-use crate::world::{Hpa, World, container, quick};
+use crate::world::{Hpa, World, container, is_up, quick};
 
 const BOOST: Boost = Boost { multiplier: 2.0, duration: Duration::from_secs(20) };
 
@@ -108,8 +108,7 @@ pub(super) fn random_workload(world: &mut World, rng: &mut Rng) -> usize {
     let kinds = [WorkloadKind::Deployment, WorkloadKind::DaemonSet, WorkloadKind::StatefulSet];
     let workload = world.deploy(rng.choice(kinds).unwrap(), random_settings(rng), &containers);
     if rng.u8(..4) == 0 {
-        let init = InitContainer { size: random_size(rng), after_sidecars: 0 };
-        world.change_workload(workload, |workload| workload.facts.init_containers.push(init));
+        world.add_init_container(workload, random_size(rng));
     }
     if rng.bool() {
         world.set_budget(workload, rng.usize(1..=3));
@@ -151,6 +150,7 @@ fn random_settings(rng: &mut Rng) -> Settings {
     let mut settings = quick(random_mode(rng));
     settings.cooldown = Duration::from_secs(30);
     settings.allow_restart = rng.bool();
+    settings.add_missing_requests = rng.bool();
     settings.max_concurrent_resizes = NonZeroU32::new(rng.u32(1..=3)).unwrap();
     settings.containers.guard.step_back_after = Duration::from_mins(1);
     settings.containers.tuning.braked = rng.u8(..3) == 0;
@@ -166,10 +166,9 @@ pub(super) fn add_pod(world: &mut World, workload: usize, rng: &mut Rng) {
         pod.ready = rng.bool();
         pod.containers[0].restart_on_memory_resize = rng.u8(..8) == 0;
         pod.containers[0].restart_on_cpu_resize = workload % 5 == 4;
-        pod.containers.iter_mut().skip(1).for_each(|container| container.sidecar = true);
+        let others = pod.containers.iter_mut().skip(1).filter(|other| other.role.lasts());
+        others.for_each(|container| container.role = Role::Sidecar);
     });
     world.run(rng.u64(..5));
-    world.change_pod(pod, |pod| {
-        pod.ready = pod.containers.iter().all(|container| container.running_since.is_some())
-    });
+    world.change_pod(pod, |pod| pod.ready = is_up(pod));
 }

@@ -43,7 +43,8 @@ fn check_claims(world: &World, unlanded: &BTreeSet<usize>) {
         };
         if workload.settings.mode == Mode::Auto
             && !(workload.facts.persisted.is_some() && status.advice.iter().any(is_doubted))
-            && status.advice.len() == workload.facts.template.len()
+            && status.advice.len()
+                == workload.facts.template.values().filter(|it| it.role.lasts()).count()
             && world.is_left_to_headroom(index)
             && !(waits || unlanded.contains(&index) || holds.any(is_timed))
         {

@@ -9,7 +9,7 @@ use headroom_model::{
 };
 use headroom_sizing::{
     engine::Input,
-    facts::Exit,
+    facts::{Exit, PodFacts, PodPhase},
     outcome::{ContainerResize, Hold, Notice, Outcome},
 };
 
@@ -84,7 +84,7 @@ impl Run {
         Some(Bytes::mib(10).scale(missed.fraction())).filter(|&rate| rate > Bytes(0))
     }
 
-    fn usage(&self, span: Duration) -> Usage {
+    pub(super) fn usage(&self, span: Duration) -> Usage {
         let (mean, mut rates) = (self.cpu_used(), CpuHistogram::default());
         rates.record(mean, span);
         let peak = self.memory_wanted.min(self.enforced.memory.limit.unwrap_or(self.memory_wanted));
@@ -163,8 +163,8 @@ impl World {
 
     fn container_states(&self, index: usize) -> Vec<ContainerState> {
         let pod = &self.pods[index].facts;
-        let running =
-            (0..pod.containers.len()).filter(|&at| pod.containers[at].running_since.is_some());
+        let running = (0..self.pods[index].runs.len())
+            .filter(|&at| pod.containers[at].running_since.is_some());
         let state = |at: usize| ContainerState {
             pod: pod.id.uid.clone(),
             container: pod.containers[at].id.clone().unwrap(),
@@ -239,7 +239,10 @@ impl World {
         }
         for at in 0..self.pods[index].runs.len() {
             if self.pods[index].facts.containers[at].running_since.is_none() {
-                if self.now.unix_seconds().is_multiple_of(BACK_OFF) {
+                let facts = &self.pods[index].facts;
+                let is_in_init = facts.phase == PodPhase::Pending
+                    && facts.containers.iter().any(|it| it.role.is_init());
+                if self.now.unix_seconds().is_multiple_of(BACK_OFF) && !is_in_init {
                     self.start_container(index, at);
                 }
                 continue;
@@ -327,11 +330,17 @@ impl World {
             container.id =
                 Some(format!("{}-{}-{}", pod.id.name, container.name, container.restarts).into());
             container.running_since = Some(now);
-            pod.ready =
-                !slow && pod.containers.iter().all(|container| container.running_since.is_some());
+            pod.ready = !slow && is_up(pod);
         });
         self.report_limits(index);
     }
+}
+
+/// Whether every container runs that should.
+pub(crate) fn is_up(pod: &PodFacts) -> bool {
+    pod.containers
+        .iter()
+        .all(|container| container.running_since.is_some() || !container.role.lasts())
 }
 
 /// Returns the cgroup limits for a size, as the systemd driver sets them.

@@ -41,7 +41,15 @@ impl World {
         freed(self.replicas(workload).into_iter().map(|index| {
             let pod = &self.pods[index];
             let originals: Vec<Size> = pod.runs.iter().map(|run| run.original).collect();
-            let [from, to] = [originals, specs(&pod.facts)].map(|sizes| total(&pod.facts, &sizes));
+            // A request that was added counts towards no saving.
+            let template = &self.workloads[workload].facts.template;
+            let [from, to] = [originals, specs(&pod.facts)].map(|sizes| {
+                let each = pod.facts.containers.iter().zip(sizes);
+                let written = each.map(|(container, size)| {
+                    template[&container.name].size.at_most(size).at_least(size)
+                });
+                total(&pod.facts, &written.collect::<Vec<_>>())
+            });
             (requests([from].into_iter()), requests([to].into_iter()))
         }))
     }

@@ -48,8 +48,10 @@ impl World {
                 let pod = &self.pods[self.replicas(index)[0]];
                 let (mut given, mut sized) = (pod.facts.clone(), pod.facts.clone());
                 for (given, sized) in given.containers.iter_mut().zip(&mut sized.containers) {
-                    (given.spec, sized.spec) =
-                        (facts.template[&given.name].size, sizes[&sized.name]);
+                    (given.spec, sized.spec) = (
+                        facts.template[&given.name].size,
+                        sizes.get(&sized.name).copied().unwrap_or(sized.spec),
+                    );
                 }
                 self.check_admission(&given, &sized);
                 let [before, after] = [given, sized].map(|facts| qos_class(pod, &specs(&facts)));
@@ -91,7 +93,10 @@ impl World {
 /// Gives a new pod the sizes that were written into its template, and the note of its own.
 pub(super) fn persist(pod: &mut PodFacts, persisted: &Persisted) {
     let containers = pod.containers.iter_mut().map(|container| {
-        let (original, written) = (container.spec, persisted.sizes[&container.name]);
+        let (original, written) = (
+            container.spec,
+            persisted.sizes.get(&container.name).copied().unwrap_or(container.spec),
+        );
         (container.spec, container.actual) = (written, Some(written));
         let record = ContainerRecord { original, ..ContainerRecord::untouched(written) };
         (container.name.clone(), record)

@@ -2,7 +2,7 @@
 
 use headroom_model::{Allotment, Amount, Bytes, Millicores, Resource, Size};
 use headroom_sizing::{
-    facts::{ContainerFacts, StoredRecord},
+    facts::{ContainerFacts, Role, StoredRecord},
     outcome::{ContainerResize, PodWrite},
     recommend::ResourceTuning,
     settings::Mode,
@@ -34,7 +34,7 @@ impl World {
             else {
                 continue;
             };
-            assert_eq!((resize.from, resize.sidecar), (container.spec, container.sidecar));
+            assert_eq!((resize.from, resize.role), (container.spec, container.role));
             assert_eq!((record.before, record.after), (resize.from, resize.to));
 
             let tuning = &settings.container(&container.name).tuning;
@@ -76,6 +76,11 @@ impl World {
                 "memory grows on a node under pressure: {resize:?}"
             );
         }
+        let is_new_kind = |resize: &ContainerResize| resize.role.is_init() || pod.has_pod_level();
+        assert!(
+            self.facts.minor_version >= 36 || !write.resize.iter().any(is_new_kind),
+            "only 1.36 takes {write:?}"
+        );
         if pod.owner != Owner::Forged {
             self.check_raises(pod, write);
             check_reverts_are_urgent(pod, write);
@@ -90,7 +95,7 @@ impl World {
     /// Harm that is acted on twice shows as a raise on top of a raise, which no event calls for.
     fn check_raises(&self, pod: &Pod, write: &PodWrite) {
         let may_be_nudged = |node: &super::Node| node.forgetful || node.was_mute;
-        for (at, container) in pod.facts.containers.iter().enumerate() {
+        for (at, (container, _)) in pod.containers().enumerate() {
             let record = &write.record.containers[&container.name];
             let Some(raise) = record.raise.memory.limit else { continue };
             let stored = pod.facts.record.found().map(|stored| &stored.containers[&container.name]);
@@ -207,7 +212,8 @@ pub(super) fn sizes(pod: &Pod, write: Option<&PodWrite>) -> Vec<Size> {
 }
 
 pub(super) fn qos_class(pod: &Pod, sizes: &[Size]) -> &'static str {
-    let all = || sizes.iter().chain(pod.facts.init_containers.iter().map(|init| &init.size));
+    let shared = pod.facts.containers.iter().position(|container| container.role == Role::Pod);
+    let all = || sizes[shared.unwrap_or(0)..].iter();
     let exact = |size: &Size| {
         size.cpu.limit.is_some_and(|limit| size.cpu.request == Some(limit))
             && size.memory.limit.is_some_and(|limit| size.memory.request == Some(limit))

@@ -1,7 +1,7 @@
 //! The kubelet: admits a resize, applies it a second later, and reports it a second after that.
 
 use headroom_model::{Allotment, Amount, Capacity, Size};
-use headroom_sizing::facts::{ContainerFacts, PodFacts, ResizeCondition};
+use headroom_sizing::facts::{ContainerFacts, PodFacts, ResizeCondition, Role};
 
 use super::{
     Pod, World,
@@ -11,7 +11,8 @@ use super::{
 impl World {
     pub(super) fn sync_pod(&mut self, index: usize) {
         let pod = &self.pods[index];
-        let is_enforced = pod.containers().all(|(container, run)| container.spec == run.enforced);
+        let is_enforced = pod.containers().all(|(container, run)| container.spec == run.enforced)
+            && (!pod.has_pod_level() || pod.cgroup == pod_cgroup(&pod.facts));
         let is_shown = pod.facts.containers.iter().all(|facts| facts.actual == Some(facts.spec));
         if is_enforced {
             if pod.facts.resize.is_some() || !is_shown {
@@ -118,8 +119,12 @@ pub(super) fn requests(sizes: impl Iterator<Item = Size>) -> Capacity {
 
 pub(super) fn pod_cgroup(pod: &PodFacts) -> Size {
     fn sum<A: Amount>(pod: &PodFacts) -> Allotment<A> {
-        let limit = pod.containers.iter().map(|container| A::of(&container.spec).limit).sum();
-        Allotment { request: None, limit }
+        let limits = |of: fn(Role) -> bool| {
+            let containers = pod.containers.iter().filter(move |container| of(container.role));
+            containers.map(|container| A::of(&container.spec).limit)
+        };
+        let own = limits(|role| role == Role::Pod).next().flatten();
+        Allotment { request: None, limit: own.or_else(|| limits(Role::lasts).sum()) }
     }
     Size { cpu: sum(pod), memory: sum(pod) }
 }

@@ -9,6 +9,7 @@ mod edits;
 mod feed;
 mod holds;
 mod hpa;
+mod init;
 mod invariants;
 mod kubelet;
 mod leader;
@@ -29,13 +30,15 @@ use headroom_model::{
 use headroom_sizing::{
     engine::{Engine, Input},
     facts::{
-        ClusterFacts, ContainerFacts, NodeFacts, PodFacts, TunableHpa, WorkloadFacts, WorkloadId,
+        ClusterFacts, ContainerFacts, NodeFacts, PodFacts, Role, TunableHpa, WorkloadFacts,
+        WorkloadId,
     },
     outcome::{ContainerResize, Edit, Effect, Notice, Outcome, PodWrite, WorkloadStatus},
     record::Stored,
     settings::Settings,
 };
 
+pub(crate) use agent::is_up;
 pub(crate) use api::Fault;
 pub(crate) use hpa::Hpa;
 pub(crate) use scenario::{
@@ -144,7 +147,11 @@ pub(crate) struct Pod {
 }
 
 impl Pod {
-    /// Pairs each container's facts with its state in the kernel.
+    fn has_pod_level(&self) -> bool {
+        self.facts.containers.last().is_some_and(|last| last.role == Role::Pod)
+    }
+
+    /// Pairs each lasting container's facts with its state in the kernel.
     pub(crate) fn containers(&self) -> impl Iterator<Item = (&ContainerFacts, &Run)> {
         self.facts.containers.iter().zip(&self.runs)
     }

@@ -9,6 +9,7 @@ use headroom_sizing::{
         DisruptionBudget, LimitRatio, NamespaceFacts, PodFacts, Quota, QuotaScope, Range,
         Requirement,
         ResizeCondition::{Deferred, Infeasible},
+        Role,
     },
     outcome::PodWrite,
 };
@@ -30,8 +31,12 @@ pub(super) struct Rules {
 
 /// What Kubernetes counts for a pod of these sizes. Tests list no sidecar before an init container.
 pub(super) fn total(pod: &PodFacts, sizes: &[Size]) -> Size {
-    let sum = sizes.iter().copied().fold(Size::default(), plus);
-    pod.init_containers.iter().fold(sum, |most, init| most.union(init.size))
+    let size = |at: usize| sizes.get(at).copied().unwrap_or(pod.containers[at].spec);
+    (0..pod.containers.len()).fold(Size::default(), |total, at| match pod.containers[at].role {
+        Role::App | Role::Sidecar => plus(total, size(at)),
+        Role::Init { .. } => total.union(size(at)),
+        Role::Pod => total.union(size(at)).at_most(size(at)),
+    })
 }
 
 pub(super) fn specs(pod: &PodFacts) -> Vec<Size> {
@@ -129,7 +134,8 @@ impl World {
     fn suits_ranges(&self, pod: &PodFacts, sizes: &[Size]) -> bool {
         let NamespaceFacts { container_range, pod_range, container_defaults, .. } =
             &self.rules.facts;
-        let mut all = sizes.iter().chain(pod.init_containers.iter().map(|init| &init.size));
+        let all = sizes.iter().zip(&pod.containers).filter(|(_, facts)| facts.role != Role::Pod);
+        let mut all = all.map(|(size, _)| size);
         let total = total(pod, sizes);
         let each = all.all(|size| {
             is_in_range(size.cpu, container_range.cpu)

@@ -3,11 +3,13 @@
 use std::time::Duration;
 
 use headroom_api::built_in_settings;
-use headroom_model::{Allotment, Amount, Bytes, Capacity, Millicores, Size, Timestamp};
+use headroom_model::{
+    Allotment, Amount, Bytes, Capacity, ContainerId, Millicores, Size, Timestamp,
+};
 use headroom_sizing::{
     engine::Input,
     facts::{
-        ContainerFacts, InitContainer, NodeFacts, PodFacts, PodPhase, PodRef, StoredRecord,
+        ContainerFacts, NodeFacts, PodFacts, PodPhase, PodRef, Role, StoredRecord,
         TemplateContainer, WorkloadFacts, WorkloadId, WorkloadKind,
     },
     recommend::{Claims, History},
@@ -16,7 +18,7 @@ use headroom_sizing::{
 };
 
 use super::{
-    Node, Owner, Pod, Run, Workload, World, auto, edits, kubelet::pod_cgroup, namespace::SHOP,
+    Node, Owner, Pod, Run, Workload, World, auto, edits, init, kubelet::pod_cgroup, namespace::SHOP,
 };
 
 /// `size("100m/200m", "64Mi/-")`, as notices write it.
@@ -110,7 +112,8 @@ impl World {
         let index = self.workloads.len();
         let template = containers.iter().map(|container| {
             let (image, size) = ("app:1".into(), container.spec);
-            let template = TemplateContainer { image, size, claims: Claims::default() };
+            let template =
+                TemplateContainer { role: container.role, image, size, claims: Claims::default() };
             (container.name.clone(), template)
         });
         let name = format!("workload-{index}").into();
@@ -141,10 +144,20 @@ impl World {
         let index = self.pods.len();
         let name = format!("pod-{index:03}");
         let Workload { id, facts, .. } = &self.workloads[workload];
-        let containers = facts.template.iter().map(|(container_name, template)| ContainerFacts {
-            id: Some(format!("{name}-{container_name}-0").into()),
-            running_since: Some(self.now),
-            ..container(container_name.as_str(), template.size)
+        let containers = facts.template.iter().map(|(container_name, template)| {
+            let role = template.role;
+            let id: ContainerId = if role == Role::Pod {
+                container_name.as_str().into()
+            } else {
+                format!("{name}-{container_name}-0").into()
+            };
+            ContainerFacts {
+                role,
+                last_exit: role.is_init().then(|| init::exit(id.clone(), self.now, false)),
+                id: Some(id),
+                running_since: (!role.is_init()).then_some(self.now),
+                ..container(container_name.as_str(), template.size)
+            }
         });
         let (uid, namespace) = (name.as_str().into(), id.namespace.clone());
         let pod = PodRef { uid, namespace, name: name.as_str().into() };
@@ -153,10 +166,10 @@ impl World {
             phase: PodPhase::Running,
             ready: true,
             containers: containers.collect(),
-            init_containers: facts.init_containers.clone(),
             labels: [("app".into(), id.name.to_string())].into(),
             ..PodFacts::new(pod, self.nodes[node].name.clone())
         };
+        facts.containers.sort_by_key(|container| container.role);
         change(&mut facts);
         let owner = if facts.record == StoredRecord::Absent { Owner::Idle } else { Owner::Forged };
         let originals: Vec<_> = facts.containers.iter().map(|container| container.spec).collect();
@@ -166,15 +179,26 @@ impl World {
         if !facts.ready {
             self.admit(&mut facts);
         }
-        let run = |(container, original): (&ContainerFacts, Size)| Run {
+        // No resize could remove a request that was added.
+        let record = facts.record.found().filter(|_| owner == Owner::Idle);
+        let stored = |it: &ContainerFacts| {
+            record.map(|record| record.containers[&it.name].original).unwrap_or_default()
+        };
+        let run = |(container, written): (&ContainerFacts, Size)| Run {
             cpu_wanted: Millicores(20),
             memory_wanted: Bytes::mib(20),
             enforced: container.spec,
-            original,
+            original: stored(container).union(written).at_most(written),
             ..Run::default()
         };
         self.pods.push(Pod {
-            runs: facts.containers.iter().zip(originals).map(run).collect(),
+            runs: facts
+                .containers
+                .iter()
+                .filter(|it| it.role.lasts())
+                .zip(originals)
+                .map(run)
+                .collect(),
             cgroup: pod_cgroup(&facts),
             facts,
             workload,
@@ -221,6 +245,7 @@ impl World {
 
     pub(crate) fn admit(&self, pod: &mut PodFacts) {
         let unstarted = |running: &ContainerFacts| ContainerFacts {
+            role: running.role,
             restart_on_cpu_resize: running.restart_on_cpu_resize,
             ..ContainerFacts::new(running.name.clone(), running.spec)
         };
@@ -240,11 +265,6 @@ impl World {
         }
         pod.record = StoredRecord::Found(Box::new(admission.record));
         self.check_admission(&draft, pod);
-    }
-
-    pub(crate) fn add_init_container(&mut self, pod: usize, size: Size) {
-        let init = InitContainer { size, after_sidecars: 0 };
-        self.change_pod(pod, |facts| facts.init_containers.push(init));
     }
 
     pub(crate) fn delete_pod(&mut self, index: usize) {
