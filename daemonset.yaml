@@ -760,6 +760,12 @@ spec:
               SizingDefaults, then the ClusterSizingDefaults, then runtimeProfile, then the
               built-in value.
             properties:
+              addMissingRequests:
+                description: >-
+                  Gives new pods the CPU and memory requests that they lack, which makes a
+                  BestEffort pod Burstable. No running pod is restarted for it. The built-in value is
+                  false.
+                type: boolean
               containers:
                 description: >-
                   Settings for single containers, over the rest of this policy. A known sidecar
@@ -776,8 +782,8 @@ spec:
                           type: boolean
                         burstSensitivity:
                           description: >-
-                            How much of the swing in usage from hour to hour is added on top, from "0" to
-                            "1". The built-in value is "0.02".
+                            How much of the swing in usage within an hour is added on top, from "0" to "1".
+                            The built-in value is "0.2".
                           nullable: true
                           x-kubernetes-int-or-string: true
                           x-kubernetes-validations:
@@ -786,7 +792,7 @@ spec:
                         controlledValues:
                           description: >-
                             Whether planned changes touch limits as well as requests. The guard raises
-                            limits either way. The built-in value is RequestsOnly.
+                            limits either way. If it is not set, they touch only the limits of Guaranteed pods.
                           enum:
                           - RequestsOnly
                           - RequestsAndLimits
@@ -798,6 +804,13 @@ spec:
                           x-kubernetes-validations:
                           - message: "not supported: move it under memory"
                             rule: "false"
+                        limitMultiplier:
+                          description: "Makes a planned limit this multiple of the request, from 1 to 100, except in a Guaranteed pod. It needs controlledValues: RequestsAndLimits. Without it, a limit follows peak usage."
+                          nullable: true
+                          x-kubernetes-int-or-string: true
+                          x-kubernetes-validations:
+                          - message: write a number from 1 to 100, with no unit, and in quotes unless whole
+                            rule: double(self) >= 1.0 && double(self) <= 100.0
                         maxAllowed:
                           description: >-
                             The most that a request or a limit is given, by a planned change or by the
@@ -840,7 +853,7 @@ spec:
                           - message: write an amount of CPU from 0 to 1024 cores, such as 250m or 2
                             rule: "type(self) in [int] ? self >= 0 && self <= 1024 : !self.startsWith('-') && !quantity(self).isGreaterThan(quantity('1024'))"
                         overhead:
-                          description: The percentage that is added on top of usage. The built-in value is 8.
+                          description: The percentage that is added on top of usage. The built-in value is 4.
                           nullable: true
                           x-kubernetes-int-or-string: true
                           x-kubernetes-validations:
@@ -955,8 +968,8 @@ spec:
                           type: boolean
                         burstSensitivity:
                           description: >-
-                            How much of the swing in usage from hour to hour is added on top, from "0" to
-                            "1". The built-in value is "0.3".
+                            How much of the swing in usage within an hour is added on top, from "0" to "1".
+                            The built-in value is "0.15".
                           nullable: true
                           x-kubernetes-int-or-string: true
                           x-kubernetes-validations:
@@ -965,7 +978,7 @@ spec:
                         controlledValues:
                           description: >-
                             Whether planned changes touch limits as well as requests. The guard raises
-                            limits either way. The built-in value is RequestsOnly.
+                            limits either way. If it is not set, they touch only the limits of Guaranteed pods.
                           enum:
                           - RequestsOnly
                           - RequestsAndLimits
@@ -978,6 +991,13 @@ spec:
                           maximum: 100.0
                           minimum: 0.0
                           type: integer
+                        limitMultiplier:
+                          description: "Makes a planned limit this multiple of the request, from 1 to 100, except in a Guaranteed pod. It needs controlledValues: RequestsAndLimits. Without it, a limit follows peak usage."
+                          nullable: true
+                          x-kubernetes-int-or-string: true
+                          x-kubernetes-validations:
+                          - message: write a number from 1 to 100, with no unit, and in quotes unless whole
+                            rule: double(self) >= 1.0 && double(self) <= 100.0
                         maxAllowed:
                           description: >-
                             The most that a request or a limit is given, by a planned change or by the
@@ -1020,7 +1040,7 @@ spec:
                           - message: write an amount of memory of 1Mi or more, such as 512Mi or 2Gi
                             rule: "type(self) in [int] ? self >= 1000000 : !quantity(self).isLessThan(quantity('1M'))"
                         overhead:
-                          description: The percentage that is added on top of usage. The built-in value is 6.
+                          description: The percentage that is added on top of usage. The built-in value is 12.
                           nullable: true
                           x-kubernetes-int-or-string: true
                           x-kubernetes-validations:
@@ -1037,6 +1057,12 @@ spec:
                           x-kubernetes-validations:
                           - message: write a percentile from 50 to 100, such as 95
                             rule: self == 0 || (self >= 50 && self <= 100)
+                        probeCache:
+                          description: >-
+                            Reclaims page cache in small steps until some is read back, so that only the
+                            cache in use holds up a fall. The agents need the chart's agent.brake.enabled, and
+                            Linux 5.19. The built-in value is false.
+                          type: boolean
                         startupBoost:
                           description: "Not supported: move it under cpu."
                           type: object
@@ -1046,7 +1072,7 @@ spec:
                             rule: "false"
                       type: object
                     name:
-                      description: The name of a container or a native sidecar.
+                      description: The name of a container or an init container, or _pod for pod-level resources.
                       maxLength: 63
                       minLength: 1
                       type: string
@@ -1068,8 +1094,8 @@ spec:
                     type: boolean
                   burstSensitivity:
                     description: >-
-                      How much of the swing in usage from hour to hour is added on top, from "0" to
-                      "1". The built-in value is "0.02".
+                      How much of the swing in usage within an hour is added on top, from "0" to "1".
+                      The built-in value is "0.2".
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -1078,7 +1104,7 @@ spec:
                   controlledValues:
                     description: >-
                       Whether planned changes touch limits as well as requests. The guard raises
-                      limits either way. The built-in value is RequestsOnly.
+                      limits either way. If it is not set, they touch only the limits of Guaranteed pods.
                     enum:
                     - RequestsOnly
                     - RequestsAndLimits
@@ -1090,6 +1116,13 @@ spec:
                     x-kubernetes-validations:
                     - message: "not supported: move it under memory"
                       rule: "false"
+                  limitMultiplier:
+                    description: "Makes a planned limit this multiple of the request, from 1 to 100, except in a Guaranteed pod. It needs controlledValues: RequestsAndLimits. Without it, a limit follows peak usage."
+                    nullable: true
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: write a number from 1 to 100, with no unit, and in quotes unless whole
+                      rule: double(self) >= 1.0 && double(self) <= 100.0
                   maxAllowed:
                     description: >-
                       The most that a request or a limit is given, by a planned change or by the
@@ -1132,7 +1165,7 @@ spec:
                     - message: write an amount of CPU from 0 to 1024 cores, such as 250m or 2
                       rule: "type(self) in [int] ? self >= 0 && self <= 1024 : !self.startsWith('-') && !quantity(self).isGreaterThan(quantity('1024'))"
                   overhead:
-                    description: The percentage that is added on top of usage. The built-in value is 8.
+                    description: The percentage that is added on top of usage. The built-in value is 4.
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -1282,6 +1315,30 @@ spec:
                     - Report
                     type: string
                 type: object
+              hpaTuning:
+                description: Whether, and how far, an HPA's target and minReplicas move with the requests.
+                properties:
+                  enabled:
+                    description: >-
+                      Whether planned changes in Auto and Canary tune an HPA that has the annotation
+                      headroom.dev/auto-tune. While it is off, the status says what the other fields
+                      would free. The built-in value is false.
+                    type: boolean
+                  maxUtilizationPercent:
+                    description: >-
+                      The most of its request that a pod is to use at the HPA's target. The built-in
+                      value is 85.
+                    format: uint8
+                    maximum: 100.0
+                    minimum: 10.0
+                    type: integer
+                  minReplicas:
+                    description: The HPA's minReplicas is lowered no further than this. The built-in value is 3.
+                    format: uint32
+                    maximum: 10000.0
+                    minimum: 1.0
+                    type: integer
+                type: object
               memory:
                 description: How memory is sized.
                 properties:
@@ -1292,8 +1349,8 @@ spec:
                     type: boolean
                   burstSensitivity:
                     description: >-
-                      How much of the swing in usage from hour to hour is added on top, from "0" to
-                      "1". The built-in value is "0.3".
+                      How much of the swing in usage within an hour is added on top, from "0" to "1".
+                      The built-in value is "0.15".
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -1302,7 +1359,7 @@ spec:
                   controlledValues:
                     description: >-
                       Whether planned changes touch limits as well as requests. The guard raises
-                      limits either way. The built-in value is RequestsOnly.
+                      limits either way. If it is not set, they touch only the limits of Guaranteed pods.
                     enum:
                     - RequestsOnly
                     - RequestsAndLimits
@@ -1315,6 +1372,13 @@ spec:
                     maximum: 100.0
                     minimum: 0.0
                     type: integer
+                  limitMultiplier:
+                    description: "Makes a planned limit this multiple of the request, from 1 to 100, except in a Guaranteed pod. It needs controlledValues: RequestsAndLimits. Without it, a limit follows peak usage."
+                    nullable: true
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: write a number from 1 to 100, with no unit, and in quotes unless whole
+                      rule: double(self) >= 1.0 && double(self) <= 100.0
                   maxAllowed:
                     description: >-
                       The most that a request or a limit is given, by a planned change or by the
@@ -1357,7 +1421,7 @@ spec:
                     - message: write an amount of memory of 1Mi or more, such as 512Mi or 2Gi
                       rule: "type(self) in [int] ? self >= 1000000 : !quantity(self).isLessThan(quantity('1M'))"
                   overhead:
-                    description: The percentage that is added on top of usage. The built-in value is 6.
+                    description: The percentage that is added on top of usage. The built-in value is 12.
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -1374,6 +1438,12 @@ spec:
                     x-kubernetes-validations:
                     - message: write a percentile from 50 to 100, such as 95
                       rule: self == 0 || (self >= 50 && self <= 100)
+                  probeCache:
+                    description: >-
+                      Reclaims page cache in small steps until some is read back, so that only the
+                      cache in use holds up a fall. The agents need the chart's agent.brake.enabled, and
+                      Linux 5.19. The built-in value is false.
+                    type: boolean
                   startupBoost:
                     description: "Not supported: move it under cpu."
                     type: object
@@ -1651,6 +1721,9 @@ spec:
                       Whether a resize may restart a container whose resizePolicy is
                       RestartContainer. The built-in value is false.
                     type: boolean
+                  allowIrreversibleDecrease:
+                    description: "Whether a new pod may get a cut that no resize could take back: before Kubernetes 1.36, one of a pod with pod-level resources, or of an init container's memory limit. The built-in value is false."
+                    type: boolean
                   autoRevert:
                     description: Whether a change that harms a pod is taken back. The built-in value is true.
                     type: boolean
@@ -1685,7 +1758,8 @@ spec:
                   cooldown:
                     description: >-
                       The least time between planned changes to one workload. Each revert doubles it,
-                      up to 16 times. The built-in value is 1h.
+                      up to 16 times. If it is not set, it is 15m in Auto, as long as a change
+                      restarts or replaces no pod. The built-in value is 1h.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -2127,8 +2201,8 @@ spec:
                     type: boolean
                   burstSensitivity:
                     description: >-
-                      How much of the swing in usage from hour to hour is added on top, from "0" to
-                      "1". The built-in value is "0.02".
+                      How much of the swing in usage within an hour is added on top, from "0" to "1".
+                      The built-in value is "0.2".
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -2137,7 +2211,7 @@ spec:
                   controlledValues:
                     description: >-
                       Whether planned changes touch limits as well as requests. The guard raises
-                      limits either way. The built-in value is RequestsOnly.
+                      limits either way. If it is not set, they touch only the limits of Guaranteed pods.
                     enum:
                     - RequestsOnly
                     - RequestsAndLimits
@@ -2149,6 +2223,13 @@ spec:
                     x-kubernetes-validations:
                     - message: "not supported: move it under memory"
                       rule: "false"
+                  limitMultiplier:
+                    description: "Makes a planned limit this multiple of the request, from 1 to 100, except in a Guaranteed pod. It needs controlledValues: RequestsAndLimits. Without it, a limit follows peak usage."
+                    nullable: true
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: write a number from 1 to 100, with no unit, and in quotes unless whole
+                      rule: double(self) >= 1.0 && double(self) <= 100.0
                   maxAllowed:
                     description: >-
                       The most that a request or a limit is given, by a planned change or by the
@@ -2191,7 +2272,7 @@ spec:
                     - message: write an amount of CPU from 0 to 1024 cores, such as 250m or 2
                       rule: "type(self) in [int] ? self >= 0 && self <= 1024 : !self.startsWith('-') && !quantity(self).isGreaterThan(quantity('1024'))"
                   overhead:
-                    description: The percentage that is added on top of usage. The built-in value is 8.
+                    description: The percentage that is added on top of usage. The built-in value is 4.
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -2333,6 +2414,30 @@ spec:
                     - Report
                     type: string
                 type: object
+              hpaTuning:
+                description: Whether, and how far, an HPA's target and minReplicas move with the requests.
+                properties:
+                  enabled:
+                    description: >-
+                      Whether planned changes in Auto and Canary tune an HPA that has the annotation
+                      headroom.dev/auto-tune. While it is off, the status says what the other fields
+                      would free. The built-in value is false.
+                    type: boolean
+                  maxUtilizationPercent:
+                    description: >-
+                      The most of its request that a pod is to use at the HPA's target. The built-in
+                      value is 85.
+                    format: uint8
+                    maximum: 100.0
+                    minimum: 10.0
+                    type: integer
+                  minReplicas:
+                    description: The HPA's minReplicas is lowered no further than this. The built-in value is 3.
+                    format: uint32
+                    maximum: 10000.0
+                    minimum: 1.0
+                    type: integer
+                type: object
               memory:
                 description: How memory is sized.
                 properties:
@@ -2343,8 +2448,8 @@ spec:
                     type: boolean
                   burstSensitivity:
                     description: >-
-                      How much of the swing in usage from hour to hour is added on top, from "0" to
-                      "1". The built-in value is "0.3".
+                      How much of the swing in usage within an hour is added on top, from "0" to "1".
+                      The built-in value is "0.15".
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -2353,7 +2458,7 @@ spec:
                   controlledValues:
                     description: >-
                       Whether planned changes touch limits as well as requests. The guard raises
-                      limits either way. The built-in value is RequestsOnly.
+                      limits either way. If it is not set, they touch only the limits of Guaranteed pods.
                     enum:
                     - RequestsOnly
                     - RequestsAndLimits
@@ -2366,6 +2471,13 @@ spec:
                     maximum: 100.0
                     minimum: 0.0
                     type: integer
+                  limitMultiplier:
+                    description: "Makes a planned limit this multiple of the request, from 1 to 100, except in a Guaranteed pod. It needs controlledValues: RequestsAndLimits. Without it, a limit follows peak usage."
+                    nullable: true
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: write a number from 1 to 100, with no unit, and in quotes unless whole
+                      rule: double(self) >= 1.0 && double(self) <= 100.0
                   maxAllowed:
                     description: >-
                       The most that a request or a limit is given, by a planned change or by the
@@ -2408,7 +2520,7 @@ spec:
                     - message: write an amount of memory of 1Mi or more, such as 512Mi or 2Gi
                       rule: "type(self) in [int] ? self >= 1000000 : !quantity(self).isLessThan(quantity('1M'))"
                   overhead:
-                    description: The percentage that is added on top of usage. The built-in value is 6.
+                    description: The percentage that is added on top of usage. The built-in value is 12.
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -2425,6 +2537,12 @@ spec:
                     x-kubernetes-validations:
                     - message: write a percentile from 50 to 100, such as 95
                       rule: self == 0 || (self >= 50 && self <= 100)
+                  probeCache:
+                    description: >-
+                      Reclaims page cache in small steps until some is read back, so that only the
+                      cache in use holds up a fall. The agents need the chart's agent.brake.enabled, and
+                      Linux 5.19. The built-in value is false.
+                    type: boolean
                   startupBoost:
                     description: "Not supported: move it under cpu."
                     type: object
@@ -2610,6 +2728,9 @@ spec:
                       Whether a resize may restart a container whose resizePolicy is
                       RestartContainer. The built-in value is false.
                     type: boolean
+                  allowIrreversibleDecrease:
+                    description: "Whether a new pod may get a cut that no resize could take back: before Kubernetes 1.36, one of a pod with pod-level resources, or of an init container's memory limit. The built-in value is false."
+                    type: boolean
                   autoRevert:
                     description: Whether a change that harms a pod is taken back. The built-in value is true.
                     type: boolean
@@ -2644,7 +2765,8 @@ spec:
                   cooldown:
                     description: >-
                       The least time between planned changes to one workload. Each revert doubles it,
-                      up to 16 times. The built-in value is 1h.
+                      up to 16 times. If it is not set, it is 15m in Auto, as long as a change
+                      restarts or replaces no pod. The built-in value is 1h.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -2999,8 +3121,8 @@ spec:
                     type: boolean
                   burstSensitivity:
                     description: >-
-                      How much of the swing in usage from hour to hour is added on top, from "0" to
-                      "1". The built-in value is "0.02".
+                      How much of the swing in usage within an hour is added on top, from "0" to "1".
+                      The built-in value is "0.2".
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -3009,7 +3131,7 @@ spec:
                   controlledValues:
                     description: >-
                       Whether planned changes touch limits as well as requests. The guard raises
-                      limits either way. The built-in value is RequestsOnly.
+                      limits either way. If it is not set, they touch only the limits of Guaranteed pods.
                     enum:
                     - RequestsOnly
                     - RequestsAndLimits
@@ -3021,6 +3143,13 @@ spec:
                     x-kubernetes-validations:
                     - message: "not supported: move it under memory"
                       rule: "false"
+                  limitMultiplier:
+                    description: "Makes a planned limit this multiple of the request, from 1 to 100, except in a Guaranteed pod. It needs controlledValues: RequestsAndLimits. Without it, a limit follows peak usage."
+                    nullable: true
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: write a number from 1 to 100, with no unit, and in quotes unless whole
+                      rule: double(self) >= 1.0 && double(self) <= 100.0
                   maxAllowed:
                     description: >-
                       The most that a request or a limit is given, by a planned change or by the
@@ -3063,7 +3192,7 @@ spec:
                     - message: write an amount of CPU from 0 to 1024 cores, such as 250m or 2
                       rule: "type(self) in [int] ? self >= 0 && self <= 1024 : !self.startsWith('-') && !quantity(self).isGreaterThan(quantity('1024'))"
                   overhead:
-                    description: The percentage that is added on top of usage. The built-in value is 8.
+                    description: The percentage that is added on top of usage. The built-in value is 4.
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -3218,6 +3347,30 @@ spec:
                     - Report
                     type: string
                 type: object
+              hpaTuning:
+                description: Whether, and how far, an HPA's target and minReplicas move with the requests.
+                properties:
+                  enabled:
+                    description: >-
+                      Whether planned changes in Auto and Canary tune an HPA that has the annotation
+                      headroom.dev/auto-tune. While it is off, the status says what the other fields
+                      would free. The built-in value is false.
+                    type: boolean
+                  maxUtilizationPercent:
+                    description: >-
+                      The most of its request that a pod is to use at the HPA's target. The built-in
+                      value is 85.
+                    format: uint8
+                    maximum: 100.0
+                    minimum: 10.0
+                    type: integer
+                  minReplicas:
+                    description: The HPA's minReplicas is lowered no further than this. The built-in value is 3.
+                    format: uint32
+                    maximum: 10000.0
+                    minimum: 1.0
+                    type: integer
+                type: object
               memory:
                 description: How memory is sized.
                 properties:
@@ -3228,8 +3381,8 @@ spec:
                     type: boolean
                   burstSensitivity:
                     description: >-
-                      How much of the swing in usage from hour to hour is added on top, from "0" to
-                      "1". The built-in value is "0.3".
+                      How much of the swing in usage within an hour is added on top, from "0" to "1".
+                      The built-in value is "0.15".
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -3238,7 +3391,7 @@ spec:
                   controlledValues:
                     description: >-
                       Whether planned changes touch limits as well as requests. The guard raises
-                      limits either way. The built-in value is RequestsOnly.
+                      limits either way. If it is not set, they touch only the limits of Guaranteed pods.
                     enum:
                     - RequestsOnly
                     - RequestsAndLimits
@@ -3251,6 +3404,13 @@ spec:
                     maximum: 100.0
                     minimum: 0.0
                     type: integer
+                  limitMultiplier:
+                    description: "Makes a planned limit this multiple of the request, from 1 to 100, except in a Guaranteed pod. It needs controlledValues: RequestsAndLimits. Without it, a limit follows peak usage."
+                    nullable: true
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: write a number from 1 to 100, with no unit, and in quotes unless whole
+                      rule: double(self) >= 1.0 && double(self) <= 100.0
                   maxAllowed:
                     description: >-
                       The most that a request or a limit is given, by a planned change or by the
@@ -3293,7 +3453,7 @@ spec:
                     - message: write an amount of memory of 1Mi or more, such as 512Mi or 2Gi
                       rule: "type(self) in [int] ? self >= 1000000 : !quantity(self).isLessThan(quantity('1M'))"
                   overhead:
-                    description: The percentage that is added on top of usage. The built-in value is 6.
+                    description: The percentage that is added on top of usage. The built-in value is 12.
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -3310,6 +3470,12 @@ spec:
                     x-kubernetes-validations:
                     - message: write a percentile from 50 to 100, such as 95
                       rule: self == 0 || (self >= 50 && self <= 100)
+                  probeCache:
+                    description: >-
+                      Reclaims page cache in small steps until some is read back, so that only the
+                      cache in use holds up a fall. The agents need the chart's agent.brake.enabled, and
+                      Linux 5.19. The built-in value is false.
+                    type: boolean
                   startupBoost:
                     description: "Not supported: move it under cpu."
                     type: object
@@ -3548,6 +3714,9 @@ spec:
                       Whether a resize may restart a container whose resizePolicy is
                       RestartContainer. The built-in value is false.
                     type: boolean
+                  allowIrreversibleDecrease:
+                    description: "Whether a new pod may get a cut that no resize could take back: before Kubernetes 1.36, one of a pod with pod-level resources, or of an init container's memory limit. The built-in value is false."
+                    type: boolean
                   autoRevert:
                     description: Whether a change that harms a pod is taken back. The built-in value is true.
                     type: boolean
@@ -3582,7 +3751,8 @@ spec:
                   cooldown:
                     description: >-
                       The least time between planned changes to one workload. Each revert doubles it,
-                      up to 16 times. The built-in value is 1h.
+                      up to 16 times. If it is not set, it is 15m in Auto, as long as a change
+                      restarts or replaces no pod. The built-in value is 1h.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -3899,6 +4069,48 @@ spec:
               remembers.
             nullable: true
             properties:
+              autoscaler:
+                description: What tuning its HPA has done, and what that could still free.
+                properties:
+                  cpuRequestReduction:
+                    description: The CPU that tuning would free at the present load, beyond the reachable sizes.
+                    type: string
+                  estimatedMonthlySavings:
+                    description: What both are worth. The status's savings do not include it.
+                    type: string
+                  memoryRequestReduction:
+                    description: The memory that it would free.
+                    type: string
+                  minReplicas:
+                    description: The one that the HPA has now.
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
+                  originalMinReplicas:
+                    description: The minReplicas that you wrote.
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
+                  reachableMinReplicas:
+                    description: >-
+                      The one that tuning comes to, given the load so far, the policy and disruption
+                      budgets.
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
+                  settings:
+                    description: >-
+                      The policy field and the annotation that tuning needs, as far as they are not
+                      set.
+                    items:
+                      type: string
+                    type: array
+                  targetUtilizationPercent:
+                    description: The tuned target, as a percentage of the planned requests.
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
+                type: object
               change:
                 description: The ID of the change on trial. The annotation headroom.dev/promote takes it.
                 type: string
@@ -3906,7 +4118,9 @@ spec:
                 description: The usage history. The controller reads it back after a restart.
                 properties:
                   profiles:
-                    description: One for each container, and for a DaemonSet each class of node.
+                    description: >-
+                      One for each container, and for each of a DaemonSet's classes of node or a
+                      StatefulSet's pods.
                     items:
                       properties:
                         container:
@@ -3918,6 +4132,12 @@ spec:
                         nodeClass:
                           description: For a DaemonSet, the class of node.
                           type: string
+                        ordinal:
+                          description: For a StatefulSet, the ordinal of one pod.
+                          format: uint16
+                          maximum: 65535.0
+                          minimum: 0.0
+                          type: integer
                       required:
                       - container
                       - data
@@ -4051,7 +4271,7 @@ spec:
                       minimum: 0.0
                       type: integer
                     container:
-                      description: The container's name.
+                      description: The container's name, or _pod for pod-level resources.
                       type: string
                     current:
                       description: The planned size that the pods have now.
@@ -4152,6 +4372,9 @@ spec:
                               type: string
                           type: object
                       type: object
+                    init:
+                      description: Whether it is an init container, whose size only new pods get.
+                      type: boolean
                     memoryUse:
                       description: The highest memory use in the history window.
                       properties:
@@ -4200,6 +4423,12 @@ spec:
                     nodeClass:
                       description: For a DaemonSet, the class of node.
                       type: string
+                    ordinal:
+                      description: For a StatefulSet whose replicas differ, the ordinal of the pod.
+                      format: uint16
+                      maximum: 65535.0
+                      minimum: 0.0
+                      type: integer
                     original:
                       description: What you gave the container.
                       properties:
@@ -4355,6 +4584,12 @@ spec:
                             nodeClass:
                               description: For a DaemonSet, the class of node.
                               type: string
+                            ordinal:
+                              description: For a StatefulSet, the ordinal of one pod.
+                              format: uint16
+                              maximum: 65535.0
+                              minimum: 0.0
+                              type: integer
                             size:
                               description: As request/limit.
                               type: string
@@ -4367,6 +4602,28 @@ spec:
                     - id
                     - sizes
                     type: object
+                  byOrdinal:
+                    description: >-
+                      A StatefulSet's containers that have a size of their own, since its replicas
+                      differ.
+                    items:
+                      properties:
+                        container:
+                          description: The container's name.
+                          type: string
+                        nodeClass:
+                          description: For a DaemonSet, the class of node.
+                          type: string
+                        ordinal:
+                          description: For a StatefulSet, the ordinal of one pod.
+                          format: uint16
+                          maximum: 65535.0
+                          minimum: 0.0
+                          type: integer
+                      required:
+                      - container
+                      type: object
+                    type: array
                   cooldownFrom:
                     description: When the cooldown began.
                     type: string
@@ -4380,6 +4637,12 @@ spec:
                         nodeClass:
                           description: For a DaemonSet, the class of node.
                           type: string
+                        ordinal:
+                          description: For a StatefulSet, the ordinal of one pod.
+                          format: uint16
+                          maximum: 65535.0
+                          minimum: 0.0
+                          type: integer
                         size:
                           description: As request/limit. A value that is not set has no floor.
                           type: string
@@ -4440,6 +4703,61 @@ spec:
                       - to
                       type: object
                     type: array
+                  hpa:
+                    description: The load on its HPA, and a lowered minReplicas.
+                    properties:
+                      lowered:
+                        description: The latest change that lowered minReplicas.
+                        properties:
+                          change:
+                            description: The change's ID.
+                            type: string
+                          from:
+                            description: The minReplicas that a revert goes back to.
+                            format: uint32
+                            minimum: 0.0
+                            type: integer
+                          stage:
+                            description: Whether it waits for the pods to be resized, is on trial, or has passed.
+                            enum:
+                            - Planned
+                            - OnTrial
+                            - Passed
+                            type: string
+                          to:
+                            description: The minReplicas that the change gives.
+                            format: uint32
+                            minimum: 0.0
+                            type: integer
+                        required:
+                        - change
+                        - from
+                        - stage
+                        - to
+                        type: object
+                      peaks:
+                        description: The most replicas that the load has needed since each time.
+                        items:
+                          properties:
+                            at:
+                              description: When, rounded up to an eighth of the history window.
+                              type: string
+                            replicas:
+                              description: How many replicas were needed.
+                              format: uint32
+                              minimum: 0.0
+                              type: integer
+                          required:
+                          - at
+                          - replicas
+                          type: object
+                        type: array
+                      watchedFrom:
+                        description: When it was first seen, or a lower minReplicas last failed or was overruled.
+                        type: string
+                    required:
+                    - watchedFrom
+                    type: object
                   nodeRoom:
                     description: The most that a new pod may request, where that is more than you wrote.
                     properties:
@@ -4463,6 +4781,12 @@ spec:
                         nodeClass:
                           description: For a DaemonSet, the class of node.
                           type: string
+                        ordinal:
+                          description: For a StatefulSet, the ordinal of one pod.
+                          format: uint16
+                          maximum: 65535.0
+                          minimum: 0.0
+                          type: integer
                         size:
                           description: As request/limit. A value that is not set has no floor.
                           type: string
@@ -4522,6 +4846,12 @@ spec:
                             nodeClass:
                               description: For a DaemonSet, the class of node.
                               type: string
+                            ordinal:
+                              description: For a StatefulSet, the ordinal of one pod.
+                              format: uint16
+                              maximum: 65535.0
+                              minimum: 0.0
+                              type: integer
                             size:
                               description: As request/limit.
                               type: string

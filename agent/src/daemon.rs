@@ -14,7 +14,8 @@ use headroom_proto::{Hello, Session};
 use tokio::{net::TcpListener, sync::oneshot, task::JoinSet, time::sleep};
 
 use crate::{
-    Access, BrakeWriter, Command, FeedOptions, Finding, Processes, Root, Sampler, Scope, Sink,
+    Access, BrakeWriter, Command, FeedOptions, Finding, Processes, Reclaimer, Root, Sampler, Scope,
+    Sink,
     feed::{Outbox, keep_connected},
     serve::{
         debug::{self, DebugState},
@@ -35,7 +36,7 @@ pub struct Options {
     /// Where to serve /healthz, /readyz and /metrics
     #[arg(long, value_name = "IP:PORT", default_value = "0.0.0.0:7081")]
     pub health_address: SocketAddr,
-    /// Set memory.high on the containers whose policy asks for it; needs a writable cgroup root
+    /// Set memory.high and probe page cache where a policy asks for it; needs a writable cgroup root
     #[arg(long)]
     pub brake: bool,
     /// Find each container's runtime and heap in the command lines under this directory; needs hostPID
@@ -62,11 +63,12 @@ impl Daemon {
             .brake
             .then(|| BrakeWriter::new(&root).inspect_err(|error| tracing::error!("{error}")).ok())
             .flatten();
+        let reclaimer = brake_writer.as_ref().map_or(Ok(None), |_| Reclaimer::start(&root))?;
         let processes = options.proc_root.map(Processes::start).transpose()?;
         Ok(Self {
             root,
             feed: options.feed,
-            access: Access { brake_writer, processes },
+            access: Access { brake_writer, reclaimer, processes },
             debug,
             health,
         })

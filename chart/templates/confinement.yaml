@@ -104,18 +104,19 @@ so a field that a later Kubernetes adds is covered too.
     - name: rest
       expression: >-
         [dyn(oldObject), dyn(object)].map(it, [
-          {{ include "headroom.metadataBut" (list "it" "headroom.dev/tuned") }},
-          {{ include "headroom.but" (list "it.spec" "metrics") }}
+          {{ include "headroom.metadataBut" (list "it" "headroom.dev/tuned" "headroom.dev/tuned-min-replicas") }},
+          {{ include "headroom.but" (list "it.spec" "metrics" "minReplicas") }}
         ])
   validations:
     - expression: >-
         oldObject.metadata.?annotations[?'headroom.dev/auto-tune'].orValue('') == 'true'
         || oldObject.metadata.?annotations[?'headroom.dev/tuned'].hasValue()
+        || oldObject.metadata.?annotations[?'headroom.dev/tuned-min-replicas'].hasValue()
       reason: Forbidden
       message: Headroom may change only an HPA that has the annotation headroom.dev/auto-tune
     - expression: variables.rest[0] == variables.rest[1]
       reason: Forbidden
-      message: Headroom may change only an HPA's metrics and its annotation headroom.dev/tuned
+      message: Headroom may change only an HPA's metrics, its minReplicas and the annotations that keep yours
 {{- end }}
 
 {{- if .Values.controller.templatePersistence }}

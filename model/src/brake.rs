@@ -30,11 +30,14 @@ pub fn limit_for(used: Bytes) -> Bytes {
     over(LEAST_SHARE).max(used + LEAST_GAP).min(over(MOST_SHARE))
 }
 
-/// A permit to brake some of a pod's containers. It replaces the last one, and ends with the feed.
+/// A permit to brake or probe some of a pod's containers. It replaces the last one, and ends with
+/// the feed.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct BrakePermit {
     pub pod: PodUid,
     pub grants: Vec<Grant>,
+    /// The containers whose page cache may be probed.
+    pub probes: Vec<ContainerId>,
     pub valid_for: Duration,
 }
 

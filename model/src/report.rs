@@ -36,6 +36,8 @@ pub struct NodeState {
     pub episodes: Vec<Event>,
     /// Whether the agent was told to, and is able to, write `memory.high`.
     pub can_brake: bool,
+    /// Whether it can also write `memory.reclaim`.
+    pub can_probe: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -116,6 +118,8 @@ pub struct MemorySplit {
     pub other_cache: Bytes,
     /// Whether the kernel has recently replaced all the cache without stalling the container.
     pub cache_is_cold: bool,
+    /// The cache that a probe has just found to be in use. It found the rest to be cold.
+    pub warm_cache: Option<Bytes>,
 }
 
 impl MemorySplit {
@@ -134,6 +138,7 @@ impl MemorySplit {
         let needed = self.needed().max(later.needed());
         let all = (self.needed() + self.other_cache).max(later.needed() + later.other_cache);
         let (needed_cache, other_cache) = (needed - unreclaimable, all - needed);
-        Self { unreclaimable, needed_cache, other_cache, ..later }
+        let warm_cache = self.warm_cache.max(later.warm_cache);
+        Self { unreclaimable, needed_cache, other_cache, warm_cache, ..later }
     }
 }

@@ -4,7 +4,7 @@ use std::{borrow::Borrow, collections::BTreeMap, fmt, iter, ops::Index, slice, s
 
 /// A sorted map with no spare capacity, whose clones share storage until one is changed. A
 /// `BTreeMap` allocates room for eleven entries even when it has one.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct SmallMap<K, V>(Arc<[(K, V)]>);
 
 type Iter<'a, K, V> = iter::Map<slice::Iter<'a, (K, V)>, fn(&(K, V)) -> (&K, &V)>;

@@ -46,6 +46,7 @@ fn summary() -> FromAgent {
     let memory = MemoryUsage {
         working_set: Bytes::gib(1),
         split: Some(MemorySplit {
+            warm_cache: Some(Bytes::mib(7)),
             unreclaimable: Bytes::mib(500),
             needed_cache: Bytes::mib(300),
             other_cache: Bytes::mib(224),
@@ -116,6 +117,7 @@ fn every_other_report_arrives_as_sent() {
             containers: vec![state.clone()],
             episodes: vec![kill()],
             can_brake: true,
+            can_probe: true,
         }),
         Report::Container(state),
         Report::ContainerGone { pod: POD.into(), container: container() },
@@ -146,7 +148,12 @@ fn everything_from_the_controller_arrives_as_sent() {
     let grants = [Grantee::Named(container()), Grantee::LimitedTo(Bytes::gib(1))]
         .map(|to| Grant { to, reach: Bytes::gib(5), longest_hold })
         .into();
-    let permit = BrakePermit { pod: POD.into(), grants, valid_for: Duration::from_secs(90) };
+    let permit = BrakePermit {
+        pod: POD.into(),
+        grants,
+        probes: vec!["c1".into()],
+        valid_for: Duration::from_secs(90),
+    };
     assert_arrives(FromController::Directive(Directive::Brake(permit)));
     assert_arrives(FromController::Directive(Directive::Pod(pod)));
     assert_arrives(FromController::Directive(Directive::Forget(POD.into())));
@@ -197,6 +204,7 @@ fn the_largest_state_fits_in_a_message() {
     };
     let state = FromAgent::Report(Report::State(NodeState {
         can_brake: false,
+        can_probe: false,
         pods: vec![(POD.into(), limits().pod); MAX_ENTRIES],
         containers: vec![state; MAX_ENTRIES],
         episodes: vec![kill(); MAX_ENTRIES],
@@ -215,6 +223,10 @@ fn a_histogram_with_a_time_missing_is_refused() {
 #[test]
 fn summaries_of_220_busy_containers_take_less_than_a_kibibyte_a_second() {
     let grpc_http2_and_tls_framing = 5 + 9 + 22;
-    let each = summary().into_wire().encoded_len() + grpc_http2_and_tls_framing;
+    let mut wire = summary().into_wire();
+    let Some(v1::agent_message::Kind::Summary(usual)) = &mut wire.kind else { panic!() };
+    // A probe ends in at most one summary of sixty.
+    usual.memory.as_mut().unwrap().split.as_mut().unwrap().warm_cache_kib = None;
+    let each = wire.encoded_len() + grpc_http2_and_tls_framing;
     assert!(220 * each / 60 < 1024, "{each} bytes each");
 }

@@ -91,6 +91,7 @@ fn reports() -> [Report; 6] {
             containers: vec![state.clone()],
             episodes: events()[5..6].into(),
             can_brake: true,
+            can_probe: false,
         }),
         Report::Container(state),
         Report::ContainerGone { pod: pod.clone(), container: container.clone() },
@@ -134,7 +135,12 @@ fn a_controller_of_release_0_1_is_understood() {
     };
     let grants =
         vec![Grant { to: Grantee::Named("c1".into()), reach: Bytes(8192), longest_hold: None }];
-    let permit = BrakePermit { pod: "p1".into(), grants, valid_for: Duration::from_secs(90) };
+    let permit = BrakePermit {
+        pod: "p1".into(),
+        grants,
+        probes: vec![],
+        valid_for: Duration::from_secs(90),
+    };
     let meant = [
         FromController::Directive(Directive::Pods(vec![pod.clone()])),
         FromController::Directive(Directive::Pod(pod)),

@@ -150,6 +150,10 @@ impl Brake {
         self.wanted.filter(|&level| self.found == Some(High::Ours(level)))
     }
 
+    pub(crate) fn permits_a_probe(&self) -> bool {
+        self.permit.as_ref().is_some_and(|permit| permit.terms.probes.contains(&self.container))
+    }
+
     pub(crate) fn is_foreign(&self) -> bool {
         self.found == Some(High::Foreign)
     }

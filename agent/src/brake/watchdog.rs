@@ -118,7 +118,7 @@ mod tests {
 
         let (root, now) = (Root::open(folder.path()).unwrap(), Instant::now());
         let access =
-            Access { brake_writer: Some(BrakeWriter::new(&root).unwrap()), processes: None };
+            Access { brake_writer: Some(BrakeWriter::new(&root).unwrap()), ..Access::default() };
         let mut sampler = Sampler::new(&root, Scope::Pods, (), access, now).unwrap();
         (0..SWEEPS_PER_BEAT).for_each(|_| sampler.step(now).unwrap());
         assert_eq!(watchdog.recv(&mut [0]).unwrap(), 1);

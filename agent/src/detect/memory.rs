@@ -25,8 +25,13 @@ impl MemorySample {
         Some(self.current - self.stat.inactive_file?)
     }
 
-    fn cache(&self) -> Bytes {
+    pub(crate) fn cache(&self) -> Bytes {
         self.current - self.stat.unreclaimable
+    }
+
+    /// The kernel's total of evicted pages that were read back.
+    pub(crate) fn refaulted(&self) -> Bytes {
+        Bytes(self.stat.refaulted_pages.saturating_mul(procfs::page_size()))
     }
 }
 
@@ -71,6 +76,7 @@ impl MemoryDetector {
             needed_cache,
             other_cache: sample.working_set()? - unreclaimable - needed_cache,
             cache_is_cold: self.cache.has_turned_over(sample.cache()),
+            warm_cache: None,
         })
     }
 

@@ -3,8 +3,8 @@
 use std::time::{Duration, Instant};
 
 use headroom_model::{
-    Amount, Bytes, ContainerState, Enforced, Limit, Limits, Millicores, QuotaLevel, Report,
-    Resource, Summary, Thresholds,
+    Amount, Bytes, ContainerState, Enforced, Limit, Limits, MemorySplit, Millicores, QuotaLevel,
+    Report, Resource, Summary, Thresholds,
 };
 
 use super::{
@@ -16,11 +16,12 @@ use super::{
 use crate::{
     Subject,
     brake::Brake,
-    cgroup::{Cgroup, MemoryStat, Settings},
+    cgroup::{Cgroup, Settings},
     detect::{
         CacheCounters, Counter, CpuDetector, CpuInterval, Kills, MemoryDetector, MemorySample,
         QuotaMeter, Throttle, Trend, WaitMeter,
     },
+    probe::Probe,
     processes::RuntimeWatch,
 };
 
@@ -50,6 +51,7 @@ pub(super) struct Container {
     pub episodes: Episodes,
     pub kills: Kills,
     pub brake: Option<Box<Brake>>,
+    pub probe: Option<Box<Probe>>,
     /// `None` if this agent does not read processes.
     pub runtime: Option<RuntimeWatch>,
     /// The settings of this cgroup, the inner one and the pod's, as last announced.
@@ -85,6 +87,7 @@ impl Container {
             episodes: Episodes::new(subject),
             kills,
             brake: None,
+            probe: None,
             runtime: None,
             settings: None,
             limits: enforced(Default::default()),
@@ -230,9 +233,12 @@ impl Container {
         if needs_stat {
             let Some(stat) = self.cgroup.memory_stat(sweep.reader) else { return };
             self.stat_read = Some(now);
-            self.memory.record(MemorySample { current, stat }, now);
-            self.measure_cache(stat, thresholds, sweep);
-            self.tally.add_memory(&MemorySample { current, stat }, self.memory.split());
+            let sample = MemorySample { current, stat };
+            self.memory.record(sample, now);
+            self.probe.iter_mut().for_each(|probe| probe.observe(&sample, now));
+            let warm_cache = self.measure_cache(&sample, thresholds, sweep);
+            let split = self.memory.split().map(|split| MemorySplit { warm_cache, ..split });
+            self.tally.add_memory(&sample, split);
             let transition =
                 self.memory.near_limit(limit.unwrap_or(Bytes(u64::MAX)), thresholds, now);
             self.episodes.apply(transition, limits, sweep);
@@ -240,7 +246,10 @@ impl Container {
                 self.episodes.apply(brake.detect_hold(&self.memory, stall, now), limits, sweep);
             }
         }
-        if let Some(stall) = stall {
+        if let Some(mut stall) = stall {
+            if self.probe.as_ref().is_some_and(|probe| probe.is_read_back(now)) {
+                stall.0 = Duration::ZERO;
+            }
             self.tally.add_memory_stall(stall);
             self.memory_stalled.add(Some(stall.0), stall.1);
             let transition = match self.brake.as_mut().filter(|brake| brake.level().is_some()) {
@@ -252,14 +261,17 @@ impl Container {
         self.sampled = now;
     }
 
-    fn measure_cache(&mut self, stat: MemoryStat, thresholds: Thresholds, sweep: &mut Sweep) {
-        if !self.memory.cache.is_due(sweep.now) {
-            return;
-        }
-        let bytes = |pages: u64| Bytes(pages.saturating_mul(procfs::page_size()));
+    /// Closes the cache's window if that is due. Returns the cache in use, if a probe has just ended.
+    fn measure_cache(
+        &mut self,
+        sample: &MemorySample,
+        thresholds: Thresholds,
+        sweep: &mut Sweep,
+    ) -> Option<Bytes> {
+        let stat = self.memory.cache.is_due(sweep.now).then_some(sample.stat)?;
         let counters = CacheCounters {
-            refaulted: bytes(stat.refaulted_pages),
-            reclaimed: bytes(stat.reclaimed_pages),
+            refaulted: sample.refaulted(),
+            reclaimed: Bytes(stat.reclaimed_pages.saturating_mul(procfs::page_size())),
             cpu_usec: self.usage.total(),
             memory_stall_usec: self.memory_pressure.total(),
             // Most containers have never had a page evicted, and need not pay for this file.
@@ -267,7 +279,17 @@ impl Container {
                 .then(|| self.cgroup.io_pressure(sweep.reader))
                 .flatten(),
         };
+        let counters = self.probe.as_ref().map_or(counters, |probe| probe.discount(counters));
         self.memory.cache.advance(counters, thresholds, sweep.now);
+
+        // A step comes at the start of a window, so that the kernel counts it in the same one.
+        let probe = self.probe.as_mut()?;
+        let is_calm = self.memory.cache.shortage().is_none() && !self.memory.is_near();
+        if !(is_calm && self.brake.as_ref().is_some_and(|brake| brake.permits_a_probe())) {
+            probe.stop();
+            return None;
+        }
+        probe.advance(sample, self.episodes.subject.directive.as_ref()?.summary_interval, sweep.now)
     }
 
     /// Runs the CPU detectors on the last interval, adding what the pod's quota did to this

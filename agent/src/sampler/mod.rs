@@ -29,7 +29,7 @@ use tokio::sync::oneshot;
 
 use self::{pod::Pod, pods::Pods};
 use crate::{
-    BrakeState, BrakeWriter, Processes, Root, Scope, Sink, Subject, TICK,
+    BrakeState, BrakeWriter, Processes, Reclaimer, Root, Scope, Sink, Subject, TICK,
     cgroup::{Change, Discovery, Reader},
 };
 
@@ -74,6 +74,8 @@ pub struct ContainerSnapshot {
 pub struct Access {
     /// Lets the sampler brake the containers that the controller permits, and release all others.
     pub brake_writer: Option<BrakeWriter>,
+    /// Lets it probe the page cache of those that the controller permits.
+    pub reclaimer: Option<Reclaimer>,
     pub processes: Option<Processes>,
 }
 

@@ -17,10 +17,11 @@ use super::{
     pod::{Pod, PodCgroup},
 };
 use crate::{
-    BrakeWriter, Processes, Subject,
+    BrakeWriter, Processes, Reclaimer, Subject,
     brake::{Brake, Permit},
     cgroup::{Cgroup, Change, Node, Role},
     detect::Kills,
+    probe::Probe,
 };
 
 #[derive(Debug)]
@@ -34,12 +35,16 @@ pub(super) struct Pods {
     /// True during the first scan.
     pub predate_agent: bool,
     pub brake_writer: Option<Arc<BrakeWriter>>,
+    reclaimer: Option<Reclaimer>,
     processes: Option<Processes>,
     warned_full: bool,
 }
 
 impl Pods {
-    pub(super) fn new(root: PathBuf, Access { brake_writer, processes }: Access) -> Self {
+    pub(super) fn new(
+        root: PathBuf,
+        Access { brake_writer, reclaimer, processes }: Access,
+    ) -> Self {
         let (by_id, directives, permits) = Default::default();
         let brake_writer = brake_writer.map(Arc::new);
         Self {
@@ -49,6 +54,7 @@ impl Pods {
             permits,
             predate_agent: true,
             brake_writer,
+            reclaimer,
             processes,
             warned_full: false,
         }
@@ -146,6 +152,7 @@ impl Pods {
                 brake.permit = permit;
                 brake
             });
+            container.probe = self.reclaimer.clone().map(|it| Box::new(Probe::new(&node.path, it)));
             container.runtime =
                 self.processes.as_ref().map(|processes| processes.watch(&node.path));
             pod.containers.push(container);
@@ -222,8 +229,8 @@ impl Pods {
     }
 
     pub(super) fn state(&self, now: Instant) -> NodeState {
-        let mut state =
-            NodeState { can_brake: self.brake_writer.is_some(), ..NodeState::default() };
+        let (can_brake, can_probe) = (self.brake_writer.is_some(), self.reclaimer.is_some());
+        let mut state = NodeState { can_brake, can_probe, ..NodeState::default() };
         self.by_id.values().for_each(|pod| pod.describe(&mut state, now));
         state.episodes.truncate(MAX_ENTRIES);
         state

@@ -20,7 +20,12 @@ pub(crate) fn permit(reach_mib: u64, valid_for: Duration) -> Directive {
 }
 
 fn granting(grant: Grant, valid_for: Duration) -> Directive {
-    Directive::Brake(BrakePermit { pod: UID.into(), grants: vec![grant], valid_for })
+    Directive::Brake(BrakePermit {
+        pod: UID.into(),
+        grants: vec![grant],
+        probes: vec![],
+        valid_for,
+    })
 }
 
 pub(crate) fn limited() -> FakeCgroup {

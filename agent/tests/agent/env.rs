@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use headroom_agent::{
-    Access, BrakeWriter, ContainerSnapshot, Finding, Root, Sampler, Scope, Sink, TICK,
+    Access, BrakeWriter, ContainerSnapshot, Finding, Reclaimer, Root, Sampler, Scope, Sink, TICK,
 };
 use headroom_model::{Harm, Phase, Report};
 use headroom_testkit::cgroup::{FakeCgroup, FakeRoot};
@@ -52,7 +52,8 @@ impl TestEnv {
 
     fn with(root: &FakeRoot, scope: Scope, brake_writer: fn(&Root) -> Option<BrakeWriter>) -> Self {
         let (root, now) = (Root::open(root.path()).unwrap(), Instant::now());
-        let access = Access { brake_writer: brake_writer(&root), processes: None };
+        let (brake_writer, reclaimer) = (brake_writer(&root), Reclaimer::start(&root).unwrap());
+        let access = Access { brake_writer, reclaimer, processes: None };
         let sampler = Sampler::new(&root, scope, RecordingSink::default(), access, now);
         let mut env = Self { sampler: sampler.unwrap(), now };
         assert_eq!(env.wait(3), []);

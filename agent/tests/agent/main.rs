@@ -13,5 +13,6 @@ mod feed;
 mod kills;
 mod letting_go;
 mod memory;
+mod probe;
 
 mod steadiness;

@@ -1,26 +1,35 @@
 //! Horizontal autoscalers, and vertical ones that update pods.
 
 use headroom_model::{Bytes, ContainerName, Millicores, Resource, Timestamp};
-use headroom_sizing::facts::{Position, Scaling, WorkloadFacts, WorkloadId};
+use headroom_sizing::facts::{Hpa, Position, Scaling, TunableHpa, WorkloadFacts, WorkloadId};
 use k8s_openapi::{
-    api::autoscaling::v2::{HorizontalPodAutoscaler, MetricSpec, MetricStatus, MetricTarget},
+    api::autoscaling::v2::{
+        HorizontalPodAutoscaler, HorizontalPodAutoscalerStatus, MetricSpec, MetricStatus,
+        MetricTarget, MetricValueStatus,
+    },
     apimachinery::pkg::api::resource::Quantity,
 };
 use kube::core::DynamicObject;
 
-use super::{ObjectKey, Tunable, kind};
+use super::{ObjectKey, Tunable, kind, owner};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Autoscaler {
-    Horizontal { scaling: Vec<Scaling>, tunable: Option<Box<Tunable>>, rescaled: Option<Timestamp> },
+    Horizontal {
+        scaling: Vec<Scaling>,
+        hpa: Option<Box<Hpa>>,
+        tunable: Option<Box<Tunable>>,
+        rescaled: Option<Timestamp>,
+    },
     Vertical,
 }
 
 impl Autoscaler {
     /// Adds what an HPA scales on to the facts of its target.
     pub fn add_scaling_to(&self, facts: &mut WorkloadFacts) {
-        if let Self::Horizontal { scaling, rescaled, .. } = self {
+        if let Self::Horizontal { scaling, hpa, rescaled, .. } = self {
             facts.scaling.extend_from_slice(scaling);
+            facts.hpa = facts.hpa.take().or_else(|| hpa.clone());
             facts.rescaled = facts.rescaled.max(*rescaled);
         }
     }
@@ -35,11 +44,13 @@ pub fn horizontal(object: &HorizontalPodAutoscaler) -> Option<(WorkloadId, Autos
     let target = &object.spec.as_ref()?.scale_target_ref;
     let version = target.api_version.as_deref();
     let id = target_id(ObjectKey::of(object), version, &target.kind, &target.name)?;
+    let tunable = Tunable::of(object);
     Some((
         id,
         Autoscaler::Horizontal {
             scaling: scaling(object).unwrap_or_default(),
-            tunable: Tunable::of(object).map(Box::new),
+            hpa: tunable.as_ref().and_then(|it| hpa(object, it.facts.clone())).map(Box::new),
+            tunable: tunable.filter(Tunable::is_headrooms).map(Box::new),
             rescaled: scaled.map(|time| time.0.into()),
         },
     ))
@@ -68,6 +79,41 @@ fn target_id(
     Some(ObjectKey { name: name.into(), ..own }.workload(kind))
 }
 
+fn hpa(object: &HorizontalPodAutoscaler, tuning: TunableHpa) -> Option<Hpa> {
+    let (spec, status) = (object.spec.as_ref()?, object.status.clone().unwrap_or_default());
+    let replicas = status.current_replicas.unwrap_or(0).unsigned_abs();
+    let for_metric = |metric| {
+        let ((resource, container), target) = resource_target(metric)?;
+        let current = reading(&status, &(resource, container))?;
+        let value =
+            |quantity: &Option<Quantity>| Some(amount(resource, quantity.as_ref()?)? as f64);
+        let mean = value(&current.average_value)?;
+        if target.average_utilization.is_some() {
+            return Some(0);
+        }
+        Some((f64::from(replicas) * mean / value(&target.average_value)?).ceil() as u32)
+    };
+    let needed = match status.desired_replicas.unsigned_abs() {
+        desired if desired > tuning.min_replicas() => Some(desired),
+        // Of any other metric it is only known that it calls for no more than there are.
+        desired => spec
+            .metrics
+            .iter()
+            .flatten()
+            .map(|it| for_metric(it).unwrap_or(desired).min(desired))
+            .max(),
+    };
+    let max_replicas = spec.max_replicas.unsigned_abs();
+    let can_vary = tuning.written_min < max_replicas;
+    let needed = needed.filter(|_| replicas > 0 && !is_idle(&status));
+    (can_vary && owner(&object.metadata).is_none()).then_some(Hpa {
+        tuning,
+        replicas,
+        max_replicas,
+        needed,
+    })
+}
+
 fn scaling(object: &HorizontalPodAutoscaler) -> Option<Vec<Scaling>> {
     let spec = object.spec.as_ref()?;
     let (min, max) = (spec.min_replicas.unwrap_or(1), spec.max_replicas);
@@ -80,15 +126,11 @@ fn scaling(object: &HorizontalPodAutoscaler) -> Option<Vec<Scaling>> {
     } else {
         Position::Between
     };
-    // An HPA that cannot work, as at zero replicas, may go on showing its last figures.
-    let mut conditions = status.conditions.iter().flatten();
-    let idle = conditions
-        .any(|condition| condition.type_ == "ScalingActive" && condition.status == "False");
-    let usages = || status.current_metrics.iter().flatten().filter(|_| !idle).filter_map(usage);
     let metrics = spec.metrics.iter().flatten().filter_map(|metric| {
         let (subject, target) = resource_target(metric)?;
         let target_percent = target.average_utilization?.try_into().ok()?;
-        let usage = usages().find(|(of, _)| *of == subject).map(|(_, usage)| usage);
+        let usage =
+            reading(&status, &subject).and_then(|it| amount(subject.0, it.average_value.as_ref()?));
         Some(Scaling { resource: subject.0, container: subject.1, target_percent, usage, position })
     });
     (min < max).then(|| metrics.collect())
@@ -102,14 +144,23 @@ pub(super) fn resource_target(metric: &MetricSpec) -> Option<(Subject, &MetricTa
     }
 }
 
-fn usage(metric: &MetricStatus) -> Option<(Subject, u64)> {
-    let (subject, current) = match (&metric.resource, &metric.container_resource) {
-        (Some(pod), _) => (subject(&pod.name, None)?, &pod.current),
-        (_, Some(one)) => (subject(&one.name, Some(&one.container))?, &one.current),
-        _ => return None,
+/// Whether the HPA cannot work, as at zero replicas. It may still show its last figures.
+fn is_idle(status: &HorizontalPodAutoscalerStatus) -> bool {
+    let mut conditions = status.conditions.iter().flatten();
+    conditions.any(|condition| condition.type_ == "ScalingActive" && condition.status == "False")
+}
+
+fn reading<'a>(
+    status: &'a HorizontalPodAutoscalerStatus,
+    of: &Subject,
+) -> Option<&'a MetricValueStatus> {
+    let read = |metric: &'a MetricStatus| match (&metric.resource, &metric.container_resource) {
+        (Some(pod), _) => Some((subject(&pod.name, None)?, &pod.current)),
+        (_, Some(one)) => Some((subject(&one.name, Some(&one.container))?, &one.current)),
+        _ => None,
     };
-    let mean = amount(subject.0, current.average_value.as_ref()?)?;
-    Some((subject, mean))
+    let mut all = status.current_metrics.iter().flatten().filter_map(read);
+    all.find(|(subject, _)| subject == of && !is_idle(status)).map(|(_, current)| current)
 }
 
 fn subject(resource: &str, container: Option<&str>) -> Option<Subject> {
@@ -176,6 +227,23 @@ mod tests {
     fn at_zero_replicas_the_last_usage_is_not_believed() {
         let idle = "desiredReplicas: 0, conditions: [{type: ScalingActive, status: 'False'}]";
         assert_eq!(scaling_of("maxReplicas: 5", idle)[0].usage, None);
+    }
+
+    #[test]
+    fn the_replicas_that_are_needed_may_be_fewer_than_the_minimum_only_by_a_resource_metric() {
+        const CPU: &str = "{type: Resource, resource: {name: cpu, target: {type: AverageValue, averageValue: 200m}}}";
+        let needed = |metrics: &str, desired: u32| {
+            let object = yaml(&format!(
+                "
+                spec: {{minReplicas: 10, maxReplicas: 20, metrics: [{metrics}]}}
+                status: {{currentReplicas: 10, desiredReplicas: {desired}, currentMetrics: [
+                  {{type: Resource, resource: {{name: cpu, current: {{averageValue: 50m}}}}}}]}}
+                "
+            ));
+            hpa(&object, Tunable::of(&object).unwrap().facts).unwrap().needed
+        };
+        assert_eq!([needed(CPU, 10), needed(CPU, 14)], [Some(3), Some(14)]);
+        assert_eq!(needed(&format!("{CPU}, {{type: External}}"), 10), Some(10));
     }
 
     #[test]

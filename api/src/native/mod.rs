@@ -18,7 +18,7 @@ mod workload;
 use std::{collections::BTreeMap, sync::Arc};
 
 use headroom_model::Namespace;
-use headroom_sizing::facts::{Version, WorkloadId, WorkloadKind};
+use headroom_sizing::facts::{Labels, Version, WorkloadId, WorkloadKind};
 use kube::{Resource, core::ObjectMeta};
 
 pub use autoscaler::{Autoscaler, horizontal, vertical};
@@ -66,6 +66,10 @@ impl ObjectKey {
 pub fn version(object: &impl Resource) -> Version {
     let text = object.meta().resource_version.as_deref();
     Version(text.and_then(|text| text.parse().ok()).unwrap_or_default())
+}
+
+fn labels(metadata: &ObjectMeta) -> Labels {
+    metadata.labels.iter().flatten().map(|(key, value)| (key.clone(), value.clone())).collect()
 }
 
 fn is_skipped(metadata: &ObjectMeta) -> bool {

@@ -5,13 +5,16 @@ use std::collections::BTreeMap;
 use headroom_model::{Allotment, Amount, Millicores, Size};
 use headroom_sizing::facts::{
     DisruptionBudget, LimitRatio, NamespaceFacts, Quota, QuotaScope, Range, Ranges, Requirement,
+    Selector,
 };
 use k8s_openapi::{
     api::{
         core::v1::{self, LimitRange, LimitRangeItem, ResourceQuota, ResourceQuotaStatus},
         policy::v1::PodDisruptionBudget,
     },
-    apimachinery::pkg::api::resource::Quantity,
+    apimachinery::pkg::{
+        api::resource::Quantity, apis::meta::v1::LabelSelector, util::intstr::IntOrString,
+    },
 };
 use kube::ResourceExt;
 
@@ -92,7 +95,7 @@ fn scope(name: &str, requirement: Requirement) -> Option<QuotaScope> {
     })
 }
 
-fn requirement(operator: &str, values: Option<&[String]>) -> Option<Requirement> {
+pub(super) fn requirement(operator: &str, values: Option<&[String]>) -> Option<Requirement> {
     let values = values.unwrap_or_default().to_vec();
     Some(match operator {
         "In" => Requirement::In(values),
@@ -103,25 +106,41 @@ fn requirement(operator: &str, values: Option<&[String]>) -> Option<Requirement>
     })
 }
 
+/// Reads a label selector, unless it has an operator that is not known.
+pub(super) fn selector(selector: &LabelSelector) -> Option<Selector> {
+    let labels = selector.match_labels.iter().flatten();
+    let labels =
+        labels.map(|(key, value)| Some((key.clone(), Requirement::In(vec![value.clone()]))));
+    let expressions = selector.match_expressions.iter().flatten();
+    let expressions = expressions
+        .map(|term| Some((term.key.clone(), requirement(&term.operator, term.values.as_deref())?)));
+    labels.chain(expressions).collect::<Option<_>>().map(Selector)
+}
+
+/// The fewest replicas that leave one over when `minAvailable` is rounded up.
+fn least_replicas(min_available: &IntOrString) -> Option<u32> {
+    Some(match min_available {
+        IntOrString::Int(count) => count.unsigned_abs() + 1,
+        IntOrString::String(text) => match text.strip_suffix('%')?.parse().ok()? {
+            percent @ ..100_u32 => 100_u32.div_ceil(100 - percent),
+            _ => u32::MAX,
+        },
+    })
+}
+
 /// The facts of a PodDisruptionBudget. One without a selector selects no pod.
 pub fn disruption_budget(object: &PodDisruptionBudget) -> NamespaceFacts {
     let budget = || {
-        let selector = object.spec.as_ref()?.selector.as_ref()?;
-        let labels = selector.match_labels.iter().flatten();
-        let labels =
-            labels.map(|(key, value)| Some((key.clone(), Requirement::In(vec![value.clone()]))));
-        let expressions = selector.match_expressions.iter().flatten();
-        let expressions = expressions.map(|term| {
-            Some((term.key.clone(), requirement(&term.operator, term.values.as_deref())?))
-        });
+        let spec = object.spec.as_ref()?;
         let allows_disruption = object.status.as_ref().is_some_and(|status| {
             status.observed_generation >= object.metadata.generation
                 && status.disruptions_allowed > 0
         });
         Some(DisruptionBudget {
             name: object.name_any().into(),
-            selector: labels.chain(expressions).collect::<Option<_>>()?,
+            selector: selector(spec.selector.as_ref()?)?,
             allows_disruption,
+            least_replicas: spec.min_available.as_ref().and_then(least_replicas).unwrap_or(1),
         })
     };
     NamespaceFacts {
@@ -209,6 +228,17 @@ mod tests {
         assert_eq!(room.cpu, Allotment::request_only(Millicores(300)));
         assert_eq!(room.memory, Allotment { request: None, limit: Some(Bytes(0)) });
         assert!(quotas("VolumeAttributesClass").is_empty());
+    }
+
+    #[test]
+    fn a_budget_needs_enough_replicas_for_one_to_be_evicted() {
+        let least = |bound: &str| {
+            let object = yaml(&format!("spec: {{selector: {{}}, {bound}}}"));
+            disruption_budget(&object).disruption_budgets[0].least_replicas
+        };
+        let bounds =
+            ["minAvailable: 4", "minAvailable: 70%", "minAvailable: 100%", "maxUnavailable: 1"];
+        assert_eq!(bounds.map(least), [5, 4, u32::MAX, 1]);
     }
 
     #[test]

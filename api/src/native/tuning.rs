@@ -1,4 +1,4 @@
-//! An HPA that has opted in to having its utilisation targets turned into absolute ones.
+//! The values of an HPA that Headroom may tune, and the annotations that keep the user's own.
 
 use headroom_model::{Bytes, ContainerName, Millicores, Resource};
 use headroom_sizing::facts::{HpaTarget, TunableHpa, Version};
@@ -17,6 +17,7 @@ use super::{
 
 const OPT_IN: &str = "headroom.dev/auto-tune";
 const TUNED: &str = "headroom.dev/tuned";
+const TUNED_MIN: &str = "headroom.dev/tuned-min-replicas";
 
 /// The facts of such an HPA, with what is needed to patch it.
 #[derive(Clone, Debug, PartialEq)]
@@ -26,6 +27,14 @@ pub struct Tunable {
     metrics: Vec<MetricSpec>,
     /// For each of the targets, which of the metrics it is.
     positions: Vec<usize>,
+    has_notes: bool,
+}
+
+/// The `headroom.dev/tuned-min-replicas` annotation.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+struct TunedMin {
+    from: u32,
+    to: u32,
 }
 
 /// An entry of the `headroom.dev/tuned` annotation: a target that was replaced, and by what.
@@ -50,19 +59,21 @@ impl TunedTarget {
 }
 
 impl Tunable {
-    /// Reads an HPA. It is `None` for one that is neither to be tuned nor restored, or whose
-    /// annotation cannot be read.
+    /// Reads an HPA. It is `None` for one whose annotation of targets cannot be read.
     pub(super) fn of(object: &HorizontalPodAutoscaler) -> Option<Self> {
         let metadata = &object.metadata;
         // One that has an owner, as KEDA's has, would be written back at once.
         let opted_in = lookup(metadata.annotations.as_ref(), OPT_IN)
             .is_some_and(|value| value == "true")
             && owner(metadata).is_none();
-        let notes: Vec<TunedTarget> = match lookup(metadata.annotations.as_ref(), TUNED) {
-            Some(text) => serde_json::from_str(text).ok()?,
-            None => opted_in.then(Vec::new)?,
-        };
-        let metrics = object.spec.as_ref()?.metrics.clone()?;
+        let [of_targets, of_min] =
+            [TUNED, TUNED_MIN].map(|key| lookup(metadata.annotations.as_ref(), key));
+        let notes: Vec<TunedTarget> =
+            serde_json::from_str(of_targets.map_or("[]", String::as_str)).ok()?;
+        let spec = object.spec.as_ref()?;
+        let (metrics, min) = (spec.metrics.clone()?, spec.min_replicas.unwrap_or(1).unsigned_abs());
+        let lowered = of_min.and_then(|text| serde_json::from_str::<TunedMin>(text).ok());
+        let lowered = lowered.filter(|note| note.to == min && note.from > min);
         let target = |(position, metric)| {
             let (subject, target) = resource_target(metric)?;
             let note = notes.iter().find(|note| note.describes(&subject, target));
@@ -77,15 +88,27 @@ impl Tunable {
         };
         let (positions, targets): (_, Vec<_>) =
             metrics.iter().enumerate().filter_map(target).unzip();
-        let has_stale_note =
-            targets.iter().filter_map(|target| target.tuned_to).count() != notes.len();
-        let facts =
-            TunableHpa { name: ObjectKey::of(object).name, opted_in, targets, has_stale_note };
-        Some(Self { facts, version: version(object), metrics, positions })
+        let facts = TunableHpa {
+            name: ObjectKey::of(object).name,
+            opted_in,
+            written_min: lowered.map_or(min, |note| note.from),
+            lowered_min: lowered.map(|note| note.to),
+            has_stale_note: lowered.is_some() != of_min.is_some()
+                || targets.iter().filter_map(|target| target.tuned_to).count() != notes.len(),
+            targets,
+        };
+        let has_notes = of_targets.or(of_min).is_some();
+        Some(Self { facts, version: version(object), metrics, positions, has_notes })
     }
 
-    /// The merge patch that gives each target this mean or, with none, the user's utilisation.
-    pub fn patch(&self, means: &[Option<u64>]) -> Value {
+    /// Whether it is to be tuned or restored.
+    pub(super) const fn is_headrooms(&self) -> bool {
+        self.facts.opted_in || self.has_notes
+    }
+
+    /// The merge patch that gives each target this mean, and the HPA this minimum. `None` restores
+    /// the user's value.
+    pub fn patch(&self, means: &[Option<u64>], min_replicas: Option<u32>) -> Value {
         let (mut metrics, mut notes) = (self.metrics.clone(), Vec::new());
         for ((&position, target), &mean) in
             self.positions.iter().zip(&self.facts.targets).zip(means)
@@ -106,10 +129,19 @@ impl Tunable {
             notes.extend(note);
         }
         let text = (!notes.is_empty()).then(|| json!(notes).to_string());
-        json!({
-            "metadata": {"resourceVersion": self.version.0.to_string(), "annotations": {TUNED: text}},
+        let from = self.facts.written_min;
+        let of_min = min_replicas.map(|to| json!(TunedMin { from, to }).to_string());
+        let mut patch = json!({
+            "metadata": {
+                "resourceVersion": self.version.0.to_string(),
+                "annotations": {TUNED: text, TUNED_MIN: of_min},
+            },
             "spec": {"metrics": metrics},
-        })
+        });
+        if min_replicas != self.facts.lowered_min {
+            patch["spec"]["minReplicas"] = min_replicas.unwrap_or(from).into();
+        }
+        patch
     }
 }
 
@@ -149,17 +181,17 @@ mod tests {
         let note = r#"[{"resource":"cpu","averageUtilization":50,"averageValue":"1"}]"#;
         let tuned =
             tunable(&json!({"headroom.dev/tuned": note}), "type: AverageValue, averageValue: '1'");
-        let restored = tuned.unwrap().patch(&[None]);
+        let restored = tuned.unwrap().patch(&[None], None);
         assert_eq!(restored.pointer(TARGET).unwrap()["averageUtilization"], 50);
     }
 
     #[test]
     fn a_tuned_target_is_read_back_and_the_users_own_edit_is_never_undone() {
-        assert_eq!(tunable(&json!({}), HALF), None);
-        let patch = tunable(&json!({OPT_IN: "true"}), HALF).unwrap().patch(&[Some(1000)]);
+        assert!(!tunable(&json!({}), HALF).unwrap().is_headrooms());
+        let patch = tunable(&json!({OPT_IN: "true"}), HALF).unwrap().patch(&[Some(1000)], None);
         assert_eq!(patch.pointer(TARGET).unwrap()["averageValue"], Millicores(1000).to_string());
 
-        let notes = &patch["metadata"]["annotations"];
+        let notes = &json!({TUNED: patch["metadata"]["annotations"][TUNED]});
         let tuned = tunable(notes, "type: AverageValue, averageValue: 1000m").unwrap();
         let [target] = &tuned.facts.targets[..] else { panic!("{tuned:?}") };
         assert_eq!(
@@ -169,8 +201,27 @@ mod tests {
 
         let edited = tunable(notes, "type: AverageValue, averageValue: 700m").unwrap();
         assert!(edited.facts.targets.is_empty() && edited.facts.has_stale_note);
-        let patch = edited.patch(&[]);
+        let patch = edited.patch(&[], None);
         assert_eq!(patch.pointer(TARGET).unwrap()["averageValue"], "700m");
-        assert_eq!(patch["metadata"]["annotations"], json!({TUNED: null}));
+        assert_eq!(patch["metadata"]["annotations"], json!({TUNED: null, TUNED_MIN: null}));
+    }
+
+    #[test]
+    fn a_lowered_minimum_leads_back_to_the_users_unless_they_have_edited_it() {
+        let with = |annotations: &Value, min: u32| {
+            let object = json!({
+                "metadata": {"annotations": annotations},
+                "spec": {"minReplicas": min, "metrics": []},
+            });
+            Tunable::of(&serde_json::from_value(object).unwrap()).unwrap()
+        };
+        let patch = with(&json!({}), 10).patch(&[], Some(5));
+        assert_eq!(patch["spec"]["minReplicas"], 5);
+        let notes = json!({TUNED_MIN: patch["metadata"]["annotations"][TUNED_MIN]});
+        assert_eq!(with(&notes, 5).patch(&[], None)["spec"]["minReplicas"], 10);
+
+        let edited = with(&notes, 7);
+        assert_eq!((edited.facts.written_min, edited.facts.has_stale_note), (7, true));
+        assert_eq!(edited.patch(&[], None)["spec"].get("minReplicas"), None);
     }
 }

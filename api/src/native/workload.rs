@@ -14,7 +14,7 @@ use k8s_openapi::api::{
 use kube::{Resource, ResourceExt};
 
 use super::{
-    is_foreign, is_skipped, owner,
+    is_foreign, is_skipped, labels, owner,
     persisted::Originals,
     resources::{effective_size, lasting_containers},
 };
@@ -111,6 +111,9 @@ pub fn workload(object: &impl WorkloadObject) -> Workload {
                 persisted: persisted(object),
                 skipped,
                 has_operator: operator.is_some(),
+                pod_labels: (object.template().and_then(|template| template.metadata.as_ref()))
+                    .map(labels)
+                    .unwrap_or_default(),
                 rolling_out: object.is_rolling_out(),
                 ..WorkloadFacts::default()
             },

@@ -14,7 +14,10 @@ mod guardrails;
 mod layers;
 mod source;
 
-use std::sync::{Arc, LazyLock};
+use std::{
+    sync::{Arc, LazyLock},
+    time::Duration,
+};
 
 use headroom_sizing::{
     recommend::History,
@@ -33,8 +36,9 @@ pub use layers::{Layer, Origins};
 pub use source::{Credential, Location, PrometheusSource, Source, SourceRefusal};
 
 use crate::spec::{
-    ClusterDefaults, ClusterSizingDefaults, CostPricing, Inherited, MetricsSource, RuntimeProfile,
-    SizingDefaults, SizingPolicy, UpdateStrategy, container_settings,
+    ClusterDefaults, ClusterSizingDefaults, CostPricing, Inherited, MetricsSource, Period,
+    RuntimeProfile, SizingDefaults, SizingPolicy, SizingPolicySpec, UpdateStrategy, UpdateType,
+    container_settings,
 };
 
 /// The defaults objects that lie under a policy.
@@ -109,6 +113,13 @@ pub fn built_in_settings() -> Settings {
     BUILT_IN.clone()
 }
 
+/// The settings of a policy with this spec, apart from its `targetRef`, and no defaults under it.
+pub fn settings_of(mut spec: Value) -> Result<Arc<Settings>, PolicyError> {
+    spec["targetRef"] = json!({"kind": "Deployment", "name": "any"});
+    let policy = SizingPolicy::new("any", SizingPolicySpec(spec.into()));
+    Ok(resolve(&policy, Defaults::default())?.settings)
+}
+
 /// Merges a policy with its defaults, checks the result, and applies the cluster's controls.
 #[expect(clippy::needless_pass_by_value, reason = "callers choose the defaults for one call")]
 pub fn resolve(object: &SizingPolicy, defaults: Defaults<'_>) -> Result<Resolved, PolicyError> {
@@ -122,9 +133,16 @@ pub fn resolve(object: &SizingPolicy, defaults: Defaults<'_>) -> Result<Resolved
     let pricing: CostPricing = stack.field("costPricing").merge(&mut origins)?;
     stack.layers.insert(0, (Layer::Policy, object.spec.0.raw()));
     stack.layers.push((Layer::RuntimeProfile, &profile));
-    let Inherited { guard, metrics_source, mut update_strategy, exclude_known_sidecars, .. } =
-        stack.merge(&mut origins)?;
+    let Inherited {
+        guard,
+        hpa_tuning,
+        metrics_source,
+        mut update_strategy,
+        exclude_known_sidecars,
+        ..
+    } = stack.merge(&mut origins)?;
     default_to_canary_period(&mut update_strategy, &mut origins);
+    shorten_default_cooldown(&mut update_strategy, &mut origins);
     record_own_fields(object.spec.0.raw(), &mut origins);
 
     let containers =
@@ -147,6 +165,7 @@ pub fn resolve(object: &SizingPolicy, defaults: Defaults<'_>) -> Result<Resolved
         mode,
         paused: policy.paused || object.is_paused_by_hand(),
         add_missing_requests: policy.add_missing_requests,
+        hpa_tuning: hpa_tuning.into(),
         overrides,
         ceiling: controls::tightest(&controls, |controls| controls.ceilings),
         budget: Budget { policy: object.name_any().into(), ..asked.budget },
@@ -180,6 +199,17 @@ fn default_to_canary_period(strategy: &mut UpdateStrategy, origins: &mut Origins
     if let Some(period) = period.filter(|_| origins.layer(PATH) == Layer::BuiltIn) {
         strategy.safety_observation_period = period;
         origins.record(PATH, Layer::BuiltIn, json!(period));
+    }
+}
+
+/// Lets Auto follow usage more closely, where a change costs no more than a resize.
+fn shorten_default_cooldown(strategy: &mut UpdateStrategy, origins: &mut Origins) {
+    const PATH: &str = "updateStrategy.cooldown";
+    let restarts = strategy.allow_container_restart
+        || strategy.template_persistence.is_some_and(|block| block.enabled);
+    if strategy.r#type == UpdateType::Auto && !restarts && origins.layer(PATH) == Layer::BuiltIn {
+        strategy.cooldown = Period(Duration::from_mins(15));
+        origins.record(PATH, Layer::BuiltIn, json!(strategy.cooldown));
     }
 }
 

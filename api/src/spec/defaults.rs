@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
 use super::{
-    Controls, Cpu, Decimal, Guard, Memory, MetricsSource, RawSpec, UpdateStrategy,
+    Controls, Cpu, Decimal, Guard, HpaTuning, Memory, MetricsSource, RawSpec, UpdateStrategy,
     source::address_rule,
 };
 use crate::schema::decimal_within;
@@ -24,6 +24,8 @@ pub struct Inherited {
     pub update_strategy: UpdateStrategy,
     /// What is done, within seconds, when a container runs short.
     pub guard: Guard,
+    /// Whether, and how far, an HPA's target and minReplicas move with the requests.
+    pub hpa_tuning: HpaTuning,
     /// How much history counts, and where it comes from besides the agents.
     pub metrics_source: MetricsSource,
     /// Whether well-known injected sidecars, such as istio-proxy, are left alone.

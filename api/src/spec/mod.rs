@@ -12,6 +12,7 @@ mod controls;
 mod defaults;
 mod guard;
 mod guardrail;
+mod hpa_tuning;
 mod policy;
 mod query;
 mod raw;
@@ -28,6 +29,7 @@ pub use defaults::{
 };
 pub use guard::{Guard, Reaction, Reactions, Thresholds};
 pub use guardrail::{Comparison, Guardrail};
+pub use hpa_tuning::HpaTuning;
 pub(crate) use policy::Enrolment;
 pub use policy::{ContainerOverride, Policy, RuntimeProfile, SizingPolicy, SizingPolicySpec};
 pub use query::Query;

@@ -57,6 +57,9 @@ pub struct Memory {
     /// Sizes memory from the CPU recommendation instead of from usage: this many GiB per core.
     #[schemars(transform = decimal_within(0.001, 1000.0))]
     pub memory_from_cpu_ratio: Option<Decimal>,
+    /// Reclaims page cache in small steps until some is read back, so that only the cache in use
+    /// holds up a fall. The agents need the chart's agent.brake.enabled, and Linux 5.19.
+    pub probe_cache: bool,
 }
 
 /// The fields that both resources have.
@@ -73,11 +76,11 @@ pub struct Sizing<A: Amount> {
     pub percentile: u8,
     /// The percentage that is added on top of usage.
     #[schemars(transform = decimal_within(0.0, 900.0))]
-    #[default(Decimal(cpu_or_memory(A::RESOURCE, 8.0, 6.0)))]
+    #[default(Decimal(cpu_or_memory(A::RESOURCE, 4.0, 12.0)))]
     pub overhead: Decimal,
-    /// How much of the swing in usage from hour to hour is added on top, from "0" to "1".
+    /// How much of the swing in usage within an hour is added on top, from "0" to "1".
     #[schemars(transform = decimal_within(0.0, 1.0))]
-    #[default(Decimal(cpu_or_memory(A::RESOURCE, 0.02, 0.3)))]
+    #[default(Decimal(cpu_or_memory(A::RESOURCE, 0.2, 0.15)))]
     pub burst_sensitivity: Decimal,
     /// The least that is recommended.
     #[default(Bound(A::new(cpu_or_memory(A::RESOURCE, Millicores(1).get(), Bytes::mib(4).get()))))]
@@ -163,7 +166,13 @@ pub(crate) fn container_settings(
     let boost = (cpu.startup_boost)
         .map(|boost| Boost { multiplier: boost.multiplier.0, duration: boost.duration.0 })
         .filter(|boost| boost.multiplier > 1.0);
-    ContainerSettings { excluded: false, tuning, guard: guard.into(), boost }
+    ContainerSettings {
+        excluded: false,
+        tuning,
+        guard: guard.into(),
+        boost,
+        probe_cache: memory.probe_cache,
+    }
 }
 
 fn bounds_in_order() -> impl Transform {

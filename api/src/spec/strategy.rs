@@ -12,7 +12,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
-use super::{Bound, ClockTime, Guardrail, Period, inherited_whole};
+use super::{Bound, ClockTime, Guardrail, HpaTuning, Period, inherited_whole};
 use crate::{
     Origins, PolicyError,
     schema::{Shape, period_up_to, rule, supported_only_if, unsupported},
@@ -38,7 +38,7 @@ pub struct UpdateStrategy {
     #[serde(serialize_with = "inherited_whole")]
     pub canary: Option<Canary>,
     /// The least time between planned changes to one workload. Each revert doubles it, up to 16
-    /// times.
+    /// times. If it is not set, it is 15m in Auto, as long as a change restarts or replaces no pod.
     #[schemars(transform = period_up_to("720h"))]
     #[default(Period(Duration::from_hours(1)))]
     pub cooldown: Period,
@@ -120,6 +120,7 @@ impl UpdateStrategy {
             prices,
             paused: false,
             add_missing_requests: false,
+            hpa_tuning: HpaTuning::default().into(),
             overrides: BTreeMap::new(),
             is_fallback: false,
             ceiling: Allowance::default(),

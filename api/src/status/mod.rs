@@ -5,6 +5,7 @@
 //! Each condition starts as a `ConditionDraft`, to which [`Conditions`] adds its transition time.
 
 mod advice;
+mod autoscaler;
 mod conditions;
 mod export;
 mod policy;
@@ -16,6 +17,7 @@ mod workload;
 use serde::{Deserialize, Deserializer, de::DeserializeOwned};
 
 pub use advice::{Amounts, Explanation, MemoryUse, OutOfReach, Recommendation, Resources, Summary};
+pub use autoscaler::Autoscaler;
 pub use conditions::Conditions;
 pub use export::ExportState;
 pub use policy::{PolicyStatus, WorkloadCounts};

@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Conditions, Recommendation, Savings, SourceState, Summary,
+    Autoscaler, Conditions, Recommendation, Savings, SourceState, Summary,
     conditions::{ConditionDraft, counted},
     or_default,
 };
@@ -53,6 +53,9 @@ pub struct WorkloadSizingStatus {
     /// What Auto would free, over all replicas, as nodes count requests.
     #[serde(deserialize_with = "or_default", skip_serializing_if = "Option::is_none")]
     pub savings: Option<Savings>,
+    /// What tuning its HPA has done, and what that could still free.
+    #[serde(deserialize_with = "or_default", skip_serializing_if = "Option::is_none")]
+    pub autoscaler: Option<Autoscaler>,
     /// The rollout's state and the latest changes. The controller reads it back after a restart.
     pub record: Record,
     /// The usage history. The controller reads it back after a restart.
@@ -103,6 +106,7 @@ impl WorkloadSizingStatus {
             recommendations,
             summary: _,
             savings,
+            autoscaler,
             record,
             checkpoints,
         } = other;
@@ -111,6 +115,8 @@ impl WorkloadSizingStatus {
             && (&self.pods, &self.held, &self.record, &self.checkpoints)
                 == (pods, held, record, checkpoints)
             && self.savings.unwrap_or_default().agrees_once_reached(&savings.unwrap_or_default())
+            && self.autoscaler.as_ref().map(Autoscaler::state)
+                == autoscaler.as_ref().map(Autoscaler::state)
             && self.recommendations.len() == recommendations.len()
             && self.recommendations.iter().zip(recommendations).all(|(a, b)| a.is_similar_to(b))
     }
@@ -157,6 +163,7 @@ impl WorkloadSizing {
             recommendations: advice.iter().map(Into::into).collect(),
             summary: Summary::of(advice),
             savings: (!advice.is_empty()).then(|| advice.values().map(Savings::from).sum()),
+            autoscaler: status.hpa.map(Into::into),
             record,
             checkpoints,
         }

@@ -7,6 +7,7 @@
 //! `WorkloadSizing`'s status, and each wraps a `Readable`, which keeps JSON that it cannot parse.
 
 mod checkpoints;
+mod hpa;
 mod incident;
 pub mod pod_record;
 mod readable;

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     checkpoints::SlotName,
+    hpa::Hpa,
     incident::Incident,
     readable::{Format, Readable},
     spelling::{ChangeText, SizeText, TimeText},
@@ -82,6 +83,8 @@ struct Workload {
     node_room: Option<NodeRoom>,
     /// A storm of reverts stops reductions in the namespace until then.
     storm_until: Option<TimeText>,
+    /// The load on its HPA, and a lowered minReplicas.
+    hpa: Option<Hpa>,
     /// The latest changes, oldest first. Each is one incident, however many pods it touched.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     history: Vec<Incident>,
@@ -111,6 +114,7 @@ impl From<&WorkloadRecord> for Workload {
             template,
             node_room,
             storm_until,
+            hpa,
             history,
         } = record;
         let template = template.iter().map(|(name, (image, size))| {
@@ -129,6 +133,7 @@ impl From<&WorkloadRecord> for Workload {
             template: template.collect(),
             node_room: node_room.map(|Capacity { cpu, memory }| NodeRoom { cpu, memory }),
             storm_until: storm_until.map(TimeText),
+            hpa: hpa.as_deref().map(Into::into),
             history: history.iter().map(Into::into).collect(),
         }
     }
@@ -151,6 +156,7 @@ impl From<&Workload> for WorkloadRecord {
                 .collect(),
             node_room: stored.node_room.map(|NodeRoom { cpu, memory }| Capacity { cpu, memory }),
             storm_until: stored.storm_until.map(|time| time.0),
+            hpa: stored.hpa.as_ref().map(|hpa| Box::new(hpa.into())),
             history: stored.history.iter().map(Into::into).collect(),
         }
     }

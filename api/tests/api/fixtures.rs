@@ -106,6 +106,7 @@ pub(crate) fn record() -> WorkloadRecord {
         by_ordinal: [].into(),
         node_room: None,
         storm_until: None,
+        hpa: None,
         history: [incident(Action::Reverted(Symptom::Harm(Harm::OomKill)))].into(),
     }
 }
@@ -124,6 +125,7 @@ pub(crate) fn status() -> WorkloadStatus {
         pods: PodCounts { running: 3, resized: 2, on_trial: 1, unguarded: 1, crash_looping: 0 },
         held: vec![HeldPods { hold: Hold::NodeFull(Resource::Cpu), count: 2 }],
         advice: [(slot("app"), advice())].into(),
+        hpa: None,
         record: record(),
         checkpoints: [(slot("app"), vec![1, 2, 255])].into(),
         expired: Vec::new(),

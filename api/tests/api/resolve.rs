@@ -11,7 +11,8 @@ use headroom_sizing::{
     facts::{WorkloadId, WorkloadKind},
     recommend::{Controlled, History, Prices, ResourceTuning, Tuning},
     settings::{
-        Allowance, Boost, Budget, Canary, GuardSettings, Mode, Reaction, Schedule, Settings, Window,
+        Allowance, Boost, Budget, Canary, GuardSettings, HpaTuning, Mode, Reaction, Schedule,
+        Settings, Window,
     },
 };
 use headroom_testkit::cluster::yaml;
@@ -36,6 +37,20 @@ fn attune() -> Resolved {
 fn a_policy_with_only_a_target_gets_the_built_in_settings() {
     let budget = Budget { policy: "api".into(), ..Budget::default() };
     assert_eq!(settings("excludeKnownSidecars: false"), Settings { budget, ..built_in_settings() });
+}
+
+#[test]
+fn the_default_cooldown_is_short_only_where_a_change_costs_no_more_than_a_resize() {
+    let minutes =
+        |fields: &str| settings(&format!("updateStrategy: {{{fields}}}")).cooldown.as_secs() / 60;
+    let cases = [
+        "type: Auto",
+        "type: Auto, cooldown: 1h",
+        "type: OneShot",
+        "type: Auto, allowContainerRestart: true",
+        "type: Auto, templatePersistence: {enabled: true}",
+    ];
+    assert_eq!(cases.map(minutes), [15, 60, 60, 60, 60]);
 }
 
 #[test]
@@ -128,7 +143,8 @@ fn another_controllers_kind_is_a_target_like_any_other() {
 #[test]
 fn every_field_of_our_own_takes_effect() {
     let policy = r#"
-        cpu: {throttlingTargetPercent: "0.25"}, addMissingRequests: true,
+        cpu: {throttlingTargetPercent: "0.25"}, addMissingRequests: true, memory: {probeCache: true},
+        hpaTuning: {enabled: true, minReplicas: 2, maxUtilizationPercent: 70},
         updateStrategy: {allowContainerRestart: true, allowIrreversibleDecrease: true},
         guard: {throttling: Report, cpuContention: Grow, memoryPressure: Report, oomKill: Report,
           stepBackAfter: 1s, thresholds: {throttlingPercent: 1, cpuContentionPercent: 2,
@@ -153,6 +169,8 @@ fn every_field_of_our_own_takes_effect() {
     assert_eq!(found.containers.tuning.throttling_target, Ratio::from_basis_points(25));
     assert_eq!(found.prices, Prices { per_core_hour: 2.0, per_gib_hour: 0.5 });
     assert!(found.allow_restart && found.allow_irreversible && found.add_missing_requests);
+    let tuning = HpaTuning { enabled: true, min_replicas: 2, max_utilization: Ratio::percent(70) };
+    assert_eq!((found.hpa_tuning, found.containers.probe_cache), (tuning, true));
 }
 
 #[test]

@@ -8,7 +8,10 @@ use headroom_sizing::{
     facts::{StoredRecord, WorkloadKind},
     outcome::WorkloadStatus,
     profile::CheckpointError,
-    record::{ChangeId, ContainerRecord, PodRecord, Stored},
+    record::{
+        AddedRequests, ChangeId, ContainerRecord, HpaRecord, LoweredMin, MinPhase, PodRecord,
+        Stored,
+    },
 };
 use proptest::prelude::*;
 use serde_json::{Value, json};
@@ -41,6 +44,7 @@ fn a_pod_record_is_read_and_written_as_its_sample() {
         before: size(300),
         after: size(250),
         pinned: true,
+        added: AddedRequests::default(),
     };
     let record = PodRecord {
         containers: [("app".into(), container)].into(),
@@ -120,6 +124,17 @@ fn a_workloads_state_is_read_and_written_as_its_sample() {
     assert_eq!(state, parsed(WORKLOAD_V1));
     let expected = Stored { record: record(), checkpoints: status().checkpoints };
     assert_eq!(with_status(parsed(WORKLOAD_V1)).stored(), expected);
+}
+
+#[test]
+fn a_lowered_minimum_comes_back_in_each_phase() {
+    for phase in [MinPhase::Planned, MinPhase::OnTrial, MinPhase::Passed] {
+        let lowered = Some(LoweredMin { change: ChangeId(at(0)), from: 8, to: 4, phase });
+        let peaks = vec![(at(1), 7), (at(2), 3)];
+        let mut status = status();
+        status.record.hpa = Some(Box::new(HpaRecord { watched_from: at(0), peaks, lowered }));
+        assert_eq!(with_status(json!(published(&status))).stored().record, status.record);
+    }
 }
 
 #[test]

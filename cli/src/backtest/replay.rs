@@ -2,7 +2,7 @@
 
 use std::{collections::VecDeque, sync::Arc, time::Duration};
 
-use headroom_api::built_in_settings;
+use headroom_api::{PolicyError, settings_of};
 use headroom_model::{
     Bytes, Capacity, ContainerState, CpuUsage, Enforced, Limit, Limits, MemoryUsage, Millicores,
     NodeState, Report, Size, Summary, Timestamp, Usage,
@@ -14,8 +14,9 @@ use headroom_sizing::{
         TemplateContainer, Version, WorkloadFacts, WorkloadId, WorkloadKind,
     },
     outcome::{Effect, PodWrite, WriteOutcome},
-    settings::{Mode, Settings},
+    settings::Settings,
 };
+use serde_json::json;
 
 use super::trace::{Sample, Trace};
 
@@ -29,9 +30,10 @@ pub(crate) struct Row {
     pub(super) size: Size,
 }
 
-pub(crate) fn replay(trace: &Trace, start: Size) -> Vec<Row> {
-    let Some(first) = trace.samples.first() else { return Vec::new() };
-    let mut cluster = IdealCluster::new(start, first.at - trace.interval);
+pub(crate) fn replay(trace: &Trace, start: Size) -> Result<Vec<Row>, PolicyError> {
+    let Some(first) = trace.samples.first() else { return Ok(Vec::new()) };
+    let policy = json!({"updateStrategy": {"type": "Auto"}, "memory": {"allowDecrease": true}});
+    let mut cluster = IdealCluster::new(settings_of(policy)?, start, first.at - trace.interval);
     let mut rows = Vec::with_capacity(trace.samples.len());
     for replicas in trace.samples.chunk_by(|a, b| a.round == b.round) {
         rows.extend(replicas.iter().map(|&sample| Row { sample, size: cluster.size() }));
@@ -44,7 +46,7 @@ pub(crate) fn replay(trace: &Trace, start: Size) -> Vec<Row> {
         };
         cluster.measure(usage, replicas[0].round);
     }
-    rows
+    Ok(rows)
 }
 
 /// One pod with no limits, on a node with endless room, whose every resize succeeds at once.
@@ -54,11 +56,9 @@ struct IdealCluster {
 }
 
 impl IdealCluster {
-    fn new(size: Size, now: Timestamp) -> Self {
+    fn new(settings: Arc<Settings>, size: Size, now: Timestamp) -> Self {
         let kind = WorkloadKind::Deployment;
         let id = WorkloadId { namespace: NAME.into(), kind, name: NAME.into() };
-        let mut settings = Settings { mode: Mode::Auto, ..built_in_settings() };
-        settings.containers.tuning.memory.allow_decrease = true;
         let template = [(NAME.into(), TemplateContainer { size, ..TemplateContainer::default() })];
         let facts = WorkloadFacts { template: template.into(), ..WorkloadFacts::default() };
         let minor_version = KUBERNETES_MINOR_VERSION;
@@ -76,7 +76,7 @@ impl IdealCluster {
         for input in [
             Input::Cluster(ClusterFacts { minor_version, ..ClusterFacts::default() }),
             Input::Node(NAME.into(), node),
-            Input::Manage { id, facts, settings: Arc::new(settings), stored: None },
+            Input::Manage { id, facts, settings, stored: None },
             Input::Pod(Box::new(cluster.pod.clone())),
             Input::Synced,
             Input::AgentConnected { node: NAME.into(), has_psi: true },

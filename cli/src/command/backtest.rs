@@ -52,7 +52,7 @@ pub(crate) fn run(options: &Options, out: &mut impl Write) -> Result<()> {
         cpu: Allotment::request_only(options.cpu_request),
         memory: Allotment::request_only(options.memory_request),
     };
-    let rows = backtest::replay(&trace, start);
+    let rows = backtest::replay(&trace, start)?;
     match options.output {
         BacktestFormat::Summary => backtest::summary(&rows, out)?,
         BacktestFormat::Csv => backtest::csv(&rows, out)?,

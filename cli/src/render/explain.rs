@@ -26,6 +26,9 @@ pub(crate) fn write(all: &Located<Explanation>, wide: bool, out: &mut Output) ->
     head.push(["Policy:", &status.policy]);
     head.push(["Mode:".into(), Cell::or_dash(status.mode.map(|mode| format!("{mode:?}")))]);
     head.push(["State:", &format!("{}: {}", status.state, status.message)]);
+    if let Some(autoscaler) = &all.item.autoscaler {
+        head.push(["HPA:", &autoscaler.to_string()]);
+    }
     for problem in &status.problems {
         let text = format!("{}: {}", problem.reason, problem.message);
         head.push(["Problem:".into(), Tone::Bad.on(text)]);
@@ -45,7 +48,8 @@ fn heading(text: &str, out: &mut Output) -> io::Result<()> {
 fn recommendation(advice: &Recommendation, out: &mut Output) -> io::Result<()> {
     let name = advice.slot();
     let (grade, confidence) = (&advice.grade, advice.confidence_percent);
-    heading(&format!("Container {name}: grade {grade}, confidence {confidence}%"), out)?;
+    let kind = if advice.init { "Init container" } else { "Container" };
+    heading(&format!("{kind} {name}: grade {grade}, confidence {confidence}%"), out)?;
 
     let sizes = [
         advice.original,

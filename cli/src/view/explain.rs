@@ -1,7 +1,10 @@
 //! How one workload's sizes were worked out, and why each pod is or is not changing.
 
 use anyhow::Result;
-use headroom_api::{Defaults, Layer, Resolved, SizingPolicy, status::Recommendation};
+use headroom_api::{
+    Defaults, Layer, Resolved, SizingPolicy,
+    status::{Autoscaler, Recommendation},
+};
 use kube::ResourceExt;
 use serde::Serialize;
 use serde_json::Value;
@@ -20,6 +23,8 @@ pub(crate) struct Explanation {
     #[serde(flatten)]
     pub(crate) status: StatusRow,
     pub(crate) recommendations: Vec<Recommendation>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) autoscaler: Option<Autoscaler>,
     pub(crate) settings: Vec<Setting>,
     /// Why `settings` is empty, or may be wrong.
     pub(crate) settings_caveat: Option<String>,
@@ -47,6 +52,7 @@ pub(crate) async fn read(
     let explanation = Explanation {
         status: StatusRow { mode, ..StatusRow::new(&sizing, policy.as_ref()) },
         recommendations: of_containers(&sizing).cloned().collect(),
+        autoscaler: sizing.status.as_ref().and_then(|status| status.autoscaler.clone()),
         settings,
         settings_caveat: if previewer.layers.complete { fault } else { Some(blind.into()) },
         pods,

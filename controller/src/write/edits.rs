@@ -50,10 +50,10 @@ impl Edits {
     pub(crate) fn replace(&mut self, id: WorkloadId, edits: Vec<Edit>, index: &Index) {
         let may = |right| !index.policies.withholds(right) && !index.policies.recommend_only();
         let requests = edits.into_iter().filter_map(|edit| match edit {
-            Edit::Hpa { name, targets } if may(Right::HpaTuning) => {
+            Edit::Hpa { name, targets, min_replicas } if may(Right::HpaTuning) => {
                 let (key, hpa) =
                     index.autoscalers.tunable(&id).find(|(key, _)| key.name == name)?;
-                Some(Request::Hpa(key.clone(), hpa.patch(&targets)))
+                Some(Request::Hpa(key.clone(), hpa.patch(&targets, min_replicas)))
             }
             Edit::Template { change, sizes } if may(Right::TemplatePersistence) => {
                 Some(Request::Template(index.owners.workload(&id)?.clone(), change, sizes))
@@ -91,7 +91,7 @@ async fn send(request: Request, id: &WorkloadId, writer: &Writer) -> Result<(), 
             let all = writer.api::<HorizontalPodAutoscaler>(&key.namespace);
             let (params, patch) = (patch_params(), Patch::Merge(patch));
             writer.write("autoscaler", all.patch(&key.name, &params, &patch)).await?;
-            info!(workload = %id, autoscaler = %key.name, "changed an HPA's targets");
+            info!(workload = %id, autoscaler = %key.name, "changed an HPA");
             Ok(())
         }
         Request::Template(known, change, sizes) if id.kind == WorkloadKind::StatefulSet => {

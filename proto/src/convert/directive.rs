@@ -115,7 +115,14 @@ impl From<BrakePermit> for v1::BrakePermit {
             }
         }
         let valid_for_ms = millis(permit.valid_for);
-        Self { pod_uid: permit.pod.to_string(), reaches, unnamed, valid_for_ms }
+        let probed_container_ids = permit.probes.iter().map(ToString::to_string).collect();
+        Self {
+            pod_uid: permit.pod.to_string(),
+            reaches,
+            unnamed,
+            valid_for_ms,
+            probed_container_ids,
+        }
     }
 }
 
@@ -133,6 +140,7 @@ fn permit(wire: v1::BrakePermit) -> Result<BrakePermit, Invalid> {
         let to = Grantee::LimitedTo(Bytes(unnamed.limit_bytes));
         Ok(grant(to, unnamed.memory_bytes, unnamed.longest_hold_ms))
     })?);
+    let probes = list("probed", wire.probed_container_ids, |id| name("container_id", id))?;
     let valid_for = duration(wire.valid_for_ms);
-    Ok(BrakePermit { pod: name("pod_uid", wire.pod_uid)?, grants, valid_for })
+    Ok(BrakePermit { pod: name("pod_uid", wire.pod_uid)?, grants, probes, valid_for })
 }

@@ -24,6 +24,7 @@ impl From<MemoryUsage> for v1::MemoryUsage {
                 needed_cache_kib: kib(split.needed_cache),
                 other_cache_kib: kib(split.other_cache),
                 cache_is_cold: split.cache_is_cold,
+                warm_cache_kib: split.warm_cache.map(kib),
             }),
             runtime: kind.map(|(_, kind)| v1::Runtime {
                 kind: kind.into(),
@@ -45,6 +46,7 @@ impl From<v1::MemoryUsage> for MemoryUsage {
                 needed_cache: bytes(split.needed_cache_kib),
                 other_cache: bytes(split.other_cache_kib),
                 cache_is_cold: split.cache_is_cold,
+                warm_cache: split.warm_cache_kib.map(bytes),
             }),
             current: wire.current_bytes.map(Bytes),
             stalled: wire.stalled.map(Ratio::from_basis_points),

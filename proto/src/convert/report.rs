@@ -76,6 +76,7 @@ impl From<Report> for Kind {
                 containers: state.containers.into_iter().map(Into::into).collect(),
                 episodes: state.episodes.into_iter().map(Into::into).collect(),
                 can_brake: state.can_brake,
+                can_probe: state.can_probe,
             }),
             Report::Event(event) => Self::Event(event.into()),
             Report::Container(state) => Self::Container(state.into()),
@@ -124,6 +125,7 @@ fn node_state(wire: v1::NodeState) -> Result<NodeState, Invalid> {
         containers: list("containers", wire.containers, container_state)?,
         episodes: list("episodes", wire.episodes, event)?.into_iter().flatten().collect(),
         can_brake: wire.can_brake,
+        can_probe: wire.can_probe,
     })
 }
 

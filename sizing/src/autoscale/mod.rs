@@ -1,10 +1,13 @@
 //! Keeps resizes from disturbing a workload's `HorizontalPodAutoscaler`s. A [`Wish`] restores the
-//! original requests while an HPA is free to scale, or [`edits`] give it absolute targets.
+//! original requests while an HPA is free to scale, or [`edits`] give it absolute targets. With
+//! those, [`review`] may have a planned change lower its minimum.
 
+mod minimum;
 mod tuning;
 
 use headroom_model::{Amount, Size};
 
+pub(crate) use minimum::{advise, review};
 pub(crate) use tuning::edits;
 
 use crate::{

@@ -11,7 +11,7 @@ use super::{DEBOUNCE, Reconciler, Timer};
 use crate::{
     facts::WorkloadId,
     outcome::Effect,
-    plan::brake,
+    plan::{brake, probe},
     state::{Agent, KernelView, Received, SILENCE},
 };
 
@@ -87,7 +87,7 @@ impl Reconciler<'_> {
     fn on_node_state(&mut self, name: &NodeName, state: NodeState) {
         let node = self.cluster.nodes.entry(name.clone()).or_default();
         node.reset_kernel();
-        node.can_brake = state.can_brake;
+        (node.can_brake, node.can_probe) = (state.can_brake, state.can_probe);
         self.set_agent(name, Agent::Reporting { heard: self.now });
         for (pod, limits) in state.pods {
             self.observe(name, &pod, |view| view.pod = limits);
@@ -164,10 +164,13 @@ impl Reconciler<'_> {
         }
     }
 
-    /// Tells the pod's agent which containers it may brake, if that changed or is due for renewal.
+    /// Tells the pod's agent what it may brake and probe, if that changed or is due for renewal.
     pub(super) fn permit_brakes(&mut self, uid: &PodUid) {
         let now = self.now;
-        let grants = self.context(uid).map(|context| brake::grants(&context)).unwrap_or_default();
+        let terms =
+            self.context(uid).map(|context| (brake::grants(&context), probe::grants(&context)));
+        let terms = terms.unwrap_or_default();
+        let is_empty = terms.0.is_empty() && terms.1.is_empty();
         let Some(pod) = self.cluster.pods.get_mut(uid) else { return };
         let agent = self.cluster.nodes.get(&pod.facts.node).map(|node| node.agent);
         if matches!(agent, Some(Agent::Absent | Agent::Connected)) {
@@ -176,18 +179,20 @@ impl Reconciler<'_> {
             return pod.brakes.iter_mut().for_each(|(_, at)| *at = Timestamp::default());
         }
         let is_news = match &pod.brakes {
-            Some((told, at)) => *told != grants || now.since(*at) >= RENEW_PERMIT_AFTER,
-            None => !grants.is_empty(),
+            Some((told, at)) => **told != terms || now.since(*at) >= RENEW_PERMIT_AFTER,
+            None => !is_empty,
         };
         if is_news {
-            pod.brakes = (!grants.is_empty()).then(|| (grants.clone(), now));
+            pod.brakes = (!is_empty).then(|| (Box::new(terms.clone()), now));
         }
         if let Some((_, at)) = pod.brakes {
             self.timers.set(Timer::Pod(uid.clone()), at + RENEW_PERMIT_AFTER);
         }
         if is_news {
             let node = pod.facts.node.clone();
-            let permit = BrakePermit { pod: uid.clone(), grants, valid_for: PERMIT_LIFETIME };
+            let (grants, probes) = terms;
+            let permit =
+                BrakePermit { pod: uid.clone(), grants, probes, valid_for: PERMIT_LIFETIME };
             self.tell(&node, Directive::Brake(permit));
         }
     }

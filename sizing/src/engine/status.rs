@@ -8,8 +8,9 @@ use std::{
 use headroom_model::{PodUid, SmallMap, Timestamp};
 
 use crate::{
+    autoscale,
     outcome::{Activity, Advice, HeldPods, Hold, PodCounts, WorkloadStatus},
-    plan::brake,
+    plan::{brake, probe},
     recommend::Collecting,
     record::Slot,
     rollout::Progress,
@@ -43,11 +44,12 @@ pub(super) fn status(
         _ if !workload.plans_changes() => Activity::Recommending,
         _ => least(passed_over()).map_or(Activity::Steady, Activity::Waiting),
     };
-    let unbraked = cluster.live_pods(id).filter_map(|(pod, node)| {
-        let obstacle = brake::obstacle(&workload.settings, pod, node);
-        Some((pod.uid(), obstacle.filter(|_| node.is_watched(now))?))
+    let watched = cluster.live_pods(id).filter(|(_, node)| node.is_watched(now));
+    let of_agents = watched.flat_map(|(pod, node)| {
+        let obstacles = [brake::obstacle, probe::obstacle].into_iter();
+        repeat(pod.uid()).zip(obstacles.filter_map(move |find| find(&workload.settings, pod, node)))
     });
-    let holds = holds().chain(unbraked);
+    let holds = holds().chain(of_agents);
     WorkloadStatus {
         id: id.clone(),
         activity,
@@ -55,6 +57,7 @@ pub(super) fn status(
         backoff: workload.backoff(),
         pods,
         held: count_held(holds),
+        hpa: autoscale::advise(cluster, workload, &advice, now),
         advice,
         record: workload.record.clone(),
         checkpoints: BTreeMap::new(),

@@ -8,6 +8,7 @@ use super::{
     DEBOUNCE, Reconciler, Timer, admission::note_node_room, forecast::forecast, status::status,
 };
 use crate::{
+    autoscale,
     facts::{GuardrailResult, WorkloadId},
     outcome::{Activity, Advice, Effect, Hold, WorkloadStatus},
     plan::{Constraints, RESIZES_ALL_ROLES},
@@ -28,6 +29,7 @@ impl Reconciler<'_> {
         workload.reviewed_at = now;
         workload.expire(now);
         workload.compare_ordinals(now);
+        autoscale::review(self.cluster, id, now);
 
         let workload = self.cluster.workloads.get(id)?;
         let (mut advice, collecting) = match workload.settings.mode {

@@ -30,14 +30,39 @@ impl Scaling {
     }
 }
 
+/// The HPA that sets a workload's replica count, unless another controller owns it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Hpa {
+    pub tuning: TunableHpa,
+    pub replicas: u32,
+    pub max_replicas: u32,
+    /// The replicas that its metrics call for, even if that is under its minimum. There it leaves
+    /// out utilisation targets, since those depend on requests that may have been cut.
+    pub needed: Option<u32>,
+}
+
 /// An HPA that has opted in to absolute targets, or that still has Headroom's annotation for them.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TunableHpa {
     pub name: Arc<str>,
     pub opted_in: bool,
     pub targets: Vec<HpaTarget>,
-    /// Whether the annotation describes a target that the user has edited since.
+    /// The `minReplicas` that the user wrote, and the one that Headroom has put in its place.
+    pub written_min: u32,
+    pub lowered_min: Option<u32>,
+    /// Whether an annotation describes a value that the user has edited since.
     pub has_stale_note: bool,
+}
+
+impl TunableHpa {
+    pub fn min_replicas(&self) -> u32 {
+        self.lowered_min.unwrap_or(self.written_min)
+    }
+
+    /// Whether Headroom may edit it, and no request can move its replica count.
+    pub(crate) fn is_tuned(&self) -> bool {
+        self.opted_in && self.targets.iter().all(|target| target.tuned_to.is_some())
+    }
 }
 
 /// A target that the user gave as a utilisation.

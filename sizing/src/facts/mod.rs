@@ -15,12 +15,13 @@ use headroom_model::{
     Timestamp,
 };
 
-pub use autoscaler::{HpaTarget, Position, Scaling, TunableHpa};
+pub use autoscaler::{Hpa, HpaTarget, Position, Scaling, TunableHpa};
 pub use namespace::{
     DisruptionBudget, Labels, LimitRatio, NamespaceFacts, PodScopes, Quota, QuotaScope, Range,
-    Ranges, Requirement,
+    Ranges, Requirement, Selector,
 };
-pub use role::{POD_LEVEL, Role};
+pub(crate) use role::containers_total;
+pub use role::{POD_LEVEL, Role, reserved};
 
 use crate::{recommend::Claims, record::PodRecord, settings::Allowance};
 
@@ -78,6 +79,9 @@ pub struct WorkloadFacts {
     /// Whether the policy takes a VPA's targets and none has been read. Usage is not used instead.
     pub awaiting_external: bool,
     pub scaling: Vec<Scaling>,
+    pub hpa: Option<Box<Hpa>>,
+    /// The template's labels, by which disruption budgets select the pods.
+    pub pod_labels: Labels,
     /// When an HPA last changed the replica count.
     pub rescaled: Option<Timestamp>,
     /// The name of a `VerticalPodAutoscaler` that also updates these pods.

@@ -1,8 +1,8 @@
 //! A namespace's LimitRanges, quotas and disruption budgets.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::sync::Arc;
 
-use headroom_model::{Allotment, Amount, Bytes, Millicores, Size};
+use headroom_model::{Allotment, Amount, Bytes, Millicores, Size, SmallMap};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct NamespaceFacts {
@@ -69,7 +69,7 @@ pub struct PodScopes {
 }
 
 /// A selector's test of one value.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Requirement {
     In(Vec<String>),
     NotIn(Vec<String>),
@@ -89,18 +89,23 @@ impl Requirement {
     }
 }
 
-pub type Labels = BTreeMap<String, String>;
+pub type Labels = SmallMap<String, String>;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct DisruptionBudget {
     pub name: Arc<str>,
-    /// The selector's requirements, each with its label key.
-    pub selector: Vec<(String, Requirement)>,
+    pub selector: Selector,
     pub allows_disruption: bool,
+    /// The fewest replicas of which it lets one be evicted.
+    pub least_replicas: u32,
 }
 
-impl DisruptionBudget {
+/// Requirements that must all be met, each with its label's key.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Selector(pub Vec<(String, Requirement)>);
+
+impl Selector {
     pub(crate) fn selects(&self, labels: &Labels) -> bool {
-        self.selector.iter().all(|(key, test)| test.is_met_by(labels.get(key).map(String::as_str)))
+        self.0.iter().all(|(key, test)| test.is_met_by(labels.get(key).map(String::as_str)))
     }
 }

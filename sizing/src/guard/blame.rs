@@ -5,7 +5,7 @@ use headroom_model::{Bytes, Evidence, Millicores, Resource, Timestamp};
 use super::need;
 use crate::{
     plan::PodContext,
-    record::Symptom,
+    record::{MinPhase, Symptom},
     state::{Blame, Container, Observation},
 };
 
@@ -19,14 +19,15 @@ pub(crate) fn blame_for_harm(
     let (_, changed_at) = context.pod.change?;
     let observed = observation(context)?.containers.get(index)?;
     let container = &context.pod.containers[index];
+    let takes_load = takes_over_load(context);
     let reduced = match evidence.harm().resource() {
         // A starting container takes all the CPU that it can get, whatever its size.
         Resource::Cpu => {
-            container.was_reduced::<Millicores>()
+            (takes_load || container.was_reduced::<Millicores>())
                 && container.ready_since.is_some()
                 && !need::is_within_request(evidence, container.facts.spec)
         }
-        Resource::Memory => container.was_reduced::<Bytes>(),
+        Resource::Memory => takes_load || container.was_reduced::<Bytes>(),
     };
     let is_worse = at > changed_at && observed.levels_before.is_exceeded_by(evidence);
     let symptom = Symptom::Harm(evidence.harm());
@@ -40,8 +41,14 @@ pub(crate) fn blame_for_health(context: &PodContext<'_>) -> Option<Blame> {
     // A Job turns unready as it finishes.
     (pod.is_live()
         && !workload.id.kind.is_batch()
-        && pod.containers.iter().any(Container::was_reduced_at_all))
+        && (takes_over_load(context) || pod.containers.iter().any(Container::was_reduced_at_all)))
     .then_some(Blame { symptom, evidence: None, since: now })
+}
+
+/// Whether the pod's change has lowered the HPA's minimum, which leaves it short of any resource.
+fn takes_over_load(PodContext { pod, workload, .. }: &PodContext<'_>) -> bool {
+    let lowered = pod.change.and_then(|(change, _)| workload.record.untried_min(change));
+    lowered.is_some_and(|min| min.phase == MinPhase::OnTrial)
 }
 
 /// Returns the pod's observation, or `None` if the policy allows no revert.

@@ -34,8 +34,8 @@ pub enum Effect {
 /// A write to one of the user's own objects, which they have asked for.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Edit {
-    /// Sets each HPA target to a mean per pod. `None` restores the user's utilisation target.
-    Hpa { name: Arc<str>, targets: Vec<Option<u64>> },
+    /// Sets each HPA target to a mean per pod, and the minimum. `None` restores the user's value.
+    Hpa { name: Arc<str>, targets: Vec<Option<u64>>, min_replicas: Option<u32> },
     /// Sets the sizes in the pod template. With no `change`, they are the user's originals.
     Template { change: Option<ChangeId>, sizes: SmallMap<ContainerName, Size> },
 }

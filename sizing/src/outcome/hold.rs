@@ -75,6 +75,17 @@ pub enum Hold {
     )]
     #[strum(serialize = "NoBrake")]
     ProbeForbidsHold,
+    #[display(
+        "the policy asks for the cache probe, but the node's agent may not write to cgroups; \
+         install with the chart's agent.brake.enabled"
+    )]
+    NoCacheProbe,
+    #[display(
+        "the policy asks for the cache probe, but the node's kernel has no memory.reclaim; \
+         use a node with Linux 5.19 or later"
+    )]
+    #[strum(serialize = "NoCacheProbe")]
+    NoMemoryReclaim,
 
     #[display("the change would alter the pod's QoS class, which a resize cannot do")]
     QosClass,

@@ -17,4 +17,4 @@ pub use notice::{Cause, Difference, Notice, Outcome};
 pub use preview::{PodPreview, PodReason};
 pub(crate) use reach::worth;
 pub use reach::{Grade, OutOfReach, Reach, Requests};
-pub use status::{Activity, Advice, HeldPods, PodCounts, Raises, WorkloadStatus};
+pub use status::{Activity, Advice, HeldPods, HpaAdvice, PodCounts, Raises, WorkloadStatus};

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use headroom_model::{Size, SmallMap};
+use headroom_model::{Capacity, Size, SmallMap};
 
 use crate::{
     facts::{Role, WorkloadId},
@@ -24,6 +24,7 @@ pub struct WorkloadStatus {
     pub held: Vec<HeldPods>,
     /// The advice for each container. It is empty in Observe mode.
     pub advice: SmallMap<Slot, Advice>,
+    pub hpa: Option<HpaAdvice>,
     pub record: WorkloadRecord,
     /// The checkpoints to store now, usually none. The others stay as they are.
     pub checkpoints: BTreeMap<Slot, Vec<u8>>,
@@ -44,6 +45,7 @@ impl WorkloadStatus {
             pods: PodCounts::default(),
             held: Vec::new(),
             advice: SmallMap::default(),
+            hpa: None,
             record: WorkloadRecord::default(),
             checkpoints: BTreeMap::new(),
             expired: Vec::new(),
@@ -65,6 +67,7 @@ impl WorkloadStatus {
             || self.advice.keys().ne(old.advice.keys())
             || advice.any(|(new, old)| !new.is_much_like(old))
             || (self.pods, &self.held, &self.record) != (old.pods, &old.held, &old.record)
+            || self.hpa.map(HpaAdvice::without_figures) != old.hpa.map(HpaAdvice::without_figures)
             || self.unreadable != old.unreadable
     }
 }
@@ -118,6 +121,28 @@ pub struct Advice {
     pub recommendation: Recommendation,
     pub replicas: u32,
     pub reach: Reach,
+}
+
+/// What tuning the workload's HPA has done, and what it could still do.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct HpaAdvice {
+    pub written_min: u32,
+    pub min: u32,
+    pub reachable_min: u32,
+    /// The tuned target as a utilisation of the planned requests.
+    pub target_percent: Option<u32>,
+    /// Which of the two opt-ins are missing.
+    pub lacks_policy: bool,
+    pub lacks_annotation: bool,
+    /// What would be freed at the present load, beyond the reachable sizes.
+    pub freed: Capacity,
+    pub monthly_savings: f64,
+}
+
+impl HpaAdvice {
+    fn without_figures(self) -> Self {
+        Self { freed: Capacity::default(), monthly_savings: 0.0, ..self }
+    }
 }
 
 /// The reasons for which some pod has more than its planned size.

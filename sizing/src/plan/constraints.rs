@@ -142,9 +142,10 @@ pub(crate) fn objection_to_a_restart(
     let siblings = others.clone().filter(|other| other.facts.workload == pod.facts.workload);
     let budgets = cluster.namespaces.get(&id.namespace).map(|facts| &*facts.disruption_budgets);
     let mut budgets =
-        budgets.into_iter().flatten().filter(|budget| budget.selects(&pod.facts.labels));
-    let is_in_use =
-        |budget: &DisruptionBudget| others.clone().any(|other| budget.selects(&other.facts.labels));
+        budgets.into_iter().flatten().filter(|budget| budget.selector.selects(&pod.facts.labels));
+    let is_in_use = |budget: &DisruptionBudget| {
+        others.clone().any(|other| budget.selector.selects(&other.facts.labels))
+    };
     if siblings.count() >= workload.settings.max_concurrent_resizes.get() as usize
         || budgets.clone().any(is_in_use)
     {

@@ -5,11 +5,10 @@
 
 use std::ops::RangeInclusive;
 
-use headroom_model::{Amount, Resource, Timestamp};
+use headroom_model::{Amount, Timestamp};
 
 use crate::{
     facts::{Position, Scaling},
-    record::Slot,
     state::{Container, Pod, Workload},
 };
 
@@ -46,7 +45,8 @@ pub(crate) fn hpa_bounds<A: Amount>(
                 return (1.0, 1.0);
             }
             let covered = pod.scaled_by::<A>(metric.container.as_ref());
-            let peak: A = covered.clone().filter_map(|other| peak::<A>(workload, other, now)).sum();
+            let peak = |other: &Container| workload.peak_for_hpa::<A>(&other.facts.name, now);
+            let peak: A = covered.clone().filter_map(peak).sum();
             factors(metric, covered.filter_map(request).sum(), peak, margin)
                 .unwrap_or(without_usage)
         });
@@ -54,17 +54,6 @@ pub(crate) fn hpa_bounds<A: Amount>(
         Some(original.scale(low)..=original.scale(high))
     };
     Some(HpaBounds { to_move: range(MARGIN, (1.0, 1.0))?, to_stay: range(1.0, (0.0, f64::MAX))? })
-}
-
-/// Returns the container's peak usage in the history window, as an HPA would have read it.
-fn peak<A: Amount>(workload: &Workload, container: &Container, now: Timestamp) -> Option<A> {
-    let name = &container.facts.name;
-    let from = now - workload.settings.container(name).tuning.history.window;
-    let profile = workload.profiles.get(&Slot::all(name.clone()))?;
-    Some(A::new(match A::RESOURCE {
-        Resource::Cpu => profile.cpu.steady_peak_since(from)?.get(),
-        Resource::Memory => profile.memory.charged.since(from)?.get(),
-    }))
 }
 
 /// Returns the lowest and highest multiples of the original requests that keep the HPA at its

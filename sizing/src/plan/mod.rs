@@ -12,6 +12,7 @@ mod hpa_bounds;
 mod limit_range;
 mod missing;
 mod offer;
+pub(crate) mod probe;
 mod resource;
 mod room;
 

@@ -9,7 +9,7 @@ use serde::{Deserialize, de::DeserializeOwned};
 use super::{Demand, Memory, Peaks, Profile, Rates};
 
 /// The current format. Any change to the types in `Profile` needs a new one, and an old reader.
-const VERSION: u8 = 2;
+const VERSION: u8 = 3;
 
 /// The first format, which knew memory only as a working set. Its fields' types are unchanged.
 #[derive(Deserialize)]
@@ -26,7 +26,17 @@ impl From<Version1> for Profile {
     fn from(Version1 { cpu, working_set, rates, kills, charged, last_seen }: Version1) -> Self {
         let unreclaimable = Demand { trusted_from: working_set.trusted_from, ..Demand::default() };
         let memory = Memory { unreclaimable, working_set, charged, kills, ..Memory::default() };
-        Self { cpu, memory, rates, failed_start: None, last_seen }
+        Self { cpu, memory, rates, last_seen, ..Self::default() }
+    }
+}
+
+/// The second format, which had no probes of the cache.
+#[derive(Deserialize)]
+struct Version2(Demand<Millicores>, Memory, Rates, Option<Timestamp>, Option<Timestamp>);
+
+impl From<Version2> for Profile {
+    fn from(Version2(cpu, memory, rates, failed_start, last_seen): Version2) -> Self {
+        Self { cpu, memory, rates, failed_start, last_seen, ..Self::default() }
     }
 }
 
@@ -64,6 +74,7 @@ impl Profile {
         let profile = match *version {
             0 => None,
             1 => whole::<Version1>(body).map(Self::from),
+            2 => whole::<Version2>(body).map(Self::from),
             VERSION => whole(body),
             version => return Err(CheckpointError::Newer { version }),
         };

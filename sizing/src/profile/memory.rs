@@ -60,7 +60,7 @@ impl Memory {
             return self.working_set.record(usage.working_set, start, end, phase);
         };
         self.unreclaimable.record(split.unreclaimable, start, end, phase);
-        if split.cache_is_cold {
+        if split.cache_is_cold || split.warm_cache.is_some() {
             self.cold_at = self.cold_at.max(Some(end));
         } else if phase != UsagePhase::Startup {
             self.cache.record(split.needed_cache + split.other_cache, end);

@@ -50,6 +50,8 @@ pub struct Profile {
     /// When the current image last failed to start under a lowered limit.
     pub(crate) failed_start: Option<Timestamp>,
     last_seen: Option<Timestamp>,
+    /// The peaks of the cache that a probe found to be in use. Later probes may come at quieter times.
+    pub(crate) warm_cache: Peaks<Bytes>,
 }
 
 /// The history of one amount. For CPU it includes the time lost to throttling and waiting.
@@ -77,6 +79,9 @@ impl Profile {
         }
         if let Some(memory) = &usage.memory {
             self.memory.record(memory, start, end, phase);
+            if let Some(warm) = memory.split.and_then(|split| split.warm_cache) {
+                self.warm_cache.record(warm, end);
+            }
         }
         if usage.cpu.is_some() || usage.memory.is_some() {
             self.last_seen = self.last_seen.max(Some(end));
@@ -112,6 +117,7 @@ impl Profile {
         self.cpu.fill_from(older.cpu);
         self.memory.fill_from(older.memory);
         self.rates.fill_from(older.rates);
+        self.warm_cache.merge(&older.warm_cache);
         self.restart_confidence(trusted_from);
         self.last_seen = self.last_seen.max(older.last_seen);
     }

@@ -10,17 +10,20 @@ use crate::profile::Series;
 const HOUR: Duration = Duration::from_hours(1);
 const DAY: Duration = Duration::from_hours(24);
 const RECENT_CPU: Duration = Duration::from_hours(6);
+/// A jump is measured from the mean of this many slots before it, and an hour has that many.
+const JUMP_FROM_SLOTS: usize = 3;
+const SLOTS_AN_HOUR: f64 = 12.0;
 /// CPU use that has held for this long is a new level, not a burst.
 const SUSTAINED: Duration = Duration::from_mins(15);
 /// The share of a busy hour's peak that a CPU request keeps. On a full node a container gets about
 /// its request, and one raise for contention asks for at most four times what it got.
 const QUIET_SHARE: f64 = 0.25;
 /// The percentile of hourly peaks that is a busy hour. Neither a weekend nor one spike moves it.
-const BUSY_HOUR: Ratio = Ratio::percent(95);
+pub(super) const BUSY_HOUR: Ratio = Ratio::percent(95);
 
 impl History {
-    /// The span that the percentile is taken over. Too little CPU slows a container for a while,
-    /// so CPU follows the last hours. Too little memory can kill it, so memory forgets slowly.
+    /// The span that a request mostly rests on. Too little CPU slows a container for a while, so
+    /// CPU follows the last hours. Too little memory can kill it, so memory forgets slowly.
     pub(super) fn recent<A: Amount>(self) -> Duration {
         match A::RESOURCE {
             Resource::Cpu => RECENT_CPU.min(self.window),
@@ -43,25 +46,24 @@ pub(super) fn request<'s, A: Amount>(
         return request;
     }
 
-    let series = &demand.steady;
-    // If usage has stopped arriving, the windows end at the last summary instead of now.
-    let last = series.coverage.end().map_or(now, |end| end.min(now));
-    let highs = |span: Duration| series.recent(span.min(last.since(now - window)), last);
-    let usual = quantile(highs(history.recent::<A>()), percentile).unwrap_or_default();
+    let highs = |span| inputs.highs(span);
+    let span = if A::RESOURCE == Resource::Cpu { HOUR } else { window };
+    let usual = quantile(highs(span), percentile).unwrap_or_default();
     let mut request = Derivation::start(steps, Part::Request, Rule::Recent { percentile }, usual);
-    let day = highs(DAY);
-    let swing = swing(&day);
-    match A::RESOURCE {
-        Resource::Cpu => {
-            request.at_least(Rule::TypicalHour, quantile(day, Ratio::percent(50)));
-            request.at_least(Rule::Latest, highs(SUSTAINED).into_iter().min());
-        }
-        Resource::Memory => request.at_least(Rule::Latest, highs(HOUR).into_iter().max()),
-    }
+    let latest = match A::RESOURCE {
+        Resource::Cpu => highs(SUSTAINED).into_iter().min(),
+        Resource::Memory => highs(HOUR).into_iter().max(),
+    };
+    request.at_least(Rule::Latest, latest);
     request.add_margin(Rule::Overhead, tuning.overhead);
-    let whole_percent = (tuning.burst_sensitivity * swing * 100.0).min(100.0).floor();
+    // Memory's swing counts in proportion to its typical hour, since its peak can be far above that.
+    let whole = match A::RESOURCE {
+        Resource::Cpu => request.value().get() as f64,
+        Resource::Memory => mean(highs(DAY).iter().map(|high| high.get() as f64)),
+    };
+    let whole_percent = (inputs.bursts() / whole.max(1.0) * 100.0).min(100.0).floor();
     request.add_margin(Rule::Bursts, whole_percent / 100.0);
-    request.at_least(Rule::EarlierDays, recurring(series, window, now));
+    request.at_least(Rule::EarlierDays, recurring(&demand.steady, window, now));
     if A::RESOURCE == Resource::Cpu {
         let floor = quantile(highs(window), BUSY_HOUR).map(|load| load.scale(QUIET_SHARE));
         request.at_least(Rule::QuietSpell, floor.min(inputs.current.request));
@@ -69,19 +71,41 @@ pub(super) fn request<'s, A: Amount>(
     request
 }
 
+impl<A: Amount> Inputs<'_, A> {
+    /// The highs of the latest `span`. If usage has stopped arriving, it ends at the last summary.
+    fn highs(&self, span: Duration) -> Vec<A> {
+        let (series, now) = (&self.demand.steady, self.now);
+        let last = series.coverage.end().map_or(now, |end| end.min(now));
+        series.recent(span.min(last.since(now - self.history.window)), last)
+    }
+
+    /// The policy's share of how far usage swings in an hour: the mean change between hourly peaks
+    /// and, for CPU, an hour's worth of jumps above the minutes before them.
+    pub(super) fn bursts(&self) -> f64 {
+        let day = self.highs(DAY);
+        let change = mean(day.windows(2).map(|pair| pair[0].get().abs_diff(pair[1].get()) as f64));
+        let jump = |slots: &[A]| {
+            let before = mean(slots[..JUMP_FROM_SLOTS].iter().map(|high| high.get() as f64));
+            (slots[JUMP_FROM_SLOTS].get() as f64 - before).max(0.0)
+        };
+        let jumps = match A::RESOURCE {
+            Resource::Cpu => mean(self.highs(RECENT_CPU).windows(JUMP_FROM_SLOTS + 1).map(jump)),
+            Resource::Memory => 0.0,
+        };
+        self.tuning.burst_sensitivity * (change + jumps * SLOTS_AN_HOUR)
+    }
+}
+
+fn mean(values: impl ExactSizeIterator<Item = f64>) -> f64 {
+    let count = values.len().max(1);
+    values.sum::<f64>() / count as f64
+}
+
 /// The least value that `share` of the values do not pass.
 pub(super) fn quantile<A: Amount>(mut values: Vec<A>, share: Ratio) -> Option<A> {
     let last = values.len().checked_sub(1)?;
     let rank = (values.len() * share.basis_points() as usize).div_ceil(10_000);
     Some(*values.select_nth_unstable(rank.saturating_sub(1).min(last)).1)
-}
-
-/// The mean change from one high to the next, as a share of the mean high.
-fn swing<A: Amount>(highs: &[A]) -> f64 {
-    let change: f64 =
-        highs.windows(2).map(|pair| pair[0].get().abs_diff(pair[1].get()) as f64).sum();
-    let total: f64 = highs.iter().map(|high| high.get() as f64).sum();
-    change / total.max(1.0)
 }
 
 /// Returns the usage that this hour or the next reached on every earlier day of this kind, weekday

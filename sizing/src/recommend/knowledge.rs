@@ -48,7 +48,7 @@ impl Knowledge {
         // After a gap, the first few summaries say little about recent usage.
         let recent = history.recent::<A>();
         let is_representative = coverage.since(now - recent) >= need.min(recent) / 2;
-        let full = FULL_CONFIDENCE.min(history.attainable()).max(need);
+        let full = history.for_full_confidence();
         Self {
             has_usage: !coverage.since(from).is_zero(),
             progress: Collecting { have, need },
@@ -79,6 +79,10 @@ impl History {
     /// The coverage that counts as a full window, since the latest summary is always still to come.
     fn attainable(self) -> Duration {
         self.window / 10 * 9
+    }
+
+    pub(crate) fn for_full_confidence(self) -> Duration {
+        FULL_CONFIDENCE.min(self.attainable()).max(self.needed())
     }
 
     pub(super) fn needed(self) -> Duration {

@@ -26,6 +26,7 @@ pub(super) struct MemoryInputs<'a> {
     tuning: &'a Tuning,
     claims: Claims,
     peer_limit: Option<Bytes>,
+    warm_cache: Option<Bytes>,
     knows_need: bool,
     /// The start of the history window.
     from: Timestamp,
@@ -44,7 +45,8 @@ impl<'a> MemoryInputs<'a> {
         let demands = if knows_need { [need, working_set] } else { [working_set, need] };
         let inputs = Inputs::new(profile, &demands, &tuning.memory, subject, tuning.history, now);
         let Subject { claims, peer_limit, .. } = *subject;
-        Self { inputs, memory, tuning, claims, peer_limit, knows_need, from }
+        let warm_cache = profile.warm_cache.since(from);
+        Self { inputs, memory, tuning, claims, peer_limit, warm_cache, knows_need, from }
     }
 
     /// The highest limit that caused an OOM kill in the history window.
@@ -122,6 +124,7 @@ impl<'a> MemoryInputs<'a> {
         let current = value.part().of(inputs.current);
         let cache = memory.cache_since(from, inputs.history.stale_after());
         let cached = cache.filter(|_| self.knows_need).map(|cache| value.value() + cache);
+        let warm = self.warm_cache.map(|cache| value.value() + cache);
         if self.knows_need {
             value.at_least(Rule::WorkingSet, working_set.min(current));
         } else {
@@ -129,6 +132,8 @@ impl<'a> MemoryInputs<'a> {
         }
         let padded = |amount: Bytes| amount.scale(1.0 + self.tuning.memory.overhead);
         value.at_least(Rule::NeededCache, memory.needed.since(from).map(padded));
+        // A probe may have come in a quiet hour, so a cut that it allowed can be taken back.
+        value.at_least(Rule::WarmCache, warm.min(value.part().of(inputs.original)));
         // Cache fills whatever room it is given, so it keeps no room that was added for a spike.
         let was_needed = memory.needed.since(Timestamp::default()).is_some();
         let most = if was_needed { current } else { current.min(value.part().of(inputs.original)) };

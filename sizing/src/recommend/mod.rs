@@ -26,7 +26,7 @@ pub use steps::{Part, Rule, Step, Value};
 use target::Inputs;
 pub(crate) use target::{DEFAULT_CEILING, least_limit_to_start, whole_core};
 pub use tuning::{Controlled, History, Prices, ResourceTuning, Tuning};
-pub(crate) use typical::{Gap, Typical};
+pub(crate) use typical::{Gap, Typical, busy_cpu};
 
 /// The most steps to simulate, which is enough for a hundredfold change at 1% a step.
 const MOST_STEPS: usize = 500;
@@ -41,6 +41,10 @@ pub struct Subject {
     pub is_init: bool,
     /// The floor that a revert has set. A reduction that it blocks does not trigger a resize.
     pub floor: Size,
+    /// The least requests that suit the target of a tuned HPA.
+    pub for_hpa: Size,
+    /// Whether that HPA can still add replicas.
+    pub scales_out: bool,
     /// The memory limit that another replica needs, whose role this one may take.
     pub peer_limit: Option<Bytes>,
     /// The runtime and memory-backed volumes that the pod template declares.

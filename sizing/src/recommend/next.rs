@@ -12,6 +12,8 @@ pub(super) struct Stepper<'a, A> {
     pub(super) steps: Vec<Step>,
     /// The request that usage calls for, even if the container has none or its limit is lower.
     wanted: Option<A>,
+    /// The change of the request that is no more than usage's usual swing, and so worth no resize.
+    noise: A,
     /// The floor of the limit, which overrides every rule, even `maxAllowed`.
     least_safe_limit: Option<A>,
 }
@@ -39,7 +41,14 @@ impl<'a, A: Amount> Stepper<'a, A> {
         let limit = wanted.limit.or(inputs.current.limit);
         let request = wanted.request.map(|request| beside(&inputs, limit, request, &mut steps));
         let target = Allotment { request, limit };
-        Self { inputs, target, steps, wanted: wanted.request, least_safe_limit: None }
+        let noise = match A::RESOURCE {
+            // The margin for bursts is at most half of a request.
+            Resource::Cpu => {
+                A::new(inputs.bursts() as u64).min(request.unwrap_or_default().scale(0.5))
+            }
+            Resource::Memory => A::default(),
+        };
+        Self { inputs, target, steps, wanted: wanted.request, noise, least_safe_limit: None }
     }
 
     /// Whether this resource alone is worth a resize.
@@ -112,7 +121,11 @@ impl<'a, A: Amount> Stepper<'a, A> {
         let is_small = match (part, self.inputs.multiplier()) {
             // A multiple of the request drifts as the request does, so a rise can be small too.
             (Part::Limit, Some(_)) => is_small(part, current.max(target), current.min(target)),
-            _ => is_small(part, current, target),
+            (Part::Limit, None) => is_small(part, current, target),
+            (Part::Request, _) => {
+                is_small(part, current, target)
+                    || current.max(target) - current.min(target) <= self.noise
+            }
         };
         if !resizing && !gives_back && is_small {
             next.set(Rule::SmallChange, current);
@@ -166,7 +179,7 @@ impl<'a, A: Amount> Stepper<'a, A> {
 /// rise are under the default overheads, so a request rises before usage exceeds it.
 fn is_small<A: Amount>(part: Part, current: A, target: A) -> bool {
     let (rise_band, fall_band, not_worth_freeing) = match A::RESOURCE {
-        Resource::Cpu => (0.03, 0.1, Millicores(5).get()),
+        Resource::Cpu => (0.03, 0.08, Millicores(5).get()),
         Resource::Memory => (0.05, 0.15, Bytes::mib(8).get()),
     };
     if target > current {

@@ -55,12 +55,16 @@ pub enum Rule {
     Overhead(f64),
     #[display("plus {:.0}% for bursts", _0 * 100.0)]
     Bursts(f64),
-    #[display("covers the peak of a typical hour of the last day")]
-    TypicalHour,
     #[display("covers the latest usage")]
     Latest,
     #[display("not lowered under a quarter of a busy hour's peak")]
     QuietSpell,
+    #[display("keeps a pod at the HPA's target within hpaTuning.maxUtilizationPercent")]
+    HpaTarget,
+    #[display("not raised above the original while the HPA can add replicas")]
+    HpaScalesOut,
+    #[display("not raised above the original for a peak, which the guard answers")]
+    GuaranteedPeak,
     #[display("lowered less while confidence is {_0}")]
     LowConfidence(Ratio),
     #[display("the highest usage seen, start-up included")]
@@ -81,6 +85,8 @@ pub enum Rule {
     NeededCache,
     #[display("not lowered under cache that has yet to be shown to be cold")]
     OtherCache,
+    #[display("covers the cache that was read back when the probe reclaimed it")]
+    WarmCache,
     #[display("not lowered under a working set that may not have been cache")]
     WorkingSet,
     #[display("not raised for a working set, which may be all cache")]

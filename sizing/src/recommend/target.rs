@@ -3,7 +3,7 @@
 use headroom_model::{Allotment, Amount, Bytes, Millicores, Ratio, Resource, Timestamp};
 
 use super::{
-    History, Part, ResourceTuning, Rule, Step, Subject, estimate, knowledge::Knowledge,
+    Controlled, History, Part, ResourceTuning, Rule, Step, Subject, estimate, knowledge::Knowledge,
     next::Stepper, round::round_up, steps::Derivation,
 };
 use crate::profile::{Demand, Profile, Rates};
@@ -42,6 +42,9 @@ pub(super) struct Inputs<'a, A> {
     pub(super) guaranteed: bool,
     pub(super) is_init: bool,
     pub(super) external: Option<A>,
+    /// The least and the most that suit a tuned HPA which scales on this resource.
+    pub(super) for_hpa: Option<A>,
+    pub(super) most_for_hpa: Option<A>,
     /// Whether the current image has failed to start under a lowered limit.
     pub(super) failed_start: bool,
 }
@@ -49,7 +52,10 @@ pub(super) struct Inputs<'a, A> {
 impl<'a> Inputs<'a, Millicores> {
     pub(super) fn stepper(self, rates: &Rates, throttling: Ratio) -> Stepper<'a, Millicores> {
         let mut steps = Vec::with_capacity(USUAL_STEPS);
-        let request = self.estimate(&mut steps, |_| {}).map(|request| self.finish_request(request));
+        let request = self.estimate(&mut steps, |_| {}).map(|mut request| {
+            request.at_most(Rule::HpaScalesOut, self.most_for_hpa);
+            self.finish_request(request)
+        });
         let limit = self.begin_limit(request, &mut steps).map(|mut limit| {
             if self.multiplier().is_some() {
                 return self.finish_limit(limit, request);
@@ -61,6 +67,10 @@ impl<'a> Inputs<'a, Millicores> {
             }
             if burst.is_none() {
                 self.keep_ratio(&mut limit, request);
+            }
+            // Every rise of this limit reserves as much, and the guard answers a peak in seconds.
+            if self.tuning.controlled == Controlled::ByQosClass {
+                limit.at_most(Rule::GuaranteedPeak, self.original.limit);
             }
             self.finish_limit(limit, request)
         });
@@ -79,6 +89,7 @@ impl<'a, A: Amount> Inputs<'a, A> {
         now: Timestamp,
     ) -> Self {
         let external = subject.external.and_then(|size| A::of(&size).request);
+        let for_hpa = A::of(&subject.for_hpa).request;
         let known = match external {
             Some(_) => Knowledge::given(history),
             None => Knowledge::of(demands, history, now),
@@ -94,6 +105,10 @@ impl<'a, A: Amount> Inputs<'a, A> {
             guaranteed: subject.guaranteed,
             is_init: subject.is_init,
             external,
+            for_hpa,
+            most_for_hpa: for_hpa
+                .and(A::of(&subject.original).request)
+                .filter(|_| subject.scales_out),
             failed_start: profile.failed_start.is_some(),
         }
     }
@@ -213,6 +228,7 @@ impl<'a, A: Amount> Inputs<'a, A> {
     }
 
     pub(super) fn finish_request(&self, mut request: Derivation<'_, A>) -> A {
+        request.at_least(Rule::HpaTarget, self.for_hpa);
         self.round(&mut request);
         self.hold_and_bound(request)
     }

@@ -42,7 +42,7 @@ pub struct ResourceTuning<A> {
     pub percentile: Ratio,
     /// The margin that is added on top of usage: 0.2 is 20%.
     pub overhead: f64,
-    /// How much of usage's swing from hour to hour is added on top, from 0 to 1.
+    /// How much of usage's swing within an hour is added on top, from 0 to 1.
     pub burst_sensitivity: f64,
     pub min_allowed: A,
     /// The upper bound on requests and limits, whether planned or raised by the guard.

@@ -3,7 +3,10 @@
 
 use headroom_model::{Amount, Bytes, Millicores, Ratio, Timestamp};
 
-use super::{History, estimate::quantile};
+use super::{
+    History,
+    estimate::{BUSY_HOUR, quantile},
+};
 use crate::profile::{Demand, Profile};
 
 /// The usage that a replica is above for a little less, and a little more, than half of the time.
@@ -33,6 +36,11 @@ impl Gap {
             && (differ(replicas.iter().map(|replica| replica.cpu), ratio, cpu)
                 || differ(replicas.iter().map(|replica| replica.memory), ratio, memory))
     }
+}
+
+/// The CPU that a container reaches in a busy hour, which a rare spike does not move.
+pub(crate) fn busy_cpu(profile: &Profile, history: History, now: Timestamp) -> Option<Millicores> {
+    quantile(profile.cpu.steady.recent(history.window, now), BUSY_HOUR)
 }
 
 impl Typical {

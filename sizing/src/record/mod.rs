@@ -2,6 +2,7 @@
 //!
 //! A [`PodRecord`] is stored on each pod, and a [`WorkloadRecord`] in each `WorkloadSizing`.
 
+mod replicas;
 mod revert;
 mod slot;
 
@@ -14,6 +15,7 @@ use std::{
 use derive_more::{Deref, Display};
 use headroom_model::{Capacity, ContainerName, Harm, Size, SmallMap, Timestamp};
 
+pub use replicas::{HpaRecord, LoweredMin, MinPhase};
 pub use revert::Revert;
 pub use slot::{Replicas, Slot};
 
@@ -111,11 +113,21 @@ pub struct WorkloadRecord {
     pub node_room: Option<Capacity>,
     /// The end of the revert storm that its latest revert was part of. Reductions wait until then.
     pub storm_until: Option<Timestamp>,
+    pub hpa: Option<Box<HpaRecord>>,
     pub history: History,
 }
 
 impl WorkloadRecord {
     pub const HISTORY_LENGTH: usize = 20;
+
+    pub fn lowered_min(&self) -> Option<LoweredMin> {
+        self.hpa.as_ref()?.lowered
+    }
+
+    /// Returns the lower `minReplicas` that this change has yet to pass with, if it has one.
+    pub(crate) fn untried_min(&self, change: ChangeId) -> Option<LoweredMin> {
+        self.lowered_min().filter(|min| min.change == change && min.phase != MinPhase::Passed)
+    }
 
     /// Returns the slot's floor. Ordinals share theirs, since any of them may take another's role.
     pub(crate) fn floor(&self, slot: &Slot) -> Size {

@@ -21,7 +21,13 @@ impl Revert {
         // The record's times come from the controller's clock, which the user's may not match.
         let times = record.history.iter().map(|entry| entry.at);
         let until = times.chain(changes(record).map(|id| id.0)).max()?;
-        Some(Self { since, until }).filter(|revert| !revert.increases(record).is_empty())
+        let revert = Self { since, until };
+        (!revert.increases(record).is_empty() || revert.restores_min(record)).then_some(revert)
+    }
+
+    /// Whether it gives the HPA the `minReplicas` that the user wrote.
+    pub fn restores_min(self, record: &WorkloadRecord) -> bool {
+        record.lowered_min().is_some_and(|min| (self.since..=self.until).contains(&min.change.0))
     }
 
     /// Lists the containers that the revert enlarges, each with its planned size before and after.

@@ -9,7 +9,7 @@ use super::{PassedOver, resizes_left};
 use crate::{
     facts::{StoredRecord, WorkloadId},
     outcome::{Cause, Effect, Hold, Outcome},
-    plan::{Offer, PodContext},
+    plan::{Offer, Plan, PodContext},
     record::{Change, ChangeId, Slot},
     state::{Cluster, ManagedPod, Node, Observation, Pod, Workload},
 };
@@ -62,6 +62,18 @@ impl Enrolment {
             }
             let offer = offer(cluster, &uid, &self.change.sizes, now, effects)?;
             let ManagedPod { pod, workload, .. } = cluster.managed_pod(&uid)?;
+            // A pod that keeps its size is on trial all the same, for the load that it takes over.
+            let takes_load = workload.record.untried_min(self.change.id).is_some()
+                && !pod.has_change(self.change.id)
+                && pod.facts.ready
+                && pod.off_limits(workload).is_none();
+            let offer = match offer {
+                Offer::Nothing | Offer::Held(_) | Offer::Barred(_) if takes_load => {
+                    let plan = Plan { sizes: pod.specs(), holds: Vec::new() };
+                    Offer::Sizes { wanted: pod.baselines(), baselines: pod.baselines(), plan }
+                }
+                offer => offer,
+            };
             match offer {
                 Offer::Sizes { .. } if self.resizes_left == 0 => {
                     self.is_complete = false;

@@ -37,7 +37,8 @@ impl Goal {
         } else if let Some(until) = workload.cooldown_end().filter(|&until| until > now) {
             Self::Held(Hold::Cooldown { until }, accepted.filter(|_| record.reverts == 0))
         } else {
-            accepted.filter(|accepted| accepted.sizes == *next).map_or(Self::Next, Self::Accepted)
+            let is_enough = |it: &Change| it.sizes == *next && workload.next_min.is_none();
+            accepted.filter(is_enough).map_or(Self::Next, Self::Accepted)
         }
     }
 }

@@ -142,6 +142,7 @@ impl Rollout {
             _ => (self.next.clone(), RolloutPhase::Canary),
         };
         let change = Change { id: ChangeId(now), sizes };
+        cluster.workloads.get_mut(&self.id)?.plan_lower_min(change.id);
         self.begin_trial(cluster, Trial { change, stage, observed: Duration::ZERO })
     }
 

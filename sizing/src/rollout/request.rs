@@ -44,6 +44,9 @@ impl UserRequest {
             }
             Some(revert) => {
                 let earlier = revert.earlier_sizes(&workload.record);
+                if revert.restores_min(&workload.record) {
+                    workload.restore_min(now);
+                }
                 // New pods must not get the change either, even if none that has it runs now.
                 let accepted = workload.record.accepted.clone();
                 for (slot, &size) in accepted.iter().flat_map(|change| change.sizes.iter()) {

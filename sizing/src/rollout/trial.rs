@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use headroom_model::{Size, SmallMap};
+use headroom_model::{Size, SmallMap, Timestamp};
 
 use super::{Enrolment, Rollout, Round, guardrails};
 use crate::{
     outcome::Hold,
     plan::PodContext,
-    record::{Change, ChangeId, RolloutPhase, Slot, Trial},
+    record::{Change, ChangeId, MinPhase, RolloutPhase, Slot, Trial},
     settings::Mode,
     state::{Cluster, ManagedPod, Workload},
 };
@@ -49,6 +49,10 @@ impl Rollout {
         let observed = members.iter().filter_map(|uid| cluster.pods[uid].observed(now)).min();
         let sizes = self.sizes_tried(cluster, &trial.change);
 
+        let are_all_resized = trial.stage == RolloutPhase::Spreading
+            && members.len() == self.pods.len()
+            && members.iter().all(|uid| cluster.pods[uid].resize.is_idle());
+
         let workload = cluster.workloads.get_mut(&self.id)?;
         if members.len() > enrolment.before {
             workload.record.cooldown_from = Some(now);
@@ -59,7 +63,8 @@ impl Rollout {
         }
         let period = workload.observation_period();
         trial.observed = observed.unwrap_or(period).min(period);
-        let passed = enrolment.is_complete && trial.observed == period;
+        let awaits_hpa = try_lower_min(workload, trial.change.id, are_all_resized, now);
+        let passed = enrolment.is_complete && trial.observed == period && !awaits_hpa;
         self.progress.waiting = guardrails::hold(workload, trial.change.id).filter(|_| passed);
         match (workload.settings.mode, trial.stage) {
             _ if self.progress.waiting.is_some() => workload.record.trial = Some(trial),
@@ -78,6 +83,7 @@ impl Rollout {
             (mode, _) => {
                 workload.record.trial = None;
                 workload.record.reverts = 0;
+                accept_lower_min(workload, trial.change.id);
                 workload.record.accepted =
                     (mode != Mode::OneShot).then_some(Change { sizes, ..trial.change });
                 self.end_observations(cluster, None);
@@ -126,6 +132,32 @@ impl Rollout {
             }
         }
     }
+}
+
+/// Lets the change lower the HPA's minimum once every pod has its size. Returns whether the pods
+/// have yet to go a whole observation period with the load that this gives them.
+fn try_lower_min(
+    workload: &mut Workload,
+    change: ChangeId,
+    are_all_resized: bool,
+    now: Timestamp,
+) -> bool {
+    let record = &mut workload.record;
+    let lowered = record.hpa.as_mut().and_then(|hpa| hpa.lowered.as_mut());
+    let Some(min) = lowered.filter(|min| min.change == change) else { return false };
+    if min.phase == MinPhase::Planned && are_all_resized {
+        (min.phase, record.cooldown_from) = (MinPhase::OnTrial, Some(now));
+    }
+    // The cooldown starts again when the HPA shows the edit.
+    let since = record.cooldown_from.unwrap_or(now);
+    min.phase == MinPhase::OnTrial && now.since(since) < workload.settings.observation
+}
+
+/// Keeps the change's minimum if the HPA has had it. Otherwise it has not been tried.
+fn accept_lower_min(workload: &mut Workload, change: ChangeId) -> Option<()> {
+    let shown = workload.facts.hpa.as_ref()?.tuning.lowered_min;
+    let min = workload.record.hpa.as_mut()?.lowered.as_mut()?;
+    (min.change == change && shown == Some(min.to)).then(|| min.phase = MinPhase::Passed)
 }
 
 /// Promotes a canary change to every pod. Returns false if that change is not on trial.

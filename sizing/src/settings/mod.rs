@@ -4,7 +4,7 @@ mod schedule;
 
 use std::{collections::BTreeMap, num::NonZeroU32, sync::Arc, time::Duration};
 
-use headroom_model::{Bytes, ContainerName, Millicores, PodDirective, Thresholds};
+use headroom_model::{Bytes, ContainerName, Millicores, PodDirective, Ratio, Thresholds};
 
 pub use schedule::{Schedule, Window};
 
@@ -32,6 +32,7 @@ pub struct Settings {
     pub allow_irreversible: bool,
     /// Whether new pods are given the requests that they lack.
     pub add_missing_requests: bool,
+    pub hpa_tuning: HpaTuning,
     pub thresholds: Thresholds,
     pub prices: Prices,
     /// Whether new pods are sized as they are created.
@@ -58,6 +59,14 @@ impl Settings {
     pub fn brakes(&self, name: &ContainerName) -> bool {
         let container = self.container(name);
         container.tuning.braked && !container.excluded && self.mode.sizes_pods()
+    }
+
+    /// Whether the agent is to probe this container's page cache.
+    pub fn probes(&self, name: &ContainerName) -> bool {
+        let container = self.container(name);
+        container.probe_cache
+            && !container.excluded
+            && !matches!(self.mode, Mode::Observe | Mode::Restore)
     }
 
     /// Returns an interval so short that the policy's shortest period sees several summaries.
@@ -92,6 +101,11 @@ impl Mode {
         !matches!(self, Self::Observe | Self::Recommend)
     }
 
+    /// Whether a change that passes goes to every pod, and to new ones.
+    pub(crate) const fn spreads(self) -> bool {
+        matches!(self, Self::Canary(_) | Self::Auto)
+    }
+
     /// Whether the mode gives pods sizes that Headroom chooses, which Restore does not.
     pub(crate) const fn sizes_pods(self) -> bool {
         matches!(self, Self::OneShot | Self::Canary(_) | Self::Auto)
@@ -113,6 +127,17 @@ pub struct ContainerSettings {
     pub tuning: Tuning,
     pub guard: GuardSettings,
     pub boost: Option<Boost>,
+    /// Whether the agent reclaims its page cache, to find how much of it is in use.
+    pub probe_cache: bool,
+}
+
+/// The bounds within which an HPA is tuned together with the requests.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct HpaTuning {
+    pub enabled: bool,
+    pub min_replicas: u32,
+    /// The share of its request that a pod may use at the HPA's target.
+    pub max_utilization: Ratio,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

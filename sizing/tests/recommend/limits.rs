@@ -1,7 +1,10 @@
 use std::time::Duration;
 
 use headroom_model::{Allotment, Bytes, Millicores, Ratio};
-use headroom_sizing::{profile::UsagePhase, recommend::Rule};
+use headroom_sizing::{
+    profile::UsagePhase,
+    recommend::{Controlled, Rule},
+};
 
 use crate::{Container, STEP, usage};
 
@@ -117,4 +120,18 @@ fn a_guaranteed_container_is_sized_by_its_peak_whatever_the_multiplier() {
     (container.subject.current.cpu, container.subject.original.cpu) = (exact, exact);
     (container.subject.guaranteed, container.tuning.cpu.limit_multiplier) = (true, Some(3.0));
     assert_eq!(container.converge().cpu.to_string(), "240m/240m");
+}
+
+#[test]
+fn by_default_a_peak_holds_up_a_guaranteed_size_and_only_lasting_usage_raises_it() {
+    let mut container = Container::steady();
+    let written = Allotment::new(Millicores(900), Millicores(900));
+    (container.subject.current.cpu, container.subject.original.cpu) = (written, written);
+    (container.subject.guaranteed, container.tuning.cpu.controlled) =
+        (true, Controlled::ByQosClass);
+    container.repeat(1, &usage(STEP, 3000, 300));
+    container.run(8, 200, 300);
+    assert_eq!(container.limits().0, 900);
+    container.run(2, 1500, 300);
+    assert!(container.limits().0 > 1500);
 }

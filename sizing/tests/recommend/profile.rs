@@ -6,8 +6,11 @@ use headroom_sizing::profile::{CheckpointError, Profile, UsagePhase};
 use crate::{Container, START, STEP, usage};
 
 /// Each was written by its version, for its `sample`. Every later version must read them.
-pub(crate) const STORED: [&[u8]; 2] =
-    [include_bytes!("checkpoint-v1.bin"), include_bytes!("checkpoint-v2.bin")];
+pub(crate) const STORED: [&[u8]; 3] = [
+    include_bytes!("checkpoint-v1.bin"),
+    include_bytes!("checkpoint-v2.bin"),
+    include_bytes!("checkpoint-v3.bin"),
+];
 
 /// Version 1 knew memory only as a working set.
 fn sample(version: u8) -> Profile {
@@ -17,6 +20,9 @@ fn sample(version: u8) -> Profile {
         memory.split.take_if(|_| version == 1);
         if version > 1 {
             memory.runtime = Runtime::from_settings(["-Xmx200m"]);
+        }
+        if let (Some(split), 3..) = (&mut memory.split, version) {
+            split.warm_cache = Some(Bytes::mib(40));
         }
         summary
     };
@@ -40,7 +46,7 @@ fn every_stored_checkpoint_is_read_whole_and_written_as_the_latest() {
     for (version, stored) in (1..).zip(STORED) {
         let profile = Profile::restore(stored).unwrap();
         assert_eq!((stored[0], &profile), (version, &sample(version)));
-        assert_eq!(profile.checkpoint()[0], 2);
+        assert_eq!(profile.checkpoint()[0], 3);
         assert_eq!(Profile::restore(&profile.checkpoint()), Ok(profile));
     }
 }
@@ -58,9 +64,9 @@ fn any_flipped_bit_or_lost_end_is_noticed() {
 
 #[test]
 fn a_newer_checkpoint_is_told_from_a_damaged_one() {
-    let mut newer = vec![3, 0xaa, 0xbb];
+    let mut newer = vec![4, 0xaa, 0xbb];
     newer.extend(crc32fast::hash(&newer).to_le_bytes());
-    assert_eq!(Profile::restore(&newer), Err(CheckpointError::Newer { version: 3 }));
+    assert_eq!(Profile::restore(&newer), Err(CheckpointError::Newer { version: 4 }));
 }
 
 #[test]
@@ -74,6 +80,8 @@ fn the_fullest_profile_fits_in_a_checkpoint() {
         let mut summary = usage(span, 3_000_000 + left * 4000, 100_000 + left * 200);
         summary.cpu.as_mut().unwrap().rates = (0..CpuHistogram::BUCKETS).map(|b| (b, 9)).collect();
         let mut working_set = summary.clone();
+        summary.memory.as_mut().unwrap().split.as_mut().unwrap().warm_cache =
+            Some(Bytes::gib(left));
         working_set.memory.as_mut().unwrap().split = None;
         for stage in [UsagePhase::Startup, UsagePhase::Steady, UsagePhase::Run] {
             profile.record(&summary, now, stage);

@@ -81,7 +81,7 @@ fn usage_that_swings_gets_a_wider_margin() {
         container.tuning.memory.burst_sensitivity = sensitivity;
         container.requests().1
     });
-    assert_eq!(with_sensitivity, [330, 490]);
+    assert_eq!(with_sensitivity, [330, 500]);
 }
 
 #[test]

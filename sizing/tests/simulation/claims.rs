@@ -24,7 +24,7 @@ fn recommending(cpu: &str, memory: &str) -> World {
 #[test]
 fn memory_that_the_policy_keeps_is_not_claimed() {
     let (freed, reasons) = claim_then_free(recommending("1/2", "256Mi/512Mi"));
-    assert_eq!((freed, reasons), (1956, vec!["DecreaseNotAllowed"]));
+    assert_eq!((freed, reasons), (1958, vec!["DecreaseNotAllowed"]));
 }
 
 #[test]
@@ -34,7 +34,7 @@ fn a_claim_is_priced_by_the_month() {
     let reach = &world.first_advice().reach;
     let cents = [reach.monthly_savings, reach.out_of_reach[0].monthly_savings]
         .map(|saving| (saving * 100.0).round() as i64);
-    assert_eq!(cents, [4426, 133]);
+    assert_eq!(cents, [4431, 133]);
 }
 
 #[test]
@@ -111,7 +111,7 @@ fn a_manifest_keeps_the_request_that_an_hpas_target_was_written_for() {
     world.autoscale(Hpa { target_percent: 50, max: 5 }, 40, 600);
     let reach = &world.first_advice().reach;
     assert!(reach.size.cpu.request < Some(Millicores(110)), "{reach:?}");
-    assert_eq!(reach.template, size("200m/-", "22Mi/-"));
+    assert_eq!(reach.template, size("200m/-", "23Mi/-"));
 }
 
 #[test]

@@ -39,8 +39,8 @@ fn the_next_pod_gets_what_its_init_container_used_and_the_claim_says_so() {
     world.change_policy(|policy| policy.mode = Mode::Auto);
     world.run(10);
     let next = world.create_pod();
-    assert_eq!(world.init(next).spec, size("113m/-", "126Mi/1Gi"));
-    assert_eq!(claimed, [1000 - 113, (512 - 126) << 20]);
+    assert_eq!(world.init(next).spec, size("109m/-", "126Mi/1Gi"));
+    assert_eq!(claimed, [1000 - 109, (512 - 126) << 20]);
 }
 
 #[test]
@@ -60,7 +60,7 @@ fn its_memory_limit_is_cut_only_where_that_can_be_taken_back_or_with_leave() {
         world.init(next).spec.memory.limit.unwrap()
     };
     assert_eq!(limit(34, false), Bytes::gib(1));
-    assert_eq!([limit(34, true), limit(36, false)], [Bytes::mib(133); 2]);
+    assert_eq!([limit(34, true), limit(36, false)], [Bytes::mib(140); 2]);
 }
 
 #[test]

@@ -29,7 +29,7 @@ fn only_new_pods_get_requests_and_only_where_the_policy_asks() {
     let reachable = world.first_advice().reach.template;
     world.restart_controller();
     let added = successor(&mut world);
-    assert!(added.is_near(size("220m/-", "110Mi/-")) && added.is_near(reachable), "{added}");
+    assert!(added.is_near(size("220m/-", "120Mi/-")) && added.is_near(reachable), "{added}");
 
     world.change_policy(|policy| policy.add_missing_requests = false);
     assert_eq!(successor(&mut world), Size::default());

@@ -306,7 +306,7 @@ fn a_guaranteed_pod_under_requests_only_is_skipped_with_the_reason() {
 fn by_default_a_guaranteed_pod_shrinks_stays_guaranteed_and_then_rests() {
     let mut world = World::with(quick(Mode::Auto), size("900m/900m", "128Mi/128Mi"), 1);
     world.run_at("200m", "20Mi", 1800);
-    assert_eq!(world.spec(0), size("230m/230m", "128Mi/128Mi"));
+    assert_eq!(world.spec(0), size("220m/220m", "128Mi/128Mi"));
     let writes = world.writes.len();
     world.run_at("190m", "20Mi", 1800);
     assert_eq!(world.writes.len(), writes);

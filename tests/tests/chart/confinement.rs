@@ -116,6 +116,8 @@ fn webhooks() -> Result<()> {
 fn autoscalers_and_templates() -> Result<()> {
     allowed(|| patch("hpa/willing", METRICS))?;
     denied(|| patch("hpa/other", METRICS))?;
+    allowed(|| patch("hpa/willing", "{spec: {minReplicas: 2}}"))?;
+    denied(|| patch("hpa/other", "{spec: {minReplicas: 2}}"))?;
     denied(|| patch("hpa/willing", "{spec: {maxReplicas: 1000}}"))?;
     denied(|| patch("hpa.v1.autoscaling/willing", "{spec: {maxReplicas: 1000}}"))?;
 

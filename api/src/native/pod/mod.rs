@@ -17,7 +17,7 @@ use k8s_openapi::api::core::v1::{
 use kube::ResourceExt;
 
 use super::{
-    ObjectKey, is_skipped, owner,
+    ObjectKey, is_skipped, labels, owner,
     persisted::Originals,
     resources::{capacity, size},
     version,
@@ -86,7 +86,7 @@ fn describe(
         resize: native::resize_condition(pod),
         overhead: capacity(spec.overhead.as_ref()),
         scopes: scopes(spec),
-        labels: if may_restart { pod.labels().clone() } else { Labels::new() },
+        labels: if may_restart { labels(&pod.metadata) } else { Labels::default() },
         do_not_disrupt_until: do_not_disrupt_until(pod),
         unstarted_since: unstarted_since(pod),
         containers,

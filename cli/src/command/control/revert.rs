@@ -58,6 +58,9 @@ pub(crate) async fn run(options: &Options, out: &mut Output) -> Result<()> {
         }
         printed = printed.and_then(|()| {
             options.writer.report(out, format!("{workload}: revert requested"))?;
+            if revert.restores_min(&record) {
+                out.line("  the HPA: back to the minReplicas that you wrote")?;
+            }
             revert.increases(&record).into_iter().try_for_each(|(container, (from, to))| {
                 out.line(format!("  {container}: {}", Difference(from, to)))
             })

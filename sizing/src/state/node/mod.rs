@@ -24,6 +24,7 @@ pub(crate) struct Node {
     pub(crate) ledger: Ledger,
     pub(crate) agent: Agent,
     pub(crate) can_brake: bool,
+    pub(crate) can_probe: bool,
     pub(crate) lacks_psi: bool,
     /// When its agent last began to report.
     pub(crate) reporting_from: Timestamp,

@@ -44,6 +44,9 @@ use crate::{
 /// How far apart a kill and the status that shows it may arrive, and still be one incident.
 pub(crate) const SAME_KILL: Duration = Duration::from_secs(30);
 
+/// The containers that an agent may brake, and those that it may probe.
+type Permitted = (Vec<Grant>, Vec<ContainerId>);
+
 #[derive(Debug, Default)]
 pub(crate) struct Pod {
     /// The pod's facts, without `containers`, which have moved to the field below.
@@ -56,8 +59,8 @@ pub(crate) struct Pod {
     pub(crate) claimed: Claim,
     /// Why the pod does not have the size that is wanted for it.
     pub(crate) holds: Vec<Hold>,
-    /// The brake grants that its agent was last sent, and when.
-    pub(crate) brakes: Option<(Vec<Grant>, Timestamp)>,
+    /// What its agent was last permitted, and when.
+    pub(crate) brakes: Option<(Box<Permitted>, Timestamp)>,
     /// When the pod was deleted. It is kept a little longer, because its last reports come later.
     pub(crate) deleted: Option<Timestamp>,
     /// Whether its record has been unreadable ever since the pod was first seen.

@@ -79,6 +79,10 @@ fn together(one: &Usage, other: &Usage) -> Usage {
             needed_cache: ours.needed_cache + theirs.needed_cache,
             other_cache: ours.other_cache + theirs.other_cache,
             cache_is_cold: ours.cache_is_cold && theirs.cache_is_cold,
+            // Two probes seldom end together, so all of the other container's cache counts as warm.
+            warm_cache: (ours.warm_cache.or(theirs.warm_cache)).map(|_| {
+                [ours, theirs].iter().map(|it| it.warm_cache.unwrap_or(it.other_cache)).sum()
+            }),
         }),
         current: ours.current.zip(theirs.current).map(|(ours, theirs)| ours + theirs),
         stalled: ours.stalled.max(theirs.stalled),

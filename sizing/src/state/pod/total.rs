@@ -4,7 +4,7 @@ use headroom_model::{Allotment, Amount, ContainerName, Size};
 
 use super::{Container, Pod};
 use crate::{
-    facts::{PodPhase, Quota, QuotaScope, Role},
+    facts::{PodPhase, Quota, QuotaScope, Role, containers_total},
     state::{Claim, Share, Sizable, qos::QosClass},
 };
 
@@ -16,21 +16,11 @@ impl Pod {
         Allotment { request: own.request.max(request), limit: own.limit.or(limit) }
     }
 
-    /// Returns the sum of its containers and sidecars or, if larger, any init container plus the
-    /// sidecars that run beside it.
     pub(crate) fn containers_total<A: Amount>(
         &self,
         size_of: impl Fn(usize) -> Size,
     ) -> Allotment<A> {
-        let roles = || self.containers.iter().map(|container| container.facts.role).enumerate();
-        let add = |sum, (index, _)| combine(sum, A::of(&size_of(index)), A::add);
-        let inits = roles().filter_map(|(index, role)| {
-            let Role::Init { after_sidecars } = role else { return None };
-            let sidecars = roles().filter(|&(_, role)| role == Role::Sidecar);
-            Some(sidecars.take(after_sidecars.into()).fold(A::of(&size_of(index)), add))
-        });
-        let lasting = roles().filter(|(_, role)| role.lasts()).fold(Allotment::default(), add);
-        inits.fold(lasting, |most, init| combine(most, init, A::max))
+        containers_total(&self.containers.iter().map(|container| container.facts.role), size_of)
     }
 
     /// The containers whose requests an HPA divides by, for a metric of one container or of the pod.
@@ -93,10 +83,4 @@ impl Pod {
             QuotaScope::PriorityClass(class) => class.is_met_by(scopes.priority_class.as_deref()),
         })
     }
-}
-
-/// Combines each value with `by`. A value that only one side sets is kept.
-fn combine<A: Amount>(one: Allotment<A>, other: Allotment<A>, by: fn(A, A) -> A) -> Allotment<A> {
-    let value = |one: Option<A>, other| one.into_iter().chain(other).reduce(by);
-    Allotment { request: value(one.request, other.request), limit: value(one.limit, other.limit) }
 }

@@ -11,7 +11,6 @@ use crate::{
     profile::Profile,
     recommend::{Claims, Collecting, Recommendation, Subject, recommend},
     record::Slot,
-    settings::Mode,
     state::{Container, Node, Pod, Shortage, qos::QosClass},
 };
 
@@ -141,7 +140,7 @@ impl Workload {
 
     /// Returns the accepted size. The pods may mislead: a new one briefly has the template's.
     pub(super) fn accepted_size(&self, slot: &Slot) -> Option<Size> {
-        let spreads = matches!(self.settings.mode, Mode::Auto | Mode::Canary(_));
+        let spreads = self.settings.mode.spreads();
         self.record.accepted.as_ref().filter(|_| spreads)?.sizes.get(slot).copied()
     }
 
@@ -154,7 +153,14 @@ impl Workload {
         let moves_limit = self.tuning(slot).memory.controlled.moves_limits(sizes.guaranteed);
         let has_peers = slot.ordinal().is_some() && moves_limit;
         let shared = has_peers.then(|| self.recommend(&slot.shared(), sizes, now));
+        let for_hpa = self.tuned_hpa().map(|hpa| {
+            let lowered = self.next_min.or(self.record.lowered_min().map(|min| min.to));
+            let min = lowered.unwrap_or(hpa.tuning.written_min);
+            self.least_for_hpa((&slot.container, sizes.original), min, now)
+        });
         let subject = Subject {
+            for_hpa: for_hpa.unwrap_or_default(),
+            scales_out: self.tuned_hpa().is_some_and(|hpa| hpa.replicas < hpa.max_replicas),
             floor: self.record.floor(slot),
             peer_limit: shared.and_then(Result::ok).and_then(|shared| shared.target.memory.limit),
             claims: self.claims(slot),

@@ -7,6 +7,7 @@ mod advice;
 mod inheritance;
 mod profiles;
 mod raises;
+mod replicas;
 mod slots;
 mod untried;
 
@@ -60,6 +61,8 @@ pub(crate) struct Workload {
     pub(crate) eviction: Option<Eviction>,
     /// The user's request for a revert, until it has reached every pod.
     pub(crate) revert: Option<Revert>,
+    /// The lower `minReplicas` that the next planned change is to give its HPA.
+    pub(crate) next_min: Option<u32>,
 }
 
 /// The latest attempt to evict one of a workload's pods.
@@ -99,6 +102,7 @@ impl Workload {
             guardrails: None,
             eviction: None,
             revert: None,
+            next_min: None,
         };
         workload.update(facts, settings, now);
         workload.schedule_checkpoint(now);
@@ -125,7 +129,10 @@ impl Workload {
         }
         // Just after an HPA has scaled, the usage in its status is that of the old replica count.
         let mut metrics = self.facts.scaling.iter().zip(&facts.scaling);
-        if metrics.any(|(old, new)| old.position != new.position) {
+        let mut hpas = self.facts.hpa.iter().zip(&facts.hpa);
+        if metrics.any(|(old, new)| old.position != new.position)
+            || hpas.any(|(old, new)| old.tuning.lowered_min != new.tuning.lowered_min)
+        {
             self.record.cooldown_from = Some(now);
         }
         self.facts = facts;

@@ -29,7 +29,7 @@ impl Workload {
 
     /// Accepts the settled size of each init container, and each request that no pod has yet.
     pub(crate) fn accept_for_new_pods(&mut self, advice: &SmallMap<Slot, Advice>, now: Timestamp) {
-        if !matches!(self.settings.mode, Mode::Auto | Mode::Canary(_)) {
+        if !self.settings.mode.spreads() {
             return;
         }
         for (slot, advice) in advice.iter().filter(|(_, it)| it.recommendation.collecting.is_none())

@@ -78,7 +78,7 @@ fn in_shared_clusters_no_namespace_stops_anothers_sizing() {
 
 #[test]
 fn hpas_and_templates_are_edited_only_as_asked() {
-    explore(edited, ["Persisted", "Tuned"].map(String::from));
+    explore(edited, ["LoweredMin", "Persisted", "Tuned"].map(String::from));
 }
 
 #[test]

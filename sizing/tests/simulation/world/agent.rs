@@ -92,8 +92,14 @@ impl Run {
             Some(_) => (self.cache(), Bytes(0)),
             None => (Bytes(0), self.cache()),
         };
-        let split =
-            MemorySplit { unreclaimable: peak, needed_cache, other_cache, cache_is_cold: false };
+        let warm_cache = self.is_probed.then_some(self.reads);
+        let split = MemorySplit {
+            unreclaimable: peak,
+            needed_cache,
+            other_cache,
+            warm_cache,
+            cache_is_cold: false,
+        };
         Usage {
             span,
             cpu: Some(CpuUsage {
@@ -125,7 +131,9 @@ impl World {
     }
 
     pub(super) fn node_state(&self, node: usize) -> NodeState {
-        let mut state = NodeState { can_brake: self.nodes[node].can_brake, ..NodeState::default() };
+        let super::Node { can_brake, has_memory_reclaim, .. } = self.nodes[node];
+        let can_probe = can_brake && has_memory_reclaim;
+        let mut state = NodeState { can_brake, can_probe, ..NodeState::default() };
         for index in self.live().into_iter().filter(|&pod| self.pods[pod].node == node) {
             let pod = &self.pods[index];
             state.pods.push((pod.facts.id.uid.clone(), limits(pod.cgroup)));

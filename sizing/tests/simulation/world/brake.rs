@@ -40,6 +40,12 @@ impl World {
         for (container, run) in pod.facts.containers.iter().zip(&mut pod.runs) {
             run.brake.permit = Some((permit.clone(), self.now + permit.valid_for));
             let id = container.id.clone().unwrap_or_else(|| "unnamed".into());
+            run.is_probed = permit.probes.contains(&id);
+            assert!(
+                !run.is_probed || self.workloads[pod.workload].settings.probes(&container.name),
+                "{} is probed, though its policy does not ask for that",
+                permit.pod
+            );
             assert!(
                 permit.grant(&id, container.spec.memory.limit).is_none()
                     || self.workloads[pod.workload].settings.brakes(&container.name),
@@ -51,7 +57,8 @@ impl World {
 
     pub(super) fn revoke_permits(&mut self, node: usize) {
         let pods = self.pods.iter_mut().filter(|pod| pod.node == node);
-        pods.flat_map(|pod| &mut pod.runs).for_each(|run| run.brake.permit = None);
+        pods.flat_map(|pod| &mut pod.runs)
+            .for_each(|run| (run.brake.permit, run.is_probed) = (None, false));
     }
 
     /// The agent connects again with a fresh token, and keeps its permits.

@@ -16,14 +16,40 @@ impl World {
         let container = Some("app".into());
         let targets =
             vec![HpaTarget { resource: Resource::Cpu, container, percent, tuned_to: None }];
-        let hpa = TunableHpa { name: "hpa".into(), opted_in, targets, has_stale_note: false };
+        let (name, has_stale_note) = ("hpa".into(), false);
+        let hpa = TunableHpa {
+            name,
+            opted_in,
+            targets,
+            written_min: 1,
+            lowered_min: None,
+            has_stale_note,
+        };
         self.workloads[index].tunable.get_or_insert(hpa).opted_in = opted_in;
         self.send_tunable(index);
     }
 
+    /// The user writes the `minReplicas` of an HPA that has been opted in or out.
+    pub(crate) fn set_min_replicas(&mut self, index: usize, min: u32) {
+        let hpa = self.workloads[index].tunable.as_mut().unwrap();
+        hpa.has_stale_note |= hpa.lowered_min.take().is_some();
+        hpa.written_min = min;
+        self.send_tunable(index);
+    }
+
+    pub(crate) fn min_replicas(&self, index: usize) -> u32 {
+        self.workloads[index].tunable.as_ref().map_or(1, TunableHpa::min_replicas)
+    }
+
     pub(super) fn send_tunable(&mut self, index: usize) {
-        if let Workload { id, tunable: Some(hpa), .. } = &self.workloads[index] {
-            self.send(Input::TunableHpas(id.clone(), vec![hpa.clone()]));
+        let Workload { id, tunable: Some(tuning), facts, .. } = &self.workloads[index] else {
+            return;
+        };
+        let (id, tuning, shown) = (id.clone(), tuning.clone(), facts.hpa.clone());
+        self.send(Input::TunableHpas(id, vec![tuning.clone()]));
+        if let Some(mut hpa) = shown.filter(|hpa| hpa.tuning != tuning) {
+            hpa.tuning = tuning;
+            self.change_workload(index, |workload| workload.facts.hpa = Some(hpa));
         }
     }
 
@@ -34,10 +60,20 @@ impl World {
 
     pub(super) fn check_edits(&self, id: &WorkloadId, edits: &[Edit]) {
         let index = self.workloads.iter().position(|workload| workload.id == *id).unwrap();
-        let Workload { facts, settings, .. } = &self.workloads[index];
+        let Workload { facts, settings, tunable, .. } = &self.workloads[index];
         let (mode, is_paused) = (settings.mode, settings.paused || self.facts.paused);
         for edit in edits {
-            let gives_back = matches!(edit, Edit::Hpa { targets, .. } if *targets == [None]);
+            let mut gives_back = false;
+            if let (Edit::Hpa { targets, min_replicas, .. }, Some(hpa)) = (edit, tunable) {
+                let lowered = min_replicas.filter(|&min| min < hpa.min_replicas());
+                gives_back =
+                    lowered.is_none() && [None, hpa.targets[0].tuned_to].contains(&targets[0]);
+                let least = settings.hpa_tuning.min_replicas.max(self.least_for_budget(index));
+                assert!(
+                    lowered.is_none_or(|min| settings.hpa_tuning.enabled && min >= least),
+                    "minReplicas falls without leave, or under {least}: {edit:?}"
+                );
+            }
             assert!(gives_back || mode.changes_pods(), "an edit in {mode:?} mode");
             assert!(gives_back || !is_paused, "an edit passes a pause: {edit:?}");
             if let Edit::Template { change, sizes } = edit {
@@ -68,9 +104,10 @@ impl World {
             for edit in edits {
                 self.edits += 1;
                 match edit {
-                    Edit::Hpa { targets, .. } => {
-                        self.workloads[index].tunable.as_mut().unwrap().targets[0].tuned_to =
-                            targets[0];
+                    Edit::Hpa { targets, min_replicas, .. } => {
+                        let hpa = self.workloads[index].tunable.as_mut().unwrap();
+                        hpa.targets[0].tuned_to = targets[0];
+                        (hpa.lowered_min, hpa.has_stale_note) = (min_replicas, false);
                         self.send_tunable(index);
                     }
                     Edit::Template { change, sizes } => {

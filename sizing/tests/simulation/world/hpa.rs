@@ -1,7 +1,7 @@
 //! A `HorizontalPodAutoscaler` on a workload's CPU, with a load that its pods share.
 
 use headroom_model::{Millicores, Resource};
-use headroom_sizing::facts::{Position, Scaling};
+use headroom_sizing::facts::{self, Position, Scaling};
 
 use super::World;
 
@@ -55,10 +55,11 @@ impl World {
         } else {
             (ratio * live.len() as f64).ceil() as usize
         };
-        let replicas = scaled.clamp(1, max);
+        let min = self.min_replicas(workload) as usize;
+        let replicas = scaled.clamp(min, max);
 
         let position = match replicas {
-            1 => Position::AtMin,
+            _ if replicas == min => Position::AtMin,
             _ if replicas == max => Position::AtMax,
             _ => Position::Between,
         };
@@ -71,7 +72,19 @@ impl World {
             position,
         };
         let scaling = Vec::from_iter(tuned.is_none().then_some(scaling));
-        self.change_workload(workload, |workload| workload.facts.scaling = scaling);
+        let needed = Some(if tuned.is_some() || scaled > min { scaled.min(max) as u32 } else { 0 });
+        self.change_workload(workload, |workload| {
+            let shown = |tuning| {
+                Box::new(facts::Hpa {
+                    tuning,
+                    replicas: live.len() as u32,
+                    max_replicas: max as u32,
+                    needed,
+                })
+            };
+            workload.facts.hpa = workload.tunable.clone().map(shown);
+            workload.facts.scaling = scaling;
+        });
         for &pod in live.iter().skip(replicas) {
             self.delete_pod(pod);
         }

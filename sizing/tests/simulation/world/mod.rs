@@ -110,6 +110,7 @@ pub(crate) struct Node {
     heard: Timestamp,
     /// Whether the agent can brake. A change takes effect when it next connects.
     pub(crate) can_brake: bool,
+    pub(crate) has_memory_reclaim: bool,
 }
 
 pub(crate) struct Workload {
@@ -184,6 +185,8 @@ pub(crate) struct Run {
     /// The memory limit below which the container exits as it starts.
     pub(crate) needs_to_start: Bytes,
     is_starting: bool,
+    /// Whether a probe may run. It finds `reads` to be in use at once.
+    pub(crate) is_probed: bool,
     /// Neighbours take the CPU that it has not requested.
     pub(crate) contended: bool,
     pub(crate) enforced: Size,

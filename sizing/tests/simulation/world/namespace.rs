@@ -9,7 +9,7 @@ use headroom_sizing::{
         DisruptionBudget, LimitRatio, NamespaceFacts, PodFacts, Quota, QuotaScope, Range,
         Requirement,
         ResizeCondition::{Deferred, Infeasible},
-        Role,
+        Role, Selector,
     },
     outcome::PodWrite,
 };
@@ -85,6 +85,11 @@ impl World {
         self.publish_rules();
     }
 
+    /// The fewest replicas of which the workload's budget lets one be evicted.
+    pub(super) fn least_for_budget(&self, workload: usize) -> u32 {
+        self.rules.budgets.get(&workload).map_or(1, |&least| least as u32 + 1)
+    }
+
     /// Brings the status of the quota and of the budgets up to date.
     pub(super) fn publish_rules(&mut self) {
         let Rules { hard, terminating_only, budgets, facts } = &self.rules;
@@ -98,7 +103,8 @@ impl World {
                 self.replicas(workload).into_iter().filter(|&pod| self.pods[pod].facts.ready);
             DisruptionBudget {
                 name: name.clone(),
-                selector: vec![("app".into(), Requirement::In(vec![name.to_string()]))],
+                selector: Selector(vec![("app".into(), Requirement::In(vec![name.to_string()]))]),
+                least_replicas: least as u32 + 1,
                 allows_disruption: ready.count() > least,
             }
         });

@@ -72,6 +72,7 @@ impl World {
             outbox: None,
             heard: Timestamp::default(),
             can_brake: true,
+            has_memory_reclaim: true,
         };
         world.nodes.extend((0..nodes).map(node));
         world.restart_controller();
@@ -116,10 +117,15 @@ impl World {
                 TemplateContainer { role: container.role, image, size, claims: Claims::default() };
             (container.name.clone(), template)
         });
-        let name = format!("workload-{index}").into();
+        let name = format!("workload-{index}");
+        let (pod_labels, name) = ([("app".into(), name.clone())].into(), name.into());
         self.workloads.push(Workload {
             id: WorkloadId { namespace: namespace.into(), kind, name },
-            facts: WorkloadFacts { template: template.collect(), ..WorkloadFacts::default() },
+            facts: WorkloadFacts {
+                template: template.collect(),
+                pod_labels,
+                ..WorkloadFacts::default()
+            },
             settings,
             status: None,
             stored: Stored::default(),
