@@ -14,6 +14,7 @@ pub mod record;
 pub mod facts;
 
 pub mod outcome;
+pub mod packing;
 
 mod state;
 

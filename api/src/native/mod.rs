@@ -9,6 +9,7 @@ mod autoscaler;
 mod namespace;
 mod node;
 mod persisted;
+pub mod placement;
 mod pod;
 mod resources;
 mod runtime;

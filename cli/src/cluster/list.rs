@@ -1,10 +1,11 @@
 //! Reads objects of any kind. In a list, one that cannot be read does not hide the rest.
 
-use std::fmt::Debug;
+use std::{collections::BTreeMap, fmt::Debug};
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{OwnerReference, Time};
 use kube::{
     Api, Client, Resource, ResourceExt,
-    api::{ApiResource, DynamicObject, ListParams},
+    api::{ApiResource, DynamicObject, ListParams, ObjectMeta},
     core::{ClusterResourceScope, NamespaceResourceScope, Request},
 };
 use serde::{Deserialize, de::DeserializeOwned};
@@ -39,10 +40,38 @@ impl ObjectScope for NamespaceResourceScope {
 }
 
 #[derive(Deserialize)]
-struct Page {
+struct Page<T> {
     #[serde(default)]
     metadata: kube::core::ListMeta,
-    items: Option<Vec<Value>>,
+    items: Option<Vec<T>>,
+}
+
+/// An object's metadata without its `managedFields`, which take longer to parse than all the rest.
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub(crate) struct LeanMeta {
+    name: Option<String>,
+    namespace: Option<String>,
+    uid: Option<String>,
+    labels: Option<BTreeMap<String, String>>,
+    annotations: Option<BTreeMap<String, String>>,
+    owner_references: Option<Vec<OwnerReference>>,
+    deletion_timestamp: Option<Time>,
+}
+
+impl From<LeanMeta> for ObjectMeta {
+    fn from(lean: LeanMeta) -> Self {
+        Self {
+            name: lean.name,
+            namespace: lean.namespace,
+            uid: lean.uid,
+            labels: lean.labels,
+            annotations: lean.annotations,
+            owner_references: lean.owner_references,
+            deletion_timestamp: lean.deletion_timestamp,
+            ..Self::default()
+        }
+    }
 }
 
 impl Cluster {
@@ -84,31 +113,51 @@ impl Cluster {
         self.list_url(self.dynamic(kind).resource_url(), ListParams::default()).await
     }
 
+    /// Passes each object of a kind to `take`, as a type with only some of its fields. Nothing is
+    /// kept, so this suits the kinds of which a cluster has very many.
+    pub(crate) async fn visit<K: Object, T: DeserializeOwned>(
+        &self,
+        selectors: ListParams,
+        take: impl FnMut(T),
+    ) -> Result<(), Problem> {
+        self.visit_url(self.api::<K>().resource_url(), selectors, take).await
+    }
+
     /// Reads every page, and sorts by namespace and name. An unreadable object is reported.
     async fn list_url<K: Resource + DeserializeOwned>(
         &self,
         url: &str,
         selectors: ListParams,
     ) -> Result<Vec<K>, Problem> {
-        let plural = url.rsplit('/').next().unwrap_or_default();
+        let mut objects = Vec::<K>::new();
+        let take = |raw: Value| objects.extend(self.readable(plural(url), &raw));
+        self.visit_url(url, selectors, take).await?;
+        objects.sort_by_cached_key(|object| (object.namespace(), object.name_any()));
+        Ok(objects)
+    }
+
+    async fn visit_url<T: DeserializeOwned>(
+        &self,
+        url: &str,
+        selectors: ListParams,
+        mut take: impl FnMut(T),
+    ) -> Result<(), Problem> {
         let group =
             url.strip_prefix("/apis/").and_then(|rest| rest.split('/').next()).unwrap_or("v1");
-        let (mut parameters, mut objects) = (selectors.limit(PAGE), Vec::<K>::new());
+        let mut parameters = selectors.limit(PAGE);
         loop {
             let page = self.request(async {
                 let request = Request::new(url).list(&parameters);
-                self.client.request::<Page>(request.map_err(kube::Error::BuildRequest)?).await
+                self.client.request::<Page<T>>(request.map_err(kube::Error::BuildRequest)?).await
             });
             let page = match page.await {
-                Err(error) if error.is_not_found() => return Err(not_served(plural, group)),
+                Err(error) if error.is_not_found() => return Err(not_served(plural(url), group)),
                 page => page?,
             };
-            let items = page.items.iter().flatten();
-            objects.extend(items.filter_map(|raw| self.readable(plural, raw)));
+            page.items.into_iter().flatten().for_each(&mut take);
             parameters.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
             if parameters.continue_token.is_none() {
-                objects.sort_by_cached_key(|object| (object.namespace(), object.name_any()));
-                return Ok(objects);
+                return Ok(());
             }
         }
     }
@@ -124,4 +173,8 @@ impl Cluster {
         };
         K::deserialize(raw).map_err(report).ok()
     }
+}
+
+fn plural(url: &str) -> &str {
+    url.rsplit('/').next().unwrap_or_default()
 }

@@ -25,7 +25,7 @@ use crate::problem::{Problem, Reporter};
 
 pub(crate) use connect::{ConnectOptions, Contexts, Scope};
 pub(crate) use layers::Layers;
-pub(crate) use list::Object;
+pub(crate) use list::{LeanMeta, Object};
 pub(crate) use pods::UNFINISHED;
 pub(crate) use watch::{Changed, objects_in};
 pub(crate) use workloads::{

@@ -2,16 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use headroom_api::native::{ObjectKey, kind, owner};
+use headroom_api::native::{kind, owner};
 use headroom_sizing::facts::{WorkloadId, WorkloadKind};
 use k8s_openapi::api::{
     apps::v1::ReplicaSet,
     batch::v1::Job,
     core::v1::{Pod, ReplicationController},
 };
-use kube::api::{ListParams, PartialObjectMeta};
+use kube::api::{ListParams, ObjectMeta};
+use serde::Deserialize;
 
-use super::{Cluster, Object};
+use super::{Cluster, LeanMeta, Object};
 use crate::problem::Problem;
 
 pub(crate) const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
@@ -25,12 +26,7 @@ impl Cluster {
         let pods = pods.into_iter().filter(|pod| pod.metadata.deletion_timestamp.is_none());
         let owned: Vec<_> = pods.filter_map(|pod| Some((owner(&pod.metadata)?, pod))).collect();
 
-        let mut tops = self.owners::<ReplicaSet>(&owned).await?;
-        tops.extend(self.owners::<ReplicationController>(&owned).await?);
-        // A Job that an operator made is a workload of its own.
-        let of_jobs = self.owners::<Job>(&owned).await?.into_iter();
-        tops.extend(of_jobs.filter(|(_, top)| top.kind == WorkloadKind::CronJob));
-
+        let tops = self.tops(|kind| owned.iter().any(|(owner, _)| owner.kind == *kind)).await?;
         let mut workloads = BTreeMap::<_, Vec<_>>::new();
         for (direct, pod) in owned {
             workloads.entry(tops.get(&direct).cloned().unwrap_or(direct)).or_default().push(pod);
@@ -38,20 +34,40 @@ impl Cluster {
         Ok(workloads)
     }
 
-    /// Maps each object of a kind to its owner. The kind is listed only if it owns one of the pods,
-    /// since the user may have no right to it.
+    /// Maps the links of owner chains to their tops. Only the `wanted` kinds are listed, since the
+    /// user may have no right to the others.
+    pub(crate) async fn tops(
+        &self,
+        wanted: impl Fn(&WorkloadKind) -> bool,
+    ) -> Result<BTreeMap<WorkloadId, WorkloadId>, Problem> {
+        let mut tops = self.owners::<ReplicaSet>(&wanted).await?;
+        tops.extend(self.owners::<ReplicationController>(&wanted).await?);
+        // A Job that an operator made is a workload of its own.
+        let of_jobs = self.owners::<Job>(&wanted).await?.into_iter();
+        tops.extend(of_jobs.filter(|(_, top)| top.kind == WorkloadKind::CronJob));
+        Ok(tops)
+    }
+
     async fn owners<K: Object>(
         &self,
-        pods: &[(WorkloadId, Pod)],
+        wanted: impl Fn(&WorkloadKind) -> bool,
     ) -> Result<BTreeMap<WorkloadId, WorkloadId>, Problem> {
-        let kind = kind(&K::api_version(&()), &K::kind(&()));
-        let Some(kind) = kind.filter(|kind| pods.iter().any(|(owner, _)| owner.kind == *kind))
-        else {
-            return Ok(BTreeMap::new());
-        };
-        let pair = |object: &PartialObjectMeta<K>| {
-            Some((ObjectKey::of(object).workload(kind.clone()), owner(&object.metadata)?))
-        };
-        Ok(self.list().await?.iter().filter_map(pair).collect())
+        #[derive(Deserialize)]
+        struct Owned {
+            metadata: LeanMeta,
+        }
+        let mut owners = BTreeMap::new();
+        if let Some(kind) = kind(&K::api_version(&()), &K::kind(&())).filter(wanted) {
+            let take = |Owned { metadata }| {
+                let metadata = ObjectMeta::from(metadata);
+                let name = metadata.name.as_deref().unwrap_or_default().into();
+                owners.extend(
+                    owner(&metadata)
+                        .map(|top| (WorkloadId { kind: kind.clone(), name, ..top.clone() }, top)),
+                );
+            };
+            self.visit::<K, _>(ListParams::default(), take).await?;
+        }
+        Ok(owners)
     }
 }

@@ -14,6 +14,7 @@ mod export;
 mod flags;
 mod import;
 mod listing;
+mod nodes;
 mod reference;
 mod report;
 mod top;
@@ -59,6 +60,7 @@ enum Command {
     Status(listing::StatusOptions),
     Recommendations(listing::RecommendationsOptions),
     Savings(listing::SavingsOptions),
+    Nodes(nodes::Options),
     /// Show what the next planned change would do to each pod
     ///
     /// Sizes are request/limit, as now -> next. In Recommend mode it is the change that Auto would
@@ -135,6 +137,7 @@ async fn dispatch(command: Command, out: &mut Output) -> anyhow::Result<()> {
         Command::Status(options) => listing::status(&options, out).await?,
         Command::Recommendations(options) => listing::recommendations(&options, out).await?,
         Command::Savings(options) => listing::savings(&options, out).await?,
+        Command::Nodes(options) => nodes::run(&options, out).await?,
         Command::Preview(options) => listing::preview(&options, out).await?,
         Command::Explain(options) => explain::run(&options, out).await?,
         Command::History(options) => listing::history(&options, out).await?,

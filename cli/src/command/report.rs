@@ -11,6 +11,8 @@ use crate::{
 };
 
 /// Write one HTML page: waste, savings, usage, incidents, and what looks safe for Auto
+///
+/// With -A it also draws the nodes that could go.
 #[derive(Debug, clap::Args)]
 pub(crate) struct Options {
     /// The file to write, or - for standard output

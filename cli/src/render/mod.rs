@@ -6,6 +6,7 @@
 
 pub(crate) mod explain;
 pub(crate) mod html;
+pub(crate) mod nodes;
 mod rows;
 pub(crate) mod savings;
 mod table;

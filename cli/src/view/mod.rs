@@ -9,6 +9,7 @@ pub(crate) mod explain;
 pub(crate) mod history;
 pub(crate) mod listing;
 pub(crate) mod live;
+pub(crate) mod nodes;
 pub(crate) mod preview;
 pub(crate) mod recommendations;
 pub(crate) mod report;

@@ -2,6 +2,7 @@
 //!
 //! maud escapes all that is not the style sheet.
 
+mod nodes;
 mod plot;
 mod workloads;
 
@@ -50,6 +51,7 @@ pub(crate) fn render(report: &Report) -> Markup {
                     }
                 } @else {
                     (overview(report))
+                    @if let Some(packed) = &report.nodes { (nodes::section(packed)) }
                     (workloads::section(report))
                     (namespaces(report))
                     (incidents(report))

@@ -23,6 +23,7 @@ use itertools::Itertools;
 use kube::ResourceExt;
 use serde::Serialize;
 
+use super::nodes::{self, Nodes};
 use crate::cluster::{Cluster, UNMANAGED};
 use readiness::Readiness;
 
@@ -39,6 +40,8 @@ pub(crate) struct Report {
     pub(crate) now: Timestamp,
     /// The greatest saving first.
     pub(crate) workloads: Vec<Workload>,
+    /// Only for the whole cluster, since all namespaces share the nodes.
+    pub(crate) nodes: Option<Nodes>,
 }
 
 #[derive(Serialize)]
@@ -102,7 +105,12 @@ pub(crate) async fn read(cluster: &Cluster) -> Result<Vec<Report>> {
     let workloads =
         workloads.sorted_by_key(|workload| Reverse(workload.savings().map(|sum| sum.cents)));
     let (context, namespace) = (cluster.context.clone(), cluster.namespace.clone());
-    Ok(vec![Report { context, namespace, now, workloads: workloads.collect() }])
+    let nodes = match namespace {
+        None => cluster.optional(nodes::read(cluster, None).await, "nodes are left out")?,
+        Some(_) => None,
+    };
+    let nodes = nodes.filter(|nodes| !nodes.pools.is_empty());
+    Ok(vec![Report { context, namespace, now, workloads: workloads.collect(), nodes }])
 }
 
 impl Workload {
