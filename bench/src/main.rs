@@ -6,6 +6,7 @@
 mod agent;
 mod cluster;
 mod failover;
+mod fleet;
 mod scale;
 
 use std::{fs, path::PathBuf, process::Command};
@@ -18,12 +19,18 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 /// A name, a title, and what measures it.
 type Benchmark = (&'static str, &'static str, fn(&Options) -> Result<Report>);
 
-const BENCHMARKS: [Benchmark; 18] = [
+const BENCHMARKS: [Benchmark; 20] = [
     ("size", "the programs and the image", size),
     ("parse", "one sweep of 500 plain folders", |_| agent::sweep::of_folders()),
     ("footprint", "the agent on a full node", |_| agent::footprint::run()),
     ("streams-tenth", "the controller with 500 nodes", |_| scale::streams::run(500)),
     ("streams", "the controller with 5,000 nodes", |_| scale::streams::run(5000)),
+    ("nodes", "packing 150,000 pods", scale::nodes::run),
+    ("fleet", "a simulated week of 300 workloads", |options| {
+        fleet::run(
+            options.traces.as_deref().context("give a folder of usage traces with --traces")?,
+        )
+    }),
     ("writes-tenth", "1,020 pods on a real API server", |_| scale::writes::run(34)),
     ("writes", "10,020 pods on a real API server", |_| scale::writes::run(334)),
     ("failover", "until pods are guarded again", failover::run),
@@ -50,6 +57,9 @@ struct Options {
     /// The archive that `size` measures
     #[arg(long, required_if_eq("name", "size"))]
     image: Option<PathBuf>,
+    /// The folder of usage traces for `fleet`
+    #[arg(long)]
+    traces: Option<PathBuf>,
 }
 
 impl Options {

@@ -3,6 +3,7 @@
 use std::{
     fs::{self, File},
     io,
+    path::PathBuf,
     process::Command,
 };
 
@@ -36,7 +37,7 @@ enum Place {
 
 /// In the order in which they run. `silence` is last, since the node takes a while to recover from it.
 const BENCHMARKS: [(Place, &[&str]); 5] = [
-    (Place::Host, &["size", "parse", "footprint", "streams-tenth", "streams"]),
+    (Place::Host, &["size", "parse", "footprint", "streams-tenth", "streams", "nodes", "fleet"]),
     (Place::OwnLab(Parts::ApiServer), &["writes-tenth", "writes"]),
     (Place::OwnLab(Parts::ControlPlane), &["failover"]),
     (Place::Cluster, &["throttling", "kills", "reaction", "latency", "rescue", "programs"]),
@@ -58,6 +59,9 @@ pub(crate) struct Arguments {
     /// Make at most this many tries of each that uses pods, for a quick look
     #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u16).range(1..))]
     tries: Option<u16>,
+    /// The folder of usage traces that `fleet` needs, each a week or more at five-minute steps
+    #[arg(long, value_name = "FOLDER", required_if_eq("names", "fleet"))]
+    traces: Option<PathBuf>,
     /// Measure the images and the Headroom that this lab already has
     #[arg(long, requires = "lab")]
     installed: bool,
@@ -90,7 +94,8 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
 
 impl Arguments {
     fn selects(&self, name: &str) -> bool {
-        self.names.is_empty() || self.names.iter().any(|chosen| chosen == name)
+        let by_default = self.names.is_empty() && (name != "fleet" || self.traces.is_some());
+        by_default || self.names.iter().any(|chosen| chosen == name)
     }
 
     fn with_lab(&self, work: impl FnOnce(&Lab)) -> Result<()> {
@@ -105,7 +110,11 @@ impl Arguments {
     fn measure(&self, name: &str, place: Place, lab: Option<&Lab>) -> Result<()> {
         // Like the fault tests whose environment it uses, `failover` runs the unoptimised build.
         let build = if name == "failover" { Build::Debug } else { self.setup.build() };
-        let folder = build.compile(&PROGRAMS)?;
+        let folder = build.compile(match name {
+            "fleet" => &[BENCH],
+            "nodes" => &[BENCH, "kubectl-headroom"],
+            _ => &PROGRAMS,
+        })?;
         let reports = workspace::target_directory()?.join("bench");
         fs::create_dir_all(&reports)?;
         let report = reports.join(format!("{name}.json"));
@@ -133,6 +142,9 @@ impl Arguments {
         let mut command = lab.map_or_else(|| Command::new(&bench), |lab| lab.command(&bench));
         if name == "size" {
             command.arg("--image").arg(&build.images()?[0]);
+        }
+        if let Some(traces) = &self.traces {
+            command.arg("--traces").arg(traces);
         }
         command.arg(name).arg(report).args(tries).run()
     }

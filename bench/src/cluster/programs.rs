@@ -5,7 +5,7 @@ use headroom_testkit::Report;
 use headroom_tests::{
     env::TestEnv,
     programs::{
-        Program,
+        Program, probed,
         trials::{self, Lru},
     },
 };
@@ -28,6 +28,9 @@ pub(crate) fn run(options: &Options) -> Result<Report> {
     }
     for lru in [Lru::Classic, Lru::MultiGenerational] {
         measure("streaming", &|env| trials::streaming(env, lru).map(joined));
+    }
+    for case in [probed::Case::NGINX, probed::Case::POSTGRESQL] {
+        measure("the probe", &|env| case.run(env).map(joined));
     }
     measure("hot data", &trials::hot_data);
     measure("the spike", &trials::spike);

@@ -1,10 +1,11 @@
-//! The benchmarks of the controller in a large cluster.
+//! The benchmarks of the controller and the plugin in a large cluster.
 //!
 //! A [`population::Population`] fills a real or [`simulated`] API server, and [`Agents`] report on its
 //! pods. [`TestEnv`] starts each controller, points the agents at the leader, and measures it.
 
 mod agents;
 mod api;
+pub(crate) mod nodes;
 mod population;
 mod simulated;
 pub(crate) mod streams;

@@ -9,6 +9,10 @@ use serde_json::{Value, json};
 use super::{Container, Pod, REPLICAS, Workload, node_name, uid};
 
 const LONG_AGO: &str = "2025-01-06T09:00:00Z";
+const HOST: &str = "kubernetes.io/hostname";
+const ZONE: &str = "topology.kubernetes.io/zone";
+/// One workload in this many keeps its pods on nodes of their own, and spreads them over zones.
+const SPREAD_EVERY: usize = 3;
 /// The ReplicaSet that has the pods, and two that earlier deploys left.
 const REVISIONS: [&str; 3] = ["7d9c6b5f84", "5f6d8c7b49", "6b8f9d4c57"];
 
@@ -34,7 +38,12 @@ pub(crate) fn node(number: usize) -> Value {
         "kind": "Node",
         "metadata": {
             "name": node_name(number),
-            "labels": {"kubernetes.io/os": "linux", "node.kubernetes.io/instance-type": "large"},
+            "labels": {
+                "kubernetes.io/os": "linux",
+                "node.kubernetes.io/instance-type": "large",
+                HOST: node_name(number),
+                ZONE: format!("zone-{}", number % 3),
+            },
         },
         "status": {
             "capacity": room,
@@ -160,7 +169,7 @@ fn spec(workload: &Workload, size: fn(&Container) -> Size) -> Value {
         let key = format!("node.kubernetes.io/{taint}");
         json!({"key": key, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 300})
     });
-    json!({
+    let mut spec = json!({
         "containers": containers.collect::<Value>(),
         "dnsPolicy": "ClusterFirst",
         "restartPolicy": "Always",
@@ -171,7 +180,16 @@ fn spec(workload: &Workload, size: fn(&Container) -> Size) -> Value {
             {"name": "settings", "configMap": {"name": workload.id.name, "defaultMode": 420}},
             {"name": "keys", "secret": {"secretName": workload.id.name, "defaultMode": 420}},
         ],
-    })
+    });
+    if workload.number.is_multiple_of(SPREAD_EVERY) {
+        let own = json!({"matchLabels": {"app.kubernetes.io/name": workload.id.name}});
+        spec["affinity"]["podAntiAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"] =
+            json!([{"labelSelector": own, "topologyKey": HOST}]);
+        spec["topologySpreadConstraints"] = json!([
+            {"labelSelector": own, "topologyKey": ZONE, "maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule"},
+        ]);
+    }
+    spec
 }
 
 fn mounts() -> [Value; 2] {

@@ -1,0 +1,71 @@
+//! `kubectl headroom nodes` on the largest cluster that Kubernetes supports.
+
+use std::{io::Write, process::Command, time::Instant};
+
+use anyhow::{Context, Result, ensure};
+use headroom_testkit::{Report, Run, Samples, cluster, process::program};
+use http::Request;
+use serde_json::Value;
+use tempfile::NamedTempFile;
+
+use super::{api::Api, connect, population::Population, simulated};
+use crate::Options;
+
+const NODES: usize = 5000;
+/// The lists that make up nearly all that the plugin reads.
+const LISTS: [&str; 4] = [
+    "/api/v1/nodes",
+    "/api/v1/pods",
+    "/apis/apps/v1/replicasets",
+    "/apis/headroom.dev/v1alpha1/workloadsizings",
+];
+
+#[tokio::main]
+pub(crate) async fn run(options: &Options) -> Result<Report> {
+    let population = Population::of(NODES)?;
+    let (address, _) = simulated::serve(&population).await?;
+    let mut kubeconfig = NamedTempFile::new()?;
+    kubeconfig.write_all(cluster::kubeconfig(address).as_bytes())?;
+    let api = connect(kubeconfig.path())?;
+    let mut plugin = Command::new(program("kubectl-headroom"));
+    plugin.args(["nodes", "--output=json"]).env("KUBECONFIG", kubeconfig.path());
+
+    let (mut fetches, mut runs, mut report) = (Vec::new(), Vec::new(), Report::default());
+    for attempt in 0..options.tries(5) {
+        let began = Instant::now();
+        let bytes = fetch(&api).await?;
+        fetches.push(began.elapsed().as_secs_f64());
+        let began = Instant::now();
+        let printed = plugin.read()?;
+        runs.push(began.elapsed().as_secs_f64());
+        let total = serde_json::from_str::<Value>(&printed)?["total"].take();
+        ensure!(total["nodes"] == NODES, "it counts {total}");
+        if attempt == 0 {
+            report
+                .note(format_args!("the lists come to {} MiB, and it finds {total}", bytes >> 20));
+        }
+    }
+    let runs = Samples::new("s", runs);
+    report.row("fetching the lists, unparsed", &Samples::new("s", fetches));
+    report.row("kubectl headroom nodes", &runs);
+    let target = format!("{} pods in 10 s", population.pods().count());
+    report.target(target, runs.median() < 10.0, runs.show(runs.median()));
+    Ok(report)
+}
+
+/// Reads every page of the lists, and returns how many bytes they have.
+async fn fetch(api: &Api) -> Result<usize> {
+    let mut bytes = 0;
+    for list in LISTS {
+        let mut next = Some(String::new());
+        while let Some(token) = next {
+            let request = Request::get(format!("{list}?limit=500&continue={token}"));
+            let page = api.0.request_text(request.body(Vec::new())?).await?;
+            let (head, _) = page.split_once(r#","items":"#).context("a page has no items")?;
+            let head: Value = serde_json::from_str(&format!("{head}}}"))?;
+            next = head["metadata"]["continue"].as_str().map(Into::into);
+            bytes += page.len();
+        }
+    }
+    Ok(bytes)
+}
