@@ -50,9 +50,10 @@ impl TestEnv {
 
         let outcome = story(&env).inspect_err(|_| env.show_state());
         let kubectl = &env.kubectl;
-        let cleared = kubectl
-            .run(&["delete", "namespace", &namespace, "--wait=false"])
-            .and_then(|_| kubectl.run(&["delete", "deploy,rs,rc,pods", "--all", "--timeout=5m"]));
+        let cleared =
+            kubectl.run(&["delete", "namespace", &namespace, "--wait=false"]).and_then(|_| {
+                kubectl.run(&["delete", "deploy,rs,rc,sts,pods", "--all", "--timeout=5m"])
+            });
         outcome.and_then(|result| cleared.map(|_| result))
     }
 
@@ -89,6 +90,19 @@ impl TestEnv {
     pub fn running_pods(&self) -> Result<Vec<Pod>> {
         let pods = self.kubectl.list(&["pods", "--field-selector=status.phase=Running"])?;
         Ok(pods.iter().map(|pod| self.pod(text(&pod["metadata"]["name"]))).collect())
+    }
+
+    /// Deletes a pod, and waits until another is Ready in its place.
+    pub fn replace(&self, pod: &Pod) -> Result<Pod> {
+        let uid = |pod: &Value| pod["metadata"]["uid"].clone();
+        let old: Vec<_> = self.kubectl.list(&["pods"])?.iter().map(uid).collect();
+        self.kubectl.run(&["delete", "pod", &pod.name])?;
+        wait::until(&format!("a successor of {pod}"), || {
+            let pods = self.kubectl.list(&["pods"])?;
+            let new = pods.iter().find(|pod| !old.contains(&uid(pod))).context("there is none")?;
+            ensure!(new["status"]["containerStatuses"][0]["ready"] == true, "it is not Ready");
+            Ok(self.pod(text(&new["metadata"]["name"])))
+        })
     }
 
     pub fn pod(&self, name: &str) -> Pod {

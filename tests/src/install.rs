@@ -1,12 +1,15 @@
 //! Headroom itself, installed from daemonset.yaml.
 
+use std::process::Command;
+
 use anyhow::{Context, Result, ensure};
-use headroom_testkit::wait;
+use headroom_testkit::{Run, wait};
 
 use crate::kubectl::Kubectl;
 
 const MANIFEST: &str = include_str!("../../daemonset.yaml");
 const BRAKING_AGENT: &str = include_str!("../../brake.yaml");
+const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../chart");
 pub const NAMESPACE: &str = "headroom-system";
 const AGENT: &str = "daemonset/headroom-agent";
 const CONTROLLER: &str = "deployment/headroom-controller";
@@ -80,6 +83,24 @@ pub fn with_brake<T>(
     let outcome = roll_out(BRAKING_AGENT).and_then(|_| meanwhile());
     roll_out(MANIFEST)?;
     outcome
+}
+
+/// Runs `meanwhile` with a controller that has this chart value, and then puts daemonset.yaml's back.
+pub fn with_value(
+    kubectl: &Kubectl,
+    registry: &Registry,
+    value: &str,
+    meanwhile: impl FnOnce() -> Result<()>,
+) -> Result<()> {
+    let kubectl = kubectl.within(NAMESPACE);
+    let roll_out = |manifest: &str| {
+        kubectl.feed(&["apply", "--filename=-"], &registry.localise(manifest))?;
+        kubectl.run(&["rollout", "status", CONTROLLER, "--timeout=5m"]).map(drop)
+    };
+    let mut helm = Command::new("helm");
+    helm.args(["template", "headroom", CHART, "--namespace", NAMESPACE, "--set", value]);
+    let outcome = roll_out(&helm.arg("--kube-version=1.34.0").read()?).and_then(|()| meanwhile());
+    roll_out(MANIFEST).and(outcome)
 }
 
 /// Removes the agents and the controller, and installs them again after `meanwhile`.

@@ -76,8 +76,8 @@ impl Policy {
         self.with(&format!("guard.{harm}"), "Grow")
     }
 
-    /// Recommends CPU requests and limits from seconds of usage. The default cooldown of an hour
-    /// keeps it to one planned change.
+    /// Recommends CPU requests and limits from seconds of usage. The default cooldown keeps it
+    /// to one planned change.
     pub fn sizing_in_seconds(mut self) -> Self {
         self.0["metricsSource"] =
             json!({"historyWindow": "30m", "queryStep": "2s", "minimumDataPoints": 8});

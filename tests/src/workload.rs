@@ -14,12 +14,13 @@ pub enum Kind {
     Deployment,
     ReplicaSet,
     ReplicationController,
+    StatefulSet,
 }
 
 impl Kind {
     pub fn api_version(self) -> &'static str {
         match self {
-            Self::Deployment | Self::ReplicaSet => "apps/v1",
+            Self::Deployment | Self::ReplicaSet | Self::StatefulSet => "apps/v1",
             Self::ReplicationController => "v1",
         }
     }
@@ -28,7 +29,9 @@ impl Kind {
     pub fn manifest(self, name: &str, replicas: usize, pod_spec: &Value) -> Value {
         let labels = json!({"app": name});
         let selector = match self {
-            Self::Deployment | Self::ReplicaSet => json!({"matchLabels": labels}),
+            Self::Deployment | Self::ReplicaSet | Self::StatefulSet => {
+                json!({"matchLabels": labels})
+            }
             Self::ReplicationController => labels.clone(),
         };
         let template = json!({"metadata": {"labels": labels}, "spec": pod_spec});

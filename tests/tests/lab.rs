@@ -4,7 +4,7 @@ mod on_a_node {
     use anyhow::Result;
     use headroom_tests::{
         env::TestEnv,
-        programs::Program,
+        programs::{Program, probed},
         stories::{autoscaler::Case, *},
         workload::Kind,
     };
@@ -84,6 +84,15 @@ mod on_a_node {
             a_program_that_streams_files_gets_such_a_request_under_mglru: alone(programs::streaming_under_mglru),
             a_program_whose_hot_data_does_not_fit_is_raised_until_it_does: alone(programs::hot_data),
             a_program_gives_back_what_a_spike_brought: alone(programs::spike),
+            the_probe_frees_the_cache_that_nginx_no_longer_reads: alone(|env| programs::probed(env, probed::Case::NGINX)),
+            the_probe_frees_the_cache_that_postgresql_no_longer_reads: alone(|env| programs::probed(env, probed::Case::POSTGRESQL)),
+
+            a_guaranteed_pod_shrinks_and_stays_guaranteed: beside_others(kinds::guaranteed_shrinks),
+            the_next_pod_gets_the_requests_that_it_lacks: beside_others(kinds::requests_are_added),
+            the_next_pod_gets_what_its_init_container_needs: beside_others(kinds::init_container_is_sized),
+            the_next_pod_gets_past_an_oom_loop_in_its_init_container: beside_others(kinds::oom_loop_in_init),
+            the_next_pod_gets_smaller_pod_level_resources: beside_others(kinds::pod_level_resources_are_sized),
+            the_sizes_of_a_stateful_sets_ordinals_follow_its_leader: beside_others(kinds::ordinals_follow_the_leader),
 
             postgresql_is_sized_without_a_restart: alone(|env| programs::sized_from_both_sides(env, Program::POSTGRESQL)),
             redis_is_sized_without_a_restart: alone(|env| programs::sized_from_both_sides(env, Program::REDIS)),
@@ -94,6 +103,7 @@ mod on_a_node {
             nodejs_is_sized_without_a_restart: alone(|env| programs::sized_from_both_sides(env, Program::NODEJS)),
             a_go_service_is_sized_without_a_restart: alone(|env| programs::sized_from_both_sides(env, Program::GO)),
 
+            a_tuned_hpa_sheds_idle_replicas_and_scales_as_before: alone(autoscaler::tuned_with_the_requests),
             an_hpa_takes_a_deployment_to_two_pods_and_back: alone(|env| Case::ONE_TWO_ONE.run(env, Kind::Deployment)),
             an_hpa_takes_a_deployment_to_five_pods_and_back: alone(|env| Case::UP_TO_FIVE_AND_BACK.run(env, Kind::Deployment)),
             an_hpa_takes_a_replica_set_to_two_pods_and_back: alone(|env| Case::ONE_TWO_ONE.run(env, Kind::ReplicaSet)),

@@ -65,6 +65,7 @@ impl Arguments {
             .setup
             .prepare("test", if self.slow { &programs::ALL } else { &[programs::NGINX] })?;
         let lab = &prepared.lab;
+        lab.add_program(&tools::helm()?, "helm")?;
         // The node has two cores, and the kubelet needs much of one.
         self.cargo_test(lab.command("cargo"), NODE)
             .arg("--test-threads=2")

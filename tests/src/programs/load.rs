@@ -17,15 +17,15 @@ const PATIENCE: Duration = Duration::from_secs(10);
 
 const LOOKUP: &str = "\\set id random(1, 3000)\nSELECT length(body) FROM notes WHERE id = :id;\n";
 /// Six rows fill a page, so this reads twenty.
-const RANGE: &str = "\\set id random(1, 99880)\n\
-    SELECT sum(abalance) FROM pgbench_accounts WHERE aid BETWEEN :id AND :id + 119;\n";
+const RANGE: &str =
+    "SELECT sum(abalance) FROM pgbench_accounts WHERE aid BETWEEN :id AND :id + 119;";
 
 #[derive(Clone, Copy)]
 pub(crate) enum Load {
     /// pgbench's own mix of reads and writes.
     Transactions,
-    /// pgbench, reading all over a table of 130Mi.
-    Ranges,
+    /// pgbench, reading all over this share of a table of 130Mi.
+    Ranges { percent: u32 },
     /// pgbench, reading single rows.
     Lookups,
     /// Redis keys that expire.
@@ -41,7 +41,7 @@ impl Load {
     pub(super) fn prepare(self, address: IpAddr) -> Result<()> {
         let fill = match self {
             Self::Transactions => "--fillfactor=100",
-            Self::Ranges => "--fillfactor=10",
+            Self::Ranges { .. } => "--fillfactor=10",
             _ => return Ok(()),
         };
         pgbench(address, &["--initialize", "--unlogged-tables", fill], "").map(drop)
@@ -56,9 +56,11 @@ impl Load {
         earlier: u64,
     ) -> Result<u64> {
         let (script, text) = match self {
-            Self::Transactions => ("--builtin=tpcb-like", ""),
-            Self::Ranges => ("--file=-", RANGE),
-            Self::Lookups => ("--file=-", LOOKUP),
+            Self::Transactions => ("--builtin=tpcb-like", String::new()),
+            Self::Ranges { percent } => {
+                ("--file=-", format!("\\set id random(1, {})\n{RANGE}\n", percent * 1000 - 120))
+            }
+            Self::Lookups => ("--file=-", LOOKUP.into()),
             _ => return Ok(self.offer_requests(address, rate, span, earlier)),
         };
         // With the same seed, servers that are compared are offered the same arrivals.
@@ -66,7 +68,7 @@ impl Load {
             "{script} --no-vacuum --client={CONNECTIONS} --rate={rate} --time={} --random-seed={earlier}",
             span.as_secs()
         );
-        let report = pgbench(address, &options.split(' ').collect::<Vec<_>>(), text)?;
+        let report = pgbench(address, &options.split(' ').collect::<Vec<_>>(), &text)?;
         let count = report.lines().find_map(|line| line.split_once("actually processed: "));
         Ok(count.context("pgbench did not say how many it processed")?.1.parse()?)
     }
@@ -117,7 +119,9 @@ impl Load {
             Self::FilesAndMisses { files } | Self::Stream { files } => {
                 get(stream, &(1 + number / 2 % files).to_string(), "200")
             }
-            Self::Transactions | Self::Ranges | Self::Lookups => anyhow::bail!("that is pgbench's"),
+            Self::Transactions | Self::Ranges { .. } | Self::Lookups => {
+                anyhow::bail!("that is pgbench's")
+            }
         }
     }
 }

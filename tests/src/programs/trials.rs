@@ -30,7 +30,7 @@ fn managed<'a>(
 
 /// Loads them until a whole window has passed and their memory has stopped moving.
 /// CPU follows the noise of an emulated node, and never quite does.
-fn settle(all: &mut [Running]) -> Result<()> {
+pub(super) fn settle(all: &mut [Running]) -> Result<()> {
     let began = Instant::now();
     while began.elapsed() < SHORT_WINDOW
         || (began.elapsed() < LONGEST && all.iter().any(|app| app.memory_resized.elapsed() < QUIET))
@@ -38,6 +38,25 @@ fn settle(all: &mut [Running]) -> Result<()> {
         in_parallel(&mut *all, Running::load)?;
     }
     Ok(())
+}
+
+/// The requests a second that each serves, side by side.
+pub(super) fn throughputs(all: &mut [Running]) -> Result<Vec<f64>> {
+    in_parallel(all, |app| {
+        let before = app.served;
+        app.load_for(MEASURED)?;
+        Ok((app.served - before) as f64 / MEASURED.as_secs_f64())
+    })
+}
+
+pub(super) fn compare_throughput(report: &mut Report, what: &str, rate: f64, alone: f64) {
+    let share = 100.0 * rate / alone;
+    let target = format!("{what}: 95% of the throughput of the program left alone");
+    report.target(
+        target,
+        share >= 95.0,
+        format_args!("{share:.1}%: {rate:.1} and {alone:.1} a second"),
+    );
 }
 
 /// Too generous and too tight, beside the same program left alone. Gives the throughputs apart,
@@ -49,11 +68,7 @@ pub fn from_both_sides(env: &TestEnv, program: Program) -> Result<[Report; 2]> {
         Running::start(env, name, program, size, policy.as_ref())
     })?;
     settle(&mut all)?;
-    let served = in_parallel(&mut all, |app| {
-        let before = app.served;
-        app.load_for(MEASURED)?;
-        Ok((app.served - before) as f64 / MEASURED.as_secs_f64())
-    })?;
+    let served = throughputs(&mut all)?;
 
     let [mut findings, mut timings] = <[Report; 2]>::default();
     let settled = in_parallel(&mut all[1..], |app| {
@@ -73,10 +88,7 @@ pub fn from_both_sides(env: &TestEnv, program: Program) -> Result<[Report; 2]> {
         findings.note(format_args!("{what}: {original} became {size}{runtime}"));
         let target = format!("{what}: no restart that Headroom causes");
         findings.target(target, caused == 0, format_args!("{caused}, of {restarts} in all"));
-        let share = 100.0 * rate / served[0];
-        let target = format!("{what}: 95% of the throughput of the program left alone");
-        let measured = format_args!("{share:.1}%: {rate:.1} and {:.1} a second", served[0]);
-        timings.target(target, share >= 95.0, measured);
+        compare_throughput(&mut timings, &what, *rate, served[0]);
     }
     Ok([findings, timings])
 }
@@ -92,14 +104,13 @@ pub fn streaming(env: &TestEnv, lru: Lru) -> Result<[Report; 2]> {
         let ([nginx], mut working_set) = (&mut nginx, Bytes(0));
         for _ in 0..3 {
             nginx.load()?;
-            let stat = MemoryStat::of(nginx)?;
-            working_set = working_set.max(stat.get("current")? - stat.get("inactive_file")?);
+            working_set = working_set.max(MemoryStat::of(nginx)?.working_set()?);
         }
         Ok((nginx.size, working_set))
     })?;
     let request = size.memory.request.context("it has no request")?;
     // With the default overhead, and no margin for its swings.
-    let asked = working_set.scale(1.06).approximate();
+    let asked = working_set.scale(1.12).approximate();
     let bounds =
         [("the user's", Bytes::mib(REQUEST_MIB)), ("what its working set asks for", asked)];
     Ok(bounds.map(|(what, bound)| {
@@ -115,7 +126,8 @@ pub fn streaming(env: &TestEnv, lru: Lru) -> Result<[Report; 2]> {
 
 /// PostgreSQL reads all over 130Mi of rows under a limit of 80Mi.
 pub fn hot_data(env: &TestEnv) -> Result<Report> {
-    let program = Program::POSTGRESQL.with("-c shared_buffers=16MB", Load::Ranges, 100);
+    let program =
+        Program::POSTGRESQL.with("-c shared_buffers=16MB", Load::Ranges { percent: 100 }, 100);
     let mut postgres = [managed(env, "hot", program, size([400, 2000], [64, 80]))?];
     settle(&mut postgres)?;
     let [postgres] = &mut postgres;
@@ -188,6 +200,10 @@ impl MemoryStat {
         let cgroup = running.pod.cgroup()?;
         node::shell(&format!("cd {cgroup} && cat memory.stat && echo current $(<memory.current)"))
             .map(Self)
+    }
+
+    pub(crate) fn working_set(&self) -> Result<Bytes> {
+        Ok(self.get("current")? - self.get("inactive_file")?)
     }
 
     pub(crate) fn get(&self, key: &str) -> Result<Bytes> {

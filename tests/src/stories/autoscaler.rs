@@ -2,6 +2,8 @@
 
 use anyhow::{Context, Result, ensure};
 use headroom_model::Millicores;
+use headroom_testkit::wait;
+use serde_json::json;
 
 use crate::{
     autoscaled::Autoscaled,
@@ -79,6 +81,54 @@ pub fn boosted_under_an_hpa(env: &TestEnv) -> Result<()> {
     env.log(format!("{new} started with a limit of {limit}"));
     ensure!((limit, weights) == (Millicores(1000), 1), "it had {weights} requests");
     Ok(())
+}
+
+pub fn tuned_with_the_requests(env: &TestEnv) -> Result<()> {
+    install::with_value(&env.kubectl, &env.registry, "controller.hpaTuning=true", || tuned(env))
+}
+
+/// A pod's target is 150m, and four idle at the HPA's minimum where two would do.
+fn tuned(env: &TestEnv) -> Result<()> {
+    const REQUEST: Millicores = Millicores(300);
+    const QUIET: Millicores = Millicores(200);
+    install::be_patient_with_the_webhook(&env.kubectl)?;
+    let mut app =
+        Autoscaled::new(env, Workload { cpu_request: REQUEST, ..Workload::ROOMY }, QUIET, 50)?;
+    env.kubectl.run(&["patch", "hpa/app", r#"--patch={"spec": {"minReplicas": 4}}"#])?;
+    app.scales(QUIET, 4)?;
+    let policy = |mode| Policy::new(mode).in_minutes().with("hpaTuning.minReplicas", 2);
+    env.apply_policy(&policy("Recommend"))?;
+    let status = env.status_shows("what tuning would free", |status| {
+        status["autoscaler"]["reachableMinReplicas"] == 2
+    })?;
+    env.log(format!("without the opt-in: {}", status["autoscaler"]));
+
+    env.kubectl.run(&["annotate", "hpa/app", "headroom.dev/auto-tune=true"])?;
+    env.apply_policy(&policy("Auto").with("hpaTuning.enabled", true))?;
+    app.scales(QUIET, 2)?;
+    app.holds(2)?;
+    for pod in app.pods() {
+        let request = pod.cpu_request()?;
+        env.log(format!("{pod} requests {request}"));
+        ensure!(
+            request > Millicores(QUIET.0 / 2) && request < REQUEST,
+            "that does not suit its share"
+        );
+    }
+    app.scales(Millicores(380), 3)?;
+    app.holds(3)?;
+
+    env.apply_policy(&policy("Restore"))?;
+    app.scales(QUIET, 4)?;
+    env.apply_policy(&policy("Recommend"))?;
+    wait::until("the user's HPA to be back", || {
+        let spec = env.kubectl.get(&["hpa/app"])?["spec"].take();
+        let target = json!({"type": "Utilization", "averageUtilization": 50});
+        let is_back =
+            spec["minReplicas"] == 4 && spec["metrics"][0]["resource"]["target"] == target;
+        ensure!(is_back, "it is {spec}");
+        Ok(())
+    })
 }
 
 /// Headroom wants other requests, and leaves them alone.

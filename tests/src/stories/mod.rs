@@ -10,6 +10,7 @@ pub mod deploy;
 pub mod full_node;
 pub mod infeasible;
 pub mod isolation;
+pub mod kinds;
 pub mod memory;
 pub mod namespace;
 pub mod programs;

@@ -10,7 +10,7 @@ use crate::{
     node,
     policy::Policy,
     programs::{
-        Load, Program, Running, size,
+        Load, Program, Running, probed, size,
         trials::{self, Lru},
     },
 };
@@ -45,6 +45,12 @@ pub fn nginx_with_misses(env: &TestEnv) -> Result<()> {
 
 pub fn sized_from_both_sides(env: &TestEnv, program: Program) -> Result<()> {
     let [findings, timings] = trials::from_both_sides(env, program)?;
+    print!("{timings}");
+    all_met(&findings)
+}
+
+pub fn probed(env: &TestEnv, case: probed::Case) -> Result<()> {
+    let [findings, timings] = case.run(env)?;
     print!("{timings}");
     all_met(&findings)
 }

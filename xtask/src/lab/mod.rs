@@ -149,7 +149,8 @@ impl Lab {
 
     /// Puts a program on the `PATH` of the lab's commands.
     pub(crate) fn add_program(&self, program: &Path, name: &str) -> Result<()> {
-        Ok(symlink(program, self.programs().join(name))?)
+        let link = self.programs().join(name);
+        if link.exists() { Ok(()) } else { Ok(symlink(program, link)?) }
     }
 
     pub(crate) fn kubectl(&self) -> Kubectl {
