@@ -81,6 +81,25 @@ fn resized() -> String {
 
 #[test]
 #[ignore = "needs an API server"]
+fn init_containers_and_pod_level_resources_are_written_like_any_container() {
+    let manifest = |init: &str, pod: &str| {
+        format!(
+            "{{apiVersion: apps/v1, kind: Deployment, metadata: {{name: shared}}, spec: {{template: {{spec: {{
+              resources: {{requests: {{cpu: {pod}}}}}, containers: [{{name: app, image: app}}],
+              initContainers: [{{name: migrate, image: app, resources: {{requests: {{cpu: {init}}}}}}}]}}}}}}}}\n"
+        )
+    };
+    let (env, folder) = (TestEnv::new(), TempDir::new().unwrap());
+    let containers = [("migrate", Some("800m"), "200m"), ("_pod", Some("900m"), "300m")];
+    env.apply(&sizing("Deployment", "shared", "True", &containers));
+    let file = folder.path().join("shared.yaml");
+    fs::write(&file, manifest("800m", "900m")).unwrap();
+    write(folder.path(), &env, "shared.yaml").ok();
+    assert_eq!(fs::read_to_string(file).unwrap(), manifest("200m", "300m"));
+}
+
+#[test]
+#[ignore = "needs an API server"]
 fn a_difference_lasts_until_the_written_file_is_applied() {
     let (env, folder) = shop();
     let live = env.headroom("diff");

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, ensure};
+use headroom_sizing::facts::WorkloadKind;
 use headroom_testkit::wait;
 use serde_json::{Value, json};
 
 use crate::{
-    fixtures::{documents, rows, sizing, yaml},
+    fixtures::{Fixture, documents, rows, yaml},
     test_env::{TestEnv, assert_has},
 };
 
@@ -17,14 +18,17 @@ const POOL: &str = "packed";
 /// A workload's name, its replicas, its CPU request now and under Auto, and more of its pods' spec.
 type Workload = (&'static str, usize, [&'static str; 2], &'static str);
 
+const NOW: usize = 0;
+const REACHABLE: usize = 1;
+
 const WORKLOADS: [Workload; 7] = [
     ("db", 1, ["1", "1"], "volumes: [{name: data, persistentVolumeClaim: {claimName: data}}]"),
     ("apart", 5, ["200m", "200m"], APART),
-    ("spread", 6, ["1", "300m"], SPREAD),
-    ("fast", 2, ["1500m", "500m"], "nodeSelector: {disk: ssd}"),
-    ("beside", 2, ["100m", "100m"], BESIDE),
-    ("plain", 16, ["1", "250m"], ""),
-    ("licensed", 1, ["100m", "100m"], "nodeName: packed-11, schedulerName: other"),
+    ("spread", 5, ["1", "300m"], SPREAD),
+    ("fast", 3, ["1500m", "500m"], "nodeSelector: {disk: ssd}"),
+    ("beside", 1, ["100m", "100m"], BESIDE),
+    ("plain", 17, ["1", "250m"], ""),
+    ("licensed", 1, ["100m", "100m"], "schedulerName: other"),
 ];
 const APART: &str = "affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [
     {topologyKey: kubernetes.io/hostname, labelSelector: {matchLabels: {app: apart}}}]}}";
@@ -36,7 +40,7 @@ const SPREAD: &str = "topologySpreadConstraints: [{topologyKey: topology.kuberne
 struct Cluster(TestEnv);
 
 impl Cluster {
-    /// Twelve nodes in three zones, on which the scheduler has placed the workloads.
+    /// Twelve nodes in three zones, with the pods dealt out over all but the first.
     fn new() -> Self {
         let cluster = Self(TestEnv::new());
         cluster.0.apply(&documents(&(0..NODES).map(node).collect::<Vec<_>>()));
@@ -49,14 +53,24 @@ impl Cluster {
             {{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {{name: data}}, spec: {{
               volumeName: {POOL}, accessModes: [ReadWriteOnce], resources: {{requests: {{storage: 1Gi}}}}}}}}"
         ));
-        for (name, replicas, [_, cpu], _) in WORKLOADS {
-            let advice = json!({"container": "app", "reachable": {"requests": {"cpu": cpu}}});
-            let pods = (0..replicas).map(|number| pod(&format!("{name}-{number}"), 0));
-            let sized = sizing("Rollout", name, &json!({"recommendations": [advice]}));
-            cluster.0.apply(&documents(&pods.chain([sized]).collect::<Vec<_>>()));
-            cluster.placed();
+        for (name, _, [_, cpu], _) in WORKLOADS {
+            let mut sized = Fixture::new(&cluster.0, name, "");
+            sized.status.id.kind = WorkloadKind::Other("Rollout".into());
+            sized.advice[0]["reachable"] = json!({"requests": {"cpu": cpu}});
+            cluster.0.apply(&sized.sizing().to_string());
         }
+        cluster.deal(NOW);
         cluster
+    }
+
+    fn deal(&self, size: usize) {
+        let names =
+            WORKLOADS.iter().flat_map(|it| (0..it.1).map(move |at| format!("{}-{at}", it.0)));
+        for (name, node) in names.zip((1..NODES).cycle()) {
+            let mut pod = pod(&name, size);
+            pod["spec"]["nodeName"] = json!(format!("{POOL}-{node}"));
+            self.0.apply(&pod.to_string());
+        }
     }
 
     /// Waits until every pod has a node, and returns those.
@@ -72,7 +86,7 @@ impl Cluster {
 
     /// Makes a pod at its reachable size that only this node can take, and only if the scheduler agrees.
     fn offer(&self, name: &str, node: &str) {
-        let mut pod = pod(name, 1);
+        let mut pod = pod(name, REACHABLE);
         pod["spec"]["containers"][0]["resources"]["limits"] =
             json!({format!("test.example/{node}"): "1"});
         self.0.apply(&pod.to_string());
@@ -111,7 +125,7 @@ fn node(number: usize) -> Value {
     })
 }
 
-/// The pod `WORKLOAD-NUMBER`, with the first or the second of its workload's requests.
+/// The pod `WORKLOAD-NUMBER`, with its request of `NOW` or the `REACHABLE` one.
 fn pod(name: &str, size: usize) -> Value {
     let (app, _, cpu, more) = WORKLOADS.into_iter().find(|it| name.starts_with(it.0)).unwrap();
     let mut pod = crate::fixtures::pod(name, app, <_>::default(), None);
@@ -142,25 +156,15 @@ fn the_scheduler_takes_every_move_of_the_plan_and_the_nodes_that_are_counted_go(
     let plan = env.headroom("nodes --pool-label team -o json").json();
     let pool = items(&plan["pools"]).find(|pool| pool["name"] == POOL).unwrap();
     let count = |name: &str| pool[name].as_u64().unwrap() as usize;
-    // The pods request 27.3 cores now and 9.1 under Auto, and five of them keep apart.
-    assert!(
-        count("byRepacking") <= 5 && count("byHeadroom") >= 1 && count("couldGo") >= 6,
-        "{pool}"
-    );
+    // The pods request 28.7 cores now and 9.5 under Auto, and five of them keep apart.
+    assert_eq!(["byRepacking", "byHeadroom", "couldGo"].map(count), [4, 3, 7]);
     let table = rows(&env.headroom("nodes").ok()).join("\n");
-    assert_has(
-        &table,
-        &[&format!("{POOL}|{NODES}|{}|", count("couldGo")), "rollout/apart|", "anti-affinity"],
-    );
+    assert_has(&table, &["packed|12|7|4|3|pods|", "rollout/apart|1|pod anti-affinity"]);
     assert_has(&env.headroom("report -A -o -").ok(), &["could go", POOL, "rollout/apart"]);
     assert_eq!(cluster.placed(), before, "it has changed something");
 
     cluster.delete_pods("--all");
-    for (name, node) in &before {
-        let mut pod = pod(name, 1);
-        pod["spec"]["nodeName"] = json!(node);
-        env.apply(&pod.to_string());
-    }
+    cluster.deal(REACHABLE);
     for step in items(&plan["steps"]).filter(|step| step["remove"].to_string().contains(POOL)) {
         let node = text(&step["remove"]);
         cluster.delete_pods(&format!("--field-selector=spec.nodeName={node}"));

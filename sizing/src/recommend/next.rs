@@ -179,7 +179,7 @@ impl<'a, A: Amount> Stepper<'a, A> {
 /// rise are under the default overheads, so a request rises before usage exceeds it.
 fn is_small<A: Amount>(part: Part, current: A, target: A) -> bool {
     let (rise_band, fall_band, not_worth_freeing) = match A::RESOURCE {
-        Resource::Cpu => (0.03, 0.08, Millicores(5).get()),
+        Resource::Cpu => (0.03, 0.09, Millicores(5).get()),
         Resource::Memory => (0.05, 0.15, Bytes::mib(8).get()),
     };
     if target > current {

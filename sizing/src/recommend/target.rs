@@ -166,7 +166,10 @@ impl<'a, A: Amount> Inputs<'a, A> {
         } else if self.known.has_usage {
             let mut request = estimate::request(self, steps);
             adjust(&mut request);
-            self.pad_for_low_confidence(&mut request);
+            // An init container finishes under any request, and its pod would keep the padding.
+            if !self.is_init {
+                self.pad_for_low_confidence(&mut request);
+            }
             Some(request)
         } else {
             Some(Derivation::start(steps, Part::Request, Rule::NoData, self.current.request?))
