@@ -1,14 +1,27 @@
 //! `kubectl headroom nodes` on the largest cluster that Kubernetes supports.
 
-use std::{io::Write, process::Command, time::Instant};
+use std::{hint::black_box, io::Write, process::Command, time::Instant};
 
 use anyhow::{Context, Result, ensure};
+use headroom_api::native::{self, placement};
+use headroom_model::Timestamp;
+use headroom_sizing::{
+    facts::reserved,
+    packing::{self, Packer},
+};
 use headroom_testkit::{Report, Run, Samples, cluster, process::program};
 use http::Request;
-use serde_json::Value;
+use k8s_openapi::api::core::v1::Pod;
+use serde::Deserialize;
+use serde_json::{Value, from_value};
 use tempfile::NamedTempFile;
 
-use super::{api::Api, connect, population::Population, simulated};
+use super::{
+    api::Api,
+    connect,
+    population::{Population, node},
+    simulated,
+};
 use crate::Options;
 
 const NODES: usize = 5000;
@@ -48,9 +61,38 @@ pub(crate) async fn run(options: &Options) -> Result<Report> {
     let runs = Samples::new("s", runs);
     report.row("fetching the lists, unparsed", &Samples::new("s", fetches));
     report.row("kubectl headroom nodes", &runs);
-    let target = format!("{} pods in 10 s", population.pods().count());
-    report.target(target, runs.median() < 10.0, runs.show(runs.median()));
+    let packings = time_packing(&population, options.tries(5))?;
+    report.row("its two packings alone", &packings);
+    for (what, times) in [("the whole command", runs), ("the packings", packings)] {
+        report.target(format!("{what} in 10 s"), times.median() < 10.0, times.show(times.median()));
+    }
     Ok(report)
+}
+
+/// Times what the plugin does once it has read the cluster.
+fn time_packing(population: &Population, tries: usize) -> Result<Samples> {
+    let read = |number| Ok(placement::node(&from_value(node(number))?, None, None));
+    let nodes = (0..NODES).map(read).collect::<Result<Vec<_>>>()?;
+    let read = |object: &Value, number: usize| {
+        let pod = Pod::deserialize(object).ok()?;
+        let facts = native::any_pod(&pod)?;
+        let (placed, rest) = placement::pod(&pod, &facts, &[], Timestamp::default())?;
+        let sizes: Vec<_> = facts.containers.iter().map(|it| (it.role, it.spec)).collect();
+        Some((packing::Pod { node: Some(number % NODES), ..placed }, rest.with(reserved(&sizes))))
+    };
+    let mut all = (Vec::new(), Vec::new());
+    for namespace in population.namespaces() {
+        population
+            .visit_namespace(namespace, |it, pod| all.extend(pod.and_then(|pod| read(it, pod))))?;
+    }
+    let (pods, requests) = all;
+    ensure!(pods.len() == population.pods().count(), "only {} pods were read", pods.len());
+    let time = |_| {
+        let (began, packer) = (Instant::now(), Packer::new(&nodes, &pods));
+        black_box([packer.pack(&requests), packer.pack(&requests)]);
+        began.elapsed().as_secs_f64()
+    };
+    Ok(Samples::new("s", (0..tries).map(time)))
 }
 
 /// Reads every page of the lists, and returns how many bytes they have.
