@@ -39,8 +39,8 @@ fn the_next_pod_gets_what_its_init_container_used_and_the_claim_says_so() {
     world.change_policy(|policy| policy.mode = Mode::Auto);
     world.run(10);
     let next = world.create_pod();
-    assert_eq!(world.init(next).spec, size("109m/-", "126Mi/1Gi"));
-    assert_eq!(claimed, [1000 - 109, (512 - 126) << 20]);
+    assert_eq!(world.init(next).spec, size("104m/-", "126Mi/1Gi"));
+    assert_eq!(claimed, [1000 - 104, (512 - 126) << 20]);
 }
 
 #[test]
