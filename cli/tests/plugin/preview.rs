@@ -97,7 +97,7 @@ fn the_mode_and_what_the_workload_waits_for_decide_its_pods() {
     let mut cooling = rollout(&env, "cooling", "updateStrategy: {type: Auto}");
     cooling.status.activity = Activity::Waiting(Hold::Cooldown { until: NOW });
     let fixtures = [
-        rollout(&env, "advised", ""),
+        rollout(&env, "advised", "cpu: {controlledValues: RequestsOnly}"),
         cooling,
         rollout(&env, "restored", "updateStrategy: {type: Restore}"),
     ];
@@ -174,10 +174,14 @@ fn explain_gives_the_steps_and_the_layer_of_each_setting() {
 #[test]
 #[ignore = "needs an API server"]
 fn every_built_in_value_that_explain_shows_is_the_real_one() {
-    const NOT_SET: [&str; 15] = [
+    const NOT_SET: [&str; 19] = [
+        "cpu.controlledValues",
+        "cpu.limitMultiplier",
         "cpu.maxAllowed",
         "cpu.maxIncreasePercent",
         "cpu.startupBoost",
+        "memory.controlledValues",
+        "memory.limitMultiplier",
         "memory.maxAllowed",
         "memory.maxIncreasePercent",
         "memory.memoryFromCpuRatio",

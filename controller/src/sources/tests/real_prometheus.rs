@@ -150,7 +150,7 @@ async fn rss_can_raise_memory_and_the_working_set_only_holds_it_up() {
     let pods = ["shop", "thrifty"].map(|namespace| (namespace, "api-5d8f7c9b64-x2k4p", 200.0));
     let mut prometheus = Prometheus::start(Duration::from_hours(72), &pods).await;
     let source = prometheus.source();
-    for (namespace, expected) in [("shop", [106, 150, 215]), ("thrifty", [50, 150, 215])] {
+    for (namespace, expected) in [("shop", [112, 150, 225]), ("thrifty", [50, 150, 225])] {
         let id = WorkloadId { namespace: namespace.into(), ..api() };
         let update = first_read(&mut prometheus.sources, &id, &source).await;
         let target = |mib| recommendation_from(Bytes::mib(mib), &update).target.memory.request;
