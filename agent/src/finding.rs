@@ -21,6 +21,11 @@ pub struct Subject {
 }
 
 impl Subject {
+    /// Whether the controller has named this pod's containers, and not this one.
+    pub(crate) fn is_unnamed(&self) -> bool {
+        self.directive.is_some() && self.container_name().is_none()
+    }
+
     pub fn container_name(&self) -> Option<&ContainerName> {
         let mut containers = self.directive.as_ref()?.containers.iter();
         containers.find(|(id, _)| Some(id) == self.container.as_ref()).map(|(_, name)| name)

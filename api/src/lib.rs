@@ -30,7 +30,7 @@ pub use spec::{ClusterSizingDefaults, SizingDefaults, SizingPolicy, Target};
 pub use status::{ExportState, PolicyStatus, SourceProblem, SourceState, WorkloadSizingStatus};
 pub use stored::{Checkpoints, Record, pod_record};
 pub use warnings::warnings;
-pub use workload::{WorkloadRef, WorkloadSizing, WorkloadSizingSpec};
+pub use workload::{Requests, WorkloadRef, WorkloadSizing, WorkloadSizingSpec};
 
 /// `"true"` on a pod or a workload: Headroom leaves it alone.
 pub const SKIP_ANNOTATION: &str = "headroom.dev/skip";

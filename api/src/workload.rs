@@ -108,14 +108,30 @@ impl WorkloadSizing {
         format!("{since}/{until}")
     }
 
-    /// What the user's annotations ask of the state machine, leaving out what `earlier` asked.
-    pub fn requests(&self, earlier: Option<&Self>) -> Vec<Input> {
-        let Some(id) = self.workload() else { return Vec::new() };
-        let promotion =
-            self.promotion().filter(|&id| Some(id) != earlier.and_then(Self::promotion));
-        let revert = self.revert().filter(|&revert| Some(revert) != earlier.and_then(Self::revert));
-        let promotion = promotion.map(|change| Input::Promote(id.clone(), change));
-        promotion.into_iter().chain(revert.map(|revert| Input::Revert(id, revert))).collect()
+    /// What the user's annotations ask for.
+    pub fn requests(&self) -> Requests {
+        Requests { promotion: self.promotion(), revert: self.revert() }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Requests {
+    promotion: Option<ChangeId>,
+    revert: Option<Revert>,
+}
+
+impl Requests {
+    /// Leaves out what was asked `earlier`.
+    pub fn since(self, earlier: Self) -> Self {
+        Self {
+            promotion: self.promotion.filter(|&id| Some(id) != earlier.promotion),
+            revert: self.revert.filter(|&revert| Some(revert) != earlier.revert),
+        }
+    }
+
+    pub fn inputs(self, id: &WorkloadId) -> impl Iterator<Item = Input> + use<> {
+        let promotion = self.promotion.map(|change| Input::Promote(id.clone(), change));
+        promotion.into_iter().chain(self.revert.map(|revert| Input::Revert(id.clone(), revert)))
     }
 }
 

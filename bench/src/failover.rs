@@ -17,11 +17,12 @@ pub(crate) async fn run(options: &Options) -> Result<Report> {
     for (signal, what, target) in [
         (None, "no failover: from an OOM kill to the raised limit", None),
         (Some(SIGTERM), "from SIGTERM to the successor's first raise", Some((3.0, "a handover"))),
-        (Some(SIGKILL), "from SIGKILL to the successor's first raise", Some((20.0, "a crash"))),
+        (Some(SIGKILL), "from SIGKILL to the successor's first raise", Some((18.0, "a crash"))),
     ] {
         let (mut env, mut times) = (TestEnv::start().await, Vec::new());
         for attempt in 0..tries {
             env.settle().await;
+            env.until_the_standby_is_fed().await;
             tokio::time::sleep(RENEWAL * attempt / tries).await;
             times.push(until_raised(&mut env, signal).await);
         }

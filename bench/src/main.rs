@@ -19,10 +19,10 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 /// A name, a title, and what measures it.
 type Benchmark = (&'static str, &'static str, fn(&Options) -> Result<Report>);
 
-const BENCHMARKS: [Benchmark; 20] = [
+const BENCHMARKS: [Benchmark; 21] = [
     ("size", "the programs and the image", size),
     ("parse", "one sweep of 500 plain folders", |_| agent::sweep::of_folders()),
-    ("footprint", "the agent on a full node", |_| agent::footprint::run()),
+    ("footprint", "the agent on a full node", |_| agent::footprint::of_folders()),
     ("streams-tenth", "the controller with 500 nodes", |_| scale::streams::run(500)),
     ("streams", "the controller with 5,000 nodes", |_| scale::streams::run(5000)),
     ("nodes", "packing 150,000 pods", scale::nodes::run),
@@ -35,6 +35,7 @@ const BENCHMARKS: [Benchmark; 20] = [
     ("writes", "10,020 pods on a real API server", |_| scale::writes::run(334)),
     ("failover", "until pods are guarded again", failover::run),
     ("sweep", "one sweep of 500 real cgroups", |_| agent::sweep::of_cgroups()),
+    ("footprint-real", "the agent over 330 real containers", |_| agent::footprint::of_cgroups()),
     ("churn", "10,000 real cgroups come and go", |_| agent::churn::run()),
     ("throttling", "from its start", cluster::throttling::run),
     ("kills", "from an OOM kill", cluster::kills::run),

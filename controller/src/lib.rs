@@ -3,14 +3,15 @@
 //!
 //! ```text
 //! API server -> watch ----------> index --+            +--> write: pods, Events, statuses
-//!                                         +-> leader --+
+//!                                         +-> driver --+
 //! agents ------------------------> feed --+            +--> feed: directives
 //! ```
 //!
-//! Every replica keeps the index, a certificate and its listeners. Only the holder of the lease
-//! has a `leader`, which it builds from the index. Every replica answers the `webhook`.
+//! Every replica's `driver` runs the engine on the index and the feed, and answers the `webhook`.
+//! Only the holder of the lease also has a `leader`, which carries out the engine's effects.
 
 mod client;
+mod driver;
 mod election;
 mod feed;
 mod index;

@@ -22,6 +22,10 @@ pub struct Options {
     /// The address at which agents reach this replica while it leads
     #[arg(long)]
     pub pod_ip: IpAddr,
+    /// How long a standby waits after the leader last renewed the Lease. A leader that cannot renew
+    /// it for two thirds of this stops leading
+    #[arg(long, value_name = "SECONDS", default_value_t = 15, value_parser = clap::value_parser!(u16).range(3..=600))]
+    pub lease_duration_seconds: u16,
     /// Where to serve the agents' feed
     #[arg(long, default_value = "0.0.0.0:7443")]
     pub feed_address: SocketAddr,

@@ -8,7 +8,6 @@ use kube::{Client, Config};
 use tokio::{
     net::{TcpListener, TcpSocket},
     signal::unix::{SignalKind, signal},
-    sync::watch,
     task::JoinSet,
 };
 use tracing::{Instrument, info, info_span, warn};
@@ -19,24 +18,21 @@ use crate::{
         clock::{Clock, cluster_time},
         version,
     },
+    driver::{Context, Driver},
     election::{
         advertise::Advertiser,
         lease::{Election, Term},
     },
-    feed::{self, Intake, Reviewer},
+    feed::{self, Agents, Reviewer},
     index::Index,
-    leader::{Context, Leader},
     telemetry::health::Health,
     tls::{self, Protocol, Rotator},
-    watch::Watches,
-    webhook::{self, NewPods, Webhook},
+    webhook::{self, Webhook},
 };
 
 const ASK_AGAIN_AFTER: Duration = Duration::from_secs(2);
-/// Every agent calls at once after a failover, and the default of 128 would drop most of them.
+/// Every agent calls a new replica at once, and the default of 128 would drop most of them.
 const BACKLOG: u32 = 4096;
-/// No pod is guarded until its agent is back, so a new leader's lists wait: 25 s for 5,000 nodes.
-const HEAD_START_PER_NODE: Duration = Duration::from_millis(5);
 
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
@@ -84,11 +80,7 @@ pub struct Replica {
     feed_address: SocketAddr,
     webhook_address: Option<SocketAddr>,
     health_address: SocketAddr,
-    /// Open while this replica leads.
-    intake: watch::Sender<Option<Intake>>,
-    new_pods: NewPods,
-    watches: Watches,
-    index: Index,
+    driver: Driver,
     _services: JoinSet<Infallible>,
 }
 
@@ -110,9 +102,9 @@ impl Replica {
         let namespace = &options.namespace;
         let health = Arc::new(Health::default());
         let (certificate, metrics) = (health.certificate.clone(), health.metrics.clone());
-        let (intake, leading) = watch::channel(None);
+        let (agents, intake) = Agents::new(metrics.clone());
         let reviewer = Reviewer::new(client.clone(), namespace);
-        let service = feed::FeedService { reviewer, leading, metrics: metrics.clone() };
+        let service = feed::FeedService { reviewer, intake, metrics: metrics.clone() };
         let (admissions, new_pods) = webhook::admission_queue();
         let webhook =
             Webhook { admissions, own_namespace: namespace.clone(), metrics: metrics.clone() };
@@ -127,16 +119,15 @@ impl Replica {
         services.spawn(health.clone().serve(health_socket));
         info!(%feed_address, webhook_address = webhook_address.map(tracing::field::display), %health_address, version = env!("CARGO_PKG_VERSION"), "started");
 
+        let index = Index::new(minor_version, options.recommend_only, &options.without);
+        let context = Context { client, options, metrics, clock };
         Ok(Self {
-            watches: Watches::start(&client, namespace, &metrics),
-            index: Index::new(minor_version, options.recommend_only, &options.without),
-            context: Context { client, options, metrics, clock },
+            driver: Driver::new(context.clone(), index, agents, new_pods),
+            context,
             health,
             feed_address,
             webhook_address,
             health_address,
-            intake,
-            new_pods,
             _services: services,
         })
     }
@@ -164,47 +155,31 @@ impl Replica {
 
     async fn take_turns(mut self, stop: impl Future<Output = ()>) {
         let mut stop = pin!(stop.fuse());
+        tokio::select! {
+            () = self.driver.list() => self.health.mark_listed(),
+            () = &mut stop => return,
+        }
+        let Context { client, options, .. } = self.context.clone();
+        let Options { namespace, pod_name, lease_duration_seconds, .. } = &options;
+        let election = Election::new(client, namespace, pod_name, *lease_duration_seconds);
         // The lease may lapse while a leader that was told to stop still stores its history.
         while !stop.is_terminated() {
+            info!("standing by");
             let term = tokio::select! {
-                term = self.stand_by() => term,
+                term = self.driver.run_until(election.win()) => term,
                 () = &mut stop => return,
             };
-            let span = info_span!("term", leader = self.context.options.pod_name);
-            let stopped = Box::pin(self.lead(&term, &mut stop)).instrument(span).await;
-            self.intake.send_replace(None);
-            self.health.metrics.clear_leadership();
-            if stopped {
+            let span = info_span!("term", leader = pod_name);
+            if Box::pin(self.lead(&term, &mut stop)).instrument(span).await {
                 return term.resign().await;
             }
-        }
-    }
-
-    /// Keeps the index current. It stands for election only once it has had a whole one.
-    async fn stand_by(&mut self) -> Term {
-        while !self.health.is_listed() && !self.watches.is_listed() {
-            if let Some(change) = self.watches.next().await {
-                self.index.apply(change);
-            }
-        }
-        self.health.mark_listed();
-        info!("standing by");
-        let Context { client, options, clock, .. } = &self.context;
-        let election = Election::new(client.clone(), &options.namespace, &options.pod_name);
-        let mut won = pin!(election.win());
-        loop {
-            tokio::select! {
-                term = &mut won => return term,
-                change = self.watches.next() => drop(change.map(|change| self.index.apply(change))),
-                Some(new_pod) = self.new_pods.recv() => new_pod.answer_from_store(&self.index, clock.now()),
-            }
+            self.driver.step_down();
         }
     }
 
     /// Leads for one term. Returns true if `stop` ended it, and false if the lease was lost.
     async fn lead(&mut self, term: &Term, stop: impl Future<Output = ()>) -> bool {
         info!("leading");
-        self.health.metrics.leader.set(1);
         // In a task of its own, so that a long step cannot make a renewal late.
         let mut holding = JoinSet::new();
         holding.spawn(term.clone().hold().in_current_span());
@@ -218,12 +193,10 @@ impl Replica {
             feed: SocketAddr::new(options.pod_ip, self.feed_address.port()),
             has_webhook: options.has_webhook(),
         };
-        let head_start = HEAD_START_PER_NODE * self.index.node_count();
         let leading = async {
-            let (leader, intake) = Leader::take_over(&self.context, &mut self.index, &term.fence);
-            self.intake.send_replace(Some(intake));
-            self.watches.relist(head_start);
-            leader.run(&mut self.watches, &mut self.new_pods, stop).await;
+            self.driver.take_over(term);
+            self.driver.run_until(stop).await;
+            self.driver.save().await;
         };
         tokio::select! {
             biased;

@@ -3,13 +3,14 @@
 //! Both sides speak [`FromAgent`] and [`FromController`]. The agent calls [`open`], and the
 //! controller implements [`Feed`] and serves it with [`server`].
 
+mod codec;
 mod convert;
 mod message;
 mod stream;
 
 pub use convert::{Invalid, Wire};
 pub use message::{Dropped, FromAgent, FromController, Hello, KernelFeature, Refusal, Session};
-pub use stream::{Feed, FeedServer, Incoming, open, server};
+pub use stream::{Addressee, Feed, FeedServer, Incoming, open, server};
 
 /// The generated types, for tests that need to send what the Rust types cannot say.
 #[allow(clippy::all, clippy::pedantic)]

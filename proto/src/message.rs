@@ -1,5 +1,7 @@
 //! The messages of the feed, in each direction.
 
+use std::net::SocketAddr;
+
 use headroom_model::{Directive, Event, PodUid, Report};
 use strum::{Display, IntoStaticStr};
 
@@ -29,6 +31,8 @@ pub enum FromController {
     /// Acknowledges every event up to this sequence number.
     Ack(u64),
     Refusal(Refusal),
+    /// The sender leads, and these other replicas are to hear the node too.
+    Leading(Vec<SocketAddr>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

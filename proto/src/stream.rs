@@ -3,18 +3,30 @@
 use std::{net::IpAddr, pin::Pin, sync::Arc};
 
 use tokio_stream::{Stream, StreamExt};
-use tonic::{Request, Response, Status, Streaming, transport::Channel};
+use tonic::{
+    Request, Response, Status, Streaming, metadata::AsciiMetadataValue, transport::Channel,
+};
 
 use crate::{FromAgent, FromController, MAX_MESSAGE_BYTES, Wire, v1};
 
 const AUTHORIZATION: &str = "authorization";
 const BEARER: &str = "Bearer ";
+const STANDBY: &str = "headroom-standby";
+
+/// The replica that a stream is meant for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Addressee {
+    Leader,
+    /// It may have taken over by the time that the stream opens.
+    Standby,
+}
 
 /// The stream of validated messages from the other side.
 #[derive(Debug)]
 pub struct Incoming<M: Wire> {
     messages: Streaming<M::Message>,
     peer: Option<IpAddr>,
+    addressee: Addressee,
 }
 
 impl<M: Wire> Incoming<M> {
@@ -36,24 +48,31 @@ impl Incoming<FromAgent> {
     pub const fn peer(&self) -> Option<IpAddr> {
         self.peer
     }
+
+    pub const fn addressee(&self) -> Addressee {
+        self.addressee
+    }
 }
 
 /// Opens the agent's end.
 pub async fn open(
     channel: Channel,
     token: &str,
+    addressee: Addressee,
     outgoing: impl Stream<Item = FromAgent> + Send + 'static,
 ) -> Result<Incoming<FromController>, Status> {
-    let mut credentials: tonic::metadata::AsciiMetadataValue =
-        format!("{BEARER}{token}")
-            .parse()
-            .map_err(|_| Status::unauthenticated("the token has characters that no token has"))?;
+    let mut credentials: AsciiMetadataValue = format!("{BEARER}{token}")
+        .parse()
+        .map_err(|_| Status::unauthenticated("the token has characters that no token has"))?;
     credentials.set_sensitive(true);
     let mut request = Request::new(outgoing.map(Wire::into_wire));
     request.metadata_mut().insert(AUTHORIZATION, credentials);
+    if addressee == Addressee::Standby {
+        request.metadata_mut().insert(STANDBY, AsciiMetadataValue::from_static("true"));
+    }
     let mut client =
         v1::feed_client::FeedClient::new(channel).max_decoding_message_size(MAX_MESSAGE_BYTES);
-    Ok(Incoming { messages: client.exchange(request).await?.into_inner(), peer: None })
+    Ok(Incoming { messages: client.exchange(request).await?.into_inner(), peer: None, addressee })
 }
 
 /// The controller's end.
@@ -91,8 +110,10 @@ impl<F: Feed> v1::feed_server::Feed for Typed<F> {
             Status::unauthenticated("send the agent's token as `authorization: Bearer TOKEN`")
         })?;
         let (token, peer) = (token.to_owned(), request.remote_addr().map(|address| address.ip()));
-        let outgoing =
-            self.0.accept(token, Incoming { messages: request.into_inner(), peer }).await?;
+        let is_for_a_standby = request.metadata().contains_key(STANDBY);
+        let addressee = if is_for_a_standby { Addressee::Standby } else { Addressee::Leader };
+        let incoming = Incoming { messages: request.into_inner(), peer, addressee };
+        let outgoing = self.0.accept(token, incoming).await?;
         Ok(Response::new(Box::pin(outgoing.map(|message| message.map(Wire::into_wire)))))
     }
 }

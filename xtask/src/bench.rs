@@ -41,7 +41,7 @@ const BENCHMARKS: [(Place, &[&str]); 5] = [
     (Place::OwnLab(Parts::ApiServer), &["writes-tenth", "writes"]),
     (Place::OwnLab(Parts::ControlPlane), &["failover"]),
     (Place::Cluster, &["throttling", "kills", "reaction", "latency", "rescue", "programs"]),
-    (Place::Node, &["sweep", "churn", "hold", "silence"]),
+    (Place::Node, &["sweep", "footprint-real", "churn", "hold", "silence"]),
 ];
 
 fn all() -> impl Iterator<Item = (&'static str, Place)> {

@@ -40,7 +40,7 @@ pub(crate) enum Change {
     Appeared(Arc<Node>),
     /// Children come before their parents.
     Vanished(Arc<Node>),
-    /// A limit was written.
+    /// A limit was written or, in a plain folder, a kill.
     Configured(Arc<Node>),
     /// Files in it may have been replaced.
     FilesReplaced(Arc<Node>),
@@ -115,7 +115,7 @@ impl Discovery {
             self.scan(Some(&node), path);
         } else if event.mask.intersects(ENTRIES) {
             self.changes.push(Change::FilesReplaced(node));
-        } else if Settings::FILES.iter().any(|&file| name == file) {
+        } else if Settings::FILES.iter().any(|&file| name == file) || name == "memory.events" {
             self.changes.push(Change::Configured(node));
         }
     }

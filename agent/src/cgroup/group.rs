@@ -69,6 +69,12 @@ impl Cgroup {
         }
     }
 
+    /// The top of the hierarchy, which has no pressure files on older kernels.
+    pub(crate) fn root(dir: PathBuf) -> Self {
+        let cgroup = Self::new(dir, 0);
+        Self { memory_pressure: cgroup.memory_pressure.optional(), ..cgroup }
+    }
+
     pub(crate) fn settings(&self) -> Settings {
         self.settings
     }

@@ -1,6 +1,9 @@
 //! Parses the controller's address.
 
-use std::{net::Ipv6Addr, str::FromStr};
+use std::{
+    net::{Ipv6Addr, SocketAddr},
+    str::FromStr,
+};
 
 use tonic::transport::Uri;
 
@@ -17,6 +20,13 @@ pub enum AddressError {
     Unexpanded,
     #[error("expected HOST:PORT, such as 10.96.0.7:7443")]
     Malformed,
+}
+
+impl From<SocketAddr> for ControllerAddress {
+    fn from(address: SocketAddr) -> Self {
+        // Only an IPv6 zone could make it invalid, and connecting then fails with that cause.
+        Self(format!("https://{address}").parse().unwrap_or_default())
+    }
 }
 
 impl FromStr for ControllerAddress {

@@ -1,13 +1,17 @@
-//! The agent's end of the gRPC stream to the controller.
+//! The agent's end of the gRPC streams to the controller.
 //!
 //! The sampler fills the [`Outbox`]. [`keep_connected`] sends its contents to the
-//! [`ControllerAddress`], and passes the controller's directives back to the sampler.
+//! leader at the [`ControllerAddress`] and to the standbys that it names, and passes the leader's
+//! directives back to the sampler.
 
 mod address;
 mod client;
+mod connection;
 mod outbox;
+mod standbys;
 
 pub use address::{AddressError, ControllerAddress};
-pub use client::{FeedOptions, keep_connected};
+pub use client::keep_connected;
+pub use connection::FeedOptions;
 pub(crate) use outbox::FeedStatus;
 pub use outbox::Outbox;

@@ -65,9 +65,12 @@ pub(super) struct Container {
     interval: Option<(CpuInterval, Option<Duration>)>,
     memory: MemoryDetector,
     memory_pressure: Counter,
+    /// [`Sweep::memory_stalls`] when that was last read.
+    stalls_above: Option<u64>,
     memory_stalled: LastSecond,
     stat_read: Option<Instant>,
     fully_read: Option<Instant>,
+    is_dormant: bool,
     sampled: Instant,
     tally: Tally,
 }
@@ -97,9 +100,11 @@ impl Container {
             interval: None,
             memory: MemoryDetector::default(),
             memory_pressure: Counter::default(),
+            stalls_above: None,
             memory_stalled: LastSecond::default(),
             stat_read: None,
             fully_read: None,
+            is_dormant: false,
             sampled: now,
             tally: Tally::new(now),
         }
@@ -198,6 +203,7 @@ impl Container {
         });
         let throttle = own.into_iter().chain(inner).reduce(Throttle::or_worse);
         let mut pressure = None;
+        self.is_dormant = dormant;
         if !dormant {
             self.fully_read = Some(now);
             let total = self.cgroup.cpu_pressure(sweep.reader);
@@ -217,7 +223,11 @@ impl Container {
     fn measure_memory(&mut self, thresholds: Thresholds, sweep: &mut Sweep) {
         let (now, limits) = (sweep.now, self.limits());
         let limit = limits.tightest::<Bytes>();
-        let total = self.cgroup.memory_pressure(sweep.reader);
+        // A stall counts at every level above the task, so there was none here if there was none there.
+        let above = std::mem::replace(&mut self.stalls_above, sweep.memory_stalls);
+        let known =
+            self.memory_pressure.total().filter(|_| above.is_some() && above == self.stalls_above);
+        let total = known.or_else(|| self.cgroup.memory_pressure(sweep.reader));
         let stall = total.and_then(|total| self.memory_pressure.advance(total, now));
         let Some(current) = self.cgroup.memory_current(sweep.reader) else { return };
         let level = limit.map(|limit| limit.scale(thresholds.memory_near_limit.fraction()));
@@ -318,6 +328,17 @@ impl Container {
         self.episodes.apply(self.cpu.detector.pressure(&interval, thresholds), limits, sweep);
     }
 
+    /// Whether it may have waited long enough, in the last interval, for throttling to matter.
+    pub(super) fn may_have_waited(&self, thresholds: Thresholds) -> bool {
+        let Some((interval, Some(waited))) = self.interval else { return !self.is_dormant };
+        waited >= interval.elapsed.mul_f64(thresholds.throttled.fraction() / 4.0)
+    }
+
+    /// Returns the CPU time of the last interval.
+    pub(super) fn used(&self) -> Duration {
+        self.interval.map(|(interval, _)| interval.used).unwrap_or_default()
+    }
+
     pub(super) fn is_alert(&self) -> bool {
         self.cpu.detector.is_alert() || self.memory.is_alert()
     }
@@ -327,14 +348,16 @@ impl Container {
         self.rate.per_second().map(|usec| Millicores(usec / 1000))
     }
 
-    /// Reports the usage so far, if it spans at least `interval`.
+    /// Reports the usage so far, if it spans at least `interval`. A pod's pause container, which
+    /// never runs and which the pod's status does not name, is left out.
     pub(super) fn summarize(&mut self, interval: Duration, sweep: &mut Sweep) {
         if self.tally.span(self.sampled) < interval {
             return;
         }
         let runtime = self.runtime.as_ref().map(RuntimeWatch::latest).unwrap_or_default();
         self.runtime.iter().for_each(RuntimeWatch::refresh);
-        let usage = self.tally.close(runtime, self.sampled);
+        let is_pause = self.tally.is_idle() && self.episodes.subject.is_unnamed();
+        let usage = self.tally.close(runtime, self.sampled).filter(|_| !is_pause);
         // The next span needs a reading of memory too, however short it turns out.
         self.fully_read = None;
         if let (Some(usage), Some(ContainerState { pod, container, .. })) = (usage, self.state()) {

@@ -30,7 +30,7 @@ use tokio::sync::oneshot;
 use self::{pod::Pod, pods::Pods};
 use crate::{
     BrakeState, BrakeWriter, Processes, Reclaimer, Root, Scope, Sink, Subject, TICK,
-    cgroup::{Change, Discovery, Reader},
+    cgroup::{Cgroup, Change, Discovery, Reader},
 };
 
 const HEARTBEAT_EVERY: Duration = Duration::from_secs(5);
@@ -83,6 +83,8 @@ pub struct Access {
 struct Sweep<'a> {
     now: Instant,
     is_kernel: bool,
+    /// The total of memory stalls below the root, as the sweep began.
+    memory_stalls: Option<u64>,
     reader: &'a mut Reader,
     sink: &'a mut dyn Sink,
 }
@@ -94,6 +96,7 @@ pub struct Sampler<S> {
     pub sink: S,
     is_kernel: bool,
     reader: Reader,
+    root: Cgroup,
     discovery: Discovery,
     pods: Pods,
     rescanned: Instant,
@@ -120,6 +123,7 @@ impl<S: Sink> Sampler<S> {
             sink,
             is_kernel: root.is_kernel(),
             reader,
+            root: Cgroup::root(root.path().to_owned()),
             discovery,
             pods: Pods::new(root.path().to_owned(), access),
             rescanned: now,
@@ -228,7 +232,9 @@ impl<S: Sink> Sampler<S> {
             .brake_writer
             .iter()
             .for_each(|brake_writer| brake_writer.heartbeat.note_sweep(ticks));
+        let memory_stalls = self.root.memory_pressure(&mut self.reader);
         let (pods, mut sweep) = self.parts(start);
+        sweep.memory_stalls = memory_stalls;
         for (id, pod) in &mut pods.by_id {
             if pod.is_due(ticks + id, start) {
                 sweep.now = clock();
@@ -271,6 +277,7 @@ impl<S: Sink> Sampler<S> {
                     pod.reopen();
                 }
                 pod.reconfigure(sweep);
+                pod.read_kills(sweep);
             });
         }
     }
@@ -291,6 +298,6 @@ impl<S: Sink> Sampler<S> {
 
     fn parts(&mut self, now: Instant) -> (&mut Pods, Sweep<'_>) {
         let Self { sink, reader, pods, is_kernel, .. } = self;
-        (pods, Sweep { now, is_kernel: *is_kernel, reader, sink })
+        (pods, Sweep { now, is_kernel: *is_kernel, memory_stalls: None, reader, sink })
     }
 }

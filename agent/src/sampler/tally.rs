@@ -77,6 +77,10 @@ impl Tally {
         now.duration_since(self.since)
     }
 
+    pub(super) fn is_idle(&self) -> bool {
+        self.cpu.used.is_zero()
+    }
+
     pub(super) fn has_memory(&self) -> bool {
         self.memory.is_some()
     }

@@ -87,6 +87,7 @@ impl Health {
                 "Whether the controller has accepted the feed",
                 feed.connected.into(),
             ),
+            ("feed_standbys", "Standbys that get the feed too", feed.standbys),
             ("feed_unacknowledged_events", "Events held for replay", feed.unacknowledged_events),
         ] {
             all.register(name, help, ConstGauge::new(value as f64));

@@ -1,11 +1,13 @@
+use std::time::Duration;
+
 use headroom_model::{
-    Evidence,
+    Directive, Evidence,
     Harm::{CpuPressure, Throttled},
     Limit, Millicores,
     Phase::{Began, Ended},
-    QuotaLevel, Ratio, Report,
+    PodDirective, QuotaLevel, Ratio, Report, Thresholds,
 };
-use headroom_testkit::cgroup::{FakeCgroup, id};
+use headroom_testkit::cgroup::{FakeCgroup, UID, id};
 
 use crate::env::{TestEnv, kinds};
 
@@ -146,4 +148,46 @@ fn each_run_of_a_short_job_gets_its_own_summary_before_it_is_gone() {
         assert_eq!((cpu.mean, cpu.peak), (Millicores(1000), Millicores(1000)));
         assert_eq!((&summary.container, summary.usage.span.as_secs()), (&id(run).into(), 9));
     }
+}
+
+#[test]
+fn throttling_by_either_quota_is_seen_within_a_second_after_an_idle_hour() {
+    for (pod_stalls, own_stalls) in [(0, 25), (25, 0)] {
+        let mut pod = FakeCgroup::pod();
+        pod.limit_cpu(200);
+        let mut app = pod.container(1);
+        app.limit_cpu(200);
+        let mut env = TestEnv::start(&pod.root);
+        assert_eq!(env.wait(36_000), []);
+        for _ in 0..3 {
+            let found = env.during(10, |_| {
+                pod.run(20, pod_stalls * 3, 75);
+                app.run(20, own_stalls * 3, 75);
+            });
+            assert_eq!(kinds(&found), [(Throttled, Began)]);
+            assert_eq!(kinds(&env.wait(600)), [(Throttled, Ended)]);
+        }
+    }
+}
+
+#[test]
+fn a_container_that_never_runs_has_no_summary_unless_its_pod_names_it() {
+    let pod = FakeCgroup::pod();
+    let (_idle, _pause, mut new) = (pod.container(1), pod.container(2), pod.container(3));
+    let mut env = TestEnv::start(&pod.root);
+    let directive = PodDirective {
+        uid: UID.into(),
+        namespace: "shop".into(),
+        name: "web".into(),
+        containers: vec![(id(1).into(), "app".into())],
+        thresholds: Thresholds::default(),
+        summary_interval: Duration::from_secs(10),
+    };
+    env.sampler.direct(Directive::Pod(directive), env.now);
+    env.during(150, |_| new.run(1, 0, 0));
+    let summarised = env.sampler.sink.reports.iter().filter_map(|report| match report {
+        Report::Summary(summary) => Some(summary.container.to_string()),
+        _ => None,
+    });
+    assert_eq!(summarised.collect::<Vec<_>>(), [id(1), id(3)]);
 }

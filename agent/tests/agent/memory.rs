@@ -131,3 +131,20 @@ fn a_shortage_outlasts_a_raise_until_its_stall_is_well_under_the_threshold() {
     assert!(!stall(&mut env, 3).1);
     assert_eq!(stall(&mut env, 15), (vec![], false));
 }
+
+#[test]
+fn memory_stalls_are_read_only_once_the_root_shows_some() {
+    let mut app = FakeCgroup::app();
+    let mut root = app.root.open("");
+    root.stall_on_memory(0);
+    app.limit_memory(100);
+    let mut env = TestEnv::start(&app.root);
+    env.wait(10);
+    // No kernel would show this, so it proves that the file is left unread.
+    app.write("memory.pressure", "damaged");
+    env.wait(30);
+    assert_eq!(env.first_container().memory_stalled, Some(Ratio::ZERO));
+    let found =
+        env.during(10, |_| [&mut root, &mut app].into_iter().for_each(|it| it.stall_on_memory(60)));
+    assert_eq!(kinds(&found), [(MemoryPressure, Began)]);
+}

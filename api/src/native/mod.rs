@@ -27,7 +27,7 @@ pub use namespace::{disruption_budget, limit_range, namespace, quota, tightest};
 pub use node::{node, node_class};
 pub use persisted::{DamagedAnnotation, template_patch};
 pub use pod::{
-    any_pod, draft, exemption, pod,
+    any_pod, draft, exemption, feed, pod,
     status::{actual_size, is_ready, resize_condition, status_of},
 };
 pub use resources::{

@@ -60,7 +60,7 @@ impl Originals {
             let original = self.original(name.as_str(), *spec);
             (name.clone(), ContainerRecord { original, ..ContainerRecord::untouched(*spec) })
         };
-        PodRecord { containers: containers.iter().map(entry).collect(), change: None }
+        PodRecord { containers: containers.iter().map(entry).collect(), ..PodRecord::default() }
     }
 }
 

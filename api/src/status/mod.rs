@@ -20,7 +20,7 @@ pub use advice::{Amounts, Explanation, MemoryUse, OutOfReach, Recommendation, Re
 pub use autoscaler::Autoscaler;
 pub use conditions::Conditions;
 pub use export::ExportState;
-pub use policy::{PolicyStatus, WorkloadCounts};
+pub use policy::{PolicyShare, PolicyStatus, WorkloadCounts};
 pub use rights::{Right, Withheld};
 pub use savings::{Money, Savings};
 pub use source::{SourceProblem, SourceState};

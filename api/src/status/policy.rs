@@ -58,12 +58,42 @@ impl PolicyStatus {
     }
 }
 
+/// The little of a workload's status that its policy's status is made from.
+#[derive(Clone, Debug)]
+pub struct PolicyShare {
+    is_ready: bool,
+    has_recommendations: bool,
+    is_resized: bool,
+    savings: Option<Savings>,
+    /// Those that a calm workload does not have.
+    conditions: Conditions,
+}
+
+impl From<&WorkloadSizingStatus> for PolicyShare {
+    fn from(status: &WorkloadSizingStatus) -> Self {
+        let is_notable = |condition: &&Condition| match &*condition.type_ {
+            Conditions::RESIZING => condition.reason != "Idle",
+            Conditions::RESIZE_BLOCKED | Conditions::DEGRADED => condition.status == "True",
+            _ => condition.status == "False",
+        };
+        let mut notable: Vec<_> = status.conditions.0.iter().filter(is_notable).cloned().collect();
+        notable.shrink_to_fit();
+        Self {
+            is_ready: status.conditions.is_ready(),
+            has_recommendations: !status.recommendations.is_empty(),
+            is_resized: status.pods.resized > 0,
+            savings: status.savings,
+            conditions: Conditions(notable),
+        }
+    }
+}
+
 impl SizingPolicy {
     /// What to replace this policy's status with. The order of `workloads` does not matter.
-    pub fn next_status<'a>(
+    pub fn next_status(
         &self,
         outcome: Result<&Resolved, &PolicyError>,
-        workloads: impl IntoIterator<Item = &'a WorkloadSizingStatus>,
+        workloads: impl IntoIterator<Item = PolicyShare>,
         outranked: u32,
         now: Timestamp,
     ) -> PolicyStatus {
@@ -86,15 +116,15 @@ impl SizingPolicy {
             .chain(overruled.map(|cause| {
                 ConditionDraft::no(Conditions::MODE_ALLOWED, cause.into(), cause.to_string())
             }))
-            .chain(faults.into_iter().filter_map(|kind| all.any(kind, false, |_| true)));
+            .chain(faults.into_iter().filter_map(|kind| all.any(kind, false)));
         PolicyStatus {
             observed_generation: self.metadata.generation,
             r#type: outcome.ok().map(|resolved| resolved.settings.mode.into()),
             conditions: self.next_conditions(drafts, now),
             workloads: WorkloadCounts {
                 discovered: all.count(|_| true),
-                with_recommendations: all.count(|status| !status.recommendations.is_empty()),
-                resized: all.count(|status| status.pods.resized > 0),
+                with_recommendations: all.count(|share| share.has_recommendations),
+                resized: all.count(|share| share.is_resized),
                 outranked,
             },
             savings: all.0.iter().filter_map(|status| status.savings).sum(),
@@ -112,23 +142,17 @@ impl SizingPolicy {
 }
 
 /// The statuses of the workloads that a policy manages.
-struct Workloads<'a>(Vec<&'a WorkloadSizingStatus>);
+struct Workloads(Vec<PolicyShare>);
 
-impl Workloads<'_> {
-    fn count(&self, test: impl Fn(&WorkloadSizingStatus) -> bool) -> u32 {
+impl Workloads {
+    fn count(&self, test: impl Fn(&PolicyShare) -> bool) -> u32 {
         self.0.iter().filter(|status| test(status)).count() as u32
     }
 
     /// Sums up a condition that some workload has with this status. The message quotes one
     /// workload, and counts those that share its reason.
-    fn any(
-        &self,
-        kind: &'static str,
-        holds: bool,
-        counts: impl Fn(&Condition) -> bool,
-    ) -> Option<ConditionDraft> {
+    fn any(&self, kind: &'static str, holds: bool) -> Option<ConditionDraft> {
         let found = self.0.iter().filter_map(|status| status.conditions.with_status(kind, holds));
-        let found = found.filter(|condition| counts(condition));
         let first =
             found.clone().min_by_key(|condition| (&condition.reason, &condition.message))?;
         let message = match self.count(|_| true) {
@@ -143,14 +167,13 @@ impl Workloads<'_> {
     }
 
     fn any_true(&self, kind: &'static str, reason: &str, otherwise: &str) -> ConditionDraft {
-        self.any(kind, true, |_| true)
-            .unwrap_or_else(|| ConditionDraft::no(kind, reason, otherwise))
+        self.any(kind, true).unwrap_or_else(|| ConditionDraft::no(kind, reason, otherwise))
     }
 
     fn resizing(&self) -> ConditionDraft {
         const KIND: &str = Conditions::RESIZING;
-        self.any(KIND, true, |_| true)
-            .or_else(|| self.any(KIND, false, |condition| condition.reason != "Idle"))
+        self.any(KIND, true)
+            .or_else(|| self.any(KIND, false))
             .unwrap_or_else(|| ConditionDraft::no(KIND, "Idle", "no change is under way"))
     }
 
@@ -159,7 +182,7 @@ impl Workloads<'_> {
     fn ready(&self, outcome: Result<&Resolved, &PolicyError>, outranked: u32) -> ConditionDraft {
         const KIND: &str = Conditions::READY;
         let total = self.count(|_| true);
-        let ready = self.count(|status| status.conditions.is_ready());
+        let ready = self.count(|share| share.is_ready);
         match outcome {
             Err(error) => ConditionDraft::no(KIND, "InvalidConfig", error.to_string()),
             Ok(resolved) if resolved.settings.paused => ConditionDraft::no(
@@ -178,7 +201,7 @@ impl Workloads<'_> {
                 "no workload in this namespace matches targetRef; check its kind, and its name or \
                  the workload's own labels",
             ),
-            Ok(_) if ready == 0 => self.any(KIND, false, |_| true).unwrap_or_else(|| {
+            Ok(_) if ready == 0 => self.any(KIND, false).unwrap_or_else(|| {
                 ConditionDraft::no(KIND, "InsufficientData", "waiting for the first usage")
             }),
             Ok(_) => {

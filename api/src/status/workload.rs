@@ -94,7 +94,7 @@ impl WorkloadSizingStatus {
         graded.map(|advice| (advice.slot(), advice.next.into())).collect()
     }
 
-    /// Whether they differ at most in figures that drift with usage, and not by much.
+    /// Whether they differ at most in checkpoints, and a little in figures that drift with usage.
     pub fn is_similar_to(&self, other: &Self) -> bool {
         let Self {
             observed_generation,
@@ -108,12 +108,11 @@ impl WorkloadSizingStatus {
             savings,
             autoscaler,
             record,
-            checkpoints,
+            checkpoints: _,
         } = other;
         (&self.observed_generation, &self.state, &self.change, &self.conditions)
             == (observed_generation, state, change, conditions)
-            && (&self.pods, &self.held, &self.record, &self.checkpoints)
-                == (pods, held, record, checkpoints)
+            && (&self.pods, &self.held, &self.record) == (pods, held, record)
             && self.savings.unwrap_or_default().agrees_once_reached(&savings.unwrap_or_default())
             && self.autoscaler.as_ref().map(Autoscaler::state)
                 == autoscaler.as_ref().map(Autoscaler::state)

@@ -85,6 +85,27 @@ impl Checkpoints {
             .collect()
     }
 
+    /// Moves out all that [`Self::read`] gives. What cannot be read stays.
+    pub fn take(&mut self) -> BTreeMap<Slot, Vec<u8>> {
+        let taken = self.read();
+        if let Readable::Yes(list) = &mut self.0 {
+            list.profiles.retain(|stored| stored.decode().is_err());
+        }
+        taken
+    }
+
+    /// Adds the checkpoints of the slots that have none.
+    pub fn add(&mut self, checkpoints: &BTreeMap<Slot, Vec<u8>>) {
+        let Readable::Yes(List { profiles, .. }) = &mut self.0 else { return };
+        for (slot, bytes) in checkpoints {
+            let slot = SlotName::from(slot);
+            if profiles.iter().all(|kept| kept.slot != slot) {
+                profiles.push(Checkpoint { slot, data: BASE64_STANDARD.encode(bytes) });
+            }
+        }
+        profiles.sort_by(|a, b| a.slot.cmp(&b.slot));
+    }
+
     /// Adds the status's new checkpoints and removes its expired ones. The rest stay as they are.
     pub(crate) fn updated(&self, status: &WorkloadStatus) -> Self {
         let Readable::Yes(list) = &self.0 else { return self.clone() };
@@ -94,14 +115,9 @@ impl Checkpoints {
             let outdated = status.expired.contains(&slot) || status.checkpoints.contains_key(&slot);
             !outdated || stored.fault(status).is_some()
         });
-        for (slot, bytes) in &status.checkpoints {
-            let slot = SlotName::from(slot);
-            if profiles.iter().all(|kept| kept.slot != slot) {
-                profiles.push(Checkpoint { slot, data: BASE64_STANDARD.encode(bytes) });
-            }
-        }
-        profiles.sort_by(|a, b| a.slot.cmp(&b.slot));
-        Self(Readable::Yes(List { profiles, ..List::default() }))
+        let mut updated = Self(Readable::Yes(List { profiles, ..List::default() }));
+        updated.add(&status.checkpoints);
+        updated
     }
 
     pub(crate) fn fault(&self, status: &WorkloadStatus) -> Option<String> {

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use headroom_model::{ContainerName, PodUid};
+use headroom_model::{ContainerName, PodUid, Ratio, Timestamp};
 use headroom_sizing::{
     facts::StoredRecord,
-    record::{AddedRequests, ContainerRecord, PodRecord},
+    record::{AddedRequests, ChangeId, ContainerRecord, Health, PodRecord},
 };
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -29,12 +29,13 @@ pub fn write_for_new(record: &PodRecord) -> BTreeMap<String, String> {
 }
 
 fn annotations(uid: Option<PodUid>, record: &PodRecord) -> BTreeMap<String, String> {
-    let PodRecord { containers, change } = record;
+    let PodRecord { containers, change, reverted } = record;
     let stored = Pod {
         version: Pod::VERSION,
         uid,
         containers: containers.iter().map(|(name, &entry)| (name.clone(), entry.into())).collect(),
-        change: change.map(|(id, at)| Change { id: ChangeText(id), at: TimeText(at) }),
+        change: change.map(Into::into),
+        reverted: reverted.map(Into::into),
     };
     let text = serde_json::to_string(&stored).expect("every key is a string");
     [(ANNOTATION.into(), text)].into()
@@ -57,10 +58,11 @@ fn parse(pod: &PodUid, text: &str) -> Result<Option<PodRecord>, Unreadable> {
     if raw["uid"].as_str().is_some_and(|uid| uid != pod.as_str()) {
         return Ok(None);
     }
-    let Pod { containers, change, .. } = Pod::read(&raw)?;
+    let Pod { containers, change, reverted, .. } = Pod::read(&raw)?;
     Ok(Some(PodRecord {
         containers: containers.into_iter().map(|(name, entry)| (name, entry.into())).collect(),
-        change: change.map(|Change { id, at }| (id.0, at.0)),
+        change: change.map(Into::into),
+        reverted: reverted.map(Into::into),
     }))
 }
 
@@ -71,10 +73,13 @@ struct Pod {
     uid: Option<PodUid>,
     containers: BTreeMap<ContainerName, Container>,
     change: Option<Change>,
+    reverted: Option<Change>,
 }
 
 impl Format for Pod {
-    const VERSION: u64 = 1;
+    /// Format 1 reads as a record that permits no raise. A controller that knows only that format
+    /// would take a permitted raise for the user's own resize, and so must not read this one.
+    const VERSION: u64 = 2;
 }
 
 #[derive(Serialize, Deserialize)]
@@ -83,6 +88,55 @@ struct Change {
     at: TimeText,
 }
 
+impl From<(ChangeId, Timestamp)> for Change {
+    fn from((id, at): (ChangeId, Timestamp)) -> Self {
+        Self { id: ChangeText(id), at: TimeText(at) }
+    }
+}
+
+impl From<Change> for (ChangeId, Timestamp) {
+    fn from(Change { id, at }: Change) -> Self {
+        (id.0, at.0)
+    }
+}
+
+/// Shares of time are in basis points.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct HealthBeforeChange {
+    #[serde(skip_serializing_if = "is_zero")]
+    restarts: u32,
+    #[serde(skip_serializing_if = "is_zero")]
+    throttled: u32,
+    #[serde(skip_serializing_if = "is_zero")]
+    cpu_pressure: u32,
+    #[serde(skip_serializing_if = "is_zero")]
+    memory_pressure: u32,
+}
+
+#[expect(clippy::trivially_copy_pass_by_ref, reason = "serde passes a reference")]
+const fn is_zero(count: &u32) -> bool {
+    *count == 0
+}
+
+impl From<Health> for HealthBeforeChange {
+    fn from(Health { restarts, throttled, cpu_pressure, memory_pressure }: Health) -> Self {
+        let [throttled, cpu_pressure, memory_pressure] =
+            [throttled, cpu_pressure, memory_pressure].map(Ratio::basis_points);
+        Self { restarts, throttled, cpu_pressure, memory_pressure }
+    }
+}
+
+impl From<HealthBeforeChange> for Health {
+    fn from(stored: HealthBeforeChange) -> Self {
+        let [throttled, cpu_pressure, memory_pressure] =
+            [stored.throttled, stored.cpu_pressure, stored.memory_pressure]
+                .map(Ratio::from_basis_points);
+        Self { restarts: stored.restarts, throttled, cpu_pressure, memory_pressure }
+    }
+}
+
+#[serde_with::skip_serializing_none]
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Container {
@@ -93,18 +147,31 @@ struct Container {
     raise: SizeText,
     before: SizeText,
     after: SizeText,
+    #[serde(default, skip_serializing_if = "SizeText::is_unset")]
+    permitted: SizeText,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pinned: bool,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     added_cpu_request: bool,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     added_memory_request: bool,
+    health_before_change: Option<HealthBeforeChange>,
 }
 
 impl From<ContainerRecord> for Container {
     fn from(record: ContainerRecord) -> Self {
-        let ContainerRecord { original, last_good, baseline, raise, before, after, pinned, added } =
-            record;
+        let ContainerRecord {
+            original,
+            last_good,
+            baseline,
+            raise,
+            before,
+            after,
+            permitted,
+            pinned,
+            added,
+            health_before_change,
+        } = record;
         Self {
             original: SizeText(original),
             last_good: SizeText(last_good),
@@ -112,9 +179,11 @@ impl From<ContainerRecord> for Container {
             raise: SizeText(raise),
             before: SizeText(before),
             after: SizeText(after),
+            permitted: SizeText(permitted),
             pinned,
             added_cpu_request: added.cpu,
             added_memory_request: added.memory,
+            health_before_change: health_before_change.map(Into::into),
         }
     }
 }
@@ -128,11 +197,13 @@ impl From<Container> for ContainerRecord {
             raise: stored.raise.0,
             before: stored.before.0,
             after: stored.after.0,
+            permitted: stored.permitted.0,
             pinned: stored.pinned,
             added: AddedRequests {
                 cpu: stored.added_cpu_request,
                 memory: stored.added_memory_request,
             },
+            health_before_change: stored.health_before_change.map(Into::into),
         }
     }
 }

@@ -121,6 +121,7 @@ pub(crate) fn status() -> WorkloadStatus {
         id: workload(WorkloadKind::Deployment, "api"),
         activity: Activity::RollingOut,
         degraded: true,
+        has_new_record: true,
         backoff: 8,
         pods: PodCounts { running: 3, resized: 2, on_trial: 1, unguarded: 1, crash_looping: 0 },
         held: vec![HeldPods { hold: Hold::NodeFull(Resource::Cpu), count: 2 }],

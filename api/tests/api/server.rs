@@ -111,7 +111,7 @@ async fn a_policys_status_round_trips() {
     let policy = api.create(&PostParams::default(), &policy).await.unwrap();
 
     let workload = published(&status());
-    let next = policy.next_status(Ok(&Resolved::default()), [&workload], 1, at(0));
+    let next = policy.next_status(Ok(&Resolved::default()), [(&workload).into()], 1, at(0));
     assert_eq!(next.conditions.get(Conditions::READY).unwrap().observed_generation, Some(1));
     let invalid = policy.next_status(Err(&PolicyError::NoTarget), [], 0, at(0));
     for status in [next, invalid] {

@@ -31,7 +31,12 @@ fn line(conditions: &Conditions, kind: &str) -> String {
 }
 
 fn summed(workloads: &[WorkloadSizingStatus], outranked: u32) -> PolicyStatus {
-    policy("").next_status(Ok(&Resolved::default()), workloads, outranked, at(0))
+    policy("").next_status(
+        Ok(&Resolved::default()),
+        workloads.iter().map(Into::into),
+        outranked,
+        at(0),
+    )
 }
 
 #[test]
@@ -143,7 +148,8 @@ fn a_policys_status_sums_its_workloads_in_any_order() {
 
     workloads.reverse();
     let stored = SizingPolicy { status: serde_json::from_value(text).unwrap(), ..policy("") };
-    assert_eq!(stored.next_status(Ok(&Resolved::default()), &workloads, 1, at(600)), found);
+    let shares = workloads.iter().map(Into::into);
+    assert_eq!(stored.next_status(Ok(&Resolved::default()), shares, 1, at(600)), found);
 }
 
 #[test]

@@ -3,14 +3,13 @@
 use std::collections::BTreeMap;
 
 use headroom_api::{PROMOTE_ANNOTATION, WorkloadSizing, pod_record, status::Conditions};
-use headroom_model::{Allotment, Bytes, Millicores, Size};
+use headroom_model::{Allotment, Bytes, Millicores, Ratio, Size};
 use headroom_sizing::{
     facts::{StoredRecord, WorkloadKind},
     outcome::WorkloadStatus,
     profile::CheckpointError,
     record::{
-        AddedRequests, ChangeId, ContainerRecord, HpaRecord, LoweredMin, MinPhase, PodRecord,
-        Stored,
+        ChangeId, ContainerRecord, Health, HpaRecord, LoweredMin, MinPhase, PodRecord, Stored,
     },
 };
 use proptest::prelude::*;
@@ -19,6 +18,7 @@ use serde_json::{Value, json};
 use crate::fixtures::{at, published, record, size, sizing, slot, status, workload};
 
 const POD_V1: &str = include_str!("../samples/pod-record-v1.json");
+const POD_V2: &str = include_str!("../samples/pod-record-v2.json");
 const WORKLOAD_V1: &str = include_str!("../samples/workload-state-v1.json");
 
 fn parsed(text: &str) -> Value {
@@ -34,7 +34,7 @@ fn with_status(status: Value) -> WorkloadSizing {
 }
 
 #[test]
-fn a_pod_record_is_read_and_written_as_its_sample() {
+fn a_pod_record_is_read_in_each_format_and_written_as_the_latest_sample() {
     let raise = Allotment { request: None, limit: Some(Millicores(1500)) };
     let container = ContainerRecord {
         original: size(500),
@@ -44,15 +44,23 @@ fn a_pod_record_is_read_and_written_as_its_sample() {
         before: size(300),
         after: size(250),
         pinned: true,
-        added: AddedRequests::default(),
+        ..ContainerRecord::default()
     };
-    let record = PodRecord {
+    let mut record = PodRecord {
         containers: [("app".into(), container)].into(),
         change: Some((ChangeId(at(0)), at(5))),
+        reverted: None,
     };
+    assert_eq!(read_pod("pod-1", POD_V1), StoredRecord::Found(Box::new(record.clone())));
+
+    let health = Health { restarts: 3, throttled: Ratio::percent(25), ..Health::default() };
+    let container =
+        ContainerRecord { permitted: size(2000), health_before_change: Some(health), ..container };
+    record.containers.insert("app".into(), container);
+    record.reverted = Some((ChangeId(at(1)), at(2)));
     let written = pod_record::write(&"pod-1".into(), &record);
-    assert_eq!(parsed(&written[pod_record::ANNOTATION]), parsed(POD_V1));
-    assert_eq!(read_pod("pod-1", POD_V1), StoredRecord::Found(Box::new(record)));
+    assert_eq!(parsed(&written[pod_record::ANNOTATION]), parsed(POD_V2));
+    assert_eq!(read_pod("pod-1", POD_V2), StoredRecord::Found(Box::new(record)));
 }
 
 #[test]
@@ -71,7 +79,7 @@ fn odd_sizes_come_back_exactly() {
             memory: Allotment { request: None, limit: Some(Bytes(raw)) },
         };
         let containers = [("app".into(), ContainerRecord::untouched(odd))].into();
-        let record = PodRecord { containers, change: None };
+        let record = PodRecord { containers, ..PodRecord::default() };
         let written = pod_record::write(&"a".into(), &record);
         assert_eq!(pod_record::read(&"a".into(), &written), StoredRecord::Found(Box::new(record)));
     }
@@ -86,7 +94,7 @@ fn a_record_copied_from_another_pod_is_absent() {
 #[test]
 fn a_damaged_or_newer_pod_record_gives_the_cause_and_the_fix() {
     for (text, cause) in [
-        (POD_V1.replace("\"version\": 1", "\"version\": 2"), "format 2; upgrade the controller"),
+        (POD_V1.replace("\"version\": 1", "\"version\": 3"), "format 3; upgrade the controller"),
         (POD_V1.replace("500m/1", "500x/1"), "500x/1"),
         (POD_V1.replace("lastGood", "other"), "lastGood"),
         (POD_V1[..40].into(), "damaged"),

@@ -2,7 +2,7 @@
 
 use std::{
     fs,
-    io::Write,
+    io::{Read, Write},
     path::{Path, PathBuf},
     process::Stdio,
 };
@@ -85,6 +85,14 @@ impl Cgroup {
         self.inner.add_task_by_tgid((&process.child).into())?;
         process.child.stdin.as_mut().context("it has no input")?.write_all(b"\n")?;
         Ok(process)
+    }
+
+    /// Makes the `cat` in it run. The kernel does less for a read of a cgroup in which nothing has
+    /// run, and the agent reads less of it.
+    pub(super) fn wake(&mut self) -> Result<()> {
+        let cat = &mut self.process.as_mut().context("nothing runs in it")?.child;
+        cat.stdin.as_mut().context("cat has no input")?.write_all(b".")?;
+        Ok(cat.stdout.as_mut().context("cat has no output")?.read_exact(&mut [0])?)
     }
 }
 

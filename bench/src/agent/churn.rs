@@ -21,7 +21,7 @@ pub(crate) async fn run() -> Result<Report> {
     let mut root = Cgroup::new("headroom-churn")?;
     let dir = root.dir();
     let burstable = root.add_child("kubepods")?.add_child("burstable")?;
-    let Agent { process, counts, .. } = &Agent::start(&dir).await;
+    let Agent { process, counts, .. } = &Agent::start(&dir, Vec::new()).await;
 
     let (mut descriptors, mut resident) = (Vec::new(), Vec::new());
     for round in 0..ROUNDS {

@@ -27,7 +27,9 @@ const PRESSURE: &str = "some avg10=0.12 avg60=0.08 avg300=0.02 total=48151623\n\
 
 /// Returns a root in memory, so that no disk is timed.
 pub(crate) fn root() -> FakeRoot {
-    FakeRoot::inside(Path::new("/dev/shm"))
+    let root = FakeRoot::inside(Path::new("/dev/shm"));
+    root.write("memory.pressure", PRESSURE);
+    root
 }
 
 pub(crate) fn create(dir: &Path) -> Result<()> {

@@ -1,25 +1,26 @@
-//! What the shipped agent costs on a full node, and on ten times that.
-//!
-//! Plain folders cannot notify, so a quarter of the reads poll `memory.events`, unlike on a node.
+//! What the shipped agent costs on a full node, over plain folders or real cgroups.
 
 use std::{
     path::Path,
+    process::Stdio,
     time::{Duration, Instant},
 };
 
 use anyhow::{Context, Result, ensure};
 use headroom_agent::TICK;
+use headroom_model::{Bytes, Millicores, PodDirective, Thresholds};
 use headroom_testkit::{Report, Samples};
 use nix::sys::resource::{Resource, getrlimit};
 use tokio::time::sleep;
 
 use super::{
     Agent, Counts,
+    cgroup::Cgroup,
     folder::{self, Usage},
 };
 
 const PODS: usize = 110;
-/// In each pod.
+/// In each pod, beside its pause container.
 const BUSY: usize = 2;
 const WARM_UP: Duration = Duration::from_secs(5);
 /// One round of all that the agent does, summaries and rescan included.
@@ -32,40 +33,93 @@ struct Footprint {
     feed_kib: f64,
 }
 
-pub(crate) fn run() -> Result<Report> {
-    let (full, tenfold) = (measure(PODS, 0)?, measure(10 * PODS, 0)?);
-    // Only for the feed: the agent reads five files of an idle folder, but one of an idle cgroup.
-    let with_pause = measure(PODS, 1)?.feed_kib;
+pub(crate) fn of_folders() -> Result<Report> {
+    let (full, tenfold) = (in_folders(PODS)?, in_folders(10 * PODS)?);
     let mut report = Report::default();
     report.row(format_args!("a core, each second, with {PODS} pods"), &full.cpu);
     report.row(format_args!("a core, each second, with {} pods", 10 * PODS), &tenfold.cpu);
     for (target, most, unit, one, ten) in [
         ("1% of a core", 1.0, "%", full.cpu.mean(), tenfold.cpu.mean()),
         ("12 MiB resident", 12.0, " MiB", full.peak_mib, tenfold.peak_mib),
-        ("1 KiB/s on the feed", 1.0, " KiB/s", full.feed_kib, tenfold.feed_kib),
+        ("1 KiB/s to each replica", 1.0, " KiB/s", full.feed_kib, tenfold.feed_kib),
     ] {
         report.target(target, one <= most, format_args!("{one:.2}{unit}"));
         let measured = format_args!("{ten:.2}{unit}, {:.1} times", ten / one);
         report.target("no worse than linear at ten times that", ten <= 10.0 * one, measured);
     }
-    let measured = format_args!("{with_pause:.2} KiB/s");
-    report.target("1 KiB/s with each pod's pause container too", with_pause <= 1.0, measured);
     let (_, descriptors) = getrlimit(Resource::RLIMIT_NOFILE)?;
     report.note(format_args!("the agent could hold at most {descriptors} descriptors"));
-    report.note("plain folders leave out the kernel's cost; `sweep` gives the lab's ratio");
+    report.note("plain folders leave out the kernel's cost, which `footprint-real` shows");
     Ok(report)
 }
 
-#[tokio::main]
-async fn measure(pods: usize, idle: usize) -> Result<Footprint> {
-    let root = folder::root();
-    let mut usages = populate(root.path(), pods, idle)?;
-    let agent = Agent::start(root.path()).await;
+pub(crate) fn of_cgroups() -> Result<Report> {
+    let (real, folders) = (in_cgroups()?, in_folders(PODS)?);
+    let mut report = Report::default();
+    report.row("a core, each second, over real cgroups", &real.cpu);
+    report.row("the same over plain folders", &folders.cpu);
+    let [ours, theirs] = [&real, &folders].map(|footprint| footprint.cpu.mean());
+    report.note(format_args!("{ours:.1}% against {theirs:.1}%, or {:.2} times", ours / theirs));
+    report.target(
+        "12 MiB resident",
+        real.peak_mib <= 12.0,
+        format_args!("{:.2} MiB", real.peak_mib),
+    );
+    Ok(report)
+}
+
+fn in_folders(pods: usize) -> Result<Footprint> {
+    let (root, mut usages) = (folder::root(), Vec::new());
+    for pod in 0..pods {
+        let dir = root.path().join("kubepods/burstable").join(format!("pod{}", uid(pod)));
+        folder::create(&dir)?;
+        for container in 0..=BUSY {
+            let dir = dir.join(id(pod, container));
+            folder::create(&dir)?;
+            if container < BUSY {
+                usages.push(Usage::of(&dir)?);
+            }
+        }
+    }
     // Each container wanders between nothing and half a core, which fills its summaries.
+    let work = || usages.iter_mut().try_for_each(|usage| usage.add(fastrand::u64(1..50_000)));
+    measure(root.path(), pods, work)
+}
+
+fn in_cgroups() -> Result<Footprint> {
+    let mut root = Cgroup::new("headroom-footprint")?;
+    let dir = root.dir();
+    let burstable = root.add_child("kubepods")?.add_child("burstable")?;
+    for number in 0..PODS {
+        let pod =
+            burstable.add_child(&format!("pod{}", uid(number)))?.limit_cpu(Millicores(2000))?;
+        for container in 0..=BUSY {
+            let cgroup = pod.add_child(&id(number, container))?.limit_cpu(Millicores(1000))?;
+            cgroup.limit_memory(Bytes::mib(512), None)?.run(
+                Path::new("cat"),
+                "",
+                Stdio::piped(),
+            )?;
+        }
+    }
+    measure(&dir, PODS, || {
+        let mut busy = burstable.children.iter_mut().flat_map(|pod| &mut pod.children[..BUSY]);
+        busy.try_for_each(Cgroup::wake)
+    })
+}
+
+/// Calls `work` after each tick.
+#[tokio::main]
+async fn measure(
+    root: &Path,
+    pods: usize,
+    mut work: impl FnMut() -> Result<()>,
+) -> Result<Footprint> {
+    let agent = Agent::start(root, (0..pods).map(directive).collect()).await;
     let mut work = async |time: Duration| {
         let began = Instant::now();
         while began.elapsed() < time {
-            usages.iter_mut().try_for_each(|usage| usage.add(fastrand::u64(1..50_000)))?;
+            work()?;
             sleep(TICK).await;
         }
         anyhow::Ok(())
@@ -78,29 +132,28 @@ async fn measure(pods: usize, idle: usize) -> Result<Footprint> {
     let feed_kib = (agent.proxy.bytes() - bytes_before) as f64 / 1024.0;
     let Counts { summaries, events, .. } = *agent.counts.borrow();
     ensure!(
-        summaries == (BUSY + idle) * pods && events == 0,
+        summaries == BUSY * pods && events == 0,
         "{pods} healthy pods gave {summaries} summaries and {events} events"
     );
     let peak_mib = agent.process.peak_mib().context("the agent has ended")?;
     Ok(Footprint { cpu, peak_mib, feed_kib: feed_kib / began.elapsed().as_secs_f64() })
 }
 
-/// Gives each pod `idle` containers beside its busy ones, and returns the usage of the busy ones.
-fn populate(root: &Path, pods: usize, idle: usize) -> Result<Vec<Usage>> {
-    let mut usages = Vec::new();
-    for pod in 0..pods {
-        let uid = format!("{pod:08x}_0000_4000_8000_000000000000");
-        let slice =
-            format!("kubepods.slice/kubepods-burstable.slice/kubepods-burstable-pod{uid}.slice");
-        let dir = root.join(slice);
-        folder::create(&dir)?;
-        for container in 0..BUSY + idle {
-            let dir = dir.join(format!("cri-containerd-{pod:032x}{container:032x}.scope"));
-            folder::create(&dir)?;
-            if container < BUSY {
-                usages.push(Usage::of(&dir)?);
-            }
-        }
+fn directive(pod: usize) -> PodDirective {
+    PodDirective {
+        uid: uid(pod).into(),
+        namespace: "shop".into(),
+        name: format!("service-{pod:05}-7d9c6b5f84-x7k2p"),
+        containers: (0..BUSY).map(|at| (id(pod, at).into(), format!("app-{at}").into())).collect(),
+        thresholds: Thresholds::default(),
+        summary_interval: PodDirective::DEFAULT_SUMMARY_INTERVAL,
     }
-    Ok(usages)
+}
+
+fn uid(pod: usize) -> String {
+    format!("{pod:08x}-0000-4000-8000-000000000000")
+}
+
+fn id(pod: usize, container: usize) -> String {
+    format!("{pod:032x}{container:032x}")
 }

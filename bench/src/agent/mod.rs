@@ -12,7 +12,7 @@ pub(crate) mod sweep;
 
 use std::{collections::HashSet, future::ready, path::Path};
 
-use headroom_model::{ContainerId, Report};
+use headroom_model::{ContainerId, Directive, PodDirective, Report};
 use headroom_proto::{FromAgent, FromController};
 use headroom_testkit::{
     agent,
@@ -44,7 +44,7 @@ struct Counts {
 
 impl Agent {
     /// Starts it on these cgroups, and returns once it has sent the node's state.
-    async fn start(cgroups: &Path) -> Self {
+    async fn start(cgroups: &Path, pods: Vec<PodDirective>) -> Self {
         let (mut controller, files) = (FakeController::start().await, FakeRoot::default());
         files.mount_credentials(&controller.ca, TOKEN);
         let port = controller.address.port();
@@ -52,6 +52,7 @@ impl Agent {
         let process = Process::spawn(&mut agent::run(cgroups, &files, proxy.address, NAME));
         let (stream, (counter, counts)) =
             (controller.accept().await, watch::channel(Counts::default()));
+        stream.outgoing.send(Ok(FromController::Directive(Directive::Pods(pods)))).ok();
         tokio::spawn(count(stream, counter));
         eventually("its state", async || counts.borrow().has_state).await;
         Self { process, proxy, counts, _credentials: files }

@@ -3,7 +3,7 @@
 use std::{
     fs::File,
     hint::black_box,
-    io::{BufRead, BufReader, Read, Write},
+    io::{BufRead, BufReader, Write},
     os::unix::fs::FileExt,
     path::{Path, PathBuf},
     process::{Command, Stdio},
@@ -27,8 +27,9 @@ const CGROUPS: usize = 500;
 const WARM_UP: usize = 5;
 /// Half a minute of the agent's time. Its rescan and summaries, once a minute, do allocate.
 const ROUNDS: usize = 100;
-/// What the agent reads of a running container at every sample.
-const FILES: [&str; 4] = ["cpu.stat", "cpu.pressure", "memory.pressure", "memory.current"];
+/// What the agent follows of a running container at every sample. It skips the last while the root
+/// shows no memory stall, as here.
+const FILES: [&str; 4] = ["cpu.stat", "cpu.pressure", "memory.current", "memory.pressure"];
 
 type Reader<'a> = &'a mut dyn FnMut() -> Result<Duration>;
 
@@ -51,17 +52,23 @@ pub(crate) fn of_cgroups() -> Result<Report> {
         requests.write_all(b"\n")?;
         Ok(Duration::from_nanos(answers.next().context("the baseline has ended")??.parse()?))
     };
-    let mut by_loop = bare_loop(&dirs)?;
-    let [ours, bare, theirs] =
-        compare([&mut || agent.sweep(), &mut by_loop, &mut by_crate], || wake_all(&mut parent))?;
+    let (mut by_loop, mut by_less) = (bare_loop(&dirs, &FILES)?, bare_loop(&dirs, &FILES[..3])?);
+    let readers: [Reader; 4] = [&mut || agent.sweep(), &mut by_loop, &mut by_less, &mut by_crate];
+    let [ours, bare, less, theirs] =
+        compare(readers, || parent.children.iter_mut().try_for_each(Cgroup::wake))?;
 
     let mut report = Report::default();
     report.row("the agent", &ours);
     report.row("a bare pread loop", &bare);
+    report.row("that loop without memory.pressure", &less);
     report.row("the cgroupfs crate", &theirs);
     report.row("the agent, over plain folders", &in_folders);
     let times = ours.median() / bare.median();
-    report.target("within 1.3 times the loop", times <= 1.3, format_args!("{times:.2} times"));
+    report.target("within 1.2 times the loop", times <= 1.2, format_args!("{times:.2} times"));
+    let times = ours.median() / less.median();
+    report.note(format_args!(
+        "it takes {times:.2} times as long as the loop that skips what it does"
+    ));
     let [times, most] = [&ours, &bare].map(|other| theirs.median() / other.median());
     let measured = format_args!("{times:.2} times; the loop is {most:.2} times");
     report.target("2 times faster than the crate", times >= 2.0, measured);
@@ -70,16 +77,6 @@ pub(crate) fn of_cgroups() -> Result<Report> {
     let times = ours.median() / in_folders.median();
     report.note(format_args!("real cgroups cost the agent {times:.2} times what folders do"));
     Ok(report)
-}
-
-/// Makes the `cat` in each cgroup run. The kernel does less for a read of a cgroup in which nothing
-/// has run, and the agent reads less of it.
-fn wake_all(parent: &mut Cgroup) -> Result<()> {
-    for cat in parent.children.iter_mut().flat_map(|cgroup| &mut cgroup.process) {
-        cat.child.stdin.as_mut().context("cat has no input")?.write_all(b".")?;
-        cat.child.stdout.as_mut().context("cat has no output")?.read_exact(&mut [0])?;
-    }
-    Ok(())
 }
 
 pub(crate) fn of_folders() -> Result<Report> {
@@ -98,7 +95,7 @@ fn compare_in_folders() -> Result<[Samples; 2]> {
     let mut agent = TimedSampler::watching(root.path())?;
     let mut usages = dirs.iter().map(|dir| Usage::of(dir)).collect::<Result<Vec<_>>>()?;
     let wake = || usages.iter_mut().try_for_each(|usage| usage.add(1000));
-    compare([&mut || agent.sweep(), &mut bare_loop(&dirs)?], wake)
+    compare([&mut || agent.sweep(), &mut bare_loop(&dirs, &FILES)?], wake)
 }
 
 /// Services and not pods, so that the node's own agent passes them by.
@@ -122,8 +119,8 @@ fn compare<const N: usize>(
 }
 
 /// Reads, and parses nothing.
-fn bare_loop(dirs: &[PathBuf]) -> Result<impl FnMut() -> Result<Duration> + use<>> {
-    let paths = dirs.iter().flat_map(|dir| FILES.map(|name| dir.join(name)));
+fn bare_loop(dirs: &[PathBuf], names: &[&str]) -> Result<impl FnMut() -> Result<Duration> + use<>> {
+    let paths = dirs.iter().flat_map(|dir| names.iter().map(|name| dir.join(name)));
     let files = paths.map(File::open).collect::<Result<Vec<_>, _>>()?;
     let mut buffer = [0; 4096];
     Ok(move || {

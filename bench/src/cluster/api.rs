@@ -31,11 +31,6 @@ impl Pods {
         Ok(Self { api: Api::namespaced(client, env.kubectl.namespace()), runtime })
     }
 
-    pub(super) fn patch(&self, pod: &str, patch: &Value) -> Result<()> {
-        let (params, patch) = (PatchParams::default(), Patch::Strategic(patch));
-        Ok(self.runtime.block_on(self.api.patch(pod, &params, &patch)).map(drop)?)
-    }
-
     pub(super) fn resize(&self, pod: &str, patch: &Value) -> Result<()> {
         let (params, patch) = (PatchParams::default(), Patch::Strategic(patch));
         Ok(self

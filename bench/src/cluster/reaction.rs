@@ -33,32 +33,29 @@ pub(crate) fn run(options: &Options) -> Result<Report> {
         let limits = json!({"cpu": TIGHT});
         let managed = pods::controlled(env, APP, PODS, &limits)?;
         let bare = pods::controlled(env, "bare", PODS, &limits)?;
-        let noted = pods::controlled(env, "noted", PODS, &limits)?;
         thread::sleep(CALM);
         env.apply_policy(&Policy::new("Auto").growing_on("throttling"))?;
         let api = Pods::of(env)?;
         let raise = |pod: &BenchPod| api.resize(&pod.name, &cpu_limit(RAISED));
 
-        let (mut ours, mut theirs, mut after_a_note) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut ours, mut theirs) = (Vec::new(), Vec::new());
         for number in 0..options.tries(15) {
-            let [managed, bare, noted] = [&managed, &bare, &noted].map(|pods| &pods[number % PODS]);
+            let [managed, bare] = [&managed, &bare].map(|pods| &pods[number % PODS]);
             ours.push((managed, until_resized(managed, || Ok(()))?));
             theirs.push(millis(&until_resized(bare, || raise(bare))?));
-            let note = json!({"metadata": {"annotations": {"try": number.to_string()}}});
-            let note_and_raise = || api.patch(&noted.name, &note).and_then(|()| raise(noted));
-            after_a_note.push(millis(&until_resized(noted, note_and_raise)?));
-            for pod in [managed, bare, noted] {
+            for pod in [managed, bare] {
                 api.resize(&pod.name, &cpu_limit(TIGHT))?;
             }
             thread::sleep(PAUSE / 2);
         }
         let events = Arrival::all(env)?;
-        let heard = ours
+        let heard: Vec<_> = ours
             .iter()
             .map(|(pod, span)| Arrival::throttled_after(&events, pod, span.clone()))
             .collect();
-        let ours = ours.iter().map(|(_, span)| millis(span)).collect();
-        Ok(report(&[ours, heard, theirs, after_a_note].map(|times| Samples::new("ms", times))))
+        let ours: Vec<_> = ours.iter().map(|(_, span)| millis(span)).collect();
+        let acted = ours.iter().zip(&heard).map(|(all, heard)| (all - heard).abs()).collect();
+        Ok(report(&[ours, heard, acted, theirs].map(|times| Samples::new("ms", times))))
     })
 }
 
@@ -86,13 +83,19 @@ fn cpu_limit(limit: &str) -> Value {
     json!({"spec": {"containers": [{"name": APP, "resources": {"limits": {"cpu": limit}}}]}})
 }
 
-fn report([ours, heard, theirs, after_a_note]: &[Samples; 4]) -> Report {
+fn report([ours, heard, acted, theirs]: &[Samples; 4]) -> Report {
     let mut report = Report::default();
     report.row("from throttling, by Headroom", ours);
     report.row("of that, to the event at the controller", heard);
+    report.row("and from there to the new limit", acted);
     report.row("from a bare patch", theirs);
-    report.row("from an annotation and then that patch", after_a_note);
     let more = ours.median() - theirs.median();
-    report.target("at most 1 s more", more <= 1e3, ours.show(more));
+    report.target("at most 0.7 s more than the patch", more <= 700.0, ours.show(more));
+    let times = acted.median() / theirs.median();
+    report.target(
+        "from the event, 1.2 times the patch",
+        times <= 1.2,
+        format_args!("{times:.2} times"),
+    );
     report
 }

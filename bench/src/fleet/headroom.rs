@@ -237,7 +237,7 @@ impl<'a> Headroom<'a> {
         let (workload, containers) = (Some(self.id.clone()), written(self.workload));
         let mut pod = PodFacts { workload, containers, ..PodFacts::new(id, "".into()) };
         if let Some(admission) = self.engine.admit(pod.clone(), self.now) {
-            store(&mut pod, admission.record, &admission.resize);
+            store(&mut pod, Some(admission.record), &admission.resize);
         }
         (pod.node, pod.phase, pod.ready) = (NAME.into(), PodPhase::Running, true);
         for container in &mut pod.containers {
@@ -324,10 +324,13 @@ fn written(workload: &Workload) -> Vec<ContainerFacts> {
 
 fn store<'a>(
     pod: &'a mut PodFacts,
-    record: PodRecord,
+    record: Option<PodRecord>,
     resizes: &[ContainerResize],
 ) -> &'a PodFacts {
-    (pod.version.0, pod.record) = (pod.version.0 + 1, StoredRecord::Found(Box::new(record)));
+    pod.version.0 += 1;
+    if let Some(record) = record {
+        pod.record = StoredRecord::Found(record.into());
+    }
     for container in &mut pod.containers {
         if let Some(resize) = resizes.iter().find(|resize| resize.name == container.name) {
             (container.spec, container.actual) = (resize.to, Some(resize.to));

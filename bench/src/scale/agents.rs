@@ -38,13 +38,15 @@ pub(crate) struct Agents {
     folder: TempDir,
     /// The first container's size, where it is no longer its service's.
     resized: Mutex<HashMap<PodUid, Size>>,
+    /// How many summaries there have been. No more come while this is locked.
+    pub(crate) summaries: tokio::sync::Mutex<u64>,
 }
 
 #[derive(Default)]
 struct Node {
     token: String,
     outbox: Outbox,
-    pods: Vec<Pod>,
+    pods: Mutex<Vec<Pod>>,
 }
 
 impl Agents {
@@ -55,9 +57,10 @@ impl Agents {
         let mut nodes: Vec<_> =
             tokens.into_iter().map(|token| Node { token, ..Node::default() }).collect();
         for pod in pods {
-            nodes[pod.node].pods.push(pod);
+            nodes[pod.node].pods.get_mut().push(pod);
         }
-        let agents = Arc::new(Self { nodes, folder: TempDir::new()?, resized: Mutex::default() });
+        let (resized, summaries) = Default::default();
+        let agents = Arc::new(Self { nodes, folder: TempDir::new()?, resized, summaries });
         tokio::spawn(Arc::clone(&agents).sample());
         Ok(agents)
     }
@@ -99,6 +102,20 @@ impl Agents {
         outbox.push_report(Report::Container(self.container(pod, 0)), Instant::now());
     }
 
+    /// Reports that one pod has started on a node, and that another has left it.
+    pub(crate) fn replace(&self, old: &Pod, new: Pod) {
+        let (Node { outbox, pods, .. }, now) = (&self.nodes[old.node], Instant::now());
+        let limits = self.container(&new, 0).limits.pod;
+        outbox.push_report(Report::Pod { pod: new.uid.clone(), limits }, now);
+        for index in 0..=new.service.containers.len() {
+            outbox.push_report(Report::Container(self.container(&new, index)), now);
+            let (pod, container) = (old.uid.clone(), old.container_id(index));
+            outbox.push_report(Report::ContainerGone { pod, container }, now);
+        }
+        pods.lock().retain(|pod| pod.uid != old.uid);
+        pods.lock().push(new);
+    }
+
     /// Reports that the pod's first container is throttled for half of the time, or no longer is.
     pub(crate) fn throttling(&self, pod: &Pod, phase: Phase) {
         let event = events::throttling(self.container(pod, 0), phase, 90, 50);
@@ -109,7 +126,7 @@ impl Agents {
         let mut ticks = tokio::time::interval(TICK);
         for tick in 0.. {
             ticks.tick().await;
-            let now = Instant::now();
+            let (mut count, now) = (self.summaries.lock().await, Instant::now());
             let due = |period| self.nodes.iter().skip(tick % period).step_by(period);
             for node in due(TICKS_PER_SWEEP).filter(|node| node.outbox.wants_state()) {
                 node.outbox.push_report(Report::State(self.state(node)), now);
@@ -121,7 +138,8 @@ impl Agents {
             let end =
                 if (tick + 1) % TICKS_PER_SUMMARY == 0 { self.nodes.len() } else { turn(tick + 1) };
             for node in &self.nodes[turn(tick)..end] {
-                for summary in node.pods.iter().flat_map(summaries) {
+                for summary in node.pods.lock().iter().flat_map(summaries) {
+                    *count += 1;
                     node.outbox.push_report(Report::Summary(summary), now);
                 }
             }
@@ -130,7 +148,7 @@ impl Agents {
 
     fn state(&self, node: &Node) -> NodeState {
         let mut state = NodeState::default();
-        for pod in &node.pods {
+        for pod in &*node.pods.lock() {
             state.pods.push((pod.uid.clone(), self.container(pod, 0).limits.pod));
             let with_pause = 0..=pod.service.containers.len();
             state.containers.extend(with_pause.map(|index| self.container(pod, index)));
@@ -148,10 +166,9 @@ impl Agents {
     }
 }
 
-/// The agent cannot tell the pause container from the others, so it reports on that too.
 fn summaries(pod: &Pod) -> impl Iterator<Item = Summary> {
     let usages = pod.service.containers.iter().map(Container::minute_of_usage);
-    usages.chain([Container::idle_minute()]).enumerate().map(|(index, usage)| Summary {
+    usages.enumerate().map(|(index, usage)| Summary {
         pod: pod.uid.clone(),
         container: pod.container_id(index),
         age: Duration::ZERO,

@@ -5,6 +5,7 @@
 
 mod agents;
 mod api;
+mod budget;
 pub(crate) mod nodes;
 mod population;
 mod simulated;

@@ -36,9 +36,9 @@ const LISTS: [&str; 4] = [
 #[tokio::main]
 pub(crate) async fn run(options: &Options) -> Result<Report> {
     let population = Population::of(NODES)?;
-    let (address, _) = simulated::serve(&population).await?;
+    let (server, _) = simulated::serve(&population).await?;
     let mut kubeconfig = NamedTempFile::new()?;
-    kubeconfig.write_all(cluster::kubeconfig(address).as_bytes())?;
+    kubeconfig.write_all(cluster::kubeconfig(server.address).as_bytes())?;
     let api = connect(kubeconfig.path())?;
     let mut plugin = Command::new(program("kubectl-headroom"));
     plugin.args(["nodes", "--output=json"]).env("KUBECONFIG", kubeconfig.path());

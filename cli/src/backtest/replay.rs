@@ -114,7 +114,9 @@ impl IdealCluster {
 
     fn write(&mut self, write: PodWrite) -> Input {
         self.pod.version.0 += 1;
-        self.pod.record = StoredRecord::Found(Box::new(write.record));
+        if let Some(record) = write.record {
+            self.pod.record = StoredRecord::Found(Box::new(record));
+        }
         for (container, resize) in self.pod.containers.iter_mut().zip(write.resize) {
             (container.spec, container.actual) = (resize.to, Some(resize.to));
         }

@@ -137,7 +137,8 @@ pub(crate) fn policy(name: &str, spec: &str, sizings: &[Value]) -> Value {
         sizings.iter().map(|sizing| serde_json::from_value(sizing["status"].clone()).unwrap());
     let (statuses, resolved) =
         (statuses.collect::<Vec<_>>(), resolve(&policy, Defaults::default()));
-    policy.status = Some(policy.next_status(resolved.as_ref(), &statuses, 0, NOW));
+    policy.status =
+        Some(policy.next_status(resolved.as_ref(), statuses.iter().map(Into::into), 0, NOW));
     json!(policy)
 }
 

@@ -26,6 +26,7 @@ fn record(container: &ContainerRecord, change: Option<ChangeId>) -> PodRecord {
     PodRecord {
         containers: [("app".into(), *container)].into(),
         change: change.map(|id| (id, NOW)),
+        reverted: None,
     }
 }
 

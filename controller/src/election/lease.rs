@@ -25,9 +25,7 @@ use crate::{
     names,
 };
 
-const LEASE_SECONDS: u8 = 15;
-/// The rest of the lease is for writes that are already on their way.
-const WRITABLE_FOR: Duration = Duration::from_secs(10);
+/// A short Lease is renewed more often, so that several tries fit into it.
 const RENEW_EVERY: Duration = Duration::from_secs(2);
 const POLL_EVERY: Duration = Duration::from_millis(500);
 
@@ -68,6 +66,7 @@ impl Fence {
 pub(crate) struct Election {
     leases: Api<Lease>,
     identity: String,
+    seconds: u16,
 }
 
 /// One unbroken period as leader.
@@ -76,27 +75,41 @@ pub(crate) struct Term {
     election: Election,
     extend: watch::Sender<Instant>,
     pub(crate) fence: Fence,
+    /// How long the Lease had not been renewed.
+    pub(crate) vacant_for: Duration,
 }
 
 /// The version of the Lease that a standby last saw, and since when.
 type Sighting = Option<(Option<String>, Instant)>;
 
 impl Election {
-    pub(crate) fn new(client: Client, namespace: &str, identity: &str) -> Self {
-        Self { leases: Api::namespaced(client, namespace), identity: identity.to_owned() }
+    pub(crate) fn new(client: Client, namespace: &str, identity: &str, seconds: u16) -> Self {
+        Self { leases: Api::namespaced(client, namespace), identity: identity.to_owned(), seconds }
+    }
+
+    /// The rest of the lease is for writes that are already on their way.
+    fn writable_for(&self) -> Duration {
+        Duration::from_secs(self.seconds.into()) * 2 / 3
+    }
+
+    fn renew_every(&self) -> Duration {
+        RENEW_EVERY.min(self.writable_for() / 5)
     }
 
     pub(crate) async fn win(&self) -> Term {
-        let mut sighting = None;
+        let mut sighting: Sighting = None;
         loop {
-            let (extend, fence) = Fence::open_for(WRITABLE_FOR);
+            let (extend, fence) = Fence::open_for(self.writable_for());
             match self.try_to_take(&mut sighting).await {
-                Ok(true) => return Term { election: self.clone(), extend, fence },
+                Ok(true) => {
+                    let vacant_for = sighting.map(|(_, since)| since.elapsed()).unwrap_or_default();
+                    return Term { election: self.clone(), extend, fence, vacant_for };
+                }
                 Ok(false) => {}
                 Err(error) if error.is_conflict() => {}
                 Err(error) => {
                     warn!(%error, "cannot take part in the election");
-                    sleep(RENEW_EVERY).await;
+                    sleep(self.renew_every()).await;
                 }
             }
             sleep(POLL_EVERY).await;
@@ -106,7 +119,7 @@ impl Election {
     async fn try_to_take(&self, sighting: &mut Sighting) -> Result<bool, CallError> {
         let Some(mut lease) = self.read().await? else {
             // If it was deleted under a leader, that one needs time to notice.
-            if sighting.is_some() && unchanged_for(sighting, None) < WRITABLE_FOR {
+            if sighting.is_some() && unchanged_for(sighting, None) < self.writable_for() {
                 return Ok(false);
             }
             let metadata = ObjectMeta { name: Some(names::CONTROLLER.into()), ..<_>::default() };
@@ -117,7 +130,7 @@ impl Election {
         let silence = unchanged_for(sighting, lease.metadata.resource_version.clone());
         let spec = lease.spec.take().unwrap_or_default();
         let seconds = spec.lease_duration_seconds.and_then(|seconds| seconds.try_into().ok());
-        let expired = silence >= Duration::from_secs(seconds.unwrap_or(LEASE_SECONDS.into()));
+        let expired = silence >= Duration::from_secs(seconds.unwrap_or(self.seconds.into()));
         // Our own name there was left by this pod's earlier process or term, which has ended.
         let free = spec.holder_identity.is_none_or(|name| name.is_empty() || name == self.identity);
         if free || expired {
@@ -131,7 +144,7 @@ impl Election {
         let now = MicroTime(jiff::Timestamp::now());
         LeaseSpec {
             holder_identity: Some(self.identity.clone()),
-            lease_duration_seconds: Some(LEASE_SECONDS.into()),
+            lease_duration_seconds: Some(self.seconds.into()),
             acquire_time: Some(now.clone()),
             renew_time: Some(now),
             lease_transitions: Some(transitions),
@@ -175,12 +188,13 @@ impl Term {
     }
 
     async fn renew_while_ours(&self) {
+        let writable_for = self.election.writable_for();
         loop {
-            sleep(RENEW_EVERY).await;
+            sleep(self.election.renew_every()).await;
             let sent = Instant::now();
             let now = MicroTime(jiff::Timestamp::now());
             match self.election.edit_own(|spec| spec.renew_time = Some(now)).await {
-                Ok(true) => self.extend.send_modify(|until| *until = sent + WRITABLE_FOR),
+                Ok(true) => self.extend.send_modify(|until| *until = sent + writable_for),
                 Ok(false) => return self.extend.send_modify(|until| *until = sent),
                 Err(error) => warn!(%error, "cannot renew the lease"),
             }
@@ -208,6 +222,8 @@ mod tests {
     use std::{cell::Cell, future::pending};
 
     use super::*;
+
+    const WRITABLE_FOR: Duration = Duration::from_secs(10);
 
     #[tokio::test(start_paused = true)]
     async fn a_leader_that_wakes_after_its_term_starts_no_write() {

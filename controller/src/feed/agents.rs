@@ -1,7 +1,8 @@
-//! The leader's side of the feed: which stream speaks for each node, and which events are new.
+//! The driver's side of the feed: which stream speaks for each node, and which events are new.
 
 use std::{
     collections::VecDeque,
+    net::SocketAddr,
     sync::{
         Arc,
         atomic::{AtomicU64, Ordering},
@@ -10,13 +11,13 @@ use std::{
 
 use foldhash::HashMap;
 use headroom_model::{Event, NodeName, Phase, PodUid, Report};
-use headroom_proto::{Dropped, FromAgent, FromController, Hello, Refusal, Session};
+use headroom_proto::{Addressee, Dropped, FromAgent, FromController, Hello, Refusal, Session};
 use headroom_sizing::engine::Input;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{mpsc, oneshot, watch};
 use tonic::Status;
 use tracing::{field::display, info, warn};
 
-use super::victims::Victims;
+use super::{Role, not_leading, victims::Victims};
 use crate::telemetry::metrics::Metrics;
 
 const URGENT_BACKLOG: usize = 256;
@@ -26,11 +27,12 @@ const USAGE_BACKLOG: usize = 64;
 pub(super) type Outbox = mpsc::Sender<Result<FromController, Status>>;
 type Summaries = (NodeName, VecDeque<Report>);
 
-/// The channels through which streams reach the leader of one term.
+/// The channels through which streams reach the driver.
 #[derive(Clone)]
 pub(crate) struct Intake {
     pub(super) urgent: mpsc::Sender<Delivery>,
     pub(super) usage: mpsc::Sender<Summaries>,
+    pub(super) role: watch::Receiver<Role>,
 }
 
 #[cfg(test)]
@@ -59,7 +61,7 @@ pub(super) struct Delivery {
 }
 
 pub(super) enum Content {
-    Opened(Hello, Link),
+    Opened(Hello, Addressee, Link),
     Message(FromAgent),
     Closed,
 }
@@ -79,6 +81,13 @@ impl Link {
         end: oneshot::Sender<Status>,
     ) -> Self {
         Self { stream, outbox, end: Some(end), refused_before: false }
+    }
+
+    /// An agent that falls behind is cut off. On connecting again it is told everything afresh.
+    fn send(&mut self, message: FromController) {
+        if self.end.is_some() && self.outbox.try_send(Ok(message)).is_err() {
+            self.end(Status::resource_exhausted("the agent reads too slowly; connect again"));
+        }
     }
 
     fn end(&mut self, status: Status) {
@@ -119,6 +128,9 @@ pub(crate) struct Agents {
     usage: mpsc::Receiver<Summaries>,
     links: HashMap<NodeName, Link>,
     progress: HashMap<NodeName, Progress>,
+    role: watch::Sender<Role>,
+    /// The other replicas, which a leader names to every agent.
+    standbys: Vec<SocketAddr>,
     metrics: Arc<Metrics>,
 }
 
@@ -126,14 +138,45 @@ impl Agents {
     pub(crate) fn new(metrics: Arc<Metrics>) -> (Self, Intake) {
         let (urgent_sender, urgent) = mpsc::channel(URGENT_BACKLOG);
         let (usage_sender, usage) = mpsc::channel(USAGE_BACKLOG);
+        let (role, shown) = watch::channel(Role::Starting);
         let agents = Self {
+            role,
+            standbys: Vec::new(),
             urgent,
             usage,
             links: HashMap::default(),
             progress: HashMap::default(),
             metrics,
         };
-        (agents, Intake { urgent: urgent_sender, usage: usage_sender })
+        (agents, Intake { urgent: urgent_sender, usage: usage_sender, role: shown })
+    }
+
+    fn leads(&self) -> bool {
+        *self.role.borrow() == Role::Leader
+    }
+
+    /// Tells every agent that this replica leads, and which others are to hear it too.
+    pub(crate) fn lead(&mut self, standbys: Vec<SocketAddr>) {
+        self.role.send_replace(Role::Leader);
+        self.standbys = standbys;
+        for link in self.links.values_mut() {
+            link.send(FromController::Leading(self.standbys.clone()));
+        }
+        self.count_links();
+    }
+
+    /// Ends every stream, so that each agent looks for the next leader.
+    pub(crate) fn stand_by(&mut self) {
+        self.role.send_replace(Role::Standby);
+        self.links.values_mut().for_each(|link| link.end(not_leading()));
+        self.count_links();
+    }
+
+    fn count_links(&self) {
+        let count = self.links.len().try_into().unwrap_or(i64::MAX);
+        let (leading, standing_by) = if self.leads() { (count, 0) } else { (0, count) };
+        self.metrics.agents.set(leading);
+        self.metrics.standby_agents.set(standing_by);
     }
 
     /// Summaries come only while nothing urgent waits. Safe to cancel.
@@ -144,7 +187,8 @@ impl Agents {
                 self.receive(node, stream, content, taken)
             }
             Some((node, summaries)) = self.usage.recv() => {
-                self.metrics.feed_summaries.inc_by(summaries.len() as u64);
+                let Metrics { feed_summaries, standby_summaries, .. } = &*self.metrics;
+                if self.leads() { feed_summaries } else { standby_summaries }.inc_by(summaries.len() as u64);
                 let inputs = summaries.into_iter().map(|summary| Input::Report(node.clone(), summary));
                 Received { inputs: inputs.collect(), taken: None }
             }
@@ -161,10 +205,15 @@ impl Agents {
     ) -> Received {
         let current = self.links.get(&node).map(|link| link.stream);
         let input = match content {
-            Content::Opened(hello, link) if current < Some(stream) => {
+            // The term may have ended while its token was reviewed.
+            Content::Opened(_, addressee, mut link) if !self.role.borrow().admits(addressee) => {
+                link.end(not_leading());
+                None
+            }
+            Content::Opened(hello, _, link) if current < Some(stream) => {
                 Some(self.open(node, &hello, link))
             }
-            Content::Opened(_, mut link) => {
+            Content::Opened(.., mut link) => {
                 link.end(replaced());
                 None
             }
@@ -175,13 +224,16 @@ impl Agents {
             }
             Content::Closed => self.links.remove(&node).map(|_| Input::AgentDisconnected(node)),
         };
-        self.metrics.agents.set(self.links.len().try_into().unwrap_or(i64::MAX));
+        self.count_links();
         Received { inputs: input.into_iter().collect(), taken: Some(taken) }
     }
 
-    fn open(&mut self, node: NodeName, hello: &Hello, link: Link) -> Input {
+    fn open(&mut self, node: NodeName, hello: &Hello, mut link: Link) -> Input {
         let Hello { version, session, lacks } = hello;
         info!(%node, version, %session, ?lacks, "an agent connected");
+        if self.leads() {
+            link.send(FromController::Leading(self.standbys.clone()));
+        }
         if let Some(mut older) = self.links.insert(node.clone(), link) {
             older.end(replaced());
         }
@@ -199,27 +251,31 @@ impl Agents {
         }
     }
 
+    /// Only the leader counts and logs what agents say, so that a sum over replicas is right.
     fn read(&mut self, node: &NodeName, message: FromAgent) -> Option<Report> {
+        let metrics = self.leads().then_some(&self.metrics);
         let progress = self.progress.get_mut(node)?;
         match message {
             FromAgent::Report(report) => return Some(report),
             FromAgent::Event { sequence, event } if sequence > progress.sequence => {
                 progress.sequence = sequence;
-                self.metrics.feed_events.add(event.evidence.harm().name());
                 progress.victims.hear(&event);
-                log(node, &event);
+                if let Some(metrics) = metrics {
+                    metrics.feed_events.add(event.evidence.harm().name());
+                    log(node, &event);
+                }
                 return Some(Report::Event(event));
             }
-            FromAgent::Event { .. } => _ = self.metrics.feed_duplicates.inc(),
+            FromAgent::Event { .. } => _ = metrics?.feed_duplicates.inc(),
             FromAgent::Dropped(total) => {
                 let before = std::mem::replace(&mut progress.dropped, total);
-                let dropped = &self.metrics.feed_dropped;
+                let dropped = &metrics?.feed_dropped;
                 dropped.add_many("events", total.events.saturating_sub(before.events));
                 dropped.add_many("reports", total.reports.saturating_sub(before.reports));
             }
             FromAgent::Victims(counts) => {
                 for (pod, processes) in progress.victims.reconcile(counts) {
-                    self.metrics.missed_oom_kills.inc_by(processes);
+                    metrics?.missed_oom_kills.inc_by(processes);
                     warn!(%node, pod_uid = %pod, processes, "there were OOM kills that no agent reported");
                 }
             }
@@ -228,12 +284,9 @@ impl Agents {
         None
     }
 
-    /// An agent that falls behind is cut off. On connecting again it is told everything afresh.
     pub(crate) fn send(&mut self, node: &NodeName, message: FromController) {
-        if let Some(link) = self.links.get_mut(node)
-            && link.outbox.try_send(Ok(message)).is_err()
-        {
-            link.end(Status::resource_exhausted("the agent reads too slowly; connect again"));
+        if let Some(link) = self.links.get_mut(node) {
+            link.send(message);
         }
     }
 

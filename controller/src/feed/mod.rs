@@ -1,6 +1,6 @@
 //! The server that agents report to.
 //!
-//! Each stream has a task of its own (`stream`), which hands messages to the leader's (`agents`).
+//! Each stream has a task of its own (`stream`), which hands messages to the driver's (`agents`).
 
 mod agents;
 mod identity;
@@ -12,20 +12,34 @@ mod victims;
 use std::sync::Arc;
 
 pub(crate) use agents::{Agents, Intake};
-use headroom_proto::{Feed, FromAgent, FromController, Incoming};
+use headroom_proto::{Addressee, Feed, FromAgent, FromController, Incoming};
 pub(crate) use identity::Reviewer;
 pub(crate) use server::serve;
-use tokio::sync::watch;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::Status;
 use tracing::warn;
 
 use crate::telemetry::metrics::Metrics;
 
-/// Admits agents, while this replica leads.
+/// What this replica is to agents.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Role {
+    /// It has yet to list the cluster.
+    Starting,
+    Standby,
+    Leader,
+}
+
+impl Role {
+    fn admits(self, addressee: Addressee) -> bool {
+        self == Self::Leader || (self, addressee) == (Self::Standby, Addressee::Standby)
+    }
+}
+
+/// Admits agents.
 pub(crate) struct FeedService {
     pub(crate) reviewer: Reviewer,
-    pub(crate) leading: watch::Receiver<Option<Intake>>,
+    pub(crate) intake: Intake,
     pub(crate) metrics: Arc<Metrics>,
 }
 
@@ -37,7 +51,9 @@ impl Feed for FeedService {
         token: String,
         incoming: Incoming<FromAgent>,
     ) -> Result<Self::Outgoing, Status> {
-        let intake = self.leading.borrow().clone().ok_or_else(not_leading)?;
+        if !self.intake.role.borrow().admits(incoming.addressee()) {
+            return Err(not_leading());
+        }
         let identity =
             self.reviewer.identify(&token, incoming.peer()).await.inspect_err(|refusal| {
                 self.metrics.feed_refusals.add(<&str>::from(refusal));
@@ -45,7 +61,7 @@ impl Feed for FeedService {
                     warn!(%refusal, "refused a stream");
                 }
             })?;
-        Ok(stream::spawn(identity, incoming, intake, self.metrics.clone()).into())
+        Ok(stream::spawn(identity, incoming, self.intake.clone(), self.metrics.clone()).into())
     }
 }
 

@@ -22,7 +22,7 @@ use tokio_rustls::TlsAcceptor;
 use tonic::{Status, body::Body, service::Routes, transport::server::Connected};
 use tonic_health::{ServingStatus, server::HealthReporter};
 
-use super::{FeedService, Intake};
+use super::{FeedService, Role};
 use crate::port::{self, Caller, Ended};
 
 /// With these, a connection whose other end has vanished is closed within 20 seconds.
@@ -46,7 +46,7 @@ pub(crate) async fn serve(
     service: FeedService,
 ) -> Infallible {
     let (reporter, health) = tonic_health::server::health_reporter();
-    let reporting = report_health(reporter, service.leading.clone());
+    let reporting = report_health(reporter, service.intake.role.clone());
     let reflection = || {
         tonic_reflection::server::Builder::configure()
             .register_encoded_file_descriptor_set(FILE_DESCRIPTOR_SET)
@@ -114,12 +114,12 @@ fn stay_authenticated(answer: Response<Body>, caller: &Caller) -> Response<Body>
 }
 
 /// Reports the server as always serving, and the feed as serving only on the leader.
-async fn report_health(reporter: HealthReporter, mut leading: watch::Receiver<Option<Intake>>) {
+async fn report_health(reporter: HealthReporter, mut role: watch::Receiver<Role>) {
     loop {
-        let leads = leading.borrow_and_update().is_some();
+        let leads = *role.borrow_and_update() == Role::Leader;
         let status = if leads { ServingStatus::Serving } else { ServingStatus::NotServing };
         reporter.set_service_status(SERVICE_NAME, status).await;
-        if leading.changed().await.is_err() {
+        if role.changed().await.is_err() {
             return;
         }
     }

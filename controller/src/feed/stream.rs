@@ -1,6 +1,6 @@
 //! The task behind one agent's stream.
 //!
-//! It has at most one urgent message with the leader at a time, and waits its turn for the next.
+//! It has at most one urgent message with the driver at a time, and waits its turn for the next.
 //! So nodes are served in rotation, and a noisy one slows only itself.
 
 use std::{collections::VecDeque, convert::Infallible, num::NonZero, sync::Arc, time::Duration};
@@ -90,7 +90,8 @@ impl Stream {
         let Some(FromAgent::Hello(hello)) = first else {
             return Err(Status::invalid_argument("a stream must begin with Hello"));
         };
-        self.deliver(Content::Opened(hello, Link::new(self.id, self.outbox.clone(), end))).await?;
+        let link = Link::new(self.id, self.outbox.clone(), end);
+        self.deliver(Content::Opened(hello, self.incoming.addressee(), link)).await?;
 
         let usage = self.intake.usage.clone();
         let mut summaries = VecDeque::new();
@@ -159,7 +160,7 @@ impl Stream {
         Ok(())
     }
 
-    /// Returns once the leader has acted on it.
+    /// Returns once the engine has acted on it.
     async fn deliver(&mut self, content: Content) -> Result<(), Status> {
         let (taken, receipt) = oneshot::channel();
         let delivery = Delivery { node: self.node.clone(), stream: self.id, content, taken };

@@ -9,7 +9,7 @@ use headroom_model::{Event, Evidence, PodUid};
 /// How many processes the OOM killer has ended in each pod of one node.
 #[derive(Default)]
 pub(super) struct Victims {
-    /// `None` until an agent has stated its counts to this leader.
+    /// `None` until an agent has stated its counts to this replica.
     known: Option<HashMap<PodUid, u64>>,
     after_a_gap: bool,
 }

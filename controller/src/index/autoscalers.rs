@@ -43,11 +43,6 @@ impl Autoscalers {
         Input::TunableHpas(id.clone(), hpas.collect())
     }
 
-    pub(super) fn replay(&self) -> impl Iterator<Item = Input> {
-        let tuned = self.by_target.keys().filter(|id| self.tunable(id).next().is_some());
-        tuned.map(|id| self.tunable_facts(id))
-    }
-
     /// Returns the targets, old and new, for which this changes something. If the HPA is or was
     /// tunable, it also returns what the engine must hear about each.
     pub(super) fn set(

@@ -1,5 +1,5 @@
 //! What the watches have said, joined up: which workload owns each pod, and which policy covers
-//! each workload. [`Index`] takes [`Change`]s from the watches, and gives the leader [`Update`]s.
+//! each workload. [`Index`] takes [`Change`]s from the watches, and gives the driver [`Update`]s.
 //! It does no I/O, and the order in which objects arrive makes no difference.
 
 mod autoscalers;
@@ -11,16 +11,14 @@ mod sizings;
 #[cfg(test)]
 mod tests;
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, net::SocketAddr, sync::Arc};
 
 pub(crate) use autoscalers::AutoscalerKey;
-use foldhash::HashMap;
 use headroom_api::{ClusterSizingDefaults, Resolved, SizingDefaults, SizingPolicy, status::Right};
 use headroom_model::{Namespace, NodeName};
 use headroom_sizing::{
     engine::Input,
     facts::{ClusterFacts, NamespaceFacts, NodeFacts, PodFacts, WorkloadFacts, WorkloadId},
-    record::Stored,
 };
 
 use autoscalers::Autoscalers;
@@ -28,7 +26,7 @@ use namespaces::Namespaces;
 pub(crate) use namespaces::Part;
 use owners::Owners;
 use policies::{Labels, Policies};
-pub(crate) use sizings::{Sizing, Sizings};
+pub(crate) use sizings::{Digest, Sizing, Sizings};
 
 use headroom_api::native::{self, Autoscaler, ObjectKey, Workload};
 
@@ -38,8 +36,10 @@ pub(crate) enum Change {
     Node(NodeName, Option<NodeFacts>),
     /// Whether the ConfigMap that pauses the cluster exists.
     Pause(bool),
-    /// Whether a new leader is waiting for fresh lists.
+    /// Whether a new leader is making sure that its watches are not behind.
     CatchingUp(bool),
+    /// The feed of a replica of the controller, by its pod's name, while it is ready.
+    Replica(Arc<str>, Option<SocketAddr>),
     Namespace(Namespace, Option<Box<(NamespaceFacts, Labels)>>),
     /// A LimitRange, a quota or a disruption budget.
     Bound(Namespace, Part, Option<Box<NamespaceFacts>>),
@@ -52,7 +52,7 @@ pub(crate) enum Change {
     Sizing(ObjectKey, Option<Box<Sizing>>),
 }
 
-/// What a leader has to do about a change.
+/// What the driver has to do about a change.
 #[derive(Debug)]
 pub(crate) enum Update {
     Input(Input),
@@ -62,6 +62,10 @@ pub(crate) enum Update {
     PolicyStatus(ObjectKey),
     /// This workload's `WorkloadSizing` may be out of date, or missing.
     SizingStatus(WorkloadId),
+    /// This workload's `WorkloadSizing` has a new version, and perhaps a new stored state.
+    Stored(WorkloadId, Option<Digest>),
+    /// [`Index::replicas_but`] has changed.
+    Replicas,
 }
 
 /// A workload and the policy that manages it.
@@ -74,7 +78,7 @@ pub(crate) struct Coverage<'a> {
 #[derive(Default)]
 pub(crate) struct Index {
     cluster: ClusterFacts,
-    nodes: HashMap<NodeName, NodeFacts>,
+    replicas: BTreeMap<Arc<str>, SocketAddr>,
     paused_by_hand: bool,
     namespaces: Namespaces,
     pub(crate) autoscalers: Autoscalers,
@@ -92,7 +96,7 @@ impl Index {
         }
     }
 
-    /// Stores a change. One that alters no fact, such as a node's heartbeat, gives no updates.
+    /// Stores a change. One that alters no fact, such as a Deployment's new status, gives no updates.
     pub(crate) fn apply(&mut self, change: Change) -> Vec<Update> {
         match change {
             Change::ServerVersion(minor_version) => {
@@ -105,7 +109,15 @@ impl Index {
                 self.paused_by_hand = paused;
                 inputs(self.review_cluster())
             }
-            Change::Node(name, facts) => inputs(self.set_node(name, facts)),
+            Change::Node(name, Some(facts)) => inputs([Input::Node(name, facts)]),
+            Change::Node(name, None) => inputs([Input::NodeGone(name)]),
+            Change::Replica(name, address) => {
+                let old = match address {
+                    Some(address) => self.replicas.insert(name, address),
+                    None => self.replicas.remove(&name),
+                };
+                (old != address).then_some(Update::Replicas).into_iter().collect()
+            }
             Change::Namespace(name, namespace) => {
                 let (facts, labels) = namespace.map(|boxed| *boxed).unzip();
                 let mut updates =
@@ -139,14 +151,6 @@ impl Index {
         let paused = self.paused_by_hand || self.policies.is_cluster_paused();
         let budget = self.policies.cluster_budget();
         self.set_cluster(ClusterFacts { paused, budget, ..self.cluster })
-    }
-
-    fn set_node(&mut self, name: NodeName, facts: Option<NodeFacts>) -> Option<Input> {
-        let Some(facts) = facts else {
-            return self.nodes.remove(&name).map(|_| Input::NodeGone(name));
-        };
-        let old = self.nodes.insert(name.clone(), facts.clone());
-        (old.as_ref() != Some(&facts)).then_some(Input::Node(name, facts))
     }
 
     /// The covered workloads that an autoscaler with this target acts on.
@@ -220,59 +224,18 @@ impl Index {
         self.policies.labels.get(name).cloned().unwrap_or_default()
     }
 
-    pub(crate) fn node_count(&self) -> u32 {
-        self.nodes.len().try_into().unwrap_or(u32::MAX)
-    }
-
     pub(crate) const fn is_catching_up(&self) -> bool {
         self.cluster.catching_up
     }
 
-    /// As much of [`Self::replay`] as bears on one new pod. `None` if no policy covers it.
-    pub(crate) fn replay_for(
-        &self,
-        draft: &PodFacts,
-    ) -> Option<impl Iterator<Item = Input> + use<>> {
-        let id = draft.workload.clone()?;
-        let Coverage { facts, resolved, .. } = self.coverage(&id)?;
-        let record = self.sizings.get(&id).map(|sizing| sizing.object.stored().record);
-        let stored = record.map(|record| Box::new(Stored { record, ..Stored::default() }));
-        // Whether any node holds what the workload's did is settled by the largest.
-        let largest =
-            |size: fn(&NodeFacts) -> u64| self.nodes.iter().max_by_key(|(_, node)| size(node));
-        let nodes = [
-            self.nodes.get_key_value(&draft.node),
-            largest(|node| node.allocatable.cpu.0),
-            largest(|node| node.allocatable.memory.0),
-        ];
-        let nodes =
-            nodes.into_iter().flatten().map(|(name, node)| Input::Node(name.clone(), node.clone()));
-        let context: Vec<_> = nodes.chain(self.sizings.storms()).collect();
-        let inputs = [
-            Some(Input::Cluster(self.cluster.clone())),
-            self.namespaces
-                .get(&id.namespace)
-                .map(|facts| Input::Namespace(id.namespace.clone(), facts)),
-            Some(Input::Manage { id, facts, settings: Arc::clone(&resolved.settings), stored }),
-            Some(Input::Synced),
-        ];
-        Some(context.into_iter().chain(inputs.into_iter().flatten()))
+    pub(crate) fn cluster(&self) -> Input {
+        Input::Cluster(self.cluster.clone())
     }
 
-    /// Everything that a new leader has to hear, ending with [`Input::Synced`].
-    pub(crate) fn replay(&self) -> Vec<Update> {
-        let nodes = self.nodes.clone().into_iter();
-        std::iter::once(Input::Cluster(self.cluster.clone()))
-            .chain(self.namespaces.replay())
-            .chain(nodes.map(|(name, facts)| Input::Node(name, facts)))
-            .chain(self.owners.replay())
-            .chain(self.sizings.storms())
-            .chain(self.autoscalers.replay())
-            .map(Update::Input)
-            .chain(self.policies.replay())
-            .chain(self.sizings.workloads().map(|(id, _)| Update::SizingStatus(id)))
-            .chain([Update::Input(Input::Synced)])
-            .collect()
+    /// The addresses of the replicas that are ready, but for the one with this name.
+    pub(crate) fn replicas_but(&self, own_name: &str) -> Vec<SocketAddr> {
+        let others = self.replicas.iter().filter(|&(name, _)| &**name != own_name);
+        others.map(|(_, &address)| address).collect()
     }
 }
 

@@ -20,7 +20,7 @@ pub(crate) enum Part {
 pub(super) struct Namespaces(HashMap<Namespace, BTreeMap<Part, NamespaceFacts>>);
 
 impl Namespaces {
-    pub(super) fn get(&self, name: &Namespace) -> Option<NamespaceFacts> {
+    fn get(&self, name: &Namespace) -> Option<NamespaceFacts> {
         Some(native::tightest(self.0.get(name)?.values()))
     }
 
@@ -44,9 +44,5 @@ impl Namespaces {
             Some(after) => Some(Input::Namespace(name, after)),
             None => Some(Input::NamespaceGone(name)),
         }
-    }
-
-    pub(super) fn replay(&self) -> impl Iterator<Item = Input> {
-        self.0.keys().filter_map(|name| Some(Input::Namespace(name.clone(), self.get(name)?)))
     }
 }

@@ -1,8 +1,8 @@
-//! Follows owner references from each pod to its workload.
+//! Follows owner references from each pod to its workload. The engine has the pods themselves.
 
 use foldhash::{HashMap, HashSet};
 use headroom_api::native::{ObjectKey, Revision, Workload};
-use headroom_model::Namespace;
+use headroom_model::{Namespace, PodUid};
 use headroom_sizing::{
     engine::Input,
     facts::{PodFacts, WorkloadId},
@@ -10,10 +10,21 @@ use headroom_sizing::{
 
 #[derive(Default)]
 pub(crate) struct Owners {
-    /// Each with its direct owner as `workload`.
-    pods: HashMap<ObjectKey, Box<PodFacts>>,
+    pods: HashMap<ObjectKey, Link>,
     workloads: HashMap<Namespace, HashMap<WorkloadId, Workload>>,
-    pods_of: HashMap<WorkloadId, HashSet<ObjectKey>>,
+    pods_of: HashMap<WorkloadId, HashSet<PodUid>>,
+}
+
+/// A pod and its direct owner.
+struct Link {
+    uid: PodUid,
+    owner: Option<WorkloadId>,
+}
+
+impl Link {
+    fn of(pod: &PodFacts) -> Self {
+        Self { uid: pod.id.uid.clone(), owner: pod.workload.clone() }
+    }
 }
 
 impl Owners {
@@ -37,7 +48,7 @@ impl Owners {
     }
 
     pub(super) fn owner_of_pod(&self, key: &ObjectKey) -> Option<&WorkloadId> {
-        self.pods.get(key)?.workload.as_ref()
+        self.pods.get(key)?.owner.as_ref()
     }
 
     pub(super) fn owns_pods(&self, id: &WorkloadId) -> bool {
@@ -57,36 +68,39 @@ impl Owners {
     }
 
     pub(super) fn set_pod(&mut self, key: ObjectKey, pod: Option<Box<PodFacts>>) -> Vec<Input> {
-        if self.pods.get(&key) == pod.as_ref() {
-            return Vec::new();
+        let (old, new) = (self.pods.remove(&key), pod.as_deref().map(Link::of));
+        let is_same = old.as_ref().map(|old| (&old.uid, &old.owner))
+            == new.as_ref().map(|new| (&new.uid, &new.owner));
+        if is_same {
+            self.pods.extend(old.map(|old| (key, old)));
+            return pod.map(|pod| Input::Pod(self.resolve(pod))).into_iter().collect();
         }
         let mut inputs = Vec::new();
-        if let Some(old) = self.remove_pod(&key)
+        if let Some(old) = old {
+            self.unlink(&old);
             // A new list can show another pod under the same name, with no deletion between.
-            && pod.as_ref().is_none_or(|new| new.id.uid != old.id.uid)
-        {
-            inputs.push(Input::PodGone(old.id.uid));
-        }
-        if let Some(pod) = pod {
-            if let Some(owner) = &pod.workload {
-                self.pods_of.entry(owner.clone()).or_default().insert(key.clone());
+            if new.as_ref().is_none_or(|new| new.uid != old.uid) {
+                inputs.push(Input::PodGone(old.uid));
             }
-            inputs.push(Input::Pod(self.resolve(pod.clone())));
-            self.pods.insert(key, pod);
         }
+        if let Some(new) = new {
+            if let Some(owner) = &new.owner {
+                self.pods_of.entry(owner.clone()).or_default().insert(new.uid.clone());
+            }
+            self.pods.insert(key, new);
+        }
+        inputs.extend(pod.map(|pod| Input::Pod(self.resolve(pod))));
         inputs
     }
 
-    fn remove_pod(&mut self, key: &ObjectKey) -> Option<Box<PodFacts>> {
-        let pod = self.pods.remove(key)?;
-        if let Some(owner) = &pod.workload
+    fn unlink(&mut self, Link { uid, owner }: &Link) {
+        if let Some(owner) = owner
             && let Some(siblings) = self.pods_of.get_mut(owner)
-            && siblings.remove(key)
+            && siblings.remove(uid)
             && siblings.is_empty()
         {
             self.pods_of.remove(owner);
         }
-        Some(pod)
     }
 
     /// Stores the workload, and returns the pods whose facts this changes.
@@ -102,13 +116,9 @@ impl Owners {
             self.workloads.remove(&id.namespace);
         }
 
-        let keys = self.pods_of.get(id).filter(|_| reowned).into_iter().flatten();
-        let pods = keys.filter_map(|key| self.pods.get(key));
-        pods.map(|pod| Input::Pod(self.resolve(pod.clone()))).collect()
-    }
-
-    pub(super) fn replay(&self) -> impl Iterator<Item = Input> {
-        self.pods.values().map(|pod| Input::Pod(self.resolve(pod.clone())))
+        let top = owner(self.workload(id)).unwrap_or(id);
+        let pods = self.pods_of.get(id).filter(|_| reowned).into_iter().flatten();
+        pods.map(|uid| Input::Reowned(uid.clone(), top.clone())).collect()
     }
 }
 

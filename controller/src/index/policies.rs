@@ -106,7 +106,7 @@ impl Policies {
         self.winners.get(id)
     }
 
-    pub(super) fn in_force(&self, id: &WorkloadId) -> Option<(&ObjectKey, &Resolved)> {
+    pub(crate) fn in_force(&self, id: &WorkloadId) -> Option<(&ObjectKey, &Resolved)> {
         let key = self.winner(id)?;
         let policy = self.get(key)?;
         Some((key, policy.as_written().unwrap_or(&policy.fallback)))
@@ -271,10 +271,12 @@ impl Policies {
         updates
     }
 
-    pub(super) fn replay(&self) -> impl Iterator<Item = Update> {
-        let policies = self.by_namespace.values().flat_map(BTreeMap::keys);
-        let covered = self.winners.keys().cloned().map(Update::Coverage);
-        covered.chain(policies.cloned().map(Update::PolicyStatus))
+    pub(crate) fn keys(&self) -> impl Iterator<Item = &ObjectKey> {
+        self.by_namespace.values().flat_map(BTreeMap::keys)
+    }
+
+    pub(crate) fn covered(&self) -> impl Iterator<Item = &WorkloadId> {
+        self.winners.keys()
     }
 }
 

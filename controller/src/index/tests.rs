@@ -59,6 +59,14 @@ fn last_pod(updates: impl IntoIterator<Item = Update>) -> PodFacts {
     pods.last().unwrap()
 }
 
+fn told_owner(update: Update) -> Option<WorkloadId> {
+    match update {
+        Update::Input(Input::Pod(pod)) => pod.workload,
+        Update::Input(Input::Reowned(_, owner)) => Some(owner),
+        _ => None,
+    }
+}
+
 fn winner(index: &Index) -> Option<&str> {
     index.coverage(&api()).map(|coverage| &*coverage.policy.name)
 }
@@ -72,9 +80,8 @@ fn a_pod_finds_its_deployment_in_whatever_order_objects_arrive() {
     };
     for order in [[0, 1, 2], [0, 2, 1], [1, 0, 2], [1, 2, 0], [2, 0, 1], [2, 1, 0]] {
         let mut index = Index::new(34, false, &[]);
-        let told = last_pod(order.into_iter().flat_map(|n| index.apply(objects(n))));
-        assert_eq!(told.workload, Some(api()), "{order:?}");
-        assert_eq!(last_pod(index.replay()), told, "a new leader hears the same");
+        let owners = order.into_iter().flat_map(|n| index.apply(objects(n))).filter_map(told_owner);
+        assert_eq!(owners.last(), Some(api()), "{order:?}");
     }
 }
 
@@ -230,45 +237,42 @@ fn sizing(version: u32, annotations: &str) -> Change {
 }
 
 #[test]
-fn a_standby_and_a_new_leader_know_of_a_storm_that_another_workloads_record_names() {
+fn a_storm_that_any_workloads_record_names_is_passed_on() {
     let mut index = with_api();
     index.apply(policy("a", 1, BY_NAME));
     let other = WorkloadId { name: "other".into(), ..api() };
     let mut object = WorkloadSizing::for_workload(&other, "b");
     object.status = Some(yaml("record: {version: 1, stormUntil: '2030-01-01T00:00:00Z'}"));
-    index.apply(Change::Sizing(Sizings::key(&other), Some(Box::new(object.into()))));
-
-    let is_storm =
-        |input: &Input| matches!(input, Input::RevertStorm(name, _) if name.as_str() == "shop");
-    let draft = last_pod(index.apply(pod("u1", &owned_by("apps/v1", "Deployment", "api"))));
-    assert!(index.replay_for(&draft).unwrap().any(|input| is_storm(&input)));
+    let updates = index.apply(Change::Sizing(Sizings::key(&other), Some(Box::new(object.into()))));
     assert!(
-        index
-            .replay()
-            .iter()
-            .any(|update| matches!(update, Update::Input(input) if is_storm(input)))
+        matches!(&updates[0], Update::Input(Input::RevertStorm(name, _)) if name.as_str() == "shop")
     );
+}
+
+fn asked_for(updates: Vec<Update>) -> Vec<Input> {
+    let input = |update| if let Update::Input(input) = update { Some(input) } else { None };
+    updates.into_iter().filter_map(input).collect()
 }
 
 #[test]
 fn a_promotion_is_passed_on_once() {
     let mut index = with_api();
     let approved = "headroom.dev/promote: '1800000000000'";
-    let updates = index.apply(sizing(5, approved));
-    assert!(matches!(&updates[..], [Update::Input(Input::Promote(id, _))] if *id == api()));
-    assert!(index.apply(sizing(4, "")).is_empty());
-    assert!(index.apply(sizing(6, approved)).is_empty());
+    let updates = asked_for(index.apply(sizing(5, approved)));
+    assert!(matches!(&updates[..], [Input::Promote(id, _)] if *id == api()));
+    assert!(asked_for(index.apply(sizing(4, ""))).is_empty());
+    assert!(asked_for(index.apply(sizing(6, approved))).is_empty());
 }
 
 #[test]
 fn a_revert_is_passed_on_once_and_an_unreadable_one_never() {
     let mut index = with_api();
     let asked = "headroom.dev/revert: 2027-01-15T08:00:00Z/2027-01-15T09:00:00.5Z";
-    let updates = index.apply(sizing(5, asked));
-    let [Update::Input(Input::Revert(_, revert))] = &updates[..] else { panic!("{updates:?}") };
+    let updates = asked_for(index.apply(sizing(5, asked)));
+    let [Input::Revert(_, revert)] = &updates[..] else { panic!("{updates:?}") };
     assert_eq!(revert.until.since(revert.since).as_millis(), 3_600_500);
-    assert!(index.apply(sizing(6, asked)).is_empty());
-    assert!(index.apply(sizing(7, "headroom.dev/revert: 1h")).is_empty());
+    assert!(asked_for(index.apply(sizing(6, asked))).is_empty());
+    assert!(asked_for(index.apply(sizing(7, "headroom.dev/revert: 1h"))).is_empty());
 }
 
 #[test]
@@ -286,20 +290,14 @@ fn an_annotation_pauses_a_policy_though_its_generation_stays() {
 fn objects_whose_facts_are_unchanged_cause_no_work() {
     let changes = || {
         [
-            Change::Node("worker".into(), Some(NodeFacts::default())),
             Change::Namespace("shop".into(), Some(<_>::default())),
             workload::<Deployment>("api", ""),
-            pod("u1", ""),
             policy("a", 1, BY_NAME),
         ]
     };
     let mut index = Index::new(34, false, &[]);
-    assert_eq!(
-        changes().map(|change| index.apply(change).is_empty()),
-        [false, false, true, false, false]
-    );
-    assert_eq!(changes().map(|change| index.apply(change).is_empty()), [true; 5]);
-    assert!(index.apply(sizing(1, "")).is_empty());
+    assert_eq!(changes().map(|change| index.apply(change).is_empty()), [false, true, false]);
+    assert_eq!(changes().map(|change| index.apply(change).is_empty()), [true; 3]);
 }
 
 #[test]

@@ -26,7 +26,7 @@ use crate::{port, telemetry::metrics::Metrics, tls::Certificate};
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
-/// Far longer than the slowest step, which is a new leader's first.
+/// Far longer than the slowest step, which follows the first lists.
 const STUCK_AFTER: Duration = Duration::from_mins(1);
 
 #[derive(Default)]
@@ -42,7 +42,7 @@ impl Health {
         self.listed.store(true, Ordering::Relaxed);
     }
 
-    pub(crate) fn is_listed(&self) -> bool {
+    fn is_listed(&self) -> bool {
         self.listed.load(Ordering::Relaxed)
     }
 

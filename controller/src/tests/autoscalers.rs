@@ -23,7 +23,7 @@ async fn an_hpa_with_the_default_metric_and_a_vpa_installed_later_reach_the_fact
     let mut index = Index::new(34, false, &[]);
     let mut facts_when = async |holds: fn(&WorkloadFacts) -> bool| loop {
         match index.coverage(&id) {
-            Some(coverage) if watches.is_listed() && holds(&coverage.facts) => {
+            Some(coverage) if watches.is_current() && holds(&coverage.facts) => {
                 break coverage.facts;
             }
             _ => drop(watches.next().await.map(|change| index.apply(change))),

@@ -5,7 +5,7 @@ use std::{net::SocketAddr, time::Duration};
 use headroom_model::{
     Bytes, Limit, Limits, MemoryUsage, Millicores, NodeState, Phase, PodUid, Report, Summary, Usage,
 };
-use headroom_proto::{FromAgent, FromController, Hello, Incoming, Session};
+use headroom_proto::{Addressee, FromAgent, FromController, Hello, Incoming, Session};
 use headroom_testkit::{events, wait::soon};
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::UnboundedReceiverStream;
@@ -36,12 +36,22 @@ impl Server {
     }
 
     pub(super) async fn open(&self, token: &str, session: u64) -> Result<Client, Status> {
+        self.open_to(Addressee::Leader, token, session).await
+    }
+
+    pub(super) async fn open_to(
+        &self,
+        addressee: Addressee,
+        token: &str,
+        session: u64,
+    ) -> Result<Client, Status> {
         let channel = self.channel().await.map_err(|error| Status::from_error(error.into()))?;
         let (outgoing, queued) = mpsc::unbounded_channel();
         let hello = Hello { version: "test".into(), session: Session(session), lacks: Vec::new() };
         outgoing.send(FromAgent::Hello(hello)).unwrap();
         let queued = UnboundedReceiverStream::new(queued);
-        Ok(Client { outgoing, incoming: headroom_proto::open(channel, token, queued).await? })
+        let incoming = headroom_proto::open(channel, token, addressee, queued).await?;
+        Ok(Client { outgoing, incoming })
     }
 }
 
@@ -50,11 +60,15 @@ impl Client {
         self.outgoing.send(message).unwrap();
     }
 
-    /// The next message that is not a directive.
+    pub(super) async fn next(&mut self) -> Result<FromController, Status> {
+        Ok(soon(self.incoming.next()).await?.expect("the stream ended with no reason"))
+    }
+
+    /// The next message that answers one of the agent's.
     pub(super) async fn answer(&mut self) -> Result<FromController, Status> {
         loop {
-            match soon(self.incoming.next()).await?.expect("the stream ended with no reason") {
-                FromController::Directive(_) => {}
+            match self.next().await? {
+                FromController::Directive(_) | FromController::Leading(_) => {}
                 answer => return Ok(answer),
             }
         }

@@ -6,7 +6,7 @@ use axum::{Json, Router, routing::post};
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 
 use headroom_model::{Directive, Limits, NodeState, Report};
-use headroom_proto::{FromAgent, FromController, MAX_ENTRIES, SERVICE_NAME};
+use headroom_proto::{Addressee, FromAgent, FromController, MAX_ENTRIES, SERVICE_NAME};
 use headroom_sizing::engine::Input;
 use headroom_testkit::{
     agent::Agent,
@@ -16,7 +16,7 @@ use headroom_testkit::{
     wait::{eventually, soon},
 };
 use serde_json::{Value, json};
-use tokio::{sync::watch, task::JoinSet};
+use tokio::task::JoinSet;
 use tonic::Code;
 use tonic_health::pb::{
     HealthCheckRequest, health_check_response::ServingStatus, health_client::HealthClient,
@@ -37,7 +37,7 @@ const NAMESPACE: &str = "tools";
 struct TestEnv {
     server: Server,
     agents: Agents,
-    intake: watch::Sender<Option<Intake>>,
+    intake: Intake,
     certificate: Arc<Certificate>,
     metrics: Arc<Metrics>,
     _tasks: JoinSet<()>,
@@ -74,12 +74,12 @@ impl TestEnv {
         let reviewer = Reviewer::new(kube::Config::new(url).try_into().unwrap(), NAMESPACE);
 
         let metrics = Arc::new(Metrics::default());
-        let (agents, intake) = Agents::new(metrics.clone());
-        let (intake, leading) = watch::channel(Some(intake));
+        let (mut agents, intake) = Agents::new(metrics.clone());
+        agents.lead(Vec::new());
         let certificate = Arc::new(Certificate::default());
         let (listener, address) = http::listen().await;
         let server = Server { address, namespace: NAMESPACE.into(), bundle: certify(&certificate) };
-        let service = FeedService { reviewer, leading, metrics: metrics.clone() };
+        let service = FeedService { reviewer, intake: intake.clone(), metrics: metrics.clone() };
         let tls = tls::acceptor(certificate.clone(), tls::Protocol::Http2).unwrap();
         tasks.spawn(async { match feed::serve(listener, tls, service).await {} });
         Self { server, agents, intake, certificate, metrics, _tasks: tasks }
@@ -167,8 +167,7 @@ async fn a_quiet_nodes_event_passes_a_flood_of_events_and_summaries() {
     }
     quiet.send(throttled(1, &"p2".into()));
 
-    let intake = env.intake.borrow().clone().unwrap();
-    eventually("both nodes' events", async || intake.waiting() >= 2).await;
+    eventually("both nodes' events", async || env.intake.waiting() >= 2).await;
     let mut first = [env.next_input().await, env.next_input().await];
     first.sort();
     assert_eq!(first, ["noisy event p1", "quiet event p2"]);
@@ -269,8 +268,8 @@ async fn a_new_certificate_is_served_at_once_and_open_streams_go_on() {
 }
 
 #[tokio::test]
-async fn a_standby_turns_agents_away_and_its_health_check_says_so() {
-    let env = TestEnv::start().await;
+async fn a_standby_turns_away_agents_that_want_the_leader_and_its_health_check_says_so() {
+    let mut env = TestEnv::start().await;
     let mut health = HealthClient::new(env.server.channel().await.unwrap());
     let mut reports = async |status| {
         let answer =
@@ -278,10 +277,23 @@ async fn a_standby_turns_agents_away_and_its_health_check_says_so() {
         (answer.get_ref().status() == status).then_some(())
     };
     eventually("SERVING", async || reports(ServingStatus::Serving).await).await;
-    env.intake.send_replace(None);
+    env.agents.stand_by();
     eventually("NOT_SERVING", async || reports(ServingStatus::NotServing).await).await;
     let refused = env.server.open(&token("a", Duration::from_hours(1)), 1).await;
     assert_eq!(refused.unwrap_err().code(), Code::Unavailable);
+}
+
+#[tokio::test]
+async fn a_standby_acknowledges_events_and_says_on_the_same_stream_when_it_leads() {
+    let mut env = TestEnv::start().await;
+    env.agents.stand_by();
+    let token = token("a", Duration::from_hours(1));
+    let mut client = env.server.open_to(Addressee::Standby, &token, 1).await.unwrap();
+    client.send(throttled(1, &"p1".into()));
+    assert_eq!([env.next_input().await, env.next_input().await], ["a connected", "a event p1"]);
+    assert_eq!(client.next().await.unwrap(), FromController::Ack(1));
+    env.agents.lead(vec![env.server.address]);
+    assert_eq!(client.next().await.unwrap(), FromController::Leading(vec![env.server.address]));
 }
 
 #[tokio::test]
@@ -293,12 +305,11 @@ async fn the_real_agent_brings_a_kill_that_happened_between_leaders_to_the_next(
     Agent::start(&pod.root, env.server.address, &names::feed_host(NAMESPACE)).await;
     soon(async { while env.next_input().await != "a state" {} }).await;
 
-    let (successor, intake) = Agents::new(Arc::default());
-    env.intake.send_replace(None);
-    env.agents = successor;
+    env.agents.stand_by();
+    soon(async { while env.next_input().await != "a disconnected" {} }).await;
     app.count_kills(1, 1, 0);
     pod.count_kills(1, 1, 0);
-    env.intake.send_replace(Some(intake));
+    env.agents.lead(Vec::new());
     assert_eq!(env.next_input().await, "a connected");
     soon(async { while env.next_input().await != format!("a event {UID}") {} }).await;
 }

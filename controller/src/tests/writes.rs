@@ -34,7 +34,7 @@ async fn resize(env: &TestEnv, pod: &PodFacts, to: Size) -> WriteOutcome {
     writer.start(PodWrite {
         pod: pod.id.clone(),
         version: pod.version,
-        record: PodRecord { containers: [("app".into(), entry)].into(), ..PodRecord::default() },
+        record: Some(PodRecord { containers: [("app".into(), entry)].into(), ..<_>::default() }),
         resize: vec![ContainerResize { name: "app".into(), role: Role::App, from, to }],
         urgent: true,
     });

@@ -1,12 +1,16 @@
-//! Reads an object without its `managedFields`, which would be parsed only to be dropped.
+//! Reads an object without the lists of fields that others manage, which would be parsed only to be
+//! dropped.
 
 use std::{borrow::Cow, fmt};
 
 use kube::{Resource, api::ObjectMeta};
 use serde::{
     Deserialize, Deserializer,
-    de::{DeserializeSeed, IgnoredAny, IntoDeserializer, MapAccess, Visitor},
+    de::{DeserializeSeed, Error, IgnoredAny, IntoDeserializer, MapAccess, Visitor},
 };
+use serde_json::{Map, Value};
+
+use crate::names;
 
 #[derive(Clone, Debug)]
 pub(super) struct Lean<K>(pub(super) K);
@@ -82,13 +86,13 @@ impl<'de, V: Visitor<'de>> Visitor<'de> for Pruned<V> {
     }
 
     fn visit_map<M: MapAccess<'de>>(self, map: M) -> Result<V::Value, M::Error> {
-        self.0.visit_map(Fields { map, at_metadata: false })
+        self.0.visit_map(Fields { map, key: String::new() })
     }
 }
 
 struct Fields<M> {
     map: M,
-    at_metadata: bool,
+    key: String,
 }
 
 impl<'de, M: MapAccess<'de>> MapAccess<'de> for Fields<M> {
@@ -98,22 +102,51 @@ impl<'de, M: MapAccess<'de>> MapAccess<'de> for Fields<M> {
         &mut self,
         seed: S,
     ) -> Result<Option<S::Value>, M::Error> {
-        while let Some(key) = self.map.next_key::<String>()? {
-            if key != "managedFields" {
-                self.at_metadata = key == "metadata";
-                return seed.deserialize(key.into_deserializer()).map(Some);
-            }
-            self.map.next_value::<IgnoredAny>()?;
-        }
-        Ok(None)
+        let Some(key) = self.map.next_key()? else { return Ok(None) };
+        self.key = key;
+        seed.deserialize(self.key.as_str().into_deserializer()).map(Some)
     }
 
     fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, M::Error> {
-        if self.at_metadata {
-            self.map.next_value_seed(Pruned(seed))
-        } else {
-            self.map.next_value_seed(seed)
+        match self.key.as_str() {
+            "metadata" => self.map.next_value_seed(Pruned(seed)),
+            "managedFields" => {
+                let managers = self.map.next_value::<Option<Vec<Manager>>>()?.unwrap_or_default();
+                let managers: Value = managers.into_iter().map(|manager| manager.0).collect();
+                seed.deserialize(managers).map_err(M::Error::custom)
+            }
+            _ => self.map.next_value_seed(seed),
         }
+    }
+}
+
+/// One entry of `managedFields`.
+#[derive(Default)]
+struct Manager(Map<String, Value>);
+
+impl<'de> Deserialize<'de> for Manager {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Self::default())
+    }
+}
+
+impl<'de> Visitor<'de> for Manager {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an entry of managedFields")
+    }
+
+    fn visit_map<M: MapAccess<'de>>(mut self, mut map: M) -> Result<Self, M::Error> {
+        while let Some(key) = map.next_key::<String>()? {
+            let is_anothers = self.0.get("manager").is_some_and(|name| name != names::CONTROLLER);
+            if key == "fieldsV1" && is_anothers {
+                map.next_value::<IgnoredAny>()?;
+            } else {
+                self.0.insert(key, map.next_value()?);
+            }
+        }
+        Ok(self)
     }
 }
 
@@ -124,12 +157,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_the_managed_fields_are_left_out() {
+    fn only_the_fields_that_others_manage_are_left_out() {
         let text = r#"{"kind": "Pod", "spec": {"containers": [{"name": "app"}]}, "metadata": {
-            "managedFields": [{"manager": "kubectl", "fieldsV1": {"f:spec": {}}}],
+            "managedFields": [{"manager": "kubectl", "fieldsV1": {"f:spec": {}}},
+                {"manager": "headroom-controller", "fieldsV1": {"f:spec": {}}, "subresource": "resize"}],
             "name": "api-0", "labels": {"managedFields": "a label"}}, "status": null}"#;
         let mut whole: Pod = serde_json::from_str(text).unwrap();
-        assert!(whole.metadata.managed_fields.take().is_some());
+        assert!(whole.metadata.managed_fields.as_mut().unwrap()[0].fields_v1.take().is_some());
         assert_eq!(serde_json::from_str::<Lean<Pod>>(text).unwrap().0, whole);
     }
 }

@@ -1,14 +1,17 @@
 //! Watches every kind of object that matters. A [`Relay`] per kind reduces each object to facts as
 //! it arrives, and [`Watches`] hands them to the index as [`Change`]s.
 
+mod census;
 mod lean;
+mod names;
 mod relay;
 
 use std::{fmt::Debug, sync::Arc, time::Duration};
 
-use futures::{Stream, StreamExt, stream};
+use futures::{FutureExt, Stream, StreamExt, stream};
 use headroom_api::{
     ClusterSizingDefaults, SizingDefaults, SizingPolicy, WorkloadSizing,
+    names::{CONTROLLER, PAUSE},
     native::{self, ObjectKey, WorkloadObject},
 };
 use k8s_openapi::api::{
@@ -30,20 +33,19 @@ use serde::de::DeserializeOwned;
 use tokio::{
     sync::{Semaphore, mpsc, watch},
     task::JoinSet,
-    time::{Instant, sleep_until},
 };
 
 use crate::{
     client::version,
     index::{AutoscalerKey, Change, Part},
-    names,
     telemetry::metrics::Metrics,
 };
+use census::Census;
 use lean::Lean;
-use relay::Relay;
+use relay::{Relay, TakeCensus};
 
 const BACKLOG: usize = 1024;
-/// Each list opens a connection. All at once, they would hold up a new leader's first renewal.
+/// Each list opens a connection, and holds a page in memory.
 const LISTS_AT_ONCE: usize = 2;
 const VERSION_CHECK_EVERY: Duration = Duration::from_mins(10);
 /// The API server ends a watch after this long, and the client gives up on one that is silent for
@@ -52,35 +54,33 @@ const WATCH_SECONDS: u32 = 15;
 
 pub(crate) struct Watches {
     messages: mpsc::Receiver<Message>,
-    kinds: usize,
-    /// Counts the times that every kind was asked to be listed anew.
-    round: u64,
-    /// When this round's lists are to begin, unless they have.
-    begins: Option<Instant>,
-    /// The latest round that has begun.
-    begun: watch::Sender<u64>,
-    /// In this round.
-    unlisted: usize,
+    /// Counts the times that [`Self::catch_up`] was called.
+    round: watch::Sender<u64>,
+    /// How many kinds that concerns.
+    checked: usize,
+    /// The kinds that are not yet known to be current in this round.
+    behind: usize,
     _tasks: JoinSet<()>,
 }
 
 enum Message {
     Change(Change),
-    /// One kind's first list of this round is complete.
-    Listed(u64),
+    /// One kind has shown all that happened before this round began.
+    Current(u64),
 }
 
 impl Watches {
     pub(crate) fn start(client: &Client, own_namespace: &str, metrics: &Arc<Metrics>) -> Self {
         let (sender, messages) = mpsc::channel(BACKLOG);
-        let begun = watch::Sender::new(0);
+        let round = watch::Sender::new(0);
         let turns = Arc::new(Semaphore::new(LISTS_AT_ONCE));
-        let mut kinds =
-            Kinds { client, metrics, sender, round: &begun, turns, tasks: JoinSet::new() };
+        let (tasks, checked) = (JoinSet::new(), 0);
+        let mut kinds = Kinds { client, metrics, sender, round: &round, turns, tasks, checked };
+        kinds.follow_what_permits_changes(own_namespace);
         kinds.follow_where(
-            Api::<ConfigMap>::namespaced(client.clone(), own_namespace),
-            config().fields(&format!("metadata.name={}", names::PAUSE)),
-            |_, marker| Change::Pause(marker.is_some()),
+            Api::namespaced(client.clone(), own_namespace),
+            config().fields(&format!("spec.serviceAccountName={CONTROLLER}")),
+            |key, pod: Option<Pod>| Change::Replica(key.name, pod.as_ref().and_then(native::feed)),
         );
         let own_namespace = own_namespace.to_owned();
         kinds.follow_where(
@@ -95,11 +95,6 @@ impl Watches {
         );
         kinds.follow(|key, node: Option<Node>| {
             Change::Node(key.name.as_ref().into(), node.as_ref().map(native::node))
-        });
-        kinds.follow(|key, namespace: Option<Namespace>| {
-            let facts =
-                namespace.map(|object| (native::namespace(&object), object.labels().clone()));
-            Change::Namespace(key.name.as_ref().into(), facts.map(Box::new))
         });
         kinds.follow(|ObjectKey { namespace, name }, range: Option<LimitRange>| {
             Change::Bound(
@@ -138,15 +133,8 @@ impl Watches {
         kinds.follow(workload::<ReplicationController>);
         kinds.follow(workload::<Job>);
         kinds.follow(workload::<CronJob>);
-        kinds.follow(|key, policy: Option<SizingPolicy>| Change::Policy(key, policy.map(Box::new)));
-        kinds.follow(|key, defaults: Option<SizingDefaults>| {
-            Change::Defaults(key, defaults.map(Box::new))
-        });
-        kinds.follow(|key, defaults: Option<ClusterSizingDefaults>| {
-            Change::ClusterDefaults(key.name, defaults.map(Box::new))
-        });
-        // Its managed fields say when it was last written.
-        kinds.follow_where(
+        // Last, so that its checkpoints wait the least for the engine.
+        kinds.follow_and_check(
             Api::all(client.clone()),
             config(),
             |key, sizing: Option<WorkloadSizing>| {
@@ -154,46 +142,42 @@ impl Watches {
             },
         );
 
-        let Kinds { sender, mut tasks, .. } = kinds;
-        let unlisted = tasks.len();
+        let Kinds { sender, mut tasks, checked, .. } = kinds;
+        let behind = tasks.len();
         tasks.spawn(follow_version(client.clone(), sender));
-        Self { messages, kinds: unlisted, round: 0, begins: None, begun, unlisted, _tasks: tasks }
+        Self { messages, round, checked, behind, _tasks: tasks }
     }
 
-    /// Lists every kind anew `after` this long, and goes on watching until then. A watch cannot
-    /// tell how far behind it is, but a list is never behind the moment it was asked for.
-    pub(crate) fn relist(&mut self, after: Duration) {
-        self.round += 1;
-        self.begins = Some(Instant::now() + after);
-        self.unlisted = self.kinds;
+    /// Makes sure that the kinds on which a planned change depends are not behind. Pods may be,
+    /// since every write to one names the version that it was planned for.
+    pub(crate) fn catch_up(&mut self) {
+        self.round.send_modify(|round| *round += 1);
+        self.behind = self.checked;
     }
 
-    /// Whether every kind has been listed in full, since the start or the last [`Self::relist`].
-    pub(crate) const fn is_listed(&self) -> bool {
-        self.unlisted == 0
+    /// Whether every kind has been listed, and the last [`Self::catch_up`] is done.
+    pub(crate) const fn is_current(&self) -> bool {
+        self.behind == 0
     }
 
-    /// The next change, or `None` when such a list has ended. Safe to cancel.
+    /// The next change, or `None` when one more kind is current. Safe to cancel.
     pub(crate) async fn next(&mut self) -> Option<Change> {
-        match self.receive().await {
+        match self.messages.recv().await {
             Some(Message::Change(change)) => return Some(change),
-            Some(Message::Listed(round)) => self.unlisted -= usize::from(round == self.round),
+            Some(Message::Current(round)) => {
+                self.behind -= usize::from(round == *self.round.borrow());
+            }
             None => std::future::pending().await,
         }
         None
     }
+}
 
-    async fn receive(&mut self) -> Option<Message> {
-        if let Some(begins) = self.begins {
-            tokio::select! {
-                biased;
-                () = sleep_until(begins) => self.begins = None,
-                message = self.messages.recv() => return message,
-            }
-            self.begun.send_replace(self.round);
-        }
-        self.messages.recv().await
-    }
+/// Boxes an object that is kept whole.
+fn kept<K: Resource>(object: Option<K>) -> Option<Box<K>> {
+    let mut object = Box::new(object?);
+    object.meta_mut().managed_fields = None;
+    Some(object)
 }
 
 fn workload<K: WorkloadObject>(key: ObjectKey, object: Option<K>) -> Change {
@@ -210,12 +194,12 @@ pub(crate) fn vertical_autoscalers() -> ApiResource {
 }
 
 trait Watchable:
-    Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + 'static
+    Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + Sync + 'static
 {
 }
 
 impl<K> Watchable for K where
-    K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + 'static
+    K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + Sync + 'static
 {
 }
 
@@ -226,9 +210,40 @@ struct Kinds<'a> {
     round: &'a watch::Sender<u64>,
     turns: Arc<Semaphore>,
     tasks: JoinSet<()>,
+    checked: usize,
 }
 
 impl Kinds<'_> {
+    fn follow_what_permits_changes(&mut self, own_namespace: &str) {
+        let client = self.client;
+        self.follow_and_check(
+            Api::<ConfigMap>::namespaced(client.clone(), own_namespace),
+            config().fields(&format!("metadata.name={PAUSE}")),
+            |_, marker| Change::Pause(marker.is_some()),
+        );
+        self.follow_and_check(
+            Api::all(client.clone()),
+            config(),
+            |key, object: Option<Namespace>| {
+                let facts =
+                    object.map(|object| (native::namespace(&object), object.labels().clone()));
+                Change::Namespace(key.name.as_ref().into(), facts.map(Box::new))
+            },
+        );
+        self.follow_and_check(Api::<SizingPolicy>::all(client.clone()), config(), |key, policy| {
+            Change::Policy(key, kept(policy))
+        });
+        self.follow_and_check(
+            Api::<SizingDefaults>::all(client.clone()),
+            config(),
+            |key, defaults| Change::Defaults(key, kept(defaults)),
+        );
+        let cluster_wide = Api::<ClusterSizingDefaults>::all(client.clone());
+        self.follow_and_check(cluster_wide, config(), |key, defaults| {
+            Change::ClusterDefaults(key.name, kept(defaults))
+        });
+    }
+
     /// Watches a kind in every namespace. `reduce` gets `None` for an object that is gone.
     fn follow<K: Watchable>(
         &mut self,
@@ -236,6 +251,20 @@ impl Kinds<'_> {
     ) {
         let reduce = move |key, object: Option<Lean<K>>| reduce(key, object.map(|lean| lean.0));
         self.follow_where(Api::all(self.client.clone()), config(), reduce);
+    }
+
+    /// Watches a kind that takes part in [`Watches::catch_up`].
+    fn follow_and_check<K: Watchable>(
+        &mut self,
+        api: Api<K>,
+        chosen: Config,
+        reduce: impl Fn(ObjectKey, Option<K>) -> Change + Send + 'static,
+    ) {
+        let (listed, fields) = (api.clone(), chosen.field_selector.clone());
+        let take_census = move || Census::take(listed.clone(), fields.clone()).boxed();
+        let watch = move || watcher(api.clone(), chosen.clone()).default_backoff();
+        self.checked += 1;
+        self.relay(K::kind(&()).into(), Some(Box::new(take_census)), watch, reduce);
     }
 
     /// Watches a kind that may not be installed. It then has no objects, and is tried with a back-
@@ -257,7 +286,7 @@ impl Kinds<'_> {
             })
         };
         let watch = move || watcher(api.clone(), config()).default_backoff().flat_map(or_none);
-        self.relay(resource.kind.clone(), watch, reduce);
+        self.relay(resource.kind.clone(), None, watch, reduce);
     }
 
     fn follow_where<K: Watchable>(
@@ -267,12 +296,13 @@ impl Kinds<'_> {
         reduce: impl Fn(ObjectKey, Option<K>) -> Change + Send + 'static,
     ) {
         let watch = move || watcher(api.clone(), chosen.clone()).default_backoff();
-        self.relay(K::kind(&()).into(), watch, reduce);
+        self.relay(K::kind(&()).into(), None, watch, reduce);
     }
 
     fn relay<K, S>(
         &mut self,
         kind: String,
+        take_census: Option<TakeCensus>,
         watch: impl Fn() -> S + Send + 'static,
         reduce: impl Fn(ObjectKey, Option<K>) -> Change + Send + 'static,
     ) where
@@ -285,6 +315,7 @@ impl Kinds<'_> {
             sender,
             metrics,
             round: self.round.subscribe(),
+            take_census,
             turns: self.turns.clone(),
         };
         self.tasks.spawn(relay.run(watch, reduce));
@@ -300,41 +331,5 @@ async fn follow_version(client: Client, sender: mpsc::Sender<Message>) {
         {
             return;
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[tokio::test(start_paused = true)]
-    async fn changes_pass_while_a_round_waits_to_begin_and_only_its_own_lists_end_it() {
-        let (sender, messages) = mpsc::channel(BACKLOG);
-        let (begun, mut round) = watch::channel(0);
-        let mut relay = JoinSet::new();
-        relay.spawn(async move {
-            sender.send(Message::Listed(0)).await.unwrap();
-            sender.send(Message::Change(Change::Pause(true))).await.unwrap();
-            round.changed().await.unwrap();
-            let listed = Message::Listed(*round.borrow());
-            sender.send(listed).await.unwrap();
-        });
-        let mut watches = Watches {
-            messages,
-            kinds: 1,
-            round: 0,
-            begins: None,
-            begun,
-            unlisted: 1,
-            _tasks: relay,
-        };
-        let (asked, wait) = (Instant::now(), Duration::from_secs(25));
-        watches.relist(wait);
-
-        assert!(watches.next().await.is_none());
-        assert!(matches!(watches.next().await, Some(Change::Pause(true))));
-        assert_eq!((watches.is_listed(), asked.elapsed()), (false, Duration::ZERO));
-        assert!(watches.next().await.is_none());
-        assert_eq!((watches.is_listed(), asked.elapsed()), (true, wait));
     }
 }

@@ -2,8 +2,7 @@
 
 use std::{pin::pin, sync::Arc, time::Duration};
 
-use foldhash::HashSet;
-use futures::{Stream, StreamExt};
+use futures::{Stream, StreamExt, future::BoxFuture};
 use headroom_api::native::ObjectKey;
 use kube::{
     Resource,
@@ -11,22 +10,27 @@ use kube::{
 };
 use tokio::{
     sync::{Semaphore, mpsc, watch},
+    task::JoinSet,
     time::sleep,
 };
 use tracing::warn;
 
-use super::Message;
+use super::{Message, census::Census, names::KnownNames};
 use crate::{index::Change, telemetry::metrics::Metrics};
 
 /// The API server gives up on a list after a minute. The client alone would wait for ever.
 const PAGE_DEADLINE: Duration = Duration::from_secs(70);
 const RESTART_AFTER: Duration = Duration::from_secs(1);
 
+pub(super) type TakeCensus = Box<dyn Fn() -> BoxFuture<'static, Census> + Send + Sync>;
+
 pub(super) struct Relay {
     pub(super) kind: String,
     pub(super) sender: mpsc::Sender<Message>,
     pub(super) metrics: Arc<Metrics>,
     pub(super) round: watch::Receiver<u64>,
+    /// Set for the kinds that a new leader must not be behind on.
+    pub(super) take_census: Option<TakeCensus>,
     /// One is held while listing.
     pub(super) turns: Arc<Semaphore>,
 }
@@ -37,39 +41,48 @@ impl Relay {
         watch: impl Fn() -> S,
         reduce: impl Fn(ObjectKey, Option<K>) -> Change,
     ) {
-        let mut names = KnownNames { owed: Some(0), ..KnownNames::default() };
+        let (mut names, mut census) = (KnownNames::before_the_first_list(), JoinSet::new());
         loop {
             let mut turn = self.turns.clone().acquire_owned().await.ok();
-            let (mut events, mut listing) = (pin!(watch()), true);
+            let mut events = pin!(watch());
+            names.is_listing = true;
             loop {
                 let event = tokio::select! {
-                    Some(event) = events.next() => event,
-                    Ok(()) = self.round.changed() => {
-                        names.owed = Some(*self.round.borrow_and_update());
-                        break;
+                    Some(event) = events.next() => Some(event),
+                    Ok(()) = self.round.changed(), if self.take_census.is_some() => {
+                        names.begin_round(*self.round.borrow_and_update());
+                        census = self.take_census.iter().map(|take| take()).collect();
+                        None
                     }
-                    () = sleep(PAGE_DEADLINE), if listing => {
+                    Some(Ok(census)) = census.join_next() => {
+                        names.compare_with(&census);
+                        None
+                    }
+                    () = sleep(PAGE_DEADLINE), if names.is_listing => {
                         self.report_error("a list got no answer");
                         break;
                     }
                     else => return,
                 };
-                turn.take_if(|_| !matches!(event, Ok(Event::Init | Event::InitApply(_))));
-                match event {
-                    Ok(event) => {
-                        listing = matches!(event, Event::Init | Event::InitApply(_));
-                        for message in names.apply(event, &reduce) {
-                            if self.sender.send(message).await.is_err() {
-                                return;
-                            }
-                        }
-                    }
-                    Err(error) => {
+                turn.take_if(|_| {
+                    !matches!(event, None | Some(Ok(Event::Init | Event::InitApply(_))))
+                });
+                let changes = match event {
+                    None => Vec::new(),
+                    Some(Ok(event)) => names.apply(event, &reduce),
+                    Some(Err(error)) => {
                         self.report_error(&error.to_string());
                         if cannot_resume(&error) {
                             sleep(RESTART_AFTER).await;
                             break;
                         }
+                        continue;
+                    }
+                };
+                let changes = changes.into_iter().map(Message::Change);
+                for message in changes.chain(names.end_round().map(Message::Current)) {
+                    if self.sender.send(message).await.is_err() {
+                        return;
                     }
                 }
             }
@@ -90,85 +103,4 @@ fn cannot_resume(error: &Error) -> bool {
         Error::WatchStartFailed(kube::Error::Api(status)) | Error::WatchFailed(kube::Error::Api(status))
             if status.code == 410
     )
-}
-
-/// The names of one kind's objects, so that a new list shows what was deleted meanwhile.
-#[derive(Default)]
-struct KnownNames {
-    known: HashSet<ObjectKey>,
-    /// Known, and not yet seen in the list that is being read.
-    missing: HashSet<ObjectKey>,
-    /// The round that the next complete list is to be announced for.
-    owed: Option<u64>,
-}
-
-impl KnownNames {
-    fn apply<K: Resource>(
-        &mut self,
-        event: Event<K>,
-        reduce: impl Fn(ObjectKey, Option<K>) -> Change,
-    ) -> Vec<Message> {
-        let change = |key, object| Message::Change(reduce(key, object));
-        match event {
-            Event::Init => {
-                self.missing.extend(self.known.drain());
-                Vec::new()
-            }
-            Event::Apply(object) | Event::InitApply(object) => {
-                let key = ObjectKey::of(&object);
-                self.missing.remove(&key);
-                self.known.insert(key.clone());
-                vec![change(key, Some(object))]
-            }
-            Event::Delete(object) => {
-                let key = ObjectKey::of(&object);
-                self.known.remove(&key);
-                vec![change(key, None)]
-            }
-            Event::InitDone => {
-                let gone = std::mem::take(&mut self.missing).into_iter();
-                gone.map(|key| change(key, None))
-                    .chain(self.owed.take().map(Message::Listed))
-                    .collect()
-            }
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use headroom_api::native;
-    use k8s_openapi::api::core::v1::Node;
-    use kube::api::ObjectMeta;
-
-    use super::*;
-
-    fn listed(name: &str) -> Event<Node> {
-        let metadata = ObjectMeta { name: Some(name.into()), ..ObjectMeta::default() };
-        Event::InitApply(Node { metadata, ..Node::default() })
-    }
-
-    fn story(names: &mut KnownNames, events: impl IntoIterator<Item = Event<Node>>) -> Vec<String> {
-        let reduce = |key: ObjectKey, node: Option<Node>| {
-            Change::Node(key.name.as_ref().into(), node.as_ref().map(native::node))
-        };
-        let told = |message| match message {
-            Message::Change(Change::Node(name, Some(_))) => format!("+{name}"),
-            Message::Change(Change::Node(name, None)) => format!("-{name}"),
-            Message::Change(_) => panic!("only nodes are watched"),
-            Message::Listed(_) => "listed".to_owned(),
-        };
-        events.into_iter().flat_map(|event| names.apply(event, reduce)).map(told).collect()
-    }
-
-    #[test]
-    fn a_new_list_shows_deletions_but_only_once_it_is_complete() {
-        let mut names = KnownNames { owed: Some(0), ..KnownNames::default() };
-        let first = [Event::Init, listed("a"), listed("b"), listed("c"), Event::InitDone];
-        assert_eq!(story(&mut names, first), ["+a", "+b", "+c", "listed"]);
-        let broken_off = [Event::Init, listed("a"), Event::Init];
-        assert_eq!(story(&mut names, broken_off), ["+a"]);
-        let whole = [listed("b"), listed("c"), Event::InitDone];
-        assert_eq!(story(&mut names, whole), ["+b", "+c", "-a"]);
-    }
 }

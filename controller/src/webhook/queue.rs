@@ -2,11 +2,7 @@
 
 use std::time::Duration;
 
-use headroom_model::Timestamp;
-use headroom_sizing::{
-    engine::{Admission, Engine},
-    facts::PodFacts,
-};
+use headroom_sizing::{engine::Admission, facts::PodFacts};
 use tokio::{
     sync::{mpsc, oneshot},
     time::sleep,
@@ -28,7 +24,7 @@ enum Answer {
     OwnerUnknown,
 }
 
-/// Sends new pods to the task that owns the index.
+/// Sends new pods to the task that owns the engine.
 pub(crate) struct AdmissionQueue(mpsc::Sender<NewPod>);
 
 pub(crate) type NewPods = mpsc::Receiver<NewPod>;
@@ -61,17 +57,5 @@ impl NewPod {
         };
         // Whoever asked may have given up.
         self.answer.send(answer).ok();
-    }
-
-    /// Answers as a leader would that had just taken over. A standby has no engine, so it makes one
-    /// for this workload alone, and carries out none of its effects.
-    pub(crate) fn answer_from_store(self, index: &Index, now: Timestamp) {
-        self.answer(index, |draft| {
-            let mut engine = Engine::default();
-            for input in index.replay_for(&draft)? {
-                engine.step(input, now);
-            }
-            engine.admit(draft, now)
-        });
     }
 }

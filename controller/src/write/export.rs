@@ -45,20 +45,16 @@ impl Exports {
         if self.closed || index.policies.is_unresolved(id) {
             return None;
         }
-        let (sizing, last) = (&index.sizings.get(id)?.object, self.outcomes.get(id));
-        let wanted =
-            if index.coverage(id).is_some_and(|coverage| coverage.resolved.export_config_map) {
-                let is_news =
-                    |map: &ConfigMap| last.is_none_or(|last| last.written.as_deref() != Some(map));
-                Some(sizing.export().filter(is_news)?)
-            } else if last
-                .map_or(sizing.may_be_exported(), |last| last.state != ExportState::Withdrawn)
-            {
-                None
-            } else {
-                return None;
-            };
-        Some(Export { sizing: sizing.clone(), wanted })
+        let (stored, last) = (index.sizings.get(id)?, self.outcomes.get(id));
+        if index.coverage(id).is_some_and(|coverage| coverage.resolved.export_config_map) {
+            let sizing = stored.object()?;
+            let is_news =
+                |map: &ConfigMap| last.is_none_or(|last| last.written.as_deref() != Some(map));
+            return Some(Export { wanted: Some(sizing.export().filter(is_news)?), sizing });
+        }
+        let may_exist =
+            last.map_or(stored.may_be_exported, |last| last.state != ExportState::Withdrawn);
+        Some(Export { sizing: may_exist.then(|| stored.object())??, wanted: None })
     }
 
     /// Records the outcome of a write, and returns whether it succeeded.

@@ -2,6 +2,7 @@
 //! [`Edits`], [`Events`] and [`Statuses`], which all send them through one [`Writer`].
 
 mod documents;
+mod drafts;
 mod edits;
 mod events;
 mod eviction;

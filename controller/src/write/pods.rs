@@ -1,4 +1,4 @@
-//! Stores a pod's undo record, then resizes it.
+//! Resizes a pod, after storing its undo record if the one that it has does not cover that.
 
 use std::sync::Arc;
 
@@ -133,23 +133,26 @@ async fn carry_out(writer: &Writer, write: &PodWrite, own_namespace: &str) -> Wr
     failure(&error)
 }
 
-/// Stores the record and then resizes. It takes two writes, as `pods/resize` discards metadata.
+/// A new record takes a write of its own, as `pods/resize` discards metadata.
 async fn record_then_resize(
     writer: &Writer,
     pods: &Api<Pod>,
     write: &PodWrite,
 ) -> Result<Pod, CallError> {
-    let (name, params) = (&write.pod.name, patch_params());
-    let record = Patch::Merge(json!({"metadata": {
-        "resourceVersion": write.version.0.to_string(),
-        "annotations": pod_record::write(&write.pod.uid, &write.record),
-    }}));
-    let pod = writer.write("undo_record", pods.patch(name, &params, &record)).await?;
-    if write.resize.is_empty() {
-        return Ok(pod);
+    let (name, params, mut version) = (&write.pod.name, patch_params(), write.version);
+    if let Some(record) = &write.record {
+        let record = Patch::Merge(json!({"metadata": {
+            "resourceVersion": version.0.to_string(),
+            "annotations": pod_record::write(&write.pod.uid, record),
+        }}));
+        let pod = writer.write("undo_record", pods.patch(name, &params, &record)).await?;
+        if write.resize.is_empty() {
+            return Ok(pod);
+        }
+        version = native::version(&pod);
     }
     // A plain merge patch would replace the whole list of containers.
-    let resize = Patch::Strategic(resize_patch(native::version(&pod), &write.resize));
+    let resize = Patch::Strategic(resize_patch(version, &write.resize));
     writer.write("resize", pods.patch_resize(name, &params, &resize)).await
 }
 

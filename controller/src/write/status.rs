@@ -9,6 +9,7 @@ use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use headroom_api::{SizingPolicy, SourceState, WorkloadSizing, native::ObjectKey};
 use headroom_model::Timestamp;
 use headroom_sizing::{
+    engine::Engine,
     facts::{WorkloadId, WorkloadKind},
     outcome::WorkloadStatus,
 };
@@ -18,6 +19,7 @@ use tracing::{Instrument, info_span, warn};
 use super::{
     Writer,
     documents::{Answer, Request},
+    drafts::Drafts,
     export::Exports,
     joined,
     queue::WorkQueue,
@@ -25,7 +27,7 @@ use super::{
 use crate::{
     CallError,
     client::clock::Clock,
-    index::{Index, Sizing, Sizings, Update},
+    index::{Digest, Index, Sizing, Sizings, Update},
 };
 
 /// How long a change waits for others to join it.
@@ -33,6 +35,8 @@ const GATHER_FOR: Duration = Duration::from_secs(2);
 /// Ahead of any backlog.
 const FIRST: Timestamp = Timestamp::from_unix_millis(0);
 const AT_ONCE: usize = 16;
+/// Retries are a minute apart by then, and the API server gives up on a request after that long.
+const UNANSWERED_KEPT: usize = 8;
 /// The rate of the writes that can wait: six times what the largest cluster's checkpoints take.
 /// A small cluster stays within the burst.
 const RATE: Quota =
@@ -52,18 +56,12 @@ enum Document {
     Export(WorkloadId),
 }
 
-/// A workload's latest status, with every checkpoint that is not yet known to be stored.
-struct Draft {
-    status: WorkloadStatus,
-    policy: ObjectKey,
-    /// So far in this term some pod's agent has always been missing.
-    awaits_agents: bool,
-}
-
 pub(crate) struct Statuses {
     writer: Writer,
     clock: Clock,
-    drafts: HashMap<WorkloadId, Draft>,
+    drafts: Drafts,
+    /// The states that were sent since a write was last answered, oldest first.
+    sent: HashMap<WorkloadId, Vec<Digest>>,
     sources: HashMap<WorkloadId, SourceState>,
     exports: Exports,
     queue: WorkQueue<Document>,
@@ -81,7 +79,8 @@ impl Statuses {
         Self {
             writer,
             clock,
-            drafts: HashMap::default(),
+            drafts: Drafts::default(),
+            sent: HashMap::default(),
             sources: HashMap::default(),
             exports: Exports::default(),
             queue: WorkQueue::new(),
@@ -94,24 +93,22 @@ impl Statuses {
         }
     }
 
-    pub(crate) fn publish(&mut self, mut status: WorkloadStatus, index: &Index) {
+    pub(crate) fn publish(&mut self, status: WorkloadStatus, index: &Index) {
         let id = status.id.clone();
-        let older = self.drafts.remove(&id);
-        // A new leader acts on the stored record, so that must not wait.
-        let due = match &older {
-            Some(older) if older.status.record != status.record => FIRST,
+        let due = match index.sizings.get(&id) {
+            // A new leader acts on the stored record, so that must not wait.
+            _ if status.has_new_record => FIRST,
+            _ if self.is_hurried && !status.checkpoints.is_empty() => FIRST,
             Some(_) => self.clock.now() + GATHER_FOR,
             None => self.clock.now(),
         };
-        let policy = index.policies.winner(&id).or(older.as_ref().map(|older| &older.policy));
-        let policy = policy.cloned().unwrap_or_else(|| Sizings::key(&id));
-        let awaits_agents =
-            status.pods.unguarded > 0 && older.as_ref().is_none_or(|older| older.awaits_agents);
-        if let Some(older) = older {
-            carry_over(older.status, &mut status);
-        }
-        self.drafts.insert(id.clone(), Draft { status, policy, awaits_agents });
+        self.drafts.insert(status, index);
         self.queue.request(Document::Sizing(id), due);
+    }
+
+    /// Whether this leader sent that state, which a watch may show before the answer comes.
+    pub(crate) fn has_sent(&self, id: &WorkloadId, state: Digest) -> bool {
+        self.sent.get(id).is_some_and(|sent| sent.contains(&state))
     }
 
     /// Reviews the workload's status, with this as the state of its history source.
@@ -132,19 +129,42 @@ impl Statuses {
     }
 
     /// The workload's `WorkloadSizing` as it will be once everything said so far is stored.
-    pub(crate) fn latest(&self, id: &WorkloadId, index: &Index) -> Option<WorkloadSizing> {
+    pub(crate) fn latest(
+        &self,
+        id: &WorkloadId,
+        index: &Index,
+        engine: &Engine,
+    ) -> Option<WorkloadSizing> {
+        self.next_after(index.sizings.get(id).and_then(Sizing::object), id, index, engine)
+    }
+
+    fn next_after(
+        &self,
+        stored: Option<WorkloadSizing>,
+        id: &WorkloadId,
+        index: &Index,
+        engine: &Engine,
+    ) -> Option<WorkloadSizing> {
         let (draft, coverage, now) = (self.drafts.get(id), index.coverage(id), self.clock.now());
+        let said = engine.status(id).or(draft.map(|draft| &draft.status));
         let policy =
             coverage.as_ref().map(|coverage| coverage.policy).or(draft.map(|draft| &draft.policy));
         let fresh = policy.map(|policy| WorkloadSizing::for_workload(id, &policy.name));
-        let mut sizing = match (index.sizings.get(id).map(|stored| stored.object.clone()), fresh) {
+        let mut sizing = match (stored, fresh) {
             (Some(stored), Some(fresh)) => WorkloadSizing { spec: fresh.spec, ..stored },
             (Some(stored), None) => stored,
-            (None, fresh) => draft.and(fresh)?,
+            (None, fresh) => said.and(fresh)?,
         };
         let export = sizing.export_condition(self.exports.state(id), now);
-        if let Some(draft) = draft {
-            sizing.status = Some(sizing.next_status(&draft.status, self.sources.get(id), now));
+        if said.is_some() {
+            sizing.status.get_or_insert_default();
+        }
+        // A status is replaced whole, and the index lacks the history that the engine has.
+        if let Some((status, history)) = sizing.status.as_mut().zip(engine.checkpoints(id)) {
+            status.checkpoints.add(&history);
+        }
+        if let Some(said) = said {
+            sizing.status = Some(sizing.next_status(said, self.sources.get(id), now));
         }
         // What the built-in settings would recommend is not what its policy would.
         if coverage.is_none() || index.policies.is_unresolved(id) {
@@ -157,16 +177,18 @@ impl Statuses {
     }
 
     /// Starts one write or takes in the answer to one, whichever can be done first. Safe to cancel.
-    pub(crate) async fn advance(&mut self, index: &mut Index) -> Vec<Update> {
+    pub(crate) async fn advance(&mut self, index: &mut Index, engine: &Engine) -> Vec<Update> {
+        // While it catches up, most statuses would say only that.
+        let is_held = !self.may_write || index.is_catching_up();
         let due = self.queue.next_due().filter(|_| self.running.len() < AT_ONCE);
-        let due = due.filter(|&due| due == FIRST || self.may_write || self.is_hurried);
+        let due = due.filter(|&due| due == FIRST || !is_held || self.is_hurried);
         tokio::select! {
             Some(result) = self.running.join_next() => {
                 let (document, answer) = joined(result);
                 return self.take_answer(document, answer, index);
             }
             () = self.rate.until_ready(), if !self.may_write => self.may_write = true,
-            () = self.clock.sleep_until(due) => self.begin(index),
+            () = self.clock.sleep_until(due) => self.begin(index, engine),
             () = self.clock.sleep_until(Some(self.next_sweep)) => self.sweep(index),
         }
         Vec::new()
@@ -179,20 +201,21 @@ impl Statuses {
         self.queue.hurry(self.clock.now());
     }
 
-    pub(crate) fn holds_history(&self) -> bool {
-        self.drafts.values().any(|draft| !draft.status.checkpoints.is_empty())
+    /// Returns how many workloads have history that waits to be stored.
+    pub(crate) fn unsaved(&self) -> usize {
+        self.drafts.unsaved()
     }
 
     /// Writes all that is pending without waiting for its time.
-    pub(crate) async fn flush(mut self, index: &mut Index) {
+    pub(crate) async fn flush(mut self, index: &mut Index, engine: &Engine) {
         self.exports.close();
         self.hurry();
         while self.queue.next_due().is_some() || !self.running.is_empty() {
-            self.advance(index).await;
+            self.advance(index, engine).await;
         }
     }
 
-    fn begin(&mut self, index: &Index) {
+    fn begin(&mut self, index: &Index, engine: &Engine) {
         let is_urgent = self.queue.next_due() == Some(FIRST);
         let Some(document) = self.queue.begin() else { return };
         if self.would_flap(&document, index) {
@@ -200,7 +223,7 @@ impl Statuses {
             return self.queue.request(document, self.agents_due);
         }
         let request = match &document {
-            Document::Sizing(id) => self.sizing_request(id, index),
+            Document::Sizing(id) => self.sizing_request(id, index, engine),
             Document::Export(id) => {
                 self.exports.due(id, index).map(|export| Request::Export(export.into()))
             }
@@ -208,7 +231,13 @@ impl Statuses {
                 policy_status(key, index, self.clock.now()).map(Request::PolicyStatus)
             }
         };
-        let Some(request) = request else { return self.finish(document, true, index) };
+        let Some(request) = request else { return self.finish(document, true) };
+        if let (Request::SizingStatus(sizing), Document::Sizing(id)) = (&request, &document) {
+            self.drafts.note_sent(id);
+            let sent = self.sent.entry(id.clone()).or_default();
+            sent.drain(..sent.len().saturating_sub(UNANSWERED_KEPT));
+            sent.extend(Digest::of(sizing));
+        }
         if !is_urgent {
             self.may_write = self.rate.check().is_ok();
         }
@@ -224,26 +253,30 @@ impl Statuses {
         let Some(draft) = self.drafts.get(id).filter(|draft| draft.awaits_agents) else {
             return false;
         };
-        let stored = index.sizings.get(id).and_then(|stored| stored.object.status.as_ref());
+        let stored = || index.sizings.get(id)?.object()?.status;
         self.clock.now() < self.agents_due
             && index.policies.winner(id).is_some()
-            && stored.is_some_and(|stored| {
+            && stored().is_some_and(|stored| {
                 (stored.pods.running, stored.pods.unguarded) == (draft.status.pods.running, 0)
                     && stored.record.holds(&draft.status.record)
             })
     }
 
-    fn sizing_request(&self, id: &WorkloadId, index: &Index) -> Option<Request> {
-        let wanted = Box::new(self.latest(id, index)?);
-        let Some(stored) = index.sizings.get(id).filter(|stored| stored.object.spec == wanted.spec)
+    fn sizing_request(&self, id: &WorkloadId, index: &Index, engine: &Engine) -> Option<Request> {
+        let entry = index.sizings.get(id);
+        let stored = entry.and_then(Sizing::object);
+        let wanted = Box::new(self.next_after(stored.clone(), id, index, engine)?);
+        let Some((entry, stored)) = entry.zip(stored).filter(|(_, it)| it.spec == wanted.spec)
         else {
             return Some(Request::SizingSpec(wanted));
         };
-        let both = wanted.status.as_ref().zip(stored.object.status.as_ref());
-        if wanted.status.is_some() && !both.is_some_and(|(new, old)| new.is_similar_to(old)) {
+        let is_news = wanted.status.as_ref().is_some_and(|new| {
+            self.drafts.is_unsaved(id) || stored.status.is_none_or(|old| !new.is_similar_to(&old))
+        });
+        if is_news {
             return Some(Request::SizingStatus(wanted));
         }
-        is_abandoned(id, stored, index, self.clock.now()).then_some(Request::RemoveSizing(wanted))
+        is_abandoned(id, entry, index, self.clock.now()).then_some(Request::RemoveSizing(wanted))
     }
 
     fn take_answer(
@@ -264,6 +297,14 @@ impl Statuses {
             (Ok(Answer::SizingStatus(sizing)), Document::Sizing(id)) => {
                 updates =
                     index.sizings.set(Sizings::key(id), Some(Box::new(Sizing::from(*sizing))));
+                self.drafts.note_stored(id);
+                self.sent.remove(id);
+                // It is this leader's own, so there is nothing in it to inherit.
+                for update in &mut updates {
+                    if let Update::Stored(_, state) = update {
+                        *state = None;
+                    }
+                }
                 if let Some(policy) = index.policies.winner(id) {
                     self.review_policy(policy.clone());
                 }
@@ -285,20 +326,15 @@ impl Statuses {
                 succeeded = false;
             }
         }
-        self.finish(document, succeeded, index);
+        self.finish(document, succeeded);
         updates
     }
 
-    fn finish(&mut self, document: Document, succeeded: bool, index: &Index) {
+    fn finish(&mut self, document: Document, succeeded: bool) {
         let all_stored = self.queue.finish(document.clone(), succeeded, self.clock.now());
         let (true, Document::Sizing(id)) = (all_stored, document) else { return };
         self.queue.request(Document::Export(id.clone()), self.clock.now());
-        if index.coverage(&id).is_none() {
-            self.drafts.remove(&id);
-        } else if let Some(draft) = self.drafts.get_mut(&id) {
-            draft.status.checkpoints.clear();
-            draft.status.expired.clear();
-        }
+        self.drafts.remove(&id);
     }
 
     fn sweep(&mut self, index: &Index) {
@@ -308,23 +344,9 @@ impl Statuses {
             self.review_sizing(id);
         }
         for (id, sizing) in index.sizings.workloads() {
-            if is_abandoned(&id, sizing, index, now) {
-                self.review_sizing(id);
+            if is_abandoned(id, sizing, index, now) {
+                self.review_sizing(id.clone());
             }
-        }
-    }
-}
-
-/// Keeps the older status's news of checkpoints, where the newer has none for that slot.
-fn carry_over(older: WorkloadStatus, newer: &mut WorkloadStatus) {
-    for (slot, checkpoint) in older.checkpoints {
-        if !newer.expired.contains(&slot) {
-            newer.checkpoints.entry(slot).or_insert(checkpoint);
-        }
-    }
-    for slot in older.expired {
-        if !newer.checkpoints.contains_key(&slot) && !newer.expired.contains(&slot) {
-            newer.expired.push(slot);
         }
     }
 }
@@ -340,7 +362,7 @@ fn policy_status(key: &ObjectKey, index: &Index, now: Timestamp) -> Option<Box<S
     let policy = index.policies.get(key).filter(|policy| !policy.object.is_implicit())?;
     let (won, lost): (Vec<_>, Vec<_>) =
         policy.matched.iter().partition(|id| index.policies.winner(id) == Some(key));
-    let workloads = won.into_iter().filter_map(|id| index.sizings.get(id)?.object.status.as_ref());
+    let workloads = won.into_iter().filter_map(|id| index.sizings.get(id)?.share.clone());
     let mut status = policy.object.next_status(policy.outcome(), workloads, lost.len() as u32, now);
     if let Some(right) = index.withheld_from(key) {
         status.add_missing_right(right, &policy.object, now);

@@ -25,6 +25,9 @@ impl Wire for FromController {
             }
             Self::Directive(Directive::Brake(permit)) => Kind::Brake(permit.into()),
             Self::Ack(sequence) => Kind::Ack(v1::Ack { sequence }),
+            Self::Leading(standbys) => Kind::Leading(v1::Leading {
+                standbys: standbys.iter().map(ToString::to_string).collect(),
+            }),
             Self::Refusal(Refusal { pod, reason }) => {
                 Kind::Refusal(v1::Refusal { pod_uid: pod.to_string(), reason })
             }
@@ -42,6 +45,9 @@ impl Wire for FromController {
             }
             Kind::Brake(wire) => Self::Directive(Directive::Brake(permit(wire)?)),
             Kind::Ack(wire) => Self::Ack(wire.sequence),
+            Kind::Leading(wire) => Self::Leading(list("standbys", wire.standbys, |address| {
+                address.parse().map_err(|_| Invalid::Address)
+            })?),
             Kind::Refusal(wire) => Self::Refusal(Refusal {
                 pod: name("pod_uid", wire.pod_uid)?,
                 reason: line(&wire.reason),

@@ -10,7 +10,7 @@ use crate::{
     facts::{PodFacts, StoredRecord, WorkloadId, WorkloadKind},
     outcome::ContainerResize,
     plan::{Constraints, Planner, add_requests},
-    record::PodRecord,
+    record::{Health, PodRecord},
     state::{Cluster, Node, Pod, Sizable, Workload},
 };
 
@@ -56,8 +56,10 @@ pub(super) fn admit(cluster: &Cluster, draft: PodFacts, now: Timestamp) -> Optio
         }
         pod.change = (pod.baselines() != pod.specs()).then_some((accepted.id, now));
     }
+    pod.verify_record(workload);
     for container in &mut pod.containers {
         container.boosted = boost::is_due(workload, container, now);
+        container.record.health_before_change = pod.change.map(|_| Health::default());
     }
 
     let sizes = Planner::new(&pod, None, workload, &constraints, now).plan(&pod.baselines()).sizes;

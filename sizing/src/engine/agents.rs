@@ -25,9 +25,13 @@ impl Reconciler<'_> {
     pub(super) fn connect(&mut self, name: &NodeName, has_psi: bool) {
         self.cluster.nodes.entry(name.clone()).or_default().lacks_psi = !has_psi;
         self.set_agent(name, Agent::Connected);
+        self.direct_all(name);
+    }
+
+    pub(super) fn direct_all(&mut self, name: &NodeName) {
         let pods = self.cluster.nodes.get(name).into_iter().flat_map(|node| &node.pods);
         let directives = pods.filter_map(|uid| self.directive(uid)).collect();
-        self.effects.push(Effect::Direct(name.clone(), Directive::Pods(directives)));
+        self.tell(name, Directive::Pods(directives));
     }
 
     pub(super) fn disconnect(&mut self, name: &NodeName) {

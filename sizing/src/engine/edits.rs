@@ -42,6 +42,9 @@ impl Reconciler<'_> {
 
     pub(super) fn edit(&mut self, id: WorkloadId) {
         let now = self.now;
+        if self.cluster.is_standby {
+            return;
+        }
         // Until the lists are in, an edit could replace a newer one of the last leader's.
         if !self.cluster.synced || self.cluster.facts.catching_up {
             return self.timers.set(Timer::Edits(id), now + GATHER_FOR);

@@ -1,6 +1,6 @@
 //! Everything that can happen to an [`Engine`](super::Engine).
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use headroom_model::{Namespace, NodeName, PodUid, Report, Timestamp};
 
@@ -24,6 +24,8 @@ pub enum Input {
     NodeGone(NodeName),
     /// A pod appeared or changed. Facts older than those already known are dropped.
     Pod(Box<PodFacts>),
+    /// The top of a pod's owner chain changed, and the pod itself did not.
+    Reowned(PodUid, WorkloadId),
     PodGone(PodUid),
     /// A policy covers this workload, or the workload or its settings changed.
     Manage {
@@ -33,7 +35,7 @@ pub enum Input {
         /// The stored state, which is read only if the workload was not managed before.
         stored: Option<Box<Stored>>,
     },
-    /// The last leader stored this state after the one that [`Self::Manage`] came with.
+    /// Another replica stored this state after the one that [`Self::Manage`] came with.
     Inherited(WorkloadId, Box<Stored>),
     /// The workload is gone, or no policy covers it any more. Its pods keep their sizes.
     Release(WorkloadId),
@@ -43,6 +45,13 @@ pub enum Input {
     RevertStorm(Namespace, Timestamp),
     /// Every list has been passed in once. Nothing is written before this.
     Synced,
+    /// Another replica leads, or may. Until [`Self::TakeOver`], no step has an effect, and writes
+    /// in flight need no answer.
+    StandBy,
+    /// This replica leads. No other has been known to for so long.
+    TakeOver {
+        vacant_for: Duration,
+    },
 
     /// An agent's stream opened. It is answered with the node's directives.
     AgentConnected {
@@ -69,6 +78,6 @@ pub enum Input {
     Imported(WorkloadId, Slot, Box<Profile>),
     /// The time that [`Engine::next_wake`](super::Engine::next_wake) named has come.
     Wake,
-    /// The controller is stopping, so every unsaved checkpoint is published.
-    Shutdown,
+    /// Publishes whatever of this workload's state is unsaved, as the controller is stopping.
+    Checkpoint(WorkloadId),
 }

@@ -30,7 +30,7 @@ impl Reconciler<'_> {
         }
         let all = self.cluster.managed(|_| true);
         for id in &all {
-            self.resume(id);
+            self.enlist(id);
         }
         self.reconsider_in_turn(all);
     }
@@ -75,6 +75,12 @@ impl Reconciler<'_> {
         self.cluster.drop_node_if_unused(name);
     }
 
+    pub(super) fn set_owner(&mut self, uid: &PodUid, owner: WorkloadId) {
+        if let Some(pod) = self.cluster.pods.get(uid) {
+            self.set_pod(PodFacts { workload: Some(owner), ..pod.to_facts() });
+        }
+    }
+
     pub(super) fn set_pod(&mut self, facts: PodFacts) {
         let uid = facts.id.uid.clone();
         let known = self.cluster.pods.get(&uid);
@@ -93,13 +99,21 @@ impl Reconciler<'_> {
         self.cluster.nodes.entry(facts.node.clone()).or_default().pods.insert(uid.clone());
 
         let (mut renamed, mut reenrolled, mut applied) = (false, false, None);
+        let (mut followed, is_standby) = (None, self.cluster.is_standby);
+        let may_inherit = self.cluster.facts.catching_up || self.now < self.cluster.inherits_until;
         match self.cluster.pods.get_mut(&uid) {
             Some(pod) if self.cluster.synced => {
                 let ids = pod.containers.iter().map(|container| &container.facts.id);
                 renamed = !ids.eq(facts.containers.iter().map(|container| &container.id));
-                let inherits = self.cluster.facts.catching_up && pod.facts.record != facts.record;
+                let (inherits, from) =
+                    (may_inherit && pod.is_written_by_another(&facts), pod.specs());
                 applied = pod.update(facts, self.now);
-                reenrolled = inherits && pod.inherit_record(self.now);
+                if is_standby {
+                    pod.follow_leader(self.now);
+                    followed = Some(from);
+                } else if inherits {
+                    reenrolled = pod.inherit_record(self.now);
+                }
             }
             // Until the lists are in, another controller may still be writing its record.
             known => {
@@ -110,7 +124,10 @@ impl Reconciler<'_> {
         }
         self.update_ledger(&uid);
 
-        let (is_new, now) = (moved && self.cluster.synced, self.now);
+        let (is_new, now) = (moved && self.cluster.decides(), self.now);
+        if let Some(from) = followed {
+            self.cluster.charge_resize(&uid, &from, now);
+        }
         if let Some(ManagedPod { pod, node, workload }) = self.cluster.managed_pod(&uid) {
             if is_new {
                 rollout::resume_observation(pod, workload, now);
@@ -123,6 +140,9 @@ impl Reconciler<'_> {
             if reenrolled {
                 rollout::resume_observation(pod, workload, now);
             }
+        }
+        if reenrolled && let Some(others) = rollout::resume_revert(self.cluster, &uid, now) {
+            self.pods.extend(others);
         }
         if moved || renamed {
             self.answer_episodes(&uid);
@@ -192,8 +212,17 @@ impl Reconciler<'_> {
     }
 
     pub(super) fn inherit(&mut self, id: &WorkloadId, stored: Stored) {
-        if let Some(workload) = self.cluster.workloads.get_mut(id) {
+        let Some(workload) = self.cluster.workloads.get_mut(id) else { return };
+        let is_a_new_revert = stored.record.reverted > workload.record.reverted;
+        if self.cluster.is_standby {
+            workload.follow_leader(stored, self.now);
+        } else {
             workload.inherit(stored, self.now);
+        }
+        if is_a_new_revert {
+            self.cluster.storms.note_revert(id, self.now);
+        }
+        if self.cluster.decides() {
             self.adopt(id);
         }
     }
@@ -211,25 +240,40 @@ impl Reconciler<'_> {
 
     fn adopt(&mut self, id: &WorkloadId) {
         if self.cluster.synced {
-            self.resume(id);
+            self.enlist(id);
             self.reconsider(id);
         }
     }
 
-    /// Resumes the observations and raises of pods that this controller did not manage before.
-    fn resume(&mut self, id: &WorkloadId) {
+    /// Takes on pods of whose past this controller knows only what is stored.
+    fn enlist(&mut self, id: &WorkloadId) {
         for uid in self.cluster.members(id) {
+            if let Some(ManagedPod { pod, workload, .. }) = self.cluster.managed_pod(&uid) {
+                guard::forget_earlier_kills(pod, &workload.settings);
+            }
+        }
+        if !self.cluster.is_standby {
+            self.resume(id);
+        }
+    }
+
+    /// Resumes the reverts, observations and raises that an earlier leader began.
+    pub(super) fn resume(&mut self, id: &WorkloadId) {
+        let members = self.cluster.members(id);
+        for uid in &members {
+            rollout::resume_revert(self.cluster, uid, self.now);
+        }
+        for uid in members {
             if let Some(ManagedPod { pod, node, workload }) = self.cluster.managed_pod(&uid) {
                 rollout::resume_observation(pod, workload, self.now);
                 rollout::inherit_raises(pod, node, workload, pod.running_since(), self.now);
-                guard::forget_earlier_kills(pod, &workload.settings);
             }
         }
     }
 
     /// Reconsiders many workloads over several steps. A pause still applies at once, since the
     /// constraints are gathered again for every write.
-    fn reconsider_in_turn(&mut self, ids: Vec<WorkloadId>) {
+    pub(super) fn reconsider_in_turn(&mut self, ids: Vec<WorkloadId>) {
         let mut ids = ids.into_iter();
         ids.by_ref().take(BATCH_SIZE).for_each(|id| self.reconsider(&id));
         ids.for_each(|id| self.timers.set(Timer::Backlog(id), self.now));

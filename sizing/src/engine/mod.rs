@@ -3,7 +3,8 @@
 //! For each input, a [`Reconciler`] updates what the input names (`inventory`, `agents`) and queues
 //! the pods and workloads that it bears on. It then brings each pod towards the size wanted for it
 //! (`pod`), and moves each workload's rollout on (`workload`). HPAs and templates follow a moment
-//! later (`edits`). The other files only read.
+//! later (`edits`), and so do undo records that no resize needs yet (`permits`). While another
+//! replica leads, it only learns (`standby`). The other files only read.
 
 mod admission;
 mod agents;
@@ -11,14 +12,16 @@ mod edits;
 mod forecast;
 mod input;
 mod inventory;
+mod permits;
 mod pod;
 mod preview;
+mod standby;
 mod status;
 mod timers;
 mod workload;
 
 use std::{
-    collections::{BTreeSet, VecDeque},
+    collections::{BTreeMap, BTreeSet, VecDeque},
     time::Duration,
 };
 
@@ -31,7 +34,7 @@ use timers::{Timer, Timers};
 
 use crate::{
     facts::{PodFacts, WorkloadId},
-    outcome::{Effect, PodPreview},
+    outcome::{Effect, PodPreview, WorkloadStatus},
     plan::PodContext,
     record::Slot,
     state::Cluster,
@@ -62,7 +65,7 @@ impl Engine {
         };
         reconciler.take(input);
         reconciler.empty_queues();
-        reconciler.effects
+        if reconciler.cluster.is_standby { Vec::new() } else { reconciler.effects }
     }
 
     /// Returns when to pass in [`Input::Wake`], unless another step comes first and changes it.
@@ -74,6 +77,23 @@ impl Engine {
     /// own. It changes no state, since the pod may never be created.
     pub fn admit(&self, draft: PodFacts, now: Timestamp) -> Option<Admission> {
         admission::admit(&self.cluster, draft, now)
+    }
+
+    /// Returns the workload's latest [`Effect::Publish`] of this term, without checkpoints.
+    pub fn status(&self, id: &WorkloadId) -> Option<&WorkloadStatus> {
+        self.cluster.workloads.get(id)?.published.as_deref()
+    }
+
+    /// Encodes all of a managed workload's history, saved or not.
+    pub fn checkpoints(&self, id: &WorkloadId) -> Option<BTreeMap<Slot, Vec<u8>>> {
+        Some(self.cluster.workloads.get(id)?.profiles.checkpoints())
+    }
+
+    /// Lists the workloads that need an [`Input::Checkpoint`], from the one saved longest ago.
+    pub fn unsaved(&self) -> Vec<WorkloadId> {
+        let mut ids = self.cluster.managed(|id| self.cluster.workloads[id].has_unsaved());
+        ids.sort_by_cached_key(|id| self.cluster.workloads[id].checkpoint_due);
+        ids
     }
 
     /// Previews the next change to each of a workload's pods, given the recommender's next sizes.
@@ -112,6 +132,7 @@ impl Reconciler<'_> {
             Input::Node(name, facts) => self.set_node(&name, Some(facts)),
             Input::NodeGone(name) => self.set_node(&name, None),
             Input::Pod(facts) => self.set_pod(*facts),
+            Input::Reowned(uid, owner) => self.set_owner(&uid, owner),
             Input::PodGone(uid) => self.remove_pod(&uid),
             Input::Manage { id, facts, settings, stored } => {
                 self.manage(&id, facts, settings, stored);
@@ -121,6 +142,8 @@ impl Reconciler<'_> {
             Input::TunableHpas(id, hpas) => self.set_tunable_hpas(id, hpas),
             Input::RevertStorm(name, until) => self.cluster.storms.pause(name, until, self.now),
             Input::Synced => self.start(),
+            Input::StandBy => self.stand_by(),
+            Input::TakeOver { vacant_for } => self.take_over(vacant_for),
             Input::AgentConnected { node, has_psi } => self.connect(&node, has_psi),
             Input::AgentDisconnected(node) => self.disconnect(&node),
             Input::Report(node, report) => self.on_report(&node, report),
@@ -131,7 +154,7 @@ impl Reconciler<'_> {
             Input::Revert(id, revert) => self.ask_to_revert(&id, revert),
             Input::Imported(id, slot, profile) => self.import(&id, &slot, &profile),
             Input::Wake => self.wake(),
-            Input::Shutdown => self.checkpoint_all(),
+            Input::Checkpoint(id) => self.checkpoint(&id),
         }
     }
 
@@ -141,6 +164,8 @@ impl Reconciler<'_> {
                 Timer::Pod(uid) => self.pods.push_back(uid),
                 Timer::Workload(id) => drop(self.workloads.insert(id)),
                 Timer::Node(name) => self.check_node(&name),
+                Timer::Directives(name) => self.direct_all(&name),
+                Timer::Permits => self.grant_permits(),
                 Timer::Edits(id) => self.edit(id),
                 Timer::Backlog(id) => self.reconsider(&id),
             }
@@ -151,7 +176,7 @@ impl Reconciler<'_> {
         loop {
             if let Some(uid) = self.pods.pop_front() {
                 self.reconcile(&uid);
-            } else if let Some(id) = self.workloads.pop_first().filter(|_| self.cluster.synced) {
+            } else if let Some(id) = self.workloads.pop_first().filter(|_| self.cluster.decides()) {
                 self.review(&id);
             } else {
                 break;
@@ -173,7 +198,8 @@ impl Reconciler<'_> {
     /// Reviews a workload at least `spacing` after the last time, so that a thousand replicas do
     /// not cause a thousand reviews.
     fn review_spaced(&mut self, id: WorkloadId, spacing: Duration) {
-        let Some(workload) = self.cluster.workloads.get(&id) else { return };
+        let workload = self.cluster.workloads.get(&id).filter(|_| !self.cluster.is_standby);
+        let Some(workload) = workload else { return };
         match workload.reviewed_at + spacing {
             due if due <= self.now => drop(self.workloads.insert(id)),
             due => self.timers.set(Timer::Workload(id), due),

@@ -24,10 +24,13 @@ impl Reconciler<'_> {
         if self.cluster.synced {
             self.update_boosts(uid);
             self.place_reports(uid);
+        }
+        if self.cluster.decides() {
             self.answer_missed_kills(uid);
             self.check_health(uid);
             self.resize(uid);
             self.permit_brakes(uid);
+            self.queue_for_a_permit(uid);
         }
         self.forget_deleted_pod(uid);
     }
@@ -94,7 +97,11 @@ impl Reconciler<'_> {
     ) -> Option<()> {
         let managed = self.cluster.synced.then(|| self.cluster.managed_pod(uid))??;
         let index = managed.pod.short_of(index, event.report.evidence);
-        if guard::observe_event(managed, index, event, self.now) {
+        let has_a_remedy = guard::observe_event(managed, index, event, self.now);
+        if self.cluster.is_standby {
+            return None;
+        }
+        if has_a_remedy {
             let (evidence, at) = (event.report.evidence, event.happened());
             if let Some(blame) = guard::blame_for_harm(&self.context(uid)?, index, evidence, at) {
                 self.revert(uid, blame);
@@ -199,8 +206,10 @@ impl Reconciler<'_> {
     }
 
     fn answer_kill(&mut self, uid: &PodUid, index: usize, kill: &Received<Event>) {
+        let is_standby = self.cluster.is_standby;
         if let Some(managed) = self.cluster.managed_pod(uid) {
             let index = managed.pod.short_of(index, kill.report.evidence);
+            managed.pod.containers[index].unanswered_kill = is_standby.then(|| kill.clone().into());
             guard::observe_kill(managed, index, kill, self.now);
             self.answer(uid, index, kill);
             self.review_owner(uid, DEBOUNCE);
@@ -217,6 +226,10 @@ impl Reconciler<'_> {
         let harm = guard::observe_usage(self.cluster.managed_pod(uid)?, index, summary, now)?;
         let may_reduce = self.context(uid)?.constraints().reduction.is_none();
         let wish = guard::step_back(self.cluster.managed_pod(uid)?, index, may_reduce, now);
+        // A standby has asked only so that its periods of calm end when the leader's do.
+        if self.cluster.is_standby {
+            return None;
+        }
         if let Some(wish) = wish {
             self.wish(uid, index, wish);
         }

@@ -60,9 +60,10 @@ pub(super) fn status(
         hpa: autoscale::advise(cluster, workload, &advice, now),
         advice,
         record: workload.record.clone(),
+        has_new_record: workload.has_new_record(),
         checkpoints: BTreeMap::new(),
         expired: Vec::new(),
-        unreadable: workload.profiles.unreadable.clone(),
+        unreadable: workload.profiles.errors(),
     }
 }
 

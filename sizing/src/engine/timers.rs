@@ -23,10 +23,14 @@ pub(super) enum Timer {
     Pod(PodUid),
     Workload(WorkloadId),
     Node(NodeName),
+    /// The node's agent is to be told about all its pods, after a takeover.
+    Directives(NodeName),
     /// The workload is to be reconsidered, after a change that affects many or an HPA's lag.
     Backlog(WorkloadId),
     /// The workload's HPAs and template may need an edit.
     Edits(WorkloadId),
+    /// The next pod that waits for a record ahead of need may have one.
+    Permits,
 }
 
 /// The pending timers. Each keeps only its earliest time, and its handler sets the next one.
@@ -69,9 +73,9 @@ pub(super) fn next_for_pod(pod: &Pod, workload: &Workload, now: Timestamp) -> Op
         |hold: &Hold| matches!(hold, Hold::Budget(_) | Hold::Quota(_) | Hold::Restarting);
     let of_pod = [
         pod.resize.pending.as_ref().map(|pending| pending.deadline(pod).0),
-        pod.resize.withdrawn.as_ref().map(PendingResize::reported_by),
+        pod.resize.withdrawn.as_deref().map(PendingResize::reported_by),
         Some(pod.resize.retry_at),
-        pod.observation.as_ref().and_then(Observation::deadline),
+        pod.observation.as_deref().and_then(Observation::deadline),
         pod.holds.iter().any(is_shared).then(|| now + RETRY_SHARED),
         pod.unstarted_deadline(),
     ];

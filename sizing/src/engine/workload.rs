@@ -130,7 +130,7 @@ impl Reconciler<'_> {
         let timer = Timer::Workload(status.id.clone());
 
         if saving || workload.published.as_ref().is_none_or(|old| status.is_news_after(old)) {
-            workload.published = Some(status.clone());
+            workload.published = Some(Box::new(status.clone()));
             let status = if saving { with_checkpoints(workload, status, now) } else { status };
             self.effects.push(Effect::Publish(Box::new(status)));
         }
@@ -141,18 +141,21 @@ impl Reconciler<'_> {
 
     /// Publishes whatever would be lost if the workload were forgotten now.
     pub(super) fn checkpoint(&mut self, id: &WorkloadId) {
+        // A new leader may have history for a workload that it has yet to review.
+        let workload = self.cluster.workloads.get(id).filter(|_| self.cluster.decides());
+        if workload.is_some_and(|it| it.published.is_none() && it.has_unsaved()) {
+            self.review(id);
+        }
         let Some(workload) = self.cluster.workloads.get_mut(id) else { return };
-        let Some(published) = workload.published.clone() else { return };
-        if workload.profiles.has_unsaved() || published.record != workload.record {
-            let status = WorkloadStatus { record: workload.record.clone(), ..published };
+        let published = workload.published.as_deref().filter(|_| workload.has_unsaved());
+        if let Some(published) = published.cloned() {
+            let status = WorkloadStatus {
+                record: workload.record.clone(),
+                has_new_record: workload.has_new_record(),
+                ..published
+            };
             self.effects
                 .push(Effect::Publish(Box::new(with_checkpoints(workload, status, self.now))));
-        }
-    }
-
-    pub(super) fn checkpoint_all(&mut self) {
-        for id in self.cluster.managed(|_| true) {
-            self.checkpoint(&id);
         }
     }
 

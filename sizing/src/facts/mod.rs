@@ -23,7 +23,11 @@ pub use namespace::{
 pub(crate) use role::containers_total;
 pub use role::{POD_LEVEL, Role, reserved};
 
-use crate::{recommend::Claims, record::PodRecord, settings::Allowance};
+use crate::{
+    recommend::Claims,
+    record::{OwnValues, PodRecord},
+    settings::Allowance,
+};
 
 /// How long an HPA's metrics lag: three default rounds of metrics-server and the HPA controller.
 const METRICS_LAG: Duration = Duration::from_secs(45);
@@ -229,6 +233,8 @@ pub struct ContainerFacts {
     pub name: ContainerName,
     pub role: Role,
     pub spec: Size,
+    /// The values in `spec` that Headroom set, or `None` if the pod has no `managedFields`.
+    pub own_values: Option<OwnValues>,
     /// The size in the pod's status. While the container is down, it only repeats the allocation.
     pub actual: Option<Size>,
     pub restart_on_cpu_resize: bool,

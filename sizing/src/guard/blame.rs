@@ -29,7 +29,7 @@ pub(crate) fn blame_for_harm(
         }
         Resource::Memory => takes_load || container.was_reduced::<Bytes>(),
     };
-    let is_worse = at > changed_at && observed.levels_before.is_exceeded_by(evidence);
+    let is_worse = at > changed_at && observed.before.is_exceeded_by(evidence);
     let symptom = Symptom::Harm(evidence.harm());
     (reduced && is_worse).then_some(Blame { symptom, evidence: Some((index, evidence)), since: at })
 }
@@ -55,5 +55,5 @@ fn takes_over_load(PodContext { pod, workload, .. }: &PodContext<'_>) -> bool {
 fn observation<'a>(context: &PodContext<'a>) -> Option<&'a Observation> {
     let settings = &context.workload.settings;
     let may_revert = settings.auto_revert && settings.mode.changes_pods();
-    context.pod.observation.as_ref().filter(|_| may_revert)
+    context.pod.observation.as_deref().filter(|_| may_revert)
 }

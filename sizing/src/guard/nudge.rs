@@ -6,7 +6,7 @@
 
 use headroom_model::{Allotment, Harm, Resource, Size};
 
-use super::raise::{reaction, trim};
+use super::raise::trim;
 use crate::{
     outcome::{Cause, Hold, Outcome},
     plan::PodContext,
@@ -28,7 +28,7 @@ pub(crate) fn nudge<A: Sizable>(context: &PodContext<'_>) -> Option<(Hold, Optio
         *A::of_mut(&mut size) = trim(context, index, a_little_more(context, index, limit));
         let harm = if A::RESOURCE == Resource::Cpu { Harm::Throttled } else { Harm::OomKill };
         let wanted = context.pod.containers[index].facts.spec.at_least(size);
-        match reaction(context.settings(index), harm) {
+        match context.settings(index).reaction(harm) {
             Reaction::Grow => (index, Wish::Nudge(size, A::RESOURCE)),
             Reaction::Report => (index, Wish::Declined(wanted, cause, Outcome::Reported)),
         }

@@ -6,7 +6,7 @@ use super::need::need;
 use crate::{
     outcome::{Cause, Hold, Outcome},
     plan::PodContext,
-    settings::{ContainerSettings, Mode, Reaction},
+    settings::{Mode, Reaction},
     state::{Container, Received, Sizable, Wish, ceiling},
 };
 
@@ -76,7 +76,7 @@ fn wish(
     if !container.record.baseline.at_least(spec).is_below(wanted) {
         return None;
     }
-    let only_reports = reaction(settings, evidence.harm()) == Reaction::Report;
+    let only_reports = settings.reaction(evidence.harm()) == Reaction::Report;
     if only_reports || !workload.settings.mode.sizes_pods() {
         return decline(wanted, Outcome::Reported);
     }
@@ -111,15 +111,4 @@ pub(super) fn is_answered<A: Sizable>(container: &Container, event: &Received<Ev
         _ => event.happened() < container.resized_at,
     };
     replaced || A::of(&container.record.baseline).limit > Some(limit)
-}
-
-pub(super) fn reaction(settings: &ContainerSettings, harm: Harm) -> Reaction {
-    let guard = &settings.guard;
-    match harm {
-        Harm::Throttled => guard.throttling,
-        Harm::CpuPressure => guard.cpu_contention,
-        Harm::MemoryHeld if settings.tuning.braked => Reaction::Grow,
-        Harm::MemoryPressure | Harm::MemoryNearLimit | Harm::MemoryHeld => guard.memory_pressure,
-        Harm::OomKill => guard.oom_kill,
-    }
 }

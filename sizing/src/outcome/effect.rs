@@ -40,13 +40,14 @@ pub enum Edit {
     Template { change: Option<ChangeId>, sizes: SmallMap<ContainerName, Size> },
 }
 
-/// A write in two steps. Store `record` on the pod if it is still at `version`. Then, if there is
-/// anything to resize, patch `pods/resize` at the version that the first step returned.
+/// A write to a pod that is still at `version`. Store `record` if there is one. Then, if there is
+/// anything to resize, patch `pods/resize` at the version that the pod has by then.
 #[derive(Clone, Debug, PartialEq)]
 pub struct PodWrite {
     pub pod: PodRef,
     pub version: Version,
-    pub record: PodRecord,
+    /// `None` if the stored record covers the resize.
+    pub record: Option<PodRecord>,
     pub resize: Vec<ContainerResize>,
     /// Whether this is a revert or a raise, which goes ahead of planned work.
     pub urgent: bool,

@@ -26,6 +26,8 @@ pub struct WorkloadStatus {
     pub advice: SmallMap<Slot, Advice>,
     pub hpa: Option<HpaAdvice>,
     pub record: WorkloadRecord,
+    /// Whether the record differs from the last one published. The next leader would act on it.
+    pub has_new_record: bool,
     /// The checkpoints to store now, usually none. The others stay as they are.
     pub checkpoints: BTreeMap<Slot, Vec<u8>>,
     /// Slots whose history has expired, and whose checkpoints can go.
@@ -47,6 +49,7 @@ impl WorkloadStatus {
             advice: SmallMap::default(),
             hpa: None,
             record: WorkloadRecord::default(),
+            has_new_record: false,
             checkpoints: BTreeMap::new(),
             expired: Vec::new(),
             unreadable: BTreeMap::new(),

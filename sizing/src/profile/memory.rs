@@ -5,7 +5,7 @@ use std::time::Duration;
 use headroom_model::{Bytes, MemoryUsage, Ratio, Runtime, RuntimeKind, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::{Demand, LONGEST_WINDOW, Peaks, UsagePhase};
+use super::{Demand, LONGEST_WINDOW, Overlap, Peaks, UsagePhase};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Memory {
@@ -118,7 +118,7 @@ impl Memory {
         self.futile_raise_at.take_if(|then| *then < at);
     }
 
-    pub(super) fn fill_from(&mut self, other: Self) {
+    pub(super) fn fill_from(&mut self, other: Self, overlap: Overlap) {
         self.needed.merge(&other.needed);
         self.cache.merge(&other.cache);
         self.charged.merge(&other.charged);
@@ -126,8 +126,8 @@ impl Memory {
         self.cold_at = self.cold_at.max(other.cold_at);
         self.futile_raise_at = self.futile_raise_at.max(other.futile_raise_at);
         self.runtime = self.runtime.or(other.runtime);
-        self.unreclaimable.fill_from(other.unreclaimable);
-        self.working_set.fill_from(other.working_set);
+        self.unreclaimable.fill_from(other.unreclaimable, overlap);
+        self.working_set.fill_from(other.working_set, overlap);
     }
 
     fn note_runtime(&mut self, Runtime { kind, heap, heap_share }: Runtime, at: Timestamp) {

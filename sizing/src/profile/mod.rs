@@ -42,6 +42,13 @@ pub enum UsagePhase {
     Run,
 }
 
+/// What a merge does with time that both profiles know.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Overlap {
+    KeepOwn,
+    KeepGreater,
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Profile {
     pub(crate) cpu: Demand<Millicores>,
@@ -112,14 +119,23 @@ impl Profile {
 
     /// Merges in all the peaks of `older`, and its usage for the times that this profile lacks.
     pub fn absorb(&mut self, older: Self) {
-        let trusted_from = self.cpu.trusted_from.max(older.cpu.trusted_from);
-        self.failed_start = self.failed_start.max(older.failed_start);
-        self.cpu.fill_from(older.cpu);
-        self.memory.fill_from(older.memory);
-        self.rates.fill_from(older.rates);
-        self.warm_cache.merge(&older.warm_cache);
+        self.fill_from(older, Overlap::KeepOwn);
+    }
+
+    /// Merges in another replica's profile, which may have seen more of any slot of time.
+    pub(crate) fn merge(&mut self, other: Self) {
+        self.fill_from(other, Overlap::KeepGreater);
+    }
+
+    fn fill_from(&mut self, other: Self, overlap: Overlap) {
+        let trusted_from = self.cpu.trusted_from.max(other.cpu.trusted_from);
+        self.failed_start = self.failed_start.max(other.failed_start);
+        self.cpu.fill_from(other.cpu, overlap);
+        self.memory.fill_from(other.memory, overlap);
+        self.rates.fill_from(other.rates, overlap);
+        self.warm_cache.merge(&other.warm_cache);
         self.restart_confidence(trusted_from);
-        self.last_seen = self.last_seen.max(older.last_seen);
+        self.last_seen = self.last_seen.max(other.last_seen);
     }
 }
 
@@ -148,12 +164,12 @@ impl<A: Amount> Demand<A> {
         self.peaks.record(amount, end);
     }
 
-    fn fill_from(&mut self, other: Self) {
+    fn fill_from(&mut self, other: Self, overlap: Overlap) {
         // A peak's stored time may be too late, so it may lie in a gap of ours. All are merged.
         self.peaks.merge(&other.peaks);
         self.startups.merge(&other.startups);
-        self.steady.fill_from(other.steady);
-        self.runs.fill_from(other.runs);
+        self.steady.fill_from(other.steady, overlap);
+        self.runs.fill_from(other.runs, overlap);
     }
 }
 

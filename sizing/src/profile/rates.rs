@@ -5,7 +5,7 @@ use std::time::Duration;
 use headroom_model::{CpuHistogram, Millicores, Ratio, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::ring::Ring;
+use super::{Overlap, ring::Ring};
 
 const BUCKETS_KEPT: usize = 16;
 
@@ -51,10 +51,11 @@ impl Rates {
         }
     }
 
-    pub(super) fn fill_from(&mut self, other: Self) {
-        self.minutes.fill_from(other.minutes);
-        self.hours.fill_from(other.hours);
-        self.days.fill_from(other.days);
+    pub(super) fn fill_from(&mut self, other: Self, overlap: Overlap) {
+        let is_longer = |one: &Tail, other: &Tail| one.millis() > other.millis();
+        self.minutes.fill_from(other.minutes, overlap, is_longer);
+        self.hours.fill_from(other.hours, overlap, is_longer);
+        self.days.fill_from(other.days, overlap, is_longer);
     }
 }
 
@@ -63,9 +64,12 @@ impl Rates {
 struct Tail(Vec<(u8, f32)>);
 
 impl Tail {
+    fn millis(&self) -> f64 {
+        self.0.iter().map(|&(_, millis)| f64::from(millis)).sum()
+    }
+
     fn exceeded_for(&self, share: Ratio) -> Option<Millicores> {
-        let total: f64 = self.0.iter().map(|&(_, millis)| f64::from(millis)).sum();
-        let mut allowed = total * share.fraction();
+        let mut allowed = self.millis() * share.fraction();
         let reached = self.0.iter().find(|&&(_, millis)| {
             allowed -= f64::from(millis);
             allowed < 0.0

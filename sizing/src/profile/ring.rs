@@ -5,6 +5,8 @@ use std::time::Duration;
 use headroom_model::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::Overlap;
+
 /// Up to `LENGTH` adjoining slots of `SECONDS` each. `T::default()` is a slot with no data.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Ring<T, const SECONDS: u64, const LENGTH: usize> {
@@ -48,10 +50,19 @@ impl<T: Default + PartialEq, const SECONDS: u64, const LENGTH: usize> Ring<T, SE
         numbered.map(move |(number, slot)| (start(number), start(number + 1), slot))
     }
 
-    /// Takes `other`'s slots where this ring has no data.
-    pub(super) fn fill_from(&mut self, other: Self) {
+    /// Takes `other`'s slots where this ring has no data, or where the `overlap` goes to a slot
+    /// that `is_greater`.
+    pub(super) fn fill_from(
+        &mut self,
+        other: Self,
+        overlap: Overlap,
+        is_greater: fn(&T, &T) -> bool,
+    ) {
         for (number, theirs) in (other.first as usize..).zip(other.slots) {
-            if let Some(ours) = self.numbered(number).filter(|ours| **ours == T::default()) {
+            if let Some(ours) = self.numbered(number)
+                && (*ours == T::default()
+                    || (overlap == Overlap::KeepGreater && is_greater(&theirs, ours)))
+            {
                 *ours = theirs;
             }
         }

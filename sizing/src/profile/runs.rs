@@ -3,7 +3,7 @@
 use headroom_model::{Amount, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::{High, coverage::JITTER, level::Level};
+use super::{High, Overlap, coverage::JITTER, level::Level};
 
 const CAPACITY: usize = 32;
 
@@ -39,10 +39,11 @@ impl<A: Amount> Runs<A> {
         self.insert(joined);
     }
 
-    pub(super) fn fill_from(&mut self, other: Self) {
+    pub(super) fn fill_from(&mut self, other: Self, overlap: Overlap) {
         for theirs in other.0 {
-            if !self.0.iter().any(|ours| ours.touches(theirs.from, theirs.to)) {
-                self.insert(theirs);
+            let is_known = self.0.iter().any(|ours| ours.touches(theirs.from, theirs.to));
+            if !is_known || overlap == Overlap::KeepGreater {
+                self.record(theirs.peak.amount(), theirs.from, theirs.to);
             }
         }
     }

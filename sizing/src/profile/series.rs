@@ -5,7 +5,7 @@ use std::time::Duration;
 use headroom_model::{Amount, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::{High, coverage::Coverage, level::Level, ring::Ring};
+use super::{High, Overlap, coverage::Coverage, level::Level, ring::Ring};
 
 type Highs<A, const SECONDS: u64, const LENGTH: usize> = Ring<Option<Level<A>>, SECONDS, LENGTH>;
 type Seconds<A> = Highs<A, 5, 61>;
@@ -67,10 +67,10 @@ impl<A: Amount> Series<A> {
         self.coverage.record(from, to);
     }
 
-    pub(super) fn fill_from(&mut self, other: Self) {
-        self.seconds.fill_from(other.seconds);
-        self.minutes.fill_from(other.minutes);
-        self.hours.fill_from(other.hours);
+    pub(super) fn fill_from(&mut self, other: Self, overlap: Overlap) {
+        self.seconds.fill_from(other.seconds, overlap, Option::gt);
+        self.minutes.fill_from(other.minutes, overlap, Option::gt);
+        self.hours.fill_from(other.hours, overlap, Option::gt);
         self.coverage.fill_from(&other.coverage);
     }
 }

@@ -2,6 +2,8 @@
 //!
 //! A [`PodRecord`] is stored on each pod, and a [`WorkloadRecord`] in each `WorkloadSizing`.
 
+mod own_values;
+mod pod;
 mod replicas;
 mod revert;
 mod slot;
@@ -15,6 +17,8 @@ use std::{
 use derive_more::{Deref, Display};
 use headroom_model::{Capacity, ContainerName, Harm, Size, SmallMap, Timestamp};
 
+pub use own_values::OwnValues;
+pub use pod::{AddedRequests, ContainerRecord, Health, PodRecord};
 pub use replicas::{HpaRecord, LoweredMin, MinPhase};
 pub use revert::Revert;
 pub use slot::{Replicas, Slot};
@@ -23,71 +27,6 @@ pub use slot::{Replicas, Slot};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display)]
 #[display("{}", _0.unix_millis())]
 pub struct ChangeId(pub Timestamp);
-
-/// The undo record. It is written before the resize that it describes.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct PodRecord {
-    pub containers: SmallMap<ContainerName, ContainerRecord>,
-    /// The planned change that gave this pod its baseline, and when it did.
-    pub change: Option<(ChangeId, Timestamp)>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct ContainerRecord {
-    /// The size that the user gave the container. Only the user's own edit moves it.
-    pub original: Size,
-    /// The baseline before the latest planned change, to which a revert returns.
-    pub last_good: Size,
-    /// The planned size.
-    pub baseline: Size,
-    /// What the guard wants on top of the baseline. Values that it has not raised are not set.
-    pub raise: Size,
-    /// The spec before and after Headroom's latest write. Any other spec is the user's edit.
-    pub before: Size,
-    pub after: Size,
-    /// Whether the user resized the container in place, so that planned changes leave it alone.
-    pub pinned: bool,
-    pub added: AddedRequests,
-}
-
-/// The requests in `original` that the pod lacked, and was given as it was created.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct AddedRequests {
-    pub cpu: bool,
-    pub memory: bool,
-}
-
-impl ContainerRecord {
-    /// Returns the original without the requests that Headroom added.
-    pub(crate) fn written(&self) -> Size {
-        let mut size = self.original;
-        size.cpu.request.take_if(|_| self.added.cpu);
-        size.memory.request.take_if(|_| self.added.memory);
-        size
-    }
-
-    /// Returns, for each resource, `before` if `spec` still has that, or else `after`.
-    pub(crate) fn nearest_to(&self, spec: Size) -> Size {
-        let Self { before, after, .. } = *self;
-        Size {
-            cpu: if spec.cpu == before.cpu { before.cpu } else { after.cpu },
-            memory: if spec.memory == before.memory { before.memory } else { after.memory },
-        }
-    }
-
-    pub fn untouched(size: Size) -> Self {
-        Self {
-            original: size,
-            last_good: size,
-            baseline: size,
-            raise: Size::default(),
-            before: size,
-            after: size,
-            pinned: false,
-            added: AddedRequests::default(),
-        }
-    }
-}
 
 /// A workload's rollout state. Its size is bounded, however many replicas there are.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

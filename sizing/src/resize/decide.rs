@@ -6,7 +6,7 @@ use crate::{
     facts::ResizeCondition,
     outcome::Hold,
     plan::{Plan, PodContext},
-    state::PendingResize,
+    state::{PendingResize, PermitTurn},
 };
 
 pub(crate) struct Decision {
@@ -87,10 +87,25 @@ fn during(
     if undoes || reverts { write_if_needed(context, sizes) } else { Next::Wait }
 }
 
+/// Whether the pod should get a record ahead of need, once it is its turn.
+pub(crate) fn wants_a_permit(context: &PodContext<'_>) -> bool {
+    let pod = context.pod;
+    pod.lacks_a_permit()
+        && pod.resize.is_idle()
+        && pod.is_live()
+        && pod.off_limits(context.workload).is_none()
+        && context.constraints().growth.is_none()
+}
+
 fn write_if_needed(context: &PodContext<'_>, sizes: Vec<Size>) -> Next {
     let pod = context.pod;
     // Only a successful write proves that an unanswered one will never happen.
-    if sizes != pod.specs() || !pod.is_recorded() || pod.resize.in_doubt.is_some() {
+    let is_in_doubt = pod.resize.in_doubt.is_some();
+    // A record costs the kubelet a round, so that of a raise waits until the node shows the raise.
+    let is_recorded =
+        pod.is_recorded() || (pod.resize.pending.is_some() && pod.is_recorded_for(&sizes));
+    let is_its_turn = pod.resize.permit == PermitTurn::Due && wants_a_permit(context);
+    if sizes != pod.specs() || !is_recorded || is_in_doubt || is_its_turn {
         Next::Write(sizes)
     } else {
         Next::UpToDate

@@ -11,7 +11,7 @@ mod write;
 use headroom_model::Size;
 
 pub(crate) use confirm::confirm;
-pub(crate) use decide::decide;
+pub(crate) use decide::{decide, wants_a_permit};
 pub(crate) use write::{AfterWrite, announce, conclude, write};
 
 /// The index of each container whose size differs, with both sizes.

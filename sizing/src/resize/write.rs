@@ -12,7 +12,7 @@ use super::{
 use crate::{
     outcome::{Cause, Effect, Hold, Outcome, PodWrite, WriteOutcome},
     record::HistoryEntry,
-    state::{PendingResize, Pod, Purpose, Workload, Write},
+    state::{PendingResize, PermitTurn, Pod, Purpose, Workload, Write},
 };
 
 /// The first waits before a write is retried. Each doubles with every failure in a row.
@@ -87,7 +87,11 @@ fn send(pod: &mut Pod, to: Vec<Size>, purpose: Purpose, now: Timestamp) -> Effec
     let urgent = changes(&from, &to).iter().any(|&(index, (from, to))| {
         from.is_below(to) && pod.containers[index].cause((from, to)) != Cause::Planned
     });
-    let (record, resize) = (pod.record(&to), pod.resizes(&to));
+    let resize = pod.resizes(&to);
+    let record = (resize.is_empty() || !pod.is_recorded_for(&to)).then(|| pod.record(&to));
+    if pod.resize.permit == PermitTurn::Due {
+        pod.resize.permit = PermitTurn::NotQueued;
+    }
     pod.resize.write = Some(Box::new(Write { from, to, purpose, version, sent: now }));
     Effect::Write(Box::new(PodWrite { pod: pod.facts.id.clone(), version, record, resize, urgent }))
 }
@@ -102,7 +106,7 @@ pub(crate) fn conclude(
 ) {
     let asked = changes(&write.from, &write.to);
     if matches!(outcome, WriteOutcome::Done(_)) {
-        pod.resize.in_doubt = None;
+        (pod.resize.in_doubt, pod.is_written) = (None, true);
     }
     match (outcome, &write.purpose) {
         (WriteOutcome::Done(_), Purpose::Resize { .. }) => {
@@ -114,7 +118,7 @@ pub(crate) fn conclude(
         (WriteOutcome::Done(_), Purpose::Withdraw(hold)) => {
             pod.resize.pending = None;
             if matches!(hold, Hold::Stuck(_)) {
-                pod.resize.withdrawn = Some(PendingResize::new(write.from, now));
+                pod.resize.withdrawn = Some(PendingResize::new(write.from, now).into());
             }
             for (index, (withdrawn, kept)) in asked {
                 let (container, sizes) = (&mut pod.containers[index], (kept, withdrawn));
@@ -127,6 +131,9 @@ pub(crate) fn conclude(
             let hold = Hold::Rejected(rejection.clone());
             refusal::remember(pod, &asked, &hold, now);
             refusal::abandon_plan(pod, &write.from);
+            if asked.is_empty() {
+                pod.resize.permit = PermitTurn::Refused;
+            }
             // The record itself may have been refused, and then there is no size to avoid.
             pod.resize.retry_at = now + pod.resize.back_off(RETRY_REJECTED);
             for (index, sizes) in asked {

@@ -83,7 +83,7 @@ impl Enrolment {
                 Offer::Sizes { wanted, baselines, .. } => {
                     enrol(pod, self.change.id, &wanted, baselines, now);
                     let period = workload.observation_period();
-                    pod.observation = Some(Observation::begin(&pod.containers, period, now));
+                    pod.observation = Some(Observation::begin(&pod.containers, period, now).into());
                     self.resizes_left -= 1;
                     self.enrolled += 1;
                     return Some(uid);
@@ -156,8 +156,9 @@ fn enrol(pod: &mut Pod, change: ChangeId, wanted: &[Size], baselines: Vec<Size>,
             container.record.baseline = baseline;
             container.want(Cause::Planned, now);
         }
+        container.record.health_before_change = Some(container.health(now));
     }
-    pod.change = Some((change, now));
+    (pod.change, pod.reverted) = (Some((change, now)), None);
 }
 
 /// Goes on observing a pod that was changed before this controller saw it.
@@ -177,7 +178,7 @@ pub(crate) fn resume_observation(pod: &mut Pod, workload: &mut Workload, now: Ti
         let observed =
             trial.map_or(Duration::ZERO, |trial| trial.observed.min(now.since(changed_at)));
         observation.containers.iter_mut().for_each(|watch| watch.observed = observed);
-        pod.observation = Some(observation);
+        pod.observation = Some(observation.into());
     }
 }
 

@@ -23,7 +23,7 @@ pub(crate) use eviction::{evict, note_eviction, note_new_pod};
 pub(crate) use goal::Goal;
 pub(crate) use guardrails::note_guardrails;
 use request::UserRequest;
-pub(crate) use revert::{revert, undo_cuts};
+pub(crate) use revert::{resume_revert, revert, undo_cuts};
 pub(crate) use trial::promote;
 
 use crate::{

@@ -1,13 +1,18 @@
 //! Takes a change back from a workload after it has harmed a pod.
 
+use std::time::Duration;
+
 use headroom_model::{PodUid, Timestamp};
 
 use crate::{
     facts::WorkloadId,
     outcome::Cause,
-    record::{ChangeId, Symptom},
+    record::{ChangeId, ContainerRecord, Symptom},
     state::{Blame, Cluster, ManagedPod},
 };
+
+/// If a workload's record lacks a revert that is older than this, someone has reset the record.
+const RESUMED_WITHIN: Duration = Duration::from_hours(1);
 
 /// Takes the change back from the pod that it harmed, and returns the other pods that had it.
 pub(crate) fn revert(
@@ -26,17 +31,57 @@ pub(crate) fn revert(
             workload.set_floor(&slot, &container.record, resource, now);
         }
     }
-    workload.fail(change, now);
     pod.roll_back(Cause::Revert(blame.symptom, evidence), blame.since);
-
+    pod.reverted = Some((change, now));
     let id = workload.id.clone();
-    count_revert(cluster, &id, now);
-    let mut others = cluster.members(&id);
-    others.retain(|uid| {
-        let pod = cluster.pods.get_mut(uid).filter(|pod| pod.has_change(change));
-        pod.map(|pod| pod.roll_back(Cause::Revert(blame.symptom, None), blame.since)).is_some()
+    fail(cluster, (&id, change), (Cause::Revert(blame.symptom, None), blame.since), now)
+}
+
+/// Finishes a revert that the last leader stored on this pod, but not on its workload. Returns the
+/// other pods that had the change.
+pub(crate) fn resume_revert(
+    cluster: &mut Cluster,
+    uid: &PodUid,
+    now: Timestamp,
+) -> Option<Vec<PodUid>> {
+    let ManagedPod { pod, node, workload } = cluster.managed_pod(uid)?;
+    let (change, _) = pod.reverted.filter(|&(change, at)| {
+        Some(change) > workload.record.reverted && now.since(at) < RESUMED_WITHIN
+    })?;
+    pod.verify_record(workload);
+    for container in &pod.containers {
+        let (slot, record) = (workload.slot(container, node), &workload.record);
+        let known = record.trial.iter().map(|trial| &trial.change).chain(&record.accepted);
+        let planned = known.filter(|known| known.id == change).find_map(|it| it.sizes.get(&slot));
+        // Failing that, the size that failed is the one that the revert's resize started from.
+        let ContainerRecord { before, baseline, .. } = container.record;
+        let failed = planned.map_or(before, |&planned| before.at_most(planned));
+        let failed = ContainerRecord { baseline: failed, last_good: baseline, ..container.record };
+        workload.set_floor(&slot, &failed, None, now);
+    }
+    let id = workload.id.clone();
+    fail(cluster, (&id, change), (Cause::Remembered, now), now)
+}
+
+/// Marks the change as reverted, and rolls back the pods that still have it.
+fn fail(
+    cluster: &mut Cluster,
+    (id, change): (&WorkloadId, ChangeId),
+    (cause, since): (Cause, Timestamp),
+    now: Timestamp,
+) -> Option<Vec<PodUid>> {
+    cluster.workloads.get_mut(id)?.fail(change, now);
+    count_revert(cluster, id, now);
+    let mut pods = cluster.members(id);
+    pods.retain(|uid| {
+        let Some(pod) = cluster.pods.get_mut(uid).filter(|pod| pod.has_change(change)) else {
+            return false;
+        };
+        pod.roll_back(cause, since);
+        pod.reverted = Some((change, now));
+        true
     });
-    Some(others)
+    Some(pods)
 }
 
 /// After a failed start, gives every pod of the workload at least its original size, however many
@@ -56,7 +101,8 @@ pub(crate) fn undo_cuts(
             .edit_all(&container.facts.name, |profile| profile.failed_start = Some(now));
     }
     let accepted = workload.record.accepted.take();
-    workload.fail(pod.change.map_or(ChangeId(now), |(change, _)| change), now);
+    let change = pod.change.map_or(ChangeId(now), |(change, _)| change);
+    workload.fail(change, now);
     workload.accept_uncut(accepted, now);
 
     let id = workload.id.clone();
@@ -70,6 +116,7 @@ pub(crate) fn undo_cuts(
             workload.keep_at_least(&slot, record.original, now);
         }
         pod.roll_back(Cause::FailedStart(symptom), now);
+        pod.reverted = Some((change, now));
     }
     Some(pods)
 }

@@ -4,7 +4,7 @@ mod schedule;
 
 use std::{collections::BTreeMap, num::NonZeroU32, sync::Arc, time::Duration};
 
-use headroom_model::{Bytes, ContainerName, Millicores, PodDirective, Ratio, Thresholds};
+use headroom_model::{Bytes, ContainerName, Harm, Millicores, PodDirective, Ratio, Thresholds};
 
 pub use schedule::{Schedule, Window};
 
@@ -179,4 +179,18 @@ pub struct Budget {
     /// The policy's name. Workloads of one namespace with the same name share the budget.
     pub policy: Arc<str>,
     pub per_minute: Allowance,
+}
+
+impl ContainerSettings {
+    pub(crate) const fn reaction(&self, harm: Harm) -> Reaction {
+        match harm {
+            Harm::Throttled => self.guard.throttling,
+            Harm::CpuPressure => self.guard.cpu_contention,
+            Harm::MemoryHeld if self.tuning.braked => Reaction::Grow,
+            Harm::MemoryPressure | Harm::MemoryNearLimit | Harm::MemoryHeld => {
+                self.guard.memory_pressure
+            }
+            Harm::OomKill => self.guard.oom_kill,
+        }
+    }
 }

@@ -2,7 +2,7 @@
 
 use std::{collections::VecDeque, sync::Arc, time::Duration};
 
-use headroom_model::{Amount, Capacity, Namespace, PodUid, Timestamp};
+use headroom_model::{Amount, Capacity, Namespace, PodUid, Size, Timestamp};
 
 use super::{Cluster, Container, Pod, Sizable, Workload};
 
@@ -36,10 +36,16 @@ impl Cluster {
 }
 
 impl Budgets {
-    /// Charges the pod's write in flight to the budgets. What a revert gives back is free.
-    pub(crate) fn spend(&mut self, workload: &Workload, pod: &Pod, now: Timestamp) {
-        fn growth<A: Amount>(pod: &Pod) -> A {
-            let sizes = pod.resize.write.iter().flat_map(|write| write.from.iter().zip(&write.to));
+    /// Charges a resize of the pod to the budgets. What a revert gives back is free.
+    pub(crate) fn spend(
+        &mut self,
+        workload: &Workload,
+        pod: &Pod,
+        resize: [&[Size]; 2],
+        now: Timestamp,
+    ) {
+        fn growth<A: Amount>(pod: &Pod, [from, to]: [&[Size]; 2]) -> A {
+            let sizes = from.iter().zip(to);
             let request = |size| A::of(size).request.unwrap_or_default();
             let above = |((from, to), container): ((_, _), &Container)| {
                 let restored =
@@ -49,7 +55,7 @@ impl Budgets {
             sizes.zip(&pod.containers).map(above).sum()
         }
         while self.0.pop_front_if(|spending| now.since(spending.at) >= WINDOW).is_some() {}
-        let amount = Capacity { cpu: growth(pod), memory: growth(pod) };
+        let amount = Capacity { cpu: growth(pod, resize), memory: growth(pod, resize) };
         if amount != Capacity::default() {
             let (pod, namespace) = (pod.uid().clone(), workload.id.namespace.clone());
             let policy = Arc::clone(&workload.settings.budget.policy);

@@ -6,6 +6,7 @@
 mod budget;
 mod ceiling;
 mod node;
+mod permits;
 mod pod;
 pub(crate) mod qos;
 mod quota;
@@ -17,14 +18,15 @@ mod workload;
 use std::collections::BTreeSet;
 
 use foldhash::HashMap;
-use headroom_model::{Namespace, NodeName, PodUid, Timestamp};
+use headroom_model::{Namespace, NodeName, PodUid, Size, Timestamp};
 
 use budget::Budgets;
 pub(crate) use ceiling::{WEIGHT_STEP, ceiling};
 pub(crate) use node::{Agent, Claim, KernelView, Node, Received, SILENCE, Share};
+use permits::PermitQueue;
 pub(crate) use pod::{
     CALM_MARGIN, Container, HarmLevels, LONGEST_STARTUP, OVER_AFTER, Observation, PendingResize,
-    Pod, Purpose, Refusal, SAME_KILL, Shortage, UnmatchedKill, Write,
+    PermitTurn, Pod, Purpose, Refusal, SAME_KILL, Shortage, UnmatchedKill, Write,
 };
 use quota::QuotaReservations;
 pub(crate) use quota::QuotaRoom;
@@ -43,6 +45,10 @@ pub(crate) struct Cluster {
     pub(crate) facts: ClusterFacts,
     /// Whether every initial list has been passed in.
     pub(crate) synced: bool,
+    /// Whether another replica leads. The engine then learns, and decides nothing.
+    pub(crate) is_standby: bool,
+    /// Until when a pod may still show a write of the last leader's.
+    pub(crate) inherits_until: Timestamp,
     pub(crate) namespaces: HashMap<Namespace, NamespaceFacts>,
     pub(crate) nodes: HashMap<NodeName, Node>,
     /// All pods. They are boxed, like the workloads, since up to half of a hash table is empty.
@@ -54,6 +60,7 @@ pub(crate) struct Cluster {
     pub(crate) tunable_hpas: HashMap<WorkloadId, Vec<TunableHpa>>,
     pub(crate) storms: Storms,
     pub(crate) budgets: Budgets,
+    pub(crate) permits: PermitQueue,
     pub(crate) quotas: QuotaReservations,
     /// The pods that a resize may be restarting.
     pub(crate) restarting: BTreeSet<PodUid>,
@@ -67,6 +74,10 @@ pub(crate) struct ManagedPod<'a> {
 }
 
 impl Cluster {
+    pub(crate) const fn decides(&self) -> bool {
+        self.synced && !self.is_standby
+    }
+
     /// Borrows a pod with its node and workload, or returns `None` unless a policy covers it.
     pub(crate) fn managed_pod(&mut self, uid: &PodUid) -> Option<ManagedPod<'_>> {
         let pod = self.pods.get_mut(uid)?;
@@ -130,8 +141,22 @@ impl Cluster {
     pub(crate) fn charge_write(&mut self, uid: &PodUid, now: Timestamp) -> Option<()> {
         let pod = self.pods.get(uid)?;
         let write = pod.resize.write.as_ref()?;
-        self.budgets.spend(self.workloads.get(pod.facts.workload.as_ref()?)?, pod, now);
+        let workload = self.workloads.get(pod.facts.workload.as_ref()?)?;
+        self.budgets.spend(workload, pod, [&write.from, &write.to], now);
         self.quotas.reserve(&pod.facts.id, [&write.from, &write.to], now);
+        Some(())
+    }
+
+    /// Charges the budgets for a resize `from` these sizes that another replica has made.
+    pub(crate) fn charge_resize(
+        &mut self,
+        uid: &PodUid,
+        from: &[Size],
+        now: Timestamp,
+    ) -> Option<()> {
+        let pod = self.pods.get(uid)?;
+        let workload = self.workloads.get(pod.facts.workload.as_ref()?)?;
+        self.budgets.spend(workload, pod, [from, &pod.specs()], now);
         Some(())
     }
 

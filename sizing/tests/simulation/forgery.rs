@@ -17,7 +17,7 @@ fn given() -> Size {
 
 fn found(record: &ContainerRecord) -> StoredRecord {
     StoredRecord::Found(
-        PodRecord { containers: [("app".into(), *record)].into(), change: None }.into(),
+        PodRecord { containers: [("app".into(), *record)].into(), ..<_>::default() }.into(),
     )
 }
 
@@ -34,8 +34,8 @@ fn random_record(spec: Size, rng: &mut Rng) -> ContainerRecord {
         let mut value = || (rng.u8(..8) > 0).then(|| A::UNIT.scale(f64::from(1 << rng.u8(..14))));
         Allotment { request: value(), limit: value() }
     }
-    let [original, last_good, baseline, raise, other] =
-        [(); 5].map(|()| Size { cpu: allotment(rng), memory: allotment(rng) });
+    let [original, last_good, baseline, raise, permitted, other] =
+        [(); 6].map(|()| Size { cpu: allotment(rng), memory: allotment(rng) });
     let (after, pinned) = (if rng.u8(..4) == 0 { other } else { spec }, rng.u8(..4) == 0);
     ContainerRecord {
         original,
@@ -44,8 +44,9 @@ fn random_record(spec: Size, rng: &mut Rng) -> ContainerRecord {
         raise,
         before: after,
         after,
+        permitted,
         pinned,
-        added: <_>::default(),
+        ..<_>::default()
     }
 }
 
@@ -135,7 +136,8 @@ fn an_edit_under_a_running_leader_changes_nothing_even_by_way_of_a_damaged_recor
     world.forge(0, found(&huge(given())));
     world.run(30);
     assert_eq!(world.spec(0), given());
-    assert_eq!(world.undo_record(), ContainerRecord::untouched(given()));
+    let record = ContainerRecord { permitted: Size::default(), ..world.undo_record() };
+    assert_eq!(record, ContainerRecord::untouched(given()));
 }
 
 #[test]

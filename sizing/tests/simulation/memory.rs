@@ -53,7 +53,7 @@ fn a_limit_is_raised_for_hot_data_until_the_refaults_stop_and_no_further() {
 fn a_raise_that_does_not_lessen_refaults_is_the_last_and_the_request_falls() {
     let mut world = reader(100_000);
     world.run(3600);
-    world.send(headroom_sizing::engine::Input::Shutdown);
+    world.save_history();
     world.restart_controller();
     world.run(3600);
     assert_eq!(limits(&world), [192]);

@@ -151,7 +151,10 @@ fn a_guaranteed_pods_baseline_stays_guaranteed_under_a_raise() {
     let settings = cutting_memory(with_limits(Mode::Auto));
     let mut world = World::with(settings, size("200m/200m", "128Mi/128Mi"), 1);
     world.run_at("260m", "20Mi", 300);
-    let baselines = world.writes.iter().map(|(_, write)| write.record.containers["app"].baseline);
+    let baselines = world
+        .writes
+        .iter()
+        .filter_map(|(_, write)| Some(write.record.as_ref()?.containers["app"].baseline));
     assert!(world.count("Raised") > 0 && world.count("Resized") > 0);
     assert!(baselines.into_iter().all(|baseline| baseline.cpu.request == baseline.cpu.limit));
 }

@@ -3,7 +3,6 @@
 use headroom_api::built_in_settings;
 use headroom_model::Bytes;
 use headroom_sizing::{
-    engine::Input,
     outcome::Activity,
     profile::CheckpointError,
     record::{RolloutPhase, Slot},
@@ -61,7 +60,7 @@ fn a_withdrawal_that_was_cut_off_after_its_record_is_made_by_the_next_controller
 fn history_is_checkpointed_on_shutdown_and_survives() {
     let mut world = World::with(quick(Mode::Recommend), oversized(), 1);
     world.run(100);
-    world.send(Input::Shutdown);
+    world.save_history();
     world.restart_controller();
     assert_eq!(world.status().activity, Activity::Recommending);
 
@@ -78,14 +77,14 @@ fn a_damaged_checkpoint_is_reported_and_never_overwritten() {
     let mut world = World::with(quick(Mode::Recommend), oversized(), 1);
     let slot = Slot::all("app");
     world.run(100);
-    world.send(Input::Shutdown);
+    world.save_history();
     let checkpoint = world.workloads[0].stored.checkpoints.get_mut(&slot).unwrap();
     checkpoint.truncate(checkpoint.len() / 2);
     let damaged = checkpoint.clone();
 
     world.restart_controller();
     world.run(900);
-    world.send(Input::Shutdown);
+    world.save_history();
     assert!(matches!(world.status().unreadable[&slot], CheckpointError::Damaged { .. }));
     assert_eq!(world.workloads[0].stored.checkpoints[&slot], damaged);
 }

@@ -9,7 +9,7 @@ use crate::wait::{PATIENCE, within};
 /// What is about to happen.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Step {
-    /// The undo record is on its way to the API server.
+    /// An undo record is on its way: before a planned change, or after a raise that was permitted.
     Record,
     /// The record is stored, and the resize is on its way.
     Resize,

@@ -4,9 +4,9 @@
 use std::pin::pin;
 
 use futures::StreamExt;
-use headroom_api::{native, pod_record};
+use headroom_api::native;
 use headroom_model::{Amount, Size};
-use headroom_sizing::facts::StoredRecord;
+use headroom_sizing::record::ContainerRecord;
 use k8s_openapi::api::core::v1::Pod;
 use kube::{
     Api, ResourceExt,
@@ -19,7 +19,7 @@ use kube::{
 use serde_json::json;
 use tokio::{sync::watch, task::JoinSet};
 
-use super::{Gate, POD, Step};
+use super::{Gate, POD, Step, USER};
 use crate::{
     cgroup::{FakeRoot, id},
     cluster::running_status,
@@ -131,9 +131,18 @@ fn paths(uid: &str) -> [String; 2] {
     [format!("{pod}/{}", id(1)), pod]
 }
 
+/// Returns the container's undo record as it is stored, and as a new controller would read it.
+pub(super) fn records(pod: &Pod) -> Option<[ContainerRecord; 2]> {
+    let facts = native::pod(pod, "")?;
+    let (stored, app) = (facts.record.found()?.containers["app"], &facts.containers[0]);
+    Some([stored, stored.with_raises(app.spec, app.own_values)])
+}
+
 fn can_be_undone(pod: &Pod, original: Size, size: Size) -> bool {
-    let stored = pod_record::read(&pod.uid().unwrap().into(), pod.annotations());
-    let StoredRecord::Found(record) = stored else { return false };
-    let record = record.containers["app"];
-    record.original == original && [record.before, record.after].contains(&size)
+    records(pod).is_some_and(|[_, record]| {
+        // The user's own resize needs no undoing.
+        let is_the_users =
+            pod.managed_fields().iter().any(|it| it.manager.as_deref() == Some(USER));
+        is_the_users || record.original == original && [record.before, record.after].contains(&size)
+    })
 }

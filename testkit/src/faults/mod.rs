@@ -15,7 +15,7 @@ mod outcome;
 use std::{env::consts::ARCH, path::Path, process::Command, time::Duration};
 
 use headroom_api::names::{self, AGENT_ACCOUNT, FEED_AUDIENCE};
-use k8s_openapi::api::core::v1::Node;
+use k8s_openapi::api::core::v1::{Node, Pod};
 use serde_json::json;
 use tokio::{sync::Semaphore, task::JoinSet, time::sleep};
 
@@ -36,6 +36,8 @@ use crate::{
 
 pub const POD: &str = "web-0";
 pub const AGENT_POD: &str = "agent";
+/// The field manager of a resize that is not Headroom's.
+const USER: &str = "kubectl-patch";
 const REPLICAS: [&str; 2] = ["a", "b"];
 /// Limits the environments that start at once. Dozens starve the API server, and Leases are lost.
 static STARTING: Semaphore = Semaphore::const_new(3);
@@ -72,7 +74,8 @@ impl TestEnv {
 
     async fn build(shifts_clocks: bool) -> Self {
         let _turn = STARTING.acquire().await.unwrap();
-        let mut namespace = TestNamespace::new("faults-", &[AGENT_ACCOUNT, WORKLOAD]).await;
+        let mut namespace =
+            TestNamespace::new("faults-", &[AGENT_ACCOUNT, names::CONTROLLER, WORKLOAD]).await;
         // The shortest life that the API server gives a token.
         namespace.token_seconds = Some(600);
         let (gate, files, mut tasks) = (Gate::default(), FakeRoot::default(), JoinSet::new());
@@ -107,10 +110,41 @@ impl TestEnv {
         env.mount_credentials().await;
         env.create_pod().await;
         env.settle().await;
-        for controller in &env.controllers {
-            http::until_ready(controller.health().await).await;
+        for replica in 0..REPLICAS.len() {
+            env.create_replica_pod(replica).await;
         }
+        env.until_recorded().await;
+        env.until_the_standby_is_fed().await;
         env
+    }
+
+    /// Creates a replica's pod once it is ready. The leader tells agents of a standby by that.
+    async fn create_replica_pod(&self, replica: usize) {
+        let (name, controller) = (REPLICAS[replica], &self.controllers[replica]);
+        http::until_ready(controller.health().await).await;
+        let feed = controller.address("feed_address").await;
+        let port = json!({"name": names::FEED_PORT, "containerPort": feed.port()});
+        let spec = json!({
+            "serviceAccountName": names::CONTROLLER,
+            "schedulerName": "none",
+            "containers": [{"name": "controller", "image": "headroom", "ports": [port]}],
+        });
+        self.namespace.create::<Pod>(json!({"metadata": {"name": name}, "spec": spec})).await;
+        let ready = json!({"type": "Ready", "status": "True"});
+        let status = json!({"phase": "Running", "podIP": feed.ip(), "conditions": [ready]});
+        self.namespace.patch_pod_status(name, status).await;
+    }
+
+    /// Leaves the agent only the feed's Service, which is all that one of the last release knows.
+    pub async fn hide_the_standby(&self) {
+        let standby = 1 - self.leader().await;
+        self.namespace.delete::<Pod>(REPLICAS[standby]).await;
+        self.controllers[standby].reaches("headroom_standby_agents", |agents| agents == 0).await;
+    }
+
+    pub async fn until_the_standby_is_fed(&self) {
+        let standby = &self.controllers[1 - self.leader().await];
+        standby.reaches("headroom_standby_agents", |agents| agents == 1).await;
     }
 
     /// Creates the pod to which the agent's tokens are bound.
@@ -133,7 +167,8 @@ impl TestEnv {
     pub async fn restart_controller(&mut self, replica: usize) {
         self.controllers[replica] =
             self.launcher.controller(replica, &self.api_proxies[replica]).await;
-        http::until_ready(self.controllers[replica].health().await).await;
+        self.namespace.delete::<Pod>(REPLICAS[replica]).await;
+        self.create_replica_pod(replica).await;
     }
 
     pub async fn restart_agent(&mut self) {

@@ -1,12 +1,18 @@
 //! The steps of a fault test: harming the pod, and waiting for what must come of it.
 
 use headroom_api::{SizingPolicy, WorkloadSizing};
-use headroom_sizing::record::WorkloadRecord;
+use headroom_sizing::record::{ContainerRecord, WorkloadRecord};
 use k8s_openapi::api::core::v1::Pod;
-use kube::ResourceExt;
+use kube::{
+    ResourceExt,
+    api::{Patch, PatchParams},
+};
 use serde_json::{Value, json};
 
-use super::{POD, REPLICAS, TestEnv, kubelet::PodHistory};
+use super::{
+    POD, REPLICAS, TestEnv, USER,
+    kubelet::{self, PodHistory},
+};
 use crate::{
     cluster::{SIZING, WORKLOAD},
     http,
@@ -42,6 +48,28 @@ impl TestEnv {
             json!({"reason": "OOMKilled", "exitCode": 137, "containerID": "containerd://c0"});
         status[0]["lastState"] = json!({"terminated": ended});
         self.namespace.patch_pod_status(POD, json!({"containerStatuses": status})).await;
+    }
+
+    /// Sets the pod's memory limit as its user would.
+    pub async fn resize_by_hand(&self, limit: &str) {
+        let container = json!({"name": "app", "resources": {"limits": {"memory": limit}}});
+        let patch = Patch::Strategic(json!({"spec": {"containers": [container]}}));
+        let params = PatchParams { field_manager: Some(USER.into()), ..PatchParams::default() };
+        self.namespace
+            .api::<Pod>()
+            .patch_subresource("resize", POD, &params, &patch)
+            .await
+            .unwrap();
+    }
+
+    /// Waits until the pod's undo record names its size and permits a raise, and returns that.
+    pub async fn until_recorded(&self) -> ContainerRecord {
+        let recorded = async || {
+            let [stored, _] = kubelet::records(&self.namespace.get(POD).await)?;
+            let is_current = Some(&stored.after) == self.history().sizes.last();
+            (is_current && stored.after.is_below(stored.permitted)).then_some(stored)
+        };
+        eventually("the pod's undo record", recorded).await
     }
 
     pub fn use_memory(&self, mib: u64) {

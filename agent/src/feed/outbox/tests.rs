@@ -1,6 +1,10 @@
 use headroom_model::{Bytes, Enforced, Evidence, NodeState, OomScope, Phase, Summary, Usage};
 
-use super::*;
+use std::time::Duration;
+
+use headroom_proto::Dropped;
+
+use super::{queues::*, *};
 
 const KILL: Evidence = Evidence::OomKill { scope: OomScope::Container, processes: 1 };
 const NEAR: Evidence = Evidence::MemoryNearLimit { unreclaimable: Bytes(9), growth: Bytes(0) };
@@ -22,13 +26,22 @@ fn give_state(outbox: &Outbox) {
     outbox.push_report(Report::State(NodeState::default()), Instant::now());
 }
 
-fn connect(outbox: &Outbox) {
-    outbox.attach();
-    outbox.accepted();
+fn connect(outbox: &Outbox) -> Link {
+    connect_to(outbox, Addressee::Leader)
+}
+
+fn connect_to(outbox: &Outbox, addressee: Addressee) -> Link {
+    let (link, _) = outbox.attach(addressee, Instant::now());
+    link.accept();
     give_state(outbox);
+    link
 }
 
 fn drain(outbox: &Outbox) -> Vec<String> {
+    sent_from(&mut outbox.0.lock().leader)
+}
+
+fn sent_from(queues: &mut Queues) -> Vec<String> {
     let name = |message| match message {
         FromAgent::Event { sequence, .. } => sequence.to_string(),
         FromAgent::Report(Report::State(_)) => "state".into(),
@@ -37,7 +50,7 @@ fn drain(outbox: &Outbox) -> Vec<String> {
         FromAgent::Victims(pods) => format!("victims {}", pods[0].1),
         other => format!("{other:?}"),
     };
-    std::iter::from_fn(|| outbox.0.lock().next(Instant::now())).map(name).collect()
+    std::iter::from_fn(|| queues.next(Instant::now())).map(name).collect()
 }
 
 #[test]
@@ -74,10 +87,10 @@ fn updates_that_a_slow_reader_misses_are_replaced_by_a_state() {
 fn summaries_are_bounded_and_wait_until_the_stream_is_accepted() {
     let outbox = Outbox::default();
     (0..MAX_SUMMARIES + 5).for_each(|_| outbox.push_report(summary(), Instant::now()));
-    outbox.attach();
+    let (link, _) = outbox.attach(Addressee::Leader, Instant::now());
     give_state(&outbox);
     assert_eq!(drain(&outbox), ["state", "dropped 0 5"]);
-    outbox.accepted();
+    link.accept();
     assert_eq!(drain(&outbox).len(), MAX_SUMMARIES);
 }
 
@@ -87,8 +100,9 @@ fn only_kills_that_were_acknowledged_lately_are_told_again() {
     for evidence in [KILL, NEAR, KILL, NEAR] {
         push(&outbox, evidence);
     }
-    outbox.acknowledge(1, start);
-    outbox.acknowledge(3, start + KILLS_KEPT_FOR);
+    let link = connect(&outbox);
+    link.acknowledge(1, start);
+    link.acknowledge(3, start + KILLS_KEPT_FOR);
     outbox.detach(String::new(), start + KILLS_KEPT_FOR);
     connect(&outbox);
     assert_eq!(drain(&outbox), ["3", "4", "state"]);
@@ -105,4 +119,24 @@ fn a_count_of_victims_never_follows_a_kill_that_it_lacks() {
         outbox.set_victims(&[("p".into(), 5)]);
         assert_eq!(drain(&outbox), news);
     }
+}
+
+#[test]
+fn a_standby_gets_all_that_the_leader_does_and_nothing_again_when_it_takes_over() {
+    let outbox = Outbox::default();
+    let leader = connect(&outbox);
+    push(&outbox, KILL);
+    assert_eq!(drain(&outbox), ["state", "1"]);
+    leader.acknowledge(1, Instant::now());
+    let standby = connect_to(&outbox, Addressee::Standby);
+    assert_eq!(drain(&outbox), [""; 0], "the state was for the standby alone");
+
+    outbox.detach(String::new(), Instant::now());
+    push(&outbox, NEAR);
+    outbox.push_report(summary(), Instant::now());
+    assert_eq!(sent_from(&mut outbox.0.lock().standbys[0]), ["1", "state", "2", "summary"]);
+    standby.lead(Instant::now());
+    drop(standby);
+    push(&outbox, NEAR);
+    assert_eq!(drain(&outbox), ["3"]);
 }

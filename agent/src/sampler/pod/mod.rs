@@ -17,14 +17,16 @@ use super::{Sweep, container::Container, episodes::Episodes};
 use crate::{
     Subject,
     cgroup::{Cgroup, Settings},
-    detect::{Counter, CpuDetector, CpuInterval, Kills, QuotaMeter, TICK, Throttle},
+    detect::{CpuDetector, CpuInterval, Kills, QuotaMeter, TICK, Throttle},
 };
 
 /// A pod in which nothing is about to begin is sampled on one tick in this many.
 const CALM_TICKS: u64 = 3;
 /// inotify reports a written limit at once, and epoll a kill. These polls stand behind them.
-const SETTINGS_EVERY: Duration = Duration::from_secs(10);
-const KILLS_EVERY: Duration = Duration::from_secs(2);
+const SETTINGS_EVERY: Duration = Duration::from_secs(30);
+const KILLS_EVERY: Duration = Duration::from_secs(10);
+/// The longest that the pod's own throttling goes unread, and so the most that can pile up.
+const QUOTA_EVERY: Duration = Duration::from_secs(2);
 const MIN_SUMMARY_INTERVAL: Duration = Duration::from_secs(1);
 
 /// The pod's own cgroup, which outlives its containers.
@@ -34,7 +36,7 @@ pub(super) struct PodCgroup {
     episodes: Episodes,
     kills: Kills,
     announced: Option<Limits>,
-    usage: Counter,
+    quota_read: Option<Instant>,
     quota: QuotaMeter,
     detector: CpuDetector,
 }
@@ -46,7 +48,7 @@ impl PodCgroup {
             episodes: Episodes::new(subject),
             kills: Kills::new(predates_agent),
             announced: None,
-            usage: Counter::default(),
+            quota_read: None,
             quota: QuotaMeter::default(),
             detector: CpuDetector::default(),
         }
@@ -61,7 +63,7 @@ impl PodCgroup {
         self.cgroup.read_settings(sweep.reader);
         if self.cgroup.settings().cpu_max != old {
             self.episodes.end_for(Resource::Cpu, sweep);
-            (self.usage, self.quota, self.detector) = Default::default();
+            (self.quota_read, self.quota, self.detector) = Default::default();
         }
         let limits = self.limits().pod;
         if self.announced.replace(limits) != Some(limits)
@@ -71,12 +73,17 @@ impl PodCgroup {
         }
     }
 
-    fn measure(&mut self, sweep: &mut Sweep) -> Option<CpuInterval> {
+    /// Returns how much the pod's quota has throttled it. Tasks that a quota stops count as waiting
+    /// for a CPU, so the file need not be read while no container has waited.
+    fn measure(&mut self, has_waited: bool, sweep: &mut Sweep) -> Option<Throttle> {
         let max = self.cgroup.settings().cpu_max.filter(|max| max.quota.is_some())?;
-        let stat = self.cgroup.cpu_stat(sweep.reader)?;
-        let throttle = self.quota.advance(stat.throttling?, Some(max));
-        let (used, elapsed) = self.usage.advance(stat.usage_usec, sweep.now)?;
-        Some(CpuInterval { elapsed, used, throttle, waiting: None })
+        let is_fresh = self.quota_read.is_some_and(|at| sweep.now.duration_since(at) < QUOTA_EVERY);
+        if is_fresh && !has_waited && !self.detector.is_alert() {
+            return Some(Throttle::default());
+        }
+        let throttling = self.cgroup.cpu_stat(sweep.reader)?.throttling?;
+        self.quota_read = Some(sweep.now);
+        self.quota.advance(throttling, Some(max))
     }
 }
 
@@ -169,21 +176,28 @@ impl Pod {
 
     pub(super) fn sample(&mut self, sweep: &mut Sweep) {
         let now = sweep.now;
-        self.sampled = Some(now);
+        let elapsed = self.sampled.replace(now).map(|last| now.duration_since(last));
         if now.duration_since(self.settings_read) >= SETTINGS_EVERY
             || self.cgroups().any(|cgroup| cgroup.settings_are_failing())
         {
             self.read_settings(sweep);
         }
-        if now.duration_since(self.kills_read) >= KILLS_EVERY || !self.is_notified_of_kills() {
+        // In a plain folder, inotify reports a kill.
+        let is_blind = sweep.is_kernel && !self.is_notified_of_kills();
+        if is_blind || now.duration_since(self.kills_read) >= KILLS_EVERY {
             self.read_kills(sweep);
         }
-        let shared = self.own.as_mut().and_then(|own| own.measure(sweep));
         let throttles = self
             .containers
             .iter_mut()
             .filter_map(|container| container.measure(self.thresholds, sweep));
         let worst_own = throttles.map(|throttle| throttle.stalled).max().unwrap_or_default();
+        let has_waited = self.containers.iter().any(|it| it.may_have_waited(self.thresholds));
+        let throttle = self.own.as_mut().and_then(|own| own.measure(has_waited, sweep));
+        let shared = elapsed.filter(|_| throttle.is_some()).map(|elapsed| {
+            let used = self.containers.iter().map(Container::used).sum();
+            CpuInterval { elapsed, used, throttle, waiting: None }
+        });
         self.detect_cpu(shared, worst_own, sweep);
         self.summarize(self.summary_interval, sweep);
         self.sample_soon = self.own.as_ref().is_some_and(|own| own.detector.is_alert())

@@ -1,10 +1,11 @@
-//! Reduces a pod to [`PodFacts`]. `status` reads what the kubelet says of it, and `probes` how long
-//! its containers may stall.
+//! Reduces a pod to [`PodFacts`]. `status` reads what the kubelet says of it, `probes` how long
+//! its containers may stall, and `authors` who set their sizes.
 
+mod authors;
 mod probes;
 pub(super) mod status;
 
-use std::time::Duration;
+use std::{net::SocketAddr, time::Duration};
 
 use headroom_model::{ContainerId, NodeName, PodUid, Resource, Size, Timestamp};
 use headroom_sizing::facts::{
@@ -12,7 +13,7 @@ use headroom_sizing::facts::{
     Role, StoredRecord,
 };
 use k8s_openapi::api::core::v1::{
-    Container, ContainerStateTerminated, ContainerStatus, Pod, PodAffinityTerm, PodSpec,
+    Container, ContainerStateTerminated, Pod, PodAffinityTerm, PodSpec,
 };
 use kube::ResourceExt;
 
@@ -48,6 +49,15 @@ pub fn draft(pod: &Pod, own_namespace: &str) -> Option<PodFacts> {
     Some(describe(pod, spec, "".into(), node.into(), own_namespace))
 }
 
+/// The address of the feed in one of the controller's pods, while that is ready and stays.
+pub fn feed(pod: &Pod) -> Option<SocketAddr> {
+    let ip = pod.status.as_ref()?.pod_ip.as_ref()?.parse().ok()?;
+    let mut ports = pod.spec.as_ref()?.containers.iter().flat_map(|it| it.ports.iter().flatten());
+    let port = ports.find(|port| port.name.as_deref() == Some(names::FEED_PORT))?;
+    let is_serving = native::is_ready(pod) && phase(pod) == PodPhase::Running;
+    Some(SocketAddr::new(ip, port.container_port.try_into().ok()?)).filter(|_| is_serving)
+}
+
 /// The node that the pod's affinity names, which is how a DaemonSet ties each pod to its node.
 fn only_node(spec: &PodSpec) -> Option<&str> {
     let affinity = spec.affinity.as_ref()?.node_affinity.as_ref()?;
@@ -65,9 +75,8 @@ fn describe(
     own_namespace: &str,
 ) -> PodFacts {
     let ObjectKey { namespace, name } = ObjectKey::of(pod);
-    let mut containers: Vec<_> = native::containers(spec)
-        .map(|(spec, role)| container(spec, role, native::status_of(pod, spec)))
-        .collect();
+    let mut containers: Vec<_> =
+        native::containers(spec).map(|(spec, role)| container(pod, spec, role)).collect();
     containers.extend(native::pod_level(spec).map(|size| pod_level(size, &containers)));
     // A collected Vec has room for at least four, in every pod of the cluster.
     containers.shrink_to_fit();
@@ -209,7 +218,8 @@ fn unstarted_since(pod: &Pod) -> Option<Timestamp> {
     start_time(pod).filter(|_| has_none_started)
 }
 
-fn container(spec: &Container, role: Role, status: Option<&ContainerStatus>) -> ContainerFacts {
+fn container(pod: &Pod, spec: &Container, role: Role) -> ContainerFacts {
+    let status = native::status_of(pod, spec);
     let state = status.and_then(|status| status.state.as_ref());
     let last_state = status.and_then(|status| status.last_state.as_ref());
     let started = state.and_then(|state| state.running.as_ref()?.started_at.as_ref());
@@ -219,6 +229,7 @@ fn container(spec: &Container, role: Role, status: Option<&ContainerStatus>) -> 
         name: spec.name.as_str().into(),
         role,
         spec: size(spec.resources.as_ref()),
+        own_values: authors::own_values(pod, &spec.name, role),
         actual: actual.map(|resources| size(Some(resources))),
         restart_on_cpu_resize: restarts_on_resize(spec, Resource::Cpu),
         restart_on_memory_resize: restarts_on_resize(spec, Resource::Memory),

@@ -13,7 +13,7 @@ use headroom_sizing::facts::{WorkloadId, WorkloadKind};
 use serde_json::Value;
 
 pub(crate) use self::{
-    native::{account, namespace, node},
+    native::{account, namespace, node, replica},
     service::{Container, Service},
 };
 
@@ -21,6 +21,15 @@ pub(crate) const PODS_PER_NODE: usize = 30;
 const REPLICAS: usize = 5;
 const WORKLOADS_PER_NAMESPACE: usize = 30;
 const DISTINCT_SERVICES: usize = 40;
+/// One workload in this many has an HPA.
+const SCALED_EVERY: usize = 5;
+
+/// One step of a rolling deploy.
+pub(crate) enum Rollout {
+    Store(Value),
+    /// The old pod and the new one, each with its object.
+    Replace(Box<[(Pod, Value); 2]>),
+}
 
 pub(crate) struct Population {
     pub(crate) nodes: usize,
@@ -31,6 +40,8 @@ pub(crate) struct Population {
 /// A Deployment.
 struct Workload {
     number: usize,
+    /// How often it has been deployed since the benchmark began.
+    deploys: u16,
     id: WorkloadId,
     service: Arc<Service>,
 }
@@ -38,6 +49,7 @@ struct Workload {
 #[derive(Clone)]
 pub(crate) struct Pod {
     pub(crate) number: usize,
+    pub(crate) deploys: u16,
     pub(crate) node: usize,
     pub(crate) uid: PodUid,
     pub(crate) service: Arc<Service>,
@@ -59,7 +71,47 @@ impl Population {
     }
 
     pub(crate) fn pods(&self) -> impl Iterator<Item = Pod> {
-        (0..self.nodes * PODS_PER_NODE).map(|number| self.pod(number))
+        (0..self.nodes * PODS_PER_NODE).map(|number| self.pod(number, 0))
+    }
+
+    /// The HPAs and quotas, which only the simulated API server takes. With no kubelets, a real
+    /// one's quotas would never count.
+    pub(crate) fn limits(&self) -> impl Iterator<Item = Value> {
+        let quotas = self.namespaces().map(|number| native::quota(&namespace_name(number), 0));
+        (0..self.autoscalers()).map(|number| self.autoscaler(number)).chain(quotas)
+    }
+
+    pub(crate) const fn autoscalers(&self) -> usize {
+        self.workloads() / SCALED_EVERY
+    }
+
+    /// The HPA with a new reading in its status.
+    pub(crate) fn autoscaler(&self, number: usize) -> Value {
+        native::autoscaler(&self.workload(number * SCALED_EVERY + 1), fastrand::u32(50..70))
+    }
+
+    /// Gives a workload a new image, and replaces its pods one by one. The new ones have the size
+    /// and the record that the webhook would give them.
+    pub(crate) fn deploy(&self, number: usize) -> Vec<Rollout> {
+        let versions = [0, 1].map(|deploys| Workload { deploys, ..self.workload(number) });
+        let quota = |surge| Rollout::Store(native::quota(versions[0].id.namespace.as_str(), surge));
+        let mut steps: Vec<_> = native::owners(&versions[1]).take(2).map(Rollout::Store).collect();
+        for number in (0..REPLICAS).map(|replica| number * REPLICAS + replica) {
+            let pods = versions.each_ref().map(|workload| {
+                let pod = self.pod(number, workload.deploys);
+                let mut object = native::pod(workload, stored::undo_record(workload, self.now));
+                native::identify(&mut object, workload, &pod);
+                (pod, object)
+            });
+            steps.extend([quota(1), Rollout::Replace(pods.into()), quota(0)]);
+        }
+        steps
+    }
+
+    /// Returns the stored history of every container of every workload.
+    pub(crate) fn checkpoints(&self) -> impl Iterator<Item = &[u8]> {
+        let services = self.services.iter().cycle().take(self.workloads());
+        services.flat_map(|service| &service.containers).map(|container| &container.checkpoint[..])
     }
 
     /// Shows `visit` the namespace and then all that is in it, with the number of each pod.
@@ -68,19 +120,19 @@ impl Population {
         number: usize,
         mut visit: impl FnMut(&Value, Option<usize>),
     ) -> Result<()> {
-        let name = format!("team-{number:04}");
+        let name = namespace_name(number);
         visit(&namespace(&name), None);
         visit(&native::account(&name, "default"), None);
         let first = number * WORKLOADS_PER_NAMESPACE;
         let numbers = first..self.workloads().min(first + WORKLOADS_PER_NAMESPACE);
-        let workloads: Vec<_> = numbers.map(|number| self.workload(&name, number)).collect();
+        let workloads: Vec<_> = numbers.map(|number| self.workload(number)).collect();
         for workload in &workloads {
             for owner in native::owners(workload) {
                 visit(&owner, None);
             }
             let mut object = native::pod(workload, stored::undo_record(workload, self.now));
             for number in (0..REPLICAS).map(|replica| workload.number * REPLICAS + replica) {
-                native::identify(&mut object, workload, &self.pod(number));
+                native::identify(&mut object, workload, &self.pod(number, 0));
                 visit(&object, Some(number));
             }
         }
@@ -90,15 +142,22 @@ impl Population {
         Ok(())
     }
 
-    fn workload(&self, namespace: &str, number: usize) -> Workload {
+    fn workload(&self, number: usize) -> Workload {
+        let namespace = namespace_name(number / WORKLOADS_PER_NAMESPACE);
         let name = format!("service-{number:05}").into();
         let id = WorkloadId { namespace: namespace.into(), kind: WorkloadKind::Deployment, name };
-        Workload { number, id, service: self.service_of(number) }
+        Workload { number, deploys: 0, id, service: self.service_of(number) }
     }
 
-    fn pod(&self, number: usize) -> Pod {
+    fn pod(&self, number: usize, deploys: u16) -> Pod {
         let service = self.service_of(number / REPLICAS);
-        Pod { number, node: number % self.nodes, uid: uid(0, number).into(), service }
+        Pod {
+            number,
+            deploys,
+            node: number % self.nodes,
+            uid: uid(deploys << 8, number).into(),
+            service,
+        }
     }
 
     fn service_of(&self, workload: usize) -> Arc<Service> {
@@ -109,8 +168,12 @@ impl Population {
 impl Pod {
     /// The one after its last container's is the pause container's.
     pub(crate) fn container_id(&self, index: usize) -> ContainerId {
-        format!("{:060x}{index:04x}", self.number).into()
+        format!("{:056x}{:04x}{index:04x}", self.number, self.deploys).into()
     }
+}
+
+fn namespace_name(number: usize) -> String {
+    format!("team-{number:04}")
 }
 
 pub(crate) fn node_name(number: usize) -> String {

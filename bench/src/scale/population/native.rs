@@ -1,8 +1,11 @@
 //! Kubernetes' own objects, with the fields and at the length that a real cluster's have.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, net::SocketAddr};
 
-use headroom_api::status::Resources;
+use headroom_api::{
+    names::{CONTROLLER, FEED_PORT},
+    status::Resources,
+};
 use headroom_model::Size;
 use serde_json::{Value, json};
 
@@ -13,8 +16,8 @@ const HOST: &str = "kubernetes.io/hostname";
 const ZONE: &str = "topology.kubernetes.io/zone";
 /// One workload in this many keeps its pods on nodes of their own, and spreads them over zones.
 const SPREAD_EVERY: usize = 3;
-/// The ReplicaSet that has the pods, and two that earlier deploys left.
-const REVISIONS: [&str; 3] = ["7d9c6b5f84", "5f6d8c7b49", "6b8f9d4c57"];
+/// The next deploy's ReplicaSet, the one that has the pods, and two that earlier deploys left.
+const REVISIONS: [&str; 4] = ["84c7d6b9f5", "7d9c6b5f84", "5f6d8c7b49", "6b8f9d4c57"];
 
 pub(crate) fn namespace(name: &str) -> Value {
     json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
@@ -55,6 +58,60 @@ pub(crate) fn node(number: usize) -> Value {
     })
 }
 
+/// A pod of the controller that is ready, and whose feed is at this address.
+pub(crate) fn replica(namespace: &str, name: &str, feed: SocketAddr) -> Value {
+    let port = json!({"name": FEED_PORT, "containerPort": feed.port()});
+    json!({
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {"namespace": namespace, "name": name},
+        "spec": {"serviceAccountName": CONTROLLER, "containers": [{"name": "controller", "ports": [port]}]},
+        "status": {"phase": "Running", "podIP": feed.ip(), "conditions": [condition("Ready", "True")]},
+    })
+}
+
+/// A quota with room to spare. `surge` pods are being replaced.
+pub(super) fn quota(namespace: &str, surge: u32) -> Value {
+    let hard = json!({"requests.cpu": "500", "limits.cpu": "2000", "requests.memory": "2Ti"});
+    let [cores, gib] = [60 + surge, 150 + surge];
+    let used = json!({"requests.cpu": cores.to_string(), "limits.cpu": "300", "requests.memory": format!("{gib}Gi")});
+    json!({
+        "apiVersion": "v1",
+        "kind": "ResourceQuota",
+        "metadata": {"namespace": namespace, "name": "compute"},
+        "spec": {"hard": hard},
+        "status": {"hard": hard, "used": used},
+    })
+}
+
+pub(super) fn autoscaler(workload: &Workload, utilization: u32) -> Value {
+    let metric = |side: &str, value: Value| json!({"type": "Resource", "resource": {"name": "cpu", side: value}});
+    let conditions =
+        [("AbleToScale", "True"), ("ScalingActive", "True"), ("ScalingLimited", "False")];
+    json!({
+        "apiVersion": "autoscaling/v2",
+        "kind": "HorizontalPodAutoscaler",
+        "metadata": {"namespace": workload.id.namespace, "name": workload.id.name, "labels": labels(workload)},
+        "spec": {
+            "scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": workload.id.name},
+            "minReplicas": 2,
+            "maxReplicas": 20,
+            "metrics": [metric("target", json!({"type": "Utilization", "averageUtilization": 60}))],
+        },
+        "status": {
+            "currentReplicas": REPLICAS,
+            "desiredReplicas": REPLICAS,
+            "currentMetrics": [metric("current", json!({"averageUtilization": utilization}))],
+            "conditions": conditions.map(|(kind, status)| condition(kind, status)),
+        },
+    })
+}
+
+/// From the one that has the pods.
+fn revisions(workload: &Workload) -> &'static [&'static str] {
+    &REVISIONS[usize::from(workload.deploys == 0)..]
+}
+
 /// The Deployment and its `ReplicaSet`s.
 pub(super) fn owners(workload: &Workload) -> impl Iterator<Item = Value> {
     let name = &*workload.id.name;
@@ -77,7 +134,7 @@ pub(super) fn owners(workload: &Workload) -> impl Iterator<Item = Value> {
         })
     };
     let deployment = object("Deployment", name, REPLICAS, &[]);
-    let sets = REVISIONS.into_iter().zip([REPLICAS, 0, 0]).map(move |(revision, replicas)| {
+    let sets = revisions(workload).iter().zip([REPLICAS, 0, 0]).map(move |(revision, replicas)| {
         let owner = owner("Deployment", name, uid(1, workload.number));
         object("ReplicaSet", &format!("{name}-{revision}"), replicas, &[owner])
     });
@@ -86,7 +143,7 @@ pub(super) fn owners(workload: &Workload) -> impl Iterator<Item = Value> {
 
 /// What all replicas have in common. [`identify`] makes it one of them.
 pub(super) fn pod(workload: &Workload, mut annotations: BTreeMap<String, String>) -> Value {
-    let set = format!("{}-{}", workload.id.name, REVISIONS[0]);
+    let set = format!("{}-{}", workload.id.name, revisions(workload)[0]);
     annotations.insert("prometheus.io/scrape".into(), "true".into());
     let statuses = workload.service.containers.iter().map(|container| {
         let resources = Resources::from(container.size);
@@ -127,7 +184,7 @@ pub(super) fn pod(workload: &Workload, mut annotations: BTreeMap<String, String>
 }
 
 pub(super) fn identify(object: &mut Value, workload: &Workload, pod: &Pod) {
-    let name = format!("{}-{}-{:05x}", workload.id.name, REVISIONS[0], pod.number);
+    let name = format!("{}-{}-{:05x}", workload.id.name, revisions(workload)[0], pod.number);
     object["metadata"]["name"] = name.into();
     object["metadata"]["uid"] = pod.uid.as_str().into();
     object["spec"]["nodeName"] = node_name(pod.node).into();
@@ -138,7 +195,7 @@ pub(super) fn identify(object: &mut Value, workload: &Workload, pod: &Pod) {
 }
 
 pub(super) fn image(workload: &Workload, container: &Container) -> String {
-    format!("registry.example/{}/{}:1.42.0", workload.id.name, container.name)
+    format!("registry.example/{}/{}:1.42.{}", workload.id.name, container.name, workload.deploys)
 }
 
 fn spec(workload: &Workload, size: fn(&Container) -> Size) -> Value {

@@ -65,10 +65,6 @@ impl Container {
     pub(crate) fn minute_of_usage(&self) -> Usage {
         usage(self.level)
     }
-
-    pub(crate) fn idle_minute() -> Usage {
-        usage((Millicores(0), Bytes::mib(1)))
-    }
 }
 
 /// Means stay within a few percent of the level. Single samples range from a half to twice that.

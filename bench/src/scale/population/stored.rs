@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::Result;
 use headroom_api::{Defaults, SizingPolicy, WorkloadSizing, pod_record, resolve};
-use headroom_model::Timestamp;
+use headroom_model::{Allotment, Amount, Size, Timestamp};
 use headroom_sizing::{
     outcome::{PodCounts, WorkloadStatus},
     record::{
@@ -25,11 +25,25 @@ const SHARED_POLICY: &str = "the-rest";
 pub(super) fn undo_record(workload: &Workload, now: Timestamp) -> BTreeMap<String, String> {
     let containers = workload.service.containers.iter().map(|container| {
         let untouched = ContainerRecord::untouched(container.size);
-        (container.name.into(), ContainerRecord { original: container.original, ..untouched })
+        let (original, permitted) = (container.original, permitted(container));
+        (container.name.into(), ContainerRecord { original, permitted, ..untouched })
     });
     let at = now - BETWEEN_CHANGES;
-    let record = PodRecord { containers: containers.collect(), change: Some((ChangeId(at), at)) };
+    let record = PodRecord {
+        containers: containers.collect(),
+        change: Some((ChangeId(at), at)),
+        reverted: None,
+    };
     pod_record::write_for_new(&record)
+}
+
+/// More than the default ceiling, so that no pod lacks a permit.
+fn permitted(Container { original, .. }: &Container) -> Size {
+    fn most<A: Amount>(original: Allotment<A>) -> Allotment<A> {
+        let most = original.limit.map(|limit| limit.scale(4.0));
+        Allotment { request: most, limit: most }
+    }
+    Size { cpu: most(original.cpu), memory: most(original.memory) }
 }
 
 pub(super) fn sizings_and_policies(
@@ -70,7 +84,7 @@ fn policy(
         "spec": {"targetRef": target, "updateStrategy": {"type": "Auto"}},
     }))?;
     let resolved = resolve(&policy, Defaults::choose([], []))?;
-    let statuses = sizings.iter().filter_map(|sizing| sizing.status.as_ref());
+    let statuses = sizings.iter().filter_map(|sizing| Some(sizing.status.as_ref()?.into()));
     policy.status = Some(policy.next_status(Ok(&resolved), statuses, outranked as u32, now));
     Ok(json!(policy))
 }

@@ -23,34 +23,38 @@ use axum::{
     serve::ListenerExt,
 };
 use futures::{StreamExt, stream};
-use headroom_api::status::Resources;
+use headroom_api::{names::CONTROLLER, status::Resources};
 use headroom_model::{PodUid, Size};
 use headroom_testkit::{cluster::accepted_review, wait::in_parallel};
 use headroom_tests::kubectl::text;
-use http::{Method, StatusCode, Uri};
+use http::{HeaderMap, Method, StatusCode, Uri, header::ACCEPT};
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::{net::TcpListener, sync::mpsc};
 
-use self::store::{Seed, Store, key, merge};
+use self::store::{Seed, Store, Wanted, key, key_of, merge, note_manager};
 use crate::scale::{
     NAMESPACE,
+    api::plural,
     population::{self, Population},
 };
 
-/// What a controller did to a pod.
-pub(crate) enum PodWrite {
-    /// The first write of a resize arrived.
-    Recorded(PodUid, Instant),
-    /// With the new size of its first container.
-    Resized(PodUid, Size),
+/// A resize that a controller asked for.
+pub(crate) struct Resize {
+    pub(crate) pod: PodUid,
+    /// Of its first container.
+    pub(crate) size: Size,
+    pub(crate) arrived: Instant,
 }
 
-struct Server {
+pub(crate) struct Server {
+    pub(crate) address: SocketAddr,
     store: Mutex<Store>,
     writes: Mutex<BTreeMap<String, u64>>,
-    pod_writes: mpsc::UnboundedSender<PodWrite>,
+    resizes: mpsc::UnboundedSender<Resize>,
+    /// While this is set, other resources seem to have no objects, and nobody can lead.
+    pub(crate) shows_only: Mutex<Option<&'static [&'static str]>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -67,18 +71,19 @@ struct Parameters {
 /// An agent's token is its node's name.
 pub(crate) async fn serve(
     population: &Population,
-) -> Result<(SocketAddr, mpsc::UnboundedReceiver<PodWrite>)> {
-    let (pod_writes, written) = mpsc::unbounded_channel();
-    let server = Server { store: seeded(population)?, writes: Mutex::default(), pod_writes };
+) -> Result<(Arc<Server>, mpsc::UnboundedReceiver<Resize>)> {
+    let (resizes, receiver) = mpsc::unbounded_channel();
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?.into_std()?;
+    let (address, store) = (listener.local_addr()?, seeded(population)?);
+    let (writes, shows_only) = Default::default();
+    let server = Arc::new(Server { address, store, writes, resizes, shows_only });
     let version = json!({"major": "1", "minor": "34", "gitVersion": "v1.34.3"});
     let routes = Router::new()
         .route("/version", get(async || Json(version)))
         .route("/metrics", get(metrics))
         .route("/apis/authentication.k8s.io/v1/tokenreviews", post(review))
         .fallback(answer)
-        .with_state(Arc::new(server));
-    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?.into_std()?;
-    let address = listener.local_addr()?;
+        .with_state(server.clone());
     // On a thread of its own, so that the Lease does not wait behind thousands of agents.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     thread::spawn(move || {
@@ -87,7 +92,7 @@ pub(crate) async fn serve(
             axum::serve(listener.tap_io(|socket| drop(socket.set_nodelay(true))), routes).await
         })
     });
-    Ok((address, written))
+    Ok((server, receiver))
 }
 
 fn seeded(population: &Population) -> Result<Mutex<Store>> {
@@ -97,6 +102,7 @@ fn seeded(population: &Population) -> Result<Mutex<Store>> {
         store.lock().seed(seed);
     };
     (0..population.nodes).for_each(|number| seed(&population::node(number), None));
+    population.limits().for_each(|object| seed(&object, None));
     let threads = thread::available_parallelism()?.get();
     in_parallel(0..threads, |first| {
         let mut numbers = population.namespaces().skip(first).step_by(threads);
@@ -122,6 +128,7 @@ async fn answer(
     State(server): State<Arc<Server>>,
     method: Method,
     uri: Uri,
+    headers: HeaderMap,
     Query(parameters): Query<Parameters>,
     body: Bytes,
 ) -> Response {
@@ -133,7 +140,15 @@ async fn answer(
         [] => return refuse(StatusCode::NOT_FOUND),
     };
     let outcome = match (&method, rest) {
-        (&Method::GET, []) => return server.list_or_watch(namespace, resource, &parameters),
+        (&Method::GET, []) => {
+            let name = parameters.field_selector.strip_prefix("metadata.name=").unwrap_or_default();
+            let accepted = headers.get(ACCEPT).and_then(|value| value.to_str().ok());
+            let wanted = Wanted {
+                key: (!namespace.is_empty()).then(|| key(namespace, name)),
+                is_metadata: accepted.is_some_and(|types| types.contains("PartialObjectMetadata")),
+            };
+            return server.list_or_watch(resource, wanted, &parameters);
+        }
         (&Method::GET, [name, ..]) => {
             let found = server.store.lock().get(resource, &key(namespace, name)).cloned();
             found.ok_or(StatusCode::NOT_FOUND)
@@ -151,13 +166,24 @@ fn refuse(code: StatusCode) -> Response {
 }
 
 impl Server {
-    fn list_or_watch(&self, namespace: &str, resource: &str, asked: &Parameters) -> Response {
-        let only = asked.field_selector.strip_prefix("metadata.name=");
-        let only = only.map(|name| key(namespace, name));
+    /// Stores an object as some other client would.
+    pub(crate) fn put(&self, mut object: Value) {
+        let patch = object.clone();
+        note_manager(&mut object, ("kube-controller-manager", ""), &patch);
+        self.store.lock().put(&plural(&object), key_of(&object), &mut object);
+    }
+
+    pub(crate) fn remove(&self, mut object: Value) {
+        self.store.lock().remove(&plural(&object), key_of(&object), &mut object);
+    }
+
+    fn list_or_watch(&self, resource: &str, wanted: Wanted, asked: &Parameters) -> Response {
+        let is_hidden = self.shows_only.lock().is_some_and(|shown| !shown.contains(&resource));
+        let resource = if is_hidden && wanted.key.is_none() { "" } else { resource };
         let mut store = self.store.lock();
         if !asked.watch {
             let limit = asked.limit.unwrap_or(usize::MAX);
-            return store.list(resource, only.as_deref(), &asked.r#continue, limit).into_response();
+            return store.list(resource, &wanted, &asked.r#continue, limit).into_response();
         }
         let changes = store.changes(resource).subscribe();
         let seen: u64 = asked.resource_version.parse().unwrap_or(0);
@@ -167,8 +193,7 @@ impl Server {
             Some((change, (changes, next + 1)))
         });
         let lines = lines.filter_map(move |(_, key, line)| {
-            let wanted = only.as_ref().is_none_or(|only| *only == key);
-            std::future::ready(wanted.then_some(Ok::<_, Infallible>(line)))
+            std::future::ready(wanted.has(&key).then_some(Ok::<_, Infallible>(line)))
         });
         let end = asked.timeout_seconds.map_or(Duration::MAX, Duration::from_secs);
         Body::from_stream(lines.take_until(tokio::time::sleep(end))).into_response()
@@ -183,6 +208,9 @@ impl Server {
         body: &[u8],
     ) -> Result<String, StatusCode> {
         let arrived = Instant::now();
+        if resource == "leases" && self.shows_only.lock().is_some() {
+            return Err(StatusCode::FORBIDDEN);
+        }
         *self.writes.lock().entry(resource.into()).or_default() += 1;
         let sent: Value = serde_json::from_slice(body).map_err(|_| StatusCode::BAD_REQUEST)?;
         let key = key(namespace, rest.first().unwrap_or(&text(&sent["metadata"]["name"])));
@@ -198,6 +226,9 @@ impl Server {
             }
             Some(mut old) if method == Method::PATCH => {
                 merge(&mut old, &sent);
+                if let [_, "resize"] = rest {
+                    note_manager(&mut old, (CONTROLLER, "resize"), &sent);
+                }
                 old
             }
             // Of patches, only a whole object that is applied creates one.
@@ -205,17 +236,12 @@ impl Server {
             _ => sent,
         };
         let answer = store.put(resource, key.clone(), &mut object);
-        let uid = text(&object["metadata"]["uid"]).into();
-        let write = match (resource, rest) {
-            ("pods", [_]) => PodWrite::Recorded(uid, arrived),
-            ("pods", [_, "resize"]) => {
-                let size = play_kubelet(&mut object).ok_or(StatusCode::BAD_REQUEST)?;
-                store.put(resource, key, &mut object);
-                PodWrite::Resized(uid, size)
-            }
-            _ => return Ok(answer),
-        };
-        self.pod_writes.send(write).ok();
+        if let ("pods", [_, "resize"]) = (resource, rest) {
+            let size = play_kubelet(&mut object).ok_or(StatusCode::BAD_REQUEST)?;
+            store.put(resource, key, &mut object);
+            let pod = text(&object["metadata"]["uid"]).into();
+            self.resizes.send(Resize { pod, size, arrived }).ok();
+        }
         Ok(answer)
     }
 }

@@ -1,9 +1,11 @@
 //! The simulated API server's objects, kept as JSON, with the changes to each resource in order.
 
-use std::{collections::BTreeMap, ops::Bound};
+use std::{borrow::Cow, collections::BTreeMap, ops::Bound};
 
 use axum::body::Bytes;
 use headroom_tests::kubectl::text;
+use itertools::Itertools;
+use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use tokio::sync::watch;
 
@@ -36,10 +38,33 @@ pub(super) struct Seed {
 
 impl Seed {
     pub(super) fn of(object: &Value) -> Self {
-        let metadata = &object["metadata"];
-        let key = key(text(&metadata["namespace"]), text(&metadata["name"]));
-        Self { resource: plural(object), key, json: object.to_string() }
+        Self { resource: plural(object), key: key_of(object), json: object.to_string() }
     }
+}
+
+/// What a list or a watch asks for.
+pub(super) struct Wanted {
+    /// A whole key, or its start up to the slash.
+    pub(super) key: Option<String>,
+    pub(super) is_metadata: bool,
+}
+
+impl Wanted {
+    pub(super) fn has(&self, key: &str) -> bool {
+        self.key.as_ref().is_none_or(|it| it == key || (it.ends_with('/') && key.starts_with(it)))
+    }
+}
+
+fn metadata_of(json: &str) -> Option<String> {
+    #[derive(Deserialize)]
+    struct Object {
+        metadata: Value,
+    }
+    Some(json!({"metadata": serde_json::from_str::<Object>(json).ok()?.metadata}).to_string())
+}
+
+pub(super) fn key_of(object: &Value) -> String {
+    key(text(&object["metadata"]["namespace"]), text(&object["metadata"]["name"]))
 }
 
 pub(super) fn key(namespace: &str, name: &str) -> String {
@@ -64,22 +89,27 @@ impl Store {
         self.resources.get(resource)?.objects.get(key)
     }
 
-    /// One page: the objects after the key `after`, or only the one that is named.
+    /// One page of the objects that are wanted, after the key `after`.
     pub(super) fn list(
         &self,
         resource: &str,
-        only: Option<&str>,
+        wanted: &Wanted,
         after: &str,
         limit: usize,
     ) -> String {
         let rest = (Bound::Excluded(after), Bound::Unbounded);
         let all = self.resources.get(resource).into_iter();
         let all = all.flat_map(|resource| resource.objects.range::<str, _>(rest));
-        let wanted = all.filter(|(key, _)| only.is_none_or(|only| only == *key));
-        let (keys, items): (Vec<_>, Vec<&str>) =
-            wanted.take(limit).map(|(key, json)| (key, json.as_str())).unzip();
-        let next = keys.last().filter(|_| keys.len() == limit);
+        let page: Vec<_> = all.filter(|(key, _)| wanted.has(key)).take(limit).collect();
+        let next = page.last().filter(|_| page.len() == limit).map(|(key, _)| key);
         let metadata = json!({"resourceVersion": self.version.to_string(), "continue": next});
+        let mut items = page.iter().map(|&(_, json)| {
+            wanted
+                .is_metadata
+                .then(|| metadata_of(json))
+                .flatten()
+                .map_or(Cow::from(json), Cow::from)
+        });
         format!(r#"{{"metadata":{metadata},"items":[{}]}}"#, items.join(","))
     }
 
@@ -88,16 +118,46 @@ impl Store {
     }
 
     pub(super) fn put(&mut self, resource: &str, key: String, object: &mut Value) -> String {
-        self.version += 1;
-        object["metadata"]["resourceVersion"] = self.version.to_string().into();
-        let json = object.to_string();
-        let resource = self.resources.entry(resource.into()).or_default();
-        let old = resource.objects.insert(key.clone(), json.clone());
-        let kind = if old.is_some() { "MODIFIED" } else { "ADDED" };
-        let line = format!("{{\"type\":\"{kind}\",\"object\":{json}}}\n");
-        resource.changes.send_modify(|changes| changes.push((self.version, key, line.into())));
+        let json = self.stamp(object);
+        let objects = &mut self.resources.entry(resource.into()).or_default().objects;
+        let old = objects.insert(key.clone(), json.clone());
+        self.announce(resource, key, if old.is_some() { "MODIFIED" } else { "ADDED" }, &json);
         json
     }
+
+    pub(super) fn remove(&mut self, resource: &str, key: String, object: &mut Value) {
+        let json = self.stamp(object);
+        self.resources.entry(resource.into()).or_default().objects.remove(&key);
+        self.announce(resource, key, "DELETED", &json);
+    }
+
+    fn stamp(&mut self, object: &mut Value) -> String {
+        self.version += 1;
+        object["metadata"]["resourceVersion"] = self.version.to_string().into();
+        object.to_string()
+    }
+
+    fn announce(&mut self, resource: &str, key: String, kind: &str, json: &str) {
+        let (version, line) =
+            (self.version, format!("{{\"type\":\"{kind}\",\"object\":{json}}}\n"));
+        self.changes(resource).send_modify(|changes| changes.push((version, key, line.into())));
+    }
+}
+
+/// Notes in `managedFields` that this manager has set what `patch` holds.
+pub(super) fn note_manager(
+    object: &mut Value,
+    (manager, subresource): (&str, &str),
+    patch: &Value,
+) {
+    let entry = json!({"manager": manager, "operation": "Update", "subresource": subresource});
+    let list = &mut object["metadata"]["managedFields"];
+    let mut entries: Vec<_> = list.take().as_array().cloned().unwrap_or_default();
+    let at = entries.iter().position(|old| old["manager"] == manager);
+    let mut entry = at.map_or(entry, |at| entries.remove(at));
+    merge(&mut entry["fieldsV1"], &field_set(patch));
+    entries.push(entry);
+    *list = entries.into();
 }
 
 /// The names of all fields, as `managedFields` lists them.

@@ -19,7 +19,7 @@ use prometheus_client::{
     },
     registry::{Metric, Registry},
 };
-pub(crate) use totals::Share;
+pub(crate) use totals::Shares;
 use totals::Totals;
 
 type Label = [(&'static str, Cow<'static, str>); 1];
@@ -43,6 +43,8 @@ impl Tally {
 pub(crate) struct Metrics {
     pub(crate) leader: Gauge,
     pub(crate) agents: Gauge,
+    pub(crate) standby_agents: Gauge,
+    pub(crate) standby_summaries: Counter,
     pub(crate) workloads: Gauge,
     pub(crate) feed_events: Tally,
     pub(crate) feed_summaries: Counter,
@@ -136,6 +138,10 @@ impl Default for Metrics {
             totals: Totals::register(&mut all),
             leader: all.plain("leader", "1 on the replica that leads"),
             agents: all.plain("feed_agents", "Agents with an open stream"),
+            standby_agents: all
+                .plain("standby_agents", "Agents that report to this replica while it stands by"),
+            standby_summaries: all
+                .plain("standby_summaries", "Usage summaries taken in while standing by"),
             feed_events: all.tally(
                 "feed_events",
                 "kind",
@@ -203,7 +209,7 @@ impl Metrics {
 
     /// Sets the leader's gauges to zero, so that a sum over replicas is right.
     pub(crate) fn clear_leadership(&self) {
-        for gauge in [&self.leader, &self.agents, &self.workloads] {
+        for gauge in [&self.leader, &self.workloads] {
             gauge.set(0);
         }
         self.totals.clear();

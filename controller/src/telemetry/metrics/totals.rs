@@ -2,8 +2,12 @@
 
 use std::sync::atomic::AtomicU64;
 
+use foldhash::HashMap;
 use headroom_model::{Amount, Capacity};
-use headroom_sizing::outcome::{Advice, Grade, Requests, WorkloadStatus};
+use headroom_sizing::{
+    facts::WorkloadId,
+    outcome::{Advice, Grade, Requests, WorkloadStatus},
+};
 use prometheus_client::metrics::{family::Family, gauge::Gauge};
 
 use super::{Builder, Label};
@@ -18,9 +22,9 @@ type Measure = Box<dyn Fn(&WorkloadStatus) -> f64 + Send + Sync>;
 
 pub(crate) struct Totals(Vec<(Sum, Measure)>);
 
-/// What one workload adds to each of the totals. The default adds nothing.
+/// What each workload adds to each of the totals.
 #[derive(Default)]
-pub(crate) struct Share(Box<[f64]>);
+pub(crate) struct Shares(HashMap<WorkloadId, Box<[f64]>>);
 
 impl Totals {
     pub(super) fn register(all: &mut Builder) -> Self {
@@ -93,12 +97,18 @@ impl Totals {
     }
 
     /// Brings a workload's share up to date. With no status, takes it out.
-    pub(crate) fn update(&self, share: &mut Share, status: Option<&WorkloadStatus>) {
+    pub(crate) fn update(
+        &self,
+        shares: &mut Shares,
+        id: &WorkloadId,
+        status: Option<&WorkloadStatus>,
+    ) {
         let new: Box<[f64]> = self.0.iter().map(|(_, read)| status.map_or(0.0, read)).collect();
+        let old = shares.0.remove(id).unwrap_or_default();
         for (index, (gauge, _)) in self.0.iter().enumerate() {
-            gauge.inc_by(new[index] - share.0.get(index).unwrap_or(&0.0));
+            gauge.inc_by(new[index] - old.get(index).unwrap_or(&0.0));
         }
-        share.0 = new;
+        shares.0.extend(status.map(|_| (id.clone(), new)));
     }
 
     pub(super) fn clear(&self) {

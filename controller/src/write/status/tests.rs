@@ -36,6 +36,12 @@ fn unable_to_write() -> Statuses {
     )
 }
 
+fn stored_at(object: WorkloadSizing, written: Timestamp) -> Box<Sizing> {
+    let mut sizing = Sizing::from(object);
+    sizing.written = written;
+    sizing.into()
+}
+
 fn slot(container: &str) -> Slot {
     Slot::all(container)
 }
@@ -44,6 +50,7 @@ fn status(reverts: u32, checkpoints: &[(&str, u8)], expired: &[&str]) -> Workloa
     WorkloadStatus {
         record: WorkloadRecord { reverts, ..WorkloadRecord::default() },
         checkpoints: checkpoints.iter().map(|&(name, byte)| (slot(name), vec![byte])).collect(),
+        has_new_record: reverts > 0,
         expired: expired.iter().copied().map(slot).collect(),
         ..WorkloadStatus::new(api())
     }
@@ -55,16 +62,16 @@ async fn unsaved_state_survives_newer_statuses_failed_writes_and_a_release() {
     index.apply(deployment());
     index.apply(policy());
     statuses.publish(status(0, &[("app", 1), ("proxy", 1), ("old", 1)], &[]), &index);
-    statuses.advance(&mut index).await;
+    statuses.advance(&mut index, &Engine::default()).await;
     statuses.publish(status(1, &[("app", 2)], &["old"]), &index);
     index.apply(Change::Policy(key(), None));
     statuses.publish(status(2, &[], &[]), &index);
     for _ in 0..10 {
-        statuses.advance(&mut index).await;
+        statuses.advance(&mut index, &Engine::default()).await;
     }
 
     index.apply(policy());
-    let stored = statuses.latest(&api(), &index).unwrap().stored();
+    let stored = statuses.latest(&api(), &index, &Engine::default()).unwrap().stored();
     assert_eq!(stored.record.reverts, 2);
     assert_eq!(stored.checkpoints, [(slot("app"), vec![2]), (slot("proxy"), vec![1])].into());
 }
@@ -77,11 +84,11 @@ async fn a_sizing_is_removed_only_long_after_its_workload() {
         let mut object = WorkloadSizing::for_workload(&api(), "api");
         object.status = Some(object.released_status(written));
         let mut index = Index::new(34, false, &[]);
-        index.apply(Change::Sizing(Sizings::key(&api()), Some(Sizing { object, written }.into())));
+        index.apply(Change::Sizing(Sizings::key(&api()), Some(stored_at(object, written))));
         if workload_exists {
             index.apply(deployment());
         }
-        let request = statuses.sizing_request(&api(), &index);
+        let request = statuses.sizing_request(&api(), &index, &Engine::default());
         request.inspect(|request| assert!(matches!(request, Request::RemoveSizing(_)))).is_some()
     };
     assert!(!is_removed(29, false));
@@ -96,7 +103,7 @@ fn taking_over_from(left: &WorkloadStatus) -> (Statuses, Index) {
     object.status = Some(object.next_status(left, None, written));
     index.apply(deployment());
     index.apply(policy());
-    index.apply(Change::Sizing(Sizings::key(&api()), Some(Sizing { object, written }.into())));
+    index.apply(Change::Sizing(Sizings::key(&api()), Some(stored_at(object, written))));
     (statuses, index)
 }
 
@@ -112,16 +119,16 @@ async fn a_new_leader_reports_missing_agents_only_after_a_minute_but_a_new_recor
         let began = statuses.clock.now();
         for status in news {
             statuses.publish(status.clone(), &index);
-            statuses.advance(&mut index).await;
+            statuses.advance(&mut index, &Engine::default()).await;
         }
         while statuses.running.is_empty() && statuses.queue.next_due().is_some() {
-            statuses.advance(&mut index).await;
+            statuses.advance(&mut index, &Engine::default()).await;
         }
         (!statuses.running.is_empty()).then(|| statuses.clock.now().since(began).as_secs())
     };
     assert_eq!(first_write(&[3, 1, 0].map(|count| with_unguarded(count, 0))).await, None);
     assert_eq!(first_write(&[3, 1].map(|count| with_unguarded(count, 0))).await, Some(60));
-    assert_eq!(first_write(&[with_unguarded(3, 0), with_unguarded(3, 1)]).await, Some(0));
+    assert_eq!(first_write(&[with_unguarded(3, 1)]).await, Some(0));
 }
 
 #[tokio::test(start_paused = true)]
@@ -135,7 +142,9 @@ async fn over_the_rate_a_status_waits_unless_its_record_changed_or_the_leader_is
         if is_stopping {
             statuses.hurry();
         }
-        tokio::time::timeout(GATHER_FOR * 10, statuses.advance(&mut index)).await.ok();
+        tokio::time::timeout(GATHER_FOR * 10, statuses.advance(&mut index, &Engine::default()))
+            .await
+            .ok();
         !statuses.running.is_empty()
     };
     assert!(!is_written(0, false).await);

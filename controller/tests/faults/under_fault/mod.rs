@@ -7,6 +7,8 @@ mod credentials;
 mod feed;
 mod leader;
 mod namesakes;
+mod permits;
+mod standby;
 
 /// A test for each step of a resize.
 macro_rules! at_each_step {

@@ -2,13 +2,14 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use headroom_model::{Allotment, Amount, Bytes, Harm, Resource, Size, Timestamp, Usage};
+use headroom_model::{Allotment, Amount, Bytes, Event, Harm, Resource, Size, Timestamp, Usage};
 
 use super::{CacheTrial, Calm, HarmLevels, LONGEST_STARTUP, SAME_KILL, untrusted::UntrustedRecord};
 use crate::{
     facts::ContainerFacts,
     outcome::{Cause, Hold, Raises},
     record::ContainerRecord,
+    state::Received,
 };
 
 /// The same refusal is not repeated sooner than this.
@@ -23,7 +24,7 @@ pub(crate) struct Container {
     pub(crate) guaranteed: bool,
     pub(crate) record: ContainerRecord,
     /// The record as the pod's annotation had it, if it came from there.
-    pub(super) untrusted: Option<Box<UntrustedRecord>>,
+    pub(super) untrusted: Option<UntrustedRecord>,
     /// Why the wanted amount of each resource last changed. Each is kept until the pod has it.
     pub(crate) triggers: Triggers,
     /// The size that the kubelet or the API server last refused.
@@ -36,6 +37,8 @@ pub(crate) struct Container {
     /// When the agent last saw one of its processes killed.
     pub(crate) killed_at: Option<Timestamp>,
     pub(crate) unmatched_kill: Option<UnmatchedKill>,
+    /// The latest kill that a standby heard of. It answers that if it takes over soon enough.
+    pub(crate) unanswered_kill: Option<Box<Received<Event>>>,
     /// When its usage last showed that a raised limit is needed.
     pub(crate) needed_raise_at: Option<Timestamp>,
     /// The latest `memory.current`, and when it was measured.
@@ -178,9 +181,13 @@ impl Container {
             (untrusted.original, untrusted.spec) =
                 (edited(untrusted.original), edited(untrusted.spec));
         }
-        let original = edited(self.record.original);
-        self.record =
-            ContainerRecord { original, pinned: true, ..ContainerRecord::untouched(spec) };
+        let ContainerRecord { original, health_before_change, .. } = self.record;
+        self.record = ContainerRecord {
+            original: edited(original),
+            pinned: true,
+            health_before_change,
+            ..ContainerRecord::untouched(spec)
+        };
         self.triggers = Triggers::default();
         self.refusal = None;
     }

@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use headroom_model::{Evidence, Harm, Ratio, Thresholds, Timestamp, Usage};
 
+use crate::record::Health;
+
 const WINDOW: Duration = Duration::from_hours(1);
 /// How much worse harm must be to count, since two episodes never measure quite the same.
 const NOISE: f64 = 1.25;
@@ -22,15 +24,11 @@ impl HarmLevels {
         }
     }
 
-    pub(crate) fn recent(self, now: Timestamp) -> Self {
-        let is_old = |(_, seen)| now.since(seen) > WINDOW;
-        Self(self.0.map(|level| if is_old(level) { Default::default() } else { level }))
-    }
-
-    /// Whether this harm is worse than before. A kill, a brake hold or a near miss always is.
-    pub(crate) fn is_exceeded_by(&self, evidence: Evidence) -> bool {
-        time_lost(evidence)
-            .is_none_or(|(index, lost)| lost.fraction() > self.0[index].0.fraction() * NOISE)
+    /// Returns these levels as they stand now, for a container with this many restarts.
+    pub(super) fn health(self, restarts: u32, now: Timestamp) -> Health {
+        let recent = |(lost, seen)| if now.since(seen) > WINDOW { Ratio::default() } else { lost };
+        let [throttled, cpu_pressure, memory_pressure] = self.0.map(recent);
+        Health { restarts, throttled, cpu_pressure, memory_pressure }
     }
 
     /// Updates an open episode's evidence from a summary, or returns `None` if it is now under the
@@ -56,6 +54,15 @@ impl HarmLevels {
         };
         *lost = measured;
         (measured >= threshold).then_some(evidence)
+    }
+}
+
+impl Health {
+    /// Whether this harm is worse than before. A kill, a brake hold or a near miss always is.
+    pub(crate) fn is_exceeded_by(self, evidence: Evidence) -> bool {
+        let before = [self.throttled, self.cpu_pressure, self.memory_pressure];
+        time_lost(evidence)
+            .is_none_or(|(index, lost)| lost.fraction() > before[index].fraction() * NOISE)
     }
 }
 

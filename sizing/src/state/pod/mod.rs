@@ -9,6 +9,7 @@ mod container;
 mod contention;
 mod levels;
 mod observation;
+mod permit;
 mod pod_level;
 mod resize;
 mod restart;
@@ -30,7 +31,7 @@ pub(crate) use calm::{Calm, MARGIN as CALM_MARGIN};
 pub(crate) use container::{Container, Refusal, UnmatchedKill};
 pub(crate) use levels::HarmLevels;
 pub(crate) use observation::Observation;
-pub(crate) use resize::{PendingResize, Purpose, ResizeState, Write};
+pub(crate) use resize::{PendingResize, PermitTurn, Purpose, ResizeState, Write};
 pub(crate) use startup::LONGEST_STARTUP;
 
 use crate::{
@@ -53,7 +54,9 @@ pub(crate) struct Pod {
     pub(crate) facts: PodFacts,
     pub(crate) containers: Vec<Container>,
     pub(crate) change: Option<(ChangeId, Timestamp)>,
-    pub(crate) observation: Option<Observation>,
+    /// The change that was taken back from it, and when, until it gets another.
+    pub(crate) reverted: Option<(ChangeId, Timestamp)>,
+    pub(crate) observation: Option<Box<Observation>>,
     pub(crate) resize: ResizeState,
     /// The pod's entry in its node's ledger.
     pub(crate) claimed: Claim,
@@ -65,6 +68,8 @@ pub(crate) struct Pod {
     pub(crate) deleted: Option<Timestamp>,
     /// Whether its record has been unreadable ever since the pod was first seen.
     pub(crate) awaits_record: bool,
+    /// Whether this leader has written to it, so that no earlier leader's write can still show.
+    pub(crate) is_written: bool,
 }
 
 impl Pod {
@@ -95,7 +100,7 @@ impl Pod {
             // The record is written first, so a spec that Headroom set always has a record.
             let ours = stored.and_then(|stored| stored.containers.get(&container.facts.name));
             let spec = container.facts.spec;
-            if spec != was && ours.is_none_or(|record| record.after != spec) {
+            if spec != was && ours.is_none_or(|record| !record.explains(was, &container.facts)) {
                 container.yield_to_edit(was);
                 // The user's resize is not for Headroom to confirm or withdraw.
                 self.resize.pending.iter_mut().for_each(|pending| pending.from[index] = spec);
@@ -119,6 +124,12 @@ impl Pod {
         }
         self.follow_restart(&before, now);
         applied
+    }
+
+    /// Puts its facts together again.
+    pub(crate) fn to_facts(&self) -> PodFacts {
+        let containers = self.containers.iter().map(|container| container.facts.clone());
+        PodFacts { containers: containers.collect(), ..self.facts.clone() }
     }
 
     pub(crate) const fn uid(&self) -> &PodUid {
@@ -226,6 +237,9 @@ impl Pod {
     /// Forgets the pod's planned change, and stops observing it.
     pub(crate) fn drop_change(&mut self) {
         (self.change, self.observation) = (None, None);
+        for container in &mut self.containers {
+            container.record.health_before_change = None;
+        }
     }
 
     /// Undoes the planned change's reductions. What it added does no harm, and stays.

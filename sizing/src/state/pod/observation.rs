@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use headroom_model::Timestamp;
 
-use super::{Container, HarmLevels, Pod};
-use crate::record::Symptom;
+use super::{Container, Pod};
+use crate::record::{Health, Symptom};
 
 const RESTART_SPIKE: u32 = 2;
 /// How long a pod may be NotReady, since one failed probe is not yet the change's fault.
@@ -27,9 +27,15 @@ pub(crate) struct Observation {
 pub(crate) struct ContainerObservation {
     /// Time that the agent has measured. The clock alone never ends an observation.
     pub(crate) observed: Duration,
-    /// The harm that the container suffered before the change, which is not blamed for it.
-    pub(crate) levels_before: HarmLevels,
-    restarts_expected: u32,
+    pub(crate) before: Health,
+}
+
+impl Container {
+    /// Returns how the container fares, as it is about to be resized to its baseline.
+    pub(crate) fn health(&self, now: Timestamp) -> Health {
+        let is_restarted = self.is_restarted_by(self.record.baseline);
+        self.levels.health(self.facts.restarts.saturating_add(is_restarted.into()), now)
+    }
 }
 
 impl Observation {
@@ -37,8 +43,7 @@ impl Observation {
         let restarts = |container: &Container| container.is_restarted_by(container.record.baseline);
         let watch = |container: &Container| ContainerObservation {
             observed: Duration::ZERO,
-            levels_before: container.levels.recent(now),
-            restarts_expected: container.facts.restarts.saturating_add(restarts(container).into()),
+            before: container.record.health_before_change.unwrap_or_else(|| container.health(now)),
         };
         let any_restarts = containers.iter().any(restarts);
         Self {
@@ -75,7 +80,7 @@ impl Observation {
     pub(crate) fn symptom(&self, containers: &[Container], now: Timestamp) -> Option<Symptom> {
         let spiked = |(watch, container): (&ContainerObservation, &Container)| {
             container.facts.role.lasts()
-                && container.facts.restarts >= watch.restarts_expected.saturating_add(RESTART_SPIKE)
+                && container.facts.restarts >= watch.before.restarts.saturating_add(RESTART_SPIKE)
         };
         if self.containers.iter().zip(containers).any(spiked) {
             return Some(Symptom::Restarts);

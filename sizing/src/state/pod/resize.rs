@@ -20,9 +20,9 @@ const STUCK_AFTER: Duration = Duration::from_mins(2);
 #[derive(Debug, Default)]
 pub(crate) struct ResizeState {
     pub(crate) write: Option<Box<Write>>,
-    pub(crate) pending: Option<PendingResize>,
+    pub(crate) pending: Option<Box<PendingResize>>,
     /// A stuck resize that was just withdrawn. The node may have applied it at the last moment.
-    pub(crate) withdrawn: Option<PendingResize>,
+    pub(crate) withdrawn: Option<Box<PendingResize>>,
     /// A write that got no answer. What it asked for stays reserved until the pod is seen again.
     pub(crate) in_doubt: Option<Box<Write>>,
     /// The earliest time for the next write.
@@ -33,7 +33,19 @@ pub(crate) struct ResizeState {
     pub(crate) nudges: u8,
     /// Whether the kubelet has refused a resize of both resources, without saying for which.
     pub(crate) one_resource_at_a_time: bool,
+    pub(crate) permit: PermitTurn,
     pub(super) restart: Option<Restart>,
+}
+
+/// Where the pod stands in the queue for a record that only permits raises.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum PermitTurn {
+    #[default]
+    NotQueued,
+    Queued,
+    Due,
+    /// The API server refused a write to the pod, so none is made ahead of need.
+    Refused,
 }
 
 /// A write that the API server has not answered. Sizes are in the order of the pod's containers.
@@ -72,6 +84,10 @@ impl Write {
 }
 
 impl ResizeState {
+    pub(super) fn with_restart_of(other: &Self) -> Self {
+        Self { restart: other.restart, ..Self::default() }
+    }
+
     /// Records that the spec has changed `from` these sizes. A resize that overtakes another is
     /// still measured from what the node last showed.
     pub(crate) fn await_node(&mut self, mut from: Vec<Size>, now: Timestamp) -> &mut PendingResize {
@@ -80,11 +96,11 @@ impl ResizeState {
                 for (most, &size) in from.iter_mut().zip(&earlier.overtaken) {
                     *most = most.at_least(size);
                 }
-                PendingResize { overtaken: from, ..earlier }
+                PendingResize { overtaken: from, ..*earlier }
             }
             None => PendingResize::new(from, now),
         };
-        self.pending.insert(pending)
+        self.pending.insert(Box::new(pending))
     }
 
     pub(crate) fn is_idle(&self) -> bool {
@@ -98,7 +114,7 @@ impl ResizeState {
         wait
     }
 
-    pub(crate) fn confirm(&mut self) -> Option<PendingResize> {
+    pub(crate) fn confirm(&mut self) -> Option<Box<PendingResize>> {
         (self.failures, self.nudges) = (0, 0);
         self.pending.take()
     }

@@ -2,9 +2,9 @@
 
 use headroom_model::{Size, Timestamp};
 
-use super::{Container, PendingResize, Pod, resize, untrusted::UntrustedRecord};
+use super::{Container, PendingResize, Pod, ResizeState, resize, untrusted::UntrustedRecord};
 use crate::{
-    facts::StoredRecord,
+    facts::{ContainerFacts, PodFacts, StoredRecord},
     record::{ContainerRecord, PodRecord},
 };
 
@@ -14,12 +14,16 @@ impl Pod {
         self.awaits_record = matches!(self.facts.record, StoredRecord::Unreadable(_));
         let StoredRecord::Found(stored) = &self.facts.record else { return };
         // The writer's clock may have been ahead, and harm before a change is not blamed on it.
-        self.change = stored.change.map(|(id, at)| (id, at.min(now)));
+        [self.change, self.reverted] =
+            [stored.change, stored.reverted].map(|change| change.map(|(id, at)| (id, at.min(now))));
         let mut from = self.specs();
         for (container, from) in self.containers.iter_mut().zip(&mut from) {
             let Some(record) = stored.containers.get(&container.facts.name) else { continue };
-            container.record = *record;
-            container.resized_at = now;
+            let record = record.with_raises(container.facts.spec, container.facts.own_values);
+            container.record = record;
+            if container.untrusted.is_none() {
+                container.resized_at = now;
+            }
             if ![record.before, record.after].contains(&container.facts.spec) {
                 // The edit may have come between the record and its resize.
                 container.yield_to_edit(record.nearest_to(container.facts.spec));
@@ -37,11 +41,19 @@ impl Pod {
                 }
             }
             let untrusted = UntrustedRecord::new(container.record.original, container.facts.spec);
-            container.untrusted = Some(Box::new(untrusted));
+            container.untrusted = Some(untrusted);
         }
         if from != self.specs() {
-            self.resize.pending = Some(PendingResize::new(from, now));
+            self.resize.pending = Some(Box::new(PendingResize::new(from, now)));
         }
+    }
+
+    /// Whether these facts have a record that may be an earlier leader's.
+    pub(crate) fn is_written_by_another(&self, facts: &PodFacts) -> bool {
+        let mut writes = self.resize.write.iter().chain(&self.resize.in_doubt);
+        !self.is_written
+            && self.facts.record != facts.record
+            && writes.all(|write| facts.record.found() != Some(&self.record(&write.to)))
     }
 
     /// Reloads a record that the last controller may have written, and keeps the guard's raises
@@ -60,6 +72,15 @@ impl Pod {
         self.change != change
     }
 
+    /// Drops what this controller wanted for the pod, and takes on what the leader has stored.
+    pub(crate) fn follow_leader(&mut self, now: Timestamp) {
+        self.resize = ResizeState::with_restart_of(&self.resize);
+        (self.observation, self.brakes, self.holds) = Default::default();
+        self.is_written = false;
+        self.containers.iter_mut().for_each(|container| container.triggers = <_>::default());
+        self.read_record(now);
+    }
+
     /// The undo record for a write of these sizes.
     pub(crate) fn record(&self, sizes: &[Size]) -> PodRecord {
         let entry = |(container, &after): (&Container, &Size)| {
@@ -68,7 +89,7 @@ impl Pod {
             (container.facts.name.clone(), record)
         };
         let containers = self.containers.iter().zip(sizes).map(entry).collect();
-        PodRecord { containers, change: self.change }
+        PodRecord { containers, change: self.change, reverted: self.reverted }
     }
 
     /// Whether the stored record still names a planned change that the pod no longer has.
@@ -78,15 +99,55 @@ impl Pod {
 
     /// Whether the stored record is up to date, so a new controller would wish the same.
     pub(crate) fn is_recorded(&self) -> bool {
-        let stored = self.facts.record.found();
-        stored.and_then(|stored| stored.change) == self.change
+        self.facts.record.found().and_then(|stored| stored.change) == self.change
             && self.containers.iter().all(|container| {
-                let (facts, record) = (&container.facts, container.stored_record());
-                let found = stored.and_then(|stored| stored.containers.get(&facts.name)).copied();
-                let found = found.unwrap_or(ContainerRecord::untouched(facts.spec));
-                [found.before, found.after].contains(&facts.spec)
-                    && ContainerRecord { before: record.before, after: record.after, ..found }
-                        == record
+                let stored = self.stored_for(container);
+                [stored.before, stored.after].contains(&container.facts.spec)
+                    && stored.wishes_the_same(&container.stored_record())
             })
+    }
+
+    /// Whether a resize to these sizes needs no new record. That is so if a controller that read
+    /// the stored one beside the new spec would know the resize for Headroom's, and wish no more.
+    pub(crate) fn is_recorded_for(&self, sizes: &[Size]) -> bool {
+        self.facts.record.found().is_some_and(|stored| stored.change == self.change)
+            && self.containers.iter().zip(sizes).all(|(container, &to)| {
+                let ContainerFacts { spec, own_values, .. } = container.facts;
+                let own = own_values.map(|own| own.after_resize(spec, to));
+                let read = self.stored_for(container).with_raises(to, own);
+                let raise = container.record.raise;
+                read.after == to
+                    && raise.union(read.raise) == raise
+                    && ContainerRecord { raise, ..read }.wishes_the_same(&container.stored_record())
+            })
+    }
+
+    /// Whether some raise that the policy permits would have to wait for a new record.
+    pub(crate) fn lacks_a_permit(&self) -> bool {
+        self.containers.iter().any(|container| {
+            let (stored, permitted) = (self.stored_for(container), container.record.permitted);
+            let spec = container.facts.spec;
+            // A raise to the limit that the record's resize lowered would look like no resize.
+            let was_lowered = stored.before.cpu.limit > spec.cpu.limit
+                || stored.before.memory.limit > spec.memory.limit;
+            permitted != Size::default()
+                && (was_lowered || stored.permitted.union(permitted) != stored.permitted)
+        })
+    }
+
+    fn stored_for(&self, Container { facts, .. }: &Container) -> ContainerRecord {
+        let stored = self.facts.record.found().and_then(|found| found.containers.get(&facts.name));
+        stored.copied().unwrap_or_else(|| ContainerRecord::untouched(facts.spec))
+    }
+}
+
+impl ContainerRecord {
+    /// Whether it was Headroom that changed the spec `from` this size to the one in `facts`.
+    pub(super) fn explains(&self, from: Size, facts: &ContainerFacts) -> bool {
+        let ContainerFacts { spec, own_values, .. } = *facts;
+        // The user may undo a raise before it is recorded, and the spec is then like `after` again.
+        let is_undone = ![self.before, self.after].contains(&from)
+            && own_values.is_some_and(|own| own.after_resize(from, spec) != own);
+        self.with_raises(spec, own_values).after == spec && !is_undone
     }
 }

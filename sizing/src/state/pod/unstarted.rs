@@ -24,6 +24,7 @@ impl Pod {
             let facts = &old.facts;
             let facts = ContainerFacts {
                 role: facts.role,
+                own_values: facts.own_values,
                 restart_on_cpu_resize: facts.restart_on_cpu_resize,
                 restart_on_memory_resize: facts.restart_on_memory_resize,
                 ..ContainerFacts::new(facts.name.clone(), spec)
@@ -32,7 +33,7 @@ impl Pod {
             let mut new = Container::new(facts, false);
             new.record = ContainerRecord { original, pinned, added, ..new.record };
             (new.ordinal, new.guaranteed) = (old.ordinal, old.guaranteed);
-            new.untrusted.clone_from(&old.untrusted);
+            new.untrusted = old.untrusted;
             new
         };
         let mut facts = self.facts.clone();

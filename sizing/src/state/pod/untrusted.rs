@@ -27,7 +27,8 @@ impl UntrustedRecord {
 }
 
 impl Pod {
-    /// Clamps the sizes from the annotation to what the workload's policy and template allow.
+    /// Clamps the sizes from the annotation to what the workload's policy and template allow, and
+    /// works out the raises that they permit.
     pub(crate) fn verify_record(&mut self, workload: &Workload) {
         for container in &mut self.containers {
             container.verify_record::<Millicores>(workload);
@@ -37,6 +38,7 @@ impl Pod {
                 container.record.added.memory &= written.size.memory.request.is_none();
             }
             container.untrusted.iter_mut().for_each(|untrusted| untrusted.wishes_checked = true);
+            container.record.permitted = container.permitted(&workload.settings);
         }
     }
 }

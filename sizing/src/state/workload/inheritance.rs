@@ -1,15 +1,24 @@
-//! Merges the state that the last leader stored with what this leader did before reading it.
+//! Merges the state that another replica stored with what this one knows.
 
 use headroom_model::Timestamp;
 
-use super::{Profiles, Workload};
+use super::Workload;
 use crate::record::Stored;
 
 impl Workload {
+    /// Takes on the leader's record, and adds its history to this standby's own.
+    pub(crate) fn follow_leader(&mut self, stored: Stored, now: Timestamp) {
+        self.profiles.merge(stored.checkpoints);
+        self.record = stored.record;
+        self.follow_template(now);
+        // Otherwise every checkpoint would be overdue at a takeover.
+        self.schedule_checkpoint(now);
+    }
+
     /// Adopts the stored state. Only the guard has acted meanwhile, so the rollout is the last
     /// leader's, while reverts, floors and raises are merged from both.
     pub(crate) fn inherit(&mut self, stored: Stored, now: Timestamp) {
-        self.profiles = Profiles::restore(stored.checkpoints);
+        self.profiles.merge(stored.checkpoints);
         self.published = None;
         let own = std::mem::replace(&mut self.record, stored.record);
         if let Some(change) = own.reverted.filter(|&change| Some(change) > self.record.reverted) {

@@ -55,7 +55,7 @@ pub(crate) struct Workload {
     pub(crate) profiles: Profiles,
     pub(crate) reviewed_at: Timestamp,
     pub(crate) checkpoint_due: Timestamp,
-    pub(crate) published: Option<WorkloadStatus>,
+    pub(crate) published: Option<Box<WorkloadStatus>>,
     /// The guardrails' latest result, with the change that it is about and its time.
     pub(crate) guardrails: Option<(ChangeId, GuardrailResult, Timestamp)>,
     pub(crate) eviction: Option<Eviction>,
@@ -95,7 +95,7 @@ impl Workload {
             facts: WorkloadFacts::default(),
             settings: Arc::clone(&settings),
             record: stored.record,
-            profiles: Profiles::restore(stored.checkpoints),
+            profiles: Profiles::default(),
             reviewed_at: Timestamp::default(),
             checkpoint_due: now,
             published: None,
@@ -104,6 +104,7 @@ impl Workload {
             revert: None,
             next_min: None,
         };
+        workload.profiles.merge(stored.checkpoints);
         workload.update(facts, settings, now);
         workload.schedule_checkpoint(now);
         workload
@@ -163,6 +164,15 @@ impl Workload {
                 self.record.floors.retain(|slot, _| slot.container != *name);
             }
         }
+    }
+
+    /// Whether it has history or a record that has not been published.
+    pub(crate) fn has_unsaved(&self) -> bool {
+        self.profiles.has_unsaved() || self.has_new_record()
+    }
+
+    pub(crate) fn has_new_record(&self) -> bool {
+        self.published.as_ref().is_some_and(|published| published.record != self.record)
     }
 
     pub(crate) fn tuning(&self, slot: &Slot) -> &Tuning {

@@ -32,6 +32,9 @@ pub(super) enum Victim {
 pub(super) fn strike(world: &mut World, rng: &mut Rng) -> Option<(Victim, ResizePhase)> {
     let pod = rng.choice(world.live()).unwrap();
     let (node, workload) = (world.pods[pod].node, world.pods[pod].workload);
+    if !world.has_standby() && rng.u8(..6) == 0 {
+        world.add_standby(clock_error(rng));
+    }
     match rng.u8(..20) {
         0..=3 => return kill_mid_resize(world, pod, rng),
         4 => {
@@ -118,10 +121,17 @@ fn catch_at(world: &mut World, phase: ResizePhase) -> Option<usize> {
     Some(pod)
 }
 
+fn clock_error(rng: &mut Rng) -> i64 {
+    rng.choice([0, 0, 0, 30, -30, 3600, -3600, 86_400, -86_400]).unwrap()
+}
+
 fn take_over(world: &mut World, gap: u64, rng: &mut Rng) {
     world.run(gap);
+    if world.has_standby() {
+        return world.promote_standby();
+    }
     world.facts.catching_up = true;
-    world.elect(rng.choice([0, 0, 0, 30, -30, 3600, -3600, 86_400, -86_400]).unwrap());
+    world.elect(clock_error(rng));
     for node in 0..world.nodes.len() {
         world.run(rng.u64(..2));
         world.connect(node);

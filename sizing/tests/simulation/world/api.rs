@@ -67,11 +67,20 @@ impl World {
         self.outage.take().into_iter().flatten().for_each(|status| self.store(status));
     }
 
+    /// No status that is published meanwhile is stored, as if the leader died with each in hand.
+    pub(crate) fn lose_statuses(&mut self, meanwhile: impl FnOnce(&mut Self)) {
+        self.loses_statuses = true;
+        meanwhile(self);
+        self.loses_statuses = false;
+    }
+
     pub(crate) fn fail_writes_in_flight(&mut self, fault: Fault) {
         for _ in 0..self.pending.len() {
             self.faults.push_front(fault);
         }
+        let usual = std::mem::replace(&mut self.faults_hit_upkeep, true);
         self.serve_writes();
+        self.faults_hit_upkeep = usual;
     }
 
     /// Serves the writes that were asked for before now. Those that they lead to wait their turn.
@@ -103,7 +112,8 @@ impl World {
         if self.outage.is_some() {
             return unavailable();
         }
-        let fault = self.faults.pop_front();
+        let is_spared = !self.faults_hit_upkeep && self.pods[index].is_upkeep(write);
+        let fault = if is_spared { None } else { self.faults.pop_front() };
         match fault {
             _ if self.pods[index].deleted => return WriteOutcome::Gone,
             Some(Fault::LostRequest) => return unavailable(),
@@ -142,18 +152,22 @@ impl World {
     /// Gives the write with the precondition for its second half.
     fn store_record(&mut self, index: usize, write: &PodWrite) -> PodWrite {
         self.landings += 1;
-        self.pods[index].recorded_at.get_or_insert(self.now);
-        self.change_pod(index, |pod| {
-            pod.record = StoredRecord::Found(Box::new(write.record.clone()))
-        });
+        if let Some(record) = write.record.clone() {
+            self.pods[index].recorded_at.get_or_insert(self.now);
+            self.change_pod(index, |pod| pod.record = StoredRecord::Found(record.into()));
+        }
         PodWrite { version: self.pods[index].facts.version, ..write.clone() }
     }
 
     fn store_resize(&mut self, index: usize, write: &PodWrite) {
+        self.pods[index].check_undo_is_stored(write);
         self.store_pod(index, |pod| {
             for resize in &write.resize {
                 let mut containers = pod.containers.iter_mut();
-                containers.find(|facts| facts.name == resize.name).unwrap().spec = resize.to;
+                let facts = containers.find(|facts| facts.name == resize.name).unwrap();
+                facts.own_values =
+                    facts.own_values.map(|own| own.after_resize(facts.spec, resize.to));
+                facts.spec = resize.to;
                 pod.resize = None;
             }
         });

@@ -138,6 +138,8 @@ pub(super) fn persist(pod: &mut PodFacts, persisted: &Persisted) {
         let record = ContainerRecord { original, ..ContainerRecord::untouched(written) };
         (container.name.clone(), record)
     });
-    pod.record =
-        StoredRecord::Found(Box::new(PodRecord { containers: containers.collect(), change: None }));
+    pod.record = StoredRecord::Found(Box::new(PodRecord {
+        containers: containers.collect(),
+        ..<_>::default()
+    }));
 }

@@ -24,8 +24,9 @@ impl World {
 
         let (class, after) = (qos_class(pod, &sizes(pod, None)), sizes(pod, Some(write)));
         assert_eq!(class, qos_class(pod, &after), "the QoS class changes: {write:?}");
+        let recorded = pod.record_after(write);
         for (container, run) in pod.containers() {
-            let record = &write.record.containers[&container.name];
+            let record = &recorded.containers[&container.name];
             assert!(
                 record.original == run.original || pod.owner != Owner::Idle,
                 "the way back is lost: {write:?}"
@@ -95,10 +96,11 @@ impl World {
     /// Harm that is acted on twice shows as a raise on top of a raise, which no event calls for.
     fn check_raises(&self, pod: &Pod, write: &PodWrite) {
         let may_be_nudged = |node: &super::Node| node.forgetful || node.was_mute;
+        let (recorded, stored) = (pod.record_after(write), pod.read_record(&[]));
         for (at, (container, _)) in pod.containers().enumerate() {
-            let record = &write.record.containers[&container.name];
+            let record = &recorded.containers[&container.name];
             let Some(raise) = record.raise.memory.limit else { continue };
-            let stored = pod.facts.record.found().map(|stored| &stored.containers[&container.name]);
+            let stored = stored.as_ref().map(|stored| &stored.containers[&container.name]);
             let had = stored.and_then(|stored| stored.raise.memory.limit);
             // A new pod inherits what its siblings were raised to before it had a record.
             let siblings = self.pods.iter().filter(|other| other.workload == pod.workload);
@@ -161,12 +163,13 @@ impl World {
 
 fn check_reverts_are_urgent(pod: &Pod, write: &PodWrite) {
     let StoredRecord::Found(stored) = &pod.facts.record else { return };
+    let recorded = pod.record_after(write);
     let gives_back = pod.facts.containers.iter().any(|container| {
         let had = container.spec.at_least(container.actual.unwrap_or(container.spec));
-        let record = &write.record.containers[&container.name];
+        let record = &recorded.containers[&container.name];
         had.is_below(record.after.at_most(stored.containers[&container.name].last_good))
     });
-    let reverts = stored.change.is_some() && write.record.change.is_none() && gives_back;
+    let reverts = stored.change.is_some() && recorded.change.is_none() && gives_back;
     assert!(write.urgent || !reverts, "a revert queues with planned work: {write:?}");
 }
 

@@ -15,6 +15,7 @@ mod kubelet;
 mod leader;
 mod namespace;
 mod promises;
+mod records;
 mod scenario;
 mod setup;
 
@@ -60,8 +61,14 @@ pub(crate) struct World {
     /// The API server's rate limit. Urgent writes then go first, as the controller sends them.
     pub(crate) writes_per_second: Option<usize>,
     pub(crate) notices: Vec<Notice>,
-    /// Every write that was asked for, with the index of its pod.
+    /// Every write that was asked for, with the index of its pod, but for those in `upkeep`.
     pub(crate) writes: Vec<(usize, PodWrite)>,
+    /// The times of the writes that only permit later raises, or record one that is made already.
+    pub(crate) upkeep: Vec<Timestamp>,
+    /// Whether those writes take their turn at `faults` too.
+    pub(crate) faults_hit_upkeep: bool,
+    /// Whether pods have no `managedFields`, which tell who set each value.
+    pub(crate) lacks_managed_fields: bool,
     pub(crate) publications: usize,
     /// How many edits of HPAs and templates have been made.
     pub(crate) edits: usize,
@@ -75,11 +82,13 @@ pub(crate) struct World {
     pub(crate) events: Vec<(usize, Event)>,
     controller: Engine,
     leader: leader::Leader,
+    standby: Option<leader::Standby>,
     pending: VecDeque<PodWrite>,
     pending_edits: BTreeMap<WorkloadId, Vec<Edit>>,
     late: Vec<api::LateWrite>,
     /// While the API server is down, the statuses that wait for it.
     outage: Option<Vec<WorkloadStatus>>,
+    loses_statuses: bool,
     version: u64,
     pub(crate) digest: digest::Digest,
 }
@@ -122,6 +131,17 @@ pub(crate) struct Workload {
     /// Its autoscaler, and the millicores that its pods share.
     pub(crate) scaled: Option<(Hpa, u64)>,
     pub(crate) tunable: Option<TunableHpa>,
+}
+
+impl Workload {
+    fn managed(&self) -> Input {
+        Input::Manage {
+            id: self.id.clone(),
+            facts: self.facts.clone(),
+            settings: Arc::new(self.settings.clone()),
+            stored: Some(Box::new(self.stored.clone())),
+        }
+    }
 }
 
 pub(crate) struct Pod {
@@ -223,6 +243,7 @@ impl World {
                 self.send(Input::Wake);
                 wakes += 1;
             }
+            self.wake_standby();
             self.check_promises();
         }
     }
@@ -241,6 +262,7 @@ impl World {
     /// Passes one input to the controller, and says how many writes came of it.
     pub(crate) fn send(&mut self, input: Input) -> usize {
         let before = self.writes.len();
+        self.tell_standby(&input);
         let Some(now) = self.leaders_time() else { return 0 };
         for effect in self.controller.step(input, now) {
             self.digest.add(&effect, self.now);
@@ -248,7 +270,11 @@ impl World {
                 Effect::Write(write) => {
                     let index = self.index_of(&write.pod.uid);
                     self.check_write(index, &write);
-                    self.writes.push((index, (*write).clone()));
+                    if self.pods[index].is_upkeep(&write) {
+                        self.upkeep.push(self.now);
+                    } else {
+                        self.writes.push((index, (*write).clone()));
+                    }
                     self.pending.push_back(*write);
                 }
                 Effect::Evict(pod) => self.evictions.push(self.index_of(&pod.uid)),
@@ -276,58 +302,24 @@ impl World {
     fn store(&mut self, status: WorkloadStatus) {
         let held = status.held.iter().map(|held| held.count).max().unwrap_or(0);
         assert!(held <= status.pods.running, "more pods are held than run: {:?}", status.held);
+        if self.loses_statuses {
+            return;
+        }
         if let Some(waiting) = &mut self.outage {
             return waiting.push(status);
         }
         let workload = self.workloads.iter_mut().find(|workload| workload.id == status.id).unwrap();
         workload.stored.record = status.record.clone();
         workload.stored.checkpoints.extend(status.checkpoints.clone());
+        let stored = Input::Inherited(status.id.clone(), Box::new(workload.stored.clone()));
         workload.status = Some(status);
         self.publications += 1;
-    }
-
-    /// A new controller, with only what was stored. Writes in flight die with the old one.
-    pub(crate) fn restart_controller(&mut self) {
-        self.controller = Engine::default();
-        self.pending.clear();
-        self.pending_edits.clear();
-        self.pods.iter_mut().for_each(|pod| pod.in_doubt.clear());
-        self.outage.iter_mut().for_each(Vec::clear);
-        self.change_namespace(|_| {});
-        self.publish_rules();
-        self.send(Input::Cluster(self.facts.clone()));
-        for index in self.live() {
-            self.send_pod(index);
-        }
-        for index in 0..self.workloads.len() {
-            self.change_workload(index, |_| {});
-            self.send_tunable(index);
-            let Workload { id, stored, .. } = &self.workloads[index];
-            if let Some(until) = stored.record.storm_until {
-                self.send(Input::RevertStorm(id.namespace.clone(), until));
-            }
-        }
-        for index in 0..self.nodes.len() {
-            self.change_node(index, |_| {});
-        }
-        self.send(Input::Synced);
-        for node in 0..self.nodes.len() {
-            if self.nodes[node].connected {
-                self.connect(node);
-            }
-        }
+        self.tell_standby(&stored);
     }
 
     pub(crate) fn change_workload(&mut self, index: usize, change: impl FnOnce(&mut Workload)) {
-        let workload = &mut self.workloads[index];
-        change(workload);
-        let input = Input::Manage {
-            id: workload.id.clone(),
-            facts: workload.facts.clone(),
-            settings: Arc::new(workload.settings.clone()),
-            stored: Some(Box::new(workload.stored.clone())),
-        };
-        self.send(input);
+        change(&mut self.workloads[index]);
+        self.send(self.workloads[index].managed());
     }
 
     pub(crate) fn change_node(&mut self, index: usize, change: impl FnOnce(&mut NodeFacts)) {

@@ -117,6 +117,6 @@ impl World {
 
     /// Returns the undo record that is stored for the first pod's `app`.
     pub(crate) fn undo_record(&self) -> ContainerRecord {
-        self.pods[0].facts.record.found().expect("no record").containers["app"]
+        self.pods[0].read_record(&[]).expect("no record").containers["app"]
     }
 }

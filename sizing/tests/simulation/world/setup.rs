@@ -13,7 +13,7 @@ use headroom_sizing::{
         TemplateContainer, WorkloadFacts, WorkloadId, WorkloadKind,
     },
     recommend::{Claims, History},
-    record::Stored,
+    record::{OwnValues, Stored},
     settings::{Mode, Settings},
 };
 
@@ -162,6 +162,7 @@ impl World {
                 last_exit: role.is_init().then(|| init::exit(id.clone(), self.now, false)),
                 id: Some(id),
                 running_since: (!role.is_init()).then_some(self.now),
+                own_values: (!self.lacks_managed_fields).then(OwnValues::default),
                 ..container(container_name.as_str(), template.size)
             }
         });
@@ -252,6 +253,7 @@ impl World {
     pub(crate) fn admit(&self, pod: &mut PodFacts) {
         let unstarted = |running: &ContainerFacts| ContainerFacts {
             role: running.role,
+            own_values: running.own_values,
             restart_on_cpu_resize: running.restart_on_cpu_resize,
             ..ContainerFacts::new(running.name.clone(), running.spec)
         };
@@ -291,6 +293,12 @@ impl World {
         self.pods[index].owner = Owner::Resized;
         let facts = &mut self.pods[index].facts;
         (facts.containers[0].spec, facts.version) = (spec, <_>::default());
+        if let Some(own) = &mut facts.containers[0].own_values {
+            own.cpu_request &= was.cpu.request == spec.cpu.request;
+            own.cpu_limit &= was.cpu.limit == spec.cpu.limit;
+            own.memory_request &= was.memory.request == spec.memory.request;
+            own.memory_limit &= was.memory.limit == spec.memory.limit;
+        }
         self.publish_rules();
         self.change_pod(index, |_| {});
     }
