@@ -12,7 +12,7 @@ use headroom_sizing::{
 use kube::Client;
 use tokio::{
     task::yield_now,
-    time::{Instant, sleep},
+    time::{Instant, sleep, timeout},
 };
 use tracing::{info, warn};
 
@@ -31,6 +31,8 @@ use crate::{
 
 /// From the signal. The kubelet allows 30 seconds by default, of which the chart's hook takes three.
 const HISTORY_DEADLINE: Duration = Duration::from_secs(20);
+/// Nobody guards meanwhile. A write that is cut short is worked out again by the next leader.
+const LAST_WRITES_DEADLINE: Duration = Duration::from_millis(500);
 const HISTORY_POLL: Duration = Duration::from_millis(10);
 /// A stopping leader encodes only so many workloads' history ahead of its writes.
 const ENCODED_AHEAD: usize = 64;
@@ -116,20 +118,33 @@ impl Driver {
         info!("storing history, and guarding until that is done");
         self.leader.iter_mut().for_each(|leader| leader.statuses.hurry());
         let mut left = self.engine.unsaved().into_iter();
-        let waiting = |driver: &Self| driver.leader.as_ref().map_or(0, |it| it.statuses.unsaved());
-        while left.len() + waiting(self) > 0 && Instant::now() < deadline {
-            for id in left.by_ref().take(ENCODED_AHEAD.saturating_sub(waiting(self))) {
+        while let Some(leader) = &self.leader {
+            let (waiting, hopeful) = leader.statuses.unsaved();
+            let workloads = left.len() + waiting;
+            if workloads == 0 {
+                break;
+            } else if Instant::now() >= deadline {
+                warn!(workloads, "their latest history is not stored, so only a standby has it");
+                break;
+            }
+            for id in left.by_ref().take(ENCODED_AHEAD.saturating_sub(hopeful)) {
                 self.step(Input::Checkpoint(id));
             }
             self.run_until(sleep(HISTORY_POLL)).await;
         }
-        let workloads = left.len() + waiting(self);
-        if workloads > 0 {
-            warn!(workloads, "their latest history is not stored, so only a standby has it");
+        if timeout(LAST_WRITES_DEADLINE, self.finish_writes()).await.is_err() {
+            warn!("not everything could be stored in time");
         }
-        if let Some(leader) = self.leader.take() {
-            leader.finish(&mut self.index, &self.engine).await;
+    }
+
+    /// Lets the pod writes that have begun end, and sends the statuses and Events that wait.
+    async fn finish_writes(&mut self) -> Option<()> {
+        self.leader.as_mut()?.pods.close();
+        while let Some(written) = self.leader.as_mut()?.pods.next().await {
+            self.step(written.into_input(&self.index));
         }
+        self.leader.take()?.flush(&mut self.index, &self.engine).await;
+        Some(())
     }
 
     pub(crate) async fn run_until<T>(&mut self, end: impl Future<Output = T>) -> T {

@@ -1,11 +1,8 @@
 //! What only the leader has, for one term: the means to carry out the engine's effects.
 
-use std::time::Duration;
-
 use headroom_api::status::Right;
 use headroom_proto::FromController;
 use headroom_sizing::{engine::Engine, outcome::Effect};
-use tokio::time::timeout;
 use tracing::warn;
 
 use crate::{
@@ -18,11 +15,8 @@ use crate::{
     write::{Edits, Events, PodWriter, Statuses, Writer, log},
 };
 
-/// Nobody guards meanwhile. A write that is cut short is worked out again by the next leader.
-const LAST_WRITES_DEADLINE: Duration = Duration::from_millis(500);
-
 pub(crate) struct Leader {
-    pods: PodWriter,
+    pub(crate) pods: PodWriter,
     edits: Edits,
     events: Events,
     pub(crate) statuses: Statuses,
@@ -102,14 +96,8 @@ impl Leader {
         }
     }
 
-    /// Lets the writes that have begun end, and sends the statuses and Events that wait.
-    pub(crate) async fn finish(mut self, index: &mut Index, engine: &Engine) {
-        self.pods.close();
-        let pods = async { while self.pods.next().await.is_some() {} };
-        let all =
-            async { tokio::join!(pods, self.statuses.flush(index, engine), self.events.flush()) };
-        if timeout(LAST_WRITES_DEADLINE, all).await.is_err() {
-            warn!("not everything could be stored in time");
-        }
+    /// Sends the statuses and Events that wait.
+    pub(crate) async fn flush(self, index: &mut Index, engine: &Engine) {
+        tokio::join!(self.statuses.flush(index, engine), self.events.flush());
     }
 }

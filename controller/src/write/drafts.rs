@@ -46,8 +46,8 @@ impl Drafts {
         self.unsaved.contains_key(id)
     }
 
-    pub(super) fn unsaved(&self) -> usize {
-        self.unsaved.len()
+    pub(super) fn unsaved(&self) -> impl ExactSizeIterator<Item = &WorkloadId> {
+        self.unsaved.keys()
     }
 
     pub(super) fn note_sent(&mut self, id: &WorkloadId) {

@@ -42,6 +42,10 @@ impl<K: Clone + Ord> WorkQueue<K> {
         }
     }
 
+    pub(super) fn is_failing(&self, key: &K) -> bool {
+        self.items.get(key).is_some_and(|item| item.failures > 0)
+    }
+
     pub(super) fn next_due(&self) -> Option<Timestamp> {
         self.waiting.first().map(|&(due, _)| due)
     }

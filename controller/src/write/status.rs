@@ -199,11 +199,16 @@ impl Statuses {
         self.is_hurried = true;
         self.agents_due = FIRST;
         self.queue.hurry(self.clock.now());
+        for id in self.drafts.unsaved() {
+            self.queue.request(Document::Sizing(id.clone()), FIRST);
+        }
     }
 
-    /// Returns how many workloads have history that waits to be stored.
-    pub(crate) fn unsaved(&self) -> usize {
-        self.drafts.unsaved()
+    /// Returns how many workloads have history that waits to be stored, and how many of those have
+    /// not been refused.
+    pub(crate) fn unsaved(&self) -> (usize, usize) {
+        let is_hopeful = |id: &&WorkloadId| !self.queue.is_failing(&Document::Sizing((*id).clone()));
+        (self.drafts.unsaved().len(), self.drafts.unsaved().filter(is_hopeful).count())
     }
 
     /// Writes all that is pending without waiting for its time.

@@ -165,7 +165,8 @@ impl Reconciler<'_> {
                 Timer::Workload(id) => drop(self.workloads.insert(id)),
                 Timer::Node(name) => self.check_node(&name),
                 Timer::Directives(name) => self.direct_all(&name),
-                Timer::Permits => self.grant_permits(),
+                // Every step ends with those.
+                Timer::Permits => {}
                 Timer::Edits(id) => self.edit(id),
                 Timer::Backlog(id) => self.reconsider(&id),
             }
@@ -178,7 +179,7 @@ impl Reconciler<'_> {
                 self.reconcile(&uid);
             } else if let Some(id) = self.workloads.pop_first().filter(|_| self.cluster.decides()) {
                 self.review(&id);
-            } else {
+            } else if !self.grant_permits() {
                 break;
             }
         }

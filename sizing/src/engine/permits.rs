@@ -3,7 +3,7 @@
 use headroom_model::PodUid;
 
 use super::{Reconciler, Timer};
-use crate::{resize, state::PermitTurn};
+use crate::{resize, state::{Cluster, PermitTurn}};
 
 impl Reconciler<'_> {
     pub(super) fn queue_for_a_permit(&mut self, uid: &PodUid) -> Option<()> {
@@ -16,15 +16,18 @@ impl Reconciler<'_> {
         self.cluster.pods.get_mut(uid)?.resize.permit = turn;
         if turn == PermitTurn::Queued {
             self.cluster.permits.waiting.push_back(uid.clone());
-            self.grant_permits();
         }
         Some(())
     }
 
-    pub(super) fn grant_permits(&mut self) {
+    /// Gives out the turns that are due, and returns whether that queued any pod.
+    pub(super) fn grant_permits(&mut self) -> bool {
+        let Cluster { permits, pods, .. } = &mut *self.cluster;
+        permits.writing.retain(|uid| pods.get(uid).is_some_and(|pod| pod.resize.write.is_some()));
         while let Some(at) = self.cluster.permits.next_turn() {
             if at > self.now {
-                return self.timers.set(Timer::Permits, at);
+                self.timers.set(Timer::Permits, at);
+                break;
             }
             let next = self.cluster.permits.waiting.pop_front();
             let pod = next.and_then(|uid| self.cluster.pods.get_mut(&uid));
@@ -35,8 +38,9 @@ impl Reconciler<'_> {
             // One that has had a record meanwhile uses up no turn.
             if pod.lacks_a_permit() && pod.is_live() {
                 self.pods.push_back(pod.uid().clone());
-                self.cluster.permits.take_turn(self.now);
+                self.cluster.permits.take_turn(pod.uid().clone(), self.now);
             }
         }
+        !self.pods.is_empty()
     }
 }

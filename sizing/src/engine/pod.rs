@@ -74,15 +74,19 @@ impl Reconciler<'_> {
 
     pub(super) fn on_written(&mut self, uid: &PodUid, outcome: WriteOutcome) {
         self.cluster.settle_write(uid, &outcome, self.now);
+        // While the write is still known, so that its resize is not taken for the user's.
+        if let WriteOutcome::Done(facts) = &outcome {
+            self.set_pod((**facts).clone());
+        }
         let write = self.cluster.pods.get_mut(uid).and_then(|pod| pod.resize.write.take());
         if let Some((write, managed)) = write.zip(self.cluster.managed_pod(uid)) {
             let ManagedPod { pod, workload, .. } = managed;
             resize::conclude(pod, workload, (*write, &outcome), self.now, &mut self.effects);
         }
         match outcome {
-            WriteOutcome::Done(facts) | WriteOutcome::Conflict(facts) => self.set_pod(*facts),
+            WriteOutcome::Conflict(facts) => self.set_pod(*facts),
             WriteOutcome::Gone => self.remove_pod(uid),
-            WriteOutcome::Rejected(_) | WriteOutcome::Unavailable(_) => {}
+            WriteOutcome::Done(_) | WriteOutcome::Rejected(_) | WriteOutcome::Unavailable(_) => {}
         }
         self.pods.push_back(uid.clone());
         self.review_owner(uid, Duration::ZERO);
@@ -206,10 +210,9 @@ impl Reconciler<'_> {
     }
 
     fn answer_kill(&mut self, uid: &PodUid, index: usize, kill: &Received<Event>) {
-        let is_standby = self.cluster.is_standby;
         if let Some(managed) = self.cluster.managed_pod(uid) {
             let index = managed.pod.short_of(index, kill.report.evidence);
-            managed.pod.containers[index].unanswered_kill = is_standby.then(|| kill.clone().into());
+            managed.pod.containers[index].unanswered_kill = Some(kill.clone().into());
             guard::observe_kill(managed, index, kill, self.now);
             self.answer(uid, index, kill);
             self.review_owner(uid, DEBOUNCE);

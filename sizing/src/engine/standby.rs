@@ -10,11 +10,11 @@ use headroom_model::{PodUid, Timestamp};
 use super::{Reconciler, Timer};
 use crate::{
     outcome::WriteOutcome,
-    state::{Agent, LONGEST_STARTUP, Pod, UnmatchedKill},
+    state::{Agent, Pod, SAME_KILL, UnmatchedKill},
 };
 
-/// How long before its end a leader may have heard of a kill, and not stored its answer.
-const UNANSWERED_FOR: Duration = Duration::from_mins(2);
+/// How long before its end a leader may have missed a kill, or failed to store its answer.
+const UNANSWERED_FOR: Duration = Duration::from_hours(1);
 /// How far a watch may be behind the last leader's writes. A silent one is replaced after 20 s.
 const WATCH_LAG: Duration = Duration::from_mins(1);
 
@@ -70,8 +70,12 @@ impl Reconciler<'_> {
         self.cluster.managed_pod(uid).into_iter().for_each(|it| it.pod.verify_record(it.workload));
         for index in 0..self.cluster.pods.get(uid)?.containers.len() {
             let container = &mut self.cluster.pods.get_mut(uid)?.containers[index];
+            // The status may show a raise before it shows the kill that the raise answered.
+            let answered_until = container.resized_at + SAME_KILL;
+            let is_raised = container.record.raise.memory.limit.is_some();
             container.unmatched_kill.take_if(|kill| {
-                matches!(*kill, UnmatchedKill::Status { seen, .. } if seen + LONGEST_STARTUP < from)
+                let UnmatchedKill::Status { seen, .. } = *kill else { return false };
+                seen < from || (is_raised && seen < answered_until)
             });
             if let Some(kill) = container.unanswered_kill.take().filter(|it| it.arrived >= from) {
                 self.answer(uid, index, &kill);

@@ -154,6 +154,7 @@ impl Reconciler<'_> {
                 has_new_record: workload.has_new_record(),
                 ..published
             };
+            workload.published = Some(Box::new(status.clone()));
             self.effects
                 .push(Effect::Publish(Box::new(with_checkpoints(workload, status, self.now))));
         }

@@ -141,6 +141,8 @@ pub(crate) fn conclude(
                 effects.extend(pod.notice_once(index, wanted, Outcome::Held(hold.clone()), now));
             }
         }
+        // It only permits raises, so it waits for another turn and holds up none of them.
+        (WriteOutcome::Unavailable(_), _) if asked.is_empty() && pod.is_recorded() => {}
         (WriteOutcome::Unavailable(_), _) => {
             pod.resize.retry_at = now + pod.resize.back_off(RETRY_UNAVAILABLE);
             pod.resize.in_doubt = Some(Box::new(write));

@@ -150,3 +150,16 @@ fn a_frozen_leaders_late_raise_is_not_made_twice() {
         assert_eq!(world.resizes(0), [size("100m/200m", "64Mi/192Mi")], "{seconds}");
     }
 }
+
+#[test]
+fn a_leader_that_loses_its_lease_in_an_outage_and_wins_it_back_still_answers_a_kill() {
+    let mut world = World::guarded(size("100m/200m", "64Mi/128Mi"));
+    world.run(5);
+    world.begin_outage();
+    world.run_at("20m", "150Mi", 1);
+    world.run_at("20m", "20Mi", 10);
+    world.lapse_lease(600);
+    world.end_outage();
+    world.run(30);
+    assert_eq!(world.resizes(0), [size("100m/200m", "64Mi/192Mi")]);
+}

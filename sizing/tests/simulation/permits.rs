@@ -123,8 +123,31 @@ fn permits_are_paced_and_a_raise_does_not_wait_for_its_turn() {
     (0..300).for_each(|pod| _ = world.add_pod(0, pod % 4));
     world.load(299, "300m", "20Mi");
     world.run(10);
-    assert!((240..=255).contains(&world.upkeep.len()), "{}", world.upkeep.len());
+    assert!((50..=70).contains(&world.upkeep.len()), "{}", world.upkeep.len());
     assert_eq!((world.count("Raised"), lone_patches(&world)), (1, vec![false]));
-    world.run(15);
+    world.run(50);
     assert!(world.pods.iter().all(|pod| pod.facts.record.found().is_some()));
+}
+
+#[test]
+fn permits_that_fail_are_retried_at_the_same_pace_and_hold_up_no_raise() {
+    let mut world = World::new(1);
+    world.deploy(WorkloadKind::Deployment, auto(), &[container("app", small())]);
+    world.begin_outage();
+    (0..50).for_each(|_| _ = world.add_pod(0, 0));
+    world.run(600);
+    assert!(world.upkeep.len() <= 200 + 5 * 601, "{}", world.upkeep.len());
+    world.end_outage();
+    world.run_at("300m", "20Mi", 3);
+    assert_eq!(world.count("Raised"), 1);
+}
+
+#[test]
+fn a_raise_stays_headrooms_on_a_server_that_does_not_note_who_resized() {
+    let mut world = permitted();
+    world.forgets_managers = true;
+    world.run_at("300m", "20Mi", 10);
+    let stored = world.pods[0].facts.record.found().unwrap().containers["app"];
+    assert_eq!((stored.original, stored.after, stored.pinned), (small(), world.spec(0), false));
+    assert_ne!(world.spec(0), small());
 }

@@ -37,7 +37,7 @@ pub(crate) struct Container {
     /// When the agent last saw one of its processes killed.
     pub(crate) killed_at: Option<Timestamp>,
     pub(crate) unmatched_kill: Option<UnmatchedKill>,
-    /// The latest kill that a standby heard of. It answers that if it takes over soon enough.
+    /// The latest kill, until the memory limit changes. A replica that takes over answers it.
     pub(crate) unanswered_kill: Option<Box<Received<Event>>>,
     /// When its usage last showed that a raised limit is needed.
     pub(crate) needed_raise_at: Option<Timestamp>,
@@ -143,6 +143,7 @@ impl Container {
             self.ready_since = None;
             self.memory_in_use = None;
         }
+        self.unanswered_kill.take_if(|_| facts.spec.memory.limit != self.facts.spec.memory.limit);
         if ready && facts.running_since.is_some() {
             self.ready_since.get_or_insert(now);
         }

@@ -100,7 +100,9 @@ impl Pod {
             // The record is written first, so a spec that Headroom set always has a record.
             let ours = stored.and_then(|stored| stored.containers.get(&container.facts.name));
             let spec = container.facts.spec;
-            if spec != was && ours.is_none_or(|record| !record.explains(was, &container.facts)) {
+            let is_asked_for = self.resize.write.iter().any(|it| it.asks_for(index) == Some(spec));
+            let is_ours = ours.is_some_and(|it| is_asked_for || it.explains(was, &container.facts));
+            if spec != was && !is_ours {
                 container.yield_to_edit(was);
                 // The user's resize is not for Headroom to confirm or withdraw.
                 self.resize.pending.iter_mut().for_each(|pending| pending.from[index] = spec);

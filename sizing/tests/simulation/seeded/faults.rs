@@ -66,6 +66,7 @@ pub(super) fn strike(world: &mut World, rng: &mut Rng) -> Option<(Victim, Resize
             .iter_mut()
             .for_each(|(_, load)| *load = 10 << rng.u8(..9)),
         16 => lull(world),
+        17 => world.lapse_lease(rng.u64(..20)),
         _ => {
             world.end_outage();
             world.connect(node);

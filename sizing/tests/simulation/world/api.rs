@@ -161,12 +161,14 @@ impl World {
 
     fn store_resize(&mut self, index: usize, write: &PodWrite) {
         self.pods[index].check_undo_is_stored(write);
+        let notes_managers = !self.forgets_managers;
         self.store_pod(index, |pod| {
             for resize in &write.resize {
                 let mut containers = pod.containers.iter_mut();
                 let facts = containers.find(|facts| facts.name == resize.name).unwrap();
-                facts.own_values =
-                    facts.own_values.map(|own| own.after_resize(facts.spec, resize.to));
+                if let Some(own) = facts.own_values.as_mut().filter(|_| notes_managers) {
+*own = own.after_resize(facts.spec, resize.to);
+}
                 facts.spec = resize.to;
                 pod.resize = None;
             }

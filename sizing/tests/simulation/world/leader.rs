@@ -136,6 +136,22 @@ impl World {
         self.change_cluster(|cluster| cluster.catching_up = false);
     }
 
+    /// The leader cannot renew its Lease for so long, and is then the first to take it.
+    pub(crate) fn lapse_lease(&mut self, seconds: u64) {
+        let (standby, leader) = (self.standby.take(), self.leader);
+        let Leader::Present { seconds_ahead } = leader else { return };
+        self.freeze_writes(seconds / 2);
+        self.send(Input::StandBy);
+        let (engine, last_led) = (std::mem::take(&mut self.controller), self.now);
+        (self.standby, self.leader) = (Some(Standby { engine, seconds_ahead, last_led }), Leader::Absent);
+        self.run(seconds);
+        self.standby.iter_mut().for_each(|standby| standby.last_led = self.now);
+        self.promote_standby();
+        if let Some(standby) = standby {
+            self.add_standby(standby.seconds_ahead);
+        }
+    }
+
     /// Returns the first workload's history as the leader has it, and as the standby does.
     pub(crate) fn histories(&self) -> [impl PartialEq + std::fmt::Debug + use<>; 2] {
         let engines = [&self.controller, &self.standby.as_ref().unwrap().engine];
@@ -157,11 +173,15 @@ impl World {
 
     /// Freezes the leader. It wakes up after this long, and sends the writes that it had in hand.
     pub(crate) fn freeze_leader(&mut self, seconds: u64) {
+        self.freeze_writes(seconds);
+        self.kill_leader();
+    }
+
+    fn freeze_writes(&mut self, seconds: u64) {
         for write in std::mem::take(&mut self.pending) {
             let half = if write.record.is_some() { Half::Record } else { Half::Resize };
             self.delay(write, half, seconds);
         }
-        self.kill_leader();
     }
 
     /// Starts a new leader, to which the agents have yet to connect.

@@ -48,6 +48,7 @@ pub(crate) use scenario::{
 pub(crate) use setup::{container, quick, size};
 
 #[derive(Default)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a fault that a test switches on")]
 pub(crate) struct World {
     pub(crate) now: Timestamp,
     pub(crate) facts: ClusterFacts,
@@ -69,6 +70,8 @@ pub(crate) struct World {
     pub(crate) faults_hit_upkeep: bool,
     /// Whether pods have no `managedFields`, which tell who set each value.
     pub(crate) lacks_managed_fields: bool,
+    /// Whether a resize leaves those as they were.
+    pub(crate) forgets_managers: bool,
     pub(crate) publications: usize,
     /// How many edits of HPAs and templates have been made.
     pub(crate) edits: usize,
