@@ -18,6 +18,11 @@ impl<K, V> SmallMap<K, V> {
         self.0.is_empty()
     }
 
+    /// Whether a clone uses the same storage.
+    pub fn is_shared(&self) -> bool {
+        Arc::strong_count(&self.0) > 1
+    }
+
     pub fn iter(&self) -> Iter<'_, K, V> {
         self.0.iter().map(|(key, value)| (key, value))
     }

@@ -99,7 +99,7 @@ pub fn owner(metadata: &ObjectMeta) -> Option<WorkloadId> {
     let owner = owners.find(|owner| owner.controller == Some(true))?;
     let namespace = metadata.namespace.as_deref()?.into();
     let kind = kind(&owner.api_version, &owner.kind)?;
-    Some(WorkloadId { namespace, kind, name: owner.name.as_str().into() })
+    Some(WorkloadId { namespace, kind, name: headroom_model::intern(&owner.name) })
 }
 
 /// The workload kind that an owner reference names. It is `None` for a static pod's node, and for

@@ -84,7 +84,7 @@ async fn serve_connection(
                 .map(|answer| if is_feed { stay_authenticated(answer, &caller) } else { answer })
         }
     });
-    let stream = TokioIo::new(tls.accept(socket).await?);
+    let stream = TokioIo::new(Box::pin(tls.accept(socket)).await?);
     let connection = http2::Builder::new(TokioExecutor::new())
         .timer(TokioTimer::new())
         .keep_alive_interval(PING_EVERY)

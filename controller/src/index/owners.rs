@@ -67,7 +67,10 @@ impl Owners {
         (self.owns_pods(id) || !revisions.is_empty()).then(|| Workload::foreign(&revisions))
     }
 
-    pub(super) fn set_pod(&mut self, key: ObjectKey, pod: Option<Box<PodFacts>>) -> Vec<Input> {
+    pub(super) fn set_pod(&mut self, key: ObjectKey, mut pod: Option<Box<PodFacts>>) -> Vec<Input> {
+        if let Some(pod) = &mut pod {
+            pod.id.name = key.name.clone();
+        }
         let (old, new) = (self.pods.remove(&key), pod.as_deref().map(Link::of));
         let is_same = old.as_ref().map(|old| (&old.uid, &old.owner))
             == new.as_ref().map(|new| (&new.uid, &new.owner));

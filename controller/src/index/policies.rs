@@ -25,7 +25,7 @@ pub(super) type Labels = BTreeMap<String, String>;
 pub(crate) struct Policies {
     /// Each namespace's, since they may enrol it.
     pub(super) labels: HashMap<Namespace, Labels>,
-    by_namespace: HashMap<Namespace, BTreeMap<ObjectKey, Policy>>,
+    by_namespace: HashMap<Namespace, BTreeMap<ObjectKey, Box<Policy>>>,
     layers: Layers,
     winners: HashMap<WorkloadId, ObjectKey>,
     withheld: Vec<Right>,
@@ -44,8 +44,8 @@ pub(crate) struct Policy {
     outcome: Result<Resolved, PolicyError>,
     /// What stays in force while `outcome` is an error, so that changes on trial are still watched.
     last_good: Option<Resolved>,
-    /// Stands in for `last_good`, which a restart loses.
-    fallback: Resolved,
+    /// Stands in for `last_good`, which a restart loses, while `outcome` is an error.
+    fallback: Option<Resolved>,
     /// Those that its target covers, whichever policy wins them.
     pub(crate) matched: BTreeSet<WorkloadId>,
 }
@@ -95,7 +95,7 @@ impl Policies {
     }
 
     pub(crate) fn get(&self, key: &ObjectKey) -> Option<&Policy> {
-        self.by_namespace.get(&key.namespace)?.get(key)
+        self.by_namespace.get(&key.namespace)?.get(key).map(AsRef::as_ref)
     }
 
     pub(super) fn has_any_in(&self, namespace: &Namespace) -> bool {
@@ -109,7 +109,7 @@ impl Policies {
     pub(crate) fn in_force(&self, id: &WorkloadId) -> Option<(&ObjectKey, &Resolved)> {
         let key = self.winner(id)?;
         let policy = self.get(key)?;
-        Some((key, policy.as_written().unwrap_or(&policy.fallback)))
+        Some((key, policy.as_written().or(policy.fallback.as_ref())?))
     }
 
     /// Whether its policy has never resolved, so that nobody knows what is wanted for it.
@@ -186,10 +186,12 @@ impl Policies {
         if let Some(object) = object {
             let old = old.filter(|old| old.object.metadata.uid == object.metadata.uid);
             let defaults = self.layers.under(&key.namespace);
+            let (outcome, fallback) = resolve_with_fallback(&object, defaults);
+            let old = old.filter(|_| outcome.is_err());
             let mut policy = Policy {
                 target: object.target().ok(),
-                fallback: reverts_only(&object, &defaults),
-                outcome: resolve(&object, defaults),
+                fallback,
+                outcome,
                 last_good: old.and_then(|old| old.outcome.ok().or(old.last_good)).map(paused),
                 matched: BTreeSet::new(),
                 object: *object,
@@ -198,7 +200,7 @@ impl Policies {
             let covered = workloads.filter(|&(id, workload)| policy.covers(id, Some(workload)));
             policy.matched = covered.map(|(id, _)| id.clone()).collect();
             affected.extend(policy.matched.iter().cloned());
-            neighbours.insert(key.clone(), policy);
+            neighbours.insert(key.clone(), policy.into());
         } else if neighbours.is_empty() {
             self.by_namespace.remove(&key.namespace);
         }
@@ -282,13 +284,13 @@ impl Policies {
 
 fn resolve_again<'a>(
     layers: &Layers,
-    namespaces: impl IntoIterator<Item = &'a mut BTreeMap<ObjectKey, Policy>>,
+    namespaces: impl IntoIterator<Item = &'a mut BTreeMap<ObjectKey, Box<Policy>>>,
 ) -> Vec<Update> {
     let mut updates = Vec::new();
     for (key, policy) in namespaces.into_iter().flatten() {
         let defaults = layers.under(&key.namespace);
-        policy.fallback = reverts_only(&policy.object, &defaults);
-        let outcome = resolve(&policy.object, defaults);
+        let outcome;
+        (outcome, policy.fallback) = resolve_with_fallback(&policy.object, defaults);
         if let Ok(good) = std::mem::replace(&mut policy.outcome, outcome) {
             policy.last_good = Some(paused(good));
         }
@@ -296,6 +298,18 @@ fn resolve_again<'a>(
         updates.push(Update::PolicyStatus(key.clone()));
     }
     updates
+}
+
+fn resolve_with_fallback(
+    object: &SizingPolicy,
+    defaults: Defaults<'_>,
+) -> (Result<Resolved, PolicyError>, Option<Resolved>) {
+    // Only the plugin explains where each setting comes from.
+    let lean = |resolved| Resolved { origins: <_>::default(), ..resolved };
+    let fallback = lean(reverts_only(object, &defaults));
+    let outcome = resolve(object, defaults).map(lean);
+    let fallback = outcome.is_err().then_some(fallback);
+    (outcome, fallback)
 }
 
 fn has_same_spec(a: &SizingPolicy, b: &SizingPolicy) -> bool {

@@ -207,7 +207,8 @@ impl Statuses {
     /// Returns how many workloads have history that waits to be stored, and how many of those have
     /// not been refused.
     pub(crate) fn unsaved(&self) -> (usize, usize) {
-        let is_hopeful = |id: &&WorkloadId| !self.queue.is_failing(&Document::Sizing((*id).clone()));
+        let is_hopeful =
+            |id: &&WorkloadId| !self.queue.is_failing(&Document::Sizing((*id).clone()));
         (self.drafts.unsaved().len(), self.drafts.unsaved().filter(is_hopeful).count())
     }
 

@@ -3,7 +3,10 @@
 use headroom_model::PodUid;
 
 use super::{Reconciler, Timer};
-use crate::{resize, state::{Cluster, PermitTurn}};
+use crate::{
+    resize,
+    state::{Cluster, PermitTurn},
+};
 
 impl Reconciler<'_> {
     pub(super) fn queue_for_a_permit(&mut self, uid: &PodUid) -> Option<()> {

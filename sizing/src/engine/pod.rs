@@ -32,6 +32,7 @@ impl Reconciler<'_> {
             self.permit_brakes(uid);
             self.queue_for_a_permit(uid);
         }
+        self.cluster.share_records(uid);
         self.forget_deleted_pod(uid);
     }
 
@@ -74,19 +75,15 @@ impl Reconciler<'_> {
 
     pub(super) fn on_written(&mut self, uid: &PodUid, outcome: WriteOutcome) {
         self.cluster.settle_write(uid, &outcome, self.now);
-        // While the write is still known, so that its resize is not taken for the user's.
-        if let WriteOutcome::Done(facts) = &outcome {
-            self.set_pod((**facts).clone());
-        }
         let write = self.cluster.pods.get_mut(uid).and_then(|pod| pod.resize.write.take());
         if let Some((write, managed)) = write.zip(self.cluster.managed_pod(uid)) {
             let ManagedPod { pod, workload, .. } = managed;
             resize::conclude(pod, workload, (*write, &outcome), self.now, &mut self.effects);
         }
         match outcome {
-            WriteOutcome::Conflict(facts) => self.set_pod(*facts),
+            WriteOutcome::Done(facts) | WriteOutcome::Conflict(facts) => self.set_pod(*facts),
             WriteOutcome::Gone => self.remove_pod(uid),
-            WriteOutcome::Done(_) | WriteOutcome::Rejected(_) | WriteOutcome::Unavailable(_) => {}
+            WriteOutcome::Rejected(_) | WriteOutcome::Unavailable(_) => {}
         }
         self.pods.push_back(uid.clone());
         self.review_owner(uid, Duration::ZERO);

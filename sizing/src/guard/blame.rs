@@ -6,7 +6,7 @@ use super::need;
 use crate::{
     plan::PodContext,
     record::{MinPhase, Symptom},
-    state::{Blame, Container, Observation},
+    state::{Blame, Container, HarmLevels, Observation},
 };
 
 /// Blames a reduction of the resource that ran out, if the harm is worse than it was before.
@@ -29,7 +29,7 @@ pub(crate) fn blame_for_harm(
         }
         Resource::Memory => takes_load || container.was_reduced::<Bytes>(),
     };
-    let is_worse = at > changed_at && observed.before.is_exceeded_by(evidence);
+    let is_worse = at > changed_at && HarmLevels::is_worse(evidence, observed.before);
     let symptom = Symptom::Harm(evidence.harm());
     (reduced && is_worse).then_some(Blame { symptom, evidence: Some((index, evidence)), since: at })
 }

@@ -105,7 +105,8 @@ pub(crate) fn conclude(
     effects: &mut Vec<Effect>,
 ) {
     let asked = changes(&write.from, &write.to);
-    if matches!(outcome, WriteOutcome::Done(_)) {
+    if let WriteOutcome::Done(facts) = outcome {
+        pod.resize.accepted = (facts.version > pod.facts.version).then(|| write.to[..].into());
         (pod.resize.in_doubt, pod.is_written) = (None, true);
     }
     match (outcome, &write.purpose) {

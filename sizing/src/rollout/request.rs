@@ -120,7 +120,7 @@ fn baselines_before(
         None => pod.baselines() != pod.originals(),
     };
     let baselines = pod.containers.iter().map(|container| {
-        let (name, record) = (&container.facts.name, container.record);
+        let (name, record) = (&container.facts.name, *container.record);
         match earlier.get(name).filter(|_| !record.pinned) {
             // The history does not say which replicas an entry is about.
             Some(size) if workload.slot(container, node).replicas != Replicas::All => {

@@ -54,9 +54,9 @@ pub(crate) fn resume_revert(
         let known = record.trial.iter().map(|trial| &trial.change).chain(&record.accepted);
         let planned = known.filter(|known| known.id == change).find_map(|it| it.sizes.get(&slot));
         // Failing that, the size that failed is the one that the revert's resize started from.
-        let ContainerRecord { before, baseline, .. } = container.record;
+        let ContainerRecord { before, baseline, .. } = *container.record;
         let failed = planned.map_or(before, |&planned| before.at_most(planned));
-        let failed = ContainerRecord { baseline: failed, last_good: baseline, ..container.record };
+        let failed = ContainerRecord { baseline: failed, last_good: baseline, ..*container.record };
         workload.set_floor(&slot, &failed, None, now);
     }
     let id = workload.id.clone();

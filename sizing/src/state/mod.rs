@@ -129,6 +129,20 @@ impl Cluster {
         if claim.covers(claimed) { BTreeSet::new() } else { std::mem::take(&mut node.waiting) }
     }
 
+    /// Lets the pod share its records with one of the first few pods of its workload.
+    pub(crate) fn share_records(&mut self, uid: &PodUid) -> Option<()> {
+        let pod = self.pods.get(uid).filter(|pod| !pod.shares_its_records())?;
+        let siblings = self.members.get(pod.facts.workload.as_ref()?)?;
+        for sibling in siblings.iter().filter(|&other| other != uid).take(4) {
+            if let [Some(pod), Some(sibling)] = self.pods.get_disjoint_mut([uid, sibling])
+                && !pod.shares_its_records()
+            {
+                pod.share_records(sibling);
+            }
+        }
+        Some(())
+    }
+
     /// Rebuilds the namespace's quota reservations from its latest quotas.
     pub(crate) fn count_quotas(&mut self, name: &Namespace, now: Timestamp) {
         let known = self.namespaces.get(name).map(|facts| &*facts.quotas).unwrap_or_default();

@@ -97,7 +97,7 @@ impl Wish {
 fn return_to_original<A: Amount>(managed: ManagedPod<'_>, index: usize, now: Timestamp) {
     let ManagedPod { pod, workload, .. } = managed;
     let container = &mut pod.containers[index];
-    let record = &mut container.record;
+    let record = &mut *container.record;
     let original = A::of(&record.original);
     *A::of_mut(&mut record.baseline) = original;
     *A::of_mut(&mut record.last_good) = original;

@@ -31,7 +31,7 @@ pub(crate) struct Node {
     pub(crate) pods: BTreeSet<PodUid>,
     /// Pods to look at again when room comes free.
     pub(crate) waiting: BTreeSet<PodUid>,
-    kernel: HashMap<PodUid, KernelView>,
+    kernel: HashMap<PodUid, Box<KernelView>>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -57,7 +57,7 @@ impl Node {
     }
 
     pub(crate) fn kernel(&self, pod: &PodUid) -> Option<&KernelView> {
-        self.kernel.get(pod)
+        self.kernel.get(pod).map(AsRef::as_ref)
     }
 
     /// What the kernel shows of the pod, if the agent is reporting.
@@ -67,13 +67,13 @@ impl Node {
 
     pub(crate) fn kernel_mut(&mut self, pod: &PodUid) -> Option<&mut KernelView> {
         if self.pods.contains(pod) || self.kernel.len() < self.pods.len() + MAX_UNKNOWN_PODS {
-            return Some(self.kernel.entry(pod.clone()).or_default());
+            return Some(self.kernel.entry(self.pods.get(pod).unwrap_or(pod).clone()).or_default());
         }
-        self.kernel.get_mut(pod)
+        self.kernel.get_mut(pod).map(AsMut::as_mut)
     }
 
     pub(crate) fn reset_kernel(&mut self) {
-        self.kernel.values_mut().for_each(KernelView::reset);
+        self.kernel.values_mut().for_each(|view| view.reset());
     }
 
     /// Drops the reports that no container matched in time, and returns the pod of each OOM kill.

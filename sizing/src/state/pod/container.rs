@@ -4,7 +4,10 @@ use std::{collections::BTreeMap, time::Duration};
 
 use headroom_model::{Allotment, Amount, Bytes, Event, Harm, Resource, Size, Timestamp, Usage};
 
-use super::{CacheTrial, Calm, HarmLevels, LONGEST_STARTUP, SAME_KILL, untrusted::UntrustedRecord};
+use super::{
+    CacheTrial, Calm, HarmLevels, LONGEST_STARTUP, SAME_KILL, shared::Shared,
+    untrusted::UntrustedRecord,
+};
 use crate::{
     facts::ContainerFacts,
     outcome::{Cause, Hold, Raises},
@@ -22,7 +25,7 @@ pub(crate) struct Container {
     pub(crate) ordinal: Option<u16>,
     /// Whether its request must equal its limit, for the pod to stay Guaranteed.
     pub(crate) guaranteed: bool,
-    pub(crate) record: ContainerRecord,
+    pub(crate) record: Shared<ContainerRecord>,
     /// The record as the pod's annotation had it, if it came from there.
     pub(super) untrusted: Option<UntrustedRecord>,
     /// Why the wanted amount of each resource last changed. Each is kept until the pod has it.
@@ -117,7 +120,7 @@ impl UnmatchedKill {
 impl Container {
     pub(super) fn new(facts: ContainerFacts, ready: bool) -> Self {
         Self {
-            record: ContainerRecord::untouched(facts.spec),
+            record: Shared::new(ContainerRecord::untouched(facts.spec)),
             ready_since: facts.running_since.filter(|_| ready),
             started_with: facts.spec.memory.limit,
             facts,
@@ -154,7 +157,7 @@ impl Container {
     pub(super) fn note_earlier_kill(&mut self, now: Timestamp) {
         let lately = now - LONGEST_STARTUP..now + LONGEST_STARTUP;
         let is_recent = self.facts.last_exit.as_ref().is_some_and(|exit| lately.contains(&exit.at));
-        let ContainerRecord { original, last_good, before, after, .. } = self.record;
+        let ContainerRecord { original, last_good, before, after, .. } = *self.record;
         let sizes = [last_good, before, after, self.steady()];
         if is_recent && sizes.iter().all(|size| size.memory == original.memory) {
             self.unmatched_kill = self.unreported_kill(&self.facts, now);
@@ -182,8 +185,8 @@ impl Container {
             (untrusted.original, untrusted.spec) =
                 (edited(untrusted.original), edited(untrusted.spec));
         }
-        let ContainerRecord { original, health_before_change, .. } = self.record;
-        self.record = ContainerRecord {
+        let ContainerRecord { original, health_before_change, .. } = *self.record;
+        *self.record = ContainerRecord {
             original: edited(original),
             pinned: true,
             health_before_change,

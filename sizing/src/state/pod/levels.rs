@@ -57,10 +57,10 @@ impl HarmLevels {
     }
 }
 
-impl Health {
+impl HarmLevels {
     /// Whether this harm is worse than before. A kill, a brake hold or a near miss always is.
-    pub(crate) fn is_exceeded_by(self, evidence: Evidence) -> bool {
-        let before = [self.throttled, self.cpu_pressure, self.memory_pressure];
+    pub(crate) fn is_worse(evidence: Evidence, before: Health) -> bool {
+        let before = [before.throttled, before.cpu_pressure, before.memory_pressure];
         time_lost(evidence)
             .is_none_or(|(index, lost)| lost.fraction() > before[index].fraction() * NOISE)
     }

@@ -13,6 +13,7 @@ mod permit;
 mod pod_level;
 mod resize;
 mod restart;
+mod shared;
 mod startup;
 mod stored;
 mod total;
@@ -93,15 +94,17 @@ impl Pod {
     pub(crate) fn update(&mut self, mut facts: PodFacts, now: Timestamp) -> Option<Box<Write>> {
         let before = self.specs();
         let updates = self.containers.iter_mut().zip(take_containers(&mut facts));
-        let stored = facts.record.found();
+        let (stored, accepted) = (facts.record.found(), self.resize.accepted.take());
+        let asked = accepted.as_deref().or(self.resize.write.as_ref().map(|write| &write.to[..]));
         for (index, (container, new)) in updates.enumerate() {
             let was = container.facts.spec;
             container.update(new, facts.ready, now);
             // The record is written first, so a spec that Headroom set always has a record.
             let ours = stored.and_then(|stored| stored.containers.get(&container.facts.name));
             let spec = container.facts.spec;
-            let is_asked_for = self.resize.write.iter().any(|it| it.asks_for(index) == Some(spec));
-            let is_ours = ours.is_some_and(|it| is_asked_for || it.explains(was, &container.facts));
+            let is_asked_for = asked.is_some_and(|sizes| sizes[index] == spec);
+            let is_ours =
+                ours.is_some_and(|it| is_asked_for || stored::explains(it, was, &container.facts));
             if spec != was && !is_ours {
                 container.yield_to_edit(was);
                 // The user's resize is not for Headroom to confirm or withdraw.
@@ -264,8 +267,8 @@ impl Pod {
     /// Drops every wish, so that the pod returns to its original size.
     pub(crate) fn restore(&mut self, now: Timestamp) {
         for container in &mut self.containers {
-            let ContainerRecord { original, pinned, added, .. } = container.record;
-            container.record =
+            let ContainerRecord { original, pinned, added, .. } = *container.record;
+            *container.record =
                 ContainerRecord { pinned, added, ..ContainerRecord::untouched(original) };
             container.want(Cause::Restore, now);
         }

@@ -20,7 +20,7 @@ impl Pod {
         for (container, from) in self.containers.iter_mut().zip(&mut from) {
             let Some(record) = stored.containers.get(&container.facts.name) else { continue };
             let record = record.with_raises(container.facts.spec, container.facts.own_values);
-            container.record = record;
+            *container.record = record;
             if container.untrusted.is_none() {
                 container.resized_at = now;
             }
@@ -141,13 +141,11 @@ impl Pod {
     }
 }
 
-impl ContainerRecord {
-    /// Whether it was Headroom that changed the spec `from` this size to the one in `facts`.
-    pub(super) fn explains(&self, from: Size, facts: &ContainerFacts) -> bool {
-        let ContainerFacts { spec, own_values, .. } = *facts;
-        // The user may undo a raise before it is recorded, and the spec is then like `after` again.
-        let is_undone = ![self.before, self.after].contains(&from)
-            && own_values.is_some_and(|own| own.after_resize(from, spec) != own);
-        self.with_raises(spec, own_values).after == spec && !is_undone
-    }
+/// Whether the record shows that Headroom changed the spec `from` this size to the one in `facts`.
+pub(super) fn explains(record: &ContainerRecord, from: Size, facts: &ContainerFacts) -> bool {
+    let ContainerFacts { spec, own_values, .. } = *facts;
+    // The user may undo a raise before it is recorded, and the spec is then like `after` again.
+    let is_undone = ![record.before, record.after].contains(&from)
+        && own_values.is_some_and(|own| own.after_resize(from, spec) != own);
+    record.with_raises(spec, own_values).after == spec && !is_undone
 }

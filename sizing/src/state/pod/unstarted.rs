@@ -29,9 +29,9 @@ impl Pod {
                 restart_on_memory_resize: facts.restart_on_memory_resize,
                 ..ContainerFacts::new(facts.name.clone(), spec)
             };
-            let ContainerRecord { original, pinned, added, .. } = old.record;
+            let ContainerRecord { original, pinned, added, .. } = *old.record;
             let mut new = Container::new(facts, false);
-            new.record = ContainerRecord { original, pinned, added, ..new.record };
+            *new.record = ContainerRecord { original, pinned, added, ..*new.record };
             (new.ordinal, new.guaranteed) = (old.ordinal, old.guaranteed);
             new.untrusted = old.untrusted;
             new
@@ -60,7 +60,7 @@ impl Pod {
         A::of_mut(&mut facts.spec).request = Some(request);
         let mut added = record.added;
         *(if A::RESOURCE == Resource::Cpu { &mut added.cpu } else { &mut added.memory }) = true;
-        (*record, *untrusted) =
+        (**record, *untrusted) =
             (ContainerRecord { added, ..ContainerRecord::untouched(facts.spec) }, None);
         pod
     }

@@ -31,6 +31,7 @@ impl Pod {
     /// works out the raises that they permit.
     pub(crate) fn verify_record(&mut self, workload: &Workload) {
         for container in &mut self.containers {
+            let before = container.record.clone();
             container.verify_record::<Millicores>(workload);
             container.verify_record::<Bytes>(workload);
             if let Some(written) = workload.facts.template.get(&container.facts.name) {
@@ -39,6 +40,7 @@ impl Pod {
             }
             container.untrusted.iter_mut().for_each(|untrusted| untrusted.wishes_checked = true);
             container.record.permitted = container.permitted(&workload.settings);
+            container.record.share(&before);
         }
     }
 }
@@ -48,12 +50,12 @@ impl Container {
     pub(super) fn stored_record(&self) -> ContainerRecord {
         let original =
             self.untrusted.as_ref().map_or(self.record.original, |stored| stored.original);
-        ContainerRecord { original, ..self.record }
+        ContainerRecord { original, ..*self.record }
     }
 
     fn verify_record<A: Sizable>(&mut self, workload: &Workload) {
         let Some(untrusted) = &self.untrusted else { return };
-        let (facts, settings, record) = (&workload.facts, &workload.settings, &mut self.record);
+        let (facts, settings, record) = (&workload.facts, &workload.settings, &mut *self.record);
         let tuning = A::tuning(&settings.container(&self.facts.name).tuning);
         let spec = A::of(&untrusted.spec);
         // An injected container, or a value that a LimitRange filled in, is in no template.

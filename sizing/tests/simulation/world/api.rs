@@ -167,8 +167,8 @@ impl World {
                 let mut containers = pod.containers.iter_mut();
                 let facts = containers.find(|facts| facts.name == resize.name).unwrap();
                 if let Some(own) = facts.own_values.as_mut().filter(|_| notes_managers) {
-*own = own.after_resize(facts.spec, resize.to);
-}
+                    *own = own.after_resize(facts.spec, resize.to);
+                }
                 facts.spec = resize.to;
                 pod.resize = None;
             }

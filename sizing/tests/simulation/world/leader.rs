@@ -143,7 +143,8 @@ impl World {
         self.freeze_writes(seconds / 2);
         self.send(Input::StandBy);
         let (engine, last_led) = (std::mem::take(&mut self.controller), self.now);
-        (self.standby, self.leader) = (Some(Standby { engine, seconds_ahead, last_led }), Leader::Absent);
+        (self.standby, self.leader) =
+            (Some(Standby { engine, seconds_ahead, last_led }), Leader::Absent);
         self.run(seconds);
         self.standby.iter_mut().for_each(|standby| standby.last_led = self.now);
         self.promote_standby();
