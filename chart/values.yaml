@@ -41,8 +41,11 @@ agent:
     - operator: Exists
 
 controller:
-  # One leads; the others stand by.
+  # One leads. The others stand by with the same knowledge, and need as much memory.
   replicas: 2
+  # How long pods go unguarded after the leader crashes. If the API server stalls for two thirds of
+  # this, the leader stands down.
+  leaseDurationSeconds: 15
   # Holds its token to the fields that it writes, with ValidatingAdmissionPolicies.
   confined: true
   # Lets it evict pods, which policies with resizeMethod: InPlaceOrRecreate need.

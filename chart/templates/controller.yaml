@@ -51,6 +51,9 @@ spec:
             - --pod-ip=$(POD_IP)
             - --feed-address=0.0.0.0:7443
             - --health-address=0.0.0.0:7081
+            {{- with .Values.controller.leaseDurationSeconds }}
+            - --lease-duration-seconds={{ . }}
+            {{- end }}
             {{- if .Values.recommendOnly }}
             - --recommend-only
             {{- else if .Values.webhook.enabled }}

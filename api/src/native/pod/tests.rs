@@ -149,11 +149,12 @@ fn a_node_autoscalers_annotation_keeps_a_pod_from_eviction_for_ever_or_for_a_whi
             pod["metadata"]["annotations"] = serde_json::json!({key: value});
             pod["status"]["startTime"] = "1970-01-01T01:00:00Z".into();
         });
-        pod.do_not_disrupt_until.map(Timestamp::unix_millis)
+        pod.do_not_disrupt_until
     };
-    assert_eq!(until("cluster-autoscaler.kubernetes.io/safe-to-evict", "false"), Some(u64::MAX));
+    let [soon, never] = [9_000_000, u64::MAX].map(|at| Some(Timestamp::from_unix_millis(at)));
+    assert_eq!(until("cluster-autoscaler.kubernetes.io/safe-to-evict", "false"), never);
     assert_eq!(until("cluster-autoscaler.kubernetes.io/safe-to-evict", "true"), None);
     let karpenter =
         ["true", "1h30m", "false"].map(|value| until("karpenter.sh/do-not-disrupt", value));
-    assert_eq!(karpenter, [Some(u64::MAX), Some(9_000_000), None]);
+    assert_eq!(karpenter, [never, soon, None]);
 }
