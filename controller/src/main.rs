@@ -4,6 +4,11 @@ use clap::Parser;
 use headroom_controller::Options;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
+/// With glibc's, the short-lived pages of lists leave holes between the objects that are kept, and
+/// the largest cluster takes half as much memory again.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 #[tokio::main(worker_threads = 2)]
 async fn main() -> ExitCode {
     let options = Options::parse();

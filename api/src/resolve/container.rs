@@ -1,6 +1,6 @@
 //! The settings that can differ from one container to the next.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use headroom_model::{Amount, ContainerName};
 use headroom_sizing::{
@@ -70,10 +70,10 @@ pub(super) fn overrides(
     others: &ContainerSettings,
     exclude_known_sidecars: bool,
     origins: &mut Origins,
-) -> Result<BTreeMap<ContainerName, ContainerSettings>, PolicyError> {
+) -> Result<BTreeMap<ContainerName, Arc<ContainerSettings>>, PolicyError> {
     let (policy, written) = (stack.policy.parsed()?, stack.policy.spec.0.raw());
-    let exclude =
-        |name: &str| (name.into(), ContainerSettings { excluded: true, ..others.clone() });
+    let excluded = Arc::new(ContainerSettings { excluded: true, ..others.clone() });
+    let exclude = |name: &str| (name.into(), Arc::clone(&excluded));
     let mut overrides = BTreeMap::new();
     if exclude_known_sidecars {
         overrides.extend(KNOWN_SIDECARS.map(exclude));
@@ -81,8 +81,10 @@ pub(super) fn overrides(
     for (index, entry) in policy.containers.iter().enumerate() {
         let mut stack = Stack { prefix: format!("containers[{}].", entry.name), ..stack.clone() };
         stack.layers.insert(0, (Layer::Container, &written["containers"][index]));
-        overrides
-            .insert(entry.name.as_str().into(), settings(&stack, others.tuning.history, origins)?);
+        overrides.insert(
+            entry.name.as_str().into(),
+            settings(&stack, others.tuning.history, origins)?.into(),
+        );
     }
     overrides.extend(policy.excluded_containers.iter().map(|name| exclude(name)));
     Ok(overrides)

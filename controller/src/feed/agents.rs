@@ -24,7 +24,9 @@ const URGENT_BACKLOG: usize = 256;
 /// In batches, each from one node.
 const USAGE_BACKLOG: usize = 64;
 
-pub(super) type Outbox = mpsc::Sender<Result<FromController, Status>>;
+/// Its messages are boxed, since a channel always has room for dozens of them.
+pub(super) type Outbox = mpsc::Sender<Answer>;
+pub(super) type Answer = Box<Result<FromController, Status>>;
 type Summaries = (NodeName, VecDeque<Report>);
 
 /// The channels through which streams reach the driver.
@@ -85,7 +87,7 @@ impl Link {
 
     /// An agent that falls behind is cut off. On connecting again it is told everything afresh.
     fn send(&mut self, message: FromController) {
-        if self.end.is_some() && self.outbox.try_send(Ok(message)).is_err() {
+        if self.end.is_some() && self.outbox.try_send(Ok(message).into()).is_err() {
             self.end(Status::resource_exhausted("the agent reads too slowly; connect again"));
         }
     }

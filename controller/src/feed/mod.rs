@@ -12,6 +12,7 @@ mod victims;
 use std::sync::Arc;
 
 pub(crate) use agents::{Agents, Intake};
+use futures::{StreamExt, stream::BoxStream};
 use headroom_proto::{Addressee, Feed, FromAgent, FromController, Incoming};
 pub(crate) use identity::Reviewer;
 pub(crate) use server::serve;
@@ -44,7 +45,7 @@ pub(crate) struct FeedService {
 }
 
 impl Feed for FeedService {
-    type Outgoing = ReceiverStream<Result<FromController, Status>>;
+    type Outgoing = BoxStream<'static, Result<FromController, Status>>;
 
     async fn accept(
         &self,
@@ -61,7 +62,8 @@ impl Feed for FeedService {
                     warn!(%refusal, "refused a stream");
                 }
             })?;
-        Ok(stream::spawn(identity, incoming, self.intake.clone(), self.metrics.clone()).into())
+        let answers = stream::spawn(identity, incoming, self.intake.clone(), self.metrics.clone());
+        Ok(ReceiverStream::new(answers).map(|answer| *answer).boxed())
     }
 }
 

@@ -16,7 +16,7 @@ use tonic::Status;
 use tracing::{Instrument, info, info_span, warn};
 
 use super::{
-    agents::{Content, Delivery, Intake, Link, Outbox, StreamId},
+    agents::{Answer, Content, Delivery, Intake, Link, Outbox, StreamId},
     identity::Identity,
     not_leading,
 };
@@ -49,7 +49,7 @@ pub(super) fn spawn(
     incoming: Incoming<FromAgent>,
     intake: Intake,
     metrics: Arc<Metrics>,
-) -> mpsc::Receiver<Result<FromController, Status>> {
+) -> mpsc::Receiver<Answer> {
     let (outbox, outgoing) = mpsc::channel(OUTBOX_LENGTH);
     let stream = Stream {
         id: StreamId::next(),
@@ -82,7 +82,7 @@ impl Stream {
         info!(node = %self.node, reason = status.message(), "an agent's stream ended");
         // Both fail only when there is no one left to tell.
         let _ = self.deliver(Content::Closed).await;
-        let _ = timeout(GOODBYE_DEADLINE, outbox.send(Err(status))).await;
+        let _ = timeout(GOODBYE_DEADLINE, outbox.send(Err(status).into())).await;
     }
 
     async fn relay(&mut self, end: oneshot::Sender<Status>) -> Result<Infallible, Status> {
@@ -154,7 +154,7 @@ impl Stream {
         };
         self.deliver(Content::Message(message)).await?;
         if let Some(sequence) = sequence {
-            let sent = self.outbox.send(Ok(FromController::Ack(sequence))).await;
+            let sent = self.outbox.send(Ok(FromController::Ack(sequence)).into()).await;
             sent.map_err(|_| Status::cancelled("the connection closed"))?;
         }
         Ok(())

@@ -53,7 +53,8 @@ where
         };
         let Some(caller) = anonymous.admit(peer.ip()) else { continue };
         socket.set_nodelay(true).ok();
-        let (timed_out, connection) = (caller.timed_out(idle), handle(socket, caller));
+        // Unless it is boxed, the task has room for the connection twice.
+        let (timed_out, connection) = (caller.timed_out(idle), Box::pin(handle(socket, caller)));
         connections.spawn(async move {
             tokio::select! {
                 () = timed_out => {}

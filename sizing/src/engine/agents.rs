@@ -106,7 +106,12 @@ impl Reconciler<'_> {
         }
     }
 
-    fn on_container(&mut self, name: &NodeName, state: ContainerState) {
+    fn on_container(&mut self, name: &NodeName, mut state: ContainerState) {
+        // So that the ID is held once.
+        let known = self.cluster.pods.get(&state.pod).into_iter().flat_map(|pod| &pod.containers);
+        if let Some(id) = known.flat_map(|it| &it.facts.id).find(|&id| *id == state.container) {
+            state.container = id.clone();
+        }
         let (pod, mut is_news) = (state.pod.clone(), false);
         self.observe(name, &pod, |view| {
             is_news = view.has_foreign_high(&state.container) != state.has_foreign_high;

@@ -17,7 +17,7 @@ pub struct Settings {
     pub paused: bool,
     /// The settings of every container that `overrides` does not name.
     pub containers: ContainerSettings,
-    pub overrides: BTreeMap<ContainerName, ContainerSettings>,
+    pub overrides: BTreeMap<ContainerName, Arc<ContainerSettings>>,
     /// The least time between planned changes to one workload, before any back-off.
     pub cooldown: Duration,
     /// How much measured time a pod must spend unharmed before a change counts as good.
@@ -52,7 +52,7 @@ pub struct Settings {
 
 impl Settings {
     pub fn container(&self, name: &ContainerName) -> &ContainerSettings {
-        self.overrides.get(name).unwrap_or(&self.containers)
+        self.overrides.get(name).map_or(&self.containers, AsRef::as_ref)
     }
 
     /// Whether this container is to be braked wherever its limit could be raised.

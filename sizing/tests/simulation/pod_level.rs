@@ -40,7 +40,7 @@ fn it_never_falls_under_what_its_containers_request() {
     let mut settings = quick(Mode::Auto);
     let mut excluded = settings.containers.clone();
     excluded.excluded = true;
-    settings.overrides.insert("app".into(), excluded);
+    settings.overrides.insert("app".into(), excluded.into());
     let mut world = sharing(36, settings, size("600m/-", "-/-"));
     world.run(1800);
     assert!(shared(&world, 0).cpu.request >= Some(Millicores(600)));

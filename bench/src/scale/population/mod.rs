@@ -74,11 +74,10 @@ impl Population {
         (0..self.nodes * PODS_PER_NODE).map(|number| self.pod(number, 0))
     }
 
-    /// The HPAs and quotas, which only the simulated API server takes. With no kubelets, a real
-    /// one's quotas would never count.
-    pub(crate) fn limits(&self) -> impl Iterator<Item = Value> {
-        let quotas = self.namespaces().map(|number| native::quota(&namespace_name(number), 0));
-        (0..self.autoscalers()).map(|number| self.autoscaler(number)).chain(quotas)
+    /// Only the simulated API server gets these. A real one with no controllers would never count
+    /// their usage, and would refuse every pod.
+    pub(crate) fn quotas(&self) -> impl Iterator<Item = Value> {
+        self.namespaces().map(|number| native::quota(&namespace_name(number), 0))
     }
 
     pub(crate) const fn autoscalers(&self) -> usize {
@@ -129,6 +128,9 @@ impl Population {
         for workload in &workloads {
             for owner in native::owners(workload) {
                 visit(&owner, None);
+            }
+            if workload.number % SCALED_EVERY == 1 {
+                visit(&self.autoscaler(workload.number / SCALED_EVERY), None);
             }
             let mut object = native::pod(workload, stored::undo_record(workload, self.now));
             for number in (0..REPLICAS).map(|replica| workload.number * REPLICAS + replica) {

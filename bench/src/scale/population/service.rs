@@ -13,6 +13,8 @@ use headroom_sizing::{
     recommend::{Recommendation, Subject, recommend},
 };
 
+use super::SCALED_EVERY;
+
 const MINUTE: Duration = Duration::from_mins(1);
 /// More than a profile keeps in any detail.
 const MINUTES_OF_HISTORY: u32 = 10 * 24 * 60;
@@ -31,25 +33,31 @@ pub(crate) struct Container {
 }
 
 impl Service {
-    /// Every other one has a sidecar.
+    /// Every other one has a sidecar. One that an HPA scales keeps its CPU.
     pub(super) fn new(number: usize, now: Timestamp) -> Result<Self> {
         let weight = 4 + number as u64;
-        let app = Container::new("app", (Millicores(12 * weight), Bytes::mib(24 * weight)), now);
-        let proxy = || Container::new("proxy", (Millicores(40), Bytes::mib(64)), now);
+        let container = |name, level| Container::new(name, level, number % SCALED_EVERY == 1, now);
+        let app = container("app", (Millicores(12 * weight), Bytes::mib(24 * weight)));
+        let proxy = || container("proxy", (Millicores(40), Bytes::mib(64)));
         let containers = [app].into_iter().chain(number.is_multiple_of(2).then(proxy));
         Ok(Self { containers: containers.collect::<Result<_>>()? })
     }
 }
 
 impl Container {
-    fn new(name: &'static str, level: (Millicores, Bytes), now: Timestamp) -> Result<Self> {
+    fn new(
+        name: &'static str,
+        level: (Millicores, Bytes),
+        is_scaled: bool,
+        now: Timestamp,
+    ) -> Result<Self> {
         let mut profile = Profile::default();
         for minutes in (0..MINUTES_OF_HISTORY).rev() {
             profile.record(&usage(level), now - MINUTE * minutes, UsagePhase::Steady);
         }
         let (cpu, memory) = level;
         let original = Size {
-            cpu: Allotment::new(cpu.scale(3.0), cpu.scale(6.0)),
+            cpu: Allotment::new(cpu.scale(if is_scaled { 1.7 } else { 3.0 }), cpu.scale(6.0)),
             memory: Allotment::new(memory.scale(2.0), memory.scale(3.0)),
         };
         let advise = |current| {
@@ -57,7 +65,8 @@ impl Container {
             recommend(&profile, &subject, &built_in_settings().containers.tuning, now)
                 .map_err(|progress| anyhow!("ten days gave no recommendation: {progress:?}"))
         };
-        let size = advise(original)?.target;
+        let target = advise(original)?.target;
+        let size = Size { cpu: if is_scaled { original.cpu } else { target.cpu }, ..target };
         let (checkpoint, recommendation) = (profile.checkpoint(), advise(size)?);
         Ok(Self { name, size, original, checkpoint, recommendation, level })
     }

@@ -102,7 +102,7 @@ fn seeded(population: &Population) -> Result<Mutex<Store>> {
         store.lock().seed(seed);
     };
     (0..population.nodes).for_each(|number| seed(&population::node(number), None));
-    population.limits().for_each(|object| seed(&object, None));
+    population.quotas().for_each(|object| seed(&object, None));
     let threads = thread::available_parallelism()?.get();
     in_parallel(0..threads, |first| {
         let mut numbers = population.namespaces().skip(first).step_by(threads);

@@ -27,7 +27,7 @@ pub(crate) struct Container {
     pub(crate) guaranteed: bool,
     pub(crate) record: Shared<ContainerRecord>,
     /// The record as the pod's annotation had it, if it came from there.
-    pub(super) untrusted: Option<UntrustedRecord>,
+    pub(super) untrusted: Option<Shared<UntrustedRecord>>,
     /// Why the wanted amount of each resource last changed. Each is kept until the pod has it.
     pub(crate) triggers: Triggers,
     /// The size that the kubelet or the API server last refused.

@@ -48,6 +48,9 @@ impl Pod {
     pub(crate) fn share_records(&mut self, sibling: &Self) {
         for (own, other) in self.containers.iter_mut().zip(&sibling.containers) {
             own.record.share(&other.record);
+            if let (Some(own), Some(other)) = (&mut own.untrusted, &other.untrusted) {
+                own.share(other);
+            }
         }
         if let (StoredRecord::Found(own), Some(other)) =
             (&mut self.facts.record, sibling.facts.record.found())

@@ -2,7 +2,9 @@
 
 use headroom_model::{Size, Timestamp};
 
-use super::{Container, PendingResize, Pod, ResizeState, resize, untrusted::UntrustedRecord};
+use super::{
+    Container, PendingResize, Pod, ResizeState, resize, shared::Shared, untrusted::UntrustedRecord,
+};
 use crate::{
     facts::{ContainerFacts, PodFacts, StoredRecord},
     record::{ContainerRecord, PodRecord},
@@ -41,7 +43,7 @@ impl Pod {
                 }
             }
             let untrusted = UntrustedRecord::new(container.record.original, container.facts.spec);
-            container.untrusted = Some(untrusted);
+            container.untrusted = Some(Shared::new(untrusted));
         }
         if from != self.specs() {
             self.resize.pending = Some(Box::new(PendingResize::new(from, now)));

@@ -33,7 +33,7 @@ impl Pod {
             let mut new = Container::new(facts, false);
             *new.record = ContainerRecord { original, pinned, added, ..*new.record };
             (new.ordinal, new.guaranteed) = (old.ordinal, old.guaranteed);
-            new.untrusted = old.untrusted;
+            new.untrusted.clone_from(&old.untrusted);
             new
         };
         let mut facts = self.facts.clone();

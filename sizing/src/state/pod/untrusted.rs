@@ -11,7 +11,7 @@ use crate::{
     state::{Sizable, Workload, ceiling},
 };
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(super) struct UntrustedRecord {
     /// The original that the record claims. It is stored again unchanged, since it may be true.
     pub(super) original: Size,
@@ -38,7 +38,9 @@ impl Pod {
                 container.record.added.cpu &= written.size.cpu.request.is_none();
                 container.record.added.memory &= written.size.memory.request.is_none();
             }
-            container.untrusted.iter_mut().for_each(|untrusted| untrusted.wishes_checked = true);
+            if let Some(untrusted) = container.untrusted.as_mut().filter(|it| !it.wishes_checked) {
+                untrusted.wishes_checked = true;
+            }
             container.record.permitted = container.permitted(&workload.settings);
             container.record.share(&before);
         }
