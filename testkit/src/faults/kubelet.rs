@@ -31,6 +31,8 @@ pub struct PodHistory {
     pub uid: String,
     /// Each size that its spec has had.
     pub sizes: Vec<Size>,
+    /// The size that the user gave it in place.
+    by_hand: Option<Size>,
     kills: u64,
     /// Of any pod: each spec that was not the user's and had no undo record to go with it.
     pub(super) unrecorded: Vec<Size>,
@@ -83,8 +85,11 @@ impl FakeKubelet {
         let known = Some(self.history.borrow().clone()).filter(|known| known.uid == uid);
         match known {
             None => paths(&uid).iter().rev().for_each(|path| drop(self.root.create(path))),
-            Some(PodHistory { sizes, .. }) => {
-                if size != sizes[0] && !can_be_undone(pod, sizes[0], size) {
+            Some(PodHistory { sizes, by_hand, .. }) => {
+                let original = by_hand.unwrap_or(sizes[0]);
+                if pod.managed_fields().iter().any(|it| it.manager.as_deref() == Some(USER)) {
+                    self.history.send_modify(|history| history.by_hand = Some(size));
+                } else if size != original && !can_be_undone(pod, original, size) {
                     self.history.send_modify(|history| history.unrecorded.push(size));
                 }
                 if sizes.last() == Some(&size) {
@@ -140,9 +145,6 @@ pub(super) fn records(pod: &Pod) -> Option<[ContainerRecord; 2]> {
 
 fn can_be_undone(pod: &Pod, original: Size, size: Size) -> bool {
     records(pod).is_some_and(|[_, record]| {
-        // The user's own resize needs no undoing.
-        let is_the_users =
-            pod.managed_fields().iter().any(|it| it.manager.as_deref() == Some(USER));
-        is_the_users || record.original == original && [record.before, record.after].contains(&size)
+        record.original == original && [record.before, record.after].contains(&size)
     })
 }

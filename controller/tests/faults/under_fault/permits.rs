@@ -3,7 +3,6 @@
 use headroom_model::Bytes;
 use headroom_testkit::faults::{Step, TestEnv};
 use nix::sys::signal::Signal::SIGKILL;
-use serde_json::json;
 
 /// Kills both replicas, so that whoever leads next knows only what the pod says.
 async fn crash_both(env: &mut TestEnv, meanwhile: impl AsyncFnOnce(&TestEnv)) {
@@ -19,7 +18,7 @@ async fn crash_both(env: &mut TestEnv, meanwhile: impl AsyncFnOnce(&TestEnv)) {
 
 #[tokio::test]
 #[ignore = "needs an API server"]
-async fn a_raise_needs_no_new_record_and_is_still_undone_after_a_crash() {
+async fn a_raise_needs_no_new_record_and_is_still_headrooms_after_a_crash() {
     let mut env = TestEnv::start().await;
     let mut held = env.gate.hold(Step::Record);
     env.oom();
@@ -29,9 +28,8 @@ async fn a_raise_needs_no_new_record_and_is_still_undone_after_a_crash() {
 
     let record = env.until_recorded().await;
     assert_eq!((record.original.memory.limit, record.pinned), (Some(Bytes::mib(128)), false));
-    env.namespace.edit_policy(json!({"updateStrategy": {"type": "Restore"}})).await;
-    env.resized(2).await;
-    assert_eq!(env.history().memory_limits(), [128, 192, 128]);
+    assert_eq!(record.raise.memory.limit, Some(Bytes::mib(192)));
+    assert_eq!(env.recovers().await, [128, 192]);
 }
 
 #[tokio::test]
