@@ -20,7 +20,7 @@ use crate::{
     Options,
     client::clock::Clock,
     election::lease::Term,
-    feed::Agents,
+    feed::{Agents, Received},
     index::{Change, Digest, Index, Sizing, Update},
     leader::{Leader, News},
     sources,
@@ -38,6 +38,9 @@ const HISTORY_POLL: Duration = Duration::from_millis(10);
 const ENCODED_AHEAD: usize = 64;
 /// Most changes cost far less than a report. Taken one for one, a list would crawl behind the feed.
 const CHANGES_AT_ONCE: usize = 64;
+/// As long as one batch of reviews takes. With one message a turn, an event would wait behind every
+/// node's heartbeat while a new leader goes through all workloads.
+const FEED_TURN: Duration = Duration::from_millis(10);
 
 /// What stays the same from term to term.
 #[derive(Clone)]
@@ -160,7 +163,7 @@ impl Driver {
             };
             // Branches are tried in random order, so none can starve another.
             tokio::select! {
-                received = self.agents.next() => received.take(|input| self.step(input)),
+                received = self.agents.next() => self.hear_agents(received),
                 change = self.watches.next() => {
                     self.hear_watch(change);
                     for _ in 1..CHANGES_AT_ONCE {
@@ -177,6 +180,16 @@ impl Driver {
             }
             // The advertiser and the pulse share this task, and a backlog is always ready.
             yield_now().await;
+        }
+    }
+
+    fn hear_agents(&mut self, first: Received) {
+        let until = Instant::now() + FEED_TURN;
+        first.take(|input| self.step(input));
+        while Instant::now() < until
+            && let Some(received) = self.agents.next().now_or_never()
+        {
+            received.take(|input| self.step(input));
         }
     }
 

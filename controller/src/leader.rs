@@ -73,6 +73,9 @@ impl Leader {
             Effect::Edit(id, edits) => self.edits.replace(id, edits, index),
             Effect::Notify(notice) => {
                 metrics.count_notice(&notice);
+                if !self.events.admits(&notice) {
+                    return;
+                }
                 log(&notice);
                 if !index.policies.suppresses(&notice.workload, notice.reason()) {
                     self.events.announce(&notice);

@@ -183,13 +183,19 @@ impl Container {
         sweep: &mut Sweep,
     ) -> Option<Throttle> {
         let now = sweep.now;
+        // That is a pause container, or one whose events could not be acted on yet.
+        let is_unnamed = self.episodes.subject.is_unnamed();
+        if is_unnamed && self.is_dormant && now.duration_since(self.sampled) < IDLE_EVERY {
+            self.reconcile_brake(sweep);
+            return None;
+        }
         let stat = self.cgroup.cpu_stat(sweep.reader);
         let used = stat.and_then(|stat| {
             self.rate.record(stat.usage_usec, now);
             self.usage.advance(stat.usage_usec, now)
         });
         // On a real kernel, tasks that have not run have not allocated or begun to reclaim.
-        let dormant = sweep.is_kernel
+        let dormant = (sweep.is_kernel || is_unnamed)
             && used.is_some_and(|(used, _)| used.is_zero())
             && self.fully_read.is_some_and(|at| now.duration_since(at) < IDLE_EVERY)
             && self.episodes.open().is_empty()

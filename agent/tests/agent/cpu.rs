@@ -173,7 +173,7 @@ fn throttling_by_either_quota_is_seen_within_a_second_after_an_idle_hour() {
 #[test]
 fn a_container_that_never_runs_has_no_summary_unless_its_pod_names_it() {
     let pod = FakeCgroup::pod();
-    let (_idle, _pause, mut new) = (pod.container(1), pod.container(2), pod.container(3));
+    let (_idle, mut unnamed, mut new) = (pod.container(1), pod.container(2), pod.container(3));
     let mut env = TestEnv::start(&pod.root);
     let directive = PodDirective {
         uid: UID.into(),
@@ -190,4 +190,5 @@ fn a_container_that_never_runs_has_no_summary_unless_its_pod_names_it() {
         _ => None,
     });
     assert_eq!(summarised.collect::<Vec<_>>(), [id(1), id(3)]);
+    assert_eq!(kinds(&env.during(30, |_| unnamed.run(20, 0, 80))), [(CpuPressure, Began)]);
 }

@@ -11,7 +11,7 @@ mod victims;
 
 use std::sync::Arc;
 
-pub(crate) use agents::{Agents, Intake};
+pub(crate) use agents::{Agents, Intake, Received};
 use futures::{StreamExt, stream::BoxStream};
 use headroom_proto::{Addressee, Feed, FromAgent, FromController, Incoming};
 pub(crate) use identity::Reviewer;

@@ -1,8 +1,11 @@
 //! Turns each notice into a log line and an Event on its pod.
 
+use std::num::NonZero;
+
 use futures::StreamExt;
+use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use headroom_api::{HOLD_ANNOTATION, native::ObjectKey};
-use headroom_sizing::outcome::{Notice, Outcome};
+use headroom_sizing::outcome::{Cause, Notice, Outcome};
 use k8s_openapi::{
     api::core::v1::{Event, EventSource, ObjectReference},
     apimachinery::pkg::apis::meta::v1::{MicroTime, Time},
@@ -19,6 +22,9 @@ const BACKLOG: usize = 4096;
 const AT_ONCE: usize = 4;
 /// The API server's limit, in bytes.
 const LONGEST_MESSAGE: usize = 1024;
+/// For planned changes that are held. An HPA holds them on every pod, and the status says so too.
+const HELD_RATE: Quota =
+    Quota::per_second(NonZero::<u32>::MIN).allow_burst(NonZero::new(500).unwrap());
 const KIND: &str = "event";
 
 /// Writes Events in the background. They are best effort, as everywhere in Kubernetes.
@@ -27,6 +33,7 @@ pub(crate) struct Events {
     sending: JoinSet<()>,
     writer: Writer,
     instance: String,
+    held: DefaultDirectRateLimiter,
 }
 
 impl Events {
@@ -38,7 +45,14 @@ impl Events {
             let events = ReceiverStream::new(queued);
             events.for_each_concurrent(AT_ONCE, |event| send(&sender, event)).await;
         });
-        Self { queue, sending, writer, instance: instance.to_owned() }
+        let held = RateLimiter::direct(HELD_RATE);
+        Self { queue, sending, writer, instance: instance.to_owned(), held }
+    }
+
+    /// Whether the notice is to be logged and announced. All are, but for a flood of planned holds.
+    pub(crate) fn admits(&self, notice: &Notice) -> bool {
+        !matches!((&notice.outcome, notice.cause), (Outcome::Held(_), Cause::Planned))
+            || self.held.check().is_ok()
     }
 
     pub(crate) fn announce(&self, notice: &Notice) {
@@ -113,5 +127,41 @@ fn event(notice: &Notice, instance: &str) -> Event {
         reporting_component: Some(names::CONTROLLER.into()),
         reporting_instance: Some(instance.into()),
         ..Event::default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use headroom_model::Size;
+    use headroom_sizing::{
+        facts::{PodRef, Role, WorkloadKind},
+        outcome::Hold,
+    };
+
+    use super::*;
+    use crate::election::lease::Fence;
+
+    #[tokio::test]
+    async fn a_flood_of_planned_holds_is_cut_short_and_keeps_out_no_other_notice() {
+        let client = kube::Config::new("http://127.0.0.1:0".parse().unwrap()).try_into().unwrap();
+        let (_, fence) = Fence::open_for(Duration::ZERO);
+        let events = Events::start(Writer { client, fence, metrics: <_>::default() }, "a");
+        let key = ObjectKey { namespace: "shop".into(), name: "api".into() };
+        let held = Notice {
+            pod: PodRef::default(),
+            workload: key.workload(WorkloadKind::Deployment),
+            container: "app".into(),
+            role: Role::App,
+            from: Size::default(),
+            to: Size::default(),
+            cause: Cause::Planned,
+            outcome: Outcome::Held(Hold::QosClass),
+        };
+        let admitted = (0..5000).filter(|_| events.admits(&held)).count();
+        assert!((500..1000).contains(&admitted), "{admitted}");
+        assert!(events.admits(&Notice { cause: Cause::Restore, ..held.clone() }));
+        assert!(events.admits(&Notice { outcome: Outcome::Requested, ..held }));
     }
 }
