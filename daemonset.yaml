@@ -439,6 +439,7 @@ spec:
             - --pod-ip=$(POD_IP)
             - --feed-address=0.0.0.0:7443
             - --health-address=0.0.0.0:7081
+            - --lease-duration-seconds=15
             - --webhook-address=0.0.0.0:7444
             - --without=eviction
             - --without=hpa-tuning

@@ -12,7 +12,7 @@ medium:
     requests: {cpu: 50m, memory: 32Mi}
     limits: {memory: 128Mi}
   controller:
-    requests: {cpu: 500m, memory: 512Mi}
+    requests: {cpu: 500m, memory: 1Gi}
     limits: {memory: 2Gi}
 large:
   agent:
@@ -20,4 +20,4 @@ large:
     limits: {memory: 256Mi}
   controller:
     requests: {cpu: "1", memory: 2Gi}
-    limits: {memory: 8Gi}
+    limits: {memory: 4Gi}
