@@ -135,14 +135,13 @@ async fn heartbeats_our_own_statuses_and_a_handover_cause_no_writes() {
     let stored = versions().await;
 
     // A controller manager may still be busy with what other tests left, so one quiet spell is asked for.
-
-    eventually("heartbeats that cause no work", async || {
-        let before = work().await;
+    eventually("heartbeats that cause a step each, and nothing more", async || {
+        let (steps, writes) = work().await;
         for second in 10..30 {
             env.renew_node(format!("2030-01-01T00:00:{second}Z")).await;
         }
         tokio::time::sleep(QUIET).await;
-        work().await == before
+        work().await == (steps + 20, writes)
     })
     .await;
 
