@@ -82,18 +82,23 @@ fn goal(cluster: &Cluster, workload: &Workload) -> Option<u32> {
 /// most halves it.
 fn next_step(cluster: &Cluster, workload: &Workload, goal: u32, now: Timestamp) -> Option<u32> {
     let (hpa, record) = (workload.tuned_hpa()?, workload.record.hpa.as_ref()?);
-    let history = workload.settings.containers.tuning.history;
-    let can_be_observed = |(pod, node): (&Pod, &Node)| {
-        pod.facts.ready && pod.off_limits(workload).is_none() && node.is_watched(now)
+    let watch = workload.settings.containers.tuning.history.for_full_confidence();
+    // A pod that keeps dying is Ready now and then, but has no room for its neighbours' load.
+    let can_take_load = |(pod, node): (&Pod, &Node)| {
+        pod.facts.ready
+            && pod.off_limits(workload).is_none()
+            && node.is_watched(now)
+            && !workload.has_crash_loop(pod, now)
+            && !pod.containers.iter().any(|container| container.was_killed_within(watch, now))
     };
     let min = hpa.tuning.min_replicas();
     let is_due = goal < min
         && hpa.needed.is_some()
         && record.lowered.map(|lowered| lowered.to) == hpa.tuning.lowered_min
         && workload.record.trial.is_none()
-        && now.since(record.watched_from) >= history.for_full_confidence()
+        && now.since(record.watched_from) >= watch
         && Constraints::on_workload(cluster, workload, now).reduction.is_none()
-        && cluster.live_pods(&workload.id).all(can_be_observed);
+        && cluster.live_pods(&workload.id).all(can_take_load);
     is_due.then_some(goal.max(min.div_ceil(2)))
 }
 

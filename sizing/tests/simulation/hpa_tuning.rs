@@ -120,6 +120,16 @@ fn it_stays_above_a_disruption_budget_and_the_floor_and_follows_them_up() {
 }
 
 #[test]
+fn the_minimum_stays_while_a_pod_keeps_being_killed() {
+    let mut world = idle_at_eight(true);
+    world.pods[0].runs[0].memory_wanted = "100Gi".parse().unwrap();
+    for _ in 0..1800 {
+        world.run(1);
+        assert_eq!(world.min_replicas(0), 8);
+    }
+}
+
+#[test]
 fn harm_in_the_trial_takes_back_the_minimum_and_the_sizes_also_after_a_failover() {
     for fails_over in [false, true] {
         let mut world = on_trial_at_four();

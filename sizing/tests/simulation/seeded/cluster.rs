@@ -83,7 +83,7 @@ fn pack(world: &mut World, node: usize, share: f64) {
 
 fn random_nodes(count: usize, rng: &mut Rng) -> World {
     let mut world = World::new(count);
-    (world.faults_hit_upkeep, world.lacks_managed_fields) = (true, rng.clone().u8(..8) == 0);
+    (world.faults_hit_upkeep, world.lacks_managed_fields) = (true, rng.u8(..8) == 0);
     let minor_version = rng.u32(33..=35);
     world.change_cluster(|cluster| cluster.minor_version = minor_version);
     for node in 0..world.nodes.len() {
