@@ -98,3 +98,17 @@ fn a_request_is_not_written_under_a_limit_that_the_template_does_not_set() {
     assert!(world.workloads[0].stored.record.accepted.is_some());
     assert_eq!(world.edits, 0);
 }
+
+#[test]
+fn a_pod_from_a_written_template_keeps_the_users_size_when_it_is_given_a_request() {
+    let mut world = persisting("-/-");
+    world.change_policy(|policy| policy.add_missing_requests = true);
+    world.live().into_iter().for_each(|pod| world.load(pod, "20m", "100Mi"));
+    world.run_until(|world| world.edits > 0);
+    let users = world.workloads[0].facts.template["app"].size.memory;
+    assert_ne!(world.workloads[0].facts.persisted.as_ref().unwrap().sizes["app"].memory, users);
+
+    let next = world.create_pod();
+    let record = world.pods[next].facts.record.found().unwrap().containers["app"];
+    assert_eq!((record.added.cpu, record.original.memory), (true, users));
+}

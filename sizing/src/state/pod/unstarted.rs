@@ -57,11 +57,16 @@ impl Pod {
     pub(crate) fn with_request<A: Amount>(&self, index: usize, request: A) -> Self {
         let mut pod = self.unstarted(self.specs());
         let Container { facts, record, untrusted, .. } = &mut pod.containers[index];
-        A::of_mut(&mut facts.spec).request = Some(request);
-        let mut added = record.added;
+        // The rest of the original stays, since a written template differs from it.
+        let ContainerRecord { mut original, mut added, .. } = **record;
+        let claimed = untrusted.as_deref_mut().map(|it| [&mut it.original, &mut it.spec]);
+        for size in
+            [&mut facts.spec, &mut original].into_iter().chain(claimed.into_iter().flatten())
+        {
+            A::of_mut(size).request = Some(request);
+        }
         *(if A::RESOURCE == Resource::Cpu { &mut added.cpu } else { &mut added.memory }) = true;
-        (**record, *untrusted) =
-            (ContainerRecord { added, ..ContainerRecord::untouched(facts.spec) }, None);
+        **record = ContainerRecord { original, added, ..ContainerRecord::untouched(facts.spec) };
         pod
     }
 
