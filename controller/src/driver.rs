@@ -74,16 +74,29 @@ impl Driver {
     pub(crate) async fn list(&mut self) {
         self.step(Input::StandBy);
         self.step(self.index.cluster());
+        // Coverage waits, since a policy without its defaults would look as if it were edited.
         while !self.watches.is_current() {
-            let change = self.watches.next().await;
-            let updates = change.map(|change| self.index.apply(change)).unwrap_or_default();
-            // Coverage waits, since a policy without its defaults would look as if it were edited.
+            let updates = self.next_updates().await;
             self.follow(updates.into_iter().filter(|update| matches!(update, Update::Input(_))));
         }
-        let covered: Vec<_> = self.index.policies.covered().cloned().collect();
-        self.follow(covered.into_iter().map(Update::Coverage));
+        self.watches.list_sizings();
+        while !self.watches.is_current() {
+            for update in self.next_updates().await {
+                match update {
+                    Update::Stored(id, _) if !self.managed.contains(&id) => self.reconsider(id),
+                    Update::Coverage(id) if !self.managed.contains(&id) => {}
+                    update => self.follow([update]),
+                }
+            }
+        }
+        let rest = self.index.policies.covered().filter(|id| !self.managed.contains(id));
+        self.follow(rest.cloned().map(Update::Coverage).collect::<Vec<_>>());
         self.step(Input::Synced);
         self.agents.stand_by();
+    }
+
+    async fn next_updates(&mut self) -> Vec<Update> {
+        self.watches.next().await.map(|change| self.index.apply(change)).unwrap_or_default()
     }
 
     pub(crate) fn take_over(&mut self, term: &Term) {

@@ -2,21 +2,38 @@
 
 use std::{
     borrow::Borrow,
-    sync::{Arc, LazyLock, Mutex, PoisonError, Weak},
+    collections::HashSet,
+    sync::{LazyLock, Mutex, PoisonError},
 };
 
 use serde::{Deserialize, Serialize};
-use weak_table::WeakHashSet;
+
+/// Shared text that takes one word, where an `Arc<str>` takes two. A controller holds millions.
+pub type Name = arcstr::ArcStr;
 
 /// Returns the one copy of a name that many objects repeat.
-pub fn intern(name: &str) -> Arc<str> {
-    static NAMES: LazyLock<Mutex<WeakHashSet<Weak<str>>>> = LazyLock::new(Mutex::default);
-    let mut names = NAMES.lock().unwrap_or_else(PoisonError::into_inner);
-    names.get(name).unwrap_or_else(|| {
-        let name = Arc::from(name);
-        names.insert(Arc::clone(&name));
+pub fn intern(name: &str) -> Name {
+    static NAMES: LazyLock<Mutex<Names>> = LazyLock::new(Mutex::default);
+    NAMES.lock().unwrap_or_else(PoisonError::into_inner).get(name)
+}
+
+#[derive(Default)]
+struct Names(HashSet<Name>);
+
+impl Names {
+    fn get(&mut self, name: &str) -> Name {
+        if let Some(known) = self.0.get(name) {
+            return known.clone();
+        }
+        if self.0.len() == self.0.capacity() {
+            self.0.retain(|name| Name::strong_count(name) > Some(1));
+            // So that as many new names pay for the next pass.
+            self.0.reserve(self.0.len());
+        }
+        let name = Name::from(name);
+        self.0.insert(name.clone());
         name
-    })
+    }
 }
 
 macro_rules! name {
@@ -25,7 +42,7 @@ macro_rules! name {
         #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
         #[derive(Serialize, Deserialize, derive_more::Display)]
         #[serde(from = "String")]
-        pub struct $name(Arc<str>);
+        pub struct $name(Name);
 
         impl From<&str> for $name {
             fn from(name: &str) -> Self {
@@ -55,11 +72,11 @@ macro_rules! name {
 
 name! {
     /// A pod's UID as the API writes it, with dashes. A static pod's cgroup has a bare hash.
-    PodUid, Arc::from
+    PodUid, Name::from
 }
 name! {
     /// The runtime's ID for one run of a container, without `containerd://`. A restart changes it.
-    ContainerId, Arc::from
+    ContainerId, Name::from
 }
 name! {
     /// A container's name in the pod's spec, which outlives restarts.
@@ -67,3 +84,17 @@ name! {
 }
 name!(Namespace, intern);
 name!(NodeName, intern);
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_is_shared_while_it_is_used_and_forgotten_afterwards() {
+        let mut names = Names::default();
+        let kept = names.get("kept");
+        (0..10_000).for_each(|number| drop(names.get(&number.to_string())));
+        assert!(Name::ptr_eq(&kept, &names.get("kept")));
+        assert!(names.0.capacity() < 16);
+    }
+}

@@ -15,7 +15,7 @@ mod units;
 
 pub use directive::{Directive, PodDirective, Thresholds};
 pub use histogram::CpuHistogram;
-pub use ids::{ContainerId, ContainerName, Namespace, NodeName, PodUid, intern};
+pub use ids::{ContainerId, ContainerName, Name, Namespace, NodeName, PodUid, intern};
 pub use quantity::{Quantity, QuantityError};
 pub use report::{
     ContainerState, CpuUsage, MemorySplit, MemoryUsage, NodeState, Report, Summary, Usage,

@@ -10,7 +10,20 @@ use crate::{Bytes, ContainerId, Enforced, Millicores, PodUid, Ratio, Resource};
 /// unreclaimable, an OOM kill is near. If cache makes up the share, only cache is short.
 pub const CROWDED: f64 = 0.8;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Display, IntoStaticStr)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Display,
+    IntoStaticStr,
+    serde::Serialize,
+    serde::Deserialize,
+)]
 #[strum(serialize_all = "snake_case")]
 pub enum Harm {
     Throttled,

@@ -27,7 +27,10 @@ impl Cluster {
         for (index, &units) in units.iter().enumerate() {
             let labels = [(HOST, index), (ZONE, index % 2)];
             cluster.nodes.push(Node {
-                labels: labels.into_iter().map(|(key, it)| (key.into(), it.to_string())).collect(),
+                labels: labels
+                    .into_iter()
+                    .map(|(key, it)| (key.into(), it.to_string().into()))
+                    .collect(),
                 allocatable: Amounts([100, 100, 10, 0, 0]),
                 ..Node::default()
             });

@@ -16,9 +16,9 @@ mod runtime;
 mod tuning;
 mod workload;
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::collections::BTreeMap;
 
-use headroom_model::Namespace;
+use headroom_model::{Name, Namespace, intern};
 use headroom_sizing::facts::{Labels, Version, WorkloadId, WorkloadKind};
 use kube::{Resource, core::ObjectMeta};
 
@@ -47,7 +47,7 @@ pub const OLDEST_MINOR: u32 = 33;
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ObjectKey {
     pub namespace: Namespace,
-    pub name: Arc<str>,
+    pub name: Name,
 }
 
 impl ObjectKey {
@@ -69,8 +69,8 @@ pub fn version(object: &impl Resource) -> Version {
     Version(text.and_then(|text| text.parse().ok()).unwrap_or_default())
 }
 
-fn labels(metadata: &ObjectMeta) -> Labels {
-    metadata.labels.iter().flatten().map(|(key, value)| (key.clone(), value.clone())).collect()
+pub fn labels(metadata: &ObjectMeta) -> Labels {
+    metadata.labels.iter().flatten().map(|(key, value)| (intern(key), intern(value))).collect()
 }
 
 fn is_skipped(metadata: &ObjectMeta) -> bool {
@@ -99,7 +99,7 @@ pub fn owner(metadata: &ObjectMeta) -> Option<WorkloadId> {
     let owner = owners.find(|owner| owner.controller == Some(true))?;
     let namespace = metadata.namespace.as_deref()?.into();
     let kind = kind(&owner.api_version, &owner.kind)?;
-    Some(WorkloadId { namespace, kind, name: headroom_model::intern(&owner.name) })
+    Some(WorkloadId { namespace, kind, name: intern(&owner.name) })
 }
 
 /// The workload kind that an owner reference names. It is `None` for a static pod's node, and for

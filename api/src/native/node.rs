@@ -1,8 +1,6 @@
 //! A node, without anything that a heartbeat changes.
 
-use std::sync::Arc;
-
-use headroom_model::{Bytes, Capacity};
+use headroom_model::{Bytes, Capacity, Name};
 use headroom_sizing::facts::NodeFacts;
 use k8s_openapi::api::core::v1::Node;
 
@@ -26,7 +24,7 @@ pub fn node(node: &Node) -> NodeFacts {
 
 /// The instance type, or else the node's shape. Like machines report slightly different memory,
 /// so it is rounded up to a power of two.
-pub fn node_class(node: &Node) -> Option<Arc<str>> {
+pub fn node_class(node: &Node) -> Option<Name> {
     let labels = node.metadata.labels.as_ref();
     if let Some(name) = labels.and_then(|labels| labels.get("node.kubernetes.io/instance-type")) {
         return Some(name.as_str().into());

@@ -1,10 +1,8 @@
 //! The kinds that own pods.
 
-use std::collections::BTreeMap;
-
 use headroom_model::{ContainerName, SmallMap};
 use headroom_sizing::facts::{
-    POD_LEVEL, Persisted, Role, TemplateContainer, WorkloadFacts, WorkloadId, WorkloadKind,
+    Labels, POD_LEVEL, Persisted, Role, TemplateContainer, WorkloadFacts, WorkloadId, WorkloadKind,
 };
 use k8s_openapi::api::{
     apps::v1::{DaemonSet, Deployment, ReplicaSet, StatefulSet},
@@ -32,7 +30,7 @@ pub enum Workload {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Top {
-    pub labels: BTreeMap<String, String>,
+    pub labels: Labels,
     pub facts: WorkloadFacts,
     /// The custom resource that it was made from, which an autoscaler may target in its place.
     pub operator: Option<WorkloadId>,
@@ -105,7 +103,7 @@ pub fn workload(object: &impl WorkloadObject) -> Workload {
             Workload::Owned { by, revision: Some(Box::new(revision)) }
         }
         (operator, _) => Workload::Top(Box::new(Top {
-            labels: object.labels().clone(),
+            labels: labels(object.meta()),
             facts: WorkloadFacts {
                 template: template(object),
                 persisted: persisted(object),

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use headroom_model::Namespace;
-use headroom_sizing::facts::{WorkloadId, WorkloadKind};
+use headroom_sizing::facts::{self, WorkloadId, WorkloadKind};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
 use kube::core::{Selector, SelectorExt};
 use schemars::{JsonSchema, transform::Transform};
@@ -146,12 +146,13 @@ impl Target {
     }
 
     /// Whether it matches this workload. `labels` are the workload's own, not its pods'.
-    pub fn covers(&self, workload: &WorkloadId, labels: &BTreeMap<String, String>) -> bool {
+    pub fn covers(&self, workload: &WorkloadId, labels: &facts::Labels) -> bool {
+        let owned = || labels.iter().map(|(key, value)| (key.to_string(), value.to_string()));
         workload.namespace == self.namespace
             && self.kind().is_none_or(|kind| *kind == workload.kind)
             && match &self.scope {
                 Scope::Named(_, name) => *workload.name == **name,
-                Scope::Selected(_, selector) => selector.matches(labels),
+                Scope::Selected(_, selector) => selector.matches(&owned().collect()),
                 Scope::All => true,
             }
     }

@@ -69,14 +69,14 @@ actions! {
     RevertedOnRequest = Reverted(Symptom::Requested),
 }
 
-impl From<&HistoryEntry> for Incident {
-    fn from(HistoryEntry { at, container, action, from, to }: &HistoryEntry) -> Self {
+impl From<HistoryEntry> for Incident {
+    fn from(HistoryEntry { at, container, action, from, to }: HistoryEntry) -> Self {
         Self {
-            at: TimeText(*at),
+            at: TimeText(at),
             container: container.to_string(),
-            action: (*action).into(),
-            from: SizeText(*from),
-            to: SizeText(*to),
+            action: action.into(),
+            from: SizeText(from),
+            to: SizeText(to),
         }
     }
 }

@@ -45,10 +45,13 @@ pub fn read(pod: &PodUid, annotations: &BTreeMap<String, String>) -> StoredRecor
     match annotations.get(ANNOTATION).map(|text| parse(pod, text)) {
         None | Some(Ok(None)) => StoredRecord::Absent,
         Some(Ok(Some(record))) => StoredRecord::Found(Box::new(record)),
-        Some(Err(cause)) => StoredRecord::Unreadable(format!(
-            "{cause}, or remove the annotation {ANNOTATION} to make the pod's present size its \
+        Some(Err(cause)) => StoredRecord::Unreadable(
+            format!(
+                "{cause}, or remove the annotation {ANNOTATION} to make the pod's present size its \
              original"
-        )),
+            )
+            .into(),
+        ),
     }
 }
 

@@ -134,7 +134,7 @@ impl From<&WorkloadRecord> for Workload {
             node_room: node_room.map(|Capacity { cpu, memory }| NodeRoom { cpu, memory }),
             storm_until: storm_until.map(TimeText),
             hpa: hpa.as_deref().map(Into::into),
-            history: history.iter().map(Into::into).collect(),
+            history: history.entries().map(Into::into).collect(),
         }
     }
 }

@@ -1,12 +1,11 @@
 //! What the cluster enforces, and enrolment with no policy.
 
-use std::collections::BTreeMap;
-
 use headroom_api::{
     ClusterSizingDefaults, Defaults, ENROL_LABEL, Overruled, SizingPolicy, cluster_budget,
     enrolled_policy, resolve, status::Conditions,
 };
 use headroom_model::{Bytes, Millicores};
+use headroom_sizing::facts::Labels;
 use headroom_sizing::{
     facts::{WorkloadId, WorkloadKind},
     settings::{Allowance, Mode},
@@ -110,7 +109,7 @@ fn an_implicit_policy_covers_its_whole_namespace_and_loses_to_any_policy() {
     let implicit = implicit(Some("true"), &cluster("all", "")).unwrap();
     let job = workload(WorkloadKind::CronJob, "report");
     let covered = [&job, &WorkloadId { namespace: "bank".into(), ..job.clone() }]
-        .map(|id| implicit.target().unwrap().covers(id, &BTreeMap::new()));
+        .map(|id| implicit.target().unwrap().covers(id, &Labels::default()));
     assert_eq!(covered, [true, false]);
     let weakest: SizingPolicy = object("SizingPolicy", "z", &format!("{TARGET}, weight: 1"));
     assert!(weakest.precedence() < implicit.precedence());

@@ -7,6 +7,7 @@ use headroom_api::{
     built_in_settings, cluster_paused, resolve,
 };
 use headroom_model::{Bytes, Millicores, Ratio, RuntimeKind, Thresholds};
+use headroom_sizing::facts::Labels;
 use headroom_sizing::{
     facts::{WorkloadId, WorkloadKind},
     recommend::{Controlled, History, Prices, ResourceTuning, Tuning},
@@ -135,7 +136,7 @@ fn another_controllers_kind_is_a_target_like_any_other() {
     let policy: SizingPolicy = object("SizingPolicy", "a", "targetRef: {kind: Rollout, name: api}");
     let rollout = workload(WorkloadKind::Other("Rollout".into()), "api");
     let covered = [&rollout, &workload(WorkloadKind::Deployment, "api")]
-        .map(|id| policy.target().unwrap().covers(id, &BTreeMap::new()));
+        .map(|id| policy.target().unwrap().covers(id, &Labels::default()));
     assert_eq!(covered, [true, false]);
     assert_eq!(WorkloadSizing::for_workload(&rollout, "a").workload(), Some(rollout));
 }
@@ -330,8 +331,8 @@ fn a_target_covers_only_its_own_kind_and_namespace() {
         workload(WorkloadKind::StatefulSet, "api"),
         WorkloadId { namespace: "bank".into(), ..api.clone() },
     ];
-    assert!(target.covers(&api, &BTreeMap::new()));
-    assert!(!others.iter().any(|other| target.covers(other, &BTreeMap::new())));
+    assert!(target.covers(&api, &Labels::default()));
+    assert!(!others.iter().any(|other| target.covers(other, &Labels::default())));
 }
 
 #[test]
@@ -339,7 +340,7 @@ fn a_selector_needs_every_label_and_expression_to_hold() {
     let target = yaml::<SizingPolicy>(ATTUNE_POLICY).target().unwrap();
     let id = WorkloadId { namespace: "default".into(), ..workload(WorkloadKind::StatefulSet, "a") };
     let covered = ["{team: money}", "{team: money, tier: batch}", "{tier: web}"]
-        .map(|labels| target.covers(&id, &yaml(labels)));
+        .map(|labels| target.covers(&id, &yaml::<BTreeMap<_, _>>(labels).into_iter().collect()));
     assert_eq!(covered, [true, false, false]);
 
     let empty: SizingPolicy = object("SizingPolicy", "a", "targetRef: {kind: Job, selector: {}}");

@@ -245,8 +245,9 @@ impl<'a> Headroom<'a> {
             container.actual = Some(container.spec);
             if container.role.is_init() {
                 let (killed, at, ran) = (false, self.now, INIT_RUN);
-                container.last_exit =
-                    Some(Exit { id, killed, out_of_memory: killed, failed: killed, at, ran });
+                container.last_exit = Some(
+                    Exit { id, killed, out_of_memory: killed, failed: killed, at, ran }.into(),
+                );
             } else {
                 container.running_since = Some(self.now);
             }

@@ -26,7 +26,7 @@ pub(crate) struct HistoryRow {
 
 impl Listed for HistoryRow {
     fn of_workload(sizing: &WorkloadSizing, _: Option<&SizingPolicy>) -> Vec<Self> {
-        let row = |entry: &HistoryEntry| {
+        let row = |entry: HistoryEntry| {
             let (action, cause) = match entry.action {
                 Action::Resized => ("Resized", None),
                 Action::SteppedBack => ("SteppedBack", None),
@@ -44,7 +44,7 @@ impl Listed for HistoryRow {
                 policy: sizing.spec.policy.clone(),
             }
         };
-        sizing.stored().record.history.iter().map(row).collect()
+        sizing.stored().record.history.entries().map(row).collect()
     }
 
     fn caveats(sizing: &WorkloadSizing) -> Vec<String> {

@@ -11,11 +11,11 @@ mod sizings;
 #[cfg(test)]
 mod tests;
 
-use std::{collections::BTreeMap, net::SocketAddr, sync::Arc};
+use std::{collections::BTreeMap, net::SocketAddr};
 
 pub(crate) use autoscalers::AutoscalerKey;
 use headroom_api::{ClusterSizingDefaults, Resolved, SizingDefaults, SizingPolicy, status::Right};
-use headroom_model::{Namespace, NodeName};
+use headroom_model::{Name, Namespace, NodeName};
 use headroom_sizing::{
     engine::Input,
     facts::{ClusterFacts, NamespaceFacts, NodeFacts, PodFacts, WorkloadFacts, WorkloadId},
@@ -39,7 +39,7 @@ pub(crate) enum Change {
     /// Whether a new leader is making sure that its watches are not behind.
     CatchingUp(bool),
     /// The feed of a replica of the controller, by its pod's name, while it is ready.
-    Replica(Arc<str>, Option<SocketAddr>),
+    Replica(Name, Option<SocketAddr>),
     Namespace(Namespace, Option<Box<(NamespaceFacts, Labels)>>),
     /// A LimitRange, a quota or a disruption budget.
     Bound(Namespace, Part, Option<Box<NamespaceFacts>>),
@@ -48,7 +48,7 @@ pub(crate) enum Change {
     Workload(WorkloadId, Option<Box<Workload>>),
     Policy(ObjectKey, Option<Box<SizingPolicy>>),
     Defaults(ObjectKey, Option<Box<SizingDefaults>>),
-    ClusterDefaults(Arc<str>, Option<Box<ClusterSizingDefaults>>),
+    ClusterDefaults(Name, Option<Box<ClusterSizingDefaults>>),
     Sizing(ObjectKey, Option<Box<Sizing>>),
 }
 
@@ -78,7 +78,7 @@ pub(crate) struct Coverage<'a> {
 #[derive(Default)]
 pub(crate) struct Index {
     cluster: ClusterFacts,
-    replicas: BTreeMap<Arc<str>, SocketAddr>,
+    replicas: BTreeMap<Name, SocketAddr>,
     paused_by_hand: bool,
     namespaces: Namespaces,
     pub(crate) autoscalers: Autoscalers,

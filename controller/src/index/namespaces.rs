@@ -1,19 +1,19 @@
 //! Joins each namespace with its LimitRanges, quotas and disruption budgets.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 use headroom_api::native;
-use headroom_model::Namespace;
+use headroom_model::{Name, Namespace};
 use headroom_sizing::{engine::Input, facts::NamespaceFacts};
 
 /// An object that contributes to a namespace's facts.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Part {
     Itself,
-    LimitRange(Arc<str>),
-    Quota(Arc<str>),
-    DisruptionBudget(Arc<str>),
+    LimitRange(Name),
+    Quota(Name),
+    DisruptionBudget(Name),
 }
 
 #[derive(Default)]

@@ -13,7 +13,7 @@ use headroom_api::{
     resolve, reverts_only,
     status::Right,
 };
-use headroom_model::Namespace;
+use headroom_model::{Name, Namespace};
 use headroom_sizing::{facts::WorkloadId, settings::Allowance};
 use serde_json::Value;
 
@@ -34,7 +34,7 @@ pub(crate) struct Policies {
 #[derive(Default)]
 struct Layers {
     namespaces: BTreeMap<ObjectKey, SizingDefaults>,
-    cluster: BTreeMap<Arc<str>, ClusterSizingDefaults>,
+    cluster: BTreeMap<Name, ClusterSizingDefaults>,
     recommend_only: bool,
 }
 
@@ -43,9 +43,9 @@ pub(crate) struct Policy {
     target: Option<Target>,
     outcome: Result<Resolved, PolicyError>,
     /// What stays in force while `outcome` is an error, so that changes on trial are still watched.
-    last_good: Option<Resolved>,
+    last_good: Option<Box<Resolved>>,
     /// Stands in for `last_good`, which a restart loses, while `outcome` is an error.
-    fallback: Option<Resolved>,
+    fallback: Option<Box<Resolved>>,
     /// Those that its target covers, whichever policy wins them.
     pub(crate) matched: BTreeSet<WorkloadId>,
 }
@@ -56,7 +56,7 @@ impl Policy {
     }
 
     fn as_written(&self) -> Option<&Resolved> {
-        self.outcome().ok().or(self.last_good.as_ref())
+        self.outcome().ok().or(self.last_good.as_deref())
     }
 
     fn covers(&self, id: &WorkloadId, workload: Option<&Workload>) -> bool {
@@ -109,7 +109,7 @@ impl Policies {
     pub(crate) fn in_force(&self, id: &WorkloadId) -> Option<(&ObjectKey, &Resolved)> {
         let key = self.winner(id)?;
         let policy = self.get(key)?;
-        Some((key, policy.as_written().or(policy.fallback.as_ref())?))
+        Some((key, policy.as_written().or(policy.fallback.as_deref())?))
     }
 
     /// Whether its policy has never resolved, so that nobody knows what is wanted for it.
@@ -186,13 +186,13 @@ impl Policies {
         if let Some(object) = object {
             let old = old.filter(|old| old.object.metadata.uid == object.metadata.uid);
             let defaults = self.layers.under(&key.namespace);
-            let (outcome, fallback) = resolve_with_fallback(&object, defaults);
+            let (outcome, fallback) = resolve_with_fallback(&object, &defaults);
             let old = old.filter(|_| outcome.is_err());
             let mut policy = Policy {
                 target: object.target().ok(),
                 fallback,
                 outcome,
-                last_good: old.and_then(|old| old.outcome.ok().or(old.last_good)).map(paused),
+                last_good: old.and_then(|old| old.outcome.ok().map(paused).or(old.last_good)),
                 matched: BTreeSet::new(),
                 object: *object,
             };
@@ -254,7 +254,7 @@ impl Policies {
 
     pub(super) fn set_cluster_defaults(
         &mut self,
-        name: Arc<str>,
+        name: Name,
         new: Option<Box<ClusterSizingDefaults>>,
         owners: &Owners,
     ) -> Vec<Update> {
@@ -266,7 +266,9 @@ impl Policies {
         let mut updates = resolve_again(&self.layers, self.by_namespace.values_mut());
         if access.as_ref() != self.layers.prometheus_access() {
             let policies = self.by_namespace.values_mut().flat_map(BTreeMap::values_mut);
-            policies.filter_map(|policy| policy.last_good.as_mut()).for_each(revoke_prometheus);
+            policies
+                .filter_map(|policy| policy.last_good.as_deref_mut())
+                .for_each(revoke_prometheus);
         }
         let namespaces: Vec<_> = self.labels.keys().cloned().collect();
         updates.extend(namespaces.iter().flat_map(|namespace| self.enrol(namespace, owners)));
@@ -290,7 +292,7 @@ fn resolve_again<'a>(
     for (key, policy) in namespaces.into_iter().flatten() {
         let defaults = layers.under(&key.namespace);
         let outcome;
-        (outcome, policy.fallback) = resolve_with_fallback(&policy.object, defaults);
+        (outcome, policy.fallback) = resolve_with_fallback(&policy.object, &defaults);
         if let Ok(good) = std::mem::replace(&mut policy.outcome, outcome) {
             policy.last_good = Some(paused(good));
         }
@@ -302,13 +304,12 @@ fn resolve_again<'a>(
 
 fn resolve_with_fallback(
     object: &SizingPolicy,
-    defaults: Defaults<'_>,
-) -> (Result<Resolved, PolicyError>, Option<Resolved>) {
+    defaults: &Defaults<'_>,
+) -> (Result<Resolved, PolicyError>, Option<Box<Resolved>>) {
     // Only the plugin explains where each setting comes from.
     let lean = |resolved| Resolved { origins: <_>::default(), ..resolved };
-    let fallback = lean(reverts_only(object, &defaults));
-    let outcome = resolve(object, defaults).map(lean);
-    let fallback = outcome.is_err().then_some(fallback);
+    let outcome = resolve(object, defaults.clone()).map(lean);
+    let fallback = outcome.is_err().then(|| lean(reverts_only(object, defaults)).into());
     (outcome, fallback)
 }
 
@@ -319,9 +320,9 @@ fn has_same_spec(a: &SizingPolicy, b: &SizingPolicy) -> bool {
 
 /// Pauses the last good settings, so that only reverts go on. The edit that does not resolve may
 /// have been meant to stop Headroom.
-fn paused(mut resolved: Resolved) -> Resolved {
+fn paused(mut resolved: Resolved) -> Box<Resolved> {
     Arc::make_mut(&mut resolved.settings).paused = true;
-    resolved
+    resolved.into()
 }
 
 /// Keeps the last good settings from calling an address that may no longer be allowed.

@@ -47,6 +47,8 @@ use relay::{Relay, TakeCensus};
 const BACKLOG: usize = 1024;
 /// Each list opens a connection, and holds a page in memory.
 const LISTS_AT_ONCE: usize = 2;
+/// A parsed page takes several times what its JSON does, and the allocator keeps that.
+const PAGE_LENGTH: u32 = 200;
 const VERSION_CHECK_EVERY: Duration = Duration::from_mins(10);
 /// The API server ends a watch after this long, and the client gives up on one that is silent for
 /// five seconds more. Either way it resumes where it was, with no list.
@@ -60,6 +62,8 @@ pub(crate) struct Watches {
     checked: usize,
     /// The kinds that are not yet known to be current in this round.
     behind: usize,
+    /// The turn to list `WorkloadSizing`s, which is given once.
+    sizings_turn: Arc<Semaphore>,
     _tasks: JoinSet<()>,
 }
 
@@ -94,7 +98,7 @@ impl Watches {
             },
         );
         kinds.follow(|key, node: Option<Node>| {
-            Change::Node(key.name.as_ref().into(), node.as_ref().map(native::node))
+            Change::Node(key.name.as_str().into(), node.as_ref().map(native::node))
         });
         kinds.follow(|ObjectKey { namespace, name }, range: Option<LimitRange>| {
             Change::Bound(
@@ -133,7 +137,8 @@ impl Watches {
         kinds.follow(workload::<ReplicationController>);
         kinds.follow(workload::<Job>);
         kinds.follow(workload::<CronJob>);
-        // Last, so that its checkpoints wait the least for the engine.
+        let behind = kinds.tasks.len();
+        kinds.turns = Arc::new(Semaphore::new(0));
         kinds.follow_and_check(
             Api::all(client.clone()),
             config(),
@@ -142,10 +147,16 @@ impl Watches {
             },
         );
 
-        let Kinds { sender, mut tasks, checked, .. } = kinds;
-        let behind = tasks.len();
+        let Kinds { sender, mut tasks, checked, turns: sizings_turn, .. } = kinds;
         tasks.spawn(follow_version(client.clone(), sender));
-        Self { messages, round, checked, behind, _tasks: tasks }
+        Self { messages, round, checked, behind, sizings_turn, _tasks: tasks }
+    }
+
+    /// Adds the `WorkloadSizing`s, which [`Self::start`] leaves out. Listed after all else, each
+    /// one's history can go straight to the engine, and is never held twice.
+    pub(crate) fn list_sizings(&mut self) {
+        self.sizings_turn.add_permits(1);
+        self.behind += 1;
     }
 
     /// Makes sure that the kinds on which a planned change depends are not behind. Pods may be,
@@ -185,7 +196,7 @@ fn workload<K: WorkloadObject>(key: ObjectKey, object: Option<K>) -> Change {
 }
 
 pub(crate) fn config() -> Config {
-    Config::default().timeout(WATCH_SECONDS)
+    Config::default().timeout(WATCH_SECONDS).page_size(PAGE_LENGTH)
 }
 
 pub(crate) fn vertical_autoscalers() -> ApiResource {
@@ -227,7 +238,7 @@ impl Kinds<'_> {
             |key, object: Option<Namespace>| {
                 let facts =
                     object.map(|object| (native::namespace(&object), object.labels().clone()));
-                Change::Namespace(key.name.as_ref().into(), facts.map(Box::new))
+                Change::Namespace(key.name.as_str().into(), facts.map(Box::new))
             },
         );
         self.follow_and_check(Api::<SizingPolicy>::all(client.clone()), config(), |key, policy| {

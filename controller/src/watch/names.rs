@@ -120,7 +120,7 @@ mod tests {
 
     fn story(names: &mut KnownNames, events: impl IntoIterator<Item = Event<Node>>) -> Vec<String> {
         let reduce = |key: ObjectKey, node: Option<Node>| {
-            Change::Node(key.name.as_ref().into(), node.as_ref().map(native::node))
+            Change::Node(key.name.as_str().into(), node.as_ref().map(native::node))
         };
         let mut told = Vec::new();
         for event in events {

@@ -6,7 +6,7 @@ use headroom_api::{
     native, pod_record,
     status::{Right, Withheld},
 };
-use headroom_model::PodUid;
+use headroom_model::{Name, PodUid};
 use headroom_sizing::{
     engine::Input,
     facts::{PodFacts, PodRef, Version},
@@ -28,7 +28,7 @@ const PLANNED_AT_ONCE: usize = 8;
 /// Runs the writes to pods. Each pod has one in flight at most, which bounds the queue.
 pub(crate) struct PodWriter {
     writer: Writer,
-    own_namespace: Arc<str>,
+    own_namespace: Name,
     urgent: Arc<Semaphore>,
     planned: Arc<Semaphore>,
     running: JoinSet<Written>,

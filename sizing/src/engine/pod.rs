@@ -209,7 +209,6 @@ impl Reconciler<'_> {
     fn answer_kill(&mut self, uid: &PodUid, index: usize, kill: &Received<Event>) {
         if let Some(managed) = self.cluster.managed_pod(uid) {
             let index = managed.pod.short_of(index, kill.report.evidence);
-            managed.pod.containers[index].unanswered_kill = Some(kill.clone().into());
             guard::observe_kill(managed, index, kill, self.now);
             self.answer(uid, index, kill);
             self.review_owner(uid, DEBOUNCE);

@@ -47,9 +47,7 @@ impl Reconciler<'_> {
             kernel.is_some_and(|kernel| !kernel.episodes().is_empty())
                 || !pod.resize.is_idle()
                 || pod.containers.iter().any(|container| {
-                    container.unanswered_kill.is_some()
-                        || container.unmatched_kill.is_some()
-                        || container.facts.spec.is_below(container.steady())
+                    container.has_open_kill() || container.facts.spec.is_below(container.steady())
                 })
         };
         for uid in self.pods_where(is_urgent) {
@@ -73,11 +71,11 @@ impl Reconciler<'_> {
             // The status may show a raise before it shows the kill that the raise answered.
             let answered_until = container.resized_at + SAME_KILL;
             let is_raised = container.record.raise.memory.limit.is_some();
-            container.unmatched_kill.take_if(|kill| {
-                let UnmatchedKill::Status { seen, .. } = *kill else { return false };
+            container.take_unmatched_kill_if(|kill| {
+                let UnmatchedKill::Status { seen, .. } = kill else { return false };
                 seen < from || (is_raised && seen < answered_until)
             });
-            if let Some(kill) = container.unanswered_kill.take().filter(|it| it.arrived >= from) {
+            if let Some(kill) = container.take_unanswered_kill().filter(|it| it.arrived >= from) {
                 self.answer(uid, index, &kill);
                 self.review_owner(uid, Duration::ZERO);
             }

@@ -9,7 +9,7 @@ use crate::{
     facts::WorkloadId,
     outcome::Hold,
     plan::boost,
-    state::{Container, Observation, PendingResize, Pod, UnmatchedKill, Workload},
+    state::{Container, Observation, PendingResize, Pod, Workload},
 };
 
 /// How often a hold that other pods can end is checked again.
@@ -83,7 +83,7 @@ pub(super) fn next_for_pod(pod: &Pod, workload: &Workload, now: Timestamp) -> Op
         [
             container.refusal.as_ref().and_then(|refusal| refusal.until),
             container.boosted.then(|| boost::deadline(workload, container)).flatten(),
-            container.unmatched_kill.and_then(UnmatchedKill::deadline),
+            container.kill_deadline(),
             container.startup_deadline(),
         ]
     };

@@ -1,8 +1,6 @@
 //! What a workload's `HorizontalPodAutoscaler`s scale on.
 
-use std::sync::Arc;
-
-use headroom_model::{Amount, ContainerName, Resource};
+use headroom_model::{Amount, ContainerName, Name, Resource};
 
 /// One utilisation metric of an HPA on the workload.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -44,7 +42,7 @@ pub struct Hpa {
 /// An HPA that has opted in to absolute targets, or that still has Headroom's annotation for them.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TunableHpa {
-    pub name: Arc<str>,
+    pub name: Name,
     pub opted_in: bool,
     pub targets: Vec<HpaTarget>,
     /// The `minReplicas` that the user wrote, and the one that Headroom has put in its place.

@@ -7,12 +7,12 @@ mod autoscaler;
 mod namespace;
 mod role;
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, time::Duration};
 
 use derive_more::Display;
 use headroom_model::{
-    Amount, Capacity, ContainerId, ContainerName, Namespace, NodeName, PodUid, Size, SmallMap,
-    Timestamp,
+    Amount, Capacity, ContainerId, ContainerName, Name, Namespace, NodeName, PodUid, Size,
+    SmallMap, Timestamp,
 };
 
 pub use autoscaler::{Hpa, HpaTarget, Position, Scaling, TunableHpa};
@@ -38,7 +38,7 @@ const METRICS_LAG: Duration = Duration::from_secs(45);
 pub struct WorkloadId {
     pub namespace: Namespace,
     pub kind: WorkloadKind,
-    pub name: Arc<str>,
+    pub name: Name,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, strum::IntoStaticStr)]
@@ -51,7 +51,7 @@ pub enum WorkloadKind {
     Job,
     CronJob,
     /// Any other owner of pods, such as an Argo `Rollout`.
-    Other(Arc<str>),
+    Other(Name),
 }
 
 impl WorkloadKind {
@@ -137,7 +137,7 @@ pub struct TemplateContainer {
 pub struct PodRef {
     pub uid: PodUid,
     pub namespace: Namespace,
-    pub name: Arc<str>,
+    pub name: Name,
 }
 
 /// A `resourceVersion`. Those of one object are ordered.
@@ -205,9 +205,9 @@ pub enum Exemption {
 pub enum ResizeCondition {
     InProgress,
     /// The kubelet accepted the resize but failed to apply it, and will try again.
-    Error(String),
-    Deferred(String),
-    Infeasible(String),
+    Error(Name),
+    Deferred(Name),
+    Infeasible(Name),
 }
 
 /// The undo record in the pod's annotation.
@@ -218,7 +218,7 @@ pub enum StoredRecord {
     Absent,
     Found(Box<PodRecord>),
     /// The record is damaged or from a newer version. The text gives the cause.
-    Unreadable(String),
+    Unreadable(Name),
 }
 
 impl StoredRecord {
@@ -247,7 +247,7 @@ pub struct ContainerFacts {
     pub running_since: Option<Timestamp>,
     pub restarts: u32,
     /// The latest run that ended.
-    pub last_exit: Option<Exit>,
+    pub last_exit: Option<Box<Exit>>,
 }
 
 impl ContainerFacts {
@@ -285,7 +285,7 @@ pub struct NodeFacts {
     /// The kubelet's minor version: 34 for 1.34.
     pub minor_version: u32,
     /// The class by which DaemonSets are sized: the instance type, or else the node's shape.
-    pub class: Option<Arc<str>>,
+    pub class: Option<Name>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use headroom_model::{Allotment, Amount, Bytes, Millicores, Size, SmallMap};
+use headroom_model::{Allotment, Amount, Bytes, Millicores, Name, Size, SmallMap};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct NamespaceFacts {
@@ -65,7 +65,7 @@ pub struct PodScopes {
     /// Whether the pod has `activeDeadlineSeconds`.
     pub terminating: bool,
     pub cross_namespace_affinity: bool,
-    pub priority_class: Option<Arc<str>>,
+    pub priority_class: Option<Name>,
 }
 
 /// A selector's test of one value.
@@ -89,11 +89,11 @@ impl Requirement {
     }
 }
 
-pub type Labels = SmallMap<String, String>;
+pub type Labels = SmallMap<Name, Name>;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct DisruptionBudget {
-    pub name: Arc<str>,
+    pub name: Name,
     pub selector: Selector,
     pub allows_disruption: bool,
     /// The fewest replicas of which it lets one be evicted.
@@ -106,6 +106,6 @@ pub struct Selector(pub Vec<(String, Requirement)>);
 
 impl Selector {
     pub(crate) fn selects(&self, labels: &Labels) -> bool {
-        self.0.iter().all(|(key, test)| test.is_met_by(labels.get(key).map(String::as_str)))
+        self.0.iter().all(|(key, test)| test.is_met_by(labels.get(key.as_str()).map(Name::as_str)))
     }
 }

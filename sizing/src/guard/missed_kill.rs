@@ -15,7 +15,7 @@ pub(crate) fn forget_earlier_kills(pod: &mut Pod, settings: &Settings) {
     for container in &mut pod.containers {
         let memory = settings.container(&container.facts.name).tuning.memory;
         let lowers = memory.allow_decrease && memory.controlled.moves_limits(container.guaranteed);
-        container.unmatched_kill.take_if(|_| lowers);
+        container.take_unmatched_kill_if(|_| lowers);
     }
 }
 
@@ -30,7 +30,7 @@ pub(crate) fn take_missed_kill(
 ) -> Option<Received<Event>> {
     let container = &mut pod.containers[index];
     let overdue =
-        container.unmatched_kill.take_if(|kill| kill.deadline().is_some_and(|at| at <= now));
+        container.take_unmatched_kill_if(|kill| kill.deadline().is_some_and(|at| at <= now));
     let Some(UnmatchedKill::Status { seen, limit }) = overdue else { return None };
     if node.watched_since(now).is_some_and(|since| since + SAME_KILL <= seen) {
         return None;

@@ -42,7 +42,7 @@ pub(crate) fn observe_kill(
     now: Timestamp,
 ) {
     let container = &mut pod.containers[index];
-    container.killed_at = container.killed_at.max(Some(kill.happened()));
+    container.note_kill(kill);
     let facts = &container.facts;
     let limits = kill.report.limits;
     let limit =

@@ -1,8 +1,6 @@
 //! Everything that the engine can ask for.
 
-use std::sync::Arc;
-
-use headroom_model::{ContainerName, Directive, NodeName, PodUid, Size, SmallMap};
+use headroom_model::{ContainerName, Directive, Name, NodeName, PodUid, Size, SmallMap};
 
 use super::Rejection;
 use crate::{
@@ -35,7 +33,7 @@ pub enum Effect {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Edit {
     /// Sets each HPA target to a mean per pod, and the minimum. `None` restores the user's value.
-    Hpa { name: Arc<str>, targets: Vec<Option<u64>>, min_replicas: Option<u32> },
+    Hpa { name: Name, targets: Vec<Option<u64>>, min_replicas: Option<u32> },
     /// Sets the sizes in the pod template. With no `change`, they are the user's originals.
     Template { change: Option<ChangeId>, sizes: SmallMap<ContainerName, Size> },
 }

@@ -1,9 +1,7 @@
 //! Every reason for not doing something.
 
-use std::sync::Arc;
-
 use derive_more::Display;
-use headroom_model::{Bytes, Millicores, Resource, Timestamp};
+use headroom_model::{Bytes, Millicores, Name, Resource, Timestamp};
 use strum::IntoStaticStr;
 
 use crate::facts::{Exemption, ResizeCondition};
@@ -104,7 +102,7 @@ pub enum Hold {
     #[display("the resize would restart it, and the last pod that was restarted is not Ready yet")]
     Restarting,
     #[display("the resize would restart it, and the PodDisruptionBudget {_0} allows no disruption")]
-    DisruptionBudget(Arc<str>),
+    DisruptionBudget(Name),
     #[display("{_0} does not fall under what you wrote; set {_0}.allowDecrease to allow that")]
     DecreaseNotAllowed(Resource),
     #[display("a smaller size was reverted within the last day")]
@@ -236,9 +234,9 @@ impl Hold {
     /// Returns the hold for a resize that the kubelet is not applying, or `None` if it is.
     pub(crate) fn of_kubelet(condition: &ResizeCondition) -> Option<Self> {
         match condition {
-            ResizeCondition::Infeasible(why) => Some(Self::Infeasible(why.clone())),
-            ResizeCondition::Deferred(why) => Some(Self::Deferred(why.clone())),
-            ResizeCondition::Error(why) => Some(Self::Stuck(why.clone())),
+            ResizeCondition::Infeasible(why) => Some(Self::Infeasible(why.to_string())),
+            ResizeCondition::Deferred(why) => Some(Self::Deferred(why.to_string())),
+            ResizeCondition::Error(why) => Some(Self::Stuck(why.to_string())),
             ResizeCondition::InProgress => None,
         }
     }

@@ -1,9 +1,9 @@
 //! Nodes and pods, as far as the scheduler's filters look at them.
 
-use std::{ops::Index, sync::Arc};
+use std::ops::Index;
 
 use derive_more::Display;
-use headroom_model::{Capacity, Namespace};
+use headroom_model::{Capacity, Name, Namespace};
 use strum::IntoStaticStr;
 
 use crate::facts::{Labels, Selector};
@@ -78,7 +78,7 @@ impl Index<Dimension> for Amounts {
 
 #[derive(Clone, Debug, Default)]
 pub struct Node {
-    pub pool: Arc<str>,
+    pub pool: Name,
     /// Its labels, and its name under [`NODE_NAME`].
     pub labels: Labels,
     /// The taints that keep a pod from being scheduled.

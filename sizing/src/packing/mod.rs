@@ -8,8 +8,9 @@ mod input;
 mod run;
 mod topology;
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::collections::BTreeMap;
 
+use headroom_model::Name;
 pub use input::{
     Amounts, Dimension, Mobility, NODE_NAME, Node, NodeSelector, Obstacle, Pod, Spread, Taint,
     Term, Toleration,
@@ -25,7 +26,7 @@ pub struct Packer<'a> {
 
 #[derive(Clone, Debug, Default)]
 pub struct Packing {
-    pub pools: BTreeMap<Arc<str>, Pool>,
+    pub pools: BTreeMap<Name, Pool>,
     /// What was done, in order. A pod may move more than once.
     pub steps: Vec<Step>,
     /// The pending pods that no node can take.
@@ -61,7 +62,7 @@ impl<'a> Packer<'a> {
         let mut run = Run::new(self, requests);
         let mut pools = BTreeMap::<_, Vec<_>>::new();
         for (index, node) in self.nodes.iter().enumerate() {
-            pools.entry(Arc::clone(&node.pool)).or_default().push(index);
+            pools.entry(node.pool.clone()).or_default().push(index);
         }
         for nodes in pools.values() {
             run.relieve(nodes);

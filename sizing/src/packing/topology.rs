@@ -91,7 +91,7 @@ impl<'a> Topology<'a> {
         let mut index = HashMap::<_, Vec<usize>>::default();
         for (group, Group { term, .. }) in self.groups.iter().enumerate() {
             let mut listed = term.selector.0.iter().filter_map(|(key, test)| match test {
-                Requirement::In(values) => Some(values.iter().map(move |it| Some((key, it)))),
+                Requirement::In(values) => Some(values.iter().map(move |it| Some((&**key, &**it)))),
                 _ => None,
             });
             // Labels that a chart gives to all its pods, such as `instance`, tend to sort first.
@@ -104,7 +104,7 @@ impl<'a> Topology<'a> {
             }
         }
         for (pod, Membership { matches, .. }) in pods.iter().zip(&mut self.pods) {
-            for label in pod.labels.iter().map(Some).chain([None]) {
+            for label in pod.labels.iter().map(|(key, it)| Some((&**key, &**it))).chain([None]) {
                 let found = [Some(&pod.namespace), None].map(|name| index.get(&(name, label)));
                 matches.extend(found.into_iter().flatten().flatten());
             }

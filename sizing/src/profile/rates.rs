@@ -59,30 +59,35 @@ impl Rates {
     }
 }
 
-/// A histogram of few buckets, finest at the top: bucket and milliseconds, highest first.
+/// A histogram of few buckets, finest at the top, and highest first.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-struct Tail(Vec<(u8, f32)>);
+struct Tail(Vec<Bucket>);
+
+/// A bucket's number and its milliseconds, in five bytes and not eight.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[repr(C, packed)]
+struct Bucket(u8, f32);
 
 impl Tail {
     fn millis(&self) -> f64 {
-        self.0.iter().map(|&(_, millis)| f64::from(millis)).sum()
+        self.0.iter().map(|&Bucket(_, millis)| f64::from(millis)).sum()
     }
 
     fn exceeded_for(&self, share: Ratio) -> Option<Millicores> {
         let mut allowed = self.millis() * share.fraction();
-        let reached = self.0.iter().find(|&&(_, millis)| {
+        let reached = self.0.iter().find(|&&Bucket(_, millis)| {
             allowed -= f64::from(millis);
             allowed < 0.0
         });
-        reached.or(self.0.last()).map(|&(bucket, _)| CpuHistogram::upper_edge(bucket))
+        reached.or(self.0.last()).map(|&Bucket(bucket, _)| CpuHistogram::upper_edge(bucket))
     }
 
     fn add(&mut self, bucket: u8, millis: f32) {
-        match self.0.binary_search_by(|(other, _)| bucket.cmp(other)) {
+        match self.0.binary_search_by(|Bucket(other, _)| bucket.cmp(other)) {
             Ok(index) => self.0[index].1 += millis,
             Err(index) => {
                 self.0.reserve_exact(1);
-                self.0.insert(index, (bucket, millis));
+                self.0.insert(index, Bucket(bucket, millis));
             }
         }
         if self.0.len() > BUCKETS_KEPT {

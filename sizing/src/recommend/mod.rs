@@ -64,8 +64,8 @@ pub struct Recommendation {
     pub confidence: Ratio,
     /// The progress of data collection, until there is enough history to apply the recommendation.
     pub collecting: Option<Collecting>,
-    pub cpu_steps: Vec<Step>,
-    pub memory_steps: Vec<Step>,
+    pub cpu_steps: Box<[Step]>,
+    pub memory_steps: Box<[Step]>,
     /// The memory peaks in the history window.
     pub memory: Option<MemoryPeaks>,
     pub runtime: Runtime,
@@ -122,8 +122,8 @@ pub fn recommend(
         settled,
         confidence: known.confidence,
         collecting,
-        cpu_steps: cpu.steps,
-        memory_steps: memory.steps,
+        cpu_steps: cpu.steps.as_slice().into(),
+        memory_steps: memory.steps.as_slice().into(),
         memory: profile.memory.peaks_since(from, tuning.history.stale_after()),
         runtime: subject.claims.runtime,
     })

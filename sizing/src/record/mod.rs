@@ -2,6 +2,7 @@
 //!
 //! A [`PodRecord`] is stored on each pod, and a [`WorkloadRecord`] in each `WorkloadSizing`.
 
+mod history;
 mod own_values;
 mod pod;
 mod replicas;
@@ -9,14 +10,14 @@ mod revert;
 mod slot;
 
 use std::{
-    collections::{BTreeMap, BTreeSet, VecDeque},
-    sync::Arc,
+    collections::{BTreeMap, BTreeSet},
     time::Duration,
 };
 
-use derive_more::{Deref, Display};
-use headroom_model::{Capacity, ContainerName, Harm, Size, SmallMap, Timestamp};
+use derive_more::Display;
+use headroom_model::{Capacity, ContainerName, Size, SmallMap, Timestamp};
 
+pub use history::{Action, History, HistoryEntry, Symptom};
 pub use own_values::OwnValues;
 pub use pod::{AddedRequests, ContainerRecord, Health, PodRecord};
 pub use replicas::{HpaRecord, LoweredMin, MinPhase};
@@ -107,68 +108,6 @@ pub enum RolloutPhase {
 pub struct Floor {
     pub size: Size,
     pub until: Timestamp,
-}
-
-/// The latest incidents, oldest first. It is most of a record's size, so clones share it.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deref)]
-#[deref(forward)]
-pub struct History(Arc<VecDeque<HistoryEntry>>);
-
-impl History {
-    /// Appends an entry, and drops the oldest beyond [`WorkloadRecord::HISTORY_LENGTH`].
-    pub(crate) fn push(&mut self, entry: HistoryEntry) {
-        let excess = (self.len() + 1).saturating_sub(WorkloadRecord::HISTORY_LENGTH);
-        *self = self.iter().skip(excess).cloned().chain([entry]).collect();
-    }
-
-    pub(crate) fn remove(&mut self, index: usize) -> Option<HistoryEntry> {
-        Arc::make_mut(&mut self.0).remove(index)
-    }
-}
-
-impl FromIterator<HistoryEntry> for History {
-    fn from_iter<I: IntoIterator<Item = HistoryEntry>>(entries: I) -> Self {
-        Self(Arc::new(entries.into_iter().collect()))
-    }
-}
-
-impl<const N: usize> From<[HistoryEntry; N]> for History {
-    fn from(entries: [HistoryEntry; N]) -> Self {
-        entries.into_iter().collect()
-    }
-}
-
-/// One incident, however many pods it touched.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct HistoryEntry {
-    /// When it happened or, for a planned change, when the rollout last reached a pod.
-    pub at: Timestamp,
-    pub container: ContainerName,
-    pub action: Action,
-    pub from: Size,
-    pub to: Size,
-}
-
-/// Why a size changed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Action {
-    Resized,
-    Raised(Harm),
-    Reverted(Symptom),
-    SteppedBack,
-}
-
-/// The reason for which a change is reverted.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Display)]
-#[display(rename_all = "snake_case")]
-pub enum Symptom {
-    Harm(Harm),
-    Restarts,
-    NotReady,
-    /// An SLO guardrail was breached.
-    Guardrail,
-    /// A user asked for the revert.
-    Requested,
 }
 
 /// A workload's stored state, as it is handed back after a restart.

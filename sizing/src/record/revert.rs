@@ -19,7 +19,7 @@ impl Revert {
     /// Makes a request, or returns `None` if no reduction since then is still in force.
     pub fn new(record: &WorkloadRecord, since: Timestamp) -> Option<Self> {
         // The record's times come from the controller's clock, which the user's may not match.
-        let times = record.history.iter().map(|entry| entry.at);
+        let times = record.history.entries().map(|entry| entry.at);
         let until = times.chain(changes(record).map(|id| id.0)).max()?;
         let revert = Self { since, until };
         (!revert.increases(record).is_empty() || revert.restores_min(record)).then_some(revert)
@@ -33,10 +33,10 @@ impl Revert {
     /// Lists the containers that the revert enlarges, each with its planned size before and after.
     pub fn increases(self, record: &WorkloadRecord) -> BTreeMap<ContainerName, (Size, Size)> {
         let is_planned =
-            |entry: &&HistoryEntry| matches!(entry.action, Action::Resized | Action::Reverted(_));
+            |entry: &HistoryEntry| matches!(entry.action, Action::Resized | Action::Reverted(_));
         let increase = |(name, earlier): (ContainerName, Size)| {
             let latest =
-                record.history.iter().filter(is_planned).rfind(|entry| entry.container == name);
+                record.history.entries().filter(is_planned).rfind(|entry| entry.container == name);
             let now = latest?.to;
             now.is_below(earlier).then(|| (name, (now, now.at_least(earlier))))
         };
@@ -45,8 +45,9 @@ impl Revert {
 
     /// Whether changes made after `since` may have been dropped from the history.
     pub fn predates_history(record: &WorkloadRecord, since: Timestamp) -> bool {
-        record.history.len() >= WorkloadRecord::HISTORY_LENGTH
-            && record.history.front().is_some_and(|oldest| oldest.at > since)
+        let mut entries = record.history.entries();
+        entries.len() >= WorkloadRecord::HISTORY_LENGTH
+            && entries.next().is_some_and(|oldest| oldest.at > since)
     }
 
     /// Returns each value as it was before planned changes first moved it. Others are not set.
@@ -61,11 +62,11 @@ impl Revert {
         if changes(record).any(|id| id.0 > self.until) {
             return sizes;
         }
-        let planned = record.history.iter().filter(|entry| entry.action == Action::Resized);
+        let planned = record.history.entries().filter(|entry| entry.action == Action::Resized);
         for entry in planned.filter(|entry| entry.at >= self.since) {
             let earlier = sizes.entry(entry.container.clone()).or_default();
-            note(&mut earlier.cpu, entry);
-            note(&mut earlier.memory, entry);
+            note(&mut earlier.cpu, &entry);
+            note(&mut earlier.memory, &entry);
         }
         sizes
     }

@@ -1,9 +1,7 @@
 //! The key of a profile and of a size.
 
-use std::sync::Arc;
-
 use derive_more::Display;
-use headroom_model::ContainerName;
+use headroom_model::{ContainerName, Name};
 
 /// One container of some of a workload's replicas: `app`, `app@m7g.large` or `app#0`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Display)]
@@ -19,7 +17,7 @@ pub enum Replicas {
     All,
     /// A DaemonSet's pods on nodes of this class.
     #[display("@{_0}")]
-    OnNodes(Arc<str>),
+    OnNodes(Name),
     /// One pod of a StatefulSet.
     #[display("#{_0}")]
     Ordinal(u16),

@@ -4,7 +4,9 @@ mod schedule;
 
 use std::{collections::BTreeMap, num::NonZeroU32, sync::Arc, time::Duration};
 
-use headroom_model::{Bytes, ContainerName, Harm, Millicores, PodDirective, Ratio, Thresholds};
+use headroom_model::{
+    Bytes, ContainerName, Harm, Millicores, Name, PodDirective, Ratio, Thresholds,
+};
 
 pub use schedule::{Schedule, Window};
 
@@ -177,7 +179,7 @@ pub struct Allowance {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Budget {
     /// The policy's name. Workloads of one namespace with the same name share the budget.
-    pub policy: Arc<str>,
+    pub policy: Name,
     pub per_minute: Allowance,
 }
 

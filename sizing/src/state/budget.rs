@@ -1,8 +1,8 @@
 //! How much requests have grown in the last minute, per policy and for the whole cluster.
 
-use std::{collections::VecDeque, sync::Arc, time::Duration};
+use std::{collections::VecDeque, time::Duration};
 
-use headroom_model::{Amount, Capacity, Namespace, PodUid, Size, Timestamp};
+use headroom_model::{Amount, Capacity, Name, Namespace, PodUid, Size, Timestamp};
 
 use super::{Cluster, Container, Pod, Sizable, Workload};
 
@@ -16,7 +16,7 @@ struct Spending {
     at: Timestamp,
     pod: PodUid,
     namespace: Namespace,
-    policy: Arc<str>,
+    policy: Name,
     amount: Capacity,
 }
 
@@ -58,7 +58,7 @@ impl Budgets {
         let amount = Capacity { cpu: growth(pod, resize), memory: growth(pod, resize) };
         if amount != Capacity::default() {
             let (pod, namespace) = (pod.uid().clone(), workload.id.namespace.clone());
-            let policy = Arc::clone(&workload.settings.budget.policy);
+            let policy = workload.settings.budget.policy.clone();
             self.0.push_back(Spending { at: now, pod, namespace, policy, amount });
         }
     }

@@ -296,7 +296,7 @@ fn a_resize_whose_answer_is_lost_is_announced_and_logged_once_it_shows() {
     let mut world = World::guarded(size("100m/200m", "64Mi/128Mi"));
     world.faults.push_back(Fault::LostAnswer);
     world.run_at("500m", "20Mi", 30);
-    assert_eq!((world.count("Raised"), world.status().record.history.len()), (1, 1));
+    assert_eq!((world.count("Raised"), world.status().record.history.entries().len()), (1, 1));
 }
 
 #[test]

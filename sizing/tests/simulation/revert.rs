@@ -44,7 +44,10 @@ fn several_changes_go_back_one_pod_at_a_time_even_in_a_pause_and_stay_back() {
     world.run(30);
     assert_eq!((specs(&world), world.count("Reverted")), (vec![earlier; 3], 3));
     let record = &world.status().record;
-    assert_eq!(record.history.back().unwrap().action, Action::Reverted(Symptom::Requested));
+    assert_eq!(
+        record.history.entries().last().unwrap().action,
+        Action::Reverted(Symptom::Requested)
+    );
     assert_eq!(Revert::new(record, then), None, "nothing is left to revert");
 
     world.change_cluster(|cluster| cluster.paused = false);

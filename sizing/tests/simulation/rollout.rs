@@ -135,7 +135,7 @@ fn a_revert_reaches_the_harmed_pod_first_then_all_and_counts_once() {
 
     let status = world.status();
     let reverts =
-        status.record.history.iter().filter(|entry| matches!(entry.action, Action::Reverted(_)));
+        status.record.history.entries().filter(|entry| matches!(entry.action, Action::Reverted(_)));
     assert_eq!((status.record.reverts, status.backoff, reverts.count()), (1, 2, 1));
 }
 

@@ -46,6 +46,8 @@ pub fn node(node: &Node, drivers: Option<&CSINode>, pool_label: Option<&str>) ->
     let (spec, status) = (node.spec.as_ref(), node.status.as_ref());
     let (labels, annotations) = (node.labels(), node.annotations());
     let is_control_plane = labels.contains_key("node-role.kubernetes.io/control-plane");
+    let mut named_labels = super::labels(&node.metadata);
+    named_labels.insert(NODE_NAME.into(), node.name_any().into());
     let named = pool_label.into_iter().chain(POOL_LABELS).find_map(|key| labels.get(key));
     let pool = named.map(String::as_str).or(is_control_plane.then_some("control-plane"));
     let is_kept =
@@ -64,7 +66,7 @@ pub fn node(node: &Node, drivers: Option<&CSINode>, pool_label: Option<&str>) ->
     let volumes = drivers.filter_map(|it| it.allocatable.as_ref()?.count?.try_into().ok()).min();
     packing::Node {
         pool: pool.map(Into::into).or_else(|| node_class(node)).unwrap_or("unknown".into()),
-        labels: labels.clone().into_iter().chain([(NODE_NAME.into(), node.name_any())]).collect(),
+        labels: named_labels,
         taints: taints.collect(),
         allocatable: Amounts::new(
             capacity(list),

@@ -162,12 +162,9 @@ fn pods(written: Option<&LabelSelector>) -> Selector {
 
 fn spread(rule: &TopologySpreadConstraint, own: &Namespace, labels: &Labels) -> Option<Spread> {
     let mut selector = pods(rule.label_selector.as_ref());
-    selector.0.extend(
-        rule.match_label_keys
-            .iter()
-            .flatten()
-            .filter_map(|key| Some((key.clone(), Requirement::In(vec![labels.get(key)?.clone()])))),
-    );
+    selector.0.extend(rule.match_label_keys.iter().flatten().filter_map(|key| {
+        Some((key.clone(), Requirement::In(vec![labels.get(&**key)?.to_string()])))
+    }));
     let (namespaces, topology_key) = (Some(vec![own.clone()]), rule.topology_key.clone());
     (rule.when_unsatisfiable == "DoNotSchedule").then(|| Spread {
         term: Term { namespaces, selector, topology_key },

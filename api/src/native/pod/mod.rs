@@ -237,7 +237,7 @@ fn container(pod: &Pod, spec: &Container, role: Role) -> ContainerFacts {
         id: status.and_then(|status| container_id(status.container_id.as_deref()?)),
         running_since: started.map(|time| Timestamp::from(time.0)),
         restarts: status.and_then(|status| status.restart_count.try_into().ok()).unwrap_or(0),
-        last_exit: ended.and_then(exit),
+        last_exit: ended.and_then(exit).map(Box::new),
     }
 }
 

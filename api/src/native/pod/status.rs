@@ -35,7 +35,8 @@ pub fn resize_condition(pod: &Pod) -> Option<ResizeCondition> {
             None => !is_settled(),
         })
     };
-    let message = |condition: &PodCondition| condition.message.clone().unwrap_or_default();
+    let message =
+        |condition: &PodCondition| condition.message.as_deref().unwrap_or_default().into();
     if let Some(pending) = current("PodResizePending") {
         return Some(match pending.reason.as_deref() {
             Some("Infeasible") => ResizeCondition::Infeasible(message(pending)),

@@ -59,7 +59,7 @@ fn a_crash_looping_container_keeps_its_last_run_and_137_counts_as_killed() {
     assert_eq!((app.running_since, app.restarts), (None, 2));
     let (at, ran) = (Timestamp::from_unix_seconds(90), Duration::from_secs(30));
     assert_eq!(
-        app.last_exit,
+        app.last_exit.map(|exit| *exit),
         Some(Exit { id: "a2".into(), killed: true, out_of_memory: false, failed: true, at, ran })
     );
     assert_eq!((app.restart_on_cpu_resize, app.restart_on_memory_resize), (false, true));

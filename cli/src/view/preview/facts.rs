@@ -10,7 +10,7 @@ use headroom_api::{
     WorkloadSizing,
     native::{self, Autoscaler, ObjectKey, Top, WorkloadObject},
 };
-use headroom_model::{Namespace, NodeName};
+use headroom_model::{Name, Namespace, NodeName};
 use headroom_sizing::{
     engine::Input,
     facts::{ClusterFacts, NamespaceFacts, NodeFacts, PodFacts, TemplateContainer, WorkloadId},
@@ -37,7 +37,7 @@ pub(super) struct Facts {
     workloads: BTreeMap<WorkloadId, Top>,
     hpas: HashMap<WorkloadId, Vec<Autoscaler>>,
     /// Empty unless some workload has sizes for several classes of node.
-    node_classes: BTreeMap<NodeName, Arc<str>>,
+    node_classes: BTreeMap<NodeName, Name>,
 }
 
 impl Facts {
@@ -128,7 +128,7 @@ impl Facts {
 /// The class of node that all of a workload's sizes are for, which is mostly no class. `None` if
 /// they are for several.
 #[expect(clippy::option_option, reason = "no class is a class too")]
-fn only_class(sizing: &WorkloadSizing) -> Option<Option<Arc<str>>> {
+fn only_class(sizing: &WorkloadSizing) -> Option<Option<Name>> {
     let mut classes = of_containers(sizing).map(|advice| advice.node_class.as_deref());
     let first = classes.next().flatten();
     classes.all(|class| class == first).then(|| first.map(Into::into))

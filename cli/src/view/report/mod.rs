@@ -143,7 +143,7 @@ impl Workload {
             }
         });
         let (containers, history) =
-            (containers.collect_vec(), stored.record.history.iter().cloned().collect_vec());
+            (containers.collect_vec(), stored.record.history.entries().collect_vec());
         let readiness = Readiness::of(&status, mode, &containers, &history, now);
         let (reference, policy) = (sizing.spec.workload_ref, sizing.spec.policy);
         Some(Self { namespace, reference, policy, status, mode, containers, history, readiness })

@@ -103,7 +103,7 @@ async fn a_successor_whose_watches_lag_keeps_its_predecessors_last_writes() {
     let leader = env.leader().await;
     env.api_proxies[1 - leader].set(ApiFault::Lagging);
     env.oom_is_answered().await;
-    env.stores("the raise", |record| record.history.len() == 1).await;
+    env.stores("the raise", |record| record.history.entries().len() == 1).await;
     env.controllers[leader].end(SIGTERM).await;
     let successor = env.successor(leader).await;
     env.settle().await;
@@ -111,7 +111,7 @@ async fn a_successor_whose_watches_lag_keeps_its_predecessors_last_writes() {
     env.api_proxies[successor].set(ApiFault::None);
     env.controllers[successor].says("caught up").await;
     env.oom_is_answered().await;
-    env.stores("both raises", |record| record.history.len() == 2).await;
+    env.stores("both raises", |record| record.history.entries().len() == 2).await;
     assert_eq!(env.recovers().await, [128, 192, 288]);
 }
 

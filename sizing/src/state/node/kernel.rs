@@ -3,12 +3,13 @@
 //! The view is kept by container ID, apart from the pod, because the kernel knows of a container
 //! before the API does.
 
-use std::{collections::VecDeque, time::Duration};
+use std::time::Duration;
 
 use headroom_model::{
     ContainerId, ContainerState, Event, Evidence, Limit, Limits, OomScope, Phase, Summary,
     Timestamp,
 };
+use thin_vec::ThinVec;
 
 use crate::{
     facts::POD_LEVEL,
@@ -20,13 +21,14 @@ const PLACE_WITHIN: Duration = Duration::from_mins(2);
 const MAX_CONTAINERS: usize = 128;
 const MAX_WAITING: usize = 32;
 
+/// Its lists take one word each, since all but the first are nearly always empty.
 #[derive(Debug, Default)]
 pub(crate) struct KernelView {
     pub(crate) pod: Limits,
-    containers: Vec<Cgroup>,
-    episodes: Vec<Received<Event>>,
-    kills: VecDeque<Received<Event>>,
-    summaries: VecDeque<Received<Summary>>,
+    containers: ThinVec<Cgroup>,
+    episodes: ThinVec<Received<Event>>,
+    kills: ThinVec<Received<Event>>,
+    summaries: ThinVec<Received<Summary>>,
 }
 
 /// One container's cgroup.
@@ -139,7 +141,7 @@ impl KernelView {
 
     /// Drops the summaries that will never match a container, such as the pause container's.
     pub(crate) fn drop_summaries(&mut self) {
-        self.summaries = VecDeque::new();
+        self.summaries = ThinVec::new();
     }
 
     /// Drops the reports that no container matched in time, and returns how many were OOM kills.
@@ -160,18 +162,18 @@ impl KernelView {
 }
 
 /// Appends an item. If the queue was full, it drops and returns the oldest.
-fn enqueue<T>(queue: &mut VecDeque<T>, item: T) -> Option<T> {
-    let oldest = if queue.len() == MAX_WAITING { queue.pop_front() } else { None };
-    queue.push_back(item);
+fn enqueue<T>(queue: &mut ThinVec<T>, item: T) -> Option<T> {
+    let oldest = (queue.len() == MAX_WAITING).then(|| queue.remove(0));
+    queue.push(item);
     oldest
 }
 
-fn take_placed<T, O>(queue: &mut VecDeque<T>, owner: impl Fn(&T) -> Option<O>) -> Vec<(O, T)> {
+fn take_placed<T, O>(queue: &mut ThinVec<T>, owner: impl Fn(&T) -> Option<O>) -> Vec<(O, T)> {
     let mut placed = Vec::new();
     for item in std::mem::take(queue) {
         match owner(&item) {
             Some(owner) => placed.push((owner, item)),
-            None => queue.push_back(item),
+            None => queue.push(item),
         }
     }
     placed

@@ -1,18 +1,17 @@
 //! One container: what is wanted for it and why, and what it has been through lately.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::time::Duration;
 
-use headroom_model::{Allotment, Amount, Bytes, Event, Harm, Resource, Size, Timestamp, Usage};
+use headroom_model::{Allotment, Amount, Bytes, Harm, Resource, Size, Timestamp, Usage};
+use thin_vec::ThinVec;
 
 use super::{
-    CacheTrial, Calm, HarmLevels, LONGEST_STARTUP, SAME_KILL, shared::Shared,
-    untrusted::UntrustedRecord,
+    CacheTrial, Calm, HarmLevels, kills::Kills, shared::Shared, untrusted::UntrustedRecord,
 };
 use crate::{
     facts::ContainerFacts,
     outcome::{Cause, Hold, Raises},
     record::ContainerRecord,
-    state::Received,
 };
 
 /// The same refusal is not repeated sooner than this.
@@ -35,13 +34,8 @@ pub(crate) struct Container {
     pub(crate) resized_at: Timestamp,
     /// When the pod was first seen Ready during this run of the container.
     pub(crate) ready_since: Option<Timestamp>,
-    /// When the pod's status first showed its latest kill.
-    pub(crate) kill_seen: Option<Timestamp>,
-    /// When the agent last saw one of its processes killed.
-    pub(crate) killed_at: Option<Timestamp>,
-    pub(crate) unmatched_kill: Option<UnmatchedKill>,
-    /// The latest kill, until the memory limit changes. A replica that takes over answers it.
-    pub(crate) unanswered_kill: Option<Box<Received<Event>>>,
+    /// `None` until it is first killed.
+    pub(super) kills: Option<Box<Kills>>,
     /// When its usage last showed that a raised limit is needed.
     pub(crate) needed_raise_at: Option<Timestamp>,
     /// The latest `memory.current`, and when it was measured.
@@ -56,7 +50,7 @@ pub(crate) struct Container {
     pub(crate) boosted: bool,
     pub(crate) calm: Calm,
     pub(crate) levels: HarmLevels,
-    reported: BTreeMap<Topic, Timestamp>,
+    reported: ThinVec<(Topic, Timestamp)>,
 }
 
 /// The key by which Events are deduplicated: the hold's reason, if there is one, and the harm.
@@ -96,27 +90,6 @@ pub(crate) struct Refusal {
     pub(crate) until: Option<Timestamp>,
 }
 
-/// The latest kill of a container, while only the agent or only the pod's status has reported it.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum UnmatchedKill {
-    Agent,
-    /// Only the status shows it. If the `limit` then in force is gone, the kill has been answered.
-    Status {
-        seen: Timestamp,
-        limit: Bytes,
-    },
-}
-
-impl UnmatchedKill {
-    /// Returns when to stop waiting for the agent to report the kill too.
-    pub(crate) fn deadline(self) -> Option<Timestamp> {
-        match self {
-            Self::Agent => None,
-            Self::Status { seen, .. } => Some(seen + SAME_KILL),
-        }
-    }
-}
-
 impl Container {
     pub(super) fn new(facts: ContainerFacts, ready: bool) -> Self {
         Self {
@@ -130,11 +103,7 @@ impl Container {
 
     pub(super) fn update(&mut self, facts: ContainerFacts, ready: bool, now: Timestamp) {
         if facts.last_exit != self.facts.last_exit {
-            self.kill_seen = facts.last_exit.as_ref().filter(|exit| exit.killed).map(|_| now);
-            if facts.last_exit.as_ref().is_some_and(|exit| exit.killed) {
-                let is_reported = matches!(self.unmatched_kill, Some(UnmatchedKill::Agent));
-                self.unmatched_kill = self.unreported_kill(&facts, now).filter(|_| !is_reported);
-            }
+            self.note_exit(&facts, now);
             let exited = facts.last_exit.as_ref().map(|exit| &exit.id);
             self.exited_unready = self.facts.running_since.is_some()
                 && exited == self.facts.id.as_ref()
@@ -146,32 +115,13 @@ impl Container {
             self.ready_since = None;
             self.memory_in_use = None;
         }
-        self.unanswered_kill.take_if(|_| facts.spec.memory.limit != self.facts.spec.memory.limit);
+        if facts.spec.memory.limit != self.facts.spec.memory.limit {
+            self.take_unanswered_kill();
+        }
         if ready && facts.running_since.is_some() {
             self.ready_since.get_or_insert(now);
         }
         self.facts = facts;
-    }
-
-    /// Picks up an OOM kill from just before the pod was first seen, unless memory was resized.
-    pub(super) fn note_earlier_kill(&mut self, now: Timestamp) {
-        let lately = now - LONGEST_STARTUP..now + LONGEST_STARTUP;
-        let is_recent = self.facts.last_exit.as_ref().is_some_and(|exit| lately.contains(&exit.at));
-        let ContainerRecord { original, last_good, before, after, .. } = *self.record;
-        let sizes = [last_good, before, after, self.steady()];
-        if is_recent && sizes.iter().all(|size| size.memory == original.memory) {
-            self.unmatched_kill = self.unreported_kill(&self.facts, now);
-        }
-    }
-
-    fn unreported_kill(&self, facts: &ContainerFacts, now: Timestamp) -> Option<UnmatchedKill> {
-        facts.last_exit.as_ref().filter(|exit| exit.out_of_memory)?;
-        Some(UnmatchedKill::Status { seen: now, limit: self.facts.actual?.memory.limit? })
-    }
-
-    pub(crate) fn note_reported_kill(&mut self) {
-        let is_shown = matches!(self.unmatched_kill, Some(UnmatchedKill::Status { .. }));
-        self.unmatched_kill = (!is_shown).then_some(UnmatchedKill::Agent);
     }
 
     /// Accepts the spec as the user's own resize. A resource that they left keeps its original.
@@ -203,10 +153,6 @@ impl Container {
         role.is_init()
             && running_since.is_none()
             && last_exit.as_ref().is_some_and(|exit| !exit.failed)
-    }
-
-    pub(crate) fn was_killed_within(&self, period: Duration, now: Timestamp) -> bool {
-        self.killed_at.is_some_and(|at| now.since(at) < period)
     }
 
     /// Records the cause of a change in the wanted size, for the resources that it concerns.
@@ -312,10 +258,12 @@ impl Container {
     ) -> bool {
         let harm = if let Cause::Harm(evidence) = cause { Some(evidence.harm()) } else { None };
         let topic = (hold.map(Hold::reason), harm);
-        let stale = self.reported.get(&topic).is_none_or(|&at| now.since(at) >= REPEAT_AFTER);
-        if stale {
-            self.reported.insert(topic, now);
+        self.reported.retain(|&(_, at)| now.since(at) < REPEAT_AFTER);
+        let is_new = self.reported.iter().all(|(other, _)| *other != topic);
+        if is_new {
+            self.reported.reserve_exact(1);
+            self.reported.push((topic, now));
         }
-        stale
+        is_new
     }
 }

@@ -11,23 +11,24 @@ const WINDOW: Duration = Duration::from_hours(1);
 const NOISE: f64 = 1.25;
 const MEASURED: [Harm; 3] = [Harm::Throttled, Harm::CpuPressure, Harm::MemoryPressure];
 
-/// The worst share of time lost to each harm in [`MEASURED`], and when.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct HarmLevels([(Ratio, Timestamp); 3]);
+/// The worst share of time lost to each harm in [`MEASURED`], and when. Most containers have none.
+#[derive(Debug, Default)]
+pub(crate) struct HarmLevels(Option<Box<[(Ratio, Timestamp); 3]>>);
 
 impl HarmLevels {
     pub(crate) fn note(&mut self, evidence: Evidence, at: Timestamp) {
         let Some((index, lost)) = time_lost(evidence) else { return };
-        let (worst, seen) = &mut self.0[index];
+        let (worst, seen) = &mut self.0.get_or_insert_default()[index];
         if lost >= *worst || at.since(*seen) > WINDOW {
             (*worst, *seen) = (lost, at);
         }
     }
 
     /// Returns these levels as they stand now, for a container with this many restarts.
-    pub(super) fn health(self, restarts: u32, now: Timestamp) -> Health {
+    pub(super) fn health(&self, restarts: u32, now: Timestamp) -> Health {
         let recent = |(lost, seen)| if now.since(seen) > WINDOW { Ratio::default() } else { lost };
-        let [throttled, cpu_pressure, memory_pressure] = self.0.map(recent);
+        let [throttled, cpu_pressure, memory_pressure] =
+            self.0.as_deref().copied().unwrap_or_default().map(recent);
         Health { restarts, throttled, cpu_pressure, memory_pressure }
     }
 
@@ -55,9 +56,7 @@ impl HarmLevels {
         *lost = measured;
         (measured >= threshold).then_some(evidence)
     }
-}
 
-impl HarmLevels {
     /// Whether this harm is worse than before. A kill, a brake hold or a near miss always is.
     pub(crate) fn is_worse(evidence: Evidence, before: Health) -> bool {
         let before = [before.throttled, before.cpu_pressure, before.memory_pressure];

@@ -7,6 +7,7 @@ mod cache;
 mod calm;
 mod container;
 mod contention;
+mod kills;
 mod levels;
 mod observation;
 mod permit;
@@ -26,10 +27,12 @@ use headroom_model::{
     Amount, ContainerId, Event, Harm, PodDirective, PodUid, Size, Thresholds, Timestamp,
     brake::Grant,
 };
+use thin_vec::ThinVec;
 
 pub(crate) use cache::{CacheTrial, OVER_AFTER, Shortage};
 pub(crate) use calm::{Calm, MARGIN as CALM_MARGIN};
-pub(crate) use container::{Container, Refusal, UnmatchedKill};
+pub(crate) use container::{Container, Refusal};
+pub(crate) use kills::UnmatchedKill;
 pub(crate) use levels::HarmLevels;
 pub(crate) use observation::Observation;
 pub(crate) use resize::{PendingResize, PermitTurn, Purpose, ResizeState, Write};
@@ -62,7 +65,7 @@ pub(crate) struct Pod {
     /// The pod's entry in its node's ledger.
     pub(crate) claimed: Claim,
     /// Why the pod does not have the size that is wanted for it.
-    pub(crate) holds: Vec<Hold>,
+    pub(crate) holds: ThinVec<Hold>,
     /// What its agent was last permitted, and when.
     pub(crate) brakes: Option<(Box<Permitted>, Timestamp)>,
     /// When the pod was deleted. It is kept a little longer, because its last reports come later.
@@ -203,7 +206,9 @@ impl Pod {
         let skipped = workload.facts.skipped.then_some(Exemption::SkipAnnotation);
         match (self.facts.exempt.or(skipped), &self.facts.record) {
             (Some(exemption), _) => Some(Hold::Exempt(exemption)),
-            (None, StoredRecord::Unreadable(cause)) => Some(Hold::UnreadableRecord(cause.clone())),
+            (None, StoredRecord::Unreadable(cause)) => {
+                Some(Hold::UnreadableRecord(cause.to_string()))
+            }
             (None, _) => None,
         }
     }
@@ -301,7 +306,7 @@ impl Pod {
         }
         let window = event.happened() - SAME_KILL..=event.arrived + SAME_KILL;
         let mut killed = self.containers.iter().enumerate().filter(|(_, container)| {
-            container.kill_seen.is_some_and(|seen| window.contains(&seen))
+            container.kill_seen().is_some_and(|seen| window.contains(&seen))
         });
         killed.next().filter(|_| killed.next().is_none()).map(|(index, _)| index)
     }

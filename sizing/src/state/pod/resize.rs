@@ -25,9 +25,9 @@ pub(crate) struct ResizeState {
     pub(crate) withdrawn: Option<Box<PendingResize>>,
     /// A write that got no answer. What it asked for stays reserved until the pod is seen again.
     pub(crate) in_doubt: Option<Box<Write>>,
-    /// The earliest time for the next write.
     /// The sizes of a write that was accepted, until the pod's facts are as new as that.
     pub(crate) accepted: Option<Box<[Size]>>,
+    /// The earliest time for the next write.
     pub(crate) retry_at: Timestamp,
     /// The number of failures since a resize last took effect.
     failures: u32,

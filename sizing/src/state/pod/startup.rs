@@ -34,6 +34,9 @@ impl Container {
     pub(crate) fn own_exit(&self) -> Option<&Exit> {
         let facts = &self.facts;
         let restarts = facts.may_restart();
-        facts.last_exit.as_ref().filter(|exit| !(restarts && exit.at - exit.ran < self.resized_at))
+        facts
+            .last_exit
+            .as_deref()
+            .filter(|exit| !(restarts && exit.at - exit.ran < self.resized_at))
     }
 }

@@ -33,8 +33,8 @@ impl Workload {
                     (floor.size.union(own.size), floor.until.max(own.until));
             }
         }
-        let latest = record.history.back().map(|entry| entry.at);
-        for entry in own.history.iter().filter(|entry| Some(entry.at) > latest).cloned() {
+        let latest = record.history.entries().next_back().map(|entry| entry.at);
+        for entry in own.history.entries().filter(|entry| Some(entry.at) > latest) {
             self.log(entry);
         }
         self.follow_template(now);

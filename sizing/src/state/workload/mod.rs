@@ -28,8 +28,8 @@ use crate::{
     profile::Profile,
     recommend::Tuning,
     record::{
-        Action, Change, ChangeId, ContainerRecord, Floor, HistoryEntry, Revert, RolloutPhase, Slot,
-        Stored, WorkloadRecord,
+        Change, ChangeId, ContainerRecord, Floor, HistoryEntry, Revert, RolloutPhase, Slot, Stored,
+        WorkloadRecord,
     },
     settings::{Mode, Settings},
     state::{Container, Node, Pod},
@@ -332,19 +332,8 @@ impl Workload {
         self.record.cooldown_from = Some(now);
     }
 
-    /// Adds an incident to the history, once however many pods it touches.
-    pub(crate) fn log(&mut self, mut entry: HistoryEntry) {
-        let history = &mut self.record.history;
-        let last = history.iter().rposition(|last| last.container == entry.container);
-        let same = |&at: &usize| (history[at].action, history[at].to) == (entry.action, entry.to);
-        if let Some(index) = last.filter(same) {
-            if entry.action != Action::Resized || self.record.trial.is_none() {
-                return;
-            }
-            // A revert by time must find a canary that was promoted long after it began.
-            entry.from = history.remove(index).map_or(entry.from, |first| first.from);
-        }
-        history.push(entry);
+    pub(crate) fn log(&mut self, entry: HistoryEntry) {
+        self.record.history.log(entry, self.record.trial.is_some());
     }
 
     pub(crate) fn expire(&mut self, now: Timestamp) {

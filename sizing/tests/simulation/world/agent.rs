@@ -325,7 +325,7 @@ impl World {
             pod.ready = false;
             let ran = now.since(pod.containers[at].running_since.take().unwrap_or(now));
             pod.containers[at].last_exit =
-                Some(Exit { id, killed, out_of_memory: killed, failed: true, at: now, ran });
+                Some(Exit { id, killed, out_of_memory: killed, failed: true, at: now, ran }.into());
         });
     }
 

@@ -60,7 +60,7 @@ impl World {
         };
         self.report(0, Report::Event(kill));
         self.change_pod(index, |pod| {
-            pod.containers[1].last_exit = id.map(|id| exit(id, now + RUN, true))
+            pod.containers[1].last_exit = id.map(|id| exit(id, now + RUN, true).into())
         });
         index
     }

@@ -118,7 +118,7 @@ impl World {
             (container.name.clone(), template)
         });
         let name = format!("workload-{index}");
-        let (pod_labels, name) = ([("app".into(), name.clone())].into(), name.into());
+        let (pod_labels, name) = ([("app".into(), name.as_str().into())].into(), name.into());
         self.workloads.push(Workload {
             id: WorkloadId { namespace: namespace.into(), kind, name },
             facts: WorkloadFacts {
@@ -159,7 +159,7 @@ impl World {
             };
             ContainerFacts {
                 role,
-                last_exit: role.is_init().then(|| init::exit(id.clone(), self.now, false)),
+                last_exit: role.is_init().then(|| init::exit(id.clone(), self.now, false).into()),
                 id: Some(id),
                 running_since: (!role.is_init()).then_some(self.now),
                 own_values: (!self.lacks_managed_fields).then(OwnValues::default),
@@ -173,7 +173,7 @@ impl World {
             phase: PodPhase::Running,
             ready: true,
             containers: containers.collect(),
-            labels: [("app".into(), id.name.to_string())].into(),
+            labels: [("app".into(), id.name.clone())].into(),
             ..PodFacts::new(pod, self.nodes[node].name.clone())
         };
         facts.containers.sort_by_key(|container| container.role);
