@@ -55,6 +55,9 @@ struct Options {
     /// Make at most this many tries
     #[arg(long)]
     tries: Option<usize>,
+    /// Run only the parts of `programs` whose names have this text
+    #[arg(long)]
+    only: Option<String>,
     /// The archive that `size` measures
     #[arg(long, required_if_eq("name", "size"))]
     image: Option<PathBuf>,

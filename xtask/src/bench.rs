@@ -59,6 +59,9 @@ pub(crate) struct Arguments {
     /// Make at most this many tries of each that uses pods, for a quick look
     #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u16).range(1..))]
     tries: Option<u16>,
+    /// Run only the parts of `programs` whose names have this text, such as nginx
+    #[arg(long, value_name = "TEXT")]
+    only: Option<String>,
     /// The folder of usage traces that `fleet` needs, each a week or more at five-minute steps
     #[arg(long, value_name = "FOLDER", required_if_eq("names", "fleet"))]
     traces: Option<PathBuf>,
@@ -146,6 +149,7 @@ impl Arguments {
         if let Some(traces) = &self.traces {
             command.arg("--traces").arg(traces);
         }
+        command.args(self.only.iter().map(|only| format!("--only={only}")));
         command.arg(name).arg(report).args(tries).run()
     }
 }

@@ -1,11 +1,11 @@
-//! The events that have reached the controller, from its log, and so by the node's clock.
+//! The events that have reached the controller and its raises, from its log, and so by the node's clock.
 
 use std::{ops::Range, time::SystemTime};
 
 use anyhow::Result;
 use headroom_model::Harm;
 use headroom_tests::{env::TestEnv, install};
-use serde::Deserialize;
+use serde::{Deserialize, de::DeserializeOwned};
 
 use super::pods::{BenchPod, millis_between};
 
@@ -36,7 +36,31 @@ impl Arrival {
 
     /// Returns all of them, oldest first.
     pub(super) fn all(env: &TestEnv) -> Result<Vec<Self>> {
-        let log = install::leaders_log(&env.kubectl)?;
-        Ok(log.lines().filter_map(|line| serde_json::from_str(line).ok()).collect())
+        logged(env)
     }
+}
+
+/// What the controller says about a pod. For a raise, it does so as the API server answers.
+#[derive(Deserialize)]
+pub(super) struct Notice {
+    timestamp: jiff::Timestamp,
+    pod: String,
+    reason: String,
+}
+
+impl Notice {
+    /// Returns the milliseconds from `span`'s start to the pod's first raise after that.
+    pub(super) fn raised_after(all: &[Self], pod: &BenchPod, span: &Range<SystemTime>) -> f64 {
+        let raises =
+            all.iter().filter(|notice| notice.reason == "Raised" && notice.pod == pod.name);
+        let mut times = raises.map(|notice| SystemTime::from(notice.timestamp));
+        times
+            .find(|&at| at >= span.start)
+            .map_or(f64::INFINITY, |at| millis_between(span.start, at))
+    }
+}
+
+pub(super) fn logged<T: DeserializeOwned>(env: &TestEnv) -> Result<Vec<T>> {
+    let log = install::leaders_log(&env.kubectl)?;
+    Ok(log.lines().filter_map(|line| serde_json::from_str(line).ok()).collect())
 }

@@ -15,14 +15,17 @@ use crate::Options;
 pub(crate) fn run(options: &Options) -> Result<Report> {
     let (mut report, mut broken) = (Report::default(), Vec::new());
     // It takes an hour, so each part is told as it ends, and one that breaks costs no other its turn.
-    let mut measure =
-        |name: &str, trial: &dyn Fn(&TestEnv) -> Result<Report>| match TestEnv::in_lab(trial) {
-            Ok(part) => {
+    let mut measure = |name: &str, trial: &dyn Fn(&TestEnv) -> Result<Report>| {
+        let is_chosen = options.only.as_deref().is_none_or(|only| name.contains(only));
+        match is_chosen.then(|| TestEnv::in_lab(trial)) {
+            Some(Ok(part)) => {
                 println!("{part}");
                 report.extend(part);
             }
-            Err(error) => broken.push(format!("{name}: {error:#}")),
-        };
+            Some(Err(error)) => broken.push(format!("{name}: {error:#}")),
+            None => {}
+        }
+    };
     for program in &Program::ALL[..options.tries(Program::ALL.len())] {
         measure(program.name, &|env| trials::from_both_sides(env, *program).map(joined));
     }

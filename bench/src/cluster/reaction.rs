@@ -3,7 +3,7 @@
 use std::{
     ops::Range,
     thread,
-    time::{Duration, SystemTime},
+    time::{Duration, Instant, SystemTime},
 };
 
 use anyhow::{Result, ensure};
@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use super::{
     api::Pods,
-    arrivals::Arrival,
+    arrivals::{Arrival, Notice, logged},
     pods::{self, BenchPod, millis_between},
 };
 use crate::Options;
@@ -36,7 +36,11 @@ pub(crate) fn run(options: &Options) -> Result<Report> {
         thread::sleep(CALM);
         env.apply_policy(&Policy::new("Auto").growing_on("throttling"))?;
         let api = Pods::of(env)?;
-        let raise = |pod: &BenchPod| api.resize(&pod.name, &cpu_limit(RAISED));
+        let mut patches = Vec::new();
+        let mut raise = |pod: &BenchPod| {
+            let began = Instant::now();
+            api.resize(&pod.name, &cpu_limit(RAISED)).map(|()| patches.push(began.elapsed()))
+        };
 
         let (mut ours, mut theirs) = (Vec::new(), Vec::new());
         for number in 0..options.tries(15) {
@@ -53,9 +57,13 @@ pub(crate) fn run(options: &Options) -> Result<Report> {
             .iter()
             .map(|(pod, span)| Arrival::throttled_after(&events, pod, span.clone()))
             .collect();
+        let (notices, each) = (logged(env)?, ours.iter().zip(&heard));
+        let answered =
+            each.map(|((pod, span), heard)| Notice::raised_after(&notices, pod, span) - heard);
+        let answers = [Samples::new("ms", answered), Samples::millis(patches)];
         let ours: Vec<_> = ours.iter().map(|(_, span)| millis(span)).collect();
         let acted = ours.iter().zip(&heard).map(|(all, heard)| (all - heard).abs()).collect();
-        Ok(report(&[ours, heard, acted, theirs].map(|times| Samples::new("ms", times))))
+        Ok(report(&[ours, heard, acted, theirs].map(|times| Samples::new("ms", times)), &answers))
     })
 }
 
@@ -83,12 +91,17 @@ fn cpu_limit(limit: &str) -> Value {
     json!({"spec": {"containers": [{"name": APP, "resources": {"limits": {"cpu": limit}}}]}})
 }
 
-fn report([ours, heard, acted, theirs]: &[Samples; 4]) -> Report {
+fn report(
+    [ours, heard, acted, theirs]: &[Samples; 4],
+    [our_patch, their_patch]: &[Samples; 2],
+) -> Report {
     let mut report = Report::default();
     report.row("from throttling, by Headroom", ours);
     report.row("of that, to the event at the controller", heard);
     report.row("and from there to the new limit", acted);
+    report.row("of which, to the API server's answer", our_patch);
     report.row("from a bare patch", theirs);
+    report.row("of which, to the API server's answer", their_patch);
     let more = ours.median() - theirs.median();
     report.target("at most 0.7 s more than the patch", more <= 700.0, ours.show(more));
     let times = acted.median() / theirs.median();

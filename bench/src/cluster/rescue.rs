@@ -60,7 +60,8 @@ pub(crate) fn run(options: &Options) -> Result<Report> {
             sudden.len()
         );
         if help == Help::Brake {
-            report.target("19 of 20 with no restart", of_slow.len() + of_sudden.len() >= 19, score);
+            let is_met = (of_slow.len() + of_sudden.len()) * 20 >= outcomes.len() * 19;
+            report.target("19 of every 20 with no restart", is_met, score);
             report.row("a sudden allocation, its hold included", &Samples::millis(of_sudden));
         } else {
             report.note(score);

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use headroom_model::Timestamp;
 use serde::{Deserialize, Serialize};
+use thin_vec::ThinVec;
 
 const CAPACITY: usize = 16;
 /// How many of the newest intervals are never moved, since late summaries may still fall in them.
@@ -14,7 +15,7 @@ pub(super) const JITTER: Duration = Duration::from_millis(500);
 
 /// The disjoint intervals of time for which usage is known, oldest first.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Coverage(Vec<Interval>);
+pub(crate) struct Coverage(ThinVec<Interval>);
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 struct Interval {
@@ -43,6 +44,7 @@ impl Coverage {
         let joined = self.0.drain(first..end).fold(Interval { from, to }, |joined, interval| {
             Interval { from: joined.from.min(interval.from), to: joined.to.max(interval.to) }
         });
+        self.0.reserve_exact(1);
         self.0.insert(first, joined);
         if self.0.len() > CAPACITY {
             self.close_smallest_gap();

@@ -1,7 +1,8 @@
 //! The usage history of one container of a workload, over all its replicas, in a few kilobytes.
 //!
 //! A [`Profile`] adds each summary to a `Demand` for CPU and to `Memory`. A `Demand` keeps steady
-//! usage as a `Series`, a Job's usage as `Runs`, and the highest values as `Peaks`.
+//! usage as a `Series`, a Job's usage as `Runs`, and the highest values as `Peaks`. Half of
+//! these lists are empty in most profiles, so each is a `ThinVec`, which then takes one word.
 
 mod checkpoint;
 mod coverage;

@@ -2,6 +2,7 @@
 
 use headroom_model::{Amount, Timestamp};
 use serde::{Deserialize, Serialize};
+use thin_vec::ThinVec;
 
 use super::{LONGEST_WINDOW, level::Level};
 
@@ -10,7 +11,7 @@ const CAPACITY: usize = 8;
 /// The peaks that no later value has reached, oldest and highest first.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(bound = "")]
-pub(crate) struct Peaks<A>(Vec<(Timestamp, Level<A>)>);
+pub(crate) struct Peaks<A>(ThinVec<(Timestamp, Level<A>)>);
 
 impl<A: Amount> Peaks<A> {
     /// Returns the highest value after `from`. The result may be too high, but never too low.

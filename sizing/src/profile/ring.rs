@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use headroom_model::Timestamp;
 use serde::{Deserialize, Serialize};
+use thin_vec::ThinVec;
 
 use super::Overlap;
 
@@ -12,7 +13,7 @@ use super::Overlap;
 pub(super) struct Ring<T, const SECONDS: u64, const LENGTH: usize> {
     /// The number of `slots[0]`, counted from the epoch.
     first: u32,
-    slots: Vec<T>,
+    slots: ThinVec<T>,
 }
 
 impl<T: Default + PartialEq, const SECONDS: u64, const LENGTH: usize> Ring<T, SECONDS, LENGTH> {
@@ -96,7 +97,7 @@ impl<T: Default + PartialEq, const SECONDS: u64, const LENGTH: usize> Ring<T, SE
         let index = number - self.first as usize;
         if index >= self.slots.len() {
             self.slots.reserve_exact(index + 1 - self.slots.len());
-            self.slots.resize_with(index + 1, T::default);
+            self.slots.extend((self.slots.len()..=index).map(|_| T::default()));
         }
         self.slots.get_mut(index)
     }

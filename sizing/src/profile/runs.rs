@@ -2,6 +2,7 @@
 
 use headroom_model::{Amount, Timestamp};
 use serde::{Deserialize, Serialize};
+use thin_vec::ThinVec;
 
 use super::{High, Overlap, coverage::JITTER, level::Level};
 
@@ -10,7 +11,7 @@ const CAPACITY: usize = 32;
 /// A Job's latest runs, oldest first. Pods that run at the same time are one run.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(bound = "")]
-pub(crate) struct Runs<A>(Vec<Run<A>>);
+pub(crate) struct Runs<A>(ThinVec<Run<A>>);
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(bound = "")]
