@@ -23,6 +23,7 @@ use headroom_sizing::facts::{Labels, Version, WorkloadId, WorkloadKind};
 use kube::{Resource, core::ObjectMeta};
 
 pub use autoscaler::{Autoscaler, horizontal, vertical};
+pub(crate) use namespace::selector;
 pub use namespace::{disruption_budget, limit_range, namespace, quota, tightest};
 pub use node::{node, node_class};
 pub use persisted::{DamagedAnnotation, template_patch};
@@ -69,7 +70,7 @@ pub fn version(object: &impl Resource) -> Version {
     Version(text.and_then(|text| text.parse().ok()).unwrap_or_default())
 }
 
-pub fn labels(metadata: &ObjectMeta) -> Labels {
+fn labels(metadata: &ObjectMeta) -> Labels {
     metadata.labels.iter().flatten().map(|(key, value)| (intern(key), intern(value))).collect()
 }
 

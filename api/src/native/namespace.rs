@@ -107,7 +107,7 @@ pub(super) fn requirement(operator: &str, values: Option<&[String]>) -> Option<R
 }
 
 /// Reads a label selector, unless it has an operator that is not known.
-pub(super) fn selector(selector: &LabelSelector) -> Option<Selector> {
+pub(crate) fn selector(selector: &LabelSelector) -> Option<Selector> {
     let labels = selector.match_labels.iter().flatten();
     let labels =
         labels.map(|(key, value)| Some((key.clone(), Requirement::In(vec![value.clone()]))));

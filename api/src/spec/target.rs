@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use headroom_model::Namespace;
 use headroom_sizing::facts::{self, WorkloadId, WorkloadKind};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
-use kube::core::{Selector, SelectorExt};
+use kube::core::Selector;
 use schemars::{JsonSchema, transform::Transform};
 use serde::Deserialize;
 
-use crate::{PolicyError, schema::rule};
+use crate::{PolicyError, native, schema::rule};
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[schemars(
@@ -114,7 +114,7 @@ pub struct Target {
 #[derive(Clone, Debug, PartialEq, Eq)]
 enum Scope {
     Named(WorkloadKind, String),
-    Selected(WorkloadKind, Selector),
+    Selected(WorkloadKind, facts::Selector),
     All,
 }
 
@@ -123,11 +123,12 @@ impl Target {
         let kind = workload_kind(&written.kind);
         let scope = match (&written.name, &written.selector) {
             (Some(name), None) => Scope::Named(kind, name.clone()),
-            (None, Some(labels)) => match Selector::try_from(LabelSelector::from(labels.clone())) {
-                Ok(selector) if selector.selects_all() => return Err(PolicyError::NoTarget),
-                Ok(selector) => Scope::Selected(kind, selector),
-                Err(error) => return Err(PolicyError::Selector(error.0)),
-            },
+            (None, Some(labels)) => {
+                let written = LabelSelector::from(labels.clone());
+                Selector::try_from(written.clone()).map_err(|why| PolicyError::Selector(why.0))?;
+                let selector = native::selector(&written).filter(|it| !it.0.is_empty());
+                Scope::Selected(kind, selector.ok_or(PolicyError::NoTarget)?)
+            }
             _ => return Err(PolicyError::NoTarget),
         };
         Ok(Self { namespace, scope })
@@ -147,12 +148,11 @@ impl Target {
 
     /// Whether it matches this workload. `labels` are the workload's own, not its pods'.
     pub fn covers(&self, workload: &WorkloadId, labels: &facts::Labels) -> bool {
-        let owned = || labels.iter().map(|(key, value)| (key.to_string(), value.to_string()));
         workload.namespace == self.namespace
             && self.kind().is_none_or(|kind| *kind == workload.kind)
             && match &self.scope {
                 Scope::Named(_, name) => *workload.name == **name,
-                Scope::Selected(_, selector) => selector.matches(&owned().collect()),
+                Scope::Selected(_, selector) => selector.selects(labels),
                 Scope::All => true,
             }
     }

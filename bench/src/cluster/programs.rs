@@ -15,8 +15,10 @@ use crate::Options;
 pub(crate) fn run(options: &Options) -> Result<Report> {
     let (mut report, mut broken) = (Report::default(), Vec::new());
     // It takes an hour, so each part is told as it ends, and one that breaks costs no other its turn.
+    let mut is_any_chosen = false;
     let mut measure = |name: &str, trial: &dyn Fn(&TestEnv) -> Result<Report>| {
         let is_chosen = options.only.as_deref().is_none_or(|only| name.contains(only));
+        is_any_chosen |= is_chosen;
         match is_chosen.then(|| TestEnv::in_lab(trial)) {
             Some(Ok(part)) => {
                 println!("{part}");
@@ -37,6 +39,7 @@ pub(crate) fn run(options: &Options) -> Result<Report> {
     }
     measure("hot data", &trials::hot_data);
     measure("the spike", &trials::spike);
+    ensure!(is_any_chosen, "no part has that name; try nginx, streaming or probe");
     ensure!(broken.is_empty(), "{}", broken.join("\n"));
     Ok(report)
 }

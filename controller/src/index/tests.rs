@@ -265,6 +265,20 @@ fn a_promotion_is_passed_on_once() {
 }
 
 #[test]
+fn an_annotation_brings_no_stored_state_that_could_replace_the_live_one() {
+    let mut index = with_api();
+    let mut brings_state = |version: u32, annotations: &str| {
+        let Change::Sizing(key, Some(bare)) = sizing(version, annotations) else { panic!() };
+        let status = Some(yaml("record: {version: 1}"));
+        let object = WorkloadSizing { status, ..bare.object().unwrap() };
+        let updates = index.apply(Change::Sizing(key, Some(Box::new(object.into()))));
+        updates.iter().any(|update| matches!(update, Update::Stored(_, Some(_))))
+    };
+    assert!(brings_state(4, ""));
+    assert!(!brings_state(5, "headroom.dev/promote: '1800000000000'"));
+}
+
+#[test]
 fn a_revert_is_passed_on_once_and_an_unreadable_one_never() {
     let mut index = with_api();
     let asked = "headroom.dev/revert: 2027-01-15T08:00:00Z/2027-01-15T09:00:00.5Z";

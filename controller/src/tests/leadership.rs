@@ -1,9 +1,14 @@
 //! Two replicas and one Lease.
 
+use clap::Parser;
 use headroom_api::WorkloadSizing;
 use headroom_model::{Bytes, MemoryUsage};
-use headroom_testkit::{cluster::SIZING, wait::eventually};
+use headroom_testkit::{
+    cluster::{CONTROLLER_FLAGS, SIZING},
+    wait::eventually,
+};
 use k8s_openapi::api::{coordination::v1::Lease, discovery::v1::EndpointSlice};
+use kube::Config;
 use serde_json::json;
 use tonic::Code;
 
@@ -11,7 +16,7 @@ use super::{
     client::summary,
     env::{TestEnv, uid},
 };
-use crate::names;
+use crate::{Options, names};
 
 #[tokio::test]
 #[ignore = "needs an API server"]
@@ -31,6 +36,17 @@ async fn replicas_that_start_together_share_one_ca_and_one_takes_over_when_the_o
     let successor = standby.leading().await;
     env.shows::<EndpointSlice>(names::FEED, "/ports/0/port", successor.feed.address.port()).await;
     successor.feed.open(&token, 1).await.unwrap();
+}
+
+#[tokio::test]
+#[ignore = "needs an API server"]
+async fn the_lease_lasts_as_long_as_the_flag_says() {
+    let env = TestEnv::new().await;
+    let flags = format!("controller --namespace {} --pod-name a --no-webhook", env.name);
+    let flags = flags.split(' ').chain(CONTROLLER_FLAGS).chain(["--lease-duration-seconds=7"]);
+    let controller = env.run(Config::infer().await.unwrap(), Options::parse_from(flags)).await;
+    let _leader = controller.leading().await;
+    env.shows::<Lease>(names::CONTROLLER, "/spec/leaseDurationSeconds", 7).await;
 }
 
 #[tokio::test]

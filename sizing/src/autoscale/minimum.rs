@@ -84,16 +84,18 @@ fn next_step(cluster: &Cluster, workload: &Workload, goal: u32, now: Timestamp) 
     let (hpa, record) = (workload.tuned_hpa()?, workload.record.hpa.as_ref()?);
     let watch = workload.settings.containers.tuning.history.for_full_confidence();
     // A pod that keeps dying is Ready now and then, but has no room for its neighbours' load.
+    let was_killed =
+        workload.profiles.iter().any(|(_, it)| it.memory.kills.since(now - watch).is_some());
     let can_take_load = |(pod, node): (&Pod, &Node)| {
         pod.facts.ready
             && pod.off_limits(workload).is_none()
             && node.is_watched(now)
             && !workload.has_crash_loop(pod, now)
-            && !pod.containers.iter().any(|container| container.was_killed_within(watch, now))
     };
     let min = hpa.tuning.min_replicas();
     let is_due = goal < min
         && hpa.needed.is_some()
+        && !was_killed
         && record.lowered.map(|lowered| lowered.to) == hpa.tuning.lowered_min
         && workload.record.trial.is_none()
         && now.since(record.watched_from) >= watch

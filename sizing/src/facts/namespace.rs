@@ -105,7 +105,7 @@ pub struct DisruptionBudget {
 pub struct Selector(pub Vec<(String, Requirement)>);
 
 impl Selector {
-    pub(crate) fn selects(&self, labels: &Labels) -> bool {
+    pub fn selects(&self, labels: &Labels) -> bool {
         self.0.iter().all(|(key, test)| test.is_met_by(labels.get(key.as_str()).map(Name::as_str)))
     }
 }

@@ -143,7 +143,8 @@ pub(crate) fn conclude(
             }
         }
         // It only permits raises, so it waits for another turn and holds up none of them.
-        (WriteOutcome::Unavailable(_), _) if asked.is_empty() && pod.is_recorded() => {}
+        (WriteOutcome::Unavailable(_), _)
+            if asked.is_empty() && pod.is_recorded() && pod.resize.in_doubt.is_none() => {}
         (WriteOutcome::Unavailable(_), _) => {
             pod.resize.retry_at = now + pod.resize.back_off(RETRY_UNAVAILABLE);
             pod.resize.in_doubt = Some(Box::new(write));

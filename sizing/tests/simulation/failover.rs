@@ -1,9 +1,9 @@
 //! A standby takes over with all that the leader knew.
 
 use headroom_model::{Bytes, Millicores};
-use headroom_sizing::{outcome::Activity, settings::Mode};
+use headroom_sizing::{facts::WorkloadKind, outcome::Activity, settings::Mode};
 
-use crate::world::{Fault, World, auto, oversized, quick, size, with_limits};
+use crate::world::{Fault, World, auto, container, oversized, quick, size, with_limits};
 
 fn fail_over(world: &mut World, gap: u64) {
     world.kill_leader();
@@ -38,6 +38,29 @@ fn a_young_standby_gets_the_older_history_that_a_stopping_leader_stores() {
     world.save_history();
     let [leaders, standbys] = world.histories();
     assert_eq!(leaders, standbys);
+}
+
+#[test]
+fn a_stopping_leader_begins_with_the_history_that_was_stored_longest_ago() {
+    let mut world = World::new(1);
+    for workload in 0..8 {
+        let containers = [container("app", size("100m/200m", "64Mi/128Mi"))];
+        world.deploy(WorkloadKind::Deployment, quick(Mode::Recommend), &containers);
+        world.add_pod(workload, 0);
+    }
+    let stored = |world: &World| -> Vec<_> {
+        world.workloads.iter().map(|workload| workload.stored.checkpoints.clone()).collect()
+    };
+    let mut stored_at = [0; 8];
+    for second in 0..700 {
+        let before = stored(&world);
+        world.run(1);
+        let each = stored_at.iter_mut().zip(before).zip(stored(&world));
+        each.filter(|((_, old), new)| old != new).for_each(|((at, _), _)| *at = second);
+    }
+    let turns = world.save_history();
+    assert!(turns.len() > 4 && !turns.is_sorted(), "{turns:?}");
+    assert!(turns.is_sorted_by_key(|&workload| stored_at[workload]), "{turns:?} {stored_at:?}");
 }
 
 #[test]

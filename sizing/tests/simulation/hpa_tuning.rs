@@ -130,6 +130,22 @@ fn the_minimum_stays_while_a_pod_keeps_being_killed() {
 }
 
 #[test]
+fn one_kill_delays_the_next_step_although_its_pod_and_the_leader_are_gone() {
+    let steps_after = |memory: &str| {
+        let mut world = idle_at_eight(true);
+        world.run(30);
+        world.pods[0].runs[0].memory_wanted = memory.parse().unwrap();
+        world.run(5);
+        world.delete_pod(0);
+        world.add_pod(0, 0);
+        world.restart_controller();
+        world.run_until(|world| world.status().record.lowered_min().is_some());
+        world.now
+    };
+    assert!(steps_after("150Mi") > steps_after("20Mi"));
+}
+
+#[test]
 fn harm_in_the_trial_takes_back_the_minimum_and_the_sizes_also_after_a_failover() {
     for fails_over in [false, true] {
         let mut world = on_trial_at_four();

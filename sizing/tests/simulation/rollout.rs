@@ -207,20 +207,25 @@ fn with_auto_revert_off_harm_is_a_raise() {
 }
 
 #[test]
-fn a_change_is_blamed_only_for_more_throttling_than_there_was_before() {
-    let mut settings = quick(Mode::Auto);
-    settings.containers.guard.throttling = Reaction::Report;
-    let mut world = World::with(settings, oversized(), 1);
-    let burst = |world: &mut World, cpu| {
-        world.run_at(cpu, "20Mi", 1);
-        world.run_at("20m", "20Mi", 2);
-    };
-    burst(&mut world, "3");
-    world.run_until(|world| world.count("ResizeConfirmed") == 1);
-    burst(&mut world, "3");
-    assert_eq!(world.count("Reverted"), 0);
-    burst(&mut world, "6");
-    assert_eq!(world.count("Reverted"), 1);
+fn a_change_is_blamed_only_for_more_throttling_than_there_was_before_also_after_a_failover() {
+    for fails_over in [false, true] {
+        let mut settings = quick(Mode::Auto);
+        settings.containers.guard.throttling = Reaction::Report;
+        let mut world = World::with(settings, oversized(), 1);
+        let burst = |world: &mut World, cpu| {
+            world.run_at(cpu, "20Mi", 1);
+            world.run_at("20m", "20Mi", 2);
+        };
+        burst(&mut world, "3");
+        world.run_until(|world| world.count("ResizeConfirmed") == 1);
+        if fails_over {
+            world.restart_controller();
+        }
+        burst(&mut world, "3");
+        assert_eq!(world.count("Reverted"), 0);
+        burst(&mut world, "6");
+        assert_eq!(world.count("Reverted"), 1);
+    }
 }
 
 #[test]

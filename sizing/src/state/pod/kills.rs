@@ -58,8 +58,11 @@ impl Container {
         let is_recent = self.facts.last_exit.as_ref().is_some_and(|exit| lately.contains(&exit.at));
         let ContainerRecord { original, last_good, before, after, .. } = *self.record;
         let sizes = [last_good, before, after, self.steady()];
-        if is_recent && sizes.iter().all(|size| size.memory == original.memory) {
-            self.kills.get_or_insert_default().unmatched = self.unreported_kill(&self.facts, now);
+        if is_recent
+            && sizes.iter().all(|size| size.memory == original.memory)
+            && let Some(kill) = self.unreported_kill(&self.facts, now)
+        {
+            self.kills.get_or_insert_default().unmatched = Some(kill);
         }
     }
 

@@ -41,12 +41,13 @@ impl World {
         freed(self.replicas(workload).into_iter().map(|index| {
             let pod = &self.pods[index];
             let originals: Vec<Size> = pod.runs.iter().map(|run| run.original).collect();
-            // A request that was added counts towards no saving.
+            // A request that was added counts as it was given, and so towards no saving.
             let template = &self.workloads[workload].facts.template;
             let [from, to] = [originals, specs(&pod.facts)].map(|sizes| {
-                let each = pod.facts.containers.iter().zip(sizes);
-                let written = each.map(|(container, size)| {
-                    template[&container.name].size.at_most(size).at_least(size)
+                let each = pod.facts.containers.iter().zip(sizes).enumerate();
+                let written = each.map(|(at, (container, size))| {
+                    let size = template[&container.name].size.at_most(size).at_least(size);
+                    pod.runs.get(at).map_or(size, |run| run.original.at_most(size).union(size))
                 });
                 total(&pod.facts, &written.collect::<Vec<_>>())
             });

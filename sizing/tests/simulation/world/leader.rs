@@ -3,7 +3,10 @@
 use std::time::Duration;
 
 use headroom_model::Timestamp;
-use headroom_sizing::engine::{Engine, Input};
+use headroom_sizing::{
+    engine::{Engine, Input},
+    facts::WorkloadId,
+};
 
 use super::{Workload, World, api::Half};
 
@@ -75,11 +78,14 @@ impl World {
         }
     }
 
-    /// Stores all history, as a leader does when it is told to stop.
-    pub(crate) fn save_history(&mut self) {
-        for id in self.controller.unsaved() {
-            self.send(Input::Checkpoint(id));
-        }
+    /// Stores all history, as a leader does when it is told to stop. Returns the workloads in turn.
+    pub(crate) fn save_history(&mut self) -> Vec<usize> {
+        let unsaved = self.controller.unsaved();
+        let save = |id: WorkloadId| {
+            self.send(Input::Checkpoint(id.clone()));
+            self.workloads.iter().position(|workload| workload.id == id).unwrap()
+        };
+        unsaved.into_iter().map(save).collect()
     }
 
     /// Starts a second replica, with only what is stored.
