@@ -89,20 +89,24 @@ impl Store {
         self.resources.get(resource)?.objects.get(key)
     }
 
-    /// One page of the objects that are wanted, after the key `after`.
+    /// One page of the objects that are wanted, after the token of the last page. Every page has
+    /// the first one's version, so that the watch shows what changed meanwhile.
     pub(super) fn list(
         &self,
         resource: &str,
         wanted: &Wanted,
-        after: &str,
+        token: &str,
         limit: usize,
     ) -> String {
+        let latest = self.version.to_string();
+        let (version, after) = token.split_once(':').unwrap_or((&latest, ""));
         let rest = (Bound::Excluded(after), Bound::Unbounded);
         let all = self.resources.get(resource).into_iter();
         let all = all.flat_map(|resource| resource.objects.range::<str, _>(rest));
         let page: Vec<_> = all.filter(|(key, _)| wanted.has(key)).take(limit).collect();
-        let next = page.last().filter(|_| page.len() == limit).map(|(key, _)| key);
-        let metadata = json!({"resourceVersion": self.version.to_string(), "continue": next});
+        let next =
+            page.last().filter(|_| page.len() == limit).map(|(key, _)| format!("{version}:{key}"));
+        let metadata = json!({"resourceVersion": version, "continue": next});
         let mut items = page.iter().map(|&(_, json)| {
             wanted
                 .is_metadata
