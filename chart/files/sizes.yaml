@@ -12,7 +12,7 @@ medium:
     requests: {cpu: 50m, memory: 32Mi}
     limits: {memory: 128Mi}
   controller:
-    requests: {cpu: 500m, memory: 1Gi}
+    requests: {cpu: 500m, memory: 768Mi}
     limits: {memory: 2Gi}
 large:
   agent:
