@@ -34,7 +34,7 @@ pub(crate) async fn run(options: &Options) -> Result<Report> {
             report.target(target, times.worst() <= seconds * 1e3, times.show(times.worst()));
         }
     }
-    report.note("debug builds, one pod, and a stand-in for the kubelet");
+    report.note("one pod, and a stand-in for the kubelet");
     Ok(report)
 }
 

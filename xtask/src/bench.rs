@@ -12,7 +12,7 @@ use clap::{ArgAction, builder::PossibleValuesParser};
 use headroom_testkit::Run;
 
 use crate::{
-    image::{Build, compile_static},
+    image::compile_static,
     lab::{Lab, Parts},
     prepared_lab, programs, progress, workspace,
 };
@@ -111,8 +111,7 @@ impl Arguments {
 
     /// Prints the report, and keeps it with all its samples in target/bench.
     fn measure(&self, name: &str, place: Place, lab: Option<&Lab>) -> Result<()> {
-        // Like the fault tests whose environment it uses, `failover` runs the unoptimised build.
-        let build = if name == "failover" { Build::Debug } else { self.setup.build() };
+        let build = self.setup.build();
         let folder = build.compile(match name {
             "fleet" => &[BENCH],
             "nodes" => &[BENCH, "kubectl-headroom"],
