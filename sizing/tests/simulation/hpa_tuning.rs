@@ -131,18 +131,16 @@ fn the_minimum_stays_while_a_pod_keeps_being_killed() {
 
 #[test]
 fn one_kill_delays_the_next_step_although_its_pod_and_the_leader_are_gone() {
-    let steps_after = |memory: &str| {
-        let mut world = idle_at_eight(true);
-        world.run(30);
-        world.pods[0].runs[0].memory_wanted = memory.parse().unwrap();
-        world.run(5);
-        world.delete_pod(0);
-        world.add_pod(0, 0);
-        world.restart_controller();
-        world.run_until(|world| world.status().record.lowered_min().is_some());
-        world.now
-    };
-    assert!(steps_after("150Mi") > steps_after("20Mi"));
+    let mut world = idle_at_eight(true);
+    world.run(200);
+    let killed = world.now;
+    world.run_at("20m", "150Mi", 5);
+    world.delete_pod(0);
+    world.add_pod(0, 0);
+    world.restart_controller();
+    world.run_until(|world| world.status().record.lowered_min().is_some());
+    // That is nearly the history window, and twice the cooldown.
+    assert!(world.now.since(killed).as_secs() >= 240, "{:?}", world.now.since(killed));
 }
 
 #[test]

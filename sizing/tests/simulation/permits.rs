@@ -1,6 +1,6 @@
 //! An undo record is stored ahead of need, so that an urgent raise is one patch.
 
-use headroom_model::{Millicores, Size};
+use headroom_model::Size;
 use headroom_sizing::{facts::WorkloadKind, settings::Mode};
 
 use crate::world::{Fault, World, auto, container, oversized, size, with_limits};
@@ -154,13 +154,14 @@ fn a_raise_stays_headrooms_on_a_server_that_does_not_note_who_resized() {
 
 #[test]
 fn a_write_that_would_end_a_doubt_backs_off_although_it_changes_nothing() {
-    let mut world = permitted();
+    let mut world = World::guarded(small());
+    world.change_pod(0, |pod| pod.containers[0].own_values = None);
+    world.run(5);
     world.load(0, "300m", "20Mi");
     world.run_until(|world| world.has_write_in_flight(0));
     world.fail_writes_in_flight(Fault::LostResize);
-    world.run_until(|world| world.has_write_in_flight(0));
     world.begin_outage();
-    world.change_node(0, |node| node.allocatable.cpu = Millicores(100));
+    world.change_policy(|policy| policy.paused = true);
     let asked = |world: &World| world.writes.len() + world.upkeep.len();
     let before = asked(&world);
     world.run(120);
