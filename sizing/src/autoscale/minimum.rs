@@ -84,8 +84,7 @@ fn next_step(cluster: &Cluster, workload: &Workload, goal: u32, now: Timestamp) 
     let (hpa, record) = (workload.tuned_hpa()?, workload.record.hpa.as_ref()?);
     let watch = workload.settings.containers.tuning.history.for_full_confidence();
     // A pod that keeps dying is Ready now and then, but has no room for its neighbours' load.
-    let was_killed =
-        workload.profiles.iter().any(|(_, it)| it.memory.kills.since(now - watch).is_some());
+    let was_killed = workload.profiles.iter().any(|(_, it)| it.killed_since(now - watch).is_some());
     let can_take_load = |(pod, node): (&Pod, &Node)| {
         pod.facts.ready
             && pod.off_limits(workload).is_none()
