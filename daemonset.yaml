@@ -5020,6 +5020,79 @@ spec:
                 - version
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              recordings:
+                description: >-
+                  The minute before each of the latest kills and other harms, and what was done
+                  about them.
+                properties:
+                  latest:
+                    description: At most five, oldest first.
+                    items:
+                      properties:
+                        at:
+                          description: When the harm began.
+                          type: string
+                        container:
+                          description: The container's name.
+                          type: string
+                        decision:
+                          description: What the controller did about it.
+                          properties:
+                            at:
+                              description: When it was made.
+                              type: string
+                            confirmedAt:
+                              description: When the kernel showed the new size.
+                              type: string
+                            message:
+                              description: The change of size, and what held it.
+                              type: string
+                            reason:
+                              description: The reason of its Event, such as Raised.
+                              type: string
+                            resized:
+                              description: Whether the API server accepted a resize.
+                              type: boolean
+                          required:
+                          - at
+                          - message
+                          - reason
+                          - resized
+                          type: object
+                        evidence:
+                          description: What the agent measured.
+                          type: string
+                        harm:
+                          description: Such as oom_kill or throttled.
+                          type: string
+                        pod:
+                          description: The pod's name.
+                          type: string
+                        samples:
+                          description: The minute before the harm, in base64. The plugin's explain draws it.
+                          type: string
+                        size:
+                          description: The container's size at the time, as request/limit.
+                          type: string
+                      required:
+                      - at
+                      - container
+                      - evidence
+                      - harm
+                      - pod
+                      - samples
+                      - size
+                      type: object
+                    type: array
+                  version:
+                    description: The version of this block's format.
+                    format: uint64
+                    minimum: 0.0
+                    type: integer
+                required:
+                - version
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
               savings:
                 description: What Auto would free, over all replicas, as nodes count requests.
                 properties:

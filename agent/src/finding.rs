@@ -7,6 +7,7 @@ use std::{
 
 use headroom_model::{
     ContainerId, ContainerName, Enforced, Event, Evidence, Phase, PodDirective, PodUid, Report,
+    Samples,
 };
 
 /// The cgroup that something is about.
@@ -40,6 +41,8 @@ pub struct Finding {
     pub evidence: Evidence,
     pub limits: Enforced,
     pub at: Instant,
+    /// The last minute before some starts.
+    pub samples: Samples,
 }
 
 impl Finding {
@@ -56,6 +59,7 @@ impl Finding {
             evidence: self.evidence,
             limits: self.limits,
             age: self.age(now),
+            samples: self.samples.clone(),
         })
     }
 }

@@ -28,7 +28,7 @@ pub use resolve::{
 };
 pub use spec::{ClusterSizingDefaults, SizingDefaults, SizingPolicy, Target};
 pub use status::{ExportState, PolicyStatus, SourceProblem, SourceState, WorkloadSizingStatus};
-pub use stored::{Checkpoints, Record, pod_record};
+pub use stored::{Checkpoints, Record, Recordings, pod_record};
 pub use warnings::warnings;
 pub use workload::{Requests, WorkloadRef, WorkloadSizing, WorkloadSizingSpec};
 

@@ -87,7 +87,8 @@ impl WorkloadSizing {
     /// What can be read of the stored state. The rest stays stored, and shows in a condition.
     pub fn stored(&self) -> Stored {
         let Some(status) = &self.status else { return Stored::default() };
-        Stored { record: status.record.read(), checkpoints: status.checkpoints.read() }
+        let (record, recordings) = (status.record.read(), status.recordings.read());
+        Stored { record, checkpoints: status.checkpoints.read(), recordings }
     }
 
     /// The canary that the user has approved.

@@ -21,6 +21,8 @@ pub struct PodDirective {
     pub containers: Vec<(ContainerId, ContainerName)>,
     pub thresholds: Thresholds,
     pub summary_interval: Duration,
+    /// Whether a policy covers the pod, so that its samples would be kept.
+    pub is_covered: bool,
 }
 
 impl PodDirective {

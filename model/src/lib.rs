@@ -7,6 +7,7 @@ mod ids;
 mod quantity;
 mod report;
 pub mod runtime;
+mod samples;
 mod signal;
 mod size;
 mod small_map;
@@ -21,6 +22,7 @@ pub use report::{
     ContainerState, CpuUsage, MemorySplit, MemoryUsage, NodeState, Report, Summary, Usage,
 };
 pub use runtime::{Runtime, RuntimeKind};
+pub use samples::{Sample, Samples};
 pub use signal::{CROWDED, Event, Evidence, Harm, OomScope, Phase, QuotaLevel};
 pub use size::{Allotment, Capacity, Enforced, Limit, Limits, Size};
 pub use small_map::SmallMap;

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use strum::{Display, IntoStaticStr};
+use strum::{Display, EnumString, IntoStaticStr};
 
-use crate::{Bytes, ContainerId, Enforced, Millicores, PodUid, Ratio, Resource};
+use crate::{Bytes, ContainerId, Enforced, Millicores, PodUid, Ratio, Resource, Samples};
 
 /// The share of a memory limit above which stalls are blamed on the limit. If that much is
 /// unreclaimable, an OOM kill is near. If cache makes up the share, only cache is short.
@@ -20,6 +20,7 @@ pub const CROWDED: f64 = 0.8;
     Ord,
     Hash,
     Display,
+    EnumString,
     IntoStaticStr,
     serde::Serialize,
     serde::Deserialize,
@@ -168,4 +169,6 @@ pub struct Event {
     pub limits: Enforced,
     /// How long ago it happened, so that no two clocks are ever compared.
     pub age: Duration,
+    /// The container's last minute, up to the start of the harm. Only some events have it.
+    pub samples: Samples,
 }

@@ -5,7 +5,7 @@
 use std::{fmt::Debug, time::Duration};
 
 use headroom_model::{
-    MemorySplit, Runtime, RuntimeKind,
+    MemorySplit, Runtime, RuntimeKind, Sample, Samples,
     brake::{BrakePermit, Grant, Grantee},
     *,
 };
@@ -27,7 +27,13 @@ fn limits() -> Enforced {
 
 fn event(evidence: Evidence) -> Event {
     let (container, age) = (Some(container()), Duration::from_millis(1234));
-    Event { pod: POD.into(), container, phase: Phase::Began, evidence, limits: limits(), age }
+    let (limits, samples) = (limits(), minute());
+    Event { pod: POD.into(), container, phase: Phase::Began, evidence, limits, age, samples }
+}
+
+fn minute() -> Samples {
+    let second = |number: u64| Sample { cpu: Some(Millicores(900 - number)), ..Sample::default() };
+    (0..60).map(second).collect()
 }
 
 fn kill() -> Event {
@@ -142,6 +148,7 @@ fn everything_from_the_controller_arrives_as_sent() {
         containers: vec![(container(), "app".into())],
         thresholds: Thresholds { throttled: Ratio::ZERO, ..Thresholds::default() },
         summary_interval: Duration::from_secs(2),
+        is_covered: false,
     };
     assert_arrives(FromController::Directive(Directive::Pods(vec![pod.clone()])));
     let longest_hold = Some(Duration::from_secs(4));
@@ -183,6 +190,13 @@ fn only_a_name_passes_for_a_name() {
         let received = FromAgent::from_wire(numbered(v1::Event { pod_uid, ..kill().into() }));
         assert_eq!(received, Err(Invalid::Name("pod_uid")));
     }
+}
+
+#[test]
+fn more_than_a_minute_of_samples_is_refused() {
+    let samples = vec![0; 61 * 6];
+    let received = FromAgent::from_wire(numbered(v1::Event { samples, ..kill().into() }));
+    assert_eq!(received, Err(Invalid::Samples));
 }
 
 #[test]

@@ -41,6 +41,7 @@ fn events() -> [Event; 7] {
         evidence,
         limits: LIMITS,
         age: Duration::from_millis(1234),
+        samples: <_>::default(),
     };
     let contended = began(Evidence::CpuPressure { waiting: HIGH, usage });
     [
@@ -132,6 +133,7 @@ fn a_controller_of_release_0_1_is_understood() {
             memory_near_limit: Ratio::percent(90),
         },
         summary_interval: Duration::from_secs(2),
+        is_covered: true,
     };
     let grants =
         vec![Grant { to: Grantee::Named("c1".into()), reach: Bytes(8192), longest_hold: None }];

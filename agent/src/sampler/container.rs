@@ -11,6 +11,7 @@ use super::{
     ContainerSnapshot, Sweep,
     episodes::Episodes,
     inner::Inner,
+    recorder::Recorder,
     tally::{LastSecond, Tally},
 };
 use crate::{
@@ -83,11 +84,13 @@ impl Container {
         kills: Kills,
         now: Instant,
     ) -> Self {
+        let mut episodes = Episodes::new(subject);
+        episodes.recorder = episodes.subject.pod.is_some().then(|| Box::new(Recorder::new(now)));
         Self {
             id,
             cgroup,
             inner: None,
-            episodes: Episodes::new(subject),
+            episodes,
             kills,
             brake: None,
             probe: None,
@@ -216,6 +219,9 @@ impl Container {
             pressure = total.and_then(|total| Some(self.cpu.pressure.advance(total, now)?.0));
             self.measure_memory(thresholds, sweep);
         }
+        if let Some(memory) = self.fresh_memory(now) {
+            self.episodes.record(|recorder| recorder.add_memory(&memory, now));
+        }
         self.reconcile_brake(sweep);
         self.interval = used.map(|(used, elapsed)| {
             (CpuInterval { elapsed, used, throttle, waiting: None }, pressure)
@@ -251,6 +257,7 @@ impl Container {
             self.stat_read = Some(now);
             let sample = MemorySample { current, stat };
             self.memory.record(sample, now);
+            self.episodes.record(|recorder| recorder.add_memory(&sample, now));
             self.probe.iter_mut().for_each(|probe| probe.observe(&sample, now));
             let warm_cache = self.measure_cache(&sample, thresholds, sweep);
             let split = self.memory.split().map(|split| MemorySplit { warm_cache, ..split });
@@ -267,6 +274,7 @@ impl Container {
                 stall.0 = Duration::ZERO;
             }
             self.tally.add_memory_stall(stall);
+            self.episodes.record(|recorder| recorder.add_memory_stall(stall, now));
             self.memory_stalled.add(Some(stall.0), stall.1);
             let transition = match self.brake.as_mut().filter(|brake| brake.level().is_some()) {
                 Some(brake) => brake.pressure(&mut self.memory, stall, thresholds, now),
@@ -320,6 +328,7 @@ impl Container {
         interval.throttle = interval.throttle.into_iter().chain(pod).reduce(Throttle::or_worse);
         interval.waiting = pressure.map(|time| self.cpu.wait.advance(time, interval.throttle));
         self.tally.add_cpu(&interval);
+        self.episodes.record(|recorder| recorder.add_cpu(&interval, sweep.now));
         self.cpu
             .throttled
             .add(interval.throttle.map(|throttle| throttle.stalled), interval.elapsed);
@@ -383,13 +392,16 @@ impl Container {
         })
     }
 
+    fn fresh_memory(&self, now: Instant) -> Option<MemorySample> {
+        self.memory.latest().filter(|_| is_fresh(self.stat_read, now))
+    }
+
     pub(super) fn snapshot(&self, now: Instant) -> ContainerSnapshot {
-        let is_fresh = |at: Instant| now.duration_since(at) < 2 * STAT_EVERY;
-        let memory = self.memory.latest().filter(|_| self.stat_read.is_some_and(is_fresh));
+        let memory = self.fresh_memory(now);
         ContainerSnapshot {
             subject: self.episodes.subject.clone(),
             limits: self.limits(),
-            cpu: self.rate().filter(|_| self.usage.read_at().is_some_and(is_fresh)),
+            cpu: self.rate().filter(|_| is_fresh(self.usage.read_at(), now)),
             memory_current: memory.map(|sample| sample.current),
             working_set: memory.and_then(|sample| sample.working_set()),
             split: memory.and(self.memory.split()),
@@ -400,6 +412,10 @@ impl Container {
             brake: self.brake.as_ref().map(|brake| brake.state()),
         }
     }
+}
+
+fn is_fresh(read: Option<Instant>, now: Instant) -> bool {
+    read.is_some_and(|at| now.duration_since(at) < 2 * STAT_EVERY)
 }
 
 fn enforced(levels: [Settings; 3]) -> Enforced {

@@ -2,20 +2,26 @@
 
 use std::time::Instant;
 
-use headroom_model::{Enforced, Evidence, Harm, Phase, Resource};
+use headroom_model::{Enforced, Evidence, Harm, Phase, Resource, Samples};
 
-use super::Sweep;
+use super::{Sweep, recorder::Recorder};
 use crate::{Finding, Subject, detect::Transition};
 
 #[derive(Debug)]
 pub(super) struct Episodes {
     pub subject: Subject,
+    /// A pod has none of its own. It holds that of a container which a kill has just taken away.
+    pub recorder: Option<Box<Recorder>>,
     open: Vec<Finding>,
 }
 
 impl Episodes {
     pub(super) fn new(subject: Subject) -> Self {
-        Self { subject, open: Vec::new() }
+        Self { subject, recorder: None, open: Vec::new() }
+    }
+
+    pub(super) fn record(&mut self, add: impl FnOnce(&mut Recorder)) {
+        self.recorder.as_deref_mut().map(add);
     }
 
     pub(super) fn open(&self) -> &[Finding] {
@@ -43,11 +49,21 @@ impl Episodes {
         sweep: &mut Sweep,
     ) {
         let subject = self.subject.clone();
-        let finding = Finding { subject, phase: Phase::Began, evidence, limits, at };
+        let is_wanted = subject.directive.as_ref().is_none_or(|pod| pod.is_covered);
+        let recorder = self.recorder.as_mut().filter(|_| is_wanted);
+        let samples = recorder.map(|it| it.take(evidence.harm(), sweep.recordings, sweep.now));
+        let finding = Finding {
+            subject,
+            phase: Phase::Began,
+            evidence,
+            limits,
+            at,
+            samples: Samples::default(),
+        };
         if evidence.harm() != Harm::OomKill {
             self.open.push(finding.clone());
         }
-        sweep.sink.finding(finding);
+        sweep.sink.finding(Finding { samples: samples.unwrap_or_default(), ..finding });
     }
 
     pub(super) fn end_for(&mut self, resource: Resource, sweep: &mut Sweep) {

@@ -9,6 +9,7 @@ mod episodes;
 mod inner;
 mod pod;
 mod pods;
+mod recorder;
 mod tally;
 
 use std::{
@@ -27,7 +28,7 @@ use nix::{
 };
 use tokio::sync::oneshot;
 
-use self::{pod::Pod, pods::Pods};
+use self::{pod::Pod, pods::Pods, recorder::Budget};
 use crate::{
     BrakeState, BrakeWriter, Processes, Reclaimer, Root, Scope, Sink, Subject, TICK,
     cgroup::{Cgroup, Change, Discovery, Reader},
@@ -86,6 +87,7 @@ struct Sweep<'a> {
     /// The total of memory stalls below the root, as the sweep began.
     memory_stalls: Option<u64>,
     reader: &'a mut Reader,
+    recordings: &'a mut Budget,
     sink: &'a mut dyn Sink,
 }
 
@@ -99,6 +101,7 @@ pub struct Sampler<S> {
     root: Cgroup,
     discovery: Discovery,
     pods: Pods,
+    recordings: Budget,
     rescanned: Instant,
     last_heartbeat: Instant,
     /// A reused buffer, so that a sweep allocates nothing.
@@ -126,6 +129,7 @@ impl<S: Sink> Sampler<S> {
             root: Cgroup::root(root.path().to_owned()),
             discovery,
             pods: Pods::new(root.path().to_owned(), access),
+            recordings: Budget::new(now),
             rescanned: now,
             last_heartbeat: now,
             victims: Vec::new(),
@@ -297,7 +301,7 @@ impl<S: Sink> Sampler<S> {
     }
 
     fn parts(&mut self, now: Instant) -> (&mut Pods, Sweep<'_>) {
-        let Self { sink, reader, pods, is_kernel, .. } = self;
-        (pods, Sweep { now, is_kernel: *is_kernel, memory_stalls: None, reader, sink })
+        let Self { sink, reader, pods, recordings, is_kernel, .. } = self;
+        (pods, Sweep { now, is_kernel: *is_kernel, memory_stalls: None, reader, recordings, sink })
     }
 }

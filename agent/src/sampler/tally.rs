@@ -12,20 +12,20 @@ const HALF_A_MILLISECOND: Duration = Duration::from_micros(500);
 
 /// A stalled time, and the whole time in which it could be measured.
 #[derive(Debug, Default)]
-struct Share {
+pub(super) struct Share {
     part: Duration,
     whole: Duration,
 }
 
 impl Share {
-    fn add(&mut self, part: Option<Duration>, whole: Duration) {
+    pub(super) fn add(&mut self, part: Option<Duration>, whole: Duration) {
         if let Some(part) = part {
             self.part = self.part.saturating_add(part);
             self.whole += whole;
         }
     }
 
-    fn ratio(&self) -> Option<Ratio> {
+    pub(super) fn ratio(&self) -> Option<Ratio> {
         Ratio::of(self.part.min(self.whole).as_micros() as u64, self.whole.as_micros() as u64)
     }
 }

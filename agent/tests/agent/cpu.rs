@@ -182,6 +182,7 @@ fn a_container_that_never_runs_has_no_summary_unless_its_pod_names_it() {
         containers: vec![(id(1).into(), "app".into())],
         thresholds: Thresholds::default(),
         summary_interval: Duration::from_secs(10),
+        is_covered: true,
     };
     env.sampler.direct(Directive::Pod(directive), env.now);
     env.during(150, |_| new.run(1, 0, 0));

@@ -95,6 +95,7 @@ async fn a_directive_sets_names_thresholds_and_the_summary_interval_and_heartbea
             ..Thresholds::default()
         },
         summary_interval: Duration::from_secs(1),
+        is_covered: true,
     };
     stream.outgoing.send(Ok(FromController::Directive(Directive::Pods(vec![pod])))).unwrap();
     assert_eq!(stream.event().await.1.evidence.harm().name(), "memory_near_limit");

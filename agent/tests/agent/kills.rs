@@ -148,3 +148,25 @@ fn a_neighbours_limit_does_not_explain_a_kill_by_the_node() {
     pod.count_kills(1, 1, 0);
     assert_eq!(kills(env.wait(5)), of_first(OomScope::Node, 1));
 }
+
+#[test]
+fn a_kill_comes_with_the_minute_before_it_even_if_the_container_is_gone() {
+    for is_gone in [false, true] {
+        let pod = FakeCgroup::pod();
+        let app = pod.container(1);
+        let mut env = TestEnv::start(&pod.root);
+        env.during(700, |tick| app.hold(100 + tick / 10, 0, 0));
+        if is_gone {
+            app.remove();
+        } else {
+            app.count_kills(1, 1, 0);
+        }
+        pod.count_kills(1, 1, 0);
+        let [kill] = &env.wait(5)[..] else { panic!("there was not one event") };
+
+        let used = kill.samples.to_vec().into_iter().map(|it| it.unreclaimable.unwrap().0 >> 20);
+        let used: Vec<_> = used.collect();
+        assert_eq!(used.len(), 60);
+        assert!(used.is_sorted() && used[0] < 115 && used[59] > 160, "{used:?}");
+    }
+}

@@ -33,6 +33,7 @@ impl Kernel {
             containers: vec![(id(1).into(), "app".into())],
             thresholds: Thresholds::default(),
             summary_interval: Duration::from_secs(5),
+            is_covered: true,
         };
         let permit = BrakePermit {
             pod: UID.into(),

@@ -17,7 +17,7 @@ use crate::{
     PROMOTE_ANNOTATION, WorkloadSizing,
     schema::tidy,
     spec::Period,
-    stored::{Checkpoints, Record},
+    stored::{Checkpoints, Record, Recordings},
 };
 
 /// What Headroom recommends for the workload, what it is doing, and what it remembers.
@@ -60,6 +60,9 @@ pub struct WorkloadSizingStatus {
     pub record: Record,
     /// The usage history. The controller reads it back after a restart.
     pub checkpoints: Checkpoints,
+    /// The minute before each of the latest kills and other harms, and what was done about them.
+    #[serde(skip_serializing_if = "Recordings::is_empty")]
+    pub recordings: Recordings,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -109,10 +112,12 @@ impl WorkloadSizingStatus {
             autoscaler,
             record,
             checkpoints: _,
+            recordings,
         } = other;
         (&self.observed_generation, &self.state, &self.change, &self.conditions)
             == (observed_generation, state, change, conditions)
-            && (&self.pods, &self.held, &self.record) == (pods, held, record)
+            && (&self.pods, &self.held, &self.record, &self.recordings)
+                == (pods, held, record, recordings)
             && self.savings.unwrap_or_default().agrees_once_reached(&savings.unwrap_or_default())
             && self.autoscaler.as_ref().map(Autoscaler::state)
                 == autoscaler.as_ref().map(Autoscaler::state)
@@ -133,6 +138,7 @@ impl WorkloadSizing {
         let previous = self.status.as_ref().unwrap_or(&blank);
         let record = previous.record.updated(&status.record);
         let checkpoints = previous.checkpoints.updated(status);
+        let recordings = previous.recordings.updated(&status.recordings);
 
         let (ready, resizing) = (ready(&status.activity), resizing(status));
         let state = match status.activity {
@@ -140,7 +146,8 @@ impl WorkloadSizing {
             Activity::Waiting(_) | Activity::RollingOut => resizing.reason.clone(),
             _ => ready.reason.clone(),
         };
-        let intact = history_intact(record.fault().or_else(|| checkpoints.fault(status)));
+        let fault = record.fault().or_else(|| checkpoints.fault(status));
+        let intact = history_intact(fault.or_else(|| recordings.fault()));
         let drafts = [ready, resizing, blocked(status), degraded(status), agents(status), intact];
         let drafts = drafts.into_iter().chain(source.map(SourceState::condition));
 
@@ -165,10 +172,11 @@ impl WorkloadSizing {
             autoscaler: status.hpa.map(Into::into),
             record,
             checkpoints,
+            recordings,
         }
     }
 
-    /// The status of a workload that is gone or has no policy. Only its record and history stay.
+    /// The status of a workload that is gone or has no policy. Only what it remembers stays.
     pub fn released_status(&self, now: Timestamp) -> WorkloadSizingStatus {
         let previous = self.status.clone().unwrap_or_default();
         let message = "the workload is gone, or no policy covers it; its history is kept";
@@ -179,6 +187,7 @@ impl WorkloadSizing {
             conditions: previous.conditions.updated([ready], self.metadata.generation, now),
             record: previous.record,
             checkpoints: previous.checkpoints,
+            recordings: previous.recordings,
             ..WorkloadSizingStatus::default()
         }
     }

@@ -7,8 +7,8 @@ use headroom_api::{
     WorkloadSizingStatus, built_in_settings, resolve,
 };
 use headroom_model::{
-    Allotment, Bytes, Capacity, CpuUsage, Harm, MemoryUsage, Millicores, Resource, Size, Timestamp,
-    Usage,
+    Allotment, Bytes, Capacity, CpuUsage, Harm, MemoryUsage, Millicores, Ratio, Resource, Sample,
+    Size, Timestamp, Usage,
 };
 use headroom_sizing::{
     facts::{WorkloadId, WorkloadKind},
@@ -19,8 +19,8 @@ use headroom_sizing::{
     profile::{Profile, UsagePhase},
     recommend::{Recommendation, Subject, recommend},
     record::{
-        Action, Change, ChangeId, Floor, HistoryEntry, RolloutPhase, Slot, Symptom, Trial,
-        WorkloadRecord,
+        Action, Change, ChangeId, Decision, DecisionPhase, Floor, HistoryEntry, Recording,
+        Recordings, RolloutPhase, Slot, Symptom, Trial, WorkloadRecord,
     },
 };
 use headroom_testkit::cluster::yaml;
@@ -121,6 +121,7 @@ pub(crate) fn status() -> WorkloadStatus {
         id: workload(WorkloadKind::Deployment, "api"),
         activity: Activity::RollingOut,
         degraded: true,
+        recordings: Recordings::default(),
         has_new_record: true,
         backoff: 8,
         pods: PodCounts { running: 3, resized: 2, on_trial: 1, unguarded: 1, crash_looping: 0 },
@@ -170,4 +171,32 @@ fn advice() -> Advice {
             }],
         },
     }
+}
+
+/// One in each state of its decision.
+pub(crate) fn recordings() -> Recordings {
+    let phases =
+        [DecisionPhase::Declined, DecisionPhase::Requested, DecisionPhase::Confirmed(at(9))];
+    let sample = Sample {
+        cpu: Some(Millicores(250)),
+        throttled: Some(Ratio::percent(40)),
+        unreclaimable: Some(Bytes::mib(60)),
+        ..Sample::default()
+    };
+    let recording = |phase: Option<DecisionPhase>| Recording {
+        at: at(0),
+        pod: "api-0".into(),
+        container: "app".into(),
+        harm: Harm::OomKill,
+        evidence: "it was killed".into(),
+        size: Size { memory: Allotment::new(Bytes::mib(32), Bytes::mib(64)), ..Size::default() },
+        samples: [Sample::default(), sample].into_iter().collect(),
+        decision: phase.map(|phase| Decision {
+            at: at(1),
+            reason: "Raised".into(),
+            message: "more".into(),
+            phase,
+        }),
+    };
+    phases.map(Some).into_iter().chain([None]).map(recording).collect()
 }

@@ -22,7 +22,7 @@ use kube::{
 };
 use serde_json::{Value, json};
 
-use crate::fixtures::{ATTUNE_POLICY, at, incident, policy, published, status};
+use crate::fixtures::{ATTUNE_POLICY, at, incident, policy, published, recordings, status};
 
 /// A server-side apply, which also refuses fields that the schema lacks.
 async fn dry_run(client: &Client, mut object: DynamicObject) -> Result<Value, String> {
@@ -77,6 +77,7 @@ async fn a_full_workload_status_with_every_enum_value_round_trips() {
     let object = api.create(&PostParams::default(), &object).await.unwrap();
 
     let mut status = status();
+    status.recordings = recordings();
     let symptoms = Harm::ALL.map(Symptom::Harm).into_iter().chain([
         Symptom::Restarts,
         Symptom::NotReady,
@@ -96,7 +97,7 @@ async fn a_full_workload_status_with_every_enum_value_round_trips() {
         assert_eq!(read.status, Some(next));
         assert_eq!(read.workload().as_ref(), Some(&id));
         let (record, checkpoints) = (status.record.clone(), status.checkpoints.clone());
-        assert_eq!(read.stored(), Stored { record, checkpoints });
+        assert_eq!(read.stored(), Stored { record, checkpoints, recordings: recordings() });
     }
     namespace.remove().await;
 }

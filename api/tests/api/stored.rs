@@ -15,7 +15,7 @@ use headroom_sizing::{
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
-use crate::fixtures::{at, published, record, size, sizing, slot, status, workload};
+use crate::fixtures::{at, published, record, recordings, size, sizing, slot, status, workload};
 
 const POD_V1: &str = include_str!("../samples/pod-record-v1.json");
 const POD_V2: &str = include_str!("../samples/pod-record-v2.json");
@@ -130,8 +130,29 @@ fn a_workloads_state_is_read_and_written_as_its_sample() {
     let written = json!(published(&status()));
     let state = json!({"record": written["record"], "checkpoints": written["checkpoints"]});
     assert_eq!(state, parsed(WORKLOAD_V1));
-    let expected = Stored { record: record(), checkpoints: status().checkpoints };
+    let expected =
+        Stored { record: record(), checkpoints: status().checkpoints, ..Stored::default() };
     assert_eq!(with_status(parsed(WORKLOAD_V1)).stored(), expected);
+}
+
+#[test]
+fn recordings_are_read_and_written_as_their_sample() {
+    const SAMPLE: &str = include_str!("../samples/recordings-v1.json");
+    let mut status = status();
+    status.recordings = recordings();
+    assert_eq!(json!(published(&status))["recordings"], parsed(SAMPLE));
+    assert_eq!(
+        with_status(json!({"recordings": parsed(SAMPLE)})).stored().recordings,
+        recordings()
+    );
+}
+
+#[test]
+fn recordings_that_cannot_be_read_are_kept_and_named() {
+    let newer = json!({"version": 2, "latest": "later"});
+    let next = json!(with_status(json!({"recordings": newer})).next_status(&status(), None, at(0)));
+    assert_eq!(next["recordings"], newer);
+    assert!(next["conditions"].to_string().contains("status.recordings cannot be read: a newer"));
 }
 
 #[test]

@@ -147,6 +147,7 @@ fn directive(pod: usize) -> PodDirective {
         containers: (0..BUSY).map(|at| (id(pod, at).into(), format!("app-{at}").into())).collect(),
         thresholds: Thresholds::default(),
         summary_interval: PodDirective::DEFAULT_SUMMARY_INTERVAL,
+        is_covered: true,
     }
 }
 

@@ -203,6 +203,7 @@ impl<'a> Headroom<'a> {
                     evidence,
                     limits,
                     age: Duration::ZERO,
+                    samples: <_>::default(),
                 }));
             }
         }

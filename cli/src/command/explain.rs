@@ -11,7 +11,8 @@ use crate::{
 
 /// Say how a workload's sizes were worked out, and why each pod is or is not changing
 ///
-/// It also names the layer that each setting came from. Built-in settings are listed with -o wide.
+/// It also names the layer that each setting came from, and draws the minute before the latest kill
+/// or other harm. With -o wide, it lists the built-in settings and draws every recording.
 #[derive(Debug, clap::Args)]
 pub(crate) struct Options {
     /// The workload, as NAME or KIND/NAME

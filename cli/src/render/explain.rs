@@ -6,13 +6,14 @@ use headroom_api::status::Recommendation;
 use headroom_model::Size;
 use serde_json::Value;
 
-use super::{Cell, Output, Table, Tone, rows::pod_status};
+use super::{Cell, Output, Table, Tone, recording, rows::pod_status};
 use crate::{
     cluster::label,
     view::{
         Located,
         explain::{BUILT_IN, Explanation, Setting},
         preview::PodPreview,
+        recording::Recording,
     },
 };
 
@@ -37,7 +38,8 @@ pub(crate) fn write(all: &Located<Explanation>, wide: bool, out: &mut Output) ->
 
     recommendations.iter().try_for_each(|advice| recommendation(advice, out))?;
     settings(&all.item, wide, out)?;
-    pods(&all.item.pods, out)
+    pods(&all.item.pods, out)?;
+    recordings(&all.item.recordings, wide, out)
 }
 
 fn heading(text: &str, out: &mut Output) -> io::Result<()> {
@@ -136,4 +138,21 @@ fn pods(pods: &[PodPreview], out: &mut Output) -> io::Result<()> {
         table.push([pod.into(), pod_status(reason), (&reason.message).into()]);
     }
     out.table(&mut table)
+}
+
+/// Draws the latest recording, or with `wide` all of them.
+fn recordings(recordings: &[Recording], wide: bool, out: &mut Output) -> io::Result<()> {
+    for (index, one) in recordings.iter().enumerate() {
+        let Recording { time, pod, container, .. } = one;
+        heading(&format!("{} at {time:.0}: container {container} of pod {pod}", one.title()), out)?;
+        out.line(format!("  {}", one.evidence))?;
+        if wide || index == 0 {
+            out.table(&mut recording::plots(one).indented(INDENT))?;
+        }
+        out.table(&mut recording::outcome(one).indented(INDENT))?;
+    }
+    if !wide && recordings.len() > 1 {
+        out.line(Tone::Faint.on("  -o wide draws the earlier recordings too."))?;
+    }
+    Ok(())
 }

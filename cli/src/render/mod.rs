@@ -7,6 +7,7 @@
 pub(crate) mod explain;
 pub(crate) mod html;
 pub(crate) mod nodes;
+mod recording;
 mod rows;
 pub(crate) mod savings;
 mod table;

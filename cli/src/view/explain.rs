@@ -13,6 +13,7 @@ use super::{
     Located,
     preview::{PodPreview, Preview, Previewer},
     recommendations::of_containers,
+    recording::{self, Recording},
     status::StatusRow,
 };
 use crate::cluster::{Cluster, WorkloadName};
@@ -30,6 +31,8 @@ pub(crate) struct Explanation {
     pub(crate) settings_caveat: Option<String>,
     #[serde(rename = "verdicts")]
     pub(crate) pods: Vec<PodPreview>,
+    /// The latest first.
+    pub(crate) recordings: Vec<Recording>,
 }
 
 pub(crate) async fn read(
@@ -56,6 +59,7 @@ pub(crate) async fn read(
         settings,
         settings_caveat: if previewer.layers.complete { fault } else { Some(blind.into()) },
         pods,
+        recordings: recording::of(&sizing),
     };
     Ok(vec![Located::new(cluster, sizing.namespace(), explanation)])
 }

@@ -12,6 +12,7 @@ pub(crate) mod live;
 pub(crate) mod nodes;
 pub(crate) mod preview;
 pub(crate) mod recommendations;
+pub(crate) mod recording;
 pub(crate) mod report;
 pub(crate) mod savings;
 pub(crate) mod status;

@@ -40,14 +40,15 @@ pub(crate) struct Sizing {
     rest: Box<[u8]>,
 }
 
-/// Tells one stored state from another: a record with its checkpoints.
+/// Tells one stored state from another: a record with its checkpoints and recordings.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Digest(u64);
 
 impl Digest {
     pub(crate) fn of(object: &WorkloadSizing) -> Option<Self> {
         let status = object.status.as_ref()?;
-        let json = serde_json::to_vec(&(&status.record, &status.checkpoints)).ok()?;
+        let json =
+            serde_json::to_vec(&(&status.record, &status.checkpoints, &status.recordings)).ok()?;
         Some(Self(FixedState::default().hash_one(json)))
     }
 }

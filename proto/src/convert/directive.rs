@@ -74,6 +74,7 @@ impl From<PodDirective> for v1::PodDirective {
                 memory_near_limit: Some(pod.thresholds.memory_near_limit.basis_points()),
             }),
             summary_interval_ms: millis(pod.summary_interval),
+            uncovered: !pod.is_covered,
         }
     }
 }
@@ -91,6 +92,7 @@ fn pod(wire: v1::PodDirective) -> Result<PodDirective, Invalid> {
             0 => PodDirective::DEFAULT_SUMMARY_INTERVAL,
             set => duration(set),
         },
+        is_covered: !wire.uncovered,
     })
 }
 

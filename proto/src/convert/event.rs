@@ -1,7 +1,8 @@
 //! Converts events, and the limits that they carry.
 
 use headroom_model::{
-    Bytes, Enforced, Event, Evidence, Limit, Limits, Millicores, OomScope, Phase, QuotaLevel, Ratio,
+    Bytes, Enforced, Event, Evidence, Limit, Limits, Millicores, OomScope, Phase, QuotaLevel,
+    Ratio, Samples,
 };
 
 use super::{Invalid, duration, millis, name};
@@ -20,6 +21,7 @@ impl From<Event> for v1::Event {
             limits: Some(event.limits.into()),
             age_ms: millis(event.age),
             evidence: Some(event.evidence.into()),
+            samples: event.samples.differences(),
         }
     }
 }
@@ -35,6 +37,7 @@ pub(super) fn event(wire: v1::Event) -> Result<Option<Event>, Invalid> {
         evidence,
         limits: enforced(wire.limits),
         age: duration(wire.age_ms),
+        samples: Samples::from_differences(&wire.samples).ok_or(Invalid::Samples)?,
     }))
 }
 

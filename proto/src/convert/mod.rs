@@ -28,6 +28,8 @@ pub enum Invalid {
     TooMany { field: &'static str, count: usize },
     #[error("a histogram needs one time for each bucket, and each bucket at most once")]
     Histogram,
+    #[error("an event's samples must be six values for each of at most 60 seconds")]
+    Samples,
     #[error("a standby's address must be IP:PORT")]
     Address,
 }

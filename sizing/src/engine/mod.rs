@@ -3,8 +3,9 @@
 //! For each input, a [`Reconciler`] updates what the input names (`inventory`, `agents`) and queues
 //! the pods and workloads that it bears on. It then brings each pod towards the size wanted for it
 //! (`pod`), and moves each workload's rollout on (`workload`). HPAs and templates follow a moment
-//! later (`edits`), and so do undo records that no resize needs yet (`permits`). While another
-//! replica leads, it only learns (`standby`). The other files only read.
+//! later (`edits`), and so do undo records that no resize needs yet (`permits`). The samples that
+//! come with harm are kept with the answer to it (`recorder`). While another replica leads, it only
+//! learns (`standby`). The other files only read.
 
 mod admission;
 mod agents;
@@ -15,6 +16,7 @@ mod inventory;
 mod permits;
 mod pod;
 mod preview;
+mod recorder;
 mod standby;
 mod status;
 mod timers;
@@ -60,6 +62,7 @@ impl Engine {
             unshown_edits: &mut self.unshown_edits,
             now,
             effects: Vec::new(),
+            noted_effects: 0,
             pods: VecDeque::new(),
             workloads: BTreeSet::new(),
         };
@@ -117,6 +120,8 @@ struct Reconciler<'a> {
     unshown_edits: &'a mut UnshownEdits,
     now: Timestamp,
     effects: Vec<Effect>,
+    /// How many of those the recorder has seen.
+    noted_effects: usize,
     /// The pods to reconcile, in order of need: a harmed pod comes before others with its change.
     pods: VecDeque<PodUid>,
     /// The workloads to review, once no pod is left.
@@ -177,6 +182,7 @@ impl Reconciler<'_> {
         loop {
             if let Some(uid) = self.pods.pop_front() {
                 self.reconcile(&uid);
+            } else if self.note_decisions() {
             } else if let Some(id) = self.workloads.pop_first().filter(|_| self.cluster.decides()) {
                 self.review(&id);
             } else if !self.grant_permits() {

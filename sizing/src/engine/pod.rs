@@ -63,6 +63,7 @@ impl Reconciler<'_> {
         if let Some(at) = timers::next_for_pod(pod, workload, now) {
             self.timers.set(Timer::Pod(uid.clone()), at);
         }
+        self.note_holds(uid);
         self.update_ledger(uid);
         if !was_writing {
             self.cluster.charge_write(uid, now);
@@ -99,6 +100,7 @@ impl Reconciler<'_> {
         let managed = self.cluster.synced.then(|| self.cluster.managed_pod(uid))??;
         let index = managed.pod.short_of(index, event.report.evidence);
         let has_a_remedy = guard::observe_event(managed, index, event, self.now);
+        self.record(uid, index, event);
         if self.cluster.is_standby {
             return None;
         }
@@ -136,6 +138,9 @@ impl Reconciler<'_> {
     }
 
     fn wish(&mut self, uid: &PodUid, index: usize, wish: Wish) -> Option<()> {
+        if let Wish::Declined(size, cause, outcome) = &wish {
+            self.note_refusal((uid, index), (*size, *cause), outcome.clone());
+        }
         self.effects.extend(wish.record(self.cluster.managed_pod(uid)?, index, self.now));
         Some(())
     }

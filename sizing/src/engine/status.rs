@@ -61,6 +61,7 @@ pub(super) fn status(
         advice,
         record: workload.record.clone(),
         has_new_record: workload.has_new_record(),
+        recordings: workload.recordings.clone(),
         checkpoints: BTreeMap::new(),
         expired: Vec::new(),
         unreadable: workload.profiles.errors(),

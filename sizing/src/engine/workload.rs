@@ -152,6 +152,7 @@ impl Reconciler<'_> {
             let status = WorkloadStatus {
                 record: workload.record.clone(),
                 has_new_record: workload.has_new_record(),
+                recordings: workload.recordings.clone(),
                 ..published
             };
             workload.published = Some(Box::new(status.clone()));

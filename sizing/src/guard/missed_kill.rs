@@ -43,6 +43,7 @@ pub(crate) fn take_missed_kill(
         evidence: Evidence::OomKill { scope: OomScope::Container, processes: 1 },
         limits: Enforced { container: limits, pod: Limits::default() },
         age: Duration::ZERO,
+        samples: <_>::default(),
     };
     Some(Received { arrived: seen, report })
 }

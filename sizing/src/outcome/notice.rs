@@ -82,6 +82,13 @@ impl Cause {
         matches!(self, Self::Revert(..) | Self::FailedStart(_))
     }
 
+    pub(crate) const fn evidence(self) -> Option<Evidence> {
+        match self {
+            Self::Harm(evidence) | Self::Revert(_, Some(evidence)) => Some(evidence),
+            _ => None,
+        }
+    }
+
     pub const fn action(self) -> Option<Action> {
         match self {
             Self::Planned => Some(Action::Resized),
@@ -120,6 +127,21 @@ impl Notice {
         }
     }
 
+    /// The Event's message without the container and the cause.
+    pub(crate) fn decision(&self) -> String {
+        let change = Difference(self.from, self.to);
+        match &self.outcome {
+            Outcome::Requested => change.to_string(),
+            Outcome::Confirmed { after } => {
+                format!("{change} is in force after {:.1}s", after.as_secs_f64())
+            }
+            Outcome::Withdrawn(hold) => format!("withdrew {change} ({}): {hold}", hold.reason()),
+            Outcome::Held(hold) => format!("{change} is held ({}): {hold}", hold.reason()),
+            Outcome::Evicted => format!("evicted, as its node cannot give it {change}"),
+            Outcome::Reported => format!("would make it {change}"),
+        }
+    }
+
     /// Whether the Event's `type` is `Warning`.
     pub const fn is_warning(&self) -> bool {
         match self.outcome {
@@ -133,23 +155,10 @@ impl Notice {
 /// The Event's message.
 impl fmt::Display for Notice {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { container, cause, .. } = self;
-        let change = Difference(self.from, self.to);
-        match &self.outcome {
-            Outcome::Requested => write!(f, "{container}: {change}; {cause}"),
-            Outcome::Confirmed { after } => {
-                write!(f, "{container}: {change} is in force after {:.1}s", after.as_secs_f64())
-            }
-            Outcome::Withdrawn(hold) => {
-                write!(f, "{container}: withdrew {change} ({}): {hold}", hold.reason())
-            }
-            Outcome::Held(hold) => {
-                write!(f, "{container}: {change} is held ({}): {hold}; {cause}", hold.reason())
-            }
-            Outcome::Evicted => {
-                write!(f, "{container}: evicted, as its node cannot give it {change}; {cause}")
-            }
-            Outcome::Reported => write!(f, "{container}: would make it {change}; {cause}"),
+        write!(f, "{}: {}", self.container, self.decision())?;
+        match self.outcome {
+            Outcome::Confirmed { .. } | Outcome::Withdrawn(_) => Ok(()),
+            _ => write!(f, "; {}", self.cause),
         }
     }
 }

@@ -9,7 +9,7 @@ use crate::{
     outcome::{Hold, Reach},
     profile::CheckpointError,
     recommend::{Collecting, Recommendation},
-    record::{Slot, WorkloadRecord},
+    record::{Recordings, Slot, WorkloadRecord},
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -28,6 +28,7 @@ pub struct WorkloadStatus {
     pub record: WorkloadRecord,
     /// Whether the record differs from the last one published. The next leader would act on it.
     pub has_new_record: bool,
+    pub recordings: Recordings,
     /// The checkpoints to store now, usually none. The others stay as they are.
     pub checkpoints: BTreeMap<Slot, Vec<u8>>,
     /// Slots whose history has expired, and whose checkpoints can go.
@@ -50,6 +51,7 @@ impl WorkloadStatus {
             hpa: None,
             record: WorkloadRecord::default(),
             has_new_record: false,
+            recordings: Recordings::default(),
             checkpoints: BTreeMap::new(),
             expired: Vec::new(),
             unreadable: BTreeMap::new(),
@@ -71,7 +73,7 @@ impl WorkloadStatus {
             || advice.any(|(new, old)| !new.is_much_like(old))
             || (self.pods, &self.held, &self.record) != (old.pods, &old.held, &old.record)
             || self.hpa.map(HpaAdvice::without_figures) != old.hpa.map(HpaAdvice::without_figures)
-            || self.unreadable != old.unreadable
+            || (&self.unreadable, &self.recordings) != (&old.unreadable, &old.recordings)
     }
 }
 

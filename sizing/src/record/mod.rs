@@ -5,6 +5,7 @@
 mod history;
 mod own_values;
 mod pod;
+mod recordings;
 mod replicas;
 mod revert;
 mod slot;
@@ -20,6 +21,7 @@ use headroom_model::{Capacity, ContainerName, Size, SmallMap, Timestamp};
 pub use history::{Action, History, HistoryEntry, Symptom};
 pub use own_values::OwnValues;
 pub use pod::{AddedRequests, ContainerRecord, Health, PodRecord};
+pub use recordings::{Decision, DecisionPhase, Recording, Recordings};
 pub use replicas::{HpaRecord, LoweredMin, MinPhase};
 pub use revert::Revert;
 pub use slot::{Replicas, Slot};
@@ -115,4 +117,5 @@ pub struct Floor {
 pub struct Stored {
     pub record: WorkloadRecord,
     pub checkpoints: BTreeMap<Slot, Vec<u8>>,
+    pub recordings: Recordings,
 }

@@ -23,6 +23,7 @@ mod overlaps;
 mod permits;
 mod pod_level;
 mod probe;
+mod recorder;
 mod restart;
 mod revert;
 mod rollout;

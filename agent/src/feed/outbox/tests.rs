@@ -11,8 +11,15 @@ const NEAR: Evidence = Evidence::MemoryNearLimit { unreclaimable: Bytes(9), grow
 
 fn push(outbox: &Outbox, evidence: Evidence) {
     let (limits, age) = (Enforced::default(), Duration::ZERO);
-    let event =
-        Event { pod: "p".into(), container: None, phase: Phase::Began, evidence, limits, age };
+    let event = Event {
+        pod: "p".into(),
+        container: None,
+        phase: Phase::Began,
+        evidence,
+        limits,
+        age,
+        samples: <_>::default(),
+    };
     outbox.push_event(event, Instant::now());
 }
 

@@ -42,6 +42,7 @@ impl Pod {
         let in_containers = in_containers.fold(0, u64::saturating_add);
         if let Some(own) = &mut self.own {
             own.kills.claim(in_containers, in_pod, now);
+            own.episodes.recorder.take_if(|_| own.kills.pending().is_none());
         }
         self.has_kills = self.first_kill_due().is_some();
     }
@@ -108,5 +109,6 @@ impl Pod {
         };
         let evidence = Evidence::OomKill { scope, processes: own.kills.take() };
         own.episodes.begin(evidence, own.limits(), began, sweep);
+        own.episodes.recorder = None;
     }
 }

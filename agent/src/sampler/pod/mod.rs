@@ -239,6 +239,10 @@ impl Pod {
         self.read_kills(sweep);
         self.report_container_kill(at, sweep);
         let mut container = self.containers.remove(at);
+        if let Some(own) = self.own.as_mut().filter(|own| own.kills.pending().is_some()) {
+            own.episodes.recorder =
+                own.episodes.recorder.take().or(container.episodes.recorder.take());
+        }
         container.episodes.end(|_| true, sweep);
         container.summarize(Duration::ZERO, sweep);
         if let Some(ContainerState { pod, container, .. }) = container.state() {

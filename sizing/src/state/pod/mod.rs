@@ -365,6 +365,7 @@ impl Pod {
             thresholds: settings.map_or_else(Thresholds::default, |settings| settings.thresholds),
             summary_interval: settings
                 .map_or(PodDirective::DEFAULT_SUMMARY_INTERVAL, Settings::summary_interval),
+            is_covered: settings.is_some(),
         }
     }
 }

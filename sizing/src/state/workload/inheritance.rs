@@ -9,6 +9,7 @@ impl Workload {
     /// Takes on the leader's record, and adds its history to this standby's own.
     pub(crate) fn follow_leader(&mut self, stored: Stored, now: Timestamp) {
         self.profiles.merge(stored.checkpoints);
+        self.recordings.merge(stored.recordings);
         self.record = stored.record;
         self.follow_template(now);
         // Otherwise every checkpoint would be overdue at a takeover.
@@ -19,6 +20,7 @@ impl Workload {
     /// leader's, while reverts, floors and raises are merged from both.
     pub(crate) fn inherit(&mut self, stored: Stored, now: Timestamp) {
         self.profiles.merge(stored.checkpoints);
+        self.recordings.merge(stored.recordings);
         self.published = None;
         let own = std::mem::replace(&mut self.record, stored.record);
         if let Some(change) = own.reverted.filter(|&change| Some(change) > self.record.reverted) {

@@ -28,8 +28,8 @@ use crate::{
     profile::Profile,
     recommend::Tuning,
     record::{
-        Change, ChangeId, ContainerRecord, Floor, HistoryEntry, Revert, RolloutPhase, Slot, Stored,
-        WorkloadRecord,
+        Change, ChangeId, ContainerRecord, Floor, HistoryEntry, Recordings, Revert, RolloutPhase,
+        Slot, Stored, WorkloadRecord,
     },
     settings::{Mode, Settings},
     state::{Container, Node, Pod},
@@ -53,6 +53,7 @@ pub(crate) struct Workload {
     pub(crate) settings: Arc<Settings>,
     pub(crate) record: WorkloadRecord,
     pub(crate) profiles: Profiles,
+    pub(crate) recordings: Recordings,
     pub(crate) reviewed_at: Timestamp,
     pub(crate) checkpoint_due: Timestamp,
     pub(crate) published: Option<Box<WorkloadStatus>>,
@@ -96,6 +97,7 @@ impl Workload {
             settings: Arc::clone(&settings),
             record: stored.record,
             profiles: Profiles::default(),
+            recordings: stored.recordings,
             reviewed_at: Timestamp::default(),
             checkpoint_due: now,
             published: None,
@@ -339,6 +341,7 @@ impl Workload {
     pub(crate) fn expire(&mut self, now: Timestamp) {
         self.record.floors.retain(|_, floor| floor.until > now);
         self.record.raises.retain(|_, raise| raise.until > now);
+        self.recordings.expire(now);
         self.record.storm_until.take_if(|until| *until <= now);
         if self.cooldown_end().is_some_and(|end| now.since(end) > FLOOR_LIFETIME) {
             self.record.reverts = 0;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use headroom_model::{
     Amount, Bytes, ContainerState, CpuHistogram, CpuUsage, Enforced, Event, Evidence, Harm, Limit,
     Limits, MemorySplit, MemoryUsage, Millicores, NodeState, Phase, PodDirective, QuotaLevel,
-    Ratio, Report, Resource, Size, Summary, Thresholds, Usage,
+    Ratio, Report, Resource, Sample, Size, Summary, Thresholds, Usage,
 };
 use headroom_sizing::{
     engine::Input,
@@ -196,6 +196,12 @@ impl World {
             evidence,
             limits: self.enforced(pod, container),
             age: Duration::ZERO,
+            samples: [Sample {
+                cpu: Some(self.pods[pod].runs[container].cpu_used()),
+                ..<_>::default()
+            }]
+            .into_iter()
+            .collect(),
         }
     }
 

@@ -57,6 +57,7 @@ impl World {
             evidence: KILL,
             limits: Enforced { container, ..Enforced::default() },
             age: Duration::ZERO,
+            samples: <_>::default(),
         };
         self.report(0, Report::Event(kill));
         self.change_pod(index, |pod| {

@@ -313,6 +313,7 @@ impl World {
         }
         let workload = self.workloads.iter_mut().find(|workload| workload.id == status.id).unwrap();
         workload.stored.record = status.record.clone();
+        workload.stored.recordings = status.recordings.clone();
         workload.stored.checkpoints.extend(status.checkpoints.clone());
         let stored = Input::Inherited(status.id.clone(), Box::new(workload.stored.clone()));
         workload.status = Some(status);
