@@ -21,20 +21,25 @@ pub struct TemplateSize {
     pub recommended: Size,
 }
 
-impl WorkloadSizing {
-    /// The size for each container of the template, or none while there is no recommendation to act
-    /// on. Replicas may have several sizes but one template, which must fit the largest.
-    pub fn template_sizes(&self) -> BTreeMap<String, TemplateSize> {
-        let ready = self.status.as_ref().filter(|status| status.conditions.is_ready());
-        let mut sizes = BTreeMap::<_, TemplateSize>::new();
-        for advice in ready.iter().flat_map(|status| &status.recommendations) {
+impl TemplateSize {
+    /// Replicas may have several sizes but one template, which must fit the largest.
+    pub fn of(recommendations: &[Recommendation]) -> BTreeMap<String, Self> {
+        let mut sizes = BTreeMap::<_, Self>::new();
+        for advice in recommendations {
             let Some(template) = advice.template() else { continue };
-            let TemplateSize { original, recommended } =
-                sizes.entry(advice.container.clone()).or_default();
+            let Self { original, recommended } = sizes.entry(advice.container.clone()).or_default();
             *original = original.union(advice.original.into());
             *recommended = recommended.union(template.into());
         }
         sizes
+    }
+}
+
+impl WorkloadSizing {
+    /// The size for each container of the template, or none while there is no recommendation to act on.
+    pub fn template_sizes(&self) -> BTreeMap<String, TemplateSize> {
+        let ready = self.status.as_ref().filter(|status| status.conditions.is_ready());
+        ready.map(|status| TemplateSize::of(&status.recommendations)).unwrap_or_default()
     }
 
     pub fn export_name(&self) -> String {

@@ -57,17 +57,25 @@ pub struct WorkloadRef {
     pub name: String,
 }
 
+impl From<&WorkloadId> for WorkloadRef {
+    fn from(id: &WorkloadId) -> Self {
+        Self { kind: id.kind.name().into(), name: id.name.to_string() }
+    }
+}
+
 impl WorkloadSizing {
     /// The object's name, `<lower-case kind>-<name>`. One that is too long ends in a hash.
     pub fn name_for(workload: &WorkloadId) -> String {
-        truncated_name(format!("{}-{}", workload.kind.name().to_ascii_lowercase(), workload.name))
+        Self::name_of(&workload.into())
+    }
+
+    pub fn name_of(WorkloadRef { kind, name }: &WorkloadRef) -> String {
+        truncated_name(format!("{}-{name}", kind.to_ascii_lowercase()))
     }
 
     /// Makes the object. It has no owner, so that the history outlives the workload and the policy.
     pub fn for_workload(workload: &WorkloadId, policy: &str) -> Self {
-        let workload_ref =
-            WorkloadRef { kind: workload.kind.name().into(), name: workload.name.to_string() };
-        let spec = WorkloadSizingSpec { workload_ref, policy: policy.into() };
+        let spec = WorkloadSizingSpec { workload_ref: workload.into(), policy: policy.into() };
         let mut object = Self::new(&Self::name_for(workload), spec);
         object.metadata.namespace = Some(workload.namespace.to_string());
         object

@@ -2,12 +2,13 @@
 //!
 //! `command` parses the flags and connects through `cluster`. `view` turns what it reads there into
 //! serializable results, and `render` prints those. `manifest`, `diff`, `import` and `backtest` work
-//! on the user's files. Only `command` and `render` print; the rest return a `Problem`, or send a
+//! on the user's files, and `dashboard` serves the views as pages. Only `command` and `render` print; the rest return a `Problem`, or send a
 //! `Warning` to the `Reporter` that they were given.
 
 mod backtest;
 mod cluster;
 mod command;
+mod dashboard;
 mod diff;
 mod import;
 mod manifest;

@@ -13,6 +13,8 @@ pub(crate) struct Problem {
     pub(crate) fix: Option<String>,
     /// The HTTP status, if the API server refused a request.
     pub(crate) code: Option<u16>,
+    /// The API server gave no answer at all.
+    pub(crate) is_unreachable: bool,
 }
 
 impl Problem {
@@ -21,7 +23,16 @@ impl Problem {
     }
 
     pub(crate) fn without_fix(cause: impl Display) -> Self {
-        Self { cause: cause.to_string(), fix: None, code: None }
+        Self { cause: cause.to_string(), fix: None, code: None, is_unreachable: false }
+    }
+
+    pub(crate) fn unreachable(cause: impl Display, fix: impl Display) -> Self {
+        Self { is_unreachable: true, ..Self::new(cause, fix) }
+    }
+
+    /// Finds the problem that an error carries, or makes one of its words.
+    pub(crate) fn behind(error: anyhow::Error) -> Self {
+        error.downcast().unwrap_or_else(|error| Self::without_fix(format!("{error:#}")))
     }
 
     pub(crate) fn is_forbidden(&self) -> bool {

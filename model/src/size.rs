@@ -148,7 +148,7 @@ impl Enforced {
 }
 
 /// An amount of each resource.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, derive_more::Add)]
 pub struct Capacity {
     pub cpu: Millicores,
     pub memory: Bytes,

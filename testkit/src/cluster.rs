@@ -92,15 +92,16 @@ pub async fn connect() -> Client {
     static INSTALLED: OnceCell<()> = OnceCell::const_new();
     assert!(std::env::var_os("KUBECONFIG").is_some(), "set KUBECONFIG to a cluster made for tests");
     let client = Client::try_default().await.unwrap();
-    let install = async || {
-        for crd in headroom_api::crds() {
-            apply::<CustomResourceDefinition>(&client, &crd).await;
-            let kind = GroupVersionKind::gvk(&crd.spec.group, "v1alpha1", &crd.spec.names.kind);
-            eventually("a CRD", async || pinned_kind(&client, &kind).await.is_ok()).await;
-        }
-    };
-    INSTALLED.get_or_init(install).await;
+    INSTALLED.get_or_init(|| install_crds(&client)).await;
     client
+}
+
+pub async fn install_crds(client: &Client) {
+    for crd in headroom_api::crds() {
+        apply::<CustomResourceDefinition>(client, &crd).await;
+        let kind = GroupVersionKind::gvk(&crd.spec.group, "v1alpha1", &crd.spec.names.kind);
+        eventually("a CRD", async || pinned_kind(client, &kind).await.is_ok()).await;
+    }
 }
 
 /// Creates or updates a cluster-wide object that outlives the test.
@@ -168,6 +169,18 @@ impl TestNamespace {
             Scope::Cluster => Api::all_with(self.client.clone(), &resource),
             Scope::Namespaced => Api::namespaced_with(self.client.clone(), namespace, &resource),
         }
+    }
+
+    /// Applies an object of any kind, and then its status if it has one. Returns what was stored.
+    pub async fn apply(&self, object: &Value) -> Value {
+        let typed: DynamicObject = serde_json::from_value(object.clone()).unwrap();
+        let (api, name) = (self.api_for(&typed).await, typed.name_any());
+        let (parameters, patch) = (PatchParams::apply("tests").force(), Patch::Apply(object));
+        let mut stored = api.patch(&name, &parameters, &patch).await.unwrap();
+        if object.get("status").is_some() {
+            stored = api.patch_status(&name, &parameters, &patch).await.unwrap();
+        }
+        json!(stored)
     }
 
     /// Deletes the namespace. It takes seconds to go, so what another test's controller would take

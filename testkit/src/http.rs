@@ -33,6 +33,15 @@ pub async fn request(address: SocketAddr, path: &str) -> io::Result<TcpStream> {
     Ok(socket)
 }
 
+/// Sends a request as it is given, and returns the whole response. `head` ends in no line break.
+pub async fn exchange(address: SocketAddr, head: &str, body: &[u8]) -> String {
+    let head = format!("{head}\r\nConnection: close\r\nContent-Length: {}\r\n\r\n", body.len());
+    let (mut socket, mut response) = (TcpStream::connect(address).await.unwrap(), String::new());
+    socket.write_all(&[head.as_bytes(), body].concat()).await.unwrap();
+    socket.read_to_string(&mut response).await.unwrap();
+    response
+}
+
 /// Returns the whole response, or `None` if the server is down or frozen.
 pub async fn response(address: SocketAddr, path: &str) -> Option<String> {
     let mut response = String::new();

@@ -88,6 +88,7 @@ impl Arguments {
             ("faketime", "faketime"),
             ("victoria-metrics", "victoria-metrics"),
         ])?;
+        tools::require_browser()?;
         let _guard = lab.up(Parts::ControlPlane, &self.setup.options)?;
         lab.add_program(&tools::helm_4()?, "helm")?;
         let outcome = self.cargo_test(lab.command("cargo"), API_SERVER).run();
@@ -98,6 +99,9 @@ impl Arguments {
     fn test_nodes(&self, suite: &[&str]) -> Result<()> {
         let tests = self.selected(suite)?;
         let needs = |word| tests.iter().any(|test| test.contains(word));
+        if needs("dashboard") {
+            tools::require_browser()?;
+        }
         let mut builds = Vec::new();
         if needs("::releases::an_upgrade") {
             builds.push((RELEASED_VARIABLE, other_builds::released()?));

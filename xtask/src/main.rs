@@ -5,6 +5,7 @@ mod archive;
 mod bench;
 mod cache;
 mod chart;
+mod dashboard;
 mod demo;
 mod image;
 mod lab;
@@ -18,13 +19,7 @@ mod release;
 mod tools;
 mod workspace;
 
-use std::{
-    ffi::OsString,
-    fmt::Display,
-    process::{Command, ExitCode},
-    sync::LazyLock,
-    time::Instant,
-};
+use std::{ffi::OsString, fmt::Display, process::ExitCode, sync::LazyLock, time::Instant};
 
 use anyhow::Result;
 use clap::Parser;
@@ -35,6 +30,8 @@ use headroom_testkit::Run;
 enum Task {
     /// Measure Headroom beside its baselines
     Bench(bench::Arguments),
+    /// Open the dashboard on made-up workloads, with no root and no node
+    Dashboard(dashboard::Arguments),
     /// Watch Headroom resize and revert pods on a real node
     Demo(demo::Arguments),
     /// Write target/image/headroom.tar, and the demo's workload.tar
@@ -54,7 +51,7 @@ enum Task {
     Mutants,
     /// Run a linter, installing it if need be
     Tool {
-        #[arg(value_parser = ["actionlint", "buf", "cargo-deny", "shellcheck"])]
+        #[arg(value_parser = ["actionlint", "biome", "buf", "cargo-deny", "shellcheck", "tsc"])]
         linter: String,
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         arguments: Vec<OsString>,
@@ -67,6 +64,7 @@ fn main() -> Result<ExitCode> {
     LazyLock::force(&STARTED);
     match Task::parse() {
         Task::Bench(arguments) => bench::run(&arguments)?,
+        Task::Dashboard(arguments) => dashboard::run(&arguments)?,
         Task::Demo(arguments) => demo::run(arguments)?,
         Task::Image => {
             for archive in image::Build::Release.images()? {
@@ -80,9 +78,7 @@ fn main() -> Result<ExitCode> {
         Task::Pgbench { arguments } => programs::pgbench(&arguments)?,
         Task::Release(arguments) => release::run(&arguments)?,
         Task::Mutants => mutants::run()?,
-        Task::Tool { linter, arguments } => {
-            Command::new(tools::named(&linter)?).args(arguments).run()?
-        }
+        Task::Tool { linter, arguments } => tools::linter(&linter)?.args(arguments).run()?,
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -97,3 +97,21 @@ pub(crate) fn helm_4() -> Result<PathBuf> {
 pub(crate) fn named(name: &str) -> Result<PathBuf> {
     conda(name, name, None)
 }
+
+/// The two for scripts change their verdicts between releases, and need the Node.js beside them.
+pub(crate) fn linter(name: &str) -> Result<Command> {
+    let program = match name {
+        "biome" => conda(name, name, Some("2.4.10"))?,
+        "tsc" => conda(name, "typescript", Some("5.9.3"))?,
+        _ => named(name)?,
+    };
+    let path = env::var_os("PATH").unwrap_or_default();
+    let folders = env::split_paths(&path).chain(program.parent().map(Into::into));
+    let mut command = Command::new(&program);
+    command.env("PATH", env::join_paths(folders)?);
+    Ok(command)
+}
+
+pub(crate) fn require_browser() -> Result<()> {
+    require_system(&[("chromium", "chromium"), ("chromedriver", "chromium-driver")])
+}

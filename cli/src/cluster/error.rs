@@ -63,7 +63,7 @@ fn unreachable(error: &kube::Error, server: &str) -> Problem {
     } else {
         "check that the cluster is up and --context is right"
     };
-    problem!("cannot reach {server}: {cause}", "{fix}")
+    Problem::unreachable(format!("cannot reach {server}: {cause}"), fix)
 }
 
 fn no_credentials(error: &AuthError) -> Problem {

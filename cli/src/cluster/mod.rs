@@ -33,7 +33,7 @@ pub(crate) use list::{LeanMeta, Object};
 pub(crate) use pods::UNFINISHED;
 pub(crate) use watch::{Changed, objects_in};
 pub(crate) use workloads::{
-    Selection, UNMANAGED, WorkloadName, condition, full_name, is_unmanaged, label,
+    Key, Selection, UNMANAGED, WorkloadName, condition, full_name, is_unmanaged, label,
     workload_resource,
 };
 
@@ -61,7 +61,10 @@ impl Cluster {
         let limit = self.timeout.unwrap_or(Duration::MAX);
         let Ok(answer) = tokio::time::timeout(limit, request).await else {
             let cause = format!("{} gave no answer in {limit:?}", self.server);
-            return Err(Problem::new(cause, "check the network, or raise --request-timeout"));
+            return Err(Problem::unreachable(
+                cause,
+                "check the network, or raise --request-timeout",
+            ));
         };
         answer.map_err(|error| self.explain(&error))
     }

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use headroom_api::native::{kind, owner};
-use headroom_sizing::facts::{WorkloadId, WorkloadKind};
+use headroom_api::native::{any_pod, kind, owner};
+use headroom_sizing::facts::{PodFacts, WorkloadId, WorkloadKind};
 use k8s_openapi::api::{
     apps::v1::ReplicaSet,
     batch::v1::Job,
@@ -20,11 +20,17 @@ pub(crate) const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Faile
 impl Cluster {
     /// Lists the pods that have not finished and are not being deleted, by the top of their owner
     /// chain.
-    pub(crate) async fn pods_by_workload(&self) -> Result<BTreeMap<WorkloadId, Vec<Pod>>, Problem> {
-        let unfinished = ListParams::default().fields(UNFINISHED);
-        let pods = self.list_matching::<Pod>(unfinished).await?;
-        let pods = pods.into_iter().filter(|pod| pod.metadata.deletion_timestamp.is_none());
-        let owned: Vec<_> = pods.filter_map(|pod| Some((owner(&pod.metadata)?, pod))).collect();
+    pub(crate) async fn pods_by_workload(
+        &self,
+        labels: Option<&str>,
+    ) -> Result<BTreeMap<WorkloadId, Vec<PodFacts>>, Problem> {
+        let chosen = ListParams { label_selector: labels.map(Into::into), ..<_>::default() };
+        let mut owned = Vec::new();
+        let take = |pod: Pod| {
+            let facts = any_pod(&pod).filter(|_| pod.metadata.deletion_timestamp.is_none());
+            owned.extend(owner(&pod.metadata).zip(facts));
+        };
+        self.visit::<Pod, _>(chosen.fields(UNFINISHED), take).await?;
 
         let tops = self.tops(|kind| owned.iter().any(|(owner, _)| owner.kind == *kind)).await?;
         let mut workloads = BTreeMap::<_, Vec<_>>::new();

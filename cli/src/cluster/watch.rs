@@ -1,6 +1,11 @@
-//! Keeps a copy of one kind's objects with kube's reflector, and reports when the watch breaks.
+//! Watches one kind's objects, and reports when the watch breaks.
 
-use futures::{FutureExt, StreamExt, stream::LocalBoxStream};
+use std::time::Duration;
+
+use futures::{
+    FutureExt, Stream, StreamExt,
+    stream::{self, LocalBoxStream},
+};
 use itertools::Itertools;
 use kube::{
     Resource, ResourceExt,
@@ -12,8 +17,10 @@ use kube::{
     },
 };
 
-use super::{Cluster, Object, full_name};
+use super::{Cluster, Object, error::not_served, full_name};
 use crate::problem::Problem;
+
+const RELIST_AFTER: Duration = Duration::from_secs(3);
 
 /// What an event changed in the store.
 pub(crate) enum Changed {
@@ -23,6 +30,39 @@ pub(crate) enum Changed {
 }
 
 impl Cluster {
+    /// Returns a watch that never ends. After a problem, the next event shows that it has passed.
+    pub(crate) fn follow<K: Object>(
+        &self,
+        config: watcher::Config,
+    ) -> impl Stream<Item = Result<Event<K>, Problem>> + use<K> {
+        use watcher::Error::{InitialListFailed, WatchStartFailed};
+
+        let next = |(cluster, config, events): (Self, watcher::Config, Option<_>)| async move {
+            let afresh =
+                || watcher::watcher(cluster.api(), config.clone()).default_backoff().boxed();
+            let mut events = events.unwrap_or_else(afresh);
+            let problem = loop {
+                match events.next().await? {
+                    Ok(event) => return Some((Ok(event), (cluster, config, Some(events)))),
+                    Err(InitialListFailed(cause) | WatchStartFailed(cause)) => {
+                        break cluster.explain(&cause);
+                    }
+                    // The watcher picks up where it was, or else fails as above.
+                    Err(_) => {}
+                }
+            };
+            // A watch that resumes says nothing, so only a new list shows that all is well.
+            if !problem.is_forbidden() {
+                let later = afresh();
+                events = tokio::time::sleep(RELIST_AFTER).map(|()| later).flatten_stream().boxed();
+            }
+            let absent = not_served(&K::plural(&()), &K::group(&()));
+            let problem = if problem.is_not_found() { absent } else { problem };
+            Some((Err(problem), (cluster, config, Some(events))))
+        };
+        stream::unfold((self.clone(), config, None), next)
+    }
+
     /// Returns a store, and the stream that fills it while it is polled. An error in the stream is
     /// one that trying again will not cure.
     pub(crate) fn watch<K: Object>(

@@ -3,7 +3,7 @@
 use std::str::FromStr;
 
 use anyhow::Result;
-use headroom_api::{SizingPolicy, WorkloadRef, WorkloadSizing, spec::workload_kind};
+use headroom_api::{SizingPolicy, WorkloadRef, WorkloadSizing, names, spec::workload_kind};
 use headroom_sizing::facts::WorkloadKind;
 use itertools::Itertools;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
@@ -11,9 +11,10 @@ use kube::{
     ResourceExt,
     api::{ApiResource, GroupVersionKind},
 };
+use serde::{Deserialize, Serialize};
 
 use super::Cluster;
-use crate::problem::{problem, require};
+use crate::problem::{Problem, problem, require};
 
 /// The state of a workload that is gone or has no policy, and whose history is kept.
 pub(crate) const UNMANAGED: &str = "Unmanaged";
@@ -60,6 +61,19 @@ impl WorkloadName {
         let kind = workload.kind.to_lowercase();
         let is_kind = |given: &String| matches!(given.strip_prefix(&kind), Some("" | "s" | "es"));
         self.name == workload.name && self.kind.as_ref().is_none_or(is_kind)
+    }
+}
+
+/// An object's namespace and name.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Key {
+    pub(crate) namespace: String,
+    pub(crate) name: String,
+}
+
+impl Key {
+    pub(crate) fn of(object: &impl ResourceExt) -> Self {
+        Self { namespace: object.namespace().unwrap_or_default(), name: object.name_any() }
     }
 }
 
@@ -140,6 +154,24 @@ impl Cluster {
             );
         }
         Ok(sizings)
+    }
+
+    /// Reads a `WorkloadSizing` of this scope by its own name, and narrows the scope to its namespace.
+    pub(crate) async fn sizing_at(&self, key: &Key) -> Result<(Self, WorkloadSizing), Problem> {
+        let Key { namespace, name } = key;
+        let unknown = problem!(
+            format!("Headroom knows no workload {namespace}/{name} {}", self.scope_text()),
+            "the overview lists those that it does"
+        );
+        let unknown = Problem { code: Some(404), ..unknown };
+        // Both become part of a URL on the API server.
+        let is_in_scope = self.namespace.as_ref().is_none_or(|own| own == namespace);
+        if !(is_in_scope && names::is_valid(namespace) && names::is_valid(name)) {
+            return Err(unknown);
+        }
+        let cluster = self.within(Some(namespace));
+        let sizing = cluster.get(name).await;
+        Ok((cluster, sizing.map_err(|error| if error.is_not_found() { unknown } else { error })?))
     }
 
     /// Finds the only workload that `name` matches.

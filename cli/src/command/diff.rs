@@ -1,6 +1,9 @@
 //! `diff`: how far pod templates are from their recommendations, and closing the gap in Git.
 
-use std::io::{self, IsTerminal, Write};
+use std::{
+    io::{self, IsTerminal, Write},
+    path::PathBuf,
+};
 
 use anyhow::Result;
 use headroom_model::Ratio;
@@ -9,8 +12,8 @@ use similar::TextDiff;
 
 use super::flags::{Files, Namespaces, OneCluster};
 use crate::{
-    cluster::{Scope, WorkloadName, is_unmanaged},
-    diff::{files, kustomize, live},
+    cluster::{Cluster, Scope, WorkloadName},
+    diff::{Source, files, kustomize, live},
     manifest,
     problem::require,
     render::{Format, Output, Tone, note},
@@ -35,6 +38,9 @@ pub(crate) struct Options {
     /// Print a kustomize component that patches the sizes in
     #[arg(long, conflicts_with = "filename")]
     kustomize: bool,
+    /// Take the sizes from this output of `scan -o json`, and not from the controller
+    #[arg(long, value_name = "FILE")]
+    scan: Option<PathBuf>,
     /// Pass over a value that is off by less than this
     #[arg(long, value_name = "PERCENT", default_value_t = 10)]
     #[arg(value_parser = clap::value_parser!(u8).range(..=100))]
@@ -50,13 +56,13 @@ pub(crate) async fn run(options: &Options, out: &mut Output) -> Result<()> {
         return of_files(options, out).await;
     }
     let cluster = options.cluster.connect(&options.namespaces.scope(), out)?;
-    let mut sizings = cluster.sizings(options.workload.as_ref()).await?;
-    sizings.retain(|sizing| !is_unmanaged(sizing));
-    if sizings.is_empty() {
-        let place = cluster.scope_text();
-        note(format!("No policy covers a workload {place}; there is nothing to compare."));
+    let source = options.source(&cluster)?;
+    let advice = source.advice(&cluster, options.workload.as_ref()).await?;
+    if advice.is_empty() {
+        let (place, covered) = (cluster.scope_text(), source.coverage());
+        note(format!("No workload {place} is {covered}; there is nothing to compare."));
     }
-    let workloads = live::workloads(&cluster, &sizings, options.threshold()).await?;
+    let workloads = live::workloads(&cluster, advice, options.threshold()).await?;
     if options.kustomize {
         return out.encoded(Format::Yaml, &kustomize::component(&workloads, &cluster)?);
     }
@@ -82,7 +88,8 @@ async fn of_files(options: &Options, out: &mut Output) -> Result<()> {
         files::require_namespaces(&workloads)?;
     }
     let cluster = options.cluster.connect(&scope, out)?;
-    let edited = files::edit(&cluster, workloads, options.threshold()).await?;
+    let edited =
+        files::edit(&cluster, &options.source(&cluster)?, workloads, options.threshold()).await?;
     out.found = !options.write && !edited.is_empty();
     if options.write {
         // All are staged first, so that one that cannot be written stops the others too.
@@ -102,6 +109,10 @@ async fn of_files(options: &Options, out: &mut Output) -> Result<()> {
 }
 
 impl Options {
+    fn source(&self, cluster: &Cluster) -> Result<Source> {
+        self.scan.as_ref().map_or(Ok(Source::Controller), |path| Source::scan(path, cluster))
+    }
+
     const fn threshold(&self) -> Ratio {
         Ratio::percent(self.min_change)
     }

@@ -11,7 +11,7 @@ use crate::{
     cluster::{Cluster, ConnectOptions, Contexts, Scope, Selection, WorkloadName},
     problem::require,
     render::Output,
-    view::live::{Detail, Session},
+    view::live::{AgentOptions, Detail, Session},
 };
 
 const HEADING: &str = "Cluster options";
@@ -110,13 +110,21 @@ pub(crate) struct Live {
     /// Only pods on this node
     #[arg(long, value_name = "NAME", value_parser = object_name)]
     node: Option<String>,
-    /// The most agents to follow, each over two connections
-    #[arg(long, value_name = "COUNT", default_value_t = 20)]
-    max_nodes: usize,
     #[command(flatten)]
     namespaces: Namespaces,
     #[command(flatten)]
+    agents: Agents,
+    #[command(flatten)]
     cluster: OneCluster,
+}
+
+/// Which agents a command follows.
+#[derive(Debug, clap::Args)]
+#[group(skip)]
+pub(crate) struct Agents {
+    /// The most agents to follow, each over two connections
+    #[arg(long, value_name = "COUNT", default_value_t = 20)]
+    max_nodes: usize,
     #[command(flatten)]
     home: HomeNamespace,
 }
@@ -151,7 +159,13 @@ impl Live {
         let field_selector = self.node.as_ref().map(|node| format!("spec.nodeName={node}"));
         let chosen =
             ListParams { label_selector: self.selector.clone(), field_selector, ..<_>::default() };
-        Session::start(cluster, self.home.name(), chosen, self.max_nodes, detail).await
+        Ok(Session::start(cluster, &self.agents.options(), chosen, detail).await?)
+    }
+}
+
+impl Agents {
+    pub(crate) fn options(&self) -> AgentOptions {
+        AgentOptions { namespace: self.home.headroom_namespace.clone(), max_nodes: self.max_nodes }
     }
 }
 

@@ -6,6 +6,7 @@
 mod backtest;
 mod completion;
 mod control;
+mod dashboard;
 mod diff;
 mod doctor;
 mod events;
@@ -17,6 +18,7 @@ mod listing;
 mod nodes;
 mod reference;
 mod report;
+mod scan;
 mod top;
 mod version;
 mod wizard;
@@ -57,6 +59,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Scan(Box<scan::Options>),
+    Dashboard(dashboard::Options),
     Status(listing::StatusOptions),
     Recommendations(listing::RecommendationsOptions),
     Savings(listing::SavingsOptions),
@@ -134,6 +138,8 @@ pub async fn run(words: Vec<OsString>) -> ExitCode {
 
 async fn dispatch(command: Command, out: &mut Output) -> anyhow::Result<()> {
     match command {
+        Command::Scan(options) => scan::run(&options, out).await?,
+        Command::Dashboard(options) => dashboard::run(&options, out).await?,
         Command::Status(options) => listing::status(&options, out).await?,
         Command::Recommendations(options) => listing::recommendations(&options, out).await?,
         Command::Savings(options) => listing::savings(&options, out).await?,

@@ -3,7 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result};
-use headroom_api::{TemplateSize, WorkloadRef, WorkloadSizing, status::Conditions};
+use headroom_api::{
+    TemplateSize, WorkloadRef, WorkloadSizing,
+    status::{Conditions, Recommendation},
+};
 use headroom_model::{Allotment, Amount, Bytes, Millicores, Ratio};
 use kube::ResourceExt;
 use serde_json::Value;
@@ -13,10 +16,15 @@ use crate::{
     cluster::{condition, label},
     manifest::Patch,
     problem::Reporter,
-    view::{listing::Listed, recommendations::RecommendationRow},
+    view::{
+        Reason,
+        listing::Listed,
+        recommendations::{self, RecommendationRow},
+    },
 };
 
 /// What Headroom says about one workload.
+#[derive(Clone)]
 pub(crate) struct Advice {
     pub(super) namespace: String,
     pub(super) workload: WorkloadRef,
@@ -24,6 +32,8 @@ pub(crate) struct Advice {
     pub(super) sizes: BTreeMap<String, TemplateSize>,
     /// The containers that have a size, or may get one.
     pub(super) followed: BTreeSet<String>,
+    why_none: String,
+    caveats: Vec<String>,
 }
 
 /// What to change in one container.
@@ -33,28 +43,44 @@ pub(crate) struct Edit {
 }
 
 impl Advice {
-    /// Reads the advice. Where there is none yet it says why, so that silence is not taken for
-    /// agreement.
-    pub(super) fn of(sizing: &WorkloadSizing, reporter: &Reporter) -> Self {
+    pub(super) fn of(sizing: &WorkloadSizing) -> Self {
         let sizes = sizing.template_sizes();
         let measured =
             sizing.stored().checkpoints.into_keys().map(|slot| slot.container.to_string());
-        let advice = Self {
+        let ready = condition(sizing, Conditions::READY).map(|ready| ready.message.as_str());
+        Self {
             namespace: sizing.namespace().unwrap_or_default(),
             workload: sizing.spec.workload_ref.clone(),
             followed: measured.chain(sizes.keys().cloned()).collect(),
             sizes,
-        };
-        if advice.sizes.is_empty() {
-            let ready = condition(sizing, Conditions::READY);
-            let cause =
-                ready.map_or("the controller has not reported on it", |ready| &ready.message);
-            reporter.note(format!("{} has no recommendation yet: {cause}", advice.path()));
+            why_none: ready.unwrap_or("the controller has not reported on it").into(),
+            caveats: RecommendationRow::caveats(sizing),
         }
-        for caveat in RecommendationRow::caveats(sizing) {
-            reporter.note(caveat);
+    }
+
+    pub(super) fn scanned(
+        namespace: String,
+        workload: WorkloadRef,
+        containers: &[Recommendation],
+        no_size: Option<Reason>,
+    ) -> Self {
+        let sizes = TemplateSize::of(containers);
+        Self {
+            caveats: recommendations::out_of_reach(&namespace, &workload, containers.iter()),
+            namespace,
+            workload,
+            followed: sizes.keys().cloned().collect(),
+            sizes,
+            why_none: no_size.map_or("it has no container to size".into(), |reason| reason.message),
         }
-        advice
+    }
+
+    /// Says what it lacks, so that silence is not taken for agreement.
+    pub(super) fn announce(&self, reporter: &Reporter) {
+        if self.sizes.is_empty() {
+            reporter.note(format!("{} has no recommendation yet: {}", self.path(), self.why_none));
+        }
+        self.caveats.iter().for_each(|caveat| reporter.note(caveat));
     }
 
     /// As in `shop/deployment/api`.

@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, bail, ensure};
-use headroom_api::{WorkloadRef, WorkloadSizing};
+use headroom_api::WorkloadRef;
 use headroom_model::Ratio;
 use itertools::Itertools;
 use serde_json::Value;
 
-use super::{advice::Advice, template};
+use super::{Source, advice::Advice, template};
 use crate::{
     cluster::{Cluster, Scope, WorkloadName, label},
     manifest::{Address, Kustomizations, Manifest, namespace_in},
@@ -93,10 +93,11 @@ pub(crate) fn require_namespaces(workloads: &[Found]) -> Result<()> {
 /// Returns each manifest that is further than `threshold` from its recommendations, with its new text.
 pub(crate) async fn edit<'a>(
     cluster: &Cluster,
+    source: &Source,
     workloads: Vec<Found<'a>>,
     threshold: Ratio,
 ) -> Result<Vec<(&'a Manifest, String)>> {
-    let (advised, mut edited) = (advised(cluster, workloads).await?, Vec::new());
+    let (advised, mut edited) = (advised(cluster, source, workloads).await?, Vec::new());
     for own in advised.chunk_by(|(one, _), (other, _)| one.manifest.path == other.manifest.path) {
         let (manifest, mut patches) = (own[0].0.manifest, Vec::new());
         let failure = || format!("cannot edit {}", manifest.name());
@@ -114,9 +115,10 @@ pub(crate) async fn edit<'a>(
 /// Pairs each workload with its recommendation, if it has one.
 async fn advised<'a>(
     cluster: &Cluster,
+    source: &Source,
     workloads: Vec<Found<'a>>,
 ) -> Result<Vec<(Found<'a>, Advice)>> {
-    let mut sizings = BTreeMap::<String, Vec<WorkloadSizing>>::new();
+    let (mut known, covered) = (BTreeMap::<String, Vec<Advice>>::new(), source.coverage());
     let (mut advised, mut seen) = (Vec::new(), BTreeMap::new());
     for found in workloads {
         let namespace = found.namespace.as_deref().unwrap_or(cluster.namespace_name());
@@ -128,12 +130,14 @@ async fn advised<'a>(
             "{file}: {namespace:?} is not a namespace",
             "if the file is a template, render it first"
         );
-        if !sizings.contains_key(namespace) {
-            sizings.insert(namespace.into(), cluster.within(Some(namespace)).sizings(None).await?);
+        if !known.contains_key(namespace) {
+            known.insert(
+                namespace.into(),
+                source.advice(&cluster.within(Some(namespace)), None).await?,
+            );
         }
-        let mut known = sizings[namespace].iter();
-        let Some(sizing) = known.find(|sizing| sizing.spec.workload_ref == found.workload) else {
-            cluster.reporter.note(format!("{name} is not covered by a policy in this cluster"));
+        let Some(advice) = known[namespace].iter().find(|it| it.workload == found.workload) else {
+            cluster.reporter.note(format!("{name} is not {covered}"));
             continue;
         };
         // A base and its overlay both name the workload, and only one should hold its size.
@@ -141,12 +145,13 @@ async fn advised<'a>(
             let fix = "pass only the one that sets its size";
             bail!(problem!("{name} is in {first} and again in {file}", "{fix}"));
         }
-        advised.push((found, Advice::of(sizing, &cluster.reporter)));
+        advice.announce(&cluster.reporter);
+        advised.push((found, advice.clone()));
     }
     // Otherwise the wrong namespace would pass a check in CI for ever.
     require!(
         !advised.is_empty(),
-        "no policy covers any workload in the files",
+        "no workload in the files is {covered}",
         "check -n and --context"
     );
     Ok(advised)

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
-use headroom_api::{TemplateSize, WorkloadSizing, status::Resources};
+use headroom_api::{TemplateSize, status::Resources};
 use headroom_model::Ratio;
 use itertools::Itertools;
 use kube::ResourceExt;
@@ -24,10 +24,9 @@ pub(crate) struct Workload {
 
 pub(crate) async fn workloads(
     cluster: &Cluster,
-    sizings: &[WorkloadSizing],
+    all: Vec<Advice>,
     threshold: Ratio,
 ) -> Result<Vec<Workload>> {
-    let all: Vec<_> = sizings.iter().map(|sizing| Advice::of(sizing, &cluster.reporter)).collect();
     let kinds: BTreeSet<_> = all.iter().map(|advice| &advice.workload.kind).collect();
     let mut objects = BTreeMap::new();
     for resource in kinds.into_iter().filter_map(|kind| workload_resource(kind)) {
@@ -39,6 +38,7 @@ pub(crate) async fn workloads(
 
     let mut workloads = Vec::new();
     for advice in all {
+        advice.announce(&cluster.reporter);
         let key = [&advice.namespace, &advice.workload.kind, &advice.workload.name];
         let object = match objects.remove(&key.map(Clone::clone)) {
             Some(object) => object,

@@ -149,7 +149,7 @@ fn holds(rule: &str, value: &Value) -> Option<bool> {
             text.parse::<kube::core::Duration>().ok().filter(|span| !span.is_negative())
         };
         let allowed = Duration::from_secs(1)..=period(longest)?.into();
-        return Some(period(&text).is_some_and(|span| allowed.contains(&span.into())));
+        return Some(period(&text).is_some_and(|span| allowed.contains(&Duration::from(span))));
     }
     if let Some(least) = after("double(self) >= ", " ") {
         let allowed = least.parse::<f64>().ok()?..=rule.rsplit(' ').next()?.parse().ok()?;

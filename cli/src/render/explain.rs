@@ -13,7 +13,7 @@ use crate::{
         Located,
         explain::{BUILT_IN, Explanation, Setting},
         preview::PodPreview,
-        recording::Recording,
+        recording::{Recording, title},
     },
 };
 
@@ -144,7 +144,10 @@ fn pods(pods: &[PodPreview], out: &mut Output) -> io::Result<()> {
 fn recordings(recordings: &[Recording], wide: bool, out: &mut Output) -> io::Result<()> {
     for (index, one) in recordings.iter().enumerate() {
         let Recording { time, pod, container, .. } = one;
-        heading(&format!("{} at {time:.0}: container {container} of pod {pod}", one.title()), out)?;
+        heading(
+            &format!("{} at {time:.0}: container {container} of pod {pod}", title(one.harm)),
+            out,
+        )?;
         out.line(format!("  {}", one.evidence))?;
         if wide || index == 0 {
             out.table(&mut recording::plots(one).indented(INDENT))?;

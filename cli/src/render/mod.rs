@@ -10,6 +10,7 @@ pub(crate) mod nodes;
 mod recording;
 mod rows;
 pub(crate) mod savings;
+pub(crate) mod scan;
 mod table;
 mod text;
 pub(crate) mod top;

@@ -68,19 +68,13 @@ impl Row for RecommendationRow {
     fn cells(&self) -> Vec<Cell> {
         let reachable = self.reachable.filter(|_| !self.provisional);
         let (current, recommended) = (self.current, reachable.unwrap_or(self.recommended));
-        let grade = match self.grade.as_str() {
-            "A" | "B" => Tone::Good,
-            "C" => Tone::Warning,
-            "-" => Tone::Faint,
-            _ => Tone::Bad,
-        };
         let provisional = if self.provisional { " (provisional)" } else { "" };
         vec![
             label(&self.workload).into(),
             Slot::new(&self.container, self.node_class.as_deref(), self.ordinal).to_string().into(),
             shift(current.requests.cpu, recommended.requests.cpu).into(),
             shift(current.requests.memory, recommended.requests.memory).into(),
-            grade.on(&self.grade),
+            grade(&self.grade),
             format!("{}%{provisional}", self.confidence_percent).into(),
             shift(current.limits.cpu, recommended.limits.cpu).into(),
             shift(current.limits.memory, recommended.limits.memory).into(),
@@ -150,6 +144,15 @@ impl Row for PreviewRow {
             Cell::or_dash(self.node.as_ref()),
             (&self.reason.message).into(),
         ]
+    }
+}
+
+pub(super) fn grade(grade: &str) -> Cell {
+    match grade {
+        "A" | "B" => Tone::Good.on(grade),
+        "C" => Tone::Warning.on(grade),
+        "-" => Tone::Faint.on(grade),
+        _ => Tone::Bad.on(grade),
     }
 }
 

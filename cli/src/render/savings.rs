@@ -11,7 +11,7 @@ use crate::{
     cluster::label,
     view::{
         Located,
-        savings::{Grouping, SavingsSummary},
+        savings::{BlockedSavings, Grouping, SavingsSummary},
     },
 };
 
@@ -42,12 +42,16 @@ pub(crate) fn write(
         table.push(names.chain(figures(&summary.total).into_iter().take(shown)));
     }
     out.table(&mut table)?;
-    if summary.out_of_reach.is_empty() {
+    out_of_reach(&summary.out_of_reach, out)
+}
+
+pub(super) fn out_of_reach(blocked: &[BlockedSavings], out: &mut Output) -> io::Result<()> {
+    if blocked.is_empty() {
         return Ok(());
     }
 
     let mut table = Table::new(["OUT-OF-REACH", "CONTAINERS", "SAVINGS/MO", "REASON", "NEEDS"]);
-    for rest in &summary.out_of_reach {
+    for rest in blocked {
         table.push([
             (&rest.resource).into(),
             rest.containers.into(),

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use headroom_api::{
-    Defaults, Layer, Resolved, SizingPolicy,
+    Defaults, Layer, Resolved, SizingPolicy, WorkloadSizing,
     status::{Autoscaler, Recommendation},
 };
 use kube::ResourceExt;
@@ -40,28 +40,31 @@ pub(crate) async fn read(
     workload: &WorkloadName,
 ) -> Result<Vec<Located<Explanation>>> {
     let sizing = cluster.sizing(workload).await?;
-    let previewer = Previewer::new(cluster, std::slice::from_ref(&sizing)).await?;
-    let Preview { policy, resolved, mode, pods } = previewer.preview(&sizing).await?;
+    Ok(vec![Located::new(cluster, sizing.namespace(), of(cluster, &sizing).await?)])
+}
+
+pub(super) async fn of(cluster: &Cluster, sizing: &WorkloadSizing) -> Result<Explanation> {
+    let previewer = Previewer::new(cluster, std::slice::from_ref(sizing)).await?;
+    let Preview { policy, resolved, mode, pods } = previewer.preview(sizing).await?;
 
     let (settings, fault) = match policy.as_ref().zip(resolved) {
         None => (Vec::new(), Some("no policy that covers the workload was found".into())),
         Some((_, Err(error))) => (Vec::new(), Some(error.to_string())),
         Some((policy, Ok(resolved))) => {
-            (settings(policy, &previewer.layers.defaults(&sizing), &resolved), None)
+            (settings(policy, &previewer.layers.defaults(sizing), &resolved), None)
         }
     };
     let blind =
         "you may not read all defaults, so settings from them are missing or shown as built in";
-    let explanation = Explanation {
-        status: StatusRow { mode, ..StatusRow::new(&sizing, policy.as_ref()) },
-        recommendations: of_containers(&sizing).cloned().collect(),
+    Ok(Explanation {
+        status: StatusRow { mode, ..StatusRow::new(sizing, policy.as_ref()) },
+        recommendations: of_containers(sizing).cloned().collect(),
         autoscaler: sizing.status.as_ref().and_then(|status| status.autoscaler.clone()),
         settings,
         settings_caveat: if previewer.layers.complete { fault } else { Some(blind.into()) },
         pods,
-        recordings: recording::of(&sizing),
-    };
-    Ok(vec![Located::new(cluster, sizing.namespace(), explanation)])
+        recordings: recording::of(sizing),
+    })
 }
 
 /// A setting in force, with the layer that it came from.

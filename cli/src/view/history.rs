@@ -4,7 +4,8 @@ use headroom_api::{
     SizingPolicy, WorkloadRef, WorkloadSizing,
     status::{Conditions, Resources},
 };
-use headroom_sizing::record::{Action, HistoryEntry};
+use headroom_model::Harm;
+use headroom_sizing::record::{Action, HistoryEntry, Symptom};
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use serde::Serialize;
@@ -53,4 +54,25 @@ impl Listed for HistoryRow {
         let line = |(fault, id): (&Condition, _)| format!("warning: {id}: {}", fault.message);
         fault.zip(sizing.workload()).map(line).into_iter().collect()
     }
+}
+
+pub(crate) fn describe(action: Action) -> String {
+    let (response, symptom) = match action {
+        Action::Resized => return "Resized from usage".into(),
+        Action::SteppedBack => return "Stepped back from a raise".into(),
+        Action::Raised(harm) => ("Raised", Symptom::Harm(harm)),
+        Action::Reverted(symptom) => ("Reverted", symptom),
+    };
+    let cause = match symptom {
+        Symptom::Harm(Harm::Throttled) => "CPU throttling",
+        Symptom::Harm(Harm::CpuPressure) => "waiting for a CPU",
+        Symptom::Harm(Harm::MemoryNearLimit) => "nearing the memory limit",
+        Symptom::Harm(Harm::OomKill) => "an OOM kill",
+        Symptom::Harm(_) => "memory pressure",
+        Symptom::Requested => "someone asked for it",
+        Symptom::Restarts => "restarts",
+        Symptom::NotReady => "a pod stopped being Ready",
+        Symptom::Guardrail => "an SLO guardrail was breached",
+    };
+    format!("{response} after {cause}")
 }

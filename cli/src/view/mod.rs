@@ -2,33 +2,42 @@
 //!
 //! Each file has a row type, and a `read` that makes the rows of one cluster. [`View::load`] runs a
 //! `read` on every cluster, and gathers the rows with their warnings. The serialized form of a row
-//! is the contract of `-o json` and `-o yaml`. Only `live` differs, since it never ends.
+//! is the contract of `-o json` and `-o yaml`. `live` differs, since it never ends.
+//! `overview`, `workload` and `what_if` are the dashboard's, which shows each as it is [`Loaded`].
 
 pub(crate) mod doctor;
 pub(crate) mod explain;
+mod facts;
 pub(crate) mod history;
 pub(crate) mod listing;
 pub(crate) mod live;
+mod loaded;
 pub(crate) mod nodes;
+pub(crate) mod overview;
 pub(crate) mod preview;
 pub(crate) mod recommendations;
 pub(crate) mod recording;
 pub(crate) mod report;
 pub(crate) mod savings;
+pub(crate) mod scan;
 pub(crate) mod status;
 pub(crate) mod version;
+pub(crate) mod what_if;
+pub(crate) mod workload;
 
 use std::sync::{Arc, mpsc};
 
 use anyhow::Result;
 use futures::future::join_all;
 use itertools::Itertools;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::{
     cluster::Cluster,
     problem::{Reporter, Warning},
 };
+
+pub(crate) use loaded::Loaded;
 
 /// The items of one or several clusters.
 pub(crate) struct View<T> {
@@ -75,14 +84,14 @@ impl<T> Located<T> {
 }
 
 /// A stable word and its sentence, as in a Kubernetes condition.
-#[derive(Clone, Serialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Reason {
     pub(crate) reason: String,
     pub(crate) message: String,
 }
 
 impl Reason {
-    fn new(reason: &str, message: impl Into<String>) -> Self {
+    pub(crate) fn new(reason: &str, message: impl Into<String>) -> Self {
         Self { reason: reason.into(), message: message.into() }
     }
 }

@@ -55,18 +55,25 @@ impl Listed for RecommendationRow {
         of_containers(sizing).map(row).collect()
     }
 
-    /// What Auto cannot do for a workload as things are set, one line for each request.
     fn caveats(sizing: &WorkloadSizing) -> Vec<String> {
         let namespace = sizing.namespace().unwrap_or_default();
-        let workload = format!("{namespace}/{}", label(&sizing.spec.workload_ref));
-        let mut lines = Vec::new();
-        for advice in of_containers(sizing) {
-            let container = advice.slot();
-            let line = |rest| format!("{workload}, container {container}: {rest}");
-            lines.extend(advice.out_of_reach.iter().map(line));
-        }
-        lines
+        out_of_reach(&namespace, &sizing.spec.workload_ref, of_containers(sizing))
     }
+}
+
+/// What Auto cannot do for a workload as things are set, one line for each request.
+pub(crate) fn out_of_reach<'a>(
+    namespace: &str,
+    workload: &WorkloadRef,
+    containers: impl Iterator<Item = &'a Recommendation>,
+) -> Vec<String> {
+    let mut lines = Vec::new();
+    for advice in containers {
+        let line =
+            |rest| format!("{namespace}/{}, container {}: {rest}", label(workload), advice.slot());
+        lines.extend(advice.out_of_reach.iter().map(line));
+    }
+    lines
 }
 
 pub(super) fn of_containers(sizing: &WorkloadSizing) -> impl Iterator<Item = &Recommendation> {

@@ -72,16 +72,16 @@ impl Recording {
     /// What stands in for an empty `outcome`.
     pub(crate) const NO_DECISION: &str =
         "No change was asked for: a larger size was on its way, or the mode is Observe.";
+}
 
-    pub(crate) const fn title(&self) -> &'static str {
-        match self.harm {
-            Harm::Throttled => "CPU throttling",
-            Harm::CpuPressure => "Waiting for a CPU",
-            Harm::MemoryPressure => "Memory pressure",
-            Harm::MemoryNearLimit => "Near the memory limit",
-            Harm::MemoryHeld => "Held by the brake",
-            Harm::OomKill => "OOM kill",
-        }
+pub(crate) const fn title(harm: Harm) -> &'static str {
+    match harm {
+        Harm::Throttled => "CPU throttling",
+        Harm::CpuPressure => "Waiting for a CPU",
+        Harm::MemoryPressure => "Memory pressure",
+        Harm::MemoryNearLimit => "Near the memory limit",
+        Harm::MemoryHeld => "Held by the brake",
+        Harm::OomKill => "OOM kill",
     }
 }
 

@@ -4,7 +4,7 @@ use std::{cmp::Reverse, collections::BTreeMap};
 
 use anyhow::Result;
 use headroom_api::{
-    WorkloadRef,
+    WorkloadRef, WorkloadSizing,
     status::{Money, OutOfReach, Savings},
 };
 use itertools::Itertools;
@@ -58,8 +58,16 @@ pub(crate) async fn read(
     selection: &Selection,
     grouping: Grouping,
 ) -> Result<Vec<Located<SavingsRow>>> {
+    Ok(rows(cluster, &selection.read(cluster).await?, grouping))
+}
+
+pub(super) fn rows(
+    cluster: &Cluster,
+    sizings: &[WorkloadSizing],
+    grouping: Grouping,
+) -> Vec<Located<SavingsRow>> {
     let mut groups = BTreeMap::new();
-    for sizing in selection.read(cluster).await? {
+    for sizing in sizings {
         let Some(savings) = sizing.status.as_ref().and_then(|status| status.savings) else {
             continue;
         };
@@ -71,12 +79,9 @@ pub(crate) async fn read(
         let row = groups.entry(key).or_insert(empty);
         row.savings = [row.savings, savings].into_iter().sum();
         row.out_of_reach
-            .extend(of_containers(&sizing).flat_map(|advice| advice.out_of_reach.clone()));
+            .extend(of_containers(sizing).flat_map(|advice| advice.out_of_reach.clone()));
     }
-    Ok(groups
-        .into_iter()
-        .map(|((namespace, ..), row)| Located::new(cluster, namespace, row))
-        .collect())
+    groups.into_iter().map(|((namespace, ..), row)| Located::new(cluster, namespace, row)).collect()
 }
 
 impl SavingsSummary {

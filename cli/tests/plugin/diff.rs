@@ -121,7 +121,7 @@ fn a_difference_lasts_until_the_written_file_is_applied() {
     fs::write(&file, windows(WORKLOADS)).unwrap();
     assert_eq!(within(folder.path(), &env, "diff -f shop.yaml").code, 1);
     assert_eq!(fs::read_to_string(&file).unwrap(), windows(WORKLOADS));
-    within(folder.path(), &env, "diff -f . -n other").assert_fails(2, "no policy covers any");
+    within(folder.path(), &env, "diff -f . -n other").assert_fails(2, "is covered by a policy");
     write(folder.path(), &env, ".").ok();
     assert_eq!(fs::read_to_string(&file).unwrap(), windows(&resized()));
     assert_eq!(within(folder.path(), &env, "diff -f shop.yaml").ok(), "");

@@ -10,16 +10,12 @@ use std::{
 };
 
 use headroom_testkit::cluster::TestNamespace;
-use kube::{
-    ResourceExt,
-    api::{DynamicObject, Patch, PatchParams},
-};
 use serde_json::{Value, json};
 use tempfile::{NamedTempFile, TempDir};
 use tokio::runtime::Runtime;
 
 /// Objects are written through a client, since a kubectl for each would take most of a test's time.
-static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
+pub(crate) static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
 static KUBECONFIG: LazyLock<String> =
     LazyLock::new(|| kubectl(&["config", "view", "--minify", "--flatten", "--output=json"]));
 
@@ -87,7 +83,7 @@ impl Ran {
 
 pub(crate) struct TestEnv {
     pub(crate) namespace: String,
-    server: TestNamespace,
+    pub(crate) server: TestNamespace,
     folder: TempDir,
 }
 
@@ -123,15 +119,8 @@ impl TestEnv {
 
     /// Applies YAML or JSON documents, and then the status of those that have one.
     pub(crate) fn apply(&self, documents: &str) {
-        let parameters = PatchParams::apply("tests").force();
         for object in serde_saphyr::from_multiple::<Value>(documents).unwrap() {
-            let typed: DynamicObject = serde_json::from_value(object.clone()).unwrap();
-            let api = RUNTIME.block_on(self.server.api_for(&typed));
-            let (name, patch) = (typed.name_any(), Patch::Apply(&object));
-            RUNTIME.block_on(api.patch(&name, &parameters, &patch)).unwrap();
-            if object.get("status").is_some() {
-                RUNTIME.block_on(api.patch_status(&name, &parameters, &patch)).unwrap();
-            }
+            RUNTIME.block_on(self.server.apply(&object));
         }
     }
 

@@ -4,6 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use foldhash::HashMap;
 use headroom_api::{Guardrails, SourceProblem, spec::Guardrail};
+use headroom_prometheus::Server;
 use headroom_sizing::{
     facts::{GuardrailResult, WorkloadId},
     record::ChangeId,
@@ -11,10 +12,7 @@ use headroom_sizing::{
 use tokio::{sync::mpsc, task::JoinSet, time::sleep};
 use tracing::warn;
 
-use super::{
-    Access, NoData,
-    prometheus::{self, server::Server},
-};
+use super::{Access, NoData, prometheus};
 
 const INTERVAL: Duration = Duration::from_secs(5);
 

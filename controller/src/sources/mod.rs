@@ -8,6 +8,7 @@ mod prometheus;
 mod reader;
 #[cfg(test)]
 pub(crate) mod tests;
+mod token;
 mod vpa;
 
 use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
@@ -15,6 +16,7 @@ use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 use foldhash::HashMap;
 use headroom_api::{Resolved, Source, SourceProblem, SourceRefusal, SourceState};
 use headroom_model::{ContainerName, Size};
+use headroom_prometheus::{AwsIdentity, NoData};
 use headroom_sizing::{
     facts::{WorkloadFacts, WorkloadId},
     outcome::WorkloadStatus,
@@ -30,7 +32,6 @@ use tokio::{
 
 use crate::client::clock::Clock;
 use guardrails::{GuardrailPollers, GuardrailResults};
-use prometheus::sigv4::AwsIdentity;
 use reader::Reader;
 
 /// A new leader asks for every workload's week at once, and Prometheus has other work.
@@ -110,14 +111,10 @@ struct Found {
     targets: Targets,
 }
 
-/// With the cause and the fix.
-#[derive(Debug)]
-struct NoData(SourceProblem, String);
-
 impl Sources {
     pub(crate) fn new(client: Client, clock: Clock, token_file: Option<PathBuf>) -> Self {
         let [turns, guardrail_turns] = [QUERIES_AT_ONCE; 2].map(Semaphore::new);
-        let aws = Arc::new(AwsIdentity::new(clock));
+        let aws = Arc::new(AwsIdentity::new(move || clock.now()));
         let access = Arc::new(Access { client, clock, token_file, aws, turns, guardrail_turns });
         let (reporter, readings) = mpsc::channel(QUERIES_AT_ONCE);
         let pollers = GuardrailPollers::new(access.clone());

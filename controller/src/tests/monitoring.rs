@@ -12,7 +12,7 @@ use headroom_testkit::{
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::{sources::tests::run_prometheus, telemetry::health::Health};
+use crate::telemetry::health::Health;
 use query::Query;
 
 const FILES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../chart/files");
@@ -109,7 +109,8 @@ async fn every_query_runs_in_prometheus_and_uses_only_metrics_and_labels_that_it
         "static_configs": [{"targets": targets, "labels": {"cluster": query::CLUSTER}}],
     }]});
     fs::write(folder.path().join("prometheus.yml"), config.to_string()).unwrap();
-    let (_prometheus, address) = run_prometheus(folder.path(), &[]).await;
+    let (_prometheus, address) =
+        headroom_testkit::prometheus::run(folder.path(), "127.0.0.1", &[]).await;
     let up = async || ask(address, "sum(up)").await["data"]["result"][0]["value"][1].clone();
     eventually("both scrapes", async || up().await == "2").await;
 

@@ -2,13 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use headroom_model::{Amount, Bytes, Millicores, Size, SmallMap, Timestamp};
+use headroom_model::{Amount, Bytes, Millicores, Resource, Size, SmallMap, Timestamp};
 
 use super::workload::is_sized_between_runs;
 use crate::{
     facts::NodeFacts,
     outcome::{Advice, Grade, Hold, OutOfReach, Reach, Requests, worth},
     plan::{Constraints, Horizon, Offer, Plan, Planner, add_requests, objection_to_a_restart},
+    recommend::Rule,
     record::Slot,
     settings::Allowance,
     state::{Cluster, Container, Node, Pod, QuotaRoom, Sizable, Workload},
@@ -274,8 +275,13 @@ impl Forecast<'_> {
             && Some(target) < request(&advice.original);
         let floor = request(&self.workload.record.floor(slot));
         let is_floored = floor > request(&advice.recommendation.settled);
+        let limit = A::of(&advice.recommendation.target).limit;
+        let lacks_bursts = A::RESOURCE == Resource::Cpu
+            && advice.recommendation.cpu_steps.iter().any(|step| step.rule == Rule::BurstsUnknown)
+            && request(&totals.size) == limit;
         let mut holds: Vec<_> =
             (is_kept.then_some(Hold::DecreaseNotAllowed(A::RESOURCE)).into_iter())
+                .chain(lacks_bursts.then_some(Hold::BurstsUnknown))
                 .chain(is_floored.then_some(Hold::RevertFloor))
                 .chain(totals.holds.iter().filter(|hold| hold.bears_on(A::RESOURCE)).cloned())
                 .collect();

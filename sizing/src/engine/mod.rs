@@ -111,6 +111,11 @@ impl Engine {
     ) -> Vec<PodPreview> {
         preview::preview(self.cluster, id, advised, now).unwrap_or_default()
     }
+
+    /// Works out a workload's status with all its history, on the same terms as [`Self::preview`].
+    pub fn advise(self, id: &WorkloadId, now: Timestamp) -> Option<WorkloadStatus> {
+        preview::advise(self.cluster, id, now)
+    }
 }
 
 /// The work of one step.

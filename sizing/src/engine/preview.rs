@@ -1,15 +1,16 @@
-//! Asks the rollout and the planner what the next planned change would do to each pod.
+//! Asks the rollout and the planner what would become of a workload, and changes nothing.
 
-use headroom_model::{Bytes, Capacity, Millicores, Size, SmallMap, Timestamp};
+use headroom_model::{Bytes, Capacity, Millicores, PodUid, Size, SmallMap, Timestamp};
 
+use super::{forecast::forecast, status::status};
 use crate::{
     facts::{PodPhase, ResizeCondition, WorkloadId},
-    outcome::{Hold, PodPreview, PodReason},
+    outcome::{Hold, PodPreview, PodReason, WorkloadStatus},
     plan::{Constraints, Horizon, Offer, Planner, PodContext},
     record::{RolloutPhase, Slot},
-    rollout::{self, Goal},
+    rollout::{self, Goal, Progress},
     settings::Mode,
-    state::{Cluster, Container, ManagedPod},
+    state::{Cluster, Container, ManagedPod, PodSizes},
 };
 
 /// The allocatable that a preview assumes, since only an engine with all pods knows a node's room.
@@ -21,19 +22,7 @@ pub(super) fn preview(
     advised: &SmallMap<Slot, Size>,
     now: Timestamp,
 ) -> Option<Vec<PodPreview>> {
-    for node in cluster.nodes.values_mut() {
-        node.ledger.allocatable = UNLIMITED;
-        node.facts.get_or_insert_default().minor_version = cluster.facts.minor_version;
-    }
-    let members = cluster.members(id);
-    for uid in &members {
-        let ManagedPod { pod, workload, .. } = cluster.managed_pod(uid)?;
-        pod.verify_record(workload);
-        rollout::resume_observation(pod, workload, now);
-        if workload.settings.mode == Mode::Restore {
-            pod.restore(now);
-        }
-    }
+    let members = assume_room(&mut cluster, id, now)?;
     let workload = cluster.workloads.get(id)?;
     let accepted = workload.record.accepted.iter().flat_map(|accepted| accepted.sizes.iter());
     let kept = accepted.filter(|(slot, _)| advised.get(*slot).is_none());
@@ -66,6 +55,41 @@ pub(super) fn preview(
         Some(PodPreview { pod: uid.clone(), next: sizes, reason })
     };
     members.iter().map(preview).collect()
+}
+
+pub(super) fn advise(
+    mut cluster: Cluster,
+    id: &WorkloadId,
+    now: Timestamp,
+) -> Option<WorkloadStatus> {
+    assume_room(&mut cluster, id, now)?;
+    let workload = cluster.workloads.get_mut(id)?;
+    workload.expire(now);
+    workload.record.node_room.get_or_insert(UNLIMITED);
+    let workload = cluster.workloads.get(id)?;
+    let (mut advice, collecting) =
+        workload.advise(&PodSizes::of(workload, cluster.live_pods(id)), now);
+    forecast(&cluster, workload, &mut advice, now);
+    let status = status(&cluster, workload, (advice, collecting), Progress::default(), now);
+    Some(WorkloadStatus { checkpoints: workload.profiles.checkpoints(), ..status })
+}
+
+/// Takes on the workload's pods, on nodes that have room for anything, and lists them.
+fn assume_room(cluster: &mut Cluster, id: &WorkloadId, now: Timestamp) -> Option<Vec<PodUid>> {
+    for node in cluster.nodes.values_mut() {
+        node.ledger.allocatable = UNLIMITED;
+        node.facts.get_or_insert_default().minor_version = cluster.facts.minor_version;
+    }
+    let members = cluster.members(id);
+    for uid in &members {
+        let ManagedPod { pod, workload, .. } = cluster.managed_pod(uid)?;
+        pod.verify_record(workload);
+        rollout::resume_observation(pod, workload, now);
+        if workload.settings.mode == Mode::Restore {
+            pod.restore(now);
+        }
+    }
+    Some(members)
 }
 
 /// Returns the sizes that the pod would get in its turn. If it would get none of the change, they

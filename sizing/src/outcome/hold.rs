@@ -8,6 +8,7 @@ use crate::facts::{Exemption, ResizeCondition};
 
 /// Why a size is not given. Users see its sentence, and its name unless `serialize` gives another.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Display, IntoStaticStr)]
+#[cfg_attr(test, derive(strum::VariantNames))]
 pub enum Hold {
     #[display("the policy is paused")]
     PolicyPaused,
@@ -105,6 +106,11 @@ pub enum Hold {
     DisruptionBudget(Name),
     #[display("{_0} does not fall under what you wrote; set {_0}.allowDecrease to allow that")]
     DecreaseNotAllowed(Resource),
+    #[display(
+        "a Guaranteed pod's cpu request must equal its limit, which falls only once an agent has \
+         measured its bursts"
+    )]
+    BurstsUnknown,
     #[display("a smaller size was reverted within the last day")]
     RevertFloor,
     #[display(

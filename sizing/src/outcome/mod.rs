@@ -9,6 +9,7 @@ mod hold;
 mod notice;
 mod preview;
 mod reach;
+mod release;
 mod status;
 
 pub use effect::{ContainerResize, Edit, Effect, PodWrite, WriteOutcome};

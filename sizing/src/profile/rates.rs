@@ -29,14 +29,34 @@ impl Rates {
         span: Duration,
         now: Timestamp,
     ) -> Option<Millicores> {
-        let slots = if span <= Minutes::REACH {
+        self.slots(span, now).iter().filter_map(|tail| tail.exceeded_for(share)).max()
+    }
+
+    /// The share of the `span` before `now` in which this limit would have been reached. Work that
+    /// was done faster would have taken longer, and all that time at the limit.
+    pub(crate) fn throttled_at(
+        &self,
+        limit: Millicores,
+        span: Duration,
+        now: Timestamp,
+    ) -> Option<Ratio> {
+        let (mut capped, mut all) = (0.0, 0.0);
+        for &Bucket(bucket, millis) in self.slots(span, now).iter().flat_map(|tail| &tail.0) {
+            let excess = CpuHistogram::upper_edge(bucket).cores() / limit.cores();
+            capped += if excess > 1.0 { f64::from(millis) * excess } else { 0.0 };
+            all += f64::from(millis);
+        }
+        Ratio::of(capped as u64, all as u64)
+    }
+
+    fn slots(&self, span: Duration, now: Timestamp) -> &[Tail] {
+        if span <= Minutes::REACH {
             self.minutes.between(now - span, now)
         } else if span <= Hours::REACH {
             self.hours.between(now - span, now)
         } else {
             self.days.between(now - span, now)
-        };
-        slots.iter().filter_map(|tail| tail.exceeded_for(share)).max()
+        }
     }
 
     pub(super) fn record(&mut self, rates: &CpuHistogram, at: Timestamp) {

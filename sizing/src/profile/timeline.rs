@@ -1,6 +1,8 @@
 //! A profile over time, for showing to people. No decision reads it.
 
-use headroom_model::{Amount, Bytes, Millicores, Timestamp};
+use std::time::Duration;
+
+use headroom_model::{Amount, Bytes, Millicores, Ratio, Timestamp};
 
 use super::{Demand, Profile};
 
@@ -26,6 +28,17 @@ impl Profile {
     /// Like [`Self::cpu_timeline`], but from the sources that know only the working set.
     pub fn working_set_timeline(&self) -> Vec<High<Bytes>> {
         self.memory.working_set.timeline()
+    }
+
+    /// Predicts the share of time for which a CPU limit would have throttled a replica. It is `None`
+    /// unless agents have measured the `window` before `now`.
+    pub fn throttled_at(
+        &self,
+        limit: Millicores,
+        window: Duration,
+        now: Timestamp,
+    ) -> Option<Ratio> {
+        self.rates.throttled_at(limit, window, now)
     }
 
     /// The highest limit at which the current image was OOM-killed after `from`.

@@ -75,8 +75,8 @@ pub enum Rule {
     Headroom(f64),
     #[display("sub-second demand passes it for at most {_0} of the time")]
     ThrottlingTarget(Ratio),
-    #[display("kept in its original ratio to the request, since peaks are not known")]
-    OriginalRatio,
+    #[display("not lowered, since no agent has measured its bursts")]
+    BurstsUnknown,
     #[display("killed for lack of memory at {}", limit.approximate())]
     OomKill { limit: Bytes },
     #[display("not lowered under what another replica needs, whose role it may take")]

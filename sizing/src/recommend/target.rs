@@ -66,7 +66,7 @@ impl<'a> Inputs<'a, Millicores> {
                 limit.add_margin(Rule::Overhead, self.tuning.overhead);
             }
             if burst.is_none() {
-                self.keep_ratio(&mut limit, request);
+                limit.at_least(Rule::BurstsUnknown, self.current.limit);
             }
             // Every rise of this limit reserves as much, and the guard answers a peak in seconds.
             if self.tuning.controlled == Controlled::ByQosClass {
@@ -189,17 +189,6 @@ impl<'a, A: Amount> Inputs<'a, A> {
             (None, None) => (Rule::NoData, current),
         };
         Some(Derivation::start(steps, Part::Limit, rule, limit))
-    }
-
-    /// Keeps the limit's original ratio to the request. This slows a fall, but never causes a rise.
-    fn keep_ratio(&self, limit: &mut Derivation<'_, A>, request: Option<A>) {
-        let kept = match (request, self.original) {
-            (Some(request), Allotment { request: Some(from), limit: Some(to) }) => {
-                Some(request.scale(to.get() as f64 / from.get().max(1) as f64))
-            }
-            _ => self.current.limit,
-        };
-        limit.at_least(Rule::OriginalRatio, kept.min(self.current.limit));
     }
 
     /// Pads the value by up to 100% while confidence is low. That slows a fall but never causes a

@@ -26,8 +26,10 @@ fn a_cpu_limit_follows_sub_second_demand_to_the_throttling_target() {
 }
 
 #[test]
-fn without_sub_second_data_a_cpu_limit_keeps_its_ratio() {
-    assert_eq!(Container::steady().limits().0, 480);
+fn without_sub_second_data_a_cpu_limit_is_not_lowered() {
+    let mut container = Container::new();
+    container.repeat(864, &usage(STEP, 200, 300));
+    assert_eq!(container.limits().0, 2000);
 }
 
 #[test]

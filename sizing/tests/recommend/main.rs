@@ -32,6 +32,13 @@ fn usage(span: Duration, millicores: u64, mib: u64) -> Usage {
     }
 }
 
+/// A step as an agent reports it, with its sub-second rates.
+fn measured(millicores: u64, mib: u64) -> Usage {
+    let mut usage = usage(STEP, millicores, mib);
+    usage.cpu.as_mut().unwrap().rates.record(Millicores(millicores), STEP);
+    usage
+}
+
 /// A container with plenty of room, whose every value may be changed.
 #[derive(Clone)]
 struct Container {
@@ -64,7 +71,7 @@ impl Container {
     }
 
     fn run(&mut self, hours: u32, millicores: u64, mib: u64) {
-        self.repeat(hours * 12, &usage(STEP, millicores, mib));
+        self.repeat(hours * 12, &measured(millicores, mib));
     }
 
     fn repeat(&mut self, times: u32, usage: &Usage) {

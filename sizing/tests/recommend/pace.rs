@@ -4,7 +4,7 @@ use headroom_model::{Allotment, Bytes, Millicores, Ratio};
 use headroom_sizing::recommend::Controlled;
 use proptest::prelude::*;
 
-use crate::{Container, STEP, usage};
+use crate::{Container, STEP, measured, usage};
 
 #[test]
 fn falls_are_capped_and_still_converge() {
@@ -64,7 +64,7 @@ fn stale_usage_lowers_nothing_and_nor_does_the_first_after_a_gap() {
 #[test]
 fn a_resource_that_is_not_measured_is_left_alone() {
     let mut container = Container::new();
-    container.repeat(864, &headroom_model::Usage { memory: None, ..usage(STEP, 200, 0) });
+    container.repeat(864, &headroom_model::Usage { memory: None, ..measured(200, 0) });
     assert_eq!(container.advice().next.to_string(), "cpu 500m/1, memory 1Gi/2Gi");
 }
 

@@ -30,7 +30,10 @@ impl Lab {
     pub(super) fn start_adapter(&self, authority: &Authority) -> Result<()> {
         let identity = authority.server_identity(&format!("{SERVICE}.{NAMESPACE}.svc"))?;
         fs::write(self.directory.join(IDENTITY), identity)?;
-        fs::write(self.directory.join(ADDRESS), SocketAddr::new(authority.host, PORT).to_string())?;
+        fs::write(
+            self.directory.join(ADDRESS),
+            SocketAddr::new(authority.api_server.ip(), PORT).to_string(),
+        )?;
         self.start("metrics", self.command(env::current_exe()?).args(["lab", "serve-metrics"]))?;
         let objects = registration(authority).to_string();
         self.command("kubectl").args(["create", "--filename=-"]).feed(objects.as_bytes())?;
@@ -111,7 +114,7 @@ fn registration(authority: &Authority) -> Value {
             "apiVersion": "v1",
             "kind": "Endpoints",
             "metadata": service,
-            "subsets": [{"addresses": [{"ip": authority.host}], "ports": [{"port": PORT}]}],
+            "subsets": [{"addresses": [{"ip": authority.api_server.ip()}], "ports": [{"port": PORT}]}],
         },
         {
             "apiVersion": "apiregistration.k8s.io/v1",

@@ -4,7 +4,10 @@ use std::fs;
 
 use anyhow::Result;
 
-use super::{Lab, Options, pki::Authority};
+use super::{
+    Lab, Options,
+    pki::{Authority, SERVER_FLAGS},
+};
 use crate::{progress, tools};
 
 impl Lab {
@@ -25,8 +28,9 @@ impl Lab {
         self.start(
             "kube-apiserver",
             api_server
-                .arg(format!("--advertise-address={}", authority.host))
+                .arg(format!("--advertise-address={}", authority.api_server.ip()))
                 .arg(format!("--service-cluster-ip-range={}", services.join(",")))
+                .args(SERVER_FLAGS)
                 .args(API_SERVER),
         )?;
         self.wait_for("kube-apiserver", "the API server", || {
@@ -64,17 +68,11 @@ plugins:
 
 const API_SERVER: &[&str] = &[
     "--etcd-servers=http://127.0.0.1:2379",
-    "--tls-cert-file=apiserver.crt",
-    "--tls-private-key-file=apiserver.key",
-    "--client-ca-file=ca.crt",
     "--authorization-mode=Node,RBAC",
     // OpenShift has the second.
     "--enable-admission-plugins=NodeRestriction,OwnerReferencesPermissionEnforcement",
     "--admission-control-config-file=admission.yaml",
     "--allow-privileged",
-    "--service-account-issuer=https://kubernetes.default.svc",
-    "--service-account-key-file=tokens.pub",
-    "--service-account-signing-key-file=tokens.key",
     "--kubelet-preferred-address-types=InternalIP",
     "--enable-aggregator-routing",
 ];

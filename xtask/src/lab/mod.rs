@@ -11,7 +11,7 @@ mod machine;
 mod metrics;
 mod network;
 mod node;
-mod pki;
+pub(crate) mod pki;
 mod shell;
 
 use std::{
@@ -36,10 +36,12 @@ pub(crate) use self::{
 use self::{network::Network, pki::Authority};
 use crate::{cache, progress, tools};
 
+pub(crate) const KUBERNETES: &str = "1.34.3";
+
 #[derive(Clone, clap::Args)]
 pub(crate) struct Options {
     /// The Kubernetes release to run
-    #[arg(long, value_name = "VERSION", default_value = "1.34.3")]
+    #[arg(long, value_name = "VERSION", default_value = KUBERNETES)]
     pub kubernetes: String,
     /// Who manages the node's cgroups
     #[arg(long, value_enum, default_value_t = CgroupDriver::Systemd)]
@@ -111,7 +113,7 @@ impl Lab {
         DirBuilder::new().mode(0o700).create(&self.directory)?;
         self.network.create(options.ip_family)?;
 
-        let authority = Authority::new(options.ip_family.host())?;
+        let authority = Authority::new("lab", (options.ip_family.host(), 6443).into())?;
         if parts == Parts::ControlPlaneAndNode {
             self.start_nodes(&authority, options)?;
         }

@@ -1,10 +1,6 @@
 //! The cluster's certificate authority, and the identities that it signs.
 
-use std::{
-    fs,
-    net::{IpAddr, SocketAddr},
-    path::Path,
-};
+use std::{fs, net::SocketAddr, path::Path};
 
 use anyhow::Result;
 use base64::{Engine, prelude::BASE64_STANDARD};
@@ -15,23 +11,40 @@ use serde_json::json;
 
 use super::addresses::Family;
 
-pub(super) struct Authority {
+/// The API server's flags for the files of [`Authority::write_server_files`], in its own directory.
+pub(crate) const SERVER_FLAGS: [&str; 6] = [
+    "--tls-cert-file=apiserver.crt",
+    "--tls-private-key-file=apiserver.key",
+    "--client-ca-file=ca.crt",
+    "--service-account-issuer=https://kubernetes.default.svc",
+    "--service-account-key-file=tokens.pub",
+    "--service-account-signing-key-file=tokens.key",
+];
+
+pub(crate) struct Authority {
     issuer: CertifiedIssuer<'static, KeyPair>,
-    /// The API server's address.
-    pub host: IpAddr,
+    /// The name of the cluster and of its context.
+    name: &'static str,
+    pub api_server: SocketAddr,
 }
 
 impl Authority {
-    pub(super) fn new(host: IpAddr) -> Result<Self> {
-        let mut params = subject("lab", Vec::new())?;
+    pub(crate) fn new(name: &'static str, api_server: SocketAddr) -> Result<Self> {
+        let mut params = subject(name, Vec::new())?;
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
-        Ok(Self { issuer: CertifiedIssuer::self_signed(params, KeyPair::generate()?)?, host })
+        Ok(Self {
+            issuer: CertifiedIssuer::self_signed(params, KeyPair::generate()?)?,
+            name,
+            api_server,
+        })
     }
 
-    pub(super) fn write_server_files(&self, directory: &Path) -> Result<()> {
+    pub(crate) fn write_server_files(&self, directory: &Path) -> Result<()> {
         let addresses = Family::BOTH.map(|it| [it.host().to_string(), it.api_service().into()]);
-        let names = [addresses.as_flattened(), &["kubernetes.default.svc".into()]].concat();
+        let names =
+            [addresses.as_flattened(), &["127.0.0.1".into(), "kubernetes.default.svc".into()]]
+                .concat();
         let (certificate, key) = self.sign(&subject("kube-apiserver", names)?)?;
         let tokens = KeyPair::generate()?;
         for (file, pem) in [
@@ -47,27 +60,27 @@ impl Authority {
     }
 
     /// Its own certificate, as Kubernetes objects hold one.
-    pub(super) fn bundle(&self) -> String {
+    pub(crate) fn bundle(&self) -> String {
         BASE64_STANDARD.encode(self.issuer.pem())
     }
 
     /// A certificate and its key, in PEM.
-    pub(super) fn server_identity(&self, name: &str) -> Result<String> {
+    pub(crate) fn server_identity(&self, name: &str) -> Result<String> {
         let (certificate, key) = self.sign(&subject(name, vec![name.into()])?)?;
         Ok(certificate + &key)
     }
 
-    pub(super) fn kubeconfig(&self, user: &str, group: &str) -> Result<String> {
+    pub(crate) fn kubeconfig(&self, user: &str, group: &str) -> Result<String> {
         let mut params = subject(user, Vec::new())?;
         params.distinguished_name.push(DnType::OrganizationName, group);
         let (certificate, key) = self.sign(&params)?;
         let config = json!({
             "apiVersion": "v1",
             "kind": "Config",
-            "current-context": "lab",
-            "contexts": [{"name": "lab", "context": {"cluster": "lab", "user": user}}],
-            "clusters": [{"name": "lab", "cluster": {
-                "server": format!("https://{}", SocketAddr::new(self.host, 6443)),
+            "current-context": self.name,
+            "contexts": [{"name": self.name, "context": {"cluster": self.name, "user": user}}],
+            "clusters": [{"name": self.name, "cluster": {
+                "server": format!("https://{}", self.api_server),
                 "certificate-authority-data": self.bundle(),
             }}],
             "users": [{"name": user, "user": {

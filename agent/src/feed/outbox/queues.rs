@@ -1,12 +1,12 @@
 //! What one replica has yet to be sent.
 
 use std::{
-    collections::VecDeque,
+    collections::{BTreeMap, VecDeque},
     task::Waker,
     time::{Duration, Instant},
 };
 
-use headroom_model::{Event, Harm, PodUid, Report};
+use headroom_model::{Event, Evidence, Harm, PodUid, Report};
 use headroom_proto::{Dropped, FromAgent};
 
 pub(super) const MAX_EVENTS: usize = 4096;
@@ -50,8 +50,8 @@ pub(super) struct Queues {
     events: VecDeque<Queued<Event>>,
     /// Each with when it was acknowledged.
     kept_kills: VecDeque<(Instant, Queued<Event>)>,
-    /// `None` while the counts are older than the latest kill.
-    victims: Option<Vec<(PodUid, u64)>>,
+    /// Each kill is added here as the replica adds it, so that a storm does not resend the list.
+    victims: Option<BTreeMap<PodUid, u64>>,
     /// These wait for everything else. A container's departure stays behind its last summary.
     summaries: VecDeque<Queued<Report>>,
     link: Option<Link>,
@@ -67,8 +67,13 @@ impl Queues {
             self.events.remove(oldest.unwrap_or(0));
             self.dropped.events += 1;
             self.ask_for_state();
+            self.resend_victims();
         }
-        self.victims.take_if(|_| event.evidence.harm() == Harm::OomKill);
+        if let (Some(victims), Evidence::OomKill { processes, .. }) =
+            (&mut self.victims, event.evidence)
+        {
+            *victims.entry(event.pod.clone()).or_default() += u64::from(processes);
+        }
         self.last_sequence += 1;
         self.events.push_back(Queued { sequence: self.last_sequence, at: now, item: event });
         self.wake();
@@ -86,11 +91,19 @@ impl Queues {
     }
 
     pub(super) fn set_victims(&mut self, pods: &[(PodUid, u64)]) {
-        if self.victims.as_deref() != Some(pods) {
-            self.victims = Some(pods.to_vec());
-            self.link.iter_mut().for_each(|link| link.has_victims = false);
-            self.wake();
+        let is_known = self.victims.as_ref().is_some_and(|known| {
+            known.len() == pods.len()
+                && pods.iter().all(|(pod, count)| known.get(pod) == Some(count))
+        });
+        if !is_known {
+            self.victims = Some(pods.iter().cloned().collect());
+            self.resend_victims();
         }
+    }
+
+    fn resend_victims(&mut self) {
+        self.link.iter_mut().for_each(|link| link.has_victims = false);
+        self.wake();
     }
 
     pub(super) fn wants_state(&self) -> bool {
@@ -220,7 +233,7 @@ impl Queues {
         }
         if let Some(victims) = self.victims.as_ref().filter(|_| !link.has_victims) {
             link.has_victims = true;
-            return Some(FromAgent::Victims(victims.clone()));
+            return Some(FromAgent::Victims(victims.clone().into_iter().collect()));
         }
         // Summaries are sent once, so they are not spent on a stream that may yet be refused.
         let summary = self.summaries.pop_front_if(|_| link.is_accepted);

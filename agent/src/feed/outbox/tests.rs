@@ -116,14 +116,15 @@ fn only_kills_that_were_acknowledged_lately_are_told_again() {
 }
 
 #[test]
-fn a_count_of_victims_never_follows_a_kill_that_it_lacks() {
+fn a_count_of_victims_has_every_kill_before_it_and_is_resent_only_if_kills_do_not_explain_it() {
     let outbox = Outbox::default();
     outbox.set_victims(&[("p".into(), 4)]);
     push(&outbox, KILL);
     connect(&outbox);
-    assert_eq!(drain(&outbox), ["1", "state"]);
-    for news in [&["victims 5"][..], &[]] {
-        outbox.set_victims(&[("p".into(), 5)]);
+    assert_eq!(drain(&outbox), ["1", "state", "victims 5"]);
+    push(&outbox, KILL);
+    for (count, news) in [(6, &["2"][..]), (6, &[]), (8, &["victims 8"])] {
+        outbox.set_victims(&[("p".into(), count)]);
         assert_eq!(drain(&outbox), news);
     }
 }

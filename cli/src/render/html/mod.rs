@@ -1,27 +1,27 @@
 //! A [`Report`] as one HTML page that needs no network, script or other file.
 //!
-//! maud escapes all that is not the style sheet.
+//! maud escapes all that is not the style sheet. The `dashboard` shares some of its parts.
 
+pub(crate) mod dashboard;
 mod nodes;
 mod plot;
 mod workloads;
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
-use headroom_model::{Amount, Harm, Ratio};
-use headroom_sizing::{
-    outcome::Difference,
-    record::{Action, Symptom},
-};
+use headroom_model::{Amount, Ratio};
+use headroom_sizing::{outcome::Difference, record::Action};
 use itertools::Itertools;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
+use crate::view::history;
 use crate::view::report::{
     AutoReadiness, Report, Sums, Totals, Workload,
     amounts::{counted, grouped, in_utc, money, rounded, time},
 };
 
-const STYLE: &str = include_str!("style.css");
+const STYLE: &str =
+    concat!(include_str!("../../../assets/base.css"), include_str!("../../../assets/report.css"));
 const INCIDENTS_SHOWN: usize = 200;
 
 pub(crate) fn render(report: &Report) -> Markup {
@@ -54,8 +54,7 @@ pub(crate) fn render(report: &Report) -> Markup {
                     @if let Some(packed) = &report.nodes { (nodes::section(packed)) }
                     (workloads::section(report))
                     (namespaces(report))
-                    (incidents(report))
-                    (method())
+                    @if report.caveats.is_empty() { (incidents(report)) (method()) } @else { (caveats(report)) }
                 }
             }
         }
@@ -85,28 +84,38 @@ fn overview(report: &Report) -> Markup {
 }
 
 fn requests<A: Amount>(title: &str, totals: Totals<A>) -> Markup {
-    let bars = [
+    let amounts = [
         ("Original", "original", totals.original),
         ("Now", "request", totals.current),
         ("Under Auto", "wanted", totals.reachable),
     ];
-    let longest = totals.original.max(totals.current).max(totals.reachable);
-    let share = |part: A, whole: A| Ratio::of(part.get(), whole.get()).unwrap_or_default();
     html! {
         div.card {
             h2 { (title) }
-            div.bars {
-                @for (name, class, amount) in bars {
-                    span { (name) }
-                    span { i class=(class) style={"width:" (share(amount, longest))} {} }
-                    b { (rounded(amount)) }
-                }
-            }
+            (bars(&amounts))
             @if let Some(waste) = totals.never_used {
                 p { "Unused even at peak: " b { (rounded(waste)) } ", or " (share(waste, totals.current)) "." }
             }
         }
     }
+}
+
+/// Each bar has a name, a class and an amount.
+fn bars<A: Amount>(bars: &[(&str, &str, A)]) -> Markup {
+    let longest = bars.iter().map(|&(.., amount)| amount).max().unwrap_or_default();
+    html! {
+        div.bars {
+            @for &(name, class, amount) in bars {
+                span { (name) }
+                span { i class=(class) style={"width:" (share(amount, longest))} {} }
+                b { (rounded(amount)) }
+            }
+        }
+    }
+}
+
+fn share<A: Amount>(part: A, whole: A) -> Ratio {
+    Ratio::of(part.get(), whole.get()).unwrap_or_default()
 }
 
 fn namespaces(report: &Report) -> Markup {
@@ -139,7 +148,9 @@ fn namespaces(report: &Report) -> Markup {
 fn incidents(report: &Report) -> Markup {
     let all = report.workloads.iter().flat_map(|workload| {
         let entries = workload.history.iter();
-        entries.filter_map(move |entry| Some((workload, entry, incident(entry.action)?)))
+        let incidents =
+            entries.filter(|it| matches!(it.action, Action::Raised(_) | Action::Reverted(_)));
+        incidents.map(move |entry| (workload, entry, history::describe(entry.action)))
     });
     let all = all.sorted_by_key(|(_, entry, _)| Reverse(entry.at)).collect_vec();
     html! {
@@ -169,26 +180,13 @@ fn incidents(report: &Report) -> Markup {
     }
 }
 
-/// Describes an incident. It is `None` for a change that nothing went wrong to cause.
-fn incident(action: Action) -> Option<String> {
-    let (response, symptom) = match action {
-        Action::Resized | Action::SteppedBack => return None,
-        Action::Raised(harm) => ("Raised", Symptom::Harm(harm)),
-        Action::Reverted(symptom) => ("Reverted", symptom),
-    };
-    let cause = match symptom {
-        Symptom::Harm(Harm::Throttled) => "CPU throttling",
-        Symptom::Harm(Harm::CpuPressure) => "waiting for a CPU",
-
-        Symptom::Harm(Harm::MemoryNearLimit) => "nearing the memory limit",
-        Symptom::Harm(Harm::OomKill) => "an OOM kill",
-        Symptom::Harm(_) => "memory pressure",
-        Symptom::Requested => "someone asked for it",
-        Symptom::Restarts => "restarts",
-        Symptom::NotReady => "a pod stopped being Ready",
-        Symptom::Guardrail => "an SLO guardrail was breached",
-    };
-    Some(format!("{response} after {cause}"))
+fn caveats(report: &Report) -> Markup {
+    html! {
+        section #caveats {
+            header { h2 { "What this scan cannot show" } }
+            ul.card.notes { @for caveat in &report.caveats { li { (caveat) } } }
+        }
+    }
 }
 
 fn method() -> Markup {

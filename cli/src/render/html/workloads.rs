@@ -10,6 +10,7 @@ use super::plot;
 use crate::view::report::{
     AutoReadiness, Container, Report, Sums, Totals, Workload,
     amounts::{counted, money, rounded},
+    grade,
 };
 
 impl AutoReadiness {
@@ -77,7 +78,10 @@ pub(super) fn name(workload: &Workload) -> Markup {
 
 /// Shows the change from the user's size to the one that Auto would reach, as savings count it.
 pub(super) fn change<A: Amount>(totals: Totals<A>) -> Markup {
-    let (from, to) = (totals.original, totals.reachable);
+    shift(totals.original, totals.reachable)
+}
+
+pub(super) fn shift<A: Amount>(from: A, to: A) -> Markup {
     html! {
         @if from == A::default() {
             "–"
@@ -95,7 +99,7 @@ fn row(workload: &Workload, open: bool) -> Markup {
         details class=(verdict.class()) open[open] {
             summary.columns {
                 span.name { (name(workload)) }
-                span { @if let Some(grade) = workload.grade() { b.grade data-grade=(grade) { (grade) } } @else { "–" } }
+                span { @if let Some(grade) = grade(&workload.status) { b.grade data-grade=(grade) { (grade) } } @else { "–" } }
                 span { (change(sums.cpu)) }
                 span { (change(sums.memory)) }
                 span.number { (workload.savings().map_or_else(|| "–".into(), money)) }
@@ -109,10 +113,12 @@ fn row(workload: &Workload, open: bool) -> Markup {
                     }
                 }
                 p.facts {
-                    "Policy " (workload.policy)
-                    @if let Some(mode) = workload.mode { ", in " (format!("{mode:?}")) }
-                    " · " (workload.status.state)
-                    " · " (counted(workload.status.pods.running as usize, "pod"))
+                    @if !workload.policy.is_empty() {
+                        "Policy " (workload.policy)
+                        @if let Some(mode) = workload.mode { ", in " (format!("{mode:?}")) }
+                        " · " (workload.status.state) " · "
+                    }
+                    (counted(workload.status.pods.running as usize, "pod"))
                 }
             }
         }

@@ -15,5 +15,5 @@ mod state;
 pub(crate) use event::EventRow;
 pub(crate) use pod::PodSummary;
 pub(crate) use row::{ContainerRow, Gauge, SortOrder};
-pub(crate) use session::{Detail, Session};
+pub(crate) use session::{AgentOptions, Detail, Session};
 pub(crate) use state::{LiveState, Update, Watched};

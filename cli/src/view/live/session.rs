@@ -1,14 +1,13 @@
 //! Runs the watches and the connections to agents, and brings what they say to the [`LiveState`].
 
-use std::{collections::HashMap, time::Duration};
+use std::{collections::HashMap, pin::pin, time::Duration};
 
-use anyhow::Result;
 use futures::StreamExt;
 use headroom_api::names::CONTROLLER;
 use k8s_openapi::api::core::v1::Pod;
 use kube::{
     api::{ApiResource, GroupVersionKind, ListParams},
-    runtime::{WatchStreamExt, watcher},
+    runtime::watcher,
 };
 use tokio::{
     sync::mpsc,
@@ -16,10 +15,12 @@ use tokio::{
 };
 
 use super::{EventRow, LiveState, Update, Watched, node::AgentWatcher};
-use crate::cluster::{Cluster, Object};
+use crate::{
+    cluster::{Cluster, Object},
+    problem::Problem,
+};
 
 const BACKLOG: usize = 1024;
-const RELIST_AFTER: Duration = Duration::from_secs(3);
 /// As often as metrics-server has anything new.
 const METRICS_EVERY: Duration = Duration::from_secs(15);
 
@@ -27,6 +28,13 @@ const METRICS_EVERY: Duration = Duration::from_secs(15);
 pub(crate) enum Detail {
     Events,
     Numbers,
+}
+
+pub(crate) struct AgentOptions {
+    /// Where they run, if the user has said.
+    pub(crate) namespace: Option<String>,
+    /// The most to follow.
+    pub(crate) max_nodes: usize,
 }
 
 /// Dropping it closes every connection.
@@ -44,14 +52,13 @@ pub(crate) struct Session {
 }
 
 impl Session {
-    /// Starts to follow the `chosen` pods, and the agents of at most `max_nodes` of their nodes.
+    /// Starts to follow the `chosen` pods, and the agents of their nodes.
     pub(crate) async fn start(
         cluster: Cluster,
-        headroom_namespace: Option<&str>,
+        agents: &AgentOptions,
         chosen: ListParams,
-        max_nodes: usize,
         detail: Detail,
-    ) -> Result<Self> {
+    ) -> Result<Self, Problem> {
         // A watch would try for ever. A missing right or a bad selector is said at once.
         cluster.request(cluster.api::<Pod>().list_metadata(&chosen.clone().limit(1))).await?;
 
@@ -59,8 +66,8 @@ impl Session {
         let narrowed = chosen.label_selector.is_some() || chosen.field_selector.is_some();
         let by_label = ListParams { field_selector: None, ..chosen.clone() };
         let mut session = Self {
-            home: cluster.home(headroom_namespace).await,
-            state: LiveState::new(max_nodes, narrowed),
+            home: cluster.home(agents.namespace.as_deref()).await,
+            state: LiveState::new(agents.max_nodes, narrowed),
             metrics: (detail == Detail::Numbers).then_some(by_label),
             watchers: HashMap::new(),
             tasks: JoinSet::new(),
@@ -99,30 +106,12 @@ impl Session {
         watched: Watched,
         update: fn(Box<watcher::Event<K>>) -> Update,
     ) {
-        let (api, cluster, sender) =
-            (self.cluster.api(), self.cluster.clone(), self.sender.clone());
-        let afresh = move || watcher(api.clone(), config.clone()).default_backoff().boxed();
+        let (events, sender) = (self.cluster.follow(config), self.sender.clone());
         self.tasks.spawn(async move {
-            let mut events = afresh();
+            let mut events = pin!(events);
             while let Some(event) = events.next().await {
-                let error = match event {
-                    Ok(event) => {
-                        sender.send(update(Box::new(event))).await.ok();
-                        continue;
-                    }
-                    Err(
-                        watcher::Error::InitialListFailed(cause)
-                        | watcher::Error::WatchStartFailed(cause),
-                    ) => cluster.explain(&cause),
-                    // The watcher picks up where it was, or else fails as above.
-                    Err(_) => continue,
-                };
-                sender.send(Update::Trouble(watched, error.to_string())).await.ok();
-                // A watch that resumes says nothing, so only a new list shows that all is well.
-                if !error.is_forbidden() {
-                    tokio::time::sleep(RELIST_AFTER).await;
-                    events = afresh();
-                }
+                let trouble = |problem| Update::Trouble(watched, problem);
+                sender.send(event.map(Box::new).map_or_else(trouble, update)).await.ok();
             }
         });
     }

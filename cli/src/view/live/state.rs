@@ -31,7 +31,7 @@ pub(crate) enum Update {
     Pod(Box<watcher::Event<PodSummary>>),
     /// One of the controller's Events.
     Event(Box<watcher::Event<Event>>),
-    Trouble(Watched, String),
+    Trouble(Watched, Problem),
     Connection(String, Result<(), Problem>),
     Numbers(String, Vec<pages::Container>),
     Harm(pages::Event),
@@ -65,7 +65,7 @@ pub(crate) struct LiveState {
     /// When an agent's event last came, by pod UID, kind and container ID.
     last_seen: HashMap<(String, String, Option<String>), jiff::Timestamp>,
     listed: BTreeSet<Watched>,
-    troubles: BTreeMap<Watched, String>,
+    troubles: BTreeMap<Watched, Problem>,
     /// The UIDs of the controller's Events that have been returned.
     returned: HashSet<String>,
 }
@@ -188,8 +188,19 @@ impl LiveState {
         !self.troubles.is_empty() || self.failures().any(|(_, error)| !error.is_forbidden())
     }
 
+    /// What keeps a watch from going on.
+    pub(crate) fn trouble(&self) -> Option<&Problem> {
+        self.troubles.values().next()
+    }
+
     /// What cannot be shown, and why.
     pub(crate) fn gaps(&self) -> Vec<String> {
+        let watches =
+            self.troubles.iter().map(|(kind, cause)| format!("cannot watch {kind:?}: {cause}"));
+        watches.chain(self.gaps_in_agents()).collect()
+    }
+
+    pub(crate) fn gaps_in_agents(&self) -> Vec<String> {
         let mut nodes = BTreeMap::<&Problem, Vec<&str>>::new();
         for (node, error) in self.failures() {
             nodes.entry(error).or_default().push(node);
@@ -200,12 +211,8 @@ impl LiveState {
         });
         let left_out = (self.nodes_left_out > 0).then(|| {
             let (all, most) = (self.nodes_left_out + self.agents.len(), self.max_nodes);
-            format!(
-                "following {most} of {all} nodes; narrow with -l or --node, or raise --max-nodes"
-            )
+            format!("following {most} of {all} nodes; choose fewer pods, or raise --max-nodes")
         });
-        let watches =
-            self.troubles.iter().map(|(kind, cause)| format!("cannot watch {kind:?}: {cause}"));
-        watches.chain(agents).chain(left_out).collect()
+        agents.chain(left_out).collect()
     }
 }

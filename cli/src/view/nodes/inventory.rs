@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use headroom_api::{
     WorkloadSizing,
     native::{self, placement},
-    status::Resources,
+    status::{Recommendation, Resources},
 };
 use headroom_model::{Capacity, Size, Timestamp};
 use headroom_sizing::{
@@ -25,6 +25,7 @@ use serde::Deserialize;
 use crate::{
     cluster::{Cluster, LeanMeta, UNFINISHED},
     problem::Problem,
+    view::recommendations::of_containers,
 };
 
 /// The pods' lists are in one order, and so are the nodes'.
@@ -71,12 +72,17 @@ type Key = (String, String);
 pub(super) async fn read(
     cluster: &Cluster,
     pool_label: Option<&str>,
+    given: Option<&[WorkloadSizing]>,
 ) -> Result<Inventory, Problem> {
     let nodes = cluster.list::<Node>().await?;
     let drivers =
         cluster.optional(cluster.list::<CSINode>().await, "nodes' volumes are not counted")?;
     let drivers: HashMap<_, _> = drivers.iter().flatten().map(|it| (it.name_any(), it)).collect();
-    let (volumes, sizes) = (volumes(cluster).await?, sizes(cluster).await?);
+    let volumes = volumes(cluster).await?;
+    let sizes = match given {
+        Some(sizings) => sizings.iter().map(sizes_in).collect(),
+        None => sizes(cluster).await?,
+    };
     let tops = cluster.tops(|_| true).await?;
 
     let mut all = Inventory::default();
@@ -135,6 +141,15 @@ async fn volumes(cluster: &Cluster) -> Result<HashMap<Key, placement::Volume>, P
     let listed = cluster.visit::<PersistentVolume, _>(ListParams::default(), take).await;
     cluster.optional(listed, "pods with volumes are left in place")?;
     Ok(volumes)
+}
+
+fn sizes_in(sizing: &WorkloadSizing) -> (Key, Vec<LeanAdvice>) {
+    let lean = |advice: &Recommendation| {
+        let Recommendation { container, node_class, ordinal, reachable, .. } = advice.clone();
+        LeanAdvice { container, node_class, ordinal, reachable }
+    };
+    let key = (sizing.namespace().unwrap_or_default(), sizing.name_any());
+    (key, of_containers(sizing).map(lean).collect())
 }
 
 /// The reachable sizes in each `WorkloadSizing`.

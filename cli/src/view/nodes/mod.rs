@@ -4,6 +4,7 @@ mod inventory;
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
+use headroom_api::WorkloadSizing;
 use headroom_sizing::packing::{self, Dimension, Packer};
 use itertools::Itertools;
 use serde::Serialize;
@@ -66,19 +67,30 @@ pub(crate) struct Keeper {
 #[derive(Serialize)]
 pub(crate) struct Step {
     #[serde(skip_serializing_if = "Option::is_none")]
-    remove: Option<String>,
-    moves: Vec<Move>,
+    pub(crate) remove: Option<String>,
+    pub(crate) moves: Vec<Move>,
 }
 
 #[derive(Serialize)]
-struct Move {
+pub(crate) struct Move {
     namespace: String,
     pod: String,
     to: String,
 }
 
 pub(crate) async fn read(cluster: &Cluster, pool_label: Option<&str>) -> Result<Nodes, Problem> {
-    let all = inventory::read(&cluster.within(None), pool_label).await?;
+    pack(&inventory::read(&cluster.within(None), pool_label, None).await?, pool_label)
+}
+
+/// Counts with these workloads' sizes, in place of those that the controller has published.
+pub(crate) async fn with_sizes(
+    cluster: &Cluster,
+    sizings: &[WorkloadSizing],
+) -> Result<Nodes, Problem> {
+    pack(&inventory::read(&cluster.within(None), None, Some(sizings)).await?, None)
+}
+
+fn pack(all: &Inventory, pool_label: Option<&str>) -> Result<Nodes, Problem> {
     if let Some(key) =
         pool_label.filter(|&key| all.nodes.iter().all(|it| it.labels.get(key).is_none()))
     {
@@ -92,10 +104,10 @@ pub(crate) async fn read(cluster: &Cluster, pool_label: Option<&str>) -> Result<
 
     let pairs = sized.pools.iter().zip(alone.pools.values());
     let pools = pairs.map(|((name, sized), alone)| Pool::new(name, sized, alone)).collect_vec();
-    let keepers = sized.pools.iter().flat_map(|(name, pool)| keepers(&all, name, pool));
+    let keepers = sized.pools.iter().flat_map(|(name, pool)| keepers(all, name, pool));
     let step = |step: &packing::Step| Step {
         remove: step.removed.map(|node| all.node_names[node].clone()),
-        moves: step.moves.iter().map(|&(pod, to)| Move::new(&all, pod, to)).collect(),
+        moves: step.moves.iter().map(|&(pod, to)| Move::new(all, pod, to)).collect(),
     };
     Ok(Nodes {
         total: pools.iter().map(|pool| pool.counts).sum(),

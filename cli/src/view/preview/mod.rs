@@ -3,7 +3,6 @@
 //! A [`Previewer`] reads the policies, pods and [`Facts`] once. For each workload it gives those to a
 //! new engine, and returns a [`Preview`]. `explain` shows one whole, and [`read`] lists their rows.
 
-mod facts;
 mod reason;
 
 use std::{
@@ -13,22 +12,24 @@ use std::{
 
 use anyhow::Result;
 use headroom_api::{
-    HOLD_ANNOTATION, PolicyError, Resolved, SizingPolicy, WorkloadRef, WorkloadSizing, native,
-    resolve, spec::UpdateType, status::Resources,
+    HOLD_ANNOTATION, PolicyError, Resolved, SizingPolicy, WorkloadRef, WorkloadSizing,
+    WorkloadSizingStatus, resolve, spec::UpdateType, status::Resources,
 };
+use headroom_model::Timestamp;
 use headroom_sizing::{
-    engine::Engine,
     facts::{PodFacts, WorkloadId},
     settings::{Mode, Settings},
 };
 use itertools::Itertools;
-use k8s_openapi::api::core::v1::{Event, Pod};
+use k8s_openapi::api::core::v1::Event;
 use kube::{ResourceExt, api::ListParams};
 use serde::Serialize;
 
-use super::{Located, Reason};
+use super::{
+    Located, Reason,
+    facts::{Facts, Wanted},
+};
 use crate::cluster::{Cluster, Layers, Selection, UNMANAGED, is_unmanaged};
-use facts::Facts;
 
 #[derive(Serialize)]
 pub(crate) struct PodPreview {
@@ -81,10 +82,10 @@ pub(crate) async fn read(
 }
 
 /// What is read once for all the workloads of a command.
-pub(crate) struct Previewer<'a> {
-    cluster: &'a Cluster,
+pub(crate) struct Previewer {
+    cluster: Cluster,
     pub(crate) layers: Layers,
-    pods: BTreeMap<WorkloadId, Vec<Pod>>,
+    pods: BTreeMap<WorkloadId, Vec<PodFacts>>,
     /// The reasons of each pod's `ResizeHeld` Events, by its UID.
     holds: HashMap<String, Vec<String>>,
     facts: Facts,
@@ -97,12 +98,13 @@ pub(crate) struct Preview {
     pub(crate) pods: Vec<PodPreview>,
 }
 
-impl<'a> Previewer<'a> {
-    pub(crate) async fn new(cluster: &'a Cluster, sizings: &[WorkloadSizing]) -> Result<Self> {
+impl Previewer {
+    pub(crate) async fn new(cluster: &Cluster, sizings: &[WorkloadSizing]) -> Result<Self> {
+        let wanted = Wanted::for_sizings(sizings);
         let (layers, pods, facts) = tokio::join!(
             Layers::read(cluster),
-            cluster.pods_by_workload(),
-            Box::pin(Facts::read(cluster, sizings))
+            cluster.pods_by_workload(None),
+            Box::pin(Facts::read(cluster, &wanted))
         );
         let (layers, pods, facts) = (layers?, pods?, facts?);
 
@@ -118,11 +120,11 @@ impl<'a> Previewer<'a> {
             let reason = event.annotations().get(HOLD_ANNOTATION)?.clone();
             Some((event.involved_object.uid?, reason))
         });
-        Ok(Self { cluster, layers, pods, holds: holds.into_group_map(), facts })
+        Ok(Self { cluster: cluster.clone(), layers, pods, holds: holds.into_group_map(), facts })
     }
 
     pub(crate) async fn preview(&self, sizing: &WorkloadSizing) -> Result<Preview> {
-        let policy = self.layers.policy(self.cluster, sizing).await?;
+        let policy = self.layers.policy(&self.cluster, sizing).await?;
         // The controller's word comes first, since it may know of limits that no object shows.
         let published = policy.as_ref().and_then(|policy| policy.status.as_ref()?.r#type);
         let defaults = self.layers.defaults(sizing);
@@ -146,6 +148,19 @@ impl<'a> Previewer<'a> {
         Ok(Preview { policy, resolved, mode, pods })
     }
 
+    /// Asks the engine what status the workload would have under these settings.
+    pub(super) fn advise(
+        &self,
+        sizing: &WorkloadSizing,
+        settings: Arc<Settings>,
+        now: Timestamp,
+    ) -> Option<WorkloadSizingStatus> {
+        let id = sizing.workload()?;
+        let pods = self.pods.get(&id).cloned().unwrap_or_default();
+        let status = self.facts.engine(&id, sizing, settings, pods, now).advise(&id, now)?;
+        Some(sizing.next_status(&status, None, now))
+    }
+
     /// Asks the engine about the pods. Without `settings` it cannot answer, and each gets the
     /// reason `unknown`.
     fn pods(
@@ -155,15 +170,12 @@ impl<'a> Previewer<'a> {
         unknown: &Reason,
     ) -> Option<Vec<PodPreview>> {
         let (id, status) = (sizing.workload()?, sizing.status.clone().unwrap_or_default());
-        let pods: Vec<_> = self.pods.get(&id)?.iter().filter_map(native::any_pod).collect();
+        let pods = self.pods.get(&id)?.clone();
         let now = jiff::Timestamp::now().into();
-        let mut engine = Engine::default();
-        let inputs =
-            settings.map(|settings| self.facts.inputs(&id, sizing, settings, pods.clone()));
-        for input in inputs.unwrap_or_default() {
-            engine.step(input, now);
-        }
-        let previews = engine.preview(&id, &status.next_sizes(), now).into_iter();
+        let engine =
+            settings.map(|settings| self.facts.engine(&id, sizing, settings, pods.clone(), now));
+        let previews =
+            engine.unwrap_or_default().preview(&id, &status.next_sizes(), now).into_iter();
         let previews: BTreeMap<_, _> =
             previews.map(|preview| (preview.pod.clone(), preview)).collect();
 

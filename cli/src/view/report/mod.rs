@@ -14,10 +14,11 @@ use headroom_api::{
     spec::UpdateType,
     status::{Money, Recommendation, Savings},
 };
-use headroom_model::{Allotment, Amount, Bytes, Millicores, Size, Timestamp};
+use headroom_model::{Allotment, Amount, Bytes, Capacity, Millicores, Size, Timestamp};
 use headroom_sizing::{
+    facts::POD_LEVEL,
     profile::{High, Profile},
-    record::{HistoryEntry, Slot},
+    record::{HistoryEntry, Slot, Stored},
 };
 use itertools::Itertools;
 use kube::ResourceExt;
@@ -27,7 +28,7 @@ use super::nodes::{self, Nodes};
 use crate::cluster::{Cluster, UNMANAGED};
 use readiness::Readiness;
 
-pub(crate) use readiness::AutoReadiness;
+pub(crate) use readiness::{AutoReadiness, Check};
 
 /// How far back an incident counts against a workload.
 pub(crate) const RECENT: Duration = Duration::from_hours(7 * 24);
@@ -42,6 +43,8 @@ pub(crate) struct Report {
     pub(crate) workloads: Vec<Workload>,
     /// Only for the whole cluster, since all namespaces share the nodes.
     pub(crate) nodes: Option<Nodes>,
+    /// For a scan, where its usage is from and what that cannot show.
+    pub(crate) caveats: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -100,7 +103,8 @@ pub(crate) async fn read(cluster: &Cluster) -> Result<Vec<Report>> {
     let now = Timestamp::from(jiff::Timestamp::now());
     let workloads = sizings.into_iter().filter_map(|sizing| {
         let mode = modes.get(&(sizing.namespace(), sizing.spec.policy.clone())).copied();
-        Workload::new(sizing, mode, now)
+        let watched = sizing.status.iter().filter_map(readiness::watched).collect();
+        Workload::new(&sizing, mode, watched, now)
     });
     let workloads =
         workloads.sorted_by_key(|workload| Reverse(workload.savings().map(|sum| sum.cents)));
@@ -110,58 +114,82 @@ pub(crate) async fn read(cluster: &Cluster) -> Result<Vec<Report>> {
         Some(_) => None,
     };
     let nodes = nodes.filter(|nodes| !nodes.pools.is_empty());
-    Ok(vec![Report { context, namespace, now, workloads: workloads.collect(), nodes }])
+    Ok(vec![Report {
+        context,
+        namespace,
+        now,
+        workloads: workloads.collect(),
+        nodes,
+        caveats: Vec::new(),
+    }])
 }
 
 impl Workload {
-    fn new(sizing: WorkloadSizing, mode: Option<UpdateType>, now: Timestamp) -> Option<Self> {
+    /// `seen` are the findings that depend on who has watched it.
+    pub(super) fn new(
+        sizing: &WorkloadSizing,
+        mode: Option<UpdateType>,
+        seen: Vec<Check>,
+        now: Timestamp,
+    ) -> Option<Self> {
         let (stored, namespace) = (sizing.stored(), sizing.namespace().unwrap_or_default());
-        let status = sizing.status.filter(|status| status.state != UNMANAGED)?;
-        let slots = status.recommendations.iter().map(|advice| (advice.slot(), Some(advice)));
-        let mut slots: BTreeMap<_, _> = slots.collect();
-        // Beside recommendations, any other history is of a container that is gone or excluded.
-        if slots.is_empty() {
-            slots.extend(stored.checkpoints.keys().map(|slot| (slot.clone(), None)));
-        }
-        let containers = slots.into_iter().map(|(slot, advice)| {
-            let profile =
-                stored.checkpoints.get(&slot).and_then(|bytes| Profile::restore(bytes).ok());
-            let profile = profile.unwrap_or_default();
-            let memory = advice
-                .and_then(|advice| advice.memory_use)
-                .filter(|memory| memory.unreclaimable.is_some());
-            let cache = memory.map_or(Bytes(0), |memory| memory.needed_cache + memory.other_cache);
-            Container {
-                cpu: ResourceUsage::new(advice, profile.cpu_timeline(), now),
-                memory: ResourceUsage {
-                    cache,
-                    ..ResourceUsage::new(advice, memory_timeline(&profile), now)
-                },
-                killed_at: profile.killed_since(now - RECENT),
-                slot,
-                advice: advice.cloned(),
-            }
-        });
+        let status = sizing.status.clone().filter(|status| status.state != UNMANAGED)?;
         let (containers, history) =
-            (containers.collect_vec(), stored.record.history.entries().collect_vec());
-        let readiness = Readiness::of(&status, mode, &containers, &history, now);
-        let (reference, policy) = (sizing.spec.workload_ref, sizing.spec.policy);
+            (containers(&status, &stored, now), stored.record.history.entries().collect_vec());
+        let readiness = Readiness::of(&status, mode, (&containers, &history), seen, now);
+        let (reference, policy) = (sizing.spec.workload_ref.clone(), sizing.spec.policy.clone());
         Some(Self { namespace, reference, policy, status, mode, containers, history, readiness })
     }
 
     pub(crate) fn savings(&self) -> Option<Money> {
         self.status.savings.map(|savings| savings.estimated_monthly_savings)
     }
+}
 
-    /// The grade of its worst container.
-    pub(crate) fn grade(&self) -> Option<&str> {
-        self.status
-            .recommendations
-            .iter()
-            .filter(|advice| !advice.init)
-            .map(|advice| advice.grade.as_str())
-            .max()
-            .filter(|grade| *grade != "-")
+pub(super) fn containers(
+    status: &WorkloadSizingStatus,
+    stored: &Stored,
+    now: Timestamp,
+) -> Vec<Container> {
+    let slots = status.recommendations.iter().map(|advice| (advice.slot(), Some(advice)));
+    let mut slots: BTreeMap<_, _> = slots.collect();
+    // Beside recommendations, any other history is of a container that is gone or excluded.
+    if slots.is_empty() {
+        slots.extend(stored.checkpoints.keys().map(|slot| (slot.clone(), None)));
+    }
+    let all = slots.into_iter().map(|(slot, advice)| {
+        let profile = stored.checkpoints.get(&slot).and_then(|bytes| Profile::restore(bytes).ok());
+        let profile = profile.unwrap_or_default();
+        let memory = advice
+            .and_then(|advice| advice.memory_use)
+            .filter(|memory| memory.unreclaimable.is_some());
+        let cache = memory.map_or(Bytes(0), |memory| memory.needed_cache + memory.other_cache);
+        Container {
+            cpu: ResourceUsage::new(advice, profile.cpu_timeline(), now),
+            memory: ResourceUsage {
+                cache,
+                ..ResourceUsage::new(advice, memory_timeline(&profile), now)
+            },
+            killed_at: profile.killed_since(now - RECENT),
+            slot,
+            advice: advice.cloned(),
+        }
+    });
+    all.collect()
+}
+
+/// The grade of a workload's worst container.
+pub(crate) fn grade(status: &WorkloadSizingStatus) -> Option<&str> {
+    let lasting = status.recommendations.iter().filter(|advice| !advice.init);
+    lasting.map(|advice| advice.grade.as_str()).max().filter(|grade| *grade != "-")
+}
+
+impl Container {
+    /// What all its replicas would use in an average slot of time, if each were the busiest.
+    pub(super) fn used(&self) -> Option<Capacity> {
+        // A pod-level figure is its containers' over again.
+        self.advice.as_ref().filter(|advice| !advice.init && advice.container != POD_LEVEL)?;
+        Some(Capacity { cpu: self.cpu.used()?, memory: self.memory.used()? })
     }
 }
 
@@ -187,6 +215,11 @@ impl<A: Amount> ResourceUsage<A> {
         let [current, reachable] = sizes.map(|size| A::of(&Size::from(size)));
         let replicas = advice.map_or(0, |advice| advice.replicas);
         Self { current, reachable, usage, cache: A::default(), replicas }
+    }
+
+    fn used(&self) -> Option<A> {
+        let sum = self.usage.iter().map(|high| high.amount).reduce(A::add)?;
+        Some(sum.scale(f64::from(self.replicas) / self.usage.len() as f64))
     }
 
     pub(crate) fn peak(&self) -> Option<A> {

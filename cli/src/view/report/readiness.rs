@@ -45,12 +45,12 @@ impl Readiness {
     pub(crate) fn of(
         status: &WorkloadSizingStatus,
         mode: Option<UpdateType>,
-        containers: &[Container],
-        history: &[HistoryEntry],
+        (containers, history): (&[Container], &[HistoryEntry]),
+        seen: Vec<Check>,
         now: Timestamp,
     ) -> Self {
         let mut checks = vec![knowledge(status)];
-        checks.extend(watched(status));
+        checks.extend(seen);
         checks.extend(crash_loop(status));
         checks.extend(harm(containers, history, now));
         checks.extend(containers.iter().filter_map(memory_room));
@@ -84,7 +84,7 @@ fn knowledge(status: &WorkloadSizingStatus) -> Check {
     }
 }
 
-fn watched(status: &WorkloadSizingStatus) -> Option<Check> {
+pub(super) fn watched(status: &WorkloadSizingStatus) -> Option<Check> {
     match (status.pods.running, status.pods.unguarded) {
         (0, _) => None,
         (_, 0) => Some((Safe, "An agent watches every pod, so harm is seen in seconds.".into())),

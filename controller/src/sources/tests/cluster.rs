@@ -2,6 +2,7 @@
 
 use headroom_api::{SourceProblem, SourceState};
 use headroom_model::{Allotment, Bytes, Millicores, Size};
+use headroom_prometheus::Endpoint;
 use headroom_sizing::facts::WorkloadId;
 use headroom_testkit::{
     cluster::{TestNamespace, apply, schemaless_crd},
@@ -25,7 +26,7 @@ use super::{
 };
 use crate::{
     client::clock::{Clock, wall_time},
-    sources::{Sources, prometheus::discovery},
+    sources::{Sources, prometheus::discover},
     watch::vertical_autoscalers,
 };
 
@@ -63,7 +64,7 @@ fn discovery_prefers_a_cluster_ip_and_passes_over_lookalikes() {
         service
     })
     .into();
-    let best = |count| discovery::best(&services[..count]);
+    let best = |count| Endpoint::best(&services[..count]).map(|found| found.url());
     assert_eq!(best(3), None);
     assert_eq!(best(4).unwrap(), "http://prometheus-operated.monitoring.svc:9090");
     assert_eq!(best(5).unwrap(), "http://[2001:db8::1]:9090");
@@ -75,14 +76,14 @@ async fn discovery_finds_a_service_in_the_namespaces_that_it_is_given() {
     let (scratch, _) = scratch().await;
     let namespaces = [scratch.name.clone()];
     assert_eq!(
-        discovery::find(&scratch.client, &namespaces).await.unwrap_err().0,
+        discover(&scratch.client, &namespaces).await.unwrap_err().0,
         SourceProblem::NotFound
     );
 
     let created: Service = scratch.create(service("prometheus-server", &json!({}))).await;
     let ip = &created.spec.unwrap().cluster_ip.unwrap();
     eventually("the Service", async || {
-        let found = discovery::find(&scratch.client, &namespaces).await;
+        let found = discover(&scratch.client, &namespaces).await;
         found.is_ok_and(|address| address.contains(ip))
     })
     .await;

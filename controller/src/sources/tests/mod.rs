@@ -20,7 +20,7 @@ use super::{News, Sources, Update};
 use crate::client::clock::{Clock, wall_time};
 pub(crate) use cluster::create_vpa;
 pub(crate) use faults::matrix;
-pub(crate) use real_prometheus::{Prometheus, run_prometheus};
+pub(crate) use real_prometheus::Prometheus;
 
 fn typed<T: DeserializeOwned>(value: Value) -> T {
     serde_json::from_value(value).unwrap()

@@ -1,6 +1,6 @@
 //! Against a real Prometheus, filled by `promtool`. Both must be on PATH.
 
-use std::{fmt::Write, fs, net::SocketAddr, path::Path, process::Command, time::Duration};
+use std::{fmt::Write, fs, process::Command, time::Duration};
 
 use headroom_api::{SourceProblem, SourceState, built_in_settings};
 use headroom_model::{Amount, Bytes, Millicores, Size};
@@ -11,7 +11,7 @@ use headroom_sizing::{
     },
     recommend::{Recommendation, Subject, recommend},
 };
-use headroom_testkit::{Run, http, process::Process, wait::soon};
+use headroom_testkit::{Run, process::Process, prometheus, wait::soon};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -30,15 +30,6 @@ pub(crate) struct Prometheus {
     sources: Sources,
     _process: Process,
     _folder: TempDir,
-}
-
-/// Starts Prometheus on a free port, with the `prometheus.yml` and `data` of this folder.
-pub(crate) async fn run_prometheus(folder: &Path, flags: &[&str]) -> (Process, SocketAddr) {
-    let address = http::listen().await.1;
-    let mut command = Command::new("prometheus");
-    command.args(["--config.file=prometheus.yml", "--storage.tsdb.path=data"]).args(flags);
-    command.arg(format!("--web.listen-address={address}")).current_dir(folder);
-    (Process::spawn(&mut command), address)
 }
 
 impl Prometheus {
@@ -62,7 +53,8 @@ impl Prometheus {
         let backfill = "tsdb create-blocks-from openmetrics --max-block-duration=200h history data";
         Command::new("promtool").args(backfill.split(' ')).current_dir(&folder).read().unwrap();
 
-        let (process, socket) = run_prometheus(folder.path(), &["--web.config.file=web.yml"]).await;
+        let (process, socket) =
+            prometheus::run(folder.path(), "127.0.0.1", &["--web.config.file=web.yml"]).await;
         let address = format!("https://{socket}");
         let sources = without_cluster(&address, None);
         let ca = identity.cert.pem();

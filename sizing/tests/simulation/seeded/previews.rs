@@ -4,7 +4,10 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use headroom_model::{Amount, Millicores};
-use headroom_sizing::{outcome::PodReason, settings::Mode};
+use headroom_sizing::{
+    outcome::{PodReason, WorkloadStatus},
+    settings::Mode,
+};
 
 use super::{Reached, cluster, rules};
 use crate::world::{Hpa, World};
@@ -34,6 +37,13 @@ pub(super) fn check(seed: u64) -> Reached {
     world.run(900);
     let publications = world.publications;
     world.run_until(|world| world.publications > publications);
+
+    let status = world.workloads[workload].status.as_ref().unwrap();
+    let advised = world.plugins_engine(workload).advise(&status.id, world.now).unwrap();
+    let reach = |status: &WorkloadStatus| {
+        status.advice.values().map(|it| it.reach.size).collect::<Vec<_>>()
+    };
+    assert_eq!(reach(&advised), reach(status), "the plugin would reach another size");
 
     let previews = world.preview(workload);
     let before: Vec<_> = world.live().into_iter().map(|pod| world.specs(pod)).collect();

@@ -55,9 +55,9 @@ impl World {
         }))
     }
 
-    /// Previews as the plugin does: in an engine of its own, with only what the API server shows.
-    pub(crate) fn preview(&self, index: usize) -> Vec<PodPreview> {
-        let Workload { id, facts, settings, status, stored, .. } = &self.workloads[index];
+    /// Makes an engine as the plugin does, with only what the API server shows.
+    pub(crate) fn plugins_engine(&self, index: usize) -> Engine {
+        let Workload { id, facts, settings, stored, .. } = &self.workloads[index];
         let manage = Input::Manage {
             id: id.clone(),
             facts: facts.clone(),
@@ -72,6 +72,12 @@ impl World {
         {
             engine.step(input, self.now);
         }
+        engine
+    }
+
+    pub(crate) fn preview(&self, index: usize) -> Vec<PodPreview> {
+        let (Workload { id, status, .. }, engine) =
+            (&self.workloads[index], self.plugins_engine(index));
         let advice = status.iter().flat_map(|status| status.advice.iter());
         let advised = advice.map(|(slot, advice)| (slot.clone(), advice.recommendation.next));
         engine.preview(id, &advised.collect(), self.now)

@@ -1,7 +1,7 @@
-//! What the engine must be told about the cluster before it can preview a workload.
+//! What the engine must be told about the cluster before it can answer for a workload.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap},
     sync::Arc,
 };
 
@@ -10,10 +10,13 @@ use headroom_api::{
     WorkloadSizing,
     native::{self, Autoscaler, ObjectKey, Top, WorkloadObject},
 };
-use headroom_model::{Name, Namespace, NodeName};
+use headroom_model::{Name, Namespace, NodeName, Timestamp};
 use headroom_sizing::{
-    engine::Input,
-    facts::{ClusterFacts, NamespaceFacts, NodeFacts, PodFacts, TemplateContainer, WorkloadId},
+    engine::{Engine, Input},
+    facts::{
+        ClusterFacts, NamespaceFacts, NodeFacts, PodFacts, TemplateContainer, WorkloadId,
+        WorkloadKind,
+    },
     settings::Settings,
 };
 use itertools::Itertools;
@@ -23,7 +26,7 @@ use k8s_openapi::api::{
     batch::v1::{CronJob, Job},
     core::v1::{Node, ReplicationController},
 };
-use kube::ResourceExt;
+use kube::{ResourceExt, api::ListParams};
 
 use crate::{
     cluster::{Cluster, Object},
@@ -34,19 +37,58 @@ pub(super) struct Facts {
     minor_version: u32,
     /// Each namespace's LimitRanges and quotas.
     rules: HashMap<Namespace, Vec<NamespaceFacts>>,
-    workloads: BTreeMap<WorkloadId, Top>,
+    pub(super) workloads: BTreeMap<WorkloadId, Top>,
     hpas: HashMap<WorkloadId, Vec<Autoscaler>>,
     /// Empty unless some workload has sizes for several classes of node.
     node_classes: BTreeMap<NodeName, Name>,
 }
 
+/// What to read.
+#[derive(Default)]
+pub(super) struct Wanted {
+    pub(super) kinds: BTreeSet<WorkloadKind>,
+    /// Only the workloads with these labels.
+    pub(super) selector: Option<String>,
+    pub(super) node_classes: bool,
+    /// Whether a list that is refused is an error, and not a warning.
+    pub(super) is_strict: bool,
+}
+
+impl Wanted {
+    pub(super) fn for_sizings(sizings: &[WorkloadSizing]) -> Self {
+        Self {
+            kinds: sizings.iter().filter_map(|sizing| Some(sizing.workload()?.kind)).collect(),
+            node_classes: sizings.iter().any(|sizing| only_class(sizing).is_none()),
+            ..Self::default()
+        }
+    }
+
+    /// Lists a kind, and reduces each object to its facts.
+    async fn list<K: Object, T>(
+        &self,
+        cluster: &Cluster,
+        selectors: ListParams,
+        read: fn(&K) -> T,
+    ) -> Result<Vec<(Namespace, T)>> {
+        let objects = match cluster.list_matching(selectors).await {
+            listed if self.is_strict => listed?,
+            listed => {
+                let loss = format!("sizes take no account of {}", K::plural(&()));
+                cluster.optional(listed, &loss)?.unwrap_or_default()
+            }
+        };
+        Ok(objects.iter().map(|object| (ObjectKey::of(object).namespace, read(object))).collect())
+    }
+}
+
 impl Facts {
-    pub(super) async fn read(cluster: &Cluster, sizings: &[WorkloadSizing]) -> Result<Self> {
+    pub(super) async fn read(cluster: &Cluster, wanted: &Wanted) -> Result<Self> {
+        let all = ListParams::default;
         let (version, ranges, quotas, hpas) = tokio::try_join!(
             async { Ok(cluster.request(cluster.client.apiserver_version()).await?) },
-            list(cluster, native::limit_range),
-            list(cluster, native::quota),
-            list::<HorizontalPodAutoscaler, _>(cluster, native::horizontal),
+            wanted.list(cluster, all(), native::limit_range),
+            wanted.list(cluster, all(), native::quota),
+            wanted.list::<HorizontalPodAutoscaler, _>(cluster, all(), native::horizontal),
         )?;
         let mut facts = Self {
             minor_version: native::minor(&version.git_version).unwrap_or_default(),
@@ -55,14 +97,14 @@ impl Facts {
             hpas: hpas.into_iter().filter_map(|(_, hpa)| hpa).into_group_map(),
             node_classes: BTreeMap::new(),
         };
-        facts.add::<Deployment>(cluster, sizings).await?;
-        facts.add::<StatefulSet>(cluster, sizings).await?;
-        facts.add::<DaemonSet>(cluster, sizings).await?;
-        facts.add::<ReplicaSet>(cluster, sizings).await?;
-        facts.add::<ReplicationController>(cluster, sizings).await?;
-        facts.add::<Job>(cluster, sizings).await?;
-        facts.add::<CronJob>(cluster, sizings).await?;
-        if sizings.iter().any(|sizing| only_class(sizing).is_none()) {
+        facts.add::<Deployment>(cluster, wanted).await?;
+        facts.add::<StatefulSet>(cluster, wanted).await?;
+        facts.add::<DaemonSet>(cluster, wanted).await?;
+        facts.add::<ReplicaSet>(cluster, wanted).await?;
+        facts.add::<ReplicationController>(cluster, wanted).await?;
+        facts.add::<Job>(cluster, wanted).await?;
+        facts.add::<CronJob>(cluster, wanted).await?;
+        if wanted.node_classes {
             let nodes = cluster
                 .optional(cluster.list().await, "the sizes of DaemonSets' pods are not known")?;
             let class = |node| Some((Node::name_any(node).into(), native::node_class(node)?));
@@ -71,15 +113,15 @@ impl Facts {
         Ok(facts)
     }
 
-    /// Reads the workloads of a kind, if any is previewed.
     async fn add<K: Object + WorkloadObject>(
         &mut self,
         cluster: &Cluster,
-        sizings: &[WorkloadSizing],
+        wanted: &Wanted,
     ) -> Result<()> {
-        if sizings.iter().any(|sizing| sizing.spec.workload_ref.kind == K::KIND.name()) {
+        if wanted.kinds.contains(&K::KIND) {
             let read = |object: &K| (ObjectKey::of(object), native::workload(object));
-            for (_, (key, workload)) in list(cluster, read).await? {
+            let chosen = ListParams { label_selector: wanted.selector.clone(), ..<_>::default() };
+            for (_, (key, workload)) in wanted.list(cluster, chosen, read).await? {
                 self.workloads
                     .extend(workload.top().map(|top| (key.workload(K::KIND), top.clone())));
             }
@@ -87,14 +129,15 @@ impl Facts {
         Ok(())
     }
 
-    /// Makes the inputs for one workload and its pods.
-    pub(super) fn inputs(
+    /// Makes an engine that knows one workload and its pods.
+    pub(super) fn engine(
         &self,
         id: &WorkloadId,
         sizing: &WorkloadSizing,
         settings: Arc<Settings>,
         pods: Vec<PodFacts>,
-    ) -> Vec<Input> {
+        now: Timestamp,
+    ) -> Engine {
         let rules = native::tightest(self.rules.get(&id.namespace).into_iter().flatten());
         let cluster = ClusterFacts { minor_version: self.minor_version, ..<_>::default() };
         let stored = Box::new(sizing.stored());
@@ -121,7 +164,11 @@ impl Facts {
         }
         // After the pods, for which a quota keeps room.
         inputs.push(Input::Namespace(id.namespace.clone(), rules));
-        inputs
+        let mut engine = Engine::default();
+        for input in inputs {
+            engine.step(input, now);
+        }
+        engine
     }
 }
 
@@ -132,11 +179,4 @@ fn only_class(sizing: &WorkloadSizing) -> Option<Option<Name>> {
     let mut classes = of_containers(sizing).map(|advice| advice.node_class.as_deref());
     let first = classes.next().flatten();
     classes.all(|class| class == first).then(|| first.map(Into::into))
-}
-
-/// Lists a kind, and reduces each object to its facts.
-async fn list<K: Object, T>(cluster: &Cluster, read: fn(&K) -> T) -> Result<Vec<(Namespace, T)>> {
-    let loss = format!("sizes take no account of {}", K::plural(&()));
-    let objects = cluster.optional(cluster.list().await, &loss)?.unwrap_or_default();
-    Ok(objects.iter().map(|object| (ObjectKey::of(object).namespace, read(object))).collect())
 }

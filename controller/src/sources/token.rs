@@ -11,7 +11,7 @@ use crate::{
     sources::{Access, NoData},
 };
 
-pub(in crate::sources) async fn read(
+pub(super) async fn read(
     access: &Access,
     credential: &Credential,
     namespace: &Namespace,

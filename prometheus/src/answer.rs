@@ -7,19 +7,19 @@ use serde::{
     Deserialize,
     de::{DeserializeOwned, IgnoredAny},
 };
+use serde_json::Value;
 
-use super::query::Range;
-use crate::sources::NoData;
+use crate::{NoData, Range, Wording};
 
 /// Thanos, and Prometheus 2, put remarks on the query among the warnings. The result is whole.
 const NOTE: &str = "PromQL info:";
 
 #[derive(Debug, PartialEq)]
-pub(in crate::sources) struct Series {
-    pub(in crate::sources) container: ContainerName,
-    pub(super) cluster: Option<String>,
+pub(crate) struct Series {
+    pub(crate) container: ContainerName,
+    pub(crate) cluster: Option<String>,
     /// Finite, not negative, and inside the range that was asked for.
-    pub(in crate::sources) points: Vec<(Timestamp, f64)>,
+    pub(crate) points: Vec<(Timestamp, f64)>,
 }
 
 #[derive(Deserialize)]
@@ -66,12 +66,12 @@ struct Sample {
     value: Option<(f64, String)>,
 }
 
-pub(super) fn matrix(status: StatusCode, body: &[u8], range: Range) -> Result<Vec<Series>, NoData> {
+pub(crate) fn matrix(status: StatusCode, body: &[u8], range: Range) -> Result<Vec<Series>, NoData> {
     let Matrix { result } = data(status, body)?;
     Ok(result.into_iter().flatten().filter_map(|row| series(row, range)).collect())
 }
 
-pub(super) fn instant(status: StatusCode, body: &[u8]) -> Result<Vec<f64>, NoData> {
+pub(crate) fn instant(status: StatusCode, body: &[u8]) -> Result<Vec<f64>, NoData> {
     let refused = |message: &str| Err(NoData(SourceProblem::BadAnswer, message.into()));
     // Such an error quotes labels, and a tenant's query can reach the series of other tenants.
     if status == StatusCode::UNPROCESSABLE_ENTITY {
@@ -90,6 +90,18 @@ pub(super) fn instant(status: StatusCode, body: &[u8]) -> Result<Vec<f64>, NoDat
     };
     let number = |value: Option<(f64, String)>| value?.1.parse().ok();
     Ok(values.into_iter().map(|value| number(value).unwrap_or(f64::NAN)).collect())
+}
+
+/// Describes a refusal by the API server, in whose proxy the query then ended.
+pub(crate) fn of_proxy(code: StatusCode, body: &[u8], wording: &Wording) -> Option<NoData> {
+    let status = (!code.is_success()).then(|| serde_json::from_slice::<Value>(body).ok())??;
+    let cause = shortened(status["message"].as_str().filter(|_| status["kind"] == "Status")?);
+    let (problem, fix) = match code.as_u16() {
+        401 | 403 => (SourceProblem::Credentials, "ask for get on services/proxy in its namespace"),
+        _ => (SourceProblem::Unreachable, "check that its pods are Ready and serve plain HTTP"),
+    };
+    let address = wording.address;
+    Some(NoData(problem, format!("cannot be reached: {cause}; {fix}, or give {address} a URL")))
 }
 
 /// Parses an answer. The caller puts the server's name before an error's message.

@@ -1,6 +1,9 @@
 //! Signs queries for Amazon Managed Service for Prometheus.
 
-use std::time::{Duration, SystemTime};
+use std::{
+    collections::HashMap,
+    time::{Duration, SystemTime},
+};
 
 use aws_config::{BehaviorVersion, Region, sts::AssumeRoleProvider};
 use aws_credential_types::{
@@ -12,45 +15,44 @@ use aws_sigv4::{
     sign::v4::SigningParams,
 };
 use aws_smithy_http_client::tls::{Provider, rustls_provider::CryptoMode};
-use foldhash::HashMap;
 use headroom_api::{SourceProblem, names, spec::Sigv4};
+use headroom_model::Timestamp;
 use http::Request;
 use tokio::sync::Mutex;
 
-use super::server::root_cause;
-use crate::{client::clock::Clock, sources::NoData};
+use crate::{NoData, Wording, server::root_cause};
 
 const SERVICE: &str = "aps";
 /// Credentials are fetched again after this long, or this long before they expire.
 const RENEWAL: Duration = Duration::from_mins(5);
 
-/// The controller's AWS identity, found where AWS's own tools look: the environment, a profile, a
+/// This program's AWS identity, found where AWS's own tools look: the environment, a profile, a
 /// service account's token, EKS Pod Identity and the node's role.
-pub(in crate::sources) struct AwsIdentity {
-    clock: Clock,
+pub struct AwsIdentity {
+    clock: Box<dyn Fn() -> Timestamp + Send + Sync>,
     /// With when to fetch them again. The lock is held meanwhile, so that only one query does.
     known: Mutex<HashMap<Sigv4, (Credentials, SystemTime)>>,
 }
 
 impl AwsIdentity {
-    pub(in crate::sources) fn new(clock: Clock) -> Self {
-        Self { clock, known: Mutex::default() }
+    pub fn new(clock: impl Fn() -> Timestamp + Send + Sync + 'static) -> Self {
+        Self { clock: Box::new(clock), known: Mutex::default() }
     }
 
-    pub(super) async fn sign(
+    pub(crate) async fn sign(
         &self,
         request: &mut Request<String>,
         how: &Sigv4,
+        wording: &Wording,
     ) -> Result<(), NoData> {
         let credentials = self.credentials(how).await.map_err(|error| {
-            let (cause, fix) = match error {
-                CredentialsError::CredentialsNotLoaded(_) => (
-                    "the controller has no AWS credentials".into(),
-                    "give its ServiceAccount a role, with EKS Pod Identity or IRSA",
-                ),
-                error => (root_cause(&error), "check the controller's IAM role, and sigv4.roleArn"),
+            let lack = match error {
+                CredentialsError::CredentialsNotLoaded(_) => wording.no_aws_identity.into(),
+                error => {
+                    format!("{}; check the IAM role, and {}", root_cause(&error), wording.role_arn)
+                }
             };
-            NoData(SourceProblem::Credentials, format!("needs a signature, but {cause}; {fix}"))
+            NoData(SourceProblem::Credentials, format!("needs a signature, but {lack}"))
         })?;
         add_signature(request, credentials, &how.region, self.now()).map_err(|error| {
             NoData(SourceProblem::Credentials, format!("needs a signature, but {error}"))
@@ -71,7 +73,7 @@ impl AwsIdentity {
     }
 
     fn now(&self) -> SystemTime {
-        SystemTime::UNIX_EPOCH + Duration::from_secs(self.clock.now().unix_seconds())
+        SystemTime::UNIX_EPOCH + Duration::from_secs((self.clock)().unix_seconds())
     }
 }
 
@@ -94,7 +96,7 @@ fn add_signature(
     credentials: Credentials,
     region: &str,
     now: SystemTime,
-) -> Result<(), axum::BoxError> {
+) -> Result<(), tower::BoxError> {
     let identity = credentials.into();
     let parameters = SigningParams::builder().identity(&identity).region(region).name(SERVICE);
     let parameters = parameters.time(now).settings(SigningSettings::default()).build()?;
