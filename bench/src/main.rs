@@ -19,7 +19,7 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 /// A name, a title, and what measures it.
 type Benchmark = (&'static str, &'static str, fn(&Options) -> Result<Report>);
 
-const BENCHMARKS: [Benchmark; 21] = [
+const BENCHMARKS: [Benchmark; 24] = [
     ("size", "the programs and the image", size),
     ("parse", "one sweep of 500 plain folders", |_| agent::sweep::of_folders()),
     ("footprint", "the agent on a full node", |_| agent::footprint::of_folders()),
@@ -33,6 +33,8 @@ const BENCHMARKS: [Benchmark; 21] = [
     }),
     ("writes-tenth", "1,020 pods on a real API server", |_| scale::writes::run(34)),
     ("writes", "10,020 pods on a real API server", |_| scale::writes::run(334)),
+    ("scan", "a week of 1,000 workloads", scale::scan::run),
+    ("dashboard", "5,000 workloads in Chromium", scale::dashboard::run),
     ("failover", "until pods are guarded again", failover::run),
     ("sweep", "one sweep of 500 real cgroups", |_| agent::sweep::of_cgroups()),
     ("footprint-real", "the agent over 330 real containers", |_| agent::footprint::of_cgroups()),
@@ -44,6 +46,7 @@ const BENCHMARKS: [Benchmark; 21] = [
     ("hold", "how long memory.high holds", |_| agent::hold::run()),
     ("rescue", "growth past the memory limit", cluster::rescue::run),
     ("programs", "real programs under Auto", cluster::programs::run),
+    ("prediction", "of throttling, beside the kernel's count", cluster::programs::prediction),
     ("silence", "false events", agent::silence::run),
 ];
 

@@ -20,10 +20,19 @@ const short = (number) => Number(number.toPrecision(3));
 /** @type {Record<Unit, (value: number) => string>} */
 const FORMATS = {
   time: (at) =>
-    new Date(at * 1000).toLocaleString([], { weekday: "short", hour: "2-digit", minute: "2-digit", hourCycle: "h23" }),
+    new Date(at * 1000).toLocaleString([], {
+      weekday: "short",
+      hour: "2-digit",
+      minute: "2-digit",
+      hourCycle: "h23",
+    }),
   seconds: (count) => `${short(count)} s`,
-  millicores: (count) => (count && count < 1000 ? `${Math.round(count)}m` : `${short(count / 1000)}`),
-  bytes: (count) => (count < 1024 * MIB ? `${short(count / MIB)}Mi` : `${short(count / 1024 / MIB)}Gi`),
+  millicores: (count) =>
+    count && count < 1000 ? `${Math.round(count)}m` : `${short(count / 1000)}`,
+  bytes: (count) =>
+    count < 1024 * MIB
+      ? `${short(count / MIB)}${count ? "Mi" : ""}`
+      : `${short(count / 1024 / MIB)}Gi`,
   fraction: (share) => `${short(share * 100)}%`,
 };
 
@@ -89,7 +98,11 @@ function axis(unit) {
   const common = { stroke: colour("request"), font: FONT, grid: line, ticks: { show: false } };
   if (unit === "time") {
     const [day, clock] = ["{WWW} {D}", "{HH}:{mm}"];
-    const values = [[86400, day], [60, clock], [1, `${clock}:{ss}`]];
+    const values = [
+      [86400, day],
+      [60, clock],
+      [1, `${clock}:{ss}`],
+    ];
     return { ...common, values, space: 64, size: 26 };
   }
   const powers = Array.from({ length: 28 }, (_, power) => 2 ** (power + 16));
@@ -111,7 +124,9 @@ function lines({ x, y, series }) {
     stroke: colour(ink),
     width: shape === "area" ? 1.25 : 1.5,
     fill: shape === "area" ? colour(ink, 0.18) : undefined,
-    dash: { dashed: [6, 4], limit: [2, 3] }[/** @type {string} */ (shape)]?.map((it) => it * devicePixelRatio),
+    dash: { dashed: [6, 4], limit: [2, 3] }[/** @type {string} */ (shape)]?.map(
+      (it) => it * devicePixelRatio,
+    ),
     paths: x === "time" ? uPlot.paths.stepped?.({ align: 1 }) : undefined,
     points: { show: false },
   }));
@@ -132,7 +147,10 @@ function draw(element) {
       x: { time: plot.x === "time", range: [plot.xs[0], last] },
       y: { range: [0, Math.min(highest(plot), plot.y === "fraction" ? 1 : Infinity)] },
     },
-    axes: [{ size: 26, ...axis(plot.x) }, { ...axis(plot.y), size: 52 }],
+    axes: [
+      { size: 26, ...axis(plot.x) },
+      { ...axis(plot.y), size: 52 },
+    ],
     series: lines(plot),
     cursor: { y: false, drag: { x: false, y: false } },
     hooks: { draw: [(chart) => drawMarks(chart, plot.marks)] },

@@ -127,14 +127,18 @@ impl Process {
         eventually(prefix, async || wanted(self.metric(prefix).await)).await;
     }
 
+    /// Returns the CPU time of all its threads, or `None` once it has been waited for.
+    pub fn cpu_time(&self) -> Option<Duration> {
+        Some(ClockId::pid_cpu_clock_id(self.pid()).ok()?.now().ok()?.into())
+    }
+
     /// Measures the share of a core that all its threads use, in each of the next seconds.
     pub async fn cpu_over(&self, span: Duration) -> Samples {
-        let clock = ClockId::pid_cpu_clock_id(self.pid()).unwrap();
         let (began, mut shares) = (Instant::now(), Vec::new());
         while began.elapsed() < span {
-            let (since, before) = (Instant::now(), clock.now().unwrap());
+            let (since, before) = (Instant::now(), self.cpu_time().unwrap());
             sleep(Duration::from_secs(1)).await;
-            let used = Duration::from(clock.now().unwrap() - before);
+            let used = self.cpu_time().unwrap().saturating_sub(before);
             shares.push(100.0 * used.div_duration_f64(since.elapsed()));
         }
         Samples::new("%", shares)

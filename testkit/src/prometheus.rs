@@ -3,10 +3,12 @@
 use std::{fs, net::SocketAddr, path::Path, process::Command, time::Duration};
 
 use headroom_model::Timestamp;
+use kube::{Config, config::Kubeconfig};
 use prost::Message;
+use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::{http, process::Process, wait::eventually};
+use crate::{cluster::yaml, http, process::Process, wait::eventually};
 
 pub const SCRAPE_EVERY: Duration = Duration::from_mins(1);
 /// All series advance together, since Prometheus refuses what is an hour behind its latest sample.
@@ -55,6 +57,26 @@ impl Prometheus {
             assert!(response.starts_with("HTTP/1.0 204"), "{response}");
         }
         Self { address, process, _folder: folder }
+    }
+
+    /// The API server's own address. Its proxy refuses loopback, but leads to this.
+    pub fn host_beside(kubeconfig: &Path) -> String {
+        let config = Config::try_from(Kubeconfig::read_from(kubeconfig).unwrap()).unwrap();
+        config.cluster_url.host().unwrap().trim_matches(['[', ']']).into()
+    }
+
+    /// A Service with the port 9090, and then the pod and the Endpoints that make it lead here.
+    pub fn service(&self, namespace: &str, name: &str) -> [Value; 3] {
+        let (ip, port) = (self.address.ip(), self.address.port());
+        let head = format!("apiVersion: v1, metadata: {{namespace: {namespace}, name: {name}}}");
+        let address =
+            format!("ip: '{ip}', targetRef: {{kind: Pod, namespace: {namespace}, name: {name}}}");
+        [
+            "kind: Service, spec: {ports: [{name: web, port: 9090}]}".into(),
+            format!("kind: Pod, spec: {{containers: [{{name: app, image: app}}]}}, status: {{podIP: '{ip}'}}"),
+            format!("kind: Endpoints, subsets: [{{ports: [{{name: web, port: {port}}}], addresses: [{{{address}}}]}}]"),
+        ]
+        .map(|rest| yaml(&format!("{{{head}, {rest}}}")))
     }
 }
 

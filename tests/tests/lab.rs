@@ -72,6 +72,7 @@ mod on_a_node {
             the_ledger_holds_a_raise_until_a_full_node_has_room: alone(full_node::held_by_the_ledger),
             the_limit_rises_though_the_kubelet_defers_the_request: alone(full_node::deferred_by_the_kubelet),
             the_next_controller_reverts_a_reduction_under_observation: alone(restart::reverted_by_a_new_controller),
+            the_dashboard_shows_a_real_kill_with_its_recording: alone(recording::shown_after_its_pod_and_controller_are_gone),
             the_next_controller_remembers_usage: alone(restart::history_kept),
             thirteen_small_burners_add_up_to_what_they_were_asked_for: alone(calibration::thirteen_burners),
             the_brake_lets_go_without_a_feed_after_sigkill_and_on_uninstall: alone(brake::let_go),

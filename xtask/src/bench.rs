@@ -14,7 +14,7 @@ use headroom_testkit::Run;
 use crate::{
     image::compile_static,
     lab::{Lab, Node, Parts},
-    prepared_lab, programs, progress, workspace,
+    prepared_lab, programs, progress, tools, workspace,
 };
 
 const BENCH: &str = "headroom-bench";
@@ -38,9 +38,12 @@ enum Place {
 /// In the order in which they run. `silence` is last, since the node takes a while to recover from it.
 const BENCHMARKS: [(Place, &[&str]); 5] = [
     (Place::Host, &["size", "parse", "footprint", "streams-tenth", "streams", "nodes", "fleet"]),
-    (Place::OwnLab(Parts::ApiServer), &["writes-tenth", "writes"]),
+    (Place::OwnLab(Parts::ApiServer), &["writes-tenth", "writes", "scan", "dashboard"]),
     (Place::OwnLab(Parts::ControlPlane), &["failover"]),
-    (Place::Cluster, &["throttling", "kills", "reaction", "latency", "rescue", "programs"]),
+    (
+        Place::Cluster,
+        &["throttling", "kills", "reaction", "latency", "rescue", "programs", "prediction"],
+    ),
     (Place::Node, &["sweep", "footprint-real", "churn", "hold", "silence"]),
 ];
 
@@ -105,16 +108,25 @@ impl Arguments {
         if let (true, Some(name)) = (self.installed, &self.setup.lab) {
             return Lab::running(name).map(|lab| work(&lab));
         }
-        let programs: &[_] = if self.selects("programs") { &programs::ALL } else { &[] };
+        let programs: &[_] = if self.selects("programs") || self.selects("prediction") {
+            &programs::ALL
+        } else {
+            &[]
+        };
         self.setup.prepare("bench", programs).map(|prepared| work(&prepared.lab))
     }
 
     /// Prints the report, and keeps it with all its samples in target/bench.
     fn measure(&self, name: &str, place: Place, lab: Option<&Lab>) -> Result<()> {
+        match name {
+            "scan" => tools::require_system(&[("prometheus", "prometheus")])?,
+            "dashboard" => tools::require_browser()?,
+            _ => {}
+        }
         let build = self.setup.build();
         let folder = build.compile(match name {
             "fleet" => &[BENCH],
-            "nodes" => &[BENCH, "kubectl-headroom"],
+            "nodes" | "scan" | "dashboard" => &[BENCH, "kubectl-headroom"],
             _ => &PROGRAMS,
         })?;
         let reports = workspace::target_directory()?.join("bench");

@@ -98,17 +98,19 @@ pub(crate) fn named(name: &str) -> Result<PathBuf> {
     conda(name, name, None)
 }
 
-/// The two for scripts change their verdicts between releases, and need the Node.js beside them.
 pub(crate) fn linter(name: &str) -> Result<Command> {
+    // The two for scripts change their verdicts between releases.
     let program = match name {
         "biome" => conda(name, name, Some("2.4.10"))?,
         "tsc" => conda(name, "typescript", Some("5.9.3"))?,
         _ => named(name)?,
     };
+    // `tsc` looks for itself and for Node.js as in an activated environment.
     let path = env::var_os("PATH").unwrap_or_default();
     let folders = env::split_paths(&path).chain(program.parent().map(Into::into));
     let mut command = Command::new(&program);
     command.env("PATH", env::join_paths(folders)?);
+    command.envs(program.ancestors().nth(2).map(|prefix| ("CONDA_PREFIX", prefix)));
     Ok(command)
 }
 

@@ -31,22 +31,31 @@ struct Footprint {
     cpu: Samples,
     peak_mib: f64,
     feed_kib: f64,
+    recordings: usize,
 }
 
 pub(crate) fn of_folders() -> Result<Report> {
-    let (full, tenfold) = (in_folders(PODS)?, in_folders(10 * PODS)?);
+    let (full, tenfold) = (in_folders(PODS, 0)?, in_folders(10 * PODS, 0)?);
+    let storm = in_folders(PODS, PODS)?;
     let mut report = Report::default();
     report.row(format_args!("a core, each second, with {PODS} pods"), &full.cpu);
     report.row(format_args!("a core, each second, with {} pods", 10 * PODS), &tenfold.cpu);
-    for (target, most, unit, one, ten) in [
-        ("1% of a core", 1.0, "%", full.cpu.mean(), tenfold.cpu.mean()),
-        ("12 MiB resident", 12.0, " MiB", full.peak_mib, tenfold.peak_mib),
-        ("1 KiB/s to each replica", 1.0, " KiB/s", full.feed_kib, tenfold.feed_kib),
+    let all = [&full, &storm, &tenfold];
+    for (target, most, unit, [one, stormy, ten]) in [
+        ("1% of a core", 1.0, "%", all.map(|it| it.cpu.mean())),
+        ("12 MiB resident", 12.0, " MiB", all.map(|it| it.peak_mib)),
+        ("1 KiB/s to each replica", 1.0, " KiB/s", all.map(|it| it.feed_kib)),
     ] {
         report.target(target, one <= most, format_args!("{one:.2}{unit}"));
+        report.target(
+            "the same with every pod killed in a minute",
+            stormy <= most,
+            format_args!("{stormy:.2}{unit}"),
+        );
         let measured = format_args!("{ten:.2}{unit}, {:.1} times", ten / one);
         report.target("no worse than linear at ten times that", ten <= 10.0 * one, measured);
     }
+    report.note(format_args!("{} of those {PODS} kills came with a recording", storm.recordings));
     let (_, descriptors) = getrlimit(Resource::RLIMIT_NOFILE)?;
     report.note(format_args!("the agent could hold at most {descriptors} descriptors"));
     report.note("plain folders leave out the kernel's cost, which `footprint-real` shows");
@@ -54,7 +63,7 @@ pub(crate) fn of_folders() -> Result<Report> {
 }
 
 pub(crate) fn of_cgroups() -> Result<Report> {
-    let (real, folders) = (in_cgroups()?, in_folders(PODS)?);
+    let (real, folders) = (in_cgroups()?, in_folders(PODS, 0)?);
     let mut report = Report::default();
     report.row("a core, each second, over real cgroups", &real.cpu);
     report.row("the same over plain folders", &folders.cpu);
@@ -68,7 +77,8 @@ pub(crate) fn of_cgroups() -> Result<Report> {
     Ok(report)
 }
 
-fn in_folders(pods: usize) -> Result<Footprint> {
+/// The first pods are killed, one after another, within the minute that is measured.
+fn in_folders(pods: usize, kills: usize) -> Result<Footprint> {
     let (root, mut usages) = (folder::root(), Vec::new());
     for pod in 0..pods {
         let dir = root.path().join("kubepods/burstable").join(format!("pod{}", uid(pod)));
@@ -82,8 +92,19 @@ fn in_folders(pods: usize) -> Result<Footprint> {
         }
     }
     // Each container wanders between nothing and half a core, which fills its summaries.
-    let work = || usages.iter_mut().try_for_each(|usage| usage.add(fastrand::u64(1..50_000)));
-    measure(root.path(), pods, work)
+    let mut victims = (0..kills).peekable();
+    let work = |measured: Duration| {
+        let is_due = |&pod: &usize| measured > SPAN.mul_f64(0.95 * pod as f64 / kills as f64);
+        if let Some(pod) = victims.next_if(is_due) {
+            let group = root.open(format!("kubepods/burstable/pod{}", uid(pod)));
+            let container = root.open(format!("kubepods/burstable/pod{}/{}", uid(pod), id(pod, 0)));
+            container.count_hits(1);
+            container.count_kills(1, 1, 0);
+            group.count_kills(1, 1, 0);
+        }
+        usages.iter_mut().try_for_each(|usage| usage.add(fastrand::u64(1..50_000)))
+    };
+    measure(root.path(), (pods, kills), work)
 }
 
 fn in_cgroups() -> Result<Footprint> {
@@ -102,41 +123,41 @@ fn in_cgroups() -> Result<Footprint> {
             )?;
         }
     }
-    measure(&dir, PODS, || {
+    measure(&dir, (PODS, 0), |_| {
         let mut busy = burstable.children.iter_mut().flat_map(|pod| &mut pod.children[..BUSY]);
         busy.try_for_each(Cgroup::wake)
     })
 }
 
-/// Calls `work` after each tick.
+/// Calls `work` after each tick, with the time that has been measured so far.
 #[tokio::main]
 async fn measure(
     root: &Path,
-    pods: usize,
-    mut work: impl FnMut() -> Result<()>,
+    (pods, kills): (usize, usize),
+    mut work: impl FnMut(Duration) -> Result<()>,
 ) -> Result<Footprint> {
     let agent = Agent::start(root, (0..pods).map(directive).collect()).await;
-    let mut work = async |time: Duration| {
+    let mut work = async |time: Duration, is_measured: bool| {
         let began = Instant::now();
         while began.elapsed() < time {
-            work()?;
+            work(if is_measured { began.elapsed() } else { Duration::ZERO })?;
             sleep(TICK).await;
         }
         anyhow::Ok(())
     };
-    work(WARM_UP).await?;
+    work(WARM_UP, false).await?;
 
     let (began, bytes_before) = (Instant::now(), agent.proxy.bytes());
-    let (cpu, worked) = tokio::join!(agent.process.cpu_over(SPAN), work(SPAN));
+    let (cpu, worked) = tokio::join!(agent.process.cpu_over(SPAN), work(SPAN, true));
     worked?;
     let feed_kib = (agent.proxy.bytes() - bytes_before) as f64 / 1024.0;
-    let Counts { summaries, events, .. } = *agent.counts.borrow();
+    let Counts { summaries, events, recordings, .. } = *agent.counts.borrow();
     ensure!(
-        summaries == BUSY * pods && events == 0,
-        "{pods} healthy pods gave {summaries} summaries and {events} events"
+        summaries == BUSY * pods && events == kills,
+        "{pods} pods with {kills} kills gave {summaries} summaries and {events} events"
     );
     let peak_mib = agent.process.peak_mib().context("the agent has ended")?;
-    Ok(Footprint { cpu, peak_mib, feed_kib: feed_kib / began.elapsed().as_secs_f64() })
+    Ok(Footprint { cpu, peak_mib, recordings, feed_kib: feed_kib / began.elapsed().as_secs_f64() })
 }
 
 fn directive(pod: usize) -> PodDirective {

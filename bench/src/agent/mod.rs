@@ -38,6 +38,7 @@ struct Counts {
     has_state: bool,
     summaries: usize,
     events: usize,
+    recordings: usize,
     containers: HashSet<ContainerId>,
     departures: usize,
 }
@@ -62,8 +63,9 @@ impl Agent {
 async fn count(mut stream: FeedStream, counts: watch::Sender<Counts>) {
     while let Ok(Some(message)) = stream.incoming.next().await {
         counts.send_modify(|counts| match message {
-            FromAgent::Event { sequence, .. } => {
+            FromAgent::Event { sequence, event } => {
                 counts.events += 1;
+                counts.recordings += usize::from(!event.samples.is_empty());
                 stream.outgoing.send(Ok(FromController::Ack(sequence))).ok();
             }
             FromAgent::Report(Report::State(_)) => counts.has_state = true,

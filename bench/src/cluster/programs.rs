@@ -1,11 +1,11 @@
 //! Real programs, from sizes that are wrong for them.
 
 use anyhow::{Result, ensure};
-use headroom_testkit::Report;
+use headroom_testkit::{Report, Samples};
 use headroom_tests::{
     env::TestEnv,
     programs::{
-        Program, probed,
+        Program, prediction, probed,
         trials::{self, Lru},
     },
 };
@@ -41,6 +41,24 @@ pub(crate) fn run(options: &Options) -> Result<Report> {
     measure("the spike", &trials::spike);
     ensure!(is_any_chosen, "no part has that name; try nginx, streaming or probe");
     ensure!(broken.is_empty(), "{}", broken.join("\n"));
+    Ok(report)
+}
+
+pub(crate) fn prediction(options: &Options) -> Result<Report> {
+    let programs = [Program::NGINX, Program::POSTGRESQL, Program::NODEJS, Program::GO];
+    let (mut report, mut errors) = (Report::default(), Vec::new());
+    for program in &programs[..options.tries(programs.len())] {
+        for (limit, [predicted, counted]) in
+            TestEnv::in_lab(|env| prediction::at_several_limits(env, *program))?
+        {
+            report.note(format_args!(
+                "{} at {limit}: {predicted} predicted, {counted} counted",
+                program.name
+            ));
+            errors.push(100.0 * (predicted.fraction() - counted.fraction()).abs());
+        }
+    }
+    report.row("the error, either way", &Samples::new("points", errors));
     Ok(report)
 }
 

@@ -94,12 +94,21 @@ impl Agents {
         Ok(streams)
     }
 
-    /// Ends the pod's throttling, and reports its new limits.
+    /// Reports the pod's new limits.
     pub(crate) fn resize(&self, pod: &Pod, size: Size) {
-        let outbox = &self.nodes[pod.node].outbox;
-        self.throttling(pod, Phase::Ended);
         self.resized.lock().insert(pod.uid.clone(), size);
-        outbox.push_report(Report::Container(self.container(pod, 0)), Instant::now());
+        let (outbox, container) = (&self.nodes[pod.node].outbox, self.container(pod, 0));
+        let limits = container.limits.pod;
+        outbox.push_report(Report::Pod { pod: pod.uid.clone(), limits }, Instant::now());
+        outbox.push_report(Report::Container(container), Instant::now());
+    }
+
+    pub(crate) fn kill(&self, pod: &Pod, is_recorded: bool) {
+        let mut event = events::kill(self.container(pod, 0));
+        if !is_recorded {
+            event.samples = <_>::default();
+        }
+        self.nodes[pod.node].outbox.push_event(event, Instant::now());
     }
 
     /// Reports that one pod has started on a node, and that another has left it.
@@ -118,7 +127,12 @@ impl Agents {
 
     /// Reports that the pod's first container is throttled for half of the time, or no longer is.
     pub(crate) fn throttling(&self, pod: &Pod, phase: Phase) {
-        let event = events::throttling(self.container(pod, 0), phase, 90, 50);
+        let mut event = events::throttling(self.container(pod, 0), phase, 90, 50);
+        if phase == Phase::Began {
+            let Size { cpu, memory } = pod.service.containers[0].size;
+            event.samples =
+                events::surge(cpu.limit.unwrap_or_default(), memory.request.unwrap_or_default());
+        }
         self.nodes[pod.node].outbox.push_event(event, Instant::now());
     }
 

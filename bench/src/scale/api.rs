@@ -22,6 +22,26 @@ impl Api {
         Ok(self.0.request(Request::get(path).body(Vec::new())?).await?)
     }
 
+    pub(crate) async fn text(&self, path: &str) -> Result<String> {
+        Ok(self.0.request_text(Request::get(path).body(Vec::new())?).await?)
+    }
+
+    /// Reads every page of these lists without parsing them, and returns how many bytes they have.
+    pub(crate) async fn fetch(&self, lists: &[&str]) -> Result<usize> {
+        let mut bytes = 0;
+        for list in lists {
+            let mut next = Some(String::new());
+            while let Some(token) = next {
+                let page = self.text(&format!("{list}?limit=500&continue={token}")).await?;
+                let token =
+                    page.split_once(r#""continue":""#).and_then(|it| it.1.split('"').next());
+                next = token.filter(|token| !token.is_empty()).map(Into::into);
+                bytes += page.len();
+            }
+        }
+        Ok(bytes)
+    }
+
     async fn send(&self, method: Method, path: &str, body: &Value) -> Result<Value> {
         let request = Request::builder().method(&method).uri(path);
         let request = request.header(CONTENT_TYPE, "application/json");
@@ -41,7 +61,7 @@ impl Api {
 
     /// By the server's own count, whatever their outcome.
     pub(crate) async fn writes(&self) -> Result<Writes> {
-        let page = self.0.request_text(Request::get("/metrics").body(Vec::new())?).await?;
+        let page = self.text("/metrics").await?;
         let mut writes = BTreeMap::new();
         for series in page.lines().filter(|line| line.starts_with("apiserver_request_total{")) {
             let label = |name| series.split_once(&format!(",{name}=\""))?.1.split('"').next();

@@ -6,13 +6,16 @@
 mod agents;
 mod api;
 mod budget;
+pub(crate) mod dashboard;
 pub(crate) mod nodes;
 mod population;
+pub(crate) mod scan;
 mod simulated;
 pub(crate) mod streams;
 pub(crate) mod writes;
 
 use std::{
+    env,
     path::{Path, PathBuf},
     sync::Arc,
     time::{Duration, Instant},
@@ -45,6 +48,12 @@ const LAST_LOOK: Duration = Duration::from_secs(25);
 /// The soft limit with which containerd 2 starts a container.
 const ULIMIT: &str = "ulimit -Sn 1024";
 const POLL_EVERY: Duration = Duration::from_millis(250);
+/// How many requests fill a real API server side by side.
+const AT_ONCE: usize = 16;
+/// In a minute of harm, one pod in this many is throttled or killed: 25 a second at full size.
+const HARMED_ONE_IN: usize = 100;
+/// The API server takes a moment to serve a new kind.
+const CRDS_SERVED_AFTER: Duration = Duration::from_secs(3);
 const PATIENCE: Duration = Duration::from_mins(10);
 
 struct TestEnv {
@@ -57,6 +66,12 @@ struct TestEnv {
 fn connect(kubeconfig: &Path) -> Result<Api> {
     let config = Config::try_from(Kubeconfig::read_from(kubeconfig)?)?;
     Ok(Api(config.try_into()?))
+}
+
+/// The API server of a lab that this benchmark has to itself.
+fn own_lab() -> Result<(PathBuf, Api)> {
+    let kubeconfig = env::var_os("KUBECONFIG").context("set KUBECONFIG to an empty cluster's")?;
+    Ok((kubeconfig.clone().into(), connect(kubeconfig.as_ref())?))
 }
 
 impl TestEnv {

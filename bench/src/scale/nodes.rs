@@ -2,7 +2,7 @@
 
 use std::{hint::black_box, io::Write, process::Command, time::Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use headroom_api::native::{self, placement};
 use headroom_model::Timestamp;
 use headroom_sizing::{
@@ -10,14 +10,12 @@ use headroom_sizing::{
     packing::{self, Packer},
 };
 use headroom_testkit::{Report, Run, Samples, cluster, process::program};
-use http::Request;
 use k8s_openapi::api::core::v1::Pod;
 use serde::Deserialize;
 use serde_json::{Value, from_value};
 use tempfile::NamedTempFile;
 
 use super::{
-    api::Api,
     connect,
     population::{Population, node},
     simulated,
@@ -46,7 +44,7 @@ pub(crate) async fn run(options: &Options) -> Result<Report> {
     let (mut fetches, mut runs, mut report) = (Vec::new(), Vec::new(), Report::default());
     for attempt in 0..options.tries(5) {
         let began = Instant::now();
-        let bytes = fetch(&api).await?;
+        let bytes = api.fetch(&LISTS).await?;
         fetches.push(began.elapsed().as_secs_f64());
         let began = Instant::now();
         let printed = plugin.read()?;
@@ -93,21 +91,4 @@ fn time_packing(population: &Population, tries: usize) -> Result<Samples> {
         began.elapsed().as_secs_f64()
     };
     Ok(Samples::new("s", (0..tries).map(time)))
-}
-
-/// Reads every page of the lists, and returns how many bytes they have.
-async fn fetch(api: &Api) -> Result<usize> {
-    let mut bytes = 0;
-    for list in LISTS {
-        let mut next = Some(String::new());
-        while let Some(token) = next {
-            let request = Request::get(format!("{list}?limit=500&continue={token}"));
-            let page = api.0.request_text(request.body(Vec::new())?).await?;
-            let (head, _) = page.split_once(r#","items":"#).context("a page has no items")?;
-            let head: Value = serde_json::from_str(&format!("{head}}}"))?;
-            next = head["metadata"]["continue"].as_str().map(Into::into);
-            bytes += page.len();
-        }
-    }
-    Ok(bytes)
 }

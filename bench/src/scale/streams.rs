@@ -1,5 +1,5 @@
-//! Real streams from every node to a leader and a standby, through a quiet minute, a minute of harm,
-//! a handover and a crash. HPAs report and workloads are deployed all the while.
+//! Real streams from every node to a leader and a standby, through a quiet minute, a minute of
+//! throttling, one of kills, a handover and a crash. HPAs report and workloads are deployed all the while.
 
 use std::{
     collections::HashMap,
@@ -9,7 +9,7 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use headroom_model::Phase;
+use headroom_model::{Harm, Phase};
 use headroom_testkit::{Report, Samples, cluster, process::Process};
 use nix::sys::signal::Signal::{self, SIGKILL, SIGTERM};
 use tempfile::NamedTempFile;
@@ -19,7 +19,7 @@ use tokio::{
 };
 
 use super::{
-    NAMESPACE, ROUND, TestEnv,
+    HARMED_ONE_IN, NAMESPACE, ROUND, TestEnv,
     agents::Agents,
     budget::{Budget, resident_mib},
     ensure_one_term, peak_mib,
@@ -28,8 +28,6 @@ use super::{
     until_it_shows,
 };
 
-/// In a minute of harm, one pod in this many is throttled: 25 a second at full size.
-const HARMED_ONE_IN: usize = 100;
 /// Long enough for a leader to store its history, or for its Lease to lapse, and for some more.
 const FAILOVER: Duration = Duration::from_secs(35);
 const LAST_ANSWER: Duration = Duration::from_mins(1);
@@ -79,7 +77,9 @@ pub(crate) async fn run(nodes: usize) -> Result<Report> {
         tokio::try_join!(run.standby("second"), TestEnv::until_steady(&mut first, led))?;
     let first = Replica { name: "first", process: first };
     run.env.quiet_round(&first.process, &mut run.report).await?;
-    run.minute_of_harm([&first.process, &second.process]).await?;
+    for harm in [Harm::Throttled, Harm::OomKill] {
+        run.minute_of(harm, [&first.process, &second.process]).await?;
+    }
     let peak = peak_mib(&second.process)? as f64;
     budget.show(&population, [ready, connected, peak], &mut run.report);
 
@@ -121,13 +121,13 @@ impl Run {
         Ok((Replica { name, process }, [ready, connected]))
     }
 
-    async fn minute_of_harm(&mut self, [leader, standby]: [&Process; 2]) -> Result<()> {
-        eprintln!("measuring a minute of harm");
+    async fn minute_of(&mut self, harm: Harm, [leader, standby]: [&Process; 2]) -> Result<()> {
+        eprintln!("measuring a minute of {harm}");
         let (cpu, beside, delays) =
-            tokio::join!(leader.cpu_over(ROUND), standby.cpu_over(ROUND), self.harm(ROUND));
+            tokio::join!(leader.cpu_over(ROUND), standby.cpu_over(ROUND), self.harm(harm, ROUND));
         ensure_one_term(leader)?;
         let (delays, report) = (delays?, &mut self.report);
-        report.row("a core, each second of harm", &cpu);
+        report.row(format_args!("a core, each second of {harm}"), &cpu);
         report.row("the same for the standby", &beside);
         report.row("from an event to its resize", &delays);
         report.target("one core", cpu.mean() <= 100.0, cpu.show(cpu.mean()));
@@ -152,7 +152,7 @@ impl Run {
             server.remove(population::replica(NAMESPACE, leader.name, feed));
             (peak.unwrap_or(f64::INFINITY) as u64, began.elapsed())
         };
-        let ((peak, took), delays) = tokio::join!(end, self.harm(FAILOVER));
+        let ((peak, took), delays) = tokio::join!(end, self.harm(Harm::Throttled, FAILOVER));
         let delays = delays?;
         let target = format!("unguarded for at most {most:?} after {signal}");
         let measured =
@@ -169,8 +169,8 @@ impl Run {
         *sent - as_leader - process.metric("headroom_standby_summaries_total").await
     }
 
-    /// Throttles pods one by one for so long, and times the resize of each.
-    async fn harm(&mut self, span: Duration) -> Result<Samples> {
+    /// Throttles or kills pods one by one for so long, and times the resize of each.
+    async fn harm(&mut self, harm: Harm, span: Duration) -> Result<Samples> {
         let (agents, spacing) =
             (&self.env.agents, ROUND / u32::try_from(self.env.pods() / HARMED_ONE_IN)?);
         let mut untouched = self.unharmed.drain(..span.div_duration_f64(spacing) as usize);
@@ -179,11 +179,14 @@ impl Run {
         while untouched.len() + waiting.len() > 0 {
             tokio::select! {
                 _ = turns.tick() => if let Some(pod) = untouched.next() {
-                    agents.throttling(&pod, Phase::Began);
+                    if harm == Harm::OomKill { agents.kill(&pod, true) } else { agents.throttling(&pod, Phase::Began) }
                     waiting.insert(pod.uid.clone(), (pod, Instant::now()));
                 },
                 Some(resize) = self.resizes.recv() => if let Some((pod, began)) = waiting.remove(&resize.pod) {
                     delays.push(resize.arrived.duration_since(began));
+                    if harm == Harm::Throttled {
+                        agents.throttling(&pod, Phase::Ended);
+                    }
                     agents.resize(&pod, resize.size);
                 },
                 () = &mut end => break,

@@ -53,8 +53,7 @@ async fn page(sources: &Sources, topic: Topic, make: impl Future<Output = Page>)
     let seen = sources.state.borrow().stamp(&topic);
     let changes = pages::link("changes", &Changes { topic, seen });
     let (page, cluster) = (make.await, &sources.cluster);
-    let is_connected =
-        sources.state.borrow().workloads.trouble.as_ref().is_none_or(|it| !it.is_unreachable);
+    let is_connected = sources.state.borrow().is_connected();
     let frame = Frame {
         context: &cluster.context,
         namespace: cluster.namespace.as_deref(),
@@ -78,7 +77,7 @@ async fn overview(State(sources): Shared, Query(query): Query<overview::Query>) 
             sources.nodes_wanted.notify_one();
         }
         let refusal = state.policies.trouble.iter().filter(|problem| problem.is_forbidden());
-        view.warnings.extend(refusal.map(|problem| format!("modes are not known: {problem}")));
+        view.warnings.extend(refusal.map(|problem| format!("policies are left out: {problem}")));
         pages::overview::page(&view, &state.nodes, &query, now())
     };
     page(&sources, Topic::Overview, make).await
@@ -123,7 +122,7 @@ async fn events(
     State(sources): Shared,
     Query(filter): Query<pages::events::Filter>,
 ) -> Html<String> {
-    sources.events_wanted.notify_one();
+    sources.events_wanted.set(()).ok();
     let make = async { pages::events::page(&sources.state.borrow().events, &filter) };
     page(&sources, Topic::Events, make).await
 }

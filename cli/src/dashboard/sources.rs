@@ -12,7 +12,7 @@ use headroom_api::{SizingPolicy, WorkloadSizing};
 use kube::{api::ListParams, runtime::watcher};
 use tokio::{
     runtime::Handle,
-    sync::{Mutex, Notify, watch},
+    sync::{Mutex, Notify, SetOnce, watch},
     task::spawn_blocking,
     time::sleep,
 };
@@ -41,7 +41,7 @@ pub(super) struct Sources {
     pub(super) cluster: Cluster,
     pub(super) state: watch::Sender<State>,
     pub(super) nodes_wanted: Notify,
-    pub(super) events_wanted: Notify,
+    pub(super) events_wanted: SetOnce<()>,
     agents: AgentOptions,
     subject: Mutex<Option<LastSubject>>,
 }
@@ -55,10 +55,20 @@ impl Sources {
     }
 
     pub(super) async fn follow(&self) -> Infallible {
+        // A watch on a connection that has silently died says nothing, so a ping starts all anew.
+        let watches = async {
+            loop {
+                let problem = tokio::select! {
+                    never = self.follow_workloads() => match never {},
+                    never = self.follow_events() => match never {},
+                    problem = self.until_unreachable() => problem,
+                };
+                self.state.send_modify(|state| state.disconnect(&problem));
+            }
+        };
         tokio::select! {
-            never = self.follow_workloads() => never,
+            never = watches => never,
             never = self.follow_nodes() => never,
-            never = self.follow_events() => never,
         }
     }
 
@@ -75,22 +85,14 @@ impl Sources {
         Arc::clone(&last.insert((key.clone(), Instant::now(), loaded.into())).2)
     }
 
-    /// A watch on a connection that has silently died says nothing, so a ping starts them anew.
     async fn follow_workloads(&self) -> Infallible {
+        let mut workloads = pin!(self.cluster.follow::<WorkloadSizing>(watcher::Config::default()));
+        let mut policies = pin!(self.cluster.follow::<SizingPolicy>(watcher::Config::default()));
         loop {
-            let mut workloads =
-                pin!(self.cluster.follow::<WorkloadSizing>(watcher::Config::default()));
-            let mut policies =
-                pin!(self.cluster.follow::<SizingPolicy>(watcher::Config::default()));
-            let mut silence = pin!(self.until_unreachable());
-            let problem = loop {
-                tokio::select! {
-                    Some(event) = workloads.next() => self.state.send_modify(|it| it.workloads.take(event, Digest::of)),
-                    Some(event) = policies.next() => self.state.send_modify(|it| it.policies.take(event, Some)),
-                    problem = &mut silence => break problem,
-                }
-            };
-            self.state.send_modify(|state| state.workloads.fail(problem));
+            tokio::select! {
+                Some(event) = workloads.next() => self.state.send_modify(|it| it.workloads.take(event, Digest::of)),
+                Some(event) = policies.next() => self.state.send_modify(|it| it.policies.take(event, Some)),
+            }
         }
     }
 
@@ -125,7 +127,7 @@ impl Sources {
     }
 
     async fn follow_events(&self) -> Infallible {
-        self.events_wanted.notified().await;
+        self.events_wanted.wait().await;
         let mut session = loop {
             match Session::start(
                 self.cluster.clone(),
@@ -142,6 +144,8 @@ impl Sources {
             }
             sleep(RETRY_AFTER).await;
         };
+        // An agent works each event's time out anew, so an earlier session's would show twice.
+        self.state.send_modify(|state| *state.events.edit() = Loaded::default());
         loop {
             let event = session.advance().await;
             let (trouble, gaps) =

@@ -65,7 +65,19 @@ impl State {
             Topic::Nodes => nodes.version.to_string(),
             Topic::Events => events.version.to_string(),
         };
-        format!("{of_topic}-{}", workloads.trouble.is_some())
+        format!("{of_topic}-{:?}", self.is_connected())
+    }
+
+    pub(super) fn is_connected(&self) -> Option<bool> {
+        let Loaded { value, trouble, .. } = &**self.workloads;
+        trouble.as_ref().map(|problem| !problem.is_unreachable).or(value.as_ref().map(|_| true))
+    }
+
+    pub(super) fn disconnect(&mut self, problem: &Problem) {
+        self.workloads.all.fail(problem);
+        if self.events.value.is_some() {
+            self.events.fail(problem);
+        }
     }
 
     pub(super) fn add_event(&mut self, event: EventRow) {
@@ -81,6 +93,12 @@ impl<T> Versioned<T> {
     pub(super) fn edit(&mut self) -> &mut Loaded<T> {
         self.version += 1;
         &mut self.loaded
+    }
+
+    fn fail(&mut self, problem: &Problem) {
+        if self.trouble.as_ref() != Some(problem) {
+            self.edit().trouble = Some(problem.clone());
+        }
     }
 }
 
@@ -100,13 +118,7 @@ impl<T> Watched<T> {
             }
             Ok(Event::Apply(object)) => self.heard().extend(entry(object)),
             Ok(Event::Delete(object)) => drop(self.heard().remove(&Key::of(&object))),
-            Err(problem) => self.fail(problem),
-        }
-    }
-
-    pub(super) fn fail(&mut self, problem: Problem) {
-        if self.trouble.as_ref() != Some(&problem) {
-            self.all.edit().trouble = Some(problem);
+            Err(problem) => self.all.fail(&problem),
         }
     }
 

@@ -76,7 +76,7 @@ fn holds(
             (Conditions::RESIZING, "AwaitingPromotion") => {
                 let name = crate::cluster::label(&sizing.spec.workload_ref);
                 let namespace = sizing.metadata.namespace.as_deref().unwrap_or_default();
-                Some(format!("Run kubectl headroom promote {name} -n {namespace}"))
+                Some(format!("Run `kubectl headroom promote {name} -n {namespace}`."))
             }
             (Conditions::RESIZING, reason) => Hold::release(reason).map(String::from),
             _ => None,

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::{
-    fixtures::rows,
+    fixtures::{documents, rows},
     test_env::{RUNTIME, Ran, TestEnv, assert_has, file},
 };
 
@@ -36,15 +36,7 @@ impl Shop {
                 env.apply(&workload.pod(replica, &deployment, "", workload.size).to_string());
             }
         }
-        // The API server's proxy refuses loopback, so it listens on the API server's own address.
-        let config: Value = serde_json::from_slice(&fs::read(env.kubeconfig()).unwrap()).unwrap();
-        let server = config["clusters"][0]["cluster"]["server"].as_str().unwrap();
-        let host = server
-            .trim_start_matches("https://")
-            .rsplit_once(':')
-            .unwrap()
-            .0
-            .trim_matches(['[', ']']);
+        let host = &Prometheus::host_beside(&env.kubeconfig());
         let series = [api, worker].iter().flat_map(Workload::series).collect();
         let prometheus =
             RUNTIME.block_on(Prometheus::holding(host, series, Duration::from_hours(72)));
@@ -54,22 +46,6 @@ impl Shop {
     fn scan(&self, arguments: &str) -> Ran {
         self.env
             .headroom(&format!("scan --prometheus http://{} {arguments}", self.prometheus.address))
-    }
-
-    fn add_service(&self) {
-        let (ip, port) = (self.prometheus.address.ip(), self.prometheus.address.port());
-        let (head, namespace) =
-            ("apiVersion: v1, metadata: {name: metrics-prometheus}", &self.env.namespace);
-        self.env.apply(&format!(
-            "{{kind: Service, {head}, spec: {{ports: [{{name: web, port: 9090}}]}}}}"
-        ));
-        self.env.headroom("scan --as reader").assert_fails(1, "check that its pods are Ready");
-        self.env.apply(&format!(
-            "{{kind: Pod, {head}, spec: {{containers: [{{name: app, image: app}}]}}, status: {{podIP: '{ip}'}}}}
----
-            {{kind: Endpoints, {head}, subsets: [{{ports: [{{name: web, port: {port}}}], addresses: [
-                {{ip: '{ip}', targetRef: {{kind: Pod, namespace: {namespace}, name: metrics-prometheus}}}}]}}]}}"
-        ));
     }
 }
 
@@ -138,7 +114,10 @@ fn with_read_access_it_finds_prometheus_and_goes_through_the_api_server() {
     env.headroom("scan --as reader").assert_fails(1, "name it with --prometheus");
     shop.scan("--as reader").assert_fails(1, "ask for a Role that allows it");
     env.grant(reader, READ);
-    shop.add_service();
+    let [service, rest @ ..] = shop.prometheus.service(&env.namespace, "metrics-prometheus");
+    env.apply(&service.to_string());
+    env.headroom("scan --as reader").assert_fails(1, "check that its pods are Ready");
+    env.apply(&documents(&rest));
 
     let ran = env.headroom("scan --as reader -o json");
     assert_has(&ran.stderr, &["nodes are left out"]);

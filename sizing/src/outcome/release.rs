@@ -4,8 +4,8 @@ use super::Hold;
 
 /// Reasons, with what releases them.
 const RELEASES: [(&[&str], &str); 41] = [
-    (&["PolicyPaused"], "Unset the policy's paused, or run kubectl headroom resume for it."),
-    (&["NamespaceFrozen", "ClusterPaused"], "Run kubectl headroom resume for the same scope."),
+    (&["PolicyPaused"], "Unset the policy's paused, or run `kubectl headroom resume` for it."),
+    (&["NamespaceFrozen", "ClusterPaused"], "Run `kubectl headroom resume` for the same scope."),
     (&["Cooldown"], "Wait, or shorten updateStrategy.cooldown."),
     (&["OutsideSchedule"], "Wait for the next window, or widen updateStrategy.schedule."),
     (&["MidRollout"], "It ends when every pod has the new template."),
@@ -18,9 +18,9 @@ const RELEASES: [(&[&str], &str); 41] = [
     (&["Unresizable"], "Kubernetes cannot resize this pod. Change its template."),
     (&["UnreadableRecord", "UserEdit"], "Delete the pod, and its successor is sized."),
     (&["NotReady", "Restarting"], "It ends when the pod is Ready."),
-    (&["CrashLoop"], "Find out why the container exits, with kubectl logs --previous."),
+    (&["CrashLoop"], "Find out why the container exits, with `kubectl logs --previous`."),
     (&["Harmed", "MemoryInUse"], "It ends when the container uses less."),
-    (&["AgentSilent", "NodeUnknown", "SuccessorUnsized"], "Run kubectl headroom doctor."),
+    (&["AgentSilent", "NodeUnknown", "SuccessorUnsized"], "Run `kubectl headroom doctor`."),
     (&["BurstsUnknown"], "It ends when an agent has measured the container."),
     (&["NoPsi"], "Boot the node with psi=1."),
     (&["NoBrake"], "Remove the cause that is named, or turn guard.brake off."),

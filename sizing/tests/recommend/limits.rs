@@ -26,6 +26,26 @@ fn a_cpu_limit_follows_sub_second_demand_to_the_throttling_target() {
 }
 
 #[test]
+fn throttling_is_predicted_for_as_long_as_the_work_would_take_at_the_limit() {
+    let mut bursty = usage(STEP, 200, 300);
+    let rates = &mut bursty.cpu.as_mut().unwrap().rates;
+    rates.record(Millicores(127), STEP / 10 * 9);
+    rates.record(Millicores(1023), STEP / 10);
+    let predict = |step: &headroom_model::Usage, limit| {
+        let mut container = Container::new();
+        container.repeat(864, step);
+        let window = container.tuning.history.window;
+        container
+            .profile
+            .throttled_at(Millicores(limit), window, container.now)
+            .map(|it| it.to_string())
+    };
+    let predicted = [1023, 1000, 511, 100].map(|limit| predict(&bursty, limit).unwrap());
+    assert_eq!(predicted, ["0%", "10%", "20%", "100%"]);
+    assert_eq!(predict(&usage(STEP, 200, 300), 100), None);
+}
+
+#[test]
 fn without_sub_second_data_a_cpu_limit_is_not_lowered() {
     let mut container = Container::new();
     container.repeat(864, &usage(STEP, 200, 300));
@@ -121,7 +141,7 @@ fn a_guaranteed_container_is_sized_by_its_peak_whatever_the_multiplier() {
     let exact = Allotment::new(Millicores(900), Millicores(900));
     (container.subject.current.cpu, container.subject.original.cpu) = (exact, exact);
     (container.subject.guaranteed, container.tuning.cpu.limit_multiplier) = (true, Some(3.0));
-    assert_eq!(container.converge().cpu.to_string(), "240m/240m");
+    assert_eq!(container.converge().cpu.to_string(), "250m/250m");
 }
 
 #[test]

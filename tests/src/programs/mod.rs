@@ -1,6 +1,7 @@
 //! Real programs from Debian's packages, each with the load that it is put under.
 
 mod load;
+pub mod prediction;
 pub mod probed;
 mod running;
 pub mod trials;

@@ -15,6 +15,7 @@ pub mod memory;
 pub mod namespace;
 pub mod packages;
 pub mod programs;
+pub mod recording;
 pub mod restart;
 pub mod rollout;
 pub mod two_nodes;

@@ -58,9 +58,12 @@ impl Staged {
         let mut policy: SizingPolicy = from_value(cluster.apply(&policy(&workload, story)).await)?;
         let resolved = resolve(&policy, Defaults::default())?;
         let deployment = cluster.apply(&workload.deployment()).await;
-        let pods = |size| {
-            let record =
+        let pods = |size: Size| {
+            let mut record =
                 ContainerRecord { original: workload.size, ..ContainerRecord::untouched(size) };
+            if story == Story::Killed && size != workload.size {
+                (record.baseline.memory, record.raise.memory) = (workload.size.memory, size.memory);
+            }
             let record =
                 PodRecord { containers: [(CONTAINER.into(), record)].into(), ..<_>::default() };
             let pods = nodes.iter().enumerate().map(|(replica, node)| {
@@ -233,7 +236,7 @@ fn scaled<A: Amount>(Allotment { request, limit }: Allotment<A>, factor: f64) ->
 /// The changes that led from the `original` size.
 fn history(story: Story, original: Size, reachable: Size) -> Vec<HistoryEntry> {
     let tight = Size { cpu: scaled(reachable.cpu, 0.7), ..reachable };
-    let raised = Size { memory: scaled(reachable.memory, 1.5), ..reachable };
+    let raised = Size { memory: scaled(original.memory, 1.5), ..reachable };
     let steps = match story {
         Story::Settled | Story::NodeFull => vec![(8000, Action::Resized, reachable)],
         Story::Reverted => vec![(140, Action::Resized, tight), (95, THROTTLED, original)],

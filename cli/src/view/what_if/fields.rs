@@ -26,7 +26,7 @@ const OVERHEAD: Widget = Slider { least: 0.0, most: 100.0, step: 1.0, unit: "%" 
 const TARGET: Widget = Slider { least: 0.0, most: 25.0, step: 0.1, unit: "%" };
 const LIMITS_TOO: &str = "RequestsAndLimits";
 const CONTROLLED: Widget =
-    Choice(&[("", "Only in Guaranteed pods"), (LIMITS_TOO, "Yes"), ("RequestsOnly", "No")]);
+    Choice(&[("", "If Guaranteed"), (LIMITS_TOO, "Yes"), ("RequestsOnly", "No")]);
 
 const FIELDS: [(&str, &str, Widget); 14] = [
     ("cpu.percentile", "Percentile", PERCENTILE),

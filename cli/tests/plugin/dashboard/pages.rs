@@ -123,10 +123,7 @@ impl Demo {
         assert!(names(1, "marks").contains(&"OOM kill"));
         // The memory limit was 960Mi, and rose by half with the kill.
         let limits = plots[1]["series"][3]["values"].as_array().unwrap();
-        assert_eq!(
-            [&limits[0], limits.last().unwrap()],
-            [&json!(960 << 20), &json!(1440 << 20)]
-        );
+        assert_eq!([&limits[0], limits.last().unwrap()], [&json!(960 << 20), &json!(1440 << 20)]);
         let inked = "[...document.querySelectorAll('canvas')].filter(it => \
                      it.getContext('2d').getImageData(0, 0, it.width, it.height).data.some(Boolean)).length";
         assert_eq!(page.script(inked).await, plots.as_array().unwrap().len());

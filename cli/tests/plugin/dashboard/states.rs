@@ -93,12 +93,14 @@ fn a_page_says_that_it_is_loading_or_cut_off_and_recovers_by_itself() {
     *server = json!(format!("https://{}", proxy.address));
     fs::write(env.kubeconfig(), config.to_string()).unwrap();
 
-    proxy.set(Link::Trickling);
-    let mut window = Window::on(&mut env.command("dashboard --request-timeout 5s"));
-    window.open("").shows("#loading, #trouble", "");
+    proxy.set(Link::HalfOpen);
+    let mut window = Window::on(&mut env.command("dashboard --request-timeout 0"));
+    window.open("").shows("#loading", "kubectl headroom doctor");
     window.screenshot("loading");
     proxy.set(Link::Open);
-    window.shows("#workloads tr", "before");
+    window.dashboard = Dashboard::start(&mut env.command("dashboard --request-timeout 5s"));
+    window.open("events").shows("#events", "No recent events");
+    window.open("").shows("#workloads tr", "before");
 
     for (link, name, cause) in
         [(Link::Cut, "refused", "Cannot reach"), (Link::HalfOpen, "silent", "gave no answer")]
@@ -116,6 +118,10 @@ fn a_page_says_that_it_is_loading_or_cut_off_and_recovers_by_itself() {
         window.shows("#workloads tr", name);
         window.shows("#connection", "Live");
     }
+
+    let pod = json!({"namespace": env.namespace, "name": "api-1"});
+    env.apply(&made_up::event(&pod, "Raised", false, "since the silence").to_string());
+    window.open("events").shows("#events li", "since the silence");
 
     RUNTIME.block_on(window.dashboard.process.end(Signal::SIGKILL));
     window.shows("#stopped", "run kubectl headroom dashboard and open the new URL");

@@ -56,7 +56,8 @@ pub(crate) struct Frame<'a> {
     pub(crate) namespace: Option<&'a str>,
     /// The URL of the stream that says when the page is out of date.
     pub(crate) changes: String,
-    pub(crate) is_connected: bool,
+    /// It is `None` until the API server has answered or failed to.
+    pub(crate) is_connected: Option<bool>,
 }
 
 impl Frame<'_> {
@@ -88,7 +89,11 @@ impl Frame<'_> {
                         }
                         p.scope { b { (self.context) } " · " (self.namespace.unwrap_or("all namespaces")) }
                         p #connection data-live role="status" {
-                            @if self.is_connected { span.dot.safe { "Live" } } @else { span.dot.limit { "Disconnected" } }
+                            @match self.is_connected {
+                                Some(true) => span.dot.safe { "Live" },
+                                Some(false) => span.dot.limit { "Disconnected" },
+                                None => span.dot.early { "Connecting" },
+                            }
                         }
                         button #theme type="button" aria-label="Switch between light and dark" { "◐" }
                     }
@@ -128,9 +133,12 @@ fn prose(text: &str) -> Markup {
     }
 }
 
-/// The same, where it stands alone.
+/// The same, where it stands alone. A first word that is a name or an address keeps its spelling.
 fn sentence(text: &str) -> Markup {
-    let mut letters = text.trim_end_matches('.').chars();
-    let first: String = letters.next().into_iter().flat_map(char::to_uppercase).collect();
-    prose(&format!("{first}{}.", letters.as_str()))
+    let mut text = format!("{}.", text.trim_end_matches('.'));
+    let is_word = text.split(' ').next().is_some_and(|it| it.chars().all(char::is_alphabetic));
+    if let Some(first) = text.get_mut(..1).filter(|_| is_word) {
+        first.make_ascii_uppercase();
+    }
+    prose(&text)
 }

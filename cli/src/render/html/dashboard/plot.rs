@@ -1,8 +1,11 @@
 //! A plot as data, which `plot.js` draws.
 
 use headroom_model::{Amount, Resource};
+use itertools::Itertools;
 use maud::{Markup, html};
 use serde::Serialize;
+
+use crate::view::report::amounts::rounded;
 
 #[derive(Serialize)]
 pub(super) struct Plot {
@@ -68,12 +71,17 @@ impl Series {
     }
 }
 
+/// Names the limit too, since it may be off the scale.
+pub(super) fn peak_under<A: Amount>(peak: Option<A>, limit: Option<A>) -> String {
+    let named = [("peak", peak), ("limit", limit)].into_iter();
+    named.filter_map(|(name, amount)| Some(format!("{name} {}", rounded(amount?)))).join(", ")
+}
+
 impl Plot {
     /// `summary` stands beside the title, and says in words what the picture is for.
     pub(super) fn figure(mut self, title: &str, summary: &str) -> Markup {
         self.series.retain(|series| series.values.iter().any(Option::is_some));
-        let kinds =
-            itertools::Itertools::unique(self.marks.iter().map(|mark| (mark.ink, mark.name)));
+        let kinds = self.marks.iter().map(|mark| (mark.ink, mark.name)).unique();
         html! {
             figure {
                 figcaption {

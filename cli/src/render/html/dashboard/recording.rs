@@ -7,7 +7,7 @@ use maud::{Markup, html};
 
 use super::{
     ago,
-    plot::{Mark, Plot, Series, Shape, Unit},
+    plot::{Mark, Plot, Series, Shape, Unit, peak_under},
     prose, sentence,
 };
 use crate::view::recording::{Recording, title};
@@ -64,10 +64,10 @@ fn plots(recording: &Recording) -> Markup {
         share("CPU wait", "used", |it| it.waiting),
         share("Memory", "raised", |it| it.stalled),
     ];
-    let (memory, cpu) = (
-        plot(Unit::Bytes, memory).figure("Memory", ""),
-        plot(Unit::Millicores, cpu).figure("CPU", ""),
-    );
+    let peak = peak_under(samples().filter_map(|it| it.unreclaimable).max(), size.memory.limit);
+    let memory = plot(Unit::Bytes, memory).figure("Memory", &peak);
+    let peak = peak_under(samples().filter_map(|it| it.cpu).max(), size.cpu.limit);
+    let cpu = plot(Unit::Millicores, cpu).figure("CPU", &peak);
     let [first, second] =
         if recording.harm.resource() == Resource::Cpu { [cpu, memory] } else { [memory, cpu] };
     html! { (first) (second) (plot(Unit::Fraction, stalls).figure("Time lost", "")) }

@@ -7,7 +7,7 @@ use headroom_model::{Allotment, Amount, Bytes, Harm, Resource, Size, Timestamp};
 use headroom_sizing::record::{Action, HistoryEntry, Slot, Symptom};
 use maud::{Markup, html};
 
-use super::plot::{Mark, Plot, Series, Shape, Unit};
+use super::plot::{Mark, Plot, Series, Shape, Unit, peak_under};
 use crate::render::html::share;
 use crate::view::{
     report::{Container, ResourceUsage, amounts::rounded},
@@ -75,7 +75,7 @@ fn plot<A: Amount>(
     }
     let xs = times.into_iter().map(seconds).collect();
     Plot { x: Unit::Time, y: Unit::of::<A>(), xs, series, marks }
-        .figure(title, &format!("peak {}", rounded(peak)))
+        .figure(title, &peak_under(Some(peak), A::of(&Size::from(in_force)).limit))
 }
 
 /// A size holds until the next change, which says what it was. After the last, it is `in_force`.

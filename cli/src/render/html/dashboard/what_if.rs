@@ -6,7 +6,7 @@ use maud::{Markup, html};
 use super::{
     Page, link,
     plot::{Mark, Plot, Series, Shape, Unit},
-    sentence, states,
+    prose, sentence, states,
     workload::{heading, size_rows, steps, title},
 };
 use crate::{
@@ -15,7 +15,7 @@ use crate::{
     view::{
         Loaded,
         report::amounts::money,
-        what_if::{Answer, Container, Field, Throttled, WhatIf, Widget},
+        what_if::{Answer, Container, Field, Outcome, Throttled, WhatIf, Widget},
     },
 };
 
@@ -31,7 +31,7 @@ pub(crate) fn page(key: &Key, tried: &Loaded<(&WorkloadRef, WhatIf)>) -> Page {
                 div #answer data-live {
                     @match answer {
                         Ok(answer) => (result(answer)),
-                        Err(problem) => p.banner.limit role="alert" { b { "The policy would be refused. " } (super::prose(&problem.to_string())) },
+                        Err(problem) => p.banner.limit role="alert" { b { "The policy would be refused. " } (prose(&problem.to_string())) },
                     }
                 }
             }
@@ -100,7 +100,7 @@ fn result(Answer { containers, savings: [before, after], yaml, notes }: &Answer)
 fn container(Container { advice, sizes, curve }: &Container) -> Markup {
     let columns: Vec<_> =
         COLUMNS.iter().zip(sizes).map(|(&(name, _), it)| (name, it.size)).collect();
-    let limit = |(&(name, ink), outcome): (_, &crate::view::what_if::Outcome)| {
+    let limit = |(&(name, ink), outcome): (_, &Outcome)| {
         Some(Mark { x: outcome.size.limits.cpu?.0 as f64, ink, name })
     };
     let values = curve.iter().map(|(_, share)| Some(share.fraction())).collect();

@@ -67,7 +67,7 @@ fn summary(workload: &Workload) -> Markup {
         dl {
             div { dt { "State" } dd { (status.state) } }
             div { dt { "Policy" } dd { (status.policy) @if let Some(mode) = status.mode { small { " in " (format!("{mode:?}")) } } } }
-            div { dt { "Pods" } dd { (status.pods.running) small { ", " (status.pods.resized) " resized" } } }
+            div { dt { "Pods" } dd { (status.pods.running) small { " (" (status.pods.resized) " resized)" } } }
             @if let Some(requests) = &status.requests {
                 div { dt { "CPU of a pod" } dd { (prose(&requests.cpu)) } }
                 div { dt { "Memory of a pod" } dd { (prose(&requests.memory)) } }
@@ -140,7 +140,7 @@ pub(super) fn size_rows(columns: &[(&str, Resources)]) -> Markup {
 
 fn allotment<A: Amount>(Allotment { request, limit }: Allotment<A>) -> Markup {
     let text = |amount: Option<A>| amount.map_or("–".into(), rounded);
-    html! { b { (text(request)) } small { " / " (text(limit)) } }
+    html! { b { (text(request)) } " " small { "/ " (text(limit)) } }
 }
 
 pub(super) fn steps(advice: &Recommendation) -> Markup {
