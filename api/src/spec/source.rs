@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use headroom_sizing::recommend::History;
+use headroom_sizing::recommend::{History, Lifetime};
 use schemars::{JsonSchema, transform::Transform};
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
@@ -61,6 +61,7 @@ impl From<&MetricsSource> for History {
             window: source.history_window.0,
             step: source.query_step.0,
             minimum_points: source.minimum_data_points,
+            lifetime: Lifetime::NextHour,
         }
     }
 }

@@ -84,6 +84,7 @@ fn every_attune_field_for_resources_takes_effect() {
             window: Duration::from_hours(72),
             step: Duration::from_mins(10),
             minimum_points: 24,
+            lifetime: headroom_sizing::recommend::Lifetime::NextHour,
         },
         memory_per_core: Some(Bytes::mib(512)),
         decrease_usage_margin: Ratio::percent(25),

@@ -74,7 +74,7 @@ fn it_gives_sizes_past_harm_and_its_own_limits_in_every_format() {
 
     let scan = shop.scan("-o json").json();
     let Size { cpu, memory } = reachable(&scan, "api");
-    assert!((Millicores(170)..Millicores(300)).contains(&cpu.request.unwrap()), "{cpu}");
+    assert!((Millicores(160)..Millicores(270)).contains(&cpu.request.unwrap()), "{cpu}");
     assert_eq!((cpu.limit, memory.request), (Some(Millicores(2000)), Some(Bytes::mib(600))));
     let lower = reachable(&shop.scan("api --allow-memory-decrease -o json").json(), "api").memory;
     assert!((Bytes::mib(375)..Bytes::mib(500)).contains(&lower.request.unwrap()), "{lower}");

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use headroom_model::{Amount, Ratio, Resource, Timestamp};
 
-use super::{History, Part, Rule, Step, steps::Derivation, target::Inputs};
+use super::{History, Lifetime, Part, Rule, Step, steps::Derivation, target::Inputs};
 use crate::profile::Series;
 
 const HOUR: Duration = Duration::from_hours(1);
@@ -47,7 +47,11 @@ pub(super) fn request<'s, A: Amount>(
     }
 
     let highs = |span| inputs.highs(span);
-    let span = if A::RESOURCE == Resource::Cpu { HOUR } else { window };
+    let span = if (A::RESOURCE, history.lifetime) == (Resource::Cpu, Lifetime::NextHour) {
+        HOUR
+    } else {
+        window
+    };
     let usual = quantile(highs(span), percentile).unwrap_or_default();
     let mut request = Derivation::start(steps, Part::Request, Rule::Recent { percentile }, usual);
     let latest = match A::RESOURCE {

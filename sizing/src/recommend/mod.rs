@@ -25,7 +25,7 @@ pub use runtime::Claims;
 pub use steps::{Part, Rule, Step, Value};
 use target::Inputs;
 pub(crate) use target::{DEFAULT_CEILING, least_limit_to_start, whole_core};
-pub use tuning::{Controlled, History, Prices, ResourceTuning, Tuning};
+pub use tuning::{Controlled, History, Lifetime, Prices, ResourceTuning, Tuning};
 pub(crate) use typical::{Gap, Typical, busy_cpu};
 
 /// The most steps to simulate, which is enough for a hundredfold change at 1% a step.

@@ -94,6 +94,16 @@ pub struct History {
     pub step: Duration,
     /// How many data points there must be before a recommendation is applied.
     pub minimum_points: u32,
+    pub lifetime: Lifetime,
+}
+
+/// For how long a CPU request has to do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lifetime {
+    /// Headroom moves it with the load.
+    NextHour,
+    /// Nothing will move it, so it must not depend on the time of day at which it was worked out.
+    Lasting,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

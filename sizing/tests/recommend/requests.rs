@@ -3,7 +3,7 @@ use std::time::Duration;
 use headroom_model::{Allotment, Bytes, Millicores, Ratio, Size};
 use headroom_sizing::{
     profile::UsagePhase,
-    recommend::{Collecting, History, recommend},
+    recommend::{Collecting, History, Lifetime, recommend},
 };
 
 use crate::{Container, STEP, usage};
@@ -16,6 +16,19 @@ fn at_full_confidence_a_request_is_usage_plus_overhead() {
     assert_eq!(advice.confidence, Ratio::ONE);
     assert_eq!(advice.memory_steps[0].to_string(), "request 300Mi: covers 99% of recent usage");
     assert_eq!(advice.memory_steps[1].to_string(), "request 330Mi: plus 10% overhead");
+}
+
+#[test]
+fn a_lasting_cpu_request_covers_the_day_even_when_it_is_worked_out_at_night() {
+    let mut container = Container::new();
+    for _ in 0..7 {
+        container.run(8, 800, 300);
+        container.run(16, 100, 300);
+    }
+    container.now = container.now - Duration::from_hours(6);
+    assert!(container.requests().0 < 300, "{:?}", container.requests());
+    container.tuning.history.lifetime = Lifetime::Lasting;
+    assert!((960..1100).contains(&container.requests().0), "{:?}", container.requests());
 }
 
 #[test]
@@ -47,7 +60,8 @@ fn a_new_image_restarts_confidence_but_grows_nothing() {
 fn history_may_be_as_short_as_seconds() {
     let mut container = Container::new();
     let step = Duration::from_secs(1);
-    container.tuning.history = History { window: step * 60, step, minimum_points: 10 };
+    container.tuning.history =
+        History { window: step * 60, step, minimum_points: 10, ..container.tuning.history };
     container.repeat(9, &usage(step, 2, 10));
     assert_eq!(container.advice().next, container.subject.current);
     container.repeat(1, &usage(step, 2, 10));

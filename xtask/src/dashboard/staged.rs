@@ -74,10 +74,11 @@ impl Staged {
             pods.collect::<Vec<_>>()
         };
         let known = Duration::from_hours(if story == Story::New { 2 } else { 7 * 24 });
-        let checkpoint = workload.profile(known, now()).checkpoint();
+        let at = now();
+        let checkpoint = workload.profile(known, at).checkpoint();
         let stored =
             Stored { checkpoints: [(Slot::all(CONTAINER), checkpoint)].into(), ..<_>::default() };
-        let advise = |size| advise(&deployment, &pods(size), &resolved, stored.clone());
+        let advise = |size| advise(&deployment, &pods(size), &resolved, stored.clone(), at);
 
         let reachable =
             advise(workload.size)?.advice.values().next().context("no advice")?.reach.size;
@@ -266,19 +267,20 @@ fn advise(
     pods: &[Value],
     resolved: &Resolved,
     stored: Stored,
+    at: Timestamp,
 ) -> Result<WorkloadStatus> {
     let deployment: Deployment = from_value(deployment.clone())?;
     let id = ObjectKey::of(&deployment).workload(WorkloadKind::Deployment);
     let facts = native::workload(&deployment).top().context("it has an owner")?.facts.clone();
     let (settings, stored) = (resolved.settings.clone(), Some(stored.into()));
     let mut engine = Engine::default();
-    engine.step(Input::Cluster(ClusterFacts { minor_version: 34, ..<_>::default() }), now());
-    engine.step(Input::Manage { id: id.clone(), facts, settings, stored }, now());
+    engine.step(Input::Cluster(ClusterFacts { minor_version: 34, ..<_>::default() }), at);
+    engine.step(Input::Manage { id: id.clone(), facts, settings, stored }, at);
     for mut pod in pods.iter().cloned() {
         pod["metadata"]["uid"] = pod["metadata"]["name"].clone();
         let pod = native::any_pod(&from_value(pod)?).context("a pod has no spec")?;
-        engine.step(Input::Node(pod.node.clone(), NodeFacts::default()), now());
-        engine.step(Input::Pod(pod.into()), now());
+        engine.step(Input::Node(pod.node.clone(), NodeFacts::default()), at);
+        engine.step(Input::Pod(pod.into()), at);
     }
-    engine.advise(&id, now()).context("the engine does not know it")
+    engine.advise(&id, at).context("the engine does not know it")
 }

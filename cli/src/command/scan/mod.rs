@@ -2,10 +2,11 @@
 
 mod prometheus;
 
-use std::{io::Write, slice, time::Duration};
+use std::{io::Write, slice, sync::Arc, time::Duration};
 
 use anyhow::{Result, bail};
 use headroom_api::{ClusterSizingDefaults, SizingPolicy, WorkloadSizing, settings_of};
+use headroom_sizing::recommend::Lifetime;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use kube::Resource;
 use serde_json::{Value, json};
@@ -27,9 +28,9 @@ const WINDOWS: std::ops::RangeInclusive<Duration> =
 /// Size workloads from the history in an existing Prometheus, with nothing installed
 ///
 /// It runs the controller's own recommender with the built-in settings, and changes nothing. CPU and
-/// MEMORY are requests, from the current one to the one that Auto would reach. THROTTLED is the
-/// share of scheduler periods in which a container used up its quota, and KILLS counts OOM kills. A
-/// dash is "not known".
+/// MEMORY are requests, from the current one to the reachable one, which for CPU covers the
+/// week's busy hours. THROTTLED is the share of scheduler periods in which a container used up its
+/// quota, and KILLS counts OOM kills. A dash is "not known".
 #[derive(Debug, clap::Args)]
 pub(crate) struct Options {
     /// Only this workload, as NAME or KIND/NAME
@@ -88,11 +89,13 @@ pub(crate) async fn run(options: &Options, out: &mut Output) -> Result<()> {
     let mut spec = options.policy_spec();
     spec["metricsSource"] =
         json!({"historyWindow": format!("{}s", options.history_window.as_secs())});
+    let mut settings = settings_of(spec)?;
+    Arc::make_mut(&mut settings).containers.tuning.history.lifetime = Lifetime::Lasting;
     let scanner = Scanner {
         cluster: &cluster,
         server: &connection.server,
         source: &connection.source,
-        settings: settings_of(spec)?,
+        settings,
         now: jiff::Timestamp::now().into(),
     };
     // It is drawn only on a terminal.

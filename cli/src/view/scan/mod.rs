@@ -48,8 +48,8 @@ const CAVEATS: [&str; 4] = [
     "Memory is read once a scrape, which misses short peaks, and it does not show which page cache \
      is needed.",
     "Start-ups and earlier images count as steady usage, and a kill counts only if it ended a container.",
-    "Nothing guards a size that you apply from a scan. Installed, Headroom tries each change and \
-     reverts it within seconds of harm.",
+    "Nothing guards or moves a size that you apply from a scan, so CPU covers the busy hours. \
+     Installed, Headroom follows the day, and reverts a change within seconds of harm.",
 ];
 
 #[derive(Serialize)]

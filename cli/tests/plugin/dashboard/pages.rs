@@ -133,9 +133,15 @@ impl Demo {
         let steps: Vec<_> =
             steps.iter().map(|it| it.as_str().unwrap().replacen(':', "", 1)).collect();
         assert_eq!(page.texts(".steps li").await[..steps.len()], steps);
-        assert_has(
-            &page.texts(".amounts").await.concat(),
-            &["Unreclaimable 5", "Needed cache 4", "Other cache 9"],
+        let memory = &explained["recommendations"][0]["memoryUse"];
+        let amounts = [
+            ("Unreclaimable", "unreclaimable"),
+            ("Needed cache", "neededCache"),
+            ("Other cache", "otherCache"),
+        ];
+        assert_eq!(
+            page.texts(".amounts dt").await,
+            amounts.map(|(name, field)| format!("{name} {}", memory[field].as_str().unwrap()))
         );
         let kill = page.shows(".recording[open]", "OOM kill").await;
         assert_has(&kill, &["+0.04 s Raised memory", "+1.24 s ResizeConfirmed"]);
@@ -167,13 +173,19 @@ impl Demo {
         page.focus("[name='cpu.percentile']").await;
         page.press(&Key::Home).await;
         page.shows("#yaml", "percentile: 50").await;
-        assert!(figures().await.0 > as_it_is);
+        page.press(&format!("{}{}", Key::Tab, Key::End)).await;
+        page.shows("#yaml", "overhead: 100").await;
+        assert!(figures().await.0 < as_it_is);
+        page.press(&Key::Home).await;
         page.focus("[name='cpu.limitMultiplier']").await;
-        page.press("1.5").await;
-        page.shows("#yaml", "limitMultiplier: \"1.5\"").await;
+        page.press("1.1").await;
+        page.shows("#yaml", "limitMultiplier: \"1.1\"").await;
         let throttled: f64 = figures().await.1.trim_end_matches('%').parse().unwrap();
         assert!(throttled > 5.0, "{throttled}");
-        assert_has(&page.query().await, &["cpu.percentile=50&cpu.limitMultiplier=1.5"]);
+        assert_has(
+            &page.query().await,
+            &["cpu.percentile=50&cpu.overhead=0&cpu.limitMultiplier=1.1"],
+        );
 
         page.devtools(
             "Browser.grantPermissions",
@@ -190,7 +202,7 @@ impl Demo {
             "-f",
             copied.path().to_str().unwrap(),
         ]);
-        let wanted = json!({"percentile": 50, "limitMultiplier": "1.5", "controlledValues": "RequestsAndLimits"});
+        let wanted = json!({"percentile": 50, "overhead": 0, "limitMultiplier": "1.1", "controlledValues": "RequestsAndLimits"});
         assert_eq!(serde_json::from_str::<Value>(&tried).unwrap()["spec"]["cpu"], wanted);
 
         for (query, refusal) in [

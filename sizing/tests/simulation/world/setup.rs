@@ -43,8 +43,12 @@ pub(crate) fn quick(mode: Mode) -> Settings {
         observation: Duration::from_secs(40),
         ..built_in_settings()
     };
-    settings.containers.tuning.history =
-        History { window: Duration::from_mins(5), step: Duration::from_secs(5), minimum_points: 6 };
+    settings.containers.tuning.history = History {
+        window: Duration::from_mins(5),
+        step: Duration::from_secs(5),
+        minimum_points: 6,
+        lifetime: headroom_sizing::recommend::Lifetime::NextHour,
+    };
     settings
 }
 
