@@ -96,7 +96,8 @@ impl Writes {
 
 pub(crate) fn plural(object: &Value) -> String {
     let kind = text(&object["kind"]).to_lowercase();
-    kind.strip_suffix('y').map_or_else(|| format!("{kind}s"), |stem| format!("{stem}ies"))
+    let regular = || format!("{}s", kind.trim_end_matches('s'));
+    kind.strip_suffix('y').map_or_else(regular, |stem| format!("{stem}ies"))
 }
 
 fn collection(object: &Value) -> String {

@@ -37,18 +37,31 @@ impl Cluster {
     ) -> impl Stream<Item = Result<Event<K>, Problem>> + use<K> {
         use watcher::Error::{InitialListFailed, WatchStartFailed};
 
-        let next = |(cluster, config, events): (Self, watcher::Config, Option<_>)| async move {
+        let next = |(cluster, config, events, mut is_listing): (
+            Self,
+            watcher::Config,
+            Option<_>,
+            bool,
+        )| async move {
             let afresh =
                 || watcher::watcher(cluster.api(), config.clone()).default_backoff().boxed();
             let mut events = events.unwrap_or_else(afresh);
             let problem = loop {
-                match events.next().await? {
-                    Ok(event) => return Some((Ok(event), (cluster, config, Some(events)))),
-                    Err(InitialListFailed(cause) | WatchStartFailed(cause)) => {
+                // A watch may be quiet for long, but a list that is quiet is on a dead connection.
+                let next = events.next().map(Ok);
+                let event =
+                    if is_listing { cluster.request(next).await } else { Ok(next.await.ok()?) };
+                match event.transpose()? {
+                    Ok(Ok(event)) => {
+                        let is_listing = matches!(event, Event::Init | Event::InitApply(_));
+                        return Some((Ok(event), (cluster, config, Some(events), is_listing)));
+                    }
+                    Ok(Err(InitialListFailed(cause) | WatchStartFailed(cause))) => {
                         break cluster.explain(&cause);
                     }
                     // The watcher picks up where it was, or else fails as above.
-                    Err(_) => {}
+                    Ok(Err(_)) => is_listing = false,
+                    Err(silence) => break silence,
                 }
             };
             // A watch that resumes says nothing, so only a new list shows that all is well.
@@ -58,9 +71,9 @@ impl Cluster {
             }
             let absent = not_served(&K::plural(&()), &K::group(&()));
             let problem = if problem.is_not_found() { absent } else { problem };
-            Some((Err(problem), (cluster, config, Some(events))))
+            Some((Err(problem), (cluster, config, Some(events), false)))
         };
-        stream::unfold((self.clone(), config, None), next)
+        stream::unfold((self.clone(), config, None, false), next)
     }
 
     /// Returns a store, and the stream that fills it while it is polled. An error in the stream is

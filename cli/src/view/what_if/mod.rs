@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use headroom_api::{
-    Layer, Resolved, SizingPolicy, WorkloadSizing, WorkloadSizingStatus, resolve,
+    Layer, PAUSE_ANNOTATION, Resolved, SizingPolicy, WorkloadSizing, WorkloadSizingStatus, resolve,
     spec::SizingPolicySpec,
     status::{Recommendation, Resources, Savings},
 };
@@ -30,6 +30,7 @@ pub(crate) use fields::{Field, Widget};
 
 /// The limits at which throttling is plotted.
 const CURVE_POINTS: u32 = 120;
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 pub(crate) struct Subject {
     pub(crate) sizing: WorkloadSizing,
@@ -126,7 +127,7 @@ impl Subject {
         let document = json!({
             "apiVersion": SizingPolicy::api_version(&()),
             "kind": SizingPolicy::kind(&()),
-            "metadata": {"name": policy.name_any(), "namespace": policy.namespace()},
+            "metadata": policy.metadata,
             "spec": policy.spec.0.raw(),
         });
         Ok(Answer {
@@ -155,6 +156,11 @@ impl Subject {
         }
         let mut policy = SizingPolicy::new(&name, SizingPolicySpec(Value::into(spec)));
         policy.metadata.namespace = self.sizing.namespace();
+        // `kubectl apply` would remove those that the YAML lacks. A pause belongs in no file.
+        let mut annotations = self.policy.annotations().clone();
+        annotations.retain(|key, _| ![LAST_APPLIED, PAUSE_ANNOTATION].contains(&key.as_str()));
+        policy.metadata.annotations = Some(annotations).filter(|all| !all.is_empty());
+        policy.metadata.labels.clone_from(&self.policy.metadata.labels);
         Ok(policy)
     }
 

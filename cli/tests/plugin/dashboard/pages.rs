@@ -168,7 +168,7 @@ impl Demo {
         let published = self.headroom("explain indexer -n demo-search -o json").json();
         let (as_it_is, throttled) = figures().await;
         assert_eq!(format!("{as_it_is:.2}"), published["estimatedMonthlySavings"]);
-        assert_eq!(throttled, "0%");
+        assert_eq!(throttled, "about 0%");
 
         page.focus("[name='cpu.percentile']").await;
         page.press(&Key::Home).await;
@@ -180,7 +180,8 @@ impl Demo {
         page.focus("[name='cpu.limitMultiplier']").await;
         page.press("1.1").await;
         page.shows("#yaml", "limitMultiplier: \"1.1\"").await;
-        let throttled: f64 = figures().await.1.trim_end_matches('%').parse().unwrap();
+        let throttled: f64 =
+            figures().await.1.trim_matches(|it: char| !it.is_ascii_digit()).parse().unwrap();
         assert!(throttled > 5.0, "{throttled}");
         assert_has(
             &page.query().await,
@@ -204,6 +205,7 @@ impl Demo {
         ]);
         let wanted = json!({"percentile": 50, "overhead": 0, "limitMultiplier": "1.1", "controlledValues": "RequestsAndLimits"});
         assert_eq!(serde_json::from_str::<Value>(&tried).unwrap()["spec"]["cpu"], wanted);
+        page.shows("#yaml", "example.com/made-up").await;
 
         for (query, refusal) in [
             ("cpu.maxAllowed=lots", "such as 250m"),

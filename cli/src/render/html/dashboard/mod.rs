@@ -32,7 +32,11 @@ pub(crate) const ASSETS: [(&str, &str, &str); 5] = [
         "text/css; charset=utf-8",
         assets!("uplot/uPlot.min.css", "base.css", "dashboard.css"),
     ),
-    ("uplot.js", SCRIPT, assets!("uplot/uPlot.iife.min.js")),
+    (
+        "uplot.js",
+        SCRIPT,
+        concat!("/*\n", assets!("uplot/LICENSE"), "*/\n", assets!("uplot/uPlot.iife.min.js")),
+    ),
     ("plot.js", SCRIPT, assets!("plot.js")),
     ("dashboard.js", SCRIPT, assets!("dashboard.js")),
     ("icon.svg", "image/svg+xml", assets!("icon.svg")),

@@ -119,7 +119,7 @@ fn container(Container { advice, sizes, curve }: &Container) -> Markup {
                     (size_rows(&columns))
                     tr.throttled { th { "Time throttled" } @for outcome in sizes { td { (throttled(outcome.throttled)) } } }
                 } }
-                @if !curve.is_empty() { (plot.figure("Time throttled", "at each CPU limit, from the rates that agents measured")) }
+                @if !curve.is_empty() { (plot.figure("Time throttled", "estimated for each CPU limit; the kernel usually counts more")) }
                 @for rest in &advice.out_of_reach { p.facts { (sentence(&rest.to_string())) } }
                 (steps(advice))
             }
@@ -132,7 +132,7 @@ fn throttled(throttled: Throttled) -> Markup {
         @match throttled {
             Throttled::NoLimit => small { "never, with no limit" },
             Throttled::Unknown => small { "not known until an agent measures it" },
-            Throttled::About(share) => b { (share) },
+            Throttled::About(share) => { small { "about " } b { (share) } }
             Throttled::AtLeast(share) => { b { (share) " or more" } br; small { "The limit in force hides higher demand." } }
         }
     }
