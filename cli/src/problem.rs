@@ -1,6 +1,9 @@
 //! Errors and warnings, as values.
 
-use std::{fmt::Display, sync::Arc};
+use std::{
+    fmt::Display,
+    sync::{Arc, mpsc},
+};
 
 use itertools::Itertools;
 use serde::Serialize;
@@ -70,6 +73,12 @@ pub(crate) struct Warning {
 pub(crate) struct Reporter(pub(crate) Arc<dyn Fn(Warning) + Send + Sync>);
 
 impl Reporter {
+    /// Returns one that keeps its warnings, and where they can be taken from.
+    pub(crate) fn collecting() -> (Self, mpsc::Receiver<Warning>) {
+        let (sender, warnings) = mpsc::channel();
+        (Self(Arc::new(move |warning| drop(sender.send(warning)))), warnings)
+    }
+
     pub(crate) fn note(&self, message: impl Display) {
         self.0(Warning { message: message.to_string(), is_failure: false });
     }

@@ -48,9 +48,9 @@ impl Cluster {
             let mut events = events.unwrap_or_else(afresh);
             let problem = loop {
                 // A watch may be quiet for long, but a list that is quiet is on a dead connection.
-                let next = events.next().map(Ok);
+                let next = events.next();
                 let event =
-                    if is_listing { cluster.request(next).await } else { Ok(next.await.ok()?) };
+                    if is_listing { cluster.request(next.map(Ok)).await } else { Ok(next.await) };
                 match event.transpose()? {
                     Ok(Ok(event)) => {
                         let is_listing = matches!(event, Event::Init | Event::InitApply(_));

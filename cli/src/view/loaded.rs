@@ -1,7 +1,5 @@
 //! A result that may be late, missing or old, for a page that stays open.
 
-use std::sync::{Arc, mpsc};
-
 use crate::{
     cluster::Cluster,
     problem::{Problem, Reporter},
@@ -26,11 +24,14 @@ impl<T> Loaded<T> {
         cluster: &Cluster,
         read: impl FnOnce(Cluster) -> F,
     ) -> Self {
-        let (sender, warnings) = mpsc::channel();
-        let reporter = Reporter(Arc::new(move |warning| drop(sender.send(warning.message))));
+        let (reporter, warnings) = Reporter::collecting();
         let result = Box::pin(read(cluster.reporting_to(reporter))).await.map_err(Problem::behind);
         let trouble = result.as_ref().err().cloned();
-        Self { value: result.ok(), trouble, warnings: warnings.try_iter().collect() }
+        Self {
+            value: result.ok(),
+            trouble,
+            warnings: warnings.try_iter().map(|it| it.message).collect(),
+        }
     }
 
     pub(crate) fn map<'a, U>(&'a self, make: impl FnOnce(&'a T) -> U) -> Loaded<U> {

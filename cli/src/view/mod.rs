@@ -25,8 +25,6 @@ pub(crate) mod version;
 pub(crate) mod what_if;
 pub(crate) mod workload;
 
-use std::sync::{Arc, mpsc};
-
 use anyhow::Result;
 use futures::future::join_all;
 use itertools::Itertools;
@@ -53,8 +51,7 @@ impl<T> View<T> {
         clusters: &[Cluster],
         read: impl AsyncFn(&Cluster) -> Result<Vec<T>>,
     ) -> Self {
-        let (sender, warnings) = mpsc::channel();
-        let reporter = Reporter(Arc::new(move |warning| drop(sender.send(warning))));
+        let (reporter, warnings) = Reporter::collecting();
         let answers = join_all(clusters.iter().map(async |cluster| {
             let own = cluster.reporting_to(reporter.clone());
             Some((cluster.clone(), read(&own).await.map_err(|error| own.fail(error)).ok()?))

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use headroom_api::Origins;
 use serde_json::Value;
 
+use crate::manifest::unquoted;
 use Widget::{Choice, Slider, Text};
 
 #[derive(Clone, Copy)]
@@ -70,11 +71,8 @@ impl Field {
 
 pub(super) fn of(origins: &Origins, asked: &BTreeMap<String, String>) -> Vec<Field> {
     let field = |(path, label, widget)| {
-        let in_force = match origins.iter().find(|&(other, ..)| other == path) {
-            Some((.., Value::String(text))) => text.clone(),
-            None | Some((.., Value::Null)) => String::new(),
-            Some((.., other)) => other.to_string(),
-        };
+        let set = origins.iter().find(|&(other, _, value)| other == path && !value.is_null());
+        let in_force = set.map(|(.., value)| unquoted(value)).unwrap_or_default();
         let value = asked.get(path).map_or(in_force.clone(), |text| text.trim().into());
         Field { path, label, widget, in_force, value }
     };
