@@ -35,6 +35,9 @@ pub enum Cause {
     Revert(Symptom, Option<Evidence>),
     #[display("a container could not come up with less than its original size")]
     FailedStart(Symptom),
+    /// The revert was stored earlier, on this pod or on its workload, and its evidence was not.
+    #[display("following an earlier revert")]
+    RememberedRevert,
     #[display("the kubelet left the pod's cgroup at its old {_0} limit")]
     Nudge(Resource),
     #[display("the need for the raise has passed")]
@@ -79,7 +82,7 @@ pub enum Outcome {
 
 impl Cause {
     pub const fn is_revert(self) -> bool {
-        matches!(self, Self::Revert(..) | Self::FailedStart(_))
+        matches!(self, Self::Revert(..) | Self::FailedStart(_) | Self::RememberedRevert)
     }
 
     pub(crate) const fn evidence(self) -> Option<Evidence> {
@@ -102,6 +105,7 @@ impl Cause {
             | Self::BoostEnded
             | Self::Autoscaler
             | Self::Restore
+            | Self::RememberedRevert
             | Self::Remembered => None,
         }
     }
@@ -112,7 +116,10 @@ impl Notice {
     pub fn reason(&self) -> &'static str {
         match (&self.outcome, self.cause) {
             (Outcome::Requested, Cause::Harm(_) | Cause::Nudge(_)) => "Raised",
-            (Outcome::Requested, Cause::Revert(..) | Cause::FailedStart(_)) => "Reverted",
+            (
+                Outcome::Requested,
+                Cause::Revert(..) | Cause::FailedStart(_) | Cause::RememberedRevert,
+            ) => "Reverted",
             (Outcome::Requested, Cause::StepBack) => "SteppedBack",
             (Outcome::Requested, Cause::Boost) => "Boosted",
             (Outcome::Requested, Cause::BoostEnded) => "BoostEnded",

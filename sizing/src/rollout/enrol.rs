@@ -161,11 +161,11 @@ fn enrol(pod: &mut Pod, change: ChangeId, wanted: &[Size], baselines: Vec<Size>,
     (pod.change, pod.reverted) = (Some((change, now)), None);
 }
 
-/// Goes on observing a pod that was changed before this controller saw it.
+/// Goes on observing, or reverting, a pod that was changed before this controller saw it.
 pub(crate) fn resume_observation(pod: &mut Pod, workload: &mut Workload, now: Timestamp) {
-    let Some((change, changed_at)) = pod.change else { return };
+    let Some((change, changed_at)) = pod.change else { return pod.resume_roll_back(now) };
     if workload.record.reverted == Some(change) {
-        return pod.roll_back(Cause::Remembered, now);
+        return pod.roll_back(Cause::RememberedRevert, now);
     }
     // The pod is written first, so after a crash the workload's record may lack the change.
     let cooldown_from = &mut workload.record.cooldown_from;

@@ -60,7 +60,7 @@ pub(crate) fn resume_revert(
         workload.set_floor(&slot, &failed, None, now);
     }
     let id = workload.id.clone();
-    fail(cluster, (&id, change), (Cause::Remembered, now), now)
+    fail(cluster, (&id, change), (Cause::RememberedRevert, now), now)
 }
 
 /// Marks the change as reverted, and rolls back the pods that still have it.

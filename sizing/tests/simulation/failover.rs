@@ -158,6 +158,26 @@ fn a_size_whose_revert_only_the_pod_remembers_is_not_tried_again() {
 }
 
 #[test]
+fn the_rest_of_a_revert_is_reported_as_a_revert_by_the_next_leader() {
+    let ways: [fn(&mut World); 3] =
+        [|world| world.lapse_lease(1), |world| fail_over(world, 1), World::restart_controller];
+    for change_leader in ways {
+        let mut world = World::shrunk(with_limits(Mode::Auto), 1, 1);
+        world.add_standby(0);
+        world.run(5);
+        world.load(0, "1500m", "20Mi");
+        world.run_until(|world| world.spec(0).cpu.limit == oversized().cpu.limit);
+        assert_ne!(world.spec(0), oversized());
+        world.load(0, "20m", "20Mi");
+        world.notices.clear();
+        change_leader(&mut world);
+        world.run(20);
+        assert_eq!(world.spec(0), oversized());
+        assert_eq!(["Reverted", "Raised"].map(|it| world.count(it)), [1, 0], "{:#?}", world.log());
+    }
+}
+
+#[test]
 fn a_frozen_leaders_late_raise_is_not_made_twice() {
     for seconds in 0..8 {
         let mut world = World::guarded(size("100m/200m", "64Mi/128Mi"));

@@ -269,6 +269,16 @@ impl Pod {
         self.drop_change();
     }
 
+    /// Gives what is left of a stored revert its cause again, since no record holds causes.
+    pub(crate) fn resume_roll_back(&mut self, now: Timestamp) {
+        for container in self.containers.iter_mut().filter(|_| self.reverted.is_some()) {
+            let (spec, baseline) = (container.facts.spec, container.record.baseline);
+            if spec.is_below(baseline) && container.trigger((spec, baseline)).is_none() {
+                container.want(Cause::RememberedRevert, now);
+            }
+        }
+    }
+
     /// Drops every wish, so that the pod returns to its original size.
     pub(crate) fn restore(&mut self, now: Timestamp) {
         for container in &mut self.containers {
