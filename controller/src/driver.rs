@@ -27,6 +27,7 @@ use crate::{
     telemetry::metrics::Metrics,
     watch::Watches,
     webhook::NewPods,
+    write::Events,
 };
 
 /// From the signal. The kubelet allows 30 seconds by default, of which the chart's hook takes three.
@@ -60,14 +61,17 @@ pub(crate) struct Driver {
     watches: Watches,
     agents: Agents,
     new_pods: NewPods,
+    events: Events,
     leader: Option<Leader>,
 }
 
 impl Driver {
     pub(crate) fn new(context: Context, index: Index, agents: Agents, new_pods: NewPods) -> Self {
-        let watches = Watches::start(&context.client, &context.options.namespace, &context.metrics);
+        let Context { client, options, metrics, .. } = &context;
+        let watches = Watches::start(client, &options.namespace, metrics);
+        let events = Events::start(client.clone(), metrics.clone(), &options.pod_name);
         let (engine, managed) = Default::default();
-        Self { context, engine, index, managed, watches, agents, new_pods, leader: None }
+        Self { context, engine, index, managed, watches, agents, new_pods, events, leader: None }
     }
 
     /// Takes in the first list of every kind, and then stands by.
@@ -159,7 +163,8 @@ impl Driver {
         while let Some(written) = self.leader.as_mut()?.pods.next().await {
             self.step(written.into_input(&self.index));
         }
-        self.leader.take()?.flush(&mut self.index, &self.engine).await;
+        let statuses = self.leader.take()?.statuses;
+        tokio::join!(statuses.flush(&mut self.index, &self.engine), self.events.flush());
         Some(())
     }
 
@@ -326,7 +331,7 @@ impl Driver {
         let effects = self.engine.step(input, clock.now());
         if let Some(leader) = &mut self.leader {
             for effect in effects {
-                leader.perform(effect, &self.index, &mut self.agents, metrics);
+                leader.perform(effect, &self.index, &mut self.agents, &self.events, metrics);
             }
         }
     }

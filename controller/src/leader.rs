@@ -18,7 +18,6 @@ use crate::{
 pub(crate) struct Leader {
     pub(crate) pods: PodWriter,
     edits: Edits,
-    events: Events,
     pub(crate) statuses: Statuses,
     pub(crate) sources: Sources,
     pub(crate) shares: Shares,
@@ -39,7 +38,6 @@ impl Leader {
         Self {
             pods: PodWriter::new(writer.clone(), &options.namespace),
             edits: Edits::new(writer.clone()),
-            events: Events::start(writer.clone(), &options.pod_name),
             statuses: Statuses::new(writer, *clock),
             sources: Sources::new(client.clone(), *clock, options.prometheus_token_file.clone()),
             shares: Shares::default(),
@@ -62,6 +60,7 @@ impl Leader {
         effect: Effect,
         index: &Index,
         agents: &mut Agents,
+        events: &Events,
         metrics: &Metrics,
     ) {
         match effect {
@@ -73,12 +72,12 @@ impl Leader {
             Effect::Edit(id, edits) => self.edits.replace(id, edits, index),
             Effect::Notify(notice) => {
                 metrics.count_notice(&notice);
-                if !self.events.admits(&notice) {
+                if !events.admits(&notice) {
                     return;
                 }
                 log(&notice);
                 if !index.policies.suppresses(&notice.workload, notice.reason()) {
-                    self.events.announce(&notice);
+                    events.announce(&notice);
                 }
             }
             Effect::Publish(status) => {
@@ -97,10 +96,5 @@ impl Leader {
                 warn!(%node, pod_uid = %pod, "an OOM kill matches no container that Headroom sizes");
             }
         }
-    }
-
-    /// Sends the statuses and Events that wait.
-    pub(crate) async fn flush(self, index: &mut Index, engine: &Engine) {
-        tokio::join!(self.statuses.flush(index, engine), self.events.flush());
     }
 }

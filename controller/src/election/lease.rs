@@ -11,12 +11,12 @@ use k8s_openapi::{
     apimachinery::pkg::apis::meta::v1::MicroTime,
 };
 use kube::{
-    Api, Client,
+    Api, Client, ResourceExt,
     api::{ObjectMeta, PostParams},
 };
 use tokio::{
     sync::watch,
-    time::{Instant, sleep, sleep_until, timeout_at},
+    time::{Instant, MissedTickBehavior, interval, sleep, sleep_until, timeout_at},
 };
 use tracing::{info, warn};
 
@@ -73,6 +73,8 @@ pub(crate) struct Election {
 #[derive(Clone)]
 pub(crate) struct Term {
     election: Election,
+    /// The Lease as it was won.
+    lease: Lease,
     extend: watch::Sender<Instant>,
     pub(crate) fence: Fence,
     /// How long the Lease had not been renewed.
@@ -101,11 +103,11 @@ impl Election {
         loop {
             let (extend, fence) = Fence::open_for(self.writable_for());
             match self.try_to_take(&mut sighting).await {
-                Ok(true) => {
+                Ok(Some(lease)) => {
                     let vacant_for = sighting.map(|(_, since)| since.elapsed()).unwrap_or_default();
-                    return Term { election: self.clone(), extend, fence, vacant_for };
+                    return Term { election: self.clone(), lease, extend, fence, vacant_for };
                 }
-                Ok(false) => {}
+                Ok(None) => {}
                 Err(error) if error.is_conflict() => {}
                 Err(error) => {
                     warn!(%error, "cannot take part in the election");
@@ -116,16 +118,16 @@ impl Election {
         }
     }
 
-    async fn try_to_take(&self, sighting: &mut Sighting) -> Result<bool, CallError> {
+    async fn try_to_take(&self, sighting: &mut Sighting) -> Result<Option<Lease>, CallError> {
         let Some(mut lease) = self.read().await? else {
             // If it was deleted under a leader, that one needs time to notice.
             if sighting.is_some() && unchanged_for(sighting, None) < self.writable_for() {
-                return Ok(false);
+                return Ok(None);
             }
             let metadata = ObjectMeta { name: Some(names::CONTROLLER.into()), ..<_>::default() };
             let lease = Lease { metadata, spec: Some(self.claim(0)) };
-            call::with_deadline(self.leases.create(&PostParams::default(), &lease)).await?;
-            return Ok(true);
+            let params = PostParams::default();
+            return call::with_deadline(self.leases.create(&params, &lease)).await.map(Some);
         };
         let silence = unchanged_for(sighting, lease.metadata.resource_version.clone());
         let spec = lease.spec.take().unwrap_or_default();
@@ -133,11 +135,11 @@ impl Election {
         let expired = silence >= Duration::from_secs(seconds.unwrap_or(self.seconds.into()));
         // Our own name there was left by this pod's earlier process or term, which has ended.
         let free = spec.holder_identity.is_none_or(|name| name.is_empty() || name == self.identity);
-        if free || expired {
-            lease.spec = Some(self.claim(spec.lease_transitions.unwrap_or(0).saturating_add(1)));
-            self.write(&lease).await?;
+        if !(free || expired) {
+            return Ok(None);
         }
-        Ok(free || expired)
+        lease.spec = Some(self.claim(spec.lease_transitions.unwrap_or(0).saturating_add(1)));
+        self.write(&lease).await.map(Some)
     }
 
     fn claim(&self, transitions: i32) -> LeaseSpec {
@@ -152,14 +154,30 @@ impl Election {
         }
     }
 
-    /// Returns whether the Lease was still ours to edit.
-    async fn edit_own(&self, edit: impl FnOnce(&mut LeaseSpec)) -> Result<bool, CallError> {
-        let mut lease = self.read().await?.unwrap_or_default();
-        match &mut lease.spec {
-            Some(spec) if spec.holder_identity.as_ref() == Some(&self.identity) => edit(spec),
-            _ => return Ok(false),
+    /// Edits the Lease, or returns `None` if it is no longer ours. It is read only if it has changed
+    /// since it was `last` written, so that a slow API server delays a renewal once and not twice.
+    async fn edit_own(
+        &self,
+        last: &Lease,
+        edit: impl Fn(&mut LeaseSpec),
+    ) -> Result<Option<Lease>, CallError> {
+        let mut lease = last.clone();
+        loop {
+            match &mut lease.spec {
+                Some(spec) if spec.holder_identity.as_ref() == Some(&self.identity) => edit(spec),
+                _ => return Ok(None),
+            }
+            match self.write(&lease).await {
+                Err(error) if error.is_conflict() => {
+                    let newer = self.read().await?.unwrap_or_default();
+                    if newer.resource_version() == lease.resource_version() {
+                        return Err(error);
+                    }
+                    lease = newer;
+                }
+                answer => return answer.map(Some),
+            }
         }
-        self.write(&lease).await.map(|_| true)
     }
 
     async fn read(&self) -> Result<Option<Lease>, CallError> {
@@ -188,14 +206,19 @@ impl Term {
     }
 
     async fn renew_while_ours(&self) {
-        let writable_for = self.election.writable_for();
+        let (mut lease, writable_for) = (self.lease.clone(), self.election.writable_for());
+        // A slow renewal has used up the pause before the next one.
+        let mut turns = interval(self.election.renew_every());
+        turns.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
-            sleep(self.election.renew_every()).await;
-            let sent = Instant::now();
-            let now = MicroTime(jiff::Timestamp::now());
-            match self.election.edit_own(|spec| spec.renew_time = Some(now)).await {
-                Ok(true) => self.extend.send_modify(|until| *until = sent + writable_for),
-                Ok(false) => return self.extend.send_modify(|until| *until = sent),
+            turns.tick().await;
+            let (sent, now) = (Instant::now(), MicroTime(jiff::Timestamp::now()));
+            match self.election.edit_own(&lease, |spec| spec.renew_time = Some(now.clone())).await {
+                Ok(Some(renewed)) => {
+                    lease = renewed;
+                    self.extend.send_replace(sent + writable_for);
+                }
+                Ok(None) => return self.extend.send_modify(|until| *until = sent),
                 Err(error) => warn!(%error, "cannot renew the lease"),
             }
         }
@@ -204,13 +227,7 @@ impl Term {
     /// Lets a standby take over without waiting for the lease to run out.
     pub(crate) async fn resign(self) {
         self.extend.send_replace(Instant::now());
-        let release = || self.election.edit_own(|spec| spec.holder_identity = None);
-        // A renewal that was cut short may still land, once.
-        let released = match release().await {
-            Err(error) if error.is_conflict() => release().await,
-            other => other,
-        };
-        match released {
+        match self.election.edit_own(&self.lease, |spec| spec.holder_identity = None).await {
             Ok(_) => info!("released the lease"),
             Err(error) => warn!(%error, "cannot release the lease, so it has to run out"),
         }
@@ -219,7 +236,15 @@ impl Term {
 
 #[cfg(test)]
 mod tests {
-    use std::{cell::Cell, future::pending};
+    use std::{
+        cell::Cell,
+        future::pending,
+        sync::{Arc, Mutex},
+    };
+
+    use http::{Method, Request, Response};
+    use kube::client::Body;
+    use tokio::time::timeout;
 
     use super::*;
 
@@ -241,5 +266,35 @@ mod tests {
         let (_extend, fence) = Fence::open_for(Duration::from_secs(1));
         let outcome = fence.call(pending::<kube::Result<()>>()).await;
         assert!(matches!(outcome, Err(CallError::NotLeader)));
+    }
+
+    /// An election whose Lease is free, and whose every request takes as long as `delay` says.
+    fn election(delay: watch::Receiver<Duration>) -> Election {
+        let stored = Arc::new(Mutex::new(serde_json::to_vec(&Lease::default()).unwrap()));
+        let server = tower::service_fn(move |request: Request<Body>| {
+            let (stored, delay) = (stored.clone(), *delay.borrow());
+            async move {
+                sleep(delay).await;
+                if request.method() == Method::PUT {
+                    *stored.lock().unwrap() = request.into_body().collect_bytes().await?.into();
+                }
+                Ok::<_, kube::Error>(Response::new(Body::from(stored.lock().unwrap().clone())))
+            }
+        });
+        Election::new(Client::new(server, "default"), "default", "a", 15)
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_term_lasts_for_as_long_as_requests_meet_their_deadline() {
+        let delay = watch::Sender::new(Duration::ZERO);
+        let term = election(delay.subscribe()).win().await;
+        let mut holding = Box::pin(term.hold());
+        for millis in [0, 2500, 4900, 0] {
+            delay.send_replace(Duration::from_millis(millis));
+            let ended = timeout(Duration::from_mins(5), &mut holding).await;
+            assert!(ended.is_err(), "it ended with requests of {millis} ms");
+        }
+        delay.send_replace(Duration::from_millis(5100));
+        timeout(WRITABLE_FOR, holding).await.unwrap();
     }
 }

@@ -1,7 +1,8 @@
 //! Turns each notice into a log line and an Event on its pod.
 
-use std::num::NonZero;
+use std::{num::NonZero, sync::Arc};
 
+use backon::{ExponentialBuilder, Retryable};
 use futures::StreamExt;
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use headroom_api::{HOLD_ANNOTATION, native::ObjectKey};
@@ -10,16 +11,18 @@ use k8s_openapi::{
     api::core::v1::{Event, EventSource, ObjectReference},
     apimachinery::pkg::apis::meta::v1::{MicroTime, Time},
 };
-use kube::api::ObjectMeta;
+use kube::{Api, Client, api::ObjectMeta};
 use tokio::{sync::mpsc, task::JoinSet};
 use tokio_stream::wrappers::ReceiverStream;
 use tracing::{info, warn};
 
-use super::{Writer, post_params};
-use crate::names;
+use super::post_params;
+use crate::{CallError, client::call, names, telemetry::metrics::Metrics};
 
 const BACKLOG: usize = 4096;
 const AT_ONCE: usize = 4;
+/// The waits double from a second, and add up to two minutes.
+const RETRIES: ExponentialBuilder = ExponentialBuilder::new().with_max_times(7);
 /// The API server's limit, in bytes.
 const LONGEST_MESSAGE: usize = 1024;
 /// For planned changes that are held. An HPA holds them on every pod, and the status says so too.
@@ -27,26 +30,27 @@ const HELD_RATE: Quota =
     Quota::per_second(NonZero::<u32>::MIN).allow_burst(NonZero::new(500).unwrap());
 const KIND: &str = "event";
 
-/// Writes Events in the background. They are best effort, as everywhere in Kubernetes.
+/// Writes Events in the background. They are best effort, as everywhere in Kubernetes. An Event only
+/// reports what was done, so it is not fenced, and is still written after its term has ended.
 pub(crate) struct Events {
-    queue: mpsc::Sender<Event>,
+    /// `None` once it has been flushed.
+    queue: Option<mpsc::Sender<Event>>,
     sending: JoinSet<()>,
-    writer: Writer,
+    metrics: Arc<Metrics>,
     instance: String,
     held: DefaultDirectRateLimiter,
 }
 
 impl Events {
-    pub(crate) fn start(writer: Writer, instance: &str) -> Self {
+    pub(crate) fn start(client: Client, metrics: Arc<Metrics>, instance: &str) -> Self {
         let (queue, queued) = mpsc::channel(BACKLOG);
-        let sender = writer.clone();
-        let mut sending = JoinSet::new();
+        let (counts, mut sending) = (metrics.clone(), JoinSet::new());
         sending.spawn(async move {
             let events = ReceiverStream::new(queued);
-            events.for_each_concurrent(AT_ONCE, |event| send(&sender, event)).await;
+            events.for_each_concurrent(AT_ONCE, |event| send(&client, &counts, event)).await;
         });
         let held = RateLimiter::direct(HELD_RATE);
-        Self { queue, sending, writer, instance: instance.to_owned(), held }
+        Self { queue: Some(queue), sending, metrics, instance: instance.to_owned(), held }
     }
 
     /// Whether the notice is to be logged and announced. All are, but for a flood of planned holds.
@@ -56,14 +60,16 @@ impl Events {
     }
 
     pub(crate) fn announce(&self, notice: &Notice) {
-        if self.queue.try_send(event(notice, &self.instance)).is_err() {
-            self.writer.metrics.write_errors.add(KIND);
+        let event = event(notice, &self.instance);
+        if self.queue.as_ref().is_none_or(|queue| queue.try_send(event).is_err()) {
+            self.metrics.write_errors.add(KIND);
         }
     }
 
-    pub(crate) async fn flush(self) {
-        drop(self.queue);
-        self.sending.join_all().await;
+    /// Sends the Events that wait, and takes no more.
+    pub(crate) async fn flush(&mut self) {
+        self.queue = None;
+        self.sending.join_next().await;
     }
 }
 
@@ -80,10 +86,17 @@ pub(crate) fn log(notice: &Notice) {
     );
 }
 
-async fn send(writer: &Writer, event: Event) {
-    let events = writer.api(&ObjectKey::of(&event).namespace);
-    if let Err(error) = writer.write(KIND, events.create(&post_params(), &event)).await {
-        warn!(%error, "cannot record an Event");
+async fn send(client: &Client, metrics: &Metrics, event: Event) {
+    let events = Api::namespaced(client.clone(), ObjectKey::of(&event).namespace.as_str());
+    let params = post_params();
+    let create = || call::with_deadline(events.create(&params, &event));
+    match create.retry(RETRIES).when(CallError::may_pass).await {
+        // A conflict shows that an earlier try has arrived after all.
+        Err(error) if !error.is_conflict() => {
+            metrics.write_errors.add(KIND);
+            warn!(%error, "cannot record an Event");
+        }
+        _ => metrics.writes.add(KIND),
     }
 }
 
@@ -132,8 +145,6 @@ fn event(notice: &Notice, instance: &str) -> Event {
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
-
     use headroom_model::Size;
     use headroom_sizing::{
         facts::{PodRef, Role, WorkloadKind},
@@ -141,13 +152,11 @@ mod tests {
     };
 
     use super::*;
-    use crate::election::lease::Fence;
 
     #[tokio::test]
     async fn a_flood_of_planned_holds_is_cut_short_and_keeps_out_no_other_notice() {
         let client = kube::Config::new("http://127.0.0.1:0".parse().unwrap()).try_into().unwrap();
-        let (_, fence) = Fence::open_for(Duration::ZERO);
-        let events = Events::start(Writer { client, fence, metrics: <_>::default() }, "a");
+        let events = Events::start(client, Arc::default(), "a");
         let key = ObjectKey { namespace: "shop".into(), name: "api".into() };
         let held = Notice {
             pod: PodRef::default(),

@@ -1,5 +1,5 @@
 //! Everything that the leader writes to the API server. The engine's effects go to [`PodWriter`],
-//! [`Edits`], [`Events`] and [`Statuses`], which all send them through one [`Writer`].
+//! [`Edits`] and [`Statuses`], which all send them through one [`Writer`], and to [`Events`].
 
 mod documents;
 mod drafts;

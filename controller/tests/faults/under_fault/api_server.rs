@@ -7,11 +7,13 @@ use headroom_model::Bytes;
 use headroom_sizing::record::Floor;
 use headroom_testkit::{
     cluster::WORKLOAD,
-    faults::{ApiFault, ApiProxy, TestEnv},
+    faults::{ApiFault, ApiProxy, Step, TestEnv},
     proxy::Link,
     wait::eventually,
 };
 use http::StatusCode;
+use k8s_openapi::api::core::v1::Event;
+use kube::api::ListParams;
 use nix::sys::signal::Signal::SIGKILL;
 
 fn set_fault(env: &TestEnv, fault: ApiFault) {
@@ -94,6 +96,27 @@ async fn a_slow_api_server_whose_writes_land_after_their_deadline_gets_each_rais
     set_fault(&env, ApiFault::None);
     env.resized(2).await;
     assert_eq!(env.recovers().await, [128, 192, 288]);
+}
+
+#[tokio::test]
+#[ignore = "needs an API server"]
+async fn the_event_of_a_raise_just_before_an_outage_is_written_after_it() {
+    let env = TestEnv::start().await;
+    let mut answer = env.gate.hold(Step::Answer);
+    env.oom();
+    answer.reached().await;
+    set_fault(&env, ApiFault::Refusing(StatusCode::TOO_MANY_REQUESTS));
+    drop(answer);
+    env.controllers[env.leader().await].says("Raised").await;
+    env.api_proxies.iter().for_each(|proxy| proxy.tcp.set(Link::Cut));
+    nobody_leads(&env).await;
+
+    set_fault(&env, ApiFault::None);
+    env.api_proxies.iter().for_each(|proxy| proxy.tcp.set(Link::Open));
+    let (events, raised) =
+        (env.namespace.api::<Event>(), ListParams::default().fields("reason=Raised"));
+    eventually("its Event", async || events.list(&raised).await.unwrap().items.len() == 1).await;
+    assert_eq!(env.recovers().await, [128, 192]);
 }
 
 #[tokio::test]
