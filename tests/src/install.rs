@@ -41,11 +41,18 @@ impl Registry {
     }
 }
 
-/// Replaces any pods of an earlier install, since an image may have changed under the same name.
+/// Installs into a lab. It replaces any pods of an earlier install, since an image may have changed
+/// under the same name.
 pub fn afresh(kubectl: &Kubectl, registry: &Registry) -> Result<()> {
     let kubectl = kubectl.within(NAMESPACE);
     kubectl.run(&["delete", AGENT, CONTROLLER, "--ignore-not-found", "--cascade=foreground"])?;
-    unless_present(&kubectl, registry)
+    apply(&kubectl, registry, &with_a_long_lease(&registry.manifest()))
+}
+
+/// An emulated node can stall for longer than the default Lease. A leader that loses it in the middle
+/// of a write makes no Event for that write, and the stories wait for Events.
+fn with_a_long_lease(manifest: &str) -> String {
+    manifest.replace("--lease-duration-seconds=15", "--lease-duration-seconds=90")
 }
 
 /// Leaves alone an install that its owner may have tuned.
@@ -56,8 +63,12 @@ pub fn unless_present(kubectl: &Kubectl, registry: &Registry) -> Result<()> {
     if !kubectl.list(&controllers)?.is_empty() {
         return Ok(());
     }
-    kubectl.feed(&["apply", "--filename=-"], &registry.manifest())?;
-    until_running(&kubectl).with_context(|| format!("can the nodes get {}?", registry.headroom()))
+    apply(&kubectl, registry, &registry.manifest())
+}
+
+fn apply(kubectl: &Kubectl, registry: &Registry, manifest: &str) -> Result<()> {
+    kubectl.feed(&["apply", "--filename=-"], manifest)?;
+    until_running(kubectl).with_context(|| format!("can the nodes get {}?", registry.headroom()))
 }
 
 /// Waits until both parts have rolled out, and an agent has connected.
@@ -185,5 +196,10 @@ mod tests {
             manifest.lines().filter_map(|line| line.trim().strip_prefix("image: ")).collect();
         let expected = format!("\"registry.example/team/headroom:{}\"", env!("CARGO_PKG_VERSION"));
         assert_eq!(images, [&expected, &expected]);
+    }
+
+    #[test]
+    fn the_manifest_has_the_lease_that_the_lab_lengthens() {
+        assert_ne!(with_a_long_lease(MANIFEST), MANIFEST);
     }
 }
