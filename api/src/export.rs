@@ -17,7 +17,7 @@ const SCHEMA_LABEL: &str = "headroom.dev/export-schema";
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct TemplateSize {
     pub original: Size,
-    /// As far as Auto would take it.
+    /// As far as Auto would take it, with CPU for the busy hours.
     pub recommended: Size,
 }
 

@@ -3743,7 +3743,7 @@ spec:
                       - memory
                       type: object
                     forTemplate:
-                      description: "What diff and exports give, where that is not reachable: a request that an HPA scales on stays as you wrote it."
+                      description: "What diff and exports give, where that is not reachable: the CPU request covers the busy hours, and a request that an HPA scales on stays as you wrote it."
                       properties:
                         limits:
                           description: What the kernel enforces.

@@ -43,8 +43,8 @@ pub struct Recommendation {
     /// The planned size that Auto would come to under the policy, the QoS class, an HPA, the
     /// namespace's rules and the nodes. Savings and the grade rest on it.
     pub reachable: Option<Resources>,
-    /// What diff and exports give, where that is not reachable: a request that an HPA scales on
-    /// stays as you wrote it.
+    /// What diff and exports give, where that is not reachable: the CPU request covers the busy
+    /// hours, and a request that an HPA scales on stays as you wrote it.
     pub for_template: Option<Resources>,
     /// What keeps each reachable request from the recommended one.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

@@ -74,6 +74,9 @@ fn recommendation(advice: &Recommendation, out: &mut Output) -> io::Result<()> {
             &format!("{size}, raised for {}", advice.raised_for.join(" and ")),
         ]);
     }
+    if let Some(size) = advice.for_template.map(Size::from) {
+        facts.push(["For a manifest:", &size.to_string()]);
+    }
     if let Some(runtime) = &advice.runtime {
         facts.push(["Runtime:", runtime]);
     }

@@ -19,14 +19,46 @@ use crate::{
 struct Forecast<'a> {
     cluster: &'a Cluster,
     workload: &'a Workload,
-    /// The sizes at which the recommender's steps end, and its targets before the policy's limits.
-    settled: SmallMap<Slot, Size>,
+    /// The recommender's targets, before the policy's limits.
     targets: SmallMap<Slot, Size>,
-    /// The targets that rest on enough usage.
-    known_targets: SmallMap<Slot, Size>,
+    goal: Goal,
+    /// The goal for a manifest, where that is another.
+    lasting: Option<Goal>,
     replicas: u32,
     now: Timestamp,
     slots: BTreeMap<Slot, Totals>,
+}
+
+/// The sizes that the planner is asked for.
+#[derive(Clone, PartialEq)]
+struct Goal {
+    /// The sizes at which the recommender's steps end.
+    settled: SmallMap<Slot, Size>,
+    /// The targets that rest on enough usage, for the requests that a pod lacks.
+    known_targets: SmallMap<Slot, Size>,
+}
+
+impl Goal {
+    /// Returns the goal with CPU for the busy hours, or `None` if it already has that.
+    fn lasting(&self, advice: &SmallMap<Slot, Advice>) -> Option<Self> {
+        let mut lasting = self.clone();
+        for (slot, size) in lasting.settled.iter_mut().chain(lasting.known_targets.iter_mut()) {
+            let advised = &advice[slot].recommendation;
+            if let (Some(cpu), None) = (advised.lasting_cpu, advised.collecting) {
+                size.cpu = size.cpu.at_least(cpu);
+            }
+        }
+        (lasting != *self).then_some(lasting)
+    }
+}
+
+/// Where each container of one pod would end up.
+struct Outlook {
+    baselines: Vec<Size>,
+    /// The baselines with the guard's raises.
+    sizes: Vec<Size>,
+    templates: Vec<Size>,
+    holds: Vec<Vec<Hold>>,
 }
 
 /// The totals of one slot, over the pods that have been added so far.
@@ -50,15 +82,19 @@ pub(super) fn forecast(
         return;
     }
     let targets = advice.iter().map(|(slot, advice)| (slot.clone(), advice.recommendation.target));
-    let mut forecast = Forecast {
-        cluster,
-        workload,
+    let goal = Goal {
         settled: workload.sizes_after(advice, |advised| advised.settled),
         known_targets: targets
             .clone()
             .filter(|(slot, _)| advice[slot].recommendation.collecting.is_none())
             .collect(),
+    };
+    let mut forecast = Forecast {
+        cluster,
+        workload,
         targets: targets.collect(),
+        goal,
+        lasting: None,
         replicas: advice.values().map(|advice| advice.replicas).max().unwrap_or(0),
         now,
         slots: BTreeMap::new(),
@@ -66,14 +102,15 @@ pub(super) fn forecast(
     // Each step starts from the last accepted size, so they end at one that no pod can take.
     let mut next = workload.sizes_after(advice, |advised| advised.next);
     for (slot, size) in next.iter_mut().filter(|(slot, _)| advice[*slot].role.is_init()) {
-        *size = forecast.settled[slot];
+        *size = forecast.goal.settled[slot];
     }
-    let is_stepwise = next != forecast.settled && !is_sized_between_runs(cluster, workload);
+    let is_stepwise = next != forecast.goal.settled && !is_sized_between_runs(cluster, workload);
     let mut pods = cluster.live_pods(&workload.id).peekable();
     let takes_next = |(pod, node)| forecast.takes(pod, node, &next);
     if is_stepwise && pods.peek().is_some() && !pods.any(takes_next) {
-        forecast.settled = next;
+        forecast.goal.settled = next;
     }
+    forecast.lasting = forecast.goal.lasting(advice);
     for (pod, node) in cluster.live_pods(&workload.id) {
         if workload.id.kind.is_batch() {
             forecast.add(&pod.unstarted(pod.originals()), node, false);
@@ -106,54 +143,18 @@ impl Forecast<'_> {
     }
 
     fn add(&mut self, pod: &Pod, node: &Node, is_running: bool) {
-        let (workload, constraints) = (self.workload, self.constraints(pod));
-        let planner =
-            Planner::new(pod, is_running.then_some(node), workload, &constraints, self.now);
-        let offer = |sizes| match &constraints.planned {
-            Some(hold) => Offer::Barred(hold.clone()),
-            None => planner.offer(workload.baselines_for(pod, node, sizes)),
-        };
+        let workload = self.workload;
         let slot = |container: &Container| workload.slot(container, node);
         let slots: Vec<_> = pod.containers.iter().map(slot).collect();
-        let settled = offer(&self.settled);
         // One pod is enough to find the holds between the settled size and the target.
         let is_first = slots.iter().any(|slot| !self.slots.contains_key(slot));
-        let whole = if is_first { offer(&self.targets) } else { Offer::Nothing };
-        let is_looping = workload.has_crash_loop(pod, self.now);
-        let stays = pod.off_limits(workload).or_else(|| pod.kubelet_hold()).is_some() || is_looping;
-        let (mut baselines, mut sizes) = match &settled {
-            Offer::Sizes { baselines, plan, .. } => (baselines.clone(), plan.sizes.clone()),
-            _ if stays => (pod.baselines(), pod.specs()),
-            _ => (pod.baselines(), planner.plan(&pod.baselines()).sizes),
-        };
-        let mut holds: Vec<Vec<_>> = (0..slots.len())
-            .map(|index| settled.holds(index).iter().chain(whole.holds(index)).cloned().collect())
-            .collect();
-        // What only a new pod can get is reached as pods are replaced.
-        let is_for_new_pods =
-            |it: &Container| it.has_finished() || planner.objection_to_any_resize(it).is_some();
-        if is_running && !stays && pod.containers.iter().any(is_for_new_pods) {
-            let next = self.successor(pod, node);
-            for index in (0..slots.len()).filter(|&at| is_for_new_pods(&pod.containers[at])) {
-                (baselines[index], sizes[index]) = (next.sizes[index], next.sizes[index]);
-                holds[index].clone_from(&next.holds[index]);
-            }
-        }
-        let (specs, mut templates) = (pod.specs(), template::sizes(workload, pod, &baselines));
-        if workload.settings.add_missing_requests
-            && pod.lasting().any(|it| lacks_a_request(it.record.original))
-        {
-            let new = (pod.successor(), node);
-            let (new, refusals) =
-                add_requests(self.cluster, workload, new, &self.known_targets, self.now);
-            for (index, added) in new.specs().into_iter().enumerate() {
-                for size in [&mut baselines[index], &mut templates[index]] {
-                    *size = added.at_most(*size).union(*size);
-                }
-                holds[index].extend(refusals.iter().cloned());
-            }
+        let Outlook { baselines, sizes, mut templates, mut holds } =
+            self.outlook((pod, node), is_running, &self.goal, is_first.then_some(&self.targets));
+        if let Some(lasting) = &self.lasting {
+            templates = self.outlook((pod, node), is_running, lasting, None).templates;
         }
 
+        let specs = pod.specs();
         for (index, slot) in slots.into_iter().enumerate() {
             let target = self.targets.get(&slot).copied().unwrap_or_default();
             let (container, totals) = (&pod.containers[index], self.slots.entry(slot).or_default());
@@ -168,8 +169,63 @@ impl Forecast<'_> {
         }
     }
 
+    /// Plans the pod's way to `goal`. The holds also say what keeps it from the sizes `beyond` that.
+    fn outlook(
+        &self,
+        (pod, node): (&Pod, &Node),
+        is_running: bool,
+        goal: &Goal,
+        beyond: Option<&SmallMap<Slot, Size>>,
+    ) -> Outlook {
+        let (workload, constraints) = (self.workload, self.constraints(pod));
+        let planner =
+            Planner::new(pod, is_running.then_some(node), workload, &constraints, self.now);
+        let offer = |sizes| match &constraints.planned {
+            Some(hold) => Offer::Barred(hold.clone()),
+            None => planner.offer(workload.baselines_for(pod, node, sizes)),
+        };
+        let (settled, whole) = (offer(&goal.settled), beyond.map_or(Offer::Nothing, offer));
+        let is_looping = workload.has_crash_loop(pod, self.now);
+        let stays = pod.off_limits(workload).or_else(|| pod.kubelet_hold()).is_some() || is_looping;
+        let (mut baselines, mut sizes) = match &settled {
+            Offer::Sizes { baselines, plan, .. } => (baselines.clone(), plan.sizes.clone()),
+            _ if stays => (pod.baselines(), pod.specs()),
+            _ => (pod.baselines(), planner.plan(&pod.baselines()).sizes),
+        };
+        let mut holds: Vec<Vec<_>> = (0..pod.containers.len())
+            .map(|index| settled.holds(index).iter().chain(whole.holds(index)).cloned().collect())
+            .collect();
+        // What only a new pod can get is reached as pods are replaced.
+        let is_for_new_pods =
+            |it: &Container| it.has_finished() || planner.objection_to_any_resize(it).is_some();
+        if is_running && !stays && pod.containers.iter().any(is_for_new_pods) {
+            let next = self.successor(pod, node, goal);
+            for index in
+                (0..pod.containers.len()).filter(|&at| is_for_new_pods(&pod.containers[at]))
+            {
+                (baselines[index], sizes[index]) = (next.sizes[index], next.sizes[index]);
+                holds[index].clone_from(&next.holds[index]);
+            }
+        }
+        let mut templates = template::sizes(workload, pod, &baselines);
+        if workload.settings.add_missing_requests
+            && pod.lasting().any(|it| lacks_a_request(it.record.original))
+        {
+            let new = (pod.successor(), node);
+            let (new, refusals) =
+                add_requests(self.cluster, workload, new, &goal.known_targets, self.now);
+            for (index, added) in new.specs().into_iter().enumerate() {
+                for size in [&mut baselines[index], &mut templates[index]] {
+                    *size = added.at_most(*size).union(*size);
+                }
+                holds[index].extend(refusals.iter().cloned());
+            }
+        }
+        Outlook { baselines, sizes, templates, holds }
+    }
+
     /// Plans the pod that would replace this one.
-    fn successor(&self, pod: &Pod, node: &Node) -> Plan {
+    fn successor(&self, pod: &Pod, node: &Node, goal: &Goal) -> Plan {
         let (workload, new) = (self.workload, pod.successor());
         let quota = Constraints::on_new_pod(self.cluster, &new, workload, self.now).quota;
         let constraints = Constraints { quota, ..self.constraints(&new) };
@@ -179,7 +235,7 @@ impl Forecast<'_> {
                 holds: vec![vec![Hold::InitialSizingOff]; pod.containers.len()],
             };
         }
-        let wanted = workload.baselines_for(&new, node, &self.settled);
+        let wanted = workload.baselines_for(&new, node, &goal.settled);
         Planner::new(&new, None, workload, &constraints, self.now).plan(&wanted)
     }
 

@@ -16,7 +16,7 @@ mod typical;
 
 use std::time::Duration;
 
-use headroom_model::{Bytes, Ratio, Runtime, Size, Timestamp};
+use headroom_model::{Allotment, Bytes, Millicores, Ratio, Runtime, Size, Timestamp};
 
 use crate::profile::{MemoryPeaks, Profile};
 use memory::MemoryInputs;
@@ -61,6 +61,9 @@ pub struct Recommendation {
     pub next: Size,
     /// The size at which repeated steps end, as long as usage stays as it is.
     pub settled: Size,
+    /// The CPU for a manifest, which nothing may move afterwards, if the busy hours need more than
+    /// the coming one. It has a request even if the container lacks one.
+    pub lasting_cpu: Option<Allotment<Millicores>>,
     pub confidence: Ratio,
     /// The progress of data collection, until there is enough history to apply the recommendation.
     pub collecting: Option<Collecting>,
@@ -96,7 +99,9 @@ pub fn recommend(
         return Err(known.progress);
     }
 
-    let mut cpu = cpu.stepper(&profile.rates, tuning.throttling_target);
+    let history = History { lifetime: Lifetime::Lasting, ..tuning.history };
+    let [mut cpu, lasting] = [cpu, Inputs { history, ..cpu }]
+        .map(|inputs| inputs.stepper(&profile.rates, tuning.throttling_target));
     let mut memory = memory.stepper(tuning.memory_per_core.zip(cpu.basis()));
 
     let target = Size { cpu: cpu.target, memory: memory.target };
@@ -120,6 +125,7 @@ pub fn recommend(
         target,
         next,
         settled,
+        lasting_cpu: target.cpu.is_below(lasting.target).then(|| lasting.settle(floor.cpu)),
         confidence: known.confidence,
         collecting,
         cpu_steps: cpu.steps.as_slice().into(),

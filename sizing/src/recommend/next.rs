@@ -2,7 +2,7 @@
 
 use headroom_model::{Allotment, Amount, Bytes, Millicores, Ratio, Resource};
 
-use super::{Part, Rule, Step, round::round_up, steps::Derivation, target::Inputs};
+use super::{MOST_STEPS, Part, Rule, Step, round::round_up, steps::Derivation, target::Inputs};
 use crate::profile::Memory;
 
 /// Works out the steps from one resource's current size to its target.
@@ -59,6 +59,18 @@ impl<'a, A: Amount> Stepper<'a, A> {
     /// Returns the next size without recording an explanation.
     pub(super) fn peek(&self, resizing: bool) -> Allotment<A> {
         self.step_all(resizing, &mut Vec::new())
+    }
+
+    /// Returns where the steps of this resource alone end. A missing request gets its target.
+    pub(super) fn settle(mut self, floor: Allotment<A>) -> Allotment<A> {
+        for _ in 0..MOST_STEPS {
+            if !self.is_due(floor) {
+                break;
+            }
+            self.start_from(self.peek(true));
+        }
+        let Allotment { request, limit } = self.inputs.current;
+        Allotment { request: request.or(self.target.request), limit }
     }
 
     pub(super) const fn start_from(&mut self, current: Allotment<A>) {

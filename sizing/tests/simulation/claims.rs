@@ -1,7 +1,13 @@
 //! What Recommend claims is what Auto then frees, by the node's count of requests.
 
-use headroom_model::{Bytes, Capacity, Millicores};
-use headroom_sizing::{facts::Exemption, outcome::Grade, settings::Mode};
+use std::time::Duration;
+
+use headroom_model::{Amount, Bytes, Capacity, Millicores, Size};
+use headroom_sizing::{
+    facts::Exemption,
+    outcome::{Grade, Reach},
+    settings::{Mode, Settings},
+};
 
 use crate::world::{Hpa, World, oversized, quick, requests_only, size};
 
@@ -112,6 +118,52 @@ fn a_manifest_keeps_the_request_that_an_hpas_target_was_written_for() {
     let reach = &world.first_advice().reach;
     assert!(reach.size.cpu.request < Some(Millicores(110)), "{reach:?}");
     assert_eq!(reach.template, size("200m/-", "23Mi/-"));
+}
+
+/// A day of three busy hours and five quiet ones, which ends in the night.
+fn at_night(mut settings: Settings, spec: Size) -> World {
+    let history = &mut settings.containers.tuning.history;
+    (history.window, history.step) = (Duration::from_hours(8), Duration::from_mins(1));
+    let mut world = World::with(settings, spec, 1);
+    world.run_at("600m", "20Mi", 3 * 3600);
+    world.run_at("30m", "20Mi", 5 * 3600 - 600);
+    world
+}
+
+#[test]
+fn a_manifests_cpu_request_covers_the_busy_hours_even_at_night() {
+    for mode in [Mode::Recommend, Mode::Auto] {
+        for spec in [size("2/-", "64Mi/-"), size("100m/-", "64Mi/-")] {
+            let world = at_night(quick(mode), spec);
+            let Reach { size, template, .. } = world.first_advice().reach;
+            assert!(size.cpu.request < Some(Millicores(250)), "{mode:?}: {size}");
+            assert!(
+                (600..800).contains(&template.cpu.request.unwrap().get()),
+                "{mode:?}: {template}"
+            );
+            assert_eq!(template.memory, size.memory);
+        }
+    }
+}
+
+#[test]
+fn a_manifests_cpu_request_for_the_busy_hours_keeps_to_the_policy_and_the_qos_class() {
+    let template = |settings, spec| at_night(settings, spec).first_advice().reach.template.cpu;
+    let mut capped = quick(Mode::Recommend);
+    capped.containers.tuning.cpu.max_allowed = Some(Millicores(400));
+    assert_eq!(template(capped, size("100m/-", "64Mi/-")).request, Some(Millicores(400)));
+
+    let guaranteed = size("1500m/1500m", "64Mi/64Mi");
+    let cpu = template(quick(Mode::Recommend), guaranteed);
+    assert!(cpu.request == cpu.limit && cpu.request > Some(Millicores(600)), "{cpu}");
+    assert_eq!(template(requests_only(Mode::Recommend), guaranteed), guaranteed.cpu);
+}
+
+#[test]
+fn a_cpu_request_that_a_manifest_gains_covers_the_busy_hours() {
+    let settings = Settings { add_missing_requests: true, ..quick(Mode::Recommend) };
+    let template = at_night(settings, size("-/-", "64Mi/-")).first_advice().reach.template;
+    assert!(template.cpu.request > Some(Millicores(600)), "{template}");
 }
 
 #[test]

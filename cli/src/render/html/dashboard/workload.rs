@@ -119,6 +119,7 @@ fn sizes(advice: &Recommendation) -> Markup {
         ("Next", Some(advice.next)),
         ("Reachable", advice.reachable),
         ("Recommended", Some(advice.recommended)),
+        ("For a manifest", advice.for_template),
     ];
     let columns: Vec<_> =
         columns.into_iter().filter_map(|(name, size)| Some((name, size?))).collect();
