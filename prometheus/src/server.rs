@@ -157,7 +157,14 @@ impl Server {
             identity.sign(&mut request, how, self.wording).await?;
         }
         let unreachable = |error: &(dyn Error + 'static)| {
-            NoData(SourceProblem::Unreachable, format!("cannot be reached: {}", root_cause(error)))
+            let cause = root_cause(error);
+            // The TLS library's error comes wrapped in an I/O error, which gives only its text.
+            let fix = if cause.contains("certificate") {
+                format!("{} must hold the CA of a certificate for that host", self.wording.ca)
+            } else {
+                format!("check {}, and that the server is up", self.wording.address)
+            };
+            NoData(SourceProblem::Unreachable, format!("cannot be reached: {cause}; {fix}"))
         };
         match &self.transport {
             Transport::Direct(client) => {

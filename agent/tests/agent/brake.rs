@@ -82,6 +82,19 @@ fn a_hold_is_reported_once_and_the_brake_follows_the_raise_under_either_driver()
 }
 
 #[test]
+fn a_hold_comes_with_the_minute_that_led_to_it() {
+    let (app, mut env) = armed();
+    assert_eq!(env.during(700, |tick| app.hold(20 + tick / 20, 0, 0)), []);
+    let found = env.during(30, |_| app.hold(100, 0, 0));
+    assert_eq!(kinds(&found), [(MemoryHeld, Began)]);
+
+    let used = found[0].samples.to_vec().into_iter().map(|it| it.unreclaimable.unwrap().0 / MIB);
+    let used: Vec<_> = used.collect();
+    assert_eq!((used.len(), used.last()), (60, Some(&100)));
+    assert!(used.is_sorted() && used[0] < 30, "{used:?}");
+}
+
+#[test]
 fn a_reset_is_undone_though_the_limit_stays() {
     let (app, mut env) = armed();
     app.write("memory.high", "max");

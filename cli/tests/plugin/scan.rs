@@ -1,12 +1,15 @@
 //! `scan`, on a real Prometheus that holds made-up usage.
 
-use std::{fs, time::Duration};
+use std::{fs, net::SocketAddr, sync::Arc, time::Duration};
 
 use axum::{Json, Router, extract::RawQuery, http::HeaderMap, routing::get};
 use headroom_model::{Allotment, Bytes, Millicores, Ratio, Size, Timestamp};
 use headroom_testkit::{http, made_up::Workload, prometheus::Prometheus};
+use rustls::{ServerConfig, pki_types::PrivateKeyDer};
 use serde_json::{Value, json};
 use tempfile::TempDir;
+use tokio::{io::copy_bidirectional, net::TcpStream};
+use tokio_rustls::TlsAcceptor;
 
 use crate::{
     fixtures::{documents, rows},
@@ -175,5 +178,54 @@ fn a_partial_answer_gives_no_size_and_the_options_reach_the_server() {
     let closed = RUNTIME.block_on(http::listen()).1;
     shop.env
         .headroom(&format!("scan --prometheus http://{closed}"))
-        .assert_fails(1, "cannot be reached");
+        .assert_fails(1, "check --prometheus, and that the server is up");
+}
+
+/// Serves `plain` over TLS, and returns the new address and its certificate in PEM.
+#[expect(deprecated, reason = "a stand-in needs no post-quantum key exchange")]
+async fn behind_tls(plain: SocketAddr) -> (SocketAddr, String) {
+    let identity = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
+    let key = PrivateKeyDer::try_from(identity.signing_key.serialize_der()).unwrap();
+    let (pem, tls) = (identity.cert.pem(), ServerConfig::builder().with_no_client_auth());
+    let tls = tls.with_single_cert(vec![identity.cert.into()], key).unwrap();
+    let (acceptor, (listener, address)) = (TlsAcceptor::from(Arc::new(tls)), http::listen().await);
+    tokio::spawn(async move {
+        while let Ok((socket, _)) = listener.accept().await {
+            let handshake = acceptor.accept(socket);
+            tokio::spawn(async move {
+                let (mut client, mut server) = (handshake.await?, TcpStream::connect(plain).await?);
+                copy_bidirectional(&mut client, &mut server).await
+            });
+        }
+    });
+    (address, pem)
+}
+
+#[test]
+#[ignore = "needs an API server and Prometheus"]
+fn it_trusts_the_given_ca_and_signs_with_the_users_aws_identity() {
+    let shop = Shop::new();
+    let real = shop.prometheus.address;
+    let front = async move |uri: axum::http::Uri, headers: HeaderMap| {
+        let signed = headers.get("authorization").map_or("", |it| it.to_str().unwrap());
+        if !(signed.contains("Credential=MADEUP/") && signed.contains("/eu-west-1/aps/")) {
+            return Err(axum::http::StatusCode::FORBIDDEN);
+        }
+        Ok(Json(http::get_json(real, &uri.to_string()).await.unwrap()))
+    };
+    let front = RUNTIME.block_on(http::serve(Router::new().fallback(get(front))));
+    let (front, pem) = RUNTIME.block_on(behind_tls(front));
+    let as_windows_saves_it = file(format!("\u{feff}{}", pem.replace('\n', "\r\n")));
+    let ca = format!("--prometheus-ca {}", as_windows_saves_it.path().display());
+    let scan = |flags: &str| {
+        let mut scan = shop.env.command(&format!("scan api --prometheus https://{front} {flags}"));
+        scan.env("AWS_ACCESS_KEY_ID", "MADEUP").env("AWS_SECRET_ACCESS_KEY", "made-up");
+        Ran::of(scan.env("AWS_EC2_METADATA_DISABLED", "true"))
+    };
+
+    for trust in [&ca, "--prometheus-insecure-skip-verify"] {
+        assert_has(&scan(&format!("{trust} --sigv4-region eu-west-1")).ok(), &["deployment/api"]);
+    }
+    scan("--sigv4-region eu-west-1").assert_fails(1, "--prometheus-ca");
+    scan(&ca).assert_fails(1, "403");
 }
