@@ -7,6 +7,7 @@ mod codec;
 mod convert;
 mod listen;
 mod message;
+mod packed_ids;
 mod stream;
 
 pub use convert::{Invalid, Wire};

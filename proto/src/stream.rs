@@ -1,17 +1,25 @@
 //! The two ends of the stream, which hide the generated types.
 
-use std::{net::IpAddr, pin::Pin, sync::Arc};
+use std::{
+    net::IpAddr,
+    pin::Pin,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
 
 use tokio_stream::{Stream, StreamExt};
 use tonic::{
     Request, Response, Status, Streaming, metadata::AsciiMetadataValue, transport::Channel,
 };
 
-use crate::{FromAgent, FromController, MAX_MESSAGE_BYTES, Wire, v1};
+use crate::{FromAgent, FromController, MAX_MESSAGE_BYTES, Wire, packed_ids, v1};
 
 const AUTHORIZATION: &str = "authorization";
 const BEARER: &str = "Bearer ";
 const STANDBY: &str = "headroom-standby";
+const PACKED_IDS: &str = "headroom-packed-ids";
 
 /// The replica that a stream is meant for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,14 +73,31 @@ pub async fn open(
         .parse()
         .map_err(|_| Status::unauthenticated("the token has characters that no token has"))?;
     credentials.set_sensitive(true);
-    let mut request = Request::new(outgoing.map(Wire::into_wire));
+    // Sending begins before the controller has answered.
+    let may_pack = Arc::new(AtomicBool::new(false));
+    let mut request = Request::new(on_the_wire(outgoing, may_pack.clone()));
     request.metadata_mut().insert(AUTHORIZATION, credentials);
     if addressee == Addressee::Standby {
         request.metadata_mut().insert(STANDBY, AsciiMetadataValue::from_static("true"));
     }
     let mut client =
         v1::feed_client::FeedClient::new(channel).max_decoding_message_size(MAX_MESSAGE_BYTES);
-    Ok(Incoming { messages: client.exchange(request).await?.into_inner(), peer: None, addressee })
+    let response = client.exchange(request).await?;
+    may_pack.store(response.metadata().contains_key(PACKED_IDS), Ordering::Relaxed);
+    Ok(Incoming { messages: response.into_inner(), peer: None, addressee })
+}
+
+fn on_the_wire(
+    outgoing: impl Stream<Item = FromAgent>,
+    may_pack: Arc<AtomicBool>,
+) -> impl Stream<Item = v1::AgentMessage> {
+    outgoing.map(move |message| {
+        let mut wire = message.into_wire();
+        if may_pack.load(Ordering::Relaxed) {
+            packed_ids::pack(&mut wire);
+        }
+        wire
+    })
 }
 
 /// The controller's end.
@@ -114,6 +139,9 @@ impl<F: Feed> v1::feed_server::Feed for Typed<F> {
         let addressee = if is_for_a_standby { Addressee::Standby } else { Addressee::Leader };
         let incoming = Incoming { messages: request.into_inner(), peer, addressee };
         let outgoing = self.0.accept(token, incoming).await?;
-        Ok(Response::new(Box::pin(outgoing.map(|message| message.map(Wire::into_wire)))))
+        let outgoing: Self::ExchangeStream = Box::pin(outgoing.map(|it| it.map(Wire::into_wire)));
+        let mut response = Response::new(outgoing);
+        response.metadata_mut().insert(PACKED_IDS, AsciiMetadataValue::from_static("true"));
+        Ok(response)
     }
 }

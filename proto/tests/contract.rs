@@ -80,7 +80,8 @@ fn assert_arrives<M: Wire + Clone + Debug + PartialEq>(message: M) {
 }
 
 fn numbered(event: v1::Event) -> v1::AgentMessage {
-    v1::AgentMessage { sequence: 9, kind: Some(v1::agent_message::Kind::Event(event)) }
+    let kind = Some(v1::agent_message::Kind::Event(event));
+    v1::AgentMessage { sequence: 9, kind, ..<_>::default() }
 }
 
 #[test]
@@ -189,6 +190,16 @@ fn only_a_name_passes_for_a_name() {
     for pod_uid in [String::new(), "a\nb".into(), "a".repeat(254)] {
         let received = FromAgent::from_wire(numbered(v1::Event { pod_uid, ..kill().into() }));
         assert_eq!(received, Err(Invalid::Name("pod_uid")));
+    }
+}
+
+#[test]
+fn packed_ids_that_spell_no_name_are_refused() {
+    for (bytes, field) in [(15, "pod_uid"), (16 + 127, "container_id")] {
+        let unnamed = numbered(v1::Event { pod_uid: String::new(), ..kill().into() });
+        let received =
+            FromAgent::from_wire(v1::AgentMessage { packed_ids: vec![7; bytes], ..unnamed });
+        assert_eq!(received, Err(Invalid::Name(field)));
     }
 }
 

@@ -11,7 +11,7 @@ use super::{
     line, list, millis, name,
 };
 use crate::{
-    Dropped, FromAgent, Hello, KernelFeature, Session,
+    Dropped, FromAgent, Hello, KernelFeature, Session, packed_ids,
     v1::{self, agent_message::Kind},
 };
 
@@ -36,10 +36,11 @@ impl Wire for FromAgent {
                 (0, Some(Kind::Victims(v1::Victims { pods })))
             }
         };
-        v1::AgentMessage { sequence, kind }
+        v1::AgentMessage { sequence, kind, packed_ids: Vec::new() }
     }
 
-    fn from_wire(message: v1::AgentMessage) -> Result<Option<Self>, Invalid> {
+    fn from_wire(mut message: v1::AgentMessage) -> Result<Option<Self>, Invalid> {
+        packed_ids::unpack(&mut message);
         let sequence = message.sequence;
         let unknown = (sequence > 0).then_some(Self::UnknownEvent { sequence });
         let Some(kind) = message.kind else { return Ok(unknown) };
