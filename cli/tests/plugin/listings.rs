@@ -1,6 +1,6 @@
 //! `status`, `recommendations`, `savings`, `history`, `export` and `version`.
 
-use std::{process::Command, time::Duration};
+use std::time::Duration;
 
 use headroom_model::{Harm, Resource};
 use headroom_sizing::{
@@ -13,7 +13,7 @@ use serde_json::json;
 
 use crate::{
     fixtures::{Fixture, NOW, documents, policy, rows, size, workload, yaml},
-    test_env::{Ran, TestEnv},
+    test_env::TestEnv,
 };
 
 /// `api` is in Auto, with a held pod and a history. `db` is new, and `typo` matches nothing.
@@ -172,12 +172,7 @@ fn odd_objects_neither_hide_the_rest_nor_steer_the_terminal() {
 fn there_is_colour_on_a_terminal_unless_it_is_refused() {
     let env = TestEnv::new();
     env.apply(&Fixture::new(&env, "api", "").documents());
-    let on_a_terminal = |no_color| {
-        let mut script = Command::new("script");
-        script.args(["-qec", r#""$PLUGIN" status"#, "/dev/null"]);
-        script.env("PLUGIN", env.command("").get_program()).env("KUBECONFIG", env.kubeconfig());
-        Ran::of(script.envs([("TERM", "xterm"), ("NO_COLOR", no_color)])).ok().replace('\r', "")
-    };
+    let on_a_terminal = |no_color| env.on_a_terminal("status", no_color);
     let piped = env.headroom("status").ok();
     assert_eq!(on_a_terminal(""), piped.replace("Recommending", "\x1b[32mRecommending\x1b[0m"));
     assert_eq!(on_a_terminal("1"), piped);

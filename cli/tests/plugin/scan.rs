@@ -4,7 +4,11 @@ use std::{fs, net::SocketAddr, sync::Arc, time::Duration};
 
 use axum::{Json, Router, extract::RawQuery, http::HeaderMap, routing::get};
 use headroom_model::{Allotment, Bytes, Millicores, Ratio, Size, Timestamp};
-use headroom_testkit::{http, made_up::Workload, prometheus::Prometheus};
+use headroom_testkit::{
+    http,
+    made_up::{self, Workload},
+    prometheus::Prometheus,
+};
 use rustls::{ServerConfig, pki_types::PrivateKeyDer};
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -27,6 +31,11 @@ struct Shop {
 
 impl Shop {
     fn new() -> Self {
+        Self::with(|_| {})
+    }
+
+    /// `edit` may change each pod before it is made.
+    fn with(mut edit: impl FnMut(&mut Value)) -> Self {
         let env = TestEnv::new();
         let [api, mut worker, new] =
             ["api", "worker", "new"].map(|name| Workload::new(&env.namespace, name));
@@ -36,7 +45,9 @@ impl Shop {
         for workload in [&api, &worker, &new] {
             let deployment = RUNTIME.block_on(env.server.apply(&workload.deployment()));
             for replica in 0..workload.replicas {
-                env.apply(&workload.pod(replica, &deployment, "", workload.size).to_string());
+                let mut pod = workload.pod(replica, &deployment, "", workload.size);
+                edit(&mut pod);
+                env.apply(&pod.to_string());
             }
         }
         let host = &Prometheus::host_beside(&env.kubeconfig());
@@ -46,9 +57,12 @@ impl Shop {
         Self { env, prometheus }
     }
 
+    fn command(&self, arguments: &str) -> String {
+        format!("scan --prometheus http://{} {arguments}", self.prometheus.address)
+    }
+
     fn scan(&self, arguments: &str) -> Ran {
-        self.env
-            .headroom(&format!("scan --prometheus http://{} {arguments}", self.prometheus.address))
+        self.env.headroom(&self.command(arguments))
     }
 }
 
@@ -107,6 +121,34 @@ fn it_gives_sizes_past_harm_and_its_own_limits_in_every_format() {
     let edited: Value = serde_saphyr::from_str(&fs::read_to_string(&manifest).unwrap()).unwrap();
     let requests = &edited["spec"]["template"]["spec"]["containers"][0]["resources"]["requests"];
     assert_eq!(*requests, json!({"cpu": cpu.request, "memory": "600Mi"}));
+}
+
+#[test]
+#[ignore = "needs an API server and Prometheus"]
+fn it_counts_the_nodes_that_its_sizes_free_and_shows_progress_on_a_terminal() {
+    const POOL: &str = "scanned";
+    let names = [0, 1, 2].map(|number| format!("{POOL}-{number}"));
+    let pool = TestEnv::new();
+    for name in &names {
+        // Other tests' pods stay off these nodes, and these pods stay off theirs.
+        let mut node = made_up::node(name, POOL, 2, 8);
+        node["spec"] = json!({"taints": [{"key": POOL, "effect": "NoSchedule"}]});
+        pool.apply(&node.to_string());
+    }
+    let mut places = names.iter().cycle();
+    let shop = Shop::with(|pod| {
+        pod["spec"]["nodeName"] = json!(places.next());
+        pod["spec"]["nodeSelector"] = json!({"node.kubernetes.io/instance-type": POOL});
+        pod["spec"]["tolerations"] = json!([{"operator": "Exists"}]);
+    });
+    let piped = shop.scan("");
+    let shown = shop.env.on_a_terminal(&shop.command(""), "1");
+    pool.kubectl(&["delete", "nodes", "-l", &format!("node.kubernetes.io/instance-type={POOL}")]);
+
+    assert_has(&shown, &["1/3 workloads"]);
+    assert!(!piped.stderr.contains("/3 workloads"), "{piped:#?}");
+    // Six cores fill the nodes. `new` keeps its two, and the others need about one.
+    assert_has(&rows(&piped.ok()).join("\n"), &["scanned|3|1|0|1|cpu|"]);
 }
 
 #[test]

@@ -117,6 +117,14 @@ impl TestEnv {
         Ran::of(&mut self.command(arguments))
     }
 
+    /// All that the plugin writes to a terminal, with this value of `NO_COLOR`.
+    pub(crate) fn on_a_terminal(&self, arguments: &str, no_color: &str) -> String {
+        let mut script = Command::new("script");
+        script.args(["-qec", &format!(r#""$PLUGIN" {arguments}"#), "/dev/null"]);
+        script.env("PLUGIN", plugin("").get_program()).env("KUBECONFIG", self.kubeconfig());
+        Ran::of(script.envs([("TERM", "xterm"), ("NO_COLOR", no_color)])).ok().replace('\r', "")
+    }
+
     /// Applies YAML or JSON documents, and then the status of those that have one.
     pub(crate) fn apply(&self, documents: &str) {
         for object in serde_saphyr::from_multiple::<Value>(documents).unwrap() {
