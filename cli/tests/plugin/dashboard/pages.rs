@@ -163,7 +163,7 @@ impl Demo {
         let page = self.open("what-if?namespace=demo-search&name=deployment-indexer").await;
         let figures = async || {
             let saving: f64 = page.texts("#saving").await.concat().parse().unwrap();
-            (saving, page.texts(".throttled td").await.pop().unwrap())
+            (saving, page.texts(".sizes .time").await.pop().unwrap())
         };
         let published = self.headroom("explain indexer -n demo-search -o json").json();
         let (as_it_is, throttled) = figures().await;
@@ -230,6 +230,11 @@ impl Demo {
     }
 
     async fn themes_and_widths(&self) {
+        /// The text of the cells that a reader would have to scroll sideways for.
+        const HIDDEN_CELLS: &str = "[...document.querySelectorAll('th, td')]
+            .filter(cell => cell.getBoundingClientRect().right
+                > cell.closest('table').parentElement.getBoundingClientRect().right + 1)
+            .map(cell => cell.textContent).join()";
         let page = &self.browser;
         let background =
             async || page.script("getComputedStyle(document.body).backgroundColor").await;
@@ -257,6 +262,7 @@ impl Demo {
                     width,
                     "{name}"
                 );
+                assert_eq!(page.script(HIDDEN_CELLS).await, "", "{name}-{look}");
                 page.screenshot(&format!("{name}-{look}")).await;
             }
             backgrounds.push(background().await);

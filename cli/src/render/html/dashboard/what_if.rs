@@ -7,7 +7,7 @@ use super::{
     Page, link,
     plot::{Mark, Plot, Series, Shape, Unit},
     prose, sentence, states,
-    workload::{heading, size_rows, steps, title},
+    workload::{heading, size_cells, size_headings, steps, title},
 };
 use crate::{
     cluster::Key,
@@ -19,7 +19,7 @@ use crate::{
     },
 };
 
-const COLUMNS: [(&str, &str); 3] =
+const SIZES: [(&str, &str); 3] =
     [("In force", "request"), ("Policy as it is", "used"), ("What if", "wanted")];
 
 pub(crate) fn page(key: &Key, tried: &Loaded<(&WorkloadRef, WhatIf)>) -> Page {
@@ -98,8 +98,6 @@ fn result(Answer { containers, savings: [before, after], yaml, notes }: &Answer)
 }
 
 fn container(Container { advice, sizes, curve }: &Container) -> Markup {
-    let columns: Vec<_> =
-        COLUMNS.iter().zip(sizes).map(|(&(name, _), it)| (name, it.size)).collect();
     let limit = |(&(name, ink), outcome): (_, &Outcome)| {
         Some(Mark { x: outcome.size.limits.cpu?.0 as f64, ink, name })
     };
@@ -109,15 +107,17 @@ fn container(Container { advice, sizes, curve }: &Container) -> Markup {
         y: Unit::Fraction,
         xs: curve.iter().map(|(limit, _)| limit.0 as f64).collect(),
         series: vec![Series { name: "Throttled", ink: "look", shape: Shape::Area, values }],
-        marks: COLUMNS.iter().zip(sizes).filter_map(limit).collect(),
+        marks: SIZES.iter().zip(sizes).filter_map(limit).collect(),
     };
     html! {
         section {
             header { h2 { (title(&advice.slot())) } }
             div.card.parts {
-                div.scrolls { table.sizes {
-                    (size_rows(&columns))
-                    tr.throttled { th { "Time throttled" } @for outcome in sizes { td { (throttled(outcome.throttled)) } } }
+                div { table.sizes {
+                    tr { (size_headings()) th { "Time throttled" } }
+                    @for ((name, _), outcome) in SIZES.iter().zip(sizes) {
+                        tr { (size_cells(name, outcome.size.into())) td.time { (throttled(outcome.throttled)) } }
+                    }
                 } }
                 @if !curve.is_empty() { (plot.figure("Time throttled", "estimated for each CPU limit; the kernel usually counts more")) }
                 @for rest in &advice.out_of_reach { p.facts { (sentence(&rest.to_string())) } }

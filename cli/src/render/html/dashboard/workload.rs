@@ -1,9 +1,6 @@
 //! One workload: its usage, how its sizes were worked out, what holds them, and what happened.
 
-use headroom_api::{
-    WorkloadRef,
-    status::{Recommendation, Resources},
-};
+use headroom_api::{WorkloadRef, status::Recommendation};
 use headroom_model::{Allotment, Amount, Size, Timestamp};
 use headroom_sizing::{outcome::Difference, record::Slot};
 use maud::{Markup, html};
@@ -113,7 +110,7 @@ fn container(workload: &Workload, container: &Container, now: Timestamp) -> Mark
 }
 
 fn sizes(advice: &Recommendation) -> Markup {
-    let columns = [
+    let rows = [
         ("You wrote", Some(advice.original)),
         ("In force", advice.in_force.or(Some(advice.current))),
         ("Next", Some(advice.next)),
@@ -121,22 +118,23 @@ fn sizes(advice: &Recommendation) -> Markup {
         ("Recommended", Some(advice.recommended)),
         ("For a manifest", advice.for_template),
     ];
-    let columns: Vec<_> =
-        columns.into_iter().filter_map(|(name, size)| Some((name, size?))).collect();
     html! {
-        div.scrolls {
-            table.sizes { (size_rows(&columns)) }
+        div {
+            table.sizes {
+                tr { (size_headings()) }
+                @for (name, size) in rows { @if let Some(size) = size { tr { (size_cells(name, size.into())) } } }
+            }
             @if !advice.raised_for.is_empty() { p.facts { "In force is raised for " (advice.raised_for.join(" and ")) "." } }
         }
     }
 }
 
-pub(super) fn size_rows(columns: &[(&str, Resources)]) -> Markup {
-    html! {
-        tr { th { "Request / limit" } @for (name, _) in columns { th { (name) } } }
-        tr { th { "CPU" } @for &(_, size) in columns { td { (allotment(Size::from(size).cpu)) } } }
-        tr { th { "Memory" } @for &(_, size) in columns { td { (allotment(Size::from(size).memory)) } } }
-    }
+pub(super) fn size_headings() -> Markup {
+    html! { th { "Request / limit" } th { "CPU" } th { "Memory" } }
+}
+
+pub(super) fn size_cells(name: &str, size: Size) -> Markup {
+    html! { th { (name) } td { (allotment(size.cpu)) } td { (allotment(size.memory)) } }
 }
 
 fn allotment<A: Amount>(Allotment { request, limit }: Allotment<A>) -> Markup {
